@@ -1,0 +1,67 @@
+// Package backoff paces the retries of a call to a server that is away.
+package backoff
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	first = 200 * time.Millisecond
+	// The ceiling is low so that work resumes within seconds of a server's return.
+	ceiling = 4 * time.Second
+	// A server may ask for a rest, but not for one that outlasts GitLab's patience with a silent job.
+	longestRequested = 5 * time.Minute
+)
+
+// Throttled is an error that carries the wait its server asked for.
+type Throttled interface {
+	error
+	RetryAfter() time.Duration
+}
+
+// Backoff yields growing, jittered delays. The zero value is ready to use.
+type Backoff struct{ step time.Duration }
+
+// Next returns the delay that follows err. It is never shorter than what a Throttled error asks for.
+func (b *Backoff) Next(err error) time.Duration {
+	b.step = min(max(2*b.step, first), ceiling)
+	delay := b.step/2 + rand.N(b.step/2)
+	if throttled, ok := errors.AsType[Throttled](err); ok {
+		delay += min(throttled.RetryAfter(), longestRequested)
+	}
+	return delay
+}
+
+// Sleep waits for d. It returns false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Retry calls attempt until it succeeds, fails with an error that is not transient, or ctx ends.
+// It returns the last error that says more than "ctx ended".
+func Retry(ctx context.Context, transient func(error) bool, attempt func() error) error {
+	var (
+		pace Backoff
+		last error
+	)
+	for {
+		err := attempt()
+		if err != nil && last != nil && ctx.Err() != nil {
+			return last
+		}
+		if err == nil || !transient(err) || !Sleep(ctx, pace.Next(err)) {
+			return err
+		}
+		last = err
+	}
+}

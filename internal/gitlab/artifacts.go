@@ -1,0 +1,60 @@
+package gitlab
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"mime/multipart"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// Upload is one artifact file. Sending the same bytes again is harmless.
+type Upload struct {
+	Filename string
+	Type     string
+	Format   string
+	ExpireIn string
+	Content  *io.SectionReader
+}
+
+// UploadArtifact stores the file with the job.
+func (j *Job) UploadArtifact(ctx context.Context, upload Upload) error {
+	query := url.Values{"artifact_type": {upload.Type}, "artifact_format": {upload.Format}}
+	if upload.ExpireIn != "" {
+		query.Set("expire_in", upload.ExpireIn)
+	}
+	request, err := j.client.newRequest(ctx, http.MethodPost, fmt.Sprintf("jobs/%d/artifacts?%s", j.id, query.Encode()), nil)
+	if err != nil {
+		return err
+	}
+
+	// The form is built around the file, so that its length is known and it can be read again after a redirect.
+	var frame bytes.Buffer
+	form := multipart.NewWriter(&frame)
+	if _, err := form.CreateFormFile("file", upload.Filename); err != nil {
+		return err
+	}
+	headSize := frame.Len()
+	if err := form.Close(); err != nil {
+		return err
+	}
+	head, tail, size := frame.String()[:headSize], frame.String()[headSize:], upload.Content.Size()
+	request.Header.Set(jobTokenHeader, j.token)
+	request.Header.Set("Content-Type", form.FormDataContentType())
+	return Send(j.client.http, request, int64(frame.Len())+size, func() io.Reader {
+		return io.MultiReader(strings.NewReader(head), io.NewSectionReader(upload.Content, 0, size), strings.NewReader(tail))
+	})
+}
+
+// DownloadArtifacts writes the job's archive to w. With direct, GitLab may send the download to object storage.
+func (j *Job) DownloadArtifacts(ctx context.Context, w io.Writer, direct bool) error {
+	request, err := j.client.newRequest(ctx, http.MethodGet, fmt.Sprintf("jobs/%d/artifacts?direct_download=%t", j.id, direct), nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set(jobTokenHeader, j.token)
+	return Receive(j.client.http, request, w)
+}

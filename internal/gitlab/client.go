@@ -1,0 +1,114 @@
+// Package gitlab speaks GitLab's runner API. Each call is one attempt: the caller decides what to repeat.
+package gitlab
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/berth-ci/berth/internal/version"
+)
+
+// Client calls one GitLab. It is safe for concurrent use.
+type Client struct {
+	base string
+	http *http.Client
+}
+
+// NewClient returns a client for the endpoint. It makes no call.
+func NewClient(endpoint Endpoint) (*Client, error) {
+	base, err := BaseURL(endpoint.URL)
+	if err != nil {
+		return nil, err
+	}
+	transport, err := endpoint.Transport()
+	if err != nil {
+		return nil, err
+	}
+	return &Client{base: base, http: &http.Client{Transport: transport, CheckRedirect: checkRedirect}}, nil
+}
+
+// BaseURL checks a configured address and returns its one spelling, without trailing slashes or the old "/ci".
+func BaseURL(address string) (string, error) {
+	parsed, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || parsed.Hostname() == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
+		return "", fmt.Errorf("%q is not an address such as https://gitlab.example.com", redact(address))
+	}
+	parsed.Path = strings.TrimSuffix(strings.TrimRight(parsed.Path, "/"), "/ci")
+	parsed.RawPath, parsed.RawQuery, parsed.Fragment = "", "", ""
+	return parsed.String(), nil
+}
+
+// URL returns the server's address, fit for a log.
+func (c *Client) URL() string { return redact(c.base) }
+
+// Close drops the idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// checkRedirect follows only what keeps the method: a POST that became a GET would fail for a misleading reason.
+func checkRedirect(request *http.Request, via []*http.Request) error {
+	origin := via[0]
+	if request.Method != origin.Method || len(via) > 5 {
+		return http.ErrUseLastResponse
+	}
+	if request.URL.Host != origin.URL.Host && request.Method == http.MethodGet {
+		request.Header.Del(jobTokenHeader) // object storage has its own signature
+	}
+	return nil
+}
+
+func (c *Client) newRequest(ctx context.Context, method, path string, body io.Reader) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base+"/api/v4/"+path, body)
+	if err != nil {
+		return nil, err
+	}
+	id := make([]byte, 16)
+	rand.Read(id)
+	request.Header.Set("X-Request-Id", hex.EncodeToString(id))
+	// Proxies and GitLab's own logs recognise runners by this prefix.
+	request.Header.Set("User-Agent", "gitlab-runner berth/"+version.String())
+	return request, nil
+}
+
+// send makes the request. Any status but the wanted ones is a *StatusError.
+func (c *Client) send(request *http.Request, wanted ...int) (*http.Response, error) {
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, NewNetworkError(request, err)
+	}
+	for _, code := range wanted {
+		if response.StatusCode == code {
+			return response, nil
+		}
+	}
+	defer response.Body.Close()
+	return nil, NewStatusError(response)
+}
+
+// sendJSON sends body, and repeats its token in the named header for proxies that limit by token.
+func (c *Client) sendJSON(ctx context.Context, method, path, header, token string, body any, wanted ...int) (*http.Response, error) {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return nil, err
+	}
+	request, err := c.newRequest(ctx, method, path, bytes.NewReader(encoded))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set(header, token)
+	return c.send(request, wanted...)
+}
+
+// discard reads a short body to its end, which lets the connection be used again.
+func discard(response *http.Response) {
+	_, _ = io.CopyN(io.Discard, response.Body, maxErrorBody)
+	_ = response.Body.Close()
+}

@@ -1,0 +1,163 @@
+package gitlab
+
+import "encoding/json"
+
+// Payload is a job as GitLab hands it out.
+type Payload struct {
+	ID            int64        `json:"id"`
+	Token         string       `json:"token"`
+	AllowGitFetch bool         `json:"allow_git_fetch"`
+	JobInfo       JobInfo      `json:"job_info"`
+	GitInfo       GitInfo      `json:"git_info"`
+	RunnerInfo    RunnerInfo   `json:"runner_info"`
+	Variables     []Variable   `json:"variables"`
+	Steps         []Step       `json:"steps"`
+	Hooks         []Step       `json:"hooks"`
+	Image         Image        `json:"image"`
+	Services      []Image      `json:"services"`
+	Artifacts     []Artifact   `json:"artifacts"`
+	Cache         []Cache      `json:"cache"`
+	Credentials   []Credential `json:"credentials"`
+	Dependencies  []Dependency `json:"dependencies"`
+	Features      JobFeatures  `json:"features"`
+	// Run, Secrets and Inputs are decoded only so that a job which needs them can be told so.
+	Run     string                     `json:"run,omitempty"`
+	Secrets map[string]json.RawMessage `json:"secrets,omitempty"`
+	Inputs  []json.RawMessage          `json:"inputs,omitempty"`
+}
+
+// JobInfo names the job and its project.
+type JobInfo struct {
+	Name               string  `json:"name"`
+	Stage              string  `json:"stage"`
+	ProjectID          int64   `json:"project_id"`
+	ProjectName        string  `json:"project_name"`
+	ProjectFullPath    string  `json:"project_full_path"`
+	TimeInQueueSeconds float64 `json:"time_in_queue_seconds"`
+}
+
+// GitInfo says what to check out.
+type GitInfo struct {
+	RepoURL      string   `json:"repo_url"` // holds the job token
+	Ref          string   `json:"ref"`
+	SHA          string   `json:"sha"`
+	Depth        int      `json:"depth"` // 0 is the whole history
+	ObjectFormat string   `json:"repo_object_format"`
+	Refspecs     []string `json:"refspecs"`
+}
+
+// RunnerInfo holds the job's timeout in seconds.
+type RunnerInfo struct {
+	Timeout int64 `json:"timeout"`
+}
+
+// Variable is a CI/CD variable.
+type Variable struct {
+	Key    string `json:"key"`
+	Value  string `json:"value"`
+	Public bool   `json:"public,omitempty"`
+	Masked bool   `json:"masked,omitempty"`
+	File   bool   `json:"file,omitempty"`
+	Raw    bool   `json:"raw,omitempty"`
+}
+
+// Step is a named list of shell commands: "script", "release", "after_script", or a hook.
+type Step struct {
+	Name   string   `json:"name"`
+	Script []string `json:"script"`
+}
+
+// Image is the job's image or a service.
+type Image struct {
+	Name         string       `json:"name"`
+	Alias        string       `json:"alias,omitempty"`
+	Entrypoint   []string     `json:"entrypoint,omitempty"`
+	Command      []string     `json:"command,omitempty"`
+	PullPolicy   []string     `json:"pull_policy,omitempty"`
+	Variables    []Variable   `json:"variables,omitempty"`
+	ExecutorOpts ExecutorOpts `json:"executor_opts,omitzero"`
+}
+
+// ExecutorOpts are an image's options for each executor.
+type ExecutorOpts struct {
+	Kubernetes struct {
+		User User `json:"user,omitempty"`
+	} `json:"kubernetes,omitzero"`
+}
+
+// User is "name", "uid" or "uid:gid". GitLab sends a string or a number.
+type User string
+
+// UnmarshalJSON accepts both forms.
+func (u *User) UnmarshalJSON(data []byte) error {
+	var number json.Number
+	if json.Unmarshal(data, &number) == nil {
+		*u = User(number)
+		return nil
+	}
+	return json.Unmarshal(data, (*string)(u))
+}
+
+// When says after which results something is saved. Empty means OnSuccess.
+type When string
+
+// The values of When.
+const (
+	OnSuccess When = "on_success"
+	OnFailure When = "on_failure"
+	Always    When = "always"
+)
+
+// Applies reports whether a job with that result saves it.
+func (w When) Applies(succeeded bool) bool { return w == Always || (w == OnFailure) != succeeded }
+
+// Artifact is one upload: the archive, or a report.
+type Artifact struct {
+	Name      string   `json:"name"`
+	Untracked bool     `json:"untracked"`
+	Paths     []string `json:"paths"`
+	Exclude   []string `json:"exclude"`
+	When      When     `json:"when"`
+	ExpireIn  string   `json:"expire_in"`
+	Type      string   `json:"artifact_type"`
+	Format    string   `json:"artifact_format"`
+}
+
+// Cache is one entry of a job's cache.
+type Cache struct {
+	Key          string   `json:"key"`
+	Untracked    bool     `json:"untracked"`
+	Paths        []string `json:"paths"`
+	Policy       string   `json:"policy"`
+	When         When     `json:"when"`
+	FallbackKeys []string `json:"fallback_keys"`
+}
+
+// Credential is a login, such as that for the project's container registry.
+type Credential struct {
+	Type     string `json:"type"`
+	URL      string `json:"url"`
+	Username string `json:"username"`
+	Password string `json:"password"`
+}
+
+// Dependency is an earlier job whose artifacts this one receives.
+type Dependency struct {
+	ID            int64         `json:"id"`
+	Name          string        `json:"name"`
+	Token         string        `json:"token"`
+	ArtifactsFile ArtifactsFile `json:"artifacts_file"`
+}
+
+// ArtifactsFile is empty if the job left no archive.
+type ArtifactsFile struct {
+	Filename string `json:"filename"`
+	Size     int64  `json:"size"`
+}
+
+// JobFeatures is what the server can do.
+type JobFeatures struct {
+	TraceSections     bool            `json:"trace_sections"`
+	FailureReasons    []FailureReason `json:"failure_reasons"`
+	TokenMaskPrefixes []string        `json:"token_mask_prefixes"`
+}

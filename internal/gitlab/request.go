@@ -1,0 +1,117 @@
+package gitlab
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+)
+
+// MaxPayload is the size of the largest job that is accepted.
+const MaxPayload = 32 << 20
+
+// These lie well past the longest that a server works on a request or holds one, so no job can follow.
+const (
+	scanTimeout = 3 * time.Minute
+	holdTimeout = 10 * time.Minute
+)
+
+// Answer is GitLab's answer to a job request.
+type Answer struct {
+	// Job is nil if there was none. Otherwise it is already running, and must be run or failed.
+	Job *Payload
+	// Unreadable says why Job holds no more than its id and token.
+	Unreadable error
+	// RootCA is the authority that vouched for the server, in PEM. The agent's image may not know it.
+	RootCA string
+	// Version is the queue's version, if the answer gave one.
+	Version string
+	// LongPolling is true if the server holds a request that carries the current Version.
+	LongPolling bool
+	// Contended is true if another runner won a race: jobs may be waiting.
+	Contended bool
+}
+
+// RequestJob asks for one job. With the queue's current version the request may be held; with none it never is.
+//
+// It takes no context. GitLab assigns a job before it answers and cannot take it back, so hanging up can lose one.
+func (c *Client) RequestJob(identity Identity, queueVersion string) (Answer, error) {
+	timeout := holdTimeout
+	if queueVersion == "" {
+		timeout = scanTimeout
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	body := struct {
+		Identity
+		LastUpdate string `json:"last_update,omitempty"`
+	}{identity, queueVersion}
+	response, err := c.sendJSON(ctx, http.MethodPost, "jobs/request", runnerTokenHeader, identity.Token, body,
+		http.StatusCreated, http.StatusNoContent, http.StatusConflict)
+	if err != nil {
+		return Answer{}, err
+	}
+	defer discard(response)
+	answer := Answer{
+		Version:     response.Header.Get("X-GitLab-Last-Update"),
+		LongPolling: response.Header.Get("Gitlab-Ci-Builds-Polling") == "yes",
+		Contended:   response.StatusCode == http.StatusConflict,
+	}
+	if response.StatusCode != http.StatusCreated {
+		return answer, nil
+	}
+	answer.RootCA = rootCA(response.TLS)
+	answer.Job, answer.Unreadable = readPayload(response.Body)
+	if answer.Job.ID == 0 || answer.Job.Token == "" {
+		return Answer{}, fmt.Errorf("POST %s: %s, but the answer names no job id and token, so a job may be lost (%v)",
+			redact(response.Request.URL.String()), response.Status, answer.Unreadable) //nolint:errorlint // may be nil
+	}
+	return answer, nil
+}
+
+// readPayload decodes a job. Failing that, it still finds the id and token, so that the job can be failed.
+func readPayload(body io.Reader) (*Payload, error) {
+	data, err := io.ReadAll(io.LimitReader(body, MaxPayload+1))
+	if len(data) > MaxPayload {
+		err = fmt.Errorf("it is larger than the limit of %d MiB", MaxPayload>>20)
+	}
+	if err == nil {
+		var payload Payload
+		if err = json.Unmarshal(data, &payload); err == nil {
+			return &payload, nil
+		}
+	}
+	return salvage(data), err
+}
+
+func salvage(data []byte) *Payload {
+	var payload Payload
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	_, err := decoder.Token()
+	for err == nil && decoder.More() {
+		var key json.Token
+		switch key, err = decoder.Token(); {
+		case err != nil:
+		case key == "id":
+			err = decoder.Decode(&payload.ID)
+		case key == "token":
+			err = decoder.Decode(&payload.Token)
+		default:
+			err = decoder.Decode(new(json.RawMessage))
+		}
+	}
+	return &payload
+}
+
+func rootCA(state *tls.ConnectionState) string {
+	if state == nil || len(state.VerifiedChains) == 0 {
+		return ""
+	}
+	chain := state.VerifiedChains[0]
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: chain[len(chain)-1].Raw}))
+}
