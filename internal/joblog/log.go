@@ -1,0 +1,155 @@
+// Package joblog formats a job's log the way GitLab reads it: secrets masked,
+// lines stamped, stages in collapsible sections, and all within a size limit.
+package joblog
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Options say how a log is written.
+type Options struct {
+	Secrets       []string         // exact values to hide; empty ones are ignored
+	TokenPrefixes []string         // hide what follows these, as well as GitLab's own prefixes
+	Timestamps    bool             // begin each record with its time and stream
+	Sections      bool             // write the markers of collapsible sections
+	Limit         int64            // bytes of output; 0 means no limit
+	Written       int64            // bytes that the log already holds, counted against Limit
+	Now           func() time.Time // nil means time.Now
+}
+
+// A Log merges a job's output and the runner's messages. It and its streams
+// are safe for concurrent use.
+type Log struct {
+	patterns *matcher
+	sections bool
+
+	mu      sync.Mutex
+	out     output
+	streams []*Stream
+	runner  source // of messages and markers
+}
+
+// New returns a log that writes to w. Each write to w holds whole records, and
+// no two overlap in time. w must not call back into the log.
+func New(w io.Writer, o Options) *Log {
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	runner := newSource(Runner, Stdout)
+	runner.own = true
+	return &Log{
+		patterns: compile(o.Secrets, o.TokenPrefixes),
+		sections: o.Sections,
+		out:      newOutput(w, o),
+		runner:   runner,
+	}
+}
+
+// A style is how one kind of message looks.
+type style struct{ colour, label string }
+
+const resetColour = "\x1b[0;m"
+
+var (
+	plainStyle   = style{}
+	titleStyle   = style{colour: "\x1b[36;1m"}
+	successStyle = style{colour: "\x1b[32;1m"}
+	warningStyle = style{colour: "\x1b[0;33m", label: "WARNING: "}
+	errorStyle   = style{colour: "\x1b[31;1m", label: "ERROR: "}
+)
+
+// paint colours each line by itself, since a reader may be shown only some.
+func (s style) paint(line string) string {
+	if s.colour == "" {
+		return line
+	}
+	return s.colour + line + resetColour
+}
+
+// Printf writes a message of the runner's own. Like all messages it is masked,
+// may span lines, begins on a new line and needs no final newline.
+func (l *Log) Printf(format string, args ...any) {
+	l.say("", plainStyle, fmt.Sprintf(format, args...))
+}
+
+// Titlef writes a message in bold cyan.
+func (l *Log) Titlef(format string, args ...any) {
+	l.say("", titleStyle, fmt.Sprintf(format, args...))
+}
+
+// Successf writes a message in bold green.
+func (l *Log) Successf(format string, args ...any) {
+	l.say("", successStyle, fmt.Sprintf(format, args...))
+}
+
+// Warnf writes a message in yellow, after "WARNING: ".
+func (l *Log) Warnf(format string, args ...any) {
+	l.say("", warningStyle, fmt.Sprintf(format, args...))
+}
+
+// Errorf writes a message in bold red, after "ERROR: ".
+func (l *Log) Errorf(format string, args ...any) {
+	l.say("", errorStyle, fmt.Sprintf(format, args...))
+}
+
+// say writes a message, which opens the named section unless that is empty.
+func (l *Log) say(section string, s style, text string) {
+	text = s.label + strings.TrimSuffix(maskText(l.patterns, text), "\n")
+	l.update(func() {
+		var lead string
+		if section != "" {
+			lead = marker(sectionStart, l.out.time, section)
+		}
+		for line := range strings.SplitSeq(text, "\n") {
+			l.out.line(&l.runner, []byte(lead+s.paint(line)), true)
+			lead = ""
+		}
+	})
+}
+
+// Section opens a collapsible section under a title, and returns the function
+// that closes it, once. Characters that GitLab does not allow in a name become
+// underscores. Without Options.Sections there is only the title.
+func (l *Log) Section(name, title string) (end func()) {
+	if !l.sections {
+		l.say("", titleStyle, title)
+		return func() {}
+	}
+	name = sectionName(maskText(l.patterns, name))
+	l.say(name, titleStyle, title)
+	return sync.OnceFunc(func() {
+		l.update(func() { l.out.markers(&l.runner, marker(sectionEnd, l.out.time, name)) })
+	})
+}
+
+// Finish flushes every stream and, if the limit was passed, writes the last
+// lines that were left out. From then on messages are written even past the
+// limit, so that the verdict always shows.
+func (l *Log) Finish() {
+	l.update(func() {
+		for _, s := range l.streams {
+			s.flush()
+		}
+		l.out.finish()
+	})
+}
+
+// Err returns the first error of the underlying writer.
+func (l *Log) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.out.err
+}
+
+// update runs write under the lock, and sends its records as one batch.
+func (l *Log) update(write func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.out.tick()
+	write()
+	l.out.send()
+}
