@@ -1,0 +1,45 @@
+package archive
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"time"
+)
+
+const bufferSize = 128 << 10
+
+// An entry is a file, folder or link on its way into or out of an archive.
+type entry struct {
+	name     string
+	mode     fs.FileMode
+	modified time.Time
+	size     int64     // of a regular file
+	content  io.Reader // of a regular file
+	target   string    // of a link
+	hardLink bool      // target is an earlier entry
+}
+
+// A copier moves content through one buffer, and stops when its context ends.
+type copier struct{ buffer []byte }
+
+func newCopier() copier { return copier{make([]byte, bufferSize)} }
+
+func (c copier) copy(ctx context.Context, w io.Writer, r io.Reader) (written int64, err error) {
+	for ctx.Err() == nil {
+		n, readErr := r.Read(c.buffer)
+		if n > 0 {
+			if _, err := w.Write(c.buffer[:n]); err != nil {
+				return written, err
+			}
+			written += int64(n)
+		}
+		if readErr == io.EOF {
+			return written, nil
+		}
+		if readErr != nil {
+			return written, readErr
+		}
+	}
+	return written, ctx.Err()
+}

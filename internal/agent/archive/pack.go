@@ -1,0 +1,121 @@
+package archive
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"syscall"
+)
+
+// A packer writes one format.
+type packer interface {
+	// add begins an entry, and returns where a regular file's content goes.
+	add(e entry) (io.Writer, error)
+	close() error
+}
+
+// Pack writes the named files to w in the order given; folders are not entered.
+// It stores symbolic links as links, and leaves out FIFOs, sockets, devices and
+// files that have vanished. A file that grows is cut at the size it had when it
+// was opened, and one that shrinks while it is read is an error. After an error,
+// what w has received is of no use.
+func Pack(ctx context.Context, w io.Writer, root *os.Root, names []string, format Format, level Level) error {
+	buffered := bufio.NewWriterSize(w, bufferSize)
+	p, err := newPacker(buffered, format, level)
+	if err != nil {
+		return err
+	}
+	source := packSource{folder: cursor{root: root}, copier: newCopier()}
+	defer source.folder.close()
+	for _, name := range names {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := source.pack(ctx, p, path.Clean(name)); err != nil {
+			return fmt.Errorf("pack %q: %w", name, err)
+		}
+	}
+	if err := p.close(); err != nil {
+		return err
+	}
+	return buffered.Flush()
+}
+
+func newPacker(w io.Writer, format Format, level Level) (packer, error) {
+	switch format {
+	case Zip:
+		return newZipPacker(w, level)
+	case ZipZstd:
+		return newZipZstdPacker(w, level)
+	case TarZstd:
+		return newTarPacker(w, level)
+	case Gzip:
+		return newGzipPacker(w, level)
+	case Raw:
+		return &rawPacker{w: w}, nil
+	default:
+		return nil, fmt.Errorf("unknown archive format %q", format)
+	}
+}
+
+// packSource reads entries from the project folder.
+type packSource struct {
+	folder cursor
+	copier
+}
+
+var errShrank = errors.New("the file shrank while it was being read")
+
+func (s *packSource) pack(ctx context.Context, p packer, name string) error {
+	dir, info, err := locate(&s.folder, name)
+	if err != nil {
+		return unlessAbsent(err)
+	}
+	e := entry{name: name, mode: info.Mode(), modified: info.ModTime()}
+	switch {
+	case e.mode.IsRegular():
+		return s.packFile(ctx, p, dir, name)
+	case e.mode&fs.ModeSymlink != 0:
+		if e.target, err = dir.Readlink(path.Base(name)); err != nil {
+			return unlessAbsent(err)
+		}
+	case !e.mode.IsDir():
+		return nil
+	}
+	_, err = p.add(e)
+	return err
+}
+
+func (s *packSource) packFile(ctx context.Context, p packer, dir *os.Root, name string) error {
+	// O_NONBLOCK and a second look, in case a FIFO has just taken the file's place.
+	file, err := dir.OpenFile(path.Base(name), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return unlessAbsent(err)
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	w, err := p.add(entry{name: name, mode: info.Mode(), modified: info.ModTime(), size: info.Size()})
+	if err != nil {
+		return err
+	}
+	n, err := s.copy(ctx, w, io.LimitReader(file, info.Size()))
+	if err == nil && n < info.Size() {
+		return errShrank
+	}
+	return err
+}
+
+func unlessAbsent(err error) error {
+	if absent(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,246 @@
+// Package archive selects, packs and unpacks the files of artifacts and caches.
+// Everything goes through an os.Root, so no pattern, entry or symbolic link can
+// make it read or write outside the project folder.
+package archive
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// A Selection says which files to take. Patterns are doublestar globs, either
+// relative to the project folder or absolute and inside it.
+type Selection struct {
+	Paths   []string // a folder that matches is taken with all that it holds
+	Exclude []string // tested against each name: "dir" drops one entry, "dir/**" its contents
+	Extra   []string // literal relative names, such as untracked files; folders are not entered
+}
+
+// A Match is what came of one pattern.
+type Match struct {
+	Pattern string
+	Count   int   // files and folders found, excluded ones too
+	Err     error // ErrOutside, a bad pattern, or the first folder that could not be read
+}
+
+// Files is the result of a Selection.
+type Files struct {
+	Names    []string // sorted, unique and slash-separated; folders included
+	Matches  []Match  // one for each of Paths, then one for each faulty Exclude or Extra
+	Excluded int      // names that Exclude dropped
+}
+
+var errEmptyPattern = errors.New("the path is empty")
+
+// Select finds the files, folders and symbolic links of a selection. Wildcards
+// never lead through a link. Trouble with a pattern goes into its Match: the
+// error is for a selection that could not be carried out at all.
+func Select(ctx context.Context, root *os.Root, s Selection) (Files, error) {
+	homes, err := homesOf(root)
+	if err != nil {
+		return Files{}, err
+	}
+	var files Files
+	found := map[string]struct{}{}
+	for _, pattern := range s.Paths {
+		f := finder{root: root, found: found}
+		relative, err := relativePattern(homes, pattern)
+		if err == nil {
+			f.glob(ctx, ".", relative)
+			err = f.err
+		}
+		files.Matches = append(files.Matches, Match{pattern, f.count, err})
+	}
+	var excludes []string
+	for _, pattern := range s.Exclude {
+		if relative, err := relativePattern(homes, pattern); err != nil {
+			files.Matches = append(files.Matches, Match{Pattern: pattern, Err: err})
+		} else {
+			excludes = append(excludes, relative)
+		}
+	}
+	files.Matches = append(files.Matches, findLiterals(ctx, root, s.Extra, found)...)
+	if err := ctx.Err(); err != nil {
+		return Files{}, err
+	}
+
+	for name := range found {
+		if slices.ContainsFunc(excludes, func(p string) bool { return doublestar.MatchUnvalidated(p, name) }) {
+			files.Excluded++
+		} else {
+			files.Names = append(files.Names, name)
+		}
+	}
+	slices.Sort(files.Names)
+	return files, nil
+}
+
+// homesOf returns the absolute paths by which a job may know its folder.
+func homesOf(root *os.Root) ([]string, error) {
+	home, err := filepath.Abs(root.Name())
+	if err != nil {
+		return nil, err
+	}
+	if resolved, err := filepath.EvalSymlinks(home); err == nil {
+		return []string{home, resolved}, nil
+	}
+	return []string{home}, nil
+}
+
+// relativePattern cleans a pattern and makes it relative. The project's own
+// path is taken literally, whatever characters it holds.
+func relativePattern(homes []string, pattern string) (string, error) {
+	if pattern == "" {
+		return "", errEmptyPattern
+	}
+	if !path.IsAbs(pattern) {
+		pattern = path.Join(homes[0], pattern)
+	}
+	for _, home := range homes {
+		relative, err := filepath.Rel(home, pattern)
+		if err != nil || !filepath.IsLocal(relative) {
+			continue
+		}
+		if !doublestar.ValidatePattern(relative) {
+			return "", doublestar.ErrBadPattern
+		}
+		return relative, nil
+	}
+	return "", ErrOutside
+}
+
+// findLiterals adds the names that exist to found, and returns the faulty ones.
+func findLiterals(ctx context.Context, root *os.Root, names []string, found map[string]struct{}) (faulty []Match) {
+	folder := cursor{root: root}
+	defer folder.close()
+	for _, given := range names {
+		if ctx.Err() != nil {
+			break
+		}
+		name := path.Clean(given)
+		if name == "." {
+			continue
+		}
+		switch _, info, err := locate(&folder, name); {
+		case absent(err):
+		case err != nil:
+			faulty = append(faulty, Match{Pattern: given, Err: err})
+		case storable(info.Mode()):
+			found[name] = struct{}{}
+		}
+	}
+	return faulty
+}
+
+// locate returns the folder that holds a clean name, and what is there.
+func locate(folder *cursor, name string) (*os.Root, fs.FileInfo, error) {
+	if !filepath.IsLocal(name) {
+		return nil, nil, ErrOutside
+	}
+	dir, err := folder.open(path.Dir(name))
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := dir.Lstat(path.Base(name))
+	return dir, info, err
+}
+
+// A finder collects the names that one pattern matches. It walks by itself
+// because doublestar's walk needs an fs.FS, whose names must be UTF-8.
+type finder struct {
+	root  *os.Root
+	found map[string]struct{}
+	count int
+	err   error
+}
+
+// glob matches pattern below dir one segment at a time for as long as it can,
+// so that it reads no folder that the pattern rules out.
+func (f *finder) glob(ctx context.Context, dir, pattern string) {
+	segment, rest, deeper := strings.Cut(pattern, "/")
+	switch {
+	case pattern == "**":
+		if info, err := f.root.Lstat(dir); f.ok(err) && info.IsDir() {
+			f.add(dir)
+		}
+		f.takeContents(ctx, dir)
+	case strings.Contains(segment, "**") || !doublestar.ValidatePattern(segment): // such as "{a/b,c}"
+		f.search(ctx, dir, "", pattern)
+	case strings.ContainsAny(segment, `*?[{\`):
+		for _, e := range f.list(ctx, dir) {
+			switch name := path.Join(dir, e.Name()); {
+			case !doublestar.MatchUnvalidated(segment, e.Name()):
+			case !deeper:
+				f.take(ctx, name, e.Type())
+			case e.IsDir():
+				f.glob(ctx, name, rest)
+			}
+		}
+	case deeper:
+		f.glob(ctx, path.Join(dir, segment), rest)
+	default:
+		name := path.Join(dir, segment)
+		if info, err := f.root.Lstat(name); f.ok(err) {
+			f.take(ctx, name, info.Mode())
+		}
+	}
+}
+
+// search tests everything in base/below against a pattern that is relative to base.
+func (f *finder) search(ctx context.Context, base, below, pattern string) {
+	for _, e := range f.list(ctx, path.Join(base, below)) {
+		name := path.Join(below, e.Name())
+		if doublestar.MatchUnvalidated(pattern, name) {
+			f.take(ctx, path.Join(base, name), e.Type())
+		} else if e.IsDir() {
+			f.search(ctx, base, name, pattern)
+		}
+	}
+}
+
+func (f *finder) take(ctx context.Context, name string, mode fs.FileMode) {
+	if storable(mode) {
+		f.add(name)
+	}
+	if mode.IsDir() {
+		f.takeContents(ctx, name)
+	}
+}
+
+func (f *finder) takeContents(ctx context.Context, dir string) {
+	for _, e := range f.list(ctx, dir) {
+		f.take(ctx, path.Join(dir, e.Name()), e.Type())
+	}
+}
+
+func (f *finder) add(name string) {
+	if name != "." {
+		f.found[name] = struct{}{}
+		f.count++
+	}
+}
+
+func (f *finder) list(ctx context.Context, dir string) []fs.DirEntry {
+	if ctx.Err() != nil {
+		return nil
+	}
+	entries, err := readDir(f.root, dir)
+	f.ok(err)
+	return entries
+}
+
+// ok reports whether err is nil, and keeps the first error worth telling.
+func (f *finder) ok(err error) bool {
+	if f.err == nil && !absent(err) {
+		f.err = err
+	}
+	return err == nil
+}

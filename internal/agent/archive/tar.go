@@ -1,0 +1,95 @@
+package archive
+
+import (
+	"archive/tar"
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+const zstdMagic = "\x28\xb5\x2f\xfd"
+
+type tarPacker struct {
+	tar     *tar.Writer
+	encoder *zstd.Encoder
+}
+
+func newTarPacker(w io.Writer, level Level) (packer, error) {
+	encoder, err := newZstdEncoder(level)
+	if err != nil {
+		return nil, err
+	}
+	encoder.Reset(w)
+	return tarPacker{tar.NewWriter(encoder), encoder}, nil
+}
+
+func (p tarPacker) add(e entry) (io.Writer, error) {
+	header := &tar.Header{
+		Typeflag: tar.TypeReg,
+		Name:     e.name,
+		Linkname: e.target,
+		Size:     e.size,
+		Mode:     int64(e.mode.Perm()),
+		ModTime:  e.modified.Truncate(time.Second), // tar would round, perhaps into the future
+	}
+	if e.mode&fs.ModeSetgid != 0 {
+		header.Mode |= 0o2000
+	}
+	if e.mode&fs.ModeSticky != 0 {
+		header.Mode |= 0o1000
+	}
+	switch {
+	case e.mode.IsDir():
+		header.Typeflag, header.Name = tar.TypeDir, e.name+"/"
+	case e.mode&fs.ModeSymlink != 0:
+		header.Typeflag = tar.TypeSymlink
+	}
+	return p.tar, p.tar.WriteHeader(header)
+}
+
+func (p tarPacker) close() error {
+	if err := p.tar.Close(); err != nil {
+		return err
+	}
+	return p.encoder.Close()
+}
+
+// readTar calls visit for each entry of a tar compressed with zstd.
+func readTar(archive io.ReaderAt, size int64, visit func(entry) error) error {
+	decoder, err := newZstdDecoder()
+	if err != nil {
+		return err
+	}
+	defer decoder.Close()
+	if err := decoder.Reset(bufio.NewReaderSize(io.NewSectionReader(archive, 0, size), bufferSize)); err != nil {
+		return err
+	}
+	r := tar.NewReader(decoder)
+	for {
+		header, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			// The checksum comes after the tar's own end.
+			if _, err = io.Copy(io.Discard, decoder); err == nil {
+				return nil
+			}
+		}
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // visit judges the names
+			return fmt.Errorf("read the archive as tar with zstd: %w", err)
+		}
+		if header.Typeflag == tar.TypeXGlobalHeader {
+			continue
+		}
+		err = visit(entry{
+			name: header.Name, mode: header.FileInfo().Mode(), modified: header.ModTime,
+			content: r, target: header.Linkname, hardLink: header.Typeflag == tar.TypeLink,
+		})
+		if err != nil {
+			return fmt.Errorf("unpack %q: %w", header.Name, err)
+		}
+	}
+}
