@@ -86,12 +86,12 @@ func (l *layer) addProgram(name string) error {
 
 // addGitHelpers adds what git needs for HTTP remotes and submodules.
 func (l *layer) addGitHelpers() error {
-	const core = "/usr/lib/git-core/"
+	const git = "/usr/lib/git-core/git"
 	l.add(symlink("usr/bin/git", "/bin/git"))
-	l.add(symlink(core+"git", "/bin/git"))
+	l.add(symlink(git, "/bin/git"))
 	l.add(folder("usr/share/git-core/templates", 0o755))
-	for _, helper := range []string{"git-remote-http", "git-remote-https", "git-submodule", "git-sh-setup", "git-sh-i18n"} {
-		if err := l.copy(core+helper, core+helper); err != nil {
+	for _, helper := range []string{"remote-http", "remote-https", "submodule", "sh-setup", "sh-i18n", "sh-i18n--envsubst"} {
+		if err := l.copy(git+"-"+helper, git+"-"+helper); err != nil {
 			return err
 		}
 	}
