@@ -4,7 +4,7 @@
 export CGO_ENABLED := 0
 
 TESTBED := test/testbed/testbed
-REVISION ?= $(shell git rev-parse --short HEAD 2>/dev/null)
+REVISION ?= $(shell git rev-parse HEAD 2>/dev/null)
 
 .PHONY: build test lint unit e2e acceptance testbed-install testbed-image
 .NOTPARALLEL:
