@@ -1,0 +1,149 @@
+package gitlabsim
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// Enqueue queues a job for the project's newest commit. It panics if the runner is not one of this server's.
+func (s *Server) Enqueue(r Runner, spec Spec) *Job {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	owner := s.runners[r.Token]
+	if owner == nil {
+		panic("gitlabsim: Enqueue for a runner that this server did not create")
+	}
+	spec.Name = cmp.Or(spec.Name, "job")
+	spec.Project = cmp.Or(spec.Project, s.defaultProject)
+	spec.Timeout = cmp.Or(spec.Timeout, 5*time.Minute)
+	job := &Job{
+		server:   s,
+		runner:   owner,
+		id:       s.lastID.Add(1),
+		token:    "glcbt-" + rand.Text(),
+		spec:     spec,
+		pipeline: spec.Project.newest,
+		done:     make(chan struct{}),
+		record:   Snapshot{State: Pending, Queued: time.Now(), Artifacts: map[string][]byte{}},
+	}
+	s.jobs[job.token] = job
+	owner.queue = append(owner.queue, job)
+	for _, needed := range spec.Needs {
+		needed.neededBy = append(needed.neededBy, job)
+	}
+	if job.ready() {
+		owner.ring()
+	}
+	return job
+}
+
+// Ring ends every held request now, as a change to its queue does.
+func (s *Server) Ring() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.runners {
+		r.ring()
+	}
+}
+
+// Requests is the number of job requests that have arrived, including those that met an outage.
+func (s *Server) Requests() int { return int(s.requests.Load()) }
+
+// OpenRequests is the number of job requests that await their answer now.
+func (s *Server) OpenRequests() int { return int(s.openRequests.Load()) }
+
+func (s *Server) counted(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		s.requests.Add(1)
+		s.openRequests.Add(1)
+		defer s.openRequests.Add(-1)
+		next(w, r)
+	}
+}
+
+type jobRequest struct {
+	gitlab.Identity
+	LastUpdate string `json:"last_update"`
+}
+
+func (s *Server) requestJob(w http.ResponseWriter, r *http.Request) {
+	if s.longPoll > 0 {
+		w.Header().Set("Gitlab-Ci-Builds-Polling", "yes")
+	}
+	request, ok := readJSON[jobRequest](w, r)
+	if !ok {
+		return
+	}
+	if s.longPoll > 0 && s.hold(r.Context(), request) {
+		w.WriteHeader(http.StatusNoContent) // Workhorse's own answer: never a job, and never a version
+		return
+	}
+	if job, payload := s.assign(w, request); job != nil {
+		deliver(w, job.spec, payload)
+	}
+}
+
+// hold is Workhorse's part: it keeps a request with the current version until that changes or the time is up.
+func (s *Server) hold(ctx context.Context, request jobRequest) (held bool) {
+	s.mu.Lock()
+	caller := s.runners[request.Token]
+	if caller == nil || caller.version != request.LastUpdate {
+		s.mu.Unlock()
+		return false
+	}
+	doorbell := caller.doorbell.next()
+	s.mu.Unlock()
+	select {
+	case <-doorbell:
+	case <-time.After(s.longPoll):
+	case <-ctx.Done():
+	case <-s.closing:
+	}
+	return true
+}
+
+// assign is Rails' part: it starts the next job, whether or not the caller is still there. With no job, it answers.
+func (s *Server) assign(w http.ResponseWriter, request jobRequest) (*Job, *gitlab.Payload) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	caller := s.authenticateRunner(w, request.Token)
+	if caller == nil {
+		return nil, nil
+	}
+	s.noteManager(caller, request.Identity)
+	next := slices.IndexFunc(caller.queue, (*Job).ready)
+	if next < 0 || request.LastUpdate == caller.version {
+		w.Header().Set("X-GitLab-Last-Update", caller.version)
+		w.WriteHeader(http.StatusNoContent)
+		return nil, nil
+	}
+	job := caller.queue[next]
+	caller.queue = slices.Delete(caller.queue, next, next+1)
+	job.record.State, job.record.Accepted, job.record.SystemID = gitlab.Running, time.Now(), request.SystemID
+	return job, job.payload()
+}
+
+// deliver runs without s.mu, so that the spec's functions may call the server.
+func deliver(w http.ResponseWriter, spec Spec, payload *gitlab.Payload) {
+	if spec.Edit != nil {
+		spec.Edit(payload)
+	}
+	encoded, err := json.Marshal(payload)
+	if err != nil {
+		refuse(w, http.StatusInternalServerError, err.Error())
+		return
+	}
+	if spec.Corrupt != nil {
+		encoded = spec.Corrupt(encoded)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(http.StatusCreated)
+	_, _ = w.Write(encoded)
+}
