@@ -1,5 +1,7 @@
 package config
 
+import "strings"
+
 // Cache is [runners.cache].
 type Cache struct {
 	// Type is "s3". Empty keeps caches in cache_dir.
@@ -37,3 +39,44 @@ type S3 struct {
 	ServerSideEncryption      string `toml:"ServerSideEncryption"`
 	ServerSideEncryptionKeyID string `toml:"ServerSideEncryptionKeyID"`
 }
+
+// checkCache also clears a Type that Berth has no backend for, and gives the S3 choices their one spelling.
+func (l *loader) checkCache(c *Cache, want completeness) {
+	notNegative(l, &c.MaxUploadedArchiveSize)
+	switch c.Type {
+	case "s3":
+		l.checkS3(&c.S3, want)
+	case "":
+		if c.S3.BucketName != "" {
+			l.warn(&c.S3, CodeNoEffect, `has no effect without Type = "s3" in [runners.cache]: jobs run with no shared cache`)
+		}
+	default:
+		l.warn(&c.Type, CodeIgnored, `Berth has no %.40q cache, only "s3": jobs run with no shared cache`, c.Type)
+		c.Type = ""
+	}
+}
+
+func (l *loader) checkS3(s *S3, want completeness) {
+	if want == complete && s.BucketName == "" {
+		l.fail(&s.BucketName, CodeMissing, `is required with Type = "s3"`)
+	}
+	if strings.ContainsAny(strings.TrimSuffix(s.ServerAddress, "/"), "/@ ") {
+		l.fail(&s.ServerAddress, CodeInvalidValue, `must be "host" or "host:port"; for HTTP, set Insecure = true`)
+	}
+	s.ServerAddress = strings.TrimSuffix(s.ServerAddress, "/")
+
+	s.AuthenticationType = strings.ToLower(s.AuthenticationType)
+	l.oneOf(&s.AuthenticationType, "access-key", "iam")
+	// A template leaves the keys to the variables of `register`.
+	if want == complete && s.AuthenticationType == "access-key" && (s.AccessKey == "" || s.SecretKey == "") {
+		l.fail(&s.AuthenticationType, CodeMissing, `"access-key" needs both AccessKey and SecretKey`)
+	}
+
+	s.ServerSideEncryption = strings.ToUpper(s.ServerSideEncryption)
+	if name, ok := amazonEncryptionNames[s.ServerSideEncryption]; ok {
+		s.ServerSideEncryption = name
+	}
+	l.oneOf(&s.ServerSideEncryption, "S3", "KMS", "DSSE-KMS")
+}
+
+var amazonEncryptionNames = map[string]string{"AES256": "S3", "AWS:KMS": "KMS", "AWS:KMS:DSSE": "DSSE-KMS"}

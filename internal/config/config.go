@@ -28,6 +28,9 @@ const (
 	ExecutorKubernetes = "kubernetes"
 )
 
+// Executors are the values of a runner's executor.
+var Executors = []string{ExecutorKubernetes, ExecutorShell}
+
 // Runner is one [[runners]] entry.
 type Runner struct {
 	Name string `toml:"name"`

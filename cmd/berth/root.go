@@ -1,0 +1,126 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/version"
+)
+
+// globals are the flags that every command takes.
+type globals struct {
+	debug     bool
+	logLevel  string
+	logFormat string
+	stderr    io.Writer
+	level     slog.LevelVar
+}
+
+func newRootCommand() *cobra.Command {
+	g := &globals{}
+	root := &cobra.Command{
+		Use:   "berth",
+		Short: "A GitLab CI runner for fleets",
+		Long: `Berth runs GitLab CI jobs on Kubernetes or on the shell.
+It reads gitlab-runner's config.toml, and takes the same flags and variables.`,
+		Example: `  berth drill       # run real jobs against a built-in GitLab
+  berth register    # add a runner to the config
+  berth run         # take jobs`,
+		Version:       version.String(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			g.stderr = cmd.ErrOrStderr()
+			if err := applyVariables(cmd.Flags()); err != nil {
+				return err
+			}
+			return g.check()
+		},
+	}
+	root.SetVersionTemplate("berth {{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+
+	flags := root.PersistentFlags()
+	flags.BoolVar(&g.debug, "debug", false, "log at the debug level")
+	flags.StringVarP(&g.logLevel, "log-level", "l", "", "debug, info, warn or error")
+	flags.StringVar(&g.logFormat, "log-format", "", "runner, text or json")
+	fromVariable(flags, "debug", "RUNNER_DEBUG")
+	fromVariable(flags, "log-level", "LOG_LEVEL")
+	fromVariable(flags, "log-format", "LOG_FORMAT")
+	completeWith(root, "log-level", "debug", "info", "warn", "error")
+	completeWith(root, "log-format", config.LogFormats...)
+
+	return root
+}
+
+func (g *globals) check() error {
+	if _, ok := config.ParseLogLevel(g.logLevel); !ok {
+		return fmt.Errorf("--log-level (LOG_LEVEL) must be debug, info, warn or error, not %q", g.logLevel)
+	}
+	if g.logFormat != "" && !slices.Contains(config.LogFormats, g.logFormat) {
+		return fmt.Errorf("--log-format (LOG_FORMAT) must be runner, text or json, not %q", g.logFormat)
+	}
+	return nil
+}
+
+// logger returns a logger set up by the flags, then by cfg, which may be nil.
+// The level of every logger that it has returned follows the latest call.
+func (g *globals) logger(cfg *config.Config) *slog.Logger {
+	if cfg == nil {
+		cfg = &config.Config{}
+	}
+	level, _ := config.ParseLogLevel(cmp.Or(g.logLevel, cfg.LogLevel))
+	if g.debug {
+		level = slog.LevelDebug
+	}
+	g.level.Set(level)
+	return slog.New(newLogHandler(g.stderr, cmp.Or(g.logFormat, cfg.LogFormat), &g.level))
+}
+
+// configFlag adds --config to cmd.
+func configFlag(cmd *cobra.Command) *string {
+	path := cmd.Flags().StringP("config", "c", config.DefaultPath(), "the config `file`")
+	fromVariable(cmd.Flags(), "config", "CONFIG_FILE")
+	_ = cmd.MarkFlagFilename("config", "toml") // fails only for an unknown flag
+	return path
+}
+
+func completeWith(cmd *cobra.Command, flag string, choices ...string) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // as above
+}
+
+const variableAnnotation = "variable"
+
+// fromVariable lets an environment variable stand in for a flag. It is not the flag's default, which --help would print.
+func fromVariable(flags *pflag.FlagSet, name, variable string) {
+	flag := flags.Lookup(name)
+	flag.Usage += " [$" + variable + "]"
+	_ = flags.SetAnnotation(name, variableAnnotation, []string{variable}) // as above
+}
+
+// applyVariables sets each flag that was not given from its variable. An empty variable counts as unset.
+func applyVariables(flags *pflag.FlagSet) error {
+	var invalid []string
+	flags.VisitAll(func(flag *pflag.Flag) {
+		for _, variable := range flag.Annotations[variableAnnotation] {
+			if value := os.Getenv(variable); value != "" && !flag.Changed && flags.Set(flag.Name, value) != nil {
+				invalid = append(invalid, fmt.Sprintf("$%s is not a valid %s for --%s", variable, flag.Value.Type(), flag.Name))
+			}
+		}
+	})
+	if len(invalid) > 0 {
+		return fmt.Errorf("%s", strings.Join(invalid, "; "))
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// Label names the entry in logs.
+func (r *Runner) Label() string { return cmp.Or(r.Name, gitlab.ShortToken(r.Token)) }
+
+// Endpoint reads the entry's PEM files, and the proxy from the environment.
+func (r *Runner) Endpoint() (gitlab.Endpoint, error) {
+	endpoint := gitlab.Endpoint{URL: r.URL, Proxy: gitlab.ProxyFromEnvironment()}
+	for _, file := range []struct {
+		key, path string
+		contents  *string
+	}{
+		{"tls-ca-file", r.TLSCAFile, &endpoint.CA},
+		{"tls-cert-file", r.TLSCertFile, &endpoint.Cert},
+		{"tls-key-file", r.TLSKeyFile, &endpoint.Key},
+	} {
+		if file.path == "" {
+			continue
+		}
+		contents, err := os.ReadFile(file.path)
+		if err != nil {
+			return gitlab.Endpoint{}, fmt.Errorf("%s: %w", file.key, err)
+		}
+		*file.contents = strings.TrimPrefix(string(contents), byteOrderMark)
+	}
+	return endpoint, nil
+}
+
+// checkConnection resolves and checks what it takes to call GitLab. Certificates are looked for in folder.
+func (l *loader) checkConnection(r *Runner, folder string, want completeness) {
+	if l.expand(&r.URL, want) {
+		// The value is not quoted: it may be a token in the wrong place.
+		if base, err := gitlab.BaseURL(r.URL); err != nil {
+			l.fail(&r.URL, CodeInvalidValue, "must be an address such as https://gitlab.example.com")
+		} else if parsed, err := url.Parse(base); err == nil {
+			r.findCertificates(filepath.Join(folder, "certs", parsed.Hostname()))
+		}
+	}
+	if l.expand(&r.Token, want) && strings.ContainsFunc(r.Token, func(char rune) bool { return char <= ' ' || char >= unicode.MaxASCII }) {
+		l.fail(&r.Token, CodeInvalidValue, "holds a space or another character that no token has")
+	}
+	if (r.TLSCertFile == "") != (r.TLSKeyFile == "") {
+		half := &r.TLSCertFile
+		if *half == "" {
+			half = &r.TLSKeyFile
+		}
+		l.warn(half, CodeNoEffect, "has no effect: a client certificate needs both tls-cert-file and tls-key-file")
+		*half = ""
+	}
+}
+
+// expand replaces $NAME and ${NAME} in a required field, and reports whether that left a value.
+func (l *loader) expand(field *string, want completeness) bool {
+	var unset string
+	*field = strings.TrimSpace(os.Expand(*field, func(name string) string {
+		value := os.Getenv(name)
+		if value == "" {
+			unset = name
+		}
+		return value
+	}))
+	if unset != "" {
+		*field = ""
+	}
+	switch {
+	case want == partial:
+	case unset != "":
+		l.fail(field, CodeMissing, "the environment variable %s is not set", unset)
+	case *field == "":
+		l.fail(field, CodeMissing, "is required")
+	}
+	return *field != ""
+}
+
+// findCertificates gives each unset TLS key the file that gitlab-runner would look for, if it is there.
+func (r *Runner) findCertificates(stem string) {
+	for suffix, field := range map[string]*string{".crt": &r.TLSCAFile, ".auth.crt": &r.TLSCertFile, ".auth.key": &r.TLSKeyFile} {
+		if _, err := os.Stat(stem + suffix); err == nil && *field == "" {
+			*field = stem + suffix
+		}
+	}
+}

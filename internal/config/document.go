@@ -1,0 +1,225 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+)
+
+// document is a parsed file: its values for loading, and its layout for editing.
+type document struct {
+	text     []byte
+	encoding encoding
+	root     *node
+	// sections cover the statements in order. The first is the part before any header.
+	sections []section
+	// statements locate the values of that first part.
+	statements map[*node]statement
+}
+
+// span is a range of a document's text.
+type span struct{ start, end int }
+
+// section is the whole lines from a header to the last statement under it.
+type section struct {
+	span
+	// owner is the top-level table, or item of a top-level list, that the header leads into.
+	owner *node
+}
+
+// statement is one "key = value".
+type statement struct {
+	span
+	lines span
+}
+
+// parseDocument reads TOML in any encoding that decodeText knows.
+func parseDocument(path string, data []byte) (*document, error) {
+	if len(data) > MaxSize {
+		return nil, fileError(path, 0, "", CodeSyntax, fmt.Sprintf("the file is over the limit of %d MiB", MaxSize>>20))
+	}
+	text, encoding, err := decodeText(data)
+	if err != nil {
+		return nil, fileError(path, 0, "", CodeSyntax, err.Error())
+	}
+	root := &node{kind: kindTable, file: path}
+	b := builder{
+		document: &document{text: text, encoding: encoding, root: root, sections: []section{{owner: root}}, statements: map[*node]statement{}},
+		byName:   map[childName]*node{},
+		table:    root,
+	}
+	for offset, char := range text {
+		if char == '\n' {
+			b.newlines = append(b.newlines, offset)
+		}
+	}
+	// The library's decoder knows TOML's rules, such as no key twice; only its parser knows positions.
+	var values map[string]any
+	if err := toml.Unmarshal(text, &values); err != nil {
+		return nil, b.syntaxError(err)
+	}
+	b.build(len(b.newlines) + 1)
+	return b.document, nil
+}
+
+type childName struct {
+	table *node
+	name  string
+}
+
+// builder turns the parser's expressions into a document.
+type builder struct {
+	*document
+	newlines []int
+	byName   map[childName]*node
+	// table takes the next statement, and tableKey is its dotted path.
+	table    *node
+	tableKey string
+}
+
+// build reads the expressions that end by lastLine, which must be valid.
+func (b *builder) build(lastLine int) {
+	var parser unstable.Parser
+	parser.Reset(b.text)
+	for parser.NextExpression() {
+		expression := parser.Expression()
+		raw := expression.Raw
+		if expression.Kind != unstable.KeyValue {
+			raw = expression.Child().Raw
+		}
+		at := span{int(raw.Offset), int(raw.Offset + raw.Length)}
+		if b.line(at.end) > lastLine {
+			return
+		}
+		lines := b.wholeLines(at)
+		if expression.Kind != unstable.KeyValue {
+			b.sections = append(b.sections, section{lines, b.enter(expression)})
+			continue
+		}
+		value := b.assign(b.table, expression)
+		if b.table == b.root {
+			b.statements[value] = statement{at, lines}
+		}
+		b.sections[len(b.sections)-1].end = lines.end
+	}
+}
+
+// enter follows a header, and returns the owner of its section.
+func (b *builder) enter(header *unstable.Node) (owner *node) {
+	b.table = b.root
+	var names []string
+	for parts := header.Key(); parts.Next(); {
+		part := parts.Node()
+		if parts.IsLast() && header.Kind == unstable.ArrayTable {
+			b.open(b.table, part, kindList).add(b.newNode(kindTable, b.line(int(part.Raw.Offset))))
+		}
+		b.table = b.open(b.table, part, kindTable)
+		if b.table.kind == kindList {
+			b.table = b.table.children[len(b.table.children)-1]
+		}
+		if owner == nil {
+			owner = b.table
+		}
+		names = append(names, quoteKey(string(part.Data)))
+	}
+	b.tableKey = strings.Join(names, ".")
+	return owner
+}
+
+// open returns the table's child of that name, and makes it if there is none.
+func (b *builder) open(table *node, key *unstable.Node, kind kind) *node {
+	id := childName{table, string(key.Data)}
+	if b.byName[id] == nil {
+		b.byName[id] = table.add(b.newNode(kind, b.line(int(key.Raw.Offset))))
+		b.byName[id].name = id.name
+	}
+	return b.byName[id]
+}
+
+func (b *builder) assign(table *node, keyValue *unstable.Node) *node {
+	target := table
+	for parts := keyValue.Key(); parts.Next(); {
+		target = b.open(target, parts.Node(), kindTable)
+	}
+	b.fill(target, keyValue.Value())
+	return target
+}
+
+var scalarKinds = map[unstable.Kind]kind{
+	unstable.String: kindString, unstable.Integer: kindInteger, unstable.Float: kindFloat, unstable.Bool: kindBool,
+	unstable.DateTime: kindTime, unstable.LocalDateTime: kindTime, unstable.LocalDate: kindTime, unstable.LocalTime: kindTime,
+}
+
+func (b *builder) fill(target *node, value *unstable.Node) {
+	switch value.Kind {
+	case unstable.InlineTable:
+		for entries := value.Children(); entries.Next(); {
+			b.assign(target, entries.Node())
+		}
+	case unstable.Array:
+		target.kind = kindList
+		for items := value.Children(); items.Next(); {
+			item := items.Node()
+			b.fill(target.add(b.newNode(kindTable, max(target.line, b.line(int(item.Raw.Offset))))), item)
+		}
+	case unstable.String:
+		target.kind, target.text = kindString, string(value.Data)
+		// The line breaks of a multi-line string are the editor's doing, and a script must not get their CRs.
+		if bytes.Contains(b.text[value.Raw.Offset:][:value.Raw.Length], []byte("\r\n")) {
+			target.text = strings.ReplaceAll(target.text, "\r\n", "\n")
+		}
+	default:
+		target.kind, target.text = scalarKinds[value.Kind], string(value.Data)
+	}
+}
+
+func (b *builder) newNode(kind kind, line int) *node {
+	return &node{kind: kind, file: b.root.file, line: line}
+}
+
+func (b *builder) line(offset int) int {
+	before, _ := slices.BinarySearch(b.newlines, offset)
+	return before + 1
+}
+
+// wholeLines widens a span to its lines, with the last one's line break.
+func (b *builder) wholeLines(at span) span {
+	lines := span{0, len(b.text)}
+	if first := b.line(at.start); first > 1 {
+		lines.start = b.newlines[first-2] + 1
+	}
+	if last := b.line(at.end); last <= len(b.newlines) {
+		lines.end = b.newlines[last-1] + 1
+	}
+	return lines
+}
+
+var (
+	// nextKey takes no digits, so that a stray line of base64 is not echoed as a key.
+	nextKey = regexp.MustCompile(`^(?:\s|#.*\n)*([A-Za-z_.-]{1,64})\s*=`)
+	// quotedInput is where the library repeats a number that it could not read.
+	quotedInput = regexp.MustCompile(`: strconv\..*`)
+)
+
+// syntaxError places the library's error, and names the statement that it stopped in.
+func (b *builder) syntaxError(err error) error {
+	line, key := 0, ""
+	if failure, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ = failure.Position()
+		b.build(line - 1)
+		if match := nextKey.FindSubmatch(b.text[b.sections[len(b.sections)-1].end:]); match != nil {
+			key = strings.TrimPrefix(b.tableKey+"."+string(match[1]), ".")
+		}
+	}
+	reason := quotedInput.ReplaceAllString(strings.TrimPrefix(err.Error(), "toml: "), "")
+	if strings.Contains(reason, "at start of value") || strings.Contains(reason, "expected keyword") {
+		reason = `a value must follow "=", and text needs plain quotes ("...") around it`
+	}
+	return fileError(b.root.file, line, key, CodeSyntax, "not valid TOML: "+reason)
+}

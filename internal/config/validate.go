@@ -1,0 +1,158 @@
+package config
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// LogFormats are the values of log_format.
+var LogFormats = []string{"runner", "text", "json"}
+
+// ParseLogLevel reads a log_level, under any of the names that gitlab-runner takes. Empty means "info".
+func ParseLogLevel(name string) (level slog.Level, ok bool) {
+	switch strings.ToLower(name) {
+	case "trace", "debug":
+		return slog.LevelDebug, true
+	case "", "info":
+		return slog.LevelInfo, true
+	case "warn", "warning":
+		return slog.LevelWarn, true
+	case "error", "fatal", "panic":
+		return slog.LevelError, true
+	}
+	return 0, false
+}
+
+// fail reports an error at a field, given by pointer, unless decoding has already reported one.
+func (l *loader) fail(field any, code, format string, args ...any) {
+	if at, ok := l.places[field]; ok {
+		l.report(at, SeverityError, code, format, args...)
+	}
+}
+
+func (l *loader) warn(field any, code, format string, args ...any) {
+	if at, ok := l.places[field]; ok {
+		l.report(at, SeverityWarning, code, format, args...)
+	}
+}
+
+// entries returns the places of a map's entries.
+func (l *loader) entries(field any) []place {
+	at := l.places[field]
+	if !at.set {
+		return nil
+	}
+	entries := make([]place, len(at.node.children))
+	for i, entry := range at.node.children {
+		entries[i] = place{joinKey(at.key, entry.name), entry, true}
+	}
+	return entries
+}
+
+// oneOf allows a field to be empty or one of the choices. It quotes the value, so it is not for secrets.
+func (l *loader) oneOf(field *string, choices ...string) {
+	if *field != "" && !slices.Contains(choices, *field) {
+		l.fail(field, CodeInvalidValue, "must be %s, not %.40q", either(choices), *field)
+	}
+}
+
+func either(choices []string) string {
+	last := len(choices) - 1
+	return fmt.Sprintf(`"%s" or "%s"`, strings.Join(choices[:last], `", "`), choices[last])
+}
+
+func notNegative[T ~int | ~int64](l *loader, fields ...*T) {
+	for _, field := range fields {
+		if *field < 0 {
+			l.fail(field, CodeInvalidValue, "must not be negative")
+		}
+	}
+}
+
+// checkConfig checks all of a decoded file that is kept in folder.
+func (l *loader) checkConfig(c *Config, folder string, want completeness) {
+	notNegative(l, &c.Concurrent, &c.CheckInterval)
+	if want == complete && c.Concurrent == 0 && l.places[&c.Concurrent].set {
+		l.fail(&c.Concurrent, CodeInvalidValue, "must be at least 1, or no job could run")
+	}
+	if _, ok := ParseLogLevel(c.LogLevel); !ok {
+		l.oneOf(&c.LogLevel, "debug", "info", "warn", "error")
+	}
+	l.oneOf(&c.LogFormat, LogFormats...)
+	if c.ListenAddress != "" && !isHostPort(WithDefaultPort(c.ListenAddress)) {
+		l.fail(&c.ListenAddress, CodeInvalidValue, `must be "host:port" or ":port", such as ":9252"`)
+	}
+	if want == complete && len(c.Runners) == 0 {
+		l.warn(&c.Runners, CodeMissing, "there is no [[runners]] entry, so no job will run; add one with `berth register`")
+	}
+	lines := map[[2]string]int{}
+	for i := range c.Runners {
+		r := &c.Runners[i]
+		l.checkConnection(r, folder, want)
+		l.checkRunner(r, want)
+		if want == complete && r.Executor == ExecutorKubernetes && c.AgentImage == "" && os.Getenv(AgentImageVariable) == "" {
+			l.report(place{key: "agent_image", node: l.places[&r.Executor].node}, SeverityError, CodeMissing,
+				"the kubernetes executor needs Berth's image: set agent_image at the top of the file, or the variable %s", AgentImageVariable)
+		}
+		if base, err := gitlab.BaseURL(r.URL); err == nil && r.Token != "" {
+			identity := [2]string{base, r.Token}
+			if first, seen := lines[identity]; seen {
+				l.warn(&r.Token, CodeDuplicate, "the same as on line %d, so either entry may get any of that runner's jobs", first)
+			}
+			lines[identity] = l.places[&r.Token].node.line
+		}
+	}
+	l.classifyStrays()
+}
+
+func isHostPort(address string) bool {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil || strings.ContainsAny(host, "/ ") {
+		return false
+	}
+	_, err = strconv.ParseUint(port, 10, 16)
+	return err == nil
+}
+
+// checkRunner checks how an entry runs its jobs.
+func (l *loader) checkRunner(r *Runner, want completeness) {
+	switch {
+	case r.Executor == "" && want == complete:
+		l.fail(&r.Executor, CodeMissing, "is required: %s", either(Executors))
+	case slices.Contains(upstreamExecutors, r.Executor):
+		l.fail(&r.Executor, CodeUnsupported, "Berth has no %q executor; it has %s", r.Executor, strings.Join(Executors, " and "))
+	default:
+		l.oneOf(&r.Executor, Executors...)
+	}
+	l.oneOf(&r.Shell, "bash", "sh")
+	notNegative(l, &r.Limit, &r.RequestConcurrency, &r.OutputLimit)
+	notNegative(l, &r.PrepareTimeout, &r.GetSourcesTimeout)
+	l.checkEnvironment(&r.Environment)
+	l.checkFeatureFlags(r)
+	l.checkCache(&r.Cache, want)
+	if r.mayUse(ExecutorKubernetes) {
+		l.checkKubernetes(&r.Kubernetes)
+	} else if at := l.places[&r.Kubernetes]; at.set && !at.node.isZero() {
+		l.warn(&r.Kubernetes, CodeNoEffect, "has no effect: this runner uses another executor")
+	}
+}
+
+// mayUse reports whether the entry has that executor, or is a template that leaves the choice open.
+func (r *Runner) mayUse(executor string) bool { return r.Executor == executor || r.Executor == "" }
+
+// checkEnvironment also drops the empty entries that templating leaves behind.
+func (l *loader) checkEnvironment(environment *[]string) {
+	for i, entry := range *environment {
+		if name, _, found := strings.Cut(entry, "="); entry != "" && (!found || name == "") {
+			l.fail(&(*environment)[i], CodeInvalidValue, `entry %d must have the form "NAME=value"`, i+1)
+		}
+	}
+	*environment = slices.DeleteFunc(*environment, isEmpty)
+}
