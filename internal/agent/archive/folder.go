@@ -49,7 +49,7 @@ func readDir(root *os.Root, name string) ([]fs.DirEntry, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = dir.Close() }()
+	defer dir.Close()
 	return dir.ReadDir(-1)
 }
 

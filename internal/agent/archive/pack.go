@@ -22,15 +22,15 @@ type packer interface {
 // Pack writes the named files to w in the order given; folders are not entered.
 // It stores symbolic links as links, and leaves out FIFOs, sockets, devices and
 // files that have vanished. A file that grows is cut at the size it had when it
-// was opened, and one that shrinks while it is read is an error. After an error,
-// what w has received is of no use.
+// was opened. One that shrinks is stored as it was read, except in a tar, which
+// has already stated its size. After an error, what w has received is of no use.
 func Pack(ctx context.Context, w io.Writer, root *os.Root, names []string, format Format, level Level) error {
 	buffered := bufio.NewWriterSize(w, bufferSize)
 	p, err := newPacker(buffered, format, level)
 	if err != nil {
 		return err
 	}
-	source := packSource{folder: cursor{root: root}, copier: newCopier()}
+	source := packSource{folder: cursor{root: root}, copier: newCopier(), exactSizes: format == TarZstd}
 	defer source.folder.close()
 	for _, name := range names {
 		if err := ctx.Err(); err != nil {
@@ -67,6 +67,7 @@ func newPacker(w io.Writer, format Format, level Level) (packer, error) {
 type packSource struct {
 	folder cursor
 	copier
+	exactSizes bool
 }
 
 var errShrank = errors.New("the file shrank while it was being read")
@@ -97,7 +98,7 @@ func (s *packSource) packFile(ctx context.Context, p packer, dir *os.Root, name 
 	if err != nil {
 		return unlessAbsent(err)
 	}
-	defer func() { _ = file.Close() }()
+	defer file.Close()
 	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() {
 		return err
@@ -107,7 +108,7 @@ func (s *packSource) packFile(ctx context.Context, p packer, dir *os.Root, name 
 		return err
 	}
 	n, err := s.copy(ctx, w, io.LimitReader(file, info.Size()))
-	if err == nil && n < info.Size() {
+	if err == nil && s.exactSizes && n < info.Size() {
 		return errShrank
 	}
 	return err

@@ -106,7 +106,7 @@ func visitZipFile(file *zip.File, visit func(entry) error) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = content.Close() }()
+	defer content.Close()
 	e.content = content
 	if e.mode&fs.ModeSymlink != 0 {
 		if file.UncompressedSize64 > maxLinkTarget {
