@@ -80,3 +80,6 @@ func (l *loader) checkS3(s *S3, want completeness) {
 }
 
 var amazonEncryptionNames = map[string]string{"AES256": "S3", "AWS:KMS": "KMS", "AWS:KMS:DSSE": "DSSE-KMS"}
+
+// HasBucket reports whether caches go to object storage.
+func (c Cache) HasBucket() bool { return c.Type == "s3" }
