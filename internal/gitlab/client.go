@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/berth-ci/berth/internal/version"
@@ -39,10 +40,13 @@ func NewClient(endpoint Endpoint) (*Client, error) {
 func BaseURL(address string) (string, error) {
 	parsed, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || parsed.Hostname() == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
+		if _, query, _ := strings.Cut(address, "?"); strings.Contains(query, "@") {
+			address = "..." // a password cannot be told from a query
+		}
 		return "", fmt.Errorf("%q is not an address such as https://gitlab.example.com", redact(address))
 	}
 	parsed.Path = strings.TrimSuffix(strings.TrimRight(parsed.Path, "/"), "/ci")
-	parsed.RawPath, parsed.RawQuery, parsed.Fragment = "", "", ""
+	parsed.RawPath, parsed.RawQuery, parsed.Fragment, parsed.ForceQuery = "", "", "", false
 	return parsed.String(), nil
 }
 
@@ -53,12 +57,15 @@ func (c *Client) URL() string { return redact(c.base) }
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // checkRedirect follows only what keeps the method: a POST that became a GET would fail for a misleading reason.
+// It never takes a token from https to http.
 func checkRedirect(request *http.Request, via []*http.Request) error {
 	origin := via[0]
-	if request.Method != origin.Method || len(via) > 5 {
+	download := request.Method == http.MethodGet
+	downgraded := origin.URL.Scheme == "https" && request.URL.Scheme != "https"
+	if request.Method != origin.Method || len(via) > 5 || (downgraded && !download) {
 		return http.ErrUseLastResponse
 	}
-	if request.URL.Host != origin.URL.Host && request.Method == http.MethodGet {
+	if download && (downgraded || request.URL.Host != origin.URL.Host) {
 		request.Header.Del(jobTokenHeader) // object storage has its own signature
 	}
 	return nil
@@ -83,10 +90,8 @@ func (c *Client) send(request *http.Request, wanted ...int) (*http.Response, err
 	if err != nil {
 		return nil, NewNetworkError(request, err)
 	}
-	for _, code := range wanted {
-		if response.StatusCode == code {
-			return response, nil
-		}
+	if slices.Contains(wanted, response.StatusCode) {
+		return response, nil
 	}
 	defer response.Body.Close()
 	return nil, NewStatusError(response)

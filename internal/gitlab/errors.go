@@ -1,6 +1,7 @@
 package gitlab
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -31,7 +32,7 @@ type StatusError struct {
 // NewStatusError describes the response, and reads the start of its body.
 func NewStatusError(response *http.Response) *StatusError {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody))
-	message := explanation(body)
+	message := explanation(withoutTokens(body, response.Request.Header))
 	if location := response.Header.Get("Location"); location != "" {
 		message = "redirected to " + redact(location)
 	}
@@ -70,6 +71,8 @@ func NewNetworkError(request *http.Request, err error) *NetworkError {
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errNoAnswer
+	} else if strings.HasPrefix(err.Error(), "failed to parse Location header") { // net/http quotes it whole
+		err = errors.New("redirected to a malformed address")
 	}
 	return &NetworkError{Method: request.Method, URL: redact(request.URL.String()), Err: err}
 }
@@ -94,6 +97,17 @@ func Transient(err error) bool {
 	}
 	code := StatusCode(err)
 	return code >= 500 || code == http.StatusRequestTimeout || code == http.StatusConflict || code == http.StatusTooManyRequests
+}
+
+// withoutTokens masks the request's tokens in an answer that quotes them.
+func withoutTokens(body []byte, sent http.Header) []byte {
+	const shortestToken = 8 // anything shorter is no secret, and may be part of a word
+	for _, name := range []string{jobTokenHeader, runnerTokenHeader} {
+		if token := sent.Get(name); len(token) >= shortestToken {
+			body = bytes.ReplaceAll(body, []byte(token), []byte("[MASKED]"))
+		}
+	}
+	return body
 }
 
 // explanation extracts the message of a JSON or plain-text body. A proxy's page of markup says nothing useful.

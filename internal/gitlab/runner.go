@@ -143,7 +143,7 @@ func (c *Client) runnerCall(ctx context.Context, method, path, token string, bod
 	return runner, nil
 }
 
-var tokenPrefix = regexp.MustCompile(`^(glrtr?-)?(t[1-3]_)?`)
+var tokenPrefix = regexp.MustCompile(`^(glrtr-|(glrt-)?(t[1-3]_)?)`)
 
 // ShortToken returns the part of a runner token that GitLab shows, and that names folders and cache objects.
 func ShortToken(token string) string {
