@@ -1,0 +1,98 @@
+package gitlab_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+)
+
+func TestReasonFallsBackOnAnOldServer(t *testing.T) {
+	for reason, fallback := range map[gitlab.FailureReason]gitlab.FailureReason{
+		gitlab.ScriptFailure: gitlab.ScriptFailure, gitlab.SystemFailure: gitlab.SystemFailure, gitlab.ExecutionTimeout: gitlab.ExecutionTimeout,
+		gitlab.ConfigurationError: gitlab.ScriptFailure, gitlab.DependencyFailure: gitlab.SystemFailure, gitlab.ImagePullFailure: gitlab.SystemFailure,
+	} {
+		equal(t, reason.Among(nil), fallback)
+		equal(t, reason.Among([]gitlab.FailureReason{reason}), reason)
+	}
+}
+
+// The simulator shares this package's types, so only a literal can show that the names on the wire are GitLab's.
+func TestUpdateOnTheWire(t *testing.T) {
+	for update, want := range map[gitlab.Update]string{
+		{State: gitlab.Running}: `{"token":"t","state":"running"}`,
+		{State: gitlab.Failed, FailureReason: gitlab.ScriptFailure, ExitCode: 2, Output: gitlab.Output{Checksum: "crc32:00000000"}}: `{"token":"t",` +
+			`"state":"failed","failure_reason":"script_failure","exit_code":2,"output":{"checksum":"crc32:00000000","bytesize":0}}`,
+	} {
+		_, err := stub(t, func(_ http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			equal(t, fmt.Sprintf("%s %s %s", r.Method, r.RequestURI, body), "PUT /api/v4/jobs/7 "+want)
+		}).Job(7, "t").Update(t.Context(), update)
+		check(t, err)
+	}
+}
+
+func TestAppendSendsAnInclusiveRangeAndResumesFromA416(t *testing.T) {
+	reply, err := stub(t, func(w http.ResponseWriter, r *http.Request) {
+		equal(t, r.RequestURI+" "+r.Header.Get("Content-Range"), "/api/v4/jobs/7/trace?debug_trace=true 10-12")
+		answer(http.StatusRequestedRangeNotSatisfiable, http.Header{"Range": {"0-4"}}, "")(w, r)
+	}).Job(7, jobToken).AppendLog(t.Context(), 10, []byte("abc"), true)
+	check(t, err)
+	equal(t, reply.LogSize, 4)
+}
+
+func TestAppendDoesNotGuessASizeThatA416LeftOut(t *testing.T) {
+	_, err := stub(t, answer(http.StatusRequestedRangeNotSatisfiable, nil, "")).Job(7, jobToken).AppendLog(t.Context(), 10, nil, false)
+	wantError(t, err, "416")
+}
+
+func TestFinishAppliesTheStateOnce(t *testing.T) {
+	for name, trouble := range map[string]func(*gitlabsim.Server){
+		"after a 202":        func(s *gitlabsim.Server) { s.SetPendingFinals(1) },
+		"after a 502":        func(s *gitlabsim.Server) { s.SetOutage(gitlabsim.BadGateway) },
+		"after a 429":        func(s *gitlabsim.Server) { s.SetOutage(gitlabsim.Throttled) },
+		"after a lost reply": func(s *gitlabsim.Server) { s.SetOutage(gitlabsim.LostReplies) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var (
+				server *gitlabsim.Server
+				puts   atomic.Int32
+			)
+			server = simulate(t, gitlabsim.Options{Wrap: func(next http.Handler) http.Handler {
+				return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					if r.Method == http.MethodPut && puts.Add(1) == 2 {
+						server.SetOutage(gitlabsim.None)
+					}
+					next.ServeHTTP(w, r)
+				})
+			}})
+			client := connect(t, gitlab.Endpoint{URL: server.URL()})
+			job, _, err := take(server, client, gitlabsim.Spec{})
+			check(t, err)
+			trouble(server)
+			final := gitlab.Update{State: gitlab.Success, Output: gitlab.Output{Checksum: "crc32:00000000"}}
+			check(t, client.Job(job.ID(), job.Token()).Finish(t.Context(), final))
+			equal(t, job.Snapshot().State, gitlab.Success)
+			equal(t, job.Snapshot().FinalUpdates, 1)
+			equal(t, puts.Load(), 2)
+		})
+	}
+}
+
+func TestFinishFailsIfTheStateWasNeverApplied(t *testing.T) {
+	final := gitlab.Update{State: gitlab.Success}
+	wantError(t, stub(t, answer(http.StatusBadRequest, nil, "")).Job(1, jobToken).Finish(t.Context(), final), "400 Bad Request")
+
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if stub(t, answer(http.StatusAccepted, nil, "")).Job(1, jobToken).Finish(ctx, final) == nil {
+		t.Error("a state that stayed pending was reported as applied")
+	}
+}

@@ -1,0 +1,92 @@
+package gitlab_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// overPipe returns a request and a client whose peer, once it has the request's first bytes, is played by script.
+// A pipe has no buffer and no socket, so the test's clock can be a fake.
+func overPipe(t *testing.T, method string, script func(peer net.Conn)) (*http.Client, *http.Request) {
+	near, far := net.Pipe()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_, _ = far.Read(make([]byte, 64<<10))
+		script(far)
+	}()
+	t.Cleanup(func() {
+		far.Close()
+		<-done
+	})
+	request, err := http.NewRequestWithContext(t.Context(), method, "http://"+hiddenHost+"/object?signature=SECRET", nil)
+	check(t, err)
+	dial := func(context.Context, string, string) (net.Conn, error) { return near, nil }
+	return &http.Client{Transport: &http.Transport{DialContext: dial}}, request
+}
+
+// pauses are those of a peer between two steps of a transfer, with the error that each should cause.
+var pauses = map[time.Duration]string{15 * time.Second: "", time.Minute: "no answer in time"}
+
+func wantOutcome(t *testing.T, err error, want string) {
+	t.Helper()
+	if want == "" {
+		check(t, err)
+		return
+	}
+	wantError(t, err, want)
+	equal(t, gitlab.Transient(err), true)
+}
+
+func TestDownloadMayBeSlowButMustNotStall(t *testing.T) {
+	for pause, want := range pauses {
+		synctest.Test(t, func(t *testing.T) {
+			client, request := overPipe(t, http.MethodGet, func(peer net.Conn) {
+				_, _ = io.WriteString(peer, "HTTP/1.1 200 OK\r\nContent-Length: 10\r\n\r\n")
+				for range 10 {
+					time.Sleep(pause)
+					_, _ = io.WriteString(peer, "x")
+				}
+			})
+			wantOutcome(t, gitlab.Receive(client, request, io.Discard), want)
+		})
+	}
+}
+
+func TestUploadMayBeSlowButMustNotStall(t *testing.T) {
+	const size = 1 << 20
+	for pause, want := range pauses {
+		synctest.Test(t, func(t *testing.T) {
+			client, request := overPipe(t, http.MethodPut, func(peer net.Conn) {
+				for range 10 {
+					time.Sleep(pause)
+					_, _ = io.CopyN(io.Discard, peer, size/16)
+				}
+				go func() { _, _ = io.Copy(io.Discard, peer) }()
+				time.Sleep(pause)
+				_, _ = io.WriteString(peer, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+			})
+			wantOutcome(t, gitlab.Send(client, request, size, func() io.Reader { return strings.NewReader(strings.Repeat("x", size)) }), want)
+		})
+	}
+}
+
+func TestDownloadTellsABrokenConnectionFromABrokenWriter(t *testing.T) {
+	job := stub(t, answer(http.StatusOK, http.Header{"Content-Length": {"999"}}, "start")).Job(1, jobToken)
+	wantOutcome(t, job.DownloadArtifacts(t.Context(), io.Discard, false), "unexpected EOF")
+
+	reader, closed := io.Pipe()
+	reader.Close()
+	if err := job.DownloadArtifacts(t.Context(), closed, false); !errors.Is(err, io.ErrClosedPipe) || gitlab.Transient(err) {
+		t.Errorf("got %v, want the writer's own error", err)
+	}
+}
