@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -61,6 +62,7 @@ It reads gitlab-runner's config.toml, and takes the same flags and variables.`,
 	completeWith(root, "log-level", "debug", "info", "warn", "error")
 	completeWith(root, "log-format", config.LogFormats...)
 
+	root.AddCommand(newRegisterCommand(g), newVerifyCommand(g), newUnregisterCommand(g), newListCommand(g))
 	return root
 }
 
@@ -96,6 +98,14 @@ func configFlag(cmd *cobra.Command) *string {
 	return path
 }
 
+// noArguments does not repeat the argument, which may be a token that lost its flag.
+func noArguments(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes only flags, and a switch takes its value as --flag=false; see `%s --help`", cmd.Name(), cmd.CommandPath())
+	}
+	return nil
+}
+
 func completeWith(cmd *cobra.Command, flag string, choices ...string) {
 	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // as above
 }
@@ -120,7 +130,7 @@ func applyVariables(flags *pflag.FlagSet) error {
 		}
 	})
 	if len(invalid) > 0 {
-		return fmt.Errorf("%s", strings.Join(invalid, "; "))
+		return errors.New(strings.Join(invalid, "; "))
 	}
 	return nil
 }

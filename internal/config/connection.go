@@ -13,7 +13,13 @@ import (
 )
 
 // Label names the entry in logs.
-func (r *Runner) Label() string { return cmp.Or(r.Name, gitlab.ShortToken(r.Token)) }
+func (r *Runner) Label() string { return cmp.Or(r.Name, r.RedactedToken()) }
+
+// RedactedToken is the start of the token that GitLab shows, and never more than half of it.
+func (r *Runner) RedactedToken() string {
+	short := gitlab.ShortToken(r.Token)
+	return short[:min(len(short), len(r.Token)/2)]
+}
 
 // Endpoint reads the entry's PEM files, and the proxy from the environment.
 func (r *Runner) Endpoint() (gitlab.Endpoint, error) {

@@ -40,10 +40,15 @@ func Load(path string) (*Config, Findings, error) {
 
 // Read returns a file's bytes, or just enough of them for Parse to refuse it as too large.
 func Read(path string) ([]byte, error) {
-	file, err := os.Open(path)
+	data, err := readLimited(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w; name another with --config, or create it with `berth register`", path, fs.ErrNotExist)
 	}
+	return data, err
+}
+
+func readLimited(path string) ([]byte, error) {
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package config
 import (
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -120,6 +121,36 @@ func restricts(n *node) bool {
 		return slices.ContainsFunc(n.children, restricts)
 	}
 	return !n.isZero()
+}
+
+// RestrictingVariables returns the variables in environ that make gitlab-runner's `register` write a key which
+// restricts jobs on Kubernetes and which Berth cannot enforce.
+func RestrictingVariables(environ []string) []string {
+	var keys, found []string
+	for _, rule := range upstreamKeys {
+		if rule.table == kubernetesTable && rule.treatment == restricting {
+			keys = append(keys, strings.Fields(rule.names)...)
+		}
+	}
+	for _, entry := range environ {
+		variable, value, _ := strings.Cut(entry, "=")
+		name, ok := strings.CutPrefix(strings.ToLower(variable), "kubernetes_")
+		if !ok || value == "" || strings.HasSuffix(name, "_max_allowed") ||
+			!slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(name, key) }) {
+			continue
+		}
+		if _, inner, ok := strings.Cut(name, "security_context_"); ok {
+			name = strings.TrimPrefix(inner, "capabilities_")
+		}
+		setting := &node{name: name, kind: kindString, text: value}
+		if on, err := strconv.ParseBool(value); err == nil {
+			setting.kind, setting.text = kindBool, strconv.FormatBool(on)
+		}
+		if restricts(setting) {
+			found = append(found, variable)
+		}
+	}
+	return found
 }
 
 // grants reports whether a security context that restricts nothing gives jobs something, such as root or a capability.

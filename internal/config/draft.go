@@ -1,0 +1,215 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// Draft is a runner entry on its way into a file. It can hold keys that Berth does not know.
+type Draft struct {
+	entry *node
+}
+
+// NewDraft returns an empty entry.
+func NewDraft() *Draft { return &Draft{&node{kind: kindTable}} }
+
+// ReadTemplate starts a draft from the one entry of a registration template. The warnings name what else is in it.
+func ReadTemplate(path string) (*Draft, Findings, error) {
+	data, err := readLimited(path)
+	if err != nil {
+		return nil, nil, fmt.Errorf("read the template: %w", err)
+	}
+	file, err := newFile(path, data)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(file.Entries) != 1 {
+		message := fmt.Sprintf("a template must have one [[runners]] entry, not %d", len(file.Entries))
+		return nil, nil, fileError(path, 0, "runners", CodeInvalidValue, message)
+	}
+	var l loader
+	for _, child := range file.doc.root.children {
+		if child != file.doc.root.child("runners") && !child.isZero() {
+			l.report(place{key: quoteKey(child.name), node: child}, SeverityWarning, CodeNoEffect,
+				"has no effect: only the [[runners]] entry of a template is used")
+		}
+	}
+	return &Draft{file.Entries[0].node}, l.findings, nil
+}
+
+// Get returns a key's value as text, or "" if it has none. The path is that of a Key.
+func (d *Draft) Get(path string) string {
+	at := d.entry
+	for name := range strings.SplitSeq(path, ".") {
+		if at = at.child(name); at == nil {
+			return ""
+		}
+	}
+	return at.text
+}
+
+// Set gives a key the values of a command line: a list takes them all, a map adds each "name:value"
+// or JSON object to what it has, and any other key takes the last. Findings will name origin as their file.
+func (d *Draft) Set(origin, path string, values ...string) error {
+	keys := RunnerKeys()
+	index := slices.IndexFunc(keys, func(key Key) bool { return key.Path == path })
+	if index < 0 || len(values) == 0 {
+		return fmt.Errorf("%s: cannot set runners.%s", origin, path)
+	}
+	target := d.entry
+	for name := range strings.SplitSeq(path, ".") {
+		if target.kind != kindTable {
+			return fileError(target.file, target.line, target.name, CodeWrongType, "must be a table")
+		}
+		parent := target
+		if target = parent.child(name); target == nil {
+			target = parent.add(&node{name: name, kind: kindTable, file: origin})
+		}
+	}
+	for i, value := range values {
+		if err := target.set(origin, keys[index].Shape, value, i == 0); err != nil {
+			return fmt.Errorf("%s: %w", origin, err)
+		}
+	}
+	return nil
+}
+
+func (n *node) set(origin string, shape Shape, value string, first bool) error {
+	if !utf8.ValidString(value) {
+		return errors.New("must be UTF-8 text")
+	}
+	switch shape {
+	case ShapeList:
+		if first {
+			*n = node{name: n.name, kind: kindList, file: origin}
+		}
+		n.add(&node{kind: kindString, text: value, file: origin})
+		return nil
+	case ShapeMap:
+		return n.setPairs(origin, ShapeString, value)
+	case ShapeSwitches:
+		return n.setPairs(origin, ShapeBool, value)
+	default:
+		kind, text, err := parseScalar(shape, value)
+		*n = node{name: n.name, kind: kind, text: text, file: origin}
+		return err
+	}
+}
+
+func (n *node) setPairs(origin string, shape Shape, text string) error {
+	name, value, found := strings.Cut(text, ":")
+	pairs := map[string]string{name: value}
+	if strings.HasPrefix(text, "{") {
+		clear(pairs)
+		found = json.Unmarshal([]byte(text), &pairs) == nil
+	}
+	if !found {
+		return errors.New(`must have the form "name:value"`)
+	}
+	if n.kind != kindTable {
+		*n = node{name: n.name, kind: kindTable, file: origin}
+	}
+	for _, name := range slices.Sorted(maps.Keys(pairs)) {
+		n.children = slices.DeleteFunc(n.children, func(old *node) bool { return old.name == name })
+		if err := n.add(&node{name: name}).set(origin, shape, pairs[name], true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func parseScalar(shape Shape, value string) (kind, string, error) {
+	switch shape {
+	case ShapeBool:
+		on, err := strconv.ParseBool(value)
+		if err != nil {
+			return "", "", errors.New("must be true or false")
+		}
+		return kindBool, strconv.FormatBool(on), nil
+	case ShapeInteger:
+		number, err := strconv.ParseInt(value, 10, 64)
+		if err != nil {
+			return "", "", errors.New("must be a whole number")
+		}
+		return kindInteger, strconv.FormatInt(number, 10), nil
+	case ShapeTime:
+		return kindTime, value, nil
+	default:
+		return kindString, value, nil
+	}
+}
+
+// Check validates the draft for the config at path, and returns it with url, token and certificates resolved.
+// Keys that Berth does not know are left to Parse, which sees them once they are in the file.
+func (d *Draft) Check(path string) (Runner, error) {
+	l, runner := loader{places: map[any]place{}}, Runner{}
+	l.decodeValue(reflect.ValueOf(&runner).Elem(), place{"runners", d.entry, true})
+	l.checkConnection(&runner, filepath.Dir(path), complete)
+	l.checkRunner(&runner, partial)
+	_, err := l.findings.split()
+	return runner, err
+}
+
+// render writes the entry in gitlab-runner's layout, with the keys that identify it first.
+func (d *Draft) render(header string) string {
+	known := fieldNames(reflect.TypeFor[Runner]())
+	rank := func(n *node) int {
+		if index := indexFold(known, n.name); index >= 0 {
+			return index
+		}
+		return len(known)
+	}
+	slices.SortStableFunc(d.entry.children, func(a, b *node) int { return rank(a) - rank(b) })
+	var out strings.Builder
+	fmt.Fprintf(&out, "[[%s]]\n", header)
+	renderTable(&out, d.entry, header, "  ")
+	return out.String()
+}
+
+func renderTable(out *strings.Builder, table *node, path, indent string) {
+	for _, child := range table.children {
+		if child.kind != kindTable && !child.isTableList() {
+			fmt.Fprintf(out, "%s%s = %s\n", indent, quoteKey(child.name), renderValue(child))
+		}
+	}
+	for _, child := range table.children {
+		path := joinKey(path, child.name)
+		if child.kind == kindTable {
+			fmt.Fprintf(out, "%s[%s]\n", indent, path)
+			renderTable(out, child, path, indent+"  ")
+		} else if child.isTableList() {
+			for _, item := range child.children {
+				fmt.Fprintf(out, "%s[[%s]]\n", indent, path)
+				renderTable(out, item, path, indent+"  ")
+			}
+		}
+	}
+}
+
+func renderValue(n *node) string {
+	parts := make([]string, len(n.children))
+	for i, child := range n.children {
+		parts[i] = renderValue(child)
+		if n.kind == kindTable {
+			parts[i] = quoteKey(child.name) + " = " + parts[i]
+		}
+	}
+	switch n.kind {
+	case kindTable:
+		return "{" + strings.Join(parts, ", ") + "}"
+	case kindList:
+		return "[" + strings.Join(parts, ", ") + "]"
+	case kindString:
+		return quote(n.text)
+	default:
+		return n.text
+	}
+}

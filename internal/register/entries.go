@@ -1,0 +1,195 @@
+package register
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// Filter picks the entries that match all of its fields that are set.
+type Filter struct {
+	Name, URL, Token string
+}
+
+func (f Filter) matches(entry config.Entry) bool {
+	return (f.Name == "" || f.Name == entry.Name) && (f.Token == "" || f.Token == entry.Token) && (f.URL == "" || sameGitLab(f.URL, entry.URL))
+}
+
+// pick fails if a filter matches nothing.
+func (f Filter) pick(file *config.File) ([]config.Entry, error) {
+	entries := slices.DeleteFunc(slices.Clone(file.Entries), func(entry config.Entry) bool { return !f.matches(entry) })
+	if len(entries) > 0 || f == (Filter{}) {
+		return entries, nil
+	}
+	var criteria []string
+	if f.Name != "" {
+		criteria = append(criteria, fmt.Sprintf("the name %q", f.Name))
+	}
+	if f.URL != "" {
+		criteria = append(criteria, "the URL "+printableURL(f.URL))
+	}
+	if f.Token != "" {
+		criteria = append(criteria, "that token")
+	}
+	return nil, fmt.Errorf("%s: no runner matches %s; see `berth list`", file.Path, strings.Join(criteria, " and "))
+}
+
+func printableURL(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Host == "" {
+		return "(invalid)"
+	}
+	parsed.User, parsed.RawQuery = nil, ""
+	return parsed.String()
+}
+
+// List writes a line for each entry, with only the start of its token.
+func List(out io.Writer, log *slog.Logger, path string) error {
+	file, err := config.Open(path)
+	if err != nil {
+		return err
+	}
+	warnIfEmpty(log, file)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, entry := range file.Entries {
+		if entry.Err != nil {
+			log.Warn(entry.Err.Error())
+		}
+		name := strings.Join(strings.Fields(entry.Name), " ")
+		fmt.Fprintf(table, "%s\tExecutor=%s\tToken=%s\tURL=%s\n", cmp.Or(name, "-"), entry.Executor, entry.RedactedToken(), printableURL(entry.URL))
+	}
+	return table.Flush()
+}
+
+func warnIfEmpty(log *slog.Logger, file *config.File) {
+	if len(file.Entries) == 0 {
+		log.Warn("There are no runners; add one with `berth register`.", "config", file.Path)
+	}
+}
+
+// Verify asks GitLab about each entry's token. With prune, one that GitLab rejects is removed rather than an error.
+func Verify(ctx context.Context, log *slog.Logger, path string, filter Filter, prune bool) error {
+	file, err := config.Open(path)
+	if err != nil {
+		return err
+	}
+	warnIfEmpty(log, file)
+	entries, err := filter.pick(file)
+	if err != nil {
+		return err
+	}
+	return forEach(log, path, entries, func(entry config.Entry, gitLab *session) (remove bool, err error) {
+		// Health probes search for these phrases.
+		good, bad := "is alive", "is removed"
+		if isCreatedInGitLab(entry.Token) {
+			good, bad = "is valid", "is not valid"
+		}
+		_, err = gitLab.Verify(ctx, gitLab.identity)
+		switch {
+		case err == nil:
+			log.Info("Verifying runner... "+good, "runner", entry.Label())
+		case gitlab.StatusCode(err) == http.StatusForbidden:
+			log.Warn("Verifying runner... "+bad, "runner", entry.Label())
+			if prune {
+				return true, nil
+			}
+			err = fmt.Errorf("%w; `berth verify --delete` removes the entry", err)
+		}
+		return false, err
+	})
+}
+
+// Unregister removes entries from GitLab, then from the file. An empty filter means all; any other must pick one runner.
+// Of a runner that was created in GitLab, only this manager goes.
+func Unregister(ctx context.Context, log *slog.Logger, path string, filter Filter) error {
+	file, err := config.Open(path)
+	if err != nil {
+		return err
+	}
+	if err := file.CheckEditable(); err != nil {
+		return err
+	}
+	warnIfEmpty(log, file)
+	entries, err := filter.pick(file)
+	if err != nil {
+		return err
+	}
+	if filter != (Filter{}) && slices.ContainsFunc(entries[1:], func(other config.Entry) bool { return !sameRunner(&other.Runner, &entries[0].Runner) }) {
+		return fmt.Errorf("%s: %d runners match; choose one with --token or --url", path, len(entries))
+	}
+	return forEach(log, path, entries, func(entry config.Entry, gitLab *session) (remove bool, err error) {
+		what := "runner"
+		if isCreatedInGitLab(entry.Token) {
+			what, err = "runner manager", gitLab.leave(ctx)
+		} else {
+			err = gitLab.DeleteRunner(ctx, gitLab.identity)
+		}
+		if gitlab.StatusCode(err) == http.StatusForbidden {
+			err = fmt.Errorf("%w; if the runner is gone, `berth verify --delete` removes the entry", err)
+		}
+		if err != nil {
+			return false, err
+		}
+		log.Info("Unregistering "+what+" from GitLab succeeded", "runner", entry.Label())
+		return true, nil
+	})
+}
+
+// leave deletes this manager's record.
+func (s *session) leave(ctx context.Context) error {
+	err := s.DeleteManager(ctx, s.identity)
+	if gitlab.StatusCode(err) != http.StatusNotFound {
+		return err
+	}
+	// Either there is no record, or the URL is wrong and the token must not be thrown away. Verifying tells which, and makes a record.
+	if _, err := s.Verify(ctx, s.identity); err != nil {
+		return err
+	}
+	return s.DeleteManager(ctx, s.identity)
+}
+
+// forEach calls GitLab for every entry, whatever becomes of the others, then removes those that call asked for.
+func forEach(log *slog.Logger, path string, entries []config.Entry, call func(config.Entry, *session) (remove bool, err error)) error {
+	var failures []error
+	var gone []config.Entry
+	isGone := func(entry config.Entry) bool {
+		return slices.ContainsFunc(gone, func(other config.Entry) bool { return sameRunner(&entry.Runner, &other.Runner) })
+	}
+	for _, entry := range entries {
+		if entry.Err != nil || isGone(entry) {
+			failures = append(failures, entry.Err)
+			continue
+		}
+		remove := false
+		gitLab, err := connect(path, &entry.Runner)
+		if err == nil {
+			remove, err = call(entry, gitLab)
+			gitLab.Close()
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s:%d: runner %q: %w", path, entry.Line, entry.Label(), err))
+		}
+		if remove {
+			gone = append(gone, entry)
+		}
+	}
+	if len(gone) > 0 {
+		err := config.Edit(path, func(file *config.File) error { return file.Remove(isGone) })
+		if err == nil {
+			log.Info("Updated "+path, "removed", len(gone))
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
