@@ -1,0 +1,137 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"path"
+	"slices"
+
+	"github.com/berth-ci/berth/internal/agent/archive"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+func (e *engine) downloadArtifacts(ctx context.Context) error {
+	if len(e.plan.Dependencies) == 0 {
+		return nil
+	}
+	return e.stage(ctx, "download_artifacts", "Downloading artifacts", func(ctx context.Context) error {
+		for _, dependency := range e.plan.Dependencies {
+			e.log.Successf("Downloading artifacts for %s (%d)...", dependency.Name, dependency.ID)
+			if err := e.download(ctx, dependency); err != nil {
+				return transferFailure("downloading the artifacts of "+dependency.Name, err)
+			}
+		}
+		return nil
+	})
+}
+
+func (e *engine) download(ctx context.Context, dependency gitlab.Dependency) error {
+	file, err := e.spare()
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	source := e.gitlab.Job(dependency.ID, cmp.Or(dependency.Token, e.plan.Record.Token))
+	fetch := func(direct bool) error {
+		w, err := refill(file)
+		if err != nil {
+			return err
+		}
+		return source.DownloadArtifacts(ctx, w, direct)
+	}
+	// Object storage is quicker, but only GitLab is sure to be in the job's reach.
+	if fetch(true) != nil {
+		if err := e.persist(ctx, gitlab.Transient, func() error { return fetch(false) }); err != nil {
+			return err
+		}
+	}
+	return e.unpack(ctx, file)
+}
+
+// uploadArtifacts tries every upload, so that a refused archive does not cost the job its reports.
+func (e *engine) uploadArtifacts(ctx context.Context, succeeded bool) error {
+	due := slices.DeleteFunc(slices.Clone(e.plan.Artifacts), func(artifact gitlab.Artifact) bool {
+		return !artifact.When.Applies(succeeded) || (len(artifact.Paths) == 0 && !artifact.Untracked)
+	})
+	if len(due) == 0 {
+		return nil
+	}
+	name, title := "upload_artifacts_on_success", "Uploading artifacts for successful job"
+	if !succeeded {
+		name, title = "upload_artifacts_on_failure", "Uploading artifacts for failed job"
+	}
+	return e.stage(ctx, name, title, func(ctx context.Context) (earliest error) {
+		for _, artifact := range due {
+			artifact.Type, artifact.Format = cmp.Or(artifact.Type, "archive"), cmp.Or(artifact.Format, "zip")
+			if err := e.upload(ctx, artifact); err != nil {
+				err = transferFailure("uploading the "+artifact.Type+" artifact", err)
+				if !succeeded || earliest != nil { // otherwise it is the job's verdict
+					e.log.Errorf("%v", err)
+				}
+				earliest = cmp.Or(earliest, err)
+			}
+		}
+		return earliest
+	})
+}
+
+func (e *engine) upload(ctx context.Context, artifact gitlab.Artifact) error {
+	e.log.Successf("Uploading the %s artifact...", artifact.Type)
+	file, err := e.spare()
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	selection := archive.Selection{Paths: artifact.Paths, Exclude: artifact.Exclude}
+	count, err := e.pack(ctx, file, selection, artifact.Untracked, artifact.Format, e.plan.ArtifactPacking.Level)
+	if errors.Is(err, archive.ErrNoRegularFile) || (err == nil && count == 0) {
+		e.log.Warnf("No files to upload")
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	content, err := contentOf(file)
+	if err != nil {
+		return err
+	}
+	upload := gitlab.Upload{
+		Filename: filename(e.expander()(artifact.Name), artifact.Format),
+		Type:     artifact.Type, Format: artifact.Format, ExpireIn: artifact.ExpireIn, Content: content,
+	}
+	owner := e.gitlab.Job(e.plan.Record.ID, e.plan.Record.Token)
+	if err := e.persist(ctx, gitlab.Transient, func() error { return owner.UploadArtifact(ctx, upload) }); err != nil {
+		return err
+	}
+	e.log.Printf("Uploaded %s (%d bytes)", upload.Filename, content.Size())
+	return nil
+}
+
+func filename(name, format string) string {
+	if name = path.Base(name); name == "." || name == "/" {
+		name = "artifacts"
+	}
+	switch archive.Format(format) {
+	case archive.Raw:
+		return name
+	case archive.Gzip:
+		return name + ".gz"
+	}
+	return name + ".zip"
+}
+
+// transferFailure blames GitLab if it was away, and else what the job asked for.
+func transferFailure(doing string, err error) error {
+	if gitlab.Transient(err) {
+		return job.Failf(gitlab.DependencyFailure, "%s: %v", doing, err)
+	}
+	failure := job.Failf(gitlab.ScriptFailure, "%s: %v", doing, err)
+	failure.ExitCode = 1
+	if gitlab.StatusCode(err) == http.StatusRequestEntityTooLarge {
+		failure.Message += ". Upload less, or raise GitLab's maximum artifacts size"
+	}
+	return failure
+}

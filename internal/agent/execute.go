@@ -1,0 +1,178 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/agent/uplink"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/joblog"
+)
+
+// partingFlush is how long an agent that is being stopped tries to send the rest of its log.
+const partingFlush = 10 * time.Second
+
+// engine is one run of a plan.
+type engine struct {
+	plan   *job.Plan
+	at     place
+	gitlab *gitlab.Client
+	bucket *http.Client
+	uplink *uplink.Uplink
+	log    *joblog.Log
+	local  *script.Local
+
+	stdout, stderr *joblog.Stream
+	// status is CI_JOB_STATUS.
+	status string
+	// hookEnv is the environment that the pre_get_sources hooks left for git.
+	hookEnv []string
+	// delivering is true once only uploads are left.
+	delivering atomic.Bool
+	ownsFolder bool
+}
+
+// execute runs the job and reports it. Only what the agent cannot explain is left to the manager.
+func execute(interrupt context.Context, plan *job.Plan, at place) job.Outcome {
+	defer at.close()
+	e, err := newEngine(plan, at)
+	if err != nil {
+		return job.Outcome{Failure: job.AsFailure(err)}
+	}
+	defer e.uplink.Close()
+
+	alive, cancel := context.WithDeadline(interrupt, plan.Record.TokenExpiry())
+	defer cancel()
+	// Nothing runs until GitLab has answered: a script behind a blocked route could be neither seen nor cancelled.
+	if err := e.uplink.Contact(alive, plan.ContactTimeout); err != nil {
+		e.local.Close()
+		return outcomeWithoutContact(err, interrupt.Err() != nil)
+	}
+
+	sending, stopSending := context.WithCancel(context.WithoutCancel(interrupt))
+	var sender sync.WaitGroup
+	sender.Go(func() { e.uplink.Run(sending) })
+	err = e.runToEnd(interrupt)
+	stopSending()
+	sender.Wait()
+	return e.report(alive, err)
+}
+
+func newEngine(plan *job.Plan, at place) (*engine, error) {
+	client, err := gitlab.NewClient(plan.GitLab)
+	if err != nil {
+		return nil, err
+	}
+	// The bucket may share GitLab's authority and proxy, but has no business with its client certificate.
+	transport, err := gitlab.Endpoint{CA: plan.GitLab.CA, Proxy: plan.GitLab.Proxy}.Transport()
+	if err != nil {
+		return nil, err
+	}
+	e := &engine{plan: plan, at: at, gitlab: client, bucket: &http.Client{Transport: transport}, status: "running"}
+	e.uplink, err = uplink.Open(client.Job(plan.Record.ID, plan.Record.Token), at.scratchDir(), plan.Preamble, plan.Record.DebugTrace)
+	if err != nil {
+		return nil, err
+	}
+	e.log = joblog.New(e.uplink, plan.LogOptions(int64(len(plan.Preamble))))
+	e.stdout, e.stderr = e.log.Stream(joblog.Commands, joblog.Stdout), e.log.Stream(joblog.Commands, joblog.Stderr)
+	if e.local, err = script.NewLocal(at.scratchDir(), e.stdout, e.stderr); err != nil {
+		e.uplink.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+func outcomeWithoutContact(err error, interrupted bool) job.Outcome {
+	switch {
+	case interrupted:
+		return job.Outcome{Interrupted: true, Failure: job.AsFailure(errInterrupted)}
+	case errors.Is(err, uplink.ErrEnded):
+		// A proxy on the job's route can say 403 too. If it was GitLab, the manager's report is simply refused.
+		err = fmt.Errorf("the job's agent was refused: %w", err)
+	default:
+		err = fmt.Errorf("%w: %w. Jobs report to GitLab themselves, so check their DNS, network policy and proxy", job.ErrNoRoute, err)
+	}
+	return job.Outcome{Failure: job.AsFailure(err)}
+}
+
+// runToEnd runs the stages until they finish or something ends the job, and then clears up.
+func (e *engine) runToEnd(interrupt context.Context) error {
+	ctx, end := context.WithCancelCause(context.WithoutCancel(interrupt))
+	defer end(nil)
+	defer context.AfterFunc(interrupt, func() {
+		e.uplink.Hurry() // the grace period may be shorter than the script takes to stop
+		end(errInterrupted)
+	})()
+	defer context.AfterFunc(e.uplink.Ended, func() { end(uplink.ErrEnded) })()
+	timeOut := func() { end(e.plan.Record.TimedOut()) }
+	defer time.AfterFunc(time.Until(e.plan.Record.TokenExpiry()), timeOut).Stop()
+	defer time.AfterFunc(time.Until(e.plan.Record.Deadline), func() {
+		if !e.delivering.Load() || !e.uplink.Away() { // GitLab's absence is not the job's fault
+			timeOut()
+		}
+	}).Stop()
+
+	err := e.runStages(ctx)
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	e.local.Close()
+	if e.ownsFolder {
+		if err := os.RemoveAll(e.plan.TempDir); err != nil {
+			e.log.Warnf("The job's file variables could not be removed: %v", err)
+		}
+	}
+	e.log.Finish()
+	return err
+}
+
+func (e *engine) report(ctx context.Context, err error) job.Outcome {
+	var failure *job.Failure
+	if err != nil {
+		failure = job.AsFailure(err)
+	}
+	switch {
+	case errors.Is(err, uplink.ErrEnded):
+		return job.Outcome{Failure: failure}
+	case errors.Is(err, errInterrupted), errors.Is(err, script.ErrLost), errors.Is(err, errNotStarted):
+		e.part(ctx)
+		return job.Outcome{Interrupted: true, Failure: failure}
+	case failure == nil:
+		e.log.Successf("Job succeeded")
+	default:
+		e.log.Errorf("%s", failure.Verdict())
+	}
+
+	final := e.plan.Record.FinalUpdate(failure)
+	err = e.uplink.Finish(ctx, final)
+	if errors.Is(err, context.Canceled) || (err != nil && errors.Is(ctx.Err(), context.Canceled)) {
+		// Told to stop with only the report left: the grace period may be enough for it.
+		parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingFlush)
+		defer cancel()
+		err = e.uplink.Finish(parting, final)
+	}
+	if err != nil {
+		return job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "the job's result could not be sent: %v", err)}
+	}
+	if err := e.log.Err(); err != nil {
+		failure = job.Failf(gitlab.SystemFailure, "the job ended as %s, but part of its log could not be kept: %v", final.State, err)
+	}
+	return job.Outcome{Reported: true, Failure: failure}
+}
+
+// part sends the rest of the log, so that the manager can go on from its end.
+func (e *engine) part(ctx context.Context) {
+	if e.uplink.Flush(ctx) != nil {
+		parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingFlush)
+		defer cancel()
+		_ = e.uplink.Flush(parting) // the manager's report will show that the log breaks off
+	}
+}

@@ -1,0 +1,100 @@
+package agent
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/berth-ci/berth/internal/agent/archive"
+)
+
+// pack selects files of the project and packs them into w. It returns how many there were, and writes nothing for none.
+func (e *engine) pack(ctx context.Context, w io.Writer, selection archive.Selection, untracked bool, format, level string) (int, error) {
+	root, err := os.OpenRoot(e.plan.ProjectDir)
+	if err != nil {
+		return 0, err
+	}
+	defer root.Close()
+
+	expand := e.expander()
+	selection.Paths, selection.Exclude = slices.Clone(selection.Paths), slices.Clone(selection.Exclude)
+	for _, patterns := range [][]string{selection.Paths, selection.Exclude} {
+		for i := range patterns {
+			patterns[i] = expand(patterns[i])
+		}
+	}
+	if untracked {
+		if selection.Extra, err = e.git().Untracked(ctx); err != nil {
+			e.log.Warnf("untracked: %v", err)
+		}
+		e.log.Printf("untracked: found %d files", len(selection.Extra))
+	}
+	files, err := archive.Select(ctx, root, selection)
+	if err != nil {
+		return 0, err
+	}
+	e.describe(files)
+	if len(files.Names) == 0 {
+		return 0, nil
+	}
+	buffered := bufio.NewWriterSize(w, 64<<10)
+	if err := archive.Pack(ctx, buffered, root, files.Names, archive.Format(format), archive.Level(level)); err != nil {
+		return 0, err
+	}
+	return len(files.Names), buffered.Flush()
+}
+
+func (e *engine) describe(files archive.Files) {
+	for _, match := range files.Matches {
+		switch {
+		case match.Err != nil:
+			e.log.Warnf("%s: %v", match.Pattern, match.Err)
+		case match.Count == 0:
+			e.log.Warnf("%s: no matching files. Paths are relative to %s", match.Pattern, e.plan.ProjectDir)
+		default:
+			e.log.Printf("%s: found %d matching files and folders", match.Pattern, match.Count)
+		}
+	}
+	if files.Excluded > 0 {
+		e.log.Printf("Excluded %d of them", files.Excluded)
+	}
+}
+
+// unpack extracts an archive over the project folder.
+func (e *engine) unpack(ctx context.Context, file *os.File) error {
+	root, err := os.OpenRoot(e.plan.ProjectDir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	content, err := contentOf(file)
+	if err != nil {
+		return err
+	}
+	return archive.Unpack(ctx, root, content, content.Size())
+}
+
+// spare returns a file that has no name, on the disk that was sized for the project.
+func (e *engine) spare() (*os.File, error) {
+	if err := os.MkdirAll(e.plan.TempDir, 0o700); err != nil { // the script may have removed it
+		return nil, err
+	}
+	file, err := os.CreateTemp(e.plan.TempDir, "archive")
+	if err != nil {
+		return nil, err
+	}
+	return file, os.Remove(file.Name())
+}
+
+func contentOf(file *os.File) (*io.SectionReader, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return io.NewSectionReader(file, 0, info.Size()), nil
+}
+
+// refill returns a writer that replaces the file's content, for a download that may be repeated.
+func refill(file *os.File) (io.Writer, error) { return io.NewOffsetWriter(file, 0), file.Truncate(0) }

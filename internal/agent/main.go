@@ -1,0 +1,67 @@
+// Package agent runs one job from its Plan, and reports to GitLab by itself.
+// There is one engine: executors differ only in the place that they give it.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/version"
+)
+
+const usage = `berth-agent runs one GitLab job. A Berth manager starts it as one of:
+
+  helper    in a pod: run the job, with its scripts in the build container
+  build     in a pod: run the helper's scripts
+  install   in a pod: copy this program to the shared volume
+  host      run the job on this host; the plan is standard input, and the outcome goes to descriptor 3`
+
+// Main runs the agent with its command-line arguments, and returns the exit status.
+func Main(args []string) int {
+	// Catching these, unlike ignoring them, is not passed on to scripts.
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	defer stop()
+
+	var err error
+	switch role := append(args, "")[0]; role {
+	case "helper":
+		err = runHelper(ctx)
+	case "build":
+		err = runBuild()
+	case "install":
+		err = install()
+	case "host":
+		err = runHost(ctx)
+	case "--version":
+		fmt.Println("berth-agent", version.String())
+	default:
+		fmt.Fprintln(os.Stderr, usage)
+		return 2
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "berth-agent:", err)
+		return 1
+	}
+	return 0
+}
+
+// run decodes a plan and runs it. When ctx ends, the job is interrupted.
+func run(ctx context.Context, encodedPlan io.Reader, at place) job.Outcome {
+	plan, err := job.DecodePlan(encodedPlan)
+	if err != nil {
+		return job.Outcome{Failure: job.AsFailure(err)}
+	}
+	outcome := execute(ctx, plan, at)
+	if outcome.Failure != nil { // the outcome can be read by whoever may see the pod
+		outcome.Failure.Message = plan.Record.Mask(outcome.Failure.Message)
+	}
+	return outcome
+}
+
+var errInterrupted = errors.New("the job's agent was told to stop")

@@ -1,0 +1,22 @@
+package agent
+
+import (
+	"context"
+
+	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/joblog"
+)
+
+// place is what differs between running on a host and running in containers.
+type place interface {
+	// scratchDir is for the agent's own files.
+	scratchDir() string
+	// prepare makes the job's folders.
+	prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error
+	// scripts returns what runs the job's scripts, once that is ready. Local runs them beside the agent.
+	scripts(ctx context.Context, plan *job.Plan, log *joblog.Log, local script.Runner) (script.Runner, error)
+	// explain adds to the log what is known of the job's surroundings.
+	explain(ctx context.Context, plan *job.Plan, log *joblog.Log, failed bool)
+	close()
+}

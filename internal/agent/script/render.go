@@ -1,0 +1,75 @@
+// Package script writes a job's shell scripts and runs them, in this process or in another container.
+package script
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// Script is one stage's commands.
+type Script struct {
+	Shell job.Shell
+	Dir   string
+	// Env holds "KEY=value" entries with valid names.
+	Env     []string
+	Entries []string
+	// Epilogue runs unannounced after the last entry.
+	Epilogue string
+}
+
+const (
+	boldGreen = "\x1b[32;1m"
+	reset     = "\x1b[0;m"
+)
+
+// Render returns the script's text. It needs no program but a POSIX shell.
+func (s Script) Render() string {
+	var text strings.Builder
+	text.WriteString("exec 3<&-\n") // the descriptor that the script came by
+	if s.Shell.Trace {
+		text.WriteString("set -x\n")
+	}
+	// Exports rather than the process's environment, so that they win over a login profile.
+	// They come before errexit, so that a name which the shell keeps read-only only warns.
+	for _, variable := range s.Env {
+		key, value, _ := strings.Cut(variable, "=")
+		fmt.Fprintf(&text, "export %s=%s\n", key, Quote(value))
+	}
+	text.WriteString("if (set -o pipefail) 2>/dev/null; then set -o pipefail; fi\nset -e +C\n")
+	fmt.Fprintf(&text, "cd %s\n", Quote(s.Dir))
+	for number, entry := range s.Entries {
+		s.renderEntry(&text, number, strings.TrimSpace(entry))
+	}
+	text.WriteString(s.Epilogue)
+	return text.String()
+}
+
+func (s Script) renderEntry(text *strings.Builder, number int, entry string) {
+	if entry == "" {
+		text.WriteString("echo\n")
+		return
+	}
+	first, _, multiline := strings.Cut(entry, "\n")
+	switch {
+	case multiline && s.Shell.FoldEntries:
+		// With no duration shown, the markers' times do not matter.
+		section := fmt.Sprintf("0:script_entry_%d", number)
+		echo(text, "section_start:"+section+"[hide_duration=true,collapsed=true]\r\x1b[0K"+boldGreen+"$ "+entry+reset+
+			"\nsection_end:"+section+"\r\x1b[0K")
+	case multiline:
+		echo(text, boldGreen+"$ "+first+" # collapsed multi-line command"+reset)
+	default:
+		echo(text, boldGreen+"$ "+entry+reset)
+	}
+	text.WriteString(entry + "\n")
+	if s.Shell.CheckEntries {
+		text.WriteString(`berth_status=$?; [ "$berth_status" -eq 0 ] || exit "$berth_status"` + "\n")
+	}
+}
+
+func echo(text *strings.Builder, line string) { fmt.Fprintf(text, "printf '%%s\\n' %s\n", Quote(line)) }
+
+// Quote returns text as one word that a shell reads literally.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -1,0 +1,65 @@
+package script
+
+import (
+	"context"
+	"encoding/json"
+	"math"
+	"net"
+	"os"
+	"sync"
+)
+
+// Serve is the build container's side: it runs the helper's scripts until the helper hangs up.
+func Serve(invitation Invitation, scratchDir string) error {
+	conn, err := net.Dial("unix", invitation.Socket)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	helper := &wire{conn: conn, maxFrame: math.MaxInt32}
+	local, err := newLocal(scratchDir, stream{helper, frameStdout}, stream{helper, frameStderr})
+	if err != nil {
+		return err
+	}
+	defer local.Close()
+	local.asInit = os.Getpid() == 1
+	if err := sendJSON(helper, frameHello, hello{invitation.Key, Account{os.Getuid(), os.Getgid()}}); err != nil {
+		return err
+	}
+
+	var running sync.WaitGroup
+	stop := func() {}
+	defer func() {
+		stop()
+		running.Wait()
+	}()
+	for {
+		kind, body, err := helper.receive()
+		if err != nil {
+			return nil //nolint:nilerr // hanging up is how the helper ends the job
+		}
+		stop()
+		if kind != frameRun {
+			continue
+		}
+		var command Command
+		if err := json.Unmarshal(body, &command); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithCancel(context.Background())
+		stop = cancel
+		running.Go(func() { _ = sendJSON(helper, frameEnded, runMeasured(ctx, local, command)) })
+	}
+}
+
+func runMeasured(ctx context.Context, local *Local, command Command) ended {
+	root := os.DirFS("/")
+	before := readMemory(root)
+	result, err := local.Run(ctx, command)
+	if err != nil {
+		return ended{Error: err.Error()}
+	}
+	after := readMemory(root)
+	result.OutOfMemory, result.MemoryLimit = after.kills > before.kills, after.limit
+	return ended{Result: result}
+}

@@ -1,0 +1,89 @@
+package script
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+)
+
+// A frame is a kind, a 32-bit length, and that many bytes.
+type frameKind byte
+
+const (
+	// From the helper.
+	frameRun frameKind = iota + 1
+	frameStop
+	// From the build container, which can only answer.
+	frameHello
+	frameStdout
+	frameStderr
+	frameEnded
+)
+
+// Invitation tells the build container where the helper listens, and proves that it could read the shared volume.
+type Invitation struct{ Socket, Key string }
+
+// Account is who the build container runs as.
+type Account struct{ UID, GID int }
+
+type hello struct {
+	Key string
+	Account
+}
+
+type ended struct {
+	Result
+	Error string
+}
+
+// wire is one end of the connection. Any goroutine may send; one receives.
+type wire struct {
+	conn     net.Conn
+	maxFrame uint32
+	sending  sync.Mutex
+	buffer   []byte
+}
+
+func (w *wire) send(kind frameKind, body []byte) error {
+	w.sending.Lock()
+	defer w.sending.Unlock()
+	frame := net.Buffers{binary.BigEndian.AppendUint32([]byte{byte(kind)}, uint32(len(body))), body}
+	_, err := frame.WriteTo(w.conn)
+	return err
+}
+
+func sendJSON[T hello | Command | ended](w *wire, kind frameKind, message T) error {
+	body, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	return w.send(kind, body)
+}
+
+// receive returns a body that is valid until the next call.
+func (w *wire) receive() (frameKind, []byte, error) {
+	var header [5]byte
+	if _, err := io.ReadFull(w.conn, header[:]); err != nil {
+		return 0, nil, err
+	}
+	size := binary.BigEndian.Uint32(header[1:])
+	if size > w.maxFrame {
+		return 0, nil, fmt.Errorf("a frame of %d bytes is too large", size)
+	}
+	if int(size) > cap(w.buffer) {
+		w.buffer = make([]byte, size)
+	}
+	_, err := io.ReadFull(w.conn, w.buffer[:size])
+	return frameKind(header[0]), w.buffer[:size], err
+}
+
+// stream sends each write, of at most chunkSize bytes, as one frame.
+type stream struct {
+	wire *wire
+	kind frameKind
+}
+
+func (s stream) Write(p []byte) (int, error) { return len(p), s.wire.send(s.kind, p) }

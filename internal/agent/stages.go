@@ -1,0 +1,180 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+var errCanceled = job.Canceled()
+
+// runStages runs the job and returns its earliest error. When ctx ends, everything stops.
+func (e *engine) runStages(ctx context.Context) error {
+	// A graceful cancel stops only what comes before after_script.
+	cancelable, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(e.uplink.Canceling, func() { cancel(errCanceled) })()
+	if e.uplink.Canceling.Err() != nil {
+		return errCanceled
+	}
+
+	if err := e.stage(cancelable, "prepare_script", "Preparing environment", e.prepare); err != nil {
+		return err
+	}
+	err := e.fill(cancelable)
+	if err != nil && cancelable.Err() != nil {
+		return err
+	}
+	if err == nil {
+		runner, startErr := e.at.scripts(cancelable, e.plan, e.log, e.local)
+		if startErr != nil {
+			return startErr
+		}
+		err = e.runSteps(cancelable, runner)
+		e.status = statusAfter(err)
+		if ctx.Err() == nil && !errors.Is(err, script.ErrLost) {
+			err = cmp.Or(err, e.runAfterScript(ctx, runner))
+			e.at.explain(ctx, e.plan, e.log, e.status == "failed")
+		}
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	e.delivering.Store(true)
+	e.saveCaches(ctx, err == nil)
+	return cmp.Or(err, e.uploadArtifacts(ctx, err == nil))
+}
+
+// stage runs work under a heading. If it fails after ctx has ended, the error is why ctx did.
+func (e *engine) stage(ctx context.Context, name, title string, work func(context.Context) error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	defer e.log.Section(name, title)()
+	defer e.stderr.Flush()
+	defer e.stdout.Flush()
+	err := work(ctx)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (e *engine) prepare(ctx context.Context) error {
+	if name, err := os.Hostname(); err == nil {
+		e.log.Printf("Running on %s...", name)
+	}
+	if err := e.at.prepare(ctx, e.plan, e.log); err != nil {
+		return err
+	}
+	e.ownsFolder = true
+	return e.writeFileVariables()
+}
+
+// fill puts sources, caches and earlier jobs' artifacts in the project folder.
+func (e *engine) fill(ctx context.Context) error {
+	if err := e.stage(ctx, "get_sources", "Getting source from Git repository", e.getSources); err != nil {
+		return err
+	}
+	e.restoreCaches(ctx)
+	return e.downloadArtifacts(ctx)
+}
+
+func (e *engine) runSteps(ctx context.Context, runner script.Runner) error {
+	ctx, cancel := withLimit(ctx, e.plan.ScriptTimeout, "the script", "RUNNER_SCRIPT_TIMEOUT")
+	defer cancel()
+	for _, step := range e.plan.Steps {
+		name := "step_" + step.Name
+		err := e.stage(ctx, name, fmt.Sprintf("Executing %q stage of the job script", name), func(ctx context.Context) error {
+			return e.runScript(ctx, runner, e.script(step.Script))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *engine) runAfterScript(ctx context.Context, runner script.Runner) error {
+	if len(e.plan.AfterScript) == 0 {
+		return nil
+	}
+	ctx, cancel := withLimit(ctx, e.plan.AfterScriptTimeout, "after_script", "RUNNER_AFTER_SCRIPT_TIMEOUT")
+	defer cancel()
+	err := e.stage(ctx, "after_script", "Running after_script", func(ctx context.Context) error {
+		return e.runScript(ctx, runner, e.script(e.plan.AfterScript))
+	})
+	if err == nil || e.plan.AfterScriptCounts {
+		return err
+	}
+	e.log.Warnf("after_script failed, which does not fail the job: %v", err)
+	return nil
+}
+
+func (e *engine) script(entries []string) script.Script {
+	return script.Script{Shell: e.plan.Shell, Dir: e.plan.ProjectDir, Env: e.environment(), Entries: entries}
+}
+
+func (e *engine) runScript(ctx context.Context, runner script.Runner, commands script.Script) error {
+	result, err := runner.Run(ctx, commands.Command())
+	if err != nil {
+		return err
+	}
+	if ctx.Err() != nil { // a script that traps the signal and exits 0 was still stopped
+		return context.Cause(ctx)
+	}
+	var outOfMemory string
+	if result.OutOfMemory {
+		outOfMemory = job.OutOfMemory("build", formatLimit(result.MemoryLimit), e.plan.MemoryAdvice)
+	}
+	if result.ExitCode == 0 {
+		if outOfMemory != "" {
+			e.log.Warnf("A process was killed: %s", outOfMemory)
+		}
+		return nil
+	}
+	message := fmt.Sprintf("exit code %d", result.ExitCode)
+	if outOfMemory != "" {
+		message += ": " + outOfMemory
+	}
+	return &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: result.ExitCode, Message: message}
+}
+
+// formatLimit writes bytes as people write them in a pod's limits, or "" for none.
+func formatLimit(bytes int64) string {
+	switch {
+	case bytes == 0:
+		return ""
+	case bytes%(1<<30) == 0:
+		return fmt.Sprintf("%dGi", bytes>>30)
+	}
+	return fmt.Sprintf("%dMi", bytes>>20)
+}
+
+// withLimit ends ctx after limit, unless that is 0, with a failure that names the setting.
+func withLimit(ctx context.Context, limit time.Duration, what, setting string) (context.Context, context.CancelFunc) {
+	if limit == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, limit, job.Failf(gitlab.ExecutionTimeout, "%s took longer than %s (%s)", what, limit, setting))
+}
+
+// statusAfter returns CI_JOB_STATUS once the script has ended.
+func statusAfter(err error) string {
+	switch {
+	case err == nil:
+		return "success"
+	case errors.Is(err, errCanceled):
+		return "canceled"
+	case job.AsFailure(err).Reason == gitlab.ExecutionTimeout:
+		return "timedout"
+	}
+	return "failed"
+}

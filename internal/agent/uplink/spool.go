@@ -1,0 +1,59 @@
+package uplink
+
+import (
+	"fmt"
+	"hash/crc32"
+	"os"
+	"sync"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// spool is the whole log in a file that has no name.
+type spool struct {
+	file *os.File
+
+	mu       sync.Mutex
+	size     int64
+	checksum uint32
+}
+
+func newSpool(dir string) (*spool, error) {
+	file, err := os.CreateTemp(dir, "log")
+	if err != nil {
+		return nil, fmt.Errorf("making a file for the job's log: %w", err)
+	}
+	return &spool{file: file}, os.Remove(file.Name())
+}
+
+// append adds all of p or none of it, and returns the new size.
+func (s *spool) append(p []byte) (int64, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, err := s.file.WriteAt(p, s.size); err != nil {
+		return s.size, err
+	}
+	s.size += int64(len(p))
+	s.checksum = crc32.Update(s.checksum, crc32.IEEETable, p)
+	return s.size, nil
+}
+
+func (s *spool) length() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.size
+}
+
+func (s *spool) read(offset, most int64) ([]byte, error) {
+	chunk := make([]byte, min(s.length()-offset, most))
+	_, err := s.file.ReadAt(chunk, offset)
+	return chunk, err
+}
+
+func (s *spool) output() gitlab.Output {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return gitlab.Output{Checksum: fmt.Sprintf("crc32:%08x", s.checksum), Bytesize: s.size}
+}
+
+func (s *spool) close() { _ = s.file.Close() }

@@ -1,0 +1,251 @@
+package job
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/version"
+)
+
+// Site is what an executor knows about the place where its jobs run.
+type Site struct {
+	// BuildsDir and CacheDir are absolute. CacheDir is empty where nothing on disk outlives a job.
+	BuildsDir string
+	CacheDir  string
+	// Images is nil where jobs share a host rather than run in containers.
+	Images       *ImagePolicy
+	StartTimeout time.Duration
+	MemoryAdvice string
+}
+
+// Input is all that a Plan depends on.
+type Input struct {
+	Payload *gitlab.Payload
+	// Record is the job's NewRecord, with its seat.
+	Record Record
+	Runner *config.Runner
+	GitLab gitlab.Endpoint
+	// RootCA vouched for GitLab when the manager last called it.
+	RootCA         string
+	Site           Site
+	ContactTimeout time.Duration
+}
+
+func (in *Input) shared() bool { return in.Site.Images == nil }
+
+// Build plans a job. Its error is a *Failure that tells the job's author what is wrong.
+func Build(in Input) (*Plan, error) {
+	if failure := unsupported(in.Payload); failure != nil {
+		return nil, failure
+	}
+	projectDir, err := in.projectDir()
+	if err != nil {
+		return nil, err
+	}
+	vars := in.scope(projectDir)
+	plan := &Plan{
+		Record: in.Record, GitLab: in.endpoint(), ContactTimeout: in.ContactTimeout, StartTimeout: in.Site.StartTimeout,
+		LogLimit: int64(in.Runner.OutputLimit) << 10, Sections: in.Payload.Features.TraceSections,
+		ProjectDir: projectDir, TempDir: vars.tempDir, Shell: in.shell(vars),
+		AfterScriptCounts:  !vars.boolean("AFTER_SCRIPT_IGNORE_ERRORS", true),
+		ScriptTimeout:      vars.duration("RUNNER_SCRIPT_TIMEOUT", 0),
+		AfterScriptTimeout: vars.duration("RUNNER_AFTER_SCRIPT_TIMEOUT", 5*time.Minute),
+		MemoryAdvice:       in.Site.MemoryAdvice,
+		CachePacking:       Packing{Format: vars.get("CACHE_COMPRESSION_FORMAT"), Level: vars.get("CACHE_COMPRESSION_LEVEL")},
+		MaxCacheSize:       in.Runner.Cache.MaxUploadedArchiveSize,
+		Dependencies: slices.DeleteFunc(slices.Clone(in.Payload.Dependencies), func(dependency gitlab.Dependency) bool {
+			return dependency.ArtifactsFile.Filename == ""
+		}),
+		Artifacts: in.Payload.Artifacts, ArtifactPacking: Packing{Level: vars.get("ARTIFACT_COMPRESSION_LEVEL")},
+	}
+	variables, masks := vars.resolve()
+	plan.Variables = variables
+	plan.Record.Masks = slices.Concat(plan.Record.Masks, masks)
+	plan.Record.Timestamps = in.flag(vars, "FF_TIMESTAMPS", true)
+	plan.Record.DebugTrace = plan.Shell.Trace
+	plan.Steps, plan.AfterScript = in.steps(vars)
+
+	if plan.Source, err = in.source(vars); err != nil {
+		return nil, err
+	}
+	if plan.Caches, err = in.caches(vars); err != nil {
+		return nil, err
+	}
+	if err = in.addContainers(plan, vars); err != nil {
+		return nil, err
+	}
+	if vars.expanded > maxExpansion {
+		return nil, Failf(gitlab.ConfigurationError, "the job's variables expand to more than the limit of %d MiB", maxExpansion>>20)
+	}
+	slices.Sort(plan.Record.Masks)
+	plan.Record.Masks = slices.Compact(plan.Record.Masks)
+	plan.Warnings = vars.warnings
+	return plan, nil
+}
+
+// unsupported refuses a job that would otherwise run without something that it asked for.
+func unsupported(payload *gitlab.Payload) *Failure {
+	switch {
+	case payload.Run != "":
+		return Failf(gitlab.ConfigurationError, "this runner does not run `run:` steps; use `script:`")
+	case len(payload.Inputs) > 0:
+		return Failf(gitlab.ConfigurationError, "this runner does not fill in a job's `inputs:`; use variables")
+	case len(payload.Secrets) > 0:
+		return Failf(gitlab.ConfigurationError, "this runner does not fetch `secrets:` (%s); use `id_tokens:` and fetch them in the script",
+			strings.Join(slices.Sorted(maps.Keys(payload.Secrets)), ", "))
+	case !slices.ContainsFunc(payload.Steps, func(step gitlab.Step) bool { return step.Name != afterScript }):
+		return Failf(gitlab.ConfigurationError, "the job has no script")
+	}
+	return nil
+}
+
+// projectPath is the repository's path on the server, and never leaves the folder that it is joined to.
+func projectPath(payload *gitlab.Payload) string {
+	name := payload.JobInfo.ProjectFullPath
+	if repository, err := url.Parse(payload.GitInfo.RepoURL); err == nil && repository.Path != "" {
+		name = strings.TrimSuffix(strings.TrimRight(repository.Path, "/"), ".git")
+	}
+	return cmp.Or(path.Clean("/" + name)[1:], "project-"+strconv.FormatInt(payload.JobInfo.ProjectID, 10))
+}
+
+func (in *Input) projectDir() (string, error) {
+	dir := path.Join(in.Site.BuildsDir, in.Record.Project)
+	if in.shared() {
+		dir = path.Join(in.Site.BuildsDir, gitlab.ShortToken(in.Runner.Token), strconv.Itoa(in.Record.Seat.InProject), in.Record.Project)
+	}
+	vars := in.scope(dir)
+	custom := vars.get("GIT_CLONE_PATH")
+	switch {
+	case custom == "" && Strategy(vars.get("GIT_STRATEGY")) == Empty:
+		return dir + "-empty", nil // so that it does not destroy a clone that other jobs reuse
+	case custom == "":
+		return dir, nil
+	case !orElse(in.Runner.CustomBuildDir.Enabled, !in.shared()):
+		return "", Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH needs enabled = true in the runner's [runners.custom_build_dir]")
+	case !strings.HasPrefix(path.Clean(custom), strings.TrimSuffix(in.Site.BuildsDir, "/")+"/"):
+		return "", Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH=%q is not inside the builds folder %s", custom, in.Site.BuildsDir)
+	}
+	return path.Clean(custom), nil
+}
+
+// scope lists the variables from weakest to strongest.
+func (in *Input) scope(projectDir string) *scope {
+	tempDir, environment := projectDir+".tmp", "CI_DISPOSABLE_ENVIRONMENT"
+	if in.shared() {
+		environment = "CI_SHARED_ENVIRONMENT"
+	}
+	var files []gitlab.Variable
+	for _, file := range [][2]string{{CAFile, in.GitLab.CA}, {CertFile, in.GitLab.Cert}, {KeyFile, in.GitLab.Key}} {
+		if file[1] != "" {
+			files = append(files, gitlab.Variable{Key: file[0], Value: file[1], File: true, Raw: true})
+		}
+	}
+	return newScope(tempDir,
+		[]gitlab.Variable{{Key: "CI_JOB_IMAGE", Value: in.imageName(), Public: true}},
+		public("CI_RUNNER_SHORT_TOKEN", gitlab.ShortToken(in.Runner.Token)),
+		assignments(in.Runner.Environment),
+		public(
+			"CI_BUILDS_DIR", in.Site.BuildsDir, "CI_PROJECT_DIR", projectDir,
+			"CI_CONCURRENT_ID", strconv.Itoa(in.Record.Seat.Number), "CI_CONCURRENT_PROJECT_ID", strconv.Itoa(in.Record.Seat.InProject),
+			"CI_SERVER", "yes", "CI_JOB_STATUS", "running",
+			"CI_JOB_TIMEOUT", strconv.Itoa(int(in.Record.Deadline.Sub(in.Record.Accepted).Seconds()))),
+		files,
+		in.Payload.Variables,
+		public(
+			environment, "true", "CI_RUNNER_VERSION", version.Release, "CI_RUNNER_REVISION", version.Revision(),
+			"CI_RUNNER_EXECUTABLE_ARCH", version.Platform, "RUNNER_TEMP_PROJECT_DIR", tempDir))
+}
+
+// The file variables that hold the runner's TLS settings.
+const (
+	CAFile   = "CI_SERVER_TLS_CA_FILE"
+	CertFile = "CI_SERVER_TLS_CERT_FILE"
+	KeyFile  = "CI_SERVER_TLS_KEY_FILE"
+)
+
+// endpoint is the agent's way to GitLab. The runner's `environment` may name other proxies than the manager's.
+func (in *Input) endpoint() gitlab.Endpoint {
+	endpoint := in.GitLab
+	if in.RootCA != "" {
+		endpoint.CA += "\n" + in.RootCA
+	}
+	for _, variable := range assignments(in.Runner.Environment) {
+		switch strings.ToUpper(variable.Key) {
+		case "HTTP_PROXY":
+			endpoint.Proxy.HTTP = variable.Value
+		case "HTTPS_PROXY":
+			endpoint.Proxy.HTTPS = variable.Value
+		case "NO_PROXY":
+			endpoint.Proxy.Except = variable.Value
+		}
+	}
+	return endpoint
+}
+
+// flag resolves one of gitlab-runner's feature flags. The config's table wins over variables.
+func (in *Input) flag(vars *scope, name string, fallback bool) bool {
+	if value, ok := in.Runner.FeatureFlags[name]; ok {
+		return value
+	}
+	return vars.boolean(name, fallback)
+}
+
+func (in *Input) shell(vars *scope) Shell {
+	shell := Shell{
+		Login:        in.shared(),
+		Trace:        vars.boolean("CI_DEBUG_TRACE", false),
+		FoldEntries:  in.flag(vars, "FF_SCRIPT_SECTIONS", false) && in.Payload.Features.TraceSections,
+		CheckEntries: in.flag(vars, "FF_ENABLE_BASH_EXIT_CODE_CHECK", false),
+	}
+	if in.shared() { // in a container the image decides
+		shell.Name = in.Runner.Shell
+	}
+	if shell.Trace && in.Runner.DebugTraceDisabled {
+		vars.warnf("Ignoring CI_DEBUG_TRACE: this runner has debug_trace_disabled")
+		shell.Trace = false
+	}
+	return shell
+}
+
+const afterScript = "after_script"
+
+func (in *Input) steps(vars *scope) (steps []gitlab.Step, after []string) {
+	for _, step := range in.Payload.Steps {
+		if step.Name == afterScript {
+			after = step.Script
+			continue
+		}
+		entries := slices.Clone(step.Script)
+		if step.Name == "release" {
+			for i := range entries {
+				entries[i] = vars.expand(entries[i])
+			}
+		}
+		entries = slices.Concat(entry(in.Runner.PreBuildScript), entries, entry(in.Runner.PostBuildScript))
+		steps = append(steps, gitlab.Step{Name: step.Name, Script: entries})
+	}
+	return steps, after
+}
+
+// entry makes a script from the config into a list of entries.
+func entry(script string) []string {
+	if strings.TrimSpace(script) == "" {
+		return nil
+	}
+	return []string{script}
+}
+
+func orElse(setting *bool, fallback bool) bool {
+	if setting == nil {
+		return fallback
+	}
+	return *setting
+}

@@ -1,0 +1,102 @@
+package job
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// Failure is why a job failed, in words for its author.
+type Failure struct {
+	Reason   gitlab.FailureReason `json:"reason"`
+	ExitCode int                  `json:"exit_code,omitempty"`
+	Message  string               `json:"message"`
+}
+
+// Failf returns a failure with a formatted message.
+func Failf(reason gitlab.FailureReason, format string, args ...any) *Failure {
+	return &Failure{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// AsFailure returns the Failure in err. Any other error is the runner's fault.
+func AsFailure(err error) *Failure {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure
+	}
+	return Failf(gitlab.SystemFailure, "%v", err)
+}
+
+// Canceled ends a job that its user cancelled. GitLab shows it as cancelled, whatever the reason.
+func Canceled() *Failure { return Failf(gitlab.UnknownFailure, "canceled") }
+
+// TimedOut ends a job that passed its deadline.
+func (r Record) TimedOut() *Failure {
+	return Failf(gitlab.ExecutionTimeout, "execution took longer than the job's timeout of %s", r.Deadline.Sub(r.Accepted))
+}
+
+// OutOfMemory explains a container's death. The limit is empty if there was none.
+func OutOfMemory(container, limit, advice string) string {
+	if limit == "" {
+		return fmt.Sprintf("the %s container was killed because its node ran out of memory. Give it a memory request that covers what it uses", container)
+	}
+	return fmt.Sprintf("the %s container ran out of memory at its limit of %s. %s", container, limit, advice)
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Verdict is the last line of the job's log.
+func (f *Failure) Verdict() string {
+	if f.Reason == gitlab.SystemFailure {
+		return "Job failed (system failure): " + f.Message
+	}
+	return "Job failed: " + f.Message
+}
+
+// FinalUpdate returns the state that GitLab is sent. A nil failure is success.
+func (r Record) FinalUpdate(failure *Failure) gitlab.Update {
+	if failure == nil {
+		return gitlab.Update{State: gitlab.Success}
+	}
+	return gitlab.Update{State: gitlab.Failed, FailureReason: failure.Reason.Among(r.FailureReasons), ExitCode: failure.ExitCode}
+}
+
+// Outcome is an agent's last word to its manager. Managers of later releases read it too.
+// A job can forge it, so it never leads to a success or to a second run.
+type Outcome struct {
+	// Reported means that GitLab has the job's final state. Otherwise the manager must fail the job.
+	Reported bool `json:"reported"`
+	// Interrupted means that something outside stopped the job, and the manager knows better what.
+	Interrupted bool     `json:"interrupted,omitempty"`
+	Failure     *Failure `json:"failure,omitempty"`
+}
+
+// MaxOutcome bounds an encoded outcome. The kubelet shares 12 KiB of termination messages among a pod's containers.
+const MaxOutcome = 700
+
+// Encode returns the outcome in at most MaxOutcome bytes.
+func (o Outcome) Encode() []byte {
+	for {
+		encoded, _ := json.Marshal(o)
+		if len(encoded) <= MaxOutcome {
+			return encoded
+		}
+		shorter := *o.Failure
+		shorter.Message = strings.ToValidUTF8(shorter.Message[:len(shorter.Message)*3/4], "")
+		o.Failure = &shorter
+	}
+}
+
+// DecodeOutcome returns false for anything that an agent did not write, such as a crash's last lines.
+func DecodeOutcome(data []byte) (Outcome, bool) {
+	var outcome Outcome
+	if json.Unmarshal(data, &outcome) != nil || (!outcome.Reported && outcome.Failure == nil) {
+		return Outcome{}, false
+	}
+	return outcome, true
+}
+
+// ErrNoRoute begins the message of an agent that never reached GitLab.
+var ErrNoRoute = errors.New("the job has no route to GitLab")

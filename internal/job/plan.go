@@ -1,0 +1,126 @@
+// Package job turns GitLab's payload and a runner's config into a Plan: all that an agent needs to run the job.
+// Nothing here does I/O.
+package job
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/joblog"
+	"github.com/berth-ci/berth/internal/version"
+)
+
+// Plan is a job with every decision made. The job can read it, so it holds nothing that the job may not have.
+// Its format is private to a release.
+type Plan struct {
+	Record Record
+	GitLab gitlab.Endpoint
+	// ContactTimeout is how long the agent tries to get any answer from GitLab before it gives up.
+	ContactTimeout time.Duration
+	// StartTimeout is how long the agent waits for the job's other containers.
+	StartTimeout time.Duration
+
+	// Preamble is what the manager tried to put in the log. The agent sends it again if it did not arrive.
+	Preamble []byte
+	// Warnings are for the preamble.
+	Warnings []string `json:"-"`
+	LogLimit int64
+	Sections bool
+
+	ProjectDir string
+	// TempDir holds file variables and git's credentials until the job ends.
+	TempDir   string
+	Variables []Variable
+	Shell     Shell
+	Source    Source
+
+	Steps       []gitlab.Step
+	AfterScript []string
+	// AfterScriptCounts lets a failing after_script fail the job.
+	AfterScriptCounts bool
+	// ScriptTimeout and AfterScriptTimeout are 0 where only the job's deadline applies.
+	ScriptTimeout      time.Duration
+	AfterScriptTimeout time.Duration
+	// MemoryAdvice says how to give the job more memory.
+	MemoryAdvice string
+
+	Caches       []Cache
+	CachePacking Packing
+	// MaxCacheSize is the largest archive that goes to the bucket, in bytes. 0 is no limit.
+	MaxCacheSize    int64
+	Dependencies    []gitlab.Dependency
+	Artifacts       []gitlab.Artifact
+	ArtifactPacking Packing
+
+	// Build is zero, and there are no Services, where jobs do not run in containers.
+	Build    Container
+	Services []Container
+	// DockerConfig is a Docker config.json with the logins for those images, or empty.
+	DockerConfig []byte
+}
+
+// Shell says how scripts are run.
+type Shell struct {
+	// Name is "bash", "sh", or empty for the best there is.
+	Name  string
+	Login bool
+	Trace bool
+	// FoldEntries shows the whole of a multi-line entry, in a collapsed section.
+	FoldEntries bool
+	// CheckEntries tests the status after each entry, which errexit alone does not always do.
+	CheckEntries bool
+}
+
+// Packing is the format and compression level that a job asked for. Either may be empty.
+type Packing struct{ Format, Level string }
+
+// LogOptions returns how the job's log is written once it holds that many bytes.
+func (p *Plan) LogOptions(written int64) joblog.Options {
+	options := p.Record.LogOptions()
+	options.Sections, options.Limit, options.Written = p.Sections, p.LogLimit, written
+	return options
+}
+
+type envelope[P any] struct {
+	Release string `json:"release"`
+	Plan    P      `json:"plan"`
+}
+
+// Encode returns the plan as it travels to the agent.
+func (p *Plan) Encode() ([]byte, error) {
+	var encoded bytes.Buffer
+	compressor, _ := gzip.NewWriterLevel(&encoded, gzip.BestSpeed)
+	if err := json.NewEncoder(compressor).Encode(envelope[*Plan]{version.Release, p}); err != nil {
+		return nil, err
+	}
+	err := compressor.Close()
+	return encoded.Bytes(), err
+}
+
+// DecodePlan reads what Encode wrote, if the same release wrote it.
+func DecodePlan(encoded io.Reader) (*Plan, error) {
+	decompressor, err := gzip.NewReader(encoded)
+	if err != nil {
+		return nil, fmt.Errorf("reading the job's plan: %w", err)
+	}
+	var sealed envelope[json.RawMessage]
+	if err := json.NewDecoder(decompressor).Decode(&sealed); err != nil {
+		return nil, fmt.Errorf("reading the job's plan: %w", err)
+	}
+	const advice = "set agent_image to the image of the manager's release"
+	if sealed.Release != version.Release {
+		return nil, fmt.Errorf("the manager is release %s and the agent is release %s: %s", sealed.Release, version.Release, advice)
+	}
+	var plan Plan
+	decoder := json.NewDecoder(bytes.NewReader(sealed.Plan))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&plan); err != nil {
+		return nil, fmt.Errorf("the manager and the agent are different builds (%w): %s", err, advice)
+	}
+	return &plan, nil
+}

@@ -1,0 +1,114 @@
+package job
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/joblog"
+)
+
+// RecordVersion is the format that this release writes. Every later release must read it.
+const RecordVersion = 1
+
+// Record is what any manager, of any release, needs to look after a job that another one started.
+type Record struct {
+	Version  int       `json:"version"`
+	ID       int64     `json:"id"`
+	Token    string    `json:"token"`
+	URL      string    `json:"url"`
+	Project  string    `json:"project"`
+	Seat     Seat      `json:"seat"`
+	Accepted time.Time `json:"accepted"`
+	Deadline time.Time `json:"deadline"`
+
+	Masks          []string               `json:"masks,omitempty"`
+	TokenPrefixes  []string               `json:"token_prefixes,omitempty"`
+	Timestamps     bool                   `json:"timestamps,omitempty"`
+	DebugTrace     bool                   `json:"debug_trace,omitempty"`
+	FailureReasons []gitlab.FailureReason `json:"failure_reasons,omitempty"`
+}
+
+const defaultTimeout = 2 * time.Hour
+
+// NewRecord returns the record of a job that was just accepted. It suffices to fail the job, whatever the payload lacks.
+func NewRecord(payload *gitlab.Payload, url string, accepted time.Time) Record {
+	timeout := defaultTimeout
+	if seconds := payload.RunnerInfo.Timeout; seconds > 0 {
+		timeout = time.Duration(min(seconds, 1<<31-1)) * time.Second
+	}
+	record := Record{
+		Version: RecordVersion, ID: payload.ID, Token: payload.Token, URL: url, Project: projectPath(payload),
+		Accepted: accepted, Deadline: accepted.Add(timeout),
+		Masks: []string{payload.Token}, TokenPrefixes: payload.Features.TokenMaskPrefixes,
+		Timestamps: true, FailureReasons: payload.Features.FailureReasons,
+	}
+	for _, variable := range payload.Variables {
+		if variable.Masked {
+			record.Masks = append(record.Masks, variable.Value)
+		}
+	}
+	return record
+}
+
+// DecodeRecord reads a record. Later formats only add fields, so it reads theirs too.
+func DecodeRecord(data []byte) (Record, error) {
+	var record Record
+	if err := json.Unmarshal(data, &record); err != nil {
+		return Record{}, fmt.Errorf("reading the job's record: %w", err)
+	}
+	if record.Version < 1 || record.ID == 0 || record.Token == "" {
+		return Record{}, fmt.Errorf("the record of job %d lacks its version, id or token", record.ID)
+	}
+	return record, nil
+}
+
+// TokenExpiry is the moment after which GitLab takes nothing more for the job.
+func (r Record) TokenExpiry() time.Time { return r.Deadline.Add(gitlab.TokenGrace) }
+
+// LogOptions returns how lines are masked and stamped for this job.
+func (r Record) LogOptions() joblog.Options {
+	return joblog.Options{Secrets: r.Masks, TokenPrefixes: r.TokenPrefixes, Timestamps: r.Timestamps}
+}
+
+// Mask hides the job's secrets in text.
+func (r Record) Mask(text string) string { return joblog.Mask(text, r.Masks, r.TokenPrefixes) }
+
+// Owner names the runner that jobs belong to. It survives a new token and a new manager, and fits a label or file name.
+type Owner string
+
+// NewOwner derives the name from GitLab's address and the runner's id there.
+func NewOwner(url string, runnerID int64) Owner {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s\n%d", url, runnerID))
+	return Owner(hex.EncodeToString(sum[:5]))
+}
+
+// Seat is a job's place among those that run at the same time. It keeps their folders apart.
+type Seat struct {
+	ProjectID int64 `json:"project_id"`
+	// Number is CI_CONCURRENT_ID, and InProject is CI_CONCURRENT_PROJECT_ID.
+	Number    int `json:"number"`
+	InProject int `json:"in_project"`
+}
+
+// FreeSeat returns the lowest numbers that are not taken.
+func FreeSeat(projectID int64, taken []Seat) Seat {
+	numbers, inProject := map[int]bool{}, map[int]bool{}
+	for _, seat := range taken {
+		numbers[seat.Number] = true
+		if seat.ProjectID == projectID {
+			inProject[seat.InProject] = true
+		}
+	}
+	seat := Seat{ProjectID: projectID}
+	for numbers[seat.Number] {
+		seat.Number++
+	}
+	for inProject[seat.InProject] {
+		seat.InProject++
+	}
+	return seat
+}

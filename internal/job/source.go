@@ -1,0 +1,131 @@
+package job
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// Strategy is GIT_STRATEGY.
+type Strategy string
+
+// The strategies.
+const (
+	Fetch Strategy = "fetch" // reuse the folder
+	Clone Strategy = "clone" // start from nothing
+	None  Strategy = "none"  // leave the folder as it is
+	Empty Strategy = "empty" // give an empty folder
+)
+
+// Source says how the project folder is filled.
+type Source struct {
+	Strategy Strategy
+	// URL holds no credentials.
+	URL                string
+	Username, Password string
+	Ref, SHA           string
+	ObjectFormat       string
+	Refspecs           []string
+	Depth              int
+	FetchFlags         []string
+	Checkout           bool
+	// CleanFlags is empty to skip `git clean`.
+	CleanFlags []string
+	// CleanConfig drops what earlier jobs left in the repository's config and hooks.
+	CleanConfig bool
+	LFS         bool
+	Submodules  Submodules
+	// Before and After are the hooks' script entries.
+	Before, After []string
+	Attempts      int
+	Timeout       time.Duration
+}
+
+// Submodules is what the GIT_SUBMODULE_* variables ask for.
+type Submodules struct {
+	Enabled, Recursive bool
+	Paths              []string
+	Depth              int
+	UpdateFlags        []string
+	ForceHTTPS         bool
+}
+
+var commitID = regexp.MustCompile(`^[0-9a-fA-F]{7,64}$`)
+
+func (in *Input) source(vars *scope) (Source, error) {
+	info := in.Payload.GitInfo
+	source := Source{
+		Strategy: in.strategy(vars), Ref: info.Ref, SHA: info.SHA, ObjectFormat: info.ObjectFormat,
+		Refspecs: info.Refspecs, Depth: info.Depth,
+		FetchFlags:  vars.flags("GIT_FETCH_EXTRA_FLAGS", "--prune", "--quiet"),
+		Checkout:    vars.boolean("GIT_CHECKOUT", true),
+		CleanFlags:  vars.flags("GIT_CLEAN_FLAGS", "-ffdx"),
+		CleanConfig: orElse(in.Runner.CleanGitConfig, !in.shared()),
+		LFS:         !vars.boolean("GIT_LFS_SKIP_SMUDGE", false),
+		Before:      slices.Concat(entry(in.Runner.PreGetSourcesScript), in.hook("pre_get_sources_script")),
+		After:       slices.Concat(in.hook("post_get_sources_script"), entry(in.Runner.PostGetSourcesScript)),
+		Attempts:    min(max(vars.number("GET_SOURCES_ATTEMPTS", 1), 1), 10),
+		Timeout:     time.Duration(in.Runner.GetSourcesTimeout),
+	}
+	if source.Strategy == None || source.Strategy == Empty {
+		return Source{Strategy: source.Strategy}, nil
+	}
+	remote, err := url.Parse(info.RepoURL)
+	if err != nil || remote.Host == "" || !commitID.MatchString(info.SHA) {
+		return Source{}, Failf(gitlab.SystemFailure, "GitLab sent no usable repository address and commit for the job")
+	}
+	source.Username = cmp.Or(remote.User.Username(), "gitlab-ci-token")
+	source.Password, _ = remote.User.Password()
+	source.Password = cmp.Or(source.Password, in.Payload.Token)
+	remote.User = nil
+	source.URL = remote.String()
+	if in.Runner.CloneURL != "" {
+		source.URL = strings.TrimRight(in.Runner.CloneURL, "/") + "/" + cmp.Or(in.Payload.JobInfo.ProjectFullPath, vars.get("CI_PROJECT_PATH")) + ".git"
+	}
+	source.Submodules, err = submodules(vars, info.Depth)
+	return source, err
+}
+
+func (in *Input) strategy(vars *scope) Strategy {
+	fallback := Clone
+	if in.Payload.AllowGitFetch {
+		fallback = Fetch
+	}
+	strategy := cmp.Or(Strategy(vars.get("GIT_STRATEGY")), fallback)
+	if !slices.Contains([]Strategy{Fetch, Clone, None, Empty}, strategy) {
+		vars.warnf("Ignoring GIT_STRATEGY=%q: expected fetch, clone, none or empty", strategy)
+		return fallback
+	}
+	return strategy
+}
+
+func (in *Input) hook(name string) []string {
+	for _, hook := range in.Payload.Hooks {
+		if hook.Name == name {
+			return hook.Script
+		}
+	}
+	return nil
+}
+
+func submodules(vars *scope, depth int) (Submodules, error) {
+	switch strategy := vars.get("GIT_SUBMODULE_STRATEGY"); strategy {
+	case "", "none":
+		return Submodules{}, nil
+	case "normal", "recursive":
+		return Submodules{
+			Enabled: true, Recursive: strategy == "recursive",
+			Paths:       strings.Fields(vars.get("GIT_SUBMODULE_PATHS")),
+			Depth:       vars.number("GIT_SUBMODULE_DEPTH", depth),
+			UpdateFlags: vars.flags("GIT_SUBMODULE_UPDATE_FLAGS"),
+			ForceHTTPS:  vars.boolean("GIT_SUBMODULE_FORCE_HTTPS", false),
+		}, nil
+	default:
+		return Submodules{}, Failf(gitlab.ConfigurationError, "GIT_SUBMODULE_STRATEGY=%q: expected none, normal or recursive", strategy)
+	}
+}
