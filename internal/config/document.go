@@ -48,6 +48,9 @@ func parseDocument(path string, data []byte) (*document, error) {
 	if err != nil {
 		return nil, fileError(path, 0, "", CodeSyntax, err.Error())
 	}
+	if countKeys(text) > maxKeys {
+		return nil, fileError(path, 0, "", CodeSyntax, fmt.Sprintf("the file is over the limit of %d keys and tables", maxKeys))
+	}
 	root := &node{kind: kindTable, file: path}
 	b := builder{
 		document: &document{text: text, encoding: encoding, root: root, sections: []section{{owner: root}}, statements: map[*node]statement{}},
@@ -66,6 +69,28 @@ func parseDocument(path string, data []byte) (*document, error) {
 	}
 	b.build(len(b.newlines) + 1)
 	return b.document, nil
+}
+
+// maxKeys bounds the library's search for repeated keys, which is quadratic.
+const maxKeys = 50_000
+
+// countKeys counts up to the first mistake.
+func countKeys(text []byte) (count int) {
+	var visit func(*unstable.Node)
+	visit = func(n *unstable.Node) {
+		switch n.Kind {
+		case unstable.KeyValue, unstable.Table, unstable.ArrayTable, unstable.InlineTable:
+			count++
+		}
+		for children := n.Children(); children.Next(); {
+			visit(children.Node())
+		}
+	}
+	var parser unstable.Parser
+	for parser.Reset(text); parser.NextExpression(); {
+		visit(parser.Expression())
+	}
+	return count
 }
 
 type childName struct {
@@ -220,6 +245,9 @@ func (b *builder) syntaxError(err error) error {
 	reason := quotedInput.ReplaceAllString(strings.TrimPrefix(err.Error(), "toml: "), "")
 	if strings.Contains(reason, "at start of value") || strings.Contains(reason, "expected keyword") {
 		reason = `a value must follow "=", and text needs plain quotes ("...") around it`
+	}
+	if lines := bytes.Split(b.text, []byte("\n")); line > 0 && line <= len(lines) && bytes.ContainsRune(lines[line-1], '\u00a0') {
+		reason += "; the line has a no-break space, as text copied from a web page often does"
 	}
 	return fileError(b.root.file, line, key, CodeSyntax, "not valid TOML: "+reason)
 }
