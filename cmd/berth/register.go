@@ -55,7 +55,7 @@ On a terminal, register asks for what the flags, variables and template leave op
 	flags.IntVar(&request.Server.MaximumTimeout, "maximum-timeout", 0, "legacy: the longest job, in `seconds`")
 	flags.StringVar(&request.Server.MaintenanceNote, "maintenance-note", "", "legacy: a note for the runner's page")
 	flags.BoolVar(&request.LeaveRunner, "leave-runner", false, "legacy: keep the runner in GitLab if the file cannot be saved")
-	for _, name := range strings.Fields("non-interactive run-untagged locked paused access-level maximum-timeout maintenance-note leave-runner") {
+	for _, name := range []string{"non-interactive", "run-untagged", "locked", "paused", "access-level", "maximum-timeout", "maintenance-note", "leave-runner"} {
 		fromVariable(flags, name, "REGISTER_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_")))
 	}
 	fromVariable(flags, "template-config", "TEMPLATE_CONFIG_FILE")
