@@ -1,0 +1,31 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/klog/v2"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/kubernetes"
+	"github.com/berth-ci/berth/internal/executor/shell"
+)
+
+// newOpener returns the executors of one manager.
+func newOpener(log *slog.Logger, metrics prometheus.Registerer, host shell.Options) executor.Opener {
+	klog.SetSlogLogger(log)
+	clusters := kubernetes.NewClusters(log, metrics)
+	return func(ctx context.Context, settings executor.Settings) (executor.Executor, error) {
+		switch name := settings.Runner.Executor; name {
+		case config.ExecutorShell:
+			return shell.Open(settings, host)
+		case config.ExecutorKubernetes:
+			return clusters.Open(ctx, settings)
+		default:
+			return nil, fmt.Errorf("there is no executor named %q", name)
+		}
+	}
+}

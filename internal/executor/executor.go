@@ -1,0 +1,60 @@
+// Package executor defines what the manager needs from a place to run jobs.
+// An executor says where the agent and the script run. It holds no job semantics.
+package executor
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// Settings is what an executor is opened with.
+type Settings struct {
+	Runner     *config.Runner
+	AgentImage string
+	// Owner marks this runner's jobs. The executor touches no others.
+	Owner job.Owner
+	// Secrets are the manager's own, which a job must not inherit.
+	Secrets []string
+	Log     *slog.Logger
+}
+
+// Opener returns an executor that has checked that it can work, or an error that says what is missing.
+type Opener func(ctx context.Context, settings Settings) (Executor, error)
+
+// Executor runs the jobs of one runner entry. It is safe for concurrent use.
+type Executor interface {
+	Site() job.Site
+	// Ready returns why no job should be asked for now, or nil. It makes no call.
+	Ready() error
+	// Seats lists those that the runner's jobs hold here, whichever manager they have.
+	Seats() []job.Seat
+	// Place starts the job's agent. After an error the caller fails the job. A *job.Failure gives the reason.
+	Place(ctx context.Context, plan *job.Plan) (Placement, error)
+	// Adopt takes over the runner's jobs that have lost their manager. It is cheap when there are none.
+	Adopt(ctx context.Context) []Placement
+	// Close leaves the jobs that still run to the next manager.
+	Close()
+}
+
+// Placement is one job in an executor.
+type Placement interface {
+	Record() job.Record
+	// Wait returns once the agent has ended or is gone, so that the caller is the log's only writer.
+	// It calls started, perhaps often, once the agent runs.
+	//
+	// If ctx ends with a *job.Failure as its cause, Wait stops the job and returns that as its outcome.
+	// With any other cause it leaves the job to another manager, and returns false.
+	Wait(ctx context.Context, started func()) (job.Outcome, bool)
+	// Remove clears up, and so destroys the record. Clearing up twice is harmless.
+	Remove(ctx context.Context) error
+}
+
+// StopCause returns the failure that ctx was ended with, or nil.
+func StopCause(ctx context.Context) *job.Failure {
+	failure, _ := errors.AsType[*job.Failure](context.Cause(ctx))
+	return failure
+}

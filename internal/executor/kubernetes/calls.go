@@ -1,0 +1,58 @@
+package kubernetes
+
+// Feature is what a call is needed for.
+type Feature struct {
+	Name string
+	// Without says what is lost when its calls are not allowed. If empty, the runner does not start without them.
+	Without string
+}
+
+var (
+	runningJobs = &Feature{Name: "Running jobs"}
+	handover    = &Feature{
+		Name:    "Handover",
+		Without: "a job that outlives its manager is not counted against concurrent, and is cleared up only 30 s after it ends",
+	}
+	stuckPods      = &Feature{Name: "Explaining stuck pods", Without: "a job's log cannot say which volume or sandbox held its pod up"}
+	serviceNotices = &Feature{Name: "Explaining dead services", Without: "only the manager's log says that a service has died"}
+)
+
+// Call is one kind of request to the API server. The client makes no request that is not a Call.
+type Call struct {
+	Verb, Group, Resource string
+	Feature               *Feature
+	When                  string
+}
+
+const coordination = "coordination.k8s.io"
+
+var (
+	createPod    = Call{"create", "", "pods", runningJobs, "once for each job"}
+	createSecret = Call{"create", "", "secrets", runningJobs, "once for each job; the Secret goes with its pod"}
+	deletePod    = Call{"delete", "", "pods", runningJobs, "once for each job, and once more to stop one"}
+	listPods     = Call{"list", "", "pods", runningJobs, "at the start, and when a watch cannot resume"}
+	watchPods    = Call{"watch", "", "pods", runningJobs, "one for each namespace"}
+	getPod       = Call{"get", "", "pods", runningJobs, "after the reply to a create was lost"}
+	getSecret    = Call{"get", "", "secrets", runningJobs, "once for each job that is adopted"}
+
+	createLease = Call{"create", coordination, "leases", handover, "at the start, for each runner entry"}
+	patchLease  = Call{"patch", coordination, "leases", handover, "every 10 s for each runner entry, and to take over a manager's jobs"}
+	deleteLease = Call{"delete", coordination, "leases", handover, "when a manager has gone and left no job"}
+	listLeases  = Call{"list", coordination, "leases", handover, "at the start, and when a watch cannot resume"}
+	watchLeases = Call{"watch", coordination, "leases", handover, "one for each namespace"}
+
+	listEvents = Call{"list", "", "events", stuckPods, "for a pod that did not start in time: 5 at once, then 1 a minute, for the whole manager"}
+	patchPod   = Call{"patch", "", "pods", serviceNotices, "when a service dies while its job runs"}
+
+	// reviewAccess is allowed to every user, so it has no Feature and is in no Role.
+	reviewAccess = Call{"create", "authorization.k8s.io", "selfsubjectaccessreviews", nil, "at the start, once for each of the other calls"}
+)
+
+// Calls lists every request that a manager makes. The Role and the docs' table are generated from it.
+var Calls = []Call{
+	createPod, createSecret, deletePod, listPods, watchPods, getPod, getSecret,
+	createLease, patchLease, deleteLease, listLeases, watchLeases,
+	listEvents, patchPod, reviewAccess,
+}
+
+func (c Call) String() string { return c.Verb + " " + c.Resource }

@@ -1,0 +1,184 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/version"
+)
+
+const callTimeout = 30 * time.Second
+
+// scheme holds the three groups in use. The full clientset would cost every manager memory for the other fifty.
+var scheme = sync.OnceValue(func() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(errors.Join(corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme)))
+	return scheme
+})
+
+// client makes Calls in one namespace. Each is one attempt.
+type client struct {
+	host, namespace string
+	groups          map[string]*rest.RESTClient
+	throttle        *throttle
+	requests        *prometheus.CounterVec
+}
+
+func newClient(config *rest.Config, namespace string, throttle *throttle, requests *prometheus.CounterVec) (*client, error) {
+	config.UserAgent = "berth/" + version.String()
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme()).WithoutConversion()
+	config.QPS = -1 // the throttle is shared with other clients
+	connection, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &client{host: config.Host, namespace: namespace, groups: map[string]*rest.RESTClient{}, throttle: throttle, requests: requests}
+	for _, group := range []*schema.GroupVersion{&corev1.SchemeGroupVersion, &coordinationv1.SchemeGroupVersion, &authorizationv1.SchemeGroupVersion} {
+		config.GroupVersion, config.APIPath = group, "/apis"
+		if group.Group == "" {
+			config.APIPath = "/api"
+		}
+		if c.groups[group.Group], err = rest.RESTClientForConfigAndClient(config, connection); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// request is one use of a Call. Most of its fields apply only to some verbs.
+type request struct {
+	call    Call
+	name    string
+	body    runtime.Object
+	patch   []byte // a JSON merge patch
+	options *metav1.ListOptions
+	into    runtime.Object
+}
+
+var methods = map[string]string{
+	"create": http.MethodPost, "delete": http.MethodDelete, "patch": http.MethodPatch,
+	"get": http.MethodGet, "list": http.MethodGet, "watch": http.MethodGet,
+}
+
+func (c *client) prepare(ctx context.Context, r request) (*rest.Request, error) {
+	// A sign of life or a view of the cluster must not queue behind a burst of jobs.
+	urgent := r.call.Feature == handover || r.call.Verb == "watch"
+	if err := c.throttle.wait(ctx, urgent); err != nil {
+		return nil, err
+	}
+	prepared := c.groups[r.call.Group].Verb(methods[r.call.Verb]).MaxRetries(0).
+		NamespaceIfScoped(c.namespace, r.call != reviewAccess).Resource(r.call.Resource)
+	if r.name != "" {
+		prepared.Name(r.name)
+	}
+	switch {
+	case r.body != nil:
+		prepared.Body(r.body)
+	case r.patch != nil:
+		prepared.SetHeader("Content-Type", string(types.MergePatchType)).Body(r.patch)
+	case r.options != nil:
+		prepared.SpecificallyVersionedParams(r.options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+	}
+	return prepared, nil
+}
+
+func (c *client) do(ctx context.Context, r request) error {
+	prepared, err := c.prepare(ctx, r)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var code int
+	result := prepared.Do(ctx).StatusCode(&code)
+	if err = result.Error(); err == nil && r.into != nil {
+		err = result.Into(r.into)
+	}
+	return c.account(r, code, err)
+}
+
+func (c *client) watch(ctx context.Context, r request) (watch.Interface, error) {
+	prepared, err := c.prepare(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	watcher, err := prepared.Watch(ctx)
+	if err != nil {
+		return nil, c.account(r, 0, err)
+	}
+	return watcher, c.account(r, http.StatusOK, nil)
+}
+
+// account counts the request, heeds a Retry-After, and says in an error what was asked.
+func (c *client) account(r request, code int, err error) error {
+	if status := statusOf(err); status != nil {
+		code = int(status.Code)
+	}
+	label := "none"
+	if code != 0 {
+		label = strconv.Itoa(code)
+	}
+	c.requests.WithLabelValues(r.call.Verb, r.call.Resource, label).Inc()
+	if err == nil {
+		return nil
+	}
+	if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
+		c.throttle.pause(time.Duration(seconds) * time.Second)
+	}
+	return fmt.Errorf("%s %s: %w", r.call.Verb, path.Join(r.call.Resource, r.name), err)
+}
+
+// statusOf returns the API server's answer in err, or nil if there was none.
+func statusOf(err error) *metav1.Status {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return &status.ErrStatus
+	}
+	return nil
+}
+
+// transient reports whether the same request may succeed later. A 401 passes when a rotated token is read again.
+func transient(err error) bool {
+	status := statusOf(err)
+	return status == nil || status.Code >= 500 || status.Code == http.StatusTooManyRequests ||
+		status.Code == http.StatusRequestTimeout || status.Code == http.StatusUnauthorized
+}
+
+func retryWhileThrottled(ctx context.Context, call func() error) error {
+	return backoff.Retry(ctx, apierrors.IsTooManyRequests, call)
+}
+
+// remove deletes exactly the object with that id. It is no error if that has gone.
+func (c *client) remove(ctx context.Context, call Call, name string, uid types.UID, graceSeconds int64) error {
+	options := &metav1.DeleteOptions{GracePeriodSeconds: &graceSeconds}
+	if uid != "" {
+		options.Preconditions = metav1.NewUIDPreconditions(string(uid))
+	}
+	err := c.do(ctx, request{call: call, name: name, body: options})
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}

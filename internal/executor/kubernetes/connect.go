@@ -1,0 +1,49 @@
+package kubernetes
+
+import (
+	"errors"
+	"fmt"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/berth-ci/berth/internal/config"
+)
+
+// address is a namespace and the way to it. Runner entries with the same address share their watches.
+type address struct {
+	host, caFile, certFile, keyFile, bearerToken string
+	kubeconfig, context                          string
+	namespace                                    string
+}
+
+func addressOf(settings *config.Kubernetes) address {
+	return address{
+		host: settings.Host, caFile: settings.CAFile, certFile: settings.CertFile, keyFile: settings.KeyFile, bearerToken: settings.BearerToken,
+		kubeconfig: settings.Kubeconfig, context: settings.Context, namespace: settings.Namespace,
+	}
+}
+
+func (a address) restConfig() (*rest.Config, error) {
+	if a.host != "" {
+		return &rest.Config{
+			Host: a.host, BearerToken: a.bearerToken,
+			TLSClientConfig: rest.TLSClientConfig{CAFile: a.caFile, CertFile: a.certFile, KeyFile: a.keyFile},
+		}, nil
+	}
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = a.kubeconfig, nil
+	// With no kubeconfig, this falls back to the pod's own service account.
+	found, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: a.context}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured: run the manager in a pod, set KUBECONFIG, or set kubeconfig or host in [runners.kubernetes]")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	if a.bearerToken != "" {
+		found = rest.AnonymousClientConfig(found)
+		found.BearerToken = a.bearerToken
+	}
+	return found, nil
+}

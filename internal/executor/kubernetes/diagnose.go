@@ -1,0 +1,204 @@
+package kubernetes
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// shortPatience lets the kubelet try once more at what is more often a mistake than a passing fault.
+const shortPatience = 20 * time.Second
+
+const retryAdvice = "`retry: {max: 2, when: runner_system_failure}` runs such a job again"
+
+var (
+	pullMayPass = regexp.MustCompile(`(?i)too ?many ?requests|rate limit|QPS exceeded|\b(429|5\d\d) [a-z]|timeout|timed out|deadline exceeded|` +
+		`connection reset|\bEOF\b|server misbehaving|temporary failure`)
+	pullCannotPass = regexp.MustCompile(`(?i)not ?found|manifest unknown|name unknown|denied|unauthorized|authoriz\w+ failed|forbidden|` +
+		`authentication required|no basic auth|no such host|no match for platform|no matching manifest|x509|HTTP response to HTTPS`)
+	quoted = regexp.MustCompile(`\\?"[^"]*"`)
+)
+
+// patience is how long a waiting container's trouble is waited out. It is false for one that may last until poll_timeout.
+func (c containerState) patience() (time.Duration, bool) {
+	// An image's name, which the message quotes, can hold any word.
+	message := quoted.ReplaceAllString(strings.ReplaceAll(c.message, c.image, ""), "")
+	switch c.reason {
+	case "InvalidImageName", "ErrImageNeverPull":
+		return 0, true
+	case "ErrImagePull", "ImagePullBackOff":
+		switch {
+		case pullMayPass.MatchString(message):
+		case pullCannotPass.MatchString(message):
+			return 0, true
+		case strings.Contains(message, "connection refused"):
+			return shortPatience, true
+		}
+	case "CreateContainerConfigError", "CreateContainerError":
+		return shortPatience, !pullMayPass.MatchString(message) && !strings.Contains(message, "is reserved")
+	}
+	return 0, false
+}
+
+func (c containerState) waitFailure() *job.Failure {
+	if !strings.Contains(c.reason, "Image") {
+		return job.Failf(gitlab.SystemFailure, "the %s container cannot be created: %s", c.name, c.message)
+	}
+	advice := "Check the image's name, and that the job has credentials for its registry"
+	if c.kind == helperContainer || c.kind == initContainer {
+		advice = "Check the runner's agent_image and helper_image"
+	}
+	if _, hopeless := c.patience(); !hopeless {
+		advice = "The registry is throttling or unwell: use a mirror, or raise poll_timeout"
+	}
+	return job.Failf(gitlab.ImagePullFailure, "the image %q for the %s container cannot be pulled: %s. %s", c.image, c.name, c.message, advice)
+}
+
+func (c containerState) outOfMemory() bool {
+	return c.terminated && c.exitCode != 0 && c.reason == "OOMKilled"
+}
+
+const buildMemoryAdvice = "Use less, or raise memory_limit in the runner's [runners.kubernetes]"
+
+func (c containerState) deathFailure() *job.Failure {
+	const sigkill = 137
+	switch {
+	case c.outOfMemory() && c.kind == buildContainer:
+		return &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: sigkill, Message: job.OutOfMemory(c.name, c.memoryLimit, buildMemoryAdvice)}
+	case c.outOfMemory():
+		advice := "Raise helper_memory_limit in the runner's [runners.kubernetes]"
+		return job.Failf(gitlab.SystemFailure, "%s", job.OutOfMemory(c.name, c.memoryLimit, advice))
+	case strings.Contains(c.message, "exec format error"):
+		return job.Failf(gitlab.SystemFailure, "the image %q for the %s container is built for another architecture than its node's (exec format error). "+
+			"Use a multi-architecture image, or choose nodes with the runner's node_selector", c.image, c.name)
+	case c.kind == buildContainer && strings.Contains(c.message, `"sh": executable file not found`):
+		return job.Failf(gitlab.ConfigurationError, "the image %q has no `sh` on its PATH, so it cannot run a script", c.image)
+	case c.kind == helperContainer && strings.Contains(c.message, job.AgentProgram):
+		return job.Failf(gitlab.SystemFailure, "the runner's agent_image %q cannot run %s: %s", c.image, job.AgentProgram, c.message)
+	}
+	return job.Failf(gitlab.SystemFailure, "the %s container ended with exit code %d before the job did: %s",
+		c.name, c.exitCode, cmp.Or(lastLines(c.message), c.reason))
+}
+
+// problem returns why a pod that is not over will never finish its job, or nil.
+func (p *podState) problem(now time.Time) *job.Failure {
+	for _, container := range p.containers {
+		if patience, limited := container.patience(); limited && now.Sub(container.troubledSince) >= patience {
+			return container.waitFailure()
+		}
+	}
+	// A helper whose build container was killed notices by itself, and first uploads what the job left.
+	if build := p.named(buildName); build.terminated && build.exitCode != 0 && !build.outOfMemory() && !p.going() {
+		return build.deathFailure()
+	}
+	return nil
+}
+
+// started reports whether no container is still waiting.
+func (p *podState) started() bool {
+	for _, container := range p.containers {
+		if !container.running && !container.terminated {
+			return false
+		}
+	}
+	return true
+}
+
+// holdUp returns what the pod's status says about why it has not started, or nil if only events can tell.
+func (p *podState) holdUp() *job.Failure {
+	if p.node == "" {
+		return job.Failf(gitlab.SystemFailure, "no node was found for it: %s Check the runner's requests, node_selector and node_tolerations against the nodes",
+			cmp.Or(p.unschedulable, "no scheduler has looked at it."))
+	}
+	for _, container := range p.containers {
+		if !container.troubledSince.IsZero() {
+			return container.waitFailure()
+		}
+	}
+	return nil
+}
+
+// disruptionFailure returns what took the pod away, if the cluster has said.
+func (p *podState) disruptionFailure() *job.Failure {
+	var what string
+	switch detail := cmp.Or(p.message, p.disruptionMessage); {
+	case p.reason == "DeadlineExceeded":
+		return job.Failf(gitlab.ExecutionTimeout, "the job's pod ran past its deadline")
+	case p.disruption == corev1.PodReasonPreemptionByScheduler, p.reason == "Preempting":
+		what = "was preempted by a pod of higher priority (" + detail + "). Raise the runner's priority_class_name"
+	case p.disruption == "DeletionByTaintManager", p.disruption == "DeletionByPodGC", p.reason == "NodeLost":
+		what = "lost its node " + p.node + " (" + detail + ")"
+	case p.disruption == "EvictionByEvictionAPI":
+		what = "was evicted from node " + p.node + ", as happens when a node is drained"
+	case p.reason == "Evicted":
+		what = "was evicted by node " + p.node + " (" + strings.TrimSpace(detail) + "). Have the runner's requests cover what the job uses"
+	case p.disruption != "", p.reason != "":
+		what = "was ended by node " + p.node + " (" + cmp.Or(detail, p.reason, p.disruption) + ")"
+	default:
+		return nil
+	}
+	return job.Failf(gitlab.SystemFailure, "the job's pod %s. %s", what, retryAdvice)
+}
+
+// cause explains a pod that is over and whose agent has not reported. It is not sure if a later status may say more.
+func (p *podState) cause() (_ *job.Failure, sure bool) {
+	outcome, spoke := p.agentOutcome()
+	build, helper := p.named(buildName), p.named(helperName)
+	if failure := p.disruptionFailure(); failure != nil {
+		return failure, true
+	}
+	switch {
+	case spoke && !outcome.Interrupted:
+		return outcome.Failure, true
+	case build.outOfMemory():
+		return build.deathFailure(), true
+	case p.going():
+		return job.Failf(gitlab.SystemFailure, "the job's pod %s was deleted while the job needed it. %s", p.name, retryAdvice), true
+	case helper.terminated && !spoke:
+		return helper.deathFailure(), true
+	}
+	for _, container := range p.containers {
+		if (container.kind == initContainer || container.kind == buildContainer) && container.terminated && container.exitCode != 0 {
+			return container.deathFailure(), true
+		}
+	}
+	if failure := p.holdUp(); failure != nil {
+		return failure, true
+	}
+	return cmp.Or(outcome.Failure, job.Failf(gitlab.SystemFailure, "the job's pod ended without a result")), false
+}
+
+// deadServices describes the services that have failed, or is empty.
+func (p *podState) deadServices() string {
+	var notices []string
+	for _, c := range p.containers {
+		if c.kind != serviceContainer || !c.terminated || c.exitCode == 0 {
+			continue
+		}
+		notice := fmt.Sprintf("The service %s (%s) ended with exit code %d", c.name, c.image, c.exitCode)
+		if c.outOfMemory() {
+			notice += ": " + job.OutOfMemory(c.name, c.memoryLimit, "Raise service_memory_limit in the runner's [runners.kubernetes]")
+		}
+		if lines := lastLines(c.message); lines != "" {
+			notice += ". Its last lines:\n" + lines
+		}
+		notices = append(notices, notice)
+	}
+	return strings.Join(notices, "\n")
+}
+
+// lastLines takes a container's last words from its status.
+func lastLines(message string) string {
+	// The kubelet cuts at 2 KiB, perhaps inside a secret, which could then not be masked.
+	if len(message) > 2000 {
+		_, message, _ = strings.Cut(message, "\n")
+	}
+	return message
+}

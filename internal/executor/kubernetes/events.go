@@ -1,0 +1,57 @@
+package kubernetes
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// eventReader reads the events of stuck pods, within one budget for the whole manager.
+// The API server has no index for them: each read goes through every event in the namespace,
+// and pods get stuck in their hundreds just when it can least afford that.
+type eventReader struct{ budget *rate.Limiter }
+
+func newEventReader() *eventReader {
+	return &eventReader{budget: rate.NewLimiter(rate.Every(time.Minute), 5)}
+}
+
+// explain returns a sentence on what the pod's warnings say. It is empty if there are none.
+func (r *eventReader) explain(ctx context.Context, c *client, pod *podState) string {
+	if !r.budget.Allow() {
+		return "Its events were not read, to spare the API server while many pods are stuck; the first of those jobs have the cause"
+	}
+	var events corev1.EventList
+	err := c.do(ctx, request{call: listEvents, into: &events, options: &metav1.ListOptions{
+		FieldSelector: fmt.Sprintf("involvedObject.uid=%s,type=%s", pod.uid, corev1.EventTypeWarning), Limit: 20,
+	}})
+	if err != nil {
+		return "Its events could not be read: " + err.Error()
+	}
+	return summarize(events.Items)
+}
+
+func summarize(events []corev1.Event) string {
+	slices.SortStableFunc(events, func(a, b corev1.Event) int { return b.LastTimestamp.Compare(a.LastTimestamp.Time) })
+	// The plan's Secret follows its pod by a moment, so a kubelet may have missed it once.
+	relevant := slices.DeleteFunc(slices.Clone(events), func(event corev1.Event) bool {
+		return event.Reason == "FailedScheduling" || (strings.Contains(event.Message, `"`+planVolume+`"`) && len(events) > 1)
+	})
+	if len(relevant) == 0 {
+		return ""
+	}
+	latest := relevant[0]
+	summary := latest.Reason + ": " + strings.TrimSpace(latest.Message)
+	switch latest.Reason {
+	case "FailedMount", "FailedAttachVolume":
+		return summary + ". Create what is missing, or correct the runner's volumes"
+	case "FailedCreatePodSandBox":
+		return summary + ". The node's container runtime or network cannot give the pod what it asks for: check the runner's runtime_class_name and the node"
+	}
+	return summary
+}

@@ -1,0 +1,141 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// Executor implements executor.Executor.
+type Executor struct {
+	template
+	view        *view
+	releaseView func()
+	events      *eventReader
+	log         *slog.Logger
+
+	// sign is nil without the right to Leases.
+	sign    *signOfLife
+	orphans orphans
+	// leftJobs is true once a job was left running. Its pod may be too new to be in the view.
+	leftJobs atomic.Bool
+
+	mu sync.Mutex
+	// held are the jobs whose pods the cluster is turning away for now. More jobs would only join them.
+	held map[*placement]error
+}
+
+// Open checks that the runner can create pods, and announces this manager to the others.
+func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Executor, err error) {
+	if settings.AgentImage == "" {
+		return nil, errors.New("the kubernetes executor needs agent_image in the config, or BERTH_AGENT_IMAGE")
+	}
+	e := &Executor{events: c.events, log: settings.Log, held: map[*placement]error{}}
+	e.orphans.rescued = map[*placement]time.Time{}
+	if e.template, err = newTemplate(settings); err != nil {
+		return nil, err
+	}
+	if e.view, e.releaseView, err = c.view(ctx, e.settings); err != nil {
+		return nil, err
+	}
+	if e.view.allowed[handover] {
+		if e.sign, err = startSignOfLife(ctx, e.view.client, e.owner, e.manager); err != nil {
+			e.releaseView()
+			return nil, fmt.Errorf("cluster %s, namespace %s: %w", e.view.client.host, e.settings.Namespace, err)
+		}
+		e.view.mourn(e, e.rescue)
+	}
+	return e, nil
+}
+
+func newTemplate(settings executor.Settings) (template, error) {
+	table := &settings.Runner.Kubernetes
+	t := template{
+		settings: table, agentImage: settings.AgentImage, owner: settings.Owner,
+		manager: "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
+		site: job.Site{
+			BuildsDir: path.Join("/", cmp.Or(settings.Runner.BuildsDir, "builds")),
+			Images: &job.ImagePolicy{
+				Default: table.Image, Services: table.Services, PullPolicies: table.PullPolicy,
+				AllowedImages: table.AllowedImages, AllowedServices: table.AllowedServices, AllowedPullPolicies: table.AllowedPullPolicies,
+			},
+			StartTimeout: time.Duration(table.PollTimeout) * time.Second,
+			MemoryAdvice: buildMemoryAdvice,
+		},
+	}
+	err := t.parseResources()
+	return t, err
+}
+
+// Site implements executor.Executor.
+func (e *Executor) Site() job.Site { return e.site }
+
+// Ready implements executor.Executor.
+func (e *Executor) Ready() error {
+	if err := cmp.Or(e.view.stale(), e.sign.trouble()); err != nil {
+		return err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, err := range e.held {
+		return fmt.Errorf("a job is waiting for the cluster to accept its pod: %w", err)
+	}
+	return nil
+}
+
+// hold notes why a job's pod is not accepted, or with nil that this is over.
+func (e *Executor) hold(p *placement, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.held[p] = err; err == nil {
+		delete(e.held, p)
+	}
+}
+
+// Seats implements executor.Executor.
+func (e *Executor) Seats() []job.Seat {
+	pods, _ := e.view.podsOf(e.owner)
+	var seats []job.Seat
+	for _, pod := range pods {
+		if !pod.over() {
+			seats = append(seats, pod.seat)
+		}
+	}
+	return seats
+}
+
+// Place implements executor.Executor.
+func (e *Executor) Place(ctx context.Context, plan *job.Plan) (executor.Placement, error) {
+	p := &placement{executor: e, record: plan.Record, plan: plan}
+	if err := p.create(ctx); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Close implements executor.Executor.
+func (e *Executor) Close() {
+	defer e.releaseView()
+	if e.sign == nil {
+		return
+	}
+	e.view.mourn(e, nil)
+	e.orphans.rescuing.Wait()
+	pods, _ := e.view.podsOf(e.owner)
+	jobsLeft := e.leftJobs.Load() || slices.ContainsFunc(pods, func(pod *podState) bool { return pod.manager == e.manager && !e.view.removed(pod.name) })
+	if err := e.sign.withdraw(jobsLeft); err != nil {
+		e.log.Warn("Other managers will adopt this one's jobs only when its Lease expires", "error", err)
+	}
+}

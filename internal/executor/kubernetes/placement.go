@@ -1,0 +1,233 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+const (
+	// stopGrace is the grace period of a pod that the manager stops. Its agent only has to flush the log.
+	stopGrace = 5 * time.Second
+	// lastWords is how long a pod that was deleted by force may still run: a kubelet allows two seconds whatever is asked.
+	lastWords = 2500 * time.Millisecond
+	// statusLag is how long a kubelet may take to report what has happened.
+	statusLag = 5 * time.Second
+)
+
+// placement is a job and its current pod.
+type placement struct {
+	executor *Executor
+	record   job.Record
+	// plan is kept for as long as the job might be placed again.
+	plan *job.Plan
+
+	attempt int
+	name    string
+	uid     types.UID
+	tracker *tracker
+
+	pace backoff.Backoff
+	// notice is what the agent has been told about its services.
+	notice string
+}
+
+func (p *placement) Record() job.Record { return p.record }
+
+func (p *placement) startDeadline() time.Time {
+	return p.record.Accepted.Add(p.executor.site.StartTimeout)
+}
+
+func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
+	for {
+		pod, stop := p.await(ctx, started)
+		switch {
+		case stop != nil:
+			return p.stop(context.WithoutCancel(ctx), stop), true
+		case pod == nil:
+			p.executor.leftJobs.Store(true)
+			p.executor.view.untrack(p.name, false)
+			return job.Outcome{}, false
+		case p.plan == nil || !pod.neverRan() || time.Until(p.startDeadline()) < statusLag:
+			return p.conclude(context.WithoutCancel(ctx), pod), true
+		}
+		if err := p.placeAgain(ctx, pod); err != nil {
+			return job.Outcome{Failure: cmp.Or(executor.StopCause(ctx), job.AsFailure(err))}, true
+		}
+	}
+}
+
+// await returns the pod once it is over, or else why it must be stopped, or neither if the job is to be left.
+func (p *placement) await(ctx context.Context, started func()) (*podState, *job.Failure) {
+	view := p.executor.view
+	for {
+		pod, now := view.latest(p.tracker), time.Now()
+		// Only an up-to-date view proves that something has not happened.
+		overdue := func(deadline time.Time) bool { return now.After(deadline) && view.freshFor(statusLag) }
+		if pod != nil {
+			if pod.everStarted {
+				p.plan = nil
+			}
+			if pod.over() || (pod.going() && overdue(pod.goneBy.Add(statusLag))) { // a lost node never confirms
+				return pod, nil
+			}
+			if pod.named(helperName).running {
+				started()
+			}
+			if failure := pod.problem(now); failure != nil && view.freshFor(0) {
+				return nil, failure
+			}
+			p.tellOfServices(ctx, pod)
+		}
+		settled := pod != nil && pod.started()
+		if !settled && overdue(p.startDeadline()) {
+			return nil, p.stuck(ctx, pod)
+		}
+
+		var tick <-chan time.Time
+		if !settled || pod.going() || view.stale() != nil {
+			tick = time.After(time.Second)
+		}
+		select {
+		case <-p.tracker.changed:
+		case <-tick:
+		case <-ctx.Done():
+			return nil, executor.StopCause(ctx)
+		}
+	}
+}
+
+// awaitState returns the pod's state once it satisfies wanted, or after patience. It is nil if the pod was never seen.
+func (p *placement) awaitState(patience time.Duration, wanted func(*podState) bool) *podState {
+	timeout := time.After(patience)
+	for {
+		pod := p.executor.view.latest(p.tracker)
+		if pod != nil && wanted(pod) {
+			return pod
+		}
+		select {
+		case <-p.tracker.changed:
+		case <-timeout:
+			return pod
+		}
+	}
+}
+
+// stuck explains a pod that did not start in time. Events are the last resort.
+func (p *placement) stuck(ctx context.Context, pod *podState) *job.Failure {
+	e := p.executor
+	failure := job.Failf(gitlab.SystemFailure, "it was created, but vanished before it was seen")
+	if pod != nil {
+		failure = pod.holdUp()
+	}
+	if failure == nil {
+		detail := "Its events may say why"
+		if wanted := e.settings.PrintPodWarningEvents; e.view.allowed[stuckPods] && (wanted == nil || *wanted) {
+			detail = cmp.Or(e.events.explain(ctx, e.view.client, pod), "There is no warning, so an image may be too large to pull in that time")
+		}
+		failure = job.Failf(gitlab.SystemFailure, "node %s was still setting it up. %s", pod.node, detail)
+	}
+	return job.Failf(failure.Reason, "the job's pod did not start within %s (poll_timeout): %s", e.site.StartTimeout, failure.Message)
+}
+
+// stop ends the pod, and waits until its agent writes no more.
+func (p *placement) stop(ctx context.Context, cause *job.Failure) job.Outcome {
+	deleting, cancel := context.WithTimeout(ctx, 2*stopGrace)
+	defer cancel()
+	err := backoff.Retry(deleting, transient, func() error {
+		return p.executor.view.client.remove(deleting, deletePod, p.name, p.uid, int64(stopGrace.Seconds()))
+	})
+	if err != nil { // the agent will stop when GitLab tells it that the job has failed
+		p.executor.log.Warn("Job's pod could not be stopped", "job", p.record.ID, "error", err)
+	}
+	if pod := p.awaitState(stopGrace+statusLag, (*podState).over); pod != nil {
+		if outcome, _ := pod.agentOutcome(); outcome.Reported {
+			return outcome
+		}
+	}
+	return job.Outcome{Failure: cause}
+}
+
+// conclude returns how a pod that is over has ended.
+func (p *placement) conclude(ctx context.Context, pod *podState) job.Outcome {
+	if outcome, _ := pod.agentOutcome(); outcome.Reported {
+		return outcome
+	}
+	failure, sure := pod.cause()
+	if !sure {
+		pod = p.awaitState(statusLag, func(pod *podState) bool {
+			_, sure := pod.cause()
+			return sure
+		})
+		failure, _ = pod.cause()
+	}
+	if pod.gone && pod.node != "" && !pod.named(helperName).terminated {
+		backoff.Sleep(ctx, lastWords)
+	}
+	// Services die with their pod, which says nothing about them.
+	if services := pod.deadServices(); services != "" && !pod.going() && pod.disruptionFailure() == nil {
+		failure = &job.Failure{Reason: failure.Reason, ExitCode: failure.ExitCode, Message: failure.Message + "\n" + services}
+	}
+	return job.Outcome{Failure: failure}
+}
+
+func (p *placement) placeAgain(ctx context.Context, pod *podState) error {
+	cause, _ := pod.cause()
+	p.executor.log.Info("Job is placed again, since its pod never ran", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
+	// Until the next pod exists, this process holds the job's only record, so a manager that is leaving sees it through.
+	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })()
+	if !pod.gone {
+		backoff.Sleep(ctx, p.pace.Next(nil)) // a node that refuses one pod may refuse the next
+	}
+	if err := p.Remove(finishing); err != nil {
+		return err
+	}
+	return p.create(finishing)
+}
+
+// tellOfServices passes a service's death on to the agent, which is the log's writer, by way of an annotation.
+func (p *placement) tellOfServices(ctx context.Context, pod *podState) {
+	notice := pod.deadServices()
+	if notice == p.notice || notice == "" || pod.going() {
+		return
+	}
+	p.notice, notice = notice, p.record.Mask(notice)
+	e := p.executor
+	e.log.Info("Job's service has died", "job", p.record.ID, "notice", notice)
+	if !e.view.allowed[serviceNotices] {
+		return
+	}
+	var patch struct {
+		Metadata struct {
+			Annotations map[string]string `json:"annotations"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.Annotations = map[string]string{noticeAnnotation: notice}
+	encoded, _ := json.Marshal(patch)
+	if err := e.view.client.do(ctx, request{call: patchPod, name: p.name, patch: encoded}); err != nil {
+		e.log.Warn("Job could not be told of its service's death", "job", p.record.ID, "error", err)
+	}
+}
+
+// Remove deletes the pod with no grace period, which frees its quota at once. All that mattered in it has ended.
+func (p *placement) Remove(ctx context.Context) error {
+	view := p.executor.view
+	var err error
+	if p.tracker != nil {
+		if pod := view.latest(p.tracker); pod == nil || !pod.gone {
+			err = backoff.Retry(ctx, transient, func() error { return view.client.remove(ctx, deletePod, p.name, p.uid, 0) })
+		}
+	}
+	view.untrack(p.name, true)
+	return err
+}

@@ -1,0 +1,173 @@
+package kubernetes
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// podState is the little that the manager keeps of a pod.
+type podState struct {
+	name    string
+	uid     types.UID
+	owner   job.Owner
+	manager string
+	jobID   string
+	seat    job.Seat
+	created time.Time
+	node    string
+
+	phase           corev1.PodPhase
+	reason, message string
+	// unschedulable is the scheduler's explanation.
+	unschedulable string
+	// disruption is the reason of the DisruptionTarget condition.
+	disruption, disruptionMessage string
+	containers                    []containerState
+	// everStarted is true if any state of the pod has shown a container that was created.
+	everStarted bool
+
+	// goneBy is when a pod that is being deleted should have gone, by our clock.
+	goneBy time.Time
+	gone   bool
+	// goneUnseen means that it went while the watch was broken, so this state may not have been its last.
+	goneUnseen bool
+}
+
+type containerKind int
+
+const (
+	serviceContainer containerKind = iota
+	buildContainer
+	helperContainer
+	initContainer
+	// foreignContainer was added by a patch or by admission.
+	foreignContainer
+)
+
+type containerState struct {
+	name, image string
+	kind        containerKind
+	memoryLimit string
+
+	running, terminated bool
+	exitCode            int
+	// reason and message are why it waits, or why it ended.
+	reason, message string
+	// troubledSince is when it began to wait for a reason that is not the usual one.
+	troubledSince time.Time
+}
+
+// newPodState trims a pod. The state before, if any, supplies what the kubelet does not repeat.
+func newPodState(pod *corev1.Pod, before *podState, now time.Time) *podState {
+	if before == nil || before.uid != pod.UID {
+		before = &podState{}
+	}
+	state := &podState{
+		name: pod.Name, uid: pod.UID, owner: job.Owner(pod.Labels[ownerLabel]), manager: pod.Labels[managerLabel], jobID: pod.Labels[jobLabel],
+		created: pod.CreationTimestamp.Time, node: pod.Spec.NodeName,
+		phase: pod.Status.Phase, reason: pod.Status.Reason, message: pod.Status.Message,
+		everStarted: before.everStarted, goneBy: before.goneBy,
+	}
+	_ = json.Unmarshal([]byte(pod.Annotations[seatAnnotation]), &state.seat) // at worst, two jobs share a number
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil && (state.goneBy.IsZero() || *grace == 0) {
+		state.goneBy = now.Add(time.Duration(*grace) * time.Second)
+	}
+	for _, condition := range pod.Status.Conditions {
+		switch {
+		case condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse:
+			state.unschedulable = condition.Message
+		case condition.Type == corev1.DisruptionTarget && condition.Status == corev1.ConditionTrue:
+			state.disruption, state.disruptionMessage = condition.Reason, condition.Message
+		}
+	}
+
+	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	for position, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		container := containerState{name: spec.Name, image: spec.Image, kind: kindOf(&spec, position < len(pod.Spec.InitContainers))}
+		if limit, ok := spec.Resources.Limits[corev1.ResourceMemory]; ok {
+			container.memoryLimit = limit.String()
+		}
+		if i := slices.IndexFunc(statuses, func(status corev1.ContainerStatus) bool { return status.Name == spec.Name }); i >= 0 {
+			status := statuses[i]
+			container.read(status.State, before.named(spec.Name), now)
+			state.everStarted = state.everStarted ||
+				(container.kind != initContainer && (status.ContainerID != "" || container.running || status.LastTerminationState.Terminated != nil))
+		}
+		state.containers = append(state.containers, container)
+	}
+	return state
+}
+
+func kindOf(spec *corev1.Container, isInit bool) containerKind {
+	switch {
+	case isInit && spec.RestartPolicy == nil:
+		return initContainer
+	case spec.Name == buildName:
+		return buildContainer
+	case spec.Name == helperName:
+		return helperContainer
+	case slices.ContainsFunc(spec.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == startedVolume }):
+		return serviceContainer
+	}
+	return foreignContainer
+}
+
+func (c *containerState) read(state corev1.ContainerState, before containerState, now time.Time) {
+	switch {
+	case state.Running != nil:
+		c.running = true
+	case state.Terminated != nil:
+		c.terminated, c.exitCode = true, int(state.Terminated.ExitCode)
+		c.reason, c.message = state.Terminated.Reason, strings.TrimSpace(state.Terminated.Message)
+	case state.Waiting != nil && state.Waiting.Reason != "ContainerCreating" && state.Waiting.Reason != "PodInitializing":
+		c.reason, c.message, c.troubledSince = state.Waiting.Reason, state.Waiting.Message, now
+		if !before.troubledSince.IsZero() {
+			c.troubledSince = before.troubledSince
+		}
+		// Between tries, an older kubelet says only that it is backing off.
+		if c.reason == "ImagePullBackOff" && before.reason == "ErrImagePull" {
+			c.reason, c.message = before.reason, before.message
+		}
+	}
+}
+
+// named returns the zero state if there is no such container.
+func (p *podState) named(name string) containerState {
+	for _, container := range p.containers {
+		if container.name == name {
+			return container
+		}
+	}
+	return containerState{}
+}
+
+func (p *podState) going() bool { return p.gone || !p.goneBy.IsZero() }
+
+// over reports whether the helper has ended or is gone. Services and sidecars never exit, so the phase alone cannot tell.
+func (p *podState) over() bool {
+	return p.gone || p.phase == corev1.PodFailed || p.phase == corev1.PodSucceeded || p.named(helperName).terminated
+}
+
+// agentOutcome returns the helper's last word, if it has said one.
+func (p *podState) agentOutcome() (job.Outcome, bool) {
+	if helper := p.named(helperName); helper.terminated {
+		return job.DecodeOutcome([]byte(helper.message))
+	}
+	return job.Outcome{}, false
+}
+
+// neverRan is true only on proof: the pod went without ever having a node, or its kubelet's final word is that
+// it started nothing. What the garbage collector says of a lost node's pod is no proof.
+func (p *podState) neverRan() bool {
+	if p.everStarted || p.goneUnseen {
+		return false
+	}
+	return (p.gone && p.node == "") || (p.phase == corev1.PodFailed && p.disruption != "DeletionByPodGC" && p.reason != "NodeLost")
+}

@@ -1,0 +1,50 @@
+package kubernetes
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/berth-ci/berth/internal/backoff"
+)
+
+const longestPause = time.Minute
+
+// throttle paces all of a manager's requests to one cluster.
+type throttle struct {
+	limiter *rate.Limiter
+
+	mu          sync.Mutex
+	pausedUntil time.Time
+}
+
+// wait returns when a request may be sent. An urgent one counts against the rate, but waits only for a pause.
+func (t *throttle) wait(ctx context.Context, urgent bool) error {
+	for t.paused() > 0 {
+		if !backoff.Sleep(ctx, t.paused()) {
+			return ctx.Err()
+		}
+	}
+	turn := t.limiter.Reserve()
+	if !urgent && !backoff.Sleep(ctx, turn.Delay()) {
+		turn.Cancel()
+	}
+	return ctx.Err()
+}
+
+// pause holds every request back, since a server that turns one away has no time for the others.
+func (t *throttle) pause(d time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if until := time.Now().Add(min(d, longestPause)); until.After(t.pausedUntil) {
+		t.pausedUntil = until
+	}
+}
+
+func (t *throttle) paused() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Until(t.pausedUntil)
+}

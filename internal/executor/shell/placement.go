@@ -1,0 +1,157 @@
+package shell
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+const (
+	// stopGrace covers the agent's own wait for the script, and its last append to the log.
+	stopGrace = 15 * time.Second
+	// lockInterval is how often the lock of an agent that is not our child is looked at.
+	lockInterval = 250 * time.Millisecond
+)
+
+type placement struct {
+	executor *Executor
+	dir      *jobDir
+	record   job.Record
+	// exited is closed once our own child has, with exitErr. It is nil for an adopted agent.
+	exited  chan struct{}
+	exitErr error
+}
+
+func (p *placement) Record() job.Record { return p.record }
+
+func (p *placement) start(plan *job.Plan) error {
+	encoded, err := plan.Encode()
+	if err != nil {
+		return err
+	}
+	// A file rather than a pipe, so that the agent gets all of the plan even if the manager dies now.
+	input, err := os.CreateTemp(p.dir.path, "plan")
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	_, err = input.WriteAt(encoded, 0)
+	if err = errors.Join(err, os.Remove(input.Name())); err != nil {
+		return err
+	}
+	outcome, err := openLocked(p.dir.file(outcomeFile), os.O_WRONLY|os.O_CREATE)
+	if err != nil {
+		return err
+	}
+	defer outcome.Close()
+	stderr, err := os.OpenFile(p.dir.file(stderrFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer stderr.Close()
+
+	agent := &exec.Cmd{
+		Path: p.executor.program, Args: []string{"berth", "agent", "host"}, Dir: "/", Env: p.executor.account.env,
+		Stdin: input, Stderr: stderr, ExtraFiles: []*os.File{outcome},
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Credential: p.executor.account.credential},
+	}
+	if err := agent.Start(); err != nil {
+		return err
+	}
+	if err := os.WriteFile(p.dir.file(pidFile), []byte(strconv.Itoa(agent.Process.Pid)), 0o600); err != nil {
+		_ = agent.Process.Kill()
+		return errors.Join(err, agent.Wait())
+	}
+	p.exited = make(chan struct{})
+	go func() {
+		p.exitErr = agent.Wait()
+		close(p.exited)
+	}()
+	return nil
+}
+
+func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
+	started()
+	if p.awaitExit(ctx) {
+		return p.outcome(), true
+	}
+	cause := executor.StopCause(ctx)
+	if cause == nil {
+		p.dir.leave()
+		return job.Outcome{}, false
+	}
+	for _, signal := range []string{"TERM", "KILL"} {
+		p.signal(signal)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+		exited := p.awaitExit(grace)
+		cancel()
+		if exited {
+			break
+		}
+	}
+	return job.Outcome{Failure: cause}, true
+}
+
+func (p *placement) awaitExit(ctx context.Context) bool {
+	if p.exited != nil {
+		select {
+		case <-p.exited:
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	}
+	for p.dir.agentLives() {
+		if !backoff.Sleep(ctx, lockInterval) {
+			return false
+		}
+	}
+	return true
+}
+
+// signal is sent as the job's user. If the id has passed to another user's process, nothing happens.
+func (p *placement) signal(name string) {
+	pid, err := strconv.Atoi(string(p.dir.head(pidFile)))
+	if err == nil && pid > 1 {
+		kill := exec.Command("/bin/sh", "-c", fmt.Sprintf("kill -s %s %d", name, pid))
+		kill.Env, kill.SysProcAttr = []string{}, &syscall.SysProcAttr{Credential: p.executor.account.credential}
+		err = kill.Run()
+	}
+	if err != nil {
+		p.executor.log.Warn("Job's agent could not be signalled", "job", p.record.ID, "error", err)
+	}
+}
+
+func (p *placement) outcome() job.Outcome {
+	if outcome, ok := job.DecodeOutcome(p.dir.head(outcomeFile)); ok {
+		if outcome.Interrupted {
+			outcome.Failure = job.Failf(gitlab.SystemFailure, "the job's agent was told to stop by something other than its manager, "+
+				"such as a shutdown. Under systemd, KillMode=process lets jobs outlive the manager")
+		}
+		return outcome
+	}
+	message := "the job's agent ended without a result"
+	if p.exitErr != nil {
+		message += " (" + p.exitErr.Error() + ")"
+	}
+	if complaint, _, _ := bytes.Cut(p.dir.head(stderrFile), []byte("\n")); len(complaint) > 0 {
+		message += ": " + strings.ToValidUTF8(string(complaint), "")
+	} else {
+		message += ". It was killed, or the machine restarted"
+	}
+	return job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "%s", message)}
+}
+
+func (p *placement) Remove(context.Context) error { return p.dir.remove() }

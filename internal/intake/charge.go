@@ -1,0 +1,171 @@
+package intake
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/joblog"
+)
+
+const (
+	// heartbeatInterval is how often the manager speaks for a job whose agent does not.
+	heartbeatInterval = 5 * time.Second
+	// reportingTime is how long an agent has, after the job's deadline, to report by itself.
+	reportingTime = 20 * time.Second
+)
+
+// charge is a job that this manager looks after.
+type charge struct {
+	runner *runner
+	record job.Record
+	gitlab *gitlab.Job
+	log    *slog.Logger
+
+	// ctx ends with a *job.Failure to stop the job, and otherwise to leave it.
+	ctx     context.Context //nolint:containedctx // the job's lifetime
+	stop    context.CancelCauseFunc
+	started func()
+	minder  sync.WaitGroup
+}
+
+func (r *runner) newCharge(record job.Record) *charge {
+	c := &charge{
+		runner: r, record: record, gitlab: r.gitlab.Job(record.ID, record.Token),
+		log: r.log.With("job", record.ID, "project", record.Project),
+	}
+	c.ctx, c.stop = context.WithCancelCause(r.working)
+	pending, started := context.WithCancel(c.ctx)
+	c.started = started
+	deadline, expiry, timedOut := record.Deadline, record.TokenExpiry(), record.TimedOut()
+	c.minder.Go(func() {
+		c.mindPending(pending, record.Accepted, deadline, timedOut)
+		c.mindDeadline(deadline, expiry, timedOut)
+	})
+	return c
+}
+
+func (c *charge) close() {
+	c.stop(nil)
+	c.minder.Wait()
+}
+
+// mindPending keeps the job alive, and hears of a cancel, until its agent does so.
+func (c *charge) mindPending(pending context.Context, accepted, deadline time.Time, timedOut *job.Failure) {
+	limit := time.Duration(c.runner.Runner.PrepareTimeout)
+	for wait := heartbeatInterval; backoff.Sleep(pending, wait); {
+		reply, err := c.gitlab.Update(pending, gitlab.Update{State: gitlab.Running})
+		wait = heartbeatInterval + new(backoff.Backoff).Next(err)
+		switch {
+		case gitlab.Ended(err), reply.Status == gitlab.Canceling, reply.Status == gitlab.Canceled:
+			c.stop(job.Canceled())
+		case time.Now().After(deadline):
+			c.stop(timedOut)
+		case limit > 0 && time.Since(accepted) > limit:
+			c.stop(job.Failf(gitlab.ExecutionTimeout, "the job did not start within %s (prepare_timeout)", limit))
+		}
+	}
+}
+
+// mindDeadline stops a job whose agent has not. While GitLab is away, the agent may be waiting to report.
+func (c *charge) mindDeadline(deadline, tokenExpiry time.Time, timedOut *job.Failure) {
+	if !backoff.Sleep(c.ctx, time.Until(deadline.Add(reportingTime))) {
+		return
+	}
+	for answers := 0; time.Now().Before(tokenExpiry); {
+		if _, err := c.gitlab.Update(c.ctx, gitlab.Update{State: gitlab.Running}); gitlab.Recoverable(err) {
+			answers = 0
+		} else if answers++; answers == 3 {
+			break
+		}
+		if !backoff.Sleep(c.ctx, heartbeatInterval) {
+			return
+		}
+	}
+	c.stop(timedOut)
+}
+
+// see waits for the job's end, reports what its agent could not, and only then destroys its record.
+func (c *charge) see(placement executor.Placement) {
+	defer context.AfterFunc(c.runner.watching, func() { c.stop(nil) })()
+	outcome, ended := placement.Wait(c.ctx, c.started)
+	if !ended {
+		c.log.Info("Job left running for the next manager")
+		return
+	}
+	if !c.conclude(outcome) {
+		return
+	}
+	if err := placement.Remove(c.runner.working); err != nil {
+		c.log.Error("Job could not be cleared up", "error", err)
+	}
+}
+
+// conclude makes sure that GitLab has a final state. It returns false if the manager had to go first.
+func (c *charge) conclude(outcome job.Outcome) bool {
+	c.close()
+	log := c.log.With("duration", time.Since(c.record.Accepted).Round(time.Millisecond))
+	failure := outcome.Failure
+	if failure == nil {
+		log.Info("Job succeeded")
+		return true
+	}
+	level := slog.LevelWarn
+	if failure.Reason == gitlab.ScriptFailure || failure.Reason == gitlab.UnknownFailure {
+		level = slog.LevelInfo
+	}
+	log.Log(c.runner.working, level, "Job failed", "reason", failure.Reason, "cause", c.record.Mask(failure.Message))
+	if outcome.Reported {
+		return true
+	}
+
+	var verdict bytes.Buffer
+	joblog.New(&verdict, c.record.LogOptions()).Errorf("%s", failure.Verdict())
+	c.append(verdict.Bytes())
+	ctx, cancel := c.reporting()
+	defer cancel()
+	if err := c.gitlab.Finish(ctx, c.record.FinalUpdate(failure)); err != nil {
+		log.Error("Job's failure could not be reported", "error", err)
+	}
+	return c.runner.working.Err() == nil
+}
+
+// reporting lasts as long as the job's token, and allows one try after: that is what makes GitLab drop an expired job.
+func (c *charge) reporting() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(c.runner.working, max(time.Until(c.record.TokenExpiry()), heartbeatInterval))
+}
+
+// append adds to the end of the log. The caller must be its only writer.
+func (c *charge) append(text []byte) {
+	ctx, cancel := c.reporting()
+	defer cancel()
+	appendAt := func(offset int64, text []byte) (size int64, err error) {
+		err = backoff.Retry(ctx, gitlab.Recoverable, func() error {
+			reply, err := c.gitlab.AppendLog(ctx, offset, text, c.record.DebugTrace)
+			size = reply.LogSize
+			return err
+		})
+		return size, err
+	}
+	offset, err := appendAt(0, nil)
+	// An agent's last append may still have been on its way.
+	for tries := 0; err == nil; tries++ {
+		var size int64
+		if size, err = appendAt(offset, text); err == nil && size == offset+int64(len(text)) {
+			return
+		}
+		if offset = size; tries == 5 {
+			err = errors.New("something else keeps writing to it")
+		}
+	}
+	if !gitlab.Ended(err) {
+		c.log.Warn("Job's log could not be added to", "error", err)
+	}
+}

@@ -1,0 +1,32 @@
+package intake
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// reminderInterval is how often a trouble that lasts is logged again.
+const reminderInterval = 5 * time.Minute
+
+// condition logs a trouble when it begins and when it ends, rather than on every try.
+type condition struct {
+	log          *slog.Logger
+	began, ended string
+
+	mu       sync.Mutex
+	loggedAt time.Time // zero while all is well
+}
+
+func (c *condition) set(trouble error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case trouble != nil && time.Since(c.loggedAt) > reminderInterval:
+		c.log.Error(c.began, "error", trouble)
+		c.loggedAt = time.Now()
+	case trouble == nil && !c.loggedAt.IsZero():
+		c.log.Info(c.ended)
+		c.loggedAt = time.Time{}
+	}
+}

@@ -1,0 +1,114 @@
+package intake
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// slots enforces `concurrent` and each entry's `limit`. Waiters are served in turn, so a busy entry starves no other.
+type slots struct {
+	mu       sync.Mutex
+	capacity int
+	used     int
+	usedBy   map[account]int
+	queue    []*slot
+}
+
+// account is what a limit is counted under. It is the same for every generation of an entry.
+type account struct {
+	owner job.Owner
+	name  string
+}
+
+// slot is a claim on one place. It is used by one goroutine at a time.
+type slot struct {
+	slots   *slots
+	account account
+	limit   int // 0 is none
+	held    bool
+	granted chan struct{}
+}
+
+func newSlots(capacity int) *slots { return &slots{capacity: capacity, usedBy: map[account]int{}} }
+
+func (s *slots) resize(capacity int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.capacity = capacity
+	s.dispatch()
+}
+
+// claim returns a slot that is not held yet.
+func (s *slots) claim(account account, limit int) *slot {
+	return &slot{slots: s, account: account, limit: limit}
+}
+
+func (s *slots) dispatch() {
+	s.queue = slices.DeleteFunc(s.queue, func(waiter *slot) bool {
+		if s.used >= s.capacity || (waiter.limit > 0 && s.usedBy[waiter.account] >= waiter.limit) {
+			return false
+		}
+		waiter.take()
+		close(waiter.granted)
+		return true
+	})
+}
+
+func (c *slot) take() {
+	c.held = true
+	c.slots.used++
+	c.slots.usedBy[c.account]++
+}
+
+// acquire waits for the slot, at the head of the queue if urgent. It returns false if ctx ends first.
+func (c *slot) acquire(ctx context.Context, urgent bool) bool {
+	s := c.slots
+	s.mu.Lock()
+	if c.held {
+		s.mu.Unlock()
+		return true
+	}
+	c.granted = make(chan struct{})
+	position := len(s.queue)
+	if urgent {
+		position = 0
+	}
+	s.queue = slices.Insert(s.queue, position, c)
+	s.dispatch()
+	s.mu.Unlock()
+
+	select {
+	case <-c.granted:
+	case <-ctx.Done():
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queue = slices.DeleteFunc(s.queue, func(waiter *slot) bool { return waiter == c })
+	return c.held
+}
+
+// force holds the slot whether or not there is room, for a job that runs either way.
+func (c *slot) force() {
+	c.slots.mu.Lock()
+	defer c.slots.mu.Unlock()
+	if !c.held {
+		c.take()
+	}
+}
+
+// release gives the slot back, if it is held.
+func (c *slot) release() {
+	s := c.slots
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !c.held {
+		return
+	}
+	c.held = false
+	s.used--
+	s.usedBy[c.account]--
+	s.dispatch()
+}
