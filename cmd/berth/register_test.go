@@ -147,6 +147,7 @@ cap_drop = ["ALL"]
 node_selector = {a = "template", b = "template"}
 [[runners.kubernetes.volumes.pvc]]
 name = "data"
+mount_path = "/data"
 `))
 	for name, value := range map[string]string{
 		"TOKEN": w.gitLab.AddRunner().Token, "CI_SERVER_TOKEN": "$TOKEN", "RUNNER_EXECUTOR": "kubernetes", "RUNNER_NAME": "pods",
@@ -155,8 +156,9 @@ name = "data"
 		t.Setenv(name, value)
 	}
 	w.succeeds(w.register()+"--agent-image berth:1 --kubernetes-image flag --kubernetes-privileged=false --kubernetes-node-selector a:flag "+
+		"--kubernetes-pod-security-context-supplemental-groups 7 "+
 		"--kubernetes-priority_class_name low --env A=1,2 --env B=3 --cache-type s3 --cache-shared --feature-flags FF_TIMESTAMPS:false",
-		"template.toml:1: listen_address: has no effect", "runners.future: unknown key", "will refuse", "runners.kubernetes.cap_drop")
+		"template.toml:1: listen_address: has no effect", "runners.future: unknown key")
 	want := `concurrent = 8 # ours
 agent_image = "berth:1"
 
@@ -187,6 +189,9 @@ agent_image = "berth:1"
     [runners.kubernetes.volumes]
       [[runners.kubernetes.volumes.pvc]]
         name = "data"
+        mount_path = "/data"
+    [runners.kubernetes.pod_security_context]
+      supplemental_groups = [7]
 `
 	if diff := cmp.Diff(want, regexp.MustCompile(`  (id|token_\w+) = .*\n`).ReplaceAllString(w.config(), "")); diff != "" {
 		t.Error(diff)
@@ -265,8 +270,6 @@ func TestRegisterRefusesBadInputAndWritesNothing(t *testing.T) {
 			t.Errorf("berth %s printed the token or wrote a file:\n%s", line, output)
 		}
 	}
-	t.Setenv("KUBERNETES_CAP_DROP", "ALL")
-	w.fails(good+"--executor kubernetes", "KUBERNETES_CAP_DROP")
 	w.write("config.toml", "concurrent = \n")
 	w.fails(good, w.path+":1: concurrent")
 	if managers := w.gitLab.Managers(); len(managers) > 0 {

@@ -87,12 +87,14 @@ func (n *node) set(origin string, shape Shape, value string, first bool) error {
 		return errors.New("must be UTF-8 text")
 	}
 	switch shape {
-	case ShapeList:
+	case ShapeList, ShapeIntegers:
 		if first {
 			*n = node{name: n.name, kind: kindList, file: origin}
 		}
-		n.add(&node{kind: kindString, text: value, file: origin})
-		return nil
+		if shape == ShapeIntegers {
+			return n.add(&node{}).set(origin, ShapeInteger, value, true)
+		}
+		return n.add(&node{}).set(origin, ShapeString, value, true)
 	case ShapeMap:
 		return n.setPairs(origin, ShapeString, value)
 	case ShapeSwitches:

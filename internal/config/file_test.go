@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -185,17 +184,5 @@ func TestEditYieldsToAnEditor(t *testing.T) {
 	})
 	if data, _ := os.ReadFile(path); err == nil || string(data) != "# saved meanwhile\n" {
 		t.Errorf("got %q, %v", data, err)
-	}
-}
-
-func TestRestrictingVariables(t *testing.T) {
-	restricting := []string{"KUBERNETES_CAP_DROP=ALL", "KUBERNETES_POD_SECURITY_CONTEXT_RUN_AS_USER=1", "KUBERNETES_ALLOW_PRIVILEGE_ESCALATION=false"}
-	harmless := []string{
-		"KUBERNETES_NAMESPACE=ci", "KUBERNETES_NAMESPACE_PER_JOB=false", "KUBERNETES_ALLOWED_USERS=", "KUBERNETES_SERVICE_HOST=x",
-		"KUBERNETES_BUILD_CONTAINER_SECURITY_CONTEXT_CAPABILITIES_ADD=X", "KUBERNETES_POD_CPU_LIMIT_OVERWRITE_MAX_ALLOWED=2",
-	}
-	want := []string{"KUBERNETES_CAP_DROP", "KUBERNETES_POD_SECURITY_CONTEXT_RUN_AS_USER", "KUBERNETES_ALLOW_PRIVILEGE_ESCALATION"}
-	if diff := cmp.Diff(want, RestrictingVariables(slices.Concat(harmless, restricting))); diff != "" {
-		t.Error(diff)
 	}
 }

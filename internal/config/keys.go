@@ -16,6 +16,7 @@ const (
 	ShapeDuration Shape = "duration"
 	ShapeTime     Shape = "time"
 	ShapeList     Shape = "list"     // of strings
+	ShapeIntegers Shape = "integers" // a list of them
 	ShapeMap      Shape = "map"      // from names to strings
 	ShapeSwitches Shape = "switches" // from names to booleans
 	ShapeTables   Shape = "tables"   // a list of them
@@ -56,6 +57,8 @@ func shapeOf(t reflect.Type) Shape {
 		return ShapeBool
 	case kind == reflect.Slice && isTable(t.Elem()):
 		return ShapeTables
+	case kind == reflect.Slice && t.Elem().Kind() == reflect.Int64:
+		return ShapeIntegers
 	case kind == reflect.Slice:
 		return ShapeList
 	case kind == reflect.Map && t.Elem().Kind() == reflect.Bool:

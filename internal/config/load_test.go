@@ -165,14 +165,7 @@ func TestParsePlacesEachProblem(t *testing.T) {
 		{"an S3 URL", s3 + "BucketName = 'b'\nServerAddress = 'https://a:SECRET@s3'", "error 10 runners.cache.s3.ServerAddress invalid-value"},
 		{"an encryption", s3 + "BucketName = 'b'\nServerSideEncryption = 'x'", "error 10 runners.cache.s3.ServerSideEncryption invalid-value"},
 
-		{"a dropped capability", pod + "cap_drop = ['ALL']", "error 6 runners.kubernetes.cap_drop unsupported"},
-		{"no escalation", pod + "Allow_Privilege_Escalation = false", "error 6 runners.kubernetes.Allow_Privilege_Escalation unsupported"},
-		{"a user", pod + "pod_security_context.run_as_user = 1000", "error 6 runners.kubernetes.pod_security_context unsupported"},
-		{"no privileges", pod + "build_container_security_context.privileged = false", "error 6 runners.kubernetes.build_container_security_context unsupported"},
-		{"a pod patch", pod + "[[runners.kubernetes.pod_spec]]\npatch = 'x'", "error 6 runners.kubernetes.pod_spec unsupported"},
-		{"a DNS policy", pod + "dns_policy = 'none'", "error 6 runners.kubernetes.dns_policy unsupported"},
-		{"harmless values of those", pod + "cap_drop = []\ndns_policy = 'cluster-first'\nallow_privilege_escalation = true\nnamespace_per_job = false\n[runners.kubernetes.affinity.node_affinity]", ""},
-		{"an added capability", pod + "build_container_security_context.capabilities.add = ['X']", "warning 6 runners.kubernetes.build_container_security_context ignored"},
+		{"a restriction that Berth cannot enforce", shell + "use_slot_cgroups = true", "error 6 runners.use_slot_cgroups unsupported"},
 		{"another executor's restriction", shell + "[runners.kubernetes]\ncap_drop = ['ALL']", "warning 6 runners.kubernetes no-effect"},
 
 		{"an unknown key", shell + "tags = ''", "warning 6 runners.tags unknown-key"},
@@ -222,7 +215,7 @@ func TestTemplateMayBeIncompleteButNotUnconfined(t *testing.T) {
 	if err != nil || len(warnings) > 0 || config.Runners[0].Token != "" || config.Runners[0].Kubernetes.Image != "alpine" {
 		t.Errorf("got %+v, %v, %v", config, warnings, err)
 	}
-	if _, _, err := ParseTemplate("t.toml", []byte(template+"cap_drop = ['ALL']")); err == nil {
+	if _, _, err := ParseTemplate("t.toml", []byte(template+"[[runners]]\nuse_slot_cgroups = true")); err == nil {
 		t.Error("a restriction was dropped")
 	}
 }

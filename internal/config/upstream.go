@@ -3,7 +3,6 @@ package config
 import (
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -47,16 +46,9 @@ var upstreamKeys = []struct {
 	{"runners.cache.s3", ignored, "rolearn uploadrolearn", "the manager signs a URL for each object with its own credentials"},
 
 	{kubernetesTable, needless, `cleanup_grace_period_seconds cleanup_resources_timeout helper_image_autoset_arch_and_os helper_image_flavor
-		poll_interval resource_availability_check_max_attempts retry_backoff_max retry_limit retry_limits`, ""},
-	{kubernetesTable, restricting, `affinity allow_privilege_escalation allowed_groups allowed_users cap_drop dns_config dns_policy
-		namespace_per_job pod_cpu_limit pod_memory_limit pod_spec pod_security_context build_container_security_context
-		helper_container_security_context service_container_security_context`, ""},
+		logs_base_dir poll_interval resource_availability_check_max_attempts retry_backoff_max retry_limit retry_limits scripts_base_dir`, ""},
 	{kubernetesTable, ignored, "init_permissions_container_security_context", "Berth's pods have no such container"},
-	{kubernetesTable, ignored, `bearer_token_overwrite_allowed namespace_overwrite_allowed node_selector_overwrite_allowed
-		node_tolerations_overwrite_allowed pod_annotations_overwrite_allowed pod_labels_overwrite_allowed service_account_overwrite_allowed
-		*_limit_overwrite_max_allowed *_request_overwrite_max_allowed`, "jobs cannot override the pod's settings"},
-	{kubernetesTable, ignored, `autoscaler cap_add container_lifecycle host_aliases logs_base_dir pod_cpu_request pod_disruption_budget
-		pod_memory_request scripts_base_dir suspend_pvc_size suspend_pvc_storage_class use_service_account_image_pull_secrets volumes`, notSupported},
+	{kubernetesTable, ignored, "autoscaler suspend_pvc_size suspend_pvc_storage_class", notSupported},
 	{kubernetesTable + ".services", ignored, "suspend_data_path", notSupported},
 }
 
@@ -87,11 +79,9 @@ func (l *loader) classify(s stray) {
 		switch {
 		case strings.HasPrefix(s.table, kubernetesTable) && !s.runner.mayUse(ExecutorKubernetes):
 			// The whole table has one warning.
-		case rule.treatment == restricting && restricts(s.node):
+		case rule.treatment == restricting && !s.node.isZero():
 			l.report(at, SeverityError, CodeUnsupported,
 				"this restricts jobs, and Berth cannot enforce it; remove it only if they may run without it")
-		case rule.treatment == restricting && grants(s.node):
-			l.report(at, SeverityWarning, CodeIgnored, "ignored: %s", notSupported)
 		case rule.treatment == ignored && !s.node.isZero():
 			l.report(at, SeverityWarning, CodeIgnored, "ignored: %s", rule.reason)
 		}
@@ -107,70 +97,17 @@ func matchesAny(patterns, name string) bool {
 	})
 }
 
-// restricts reports whether a restricting key's value takes anything away from jobs.
-func restricts(n *node) bool {
-	switch strings.ToLower(n.name) {
-	case "allow_privilege_escalation", "privileged":
-		return n.text != "true"
-	case "dns_policy":
-		return n.text != "" && n.text != "cluster-first"
-	case "add": // of capabilities
-		return false
-	}
-	if n.kind == kindTable {
-		return slices.ContainsFunc(n.children, restricts)
-	}
-	return !n.isZero()
-}
-
-// RestrictingVariables returns the variables in environ that make gitlab-runner's `register` write a key which
-// restricts jobs on Kubernetes and which Berth cannot enforce.
-func RestrictingVariables(environ []string) []string {
-	var keys, found []string
-	for _, rule := range upstreamKeys {
-		if rule.table == kubernetesTable && rule.treatment == restricting {
-			keys = append(keys, strings.Fields(rule.names)...)
-		}
-	}
-	for _, entry := range environ {
-		variable, value, _ := strings.Cut(entry, "=")
-		name, ok := strings.CutPrefix(strings.ToLower(variable), "kubernetes_")
-		if !ok || value == "" || strings.HasSuffix(name, "_max_allowed") ||
-			!slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(name, key) }) {
-			continue
-		}
-		if _, inner, ok := strings.Cut(name, "security_context_"); ok {
-			name = strings.TrimPrefix(inner, "capabilities_")
-		}
-		setting := &node{name: name, kind: kindString, text: value}
-		if on, err := strconv.ParseBool(value); err == nil {
-			setting.kind, setting.text = kindBool, strconv.FormatBool(on)
-		}
-		if restricts(setting) {
-			found = append(found, variable)
-		}
-	}
-	return found
-}
-
-// grants reports whether a security context that restricts nothing gives jobs something, such as root or a capability.
-func grants(n *node) bool {
-	return n.kind == kindTable && slices.ContainsFunc(n.children, func(child *node) bool {
-		return child.kind == kindInteger || !child.isZero()
-	})
-}
-
 // Feature flags of gitlab-runner, less their "FF_".
 const (
-	honouredFlags = "ENABLE_BASH_EXIT_CODE_CHECK SCRIPT_SECTIONS TIMESTAMPS"
+	honouredFlags = "ENABLE_BASH_EXIT_CODE_CHECK KUBERNETES_HONOR_ENTRYPOINT SCRIPT_SECTIONS TIMESTAMPS USE_ADVANCED_POD_SPEC_CONFIGURATION"
 	flagsOn       = `ENABLE_JOB_INPUTS_INTERPOLATION MASK_ALL_DEFAULT_TOKENS SECRET_RESOLVING_FAILS_IF_MISSING USE_ADAPTIVE_REQUEST_CONCURRENCY
 		USE_DIRECT_DOWNLOAD USE_DOCKER_AUTOSCALER_DIAL_STDIO USE_EXPONENTIAL_BACKOFF_STAGE_RETRY USE_FASTZIP USE_GITALY_CORRELATION_ID
 		USE_GIT_BUNDLE_URIS USE_POD_ACTIVE_DEADLINE_SECONDS`
 	flagsOff = `CLEAN_UP_FAILED_CACHE_EXTRACT CONCRETE DISABLE_AUTOMATIC_TOKEN_ROTATION DISABLE_POWERSHELL_STDIN
 		DISABLE_UMASK_FOR_DOCKER_EXECUTOR DISABLE_UMASK_FOR_KUBERNETES_EXECUTOR ENABLE_JOB_CLEANUP EXPORT_HIGH_CARDINALITY_METRICS
-		GIT_URLS_WITHOUT_TOKENS HASH_CACHE_KEYS KUBERNETES_HONOR_ENTRYPOINT LOG_IMAGES_CONFIGURED_FOR_JOB NETWORK_PER_BUILD
+		GIT_URLS_WITHOUT_TOKENS HASH_CACHE_KEYS LOG_IMAGES_CONFIGURED_FOR_JOB NETWORK_PER_BUILD
 		POSIXLY_CORRECT_ESCAPES PRINT_POD_EVENTS RESOLVE_FULL_TLS_CHAIN SCRIPT_TO_STEP_MIGRATION SUSPENDABLE_ENVIRONMENTS
-		USE_ADVANCED_POD_SPEC_CONFIGURATION USE_DUMB_INIT_WITH_KUBERNETES_EXECUTOR USE_DYNAMIC_TRACE_FORCE_SEND_INTERVAL
+		USE_DUMB_INIT_WITH_KUBERNETES_EXECUTOR USE_DYNAMIC_TRACE_FORCE_SEND_INTERVAL
 		USE_FLEETING_ACQUIRE_HEARTBEATS USE_GIT_NATIVE_CLONE USE_GIT_PROACTIVE_AUTH USE_INIT_WITH_DOCKER_EXECUTOR USE_JOB_ROUTER
 		USE_LEGACY_BASH_EVAL USE_LEGACY_GCS_CACHE_ADAPTER USE_LEGACY_KUBERNETES_EXECUTION_STRATEGY USE_LEGACY_S3_CACHE_ADAPTER
 		USE_NATIVE_CONTAINER_STOP USE_PARALLEL_ARTIFACT_TRANSFER USE_PARALLEL_CACHE_TRANSFER USE_POWERSHELL_PATH_RESOLVER

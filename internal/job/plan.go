@@ -29,6 +29,8 @@ type Plan struct {
 	Preamble []byte
 	// Warnings are for the preamble.
 	Warnings []string `json:"-"`
+	// Notes are for the preamble too, and say what the job has changed about its surroundings.
+	Notes    []string `json:"-"`
 	LogLimit int64
 	Sections bool
 

@@ -127,10 +127,6 @@ func (r *Request) prepare(log *slog.Logger) (runner config.Runner, legacy bool, 
 	if runner, err = r.Entry.Check(r.ConfigPath); err != nil {
 		return runner, false, err
 	}
-	if variables := config.RestrictingVariables(os.Environ()); runner.Executor == config.ExecutorKubernetes && len(variables) > 0 {
-		return runner, false, fmt.Errorf("%s: this restricts jobs, and Berth cannot enforce it; unset it only if they may run without it",
-			strings.Join(variables, ", "))
-	}
 	legacy = !hasOwnToken && !isCreatedInGitLab(runner.Token)
 	switch {
 	case legacy || r.Server == ServerSettings{}:

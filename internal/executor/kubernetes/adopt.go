@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -155,14 +156,14 @@ func (e *Executor) recall(ctx context.Context, pod *podState) (*placement, error
 	if err := e.view.client.do(ctx, request{call: getSecret, name: pod.name, into: &secret}); err != nil {
 		return nil, err
 	}
-	record, err := job.DecodeRecord(secret.Data[recordKey])
+	record, err := job.DecodeRecord(secret.Data[jobpod.RecordKey])
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errBadRecord, err)
 	}
 	p := &placement{executor: e, record: record, name: pod.name, uid: pod.uid}
 	p.attempt, _ = strconv.Atoi(pod.name[strings.LastIndexByte(pod.name, '-')+1:])
 	if !pod.everStarted && pod.phase == corev1.PodPending {
-		p.plan, _ = job.DecodePlan(bytes.NewReader(secret.Data[planKey])) // another release's job is not placed again
+		p.plan, _ = job.DecodePlan(bytes.NewReader(secret.Data[jobpod.PlanKey])) // another release's job is not placed again
 	}
 	return p, nil
 }

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -19,12 +20,8 @@ import (
 func (p *placement) create(ctx context.Context) error {
 	e := p.executor
 	p.attempt++
-	p.name, p.uid = podName(e.owner, p.record.ID, p.attempt), ""
-	pod, err := e.pod(p.plan, p.name, time.Now())
-	if err != nil {
-		return err
-	}
-	data, err := secretData(p.plan)
+	p.name, p.uid = jobpod.Name(e.owner, p.record.ID, p.attempt), ""
+	objects, err := e.template.Build(p.plan, jobpod.Identity{Name: p.name, Owner: e.owner, Manager: e.manager}, time.Now())
 	if err != nil {
 		return err
 	}
@@ -36,7 +33,7 @@ func (p *placement) create(ctx context.Context) error {
 	defer cancel()
 	var created corev1.Pod
 	err = p.insist(starting, func() error {
-		err := e.view.client.do(starting, request{call: createPod, body: pod, into: &created})
+		err := e.view.client.do(starting, request{call: createPod, body: objects.Pod, into: &created})
 		if apierrors.IsAlreadyExists(err) { // an earlier try, whose reply was lost
 			err = e.view.client.do(starting, request{call: getPod, name: p.name, into: &created})
 		}
@@ -45,7 +42,7 @@ func (p *placement) create(ctx context.Context) error {
 	if err == nil {
 		p.uid = created.UID
 		err = p.insist(starting, func() error {
-			err := e.view.client.do(starting, request{call: createSecret, body: secretOf(&created, data)})
+			err := e.view.client.do(starting, request{call: createSecret, body: jobpod.Secret(&created, objects.SecretData)})
 			if apierrors.IsAlreadyExists(err) {
 				return nil
 			}

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -65,13 +66,11 @@ func (c containerState) outOfMemory() bool {
 	return c.terminated && c.exitCode != 0 && c.reason == "OOMKilled"
 }
 
-const buildMemoryAdvice = "Use less, or raise memory_limit in the runner's [runners.kubernetes]"
-
 func (c containerState) deathFailure() *job.Failure {
 	const sigkill = 137
 	switch {
 	case c.outOfMemory() && c.kind == buildContainer:
-		return &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: sigkill, Message: job.OutOfMemory(c.name, c.memoryLimit, buildMemoryAdvice)}
+		return &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: sigkill, Message: job.OutOfMemory(c.name, c.memoryLimit, jobpod.MemoryAdvice)}
 	case c.outOfMemory():
 		advice := "Raise helper_memory_limit in the runner's [runners.kubernetes]"
 		return job.Failf(gitlab.SystemFailure, "%s", job.OutOfMemory(c.name, c.memoryLimit, advice))
@@ -95,7 +94,7 @@ func (p *podState) problem(now time.Time) *job.Failure {
 		}
 	}
 	// A helper whose build container was killed notices by itself, and first uploads what the job left.
-	if build := p.named(buildName); build.terminated && build.exitCode != 0 && !build.outOfMemory() && !p.going() {
+	if build := p.named(jobpod.BuildName); build.terminated && build.exitCode != 0 && !build.outOfMemory() && !p.going() {
 		return build.deathFailure()
 	}
 	return nil
@@ -150,7 +149,7 @@ func (p *podState) disruptionFailure() *job.Failure {
 // cause explains a pod that is over and whose agent has not reported. It is not sure if a later status may say more.
 func (p *podState) cause() (_ *job.Failure, sure bool) {
 	outcome, spoke := p.agentOutcome()
-	build, helper := p.named(buildName), p.named(helperName)
+	build, helper := p.named(jobpod.BuildName), p.named(jobpod.HelperName)
 	if failure := p.disruptionFailure(); failure != nil {
 		return failure, true
 	}

@@ -10,6 +10,8 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 )
 
 // eventReader reads the events of stuck pods, within one budget for the whole manager.
@@ -40,7 +42,7 @@ func summarize(events []corev1.Event) string {
 	slices.SortStableFunc(events, func(a, b corev1.Event) int { return b.LastTimestamp.Compare(a.LastTimestamp.Time) })
 	// The plan's Secret follows its pod by a moment, so a kubelet may have missed it once.
 	relevant := slices.DeleteFunc(slices.Clone(events), func(event corev1.Event) bool {
-		return event.Reason == "FailedScheduling" || (strings.Contains(event.Message, `"`+planVolume+`"`) && len(events) > 1)
+		return event.Reason == "FailedScheduling" || (strings.Contains(event.Message, `"`+jobpod.PlanVolume+`"`) && len(events) > 1)
 	})
 	if len(relevant) == 0 {
 		return ""

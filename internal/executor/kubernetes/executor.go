@@ -7,20 +7,26 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/job"
 )
 
 // Executor implements executor.Executor.
 type Executor struct {
-	template
+	template *jobpod.Template
+	settings *config.Kubernetes
+	site     job.Site
+	owner    job.Owner
+	manager  string
+
 	view        *view
 	releaseView func()
 	events      *eventReader
@@ -42,11 +48,16 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 	if settings.AgentImage == "" {
 		return nil, errors.New("the kubernetes executor needs agent_image in the config, or BERTH_AGENT_IMAGE")
 	}
-	e := &Executor{events: c.events, log: settings.Log, held: map[*placement]error{}}
+	e := &Executor{
+		settings: &settings.Runner.Kubernetes, owner: settings.Owner,
+		manager: "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
+		events:  c.events, log: settings.Log, held: map[*placement]error{},
+	}
 	e.orphans.rescued = map[*placement]time.Time{}
-	if e.template, err = newTemplate(settings); err != nil {
+	if e.template, err = jobpod.NewTemplate(settings.Runner, settings.AgentImage); err != nil {
 		return nil, err
 	}
+	e.site = e.template.Site()
 	if e.view, e.releaseView, err = c.view(ctx, e.settings); err != nil {
 		return nil, err
 	}
@@ -58,25 +69,6 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 		e.view.mourn(e, e.rescue)
 	}
 	return e, nil
-}
-
-func newTemplate(settings executor.Settings) (template, error) {
-	table := &settings.Runner.Kubernetes
-	t := template{
-		settings: table, agentImage: settings.AgentImage, owner: settings.Owner,
-		manager: "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
-		site: job.Site{
-			BuildsDir: path.Join("/", cmp.Or(settings.Runner.BuildsDir, "builds")),
-			Images: &job.ImagePolicy{
-				Default: table.Image, Services: table.Services, PullPolicies: table.PullPolicy,
-				AllowedImages: table.AllowedImages, AllowedServices: table.AllowedServices, AllowedPullPolicies: table.AllowedPullPolicies,
-			},
-			StartTimeout: time.Duration(table.PollTimeout) * time.Second,
-			MemoryAdvice: buildMemoryAdvice,
-		},
-	}
-	err := t.parseResources()
-	return t, err
 }
 
 // Site implements executor.Executor.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 )
 
 // follower lists the objects that carry Berth's label, and then watches them.
@@ -33,7 +34,7 @@ type follower struct {
 // relist reads from the API server's cache, but never from one that is behind what was seen before.
 func (f *follower) relist(ctx context.Context) error {
 	list := f.newList()
-	options := &metav1.ListOptions{LabelSelector: ownerLabel, ResourceVersion: f.version}
+	options := &metav1.ListOptions{LabelSelector: jobpod.OwnerLabel, ResourceVersion: f.version}
 	if f.version != "" {
 		options.ResourceVersionMatch = metav1.ResourceVersionMatchNotOlderThan
 	}
@@ -90,7 +91,7 @@ func (f *follower) follow(ctx context.Context) error {
 	began := time.Now()
 	unanswered := time.AfterFunc(callTimeout, cancel)
 	watcher, err := f.client.watch(ctx, request{call: f.watch, options: &metav1.ListOptions{
-		Watch: true, LabelSelector: ownerLabel, ResourceVersion: f.version,
+		Watch: true, LabelSelector: jobpod.OwnerLabel, ResourceVersion: f.version,
 		AllowWatchBookmarks: true, TimeoutSeconds: new(int64(length.Seconds())),
 	}})
 	unanswered.Stop()

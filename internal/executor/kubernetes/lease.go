@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -34,7 +35,7 @@ type leaseState struct {
 }
 
 func newLeaseState(lease *coordinationv1.Lease, now time.Time) leaseState {
-	state := leaseState{uid: lease.UID, version: lease.ResourceVersion, owner: job.Owner(lease.Labels[ownerLabel]), renewed: now}
+	state := leaseState{uid: lease.UID, version: lease.ResourceVersion, owner: job.Owner(lease.Labels[jobpod.OwnerLabel]), renewed: now}
 	if lease.Spec.HolderIdentity != nil {
 		state.holder = *lease.Spec.HolderIdentity
 	}
@@ -78,7 +79,7 @@ func startSignOfLife(ctx context.Context, c *client, owner job.Owner, name strin
 
 func (s *signOfLife) create(ctx context.Context) error {
 	return s.client.do(ctx, request{call: createLease, body: &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{ownerLabel: string(s.owner)}},
+		ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{jobpod.OwnerLabel: string(s.owner)}},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity: &s.name, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(leaseDuration.Seconds())),
 		},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -79,7 +80,7 @@ func (p *placement) await(ctx context.Context, started func()) (*podState, *job.
 			if pod.over() || (pod.going() && overdue(pod.goneBy.Add(statusLag))) { // a lost node never confirms
 				return pod, nil
 			}
-			if pod.named(helperName).running {
+			if pod.named(jobpod.HelperName).running {
 				started()
 			}
 			if failure := pod.problem(now); failure != nil && view.freshFor(0) {
@@ -169,7 +170,7 @@ func (p *placement) conclude(ctx context.Context, pod *podState) job.Outcome {
 		})
 		failure, _ = pod.cause()
 	}
-	if pod.gone && pod.node != "" && !pod.named(helperName).terminated {
+	if pod.gone && pod.node != "" && !pod.named(jobpod.HelperName).terminated {
 		backoff.Sleep(ctx, lastWords)
 	}
 	// Services die with their pod, which says nothing about them.
@@ -212,7 +213,7 @@ func (p *placement) tellOfServices(ctx context.Context, pod *podState) {
 			Annotations map[string]string `json:"annotations"`
 		} `json:"metadata"`
 	}
-	patch.Metadata.Annotations = map[string]string{noticeAnnotation: notice}
+	patch.Metadata.Annotations = map[string]string{jobpod.NoticeAnnotation: notice}
 	encoded, _ := json.Marshal(patch)
 	if err := e.view.client.do(ctx, request{call: patchPod, name: p.name, patch: encoded}); err != nil {
 		e.log.Warn("Job could not be told of its service's death", "job", p.record.ID, "error", err)

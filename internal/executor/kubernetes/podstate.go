@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -70,12 +71,12 @@ func newPodState(pod *corev1.Pod, before *podState, now time.Time) *podState {
 		before = &podState{}
 	}
 	state := &podState{
-		name: pod.Name, uid: pod.UID, owner: job.Owner(pod.Labels[ownerLabel]), manager: pod.Labels[managerLabel], jobID: pod.Labels[jobLabel],
+		name: pod.Name, uid: pod.UID, owner: job.Owner(pod.Labels[jobpod.OwnerLabel]), manager: pod.Labels[jobpod.ManagerLabel], jobID: pod.Labels[jobpod.JobLabel],
 		created: pod.CreationTimestamp.Time, node: pod.Spec.NodeName,
 		phase: pod.Status.Phase, reason: pod.Status.Reason, message: pod.Status.Message,
 		everStarted: before.everStarted, goneBy: before.goneBy,
 	}
-	_ = json.Unmarshal([]byte(pod.Annotations[seatAnnotation]), &state.seat) // at worst, two jobs share a number
+	_ = json.Unmarshal([]byte(pod.Annotations[jobpod.SeatAnnotation]), &state.seat) // at worst, two jobs share a number
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && (state.goneBy.IsZero() || *grace == 0) {
 		state.goneBy = now.Add(time.Duration(*grace) * time.Second)
 	}
@@ -109,11 +110,11 @@ func kindOf(spec *corev1.Container, isInit bool) containerKind {
 	switch {
 	case isInit && spec.RestartPolicy == nil:
 		return initContainer
-	case spec.Name == buildName:
+	case spec.Name == jobpod.BuildName:
 		return buildContainer
-	case spec.Name == helperName:
+	case spec.Name == jobpod.HelperName:
 		return helperContainer
-	case slices.ContainsFunc(spec.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == startedVolume }):
+	case slices.ContainsFunc(spec.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == jobpod.StartedVolume }):
 		return serviceContainer
 	}
 	return foreignContainer
@@ -152,12 +153,12 @@ func (p *podState) going() bool { return p.gone || !p.goneBy.IsZero() }
 
 // over reports whether the helper has ended or is gone. Services and sidecars never exit, so the phase alone cannot tell.
 func (p *podState) over() bool {
-	return p.gone || p.phase == corev1.PodFailed || p.phase == corev1.PodSucceeded || p.named(helperName).terminated
+	return p.gone || p.phase == corev1.PodFailed || p.phase == corev1.PodSucceeded || p.named(jobpod.HelperName).terminated
 }
 
 // agentOutcome returns the helper's last word, if it has said one.
 func (p *podState) agentOutcome() (job.Outcome, bool) {
-	if helper := p.named(helperName); helper.terminated {
+	if helper := p.named(jobpod.HelperName); helper.terminated {
 		return job.DecodeOutcome([]byte(helper.message))
 	}
 	return job.Outcome{}, false

@@ -1,4 +1,4 @@
-package kubernetes
+package jobpod
 
 import (
 	"cmp"
@@ -22,27 +22,27 @@ const awaitAgent = `trap 'exit 0' TERM; until [ -e ` + job.InvitationFile + ` ];
 
 var pullPolicies = map[string]corev1.PullPolicy{"always": corev1.PullAlways, "if-not-present": corev1.PullIfNotPresent, "never": corev1.PullNever}
 
-func (t *template) addContainers(spec *corev1.PodSpec, plan *job.Plan, secretName string) error {
-	build, err := t.jobContainer(buildName, plan.Build, t.buildResources)
+func (t *Template) addContainers(spec *corev1.PodSpec, plan *job.Plan, secretName string) error {
+	build, err := t.jobContainer(BuildName, plan.Build, t.buildResources)
 	if err != nil {
 		return err
 	}
-	shared := corev1.VolumeMount{Name: sharedVolume, MountPath: job.SharedDir}
+	shared := corev1.VolumeMount{Name: SharedVolume, MountPath: job.SharedDir}
 	build.Command, build.VolumeMounts = []string{"sh", "-c", awaitAgent}, append(build.VolumeMounts, shared)
 
-	helper := t.container(helperName, t.agentImage, cmp.Or(t.settings.PullPolicy...), t.helperResources)
+	helper := t.container(HelperName, t.agentImage, cmp.Or(t.settings.PullPolicy...), t.helperResources)
 	helper.Command = []string{job.AgentProgram, "helper"}
-	helper.VolumeMounts = append(helper.VolumeMounts, shared, corev1.VolumeMount{Name: planVolume, MountPath: path.Dir(job.PlanFile), ReadOnly: true})
+	helper.VolumeMounts = append(helper.VolumeMounts, shared, corev1.VolumeMount{Name: PlanVolume, MountPath: path.Dir(job.PlanFile), ReadOnly: true})
 	if t.settings.HelperImage != "" {
 		install := helper
-		install.Name, install.Command, install.VolumeMounts = initName, []string{job.AgentProgram, "install"}, []corev1.VolumeMount{shared}
+		install.Name, install.Command, install.VolumeMounts = InitName, []string{job.AgentProgram, "install"}, []corev1.VolumeMount{shared}
 		spec.InitContainers = []corev1.Container{install}
 		helper.Image, helper.Command = helperImage(t.settings.HelperImage, plan), []string{job.SharedAgent, "helper"}
 	}
 	if len(plan.Services) > 0 {
 		helper.VolumeMounts = append(helper.VolumeMounts, startMark(job.HelperMark),
-			corev1.VolumeMount{Name: startedVolume, MountPath: job.StartedDir, ReadOnly: true},
-			corev1.VolumeMount{Name: noticeVolume, MountPath: path.Dir(job.NoticeFile), ReadOnly: true})
+			corev1.VolumeMount{Name: StartedVolume, MountPath: job.StartedDir, ReadOnly: true},
+			corev1.VolumeMount{Name: NoticeVolume, MountPath: path.Dir(job.NoticeFile), ReadOnly: true})
 	}
 	spec.Containers = []corev1.Container{build, helper}
 	return t.addServices(spec, plan, secretName)
@@ -63,10 +63,10 @@ func helperImage(image string, plan *job.Plan) string {
 // startMark tells the helper that a container starts, with no call to the API and no help from the image:
 // the kubelet makes a subPath's folder once it has pulled the image, just before it creates the container.
 func startMark(name string) corev1.VolumeMount {
-	return corev1.VolumeMount{Name: startedVolume, MountPath: "/.berth-mark", SubPath: name, ReadOnly: true}
+	return corev1.VolumeMount{Name: StartedVolume, MountPath: "/.berth-mark", SubPath: name, ReadOnly: true}
 }
 
-func (t *template) addServices(spec *corev1.PodSpec, plan *job.Plan, secretName string) error {
+func (t *Template) addServices(spec *corev1.PodSpec, plan *job.Plan, secretName string) error {
 	var hostnames []string
 	keys := valueKeys(plan)
 	for position, service := range plan.Services {
@@ -75,7 +75,7 @@ func (t *template) addServices(spec *corev1.PodSpec, plan *job.Plan, secretName 
 			if problems := validation.IsDNS1123Subdomain(alias); len(problems) > 0 {
 				return job.Failf(gitlab.ConfigurationError, "the service alias %q is not a valid host name: %s", alias, problems[0])
 			}
-			taken := alias == initName || strings.HasPrefix(alias, "svc-") ||
+			taken := alias == InitName || strings.HasPrefix(alias, "svc-") ||
 				slices.ContainsFunc(spec.Containers, func(other corev1.Container) bool { return other.Name == alias })
 			if !taken && len(validation.IsDNS1123Label(alias)) == 0 {
 				name = alias
@@ -109,17 +109,17 @@ func (t *template) addServices(spec *corev1.PodSpec, plan *job.Plan, secretName 
 	return nil
 }
 
-func (t *template) container(name, image, pullPolicy string, resources corev1.ResourceRequirements) corev1.Container {
+func (t *Template) container(name, image, pullPolicy string, resources corev1.ResourceRequirements) corev1.Container {
 	return corev1.Container{
 		Name: name, Image: image, ImagePullPolicy: pullPolicies[pullPolicy], Resources: resources,
-		VolumeMounts: []corev1.VolumeMount{{Name: repoVolume, MountPath: t.site.BuildsDir}},
+		VolumeMounts: []corev1.VolumeMount{{Name: RepoVolume, MountPath: t.site.BuildsDir}},
 		// A failed container's last lines then arrive with the watch.
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 }
 
 // jobContainer is a container whose image the job chose.
-func (t *template) jobContainer(name string, wanted job.Container, resources corev1.ResourceRequirements) (corev1.Container, error) {
+func (t *Template) jobContainer(name string, wanted job.Container, resources corev1.ResourceRequirements) (corev1.Container, error) {
 	container := t.container(name, wanted.Image, wanted.PullPolicy, resources)
 	var security corev1.SecurityContext
 	if t.settings.Privileged {
@@ -177,7 +177,7 @@ func requirements(prefix string, cpu, memory, storage quantities) (corev1.Resour
 	return parsed, errors.Join(errs...)
 }
 
-func (t *template) parseResources() error {
+func (t *Template) parseResources() error {
 	s := t.settings
 	var errs [3]error
 	t.buildResources, errs[0] = requirements("", quantities{s.CPURequest, s.CPULimit},

@@ -1,19 +1,13 @@
-package kubernetes
+package jobpod
 
 import (
 	"encoding/json"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
-)
-
-const (
-	planKey   = "plan"
-	recordKey = "record"
 )
 
 // valueKeys gives each distinct value of the services' variables its key in the Secret.
@@ -40,7 +34,7 @@ func secretData(plan *job.Plan) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data := map[string][]byte{planKey: encoded, recordKey: record}
+	data := map[string][]byte{PlanKey: encoded, RecordKey: record}
 	if len(plan.DockerConfig) > 0 {
 		data[corev1.DockerConfigJsonKey] = plan.DockerConfig
 	}
@@ -56,21 +50,4 @@ func secretData(plan *job.Plan) (map[string][]byte, error) {
 			size>>10, corev1.MaxSecretSize>>10)
 	}
 	return data, nil
-}
-
-// secretOf returns a Secret that the cluster deletes with its pod.
-func secretOf(pod *corev1.Pod, data map[string][]byte) *corev1.Secret {
-	secret := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: pod.Name, Namespace: pod.Namespace,
-			Labels:          map[string]string{ownerLabel: pod.Labels[ownerLabel], jobLabel: pod.Labels[jobLabel]},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}},
-		},
-		Immutable: new(true), // so the kubelet keeps no watch on it
-		Data:      data,
-	}
-	if data[corev1.DockerConfigJsonKey] != nil {
-		secret.Type = corev1.SecretTypeDockerConfigJson
-	}
-	return secret
 }

@@ -1,8 +1,7 @@
-package kubernetes
+package jobpod
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -13,54 +12,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// Later releases find and read running jobs by these.
-const (
-	keyPrefix        = "berth-ci.github.io/"
-	ownerLabel       = keyPrefix + "runner"
-	managerLabel     = keyPrefix + "manager"
-	jobLabel         = keyPrefix + "job"
-	seatAnnotation   = keyPrefix + "seat"
-	noticeAnnotation = keyPrefix + "notice"
-)
-
-// The pod's shape is an interface, since patches and policies rely on it.
-const (
-	buildName  = "build"
-	helperName = "helper"
-	initName   = "install-agent"
-
-	repoVolume    = "repo"
-	sharedVolume  = "berth"
-	planVolume    = "berth-plan"
-	startedVolume = "berth-started"
-	noticeVolume  = "berth-notice"
-)
-
-// template is what a runner's pods have in common.
-type template struct {
-	settings   *config.Kubernetes
-	site       job.Site
-	agentImage string
-	owner      job.Owner
-	manager    string
-
-	buildResources, helperResources, serviceResources corev1.ResourceRequirements
-}
-
-// podName is the same on every try, so that a create whose reply was lost cannot make a second pod.
-func podName(owner job.Owner, jobID int64, attempt int) string {
-	return fmt.Sprintf("berth-%s-%d-%d", owner, jobID, attempt)
-}
-
 // pod returns a job's pod. It holds no secret: those are in the Secret of the same name.
-func (t *template) pod(plan *job.Plan, name string, now time.Time) (*corev1.Pod, error) {
+func (t *Template) pod(plan *job.Plan, id Identity, now time.Time) (*corev1.Pod, error) {
+	name := id.Name
 	settings := t.settings
 	pod := &corev1.Pod{
-		ObjectMeta: t.metadata(plan, name),
+		ObjectMeta: t.metadata(plan, id),
 		Spec: corev1.PodSpec{
 			RestartPolicy: corev1.RestartPolicyNever,
 			// Until the token expires, the agent may be waiting to report.
@@ -87,7 +47,7 @@ func (t *template) pod(plan *job.Plan, name string, now time.Time) (*corev1.Pod,
 	return pod, t.addContainers(&pod.Spec, plan, name)
 }
 
-func (t *template) metadata(plan *job.Plan, name string) metav1.ObjectMeta {
+func (t *Template) metadata(plan *job.Plan, id Identity) metav1.ObjectMeta {
 	public := map[string]string{}
 	for _, variable := range plan.Variables {
 		if variable.Public && !variable.File {
@@ -102,7 +62,7 @@ func (t *template) metadata(plan *job.Plan, name string) metav1.ObjectMeta {
 	for key, value := range t.settings.PodLabels {
 		labels[key] = labelValue(expand(value))
 	}
-	maps.Copy(labels, map[string]string{ownerLabel: string(t.owner), managerLabel: t.manager, jobLabel: strconv.FormatInt(plan.Record.ID, 10)})
+	maps.Copy(labels, map[string]string{OwnerLabel: string(id.Owner), ManagerLabel: id.Manager, JobLabel: strconv.FormatInt(plan.Record.ID, 10)})
 
 	annotations := map[string]string{
 		// An evicted job is a failed job.
@@ -118,8 +78,8 @@ func (t *template) metadata(plan *job.Plan, name string) metav1.ObjectMeta {
 		annotations[key] = expand(value)
 	}
 	seat, _ := json.Marshal(plan.Record.Seat)
-	annotations[seatAnnotation] = string(seat)
-	return metav1.ObjectMeta{Name: name, Namespace: t.settings.Namespace, Labels: labels, Annotations: annotations}
+	annotations[SeatAnnotation] = string(seat)
+	return metav1.ObjectMeta{Name: id.Name, Namespace: t.settings.Namespace, Labels: labels, Annotations: annotations}
 }
 
 // labelValue makes text such as a branch name into something that the API server accepts.
@@ -150,21 +110,21 @@ func tolerations(table map[string]string) []corev1.Toleration {
 func volumes(plan *job.Plan, secretName string) []corev1.Volume {
 	empty := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
 	list := []corev1.Volume{
-		{Name: repoVolume, VolumeSource: empty},
-		{Name: sharedVolume, VolumeSource: empty},
-		{Name: planVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
-			SecretName: secretName, Items: []corev1.KeyToPath{{Key: planKey, Path: path.Base(job.PlanFile)}},
+		{Name: RepoVolume, VolumeSource: empty},
+		{Name: SharedVolume, VolumeSource: empty},
+		{Name: PlanVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
+			SecretName: secretName, Items: []corev1.KeyToPath{{Key: PlanKey, Path: path.Base(job.PlanFile)}},
 		}}},
 	}
 	if len(plan.Services) == 0 {
 		return list
 	}
 	return append(list,
-		corev1.Volume{Name: startedVolume, VolumeSource: empty},
-		corev1.Volume{Name: noticeVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
+		corev1.Volume{Name: StartedVolume, VolumeSource: empty},
+		corev1.Volume{Name: NoticeVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
 			Items: []corev1.DownwardAPIVolumeFile{{
 				Path:     path.Base(job.NoticeFile),
-				FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + noticeAnnotation + "']"},
+				FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + NoticeAnnotation + "']"},
 			}},
 		}}})
 }

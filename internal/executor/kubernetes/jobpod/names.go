@@ -1,0 +1,42 @@
+package jobpod
+
+import (
+	"fmt"
+
+	"github.com/berth-ci/berth/internal/job"
+)
+
+const keyPrefix = "berth-ci.github.io/"
+
+// Labels and annotations. Later releases find and read running jobs by these.
+const (
+	OwnerLabel       = keyPrefix + "runner"
+	ManagerLabel     = keyPrefix + "manager"
+	JobLabel         = keyPrefix + "job"
+	SeatAnnotation   = keyPrefix + "seat"
+	NoticeAnnotation = keyPrefix + "notice"
+)
+
+// Containers and volumes. The pod's shape is an interface, since patches and policies rely on it.
+const (
+	BuildName  = "build"
+	HelperName = "helper"
+	InitName   = "install-agent"
+
+	RepoVolume    = "repo"
+	SharedVolume  = "berth"
+	PlanVolume    = "berth-plan"
+	StartedVolume = "berth-started"
+	NoticeVolume  = "berth-notice"
+)
+
+// Keys of a job's Secret.
+const (
+	PlanKey   = "plan"
+	RecordKey = "record"
+)
+
+// Name is the same on every try, so that a create whose reply was lost cannot make a second pod.
+func Name(owner job.Owner, jobID int64, attempt int) string {
+	return fmt.Sprintf("berth-%s-%d-%d", owner, jobID, attempt)
+}
