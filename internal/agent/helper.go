@@ -29,9 +29,11 @@ func runHelper(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	at := &containers{listener: listener, invited: make(chan error, 1)}
-	go func() { at.invited <- invite(listener.Invitation) }()
-	return os.WriteFile(job.OutcomeFile, run(ctx, plan, at).Encode(), 0o666)
+	// This comes before any child is started: a program cannot be run while any process has it open for writing.
+	if err := invite(listener.Invitation); err != nil {
+		return fmt.Errorf("copying the agent for the build container: %w", err)
+	}
+	return os.WriteFile(job.OutcomeFile, run(ctx, plan, &containers{listener: listener}).Encode(), 0o666)
 }
 
 // invite lets the build container, which waits for the invitation in `sh`, go on.
@@ -57,9 +59,6 @@ func install() error {
 	if _, err := os.Stat(job.SharedAgent); err == nil {
 		return nil
 	}
-	// No child may inherit the open file: a program that is open for writing cannot be run.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
 	duplicate, err := os.OpenFile(job.SharedAgent, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)
 	if err != nil {
 		return err
@@ -84,7 +83,6 @@ func runBuild() error {
 // containers is a place where the agent is the helper, and scripts run in the build container.
 type containers struct {
 	listener *script.Listener
-	invited  chan error
 	build    *script.Remote
 }
 
@@ -95,9 +93,6 @@ func (*containers) prepare(_ context.Context, plan *job.Plan, _ *joblog.Log) err
 }
 
 func (c *containers) scripts(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (_ script.Runner, err error) {
-	if err := <-c.invited; err != nil {
-		return nil, fmt.Errorf("copying the agent for the build container: %w", err)
-	}
 	// The manager sees why a container does not start, so the agent leaves the explaining to it.
 	starting, cancel := context.WithTimeoutCause(ctx, plan.StartTimeout,
 		fmt.Errorf("%w within %s", errNotStarted, plan.StartTimeout))
