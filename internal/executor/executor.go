@@ -32,6 +32,8 @@ type Executor interface {
 	Ready() error
 	// Seats lists those that the runner's jobs hold here, whichever manager they have.
 	Seats() []job.Seat
+	// Review adds to a new plan what the job should be told of this place. Its error fails the job. It makes no call.
+	Review(plan *job.Plan) error
 	// Place starts the job's agent. After an error the caller fails the job. A *job.Failure gives the reason.
 	Place(ctx context.Context, plan *job.Plan) (Placement, error)
 	// Adopt takes over the runner's jobs that have lost their manager. It is cheap when there are none.

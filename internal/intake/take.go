@@ -22,13 +22,10 @@ func (r *runner) take(answer gitlab.Answer, slot *slot, accepted time.Time) {
 	defer charge.close()
 	charge.log.Info("Job accepted")
 
-	// The slot is still held, unless a slow request was taken for a held one.
-	waiting, cancel := context.WithCancel(charge.ctx)
-	defer cancel()
-	defer context.AfterFunc(r.watching, cancel)()
-	slot.acquire(waiting, true)
-	slot.force()
-
+	if failure := r.awaitSlot(charge, slot); failure != nil {
+		charge.conclude(job.Outcome{Failure: failure})
+		return
+	}
 	seat, vacate := r.manager.seats.take(r.account.owner, answer.Job.JobInfo.ProjectID, r.executor.Seats())
 	defer vacate()
 	placement, err := r.place(charge, answer, seat)
@@ -37,6 +34,20 @@ func (r *runner) take(answer gitlab.Answer, slot *slot, accepted time.Time) {
 		return
 	}
 	charge.see(placement)
+}
+
+// awaitSlot returns at once, unless the job came by a slow request that was taken for a held one.
+// Only this process knows of such a job, so a manager that is stopping runs it with or without room.
+func (r *runner) awaitSlot(charge *charge, slot *slot) *job.Failure {
+	waiting, cancel := context.WithCancel(charge.ctx)
+	defer cancel()
+	defer context.AfterFunc(r.manager.staying, cancel)()
+	slot.acquire(waiting, urgent)
+	if failure := executor.StopCause(charge.ctx); failure != nil {
+		return failure
+	}
+	slot.force()
+	return nil
 }
 
 func (r *runner) place(charge *charge, answer gitlab.Answer, seat job.Seat) (executor.Placement, error) {
@@ -70,6 +81,9 @@ func (r *runner) plan(charge *charge, answer gitlab.Answer, seat job.Seat) (*job
 		Payload: answer.Job, Record: record, Runner: &r.Runner, GitLab: r.Endpoint, RootCA: answer.RootCA,
 		Site: r.executor.Site(), ContactTimeout: r.manager.options.ContactTimeout,
 	})
+	if err == nil {
+		err = r.executor.Review(plan)
+	}
 	if err != nil || r.bucket == nil {
 		return plan, err
 	}
@@ -89,6 +103,9 @@ func (r *runner) preamble(plan *job.Plan) []byte {
 	end := log.Section("prepare_executor", `Preparing the "`+r.Runner.Executor+`" executor`)
 	if plan.Build.Image != "" {
 		log.Printf("Using image %s...", plan.Build.Image)
+	}
+	for _, note := range plan.Notes {
+		log.Printf("%s", note)
 	}
 	for _, warning := range plan.Warnings {
 		log.Warnf("%s", warning)

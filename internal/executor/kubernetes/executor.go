@@ -108,6 +108,9 @@ func (e *Executor) Seats() []job.Seat {
 	return seats
 }
 
+// Review implements executor.Executor.
+func (e *Executor) Review(plan *job.Plan) error { return e.template.Review(plan) }
+
 // Place implements executor.Executor.
 func (e *Executor) Place(ctx context.Context, plan *job.Plan) (executor.Placement, error) {
 	p := &placement{executor: e, record: plan.Record, plan: plan}

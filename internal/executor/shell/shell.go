@@ -4,12 +4,17 @@ package shell
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/job"
@@ -43,11 +48,13 @@ type Executor struct {
 	program string
 	account account
 	log     *slog.Logger
+	// complaints keeps Adopt, which is called every second, from flooding the log.
+	complaints rate.Sometimes
 }
 
 // Open prepares to run a runner's jobs.
 func Open(settings executor.Settings, options Options) (_ *Executor, err error) {
-	e := &Executor{log: settings.Log}
+	e := &Executor{log: settings.Log, complaints: rate.Sometimes{Interval: 5 * time.Minute}}
 	if e.account, err = lookUpAccount(options.User, settings.Secrets); err != nil {
 		return nil, err
 	}
@@ -82,6 +89,9 @@ func (e *Executor) Site() job.Site { return e.site }
 // Ready implements executor.Executor.
 func (*Executor) Ready() error { return nil }
 
+// Review implements executor.Executor.
+func (*Executor) Review(*job.Plan) error { return nil }
+
 // Close implements executor.Executor. A job is free to adopt as soon as its lock is.
 func (e *Executor) Close() {}
 
@@ -92,10 +102,7 @@ func (e *Executor) Place(_ context.Context, plan *job.Plan) (executor.Placement,
 		return nil, fmt.Errorf("saving the job's record: %w", err)
 	}
 	p := &placement{executor: e, dir: dir, record: plan.Record}
-	if err := p.start(plan); err != nil {
-		_ = dir.remove()
-		return nil, fmt.Errorf("starting the job's agent: %w", err)
-	}
+	p.startErr = p.start(plan) // Wait reports it, so that the record stays until GitLab knows
 	return p, nil
 }
 
@@ -118,13 +125,15 @@ func (e *Executor) Adopt(context.Context) []executor.Placement {
 		if !ok {
 			continue
 		}
-		record, err := readRecord(path)
-		if err != nil {
-			e.log.Error("Removing a job's record that cannot be read", "path", path, "error", err)
-			_ = dir.remove()
-			continue
+		switch record, err := readRecord(path); {
+		case err == nil:
+			adopted = append(adopted, &placement{executor: e, dir: dir, record: record})
+		case errors.Is(err, fs.ErrNotExist), errors.Is(err, errBadRecord):
+			e.log.Error("Removing a job's folder that holds no record", "path", path, "error", errors.Join(err, dir.remove()))
+		default: // such as too many open files
+			e.complaints.Do(func() { e.log.Error("Job could not be adopted yet", "error", err) })
+			dir.leave()
 		}
-		adopted = append(adopted, &placement{executor: e, dir: dir, record: record})
 	}
 	return adopted
 }
