@@ -3,44 +3,81 @@ package kubernetes
 import (
 	"context"
 	"fmt"
-	"log/slog"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
+
+	"github.com/berth-ci/berth/internal/config"
 )
 
-// allowedFeatures asks the API server what the manager may do, so that a missing right shows before a job is taken.
-func allowedFeatures(ctx context.Context, c *client, log *slog.Logger) (map[*Feature]bool, error) {
-	reviews := make([]authorizationv1.SelfSubjectAccessReview, len(Calls))
+// refusals holds, for each feature that lacks a right, the calls that are not allowed.
+type refusals map[*Feature][]string
+
+// refused asks the API server what the client may not do, so that a missing right shows before a job is taken.
+func (c *client) refused(ctx context.Context, features ...*Feature) (refusals, error) {
+	calls := slices.DeleteFunc(slices.Clone(Calls), func(call Call) bool { return !slices.Contains(features, call.Feature) })
+	reviews := make([]authorizationv1.SelfSubjectAccessReview, len(calls))
 	var group errgroup.Group
-	for i, call := range Calls {
-		if call.Feature == nil {
-			continue
+	for i, call := range calls {
+		attributes := &authorizationv1.ResourceAttributes{Verb: call.Verb, Group: call.Group, Resource: call.Resource}
+		if call.namespaced() {
+			attributes.Namespace = c.namespace
 		}
+		question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: attributes}}
 		group.Go(func() error {
-			question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: c.namespace, Verb: call.Verb, Group: call.Group, Resource: call.Resource},
-			}}
 			return retryWhileThrottled(ctx, func() error { return c.do(ctx, request{call: reviewAccess, body: question, into: &reviews[i]}) })
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-
-	allowed, refused := map[*Feature]bool{}, map[*Feature][]string{}
-	for i, call := range Calls {
-		if call.Feature != nil && !reviews[i].Status.Allowed {
+	refused := refusals{}
+	for i, call := range calls {
+		if !reviews[i].Status.Allowed {
 			refused[call.Feature] = append(refused[call.Feature], call.String())
 		}
-		allowed[call.Feature] = len(refused[call.Feature]) == 0
 	}
-	if missing := refused[runningJobs]; len(missing) > 0 {
-		return nil, fmt.Errorf("missing RBAC: the manager may not %s. Bind it to the Role in deploy/rbac/role.yaml", strings.Join(missing, ", "))
-	}
-	for feature, missing := range refused {
-		log.Warn("Missing RBAC: "+feature.Without, "namespace", c.namespace, "needs", strings.Join(missing, ", "))
-	}
-	return allowed, nil
+	return refused, nil
 }
+
+// describe says what is missing for the feature, and what follows.
+func (r refusals) describe(feature *Feature) string {
+	missing := "the manager may not " + strings.Join(r[feature], ", ")
+	switch {
+	case feature.Without != "":
+		return fmt.Sprintf("%s, so %s", missing, feature.Without)
+	case feature.Key != "":
+		return fmt.Sprintf("%s, which %s needs", missing, feature.Key)
+	}
+	return missing + ". Bind it to the Role in deploy/rbac/role.yaml"
+}
+
+// fatal returns an error if a feature that cannot be done without lacks a right.
+func (r refusals) fatal() error {
+	for _, call := range Calls {
+		if r[call.Feature] != nil && call.Feature.Without == "" {
+			return fmt.Errorf("missing RBAC: %s", r.describe(call.Feature))
+		}
+	}
+	return nil
+}
+
+// usualFeatures are those of every runner.
+var usualFeatures = []*Feature{runningJobs, handover, stuckPods, serviceNotices}
+
+// askedFeatures are those that the settings add.
+func askedFeatures(settings *config.Kubernetes) (features []*Feature) {
+	if settings.PodDisruptionBudget {
+		features = append(features, disruptionBudgets)
+	}
+	if settings.NamespacePerJob {
+		features = append(features, ownNamespaces)
+	}
+	return features
+}
+
+// roamingWithout is what is lost when jobs go to other namespaces, and the manager has no rights across the cluster.
+const roamingWithout = "the manager may not watch and run pods in all namespaces, so a job in another namespace than the runner's " +
+	"is not adopted, and its pod is left behind, if this manager goes first"

@@ -125,7 +125,7 @@ func (e *Executor) inherit(ctx context.Context, pods []*podState, load int, now 
 
 // adopt returns nil for a pod that is better tried again later, or that has no job.
 func (e *Executor) adopt(ctx context.Context, pod *podState) *placement {
-	t := e.view.track(pod.name)
+	t := e.view.track(pod.podKey)
 	if t == nil {
 		return nil
 	}
@@ -138,30 +138,38 @@ func (e *Executor) adopt(ctx context.Context, pod *podState) *placement {
 	if !transient(err) || errors.Is(err, errBadRecord) {
 		// Its manager died between its two writes, or it was tampered with. Without the token, nobody can tell GitLab.
 		e.log.Warn("Removing a pod whose job has no record", "job", pod.jobID, "pod", pod.name, "error", err)
-		err = e.view.client.remove(ctx, deletePod, pod.name, pod.uid, 0)
+		err = e.placementOf(pod).destroy(ctx)
 		deleted = err == nil
 	}
 	if err != nil && ctx.Err() == nil {
 		e.log.Warn("Job could not be adopted yet", "job", pod.jobID, "error", err)
 	}
-	e.view.untrack(pod.name, deleted)
+	e.view.untrack(pod.podKey, deleted)
 	return nil
 }
 
 var errBadRecord = errors.New("the job's Secret holds no record")
 
+// placementOf returns all of a placement that the pod alone tells.
+func (e *Executor) placementOf(pod *podState) *placement {
+	p := &placement{executor: e, podKey: pod.podKey, uid: pod.uid, ownNamespace: pod.ownNamespace}
+	p.view, p.client, p.leave = e.view, e.view.client.in(pod.namespace), func() {}
+	p.attempt, _ = strconv.Atoi(pod.name[strings.LastIndexByte(pod.name, '-')+1:])
+	return p
+}
+
 // recall reads a job back from its Secret.
 func (e *Executor) recall(ctx context.Context, pod *podState) (*placement, error) {
+	p := e.placementOf(pod)
 	var secret corev1.Secret
-	if err := e.view.client.do(ctx, request{call: getSecret, name: pod.name, into: &secret}); err != nil {
+	if err := p.client.do(ctx, request{call: getSecret, name: pod.name, into: &secret}); err != nil {
 		return nil, err
 	}
 	record, err := job.DecodeRecord(secret.Data[jobpod.RecordKey])
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errBadRecord, err)
 	}
-	p := &placement{executor: e, record: record, name: pod.name, uid: pod.uid}
-	p.attempt, _ = strconv.Atoi(pod.name[strings.LastIndexByte(pod.name, '-')+1:])
+	p.record = record
 	if !pod.everStarted && pod.phase == corev1.PodPending {
 		p.plan, _ = job.DecodePlan(bytes.NewReader(secret.Data[jobpod.PlanKey])) // another release's job is not placed again
 	}

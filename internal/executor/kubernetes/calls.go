@@ -1,9 +1,13 @@
 package kubernetes
 
+//go:generate go run ./rbacgen ../../..
+
 // Feature is what a call is needed for.
 type Feature struct {
 	Name string
-	// Without says what is lost when its calls are not allowed. If empty, the runner does not start without them.
+	// Key is the setting that turns the feature on. If it is empty, the feature's calls are in the manager's Role.
+	Key string
+	// Without says what is lost when its calls are not allowed. If it is empty, the runner does not start.
 	Without string
 }
 
@@ -13,8 +17,11 @@ var (
 		Name:    "Handover",
 		Without: "a job that outlives its manager is not counted against concurrent, and is cleared up only 30 s after it ends",
 	}
-	stuckPods      = &Feature{Name: "Explaining stuck pods", Without: "a job's log cannot say which volume or sandbox held its pod up"}
-	serviceNotices = &Feature{Name: "Explaining dead services", Without: "only the manager's log says that a service has died"}
+	stuckPods         = &Feature{Name: "Explaining stuck pods", Without: "a job's log cannot say which volume or sandbox held its pod up"}
+	serviceNotices    = &Feature{Name: "Explaining dead services", Without: "only the manager's log says that a service has died"}
+	disruptionBudgets = &Feature{Name: "Disruption budgets", Key: "pod_disruption_budget"}
+	ownNamespaces     = &Feature{Name: "A namespace for each job", Key: "namespace_per_job"}
+	matchingNodes     = &Feature{Name: "Checking nodes", Key: "berth check --live", Without: "nodes are not checked"}
 )
 
 // Call is one kind of request to the API server. The client makes no request that is not a Call.
@@ -33,7 +40,7 @@ var (
 	listPods     = Call{"list", "", "pods", runningJobs, "at the start, and when a watch cannot resume"}
 	watchPods    = Call{"watch", "", "pods", runningJobs, "one for each namespace"}
 	getPod       = Call{"get", "", "pods", runningJobs, "after the reply to a create was lost"}
-	getSecret    = Call{"get", "", "secrets", runningJobs, "once for each job that is adopted"}
+	getSecret    = Call{"get", "", "secrets", runningJobs, "to adopt a job, and when another manager's job loses its pod"}
 
 	createLease = Call{"create", coordination, "leases", handover, "at the start, for each runner entry"}
 	patchLease  = Call{"patch", coordination, "leases", handover, "every 10 s for each runner entry, and to take over a manager's jobs"}
@@ -44,15 +51,27 @@ var (
 	listEvents = Call{"list", "", "events", stuckPods, "for a pod that did not start in time: 5 at once, then 1 a minute, for the whole manager"}
 	patchPod   = Call{"patch", "", "pods", serviceNotices, "when a service dies while its job runs"}
 
+	createBudget = Call{"create", "policy", "poddisruptionbudgets", disruptionBudgets, "once for each job; the budget goes with its pod"}
+
+	createNamespace = Call{"create", "", "namespaces", ownNamespaces, "once for each job"}
+	getNamespace    = Call{"get", "", "namespaces", ownNamespaces, "when the job's namespace exists already"}
+	deleteNamespace = Call{"delete", "", "namespaces", ownNamespaces, "once for each job"}
+
+	listNodes = Call{"list", "", "nodes", matchingNodes, "once for each runner entry"}
+
 	// reviewAccess is allowed to every user, so it has no Feature and is in no Role.
-	reviewAccess = Call{"create", "authorization.k8s.io", "selfsubjectaccessreviews", nil, "at the start, once for each of the other calls"}
+	reviewAccess = Call{"create", "authorization.k8s.io", "selfsubjectaccessreviews", nil, "at the start, once for each call that the config needs"}
 )
 
-// Calls lists every request that a manager makes. The Role and the docs' table are generated from it.
+// Calls lists every request that Berth makes. The Role and the docs' table are generated from it.
 var Calls = []Call{
 	createPod, createSecret, deletePod, listPods, watchPods, getPod, getSecret,
 	createLease, patchLease, deleteLease, listLeases, watchLeases,
-	listEvents, patchPod, reviewAccess,
+	listEvents, patchPod, createBudget, createNamespace, getNamespace, deleteNamespace, listNodes, reviewAccess,
 }
 
 func (c Call) String() string { return c.Verb + " " + c.Resource }
+
+func (c Call) namespaced() bool {
+	return c.Feature != ownNamespaces && c != listNodes && c != reviewAccess
+}

@@ -14,6 +14,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -30,10 +31,11 @@ import (
 
 const callTimeout = 30 * time.Second
 
-// scheme holds the three groups in use. The full clientset would cost every manager memory for the other fifty.
+// scheme holds the four groups in use. The full clientset would cost every manager memory for the other fifty.
 var scheme = sync.OnceValue(func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	utilruntime.Must(errors.Join(corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme)))
+	utilruntime.Must(errors.Join(corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme),
+		policyv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme)))
 	return scheme
 })
 
@@ -56,7 +58,9 @@ func newClient(config *rest.Config, namespace string, throttle *throttle, reques
 		return nil, err
 	}
 	c := &client{host: config.Host, namespace: namespace, groups: map[string]*rest.RESTClient{}, throttle: throttle, requests: requests}
-	for _, group := range []*schema.GroupVersion{&corev1.SchemeGroupVersion, &coordinationv1.SchemeGroupVersion, &authorizationv1.SchemeGroupVersion} {
+	for _, group := range []*schema.GroupVersion{
+		&corev1.SchemeGroupVersion, &coordinationv1.SchemeGroupVersion, &policyv1.SchemeGroupVersion, &authorizationv1.SchemeGroupVersion,
+	} {
 		config.GroupVersion, config.APIPath = group, "/apis"
 		if group.Group == "" {
 			config.APIPath = "/api"
@@ -68,6 +72,13 @@ func newClient(config *rest.Config, namespace string, throttle *throttle, reques
 	return c, nil
 }
 
+// in returns the same client for another namespace, or for all of them if that is empty.
+func (c *client) in(namespace string) *client {
+	moved := *c
+	moved.namespace = namespace
+	return &moved
+}
+
 // request is one use of a Call. Most of its fields apply only to some verbs.
 type request struct {
 	call    Call
@@ -75,6 +86,7 @@ type request struct {
 	body    runtime.Object
 	patch   []byte // a JSON merge patch
 	options *metav1.ListOptions
+	dryRun  bool
 	into    runtime.Object
 }
 
@@ -90,9 +102,12 @@ func (c *client) prepare(ctx context.Context, r request) (*rest.Request, error) 
 		return nil, err
 	}
 	prepared := c.groups[r.call.Group].Verb(methods[r.call.Verb]).MaxRetries(0).
-		NamespaceIfScoped(c.namespace, r.call != reviewAccess).Resource(r.call.Resource)
+		NamespaceIfScoped(c.namespace, r.call.namespaced()).Resource(r.call.Resource)
 	if r.name != "" {
 		prepared.Name(r.name)
+	}
+	if r.dryRun {
+		prepared.Param("dryRun", metav1.DryRunAll)
 	}
 	switch {
 	case r.body != nil:
@@ -149,6 +164,14 @@ func (c *client) account(r request, code int, err error) error {
 		c.throttle.pause(time.Duration(seconds) * time.Second)
 	}
 	return fmt.Errorf("%s %s: %w", r.call.Verb, path.Join(r.call.Resource, r.name), err)
+}
+
+// locate says in an error, if there is one, where it happened.
+func (c *client) locate(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cluster %s, namespace %s: %w", c.host, c.namespace, err)
 }
 
 // statusOf returns the API server's answer in err, or nil if there was none.

@@ -11,8 +11,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
-
-	"github.com/berth-ci/berth/internal/config"
 )
 
 // connectTimeout bounds the first look at a cluster.
@@ -23,6 +21,7 @@ type Clusters struct {
 	log      *slog.Logger
 	requests *prometheus.CounterVec
 	events   *eventReader
+	warnings *warnings
 
 	mu        sync.Mutex
 	throttles map[string]*throttle // by host
@@ -42,14 +41,13 @@ func NewClusters(log *slog.Logger, metrics prometheus.Registerer) *Clusters {
 	}, []string{"verb", "resource", "code"})
 	metrics.MustRegister(requests)
 	return &Clusters{
-		log: log, requests: requests, events: newEventReader(),
+		log: log, requests: requests, events: newEventReader(), warnings: &warnings{log: log, seen: map[string]bool{}},
 		throttles: map[string]*throttle{}, shared: map[address]*sharedView{},
 	}
 }
 
-// view returns the shared view of the settings' namespace, and the function that gives it back.
-func (c *Clusters) view(ctx context.Context, settings *config.Kubernetes) (*view, func(), error) {
-	where := addressOf(settings)
+// view returns the shared view of an address, and the function that gives it back.
+func (c *Clusters) view(ctx context.Context, where address) (*view, func(), error) {
 	c.mu.Lock()
 	shared := c.shared[where]
 	if shared == nil {
@@ -75,30 +73,32 @@ func (c *Clusters) view(ctx context.Context, settings *config.Kubernetes) (*view
 		release()
 		return nil, nil, err
 	}
-	// The entry that was opened last decides, so that a reload changes the rate.
-	v.client.throttle.limiter.SetLimit(rate.Limit(settings.APIQPS))
-	v.client.throttle.limiter.SetBurst(settings.APIBurst)
 	return v, release, nil
 }
 
 func (c *Clusters) connect(ctx context.Context, where address) (*view, error) {
+	client, err := c.dial(where)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	v, err := openView(ctx, client, where.reach, c.log.With("cluster", client.host, "namespace", where.namespace))
+	return v, client.locate(err)
+}
+
+// dial returns a client. It makes no call.
+func (c *Clusters) dial(where address) (*client, error) {
 	restConfig, err := where.restConfig()
 	if err != nil {
 		return nil, err
 	}
-	log := c.log.With("cluster", restConfig.Host)
-	restConfig.WarningHandler = &warnings{log: log, seen: map[string]bool{}}
+	restConfig.WarningHandler = c.warnings
 	client, err := newClient(restConfig, where.namespace, c.throttle(restConfig.Host), c.requests)
 	if err != nil {
 		return nil, fmt.Errorf("cluster %s: %w", restConfig.Host, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	v, err := openView(ctx, client, log)
-	if err != nil {
-		return nil, fmt.Errorf("cluster %s, namespace %s: %w", restConfig.Host, where.namespace, err)
-	}
-	return v, nil
+	return client, nil
 }
 
 func (c *Clusters) throttle(host string) *throttle {

@@ -15,13 +15,39 @@ type address struct {
 	host, caFile, certFile, keyFile, bearerToken string
 	kubeconfig, context                          string
 	namespace                                    string
+	reach                                        reach
 }
 
+// reach is what a view of an address covers.
+type reach int
+
+const (
+	// home is the runner's own namespace: its pods and its Leases.
+	home reach = iota
+	// roaming is home, and the pods of all other namespaces if the manager may see them.
+	roaming
+	// visit is only the pods of a namespace that a job has chosen.
+	visit
+)
+
 func addressOf(settings *config.Kubernetes) address {
-	return address{
+	where := address{
 		host: settings.Host, caFile: settings.CAFile, certFile: settings.CertFile, keyFile: settings.KeyFile, bearerToken: settings.BearerToken,
 		kubeconfig: settings.Kubeconfig, context: settings.Context, namespace: settings.Namespace,
 	}
+	if settings.NamespacePerJob || settings.NamespaceOverwriteAllowed != "" {
+		where.reach = roaming
+	}
+	return where
+}
+
+// visiting returns the address of a job's namespace, with the job's own token in place of all other credentials if it has one.
+func (a address) visiting(namespace, token string) address {
+	a.namespace, a.reach = namespace, visit
+	if token != "" {
+		a.bearerToken, a.certFile, a.keyFile = token, "", ""
+	}
+	return a
 }
 
 func (a address) restConfig() (*rest.Config, error) {

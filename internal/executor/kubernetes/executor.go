@@ -27,9 +27,9 @@ type Executor struct {
 	owner    job.Owner
 	manager  string
 
+	clusters    *Clusters
 	view        *view
 	releaseView func()
-	events      *eventReader
 	log         *slog.Logger
 
 	// sign is nil without the right to Leases.
@@ -50,25 +50,36 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 	}
 	e := &Executor{
 		settings: &settings.Runner.Kubernetes, owner: settings.Owner,
-		manager: "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
-		events:  c.events, log: settings.Log, held: map[*placement]error{},
+		manager:  "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
+		clusters: c, log: settings.Log, held: map[*placement]error{},
 	}
 	e.orphans.rescued = map[*placement]time.Time{}
 	if e.template, err = jobpod.NewTemplate(settings.Runner, settings.AgentImage); err != nil {
 		return nil, err
 	}
 	e.site = e.template.Site()
-	if e.view, e.releaseView, err = c.view(ctx, e.settings); err != nil {
+	if e.view, e.releaseView, err = c.view(ctx, addressOf(e.settings)); err != nil {
 		return nil, err
 	}
-	if e.view.allowed[handover] {
-		if e.sign, err = startSignOfLife(ctx, e.view.client, e.owner, e.manager); err != nil {
-			e.releaseView()
-			return nil, fmt.Errorf("cluster %s, namespace %s: %w", e.view.client.host, e.settings.Namespace, err)
-		}
-		e.view.mourn(e, e.rescue)
+	e.view.client.throttle.setRate(e.settings.APIQPS, e.settings.APIBurst)
+	if err := e.announce(ctx); err != nil {
+		e.releaseView()
+		return nil, e.view.client.locate(err)
 	}
 	return e, nil
+}
+
+func (e *Executor) announce(ctx context.Context) error {
+	refused, err := e.view.client.refused(ctx, askedFeatures(e.settings)...)
+	if err = cmp.Or(err, refused.fatal()); err != nil || !e.view.allows(handover) {
+		return err
+	}
+	if e.sign, err = startSignOfLife(ctx, e.view.client, e.owner, e.manager); err != nil {
+		return err
+	}
+	e.view.mourn(e, e.rescue)
+	e.log.Info("Holding a Lease", "cluster", e.view.client.host, "namespace", e.settings.Namespace, "lease", e.manager)
+	return nil
 }
 
 // Site implements executor.Executor.
@@ -115,6 +126,7 @@ func (e *Executor) Review(plan *job.Plan) error { return e.template.Review(plan)
 func (e *Executor) Place(ctx context.Context, plan *job.Plan) (executor.Placement, error) {
 	p := &placement{executor: e, record: plan.Record, plan: plan}
 	if err := p.create(ctx); err != nil {
+		p.abandon(ctx)
 		return nil, err
 	}
 	return p, nil
@@ -128,9 +140,24 @@ func (e *Executor) Close() {
 	}
 	e.view.mourn(e, nil)
 	e.orphans.rescuing.Wait()
+	e.sign.stop()
+	if e.view.stale() != nil {
+		e.leftJobs.Store(true) // there is no telling
+	}
+
+	ctx, cancel := context.WithTimeout(context.Background(), watchLag)
+	defer cancel()
 	pods, _ := e.view.podsOf(e.owner)
-	jobsLeft := e.leftJobs.Load() || slices.ContainsFunc(pods, func(pod *podState) bool { return pod.manager == e.manager && !e.view.removed(pod.name) })
-	if err := e.sign.withdraw(jobsLeft); err != nil {
-		e.log.Warn("Other managers will adopt this one's jobs only when its Lease expires", "error", err)
+	held := e.view.leasesOf(e.owner)
+	held[e.manager] = leaseState{holder: e.manager}
+	for name, lease := range held {
+		inUse := e.leftJobs.Load() || slices.ContainsFunc(pods, func(pod *podState) bool { return pod.manager == name && !e.view.removed(pod.podKey) })
+		// An inherited Lease is free as soon as its holder's own is.
+		if lease.holder != e.manager || (inUse && name != e.manager) {
+			continue
+		}
+		if err := e.view.client.giveUp(ctx, name, inUse); err != nil {
+			e.log.Warn("Other managers will take over only when this one's Lease expires", "error", err)
+		}
 	}
 }

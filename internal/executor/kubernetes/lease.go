@@ -56,7 +56,7 @@ type signOfLife struct {
 	client   *client
 	owner    job.Owner
 	name     string
-	stop     context.CancelFunc
+	cancel   context.CancelFunc
 	renewing sync.WaitGroup
 
 	mu  sync.Mutex
@@ -68,7 +68,7 @@ func startSignOfLife(ctx context.Context, c *client, owner job.Owner, name strin
 	if err := retryWhileThrottled(ctx, func() error { return s.create(ctx) }); err != nil {
 		return nil, err
 	}
-	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	s.renewing.Go(func() {
 		for backoff.Sleep(ctx, renewInterval) {
 			_ = backoff.Retry(ctx, func(error) bool { return true }, func() error { return s.renew(ctx) })
@@ -113,17 +113,19 @@ func (s *signOfLife) trouble() error {
 	return nil
 }
 
-// withdraw lets another manager take over at once, or with no job left removes the Lease.
-func (s *signOfLife) withdraw(jobsLeft bool) error {
-	s.stop()
+// stop ends the renewals.
+func (s *signOfLife) stop() {
+	s.cancel()
 	s.renewing.Wait()
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
-	defer cancel()
+}
+
+// giveUp lets another manager take a Lease at once, or removes it if no pod names it.
+func (c *client) giveUp(ctx context.Context, name string, inUse bool) error {
 	return backoff.Retry(ctx, transient, func() error {
-		if jobsLeft {
-			return s.client.setHolder(ctx, s.name, "", "")
+		if inUse {
+			return c.setHolder(ctx, name, "", "")
 		}
-		return s.client.remove(ctx, deleteLease, s.name, "", 0)
+		return c.remove(ctx, deleteLease, name, "", 0)
 	})
 }
 

@@ -32,8 +32,14 @@ type placement struct {
 	plan *job.Plan
 
 	attempt int
-	name    string
-	uid     types.UID
+	podKey
+	uid          types.UID
+	ownNamespace bool
+
+	// view shows the pod's namespace until leave is called, and client acts in it.
+	view    *view
+	leave   func()
+	client  *client
 	tracker *tracker
 
 	pace backoff.Backoff
@@ -55,7 +61,8 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 			return p.stop(context.WithoutCancel(ctx), stop), true
 		case pod == nil:
 			p.executor.leftJobs.Store(true)
-			p.executor.view.untrack(p.name, false)
+			p.view.untrack(p.podKey, false)
+			p.leave()
 			return job.Outcome{}, false
 		case p.plan == nil || !pod.neverRan() || time.Until(p.startDeadline()) < statusLag:
 			return p.conclude(context.WithoutCancel(ctx), pod), true
@@ -68,7 +75,7 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 
 // await returns the pod once it is over, or else why it must be stopped, or neither if the job is to be left.
 func (p *placement) await(ctx context.Context, started func()) (*podState, *job.Failure) {
-	view := p.executor.view
+	view := p.view
 	for {
 		pod, now := view.latest(p.tracker), time.Now()
 		// Only an up-to-date view proves that something has not happened.
@@ -110,7 +117,7 @@ func (p *placement) await(ctx context.Context, started func()) (*podState, *job.
 func (p *placement) awaitState(patience time.Duration, wanted func(*podState) bool) *podState {
 	timeout := time.After(patience)
 	for {
-		pod := p.executor.view.latest(p.tracker)
+		pod := p.view.latest(p.tracker)
 		if pod != nil && wanted(pod) {
 			return pod
 		}
@@ -131,8 +138,8 @@ func (p *placement) stuck(ctx context.Context, pod *podState) *job.Failure {
 	}
 	if failure == nil {
 		detail := "Its events may say why"
-		if wanted := e.settings.PrintPodWarningEvents; e.view.allowed[stuckPods] && (wanted == nil || *wanted) {
-			detail = cmp.Or(e.events.explain(ctx, e.view.client, pod), "There is no warning, so an image may be too large to pull in that time")
+		if wanted := e.settings.PrintPodWarningEvents; p.view.allows(stuckPods) && (wanted == nil || *wanted) {
+			detail = cmp.Or(e.clusters.events.explain(ctx, p.client, pod), "There is no warning, so an image may be too large to pull in that time")
 		}
 		failure = job.Failf(gitlab.SystemFailure, "node %s was still setting it up. %s", pod.node, detail)
 	}
@@ -144,7 +151,7 @@ func (p *placement) stop(ctx context.Context, cause *job.Failure) job.Outcome {
 	deleting, cancel := context.WithTimeout(ctx, 2*stopGrace)
 	defer cancel()
 	err := backoff.Retry(deleting, transient, func() error {
-		return p.executor.view.client.remove(deleting, deletePod, p.name, p.uid, int64(stopGrace.Seconds()))
+		return p.client.remove(deleting, deletePod, p.name, p.uid, int64(stopGrace.Seconds()))
 	})
 	if err != nil { // the agent will stop when GitLab tells it that the job has failed
 		p.executor.log.Warn("Job's pod could not be stopped", "job", p.record.ID, "error", err)
@@ -190,9 +197,10 @@ func (p *placement) placeAgain(ctx context.Context, pod *podState) error {
 	if !pod.gone {
 		backoff.Sleep(ctx, p.pace.Next(nil)) // a node that refuses one pod may refuse the next
 	}
-	if err := p.Remove(finishing); err != nil {
+	if err := backoff.Retry(finishing, transient, func() error { return p.deletePod(finishing) }); err != nil {
 		return err
 	}
+	p.view.untrack(p.podKey, true)
 	return p.create(finishing)
 }
 
@@ -205,7 +213,7 @@ func (p *placement) tellOfServices(ctx context.Context, pod *podState) {
 	p.notice, notice = notice, p.record.Mask(notice)
 	e := p.executor
 	e.log.Info("Job's service has died", "job", p.record.ID, "notice", notice)
-	if !e.view.allowed[serviceNotices] {
+	if !p.view.allows(serviceNotices) {
 		return
 	}
 	var patch struct {
@@ -215,20 +223,7 @@ func (p *placement) tellOfServices(ctx context.Context, pod *podState) {
 	}
 	patch.Metadata.Annotations = map[string]string{jobpod.NoticeAnnotation: notice}
 	encoded, _ := json.Marshal(patch)
-	if err := e.view.client.do(ctx, request{call: patchPod, name: p.name, patch: encoded}); err != nil {
+	if err := p.client.do(ctx, request{call: patchPod, name: p.name, patch: encoded}); err != nil {
 		e.log.Warn("Job could not be told of its service's death", "job", p.record.ID, "error", err)
 	}
-}
-
-// Remove deletes the pod with no grace period, which frees its quota at once. All that mattered in it has ended.
-func (p *placement) Remove(ctx context.Context) error {
-	view := p.executor.view
-	var err error
-	if p.tracker != nil {
-		if pod := view.latest(p.tracker); pod == nil || !pod.gone {
-			err = backoff.Retry(ctx, transient, func() error { return view.client.remove(ctx, deletePod, p.name, p.uid, 0) })
-		}
-	}
-	view.untrack(p.name, true)
-	return err
 }

@@ -13,9 +13,13 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
+type podKey struct{ namespace, name string }
+
+func keyOf(pod *corev1.Pod) podKey { return podKey{pod.Namespace, pod.Name} }
+
 // podState is the little that the manager keeps of a pod.
 type podState struct {
-	name    string
+	podKey
 	uid     types.UID
 	owner   job.Owner
 	manager string
@@ -23,6 +27,8 @@ type podState struct {
 	seat    job.Seat
 	created time.Time
 	node    string
+	// ownNamespace means that the pod's namespace was made for its job.
+	ownNamespace bool
 
 	phase           corev1.PodPhase
 	reason, message string
@@ -71,8 +77,8 @@ func newPodState(pod *corev1.Pod, before *podState, now time.Time) *podState {
 		before = &podState{}
 	}
 	state := &podState{
-		name: pod.Name, uid: pod.UID, owner: job.Owner(pod.Labels[jobpod.OwnerLabel]), manager: pod.Labels[jobpod.ManagerLabel], jobID: pod.Labels[jobpod.JobLabel],
-		created: pod.CreationTimestamp.Time, node: pod.Spec.NodeName,
+		podKey: keyOf(pod), uid: pod.UID, owner: job.Owner(pod.Labels[jobpod.OwnerLabel]), manager: pod.Labels[jobpod.ManagerLabel], jobID: pod.Labels[jobpod.JobLabel],
+		created: pod.CreationTimestamp.Time, node: pod.Spec.NodeName, ownNamespace: pod.Labels[ownNamespaceLabel] == "true",
 		phase: pod.Status.Phase, reason: pod.Status.Reason, message: pod.Status.Message,
 		everStarted: before.everStarted, goneBy: before.goneBy,
 	}

@@ -20,6 +20,12 @@ type throttle struct {
 	pausedUntil time.Time
 }
 
+// setRate is called for each runner entry as it opens, so the last one decides and a reload takes effect.
+func (t *throttle) setRate(perSecond, burst int) {
+	t.limiter.SetLimit(rate.Limit(perSecond))
+	t.limiter.SetBurst(burst)
+}
+
 // wait returns when a request may be sent. An urgent one counts against the rate, but waits only for a pause.
 func (t *throttle) wait(ctx context.Context, urgent bool) error {
 	for t.paused() > 0 {

@@ -11,6 +11,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-ci/berth/internal/job"
@@ -18,16 +19,18 @@ import (
 
 // view is what a manager knows of one namespace: the pods and Leases of every Berth runner in it.
 type view struct {
-	client  *client
-	allowed map[*Feature]bool
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	client *client
+	// everywhere is true if pods are watched in all namespaces.
+	everywhere bool
+	refused    refusals
+	stop       context.CancelFunc
+	running    sync.WaitGroup
 
 	mu     sync.Mutex
-	pods   map[string]*podState // never changed in place
+	pods   map[podKey]*podState // never changed in place
 	leases map[string]leaseState
-	// trackers are the pods that this manager looks after, by name. One may come before its pod, and stay after it.
-	trackers map[string]*tracker
+	// trackers are the pods that this manager looks after. One may come before its pod, and stay after it.
+	trackers map[podKey]*tracker
 	// mourners hear of other managers' pods as those begin to go.
 	mourners map[*Executor]func(*podState)
 	// troubles holds each watch that is behind, and recovered is when the last one caught up.
@@ -44,26 +47,31 @@ type tracker struct {
 	finished bool
 }
 
-func openView(ctx context.Context, c *client, log *slog.Logger) (_ *view, err error) {
+func openView(ctx context.Context, c *client, reach reach, log *slog.Logger) (*view, error) {
 	v := &view{
-		client: c, pods: map[string]*podState{}, trackers: map[string]*tracker{},
+		client: c, pods: map[podKey]*podState{}, trackers: map[podKey]*tracker{},
 		mourners: map[*Executor]func(*podState){}, troubles: map[Call]error{},
 	}
-	if v.allowed, err = allowedFeatures(ctx, c, log); err != nil {
-		return nil, err
+	if reach != visit {
+		if err := v.checkAccess(ctx, reach, log); err != nil {
+			return nil, err
+		}
 	}
 	followers := []*follower{{
-		list: listPods, watch: watchPods, newList: func() runtime.Object { return &corev1.PodList{} },
+		client: c, list: listPods, watch: watchPods, newList: func() runtime.Object { return &corev1.PodList{} },
 		replace: v.replacePods, change: v.changePod,
 	}}
-	if v.allowed[handover] {
+	if v.everywhere {
+		followers[0].client = c.in(metav1.NamespaceAll)
+	}
+	if reach != visit && v.allows(handover) {
 		followers = append(followers, &follower{
-			list: listLeases, watch: watchLeases, newList: func() runtime.Object { return &coordinationv1.LeaseList{} },
+			client: c, list: listLeases, watch: watchLeases, newList: func() runtime.Object { return &coordinationv1.LeaseList{} },
 			replace: v.replaceLeases, change: v.changeLease,
 		})
 	}
 	for _, f := range followers {
-		f.client, f.health = c, func(err error) { v.setTrouble(f.watch, err) }
+		f.health = func(err error) { v.setTrouble(f.watch, err) }
 		if err := retryWhileThrottled(ctx, func() error { return f.relist(ctx) }); err != nil {
 			return nil, err
 		}
@@ -74,6 +82,30 @@ func openView(ctx context.Context, c *client, log *slog.Logger) (_ *view, err er
 	}
 	return v, nil
 }
+
+func (v *view) checkAccess(ctx context.Context, reach reach, log *slog.Logger) (err error) {
+	if v.refused, err = v.client.refused(ctx, usualFeatures...); err != nil {
+		return err
+	}
+	if err := v.refused.fatal(); err != nil {
+		return err
+	}
+	for feature := range v.refused {
+		log.Warn("Missing RBAC: " + v.refused.describe(feature))
+	}
+	if reach != roaming {
+		return nil
+	}
+	refused, err := v.client.in(metav1.NamespaceAll).refused(ctx, runningJobs)
+	if v.everywhere = len(refused) == 0; !v.everywhere {
+		log.Warn("Missing RBAC: " + roamingWithout)
+	}
+	return err
+}
+
+func (v *view) allows(feature *Feature) bool { return v.refused[feature] == nil }
+
+func (v *view) covers(namespace string) bool { return v.everywhere || namespace == v.client.namespace }
 
 func (v *view) close() {
 	v.stop()
@@ -114,8 +146,8 @@ func (v *view) replacePods(objects []runtime.Object) {
 	missing := maps.Clone(v.pods)
 	for _, object := range objects {
 		if pod, ok := object.(*corev1.Pod); ok {
-			delete(missing, pod.Name)
-			v.setPod(newPodState(pod, v.pods[pod.Name], time.Now()))
+			delete(missing, keyOf(pod))
+			v.setPod(newPodState(pod, v.pods[keyOf(pod)], time.Now()))
 		}
 	}
 	for _, pod := range missing {
@@ -129,18 +161,18 @@ func (v *view) changePod(object runtime.Object, deleted bool) {
 	if pod, ok := object.(*corev1.Pod); ok {
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		state := newPodState(pod, v.pods[pod.Name], time.Now())
+		state := newPodState(pod, v.pods[keyOf(pod)], time.Now())
 		state.gone = deleted
 		v.setPod(state)
 	}
 }
 
 func (v *view) setPod(pod *podState) {
-	before := v.pods[pod.name]
-	if v.pods[pod.name] = pod; pod.gone {
-		delete(v.pods, pod.name)
+	before := v.pods[pod.podKey]
+	if v.pods[pod.podKey] = pod; pod.gone {
+		delete(v.pods, pod.podKey)
 	}
-	t := v.trackers[pod.name]
+	t := v.trackers[pod.podKey]
 	switch {
 	case t == nil && before != nil && !before.going() && pod.going():
 		for _, mourn := range v.mourners {
@@ -148,7 +180,7 @@ func (v *view) setPod(pod *podState) {
 		}
 	case t == nil:
 	case t.finished && pod.gone:
-		delete(v.trackers, pod.name)
+		delete(v.trackers, pod.podKey)
 	default:
 		t.pod = pod
 		select {
@@ -159,14 +191,14 @@ func (v *view) setPod(pod *podState) {
 }
 
 // track begins to follow a pod, which need not exist yet. It returns nil if this manager already does.
-func (v *view) track(name string) *tracker {
+func (v *view) track(key podKey) *tracker {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.trackers[name] != nil {
+	if v.trackers[key] != nil {
 		return nil
 	}
-	v.trackers[name] = &tracker{changed: make(chan struct{}, 1), pod: v.pods[name]}
-	return v.trackers[name]
+	v.trackers[key] = &tracker{changed: make(chan struct{}, 1), pod: v.pods[key]}
+	return v.trackers[key]
 }
 
 func (v *view) latest(t *tracker) *podState {
@@ -176,33 +208,33 @@ func (v *view) latest(t *tracker) *podState {
 }
 
 // untrack stops following a pod. One that was deleted stays ours until it is seen to go, lest it be adopted again.
-func (v *view) untrack(name string, deleted bool) {
+func (v *view) untrack(key podKey, deleted bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if t := v.trackers[name]; t != nil && deleted && v.pods[name] != nil {
+	if t := v.trackers[key]; t != nil && deleted && v.pods[key] != nil {
 		t.finished = true
 	} else {
-		delete(v.trackers, name)
+		delete(v.trackers, key)
 	}
 }
 
 // removed reports whether this manager has deleted the pod, although the view may still show it.
-func (v *view) removed(name string) bool {
+func (v *view) removed(key podKey) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	t := v.trackers[name]
-	return v.pods[name] == nil || (t != nil && t.finished)
+	t := v.trackers[key]
+	return v.pods[key] == nil || (t != nil && t.finished)
 }
 
 // podsOf returns a runner's pods, and those among them that this manager does not look after.
 func (v *view) podsOf(owner job.Owner) (all, untracked []*podState) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for name, pod := range v.pods {
+	for key, pod := range v.pods {
 		if pod.owner != owner {
 			continue
 		}
-		if all = append(all, pod); v.trackers[name] == nil {
+		if all = append(all, pod); v.trackers[key] == nil {
 			untracked = append(untracked, pod)
 		}
 	}

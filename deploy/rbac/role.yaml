@@ -1,0 +1,18 @@
+# Generated from internal/executor/kubernetes/calls.go by `go generate ./...`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, delete, get, list, patch, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, get]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: [leases]
+    verbs: [create, delete, list, patch, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]

@@ -1,0 +1,89 @@
+// Rbacgen writes the manager's Role and the docs' table of API calls from kubernetes.Calls.
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth-ci/berth/internal/executor/kubernetes"
+)
+
+func main() {
+	if len(os.Args) != 2 {
+		log.Fatal("usage: rbacgen REPOSITORY")
+	}
+	for name, text := range files() {
+		if err := os.WriteFile(filepath.Join(os.Args[1], name), []byte(text), 0o644); err != nil {
+			log.Fatal(err)
+		}
+	}
+}
+
+func files() map[string]string {
+	return map[string]string{"deploy/rbac/role.yaml": role(), "docs/rbac.md": page()}
+}
+
+const notice = "Generated from internal/executor/kubernetes/calls.go by `go generate ./...`."
+
+func role() string {
+	type target struct{ group, resource string }
+	var targets []target
+	verbs := map[target][]string{}
+	for _, call := range kubernetes.Calls {
+		if call.Feature == nil || call.Feature.Key != "" {
+			continue
+		}
+		on := target{call.Group, call.Resource}
+		if verbs[on] == nil {
+			targets = append(targets, on)
+		}
+		verbs[on] = append(verbs[on], call.Verb)
+	}
+	var text strings.Builder
+	text.WriteString("# " + notice + "\napiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata:\n  name: berth\nrules:\n")
+	for _, on := range targets {
+		slices.Sort(verbs[on])
+		fmt.Fprintf(&text, "  - apiGroups: [%q]\n    resources: [%s]\n    verbs: [%s]\n", on.group, on.resource, strings.Join(verbs[on], ", "))
+	}
+	return text.String()
+}
+
+func page() string {
+	var calls, features strings.Builder
+	var listed []*kubernetes.Feature
+	for _, call := range kubernetes.Calls {
+		feature := cmp.Or(call.Feature, &kubernetes.Feature{Name: "Finding missing rights; allowed to every user"})
+		fmt.Fprintf(&calls, "| `%s` | `%s` | %s | %s |\n", call.Verb, strings.TrimSuffix(call.Resource+"."+call.Group, "."), feature.Name, call.When)
+		if call.Feature == nil || slices.Contains(listed, feature) {
+			continue
+		}
+		listed = append(listed, feature)
+		inRole := "yes"
+		if feature.Key != "" {
+			inRole = "no: add it for `" + feature.Key + "`"
+		}
+		fmt.Fprintf(&features, "| %s | %s | %s |\n", feature.Name, inRole, cmp.Or(feature.Without, "the runner does not start"))
+	}
+	return "<!-- " + notice + " -->\n" + `
+# API calls and RBAC
+
+These are all the requests that Berth makes to Kubernetes. The end-to-end tests run under exactly
+[this Role](../deploy/rbac/role.yaml), and fail on any request that is not in the table.
+
+| Verb | Resource | For | When |
+|---|---|---|---|
+` + calls.String() + `
+A manager checks its rights when it starts, and logs what it lacks. Jobs also run under the Role that gitlab-runner needs.
+
+| Feature | In the Role | Without its rights |
+|---|---|---|
+` + features.String() + `
+Where jobs go to other namespaces (` + "`namespace_per_job`, `namespace_overwrite_allowed`" + `), grant the same rules
+through a ClusterRole. See [Kubernetes](kubernetes.md#other-namespaces).
+`
+}

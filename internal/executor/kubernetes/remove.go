@@ -1,0 +1,53 @@
+package kubernetes
+
+import (
+	"context"
+
+	"github.com/berth-ci/berth/internal/backoff"
+)
+
+// Remove implements executor.Placement.
+func (p *placement) Remove(ctx context.Context) error {
+	if p.view == nil {
+		return nil
+	}
+	defer p.leave()
+	err := backoff.Retry(ctx, unwell, func() error { return p.destroy(ctx) })
+	if p.tracker != nil {
+		// A pod that the API server refuses to delete would only be adopted and failed again, every second.
+		p.view.untrack(p.podKey, err == nil || !unwell(err))
+	}
+	return err
+}
+
+// abandon removes what a failed create may have left. If that fails too, Adopt finds the pod later.
+func (p *placement) abandon(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), watchLag)
+	defer cancel()
+	if err := p.Remove(ctx); err != nil && p.uid != "" {
+		p.executor.log.Warn("Job's pod could not be removed yet", "job", p.record.ID, "error", err)
+	}
+}
+
+// destroy makes one try at deleting all that the job has in the cluster. The rest goes with the pod.
+func (p *placement) destroy(ctx context.Context) error {
+	if p.ownNamespace { // first, since the pod is the only pointer to it
+		if err := p.executor.view.client.remove(ctx, deleteNamespace, p.client.namespace, "", 0); err != nil {
+			return err
+		}
+	}
+	return p.deletePod(ctx)
+}
+
+// deletePod gives no grace period, which frees the pod's quota at once. All that mattered in it has ended.
+func (p *placement) deletePod(ctx context.Context) error {
+	if p.tracker == nil && p.uid == "" {
+		return nil
+	}
+	if p.tracker != nil {
+		if pod := p.view.latest(p.tracker); pod != nil && pod.gone {
+			return nil
+		}
+	}
+	return p.client.remove(ctx, deletePod, p.name, p.uid, 0)
+}
