@@ -102,3 +102,8 @@ func (b *Bucket) Sign(ctx context.Context, caches []job.Cache, expiry time.Time)
 	}
 	return nil
 }
+
+// Remove deletes an object. One that does not exist is no error.
+func (b *Bucket) Remove(ctx context.Context, name string) error {
+	return b.client.RemoveObject(ctx, b.name, name, minio.RemoveObjectOptions{})
+}

@@ -1,0 +1,125 @@
+package drill
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/berth-ci/berth/internal/config"
+)
+
+const addressAdvice = "Give --advertise-address a host or host:port at which pods can reach this machine, or run the drill in a pod"
+
+// podAddresses returns where the simulator listens, and the host at which pods reach it.
+func podAddresses(ctx context.Context, advertised string, cluster config.Kubernetes) (listen, host string, err error) {
+	local := localAddresses()
+	if advertised != "" {
+		return listenFor(advertised, local)
+	}
+	server, err := apiServer(cluster)
+	if err != nil {
+		return "", "", err
+	}
+	source, err := sourceAddress(ctx, server)
+	if err != nil {
+		return "", "", fmt.Errorf("finding this machine's route to the API server: %w. %s", err, addressAdvice)
+	}
+	if source.IsLoopback() {
+		return "", "", fmt.Errorf("the API server is at %s, which says nothing of how pods reach this machine. %s%s",
+			server, addressAdvice, candidates(local))
+	}
+	return net.JoinHostPort(source.String(), "0"), source.String(), nil
+}
+
+// listenFor listens on every interface for a name or a foreign address: what that leads to is the cluster's business.
+func listenFor(advertised string, local []netip.Addr) (listen, host string, err error) {
+	host, port, err := splitAdvertised(advertised)
+	if err != nil {
+		return "", "", err
+	}
+	if address, err := netip.ParseAddr(host); err == nil && (address.IsLoopback() || slices.Contains(local, address)) {
+		return net.JoinHostPort(host, port), host, nil
+	}
+	return ":" + port, host, nil
+}
+
+// splitAdvertised returns port "0" if there is none.
+func splitAdvertised(advertised string) (host, port string, err error) {
+	if host, port, err = net.SplitHostPort(advertised); err != nil {
+		host, port = strings.Trim(advertised, "[]"), "0"
+	}
+	valid := len(validation.IsDNS1123Subdomain(strings.ToLower(strings.TrimSuffix(host, ".")))) == 0
+	if address, err := netip.ParseAddr(host); err == nil {
+		valid = !address.IsUnspecified() && address.Zone() == ""
+	}
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil || !valid {
+		return "", "", fmt.Errorf("--advertise-address %q is not a host or host:port that a pod could call, such as 10.0.0.7 or 10.0.0.7:8080", advertised)
+	}
+	return host, port, nil
+}
+
+// apiServer returns the host name of the cluster that the executor would use.
+func apiServer(cluster config.Kubernetes) (string, error) {
+	server := cluster.Host
+	if server == "" {
+		rules := clientcmd.NewDefaultClientConfigLoadingRules()
+		rules.ExplicitPath, rules.MigrationRules = cluster.Kubeconfig, nil
+		found, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: cluster.Context}).ClientConfig()
+		if clientcmd.IsEmptyConfig(err) {
+			return "", errors.New("no cluster is configured: run the drill in a pod, set KUBECONFIG, or set kubeconfig or host in [runners.kubernetes]")
+		}
+		if err != nil {
+			return "", fmt.Errorf("reading the kubeconfig: %w", err)
+		}
+		server = found.Host
+	}
+	if !strings.Contains(server, "://") {
+		server = "https://" + server
+	}
+	parsed, err := url.Parse(server)
+	if err != nil {
+		return "", fmt.Errorf("the API server's address: %w", cmp.Or(errors.Unwrap(err), err))
+	}
+	return parsed.Hostname(), nil
+}
+
+// sourceAddress returns this machine's address on its route to host. Connecting a UDP socket sends nothing.
+func sourceAddress(ctx context.Context, host string) (netip.Addr, error) {
+	dialer := net.Dialer{Timeout: 5 * time.Second}
+	conn, err := dialer.DialContext(ctx, "udp", net.JoinHostPort(host, "443"))
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	defer conn.Close()
+	source, err := netip.ParseAddrPort(conn.LocalAddr().String())
+	return source.Addr(), err
+}
+
+func localAddresses() []netip.Addr {
+	all, _ := net.InterfaceAddrs() // with none known, the simulator listens on every interface
+	var addresses []netip.Addr
+	for _, each := range all {
+		if prefix, err := netip.ParsePrefix(each.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
+			addresses = append(addresses, prefix.Addr())
+		}
+	}
+	return addresses
+}
+
+func candidates(local []netip.Addr) string {
+	if len(local) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(". This machine's addresses are %s", local)
+}

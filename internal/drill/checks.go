@@ -1,0 +1,249 @@
+package drill
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+	"github.com/berth-ci/berth/internal/intake"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// checksFor lists an entry's checks in the order in which they start.
+func checksFor(entry config.Runner) []check {
+	var noCache string
+	if inPods(entry) && !entry.Cache.HasBucket() {
+		noCache = "skipped: pods need a bucket in [runners.cache]"
+	}
+	checks := []check{
+		{name: "checkout", proves: "the job has the pipeline's commit", perform: checkCheckout},
+		{name: "cancel", proves: "the script stops, and after_script runs", perform: checkCancel, held: true},
+		{name: "variables", proves: "values arrive, and secrets are masked", perform: checkVariables},
+		{name: "exit code", proves: "a failure is reported, and after_script runs", perform: checkExitCode},
+		{name: "artifacts", proves: "a later job gets an earlier one's files", perform: checkArtifacts},
+		{name: "report", proves: "a JUnit report reaches GitLab", perform: checkReport},
+		{name: "cache", proves: "one job saves it, and the next restores it", perform: checkCache, skip: noCache},
+	}
+	if inPods(entry) {
+		checks = slices.Concat(
+			[]check{{name: "pod", proves: "a pod starts and reaches GitLab", perform: checkPod, alone: true, essential: true}},
+			checks,
+			[]check{{name: "service", proves: "it runs beside the job, under its alias", perform: checkService, skip: noService(entry.Kubernetes)}})
+	}
+	return append(checks, check{name: "restart", proves: "a job outlives its manager, and is adopted", perform: checkRestart, alone: true, held: true})
+}
+
+func noService(cluster config.Kubernetes) string {
+	allows := func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, cluster.Image) }
+	if len(cluster.AllowedServices) > 0 && !slices.ContainsFunc(cluster.AllowedServices, allows) {
+		return "skipped: the image is not in allowed_services"
+	}
+	return ""
+}
+
+// show is a script entry that prints "found: " and a file's first line.
+func show(file string) string { return `read -r line <` + file + `; echo "found: $line"` }
+
+// waitUntil is a script entry. It spins in an image that has no sleep.
+func waitUntil(condition string) string {
+	return "until " + condition + "; do sleep 0.1 || sleep 1 || :; done 2>/dev/null"
+}
+
+const showStatus = `echo "after_script: $CI_JOB_STATUS"`
+
+func checkPod(ctx context.Context, t *trial) error {
+	address := t.stage.gitLab.URL()
+	t.doing(fmt.Sprintf("waiting up to %d s for a pod to start and call %s", t.stage.entry.Kubernetes.PollTimeout, address))
+	probe, err := t.expect(ctx, gitlabsim.Spec{
+		Variables: []gitlab.Variable{{Key: "GIT_STRATEGY", Value: "none"}}, Script: []string{"echo started"},
+	}, result{lines: []string{"started"}})
+	if err == nil {
+		return nil
+	}
+	switch got := probe.Snapshot(); {
+	case strings.Contains(got.Text(), job.ErrNoRoute.Error()):
+		t.advice = addressAdvice + candidates(localAddresses()) + "."
+		return fmt.Errorf("pods cannot reach the drill at %s", address)
+	case !hasEnded(probe):
+		t.advice = addressAdvice + "."
+	}
+	return err
+}
+
+func checkCheckout(ctx context.Context, t *trial) error {
+	proof := nonce()
+	if err := t.stage.gitLab.DefaultProject().Commit(map[string]string{"src/proof": proof + "\n"}); err != nil {
+		return err
+	}
+	_, err := t.expect(ctx, gitlabsim.Spec{Script: []string{show("src/proof")}}, result{lines: []string{"found: " + proof}})
+	return err
+}
+
+func checkVariables(ctx context.Context, t *trial) error {
+	const awkward = `it's "$HOME" and $(this)`
+	secret, content := nonce()+"-ending", nonce()
+	_, err := t.expect(ctx, gitlabsim.Spec{
+		Variables: []gitlab.Variable{
+			{Key: "DRILL_EXPANDED", Value: "job $CI_JOB_NAME"},
+			{Key: "DRILL_RAW", Value: awkward, Raw: true},
+			{Key: "DRILL_FILE", Value: content + "\n", File: true},
+			{Key: "DRILL_SECRET", Value: secret, Masked: true},
+		},
+		Script: []string{
+			`echo "expanded: $DRILL_EXPANDED"`,
+			`echo "raw: $DRILL_RAW"`,
+			show(`"$DRILL_FILE"`),
+			`echo "secret: $DRILL_SECRET"`,
+			`printf 'in two writes: %s' "${DRILL_SECRET%-*}"; echo "-${DRILL_SECRET#*-}"`,
+			`echo "token: $CI_JOB_TOKEN"`,
+		},
+	}, result{
+		lines: []string{"expanded: job " + t.name, "raw: " + awkward, "found: " + content, "secret: [MASKED]", "in two writes: [MASKED]", "token: [MASKED]"},
+		lacks: []string{secret},
+	})
+	return err
+}
+
+func checkExitCode(ctx context.Context, t *trial) error {
+	_, err := t.expect(ctx, gitlabsim.Spec{
+		Script: []string{"(exit 42)", "echo carried on"}, AfterScript: []string{showStatus},
+	}, result{
+		state: gitlab.Failed, reason: gitlab.ScriptFailure, exitCode: 42, lines: []string{"after_script: failed"}, lacks: []string{"carried on"},
+	})
+	return err
+}
+
+func checkArtifacts(ctx context.Context, t *trial) error {
+	proof := nonce()
+	producer, err := t.expect(ctx, gitlabsim.Spec{
+		Script: []string{"echo " + proof + " >built.txt"}, Artifacts: []gitlab.Artifact{{Paths: []string{"built.txt"}}},
+	}, result{})
+	if err != nil {
+		return err
+	}
+	_, err = t.expect(ctx, gitlabsim.Spec{Needs: []*gitlabsim.Job{producer}, Script: []string{show("built.txt")}}, result{lines: []string{"found: " + proof}})
+	return err
+}
+
+func checkReport(ctx context.Context, t *trial) error {
+	report := `<testsuite><testcase name="` + nonce() + `"/></testsuite>`
+	tester, err := t.expect(ctx, gitlabsim.Spec{
+		Script:    []string{"printf %s '" + report + "' >junit.xml"},
+		Artifacts: []gitlab.Artifact{{Type: "junit", Format: "gzip", Paths: []string{"junit.xml"}}},
+	}, result{})
+	if err != nil {
+		return err
+	}
+	packed, err := gzip.NewReader(bytes.NewReader(tester.Snapshot().Artifacts["junit"]))
+	if err != nil {
+		return errors.New("no report arrived in gzip format")
+	}
+	if got, err := io.ReadAll(packed); err != nil || string(got) != report {
+		return errors.New("the report that arrived is not the one that the job wrote")
+	}
+	return nil
+}
+
+func checkCache(ctx context.Context, t *trial) error {
+	proof := nonce()
+	cache := func(policy string) []gitlab.Cache {
+		return []gitlab.Cache{{Key: "drill", Paths: []string{"cached.txt"}, Policy: policy}}
+	}
+	// A job succeeds without its cache. The warning is looked for here so that this job's log is the one shown.
+	_, err := t.expect(ctx, gitlabsim.Spec{Cache: cache("push"), Script: []string{"echo " + proof + " >cached.txt"}},
+		result{lacks: []string{"The cache was not saved"}})
+	if err != nil {
+		return err
+	}
+	_, err = t.expect(ctx, gitlabsim.Spec{Cache: cache("pull"), Script: []string{show("cached.txt")}}, result{lines: []string{"found: " + proof}})
+	return err
+}
+
+func checkCancel(ctx context.Context, t *trial) error {
+	endless := t.start(gitlabsim.Spec{Script: []string{"echo waiting", waitUntil("false")}, AfterScript: []string{showStatus}})
+	if err := reach(ctx, endless, "its script", func() bool { return slices.Contains(endless.Snapshot().Lines(), "waiting") }); err != nil {
+		return err
+	}
+	t.doing("canceling")
+	endless.Cancel()
+	return result{state: gitlab.Canceled, lines: []string{"after_script: canceled"}}.await(ctx, endless)
+}
+
+// checkService has the service answer through the builds volume, since sh cannot open a socket.
+func checkService(ctx context.Context, t *trial) error {
+	mailbox, proof := `"$CI_BUILDS_DIR/berth-drill-`+nonce()+`"`, nonce()
+	_, err := t.expect(ctx, gitlabsim.Spec{
+		Services: []gitlab.Image{{
+			Name: t.stage.entry.Kubernetes.Image, Alias: "drill-service", Entrypoint: []string{"sh", "-c"},
+			Command:   []string{`trap 'exit 0' TERM; echo "$DRILL_PROOF" >` + mailbox + ` && while sleep 1; do :; done 2>/dev/null`},
+			Variables: []gitlab.Variable{{Key: "DRILL_PROOF", Value: proof}},
+		}},
+		Script: []string{
+			waitUntil("[ -s " + mailbox + " ]"),
+			show(mailbox),
+			`while read -r address names; do case $names in *drill-service*) echo "alias: $address" ;; esac; done </etc/hosts`,
+		},
+	}, result{lines: []string{"found: " + proof, "alias: 127.0.0.1"}})
+	return err
+}
+
+// checkRestart stops the manager during a job's checkout, lets the script run with no manager at all,
+// and starts another while the job uploads its artifact.
+func checkRestart(ctx context.Context, t *trial) error {
+	s, proof := t.stage, nonce()
+	fetch, upload := s.gates.shut("/info/refs"), s.gates.shut("/artifacts")
+	defer fetch.open()
+	defer upload.open()
+	orphan := t.start(gitlabsim.Spec{
+		Script: []string{"echo " + proof + " >built.txt", show("built.txt")}, Artifacts: []gitlab.Artifact{{Paths: []string{"built.txt"}}},
+	})
+	if err := reach(ctx, orphan, "its checkout", fetch.reached.Load); err != nil {
+		return err
+	}
+
+	t.doing("running with no manager")
+	s.endManager((*intake.Manager).Stop)
+	fetch.open()
+	err := reach(ctx, orphan, "its upload", upload.reached.Load)
+	// Whatever has happened, only a manager can clear up.
+	if err := s.startManager(context.WithoutCancel(ctx)); err != nil {
+		return fmt.Errorf("the second manager did not start: %w", err)
+	}
+	if err != nil {
+		return err
+	}
+
+	t.doing("waiting for the second manager to adopt the job")
+	const promptly = 5 * time.Second
+	adopted := func() bool { return s.ledger.wasAdopted(orphan.ID()) }
+	if !eventually(ctx, promptly, adopted) && inPods(s.entry) {
+		t.advice = "The job was not adopted while it ran. A manager with no right to Leases adopts a job only 30 s after its end."
+	}
+	upload.open()
+	if err := (result{lines: []string{"found: " + proof}}).await(ctx, orphan); err != nil {
+		return err
+	}
+	if !eventually(ctx, clearingTimeout, func() bool { return adopted() && !slices.Contains(s.ledger.outstanding(), orphan.ID()) }) {
+		return errors.New("the job succeeded, but the second manager did not adopt it and clear up")
+	}
+	return nil
+}
+
+// reach waits until a job that still runs has come to some point.
+func reach(ctx context.Context, job *gitlabsim.Job, point string, reached func() bool) error {
+	if !eventually(ctx, jobTimeout, func() bool { return reached() || hasEnded(job) }) || hasEnded(job) {
+		return fmt.Errorf("the job should be in %s, but its state is %s", point, job.Snapshot().State)
+	}
+	return nil
+}

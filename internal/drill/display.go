@@ -1,0 +1,176 @@
+package drill
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+)
+
+const (
+	frameInterval = 100 * time.Millisecond
+	// reminderInterval is how often plain output shows that a slow check is still going.
+	reminderInterval = 10 * time.Second
+)
+
+// The parameters of ANSI's "select graphic rendition".
+const (
+	faint  = "2"
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+)
+
+var marks = [...]struct{ word, colour string }{
+	waiting: {"", faint}, running: {"...", yellow}, passed: {"ok", green}, failed: {"FAIL", red}, skipped: {"skip", faint}, interrupted: {"stop", faint},
+}
+
+// Display shows a drill's progress: redrawn on a terminal, and otherwise as plain lines.
+type Display struct {
+	out io.Writer
+	// terminal is nil for plain lines.
+	terminal *os.File
+	colour   bool
+
+	mu sync.Mutex
+	// drawn counts the rows above the cursor that the next frame replaces.
+	drawn int
+}
+
+// NewDisplay honours NO_COLOR and TERM=dumb.
+func NewDisplay(out io.Writer) *Display {
+	d := &Display{out: out}
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+		d.terminal, d.colour = file, os.Getenv("NO_COLOR") == ""
+	}
+	return d
+}
+
+// Above returns a writer for whole lines, such as a log's, which may go to the same terminal.
+func (d *Display) Above(w io.Writer) io.Writer { return above{d, w} }
+
+type above struct {
+	display *Display
+	w       io.Writer
+}
+
+func (a above) Write(p []byte) (int, error) {
+	a.display.mu.Lock()
+	defer a.display.mu.Unlock()
+	fmt.Fprint(a.display.out, a.display.erase())
+	return a.w.Write(p)
+}
+
+func (d *Display) printf(format string, args ...any) { fmt.Fprintf(d.Above(d.out), format, args...) }
+
+// erase returns what removes the last frame. It needs d.mu.
+func (d *Display) erase() string {
+	rows := d.drawn
+	if d.drawn = 0; rows == 0 {
+		return ""
+	}
+	return fmt.Sprintf("\r\x1b[%dA\x1b[J", rows)
+}
+
+func (d *Display) paint(colour, text string) string {
+	if !d.colour {
+		return text
+	}
+	return "\x1b[" + colour + "m" + text + "\x1b[0m"
+}
+
+// follow shows the trials until the function that it returns is called.
+func (d *Display) follow(trials []*trial) (stop func()) {
+	show := d.redraw
+	if d.terminal == nil {
+		show = (&plainLines{display: d, reminded: map[*trial]time.Time{}, ended: map[*trial]bool{}}).add
+	}
+	var (
+		painter sync.WaitGroup
+		done    = make(chan struct{})
+	)
+	painter.Go(func() {
+		for {
+			select {
+			case <-time.After(frameInterval):
+				show(trials)
+			case <-done:
+				show(trials)
+				return
+			}
+		}
+	})
+	return func() {
+		close(done)
+		painter.Wait()
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.drawn = 0 // the last frame stays
+	}
+}
+
+func (d *Display) redraw(trials []*trial) {
+	columns, _, _ := term.GetSize(int(d.terminal.Fd()))
+	var frame strings.Builder
+	// A row that wrapped would throw the count off, so the terminal is told to cut it.
+	frame.WriteString("\x1b[?7l")
+	for _, t := range trials {
+		status := t.status()
+		status.detail = shorten(status.detail, cmp.Or(columns, 80)-len(fmt.Sprintf(rowFormat, "", "", "", "")))
+		frame.WriteString(d.row(t.name, status))
+	}
+	frame.WriteString("\x1b[?7h")
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	fmt.Fprint(d.out, d.erase(), frame.String())
+	d.drawn = len(trials)
+}
+
+// shorten returns the start of text's first line.
+func shorten(text string, room int) string {
+	text, _, _ = strings.Cut(text, "\n")
+	if letters := []rune(text); len(letters) > room {
+		return string(letters[:max(room-3, 0)]) + "..."
+	}
+	return text
+}
+
+const rowFormat = "  %-4s  %-9s  %7s  %s\n"
+
+func (d *Display) row(name string, status status) string {
+	var took string
+	switch status.state {
+	case running:
+		took = seconds(time.Since(status.began))
+	case passed, failed:
+		took = seconds(status.ended.Sub(status.began))
+	}
+	mark := marks[status.state]
+	return fmt.Sprintf(rowFormat, d.paint(mark.colour, fmt.Sprintf("%-4s", mark.word)), name, took, status.detail)
+}
+
+// plainLines prints each trial's end, and now and then what a slow one is waiting for.
+type plainLines struct {
+	display  *Display
+	reminded map[*trial]time.Time
+	ended    map[*trial]bool
+}
+
+func (p *plainLines) add(trials []*trial) {
+	for _, t := range trials {
+		switch status := t.status(); {
+		case status.state == waiting, p.ended[t]:
+		case status.state != running:
+			p.ended[t] = true
+			p.display.printf("%s", p.display.row(t.name, status))
+		case time.Since(cmp.Or(p.reminded[t], status.began)) > reminderInterval, t.essential && p.reminded[t].IsZero():
+			p.reminded[t] = time.Now()
+			p.display.printf("%s", p.display.row(t.name, status))
+		}
+	}
+}

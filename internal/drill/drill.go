@@ -1,0 +1,171 @@
+// Package drill runs real jobs through the real manager and executors, against a GitLab simulator of its own.
+package drill
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os/exec"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/shell"
+)
+
+// Options say what to drill.
+type Options struct {
+	// Config is nil to drill the shell executor with its defaults. ConfigPath is where it came from.
+	Config     *config.Config
+	ConfigPath string
+	// Name picks the entries of that name. Empty picks all.
+	Name string
+	// Image replaces the entries' own. AdvertiseAddress is the host or host:port at which pods reach this process.
+	Image, AdvertiseAddress string
+
+	// NewOpener returns the executors of one manager.
+	NewOpener func(shell.Options) executor.Opener
+	Display   *Display
+	Log       *slog.Logger
+}
+
+var errInterrupted = errors.New("the drill was interrupted")
+
+// Run drills each entry in turn, and fails unless all pass. When ctx ends, it cancels its jobs and still clears up.
+func Run(ctx context.Context, o Options) error {
+	if _, err := exec.LookPath("git"); err != nil {
+		return errors.New("the drill needs git, and there is none on the PATH: install git and try again")
+	}
+	if o.Config == nil {
+		o.Config = &config.Config{
+			Concurrent: mostAtOnce, CheckInterval: 1,
+			Runners: []config.Runner{{Executor: config.ExecutorShell, RequestConcurrency: 1, OutputLimit: 4096}},
+		}
+	}
+	entries, err := o.entries()
+	if err != nil {
+		return err
+	}
+	var failed []string
+	for _, entry := range entries {
+		o.Display.printf("Drilling %s against a built-in GitLab\n", o.title(entry))
+		found := o.drill(ctx, entry)
+		o.Display.report(found, ctx.Err() != nil)
+		if ctx.Err() != nil {
+			return errInterrupted
+		}
+		if !found.passed() {
+			failed = append(failed, o.title(entry))
+		}
+	}
+	if len(failed) > 0 {
+		return fmt.Errorf("the drill failed for %s", strings.Join(failed, " and "))
+	}
+	o.Display.nextSteps(o.ConfigPath)
+	return nil
+}
+
+// entries returns the chosen entries, each with a name, once it knows that all of them can be drilled.
+func (o *Options) entries() ([]config.Runner, error) {
+	var (
+		chosen []config.Runner
+		names  []string
+	)
+	for position, entry := range o.Config.Runners {
+		entry.Name = cmp.Or(entry.Name, fmt.Sprintf("#%d", position+1))
+		entry.Kubernetes.Image = cmp.Or(o.Image, entry.Kubernetes.Image)
+		names = append(names, entry.Name)
+		if o.Name != "" && o.Name != entry.Name {
+			continue
+		}
+		if err := drillable(entry); err != nil {
+			return nil, fmt.Errorf("%s: runner %q %w", o.ConfigPath, entry.Name, err)
+		}
+		chosen = append(chosen, entry)
+	}
+	switch {
+	case len(names) == 0:
+		return nil, fmt.Errorf("%s has no [[runners]] entry to drill", o.ConfigPath)
+	case len(chosen) == 0:
+		return nil, fmt.Errorf("%s has no runner named %q; it has %q", o.ConfigPath, o.Name, names)
+	case o.AdvertiseAddress != "":
+		_, _, err := splitAdvertised(o.AdvertiseAddress)
+		return chosen, err
+	}
+	return chosen, nil
+}
+
+// drillable covers what a template may leave out, but a drill needs.
+func drillable(entry config.Runner) error {
+	switch {
+	case entry.Executor == "":
+		return fmt.Errorf("has no executor: set it to %s", strings.Join(config.Executors, " or "))
+	case inPods(entry) && entry.Kubernetes.Image == "":
+		return errors.New("has no image in [runners.kubernetes]: name one that has sh with --image")
+	case entry.Cache.HasBucket() && entry.Cache.S3.BucketName == "":
+		return errors.New("has no BucketName in [runners.cache.s3]")
+	}
+	return nil
+}
+
+func inPods(entry config.Runner) bool { return entry.Executor == config.ExecutorKubernetes }
+
+func (o *Options) title(entry config.Runner) string {
+	switch {
+	case o.ConfigPath == "":
+		return "the shell executor"
+	case inPods(entry):
+		return fmt.Sprintf("runner %q (kubernetes, namespace %s)", entry.Name, entry.Kubernetes.Namespace)
+	}
+	return fmt.Sprintf("runner %q (%s)", entry.Name, entry.Executor)
+}
+
+func (o *Options) drill(ctx context.Context, entry config.Runner) findings {
+	began := time.Now()
+	s, err := newStage(ctx, o, entry)
+	if err != nil {
+		return findings{obstacle: err}
+	}
+	var found findings
+	if found.obstacle = s.startManager(ctx); found.obstacle == nil {
+		found.trials = s.runChecks(ctx, checksFor(entry), o.Display)
+	}
+	if ctx.Err() != nil {
+		o.Display.printf("Canceling the jobs and clearing up...\n")
+	}
+	found.left = s.close()
+	found.took = time.Since(began)
+	return found
+}
+
+// runChecks runs the checks in order, side by side where they allow it.
+func (s *stage) runChecks(ctx context.Context, checks []check, display *Display) []*trial {
+	trials := make([]*trial, len(checks))
+	for i, check := range checks {
+		trials[i] = &trial{check: check, stage: s}
+	}
+	defer display.follow(trials)()
+
+	var running errgroup.Group
+	running.SetLimit(s.width)
+	for _, t := range trials {
+		if !t.alone {
+			running.Go(func() error {
+				t.run(ctx)
+				return nil
+			})
+			continue
+		}
+		_ = running.Wait()
+		if t.run(ctx); t.status().state == failed && t.essential {
+			break
+		}
+	}
+	_ = running.Wait()
+	return trials
+}

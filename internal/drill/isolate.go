@@ -1,0 +1,73 @@
+package drill
+
+import (
+	"cmp"
+	"crypto/rand"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+)
+
+const (
+	// mostAtOnce keeps a drill from crowding out the real jobs beside it.
+	mostAtOnce = 4
+	// longestPodStart caps poll_timeout, in seconds. It leaves time for a new node and a first pull.
+	longestPodStart = 120
+)
+
+// surroundings are what the drill puts in place of an entry's own.
+type surroundings struct {
+	url    string
+	runner gitlabsim.Runner
+	// host is the simulator's, as jobs name it. noProxy is the manager's own list of exceptions.
+	host, noProxy string
+	folder        string
+}
+
+// isolate returns an entry that places jobs as the given one does, but shares no GitLab, folder or cache with it.
+// An executor knows its jobs by GitLab's address and the runner's id, so it shares none of those either.
+func isolate(entry config.Runner, in surroundings) config.Runner {
+	entry.URL, entry.ID, entry.Token = in.url, in.runner.ID, in.runner.Token
+	entry.CloneURL, entry.TLSCAFile, entry.TLSCertFile, entry.TLSKeyFile = "", "", "", ""
+	entry.Environment = bypassProxies(entry.Environment, in.noProxy, in.host)
+	entry.Cache.Path = path.Join(entry.Cache.Path, "berth-drill-"+nonce())
+	// The drill limits its jobs itself, so that a wait for a slot is not timed as a slow pickup.
+	entry.Limit = 0
+	entry.Kubernetes.PollTimeout = min(entry.Kubernetes.PollTimeout, longestPodStart)
+	if !inPods(entry) {
+		entry.BuildsDir, entry.CacheDir = filepath.Join(in.folder, "builds"), filepath.Join(in.folder, "cache")
+	}
+	return entry
+}
+
+// width is how many jobs the drill runs at once.
+func width(concurrent int, entry config.Runner) int {
+	return min(concurrent, cmp.Or(entry.Limit, mostAtOnce), mostAtOnce)
+}
+
+// bypassProxies adds host to the exceptions of the jobs' proxies. The proxies stay, since the bucket may need them.
+func bypassProxies(environment []string, except, host string) []string {
+	for _, assignment := range environment {
+		if key, value, _ := strings.Cut(assignment, "="); strings.EqualFold(key, "no_proxy") {
+			except = value
+		}
+	}
+	except = withException(except, host)
+	return slices.Concat(environment, []string{"no_proxy=" + except, "NO_PROXY=" + except})
+}
+
+func withException(except, host string) string {
+	switch strings.TrimSpace(except) {
+	case "":
+		return host
+	case "*": // git takes this for a wildcard only if it stands alone
+		return "*"
+	}
+	return except + "," + host
+}
+
+func nonce() string { return strings.ToLower(rand.Text()[:12]) }

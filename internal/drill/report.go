@@ -1,0 +1,137 @@
+package drill
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth-ci/berth/internal/agent/script"
+)
+
+// tailLines is how much of a failed job's log is shown.
+const tailLines = 15
+
+// findings are what one entry's drill came to.
+type findings struct {
+	// obstacle is why no check was tried.
+	obstacle error
+	trials   []*trial
+	// left describes what could not be cleared up.
+	left []string
+	took time.Duration
+}
+
+func (f findings) count(wanted state) (count int) {
+	for _, t := range f.trials {
+		if t.status().state == wanted {
+			count++
+		}
+	}
+	return count
+}
+
+func (f findings) passed() bool {
+	return f.obstacle == nil && f.count(passed)+f.count(skipped) == len(f.trials)
+}
+
+func (f findings) tally() string {
+	parts := []string{fmt.Sprintf("%d passed", f.count(passed))}
+	for _, part := range []struct {
+		state state
+		word  string
+	}{{failed, "failed"}, {skipped, "skipped"}, {waiting, "not tried"}} {
+		if count := f.count(part.state); count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, part.word))
+		}
+	}
+	return strings.Join(parts, ", ") + " in " + seconds(f.took)
+}
+
+// timings are by the simulator's clock, over the jobs of the checks that passed.
+func (f findings) timings() (pickups, durations []time.Duration) {
+	for _, t := range f.trials {
+		if t.status().state != passed {
+			continue
+		}
+		for _, job := range t.jobs {
+			got := job.Snapshot()
+			pickups = append(pickups, got.Accepted.Sub(got.Queued))
+			if !t.held {
+				durations = append(durations, got.Finished.Sub(got.Accepted))
+			}
+		}
+	}
+	return pickups, durations
+}
+
+func (d *Display) report(f findings, wasInterrupted bool) {
+	switch {
+	case wasInterrupted:
+	case f.obstacle != nil:
+		d.printf("\n%s %v\n", d.paint(red, "Cannot start:"), f.obstacle)
+	default:
+		for _, t := range f.trials {
+			d.explain(t)
+		}
+		colour := red
+		if f.passed() {
+			colour = green
+		}
+		d.printf("\n%s\n", d.paint(colour, f.tally()))
+		pickups, durations := f.timings()
+		d.spread("pickup", pickups)
+		d.spread("accept to result", durations)
+	}
+	for _, thing := range f.left {
+		d.printf("%s %s\n", d.paint(yellow, "Left behind:"), thing)
+	}
+	d.printf("\n")
+}
+
+func (d *Display) explain(t *trial) {
+	if status := t.status(); status.state == failed {
+		d.printf("\n%s %s\n", d.paint(red, t.name+" failed:"), status.detail)
+		if len(t.jobs) > 0 {
+			lines := t.jobs[len(t.jobs)-1].Snapshot().Lines()
+			for _, line := range lines[max(len(lines)-tailLines, 0):] {
+				d.printf("  %s %s\n", d.paint(faint, "|"), line[strings.LastIndexByte(line, '\r')+1:])
+			}
+		}
+	}
+	if t.advice != "" {
+		d.printf("\n%s\n", t.advice)
+	}
+}
+
+func (d *Display) spread(name string, times []time.Duration) {
+	if len(times) == 0 {
+		return
+	}
+	slices.Sort(times)
+	median := (times[(len(times)-1)/2] + times[len(times)/2]) / 2
+	d.printf("  %-16s  median %7s, slowest %7s\n", name, precisely(median), precisely(times[len(times)-1]))
+}
+
+var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+
+func (d *Display) nextSteps(configPath string) {
+	if configPath != "" {
+		if !plainWord.MatchString(configPath) {
+			configPath = script.Quote(configPath)
+		}
+		d.printf("Next, take jobs from your GitLab:\n  berth run --config %s\nAn entry with no token yet needs `berth register` first.\n", configPath)
+		return
+	}
+	d.printf("Next, take jobs from your GitLab. Create a runner there (Settings > CI/CD > Runners), then:\n  berth register\n  berth run\n")
+}
+
+func seconds(d time.Duration) string { return fmt.Sprintf("%.1f s", d.Seconds()) }
+
+func precisely(d time.Duration) string {
+	if d < time.Second {
+		return fmt.Sprintf("%d ms", d.Round(time.Millisecond).Milliseconds())
+	}
+	return seconds(d)
+}

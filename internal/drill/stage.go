@@ -1,0 +1,212 @@
+package drill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/bucket"
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/shell"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+	"github.com/berth-ci/berth/internal/intake"
+)
+
+const (
+	// longPoll is GitLab's own.
+	longPoll = 50 * time.Second
+	// contactTimeout is short, since a wrong address is far likelier than a simulator that is away.
+	contactTimeout = 8 * time.Second
+	// clearingTimeout allows for a manager that has no right to Leases, and so adopts only after half a minute.
+	clearingTimeout = 50 * time.Second
+	partingTimeout  = 25 * time.Second
+	bucketTimeout   = 10 * time.Second
+	glanceInterval  = 20 * time.Millisecond
+)
+
+// stage is one entry's drill: a simulator, a manager for it, and all that must be undone afterwards.
+type stage struct {
+	options *Options
+	// entry is isolated.
+	entry  config.Runner
+	width  int
+	folder string
+
+	gitLab  *gitlabsim.Server
+	runner  gitlabsim.Runner
+	gates   gates
+	ledger  *ledger
+	manager *intake.Manager
+
+	mu   sync.Mutex
+	jobs []*gitlabsim.Job
+}
+
+func newStage(ctx context.Context, o *Options, entry config.Runner) (_ *stage, err error) {
+	s := &stage{options: o, width: width(o.Config.Concurrent, entry), ledger: newLedger()}
+	listen, host := "127.0.0.1:0", "127.0.0.1"
+	if inPods(entry) {
+		if listen, host, err = podAddresses(ctx, o.AdvertiseAddress, entry.Kubernetes); err != nil {
+			return nil, err
+		}
+	}
+	s.gitLab, err = gitlabsim.Start(gitlabsim.Options{Listen: listen, Advertise: host, LongPoll: longPoll, Wrap: s.gates.wrap})
+	if err != nil {
+		return nil, fmt.Errorf("starting the built-in GitLab: %w", err)
+	}
+	s.runner = s.gitLab.AddRunner()
+
+	noProxy := gitlab.ProxyFromEnvironment().Except
+	if inPods(entry) {
+		// The manager takes its proxy from the environment, and only loopback is exempt by itself.
+		err = os.Setenv("NO_PROXY", withException(noProxy, strings.TrimPrefix(s.gitLab.LocalURL(), "http://")))
+	} else {
+		s.folder, err = makeFolder()
+	}
+	s.entry = isolate(entry, surroundings{url: s.gitLab.LocalURL(), runner: s.runner, host: host, noProxy: noProxy, folder: s.folder})
+	if err == nil && !inPods(entry) {
+		err = s.admit(o.Config.User)
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func makeFolder() (string, error) {
+	temp, err := filepath.Abs(os.TempDir())
+	if err != nil {
+		return "", err
+	}
+	return os.MkdirTemp(temp, "berth-drill-")
+}
+
+// admit gives the user that runs the jobs a place for builds and caches. The executor refuses one that we cannot become.
+func (s *stage) admit(name string) error {
+	if name == "" || os.Geteuid() != 0 {
+		return nil
+	}
+	account, err := user.Lookup(name)
+	if err != nil {
+		return fmt.Errorf("the user for jobs: %w", err)
+	}
+	uid, err := strconv.Atoi(account.Uid)
+	for _, dir := range []string{s.entry.BuildsDir, s.entry.CacheDir} {
+		err = errors.Join(err, os.Mkdir(dir, 0o700), os.Chown(dir, uid, -1))
+	}
+	return errors.Join(err, os.Chmod(s.folder, 0o711))
+}
+
+func (s *stage) startManager(ctx context.Context) (err error) {
+	file := s.options.Config
+	open := s.options.NewOpener(shell.Options{StateDir: filepath.Join(s.folder, "state"), User: file.User})
+	s.manager, err = intake.Start(ctx, &config.Config{
+		Concurrent: s.width + s.entry.RequestConcurrency, CheckInterval: file.CheckInterval, AgentImage: file.AgentImage,
+		Runners: []config.Runner{s.entry},
+	}, intake.Options{
+		SystemID: "r_" + nonce(), Log: s.options.Log, ContactTimeout: contactTimeout,
+		Open: func(ctx context.Context, settings executor.Settings) (executor.Executor, error) {
+			// The manager no longer knows the real tokens, but its environment may hold them.
+			settings.Secrets = slices.Concat(settings.Secrets, tokensOf(file))
+			opened, err := open(ctx, settings)
+			return watchedExecutor{Executor: opened, ledger: s.ledger, agentURL: s.gitLab.URL()}, err
+		},
+	})
+	return err
+}
+
+func tokensOf(file *config.Config) (tokens []string) {
+	for _, entry := range file.Runners {
+		if entry.Token != "" {
+			tokens = append(tokens, entry.Token)
+		}
+	}
+	return tokens
+}
+
+// endManager winds the manager down in the given way, and waits until it has gone.
+func (s *stage) endManager(windDown func(*intake.Manager)) {
+	manager := s.manager
+	s.manager = nil
+	windDown(manager)
+	defer time.AfterFunc(partingTimeout, manager.Quit).Stop()
+	for {
+		s.gitLab.Ring() // a manager never cancels a held request
+		select {
+		case <-manager.Done():
+			return
+		case <-time.After(glanceInterval):
+		}
+	}
+}
+
+func (s *stage) enqueue(spec gitlabsim.Spec) *gitlabsim.Job {
+	job := s.gitLab.Enqueue(s.runner, spec)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.jobs = append(s.jobs, job)
+	return job
+}
+
+// close cancels what still runs and clears up. It describes each thing that it had to leave.
+func (s *stage) close() (left []string) {
+	for _, job := range s.jobs {
+		job.Cancel()
+	}
+	if s.manager != nil {
+		// A manager that drains adopts nothing more.
+		eventually(context.Background(), clearingTimeout, func() bool { return len(s.ledger.outstanding()) == 0 })
+		s.endManager((*intake.Manager).Drain)
+	}
+	for _, id := range s.ledger.outstanding() {
+		if inPods(s.entry) {
+			left = append(left, fmt.Sprintf("the pod of job %d in namespace %s, whose name holds that number", id, s.entry.Kubernetes.Namespace))
+		} else {
+			left = append(left, fmt.Sprintf("the agent process of job %d", id))
+		}
+	}
+	s.gitLab.Close()
+	if err := os.RemoveAll(s.folder); err != nil {
+		left = append(left, fmt.Sprintf("the folder %s: %v", s.folder, err))
+	}
+	for _, name := range s.ledger.uploads() {
+		if err := removeObject(s.entry.Cache.S3, name); err != nil {
+			left = append(left, fmt.Sprintf("the object %s in bucket %s, if it was saved: %v", name, s.entry.Cache.S3.BucketName, err))
+		}
+	}
+	return left
+}
+
+func removeObject(settings config.S3, name string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), bucketTimeout)
+	defer cancel()
+	opened, err := bucket.Open(settings)
+	if err != nil {
+		return err
+	}
+	return opened.Remove(ctx, name)
+}
+
+// eventually reports whether the condition comes to hold before patience or ctx ends.
+func eventually(ctx context.Context, patience time.Duration, holds func() bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for !holds() {
+		if !backoff.Sleep(ctx, glanceInterval) {
+			return false
+		}
+	}
+	return true
+}
