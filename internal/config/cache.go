@@ -47,11 +47,16 @@ func (l *loader) checkCache(c *Cache, want completeness) {
 	case "s3":
 		l.checkS3(&c.S3, want)
 	case "":
-		if c.S3.BucketName != "" {
-			l.warn(&c.S3, CodeNoEffect, `has no effect without Type = "s3" in [runners.cache]: jobs run with no shared cache`)
+		const problem = `has no effect without Type, so jobs run with no shared cache; set Type = "s3" in [runners.cache], and name a bucket in [runners.cache.s3]`
+		switch bucket, table := l.places[&c.S3], l.places[c]; {
+		case l.isSet(&c.Type) && !l.places[&c.Type].set: // it could not be read
+		case bucket.set && !bucket.node.isZero():
+			l.warn(&c.S3, CodeNoEffect, problem)
+		case table.set && (c.Path != "" || c.Shared || c.MaxUploadedArchiveSize > 0):
+			l.warn(c, CodeNoEffect, problem)
 		}
 	default:
-		l.warn(&c.Type, CodeIgnored, `Berth has no %.40q cache, only "s3": jobs run with no shared cache`, c.Type)
+		l.warn(&c.Type, CodeUnsupported, `Berth has no %.40q cache, so jobs run with no shared cache; write "s3", which works with any store that speaks S3`, c.Type)
 		c.Type = ""
 	}
 }

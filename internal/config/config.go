@@ -22,15 +22,6 @@ type Config struct {
 	Runners    []Runner `toml:"runners"`
 }
 
-// The executors.
-const (
-	ExecutorShell      = "shell"
-	ExecutorKubernetes = "kubernetes"
-)
-
-// Executors are the values of a runner's executor.
-var Executors = []string{ExecutorKubernetes, ExecutorShell}
-
 // Runner is one [[runners]] entry.
 type Runner struct {
 	Name string `toml:"name"`

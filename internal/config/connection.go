@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -62,9 +63,24 @@ func (l *loader) checkConnection(r *Runner, folder string, want completeness) {
 		if *half == "" {
 			half = &r.TLSKeyFile
 		}
-		l.warn(half, CodeNoEffect, "has no effect: a client certificate needs both tls-cert-file and tls-key-file")
+		l.warn(half, CodeNoEffect, "has no effect, so no client certificate is sent; set both tls-cert-file and tls-key-file")
 		*half = ""
 	}
+	if !r.TokenExpiresAt.IsZero() {
+		l.warn(&r.TokenExpiresAt, CodeTokenExpires, TokenExpiryFormat, r.TokenExpiresAt.UTC().Format(time.DateOnly))
+	}
+}
+
+// TokenExpiryFormat is the message of CodeTokenExpires. It takes the date.
+const TokenExpiryFormat = "Berth does not rotate tokens, so this runner gets no jobs after %s; reset its token in GitLab before then, and put the new one here"
+
+// lacksVariable reports what the manager's environment has to supply, and this one does not.
+func (l *loader) lacksVariable(at place, format string, args ...any) {
+	if l.reading.Purpose == ForRun {
+		l.report(at, SeverityError, CodeMissing, format, args...)
+		return
+	}
+	l.report(at, SeverityWarning, CodeMissing, format+"; `berth run` does not start unless its environment has it", args...)
 }
 
 // expand replaces $NAME and ${NAME} in a required field, and reports whether that left a value.
@@ -83,7 +99,7 @@ func (l *loader) expand(field *string, want completeness) bool {
 	switch {
 	case want == partial:
 	case unset != "":
-		l.fail(field, CodeMissing, "the environment variable %s is not set", unset)
+		l.lacksVariable(l.places[field], "the environment variable %s is not set", unset)
 	case *field == "":
 		l.fail(field, CodeMissing, "is required")
 	}

@@ -18,26 +18,25 @@ type place struct {
 	set  bool
 }
 
-// stray is a key that no field reads.
-type stray struct {
-	table string
-	node  *node
-	// runner is the entry that it is in, if any.
-	runner *Runner
-}
-
 // loader fills the types from a document, then checks them, and collects every problem on the way.
 type loader struct {
 	// places is keyed by a pointer to the field, so that a check names a field and never spells out its key.
 	places   map[any]place
 	strays   []stray
 	findings Findings
+	// failed holds the values that have an error.
+	failed  map[*node]bool
+	reading Reading
 	// runner is the entry being decoded.
 	runner *Runner
 }
 
-func decode(root *node) (*loader, *Config) {
-	l, config := &loader{places: map[any]place{}}, &Config{}
+func newLoader(reading Reading) *loader {
+	return &loader{places: map[any]place{}, failed: map[*node]bool{}, reading: reading}
+}
+
+func decode(root *node, reading Reading) (*loader, *Config) {
+	l, config := newLoader(reading), &Config{}
 	l.decodeValue(reflect.ValueOf(config).Elem(), place{"", root, true})
 	return l, config
 }
@@ -45,12 +44,30 @@ func decode(root *node) (*loader, *Config) {
 func (l *loader) report(at place, severity Severity, code, format string, args ...any) {
 	l.findings = append(l.findings, Finding{
 		File: at.node.file, Line: at.node.line, Key: at.key, Severity: severity, Code: code, Message: fmt.Sprintf(format, args...),
+		Excerpt: excerpt(at),
 	})
+	if severity == SeverityError {
+		l.failed[at.node] = true
+	}
+}
+
+func (l *loader) isOpaque(text string) bool {
+	return l.reading.Opaque != "" && strings.Contains(text, l.reading.Opaque)
+}
+
+// isSet counts a value that could not be read.
+func (l *loader) isSet(field any) bool {
+	at, placed := l.places[field]
+	return at.set || !placed
 }
 
 // decodeValue sets target. A value of the wrong type leaves it zero and without a place, so that no check adds to the complaint.
 func (l *loader) decodeValue(target reflect.Value, at place) {
 	field := target.Addr().Interface()
+	if l.isOpaque(at.node.text) {
+		delete(l.places, field)
+		return
+	}
 	l.places[field] = at
 	wanted := l.convert(target, at)
 	if wanted == "" {
@@ -124,6 +141,12 @@ func convertScalar(target reflect.Value, n *node) (wanted string) {
 			return string(kindBool)
 		}
 		target.SetBool(n.text == "true")
+	case target.Kind() == reflect.Float64:
+		if n.kind != kindFloat && n.kind != kindInteger {
+			return "a number"
+		}
+		number, _ := strconv.ParseFloat(n.text, 64) // only gitlab-runner's keys are floats, and their values are dropped
+		target.SetFloat(number)
 	default:
 		number, err := strconv.ParseInt(n.text, 0, target.Type().Bits())
 		if n.kind != kindInteger || err != nil {

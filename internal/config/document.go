@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -139,14 +140,17 @@ func (b *builder) build(lastLine int) {
 func (b *builder) enter(header *unstable.Node) (owner *node) {
 	b.table = b.root
 	var names []string
+	var opened []*node
 	for parts := header.Key(); parts.Next(); {
 		part := parts.Node()
 		if parts.IsLast() && header.Kind == unstable.ArrayTable {
 			b.open(b.table, part, kindList).add(b.newNode(kindTable, b.line(int(part.Raw.Offset))))
 		}
 		b.table = b.open(b.table, part, kindTable)
+		opened = append(opened, b.table)
 		if b.table.kind == kindList {
 			b.table = b.table.children[len(b.table.children)-1]
+			opened = append(opened, b.table)
 		}
 		if owner == nil {
 			owner = b.table
@@ -154,6 +158,13 @@ func (b *builder) enter(header *unstable.Node) (owner *node) {
 		names = append(names, quoteKey(string(part.Data)))
 	}
 	b.tableKey = strings.Join(names, ".")
+	text := "[" + b.tableKey + "]"
+	if header.Kind == unstable.ArrayTable {
+		text = "[" + text + "]"
+	}
+	for _, table := range opened {
+		table.header = cmp.Or(table.header, text)
+	}
 	return owner
 }
 
@@ -234,12 +245,13 @@ var (
 
 // syntaxError places the library's error, and names the statement that it stopped in.
 func (b *builder) syntaxError(err error) error {
-	line, key := 0, ""
+	line, key, shown := 0, "", ""
 	if failure, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ = failure.Position()
 		b.build(line - 1)
 		if match := nextKey.FindSubmatch(b.text[b.sections[len(b.sections)-1].end:]); match != nil {
 			key = strings.TrimPrefix(b.tableKey+"."+string(match[1]), ".")
+			shown = string(match[1]) + " = " + hidden
 		}
 	}
 	reason := quotedInput.ReplaceAllString(strings.TrimPrefix(err.Error(), "toml: "), "")
@@ -249,5 +261,7 @@ func (b *builder) syntaxError(err error) error {
 	if lines := bytes.Split(b.text, []byte("\n")); line > 0 && line <= len(lines) && bytes.ContainsRune(lines[line-1], '\u00a0') {
 		reason += "; the line has a no-break space, as text copied from a web page often does"
 	}
-	return fileError(b.root.file, line, key, CodeSyntax, "not valid TOML: "+reason)
+	return &InvalidError{Findings{{
+		File: b.root.file, Line: line, Key: key, Severity: SeverityError, Code: CodeSyntax, Message: "not valid TOML: " + reason, Excerpt: shown,
+	}}}
 }

@@ -23,7 +23,7 @@ func NewDraft() *Draft { return &Draft{&node{kind: kindTable}} }
 
 // ReadTemplate starts a draft from the one entry of a registration template. The warnings name what else is in it.
 func ReadTemplate(path string) (*Draft, Findings, error) {
-	data, err := readLimited(path)
+	data, err := ReadFile(path)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the template: %w", err)
 	}
@@ -31,18 +31,13 @@ func ReadTemplate(path string) (*Draft, Findings, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if len(file.Entries) != 1 {
-		message := fmt.Sprintf("a template must have one [[runners]] entry, not %d", len(file.Entries))
-		return nil, nil, fileError(path, 0, "runners", CodeInvalidValue, message)
+	l := newLoader(Reading{Purpose: ForTemplate})
+	l.checkTemplate(file.doc.root)
+	warnings, err := l.findings.split()
+	if err != nil {
+		return nil, nil, err
 	}
-	var l loader
-	for _, child := range file.doc.root.children {
-		if child != file.doc.root.child("runners") && !child.isZero() {
-			l.report(place{key: quoteKey(child.name), node: child}, SeverityWarning, CodeNoEffect,
-				"has no effect: only the [[runners]] entry of a template is used")
-		}
-	}
-	return &Draft{file.Entries[0].node}, l.findings, nil
+	return &Draft{file.Entries[0].node}, warnings, nil
 }
 
 // Get returns a key's value as text, or "" if it has none. The path is that of a Key.
@@ -152,10 +147,11 @@ func parseScalar(shape Shape, value string) (kind, string, error) {
 // Check validates the draft for the config at path, and returns it with url, token and certificates resolved.
 // Keys that Berth does not know are left to Parse, which sees them once they are in the file.
 func (d *Draft) Check(path string) (Runner, error) {
-	l, runner := loader{places: map[any]place{}}, Runner{}
+	l, runner := newLoader(Reading{}), Runner{}
 	l.decodeValue(reflect.ValueOf(&runner).Elem(), place{"runners", d.entry, true})
 	l.checkConnection(&runner, filepath.Dir(path), complete)
 	l.checkRunner(&runner, partial)
+	l.requireOwnExecutor()
 	_, err := l.findings.split()
 	return runner, err
 }

@@ -41,7 +41,7 @@ func newFile(path string, data []byte) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, config := decode(doc.root)
+	l, config := decode(doc.root, Reading{})
 	if _, err := l.findings.about("runners").split(); err != nil {
 		return nil, err
 	}

@@ -14,19 +14,23 @@ type Severity string
 const (
 	SeverityError   Severity = "error"
 	SeverityWarning Severity = "warning"
+	// SeverityInfo is for what does no harm, and fails no check.
+	SeverityInfo Severity = "info"
 )
 
 // The codes of findings. Scripts match on them, so they never change.
 const (
-	CodeSyntax       = "syntax"        // not TOML
-	CodeWrongType    = "wrong-type"    // such as a number where a string belongs
-	CodeInvalidValue = "invalid-value" // the right type, but unusable
-	CodeMissing      = "missing"       // a required key or variable is not set
-	CodeDuplicate    = "duplicate"     // given twice
-	CodeUnknownKey   = "unknown-key"   // nothing reads it, here or in gitlab-runner
-	CodeNoEffect     = "no-effect"     // read, but other settings make it moot
-	CodeIgnored      = "ignored"       // gitlab-runner's, and jobs run without it
-	CodeUnsupported  = "unsupported"   // gitlab-runner's, and jobs must not run without it
+	CodeSyntax              = "syntax"               // not TOML
+	CodeWrongType           = "wrong-type"           // such as a number where a string belongs
+	CodeInvalidValue        = "invalid-value"        // the right type, but unusable
+	CodeMissing             = "missing"              // a required key or variable is not set
+	CodeDuplicate           = "duplicate"            // given twice
+	CodeUnknownKey          = "unknown-key"          // nothing reads it, here or in gitlab-runner
+	CodeNoEffect            = "no-effect"            // read, but other settings make it moot
+	CodeUnnecessary         = "unnecessary"          // gitlab-runner's, and Berth has no use for it
+	CodeUnsupported         = "unsupported"          // gitlab-runner's, and Berth lacks it; an error if jobs must not run without it
+	CodeUnsupportedExecutor = "unsupported-executor" // the entry takes no jobs
+	CodeTokenExpires        = "token-expires"        // and nothing will renew it
 )
 
 // Finding is one problem in a file. Its message never holds a value that could be a secret.
@@ -39,6 +43,8 @@ type Finding struct {
 	Severity Severity `json:"severity"`
 	Code     string   `json:"code"`
 	Message  string   `json:"message"`
+	// Excerpt shows how the key is written, without any value that could be a secret.
+	Excerpt string `json:"-"`
 }
 
 // String returns "file:line: key: message", less the parts that are not known.
@@ -70,9 +76,13 @@ func (e *InvalidError) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// split returns the warnings, and an *InvalidError if there is anything worse.
-func (f Findings) split() (warnings Findings, err error) {
+func (f Findings) sort() {
 	slices.SortStableFunc(f, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
+}
+
+// split returns the lesser findings, and an *InvalidError if there are errors.
+func (f Findings) split() (warnings Findings, err error) {
+	f.sort()
 	var failures Findings
 	for _, finding := range f {
 		if finding.Severity == SeverityError {

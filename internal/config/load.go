@@ -40,14 +40,15 @@ func Load(path string) (*Config, Findings, error) {
 
 // Read returns a file's bytes, or just enough of them for Parse to refuse it as too large.
 func Read(path string) ([]byte, error) {
-	data, err := readLimited(path)
+	data, err := ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w; name another with --config, or create it with `berth register`", path, fs.ErrNotExist)
 	}
 	return data, err
 }
 
-func readLimited(path string) ([]byte, error) {
+// ReadFile is Read without the advice for a file that is missing.
+func ReadFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -57,15 +58,14 @@ func readLimited(path string) ([]byte, error) {
 }
 
 // Parse checks a file's contents, fills in the defaults, and expands $NAME in url and token.
-// It returns the warnings even when it fails. The error is an *InvalidError that holds every other finding.
+// It returns the lesser findings even when it fails. The error is an *InvalidError that holds the others.
 func Parse(path string, data []byte) (*Config, Findings, error) {
-	return parse(path, data, complete)
+	return Examine(path, data, Reading{Purpose: ForRun}).Result()
 }
 
-// ParseTemplate is Parse for a file that may lack url, token, executor, agent_image and the cache's bucket and keys.
-// A url or token that names an unset variable comes back empty.
+// ParseTemplate is Parse for a registration template. A url or token that names an unset variable comes back empty.
 func ParseTemplate(path string, data []byte) (*Config, Findings, error) {
-	return parse(path, data, partial)
+	return Examine(path, data, Reading{Purpose: ForTemplate}).Result()
 }
 
 // completeness says whether a file must hold all that running jobs takes.
@@ -75,21 +75,6 @@ const (
 	complete completeness = true
 	partial  completeness = false
 )
-
-func parse(path string, data []byte, want completeness) (*Config, Findings, error) {
-	document, err := parseDocument(path, data)
-	if err != nil {
-		return nil, nil, err
-	}
-	l, config := decode(document.root)
-	l.checkConfig(config, filepath.Dir(path), want)
-	warnings, err := l.findings.split()
-	if err != nil {
-		return nil, warnings, err
-	}
-	config.fillDefaults()
-	return config, warnings, nil
-}
 
 func (c *Config) fillDefaults() {
 	c.Concurrent = cmp.Or(c.Concurrent, 1)

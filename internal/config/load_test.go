@@ -146,7 +146,7 @@ func TestParsePlacesEachProblem(t *testing.T) {
 		{"an unset variable", with("glrt-SECRET", "$UNSET"), "error 4 runners.token missing"},
 		{"no executor", with("executor", "#"), "error 2 runners.executor missing"},
 		{"a misspelt executor", with("shell", "shel"), "error 5 runners.executor invalid-value"},
-		{"an executor that Berth lacks", with("shell", "ssh"), "error 5 runners.executor unsupported"},
+		{"an executor that Berth lacks", with("shell", "ssh"), "error 5 runners.executor unsupported-executor"},
 		{"PowerShell", shell + "shell = 'pwsh'", "error 6 runners.shell invalid-value"},
 		{"a variable with no name", shell + "environment = [\n'A=1',\n'',\n'SECRET']", "error 9 runners.environment invalid-value"},
 		{"an unquoted quantity", pod + "cpu_limit = 1", "error 6 runners.kubernetes.cpu_limit wrong-type"},
@@ -171,22 +171,33 @@ func TestParsePlacesEachProblem(t *testing.T) {
 		{"an unknown key", shell + "tags = ''", "warning 6 runners.tags unknown-key"},
 		{"a key in the wrong table", pod + "output_limit = 1", "warning 6 runners.kubernetes.output_limit unknown-key"},
 		{"an unknown flag", shell + "feature_flags.FF_NEW = true", "warning 6 runners.feature_flags.FF_NEW unknown-key"},
-		{"a flag that is ignored", shell + "feature_flags.FF_USE_FASTZIP = false", "warning 6 runners.feature_flags.FF_USE_FASTZIP ignored"},
-		{"a web terminal", shell + "[session_server]\nlisten_address = ':1'", "warning 7 session_server.listen_address ignored"},
-		{"another cache", shell + "cache.Type = 'gcs'", "warning 6 runners.cache.Type ignored"},
+		{"a flag that is not needed", shell + "feature_flags.FF_USE_FASTZIP = false", "info 6 runners.feature_flags.FF_USE_FASTZIP unnecessary"},
+		{"a flag that is not supported", shell + "environment = [\n'A=SECRET',\n'FF_HASH_CACHE_KEYS=1']", "warning 8 runners.environment unsupported"},
+		{"a flag that asks for what Berth does", shell + "environment = ['FF_HASH_CACHE_KEYS=0']", "info 6 runners.environment unnecessary"},
+		{"a retired flag as a variable", shell + "environment = ['FF_OLD=SECRET']", "warning 6 runners.environment no-effect"},
+		{"a token that expires", shell + "token_expires_at = 2030-01-31T12:00:00Z", "warning 6 runners.token_expires_at token-expires"},
+		{"an executor that Berth lacks, beside one that it has", shell + "[[runners]]\nurl = 'https://a.example.com'\ntoken = 't'\nexecutor = 'docker'\nshell = 'pwsh'",
+			"warning 9 runners.executor unsupported-executor"},
+		{"another executor's table", shell + "[runners.docker]\nimage = 'a'\nimgae = 'b'\nshm_size = '1'",
+			"error 9 runners.docker.shm_size wrong-type; warning 6 runners.docker no-effect; warning 8 runners.docker.imgae unknown-key"},
+		{"a plugin's own keys", shell + "[runners.autoscaler.plugin_config.any]\nthing = [{a = 'SECRET'}]", "warning 6 runners.autoscaler no-effect"},
+		{"a cache path with no Type", shell + "cache.path = 'p'", "warning 6 runners.cache no-effect"},
+		{"a web terminal", shell + "[session_server]\nlisten_address = ':1'", "warning 7 session_server.listen_address unsupported"},
+		{"another cache", shell + "cache.Type = 'gcs'", "warning 6 runners.cache.Type unsupported"},
 		{"a bucket with no Type", shell + "cache.s3.BucketName = 'b'", "warning 6 runners.cache.s3 no-effect"},
 		{"half a client certificate", shell + "tls-key-file = 'k'", "warning 6 runners.tls-key-file no-effect"},
 		{"labels that are no table", pod + "pod_labels = ['a']", "warning 6 runners.kubernetes.pod_labels wrong-type"},
 		{"a token used twice", shell + pod, "warning 8 runners.token duplicate"},
 		{"an empty file", "", "warning 0 runners missing"},
 		{"what gitlab-runner's register writes", "shutdown_timeout = 0\nconnection_max_age = '15m0s'\n" + shell +
-			"[runners.cache.gcs]\n[runners.docker]\ntls_verify = false\nshm_size = 0\n[session_server]\nsession_timeout = 1800", ""},
+			"token_expires_at = 0001-01-01T00:00:00Z\n[runners.cache.gcs]\n[runners.cache.s3]\nAssumeRoleMaxConcurrency = 0\n[session_server]\nsession_timeout = 1800", ""},
+		{"the empty tables that it once wrote", shell + "[runners.docker]\ntls_verify = false\nshm_size = 0", "info 6 runners.docker no-effect"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			var got []string
 			for _, f := range findingsOf(Parse("config.toml", []byte(test.text))) {
 				got = append(got, fmt.Sprint(f.Severity, " ", f.Line, " ", f.Key, " ", f.Code))
-				if t.Log(f); strings.Contains(f.String(), "SECRET") || strings.Contains(f.String(), "9999") {
+				if t.Log(f); strings.Contains(f.String()+f.Excerpt, "SECRET") || strings.Contains(f.String(), "9999") {
 					t.Error("the finding holds a secret")
 				}
 			}
@@ -215,7 +226,7 @@ func TestTemplateMayBeIncompleteButNotUnconfined(t *testing.T) {
 	if err != nil || len(warnings) > 0 || config.Runners[0].Token != "" || config.Runners[0].Kubernetes.Image != "alpine" {
 		t.Errorf("got %+v, %v, %v", config, warnings, err)
 	}
-	if _, _, err := ParseTemplate("t.toml", []byte(template+"[[runners]]\nuse_slot_cgroups = true")); err == nil {
+	if _, _, err := ParseTemplate("t.toml", []byte(strings.Replace(template, "\n", "\nuse_slot_cgroups = true\n", 1))); err == nil {
 		t.Error("a restriction was dropped")
 	}
 }

@@ -31,6 +31,8 @@ type node struct {
 	children []*node
 	file     string
 	line     int
+	// header is the line that made a table or a list of them, if a header did.
+	header string
 }
 
 // child returns a table's value by its name in any letter case, or nil. An exact match wins.

@@ -19,18 +19,28 @@ var systemIDShape = regexp.MustCompile(`^[sr]_[0-9a-zA-Z]{12}$`)
 // SystemID returns the name that GitLab knows this installation by, from .runner_system_id beside the config.
 // If that holds none, it makes one and keeps it there, where the folder allows.
 func SystemID(configPath string) (string, error) {
-	path := filepath.Join(filepath.Dir(configPath), ".runner_system_id")
-	stored, err := os.ReadFile(path)
+	id, stored, err := PeekSystemID(configPath)
+	if err == nil && !stored {
+		// A config is often a read-only mount, and the ID is only a label.
+		_ = os.WriteFile(systemIDPath(configPath), []byte(id), 0o600)
+	}
+	return id, err
+}
+
+// PeekSystemID is SystemID for a command that must leave no file behind.
+func PeekSystemID(configPath string) (id string, stored bool, err error) {
+	data, err := os.ReadFile(systemIDPath(configPath))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("read the system ID: %w", err)
+		return "", false, fmt.Errorf("read the system ID: %w", err)
 	}
-	if stored = bytes.TrimSpace(bytes.TrimPrefix(stored, []byte(byteOrderMark))); systemIDShape.Match(stored) {
-		return string(stored), nil
+	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte(byteOrderMark))); systemIDShape.Match(data) {
+		return string(data), true, nil
 	}
-	id := newSystemID(machineID())
-	// A config is often a read-only mount, and the ID is only a label.
-	_ = os.WriteFile(path, []byte(id), 0o600)
-	return id, nil
+	return newSystemID(machineID()), false, nil
+}
+
+func systemIDPath(configPath string) string {
+	return filepath.Join(filepath.Dir(configPath), ".runner_system_id")
 }
 
 func newSystemID(machineID []byte) string {

@@ -1,130 +1,148 @@
 package config
 
-import (
-	"path"
-	"slices"
-	"strings"
-)
+import "reflect"
 
-var upstreamExecutors = []string{
-	"custom", "docker", "docker+machine", "docker-autoscaler", "docker-windows", "instance", "parallels", "ssh", "virtualbox",
+// keyGroup lists keys that gitlab-runner reads and that have no field here.
+// Supporting a key means adding its field and deleting it from its group.
+type keyGroup struct {
+	// tables are the paths of the tables that hold these keys. The top level is ".".
+	tables  string
+	support Support
+	// keys have the form "name:type=value". The type is one of upstreamTypes. The value is Setting.registered.
+	keys   string
+	reason string
 }
 
-// treatment is what becomes of a key that gitlab-runner reads and Berth does not.
-type treatment int
+// likeItsTable marks keys that get no finding of their own.
+const likeItsTable Support = -1
 
-const (
-	// needless keys tune something that Berth does not do.
-	needless treatment = iota
-	// ignored keys get a warning: jobs can run without them.
-	ignored
-	// restricting keys are an error: without them, jobs could do what their owner forbade.
-	restricting
-)
+// FreeForm is a table that a plugin reads, so that any key may be in it.
+type FreeForm map[string]any
 
-// upstreamKeys holds every key of gitlab-runner that has no field here. Names are lower-case patterns, and a table's
-// name stands for all that is in it. Supporting a key means adding its field and deleting its name.
-var upstreamKeys = []struct {
-	table     string
-	treatment treatment
-	names     string
-	reason    string
-}{
-	{"", needless, "connection_max_age shutdown_timeout", ""},
-	{"", ignored, "experimental labels machine sentry_dsn", notSupported},
-	{"session_server", needless, "session_timeout", ""},
-	{"session_server", ignored, "advertise_address listen_address", "Berth has no interactive web terminal"},
-
-	{"runners", needless, "job_status_final_update_retry_limit strict_check_interval unhealthy_interval unhealthy_requests_limit", ""},
-	{"runners", ignored, "autoscaler custom docker instance machine parallels ssh virtualbox", "it is for an executor that Berth does not have"},
-	{"runners", ignored, `artifact experimental labels monitoring proxy_exec referees safe_directory_checkout slot_cgroup_template
-		step_runner_image`, notSupported},
-	{"runners", restricting, "use_slot_cgroups", ""},
-
-	{"runners.cache", ignored, "azure gcs", "S3 is the only shared cache"},
-	{"runners.cache.s3", needless, "assumerolemaxconcurrency disableassumerolecredentialscaching", ""},
-	{"runners.cache.s3", ignored, "rolearn uploadrolearn", "the manager signs a URL for each object with its own credentials"},
-
-	{kubernetesTable, needless, `cleanup_grace_period_seconds cleanup_resources_timeout helper_image_autoset_arch_and_os helper_image_flavor
-		logs_base_dir poll_interval resource_availability_check_max_attempts retry_backoff_max retry_limit retry_limits scripts_base_dir`, ""},
-	{kubernetesTable, ignored, "init_permissions_container_security_context", "Berth's pods have no such container"},
-	{kubernetesTable, ignored, "autoscaler suspend_pvc_size suspend_pvc_storage_class", notSupported},
-	{kubernetesTable + ".services", ignored, "suspend_data_path", notSupported},
+var upstreamTypes = map[string]reflect.Type{
+	"":         reflect.TypeFor[string](),
+	"bool":     reflect.TypeFor[bool](),
+	"int":      reflect.TypeFor[int64](),
+	"float":    reflect.TypeFor[float64](),
+	"duration": reflect.TypeFor[Duration](),
+	"list":     reflect.TypeFor[[]string](),
+	"strings":  reflect.TypeFor[StringList](),
+	"floats":   reflect.TypeFor[[]float64](),
+	"map":      reflect.TypeFor[map[string]string](),
+	"intmap":   reflect.TypeFor[map[string]int64](),
+	"listmap":  reflect.TypeFor[map[string][]string](),
+	"free":     reflect.TypeFor[FreeForm](),
+	"table":    reflect.TypeFor[struct{}](),
+	"tables":   reflect.TypeFor[[]struct{}](),
+	"context":  reflect.TypeFor[ContainerSecurityContext](),
+	"services": reflect.TypeFor[[]Service](),
 }
 
 const (
 	kubernetesTable = "runners.kubernetes"
-	notSupported    = "Berth does not support it"
+	noSuspension    = "Berth does not suspend a job's environment for a later job"
 )
 
-func (l *loader) classifyStrays() {
-	for _, stray := range l.strays {
-		l.classify(stray)
-	}
-}
+var upstreamKeys = []keyGroup{
+	{".", Unnecessary, "connection_max_age:duration=15m", "Berth probes its connections to GitLab and replaces those that are dead"},
+	{".", Unnecessary, "shutdown_timeout:int", "jobs outlive the manager, so a shutdown has none to wait for"},
+	{".", Unsupported, "sentry_dsn", "errors go to the log only, not to Sentry"},
+	{". runners", Unsupported, "labels:map", "Berth sends GitLab no labels for a runner"},
+	{".", Unsupported, "experimental:table", "Berth writes no usage log for billing"},
+	{"experimental", likeItsTable, "usage_logger:table", ""},
+	{"experimental.usage_logger", likeItsTable, "enabled:bool logrotate:table snowplow_billing:table writers:list", ""},
+	{"experimental.usage_logger experimental.usage_logger.logrotate", likeItsTable,
+		"labels:map log_dir max_backup_files:int max_rotation_age:duration", ""},
+	{"experimental.usage_logger.snowplow_billing", likeItsTable, `app_id batch_delivery_duration_buckets:floats category collector_uri
+		deployment_type enable_oidc:bool metadata:map realm skip_oidc_if_unsupported_cloud:bool skip_runner_system_failure:bool`, ""},
+	{".", Unsupported, "machine:table", "it drains docker+machine's VMs, and Berth does not have that executor yet"},
+	{"machine", likeItsTable, "shutdown_drain:table", ""},
+	{"machine.shutdown_drain", likeItsTable, "concurrency:int enabled:bool max_retries:int retry_backoff:duration", ""},
+	{".", Unsupported, "session_server:table", ""},
+	{"session_server", Unsupported, "advertise_address listen_address", "Berth has no interactive web terminal"},
+	{"session_server", Unnecessary, "session_timeout:int=1800", "there is no web terminal to keep open"},
 
-func (l *loader) classify(s stray) {
-	name := strings.ToLower(s.node.name)
-	at := place{joinKey(s.table, s.node.name), s.node, true}
-	for _, rule := range upstreamKeys {
-		if rule.table == joinKey(s.table, name) && s.node.kind == kindTable {
-			for _, child := range s.node.children {
-				l.classify(stray{rule.table, child, s.runner})
-			}
-			return
-		}
-		if rule.table != s.table || !matchesAny(rule.names, name) {
-			continue
-		}
-		switch {
-		case strings.HasPrefix(s.table, kubernetesTable) && !s.runner.mayUse(ExecutorKubernetes):
-			// The whole table has one warning.
-		case rule.treatment == restricting && !s.node.isZero():
-			l.report(at, SeverityError, CodeUnsupported,
-				"this restricts jobs, and Berth cannot enforce it; remove it only if they may run without it")
-		case rule.treatment == ignored && !s.node.isZero():
-			l.report(at, SeverityWarning, CodeIgnored, "ignored: %s", rule.reason)
-		}
-		return
-	}
-	l.report(at, SeverityWarning, CodeUnknownKey, "unknown key, ignored")
-}
+	{"runners", Unnecessary, "job_status_final_update_retry_limit:int", "a job's result is sent again for as long as its token is valid"},
+	{"runners", Unnecessary, "unhealthy_interval:duration unhealthy_requests_limit:int",
+		"a runner whose requests fail backs off and keeps trying; it is never switched off"},
+	{"runners", Unnecessary, "safe_directory_checkout:bool", "the checkout works whoever owns the folder"},
+	{"runners", Unnecessary, "artifact:table", "a transfer may take any time, and is given up only when it stalls"},
+	{"runners.artifact", likeItsTable, "response_header_timeout:duration upload_timeout:duration", ""},
+	{"runners", Unsupported, "strict_check_interval:bool", "after taking a job, a runner with room asks for the next at once"},
+	{"runners", Unsupported, "proxy_exec:bool", "scripts cannot add masks while they run"},
+	{"runners", Unsupported, "step_runner_image", "Berth does not run `run:` steps"},
+	{"runners", Restricting, "use_slot_cgroups:bool", "Berth does not put jobs in a cgroup for each slot"},
+	{"runners", Unsupported, "slot_cgroup_template", "Berth does not put jobs in a cgroup for each slot"},
+	{"runners", Unsupported, "experimental:table", "Berth runs no trial job when it starts"},
+	{"runners.experimental", likeItsTable, "boot_verify:table", ""},
+	{"runners.experimental.boot_verify", likeItsTable, "acquire_max_backoff:duration acquire_min_backoff:duration enabled:bool timeout:duration", ""},
+	{"runners", Unsupported, "monitoring:table", "Berth does not count the jobs that were queued for longer than a threshold"},
+	{"runners.monitoring", likeItsTable, "job_queuing_durations:tables", ""},
+	{"runners.monitoring.job_queuing_durations", likeItsTable, "jobs_running_for_project periods:list threshold:duration timezone", ""},
+	{"runners", Unsupported, "referees:table", "Berth does not attach Prometheus queries to a job as an artifact"},
+	{"runners.referees", likeItsTable, "metrics:table", ""},
+	{"runners.referees.metrics", likeItsTable, "prometheus_address queries:list query_interval:int", ""},
 
-func matchesAny(patterns, name string) bool {
-	return slices.ContainsFunc(strings.Fields(patterns), func(pattern string) bool {
-		matched, _ := path.Match(pattern, name)
-		return matched
-	})
-}
+	{"runners.cache", Unsupported, "azure:table gcs:table", "S3 is the only shared cache"},
+	{"runners.cache.azure", likeItsTable, "AccountKey AccountName ContainerName StorageDomain", ""},
+	{"runners.cache.gcs", likeItsTable, "AccessID BucketName CredentialsFile PrivateKey UniverseDomain", ""},
+	{"runners.cache.s3", Unsupported, "RoleARN UploadRoleARN", "the manager assumes no role, and signs each object with its own credentials"},
+	{"runners.cache.s3", Unnecessary, "AssumeRoleMaxConcurrency:int DisableAssumeRoleCredentialsCaching:bool", "the manager assumes no role"},
 
-// Feature flags of gitlab-runner, less their "FF_".
-const (
-	honouredFlags = "ENABLE_BASH_EXIT_CODE_CHECK KUBERNETES_HONOR_ENTRYPOINT SCRIPT_SECTIONS TIMESTAMPS USE_ADVANCED_POD_SPEC_CONFIGURATION"
-	flagsOn       = `ENABLE_JOB_INPUTS_INTERPOLATION MASK_ALL_DEFAULT_TOKENS SECRET_RESOLVING_FAILS_IF_MISSING USE_ADAPTIVE_REQUEST_CONCURRENCY
-		USE_DIRECT_DOWNLOAD USE_DOCKER_AUTOSCALER_DIAL_STDIO USE_EXPONENTIAL_BACKOFF_STAGE_RETRY USE_FASTZIP USE_GITALY_CORRELATION_ID
-		USE_GIT_BUNDLE_URIS USE_POD_ACTIVE_DEADLINE_SECONDS`
-	flagsOff = `CLEAN_UP_FAILED_CACHE_EXTRACT CONCRETE DISABLE_AUTOMATIC_TOKEN_ROTATION DISABLE_POWERSHELL_STDIN
-		DISABLE_UMASK_FOR_DOCKER_EXECUTOR DISABLE_UMASK_FOR_KUBERNETES_EXECUTOR ENABLE_JOB_CLEANUP EXPORT_HIGH_CARDINALITY_METRICS
-		GIT_URLS_WITHOUT_TOKENS HASH_CACHE_KEYS LOG_IMAGES_CONFIGURED_FOR_JOB NETWORK_PER_BUILD
-		POSIXLY_CORRECT_ESCAPES PRINT_POD_EVENTS RESOLVE_FULL_TLS_CHAIN SCRIPT_TO_STEP_MIGRATION SUSPENDABLE_ENVIRONMENTS
-		USE_DUMB_INIT_WITH_KUBERNETES_EXECUTOR USE_DYNAMIC_TRACE_FORCE_SEND_INTERVAL
-		USE_FLEETING_ACQUIRE_HEARTBEATS USE_GIT_NATIVE_CLONE USE_GIT_PROACTIVE_AUTH USE_INIT_WITH_DOCKER_EXECUTOR USE_JOB_ROUTER
-		USE_LEGACY_BASH_EVAL USE_LEGACY_GCS_CACHE_ADAPTER USE_LEGACY_KUBERNETES_EXECUTION_STRATEGY USE_LEGACY_S3_CACHE_ADAPTER
-		USE_NATIVE_CONTAINER_STOP USE_PARALLEL_ARTIFACT_TRANSFER USE_PARALLEL_CACHE_TRANSFER USE_POWERSHELL_PATH_RESOLVER
-		USE_WINDOWS_JOB_OBJECT USE_WINDOWS_LEGACY_PROCESS_STRATEGY WAIT_FOR_POD_TO_BE_REACHABLE`
-)
+	{kubernetesTable, Unnecessary, "poll_interval:int resource_availability_check_max_attempts:int", "Berth watches the cluster and never polls it"},
+	{kubernetesTable, Unnecessary, "retry_backoff_max:int retry_limit:int retry_limits:intmap",
+		"calls to the cluster are tried again for as long as the job can wait"},
+	{kubernetesTable, Unnecessary, "cleanup_grace_period_seconds:int cleanup_resources_timeout:duration",
+		"a finished job's pod is deleted at once, by another manager if need be"},
+	{kubernetesTable, Unnecessary, "helper_image_autoset_arch_and_os:bool helper_image_flavor", "one agent_image serves amd64 and arm64 nodes"},
+	{kubernetesTable, Unnecessary, "logs_base_dir scripts_base_dir", "the agent passes scripts and their output over a socket, not through folders"},
+	{kubernetesTable, Unnecessary, "init_permissions_container_security_context:context", "Berth's pods have no init-permissions container"},
+	{kubernetesTable, Unsupported, "suspend_pvc_size suspend_pvc_storage_class", noSuspension},
+	{kubernetesTable + ".services", Unsupported, "suspend_data_path", noSuspension},
+	{kubernetesTable, Unsupported, "autoscaler:table", "Berth keeps no pause pods to hold spare nodes; a Deployment of low priority does the same"},
+	{kubernetesTable + ".autoscaler", likeItsTable,
+		"max_pause_pods:int pause_pod_image pause_pod_image_pull_secrets:list pause_pod_priority_class_name policy:tables", ""},
 
-// checkFeatureFlags warns of each flag that asks for a change from gitlab-runner's default and will not get it.
-func (l *loader) checkFeatureFlags(r *Runner) {
-	for _, at := range l.entries(&r.FeatureFlags) {
-		name, prefixed := strings.CutPrefix(at.node.name, "FF_")
-		on := matchesAny(flagsOn, name)
-		switch {
-		case prefixed && matchesAny(honouredFlags, name):
-		case !prefixed || !on && !matchesAny(flagsOff, name):
-			l.report(at, SeverityWarning, CodeUnknownKey, "unknown feature flag, ignored")
-		case r.FeatureFlags[at.node.name] != on:
-			l.report(at, SeverityWarning, CodeIgnored, "ignored: %s", notSupported)
-		}
-	}
+	{"runners", OtherExecutor, "autoscaler:table docker:table instance:table machine:table", "Berth does not have the Docker and VM executors yet"},
+	{"runners", OtherExecutor, "custom:table parallels:table ssh:table virtualbox:table", "Berth does not have these executors"},
+	{"runners.docker", likeItsTable, `allowed_images:list allowed_privileged_images:list allowed_privileged_services:list
+		allowed_pull_policies:list allowed_services:list allowed_users:list cache_dir cap_add:list cap_drop:list cgroup_parent
+		container_labels:map cpu_shares:int cpus cpuset_cpus cpuset_mems device_cgroup_rules:list devices:list disable_cache:bool
+		disable_entrypoint_overwrite:bool dns:list dns_search:list enable_ipv6:bool extra_hosts:list gpus group_add:list helper_image
+		helper_image_flavor host hostname image ipcmode isolation links:list log_options:map mac_address memory memory_reservation
+		memory_swap network_mode network_mtu:int oom_kill_disable:bool oom_score_adjust:int pid_mode privileged:bool pull_policy:strings
+		runtime security_opt:list service_cgroup_parent service_cpu_shares:int service_cpus service_cpuset_cpus service_gpus
+		service_memory service_memory_reservation service_memory_swap service_slot_cgroup_template services:services
+		services_devices:listmap services_limit:int services_privileged:bool services_security_opt:list services_tmpfs:map shm_size:int
+		sysctls:map tls_cert_path tls_verify:bool tmpfs:map ulimit:map user userns_mode volume_driver volume_driver_ops:map
+		volume_keep:bool volumes:list volumes_from:list wait_for_services_timeout:int`, ""},
+	{"runners.docker.services", likeItsTable, "suspend_data_path", ""},
+	{"runners.autoscaler", likeItsTable, `capacity_per_instance:int connector_config:table delete_instances_on_shutdown:bool
+		deletion_retry_interval:duration failure_threshold:int instance_acquire_timeout:duration instance_creation_time_buckets:floats
+		instance_deletion_time_buckets:floats instance_is_running_time_buckets:floats instance_life_duration_buckets:floats
+		instance_operation_time_buckets:floats instance_readiness_time_buckets:floats instance_ready_command log_external_ip:bool
+		log_internal_ip:bool max_instances:int max_use_count:int plugin plugin_config:free policy:tables reservation_throttling:bool
+		scale_throttle:table shutdown_deletion_interval:duration shutdown_deletion_retries:int state_storage:table
+		update_interval:duration update_interval_when_expecting:duration vm_isolation:table`, ""},
+	{"runners.autoscaler.policy runners.kubernetes.autoscaler.policy", likeItsTable,
+		"idle_count:int idle_time:duration periods:list preemptive_mode:bool scale_factor:float scale_factor_limit:int timezone", ""},
+	{"runners.autoscaler.scale_throttle", likeItsTable, "burst:int limit:int", ""},
+	{"runners.autoscaler.state_storage", likeItsTable, "dir enabled:bool keep_instance_with_acquisitions:bool", ""},
+	{"runners.autoscaler.vm_isolation", likeItsTable, "connector_config:table enabled:bool image nesting_config:free nesting_host", ""},
+	{"runners.autoscaler.connector_config runners.autoscaler.vm_isolation.connector_config", likeItsTable, `arch keepalive:duration key_path
+		os password protocol protocol_port:int timeout:duration use_external_addr:bool use_static_credentials:bool username`, ""},
+	{"runners.instance", likeItsTable, "allowed_images:list use_common_build_dir:bool", ""},
+	{"runners.machine", likeItsTable, `autoscaling:tables MachineDriver MachineName MachineOptions:list MachineOptionsWithName:list
+		MaxBuilds:int MaxGrowthRate:int MaxRemovalAttempts:int`, ""},
+	{"runners.machine runners.machine.autoscaling", likeItsTable, "IdleCount:int IdleCountMin:int IdleScaleFactor:float IdleTime:int", ""},
+	{"runners.machine.autoscaling", likeItsTable, "Periods:list Timezone", ""},
+	{"runners.machine", Obsolete, "OffPeakIdleCount:int OffPeakIdleTime:int OffPeakPeriods:list OffPeakTimezone",
+		"gitlab-runner dropped off-peak mode; write the periods as [[runners.machine.autoscaling]]"},
+	{"runners.custom", likeItsTable, `cleanup_args:list cleanup_exec cleanup_exec_timeout:int config_args:list config_exec
+		config_exec_timeout:int force_kill_timeout:int graceful_kill_timeout:int prepare_args:list prepare_exec prepare_exec_timeout:int
+		run_args:list run_exec`, ""},
+	{"runners.parallels runners.virtualbox", likeItsTable, "allowed_images:list base_name disable_snapshots:bool", ""},
+	{"runners.parallels", likeItsTable, "template_name time_server", ""},
+	{"runners.virtualbox", likeItsTable, "base_folder base_snapshot start_type", ""},
+	{"runners.ssh", likeItsTable, "disable_strict_host_key_checking:bool host identity_file known_hosts_file password port user", ""},
 }

@@ -98,7 +98,7 @@ func (l *loader) checkConfig(c *Config, folder string, want completeness) {
 		l.checkConnection(r, folder, want)
 		l.checkRunner(r, want)
 		if want == complete && r.Executor == ExecutorKubernetes && c.AgentImage == "" && os.Getenv(AgentImageVariable) == "" {
-			l.report(place{key: "agent_image", node: l.places[&r.Executor].node}, SeverityError, CodeMissing,
+			l.lacksVariable(place{key: "agent_image", node: l.places[&r.Executor].node},
 				"the kubernetes executor needs Berth's image: set agent_image at the top of the file, or the variable %s", AgentImageVariable)
 		}
 		if base, err := gitlab.BaseURL(r.URL); err == nil && r.Token != "" {
@@ -123,15 +123,10 @@ func isHostPort(address string) bool {
 
 // checkRunner checks how an entry runs its jobs.
 func (l *loader) checkRunner(r *Runner, want completeness) {
-	switch {
-	case r.Executor == "" && want == complete:
-		l.fail(&r.Executor, CodeMissing, "is required: %s", either(Executors))
-	case slices.Contains(upstreamExecutors, r.Executor):
-		l.fail(&r.Executor, CodeUnsupported, "Berth has no %q executor; it has %s", r.Executor, strings.Join(Executors, " and "))
-	default:
-		l.oneOf(&r.Executor, Executors...)
+	l.checkExecutor(r, want)
+	if r.CanRun() || r.Executor == "" {
+		l.oneOf(&r.Shell, "bash", "sh")
 	}
-	l.oneOf(&r.Shell, "bash", "sh")
 	notNegative(l, &r.Limit, &r.RequestConcurrency, &r.OutputLimit)
 	notNegative(l, &r.PrepareTimeout, &r.GetSourcesTimeout)
 	l.checkEnvironment(&r.Environment)
@@ -139,13 +134,8 @@ func (l *loader) checkRunner(r *Runner, want completeness) {
 	l.checkCache(&r.Cache, want)
 	if r.mayUse(ExecutorKubernetes) {
 		l.checkKubernetes(&r.Kubernetes)
-	} else if at := l.places[&r.Kubernetes]; at.set && !at.node.isZero() {
-		l.warn(&r.Kubernetes, CodeNoEffect, "has no effect: this runner uses another executor")
 	}
 }
-
-// mayUse reports whether the entry has that executor, or is a template that leaves the choice open.
-func (r *Runner) mayUse(executor string) bool { return r.Executor == executor || r.Executor == "" }
 
 // checkEnvironment also drops the empty entries that templating leaves behind.
 func (l *loader) checkEnvironment(environment *[]string) {

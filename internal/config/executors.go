@@ -1,0 +1,111 @@
+package config
+
+import (
+	"slices"
+	"strings"
+)
+
+// The executors.
+const (
+	ExecutorShell      = "shell"
+	ExecutorKubernetes = "kubernetes"
+)
+
+// Executors are the executors that Berth has.
+var Executors = []string{ExecutorKubernetes, ExecutorShell}
+
+// executorTables names, for each of gitlab-runner's executors, the tables of a runner that it reads.
+// Of two that fit a template, the earlier is taken.
+var executorTables = []struct {
+	name   string
+	tables []string
+}{
+	{ExecutorKubernetes, []string{"kubernetes"}},
+	{"docker+machine", []string{"docker", "machine"}},
+	{"docker-autoscaler", []string{"docker", "autoscaler"}},
+	{"instance", []string{"instance", "autoscaler"}},
+	{"docker", []string{"docker"}},
+	{"docker-windows", []string{"docker"}},
+	{"custom", []string{"custom"}},
+	{"parallels", []string{"parallels", "ssh"}},
+	{"virtualbox", []string{"virtualbox", "ssh"}},
+	{"ssh", []string{"ssh"}},
+	{ExecutorShell, nil},
+}
+
+// UpstreamExecutors returns every value of executor that gitlab-runner takes.
+func UpstreamExecutors() []string {
+	names := make([]string, len(executorTables))
+	for i, executor := range executorTables {
+		names[i] = executor.name
+	}
+	return names
+}
+
+// CanRun reports whether Berth has the entry's executor.
+func (r *Runner) CanRun() bool { return slices.Contains(Executors, r.Executor) }
+
+// mayUse reports whether the entry has that executor, or is a template that leaves the choice open.
+func (r *Runner) mayUse(executor string) bool { return r.Executor == executor || r.Executor == "" }
+
+// tables returns the names of the tables that the entry's executor reads.
+func (r *Runner) tables() []string {
+	for _, executor := range executorTables {
+		if executor.name == r.Executor {
+			return executor.tables
+		}
+	}
+	return nil
+}
+
+// guessExecutor returns the executor that a template's tables are meant for, or "".
+func guessExecutor(entry *node) string {
+	lacks := func(table string) bool { return entry.child(table) == nil }
+	for _, executor := range executorTables {
+		if executor.tables != nil && !slices.ContainsFunc(executor.tables, lacks) {
+			return executor.name
+		}
+	}
+	return ""
+}
+
+// checkExecutor leaves it to the caller whether an executor that Berth lacks is an error: other entries may still run.
+func (l *loader) checkExecutor(r *Runner, want completeness) {
+	switch {
+	case r.Executor == "" && want == complete:
+		l.fail(&r.Executor, CodeMissing, "is required: %s", either(Executors))
+	case r.CanRun() || !slices.Contains(UpstreamExecutors(), r.Executor):
+		l.oneOf(&r.Executor, Executors...)
+	default:
+		l.warn(&r.Executor, CodeUnsupportedExecutor, "Berth has no %q executor, only %s, so it takes no jobs for this entry; keep gitlab-runner for it",
+			r.Executor, strings.Join(Executors, " and "))
+	}
+	if !slices.Contains(UpstreamExecutors(), r.Executor) {
+		return
+	}
+	for _, table := range l.places[r].node.children {
+		key := Catalog().Find("runners").key(table.name)
+		if key == nil || key.Support != OtherExecutor && key.Path != kubernetesTable || slices.Contains(r.tables(), key.Name) {
+			continue
+		}
+		l.report(place{key.Path, table, true}, unlessZero(table), CodeNoEffect,
+			"has no effect: this runner's executor is %q; remove the table, or change the executor", r.Executor)
+	}
+}
+
+// unlessZero is the severity of a moot setting: one that holds nothing misleads nobody.
+func unlessZero(n *node) Severity {
+	if n.isZero() {
+		return SeverityInfo
+	}
+	return SeverityWarning
+}
+
+// requireOwnExecutor makes the executors that Berth lacks into errors.
+func (l *loader) requireOwnExecutor() {
+	for i := range l.findings {
+		if l.findings[i].Code == CodeUnsupportedExecutor {
+			l.findings[i].Severity = SeverityError
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package config
+
+import (
+	"reflect"
+	"strings"
+	"time"
+)
+
+// stray is a key that no field reads.
+type stray struct {
+	table string
+	node  *node
+	// runner is the entry that it is in, if any.
+	runner *Runner
+}
+
+func (l *loader) classifyStrays() {
+	for _, s := range l.strays {
+		l.classify(Catalog().Find(s.table), s.node, s.runner)
+	}
+}
+
+// classify reports on a key of table that Berth does not read, and on all that is in it.
+func (l *loader) classify(table *Setting, n *node, runner *Runner) {
+	key := table.key(n.name)
+	if key == nil {
+		if !l.isOpaque(n.name) {
+			l.report(place{joinKey(table.Path, n.name), n, true}, SeverityWarning, CodeUnknownKey, "unknown key, so it is ignored; %s", suggest(table, n, runner))
+		}
+		return
+	}
+	at := place{key.Path, n, true}
+	// A table for another executor has one finding as a whole.
+	if key.Reason != "" && (!strings.HasPrefix(key.Path, kubernetesTable) || runner.mayUse(ExecutorKubernetes)) {
+		l.judge(key, at)
+	}
+	switch {
+	case key.Type == reflect.TypeFor[FreeForm]() && n.kind == kindTable:
+	case key.Table() != nil && key.Type.Kind() == reflect.Slice && n.isTableList():
+		for _, item := range n.children {
+			l.classifyAll(key, item, runner)
+		}
+	case key.Table() != nil && key.Type.Kind() != reflect.Slice && n.kind == kindTable:
+		l.classifyAll(key, n, runner)
+	default:
+		l.decodeValue(reflect.New(key.Type).Elem(), at) // for its complaints about the type
+	}
+}
+
+func (l *loader) classifyAll(table *Setting, n *node, runner *Runner) {
+	for _, child := range n.children {
+		l.classify(table, child, runner)
+	}
+}
+
+// judge says what becomes of a key of gitlab-runner's. It keeps quiet about what `register` writes unasked.
+func (l *loader) judge(key *Setting, at place) {
+	switch {
+	case key.Support == Obsolete:
+		l.report(at, unlessZero(at.node), CodeNoEffect, "has no effect: %s", key.Reason)
+	case at.node.isZero() || sameValue(at.node.text, key.registered):
+	case key.Support == Unnecessary:
+		l.report(at, SeverityInfo, CodeUnnecessary, unnecessaryFormat, key.Reason)
+	case key.Support == Unsupported:
+		l.report(at, SeverityWarning, CodeUnsupported, unsupportedFormat, key.Reason)
+	case key.Support == Restricting:
+		l.report(at, SeverityError, CodeUnsupported, "this restricts jobs, but %s; remove it only if they may run without it", key.Reason)
+	}
+}
+
+// Each of these takes the reason.
+const (
+	unnecessaryFormat = "unnecessary here: %s; it can be removed"
+	unsupportedFormat = "unsupported, so it is ignored: %s; remove it if you can do without"
+)
+
+func sameValue(text, wanted string) bool {
+	duration, errA := time.ParseDuration(text)
+	wantedDuration, errB := time.ParseDuration(wanted)
+	return wanted != "" && text == wanted || errA == nil && errB == nil && duration == wantedDuration
+}

@@ -1,0 +1,135 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+const (
+	useEnvironment = `give jobs variables with environment = ["NAME=value"] under [[runners]]`
+	setInGitLab    = "that is set on the runner's page in GitLab, not in this file"
+	nameIsImage    = "a service's image goes in name"
+)
+
+// knownMistakes are the keys that people expect to exist, or that once did, by their paths in lower case.
+var knownMistakes = map[string]string{
+	"runners.tags":                       setInGitLab,
+	"runners.tag_list":                   setInGitLab,
+	"runners.run_untagged":               setInGitLab,
+	"runners.locked":                     setInGitLab,
+	"runners.env":                        useEnvironment,
+	"runners.tls-skip-verify":            "certificates are always verified, so name the authority in tls-ca-file",
+	"runners.pre_clone_script":           "it is now called pre_get_sources_script",
+	"runners.post_clone_script":          "it is now called post_get_sources_script",
+	"runners.kubernetes.env":             useEnvironment,
+	"runners.kubernetes.labels":          "did you mean pod_labels?",
+	"runners.kubernetes.resources":       "write each amount as a key of its own, such as cpu_request and memory_limit",
+	"runners.kubernetes.cpus":            "it is now called cpu_limit",
+	"runners.kubernetes.memory":          "it is now called memory_limit",
+	"runners.kubernetes.service_cpus":    "it is now called service_cpu_limit",
+	"runners.kubernetes.service_memory":  "it is now called service_memory_limit",
+	"runners.kubernetes.helper_cpus":     "it is now called helper_cpu_limit",
+	"runners.kubernetes.helper_memory":   "it is now called helper_memory_limit",
+	"runners.kubernetes.services.image":  nameIsImage,
+	"runners.docker.services.image":      nameIsImage,
+	"runners.docker.env":                 useEnvironment,
+	"runners.docker.insecure_registries": "that is a setting of the Docker daemon, in its daemon.json",
+}
+
+// suggest returns the fix for an unknown key of table.
+func suggest(table *Setting, n *node, runner *Runner) string {
+	if fix, ok := knownMistakes[strings.ToLower(joinKey(table.Path, n.name))]; ok {
+		return fix
+	}
+	for _, home := range nearbyTables(table, runner) {
+		if home.key(n.name) != nil {
+			return "it belongs " + home.location() + whyMisplaced(table, home)
+		}
+	}
+	if similar := table.similarKey(n.name); similar != nil {
+		return fmt.Sprintf("did you mean %s?", similar.Name)
+	}
+	if key := anyKeyNamed(n.name); key != nil {
+		return "a key of that name exists only " + key.parent.location()
+	}
+	var swallowed []string
+	for _, child := range n.children {
+		if key := Catalog().key(child.name); key != nil {
+			swallowed = append(swallowed, key.Name)
+		}
+	}
+	if len(swallowed) > 0 {
+		return fmt.Sprintf("remove it, and move what is written below it (%s) to the top of the file", strings.Join(swallowed, ", "))
+	}
+	return "remove it, or look up the right name in the configuration reference"
+}
+
+// nearbyTables returns where a key that strayed into table is most likely to belong, best first.
+func nearbyTables(table *Setting, runner *Runner) []*Setting {
+	var tables []*Setting
+	for above := table.parent; above != nil; above = above.parent {
+		tables = append(tables, above)
+	}
+	runners := Catalog().Find("runners")
+	if runner != nil {
+		for _, name := range runner.tables() {
+			tables = append(tables, runners.key(name))
+		}
+	}
+	for _, below := range table.Keys {
+		if below.Support == Honoured {
+			tables = append(tables, below)
+		}
+	}
+	return tables
+}
+
+func (s *Setting) location() string {
+	if s.parent == nil {
+		return "at the top of the file"
+	}
+	return "under " + s.Header()
+}
+
+// whyMisplaced explains TOML's commonest trap, where it applies.
+func whyMisplaced(table, home *Setting) string {
+	if home.parent != nil && !strings.HasPrefix(table.Path, home.Path+".") {
+		return ""
+	}
+	return ": move it up, since a key goes to the last header above it, however it is indented"
+}
+
+var withoutSeparators = strings.NewReplacer("_", "", "-", "")
+
+// similarKey returns the key that name is a slip for, or nil.
+func (s *Setting) similarKey(name string) *Setting {
+	const longestKey = 100
+	if len(name) > longestKey {
+		return nil
+	}
+	name = withoutSeparators.Replace(strings.ToLower(name))
+	var best *Setting
+	bestDistance := longestKey
+	for _, key := range s.Keys {
+		candidate := withoutSeparators.Replace(strings.ToLower(key.Name))
+		distance, shorter := levenshtein.ComputeDistance(name, candidate), min(len(name), len(candidate))
+		slip := distance <= min((shorter+1)/3, 3)
+		partial := shorter >= 6 && (strings.Contains(candidate, name) || strings.HasPrefix(name, candidate))
+		if (slip || partial) && distance < bestDistance {
+			best, bestDistance = key, distance
+		}
+	}
+	return best
+}
+
+// anyKeyNamed returns the key of that name if only one table has it.
+func anyKeyNamed(name string) *Setting {
+	found := slices.DeleteFunc(Catalog().All(), func(key *Setting) bool { return !strings.EqualFold(key.Name, name) })
+	if len(found) != 1 {
+		return nil
+	}
+	return found[0]
+}
