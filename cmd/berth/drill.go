@@ -67,12 +67,10 @@ func runDrill(ctx context.Context, g *globals, options drill.Options) error {
 			return err
 		}
 		var findings config.Findings
-		if options.Config, findings, err = config.ParseTemplate(options.ConfigPath, data); err != nil {
+		if options.Config, findings, err = config.Examine(options.ConfigPath, data, config.Reading{Purpose: config.ForDrill}).Result(); err != nil {
 			return err
 		}
-		for _, finding := range findings {
-			log.Warn(finding.String())
-		}
+		logFindings(log, findings)
 	}
 
 	// A reader that goes away, as `head` does, must not end the drill before it has cleared up.

@@ -113,7 +113,7 @@ func TestRegisterWritesAConfigThatLoads(t *testing.T) {
 	if strings.Contains(output, runner.Token) {
 		t.Error("the token was printed")
 	}
-	cfg, warnings, err := config.Load(w.path)
+	cfg, warnings, err := config.NewSource(w.path, config.Parse).Load()
 	if err != nil || len(warnings) > 0 {
 		t.Fatal(warnings, err)
 	}

@@ -35,6 +35,7 @@ func newRootCommand() *cobra.Command {
 It reads gitlab-runner's config.toml, and takes the same flags and variables.`,
 		Example: `  berth drill       # run real jobs against a built-in GitLab
   berth register    # add a runner to the config
+  berth check       # find what is wrong with the config
   berth run         # take jobs`,
 		Version:       version.String(),
 		SilenceUsage:  true,
@@ -62,7 +63,8 @@ It reads gitlab-runner's config.toml, and takes the same flags and variables.`,
 	completeWith(root, "log-level", "debug", "info", "warn", "error")
 	completeWith(root, "log-format", config.LogFormats...)
 
-	root.AddCommand(newRunCommand(g), newDrillCommand(g), newAgentCommand(), newRegisterCommand(g), newVerifyCommand(g), newUnregisterCommand(g), newListCommand(g))
+	root.AddCommand(newRunCommand(g), newDrillCommand(g), newCheckCommand(g), newExplainCommand(), newAgentCommand(),
+		newRegisterCommand(g), newVerifyCommand(g), newUnregisterCommand(g), newListCommand(g))
 	return root
 }
 

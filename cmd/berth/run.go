@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth-ci/berth/internal/check"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor/shell"
 	"github.com/berth-ci/berth/internal/intake"
@@ -74,14 +75,14 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 			return fmt.Errorf("--working-directory: %w", err)
 		}
 	}
-	source := config.NewSource(path)
+	source := config.NewSource(path, check.Config)
 	cfg, findings, err := source.Load()
 	if err != nil {
 		return err
 	}
 	log := g.logger(cfg)
 	log.Info("Starting", "version", version.String(), "config", path)
-	logFindings(log, cfg, findings)
+	logFindings(log, findings)
 	systemID, err := config.SystemID(path)
 	if err != nil {
 		return err
@@ -108,60 +109,87 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 	if err != nil {
 		return err
 	}
-	steer(manager, signals, source, g, log)
+	reloader := reloader{globals: g, flags: flags, log: log, source: source, manager: manager, first: cfg}
+	steer(manager, signals, reloader, log)
 	return nil
 }
 
 // steer passes signals and config changes on to the manager until it is done.
-func steer(manager *intake.Manager, signals <-chan os.Signal, source *config.Source, g *globals, log *slog.Logger) {
-	reload := func() {
-		cfg, findings, err := source.Load()
-		if err == nil {
-			err = manager.Reload(cfg)
-		}
-		if err != nil {
-			log.Error("Keeping the old config", "error", err)
-			return
-		}
-		g.logger(cfg)
-		logFindings(log, cfg, findings)
-		log.Info("Config reloaded")
-	}
+func steer(manager *intake.Manager, signals <-chan os.Signal, reloader reloader, log *slog.Logger) {
 	ticker := time.NewTicker(configInterval)
 	defer ticker.Stop()
-	for stopping := false; ; {
+	var draining, stopping bool
+	for {
 		select {
 		case <-manager.Done():
 			log.Info("Stopped")
 			return
 		case <-ticker.C:
-			if source.Changed() {
-				reload()
+			if !draining && !stopping && reloader.source.Changed() {
+				reloader.reload()
 			}
 		case received := <-signals:
 			switch {
+			case received == syscall.SIGHUP && (draining || stopping), received == syscall.SIGQUIT && stopping:
+				log.Info("Ignoring a signal, since the manager is on its way out", "signal", received.String())
 			case received == syscall.SIGHUP:
-				reload()
+				reloader.reload()
 			case received == syscall.SIGQUIT:
-				log.Info("Draining: asking for no more jobs, and waiting for those that run")
 				manager.Drain()
+				draining = true
+				log.Info("Draining: asking for no more jobs, and waiting for those that run")
 			case stopping:
-				log.Warn("Stopping at once")
 				manager.Quit()
+				log.Warn("Stopping at once")
 			default:
-				log.Info("Stopping once GitLab has answered the open job requests, which can take 50 s. Jobs run on. Signal again to stop at once")
 				manager.Stop()
 				stopping = true
+				log.Info("Stopping once GitLab has answered the open job requests, which can take 50 s. Jobs run on. Signal again to stop at once")
 			}
 		}
 	}
 }
 
-func logFindings(log *slog.Logger, cfg *config.Config, findings config.Findings) {
-	for _, finding := range findings {
-		log.Warn(finding.String())
+// reloader moves a manager to what its config file holds now.
+type reloader struct {
+	globals *globals
+	flags   runFlags
+	log     *slog.Logger
+	source  *config.Source
+	manager *intake.Manager
+	// first is the config that the process started with.
+	first *config.Config
+}
+
+func (r reloader) reload() {
+	cfg, findings, err := r.source.Load()
+	if err == nil {
+		err = r.manager.Reload(cfg)
 	}
-	if len(cfg.Runners) == 0 {
-		log.Warn("The config has no [[runners]] entry yet: add one with `berth register`")
+	if err != nil {
+		r.log.Error("Keeping the old config", "error", err)
+		return
+	}
+	r.globals.logger(cfg) // moves every logger to the new level
+	logFindings(r.log, findings)
+	for _, setting := range []struct{ key, flag, was, is string }{
+		{"user", r.flags.user, r.first.User, cfg.User},
+		{"listen_address", r.flags.listenAddress, r.first.ListenAddress, cfg.ListenAddress},
+		{"log_format", r.globals.logFormat, r.first.LogFormat, cfg.LogFormat},
+	} {
+		if setting.flag == "" && setting.is != setting.was {
+			r.log.Warn("A change to " + setting.key + " takes effect only after a restart")
+		}
+	}
+	r.log.Info("Config reloaded")
+}
+
+func logFindings(log *slog.Logger, findings config.Findings) {
+	for _, finding := range findings {
+		level := slog.LevelWarn
+		if finding.Severity == config.SeverityInfo {
+			level = slog.LevelInfo
+		}
+		log.Log(context.Background(), level, finding.String(), "code", finding.Code)
 	}
 }

@@ -40,6 +40,8 @@ func (e *engine) restoreFirst(ctx context.Context, objects []job.CacheObject) {
 		case err == nil:
 			e.log.Printf("Successfully extracted cache")
 			return
+		case ctx.Err() != nil:
+			return
 		case errors.Is(err, fs.ErrNotExist), gitlab.StatusCode(err) == http.StatusNotFound:
 			e.log.Printf("There is no cache with this key yet")
 		default:

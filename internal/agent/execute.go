@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/berth-ci/berth/internal/agent/checkout"
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/agent/uplink"
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -33,7 +33,7 @@ type engine struct {
 	stdout, stderr *joblog.Stream
 	// status is CI_JOB_STATUS.
 	status string
-	// hookEnv is the environment that the pre_get_sources hooks left for git.
+	// hookEnv is what the pre_get_sources hooks changed in their environment.
 	hookEnv []string
 	// delivering is true once only uploads are left.
 	delivering atomic.Bool
@@ -95,12 +95,19 @@ func outcomeWithoutContact(err error, interrupted bool) job.Outcome {
 	case interrupted:
 		return job.Outcome{Interrupted: true, Failure: job.AsFailure(errInterrupted)}
 	case errors.Is(err, uplink.ErrEnded):
-		// A proxy on the job's route can say 403 too. If it was GitLab, the manager's report is simply refused.
-		err = fmt.Errorf("the job's agent was refused: %w", err)
-	default:
-		err = fmt.Errorf("%w: %w. Jobs report to GitLab themselves, so check their DNS, network policy and proxy", job.ErrNoRoute, err)
+		return outcomeOnceEnded(err)
 	}
+	err = fmt.Errorf("%w: %w. Jobs report to GitLab themselves, so check their DNS, network policy and proxy", job.ErrNoRoute, err)
 	return job.Outcome{Failure: job.AsFailure(err)}
+}
+
+// outcomeOnceEnded leaves the report to the manager, because a proxy on the job's route can say 403 too.
+// If it was GitLab, the manager's report is simply refused.
+func outcomeOnceEnded(err error) job.Outcome {
+	if errors.Is(err, uplink.ErrAborted) {
+		return job.Outcome{Failure: job.Canceled()}
+	}
+	return job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "the job's agent was refused: %v", err)}
 }
 
 // runToEnd runs the stages until they finish or something ends the job, and then clears up.
@@ -111,7 +118,7 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 		e.uplink.Hurry() // the grace period may be shorter than the script takes to stop
 		end(errInterrupted)
 	})()
-	defer context.AfterFunc(e.uplink.Ended, func() { end(uplink.ErrEnded) })()
+	defer context.AfterFunc(e.uplink.Ended, func() { end(context.Cause(e.uplink.Ended)) })()
 	timeOut := func() { end(e.plan.Record.TimedOut()) }
 	defer time.AfterFunc(time.Until(e.plan.Record.TokenExpiry()), timeOut).Stop()
 	defer time.AfterFunc(time.Until(e.plan.Record.Deadline), func() {
@@ -125,8 +132,9 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 		err = context.Cause(ctx)
 	}
 	e.local.Close()
+	e.at.mute()
 	if e.ownsFolder {
-		if err := os.RemoveAll(e.plan.TempDir); err != nil {
+		if err := checkout.Remove(e.plan.TempDir); err != nil {
 			e.log.Warnf("The job's file variables could not be removed: %v", err)
 		}
 	}
@@ -141,7 +149,7 @@ func (e *engine) report(ctx context.Context, err error) job.Outcome {
 	}
 	switch {
 	case errors.Is(err, uplink.ErrEnded):
-		return job.Outcome{Failure: failure}
+		return outcomeOnceEnded(err)
 	case errors.Is(err, errInterrupted), errors.Is(err, script.ErrLost), errors.Is(err, errNotStarted):
 		e.part(ctx)
 		return job.Outcome{Interrupted: true, Failure: failure}
@@ -153,11 +161,14 @@ func (e *engine) report(ctx context.Context, err error) job.Outcome {
 
 	final := e.plan.Record.FinalUpdate(failure)
 	err = e.uplink.Finish(ctx, final)
-	if errors.Is(err, context.Canceled) || (err != nil && errors.Is(ctx.Err(), context.Canceled)) {
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		// Told to stop with only the report left: the grace period may be enough for it.
 		parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingFlush)
 		defer cancel()
 		err = e.uplink.Finish(parting, final)
+	}
+	if errors.Is(err, uplink.ErrEnded) {
+		return outcomeOnceEnded(err)
 	}
 	if err != nil {
 		return job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "the job's result could not be sent: %v", err)}

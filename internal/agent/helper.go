@@ -142,6 +142,13 @@ func (*containers) explain(ctx context.Context, plan *job.Plan, log *joblog.Log,
 	}
 }
 
+// mute leaves the build container running: were it to exit before the helper, the manager would take it for dead.
+func (c *containers) mute() {
+	if c.build != nil {
+		c.build.Mute()
+	}
+}
+
 func (c *containers) close() {
 	if c.build != nil {
 		c.build.Close()

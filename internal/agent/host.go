@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
 	"time"
 
+	"github.com/berth-ci/berth/internal/agent/checkout"
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/job"
@@ -30,14 +32,25 @@ type host struct{ folderLock *os.File }
 func (*host) scratchDir() string { return os.TempDir() }
 
 func (h *host) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
-	if err := os.MkdirAll(plan.ProjectDir, 0o777); err != nil {
+	err := os.MkdirAll(filepath.Dir(plan.ProjectDir), 0o777)
+	if err == nil {
+		err = h.lockFolder(ctx, plan.ProjectDir, log)
+	}
+	if err == nil {
+		err = makeFolders(plan)
+	}
+	if errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w; the runner's builds_dir must be writable by the user that runs jobs", err)
 	}
-	if err := h.lockFolder(ctx, plan.ProjectDir, log); err != nil {
-		return err
+	return err
+}
+
+// makeFolders copes with whatever an earlier job left in their places.
+func makeFolders(plan *job.Plan) error {
+	if info, err := os.Stat(plan.ProjectDir); err != nil || !info.IsDir() {
+		_ = os.Remove(plan.ProjectDir) // if something stays in the way, MkdirAll says so
 	}
-	// A job that was killed may have left its own.
-	return errors.Join(os.RemoveAll(plan.TempDir), os.Mkdir(plan.TempDir, 0o700))
+	return errors.Join(os.MkdirAll(plan.ProjectDir, 0o777), checkout.Remove(plan.TempDir), os.Mkdir(plan.TempDir, 0o700))
 }
 
 // lockFolder keeps two jobs out of one folder, as GIT_CLONE_PATH or two managers could put them there.
@@ -65,5 +78,7 @@ func (*host) scripts(_ context.Context, _ *job.Plan, _ *joblog.Log, local script
 }
 
 func (*host) explain(context.Context, *job.Plan, *joblog.Log, bool) {}
+
+func (*host) mute() {}
 
 func (h *host) close() { _ = h.folderLock.Close() }

@@ -23,8 +23,10 @@ func (e *engine) persist(ctx context.Context, transient func(error) bool, call f
 			failures++
 		}
 		e.log.Warnf("%v", err)
-		switch {
-		case e.uplink.AwaitGitLab(ctx):
+		switch wasAway := e.uplink.AwaitGitLab(ctx); {
+		case ctx.Err() != nil:
+			return err
+		case wasAway:
 			e.log.Printf("GitLab was away. Trying again...")
 			failures, pace = 0, backoff.Backoff{}
 		case failures == triesWhileWell || !backoff.Sleep(ctx, pace.Next(err)):

@@ -44,14 +44,16 @@ func (e *engine) getSources(ctx context.Context) error {
 func (e *engine) checkOut(ctx context.Context) error {
 	source := e.plan.Source
 	if len(source.Before) > 0 {
-		// What these hooks export is meant for git.
+		// What these hooks export is meant for git, and for the hooks that follow it.
 		exports := filepath.Join(e.plan.TempDir, ".berth.exports")
 		hooks := e.script(source.Before)
 		hooks.Epilogue = "env -0 >" + script.Quote(exports) + " 2>/dev/null || :\n"
 		if err := e.runScript(ctx, e.local, hooks); err != nil {
 			return err
 		}
-		e.hookEnv = readAssignments(exports, "\x00")
+		e.hookEnv = slices.DeleteFunc(readAssignments(exports, "\x00"), func(entry string) bool {
+			return slices.Contains(hooks.Env, entry) // unchanged, so $GITLAB_ENV may still override it
+		})
 	}
 
 	work := checkout.Checkout{Plan: e.plan, Git: e.git(), Log: e.log}
@@ -64,7 +66,9 @@ func (e *engine) checkOut(ctx context.Context) error {
 	case err != nil:
 		return &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: 1, Message: err.Error()}
 	case len(source.After) > 0:
-		return e.runScript(ctx, e.local, e.script(source.After))
+		hooks := e.script(source.After)
+		hooks.Env = append(hooks.Env, e.hookEnv...)
+		return e.runScript(ctx, e.local, hooks)
 	}
 	return nil
 }

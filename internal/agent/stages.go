@@ -29,8 +29,8 @@ func (e *engine) runStages(ctx context.Context) error {
 		return err
 	}
 	err := e.fill(cancelable)
-	if err != nil && cancelable.Err() != nil {
-		return err
+	if cancelable.Err() != nil {
+		return context.Cause(cancelable)
 	}
 	if err == nil {
 		runner, startErr := e.at.scripts(cancelable, e.plan, e.log, e.local)
@@ -47,6 +47,7 @@ func (e *engine) runStages(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	e.status = statusAfter(err)
 	e.delivering.Store(true)
 	e.saveCaches(ctx, err == nil)
 	return cmp.Or(err, e.uploadArtifacts(ctx, err == nil))
@@ -106,12 +107,12 @@ func (e *engine) runAfterScript(ctx context.Context, runner script.Runner) error
 	if len(e.plan.AfterScript) == 0 {
 		return nil
 	}
-	ctx, cancel := withLimit(ctx, e.plan.AfterScriptTimeout, "after_script", "RUNNER_AFTER_SCRIPT_TIMEOUT")
+	limited, cancel := withLimit(ctx, e.plan.AfterScriptTimeout, "after_script", "RUNNER_AFTER_SCRIPT_TIMEOUT")
 	defer cancel()
-	err := e.stage(ctx, "after_script", "Running after_script", func(ctx context.Context) error {
+	err := e.stage(limited, "after_script", "Running after_script", func(ctx context.Context) error {
 		return e.runScript(ctx, runner, e.script(e.plan.AfterScript))
 	})
-	if err == nil || e.plan.AfterScriptCounts {
+	if err == nil || e.plan.AfterScriptCounts || ctx.Err() != nil {
 		return err
 	}
 	e.log.Warnf("after_script failed, which does not fail the job: %v", err)

@@ -4,39 +4,45 @@ import "strings"
 
 // Cache is [runners.cache].
 type Cache struct {
-	// Type is "s3". Empty keeps caches in cache_dir.
+	// Type is "s3". Default: caches stay in cache_dir.
 	Type string `toml:"Type"`
-	// Path is put before every object's name.
+	// Path goes before every object's name. Default: none.
 	Path string `toml:"Path"`
-	// Shared lets all runners use the same objects.
+	// Shared lets all runners use the same objects. Default false.
 	Shared bool `toml:"Shared"`
-	// MaxUploadedArchiveSize is the largest archive that is uploaded, in bytes. 0 is no limit.
+	// MaxUploadedArchiveSize is the largest archive that is uploaded, in bytes. Default: no limit.
 	MaxUploadedArchiveSize int64 `toml:"MaxUploadedArchiveSize"`
-	S3                     S3    `toml:"s3"`
+	// S3 names the bucket for Type = "s3".
+	S3 S3 `toml:"s3"`
 }
 
 // S3 is [runners.cache.s3].
 type S3 struct {
-	// ServerAddress is "host:port". Empty means Amazon's.
+	// ServerAddress is "host" or "host:port". Default: Amazon's.
 	ServerAddress string `toml:"ServerAddress"`
-	// AuthenticationType is "access-key" or "iam". Empty picks "access-key" when both keys are set.
+	// AuthenticationType is "access-key" or "iam". Default: "access-key" if both keys are set.
 	AuthenticationType string `toml:"AuthenticationType"`
-	AccessKey          string `toml:"AccessKey"`
-	SecretKey          string `toml:"SecretKey"`
-	SessionToken       string `toml:"SessionToken"`
-	BucketName         string `toml:"BucketName"`
-	// BucketLocation is the region. Empty asks the server.
+	// AccessKey is the id of the key that signs. Keys stay in the manager: a job gets only signed URLs.
+	AccessKey string `toml:"AccessKey"`
+	// SecretKey is that key's secret.
+	SecretKey string `toml:"SecretKey"`
+	// SessionToken goes with temporary keys. Default: none.
+	SessionToken string `toml:"SessionToken"`
+	// BucketName is the bucket's name. Required.
+	BucketName string `toml:"BucketName"`
+	// BucketLocation is the region. Default: the server is asked.
 	BucketLocation string `toml:"BucketLocation"`
-	// Insecure uses HTTP.
+	// Insecure uses HTTP. Default false.
 	Insecure bool `toml:"Insecure"`
-	// PathStyle puts the bucket in the path rather than the host name. Unset decides by ServerAddress.
+	// PathStyle puts the bucket in the path rather than the host name. Default: by ServerAddress.
 	PathStyle *bool `toml:"PathStyle"`
-	// DualStack uses Amazon's IPv4 and IPv6 endpoints. Unset means yes.
+	// DualStack uses Amazon's endpoints for IPv4 and IPv6. Default true.
 	DualStack *bool `toml:"DualStack"`
-	// Accelerate uses Amazon's transfer acceleration.
+	// Accelerate uses Amazon's transfer acceleration. Default false.
 	Accelerate bool `toml:"Accelerate"`
-	// ServerSideEncryption is "S3", "KMS" or "DSSE-KMS".
-	ServerSideEncryption      string `toml:"ServerSideEncryption"`
+	// ServerSideEncryption is "S3", "KMS" or "DSSE-KMS". Default: the bucket's own.
+	ServerSideEncryption string `toml:"ServerSideEncryption"`
+	// ServerSideEncryptionKeyID is the key for "KMS" and "DSSE-KMS". Default: the account's.
 	ServerSideEncryptionKeyID string `toml:"ServerSideEncryptionKeyID"`
 }
 

@@ -3,76 +3,98 @@ package config
 
 import "time"
 
-// Config is a whole file. Load fills in every default that a field's comment names.
+//go:generate go run ./reference ../../docs
+
+// Config is a whole file. Parse fills in every default that a field's comment names.
+// The comments of these types are also the docs' reference.
 type Config struct {
-	// Concurrent caps the jobs of all runners together. Default 1.
+	// Concurrent caps the jobs of all runners together. At least 1. Default 1.
 	Concurrent int `toml:"concurrent"`
-	// CheckInterval is the seconds between job requests where GitLab does not hold them. Default 3.
+	// CheckInterval is the seconds between job requests where GitLab does not hold them open. Default 3.
 	CheckInterval int `toml:"check_interval"`
-	// ListenAddress is where metrics are served, as "host:port". Empty serves none.
+	// ListenAddress is where metrics are served, as "host:port". A host alone gets port 9252. Default: nowhere.
 	ListenAddress string `toml:"listen_address"`
-	// LogLevel is "debug", "info", "warn" or "error".
+	// LogLevel is "debug", "info", "warn" or "error". Default "info".
 	LogLevel string `toml:"log_level"`
-	// LogFormat is "runner", "text" or "json".
+	// LogFormat is "runner" (for people), "text" (logfmt) or "json". Default "runner".
 	LogFormat string `toml:"log_format"`
-	// User is the account that shell jobs run as. The --user flag overrides it.
+	// User is the account that shell jobs run as. The --user flag overrides it. Default: the manager's.
 	User string `toml:"user"`
-	// AgentImage holds /usr/bin/berth-agent, git and sh. Default: the variable BERTH_AGENT_IMAGE.
-	AgentImage string   `toml:"agent_image"`
-	Runners    []Runner `toml:"runners"`
+	// AgentImage is Berth's image, which runs beside each job and holds /usr/bin/berth-agent, git and sh.
+	// Required for Kubernetes. Default: $BERTH_AGENT_IMAGE.
+	AgentImage string `toml:"agent_image"`
+	// Runners are the entries that the manager takes jobs for.
+	Runners []Runner `toml:"runners"`
 }
 
 // Runner is one [[runners]] entry.
 type Runner struct {
+	// Name names the entry in logs.
 	Name string `toml:"name"`
-	// URL is GitLab's address. $NAME in it and in Token is read from the environment.
-	URL             string    `toml:"url"`
-	ID              int64     `toml:"id"`
-	Token           string    `toml:"token"`
+	// URL is GitLab's address. Required.
+	URL string `toml:"url"`
+	// ID is the runner's id in GitLab. `berth register` writes it.
+	ID int64 `toml:"id"`
+	// Token is the runner's authentication token. Required.
+	Token string `toml:"token"`
+	// TokenObtainedAt is when the token was registered. `berth register` writes it.
 	TokenObtainedAt time.Time `toml:"token_obtained_at"`
-	TokenExpiresAt  time.Time `toml:"token_expires_at"`
-	// TLSCAFile, TLSCertFile and TLSKeyFile default to certs/<host>.crt, .auth.crt and .auth.key beside the config.
-	TLSCAFile   string `toml:"tls-ca-file"`
+	// TokenExpiresAt is when GitLab stops accepting the token. `berth register` writes it.
+	TokenExpiresAt time.Time `toml:"token_expires_at"`
+	// TLSCAFile holds authorities to trust besides the system's. Default: `certs/<host>.crt` beside the config, if it is there.
+	TLSCAFile string `toml:"tls-ca-file"`
+	// TLSCertFile is a client certificate for GitLab. Default: `certs/<host>.auth.crt` beside the config, if it is there.
 	TLSCertFile string `toml:"tls-cert-file"`
-	TLSKeyFile  string `toml:"tls-key-file"`
-	Executor    string `toml:"executor"`
-	// Limit caps this entry's jobs. 0 leaves only Concurrent.
+	// TLSKeyFile is that certificate's private key. Default: `certs/<host>.auth.key` beside the config, if it is there.
+	TLSKeyFile string `toml:"tls-key-file"`
+	// Executor is "kubernetes" or "shell". Required.
+	Executor string `toml:"executor"`
+	// Limit caps this entry's jobs. Default: only `concurrent` does.
 	Limit int `toml:"limit"`
 	// RequestConcurrency is how many job requests may be open at once. Default 1.
 	RequestConcurrency int `toml:"request_concurrency"`
 	// OutputLimit caps a job's log, in KiB. Default 4096.
 	OutputLimit int `toml:"output_limit"`
-	// Shell is "bash" or "sh". Empty picks bash where there is one.
+	// Shell is "bash" or "sh". Default: bash where there is one.
 	Shell string `toml:"shell"`
-	// BuildsDir holds the checkouts. Empty means /builds in a container, and ./builds on the shell.
+	// BuildsDir holds the checkouts. Default: /builds in a container, and `./builds` on the shell.
 	BuildsDir string `toml:"builds_dir"`
-	// CacheDir holds caches when there is no bucket. Empty means ./cache on the shell, and none in a container.
+	// CacheDir holds caches when there is no bucket. Default: `./cache` on the shell, and /cache in a pod,
+	// where a volume that outlives the job must hold it.
 	CacheDir string `toml:"cache_dir"`
-	// CloneURL replaces GitLab's address for git.
+	// CloneURL replaces GitLab's address for git. Default: the address that GitLab gives.
 	CloneURL string `toml:"clone_url"`
-	// Environment adds "KEY=value" variables, which a job's own override.
-	Environment          []string `toml:"environment"`
-	PreGetSourcesScript  string   `toml:"pre_get_sources_script"`
-	PostGetSourcesScript string   `toml:"post_get_sources_script"`
-	PreBuildScript       string   `toml:"pre_build_script"`
-	PostBuildScript      string   `toml:"post_build_script"`
-	// DebugTraceDisabled refuses CI_DEBUG_TRACE.
+	// Environment adds "NAME=value" variables, which a job's own override. Default: none.
+	Environment []string `toml:"environment"`
+	// PreGetSourcesScript runs before the checkout, beside the agent.
+	PreGetSourcesScript string `toml:"pre_get_sources_script"`
+	// PostGetSourcesScript runs after the checkout, beside the agent.
+	PostGetSourcesScript string `toml:"post_get_sources_script"`
+	// PreBuildScript runs before the job's script, in the same shell.
+	PreBuildScript string `toml:"pre_build_script"`
+	// PostBuildScript runs after the job's script, in the same shell.
+	PostBuildScript string `toml:"post_build_script"`
+	// DebugTraceDisabled refuses CI_DEBUG_TRACE. Default false.
 	DebugTraceDisabled bool `toml:"debug_trace_disabled"`
-	// CleanGitConfig removes a reused repository's config and hooks. Unset means yes, except on the shell.
+	// CleanGitConfig removes a reused repository's config and hooks. Default true, except on the shell.
 	CleanGitConfig *bool `toml:"clean_git_config"`
-	// PrepareTimeout caps the time until a job's agent runs. 0 leaves only the job's timeout.
+	// PrepareTimeout caps the time until a job's agent runs. Default: only the job's timeout does.
 	PrepareTimeout Duration `toml:"prepare_timeout"`
-	// GetSourcesTimeout caps the checkout. 0 leaves only the job's timeout.
-	GetSourcesTimeout Duration        `toml:"get_sources_timeout"`
-	FeatureFlags      map[string]bool `toml:"feature_flags"`
-	CustomBuildDir    CustomBuildDir  `toml:"custom_build_dir"`
-	Cache             Cache           `toml:"cache"`
-	Kubernetes        Kubernetes      `toml:"kubernetes"`
+	// GetSourcesTimeout caps the checkout. Default: only the job's timeout does.
+	GetSourcesTimeout Duration `toml:"get_sources_timeout"`
+	// FeatureFlags sets gitlab-runner's FF_* flags, and wins over a job's variables.
+	FeatureFlags map[string]bool `toml:"feature_flags"`
+	// CustomBuildDir says whether jobs may choose their folder.
+	CustomBuildDir CustomBuildDir `toml:"custom_build_dir"`
+	// Cache says where caches are kept.
+	Cache Cache `toml:"cache"`
+	// Kubernetes sets up the executor of that name.
+	Kubernetes Kubernetes `toml:"kubernetes"`
 }
 
 // CustomBuildDir is [runners.custom_build_dir].
 type CustomBuildDir struct {
-	// Enabled lets a job set GIT_CLONE_PATH. Unset means yes, except on the shell.
+	// Enabled lets a job set GIT_CLONE_PATH. Default true, except on the shell.
 	Enabled *bool `toml:"enabled"`
 }
 

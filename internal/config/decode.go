@@ -24,15 +24,15 @@ type loader struct {
 	places   map[any]place
 	strays   []stray
 	findings Findings
-	// failed holds the values that have an error.
-	failed  map[*node]bool
+	// worst holds the values that have an error, or else a warning.
+	worst   map[*node]Severity
 	reading Reading
 	// runner is the entry being decoded.
 	runner *Runner
 }
 
 func newLoader(reading Reading) *loader {
-	return &loader{places: map[any]place{}, failed: map[*node]bool{}, reading: reading}
+	return &loader{places: map[any]place{}, worst: map[*node]Severity{}, reading: reading}
 }
 
 func decode(root *node, reading Reading) (*loader, *Config) {
@@ -46,8 +46,8 @@ func (l *loader) report(at place, severity Severity, code, format string, args .
 		File: at.node.file, Line: at.node.line, Key: at.key, Severity: severity, Code: code, Message: fmt.Sprintf(format, args...),
 		Excerpt: excerpt(at),
 	})
-	if severity == SeverityError {
-		l.failed[at.node] = true
+	if severity != SeverityInfo && l.worst[at.node] != SeverityError {
+		l.worst[at.node] = severity
 	}
 }
 

@@ -88,7 +88,7 @@ func (l *loader) checkFeatureFlags(r *Runner) {
 	for _, at := range l.entries(&r.FeatureFlags) {
 		group, known := findFlag(at.node.name)
 		if !known && !l.isOpaque(at.node.name) {
-			l.report(at, SeverityWarning, CodeUnknownKey, "unknown feature flag, so it is ignored; %s", suggestFlag(at.node.name))
+			l.report(at, SeverityWarning, CodeNoEffect, "this is no feature flag, so it is ignored; %s", suggestFlag(at.node.name))
 		} else if at.node.kind == kindBool {
 			l.judgeFlag(at, group, at.node.name, at.node.text == "true")
 		}

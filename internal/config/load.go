@@ -29,15 +29,6 @@ func DefaultPath() string {
 	return "config.toml"
 }
 
-// Load reads a file for running jobs. See Parse.
-func Load(path string) (*Config, Findings, error) {
-	data, err := Read(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	return Parse(path, data)
-}
-
 // Read returns a file's bytes, or just enough of them for Parse to refuse it as too large.
 func Read(path string) ([]byte, error) {
 	data, err := ReadFile(path)

@@ -170,7 +170,7 @@ func TestParsePlacesEachProblem(t *testing.T) {
 
 		{"an unknown key", shell + "tags = ''", "warning 6 runners.tags unknown-key"},
 		{"a key in the wrong table", pod + "output_limit = 1", "warning 6 runners.kubernetes.output_limit unknown-key"},
-		{"an unknown flag", shell + "feature_flags.FF_NEW = true", "warning 6 runners.feature_flags.FF_NEW unknown-key"},
+		{"an unknown flag", shell + "feature_flags.FF_NEW = true", "warning 6 runners.feature_flags.FF_NEW no-effect"},
 		{"a flag that is not needed", shell + "feature_flags.FF_USE_FASTZIP = false", "info 6 runners.feature_flags.FF_USE_FASTZIP unnecessary"},
 		{"a flag that is not supported", shell + "environment = [\n'A=SECRET',\n'FF_HASH_CACHE_KEYS=1']", "warning 8 runners.environment unsupported"},
 		{"a flag that asks for what Berth does", shell + "environment = ['FF_HASH_CACHE_KEYS=0']", "info 6 runners.environment unnecessary"},
@@ -233,19 +233,19 @@ func TestTemplateMayBeIncompleteButNotUnconfined(t *testing.T) {
 
 func TestLoadRefusesWhatItCannotRead(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "config.toml")
-	if _, _, err := Load(path); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), path) {
+	if _, _, err := NewSource(path, Parse).Load(); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), path) {
 		t.Errorf("a missing file: %v", err)
 	}
 	writeFile(t, path, shellEntry+strings.Repeat("\n", MaxSize))
-	if _, _, err := Load(path); err == nil || !strings.Contains(err.Error(), "4 MiB") {
+	if _, _, err := NewSource(path, Parse).Load(); err == nil || !strings.Contains(err.Error(), "4 MiB") {
 		t.Errorf("a large file: %v", err)
 	}
 	writeFile(t, path, strings.Repeat("[[runners]]\n", maxKeys+1))
-	if _, _, err := Load(path); err == nil || !strings.Contains(err.Error(), "50000 keys") {
+	if _, _, err := NewSource(path, Parse).Load(); err == nil || !strings.Contains(err.Error(), "50000 keys") {
 		t.Errorf("too many keys: %.100v", err)
 	}
 	writeFile(t, path, "concurrent =\u00a01")
-	if _, _, err := Load(path); err == nil || !strings.Contains(err.Error(), "no-break space") {
+	if _, _, err := NewSource(path, Parse).Load(); err == nil || !strings.Contains(err.Error(), "no-break space") {
 		t.Errorf("pasted text: %v", err)
 	}
 }
@@ -257,7 +257,7 @@ func TestLoadFindsCertificatesBesideTheFile(t *testing.T) {
 	for _, suffix := range []string{".crt", ".auth.crt", ".auth.key"} {
 		writeFile(t, folder+"/certs/gitlab.example.com"+suffix, suffix)
 	}
-	config, _, err := Load(folder + "/config.toml")
+	config, _, err := NewSource(folder + "/config.toml", Parse).Load()
 	if err != nil {
 		t.Fatal(err)
 	}

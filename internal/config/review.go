@@ -19,6 +19,8 @@ const (
 	ForCheck
 	// ForTemplate leaves url, token, executor, agent_image and the cache's bucket and keys to `register`.
 	ForTemplate
+	// ForDrill leaves out the same, but takes the rest of the file as it stands.
+	ForDrill
 )
 
 // Reading says how to examine a file.
@@ -62,8 +64,10 @@ func Examine(path string, data []byte, reading Reading) *Review {
 	}
 	want := complete
 	if review.Template {
-		want = partial
 		l.checkTemplate(doc.root)
+	}
+	if review.Template || reading.Purpose == ForDrill {
+		want = partial
 		for i := range config.Runners {
 			if r := &config.Runners[i]; r.Executor == "" && l.places[r].set {
 				r.Executor = cmp.Or(reading.Executor, guessExecutor(l.places[r].node))
@@ -177,11 +181,25 @@ func (r *Review) AddAt(entry *Runner, key string, severity Severity, code, messa
 // IsSet reports whether the file gives a field of Config a value, even one that could not be read.
 func (r *Review) IsSet(field any) bool { return r.loader.isSet(field) }
 
-// IsSound reports whether all the values of a table, given by pointer, were read and have no error so far.
-func (r *Review) IsSound(table any) bool {
-	l := r.loader
-	at, ok := l.places[table]
-	return ok && !(at.set && at.node.holds(func(n *node) bool { return l.failed[n] || l.isOpaque(n.text) || l.isOpaque(n.name) }))
+// IsValid reports whether a field, given by pointer, and all that is in it have no error so far.
+func (r *Review) IsValid(field any) bool {
+	return !r.holds(field, func(n *node) bool { return r.loader.worst[n] == SeverityError })
+}
+
+// IsSound is IsValid for a field that must also hold nothing opaque.
+func (r *Review) IsSound(field any) bool {
+	return r.IsValid(field) && !r.holds(field, func(n *node) bool { return r.loader.isOpaque(n.text) || r.loader.isOpaque(n.name) })
+}
+
+// HasFinding reports whether there is a warning or an error about a field, or about anything in it.
+func (r *Review) HasFinding(field any) bool {
+	return r.holds(field, func(n *node) bool { return r.loader.worst[n] != "" })
+}
+
+// holds counts a field that could not be read as a match.
+func (r *Review) holds(field any, match func(*node) bool) bool {
+	at, placed := r.loader.places[field]
+	return !placed || at.set && at.node.holds(match)
 }
 
 func (n *node) holds(match func(*node) bool) bool {

@@ -133,7 +133,7 @@ func (l *loader) checkRunner(r *Runner, want completeness) {
 	l.checkFeatureFlags(r)
 	l.checkCache(&r.Cache, want)
 	if r.mayUse(ExecutorKubernetes) {
-		l.checkKubernetes(&r.Kubernetes)
+		l.checkKubernetes(&r.Kubernetes, want)
 	}
 }
 

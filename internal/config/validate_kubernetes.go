@@ -1,6 +1,9 @@
 package config
 
 import (
+	"errors"
+	"io/fs"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +19,7 @@ var (
 	taintEffects  = []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
 )
 
-func (l *loader) checkKubernetes(k *Kubernetes) {
+func (l *loader) checkKubernetes(k *Kubernetes, want completeness) {
 	notNegative(l, &k.APIQPS, &k.APIBurst, &k.PollTimeout)
 	if seconds := k.PodTerminationGracePeriodSeconds; seconds != nil && *seconds < 0 {
 		l.fail(&k.PodTerminationGracePeriodSeconds, CodeInvalidValue, "must not be negative")
@@ -50,6 +53,16 @@ func (l *loader) checkKubernetes(k *Kubernetes) {
 		}
 		l.checkEnvironment(&service.Environment)
 	}
+	l.checkGuards(k)
+	l.checkSecurity(k)
+	l.checkAffinity(&k.Affinity)
+	l.checkVolumes(&k.Volumes)
+	l.checkNetwork(k)
+	l.checkHook(&k.ContainerLifecycle.PostStart)
+	l.checkHook(&k.ContainerLifecycle.PreStop)
+	for i := range k.PodSpec {
+		l.checkPatch(&k.PodSpec[i], want)
+	}
 }
 
 // checkPullPolicies returns the policies without the empty ones, which mean the cluster's default.
@@ -65,5 +78,96 @@ func (l *loader) checkQuantities(amounts ...*string) {
 		if *amount != "" && !quantity.MatchString(*amount) {
 			l.fail(amount, CodeInvalidValue, `%.40q is not a quantity such as "500m", "2" or "4Gi"`, *amount)
 		}
+	}
+}
+
+func (l *loader) required(fields ...*string) {
+	for _, field := range fields {
+		if *field == "" {
+			l.fail(field, CodeMissing, "is required")
+		}
+	}
+}
+
+// checkGuards only warns: a broken guard lets nothing through, and jobs that do not meet it run.
+func (l *loader) checkGuards(k *Kubernetes) {
+	for _, guard := range []*string{
+		&k.NamespaceOverwriteAllowed, &k.ServiceAccountOverwriteAllowed, &k.PodLabelsOverwriteAllowed,
+		&k.PodAnnotationsOverwriteAllowed, &k.NodeSelectorOverwriteAllowed, &k.NodeTolerationsOverwriteAllowed,
+	} {
+		if _, err := regexp.Compile(*guard); err != nil {
+			l.warn(guard, CodeInvalidValue, `%.40q is not a regular expression, so every job that sets the variable fails; write one such as "^ci-.*$"`, *guard)
+		}
+	}
+}
+
+func (l *loader) checkNetwork(k *Kubernetes) {
+	l.oneOf(&k.DNSPolicy, "cluster-first", "cluster-first-with-host-net", "default", "none")
+	servers := k.DNSConfig.Nameservers
+	if k.DNSPolicy == "none" && len(servers) == 0 {
+		l.fail(&k.DNSPolicy, CodeInvalidValue, `"none" needs nameservers in [runners.kubernetes.dns_config]`)
+	}
+	if len(servers) > 3 {
+		l.fail(&k.DNSConfig.Nameservers, CodeInvalidValue, "Kubernetes takes at most 3")
+	}
+	for i := range servers {
+		l.checkIP(&servers[i])
+	}
+	for i := range k.DNSConfig.Options {
+		l.required(&k.DNSConfig.Options[i].Name)
+	}
+	for i := range k.HostAliases {
+		l.checkIP(&k.HostAliases[i].IP)
+	}
+}
+
+func (l *loader) checkIP(field *string) {
+	if _, err := netip.ParseAddr(*field); err != nil {
+		l.fail(field, CodeInvalidValue, "must be an IP address, not %.60q", *field)
+	}
+}
+
+func (l *loader) checkHook(hook *Hook) {
+	actions := min(len(hook.Exec.Command), 1)
+	checkPort := func(table any, port *int32) {
+		if at := l.places[table]; at.set && !at.node.isZero() {
+			if actions++; *port < 1 || *port > 65535 {
+				l.fail(port, CodeInvalidValue, "must be from 1 to 65535")
+			}
+		}
+	}
+	checkPort(&hook.HTTPGet, &hook.HTTPGet.Port)
+	checkPort(&hook.TCPSocket, &hook.TCPSocket.Port)
+	l.oneOf(&hook.HTTPGet.Scheme, "HTTP", "HTTPS")
+	if actions > 1 {
+		l.fail(hook, CodeInvalidValue, "must have only one of exec, http_get and tcp_socket")
+	}
+}
+
+// checkPatch also reads patch_path into Patch, so that a pod depends on nothing but the loaded config.
+func (l *loader) checkPatch(p *PodPatch, want completeness) {
+	l.oneOf(&p.PatchType, "strategic", "merge", "json")
+	switch {
+	case p.PatchPath != "" && p.Patch != "":
+		l.fail(&p.PatchPath, CodeInvalidValue, "cannot be set together with patch")
+		return
+	case p.PatchPath != "":
+		data, err := ReadFile(p.PatchPath)
+		if want == partial && errors.Is(err, fs.ErrNotExist) { // it may be where the manager will run
+			l.warn(&p.PatchPath, CodeMissing, "%s is not on this machine, so the patch is not checked", p.PatchPath)
+			return
+		}
+		if err != nil {
+			l.fail(&p.PatchPath, CodeInvalidValue, "cannot be read: %v", err)
+			return
+		}
+		if len(data) > MaxSize {
+			l.fail(&p.PatchPath, CodeInvalidValue, "the file is larger than %d MiB", MaxSize>>20)
+			return
+		}
+		p.Patch = string(data)
+	}
+	if strings.TrimSpace(p.Patch) == "" {
+		l.warn(p, CodeNoEffect, "has no effect: the patch is empty")
 	}
 }

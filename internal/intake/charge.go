@@ -20,6 +20,8 @@ const (
 	heartbeatInterval = 5 * time.Second
 	// reportingTime is how long an agent has, after the job's deadline, to report by itself.
 	reportingTime = 20 * time.Second
+	// overdueAnswers is how many heartbeats in a row show that GitLab was there for an overdue agent to report to.
+	overdueAnswers = 3
 )
 
 // charge is a job that this manager looks after.
@@ -30,7 +32,7 @@ type charge struct {
 	log    *slog.Logger
 
 	// ctx ends with a *job.Failure to stop the job, and otherwise to leave it.
-	ctx     context.Context //nolint:containedctx // the job's lifetime
+	ctx     context.Context
 	stop    context.CancelCauseFunc
 	started func()
 	minder  sync.WaitGroup
@@ -44,10 +46,9 @@ func (r *runner) newCharge(record job.Record) *charge {
 	c.ctx, c.stop = context.WithCancelCause(r.working)
 	pending, started := context.WithCancel(c.ctx)
 	c.started = started
-	deadline, expiry, timedOut := record.Deadline, record.TokenExpiry(), record.TimedOut()
-	c.minder.Go(func() {
-		c.mindPending(pending, record.Accepted, deadline, timedOut)
-		c.mindDeadline(deadline, expiry, timedOut)
+	c.minder.Go(func() { // with its own copy of the record, which planning adds to
+		c.mindPending(pending, record)
+		c.mindDeadline(record)
 	})
 	return c
 }
@@ -58,38 +59,39 @@ func (c *charge) close() {
 }
 
 // mindPending keeps the job alive, and hears of a cancel, until its agent does so.
-func (c *charge) mindPending(pending context.Context, accepted, deadline time.Time, timedOut *job.Failure) {
+func (c *charge) mindPending(pending context.Context, record job.Record) {
 	limit := time.Duration(c.runner.Runner.PrepareTimeout)
 	for wait := heartbeatInterval; backoff.Sleep(pending, wait); {
 		reply, err := c.gitlab.Update(pending, gitlab.Update{State: gitlab.Running})
-		wait = heartbeatInterval + new(backoff.Backoff).Next(err)
+		wait = heartbeatInterval + new(backoff.Backoff).Next(err) // jitter, and any Retry-After
 		switch {
+		case pending.Err() != nil: // the agent started during the call
 		case gitlab.Ended(err), reply.Status == gitlab.Canceling, reply.Status == gitlab.Canceled:
 			c.stop(job.Canceled())
-		case time.Now().After(deadline):
-			c.stop(timedOut)
-		case limit > 0 && time.Since(accepted) > limit:
+		case time.Now().After(record.Deadline):
+			c.stop(record.TimedOut())
+		case limit > 0 && time.Since(record.Accepted) > limit:
 			c.stop(job.Failf(gitlab.ExecutionTimeout, "the job did not start within %s (prepare_timeout)", limit))
 		}
 	}
 }
 
 // mindDeadline stops a job whose agent has not. While GitLab is away, the agent may be waiting to report.
-func (c *charge) mindDeadline(deadline, tokenExpiry time.Time, timedOut *job.Failure) {
-	if !backoff.Sleep(c.ctx, time.Until(deadline.Add(reportingTime))) {
+func (c *charge) mindDeadline(record job.Record) {
+	if !backoff.Sleep(c.ctx, time.Until(record.Deadline.Add(reportingTime))) {
 		return
 	}
-	for answers := 0; time.Now().Before(tokenExpiry); {
+	for answers := 0; time.Now().Before(record.TokenExpiry()); {
 		if _, err := c.gitlab.Update(c.ctx, gitlab.Update{State: gitlab.Running}); gitlab.Recoverable(err) {
 			answers = 0
-		} else if answers++; answers == 3 {
+		} else if answers++; answers == overdueAnswers {
 			break
 		}
 		if !backoff.Sleep(c.ctx, heartbeatInterval) {
 			return
 		}
 	}
-	c.stop(timedOut)
+	c.stop(record.TimedOut())
 }
 
 // see waits for the job's end, reports what its agent could not, and only then destroys its record.

@@ -5,22 +5,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"reflect"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
 )
 
 const (
 	defaultContactTimeout = 45 * time.Second
-	// reopenInterval is the rest between tries of a runner entry that could not start.
-	reopenInterval = 15 * time.Second
+	// stragglerPatience is how long the entries that have started wait for the others to adopt their jobs.
+	stragglerPatience = 2 * time.Second
 )
 
 // Options are a manager's surroundings.
@@ -39,7 +37,7 @@ type Manager struct {
 	seats   *seats
 
 	// Each of these ends as the manager winds down a step further: Drain, Stop, Quit.
-	asking, staying, waiting             context.Context //nolint:containedctx // the manager's lifetime
+	asking, staying, waiting             context.Context
 	stopAsking, stopStaying, stopWaiting context.CancelFunc
 
 	mu      sync.Mutex
@@ -48,32 +46,20 @@ type Manager struct {
 	done    chan struct{}
 }
 
-// entry is one generation of a [[runners]] table.
-type entry struct {
-	settings settings
-	asking   context.Context //nolint:containedctx // the entry's lifetime
-	// retire makes it ask for no more jobs, and end with its last one.
-	retire context.CancelFunc
-	// replaces are the earlier generations, which work on until this one can.
-	replaces []*entry
-}
-
 // Start opens every runner entry and begins to take jobs. It fails only if none can start:
 // the others are tried again, so that one revoked token does not stop a fleet.
 func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, error) {
-	options.ContactTimeout = cmp.Or(options.ContactTimeout, defaultContactTimeout)
-	m := &Manager{options: options, slots: newSlots(cfg.Concurrent), seats: newSeats(), done: make(chan struct{})}
-	m.waiting, m.stopWaiting = context.WithCancel(context.Background())
-	m.staying, m.stopStaying = context.WithCancel(m.waiting)
-	m.asking, m.stopAsking = context.WithCancel(m.staying)
 	all, err := settingsOf(cfg)
 	if err != nil {
 		return nil, err
 	}
+	options.ContactTimeout = cmp.Or(options.ContactTimeout, defaultContactTimeout)
+	m := &Manager{options: options, slots: newSlots(0), seats: newSeats(), done: make(chan struct{})}
+	m.waiting, m.stopWaiting = context.WithCancel(context.Background())
+	m.staying, m.stopStaying = context.WithCancel(m.waiting)
+	m.asking, m.stopAsking = context.WithCancel(m.staying)
 
-	// No entry asks until all have adopted, since those jobs count against `concurrent`. A slow one is not waited for.
-	m.slots.resize(0)
-	results := make(chan error, len(all))
+	results := make(chan error, 2*len(all)) // each entry's first failure, and its start
 	for _, each := range all {
 		m.entries = append(m.entries, m.launch(each, nil, results))
 	}
@@ -87,10 +73,12 @@ func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, 
 		<-m.done
 		return nil, err
 	}
+	// There were no slots until now, since adopted jobs count against `concurrent`.
 	m.slots.resize(cfg.Concurrent)
 	return m, nil
 }
 
+// awaitStart returns nil once one entry has started, and the others have had their chance.
 func awaitStart(ctx context.Context, results <-chan error, count int) error {
 	var (
 		failures []error
@@ -106,7 +94,7 @@ func awaitStart(ctx context.Context, results <-chan error, count int) error {
 			if err != nil {
 				failures = append(failures, err)
 			} else if enough == nil {
-				enough = time.After(2 * time.Second)
+				enough = time.After(stragglerPatience)
 			}
 		}
 	}
@@ -114,52 +102,6 @@ func awaitStart(ctx context.Context, results <-chan error, count int) error {
 		return nil
 	}
 	return errors.Join(failures...)
-}
-
-// launch runs an entry in the background. The result of its first try to start goes to first, if that is not nil.
-func (m *Manager) launch(settings settings, replaces []*entry, first chan<- error) *entry {
-	e := &entry{settings: settings, replaces: replaces}
-	e.asking, e.retire = context.WithCancel(m.asking)
-	log := m.options.Log.With("runner", settings.Runner.Label())
-	trouble := condition{log: log, began: "Runner cannot start, and will be tried again", ended: "Runner has started"}
-	m.running.Go(func() {
-		for {
-			r, err := m.open(e.asking, settings, log)
-			if first != nil {
-				first <- wrap(settings.Runner, err)
-			}
-			if err == nil {
-				trouble.set(nil)
-				e.retireReplaced()
-				r.run(e.asking)
-				return
-			}
-			// At the start, this error may be the program's last word, and is then not logged as well.
-			if first != nil && !backoff.Sleep(e.asking, time.Second) || e.asking.Err() != nil {
-				return
-			}
-			first = nil
-			trouble.set(err)
-			if !backoff.Sleep(e.asking, reopenInterval) {
-				return
-			}
-		}
-	})
-	return e
-}
-
-func wrap(runner config.Runner, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("runner %s: %w", runner.Label(), err)
-}
-
-func (e *entry) retireReplaced() {
-	for _, earlier := range e.replaces {
-		earlier.retire()
-		earlier.retireReplaced()
-	}
 }
 
 // Reload moves to another config. Running jobs keep the one that they started with,
@@ -195,13 +137,15 @@ func (m *Manager) Reload(cfg *config.Config) error {
 		return same != nil
 	})
 	for _, each := range all {
-		var replaces []*entry
+		var predecessor *entry
 		if earlier := take(func(e *entry) bool { return e.settings.sameRunner(each) }); earlier != nil {
-			replaces = []*entry{earlier}
+			predecessor = earlier.handOver()
 		}
-		m.entries = append(m.entries, m.launch(each, replaces, nil))
+		m.entries = append(m.entries, m.launch(each, predecessor, nil))
 	}
-	(&entry{replaces: old}).retireReplaced()
+	for _, removed := range old {
+		removed.handOver().retire()
+	}
 	return nil
 }
 
@@ -211,9 +155,10 @@ func (m *Manager) Drain() { m.wind(m.stopAsking) }
 // Stop stops asking for jobs and lets the open requests finish. The jobs run on, for another manager to adopt.
 func (m *Manager) Stop() { m.wind(m.stopStaying) }
 
-// Quit is Stop without the wait. If GitLab is just answering a request with a job, that job is lost.
+// Quit is Stop without the wait for the requests. If GitLab is just answering a request with a job, that job is lost.
 func (m *Manager) Quit() { m.wind(m.stopWaiting) }
 
+// wind takes the lock so that Reload launches nothing once the manager may be done.
 func (m *Manager) wind(down context.CancelFunc) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 	"log/slog"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/berth-ci/berth/internal/backoff"
@@ -23,6 +22,8 @@ const (
 	adoptInterval       = time.Second
 	// partingTimeout is how long a stopping manager works on the jobs that it is placing or failing.
 	partingTimeout = 20 * time.Second
+	// quittingTimeout is the same for a manager that quits. It is enough to place a job that has just arrived.
+	quittingTimeout = 2 * time.Second
 )
 
 // runner is an entry that has started.
@@ -39,9 +40,9 @@ type runner struct {
 	turns                 turns
 	unready, unanswerable condition
 
-	jobs sync.WaitGroup
+	jobs group
 	// watching ends when the jobs are left to the next manager. working ends when there is no time left even to part.
-	watching, working         context.Context //nolint:containedctx // the runner's lifetime
+	watching, working         context.Context
 	stopWatching, stopWorking context.CancelFunc
 }
 
@@ -74,7 +75,7 @@ func (m *Manager) open(ctx context.Context, settings settings, log *slog.Logger)
 		r.gitlab.Close()
 		return nil, err
 	}
-	r.working, r.stopWorking = context.WithCancel(m.waiting)
+	r.working, r.stopWorking = context.WithCancel(context.Background())
 	r.watching, r.stopWatching = context.WithCancel(r.working)
 	r.adopt(ctx)
 	return r, nil
@@ -84,20 +85,23 @@ func (m *Manager) open(ctx context.Context, settings settings, log *slog.Logger)
 func (r *runner) verify(ctx context.Context) (int64, error) {
 	var known gitlab.Runner
 	giveUp := time.Now().Add(unreachablePatience)
+	unwell := condition{log: r.log, began: "Waiting for GitLab", ended: "GitLab is back"}
 	err := backoff.Retry(ctx, func(err error) bool {
 		if gitlab.StatusCode(err) == 0 {
 			return gitlab.Transient(err) && time.Now().Before(giveUp)
 		}
 		if gitlab.Transient(err) {
-			r.unanswerable.set(err)
-			giveUp = time.Now().Add(time.Minute)
+			unwell.set(err)
+			giveUp = time.Now().Add(time.Minute) // a GitLab that restarts may also be silent for a while
 		}
 		return gitlab.Transient(err)
 	}, func() (err error) {
 		known, err = r.gitlab.Verify(ctx, r.identity)
 		return err
 	})
-	if gitlab.StatusCode(err) == http.StatusForbidden {
+	if err == nil {
+		unwell.set(nil)
+	} else if gitlab.StatusCode(err) == http.StatusForbidden {
 		err = fmt.Errorf("GitLab does not accept the token: %w", err)
 	}
 	// An old server does not say, and an old config may not know.
@@ -111,35 +115,28 @@ func (r *runner) run(ctx context.Context) {
 	defer r.stopWorking()
 	r.log.Info("Taking jobs", "url", r.gitlab.URL(), "executor", r.Runner.Executor)
 
-	var intake sync.WaitGroup
-	intake.Go(func() {
+	var intake group
+	intake.start(func() {
 		for backoff.Sleep(ctx, adoptInterval) {
 			r.adopt(ctx)
 		}
 	})
 	for range r.Runner.RequestConcurrency {
-		intake.Go(func() { r.poll(ctx) })
+		intake.start(func() { r.poll(ctx) })
 	}
-	if !waitFor(r.manager.waiting, &intake) || waitFor(r.manager.staying, &r.jobs) {
-		return
+	if !intake.wait(r.manager.waiting) || !r.jobs.wait(r.manager.staying) {
+		r.part()
 	}
-	r.stopWatching()
-	defer time.AfterFunc(partingTimeout, r.stopWorking).Stop()
-	r.jobs.Wait()
 }
 
-// waitFor returns false if ctx ends before the group does.
-func waitFor(ctx context.Context, group *sync.WaitGroup) bool {
-	done := make(chan struct{})
-	go func() {
-		group.Wait()
-		close(done)
-	}()
-	select {
-	case <-done:
-		return true
-	case <-ctx.Done():
-		return false
+// part leaves the running jobs to the next manager, and finishes placing or failing the others.
+func (r *runner) part() {
+	r.stopWatching()
+	defer time.AfterFunc(partingTimeout, r.stopWorking).Stop()
+	if !r.jobs.wait(r.manager.waiting) {
+		moment, cancel := context.WithTimeout(context.Background(), quittingTimeout)
+		defer cancel()
+		r.jobs.wait(moment)
 	}
 }
 
@@ -149,7 +146,7 @@ func (r *runner) adopt(ctx context.Context) {
 	for _, placement := range r.executor.Adopt(ctx) {
 		slot := r.claim()
 		slot.force()
-		r.jobs.Go(func() {
+		r.jobs.start(func() {
 			defer slot.release()
 			charge := r.newCharge(placement.Record())
 			defer charge.close()

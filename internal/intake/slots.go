@@ -29,8 +29,17 @@ type slot struct {
 	account account
 	limit   int // 0 is none
 	held    bool
+	urgency urgency
 	granted chan struct{}
 }
+
+// urgency puts a job that GitLab has already started before the requests for more.
+type urgency bool
+
+const (
+	inTurn urgency = false
+	urgent urgency = true
+)
 
 func newSlots(capacity int) *slots { return &slots{capacity: capacity, usedBy: map[account]int{}} }
 
@@ -63,18 +72,18 @@ func (c *slot) take() {
 	c.slots.usedBy[c.account]++
 }
 
-// acquire waits for the slot, at the head of the queue if urgent. It returns false if ctx ends first.
-func (c *slot) acquire(ctx context.Context, urgent bool) bool {
+// acquire waits for the slot, behind those that are as urgent. It returns false if ctx ends first.
+func (c *slot) acquire(ctx context.Context, urgency urgency) bool {
 	s := c.slots
 	s.mu.Lock()
 	if c.held {
 		s.mu.Unlock()
 		return true
 	}
-	c.granted = make(chan struct{})
+	c.urgency, c.granted = urgency, make(chan struct{})
 	position := len(s.queue)
-	if urgent {
-		position = 0
+	for urgency == urgent && position > 0 && s.queue[position-1].urgency != urgent {
+		position--
 	}
 	s.queue = slices.Insert(s.queue, position, c)
 	s.dispatch()

@@ -20,6 +20,8 @@ type Site struct {
 	// BuildsDir and CacheDir are absolute. CacheDir is empty where nothing on disk outlives a job.
 	BuildsDir string
 	CacheDir  string
+	// KeepsBuilds means that BuildsDir is a volume which other jobs' containers have too.
+	KeepsBuilds bool
 	// Images is nil where jobs share a host rather than run in containers.
 	Images       *ImagePolicy
 	StartTimeout time.Duration
@@ -118,7 +120,7 @@ func projectPath(payload *gitlab.Payload) string {
 
 func (in *Input) projectDir() (string, error) {
 	dir := path.Join(in.Site.BuildsDir, in.Record.Project)
-	if in.shared() {
+	if in.shared() || in.Site.KeepsBuilds {
 		dir = path.Join(in.Site.BuildsDir, gitlab.ShortToken(in.Runner.Token), strconv.Itoa(in.Record.Seat.InProject), in.Record.Project)
 	}
 	vars := in.scope(dir)

@@ -33,11 +33,16 @@ type Container struct {
 	// User is "uid" or "uid:gid", or empty for the image's own.
 	User string
 
+	// RunsEntrypoint makes the job's image start with its entrypoint, which gets the shell as arguments. Services always do.
+	RunsEntrypoint bool
+	// Entrypoint replaces the image's, and Variables are its environment.
+	Entrypoint []string
+	Variables  []Variable
+
 	// The rest is for services.
-	Entrypoint, Command []string
+	Command []string
 	// Aliases were asked for. Hostnames are derived from the image's name.
 	Aliases, Hostnames []string
-	Variables          []Variable
 	// HealthPort is a TCP port to wait for, or 0.
 	HealthPort int
 }
@@ -67,8 +72,12 @@ func (in *Input) addContainers(plan *Plan, vars *scope) (err error) {
 	case in.Payload.Image.Name != "" && image.Name != policy.Default && !allowed(policy.AllowedImages, image.Name):
 		return refusal("image", image.Name, "allowed_images", policy.AllowedImages)
 	}
-	if plan.Build, err = policy.container(image); err != nil {
+	if plan.Build, err = policy.container(image, vars); err != nil {
 		return err
+	}
+	if in.flag(vars, "FF_KUBERNETES_HONOR_ENTRYPOINT", false) && !slices.Equal(image.Entrypoint, []string{""}) {
+		plan.Build.RunsEntrypoint, plan.Build.Entrypoint = true, image.Entrypoint
+		plan.Build.Variables = sortedVariables(publicValues(plan.Variables))
 	}
 
 	var services []gitlab.Image
@@ -104,8 +113,8 @@ func refusal(kind, name, key string, list []string) *Failure {
 	return Failf(gitlab.ConfigurationError, "the %s %q is not in this runner's %s (%s)", kind, name, key, strings.Join(list, ", "))
 }
 
-func (p *ImagePolicy) container(image gitlab.Image) (Container, error) {
-	container := Container{Image: image.Name, User: string(image.ExecutorOpts.Kubernetes.User)}
+func (p *ImagePolicy) container(image gitlab.Image, vars *scope) (Container, error) {
+	container := Container{Image: image.Name, User: vars.expand(string(image.ExecutorOpts.Kubernetes.User))}
 	wanted, permitted, key := image.PullPolicy, p.AllowedPullPolicies, "allowed_pull_policies"
 	if len(wanted) == 0 {
 		wanted = p.PullPolicies
@@ -132,7 +141,7 @@ func (p *ImagePolicy) addService(plan *Plan, image gitlab.Image, vars *scope) er
 	if image.Name == "" {
 		return Failf(gitlab.ConfigurationError, "a service's image name is empty")
 	}
-	service, err := p.container(image)
+	service, err := p.container(image, vars)
 	if err != nil {
 		return err
 	}
@@ -141,12 +150,7 @@ func (p *ImagePolicy) addService(plan *Plan, image gitlab.Image, vars *scope) er
 	service.Hostnames = hostnames(image.Name)
 
 	// A service gets the job's public variables, and its own.
-	values := map[string]string{}
-	for _, variable := range plan.Variables {
-		if variable.Public && !variable.File {
-			values[variable.Key] = variable.Value
-		}
-	}
+	values := publicValues(plan.Variables)
 	for _, variable := range image.Variables {
 		if !variable.Raw {
 			variable.Value = vars.expand(variable.Value)
@@ -163,11 +167,27 @@ func (p *ImagePolicy) addService(plan *Plan, image gitlab.Image, vars *scope) er
 			service.HealthPort = int(port)
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		service.Variables = append(service.Variables, Variable{Key: key, Value: values[key]})
-	}
+	service.Variables = sortedVariables(values)
 	plan.Services = append(plan.Services, service)
 	return nil
+}
+
+func publicValues(variables []Variable) map[string]string {
+	values := map[string]string{}
+	for _, variable := range variables {
+		if variable.Public && !variable.File {
+			values[variable.Key] = variable.Value
+		}
+	}
+	return values
+}
+
+func sortedVariables(values map[string]string) []Variable {
+	var variables []Variable
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		variables = append(variables, Variable{Key: key, Value: values[key]})
+	}
+	return variables
 }
 
 // hostnames turns "reg.io:5000/a/b:1" into "reg.io__a__b" and "reg.io-a-b".

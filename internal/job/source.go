@@ -52,7 +52,9 @@ type Submodules struct {
 	Paths              []string
 	Depth              int
 	UpdateFlags        []string
-	ForceHTTPS         bool
+	// An address that begins with one of SSHPrefixes begins with HTTPPrefix instead.
+	SSHPrefixes []string
+	HTTPPrefix  string
 }
 
 var commitID = regexp.MustCompile(`^[0-9a-fA-F]{7,64}$`)
@@ -84,11 +86,22 @@ func (in *Input) source(vars *scope) (Source, error) {
 	source.Password = cmp.Or(source.Password, in.Payload.Token)
 	remote.User = nil
 	source.URL = remote.String()
+	repository := cmp.Or(in.Payload.JobInfo.ProjectFullPath, vars.get("CI_PROJECT_PATH")) + ".git"
 	if in.Runner.CloneURL != "" {
-		source.URL = strings.TrimRight(in.Runner.CloneURL, "/") + "/" + cmp.Or(in.Payload.JobInfo.ProjectFullPath, vars.get("CI_PROJECT_PATH")) + ".git"
+		source.URL = strings.TrimRight(in.Runner.CloneURL, "/") + "/" + repository
 	}
 	source.Submodules, err = submodules(vars, info.Depth)
+	// GitLab may be served below a path, which its SSH addresses lack.
+	if server, found := strings.CutSuffix(source.URL, "/"+repository); found && vars.boolean("GIT_SUBMODULE_FORCE_HTTPS", false) {
+		source.Submodules.SSHPrefixes, source.Submodules.HTTPPrefix = sshPrefixes(vars, remote.Hostname()), server+"/"
+	}
 	return source, err
+}
+
+// sshPrefixes returns the ways in which GitLab's SSH addresses begin.
+func sshPrefixes(vars *scope, webHost string) []string {
+	host, port := cmp.Or(vars.get("CI_SERVER_SHELL_SSH_HOST"), webHost), cmp.Or(vars.get("CI_SERVER_SHELL_SSH_PORT"), "22")
+	return []string{"git@" + host + ":", "ssh://git@" + host + "/", "ssh://git@" + host + ":" + port + "/"}
 }
 
 func (in *Input) strategy(vars *scope) Strategy {
@@ -123,7 +136,6 @@ func submodules(vars *scope, depth int) (Submodules, error) {
 			Paths:       strings.Fields(vars.get("GIT_SUBMODULE_PATHS")),
 			Depth:       vars.number("GIT_SUBMODULE_DEPTH", depth),
 			UpdateFlags: vars.flags("GIT_SUBMODULE_UPDATE_FLAGS"),
-			ForceHTTPS:  vars.boolean("GIT_SUBMODULE_FORCE_HTTPS", false),
 		}, nil
 	default:
 		return Submodules{}, Failf(gitlab.ConfigurationError, "GIT_SUBMODULE_STRATEGY=%q: expected none, normal or recursive", strategy)

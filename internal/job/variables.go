@@ -119,8 +119,13 @@ func (s *scope) resolve() (variables []Variable, masks []string) {
 	return variables, masks
 }
 
+// maxWarnings keeps the first lines of the log short enough for one append.
+const maxWarnings = 50
+
 func (s *scope) warnf(format string, args ...any) {
-	s.warnings = append(s.warnings, fmt.Sprintf(format, args...))
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(s.warnings, warning) && len(s.warnings) < maxWarnings {
+		s.warnings = append(s.warnings, warning)
+	}
 }
 
 // setting parses a variable that steers the runner. A malformed one earns a warning and the fallback.

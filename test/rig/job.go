@@ -95,3 +95,6 @@ func tail(snapshot gitlabsim.Snapshot) string {
 	text := snapshot.Text()
 	return "end of the job's log:\n" + text[max(len(text)-3000, 0):]
 }
+
+// With returns the same job, reporting to another test.
+func (j Job) With(t *testing.T) Job { return Job{j.Job, t} }

@@ -28,9 +28,9 @@ func (c *Checkout) Run(ctx context.Context) error {
 	if err := c.writeSettings(); err != nil {
 		return err
 	}
-	_, err := os.Stat(filepath.Join(c.Git.Dir, ".git"))
-	if err == nil && c.Plan.Source.Strategy == job.Fetch {
-		err = c.update(ctx, true)
+	// Even with no repository there, GIT_CLEAN_FLAGS decides what stays: a hook or a volume may have put it there.
+	if found, _ := os.ReadDir(c.Git.Dir); len(found) > 0 && c.Plan.Source.Strategy == job.Fetch {
+		err := c.update(ctx, true)
 		if err == nil || ctx.Err() != nil || errors.Is(err, ErrUnreachable) {
 			return err
 		}
@@ -73,7 +73,7 @@ func (c *Checkout) update(ctx context.Context, reused bool) error {
 func (c *Checkout) initialize(ctx context.Context, reused bool) error {
 	source, gitDir := c.Plan.Source, filepath.Join(c.Git.Dir, ".git")
 	if reused {
-		if err := dropLeftovers(gitDir, source.CleanConfig); err != nil {
+		if err := dropLeftovers(gitDir, source.CleanConfig); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -166,27 +166,4 @@ func (c *Checkout) updateSubmodules(ctx context.Context) error {
 		commands = append(commands, inEach("lfs", "install", "--local", "--skip-repo"), inEach("lfs", "pull"))
 	}
 	return c.Git.runAll(ctx, commands...)
-}
-
-// Wipe leaves an empty folder at dir, even where tools have made parts of it read-only.
-// The folder itself stays, since it may be a mount point.
-func Wipe(dir string) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		if os.RemoveAll(path) == nil {
-			continue
-		}
-		_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				_ = os.Chmod(path, 0o700)
-			}
-			return nil
-		})
-		err = errors.Join(err, os.RemoveAll(path))
-	}
-	return err
 }

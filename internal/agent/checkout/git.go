@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,7 +37,11 @@ func (g Git) command(ctx context.Context, args ...string) *exec.Cmd {
 		"-c", "gc.autoDetach=false", // nothing may work on the folder once the job is over
 	}, args)...)
 	cmd.Dir = g.Dir
-	cmd.Env = slices.Concat(g.Env, []string{"GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "GIT_LFS_SKIP_SMUDGE=1"})
+	cmd.Env = slices.Concat(g.Env, []string{
+		"GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "GIT_LFS_SKIP_SMUDGE=1",
+		"GIT_CEILING_DIRECTORIES=" + filepath.Dir(g.Dir), // past a damaged .git, git would work on any repository above
+		"LANGUAGE=en", // for `unavailable`
+	})
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = time.Second
@@ -45,7 +50,7 @@ func (g Git) command(ctx context.Context, args ...string) *exec.Cmd {
 
 // Git's exit status does not tell a server that is away from one that refuses.
 var unavailable = regexp.MustCompile(`(?i)(returned error:|HTTP) (408|429|5\d\d)|failed to connect|connect to server|` +
-	`could not resolve|connection (refused|reset|timed out)|operation timed out|empty reply from server|early EOF|unexpected disconnect`)
+	`could not resolve (host|proxy)|connection (refused|reset|timed out)|operation timed out|empty reply from server|early EOF|unexpected disconnect`)
 
 func (g Git) run(ctx context.Context, args ...string) error {
 	var complaints tail

@@ -77,10 +77,8 @@ func settings(plan *job.Plan, caFile string) (string, error) {
 		set("http", server, "sslCert", filepath.Join(plan.TempDir, job.CertFile))
 		set("http", server, "sslKey", filepath.Join(plan.TempDir, job.KeyFile))
 	}
-	if source.Submodules.ForceHTTPS {
-		for _, form := range []string{"git@%s:", "ssh://git@%s/", "ssh://git@%s:22/"} {
-			set("url", server+"/", "insteadOf", fmt.Sprintf(form, remote.Hostname()))
-		}
+	for _, prefix := range source.Submodules.SSHPrefixes {
+		set("url", source.Submodules.HTTPPrefix, "insteadOf", prefix)
 	}
 	return text.String(), nil
 }

@@ -25,11 +25,12 @@ type Runner interface {
 // Command is a rendered script.
 type Command struct {
 	Shell job.Shell
-	Text  string
+	// Text is not a string, which JSON would force into UTF-8.
+	Text []byte
 }
 
 // Command renders the script.
-func (s Script) Command() Command { return Command{Shell: s.Shell, Text: s.Render()} }
+func (s Script) Command() Command { return Command{Shell: s.Shell, Text: []byte(s.Render())} }
 
 // Result is how a script ended.
 type Result struct {
@@ -116,7 +117,7 @@ func (l *Local) start(command Command) (*os.Process, error) {
 	if err := os.Remove(file.Name()); err != nil {
 		return nil, err
 	}
-	if _, err := file.WriteAt([]byte(command.Text), 0); err != nil {
+	if _, err := file.WriteAt(command.Text, 0); err != nil {
 		return nil, err
 	}
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync"
 	"time"
 )
 
@@ -29,7 +30,7 @@ func Listen() (*Listener, error) {
 }
 
 // Accept returns the first caller that has the key, and then listens no more.
-// Its scripts print to the two writers until Close.
+// Its scripts print to the two writers until Mute.
 func (l *Listener) Accept(ctx context.Context, stdout, stderr io.Writer) (*Remote, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -74,6 +75,9 @@ type Remote struct {
 	Account Account
 	wire    *wire
 	results chan ended // closed when the connection ends
+
+	printing sync.Mutex
+	muted    bool
 }
 
 func (r *Remote) relay(stdout, stderr io.Writer) {
@@ -86,9 +90,9 @@ func (r *Remote) relay(stdout, stderr io.Writer) {
 		case err != nil:
 			return
 		case kind == frameStdout:
-			_, _ = stdout.Write(body)
+			r.print(stdout, body)
 		case kind == frameStderr:
-			_, _ = stderr.Write(body)
+			r.print(stderr, body)
 		case kind == frameEnded && json.Unmarshal(body, &end) == nil && len(r.results) == 0:
 			r.results <- end
 		default:
@@ -97,26 +101,48 @@ func (r *Remote) relay(stdout, stderr io.Writer) {
 	}
 }
 
+func (r *Remote) print(to io.Writer, text []byte) {
+	r.printing.Lock()
+	defer r.printing.Unlock()
+	if !r.muted {
+		_, _ = to.Write(text)
+	}
+}
+
+// Mute drops all further output. Once it returns, neither writer is written to again.
+func (r *Remote) Mute() {
+	r.printing.Lock()
+	defer r.printing.Unlock()
+	r.muted = true
+}
+
 // Run implements Runner.
 func (r *Remote) Run(ctx context.Context, command Command) (Result, error) {
 	// The build side is the job's to tamper with, so its obedience is not waited for without limit.
 	finished := make(chan struct{})
 	defer close(finished)
-	sent := make(chan struct{})
 	defer context.AfterFunc(ctx, func() {
-		hangUp := time.AfterFunc(killDelay+5*time.Second, r.Close)
-		defer hangUp.Stop()
-		<-sent
-		_ = r.wire.send(frameStop, nil)
-		<-finished
+		select {
+		case <-finished:
+		case <-time.After(killDelay + 5*time.Second):
+			r.Close()
+		}
 	})()
-	err := sendJSON(r.wire, frameRun, command)
-	close(sent)
-	if err != nil {
+	if sendJSON(r.wire, frameRun, command) != nil {
 		return Result{}, ErrLost
 	}
-	switch end, ok := <-r.results; {
-	case !ok:
+	var (
+		end      ended
+		answered bool
+	)
+	select {
+	case end, answered = <-r.results:
+	case <-ctx.Done():
+		_ = r.wire.send(frameStop, nil) // from this goroutine, so that it cannot hit the next script
+		end, answered = <-r.results
+	}
+	switch {
+	case !answered:
 		return Result{}, ErrLost
 	case end.Error != "":
 		return Result{}, errors.New(end.Error)

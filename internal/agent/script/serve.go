@@ -36,7 +36,7 @@ func Serve(invitation Invitation, scratchDir string) error {
 	for {
 		kind, body, err := helper.receive()
 		if err != nil {
-			return nil //nolint:nilerr // hanging up is how the helper ends the job
+			return nil // hanging up is how the helper ends the job
 		}
 		stop()
 		if kind != frameRun {

@@ -44,9 +44,9 @@ func (s *spool) length() int64 {
 	return s.size
 }
 
-func (s *spool) read(offset, most int64) ([]byte, error) {
-	chunk := make([]byte, min(s.length()-offset, most))
-	_, err := s.file.ReadAt(chunk, offset)
+func (s *spool) read(from, to int64) ([]byte, error) {
+	chunk := make([]byte, to-from)
+	_, err := s.file.ReadAt(chunk, from)
 	return chunk, err
 }
 

@@ -21,8 +21,12 @@ const (
 	longestInterval = 30 * time.Second
 )
 
-// ErrEnded means that GitLab has ended the job, and takes nothing more.
-var ErrEnded = errors.New("GitLab has ended the job")
+var (
+	// ErrEnded means that GitLab has ended the job, and takes nothing more.
+	ErrEnded = errors.New("GitLab has ended the job")
+	// ErrAborted is the ErrEnded of a job that was cancelled.
+	ErrAborted = fmt.Errorf("%w: it was canceled", ErrEnded)
+)
 
 // Uplink is an io.Writer for the job's log.
 type Uplink struct {
@@ -30,9 +34,11 @@ type Uplink struct {
 	debug bool
 	spool *spool
 
-	// Canceling is done once the job's user has asked it to stop. Ended is done once GitLab takes nothing more.
-	Canceling, Ended         context.Context //nolint:containedctx // they are events, for others to derive from
-	markCanceling, markEnded context.CancelFunc
+	// Canceling is done once the job's user has asked it to stop. Ended is done once GitLab takes nothing more,
+	// and its cause is an ErrEnded.
+	Canceling, Ended context.Context
+	markCanceling    context.CancelFunc
+	markEnded        context.CancelCauseFunc
 
 	wake     chan struct{}
 	away     atomic.Bool
@@ -49,10 +55,10 @@ func Open(job *gitlab.Job, scratchDir string, preamble []byte, debug bool) (*Upl
 		return nil, err
 	}
 	u := &Uplink{job: job, debug: debug, spool: spool, wake: make(chan struct{}, 1)}
-	u.position = position{sent: int64(len(preamble)), offered: int64(len(preamble))}
+	u.position = position{sent: int64(len(preamble)), end: int64(len(preamble))}
 	u.interval.Store(int64(defaultInterval))
 	u.Canceling, u.markCanceling = context.WithCancel(context.Background())
-	u.Ended, u.markEnded = context.WithCancel(context.Background())
+	u.Ended, u.markEnded = context.WithCancelCause(context.Background())
 	_, err = spool.append(preamble)
 	return u, err
 }
@@ -133,22 +139,30 @@ func (u *Uplink) Flush(ctx context.Context) error {
 func (u *Uplink) flush(ctx context.Context) (sent bool, err error) {
 	u.sending.Lock()
 	defer u.sending.Unlock()
-	for err == nil && u.position.sent < u.spool.length() {
+	// Chasing a script that never stops printing would break GitLab's rate limit, so the goal moves only in an outage.
+	goal := u.spool.length()
+	for err == nil && u.position.sent < goal {
 		sent = true
-		err = backoff.Retry(ctx, gitlab.Recoverable, func() error { return u.sendChunk(ctx) })
+		tries := 0
+		err = backoff.Retry(ctx, gitlab.Recoverable, func() error {
+			if tries++; tries > 1 {
+				goal = u.spool.length()
+			}
+			return u.sendChunk(ctx)
+		})
 	}
 	return sent, err
 }
 
 func (u *Uplink) sendChunk(ctx context.Context) error {
 	if u.Ended.Err() != nil {
-		return ErrEnded
+		return context.Cause(u.Ended)
 	}
-	chunk, err := u.spool.read(u.position.sent, gitlab.MaxLogChunk)
+	chunk, err := u.spool.read(u.position.next(u.spool.length()))
 	if err != nil {
 		return err
 	}
-	offset := u.position.offer(len(chunk))
+	offset := u.position.sent + u.position.foreign
 	reply, err := u.job.AppendLog(ctx, offset, chunk, u.debug)
 	if err = u.hear(reply, err); err != nil {
 		return err
@@ -170,51 +184,34 @@ func (u *Uplink) hear(reply gitlab.Reply, err error) error {
 	if reply.Interval > 0 {
 		u.interval.Store(int64(min(reply.Interval, longestInterval)))
 	}
+	if refusal, ok := errors.AsType[*gitlab.StatusError](err); ok {
+		reply.Status = refusal.JobStatus
+	}
 	switch {
+	case reply.Status == gitlab.Canceled:
+		err = ErrAborted
 	case gitlab.Ended(err):
-		u.markEnded()
-		return fmt.Errorf("%w: %w", ErrEnded, err)
-	case reply.Status == gitlab.Canceled, reply.Status == gitlab.Failed:
-		u.markEnded()
-		return ErrEnded
+		err = fmt.Errorf("%w: %w", ErrEnded, err)
+	case reply.Status == gitlab.Failed:
+		err = ErrEnded
 	case reply.Status == gitlab.Canceling:
 		u.markCanceling()
+	}
+	if errors.Is(err, ErrEnded) {
+		u.markEnded(err)
 	}
 	return err
 }
 
 // Finish sends the rest of the log, then the final state. A log that cannot be sent does not hold the state back.
+// Nothing may be written once it is called.
 func (u *Uplink) Finish(ctx context.Context, final gitlab.Update) error {
 	err := u.Flush(ctx)
 	if errors.Is(err, ErrEnded) {
-		return nil
+		return err
 	}
 	if err == nil && u.position.foreign == 0 {
 		final.Output = u.spool.output()
 	}
 	return u.job.Finish(ctx, final)
-}
-
-// position is how much of the spool GitLab has.
-type position struct {
-	sent int64
-	// offered is the most that GitLab can have got from us.
-	offered int64
-	// foreign counts the bytes that another writer put in the log.
-	foreign int64
-}
-
-// offer notes that a chunk is about to be sent, and returns its offset in GitLab's log.
-func (p *position) offer(size int) int64 {
-	p.offered = max(p.offered, p.sent+int64(size))
-	return p.sent + p.foreign
-}
-
-// stored moves to the size that GitLab reports.
-func (p *position) stored(size int64) {
-	if size-p.foreign > p.offered {
-		p.foreign = size - p.sent
-	}
-	p.foreign = min(p.foreign, size)
-	p.sent = size - p.foreign
 }

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -38,16 +39,26 @@ func (r *eventReader) explain(ctx context.Context, c *client, pod *podState) str
 	return summarize(events.Items)
 }
 
+// rank puts first the warnings that can hold a pod up.
+func rank(event corev1.Event) int {
+	switch {
+	case event.Reason == "FailedScheduling": // it has a node by now
+		return 3
+	case strings.Contains(event.Message, `"`+jobpod.PlanVolume+`"`): // its Secret came a moment after it
+		return 1
+	case strings.HasPrefix(event.Reason, "Failed"):
+		return 0
+	}
+	return 2
+}
+
 func summarize(events []corev1.Event) string {
-	slices.SortStableFunc(events, func(a, b corev1.Event) int { return b.LastTimestamp.Compare(a.LastTimestamp.Time) })
-	// The plan's Secret follows its pod by a moment, so a kubelet may have missed it once.
-	relevant := slices.DeleteFunc(slices.Clone(events), func(event corev1.Event) bool {
-		return event.Reason == "FailedScheduling" || (strings.Contains(event.Message, `"`+jobpod.PlanVolume+`"`) && len(events) > 1)
-	})
-	if len(relevant) == 0 {
+	if len(events) == 0 {
 		return ""
 	}
-	latest := relevant[0]
+	latest := slices.MinFunc(events, func(a, b corev1.Event) int {
+		return cmp.Or(rank(a)-rank(b), b.LastTimestamp.Compare(a.LastTimestamp.Time))
+	})
 	summary := latest.Reason + ": " + strings.TrimSpace(latest.Message)
 	switch latest.Reason {
 	case "FailedMount", "FailedAttachVolume":

@@ -119,7 +119,7 @@ func (o *observations) inspectNodes(ctx context.Context, c *client, pod *corev1.
 	var nodes corev1.NodeList
 	options := &metav1.ListOptions{ResourceVersion: "0", LabelSelector: labels.Set(pod.Spec.NodeSelector).String()}
 	if err := c.do(ctx, request{call: listNodes, options: options, into: &nodes}); err != nil {
-		o.flag(config.SeverityWarning, table+".node_selector", "%s: %v", matchingNodes.Without, err)
+		o.flag(config.SeverityInfo, table+".node_selector", "%s: %v", matchingNodes.Without, err)
 		return
 	}
 	var (

@@ -19,7 +19,7 @@ type account struct {
 func lookUpAccount(name string, secrets []string) (account, error) {
 	// A config can take its token from the environment, and a chart puts it there.
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return slices.ContainsFunc(secrets, func(secret string) bool { return strings.HasSuffix(entry, "="+secret) })
+		return slices.ContainsFunc(secrets, func(secret string) bool { return reveals(entry, secret) })
 	})
 	if name == "" {
 		return account{env: env}, nil
@@ -51,6 +51,13 @@ func lookUpAccount(name string, secrets []string) (account, error) {
 		credential: &syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[2:]},
 		env:        append(env, "HOME="+found.HomeDir, "USER="+found.Username, "LOGNAME="+found.Username),
 	}, nil
+}
+
+// reveals reports whether an entry of the environment holds the secret. A short one can be part of a path by chance.
+func reveals(entry, secret string) bool {
+	const unmistakable = 16
+	_, value, _ := strings.Cut(entry, "=")
+	return strings.TrimSpace(value) == secret || (len(secret) >= unmistakable && strings.Contains(value, secret))
 }
 
 // crossesUsers reports whether another user's jobs get this entry of root's environment. The rest may be root's secrets.

@@ -3,6 +3,7 @@ package shell
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -79,20 +80,30 @@ func openLocked(path string, flag int) (*os.File, error) {
 	return file, nil
 }
 
+var errBadRecord = errors.New("the record is damaged")
+
 func readRecord(path string) (job.Record, error) {
 	data, err := os.ReadFile(filepath.Join(path, recordFile))
 	if err != nil {
 		return job.Record{}, err
 	}
-	return job.DecodeRecord(data)
+	record, err := job.DecodeRecord(data)
+	if err != nil {
+		return job.Record{}, fmt.Errorf("%w: %w", errBadRecord, err)
+	}
+	return record, nil
 }
 
 func (d *jobDir) file(name string) string { return filepath.Join(d.path, name) }
 
+// agentLives is true unless there is proof to the contrary: a manager that is short of descriptors must not fail a job for it.
 func (d *jobDir) agentLives() bool {
 	file, err := openLocked(d.file(outcomeFile), os.O_RDONLY)
+	if err != nil {
+		return !errors.Is(err, os.ErrNotExist)
+	}
 	_ = file.Close()
-	return errors.Is(err, syscall.EWOULDBLOCK)
+	return false
 }
 
 // head returns the start of a file, which the agent may have made as long as it likes.

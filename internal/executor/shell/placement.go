@@ -29,6 +29,7 @@ type placement struct {
 	executor *Executor
 	dir      *jobDir
 	record   job.Record
+	startErr error
 	// exited is closed once our own child has, with exitErr. It is nil for an adopted agent.
 	exited  chan struct{}
 	exitErr error
@@ -83,6 +84,9 @@ func (p *placement) start(plan *job.Plan) error {
 }
 
 func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
+	if p.startErr != nil {
+		return job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "starting the job's agent: %v", p.startErr)}, true
+	}
 	started()
 	if p.awaitExit(ctx) {
 		return p.outcome(), true
@@ -101,6 +105,9 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 			break
 		}
 	}
+	if outcome := p.outcome(); outcome.Reported {
+		return outcome, true
+	}
 	return job.Outcome{Failure: cause}, true
 }
 
@@ -110,7 +117,7 @@ func (p *placement) awaitExit(ctx context.Context) bool {
 		case <-p.exited:
 			return true
 		case <-ctx.Done():
-			return false
+			return !p.dir.agentLives() // if both have happened, its id may be another process's by now
 		}
 	}
 	for p.dir.agentLives() {
@@ -143,8 +150,8 @@ func (p *placement) outcome() job.Outcome {
 		return outcome
 	}
 	message := "the job's agent ended without a result"
-	if p.exitErr != nil {
-		message += " (" + p.exitErr.Error() + ")"
+	if err := p.exitError(); err != nil {
+		message += " (" + err.Error() + ")"
 	}
 	if complaint, _, _ := bytes.Cut(p.dir.head(stderrFile), []byte("\n")); len(complaint) > 0 {
 		message += ": " + strings.ToValidUTF8(string(complaint), "")
@@ -152,6 +159,16 @@ func (p *placement) outcome() job.Outcome {
 		message += ". It was killed, or the machine restarted"
 	}
 	return job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "%s", message)}
+}
+
+// exitError is nil unless our own child has exited, and badly.
+func (p *placement) exitError() error {
+	select {
+	case <-p.exited:
+		return p.exitErr
+	default:
+		return nil
+	}
 }
 
 func (p *placement) Remove(context.Context) error { return p.dir.remove() }

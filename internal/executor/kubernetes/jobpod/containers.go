@@ -2,17 +2,16 @@ package jobpod
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -20,32 +19,68 @@ import (
 // awaitAgent needs nothing of the job's image but a shell. Where `sleep` is missing or takes whole seconds, it does without.
 const awaitAgent = `trap 'exit 0' TERM; until [ -e ` + job.InvitationFile + ` ]; do sleep 0.01 || sleep 1; done 2>/dev/null; exec ` + job.SharedAgent + ` build`
 
-var pullPolicies = map[string]corev1.PullPolicy{"always": corev1.PullAlways, "if-not-present": corev1.PullIfNotPresent, "never": corev1.PullNever}
+var (
+	pullPolicies = map[string]corev1.PullPolicy{"always": corev1.PullAlways, "if-not-present": corev1.PullIfNotPresent, "never": corev1.PullNever}
+	sharedMount  = corev1.VolumeMount{Name: SharedVolume, MountPath: job.SharedDir}
+)
 
-func (t *Template) addContainers(spec *corev1.PodSpec, plan *job.Plan, secretName string) error {
-	build, err := t.jobContainer(BuildName, plan.Build, t.buildResources)
+// containers returns build, helper and the services, each with those mounts and its own.
+func (b *builder) containers(mounts []corev1.VolumeMount) ([]corev1.Container, error) {
+	keys := valueKeys(b.plan)
+	build, err := b.build(keys)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	shared := corev1.VolumeMount{Name: SharedVolume, MountPath: job.SharedDir}
-	build.Command, build.VolumeMounts = []string{"sh", "-c", awaitAgent}, append(build.VolumeMounts, shared)
+	containers := []corev1.Container{build, b.helper()}
+	for position := range b.plan.Services {
+		service, err := b.service(position, containers, keys)
+		if err != nil {
+			return nil, err
+		}
+		containers = append(containers, service)
+	}
+	for i := range containers {
+		container := &containers[i]
+		container.VolumeMounts = slices.Concat(mounts, container.VolumeMounts)
+		container.Lifecycle = lifecycle(b.settings.ContainerLifecycle)
+		// A failed container's last lines then arrive with the watch.
+		container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
+	}
+	return containers, nil
+}
 
-	helper := t.container(HelperName, t.agentImage, cmp.Or(t.settings.PullPolicy...), t.helperResources)
-	helper.Command = []string{job.AgentProgram, "helper"}
-	helper.VolumeMounts = append(helper.VolumeMounts, shared, corev1.VolumeMount{Name: PlanVolume, MountPath: path.Dir(job.PlanFile), ReadOnly: true})
-	if t.settings.HelperImage != "" {
-		install := helper
-		install.Name, install.Command, install.VolumeMounts = InitName, []string{job.AgentProgram, "install"}, []corev1.VolumeMount{shared}
-		spec.InitContainers = []corev1.Container{install}
-		helper.Image, helper.Command = helperImage(t.settings.HelperImage, plan), []string{job.SharedAgent, "helper"}
+func (b *builder) build(keys map[string]string) (corev1.Container, error) {
+	wanted := b.plan.Build
+	container, err := b.jobContainer(wanted, b.settings.BuildContainerSecurityContext, keys)
+	container.Name, container.Resources = BuildName, b.choices.amounts.requirements(buildScope)
+	container.VolumeMounts = []corev1.VolumeMount{sharedMount}
+	if shell := []string{"sh", "-c", awaitAgent}; wanted.RunsEntrypoint {
+		container.Command, container.Args = each(wanted.Entrypoint, literal), shell
+	} else {
+		container.Command = shell
 	}
-	if len(plan.Services) > 0 {
-		helper.VolumeMounts = append(helper.VolumeMounts, startMark(job.HelperMark),
+	return container, err
+}
+
+// literal keeps the kubelet from reading $(NAME) as a variable, and $$ as $.
+func literal(word string) string { return strings.ReplaceAll(word, "$", "$$") }
+
+func (b *builder) helper() corev1.Container {
+	container := corev1.Container{
+		Name:            HelperName,
+		Image:           cmp.Or(helperImage(b.settings.HelperImage, b.plan), b.agentImage),
+		ImagePullPolicy: pullPolicies[cmp.Or(b.settings.PullPolicy...)],
+		Command:         []string{job.AgentProgram, "helper"},
+		Resources:       b.choices.amounts.requirements(helperScope),
+		SecurityContext: containerSecurity(b.settings, b.settings.HelperContainerSecurityContext),
+		VolumeMounts:    []corev1.VolumeMount{sharedMount, {Name: PlanVolume, MountPath: path.Dir(job.PlanFile), ReadOnly: true}},
+	}
+	if len(b.plan.Services) > 0 {
+		container.VolumeMounts = append(container.VolumeMounts, startMark(job.HelperMark),
 			corev1.VolumeMount{Name: StartedVolume, MountPath: job.StartedDir, ReadOnly: true},
 			corev1.VolumeMount{Name: NoticeVolume, MountPath: path.Dir(job.NoticeFile), ReadOnly: true})
 	}
-	spec.Containers = []corev1.Container{build, helper}
-	return t.addServices(spec, plan, secretName)
+	return container
 }
 
 // helperImage fills in the runner's own variables. A job's would let it choose the image.
@@ -60,131 +95,102 @@ func helperImage(image string, plan *job.Plan) string {
 	})
 }
 
+// installAgent brings the agent to a helper that runs another image. It comes after the patches,
+// so that whatever lets the helper pass a quota or a policy lets the init container pass too.
+func (t *Template) installAgent(spec *corev1.PodSpec) {
+	helper := named(spec.Containers, HelperName)
+	if helper.Image == t.agentImage && t.settings.HelperImage == "" {
+		return
+	}
+	helper.Command = []string{job.SharedAgent, "helper"}
+	spec.InitContainers = slices.Insert(spec.InitContainers, 0, corev1.Container{
+		Name: InitName, Image: t.agentImage, ImagePullPolicy: helper.ImagePullPolicy, Command: []string{job.AgentProgram, "install"},
+		Resources: helper.Resources, SecurityContext: helper.SecurityContext, VolumeMounts: []corev1.VolumeMount{sharedMount},
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	})
+}
+
+// named returns the container of that name, or nil.
+func named(containers []corev1.Container, name string) *corev1.Container {
+	if index := slices.IndexFunc(containers, func(container corev1.Container) bool { return container.Name == name }); index >= 0 {
+		return &containers[index]
+	}
+	return nil
+}
+
 // startMark tells the helper that a container starts, with no call to the API and no help from the image:
 // the kubelet makes a subPath's folder once it has pulled the image, just before it creates the container.
 func startMark(name string) corev1.VolumeMount {
-	return corev1.VolumeMount{Name: StartedVolume, MountPath: "/.berth-mark", SubPath: name, ReadOnly: true}
+	return corev1.VolumeMount{Name: StartedVolume, MountPath: markPath, SubPath: name, ReadOnly: true}
 }
 
-func (t *Template) addServices(spec *corev1.PodSpec, plan *job.Plan, secretName string) error {
-	var hostnames []string
-	keys := valueKeys(plan)
-	for position, service := range plan.Services {
-		name := "svc-" + strconv.Itoa(position)
-		for _, alias := range slices.Backward(service.Aliases) {
-			if problems := validation.IsDNS1123Subdomain(alias); len(problems) > 0 {
-				return job.Failf(gitlab.ConfigurationError, "the service alias %q is not a valid host name: %s", alias, problems[0])
-			}
-			taken := alias == InitName || strings.HasPrefix(alias, "svc-") ||
-				slices.ContainsFunc(spec.Containers, func(other corev1.Container) bool { return other.Name == alias })
-			if !taken && len(validation.IsDNS1123Label(alias)) == 0 {
-				name = alias
-			}
+func (b *builder) service(position int, others []corev1.Container, keys map[string]string) (corev1.Container, error) {
+	wanted := b.plan.Services[position]
+	container, err := b.jobContainer(wanted, b.settings.ServiceContainerSecurityContext, keys)
+	if err != nil {
+		return container, err
+	}
+	container.Name = "svc-" + strconv.Itoa(position)
+	for _, alias := range slices.Backward(wanted.Aliases) {
+		if problems := validation.IsDNS1123Subdomain(alias); len(problems) > 0 {
+			return container, job.Failf(gitlab.ConfigurationError, "the service alias %q is not a valid host name: %s", alias, problems[0])
 		}
+		taken := alias == InitName || alias == upstreamInitName || strings.HasPrefix(alias, "svc-") ||
+			slices.Contains(b.sidecars, alias) || named(others, alias) != nil
+		if !taken && len(validation.IsDNS1123Label(alias)) == 0 {
+			container.Name = alias
+		}
+	}
+	// These are not made literal: under gitlab-runner, $(NAME) is how a service's command reads a variable.
+	container.Command, container.Args = wanted.Entrypoint, wanted.Command
+	if slices.Equal(container.Command, []string{""}) { // `entrypoint: [""]` clears the image's
+		container.Command, container.Args = wanted.Command, nil
+	}
+	container.Resources = b.choices.serviceAmounts[position].requirements(serviceScope)
+	container.VolumeMounts = []corev1.VolumeMount{startMark(job.ServiceMark(position))}
+	return container, nil
+}
+
+func serviceHostnames(services []job.Container) []string {
+	var hostnames []string
+	for _, service := range services {
 		for _, hostname := range slices.Concat(service.Hostnames, service.Aliases) {
 			if len(validation.IsDNS1123Subdomain(hostname)) == 0 && !slices.Contains(hostnames, hostname) {
 				hostnames = append(hostnames, hostname)
 			}
 		}
-
-		container, err := t.jobContainer(name, service, t.serviceResources)
-		if err != nil {
-			return err
-		}
-		container.Command, container.Args = service.Entrypoint, service.Command
-		if len(container.Command) == 1 && container.Command[0] == "" { // `entrypoint: [""]` clears the image's
-			container.Command, container.Args = service.Command, nil
-		}
-		container.VolumeMounts = append(container.VolumeMounts, startMark(job.ServiceMark(position)))
-		for _, variable := range service.Variables {
-			container.Env = append(container.Env, corev1.EnvVar{Name: variable.Key, ValueFrom: &corev1.EnvVarSource{
-				SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: secretName}, Key: keys[variable.Value]},
-			}})
-		}
-		spec.Containers = append(spec.Containers, container)
 	}
-	if len(hostnames) > 0 {
-		spec.HostAliases = []corev1.HostAlias{{IP: "127.0.0.1", Hostnames: hostnames}}
+	return hostnames
+}
+
+// jobContainer is a container whose image the job chose. Its variables come from those keys of the Secret.
+func (b *builder) jobContainer(wanted job.Container, settings config.ContainerSecurityContext, keys map[string]string) (corev1.Container, error) {
+	security, _, err := b.jobSecurity(settings, wanted)
+	return corev1.Container{
+		Image: wanted.Image, ImagePullPolicy: pullPolicies[wanted.PullPolicy], SecurityContext: security,
+		Env: each(wanted.Variables, func(variable job.Variable) corev1.EnvVar {
+			return corev1.EnvVar{Name: variable.Key, ValueFrom: &corev1.EnvVarSource{
+				SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: b.id.Name}, Key: keys[variable.Value]},
+			}}
+		}),
+	}, err
+}
+
+func lifecycle(settings config.Lifecycle) *corev1.Lifecycle {
+	return unlessZero(corev1.Lifecycle{PostStart: hook(settings.PostStart), PreStop: hook(settings.PreStop)})
+}
+
+func hook(settings config.Hook) *corev1.LifecycleHandler {
+	switch get, socket := settings.HTTPGet, settings.TCPSocket; {
+	case len(settings.Exec.Command) > 0:
+		return &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: settings.Exec.Command}}
+	case get.Port != 0:
+		return &corev1.LifecycleHandler{HTTPGet: &corev1.HTTPGetAction{
+			Host: get.Host, Port: intstr.FromInt32(get.Port), Path: get.Path, Scheme: corev1.URIScheme(get.Scheme),
+			HTTPHeaders: each(get.HTTPHeaders, func(header config.HTTPHeader) corev1.HTTPHeader { return corev1.HTTPHeader(header) }),
+		}}
+	case socket.Port != 0:
+		return &corev1.LifecycleHandler{TCPSocket: &corev1.TCPSocketAction{Host: socket.Host, Port: intstr.FromInt32(socket.Port)}}
 	}
 	return nil
-}
-
-func (t *Template) container(name, image, pullPolicy string, resources corev1.ResourceRequirements) corev1.Container {
-	return corev1.Container{
-		Name: name, Image: image, ImagePullPolicy: pullPolicies[pullPolicy], Resources: resources,
-		VolumeMounts: []corev1.VolumeMount{{Name: RepoVolume, MountPath: t.site.BuildsDir}},
-		// A failed container's last lines then arrive with the watch.
-		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-	}
-}
-
-// jobContainer is a container whose image the job chose.
-func (t *Template) jobContainer(name string, wanted job.Container, resources corev1.ResourceRequirements) (corev1.Container, error) {
-	container := t.container(name, wanted.Image, wanted.PullPolicy, resources)
-	var security corev1.SecurityContext
-	if t.settings.Privileged {
-		security.Privileged = new(true)
-	}
-	if wanted.User != "" {
-		user, group, hasGroup := strings.Cut(wanted.User, ":")
-		uid, userErr := strconv.ParseInt(user, 10, 32)
-		gid, groupErr := strconv.ParseInt(cmp.Or(group, user), 10, 32)
-		if userErr != nil || groupErr != nil || uid <= 0 || gid <= 0 {
-			return container, job.Failf(gitlab.ConfigurationError, "kubernetes:user is %q for %s: expected uid or uid:gid, and not root's", wanted.User, wanted.Image)
-		}
-		if security.RunAsUser = &uid; hasGroup {
-			security.RunAsGroup = &gid
-		}
-	}
-	if security != (corev1.SecurityContext{}) {
-		container.SecurityContext = &security
-	}
-	return container, nil
-}
-
-// quantities are one resource's request and limit, as the config writes them.
-type quantities struct{ request, limit string }
-
-// requirements parses a container's settings, whose keys begin with prefix.
-func requirements(prefix string, cpu, memory, storage quantities) (corev1.ResourceRequirements, error) {
-	var (
-		parsed corev1.ResourceRequirements
-		errs   []error
-	)
-	add := func(list *corev1.ResourceList, name corev1.ResourceName, key, text string) {
-		if text == "" {
-			return
-		}
-		quantity, err := resource.ParseQuantity(text)
-		if err != nil {
-			errs = append(errs, fmt.Errorf("runners.kubernetes.%s: %q is not a quantity such as 500m or 2Gi", key, text))
-		}
-		if *list == nil {
-			*list = corev1.ResourceList{}
-		}
-		(*list)[name] = quantity
-	}
-	for name, given := range map[corev1.ResourceName]quantities{
-		corev1.ResourceCPU: cpu, corev1.ResourceMemory: memory, corev1.ResourceEphemeralStorage: storage,
-	} {
-		key := prefix + strings.ReplaceAll(string(name), "-", "_")
-		add(&parsed.Requests, name, key+"_request", given.request)
-		add(&parsed.Limits, name, key+"_limit", given.limit)
-		if limit, limited := parsed.Limits[name]; limited && limit.Cmp(parsed.Requests[name]) < 0 {
-			errs = append(errs, fmt.Errorf("runners.kubernetes.%s_request: %s is above %s_limit, so no pod could be created", key, given.request, key))
-		}
-	}
-	return parsed, errors.Join(errs...)
-}
-
-func (t *Template) parseResources() error {
-	s := t.settings
-	var errs [3]error
-	t.buildResources, errs[0] = requirements("", quantities{s.CPURequest, s.CPULimit},
-		quantities{s.MemoryRequest, s.MemoryLimit}, quantities{s.EphemeralStorageRequest, s.EphemeralStorageLimit})
-	t.helperResources, errs[1] = requirements("helper_", quantities{s.HelperCPURequest, s.HelperCPULimit},
-		quantities{s.HelperMemoryRequest, s.HelperMemoryLimit}, quantities{s.HelperEphemeralStorageRequest, s.HelperEphemeralStorageLimit})
-	t.serviceResources, errs[2] = requirements("service_", quantities{s.ServiceCPURequest, s.ServiceCPULimit},
-		quantities{s.ServiceMemoryRequest, s.ServiceMemoryLimit}, quantities{s.ServiceEphemeralStorageRequest, s.ServiceEphemeralStorageLimit})
-	return errors.Join(errs[:]...)
 }

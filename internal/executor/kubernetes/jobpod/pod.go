@@ -1,130 +1,115 @@
 package jobpod
 
 import (
-	"encoding/json"
-	"maps"
-	"path"
-	"slices"
-	"strconv"
-	"strings"
+	"reflect"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// pod returns a job's pod. It holds no secret: those are in the Secret of the same name.
-func (t *Template) pod(plan *job.Plan, id Identity, now time.Time) (*corev1.Pod, error) {
-	name := id.Name
-	settings := t.settings
-	pod := &corev1.Pod{
-		ObjectMeta: t.metadata(plan, id),
-		Spec: corev1.PodSpec{
-			RestartPolicy: corev1.RestartPolicyNever,
-			// Until the token expires, the agent may be waiting to report.
-			ActiveDeadlineSeconds:         new(max(int64(plan.Record.TokenExpiry().Sub(now).Seconds()), 1)),
-			TerminationGracePeriodSeconds: settings.PodTerminationGracePeriodSeconds,
-			ServiceAccountName:            settings.ServiceAccount,
-			AutomountServiceAccountToken:  settings.AutomountServiceAccountToken,
-			NodeSelector:                  settings.NodeSelector,
-			Tolerations:                   tolerations(settings.NodeTolerations),
-			PriorityClassName:             settings.PriorityClassName,
-			SchedulerName:                 settings.SchedulerName,
-			Volumes:                       volumes(plan, name),
-		},
-	}
-	if settings.RuntimeClassName != "" {
-		pod.Spec.RuntimeClassName = &settings.RuntimeClassName
-	}
-	for _, secret := range settings.ImagePullSecrets {
-		pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: secret})
-	}
-	if len(plan.DockerConfig) > 0 {
-		pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
-	}
-	return pod, t.addContainers(&pod.Spec, plan, name)
+// builder makes one job's pod.
+type builder struct {
+	*Template
+	plan    *job.Plan
+	id      Identity
+	choices *choices
+	// variable looks up what the config may name in labels, annotations and volumes.
+	variable func(name string) string
 }
 
-func (t *Template) metadata(plan *job.Plan, id Identity) metav1.ObjectMeta {
-	public := map[string]string{}
-	for _, variable := range plan.Variables {
-		if variable.Public && !variable.File {
-			public[variable.Key] = variable.Value
-		}
-	}
-	expand := func(text string) string {
-		return plan.Record.Mask(job.Expand(text, func(name string) string { return public[name] }))
-	}
-
-	labels := map[string]string{"app.kubernetes.io/managed-by": "berth"}
-	for key, value := range t.settings.PodLabels {
-		labels[key] = labelValue(expand(value))
-	}
-	maps.Copy(labels, map[string]string{OwnerLabel: string(id.Owner), ManagerLabel: id.Manager, JobLabel: strconv.FormatInt(plan.Record.ID, 10)})
-
-	annotations := map[string]string{
-		// An evicted job is a failed job.
-		"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-		"karpenter.sh/do-not-disrupt":                    "true",
-		// Dashboards and log pipelines that were built for gitlab-runner read these.
-		"job.runner.gitlab.com/id":     strconv.FormatInt(plan.Record.ID, 10),
-		"job.runner.gitlab.com/name":   expand("$CI_JOB_NAME"),
-		"job.runner.gitlab.com/url":    expand("$CI_JOB_URL"),
-		"project.runner.gitlab.com/id": strconv.FormatInt(plan.Record.Seat.ProjectID, 10),
-	}
-	for key, value := range t.settings.PodAnnotations {
-		annotations[key] = expand(value)
-	}
-	seat, _ := json.Marshal(plan.Record.Seat)
-	annotations[SeatAnnotation] = string(seat)
-	return metav1.ObjectMeta{Name: id.Name, Namespace: t.settings.Namespace, Labels: labels, Annotations: annotations}
+var dnsPolicies = map[string]corev1.DNSPolicy{
+	"none": corev1.DNSNone, "default": corev1.DNSDefault,
+	"cluster-first": corev1.DNSClusterFirst, "cluster-first-with-host-net": corev1.DNSClusterFirstWithHostNet,
 }
 
-// labelValue makes text such as a branch name into something that the API server accepts.
-func labelValue(text string) string {
-	const longest = 63
-	text = strings.Map(func(r rune) rune {
-		if r == '-' || r == '.' || ('0' <= r && r <= '9') || ('a' <= r && r <= 'z') || ('A' <= r && r <= 'Z') {
-			return r
-		}
-		return '_'
-	}, text)
-	return strings.Trim(text[:min(len(text), longest)], "-._")
+// spec returns the pod's spec as patches find it. It holds no secret: those are in the Secret that has the pod's name.
+func (b *builder) spec(now time.Time) (*corev1.PodSpec, error) {
+	settings := b.settings
+	volumes, mounts, err := b.volumes()
+	if err != nil {
+		return nil, err
+	}
+	containers, err := b.containers(mounts)
+	if err != nil {
+		return nil, err
+	}
+	return &corev1.PodSpec{
+		Containers:    containers,
+		Volumes:       volumes,
+		RestartPolicy: corev1.RestartPolicyNever,
+		// Until the token expires, the agent may be waiting to report.
+		ActiveDeadlineSeconds:         new(max(int64(b.plan.Record.TokenExpiry().Sub(now).Seconds()), 1)),
+		TerminationGracePeriodSeconds: settings.PodTerminationGracePeriodSeconds,
+		Resources:                     unlessZero(b.choices.amounts.requirements(podScope)),
+
+		SecurityContext:              podSecurity(settings.PodSecurityContext),
+		ServiceAccountName:           b.choices.serviceAccount,
+		AutomountServiceAccountToken: settings.AutomountServiceAccountToken,
+		ImagePullSecrets:             b.pullSecrets(),
+
+		NodeSelector:      b.choices.nodeSelector,
+		Tolerations:       tolerations(b.choices.tolerations),
+		Affinity:          affinity(settings.Affinity),
+		PriorityClassName: settings.PriorityClassName,
+		RuntimeClassName:  unlessZero(settings.RuntimeClassName),
+		SchedulerName:     settings.SchedulerName,
+
+		DNSPolicy:   dnsPolicies[settings.DNSPolicy],
+		DNSConfig:   dnsConfig(settings.DNSConfig),
+		HostAliases: b.hostAliases(),
+	}, nil
 }
 
-// tolerations reads "key=value", "key=" or "key" as the taint, and the effect as its value.
-func tolerations(table map[string]string) []corev1.Toleration {
-	var list []corev1.Toleration
-	for _, taint := range slices.Sorted(maps.Keys(table)) {
-		toleration := corev1.Toleration{Key: taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffect(table[taint])}
-		if key, value, found := strings.Cut(taint, "="); found {
-			toleration.Key, toleration.Value, toleration.Operator = key, value, corev1.TolerationOpEqual
-		}
-		list = append(list, toleration)
+// pullSecrets returns none where the service account's are wanted: Kubernetes adds those only to a pod that has none.
+func (b *builder) pullSecrets() []corev1.LocalObjectReference {
+	if b.settings.UseServiceAccountImagePullSecrets {
+		return nil
 	}
-	return list
+	secrets := each(b.settings.ImagePullSecrets, func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} })
+	if len(b.plan.DockerConfig) > 0 {
+		secrets = append(secrets, corev1.LocalObjectReference{Name: b.id.Name})
+	}
+	return secrets
 }
 
-func volumes(plan *job.Plan, secretName string) []corev1.Volume {
-	empty := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
-	list := []corev1.Volume{
-		{Name: RepoVolume, VolumeSource: empty},
-		{Name: SharedVolume, VolumeSource: empty},
-		{Name: PlanVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
-			SecretName: secretName, Items: []corev1.KeyToPath{{Key: PlanKey, Path: path.Base(job.PlanFile)}},
-		}}},
+func dnsConfig(settings config.DNSConfig) *corev1.PodDNSConfig {
+	if len(settings.Nameservers)+len(settings.Searches)+len(settings.Options) == 0 {
+		return nil
 	}
-	if len(plan.Services) == 0 {
-		return list
+	return &corev1.PodDNSConfig{
+		Nameservers: settings.Nameservers, Searches: settings.Searches,
+		Options: each(settings.Options, func(option config.DNSOption) corev1.PodDNSConfigOption { return corev1.PodDNSConfigOption(option) }),
 	}
-	return append(list,
-		corev1.Volume{Name: StartedVolume, VolumeSource: empty},
-		corev1.Volume{Name: NoticeVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
-			Items: []corev1.DownwardAPIVolumeFile{{
-				Path:     path.Base(job.NoticeFile),
-				FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + NoticeAnnotation + "']"},
-			}},
-		}}})
+}
+
+// hostAliases puts the services first, since the first line of /etc/hosts that has a name wins.
+func (b *builder) hostAliases() []corev1.HostAlias {
+	var aliases []corev1.HostAlias
+	if hostnames := serviceHostnames(b.plan.Services); len(hostnames) > 0 {
+		aliases = append(aliases, corev1.HostAlias{IP: "127.0.0.1", Hostnames: hostnames})
+	}
+	for _, alias := range b.settings.HostAliases {
+		aliases = append(aliases, corev1.HostAlias(alias))
+	}
+	return aliases
+}
+
+// each converts a list's items. It returns nil for none.
+func each[From, To any](list []From, convert func(From) To) []To {
+	var converted []To
+	for _, item := range list {
+		converted = append(converted, convert(item))
+	}
+	return converted
+}
+
+// unlessZero is for the API's optional fields, where an empty value can mean something other than none.
+func unlessZero[T any](value T) *T {
+	if reflect.ValueOf(value).IsZero() {
+		return nil
+	}
+	return &value
 }

@@ -10,12 +10,12 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// valueKeys gives each distinct value of the services' variables its key in the Secret.
+// valueKeys gives each distinct value of the containers' variables its key in the Secret.
 // Even a public variable can hold a secret that GitLab has filled in.
 func valueKeys(plan *job.Plan) map[string]string {
 	keys := map[string]string{}
-	for _, service := range plan.Services {
-		for _, variable := range service.Variables {
+	for _, container := range append([]job.Container{plan.Build}, plan.Services...) {
+		for _, variable := range container.Variables {
 			if keys[variable.Value] == "" {
 				keys[variable.Value] = "v" + strconv.Itoa(len(keys))
 			}

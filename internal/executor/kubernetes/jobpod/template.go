@@ -3,48 +3,72 @@ package jobpod
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"path"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
 
 // MemoryAdvice is for a build container that ran out of memory, where the job cannot raise the limit itself.
 const MemoryAdvice = "Use less, or raise memory_limit in the runner's [runners.kubernetes]"
 
+// table begins the keys that errors and warnings name.
+const table = "runners.kubernetes."
+
 // Template is what a runner's pods have in common. It is safe for concurrent use.
 type Template struct {
 	settings   *config.Kubernetes
-	site       job.Site
+	runnerName string
 	agentImage string
-	warnings   []string
+	site       job.Site
 
-	buildResources, helperResources, serviceResources corev1.ResourceRequirements
+	amounts, ceilings amounts
+	mounted           []volume
+	patches           []patch
+	// sidecars names the containers that patches add. A service of the same name would merge with one, and gain its rights.
+	sidecars []string
+	warnings []string
 }
 
-// NewTemplate parses a runner's settings. Its errors name the key.
+// NewTemplate parses a runner's settings. Each line of its error begins with a key and a colon.
 func NewTemplate(runner *config.Runner, agentImage string) (*Template, error) {
-	table := &runner.Kubernetes
+	settings := &runner.Kubernetes
 	t := &Template{
-		settings: table, agentImage: agentImage,
+		settings: settings, runnerName: runner.Name,
+		agentImage: cmp.Or(agentImage, "agent-image"), // a template or Helm values may leave it open
 		site: job.Site{
 			BuildsDir: path.Join("/", cmp.Or(runner.BuildsDir, "builds")),
 			Images: &job.ImagePolicy{
-				Default: table.Image, Services: table.Services, PullPolicies: table.PullPolicy,
-				AllowedImages: table.AllowedImages, AllowedServices: table.AllowedServices, AllowedPullPolicies: table.AllowedPullPolicies,
+				Default: settings.Image, Services: settings.Services, PullPolicies: settings.PullPolicy,
+				AllowedImages: settings.AllowedImages, AllowedServices: settings.AllowedServices, AllowedPullPolicies: settings.AllowedPullPolicies,
 			},
-			StartTimeout: time.Duration(table.PollTimeout) * time.Second,
+			StartTimeout: time.Duration(settings.PollTimeout) * time.Second,
 			MemoryAdvice: MemoryAdvice,
 		},
 	}
-	if err := t.parseResources(); err != nil {
+	var amountsErr, volumesErr error
+	t.amounts, t.ceilings, amountsErr = parseAmounts(settings)
+	t.mounted, volumesErr = configuredVolumes(settings.Volumes)
+	if err := errors.Join(amountsErr, volumesErr, t.parsePatches(runner)); err != nil {
+		return nil, err
+	}
+	t.placeFolders(path.Join("/", cmp.Or(runner.CacheDir, "cache")))
+	t.warnOfOwnKeys("pod_labels", settings.PodLabels)
+	t.warnOfOwnKeys("pod_annotations", settings.PodAnnotations)
+	if err := t.rehearse(); err != nil {
 		return nil, err
 	}
 	return t, nil
+}
+
+func (t *Template) warnf(key, format string, args ...any) {
+	t.warnings = append(t.warnings, table+key+": "+fmt.Sprintf(format, args...))
 }
 
 // Site returns what job.Build needs to know about these pods.
@@ -76,20 +100,48 @@ type Objects struct {
 
 // Review tells the job, through its plan, which of its overrides apply. It is called once, before the log's preamble is written.
 // Its error is a *job.Failure.
-func (t *Template) Review(*job.Plan) error { return nil }
+func (t *Template) Review(plan *job.Plan) error {
+	choices, err := t.choose(plan)
+	if err != nil {
+		return err
+	}
+	plan.Notes, plan.Warnings = append(plan.Notes, choices.notes...), append(plan.Warnings, choices.warnings...)
+	plan.MemoryAdvice = choices.memoryAdvice()
+	if choices.bearerToken != "" {
+		plan.Record.Masks = append(plan.Record.Masks, choices.bearerToken)
+	}
+	settings := t.settings.BuildContainerSecurityContext
+	for _, container := range append([]job.Container{plan.Build}, plan.Services...) {
+		_, warnings, err := t.jobSecurity(settings, container)
+		if err != nil {
+			return err
+		}
+		plan.Warnings, settings = append(plan.Warnings, warnings...), t.settings.ServiceContainerSecurityContext
+	}
+	return nil
+}
 
-// Build returns a job's objects. Its error is a *job.Failure.
+// Build returns a job's objects, which share no memory with the template. Its error is a *job.Failure.
 func (t *Template) Build(plan *job.Plan, id Identity, now time.Time) (Objects, error) {
-	pod, err := t.pod(plan, id, now)
+	choices, err := t.choose(plan)
 	if err != nil {
 		return Objects{}, err
 	}
+	b := &builder{Template: t, plan: plan, id: id, choices: choices, variable: t.podVariables(plan)}
+	spec, err := b.spec(now)
+	if err != nil {
+		return Objects{}, err
+	}
+	if spec, _, err = t.patched(spec); err != nil {
+		return Objects{}, job.Failf(gitlab.ConfigurationError, "%v", err)
+	}
+	t.installAgent(spec)
 	data, err := secretData(plan)
 	if err != nil {
 		return Objects{}, job.AsFailure(err)
 	}
-	if t.settings.NamespacePerJob {
-		pod.Namespace = "ci-job-" + strconv.FormatInt(plan.Record.ID, 10)
-	}
-	return Objects{Pod: pod, SecretData: data, OwnNamespace: t.settings.NamespacePerJob, DisruptionBudget: t.settings.PodDisruptionBudget}, nil
+	return Objects{
+		Pod: &corev1.Pod{ObjectMeta: b.metadata(), Spec: *spec.DeepCopy()}, SecretData: data,
+		OwnNamespace: t.settings.NamespacePerJob, DisruptionBudget: t.settings.PodDisruptionBudget, BearerToken: choices.bearerToken,
+	}, nil
 }

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth-ci/berth/internal/check"
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+func newExplainCommand() *cobra.Command {
+	var (
+		question  check.Question
+		variables []string
+	)
+	cmd := &cobra.Command{
+		Use:   "explain [FILE]",
+		Short: "Show the pod that a job would get",
+		Long: `Explain prints, as YAML, the pod that a config would give a job with that image and those
+variables. Comments say which overrides apply, which are ignored, and why the job would
+fail, in which case the exit status is 1. It calls neither GitLab nor the cluster.`,
+		Example: `  berth explain config.toml
+  berth explain config.toml --image golang:1.26 --service postgres:17
+  berth explain values.yaml --var KUBERNETES_MEMORY_REQUEST=8Gi`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	path := configFlag(cmd)
+	set := cmd.Flags()
+	set.StringVarP(&question.Name, "name", "n", "", "the runner entry of this `name`, where several run pods")
+	set.StringVar(&question.Image, "image", "", "the job's `image` (default: the config's)")
+	set.StringArrayVar(&question.Services, "service", nil, "a service's `image`; repeat it for more")
+	set.StringArrayVar(&variables, "var", nil, "a job's variable, as `NAME=value`; repeat it for more")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		for _, pair := range variables {
+			name, value, found := strings.Cut(pair, "=")
+			if !found || name == "" {
+				return errors.New("--var takes NAME=value")
+			}
+			question.Variables = append(question.Variables, gitlab.Variable{Key: name, Value: value, Public: true})
+		}
+		if len(args) > 0 {
+			path = &args[0]
+		}
+		return check.ReadFile(*path).Explain(cmd.OutOrStdout(), question)
+	}
+	return cmd
+}

@@ -1,0 +1,98 @@
+package check
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/berth-ci/berth/internal/config"
+)
+
+// newNodeSeconds allows for a cluster autoscaler to boot a node, and for that node to pull the images.
+const newNodeSeconds = 180
+
+// advise reports on settings that are valid, but will not serve their owner.
+func (e entry) advise() {
+	e.adviseOnCache()
+	if e.runner.Executor != config.ExecutorKubernetes {
+		return
+	}
+	k := &e.runner.Kubernetes
+	if k.PollTimeout > 0 && k.PollTimeout < newNodeSeconds {
+		e.warn(&k.PollTimeout, CodeShortPollTimeout,
+			"%d s is too short for a new node to start and pull images, so a job that has to wait for one fails; use %d or more", k.PollTimeout, newNodeSeconds)
+	}
+	if strings.HasPrefix(k.PriorityClassName, "system-") {
+		e.warn(&k.PriorityClassName, CodeSystemPriority,
+			"this built-in class is for what keeps the cluster alive, so jobs would evict other workloads; give them a PriorityClass of their own")
+	}
+	e.adviseOnPatterns(k.AllowedImages, "image")
+	e.adviseOnPatterns(k.AllowedServices, "service")
+	e.adviseOnGuards()
+	e.compareResources()
+	e.tryPod()
+}
+
+// shortLived names the executors whose workers take their disks with them.
+var shortLived = []string{config.ExecutorKubernetes, "docker+machine", "docker-autoscaler", "instance"}
+
+func (e entry) adviseOnCache() {
+	// A Type or a bucket that does not work has its own finding.
+	cache := &e.runner.Cache
+	if slices.Contains(shortLived, e.runner.Executor) && !cache.HasBucket() && !e.HasFinding(cache) && !e.isUnread(&cache.Type) && !e.hasCacheVolume() {
+		e.warn(cache, CodeNoSharedCache,
+			`there is no shared cache, and workers are short-lived, so what a job caches is lost; set Type = "s3" here, and a bucket in [runners.cache.s3]`)
+	}
+}
+
+// isUnread reports whether a field has a value that is wrong, or not known until Helm has run.
+func (e entry) isUnread(field *string) bool { return *field == "" && !e.IsSound(field) }
+
+func (e entry) hasCacheVolume() bool {
+	volumes := e.runner.Kubernetes.Volumes
+	return e.IsSet(&e.runner.CacheDir) && len(volumes.PVC)+len(volumes.NFS)+len(volumes.CSI)+len(volumes.HostPath) > 0
+}
+
+func (e entry) adviseOnPatterns(patterns []string, kind string) {
+	crossesSlash := slices.ContainsFunc(patterns, func(pattern string) bool {
+		return strings.HasPrefix(pattern, "*") && strings.Contains(pattern, "/") || pattern == "**"
+	})
+	if index := slices.IndexFunc(patterns, func(pattern string) bool { return pattern == "*" || pattern == "*:*" }); index >= 0 && !crossesSlash {
+		e.warn(&patterns[index], config.CodeNoEffect,
+			`%q does not match "/", so it allows no %s from a registry or a group; write "**" to allow all, or list the registries as "host/**"`, patterns[index], kind)
+	}
+}
+
+// A guard that lets all of these through restricts nothing.
+var (
+	anyNames = []string{"kube-system", "default", "q7"}
+	anyPairs = []string{"node-role.kubernetes.io/control-plane=true", "app=web", "q7=z9"}
+)
+
+func (e entry) adviseOnGuards() {
+	k := &e.runner.Kubernetes
+	for _, guard := range []struct {
+		pattern     *string
+		probes      []string
+		consequence string
+	}{
+		{&k.NamespaceOverwriteAllowed, anyNames, "run in any namespace that the manager can use, and read its Secrets"},
+		{&k.ServiceAccountOverwriteAllowed, anyNames, "take the rights of any service account in its namespace"},
+		{&k.NodeSelectorOverwriteAllowed, anyPairs, "choose any node"},
+		{&k.NodeTolerationsOverwriteAllowed, anyPairs, "tolerate any taint, and so run on reserved nodes"},
+		{&k.PodLabelsOverwriteAllowed, anyPairs, "take any label, and so join Services and NetworkPolicies meant for others"},
+		{&k.PodAnnotationsOverwriteAllowed, anyPairs, "set any annotation, such as one that grants a cloud role"},
+	} {
+		allowed, err := regexp.Compile(*guard.pattern)
+		if *guard.pattern == "" || err != nil {
+			continue
+		}
+		if _, err := strconv.ParseBool(*guard.pattern); err == nil {
+			e.warn(guard.pattern, config.CodeNoEffect,
+				`this is a regular expression, not a switch, so only values that contain %q pass; name what jobs may set, as in "^ci-.+$", or remove the key to allow none`, *guard.pattern)
+		} else if !slices.ContainsFunc(guard.probes, func(probe string) bool { return !allowed.MatchString(probe) }) {
+			e.warn(guard.pattern, CodeOpenGuard, `this allows anything, so any job can %s; name what jobs may set, as in "^ci-.+$"`, guard.consequence)
+		}
+	}
+}

@@ -1,0 +1,129 @@
+// Package check finds what is wrong with a config, and shows what it would do.
+package check
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"github.com/berth-ci/berth/internal/config"
+)
+
+// The codes of the findings that this package adds to those of package config. They never change either.
+const (
+	CodeUnreadable        = "unreadable"
+	CodeNoRequests        = "no-requests"
+	CodeNoLimits          = "no-limits"
+	CodeRequestAboveLimit = "request-above-limit"
+	CodeLowCeiling        = "ceiling-below-default"
+	CodeNoSharedCache     = "no-shared-cache"
+	CodeShortPollTimeout  = "short-poll-timeout"
+	CodeSystemPriority    = "system-priority-class"
+	CodeOpenGuard         = "open-override"
+	CodeInvalidPod        = "invalid-pod"
+	CodeNotChecked        = "not-checked"
+	CodeGitLab            = "gitlab"
+	CodeBucket            = "bucket"
+	CodeCluster           = "cluster"
+)
+
+// Config is config.Parse with the further findings of this package. It is how `run` reads its file.
+func Config(path string, data []byte) (*config.Config, config.Findings, error) {
+	return examine(path, data, config.Reading{Purpose: config.ForRun}).Result()
+}
+
+func examine(path string, data []byte, reading config.Reading) *config.Review {
+	review := config.Examine(path, data, reading)
+	if review.Config != nil {
+		for i := range review.Config.Runners {
+			entry{review, &review.Config.Runners[i]}.advise()
+		}
+	}
+	return review
+}
+
+// Report is what was found in one file.
+type Report struct {
+	Path string
+	// Form says how the file was read, if not as a whole config.
+	Form string
+	// Passed has a line for each live check that succeeded.
+	Passed []string
+	// reviews has one element, except for YAML, which may hold any number of configs.
+	reviews []*config.Review
+	// own are the findings that belong to no config.
+	own config.Findings
+}
+
+// ReadFile checks the file at path. One that cannot be read is a finding too.
+func ReadFile(path string) *Report {
+	data, err := config.ReadFile(path)
+	if err == nil {
+		return File(path, data)
+	}
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failure.Err
+	}
+	report := &Report{Path: path}
+	report.fail(0, CodeUnreadable, "cannot be read: "+err.Error())
+	return report
+}
+
+// File checks a config.toml, a registration template or Helm values, and calls nothing.
+func File(path string, data []byte) *Report {
+	report := &Report{Path: path}
+	extension := strings.ToLower(filepath.Ext(path))
+	if len(data) <= config.MaxSize && extension != ".toml" {
+		documents, err := parseYAML(data)
+		if extension == ".yaml" || extension == ".yml" || err == nil && isValues(documents) {
+			report.readYAML(data, documents, err)
+			return report
+		}
+	}
+	review := examine(path, data, config.Reading{Purpose: config.ForCheck})
+	if report.reviews = append(report.reviews, review); review.Template {
+		report.Form = "a registration template, since it has no token"
+	}
+	return report
+}
+
+func (r *Report) fail(line int, code, message string) {
+	r.own = append(r.own, config.Finding{File: r.Path, Line: line, Severity: config.SeverityError, Code: code, Message: message})
+}
+
+// Findings returns all that was found so far.
+func (r *Report) Findings() config.Findings {
+	findings := append(config.Findings{}, r.own...)
+	for _, review := range r.reviews {
+		for _, f := range review.Findings() {
+			f.Key, f.Message, f.Excerpt = withoutStandIns(f.Key), withoutStandIns(f.Message), withoutStandIns(f.Excerpt)
+			findings = append(findings, f)
+		}
+	}
+	return findings
+}
+
+// entries returns the runner entries of every config in the file.
+func (r *Report) entries() []entry {
+	var entries []entry
+	for _, review := range r.reviews {
+		if review.Config == nil {
+			continue
+		}
+		for i := range review.Config.Runners {
+			entries = append(entries, entry{review, &review.Config.Runners[i]})
+		}
+	}
+	return entries
+}
+
+// entry is one [[runners]] entry, and where its findings go.
+type entry struct {
+	*config.Review
+	runner *config.Runner
+}
+
+func (e entry) warn(field any, code, format string, args ...any) {
+	e.Add(field, config.SeverityWarning, code, format, args...)
+}

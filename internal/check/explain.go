@@ -1,0 +1,180 @@
+package check
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// Question is a made-up job.
+type Question struct {
+	// Name picks the runner entry. It may be empty if only one has pods.
+	Name string
+	// Image is empty for a job that names none.
+	Image     string
+	Services  []string
+	Variables []gitlab.Variable
+}
+
+// ErrJobWouldFail follows an explanation that says why.
+var ErrJobWouldFail = errors.New("the job would fail")
+
+// Explain writes the job's pod as YAML, after comments on what the job would meet. It calls nothing.
+func (r *Report) Explain(out io.Writer, question Question) error {
+	if failures := slices.DeleteFunc(r.Findings(), func(f config.Finding) bool { return f.Severity != config.SeverityError }); len(failures) > 0 {
+		return &config.InvalidError{Findings: failures}
+	}
+	e, err := r.pick(question.Name)
+	if err != nil {
+		return err
+	}
+	plan, objects, err := e.answer(question)
+	var failures []string
+	if failure, ok := errors.AsType[*job.Failure](err); ok {
+		failures = append(failures, failure.Error())
+	} else if err != nil {
+		return errors.New(e.Redactor().Replace(err.Error()))
+	}
+
+	var pod []byte
+	if objects.Pod != nil {
+		failures = append(failures, requestsAboveLimits(objects.Pod)...)
+		if pod, err = podYAML(objects.Pod, e.Redactor()); err != nil {
+			return err
+		}
+	}
+	comments := e.remarks(plan, objects)
+	for _, failure := range failures {
+		comments = append(comments, "The job would fail: "+failure)
+	}
+	var text strings.Builder
+	for _, comment := range comments {
+		fmt.Fprintf(&text, "# %s\n", oneLine(e.Redactor().Replace(comment)))
+	}
+	if _, err := fmt.Fprintf(out, "%s%s", &text, pod); err != nil {
+		return err
+	}
+	if len(failures) > 0 {
+		return fmt.Errorf("%w: %s", ErrJobWouldFail, e.Redactor().Replace(failures[0]))
+	}
+	return nil
+}
+
+func (r *Report) pick(name string) (entry, error) {
+	named := slices.DeleteFunc(r.entries(), func(e entry) bool { return name != "" && e.runner.Name != name })
+	withPods := slices.DeleteFunc(slices.Clone(named), func(e entry) bool { return e.runner.Executor != config.ExecutorKubernetes && e.runner.Executor != "" })
+	switch {
+	case len(withPods) == 1:
+		return withPods[0], nil
+	case len(withPods) > 1 && name == "":
+		return entry{}, fmt.Errorf("%s: several entries run pods; pick one with --name: %s", r.Path, namesOf(withPods))
+	case len(withPods) > 1:
+		return entry{}, fmt.Errorf("%s: several entries are named %q; give each a name of its own", r.Path, name)
+	case len(named) == 0 && name != "":
+		return entry{}, fmt.Errorf("%s: no entry is named %q; the names are: %s", r.Path, name, namesOf(r.entries()))
+	case name != "":
+		return entry{}, fmt.Errorf("%s: %q has the %s executor, so its jobs have no pod", r.Path, name, named[0].runner.Executor)
+	default:
+		return entry{}, fmt.Errorf("%s: no entry has the kubernetes executor, so there is no pod to show", r.Path)
+	}
+}
+
+func namesOf(entries []entry) string {
+	names := make([]string, len(entries))
+	for i, e := range entries {
+		names[i] = fmt.Sprintf("%q", e.runner.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// answer plans the job. Its services go in as the runner's own, so allowed_services is applied here.
+func (e entry) answer(question Question) (*job.Plan, jobpod.Objects, error) {
+	runner, own := *e.runner, e.runner.Kubernetes
+	runner.Kubernetes.Services = slices.Clone(own.Services)
+	for _, image := range question.Services {
+		allowed := len(own.AllowedServices) == 0 ||
+			slices.ContainsFunc(own.AllowedServices, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, image) }) ||
+			slices.ContainsFunc(own.Services, func(service config.Service) bool { return service.Name == image })
+		if !allowed {
+			return nil, jobpod.Objects{}, job.Failf(gitlab.ConfigurationError,
+				"the service %q is not in this runner's allowed_services (%s)", image, strings.Join(own.AllowedServices, ", "))
+		}
+		runner.Kubernetes.Services = append(runner.Kubernetes.Services, config.Service{Name: image})
+	}
+	return jobpod.Sample(&runner, e.agentImage(), question.Image, question.Variables)
+}
+
+func (e entry) remarks(plan *job.Plan, objects jobpod.Objects) []string {
+	var remarks []string
+	if objects.Pod != nil {
+		remarks = append(remarks, "The pod of a made-up job. Its Secret, which holds the job's variables, is not shown.")
+		if e.Config.AgentImage == "" {
+			remarks = append(remarks, "agent_image is not set, so an example stands in for it.")
+		}
+	}
+	if !e.IsSound(&e.runner.Kubernetes) {
+		remarks = append(remarks, "Values that only Helm can fill in are left out.")
+	}
+	if objects.OwnNamespace {
+		remarks = append(remarks, "The namespace is created for this job, and deleted after it.")
+	}
+	if objects.DisruptionBudget {
+		remarks = append(remarks, "The pod also gets a PodDisruptionBudget.")
+	}
+	if plan != nil {
+		remarks = append(remarks, plan.Notes...)
+		for _, warning := range plan.Warnings {
+			remarks = append(remarks, "Warning: "+warning)
+		}
+	}
+	return remarks
+}
+
+func podYAML(pod *corev1.Pod, redactor *strings.Replacer) ([]byte, error) {
+	pod.APIVersion, pod.Kind = "v1", "Pod"
+	encoded, err := json.Marshal(pod)
+	if err != nil {
+		return nil, err
+	}
+	var fields map[string]any
+	if err := json.Unmarshal(encoded, &fields); err != nil {
+		return nil, err
+	}
+	delete(fields, "status")
+	return yaml.Marshal(masked(fields, redactor))
+}
+
+var urlPassword = regexp.MustCompile(`(://[^/:@\s]*:)[^/@\s]+@`)
+
+// masked hides what a patch, a hook or an annotation may have put in a pod. Berth itself puts no secret there.
+func masked(value any, redactor *strings.Replacer) any {
+	switch value := value.(type) {
+	case string:
+		return urlPassword.ReplaceAllString(redactor.Replace(value), "${1}[MASKED]@")
+	case []any:
+		for i := range value {
+			value[i] = masked(value[i], redactor)
+		}
+	case map[string]any:
+		for key := range value {
+			value[key] = masked(value[key], redactor)
+		}
+		if name, _ := value["name"].(string); config.LooksSecret(name) && value["value"] != nil {
+			value["value"] = "[MASKED]"
+		}
+	}
+	return value
+}

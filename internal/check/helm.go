@@ -1,0 +1,127 @@
+package check
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/berth-ci/berth/internal/config"
+)
+
+func parseYAML(data []byte) (documents []*yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document.Content...)
+	}
+}
+
+// isValues tells YAML from TOML, which YAML can also take for a mapping if one of its strings has a colon.
+func isValues(documents []*yaml.Node) bool {
+	return slices.ContainsFunc(documents, func(document *yaml.Node) bool {
+		return member(document, "kind") != nil || len(findValues(document)) > 0
+	})
+}
+
+// member returns a mapping's value, or nil.
+func member(mapping *yaml.Node, name string) *yaml.Node {
+	if mapping == nil || mapping.Kind != yaml.MappingNode {
+		return nil
+	}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if key, value := pair[0], pair[1]; key.Value == name && value.Kind == yaml.AliasNode {
+			return value.Alias
+		} else if key.Value == name {
+			return value
+		}
+	}
+	return nil
+}
+
+// findValues returns the mappings that hold runners.config: a chart's values, also those of a subchart or in a HelmRelease.
+func findValues(n *yaml.Node) []*yaml.Node {
+	if text := member(member(n, "runners"), "config"); text != nil && text.Kind == yaml.ScalarNode && text.Tag != "!!null" && text.Value != "" {
+		return []*yaml.Node{n}
+	}
+	var found []*yaml.Node
+	for _, child := range n.Content {
+		found = append(found, findValues(child)...)
+	}
+	return found
+}
+
+var (
+	yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+	// quotedAnchor is where the library repeats its input, which may be a password that starts with "*".
+	quotedAnchor = regexp.MustCompile(`anchor '.*'`)
+)
+
+func (r *Report) readYAML(data []byte, documents []*yaml.Node, err error) {
+	if err != nil {
+		line, reason := 0, err.Error()
+		if match := yamlError.FindStringSubmatch(reason); match != nil {
+			line, _ = strconv.Atoi(match[1]) // 0 if it names none
+			reason = match[2]
+		}
+		r.fail(line, config.CodeSyntax, "not valid YAML: "+quotedAnchor.ReplaceAllString(reason, "anchor"))
+		return
+	}
+	for _, document := range documents {
+		if kind := member(document, "kind"); kind != nil && (kind.Value == "Runner" || kind.Value == "MultiRunner") {
+			r.fail(kind.Line, config.CodeUnsupported,
+				"Berth has no operator yet, so a "+kind.Value+" manifest cannot be checked; check the config.toml that its manager runs with")
+		}
+		for _, values := range findValues(document) {
+			r.Form = "Helm values"
+			r.readValues(data, values)
+		}
+	}
+	if len(r.reviews)+len(r.own) == 0 {
+		r.fail(0, config.CodeMissing, "there is no runners.config in this file, so nothing was checked; name the chart's values, or a config.toml")
+	}
+}
+
+func (r *Report) readValues(data []byte, values *yaml.Node) {
+	scalar := member(member(values, "runners"), "config")
+	text, gaps := renderRoughly(scalar.Value, values)
+	line := lineFinder(data, scalar)
+	executor := config.ExecutorKubernetes
+	if named := member(member(values, "runners"), "executor"); named != nil && named.Value != "" {
+		executor = named.Value
+	}
+	r.reviews = append(r.reviews, examine(r.Path, []byte(text), config.Reading{Purpose: config.ForTemplate, Executor: executor, Line: line, Opaque: standIn}))
+	for _, gap := range gaps {
+		r.own = append(r.own, config.Finding{
+			File: r.Path, Line: line(gap), Key: "runners", Severity: config.SeverityInfo, Code: CodeNotChecked,
+			Message: "what Helm puts here is not checked; to check it, render the chart and name the config that comes out",
+		})
+	}
+}
+
+// lineFinder maps the lines of a scalar's text to those of its file.
+func lineFinder(data []byte, scalar *yaml.Node) func(int) int {
+	if scalar.Style&yaml.LiteralStyle != 0 {
+		return func(line int) int { return scalar.Line + line }
+	}
+	// Other styles fold or escape line breaks, so each line is looked for from where the last one was.
+	file, at := strings.Split(string(data), "\n"), scalar.Line
+	lines := []int{at}
+	for line := range strings.SplitSeq(scalar.Value, "\n") {
+		const lookAhead = 3
+		start, _, _ := strings.Cut(strings.TrimSpace(line), `"`)
+		nearby := file[min(at-1, len(file)):min(at+lookAhead, len(file))]
+		at += max(slices.IndexFunc(nearby, func(candidate string) bool { return strings.Contains(candidate, start) }), 0)
+		lines = append(lines, at)
+	}
+	return func(line int) int { return lines[min(line, len(lines)-1)] }
+}

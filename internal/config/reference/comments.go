@@ -1,0 +1,67 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"path/filepath"
+	"strings"
+
+	"github.com/berth-ci/berth/internal/config"
+)
+
+// meanings holds a sentence or two for each key that is honoured, by its config.Setting.Field.
+type meanings map[string]string
+
+func readMeanings(source string) (meanings, error) {
+	paths, err := filepath.Glob(filepath.Join(source, "*.go"))
+	if err != nil {
+		return nil, err
+	}
+	found := meanings{}
+	for _, path := range paths {
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments|parser.SkipObjectResolution)
+		if err != nil {
+			return nil, err
+		}
+		for node := range ast.Preorder(file) {
+			if spec, ok := node.(*ast.TypeSpec); ok {
+				found.addFields(spec)
+			}
+		}
+	}
+	for _, key := range config.Catalog().All() {
+		if key.Support == config.Honoured && found[key.Field] == "" {
+			err = errors.Join(err, fmt.Errorf("%s needs a comment that starts with its name", key.Field))
+		}
+	}
+	return found, err
+}
+
+// addFields turns "Limit is the most jobs" into "The most jobs".
+func (m meanings) addFields(spec *ast.TypeSpec) {
+	table, ok := spec.Type.(*ast.StructType)
+	if !ok {
+		return
+	}
+	for _, field := range table.Fields.List {
+		words := strings.Fields(field.Doc.Text())
+		if len(field.Names) != 1 || len(words) < 3 || words[0] != field.Names[0].Name {
+			continue
+		}
+		if words = words[1:]; words[0] == "is" || words[0] == "are" {
+			words = words[1:]
+		}
+		m[spec.Name.Name+"."+field.Names[0].Name] = capitalized(strings.Join(words, " "))
+	}
+}
+
+// capitalized leaves a name such as gitlab-runner or pod_spec as it is spelt.
+func capitalized(text string) string {
+	if first, _, _ := strings.Cut(text, " "); strings.ContainsAny(first, "_-") {
+		return text
+	}
+	return strings.ToUpper(text[:1]) + text[1:]
+}

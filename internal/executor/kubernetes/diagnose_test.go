@@ -1,0 +1,102 @@
+package kubernetes
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// The end-to-end tests meet real pods. These are the states that one kubelet on one node cannot be made to show.
+
+func podWith(status corev1.PodStatus) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "pod", UID: "1"}, Status: status,
+		Spec: corev1.PodSpec{NodeName: "node-1", Containers: []corev1.Container{{Name: "build", Image: "example.com/denied/timeout:1"}, {Name: "helper"}}},
+	}
+}
+
+func waiting(reason, message string) *corev1.Pod {
+	state := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}
+	return podWith(corev1.PodStatus{Phase: corev1.PodPending, ContainerStatuses: []corev1.ContainerStatus{{Name: "build", State: state}}})
+}
+
+func TestHowLongAWaitingContainerIsGiven(t *testing.T) {
+	const forever = time.Hour
+	now := time.Now()
+	for _, c := range []struct {
+		reason, message string
+		want            time.Duration
+	}{
+		{"ContainerCreating", "", forever},
+		{"ErrImagePull", "pull QPS exceeded", forever},
+		{"ErrImagePull", "toomanyrequests: you have reached your pull rate limit", forever},
+		{"ErrImagePull", "failed to authorize: 503 Service Unavailable", forever},
+		{"ErrImagePull", `pulling "example.com/denied/timeout:1": something new`, forever},
+		{"ErrImagePull", "example.com/denied/timeout:1: not found", 0},
+		{"ErrImagePull", "x509: certificate signed by unknown authority", 0},
+		{"ErrImagePull", "no match for platform in manifest", 0},
+		{"ErrImagePull", "dial tcp 10.0.0.1:443: connection refused", shortPatience},
+		{"ErrImageNeverPull", "", 0},
+		{"CreateContainerConfigError", "container has runAsNonRoot and image will run as root", shortPatience},
+		{"CreateContainerError", "context deadline exceeded", forever},
+	} {
+		state := newPodState(waiting(c.reason, c.message), nil, now)
+		if c.want > 0 && state.problem(now.Add(c.want-time.Second)) != nil || (state.problem(now.Add(c.want)) != nil) != (c.want != forever) {
+			t.Errorf("%s: %s: not given %s", c.reason, c.message, c.want)
+		}
+	}
+}
+
+func TestABackOffKeepsThePullsError(t *testing.T) {
+	now := time.Now()
+	state := newPodState(waiting("ErrImagePull", "429 Too Many Requests"), nil, now)
+	state = newPodState(waiting("ImagePullBackOff", "Back-off pulling image"), state, now.Add(time.Minute))
+	if message := state.holdUp().Message; !strings.Contains(message, "429 Too Many Requests") || !strings.Contains(message, "use a mirror") {
+		t.Errorf("got %q", message)
+	}
+}
+
+func TestOnlyProofLetsAJobBePlacedAgain(t *testing.T) {
+	disrupted := func(reason string) []corev1.PodCondition {
+		return []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason}}
+	}
+	started := []corev1.ContainerStatus{{Name: "helper", ContainerID: "containerd://1"}}
+	for _, c := range []struct {
+		name     string
+		statuses []corev1.PodStatus
+		neverRan bool
+		cause    string
+	}{
+		{"its kubelet refused it", []corev1.PodStatus{{Phase: corev1.PodFailed, Reason: "OutOfcpu", Message: "no CPU"}}, true, "ended by node node-1 (no CPU)"},
+		{"its node was short of disk", []corev1.PodStatus{{Phase: corev1.PodFailed, Reason: "Evicted", Message: "low on disk", ContainerStatuses: started}},
+			false, "evicted by node node-1 (low on disk)"},
+		{"the last status forgets its containers", []corev1.PodStatus{{ContainerStatuses: started}, {Phase: corev1.PodFailed, Reason: "Terminated"}},
+			false, "ended by node node-1"},
+		{"the garbage collector spoke for a lost node", []corev1.PodStatus{{Phase: corev1.PodFailed, Conditions: disrupted("DeletionByPodGC")}},
+			false, "lost its node node-1"},
+		{"it ended with no word from the agent", []corev1.PodStatus{{Phase: corev1.PodSucceeded, ContainerStatuses: started}}, false, "without a result"},
+	} {
+		var state *podState
+		for _, status := range c.statuses {
+			state = newPodState(podWith(status), state, time.Now())
+		}
+		if cause, _ := state.cause(); !state.over() || state.neverRan() != c.neverRan || !strings.Contains(cause.Message, c.cause) {
+			t.Errorf("%s: over %t, never ran %t, cause %q", c.name, state.over(), state.neverRan(), cause.Message)
+		}
+	}
+}
+
+func TestTheEventThatHoldsAPodUpIsChosen(t *testing.T) {
+	got := summarize([]corev1.Event{
+		{Reason: "FailedScheduling", Message: "0/1 nodes are available"},
+		{Reason: "FailedMount", Message: `MountVolume.SetUp failed for volume "berth-plan"`},
+		{Reason: "FailedCreatePodSandBox", Message: "the runtime does not support user namespaces"},
+		{Reason: "MissingClusterDNS"},
+	})
+	if !strings.Contains(got, "does not support user namespaces") || !strings.Contains(got, "runtime_class_name") {
+		t.Errorf("got %q", got)
+	}
+}

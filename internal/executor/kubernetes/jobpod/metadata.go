@@ -1,0 +1,141 @@
+package jobpod
+
+import (
+	"encoding/json"
+	"maps"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-ci/berth/internal/job"
+)
+
+const (
+	managedByLabel = "app.kubernetes.io/managed-by"
+	// An evicted job is a failed job.
+	autoscalerAnnotation = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	karpenterAnnotation  = "karpenter.sh/do-not-disrupt"
+	// Network policies, dashboards and log pipelines that were built for gitlab-runner read keys in this domain, and podLabel.
+	upstreamDomain = "runner.gitlab.com/"
+	podLabel       = "pod"
+)
+
+// reserved reports whether a label or annotation is one that no job may set.
+func reserved(key string) bool {
+	key = strings.ToLower(key)
+	return strings.HasPrefix(key, keyPrefix) || strings.Contains("."+key, "."+upstreamDomain) ||
+		slices.Contains([]string{managedByLabel, podLabel, autoscalerAnnotation, karpenterAnnotation}, key)
+}
+
+func (b *builder) metadata() metav1.ObjectMeta {
+	record := b.plan.Record
+	jobID, projectID := strconv.FormatInt(record.ID, 10), strconv.FormatInt(record.Seat.ProjectID, 10)
+	group, project := path.Split(projectPath(record))
+	root, _, _ := strings.Cut(group, "/")
+
+	labels := map[string]string{
+		managedByLabel:                                 "berth",
+		podLabel:                                       b.id.Name,
+		"job." + upstreamDomain + "pod":                b.id.Name,
+		"manager." + upstreamDomain + "name":           b.runnerName,
+		"project." + upstreamDomain + "id":             projectID,
+		"project." + upstreamDomain + "name":           project,
+		"project." + upstreamDomain + "namespace":      group,
+		"project." + upstreamDomain + "namespace-id":   b.expand("$CI_PROJECT_NAMESPACE_ID"),
+		"project." + upstreamDomain + "root-namespace": root,
+	}
+	b.addConfigured(labels, b.settings.PodLabels)
+	maps.Copy(labels, b.choices.labels)
+	for key, value := range labels {
+		labels[key] = labelValue(value)
+	}
+	maps.Copy(labels, map[string]string{OwnerLabel: string(b.id.Owner), ManagerLabel: b.id.Manager, JobLabel: jobID})
+
+	seat, _ := json.Marshal(record.Seat)
+	annotations := map[string]string{
+		SeatAnnotation:                         string(seat),
+		autoscalerAnnotation:                   "false",
+		karpenterAnnotation:                    "true",
+		"job." + upstreamDomain + "id":         jobID,
+		"job." + upstreamDomain + "name":       b.expand("$CI_JOB_NAME"),
+		"job." + upstreamDomain + "url":        b.expand("$CI_JOB_URL"),
+		"job." + upstreamDomain + "ref":        b.expand("$CI_COMMIT_REF_NAME"),
+		"job." + upstreamDomain + "sha":        b.expand("$CI_COMMIT_SHA"),
+		"job." + upstreamDomain + "before_sha": b.expand("$CI_COMMIT_BEFORE_SHA"),
+		"job." + upstreamDomain + "timeout":    record.Deadline.Sub(record.Accepted).String(),
+		"project." + upstreamDomain + "id":     projectID,
+	}
+	b.addConfigured(annotations, b.settings.PodAnnotations)
+	maps.Copy(annotations, b.choices.annotations)
+
+	namespace := b.choices.namespace
+	if b.settings.NamespacePerJob {
+		namespace = "ci-job-" + jobID
+	}
+	return metav1.ObjectMeta{Name: b.id.Name, Namespace: namespace, Labels: labels, Annotations: annotations}
+}
+
+func (b *builder) addConfigured(to, configured map[string]string) {
+	for key, value := range configured {
+		if !strings.HasPrefix(key, keyPrefix) {
+			to[key] = b.expand(value)
+		}
+	}
+}
+
+// warnOfOwnKeys reports what addConfigured leaves out.
+func (t *Template) warnOfOwnKeys(key string, configured map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(configured)) {
+		if strings.HasPrefix(name, keyPrefix) {
+			t.warnf(key, "%s is ignored, since Berth finds its jobs by names that begin with %s", name, keyPrefix)
+		}
+	}
+}
+
+func (b *builder) expand(text string) string { return b.plan.Record.Mask(job.Expand(text, b.variable)) }
+
+// podVariables returns the variables that may show in a pod: the public ones.
+// A job can give any variable any value, so those that keep jobs apart come from the runner's own knowledge.
+func (t *Template) podVariables(plan *job.Plan) func(name string) string {
+	values := map[string]string{}
+	for _, variable := range plan.Variables {
+		if variable.Public && !variable.File {
+			values[variable.Key] = variable.Value
+		}
+	}
+	record := plan.Record
+	maps.Copy(values, map[string]string{
+		"CI_JOB_ID":                strconv.FormatInt(record.ID, 10),
+		"CI_PROJECT_ID":            strconv.FormatInt(record.Seat.ProjectID, 10),
+		"CI_PROJECT_PATH":          projectPath(record),
+		"CI_CONCURRENT_ID":         strconv.Itoa(record.Seat.Number),
+		"CI_CONCURRENT_PROJECT_ID": strconv.Itoa(record.Seat.InProject),
+		"CI_BUILDS_DIR":            t.site.BuildsDir,
+		"CI_PROJECT_DIR":           plan.ProjectDir,
+	})
+	return func(name string) string { return values[name] }
+}
+
+// projectPath returns "group/project", also where GitLab is served below a path of its own.
+func projectPath(record job.Record) string {
+	if server, err := url.Parse(record.URL); err == nil {
+		return strings.TrimPrefix(record.Project, strings.Trim(server.Path, "/")+"/")
+	}
+	return record.Project
+}
+
+// labelValue makes text such as a branch name into something that the API server accepts.
+func labelValue(text string) string {
+	const longest = 63
+	text = strings.Map(func(r rune) rune {
+		if r == '-' || r == '.' || ('0' <= r && r <= '9') || ('a' <= r && r <= 'z') || ('A' <= r && r <= 'Z') {
+			return r
+		}
+		return '_'
+	}, text)
+	return strings.Trim(text[:min(len(text), longest)], "-._")
+}

@@ -1,0 +1,125 @@
+package jobpod
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/berth-ci/berth/internal/config"
+)
+
+// scope is what a request or limit is for. Its value begins the keys that set them.
+type scope string
+
+const (
+	buildScope   scope = ""
+	helperScope  scope = "helper_"
+	serviceScope scope = "service_"
+	podScope     scope = "pod_"
+)
+
+var resourceNames = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage}
+
+// keys returns the keys of a resource's request and limit, such as "helper_cpu_limit".
+func (s scope) keys(name corev1.ResourceName) (request, limit string) {
+	stem := string(s) + strings.ReplaceAll(string(name), "-", "_")
+	return stem + "_request", stem + "_limit"
+}
+
+// amount is a request, a limit or a ceiling.
+type amount struct {
+	quantity resource.Quantity
+	// origin is the key or the variable that set it.
+	origin string
+}
+
+func (a amount) String() string { return a.origin + " (" + a.quantity.String() + ")" }
+
+// amounts holds those that are set, by the key of their request or limit.
+type amounts map[string]amount
+
+// parseAmounts returns the config's requests and limits, and how far jobs may raise them.
+func parseAmounts(settings *config.Kubernetes) (defaults, ceilings amounts, err error) {
+	defaults, ceilings = amounts{}, amounts{}
+	var errs []error
+	add := func(to amounts, key, origin, text string) {
+		if text == "" {
+			return
+		}
+		quantity, err := parseQuantity(text)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s%s: %w", table, origin, err))
+		}
+		to[key] = amount{quantity, origin}
+	}
+	for _, setting := range settings.ResourceSettings() {
+		add(defaults, setting.Key, setting.Key, *setting.Value)
+		add(ceilings, setting.Key, setting.CeilingKey(), *setting.Ceiling)
+	}
+	for request, limit := range defaults.conflicts {
+		errs = append(errs, fmt.Errorf("%s%s: %s is above %s, so no pod could be created", table, request.origin, &request.quantity, limit))
+	}
+	return defaults, ceilings, errors.Join(errs...)
+}
+
+// hugeExponent would keep the parser busy for minutes.
+var hugeExponent = regexp.MustCompile(`[eE][+-]?\d{3}`)
+
+func parseQuantity(text string) (resource.Quantity, error) {
+	if len(text) <= 40 && !hugeExponent.MatchString(text) {
+		if quantity, err := resource.ParseQuantity(text); err == nil && quantity.Sign() >= 0 {
+			return quantity, nil
+		}
+	}
+	return resource.Quantity{}, fmt.Errorf("%.40q is not a quantity such as 500m or 2Gi", text)
+}
+
+// conflicts yields each request that is above its limit.
+func (a amounts) conflicts(yield func(request, limit amount) bool) {
+	for _, scope := range []scope{buildScope, helperScope, serviceScope, podScope} {
+		for _, name := range resourceNames {
+			requestKey, limitKey := scope.keys(name)
+			request := a[requestKey]
+			if limit, limited := a[limitKey]; limited && request.quantity.Cmp(limit.quantity) > 0 && !yield(request, limit) {
+				return
+			}
+		}
+	}
+}
+
+func (a amounts) requirements(scope scope) corev1.ResourceRequirements {
+	var requirements corev1.ResourceRequirements
+	add := func(list *corev1.ResourceList, name corev1.ResourceName, key string) {
+		if amount, set := a[key]; set {
+			if *list == nil {
+				*list = corev1.ResourceList{}
+			}
+			(*list)[name] = amount.quantity
+		}
+	}
+	for _, name := range resourceNames {
+		request, limit := scope.keys(name)
+		add(&requirements.Requests, name, request)
+		add(&requirements.Limits, name, limit)
+	}
+	return requirements
+}
+
+// resourceVariable finds the setting that a job's variable stands for.
+func resourceVariable(name string) (config.ResourceSetting, bool) {
+	index := slices.IndexFunc(resourceSettings, func(setting config.ResourceSetting) bool {
+		return name == variablePrefix+strings.ToUpper(setting.Key)
+	})
+	if index < 0 {
+		return config.ResourceSetting{}, false
+	}
+	return resourceSettings[index], true
+}
+
+// resourceSettings is only for its keys.
+var resourceSettings = new(config.Kubernetes).ResourceSettings()

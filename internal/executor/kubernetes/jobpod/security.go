@@ -1,0 +1,116 @@
+package jobpod
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+func podSecurity(settings config.PodSecurityContext) *corev1.PodSecurityContext {
+	return unlessZero(corev1.PodSecurityContext{
+		RunAsUser: settings.RunAsUser, RunAsGroup: settings.RunAsGroup, RunAsNonRoot: settings.RunAsNonRoot,
+		FSGroup: settings.FSGroup, SupplementalGroups: settings.SupplementalGroups,
+		SELinuxOptions: unlessZero(corev1.SELinuxOptions{Type: settings.SELinuxType}),
+		SeccompProfile: seccomp(settings.SeccompProfile), AppArmorProfile: appArmor(settings.AppArmorProfile),
+	})
+}
+
+// containerSecurity lays a container's own settings over those for all containers.
+func containerSecurity(all *config.Kubernetes, own config.ContainerSecurityContext) *corev1.SecurityContext {
+	return &corev1.SecurityContext{
+		RunAsUser: own.RunAsUser, RunAsGroup: own.RunAsGroup, RunAsNonRoot: own.RunAsNonRoot,
+		Privileged:               cmp.Or(own.Privileged, unlessZero(all.Privileged)),
+		AllowPrivilegeEscalation: cmp.Or(own.AllowPrivilegeEscalation, all.AllowPrivilegeEscalation),
+		Capabilities:             capabilities(all, own.Capabilities),
+		ReadOnlyRootFilesystem:   own.ReadOnlyRootFilesystem,
+		ProcMount:                unlessZero(corev1.ProcMountType(own.ProcMount)),
+		SELinuxOptions:           unlessZero(corev1.SELinuxOptions{Type: own.SELinuxType}),
+		SeccompProfile:           seccomp(own.SeccompProfile),
+		AppArmorProfile:          appArmor(own.AppArmorProfile),
+	}
+}
+
+// capabilities drops NET_RAW unasked, as gitlab-runner does: with it, a job could forge its neighbours' traffic.
+func capabilities(all *config.Kubernetes, own config.Capabilities) *corev1.Capabilities {
+	const netRaw = "NET_RAW"
+	add, drop := own.Add, own.Drop
+	if add == nil {
+		add = slices.DeleteFunc(slices.Clone(all.CapAdd), func(name string) bool { return slices.Contains(all.CapDrop, name) })
+	}
+	if drop == nil {
+		if drop = all.CapDrop; !slices.Contains(all.CapAdd, netRaw) {
+			drop = slices.Concat(drop, []string{netRaw})
+		}
+	}
+	list := func(names []string) []corev1.Capability {
+		return each(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) corev1.Capability { return corev1.Capability(name) })
+	}
+	return unlessZero(corev1.Capabilities{Add: list(add), Drop: list(drop)})
+}
+
+func seccomp(profile config.Profile) *corev1.SeccompProfile {
+	return unlessZero(corev1.SeccompProfile{Type: corev1.SeccompProfileType(profile.Type), LocalhostProfile: localhostProfile(profile)})
+}
+
+func appArmor(profile config.Profile) *corev1.AppArmorProfile {
+	return unlessZero(corev1.AppArmorProfile{Type: corev1.AppArmorProfileType(profile.Type), LocalhostProfile: localhostProfile(profile)})
+}
+
+func localhostProfile(profile config.Profile) *string {
+	if profile.Type != "Localhost" {
+		return nil
+	}
+	return &profile.LocalhostProfile
+}
+
+// jobSecurity is containerSecurity with the ids that the job asks for in kubernetes:user, where the config sets none.
+// It returns a warning for each that it does set.
+func (t *Template) jobSecurity(own config.ContainerSecurityContext, wanted job.Container) (_ *corev1.SecurityContext, warnings []string, err error) {
+	security, pod := containerSecurity(t.settings, own), t.settings.PodSecurityContext
+	user, group, _ := strings.Cut(wanted.User, ":")
+	for _, id := range []struct {
+		kind, text string
+		target     **int64
+		fixed      *int64
+		allowed    []string
+	}{
+		{"user", user, &security.RunAsUser, cmp.Or(own.RunAsUser, pod.RunAsUser), t.settings.AllowedUsers},
+		{"group", group, &security.RunAsGroup, cmp.Or(own.RunAsGroup, pod.RunAsGroup), t.settings.AllowedGroups},
+	} {
+		number, isNumber := parseID(id.text)
+		switch {
+		case id.text == "" || isNumber && id.fixed != nil && number == *id.fixed:
+		case id.fixed != nil:
+			warnings = append(warnings, fmt.Sprintf("Ignoring the %s in kubernetes:user for %s: this runner sets run_as_%[1]s to %[3]d", id.kind, wanted.Image, *id.fixed))
+		case !isNumber:
+			return nil, nil, job.Failf(gitlab.ConfigurationError, "kubernetes:user is %q for %s: expected numbers, as uid or uid:gid", wanted.User, wanted.Image)
+		case !allowsID(id.allowed, number):
+			return nil, nil, job.Failf(gitlab.ConfigurationError, "kubernetes:user is %q for %s, and the %s %d is not in this runner's allowed_%[3]ss",
+				wanted.User, wanted.Image, id.kind, number)
+		default:
+			*id.target = &number
+		}
+	}
+	return security, warnings, nil
+}
+
+func parseID(text string) (int64, bool) {
+	id, err := strconv.ParseInt(text, 10, 32)
+	return id, err == nil && id >= 0
+}
+
+// allowsID takes an empty list to allow all but root.
+func allowsID(allowed []string, id int64) bool {
+	return len(allowed) == 0 && id != 0 || slices.ContainsFunc(allowed, func(entry string) bool {
+		number, isNumber := parseID(entry)
+		return isNumber && number == id
+	})
+}

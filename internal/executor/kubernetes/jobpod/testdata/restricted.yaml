@@ -1,0 +1,159 @@
+metadata:
+  annotations:
+    berth-ci.github.io/seat: '{"project_id":1,"number":0,"in_project":0}'
+    cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+    job.runner.gitlab.com/before_sha: ""
+    job.runner.gitlab.com/id: "1"
+    job.runner.gitlab.com/name: sample
+    job.runner.gitlab.com/ref: main
+    job.runner.gitlab.com/sha: 0123456789abcdef0123456789abcdef01234567
+    job.runner.gitlab.com/timeout: 1h0m0s
+    job.runner.gitlab.com/url: https://gitlab.example.com/group/project/-/jobs/1
+    karpenter.sh/do-not-disrupt: "true"
+    project.runner.gitlab.com/id: "1"
+  labels:
+    app.kubernetes.io/managed-by: berth
+    berth-ci.github.io/job: "1"
+    berth-ci.github.io/manager: sample
+    berth-ci.github.io/runner: e101310414
+    job.runner.gitlab.com/pod: berth-e101310414-1-1
+    manager.runner.gitlab.com/name: fleet
+    pod: berth-e101310414-1-1
+    project.runner.gitlab.com/id: "1"
+    project.runner.gitlab.com/name: project
+    project.runner.gitlab.com/namespace: group
+    project.runner.gitlab.com/namespace-id: "1"
+    project.runner.gitlab.com/root-namespace: group
+  name: berth-e101310414-1-1
+  namespace: default
+spec:
+  activeDeadlineSeconds: 3900
+  containers:
+  - command:
+    - sh
+    - -c
+    - trap 'exit 0' TERM; until [ -e /berth/invitation ]; do sleep 0.01 || sleep 1;
+      done 2>/dev/null; exec /berth/agent build
+    image: alpine:3
+    name: build
+    resources: {}
+    securityContext:
+      allowPrivilegeEscalation: false
+      capabilities:
+        drop:
+        - ALL
+        - NET_RAW
+      readOnlyRootFilesystem: true
+    terminationMessagePolicy: FallbackToLogsOnError
+    volumeMounts:
+    - mountPath: /builds
+      name: repo
+    - mountPath: /tmp
+      name: tmp
+    - mountPath: /berth
+      name: berth
+  - command:
+    - /berth/agent
+    - helper
+    image: registry.example.com/helper:1
+    name: helper
+    resources: {}
+    securityContext:
+      allowPrivilegeEscalation: false
+      capabilities:
+        drop:
+        - ALL
+        - NET_RAW
+      readOnlyRootFilesystem: true
+    terminationMessagePolicy: FallbackToLogsOnError
+    volumeMounts:
+    - mountPath: /builds
+      name: repo
+    - mountPath: /tmp
+      name: tmp
+    - mountPath: /berth
+      name: berth
+    - mountPath: /berth-plan
+      name: berth-plan
+      readOnly: true
+    - mountPath: /.berth-mark
+      name: berth-started
+      readOnly: true
+      subPath: helper
+    - mountPath: /berth-started
+      name: berth-started
+      readOnly: true
+    - mountPath: /berth-notice
+      name: berth-notice
+      readOnly: true
+  - image: redis:7
+    name: svc-0
+    resources: {}
+    securityContext:
+      allowPrivilegeEscalation: false
+      capabilities:
+        drop:
+        - ALL
+        - NET_RAW
+    terminationMessagePolicy: FallbackToLogsOnError
+    volumeMounts:
+    - mountPath: /builds
+      name: repo
+    - mountPath: /tmp
+      name: tmp
+    - mountPath: /.berth-mark
+      name: berth-started
+      readOnly: true
+      subPath: service-0
+  hostAliases:
+  - hostnames:
+    - redis
+    ip: 127.0.0.1
+  initContainers:
+  - command:
+    - /usr/bin/berth-agent
+    - install
+    image: berth:1
+    name: install-agent
+    resources: {}
+    securityContext:
+      allowPrivilegeEscalation: false
+      capabilities:
+        drop:
+        - ALL
+        - NET_RAW
+      readOnlyRootFilesystem: true
+    terminationMessagePolicy: FallbackToLogsOnError
+    volumeMounts:
+    - mountPath: /berth
+      name: berth
+  restartPolicy: Never
+  securityContext:
+    fsGroup: 1000
+    runAsGroup: 1000
+    runAsNonRoot: true
+    runAsUser: 1000
+    seccompProfile:
+      type: RuntimeDefault
+  volumes:
+  - emptyDir: {}
+    name: repo
+  - emptyDir: {}
+    name: tmp
+  - emptyDir: {}
+    name: berth
+  - name: berth-plan
+    secret:
+      items:
+      - key: plan
+        path: plan
+      secretName: berth-e101310414-1-1
+  - emptyDir: {}
+    name: berth-started
+  - downwardAPI:
+      items:
+      - fieldRef:
+          fieldPath: metadata.annotations['berth-ci.github.io/notice']
+        path: notice
+    name: berth-notice
+status: {}

@@ -1,0 +1,223 @@
+package jobpod
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// markPath is where a container mounts its start mark.
+const markPath = "/.berth-mark"
+
+var (
+	agentVolumes = []string{SharedVolume, PlanVolume, StartedVolume, NoticeVolume}
+	agentPaths   = []string{job.SharedDir, path.Dir(job.PlanFile), job.StartedDir, path.Dir(job.NoticeFile), markPath}
+	emptyDir     = corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
+)
+
+// volume is a volume and its mount, before a job's variables are filled in.
+type volume struct {
+	// kind is its list in [runners.kubernetes.volumes].
+	kind   string
+	mount  corev1.VolumeMount
+	source corev1.VolumeSource
+}
+
+// lasts reports whether what one job writes there may be there for the next.
+func (v volume) lasts() bool {
+	return !v.mount.ReadOnly && slices.Contains([]string{"host_path", "pvc", "nfs", "csi"}, v.kind)
+}
+
+func configuredVolumes(settings config.Volumes) ([]volume, error) {
+	var list []volume
+	add := func(kind, name, mountPath, subPath string, readOnly bool, propagation string, source corev1.VolumeSource) {
+		list = append(list, volume{kind, corev1.VolumeMount{
+			Name: name, MountPath: mountPath, SubPath: subPath, ReadOnly: readOnly, MountPropagation: unlessZero(corev1.MountPropagationMode(propagation)),
+		}, source})
+	}
+	for _, v := range settings.HostPath {
+		add("host_path", v.Name, v.MountPath, v.SubPath, v.ReadOnly, v.MountPropagation,
+			corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: cmp.Or(v.HostPath, v.MountPath)}})
+	}
+	for _, v := range settings.Secret {
+		add("secret", v.Name, v.MountPath, v.SubPath, v.ReadOnly, "",
+			corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: v.Name, Items: items(v.Items)}})
+	}
+	for _, v := range settings.PVC {
+		add("pvc", v.Name, v.MountPath, v.SubPath, v.ReadOnly, v.MountPropagation, corev1.VolumeSource{}) // the job settles the claim's name
+	}
+	for _, v := range settings.ConfigMap {
+		add("config_map", v.Name, v.MountPath, v.SubPath, v.ReadOnly, "", corev1.VolumeSource{
+			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: v.Name}, Items: items(v.Items)},
+		})
+	}
+	for _, v := range settings.EmptyDir {
+		source := &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMedium(v.Medium)}
+		if v.SizeLimit != "" {
+			limit, err := parseQuantity(v.SizeLimit)
+			if err != nil {
+				return nil, fmt.Errorf("%svolumes.empty_dir.size_limit: %w", table, err)
+			}
+			source.SizeLimit = &limit
+		}
+		add("empty_dir", v.Name, v.MountPath, v.SubPath, false, v.MountPropagation, corev1.VolumeSource{EmptyDir: source})
+	}
+	for _, v := range settings.CSI {
+		add("csi", v.Name, v.MountPath, v.SubPath, v.ReadOnly, "", corev1.VolumeSource{
+			CSI: &corev1.CSIVolumeSource{Driver: v.Driver, FSType: unlessZero(v.FSType), ReadOnly: &v.ReadOnly, VolumeAttributes: v.VolumeAttributes},
+		})
+	}
+	for _, v := range settings.NFS {
+		add("nfs", v.Name, v.MountPath, v.SubPath, v.ReadOnly, "",
+			corev1.VolumeSource{NFS: &corev1.NFSVolumeSource{Server: v.Server, Path: v.Path, ReadOnly: v.ReadOnly}})
+	}
+	return list, nil
+}
+
+func items(paths map[string]string) []corev1.KeyToPath {
+	return each(slices.Sorted(maps.Keys(paths)), func(key string) corev1.KeyToPath { return corev1.KeyToPath{Key: key, Path: paths[key]} })
+}
+
+// placeFolders finds the volumes that hold checkouts and caches, and adds the one for checkouts if the config has none.
+func (t *Template) placeFolders(cacheDir string) {
+	if builds, found := t.volumeAt(t.site.BuildsDir); found {
+		t.site.KeepsBuilds = builds.lasts()
+	} else {
+		t.mounted = slices.Insert(t.mounted, 0, volume{"empty_dir", corev1.VolumeMount{Name: RepoVolume, MountPath: t.site.BuildsDir}, emptyDir})
+	}
+	for dir := cacheDir; dir != "/"; dir = path.Dir(dir) {
+		if holder, found := t.volumeAt(dir); found {
+			if holder.lasts() {
+				t.site.CacheDir = cacheDir
+			}
+			return
+		}
+	}
+}
+
+// volumeAt returns the volume that every job has at dir.
+func (t *Template) volumeAt(dir string) (volume, bool) {
+	for _, v := range t.mounted {
+		fixed := job.Expand(v.mount.MountPath, func(name string) string {
+			if name == "CI_BUILDS_DIR" {
+				return t.site.BuildsDir
+			}
+			return "$" + name
+		})
+		if path.Join("/", fixed) == dir {
+			return v, true
+		}
+	}
+	return volume{}, false
+}
+
+// volumes returns all of the pod's volumes, and the mounts that every container has.
+func (b *builder) volumes() (volumes []corev1.Volume, mounts []corev1.VolumeMount, err error) {
+	for _, configured := range b.mounted {
+		v, err := b.fillIn(configured)
+		if err == nil {
+			err = v.clash(volumes, mounts)
+		}
+		if err != nil {
+			return nil, nil, job.Failf(gitlab.ConfigurationError, "%svolumes.%s: volume %q: %v", table, v.kind, configured.mount.Name, err)
+		}
+		if !slices.ContainsFunc(volumes, func(other corev1.Volume) bool { return other.Name == v.mount.Name }) {
+			volumes = append(volumes, corev1.Volume{Name: v.mount.Name, VolumeSource: v.source})
+		}
+		mounts = append(mounts, v.mount)
+	}
+	return append(volumes, b.agentVolumes()...), mounts, nil
+}
+
+func (b *builder) fillIn(v volume) (_ volume, err error) {
+	if v.mount.MountPath, err = b.expandPath("mount_path", v.mount.MountPath); err != nil {
+		return v, err
+	}
+	if v.mount.SubPath, err = b.expandPath("sub_path", v.mount.SubPath); err != nil {
+		return v, err
+	}
+	if path.IsAbs(v.mount.SubPath) {
+		return v, fmt.Errorf("sub_path comes to %q, which is not a relative path", v.mount.SubPath)
+	}
+	if v.kind == "pvc" {
+		v.mount.Name = b.expand(v.mount.Name)
+		if problems := validation.IsDNS1123Subdomain(v.mount.Name); len(problems) > 0 {
+			return v, fmt.Errorf("name comes to %.100q: %s", v.mount.Name, problems[0])
+		}
+		v.source.PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: v.mount.Name}
+	}
+	v.mount.Name = strings.ReplaceAll(v.mount.Name, ".", "-") // an object's name may have dots, and a volume's may not
+	return v, nil
+}
+
+// expandPath fills in a path's variables. They can neither climb out of the folder that the config wrote before them,
+// nor vanish and so leave the whole of it, where the other jobs' folders are.
+func (b *builder) expandPath(key, written string) (string, error) {
+	expanded := ""
+	for i, part := range strings.Split(written, "/") {
+		filled := job.Expand(part, b.variable)
+		switch {
+		case filled == part:
+		case b.plan.Record.Mask(filled) != filled:
+			return "", fmt.Errorf("%s in %s holds a masked value, which the pod would show to all who can read it", part, key)
+		case slices.Contains(strings.Split(filled, "/"), ".."):
+			return "", fmt.Errorf("%s in %s comes to %.100q, and may not climb with \"..\"", part, key, filled)
+		case path.Join("/", filled) == "/":
+			return "", fmt.Errorf("%s in %s names no folder; only the job's public variables are filled in", part, key)
+		}
+		if i > 0 {
+			expanded += "/"
+		}
+		expanded += filled
+	}
+	return expanded, nil
+}
+
+func (v volume) clash(volumes []corev1.Volume, mounts []corev1.VolumeMount) error {
+	at := path.Join("/", v.mount.MountPath)
+	switch {
+	case slices.Contains(agentVolumes, v.mount.Name):
+		return errors.New("the agent has a volume of that name")
+	case slices.ContainsFunc(agentPaths, func(own string) bool { return strings.HasPrefix(at+"/", own+"/") }):
+		return fmt.Errorf("the agent needs %s", at)
+	case slices.ContainsFunc(mounts, func(other corev1.VolumeMount) bool { return path.Join("/", other.MountPath) == at }):
+		return fmt.Errorf("another volume is mounted at %s", at)
+	case slices.ContainsFunc(volumes, func(other corev1.Volume) bool {
+		return other.Name == v.mount.Name && !reflect.DeepEqual(other.VolumeSource, v.source)
+	}):
+		return errors.New("a different volume has that name")
+	}
+	return nil
+}
+
+func (b *builder) agentVolumes() []corev1.Volume {
+	list := []corev1.Volume{
+		{Name: SharedVolume, VolumeSource: emptyDir},
+		{Name: PlanVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
+			SecretName: b.id.Name, Items: []corev1.KeyToPath{{Key: PlanKey, Path: path.Base(job.PlanFile)}},
+		}}},
+	}
+	if len(b.plan.Services) == 0 {
+		return list
+	}
+	return append(list,
+		corev1.Volume{Name: StartedVolume, VolumeSource: emptyDir},
+		corev1.Volume{Name: NoticeVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
+			Items: []corev1.DownwardAPIVolumeFile{{
+				Path:     path.Base(job.NoticeFile),
+				FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + NoticeAnnotation + "']"},
+			}},
+		}}})
+}

@@ -1,0 +1,127 @@
+package shell
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// Whole jobs run in test/manager. These are the states that are hard to bring about from outside.
+
+var sampleRecord = job.Record{Version: 1, ID: 7, Token: "job-token", Seat: job.Seat{ProjectID: 3, Number: 2}}
+
+func open(t *testing.T) *Executor {
+	t.Helper()
+	e, err := Open(executor.Settings{Runner: &config.Runner{}, Owner: "owner", Log: slog.New(slog.DiscardHandler)}, Options{StateDir: t.TempDir()})
+	must(t, err)
+	return e
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAJobHasOneManagerAtATime(t *testing.T) {
+	e := open(t)
+	dir, err := createJobDir(filepath.Join(e.jobsDir, "7"), sampleRecord)
+	must(t, err)
+	if adopted := e.Adopt(t.Context()); len(adopted) != 0 {
+		t.Error("a job was taken from its manager")
+	}
+	if diff := cmp.Diff([]job.Seat{sampleRecord.Seat}, e.Seats()); diff != "" {
+		t.Errorf("seats (-want +got):\n%s", diff)
+	}
+	dir.leave()
+	adopted := e.Adopt(t.Context())
+	if again := e.Adopt(t.Context()); len(adopted) != 1 || len(again) != 0 {
+		t.Fatalf("a job that was left was adopted %d times and then %d, want 1 and 0", len(adopted), len(again))
+	}
+	must(t, adopted[0].Remove(t.Context()))
+	must(t, adopted[0].Remove(t.Context()))
+}
+
+func TestAdoptRemovesOnlyWhatCanNeverBeAJob(t *testing.T) {
+	old := time.Now().Add(-time.Hour)
+	for _, test := range []struct {
+		name    string
+		prepare func(dir string) error
+		kept    bool
+	}{
+		{"a folder that is just being made is kept", func(string) error { return nil }, true},
+		{"a folder that never got its record goes", func(dir string) error { return os.Chtimes(dir, old, old) }, false},
+		{"a record that was cut short goes", func(dir string) error { return os.WriteFile(filepath.Join(dir, recordFile), []byte("{"), 0o600) }, false},
+		{"a record that the system fails to read is kept", func(dir string) error { return os.Mkdir(filepath.Join(dir, recordFile), 0o700) }, true},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			e := open(t)
+			dir := filepath.Join(e.jobsDir, "7")
+			must(t, os.Mkdir(dir, 0o700))
+			must(t, test.prepare(dir))
+			adopted := e.Adopt(t.Context())
+			if _, err := os.Stat(dir); len(adopted) != 0 || errors.Is(err, fs.ErrNotExist) == test.kept {
+				t.Errorf("%d jobs were adopted, and the folder's state is %v", len(adopted), err)
+			}
+		})
+	}
+}
+
+func TestAnAgentThatCannotRunFailsItsJobAndKeepsItsRecord(t *testing.T) {
+	for _, test := range []struct{ name, script, want string }{
+		{"it cannot be started", "not a program", "starting the job's agent"},
+		{"it crashes", "#!/bin/sh\necho out of luck >&2; exit 3", "(exit status 3): out of luck"},
+		{"it claims a success that it did not report", "#!/bin/sh\necho {} >&3", "ended without a result"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			e := open(t)
+			e.program = filepath.Join(t.TempDir(), "agent")
+			must(t, os.WriteFile(e.program, []byte(test.script), 0o700))
+			placement, err := e.Place(t.Context(), &job.Plan{Record: sampleRecord})
+			must(t, err)
+			outcome, ended := placement.Wait(t.Context(), func() {})
+			if !ended || outcome.Reported || outcome.Failure == nil || !strings.Contains(outcome.Failure.Message, test.want) {
+				t.Errorf("Wait() = %+v, %t; want a failure that says %q", outcome, ended, test.want)
+			}
+			if len(e.Seats()) != 1 {
+				t.Error("the record went before GitLab was told")
+			}
+		})
+	}
+}
+
+func TestTheConfigsSecretsAreLeftOutOfAJobsEnvironment(t *testing.T) {
+	const token, short = "glrt-0123456789abcdefghij", "minio"
+	for _, test := range []struct {
+		name, value string
+		kept        bool
+	}{
+		{"a token goes", token, false},
+		{"a token read from a file, with its newline, goes", token + "\n", false},
+		{"a token among other text goes", "--token " + token + " --url x", false},
+		{"a short secret goes", short, false},
+		{"a path that happens to hold a short secret stays", "/opt/minio/bin", true},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			t.Setenv("SAMPLE", test.value)
+			found, err := lookUpAccount("", []string{token, short})
+			must(t, err)
+			if kept := slices.Contains(found.env, "SAMPLE="+test.value); kept != test.kept {
+				t.Errorf("kept = %t", kept)
+			}
+		})
+	}
+}

@@ -1,0 +1,123 @@
+package intake
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// waiters records the order in which slots are granted. It needs a synctest bubble.
+type waiters struct {
+	t       *testing.T
+	slots   *slots
+	granted chan string
+}
+
+func newWaiters(t *testing.T, capacity int) *waiters {
+	return &waiters{t: t, slots: newSlots(capacity), granted: make(chan string, 100)}
+}
+
+// join queues for a slot, under the account of the name's first letter.
+func (w *waiters) join(ctx context.Context, name string, limit int, urgency urgency) *slot {
+	slot := w.slots.claim(account{name: name[:1]}, limit)
+	go func() {
+		if slot.acquire(ctx, urgency) {
+			w.granted <- name
+		}
+	}()
+	synctest.Wait()
+	return slot
+}
+
+// expect checks who has been granted a slot since the last call.
+func (w *waiters) expect(want ...string) {
+	w.t.Helper()
+	synctest.Wait()
+	var got []string
+	for len(w.granted) > 0 {
+		got = append(got, <-w.granted)
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		w.t.Errorf("slots granted (-want +got):\n%s", diff)
+	}
+}
+
+func TestSlots(t *testing.T) {
+	for name, test := range map[string]func(ctx context.Context, w *waiters){
+		"waiters are served in turn, so one that comes back goes last": func(ctx context.Context, w *waiters) {
+			a := w.join(ctx, "a1", 0, inTurn)
+			b := w.join(ctx, "b1", 0, inTurn)
+			w.expect("a1")
+			a.release()
+			w.join(ctx, "a2", 0, inTurn)
+			w.expect("b1")
+			b.release()
+			w.expect("a2")
+		},
+		"an entry at its limit does not hold up those behind it": func(ctx context.Context, w *waiters) {
+			w.slots.resize(3)
+			a := w.join(ctx, "a1", 1, inTurn)
+			w.join(ctx, "a2", 1, inTurn)
+			w.join(ctx, "b1", 1, inTurn)
+			w.expect("a1", "b1")
+			a.release()
+			w.expect("a2")
+		},
+		"jobs go before requests, and among themselves in turn": func(ctx context.Context, w *waiters) {
+			holder := w.join(ctx, "holder", 0, inTurn)
+			w.join(ctx, "request", 0, inTurn)
+			first, second := w.join(ctx, "job1", 0, urgent), w.join(ctx, "job2", 0, urgent)
+			w.expect("holder")
+			holder.release()
+			w.expect("job1")
+			first.release()
+			w.expect("job2")
+			second.release()
+			w.expect("request")
+		},
+		"a forced slot exceeds the capacity, and is paid back before another is granted": func(ctx context.Context, w *waiters) {
+			a := w.join(ctx, "a", 0, inTurn)
+			adopted := w.slots.claim(account{}, 0)
+			adopted.force()
+			adopted.force()
+			w.join(ctx, "b", 0, inTurn)
+			a.release()
+			w.expect("a")
+			adopted.release()
+			w.expect("b")
+		},
+		"a smaller capacity takes nothing away, and a larger one serves waiters": func(ctx context.Context, w *waiters) {
+			a := w.join(ctx, "a", 0, inTurn)
+			w.join(ctx, "b", 0, inTurn)
+			w.slots.resize(0)
+			a.release()
+			w.expect("a")
+			w.slots.resize(1)
+			w.expect("b")
+		},
+		"a waiter that gives up leaves the queue": func(ctx context.Context, w *waiters) {
+			a := w.join(ctx, "a", 0, inTurn)
+			impatient, giveUp := context.WithCancel(ctx)
+			w.join(impatient, "b", 0, inTurn)
+			w.join(ctx, "c", 0, inTurn)
+			giveUp()
+			w.expect("a")
+			a.release()
+			w.expect("c")
+		},
+		"releasing twice frees one place": func(ctx context.Context, w *waiters) {
+			a := w.join(ctx, "a", 0, inTurn)
+			w.join(ctx, "b", 0, inTurn)
+			w.join(ctx, "c", 0, inTurn)
+			a.release()
+			a.release()
+			w.expect("a", "b")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { test(t.Context(), newWaiters(t, 1)) })
+		})
+	}
+}

@@ -1,0 +1,20 @@
+//go:build e2e
+
+// Package e2e runs the built programs on the test bed's real API server, kubelet and containerd. Only GitLab is simulated.
+package e2e
+
+import (
+	"flag"
+	"testing"
+
+	"github.com/berth-ci/berth/test/rig"
+)
+
+func TestMain(m *testing.M) {
+	// These tests mostly wait, so the number of cores is the wrong default. A flag on the command line still wins.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	defer func() { stopS3() }()
+	rig.Main(m)
+}

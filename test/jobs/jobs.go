@@ -1,0 +1,113 @@
+// Package jobs holds the cases that every executor must pass: what a job's author can count on.
+// Scripts may assume bash, git and busybox, and only the cases marked hostOnly see the test's files.
+package jobs
+
+import (
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+	"github.com/berth-ci/berth/test/rig"
+)
+
+// outputLimit is in KiB.
+const outputLimit = 256
+
+// Config returns the settings that the cases rely on. A caller may add to them.
+func Config() rig.Config {
+	return rig.Config{
+		Concurrent: 6,
+		Runner: `output_limit = ` + strconv.Itoa(outputLimit) + `
+request_concurrency = 2
+environment = ["FROM_CONFIG=config", "OVERRIDDEN=config"]
+pre_build_script = "export PRE_BUILD=ran"
+post_build_script = "echo post-build"
+pre_get_sources_script = "export HOOK_ORDER=config"`,
+		Tail: "[runners.custom_build_dir]\nenabled = true\n",
+	}
+}
+
+type reach bool
+
+const (
+	everywhere reach = false
+	// hostOnly cases need a disk that outlives a job, or look at the job's files and processes.
+	hostOnly reach = true
+)
+
+var cases = []struct {
+	name  string
+	reach reach
+	run   func(*testing.T, *rig.Rig)
+}{
+	{"the job timeout stops everything", everywhere, jobTimeout},
+	{"the script timeout leaves time for after_script and artifacts", everywhere, scriptTimeout},
+	{"a graceful cancel runs traps and after_script", everywhere, gracefulCancel},
+	{"a hard cancel stops a silent script and its children", everywhere, hardCancel},
+	{"a background process neither holds the job open nor spoils its log", everywhere, background},
+
+	{"a shallow checkout lets the job fetch more", everywhere, shallowCheckout},
+	{"submodules are checked out recursively", everywhere, submodules},
+	{"hooks run in order and share their exports", everywhere, hooks},
+	{"a failed checkout skips the scripts", everywhere, failedCheckout},
+	{"a reused folder follows the strategy and keeps no token", hostOnly, reusedFolder},
+	{"a damaged folder heals", hostOnly, damagedFolder},
+
+	{"entries share one shell", everywhere, entries},
+	{"a failing entry ends the script with its exit code", everywhere, failingEntry},
+	{"after_script fails a job only if asked to", everywhere, failingAfterScript},
+	{"variables arrive as written", everywhere, variables},
+	{"secrets are masked across writes, in a stamped log with sections", everywhere, maskedLog},
+	{"output_limit cuts the log and keeps its end", everywhere, limitedLog},
+	{"a login shell reads the profile but not the logout file", hostOnly, loginShell},
+	{"a killed agent takes its script with it", hostOnly, killedAgent},
+
+	{"artifacts and reports go up, and down to the next job", everywhere, artifacts},
+	{"a local cache is saved and restored", hostOnly, localCache},
+	{"a job that cannot be run fails with the reason", everywhere, refusals},
+}
+
+// Run runs the cases as subtests, and returns when all have ended. The rig's manager must be running with Config.
+func Run(t *testing.T, r *rig.Rig) {
+	// The cases only wait, so the manager's `concurrent` paces them rather than -parallel.
+	var running sync.WaitGroup
+	room := make(chan struct{}, Config().Concurrent)
+	for _, c := range cases {
+		if c.reach == hostOnly && !onHost(r) {
+			continue
+		}
+		room <- struct{}{}
+		running.Go(func() {
+			defer func() { <-room }()
+			t.Run(c.name, func(t *testing.T) { c.run(t, r.With(t)) })
+		})
+	}
+	running.Wait()
+}
+
+func onHost(r *rig.Rig) bool { return r.Executor == "shell" }
+
+// vars makes variables of keys and values in turn.
+func vars(pairs ...string) []gitlab.Variable {
+	var variables []gitlab.Variable
+	for i := 0; i < len(pairs); i += 2 {
+		variables = append(variables, gitlab.Variable{Key: pairs[i], Value: pairs[i+1]})
+	}
+	return variables
+}
+
+func addProject(r *rig.Rig, path string, files map[string]string, submodules ...gitlabsim.Submodule) *gitlabsim.Project {
+	r.T.Helper()
+	project, err := r.GitLab.AddProject(path, files, submodules...)
+	must(r.T, err)
+	return project
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

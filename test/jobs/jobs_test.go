@@ -1,0 +1,18 @@
+package jobs_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+	"github.com/berth-ci/berth/test/jobs"
+	"github.com/berth-ci/berth/test/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+func TestShell(t *testing.T) {
+	r := rig.New(t, gitlabsim.Options{LongPoll: 5 * time.Second})
+	r.Start(jobs.Config())
+	jobs.Run(t, r)
+}
