@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/berth-ci/berth/internal/agent/script"
@@ -75,6 +76,11 @@ func runBuild() error {
 	}
 	var invitation script.Invitation
 	if err := errors.Join(json.Unmarshal(encoded, &invitation), os.Remove(job.InvitationFile)); err != nil {
+		return err
+	}
+	// The checkout may belong to another user than the script's, and git would then refuse to work in it.
+	const gitSettings = "GIT_CONFIG_PARAMETERS"
+	if err := os.Setenv(gitSettings, strings.TrimSpace(os.Getenv(gitSettings)+" 'safe.directory=*'")); err != nil {
 		return err
 	}
 	return script.Serve(invitation, job.SharedDir)

@@ -257,7 +257,7 @@ func TestLoadFindsCertificatesBesideTheFile(t *testing.T) {
 	for _, suffix := range []string{".crt", ".auth.crt", ".auth.key"} {
 		writeFile(t, folder+"/certs/gitlab.example.com"+suffix, suffix)
 	}
-	config, _, err := NewSource(folder + "/config.toml", Parse).Load()
+	config, _, err := NewSource(folder+"/config.toml", Parse).Load()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -23,7 +23,9 @@ func (c *cluster) gated() (_ rig.Job, open func()) {
 		Artifacts: []gitlab.Artifact{{Paths: []string{"out"}}},
 	}).AwaitLine("started")
 	pod := c.podOf(job)
-	return job, func() { c.kubectl("exec", "--namespace", pod.Namespace, pod.Name, "-c", "build", "--", "touch", "/tmp/open") }
+	return job, func() {
+		c.kubectl("exec", "--namespace", pod.Namespace, pod.Name, "-c", "build", "--", "touch", "/tmp/open")
+	}
 }
 
 func expectWhole(t *testing.T, job rig.Job) gitlabsim.Snapshot {

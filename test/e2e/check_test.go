@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -49,9 +51,15 @@ func TestThePodsOfOtherPeoplesConfigsPassADryRun(t *testing.T) {
 	corpus, _ := filepath.Glob("../../../shared/corpus/config/*-kubernetes.toml")
 	own, _ := filepath.Glob("../../internal/executor/kubernetes/jobpod/testdata/*.toml")
 	c := newCluster(t)
+	for i, path := range own { // these start inside their entry
+		table, err := os.ReadFile(path)
+		own[i] = filepath.Join(c.Dir, filepath.Base(path))
+		if err := errors.Join(err, os.WriteFile(own[i], append([]byte("[[runners]]\n"), table...), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
 	for _, path := range append(own, corpus...) {
-		cmd := exec.Command(rig.Program, "explain", path)
-		output, err := cmd.Output()
+		output, err := exec.Command(rig.Program, "explain", path).Output()
 		if err != nil { // the config leaves the image to its jobs
 			output, err = exec.Command(rig.Program, "explain", path, "--image", "alpine:3").CombinedOutput()
 		}

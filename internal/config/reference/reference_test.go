@@ -53,7 +53,9 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		files[path] = string(data)
+		if files[path] = string(data); slices.Contains(fixtures, path) { // these start inside their entry
+			files[path] = "[[runners]]\n" + files[path]
+		}
 	}
 	for name, text := range files {
 		var values map[string]any
