@@ -2,9 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"os"
+	"os/exec"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -21,7 +25,11 @@ import (
 const clearingGrace = 5 * time.Second
 
 func newDrillCommand(g *globals) *cobra.Command {
-	var options drill.Options
+	var (
+		options drill.Options
+		fleet   drill.Fleet
+		format  string
+	)
 	cmd := &cobra.Command{
 		Use:   "drill",
 		Short: "Run real jobs against a built-in GitLab",
@@ -29,10 +37,14 @@ func newDrillCommand(g *globals) *cobra.Command {
 checks each result. With no flags it uses the shell executor and needs only git.
 
 With --config it drills that file's runners on their real executors. It never contacts
-the GitLab that the file names, and removes the pods and caches that it makes.`,
+the GitLab that the file names, and removes the pods and caches that it makes.
+
+With --managers, --jobs, --roll or --kill it puts a load on several managers instead, and
+shows whether they keep within the namespace's quota.`,
 		Example: `  berth drill
   berth drill --config config.toml
-  berth drill --config config.toml --name pods --image busybox --advertise-address 10.0.0.7`,
+  berth drill --config config.toml --name pods --image busybox --advertise-address 10.0.0.7
+  berth drill --config config.toml --managers 3 --jobs 30 --roll --kill`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			for _, name := range []string{"config", "name", "image", "advertise-address"} {
@@ -40,7 +52,9 @@ the GitLab that the file names, and removes the pods and caches that it makes.`,
 					return fmt.Errorf("--%s needs a config file to drill: name one with --config FILE", name)
 				}
 			}
-			options.Display = drill.NewDisplay(cmd.OutOrStdout())
+			if err := chooseFleet(cmd, &options, fleet, format); err != nil {
+				return err
+			}
 			return runDrill(cmd.Context(), g, options)
 		},
 	}
@@ -52,14 +66,68 @@ the GitLab that the file names, and removes the pods and caches that it makes.`,
 	set.StringVar(&options.Image, "image", "", "the `image` for pods, in place of the config's; it needs only sh")
 	set.StringVar(&options.AdvertiseAddress, "advertise-address", "",
 		"the `host[:port]` at which pods reach this machine (default: its address on the route to the API server)")
+	set.IntVar(&fleet.Managers, "managers", 1, "put a load on this `many` managers, in place of the checks")
+	set.IntVar(&fleet.Jobs, "jobs", 30, "the load, in jobs of 3 to 5 s")
+	set.BoolVar(&fleet.Roll, "roll", false, "replace every manager during the load")
+	set.BoolVar(&fleet.Kill, "kill", false, "kill a manager during the load")
+	set.StringVar(&format, "format", "text", "text, or json for the load's report")
+	completeWith(cmd, "format", "text", "json")
+	cmd.AddCommand(&cobra.Command{
+		Use: "manager", Hidden: true, Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			log := drillLogger(g)
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a drill that is killed must not take its managers' clearing up with it
+			return drill.Serve(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout(), drillOpener(log), log)
+		},
+	})
 	return cmd
+}
+
+// chooseFleet also decides where progress is shown, since JSON needs standard output to itself.
+func chooseFleet(cmd *cobra.Command, options *drill.Options, fleet drill.Fleet, format string) error {
+	const mostManagers, mostJobs = 50, 10_000
+	asked := slices.ContainsFunc([]string{"managers", "jobs", "roll", "kill"}, cmd.Flags().Changed)
+	switch {
+	case format != "text" && format != "json":
+		return fmt.Errorf("--format must be text or json, not %q", format)
+	case format == "json" && !asked:
+		return errors.New("--format json is for a load's report: add --jobs or --managers")
+	case fleet.Managers < 1 || fleet.Managers > mostManagers:
+		return fmt.Errorf("--managers must be from 1 to %d", mostManagers)
+	case fleet.Jobs < 1 || fleet.Jobs > mostJobs:
+		return fmt.Errorf("--jobs must be from 1 to %d", mostJobs)
+	}
+	options.Out, options.Display = cmd.OutOrStdout(), drill.NewDisplay(cmd.OutOrStdout())
+	if fleet.JSON = format == "json"; fleet.JSON {
+		options.Display = drill.NewDisplay(cmd.ErrOrStderr())
+	}
+	if asked {
+		options.Fleet = &fleet
+	}
+	return nil
+}
+
+func drillLogger(g *globals) *slog.Logger { return g.logger(&config.Config{LogLevel: "warn"}) }
+
+func drillOpener(log *slog.Logger) drill.NewOpener {
+	return func(host shell.Options, metrics prometheus.Registerer) executor.Opener {
+		return newOpener(log, metrics, host)
+	}
 }
 
 func runDrill(ctx context.Context, g *globals, options drill.Options) error {
 	g.stderr = options.Display.Above(g.stderr)
-	log := g.logger(&config.Config{LogLevel: "warn"})
-	options.Log = log
-	options.NewOpener = func(host shell.Options) executor.Opener { return newOpener(log, prometheus.NewRegistry(), host) }
+	log := drillLogger(g)
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	options.Log, options.NewOpener = log, drillOpener(log)
+	options.NewMember = func() *exec.Cmd {
+		member := exec.Command(program, "drill", "manager", "--log-level", g.level.Level().String(), "--log-format", g.logFormat)
+		member.Stderr = g.stderr
+		return member
+	}
 
 	if options.ConfigPath != "" {
 		data, err := config.Read(options.ConfigPath)

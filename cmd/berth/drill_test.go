@@ -276,3 +276,17 @@ func TestDrillRefusesBadInput(t *testing.T) {
 		})
 	}
 }
+
+func TestDrillOfALoadSurvivesARollAndAKill(t *testing.T) {
+	t.Parallel()
+	newNewcomer(t).drill(0, "--managers", "2", "--jobs", "10", "--roll", "--kill").
+		has(`m1 +\|.{60}\| +\d replaced`, `\d killed`, `m5 `, `peak jobs +\d+ of 20, by concurrent`, `failed +0 of 10 jobs`)
+}
+
+func TestDrillOfALoadRefusesBadInput(t *testing.T) {
+	t.Parallel()
+	n := newNewcomer(t)
+	n.drill(1, "--managers", "0").has("from 1 to 50")
+	n.drill(1, "--format", "json").has("add --jobs")
+	n.drill(1, "--jobs", "1", "--config", n.configFile("user = 'no-such-user'\n[[runners]]\nexecutor = 'shell'")).has("no-such-user")
+}

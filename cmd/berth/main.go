@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	_ "time/tzdata" // policies name zones, and a small image has none
 )
 
 func main() {

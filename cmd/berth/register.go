@@ -130,6 +130,7 @@ func (s *setting) Type() string {
 
 var repeatedShapes = map[config.Shape]string{
 	config.ShapeList: "string...", config.ShapeIntegers: "int...", config.ShapeMap: "name:value...", config.ShapeSwitches: "name:bool...",
+	config.ShapeCounts: "name:int...",
 }
 
 var mainSettings = map[string]struct{ shorthand, usage string }{

@@ -14,5 +14,8 @@ rules:
     resources: [leases]
     verbs: [create, delete, list, patch, watch]
   - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [""]
     resources: [events]
     verbs: [list]

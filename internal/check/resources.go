@@ -3,25 +3,18 @@ package check
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 )
-
-// unwieldy quantities would keep the parser busy for minutes. Building the pod refuses them.
-var unwieldy = regexp.MustCompile(`[eE][+-]?\d{3}|.{41}`)
 
 // exceeds reports whether both are quantities, and the first is the larger.
 func exceeds(a, b string) bool {
-	if unwieldy.MatchString(a) || unwieldy.MatchString(b) {
-		return false
-	}
-	first, errA := resource.ParseQuantity(a)
-	second, errB := resource.ParseQuantity(b)
+	first, errA := jobpod.ParseQuantity(a)
+	second, errB := jobpod.ParseQuantity(b)
 	return errA == nil && errB == nil && first.Cmp(second) > 0
 }
 

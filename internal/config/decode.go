@@ -145,7 +145,7 @@ func convertScalar(target reflect.Value, n *node) (wanted string) {
 		if n.kind != kindFloat && n.kind != kindInteger {
 			return "a number"
 		}
-		number, _ := strconv.ParseFloat(n.text, 64) // only gitlab-runner's keys are floats, and their values are dropped
+		number, _ := strconv.ParseFloat(strings.ReplaceAll(n.text, "_", ""), 64) // the parser has checked its form
 		target.SetFloat(number)
 	default:
 		number, err := strconv.ParseInt(n.text, 0, target.Type().Bits())

@@ -92,6 +92,8 @@ func (n *node) set(origin string, shape Shape, value string, first bool) error {
 		return n.add(&node{}).set(origin, ShapeString, value, true)
 	case ShapeMap:
 		return n.setPairs(origin, ShapeString, value)
+	case ShapeCounts:
+		return n.setPairs(origin, ShapeInteger, value)
 	case ShapeSwitches:
 		return n.setPairs(origin, ShapeBool, value)
 	default:

@@ -19,6 +19,7 @@ const (
 	ShapeIntegers Shape = "integers" // a list of them
 	ShapeMap      Shape = "map"      // from names to strings
 	ShapeSwitches Shape = "switches" // from names to booleans
+	ShapeCounts   Shape = "counts"   // from names to integers
 	ShapeTables   Shape = "tables"   // a list of them
 )
 
@@ -63,6 +64,8 @@ func shapeOf(t reflect.Type) Shape {
 		return ShapeList
 	case kind == reflect.Map && t.Elem().Kind() == reflect.Bool:
 		return ShapeSwitches
+	case kind == reflect.Map && t.Elem().Kind() == reflect.Int:
+		return ShapeCounts
 	case kind == reflect.Map:
 		return ShapeMap
 	default:

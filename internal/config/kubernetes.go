@@ -31,6 +31,14 @@ type Kubernetes struct {
 	NamespacePerJob bool `toml:"namespace_per_job"`
 	// PollTimeout is the seconds that a pod may take to start. Default 180.
 	PollTimeout int `toml:"poll_timeout"`
+	// RetryLimit caps the tries at creating a job's objects while the API server is unwell. Default: they go on until poll_timeout.
+	RetryLimit int `toml:"retry_limit"`
+	// RetryLimits gives errors that hold some text their own number of tries, even those that would fail a job at once. Default: none.
+	RetryLimits map[string]int `toml:"retry_limits"`
+	// Capacity says how the namespace's quotas decide when a job is asked for.
+	Capacity Capacity `toml:"capacity"`
+	// PausePods keeps nodes warm with pods that jobs preempt.
+	PausePods PausePods `toml:"autoscaler"`
 	// PrintPodWarningEvents lets the manager read a stuck pod's events. Default true.
 	PrintPodWarningEvents *bool `toml:"print_pod_warning_events"`
 

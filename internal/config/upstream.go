@@ -29,7 +29,6 @@ var upstreamTypes = map[string]reflect.Type{
 	"strings":  reflect.TypeFor[StringList](),
 	"floats":   reflect.TypeFor[[]float64](),
 	"map":      reflect.TypeFor[map[string]string](),
-	"intmap":   reflect.TypeFor[map[string]int64](),
 	"listmap":  reflect.TypeFor[map[string][]string](),
 	"free":     reflect.TypeFor[FreeForm](),
 	"table":    reflect.TypeFor[struct{}](),
@@ -90,8 +89,7 @@ var upstreamKeys = []keyGroup{
 	{"runners.cache.s3", Unnecessary, "AssumeRoleMaxConcurrency:int DisableAssumeRoleCredentialsCaching:bool", "the manager assumes no role"},
 
 	{kubernetesTable, Unnecessary, "poll_interval:int resource_availability_check_max_attempts:int", "Berth watches the cluster and never polls it"},
-	{kubernetesTable, Unnecessary, "retry_backoff_max:int retry_limit:int retry_limits:intmap",
-		"calls to the cluster are tried again for as long as the job can wait"},
+	{kubernetesTable, Unnecessary, "retry_backoff_max:int", "calls to the cluster are tried again at most 4 s apart"},
 	{kubernetesTable, Unnecessary, "cleanup_grace_period_seconds:int cleanup_resources_timeout:duration",
 		"a finished job's pod is deleted at once, by another manager if need be"},
 	{kubernetesTable, Unnecessary, "helper_image_autoset_arch_and_os:bool helper_image_flavor", "one agent_image serves amd64 and arm64 nodes"},
@@ -99,9 +97,7 @@ var upstreamKeys = []keyGroup{
 	{kubernetesTable, Unnecessary, "init_permissions_container_security_context:context", "Berth's pods have no init-permissions container"},
 	{kubernetesTable, Unsupported, "suspend_pvc_size suspend_pvc_storage_class", noSuspension},
 	{kubernetesTable + ".services", Unsupported, "suspend_data_path", noSuspension},
-	{kubernetesTable, Unsupported, "autoscaler:table", "Berth keeps no pause pods to hold spare nodes; a Deployment of low priority does the same"},
-	{kubernetesTable + ".autoscaler", likeItsTable,
-		"max_pause_pods:int pause_pod_image pause_pod_image_pull_secrets:list pause_pod_priority_class_name policy:tables", ""},
+	{kubernetesTable + ".autoscaler.policy", Obsolete, "preemptive_mode:bool", "it is for VMs, and pause pods never hold a job request back"},
 
 	{"runners", OtherExecutor, "autoscaler:table docker:table instance:table machine:table", "Berth does not have the Docker and VM executors yet"},
 	{"runners", OtherExecutor, "custom:table parallels:table ssh:table virtualbox:table", "Berth does not have these executors"},
@@ -124,7 +120,7 @@ var upstreamKeys = []keyGroup{
 		log_internal_ip:bool max_instances:int max_use_count:int plugin plugin_config:free policy:tables reservation_throttling:bool
 		scale_throttle:table shutdown_deletion_interval:duration shutdown_deletion_retries:int state_storage:table
 		update_interval:duration update_interval_when_expecting:duration vm_isolation:table`, ""},
-	{"runners.autoscaler.policy runners.kubernetes.autoscaler.policy", likeItsTable,
+	{"runners.autoscaler.policy", likeItsTable,
 		"idle_count:int idle_time:duration periods:list preemptive_mode:bool scale_factor:float scale_factor_limit:int timezone", ""},
 	{"runners.autoscaler.scale_throttle", likeItsTable, "burst:int limit:int", ""},
 	{"runners.autoscaler.state_storage", likeItsTable, "dir enabled:bool keep_instance_with_acquisitions:bool", ""},

@@ -53,6 +53,7 @@ func (l *loader) checkKubernetes(k *Kubernetes, want completeness) {
 		}
 		l.checkEnvironment(&service.Environment)
 	}
+	l.checkCapacity(k)
 	l.checkGuards(k)
 	l.checkSecurity(k)
 	l.checkAffinity(&k.Affinity)

@@ -36,6 +36,8 @@ type Display struct {
 	// terminal is nil for plain lines.
 	terminal *os.File
 	colour   bool
+	// tenths is how much of a fleet's load plain lines have reported.
+	tenths int
 
 	mu sync.Mutex
 	// drawn counts the rows above the cursor that the next frame replaces.
@@ -116,19 +118,21 @@ func (d *Display) follow(trials []*trial) (stop func()) {
 
 func (d *Display) redraw(trials []*trial) {
 	columns, _, _ := term.GetSize(int(d.terminal.Fd()))
-	var frame strings.Builder
-	// A row that wrapped would throw the count off, so the terminal is told to cut it.
-	frame.WriteString("\x1b[?7l")
+	var rows []string
 	for _, t := range trials {
 		status := t.status()
 		status.detail = shorten(status.detail, cmp.Or(columns, 80)-len(fmt.Sprintf(rowFormat, "", "", "", "")))
-		frame.WriteString(d.row(t.name, status))
+		rows = append(rows, strings.TrimSuffix(d.row(t.name, status), "\n"))
 	}
-	frame.WriteString("\x1b[?7h")
+	d.frame(rows)
+}
+
+// frame replaces the last one. A row that wrapped would throw the count off, so the terminal is told to cut it.
+func (d *Display) frame(rows []string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	fmt.Fprint(d.out, d.erase(), frame.String())
-	d.drawn = len(trials)
+	fmt.Fprint(d.out, d.erase(), "\x1b[?7l", strings.Join(rows, "\n"), "\n\x1b[?7h")
+	d.drawn = len(rows)
 }
 
 // shorten returns the start of text's first line.

@@ -6,11 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os/exec"
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-ci/berth/internal/config"
@@ -28,11 +30,20 @@ type Options struct {
 	// Image replaces the entries' own. AdvertiseAddress is the host or host:port at which pods reach this process.
 	Image, AdvertiseAddress string
 
-	// NewOpener returns the executors of one manager.
-	NewOpener func(shell.Options) executor.Opener
+	// Fleet is nil to run the checks.
+	Fleet *Fleet
+
+	NewOpener NewOpener
+	// NewMember returns a command that calls Serve.
+	NewMember func() *exec.Cmd
 	Display   *Display
-	Log       *slog.Logger
+	// Out receives a fleet's JSON.
+	Out io.Writer
+	Log *slog.Logger
 }
+
+// NewOpener returns the executors of one manager.
+type NewOpener func(shell.Options, prometheus.Registerer) executor.Opener
 
 var errInterrupted = errors.New("the drill was interrupted")
 
@@ -44,29 +55,48 @@ func Run(ctx context.Context, o Options) error {
 	if o.Config == nil {
 		o.Config = &config.Config{
 			Concurrent: mostAtOnce, CheckInterval: 1,
-			Runners: []config.Runner{{Executor: config.ExecutorShell, RequestConcurrency: 1, OutputLimit: 4096}},
+			Runners: []config.Runner{{Name: "shell", Executor: config.ExecutorShell, RequestConcurrency: 1, OutputLimit: 4096}},
 		}
 	}
 	entries, err := o.entries()
 	if err != nil {
 		return err
 	}
-	var failed []string
+	var (
+		failed []string
+		loads  []loadReport
+	)
 	for _, entry := range entries {
 		o.Display.printf("Drilling %s against a built-in GitLab\n", o.title(entry))
-		found := o.drill(ctx, entry)
-		o.Display.report(found, ctx.Err() != nil)
+		var passed bool
+		if o.Fleet == nil {
+			found := o.drill(ctx, entry)
+			o.Display.report(found, ctx.Err() != nil)
+			passed = found.passed()
+		} else {
+			load := o.drillFleet(ctx, entry)
+			o.Display.reportLoad(load)
+			load.Passed = load.passed()
+			passed, loads = load.Passed, append(loads, load)
+		}
 		if ctx.Err() != nil {
 			return errInterrupted
 		}
-		if !found.passed() {
+		if !passed {
 			failed = append(failed, o.title(entry))
+		}
+	}
+	if o.Fleet != nil && o.Fleet.JSON {
+		if err := o.writeJSON(loads); err != nil {
+			return err
 		}
 	}
 	if len(failed) > 0 {
 		return fmt.Errorf("the drill failed for %s", strings.Join(failed, " and "))
 	}
-	o.Display.nextSteps(o.ConfigPath)
+	if o.Fleet == nil {
+		o.Display.nextSteps(o.ConfigPath)
+	}
 	return nil
 }
 

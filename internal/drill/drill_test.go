@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/berth-ci/berth/internal/agent"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
@@ -34,9 +36,10 @@ type cutOff struct {
 	url string
 }
 
-func (e cutOff) Place(ctx context.Context, plan *job.Plan) (executor.Placement, error) {
+func (e cutOff) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+	plan := order.Plan
 	plan.GitLab.URL = e.url
-	return e.Executor.Place(ctx, plan)
+	return e.Executor.Place(ctx, order)
 }
 
 func TestAProbeWithNoRouteStopsTheDrillWithAdvice(t *testing.T) {
@@ -54,7 +57,7 @@ func TestAProbeWithNoRouteStopsTheDrillWithAdvice(t *testing.T) {
 	err = Run(t.Context(), Options{
 		Config: file, ConfigPath: "config.toml", Image: "sh", AdvertiseAddress: "127.0.0.1",
 		Display: NewDisplay(&output), Log: slog.New(slog.DiscardHandler),
-		NewOpener: func(shell.Options) executor.Opener {
+		NewOpener: func(shell.Options, prometheus.Registerer) executor.Opener {
 			return func(_ context.Context, settings executor.Settings) (executor.Executor, error) {
 				host, err := shell.Open(settings, shell.Options{StateDir: t.TempDir()})
 				return cutOff{host, "http://" + closed.Addr().String()}, err

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 )
 
 // gate keeps the simulator from answering some requests. That holds a job at a known point for as long as the drill
@@ -17,8 +20,20 @@ type gate struct {
 }
 
 type gates struct {
+	// noJobs turns job requests away. Held at a gate, one would still get a job after its manager was killed.
+	noJobs atomic.Bool
+
 	mu  sync.Mutex
 	all []*gate
+	// checkouts has the time at which each job's token was first shown to git.
+	checkouts map[string]time.Time
+}
+
+func (g *gates) checkoutOf(job *gitlabsim.Job) (time.Time, bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	began, ok := g.checkouts[job.Token()]
+	return began, ok
 }
 
 // shut holds the requests whose path has that ending, until the gate is opened.
@@ -32,9 +47,17 @@ func (g *gates) shut(pathSuffix string) *gate {
 }
 
 func (g *gates) wrap(next http.Handler) http.Handler {
+	g.checkouts = map[string]time.Time{}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if g.noJobs.Load() && strings.HasSuffix(r.URL.Path, "/jobs/request") {
+			w.WriteHeader(http.StatusConflict)
+			return
+		}
 		g.mu.Lock()
 		all := g.all
+		if _, token, ok := r.BasicAuth(); ok && g.checkouts[token].IsZero() {
+			g.checkouts[token] = time.Now()
+		}
 		g.mu.Unlock()
 		for _, gate := range all {
 			if strings.HasSuffix(r.URL.Path, gate.pathSuffix) {

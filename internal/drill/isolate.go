@@ -38,6 +38,7 @@ func isolate(entry config.Runner, in surroundings) config.Runner {
 	// The drill limits its jobs itself, so that a wait for a slot is not timed as a slow pickup.
 	entry.Limit = 0
 	entry.Kubernetes.PollTimeout = min(entry.Kubernetes.PollTimeout, longestPodStart)
+	entry.Kubernetes.PausePods = config.PausePods{} // a drill is too short for new nodes to be worth their price
 	if !inPods(entry) {
 		entry.BuildsDir, entry.CacheDir = filepath.Join(in.folder, "builds"), filepath.Join(in.folder, "cache")
 	}

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/berth-ci/berth/internal/executor"
-	"github.com/berth-ci/berth/internal/job"
 )
 
 // ledger records what the drill's managers have put in the executor and the bucket.
@@ -16,9 +15,22 @@ type ledger struct {
 	// placed are the jobs that are not cleared up yet.
 	placed, adopted map[int64]bool
 	objects         []string
+	// tell passes changes on to the drill, from a manager that is a process of its own. It may be nil.
+	tell func(news)
 }
 
 func newLedger() *ledger { return &ledger{placed: map[int64]bool{}, adopted: map[int64]bool{}} }
+
+func (l *ledger) record(n news) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if delete(l.placed, n.Cleared); n.Placed != 0 {
+		l.placed[n.Placed] = true
+	}
+	if l.tell != nil {
+		l.tell(n)
+	}
+}
 
 func (l *ledger) outstanding() []int64 {
 	l.mu.Lock()
@@ -47,15 +59,16 @@ type watchedExecutor struct {
 	agentURL string
 }
 
-func (e watchedExecutor) Place(ctx context.Context, plan *job.Plan) (executor.Placement, error) {
+func (e watchedExecutor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+	plan := order.Plan
 	plan.GitLab.URL = e.agentURL
-	placement, err := e.Executor.Place(ctx, plan)
+	placement, err := e.Executor.Place(ctx, order)
 	if err != nil {
 		return nil, err
 	}
+	e.ledger.record(news{Placed: plan.Record.ID})
 	e.ledger.mu.Lock()
 	defer e.ledger.mu.Unlock()
-	e.ledger.placed[plan.Record.ID] = true
 	for _, cache := range plan.Caches {
 		if cache.Save != nil && cache.Save.Name != "" {
 			e.ledger.objects = append(e.ledger.objects, cache.Save.Name)
@@ -84,8 +97,6 @@ func (p watchedPlacement) Remove(ctx context.Context) error {
 	if err := p.Placement.Remove(ctx); err != nil {
 		return err
 	}
-	p.ledger.mu.Lock()
-	defer p.ledger.mu.Unlock()
-	delete(p.ledger.placed, p.Record().ID)
+	p.ledger.record(news{Cleared: p.Record().ID})
 	return nil
 }

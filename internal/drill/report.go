@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 )
 
 // tailLines is how much of a failed job's log is shown.
@@ -84,20 +85,28 @@ func (d *Display) report(f findings, wasInterrupted bool) {
 		d.spread("pickup", pickups)
 		d.spread("accept to result", durations)
 	}
-	for _, thing := range f.left {
+	d.leftBehind(f.left)
+}
+
+func (d *Display) leftBehind(things []string) {
+	for _, thing := range things {
 		d.printf("%s %s\n", d.paint(yellow, "Left behind:"), thing)
 	}
 	d.printf("\n")
+}
+
+func (d *Display) tail(job *gitlabsim.Job) {
+	lines := job.Snapshot().Lines()
+	for _, line := range lines[max(len(lines)-tailLines, 0):] {
+		d.printf("  %s %s\n", d.paint(faint, "|"), line[strings.LastIndexByte(line, '\r')+1:])
+	}
 }
 
 func (d *Display) explain(t *trial) {
 	if status := t.status(); status.state == failed {
 		d.printf("\n%s %s\n", d.paint(red, t.name+" failed:"), status.detail)
 		if len(t.jobs) > 0 {
-			lines := t.jobs[len(t.jobs)-1].Snapshot().Lines()
-			for _, line := range lines[max(len(lines)-tailLines, 0):] {
-				d.printf("  %s %s\n", d.paint(faint, "|"), line[strings.LastIndexByte(line, '\r')+1:])
-			}
+			d.tail(t.jobs[len(t.jobs)-1])
 		}
 	}
 	if t.advice != "" {
@@ -106,12 +115,14 @@ func (d *Display) explain(t *trial) {
 }
 
 func (d *Display) spread(name string, times []time.Duration) {
-	if len(times) == 0 {
-		return
+	if len(times) > 0 {
+		d.printf("  %-16s  median %7s, slowest %7s\n", name, precisely(median(times)), precisely(slices.Max(times)))
 	}
+}
+
+func median(times []time.Duration) time.Duration {
 	slices.Sort(times)
-	median := (times[(len(times)-1)/2] + times[len(times)/2]) / 2
-	d.printf("  %-16s  median %7s, slowest %7s\n", name, precisely(median), precisely(times[len(times)-1]))
+	return (times[(len(times)-1)/2] + times[len(times)/2]) / 2
 }
 
 var plainWord = regexp.MustCompile(`^[\w./-]+$`)

@@ -7,16 +7,16 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/bucket"
 	"github.com/berth-ci/berth/internal/config"
-	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/shell"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
@@ -109,21 +109,18 @@ func (s *stage) admit(name string) error {
 	return errors.Join(err, os.Chmod(s.folder, 0o711))
 }
 
-func (s *stage) startManager(ctx context.Context) (err error) {
+func (s *stage) brief(concurrent int) brief {
 	file := s.options.Config
-	open := s.options.NewOpener(shell.Options{StateDir: filepath.Join(s.folder, "state"), User: file.User})
-	s.manager, err = intake.Start(ctx, &config.Config{
-		Concurrent: s.width + s.entry.RequestConcurrency, CheckInterval: file.CheckInterval, AgentImage: file.AgentImage,
-		Runners: []config.Runner{s.entry},
-	}, intake.Options{
-		SystemID: "r_" + nonce(), Log: s.options.Log, ContactTimeout: contactTimeout,
-		Open: func(ctx context.Context, settings executor.Settings) (executor.Executor, error) {
-			// The manager no longer knows the real tokens, but its environment may hold them.
-			settings.Secrets = slices.Concat(settings.Secrets, tokensOf(file))
-			opened, err := open(ctx, settings)
-			return watchedExecutor{Executor: opened, ledger: s.ledger, agentURL: s.gitLab.URL()}, err
-		},
-	})
+	return brief{
+		Config:   &config.Config{Concurrent: concurrent, CheckInterval: file.CheckInterval, AgentImage: file.AgentImage, Runners: []config.Runner{s.entry}},
+		Host:     shell.Options{StateDir: filepath.Join(s.folder, "state"), User: file.User},
+		SystemID: "r_" + nonce(), AgentURL: s.gitLab.URL(), Secrets: tokensOf(file),
+	}
+}
+
+func (s *stage) startManager(ctx context.Context) (err error) {
+	b := s.brief(s.width + s.entry.RequestConcurrency)
+	s.manager, err = b.start(ctx, s.options.NewOpener(b.Host, prometheus.NewRegistry()), s.ledger, s.options.Log)
 	return err
 }
 

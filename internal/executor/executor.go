@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"time"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/job"
@@ -19,7 +20,9 @@ type Settings struct {
 	Owner job.Owner
 	// Secrets are the manager's own, which a job must not inherit.
 	Secrets []string
-	Log     *slog.Logger
+	// CheckInterval is how often an idle runner asks for a job, where its requests are not held.
+	CheckInterval time.Duration
+	Log           *slog.Logger
 }
 
 // Opener returns an executor that has checked that it can work, or an error that says what is missing.
@@ -30,16 +33,29 @@ type Executor interface {
 	Site() job.Site
 	// Ready returns why no job should be asked for now, or nil. It makes no call.
 	Ready() error
+	// Reserve holds room for a job that is about to be asked for. It does not wait for room: its error is then a *NoRoomError.
+	Reserve(ctx context.Context) (Reservation, error)
 	// Seats lists those that the runner's jobs hold here, whichever manager they have.
 	Seats() []job.Seat
 	// Review adds to a new plan what the job should be told of this place. Its error fails the job. It makes no call.
 	Review(plan *job.Plan) error
 	// Place starts the job's agent. After an error the caller fails the job. A *job.Failure gives the reason.
-	Place(ctx context.Context, plan *job.Plan) (Placement, error)
+	Place(ctx context.Context, order Order) (Placement, error)
 	// Adopt takes over the runner's jobs that have lost their manager. It is cheap when there are none.
 	Adopt(ctx context.Context) []Placement
+	// Retire says that no more jobs will be asked for. Those that run are still seen through.
+	Retire()
 	// Close leaves the jobs that still run to the next manager.
 	Close()
+}
+
+// Order is a job to place.
+type Order struct {
+	Plan *job.Plan
+	// Reservation is the one that the job was asked for with. It may have been released since.
+	Reservation Reservation
+	// Say adds a line to the job's log, and so to the plan's preamble. It may be called only until the agent has the plan.
+	Say func(line string)
 }
 
 // Placement is one job in an executor.

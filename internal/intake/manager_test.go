@@ -18,7 +18,6 @@ import (
 	"github.com/berth-ci/berth/internal/executor/shell"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
-	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/test/rig"
 )
 
@@ -65,13 +64,13 @@ func (f faulty) Ready() error {
 	return nil
 }
 
-func (f faulty) Place(ctx context.Context, plan *job.Plan) (executor.Placement, error) {
+func (f faulty) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
 	if f.place != nil {
 		if err := f.place(ctx); err != nil {
 			return nil, err
 		}
 	}
-	return f.Executor.Place(ctx, plan)
+	return f.Executor.Place(ctx, order)
 }
 
 func start(r *rig.Rig, settings rig.Config, faults faults) *Manager {
@@ -203,6 +202,20 @@ func TestQuitStillPlacesAJobThatHasArrived(t *testing.T) {
 	m.Quit()
 	close(proceed)
 	arrived.Expect(rig.Want{})
+}
+
+func TestAJobThatIsStillWaitingWhenItsManagerStopsIsFailedRatherThanLost(t *testing.T) {
+	r := newRig(t)
+	placing := make(chan struct{})
+	m := start(r, rig.Config{}, faults{place: func(ctx context.Context) error {
+		close(placing)
+		<-ctx.Done()
+		return ctx.Err()
+	}})
+	waiting := r.Script("true")
+	await(t, placing, "the job")
+	m.Stop()
+	waiting.Expect(rig.Want{State: gitlab.Failed, Reason: gitlab.SystemFailure, Once: []string{"manager was stopped"}})
 }
 
 func TestAnEntryWorksOnUntilASuccessorStarts(t *testing.T) {

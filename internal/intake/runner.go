@@ -22,7 +22,9 @@ const (
 	adoptInterval       = time.Second
 	// partingTimeout is how long a stopping manager works on the jobs that it is placing or failing.
 	partingTimeout = 20 * time.Second
-	// quittingTimeout is the same for a manager that quits. It is enough to place a job that has just arrived.
+	// lastReport is the part of that which is kept for failing a job that could not be placed.
+	lastReport = 5 * time.Second
+	// quittingTimeout is partingTimeout for a manager that quits. It is enough to place a job that has just arrived.
 	quittingTimeout = 2 * time.Second
 )
 
@@ -69,7 +71,8 @@ func (m *Manager) open(ctx context.Context, settings settings, log *slog.Logger)
 	}
 	r.account = account{owner: job.NewOwner(r.gitlab.URL(), id), name: settings.Runner.Name}
 	r.executor, err = m.options.Open(ctx, executor.Settings{
-		Runner: &r.Runner, AgentImage: settings.AgentImage, Owner: r.account.owner, Secrets: settings.Secrets, Log: log,
+		Runner: &r.Runner, AgentImage: settings.AgentImage, Owner: r.account.owner, Secrets: settings.Secrets,
+		CheckInterval: settings.CheckInterval, Log: log,
 	})
 	if err != nil {
 		r.gitlab.Close()
@@ -115,6 +118,7 @@ func (r *runner) run(ctx context.Context) {
 	defer r.stopWorking()
 	r.log.Info("Taking jobs", "url", r.gitlab.URL(), "executor", r.Runner.Executor)
 
+	defer context.AfterFunc(ctx, r.executor.Retire)()
 	var intake group
 	intake.start(func() {
 		for backoff.Sleep(ctx, adoptInterval) {

@@ -1,34 +1,31 @@
 package intake
 
 import (
-	"bytes"
 	"context"
 	"time"
 
+	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
-	"github.com/berth-ci/berth/internal/joblog"
-	"github.com/berth-ci/berth/internal/version"
 )
 
-// preambleTimeout is short: until the job is placed, this process holds its only record.
-const preambleTimeout = time.Second
-
 // take sees a job through that GitLab has just handed over. Whatever is wrong with it, it is run or failed.
-func (r *runner) take(answer gitlab.Answer, slot *slot, accepted time.Time) {
-	defer slot.release()
+func (r *runner) take(answer gitlab.Answer, room room, accepted time.Time) {
+	defer room.slot.release()
 	charge := r.newCharge(job.NewRecord(answer.Job, r.gitlab.URL(), accepted))
 	defer charge.close()
 	charge.log.Info("Job accepted")
 
-	if failure := r.awaitSlot(charge, slot); failure != nil {
+	if failure := r.awaitSlot(charge, room.slot); failure != nil {
+		room.reservation.Release()
 		charge.conclude(job.Outcome{Failure: failure})
 		return
 	}
 	seat, vacate := r.manager.seats.take(r.account.owner, answer.Job.JobInfo.ProjectID, r.executor.Seats())
 	defer vacate()
-	placement, err := r.place(charge, answer, seat)
+	placement, err := r.place(charge, answer, seat, room.reservation)
+	room.reservation.Release()
 	if err != nil {
 		charge.conclude(job.Outcome{Failure: job.AsFailure(err)})
 		return
@@ -50,21 +47,25 @@ func (r *runner) awaitSlot(charge *charge, slot *slot) *job.Failure {
 	return nil
 }
 
-func (r *runner) place(charge *charge, answer gitlab.Answer, seat job.Seat) (executor.Placement, error) {
+func (r *runner) place(charge *charge, answer gitlab.Answer, seat job.Seat, reservation executor.Reservation) (executor.Placement, error) {
 	plan, err := r.plan(charge, answer, seat)
 	if err != nil {
-		charge.append(r.preamble(&job.Plan{Record: charge.record}))
+		charge.append(r.firstLines(&job.Plan{Record: charge.record}))
 		return nil, err
 	}
 	charge.record = plan.Record
-	plan.Preamble = r.preamble(plan)
-	greeting, cancel := context.WithTimeout(charge.ctx, preambleTimeout)
-	defer cancel()
-	if _, err := charge.gitlab.AppendLog(greeting, 0, plan.Preamble, plan.Record.DebugTrace); err != nil {
-		charge.log.Debug("The log's first lines are left to the agent", "error", err)
-	}
+	opening := preamble{charge: charge, plan: plan}
+	opening.add(r.firstLines(plan))
 
-	placement, err := r.executor.Place(charge.ctx, plan)
+	// Until it is placed, only this process knows of the job, so a manager that is leaving must fail it in time.
+	placing, placed := context.WithCancel(charge.ctx)
+	defer placed()
+	defer context.AfterFunc(r.watching, func() {
+		if backoff.Sleep(placing, partingTimeout-lastReport) {
+			charge.stop(job.Failf(gitlab.SystemFailure, "the runner's manager was stopped while the job was waiting to be placed"))
+		}
+	})()
+	placement, err := r.executor.Place(charge.ctx, executor.Order{Plan: plan, Reservation: reservation, Say: opening.say})
 	if cause := executor.StopCause(charge.ctx); err != nil && cause != nil {
 		return nil, cause
 	}
@@ -92,24 +93,4 @@ func (r *runner) plan(charge *charge, answer gitlab.Answer, seat job.Seat) (*job
 		plan.Caches, plan.Warnings = nil, append(plan.Warnings, "The job's cache is skipped: "+err.Error())
 	}
 	return plan, nil
-}
-
-// preamble returns the log's first lines, which are all that there is to read while a job waits for its pod.
-func (r *runner) preamble(plan *job.Plan) []byte {
-	var text bytes.Buffer
-	log := joblog.New(&text, plan.LogOptions(0))
-	log.Printf("Running with berth %s (%s)", version.Release, version.Revision())
-	log.Printf("  on %s %s, system ID: %s", r.Runner.Name, gitlab.ShortToken(r.Runner.Token), r.identity.SystemID)
-	end := log.Section("prepare_executor", `Preparing the "`+r.Runner.Executor+`" executor`)
-	if plan.Build.Image != "" {
-		log.Printf("Using image %s...", plan.Build.Image)
-	}
-	for _, note := range plan.Notes {
-		log.Printf("%s", note)
-	}
-	for _, warning := range plan.Warnings {
-		log.Warnf("%s", warning)
-	}
-	end()
-	return text.Bytes()
 }

@@ -4,11 +4,9 @@ package e2e
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -62,7 +60,7 @@ func TestALostReplyMakesNoSecondPod(t *testing.T) {
 
 	var answers []int
 	for _, request := range c.requests(always) {
-		if request.call() == "create pods" {
+		if request.call() == "create pods" && !request.isDryRun() {
 			answers = append(answers, request.ResponseStatus.Code)
 		}
 	}
@@ -92,17 +90,8 @@ func TestRetryAfterIsHonouredAndCounted(t *testing.T) {
 		t.Errorf("the create was repeated after %s", second.Sub(first))
 	}
 
-	response, err := http.Get("http://" + regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(manager.Log()) + "/metrics")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	metrics, _ := io.ReadAll(response.Body)
-	for _, code := range []string{"429", "201"} {
-		if want := `berth_kubernetes_requests_total{code="` + code + `",resource="pods",verb="create"} 1`; !strings.Contains(string(metrics), want) {
-			t.Errorf("the metrics lack %s", want)
-		}
-	}
+	expectText(t, manager.Metrics(), `berth_kubernetes_requests_total{code="429",resource="pods",verb="create"} 1`,
+		`berth_kubernetes_requests_total{code="201",resource="pods",verb="create"} 2`) // with the dry run at the start
 }
 
 func TestAClusterThatCannotBeUsedStopsTheStart(t *testing.T) {
@@ -122,6 +111,7 @@ func TestAClusterThatCannotBeUsedStopsTheStart(t *testing.T) {
 	}
 	refuses(rig.Config{Table: `context = "absent"`}, "absent")
 	refuses(rig.Config{Table: fmt.Sprintf("host = %q\nca_file = \"%s/ca.crt\"\nbearer_token = \"wrong\"", apiServer, testbedDir)}, apiServer, "Unauthorized")
+	refuses(rig.Config{Table: `priority_class_name = "absent"`}, "dry run", "no PriorityClass with name absent")
 	c.Table = `namespace = "kube-public"`
 	refuses(rig.Config{}, "missing RBAC", "create pods", "kube-public")
 	c.useServer("https://127.0.0.1:1")

@@ -26,12 +26,17 @@ type auditEvent struct {
 	UserAgent                string
 	RequestReceivedTimestamp time.Time
 	ObjectRef                struct{ APIGroup, Resource, Subresource, Name string }
-	ResponseStatus           struct{ Code int }
+	ResponseStatus           struct {
+		Code    int
+		Message string
+	}
 }
 
 func (e auditEvent) call() string {
 	return e.Verb + " " + strings.TrimSuffix(e.ObjectRef.Resource+"/"+e.ObjectRef.Subresource, "/")
 }
+
+func (e auditEvent) isDryRun() bool { return strings.Contains(e.RequestURI, "dryRun") }
 
 func auditSize(t testing.TB) int64 {
 	t.Helper()
@@ -79,10 +84,17 @@ func (c *cluster) counts(since time.Time) map[string]int {
 	c.T.Helper()
 	counts := map[string]int{}
 	for _, event := range c.requests(since) {
-		counts[event.call()]++
+		if event.isDryRun() {
+			counts["dry run"]++
+		} else {
+			counts[event.call()]++
+		}
 	}
 	return counts
 }
+
+// unlabelled resources are few, and not Berth's.
+var unlabelled = []string{"nodes", "resourcequotas"}
 
 // checkCalls ends every test: no release may change what it asks of the API server unnoticed.
 func (c *cluster) checkCalls() {
@@ -93,7 +105,7 @@ func (c *cluster) checkCalls() {
 		}) {
 			c.T.Errorf("a request is not in the table of calls: %s %s", event.Verb, event.RequestURI)
 		}
-		if (event.Verb == "list" || event.Verb == "watch") && event.ObjectRef.Resource != "nodes" && !strings.Contains(event.RequestURI, "Selector=") {
+		if (event.Verb == "list" || event.Verb == "watch") && !slices.Contains(unlabelled, event.ObjectRef.Resource) && !strings.Contains(event.RequestURI, "Selector=") {
 			c.T.Errorf("a request has no selector: %s %s", event.Verb, event.RequestURI)
 		}
 	}

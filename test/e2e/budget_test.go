@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -15,8 +14,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/test/rig"
@@ -26,9 +23,9 @@ func TestAJobCostsThreeRequestsHoweverLongItRuns(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	c.Start(rig.Config{})
-	rig.Eventually(t, "both watches", func() bool {
+	rig.Eventually(t, "the watches", func() bool {
 		counts := c.counts(always)
-		return counts["watch pods"] == 1 && counts["watch leases"] == 1
+		return counts["watch pods"] == 1 && counts["watch leases"] == 1 && counts["watch resourcequotas"] == 1
 	})
 
 	for _, script := range []string{"true", "for i in $(seq 30); do echo line $i; sleep 1; done"} {
@@ -72,19 +69,27 @@ func TestReadsGrowWithNeitherEventsNorStuckPods(t *testing.T) {
 		}
 		return jobs
 	}
-	explained := 0
-	for _, job := range slices.Concat(stick(quiet, 5), stick(flooded, *floodPods)) {
-		log := job.Expect(rig.Want{State: gitlab.Failed, Reason: gitlab.SystemFailure, Once: []string{"poll_timeout"}}).Text()
-		if strings.Contains(log, `secret "absent-certs" not found`) {
+	few, many := stick(quiet, 5), stick(flooded, *floodPods)
+	explained, window := 0, began
+	for i, job := range slices.Concat(few, many) {
+		got := job.Expect(rig.Want{State: gitlab.Failed, Reason: gitlab.SystemFailure, Once: []string{"poll_timeout"}})
+		if strings.Contains(got.Text(), `secret "absent-certs" not found`) {
 			explained++
 		}
+		if i < len(few) || *floodRounds == 1 { // the two are compared for as long as both have stuck pods
+			window = time.Now()
+		}
 	}
+	// An overloaded API server ends watches by itself. They resume without a list, so they are shown but not compared.
 	reads := func(c *cluster) int {
-		found := slices.DeleteFunc(c.requests(began), func(request auditEvent) bool {
-			return !slices.Contains([]string{"get", "list", "watch"}, request.Verb)
-		})
-		t.Logf("%d reads in %s, of %v", len(found), time.Since(began).Round(time.Second), c.counts(began))
-		return len(found)
+		counts := map[string]int{}
+		for _, request := range c.requests(began) {
+			if request.RequestReceivedTimestamp.Before(window) {
+				counts[request.Verb]++
+			}
+		}
+		t.Logf("in %s: %v", window.Sub(began).Round(time.Second), counts)
+		return counts["get"] + counts["list"]
 	}
 	if few, many := reads(quiet), reads(flooded); many*10 > few*11 || explained <= 5 {
 		t.Errorf("%d reads against %d, and %d jobs name the Secret; want at most 10%% more, and jobs in both namespaces", many, few, explained)
@@ -92,17 +97,9 @@ func TestReadsGrowWithNeitherEventsNorStuckPods(t *testing.T) {
 	flooded.expectNo("pods,secrets")
 }
 
-// addEvents goes round kubectl, which would send them one at a time.
 func (c *cluster) addEvents(count int) {
 	c.T.Helper()
-	settings, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
-	if err != nil {
-		c.T.Fatal(err)
-	}
-	client, err := rest.HTTPClientFor(settings)
-	if err != nil {
-		c.T.Fatal(err)
-	}
+	client := adminClient(c.T)
 	var writers errgroup.Group
 	writers.SetLimit(16)
 	for i := range count {

@@ -159,7 +159,7 @@ func (h *chaos) interruptAPI() {
 	h.proxy.setCut(true)
 	time.Sleep(time.Duration(1+h.random.IntN(4)) * time.Second)
 	h.proxy.setCut(false)
-	h.eventually("the managers to watch again", func() bool { return h.proxy.watches.Load() == int32(2*len(h.managers)) })
+	h.eventually("the managers to watch again", func() bool { return h.proxy.watches.Load() == int32(3*len(h.managers)) })
 }
 
 func (h *chaos) verify() map[gitlab.State]int {

@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +17,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 	"github.com/berth-ci/berth/internal/job"
@@ -111,6 +114,20 @@ func (c *cluster) tryKubectl(stdin string, args ...string) (string, error) {
 		err = fmt.Errorf("kubectl %s: %w\n%s", strings.Join(args, " "), err, &stderr)
 	}
 	return strings.TrimSpace(string(output)), err
+}
+
+// adminClient is for more requests than kubectl could make in time.
+func adminClient(t *testing.T) *http.Client {
+	t.Helper()
+	settings, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	client, err := rest.HTTPClientFor(settings)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return client
 }
 
 func (c *cluster) kubectlWith(stdin string, args ...string) string {

@@ -121,10 +121,6 @@ func TestAPodThatCannotStartFailsItsJobWithTheCause(t *testing.T) {
 			c.applyGlobal(fmt.Sprintf("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: %s}, handler: absent}", c.namespace))
 			return rig.Config{Table: fmt.Sprintf("poll_timeout = 20\nruntime_class_name = %q", c.namespace)}
 		}, systemFailure(`no runtime for "absent" is configured`, "runtime_class_name")},
-		{"admission refuses it", func(c *cluster) rig.Config {
-			c.kubectl("label", "namespace", c.namespace, "pod-security.kubernetes.io/enforce=baseline")
-			return rig.Config{Table: "privileged = true"}
-		}, systemFailure("the cluster refused", "violates PodSecurity")},
 		{"agent_image has no agent", func(*cluster) rig.Config { return rig.Config{Global: fmt.Sprintf("agent_image = %q", busybox)} },
 			systemFailure("agent_image")},
 	} {
@@ -136,6 +132,14 @@ func TestAPodThatCannotStartFailsItsJobWithTheCause(t *testing.T) {
 			c.expectNo("pods,secrets")
 		})
 	}
+}
+
+func TestARefusalByAdmissionIsNamed(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.Start(rig.Config{Table: "privileged = true"})
+	c.kubectl("label", "namespace", c.namespace, "pod-security.kubernetes.io/enforce=baseline")
+	c.Script("true").Expect(systemFailure("the cluster refused", "violates PodSecurity"))
 }
 
 func TestAPodWithNoRouteToGitLabRunsNothingAndSaysSo(t *testing.T) {

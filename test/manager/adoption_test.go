@@ -36,7 +36,7 @@ func TestAdoptedJobsKeepTheirSlotsAndSeats(t *testing.T) {
 			end(m)
 
 			queued := gate(b.Rig, gitlabsim.Spec{})
-			awaitCount(t, b.Start(config), "Job adopted", 2)
+			awaitTwice(t, b.Start(config), "Job adopted")
 			dwell()
 			expectPending(t, queued.Job)
 			second.finish("seat 1/1")

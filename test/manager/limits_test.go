@@ -89,7 +89,7 @@ func TestABusyEntryStarvesNoOther(t *testing.T) {
 	b.Script("true")
 	last := b.Script("true")
 	m := b.Start(rig.Config{Concurrent: 1, Tail: b.entry("quiet", quiet.Runner.Token)})
-	awaitCount(t, m, "Taking jobs", 2)
+	awaitTwice(t, m, "Taking jobs")
 	first.AwaitLine("waiting")
 	lone := quiet.Script("true")
 	dwell()
@@ -110,7 +110,7 @@ func TestAJobThatArrivesWithoutASlot(t *testing.T) {
 		holder = running(other)
 		late = b.Script("echo $((6 * 7))-ran")
 		release()
-		awaitCount(b.T, m, "Job accepted", 2)
+		awaitTwice(b.T, m, "Job accepted")
 		return m, holder, late
 	}
 	t.Run("waits for one", func(t *testing.T) {

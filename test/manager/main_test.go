@@ -231,9 +231,9 @@ func expectPending(t *testing.T, j rig.Job) {
 	}
 }
 
-func awaitCount(t *testing.T, m *rig.Manager, text string, count int) {
+func awaitTwice(t *testing.T, m *rig.Manager, text string) {
 	t.Helper()
-	rig.Eventually(t, fmt.Sprintf("the manager to log %q %d times", text, count), func() bool { return strings.Count(m.Log(), text) >= count })
+	rig.Eventually(t, fmt.Sprintf("the manager to log %q twice", text), func() bool { return strings.Count(m.Log(), text) >= 2 })
 }
 
 // dwell gives something that must not happen the time to. A slow machine makes the check weaker, never flaky.

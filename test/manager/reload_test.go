@@ -20,7 +20,7 @@ func TestAChangedFileAppliesToNewJobsOnly(t *testing.T) {
 	old.AwaitLine("waiting")
 
 	m.Rewrite(b.TOML(rig.Config{Concurrent: 1, Runner: colour("blue")}))
-	awaitCount(t, m, "Taking jobs", 2)
+	awaitTwice(t, m, "Taking jobs")
 	queued := b.Script("echo $COLOUR")
 	dwell()
 	expectPending(t, queued)
@@ -39,7 +39,7 @@ func TestALimitCountsTheJobsFromBeforeAReload(t *testing.T) {
 	m := b.Start(rig.Config{Runner: "limit = 1\n" + colour("red")})
 	old := running(b.Rig)
 	m.Rewrite(b.TOML(rig.Config{Runner: "limit = 1\n" + colour("blue")}))
-	awaitCount(t, m, "Taking jobs", 2)
+	awaitTwice(t, m, "Taking jobs")
 	queued := b.Script("true")
 	dwell()
 	expectPending(t, queued)
@@ -91,7 +91,7 @@ func TestABadFileKeepsTheOldConfigAndSaysWhy(t *testing.T) {
 			b.Script("echo $COLOUR").Expect(rig.Want{Lines: []string{"red"}})
 
 			m.Rewrite(b.TOML(rig.Config{Runner: colour("blue")}))
-			awaitCount(t, m, "Taking jobs", 2)
+			awaitTwice(t, m, "Taking jobs")
 		})
 	}
 }

@@ -22,7 +22,7 @@ func TestAnOpenRequestIsNeverCancelledAndItsJobRuns(t *testing.T) {
 		"on SIGINT":  signal(syscall.SIGINT, "Stopping once"),
 		"when its entry is changed": func(b *bench, m *rig.Manager) {
 			m.Rewrite(b.TOML(rig.Config{Concurrent: 1, Runner: "output_limit = 99"}))
-			awaitCount(b.T, m, "Taking jobs", 2)
+			awaitTwice(b.T, m, "Taking jobs")
 		},
 		"when its entry is removed": func(_ *bench, m *rig.Manager) {
 			m.Rewrite("concurrent = 1")

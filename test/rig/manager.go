@@ -1,9 +1,12 @@
 package rig
 
 import (
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -87,6 +90,24 @@ func (m *Manager) WaitLog(text string) {
 		}
 		return found
 	})
+}
+
+var metricsAddress = regexp.MustCompile(`Serving metrics +address=(\S+)`)
+
+// Metrics returns what the manager serves, if it was given --listen-address.
+func (m *Manager) Metrics() string {
+	m.rig.T.Helper()
+	address := metricsAddress.FindStringSubmatch(m.Log())
+	if address == nil {
+		m.rig.T.Fatal("the manager serves no metrics")
+	}
+	response, err := http.Get("http://" + address[1] + "/metrics")
+	if err != nil {
+		m.rig.T.Fatal(err)
+	}
+	defer response.Body.Close()
+	text, _ := io.ReadAll(response.Body) // a part fails the test's own check
+	return string(text)
 }
 
 // Signal sends a signal, unless the manager has exited.

@@ -72,6 +72,9 @@ func askedFeatures(settings *config.Kubernetes) (features []*Feature) {
 	if settings.PodDisruptionBudget {
 		features = append(features, disruptionBudgets)
 	}
+	if len(settings.PausePods.Policies) > 0 {
+		features = append(features, warmNodes)
+	}
 	if settings.NamespacePerJob {
 		features = append(features, ownNamespaces)
 	}

@@ -92,8 +92,7 @@ func (p *podState) needsManager(startTimeout time.Duration, now time.Time) bool 
 // inherit takes the Leases of managers that have gone, drops those with no pod left, and returns them all as they now stand.
 func (e *Executor) inherit(ctx context.Context, pods []*podState, load int, now time.Time) leases {
 	all := e.view.leasesOf(e.owner)
-	// After an outage of the API server every Lease is old, so their holders get time to renew.
-	trustSilence := e.view.freshFor(renewInterval + watchLag)
+	trustSilence := e.view.trustsSilence()
 	// An idle manager goes first, and one that is only starting is idle.
 	hesitation := min(time.Duration(load)*time.Second, 2*time.Second)
 	vacant := map[string]time.Time{}
@@ -152,7 +151,7 @@ var errBadRecord = errors.New("the job's Secret holds no record")
 
 // placementOf returns all of a placement that the pod alone tells.
 func (e *Executor) placementOf(pod *podState) *placement {
-	p := &placement{executor: e, podKey: pod.podKey, uid: pod.uid, ownNamespace: pod.ownNamespace}
+	p := &placement{executor: e, podKey: pod.podKey, uid: pod.uid, ownNamespace: pod.ownNamespace, since: pod.created}
 	p.view, p.client, p.leave = e.view, e.view.client.in(pod.namespace), func() {}
 	p.attempt, _ = strconv.Atoi(pod.name[strings.LastIndexByte(pod.name, '-')+1:])
 	return p

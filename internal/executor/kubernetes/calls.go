@@ -14,9 +14,13 @@ type Feature struct {
 var (
 	runningJobs = &Feature{Name: "Running jobs"}
 	handover    = &Feature{
-		Name:    "Handover",
-		Without: "a job that outlives its manager is not counted against concurrent, and is cleared up only 30 s after it ends",
+		Name: "Handover and claims",
+		Without: "a job that outlives its manager is not counted against concurrent, and is cleared up only 30 s after it ends; " +
+			"and each manager counts only its own claims on quota, so several may take the same last slot",
 	}
+	heedingQuotas     = &Feature{Name: "Heeding quotas", Without: "jobs are taken whether or not a quota has room for them"}
+	warmNodes         = &Feature{Name: "Pause pods", Key: "autoscaler"}
+	pauseClass        = &Feature{Name: "Creating the pause pods' class", Key: "autoscaler", Without: "the PriorityClass must exist already"}
 	stuckPods         = &Feature{Name: "Explaining stuck pods", Without: "a job's log cannot say which volume or sandbox held its pod up"}
 	serviceNotices    = &Feature{Name: "Explaining dead services", Without: "only the manager's log says that a service has died"}
 	disruptionBudgets = &Feature{Name: "Disruption budgets", Key: "pod_disruption_budget"}
@@ -34,19 +38,22 @@ type Call struct {
 const coordination = "coordination.k8s.io"
 
 var (
-	createPod    = Call{"create", "", "pods", runningJobs, "once for each job"}
+	createPod    = Call{"create", "", "pods", runningJobs, "once for each job; as a dry run at the start and, under a quota, for each new size of pod"}
 	createSecret = Call{"create", "", "secrets", runningJobs, "once for each job; the Secret goes with its pod"}
 	deletePod    = Call{"delete", "", "pods", runningJobs, "once for each job, and once more to stop one"}
 	listPods     = Call{"list", "", "pods", runningJobs, "at the start, and when a watch cannot resume"}
-	watchPods    = Call{"watch", "", "pods", runningJobs, "one for each namespace"}
+	watchPods    = Call{"watch", "", "pods", runningJobs, "one for each namespace; under a quota, a second for the pods that are not Berth's"}
 	getPod       = Call{"get", "", "pods", runningJobs, "after the reply to a create was lost"}
 	getSecret    = Call{"get", "", "secrets", runningJobs, "to adopt a job, and when another manager's job loses its pod"}
 
-	createLease = Call{"create", coordination, "leases", handover, "at the start, for each runner entry"}
-	patchLease  = Call{"patch", coordination, "leases", handover, "every 10 s for each runner entry, and to take over a manager's jobs"}
+	createLease = Call{"create", coordination, "leases", handover, "at the start, for each runner entry; under a quota, one for all claims"}
+	patchLease  = Call{"patch", coordination, "leases", handover, "every 10 s for each runner entry; to take over a manager's jobs; twice for each job request while quota is scarce"}
 	deleteLease = Call{"delete", coordination, "leases", handover, "when a manager has gone and left no job"}
 	listLeases  = Call{"list", coordination, "leases", handover, "at the start, and when a watch cannot resume"}
 	watchLeases = Call{"watch", coordination, "leases", handover, "one for each namespace"}
+
+	listQuotas  = Call{"list", "", "resourcequotas", heedingQuotas, "at the start, when a watch cannot resume, and for each claim on a scarce quota that counts Secrets"}
+	watchQuotas = Call{"watch", "", "resourcequotas", heedingQuotas, "one for each namespace"}
 
 	listEvents = Call{"list", "", "events", stuckPods, "for a pod that did not start in time: 5 at once, then 1 a minute, for the whole manager"}
 	patchPod   = Call{"patch", "", "pods", serviceNotices, "when a service dies while its job runs"}
@@ -57,6 +64,11 @@ var (
 	getNamespace    = Call{"get", "", "namespaces", ownNamespaces, "when the job's namespace exists already"}
 	deleteNamespace = Call{"delete", "", "namespaces", ownNamespaces, "once for each job"}
 
+	createDeployment    = Call{"create", "apps", "deployments", warmNodes, "once for each runner entry"}
+	patchDeployment     = Call{"patch", "apps", "deployments", warmNodes, "when the number of pause pods changes"}
+	deleteDeployment    = Call{"delete", "apps", "deployments", warmNodes, "when the manager exits"}
+	createPriorityClass = Call{"create", "scheduling.k8s.io", "priorityclasses", pauseClass, "if the default class is missing"}
+
 	listNodes = Call{"list", "", "nodes", matchingNodes, "once for each runner entry"}
 
 	// reviewAccess is allowed to every user, so it has no Feature and is in no Role.
@@ -66,12 +78,13 @@ var (
 // Calls lists every request that Berth makes. The Role and the docs' table are generated from it.
 var Calls = []Call{
 	createPod, createSecret, deletePod, listPods, watchPods, getPod, getSecret,
-	createLease, patchLease, deleteLease, listLeases, watchLeases,
-	listEvents, patchPod, createBudget, createNamespace, getNamespace, deleteNamespace, listNodes, reviewAccess,
+	createLease, patchLease, deleteLease, listLeases, watchLeases, listQuotas, watchQuotas,
+	listEvents, patchPod, createBudget, createNamespace, getNamespace, deleteNamespace,
+	createDeployment, patchDeployment, deleteDeployment, createPriorityClass, listNodes, reviewAccess,
 }
 
 func (c Call) String() string { return c.Verb + " " + c.Resource }
 
 func (c Call) namespaced() bool {
-	return c.Feature != ownNamespaces && c != listNodes && c != reviewAccess
+	return c.Feature != ownNamespaces && c != listNodes && c != createPriorityClass && c != reviewAccess
 }

@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,10 +12,12 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -31,11 +34,11 @@ import (
 
 const callTimeout = 30 * time.Second
 
-// scheme holds the four groups in use. The full clientset would cost every manager memory for the other fifty.
+// scheme holds the groups in use. The full clientset would cost every manager memory for the other fifty.
 var scheme = sync.OnceValue(func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(errors.Join(corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme),
-		policyv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme)))
+		policyv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme), appsv1.AddToScheme(scheme), schedulingv1.AddToScheme(scheme)))
 	return scheme
 })
 
@@ -60,6 +63,7 @@ func newClient(config *rest.Config, namespace string, throttle *throttle, reques
 	c := &client{host: config.Host, namespace: namespace, groups: map[string]*rest.RESTClient{}, throttle: throttle, requests: requests}
 	for _, group := range []*schema.GroupVersion{
 		&corev1.SchemeGroupVersion, &coordinationv1.SchemeGroupVersion, &policyv1.SchemeGroupVersion, &authorizationv1.SchemeGroupVersion,
+		&appsv1.SchemeGroupVersion, &schedulingv1.SchemeGroupVersion,
 	} {
 		config.GroupVersion, config.APIPath = group, "/apis"
 		if group.Group == "" {
@@ -191,6 +195,19 @@ func transient(err error) bool {
 
 func retryWhileThrottled(ctx context.Context, call func() error) error {
 	return backoff.Retry(ctx, apierrors.IsTooManyRequests, call)
+}
+
+// annotationPatch sets annotations, and removes those that are nil, if the object is still at that version or the version is empty.
+func annotationPatch(version string, annotations map[string]*string) []byte {
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string             `json:"resourceVersion,omitempty"`
+			Annotations     map[string]*string `json:"annotations"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.ResourceVersion, patch.Metadata.Annotations = version, annotations
+	encoded, _ := json.Marshal(patch)
+	return encoded
 }
 
 // remove deletes exactly the object with that id. It is no error if that has gone.

@@ -20,6 +20,7 @@ const connectTimeout = 20 * time.Second
 type Clusters struct {
 	log      *slog.Logger
 	requests *prometheus.CounterVec
+	capacity *capacityMetrics
 	events   *eventReader
 	warnings *warnings
 
@@ -41,7 +42,8 @@ func NewClusters(log *slog.Logger, metrics prometheus.Registerer) *Clusters {
 	}, []string{"verb", "resource", "code"})
 	metrics.MustRegister(requests)
 	return &Clusters{
-		log: log, requests: requests, events: newEventReader(), warnings: &warnings{log: log, seen: map[string]bool{}},
+		log: log, requests: requests, capacity: newCapacityMetrics(metrics), events: newEventReader(),
+		warnings:  &warnings{log: log, seen: map[string]bool{}},
 		throttles: map[string]*throttle{}, shared: map[address]*sharedView{},
 	}
 }

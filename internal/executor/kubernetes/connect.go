@@ -33,7 +33,7 @@ const (
 func addressOf(settings *config.Kubernetes) address {
 	where := address{
 		host: settings.Host, caFile: settings.CAFile, certFile: settings.CertFile, keyFile: settings.KeyFile, bearerToken: settings.BearerToken,
-		kubeconfig: settings.Kubeconfig, context: settings.Context, namespace: settings.Namespace,
+		kubeconfig: settings.Kubeconfig, context: settings.Context, namespace: settings.Namespace, reach: home,
 	}
 	if settings.NamespacePerJob || settings.NamespaceOverwriteAllowed != "" {
 		where.reach = roaming

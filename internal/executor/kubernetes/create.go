@@ -3,9 +3,7 @@ package kubernetes
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,15 +29,59 @@ func (p *placement) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.saidWaiting = false
+	room, pod := p.takeRoom(objects.Pod.Namespace), shaped(objects.Pod)
+	if room != nil {
+		defer room.Release()
+		if err := p.awaitRoom(ctx, room, pod); err != nil {
+			return err
+		}
+	}
 	ctx, cancel := context.WithDeadline(ctx, p.startDeadline())
 	defer cancel()
-	if err := p.submit(ctx, objects); err != nil {
+	created, err := p.submit(ctx, objects)
+	if err != nil {
 		return refusal(err, e.site.StartTimeout)
+	}
+	if room != nil {
+		room.placed(pod, created)
 	}
 	return nil
 }
 
-func (p *placement) submit(ctx context.Context, objects jobpod.Objects) error {
+// takeRoom returns the reservation for the next pod, which is empty for all but the first. It is nil outside the gate's namespace.
+func (p *placement) takeRoom(namespace string) *reservation {
+	gate, room := p.executor.gate, p.room
+	if p.room = nil; gate != nil && namespace == p.executor.settings.Namespace {
+		return cmp.Or(room, &reservation{gate: gate})
+	}
+	if room != nil {
+		room.Release()
+	}
+	return nil
+}
+
+// awaitRoom may take all of poll_timeout. The pod then has as long again to start.
+func (p *placement) awaitRoom(ctx context.Context, room *reservation, pod shapedPod) error {
+	ctx, cancel := context.WithDeadline(ctx, p.startDeadline())
+	defer cancel()
+	err := room.fit(ctx, pod, p.executor.site.StartTimeout, p.sayWaiting)
+	if p.saidWaiting && p.attempt == 1 {
+		p.since = time.Now()
+	}
+	return err
+}
+
+func (p *placement) sayWaiting(cause error) {
+	if !p.saidWaiting && p.say != nil {
+		p.saidWaiting = true
+		p.executor.log.Info("Job is waiting for quota", "job", p.record.ID, "cause", cause)
+		p.say(fmt.Sprintf("Waiting up to %s for quota: %v", time.Until(p.startDeadline()).Round(time.Second), cause))
+	}
+}
+
+// submit returns the pod as it was stored.
+func (p *placement) submit(ctx context.Context, objects jobpod.Objects) (*corev1.Pod, error) {
 	pod := objects.Pod
 	delete(pod.Labels, ownNamespaceLabel)
 	if objects.OwnNamespace {
@@ -47,11 +89,11 @@ func (p *placement) submit(ctx context.Context, objects jobpod.Objects) error {
 	}
 	writer, err := p.enter(ctx, objects)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	p.podKey, p.uid = keyOf(pod), ""
 	if p.tracker = p.view.track(p.podKey); p.tracker == nil {
-		return job.Failf(gitlab.SystemFailure, "this manager already has a pod named %s", p.name)
+		return nil, job.Failf(gitlab.SystemFailure, "this manager already has a pod named %s", p.name)
 	}
 
 	var created corev1.Pod
@@ -60,22 +102,29 @@ func (p *placement) submit(ctx context.Context, objects jobpod.Objects) error {
 		if apierrors.IsAlreadyExists(err) { // an earlier try, whose reply was lost
 			err = p.client.do(ctx, request{call: getPod, name: p.name, into: &created})
 		}
+		if quotaIsFull(err) {
+			p.sayWaiting(err)
+		}
 		return err
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	p.uid = created.UID
+	if p.uid = created.UID; p.saidWaiting { // the plan has the log's first lines, which have grown
+		if objects.SecretData, err = jobpod.SecretData(p.plan); err != nil {
+			return nil, err
+		}
+	}
 	owned := []request{{call: createSecret, body: jobpod.Secret(&created, objects.SecretData)}}
 	if objects.DisruptionBudget {
 		owned = append(owned, request{call: createBudget, body: jobpod.DisruptionBudget(&created)})
 	}
 	for _, creation := range owned {
 		if err := p.insist(ctx, func() error { return writer.do(ctx, creation) }); err != nil && !apierrors.IsAlreadyExists(err) {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return &created, nil
 }
 
 // enter gets a view of the pod's namespace, making that first if need be. It returns the client that creates the job's objects:
@@ -120,43 +169,4 @@ func (p *placement) makeNamespace(ctx context.Context) error {
 	}
 	p.ownNamespace = err == nil
 	return err
-}
-
-// insist repeats a write for as long as it may yet be accepted. Meanwhile the runner asks for no more jobs,
-// unless the trouble is in a namespace that other jobs do not use.
-func (p *placement) insist(ctx context.Context, write func() error) error {
-	defer p.executor.hold(p, nil)
-	return backoff.Retry(ctx, func(err error) bool {
-		// A new namespace gets its default account a moment later.
-		later := mayBeAcceptedLater(err) || (p.ownNamespace && strings.Contains(err.Error(), `serviceaccount "default" not found`))
-		if later && (unwell(err) || p.client.namespace == p.executor.settings.Namespace) {
-			p.executor.hold(p, errors.New(p.record.Mask(err.Error())))
-		}
-		return later
-	}, write)
-}
-
-// unwell is transient, less a 401: a job's own token does not get better.
-func unwell(err error) bool {
-	_, final := errors.AsType[*job.Failure](err)
-	return transient(err) && !final && !apierrors.IsUnauthorized(err)
-}
-
-func mayBeAcceptedLater(err error) bool {
-	// A conflict is between writers of a quota's status.
-	return unwell(err) || apierrors.IsConflict(err) || quotaIsFull(err)
-}
-
-func quotaIsFull(err error) bool {
-	return apierrors.IsForbidden(err) && (strings.Contains(err.Error(), "exceeded quota") || strings.Contains(err.Error(), "status unknown for quota"))
-}
-
-func refusal(err error, timeout time.Duration) *job.Failure {
-	failure, _ := errors.AsType[*job.Failure](err)
-	message := fmt.Sprintf("the cluster refused the job's pod: %v. "+
-		"The job's image, services and variables, or the runner's [runners.kubernetes], must change to satisfy it", err)
-	if mayBeAcceptedLater(err) {
-		message = fmt.Sprintf("the cluster did not accept the job's pod within %s (poll_timeout): %v", timeout, err)
-	}
-	return cmp.Or(failure, job.Failf(gitlab.SystemFailure, "%s", message))
 }

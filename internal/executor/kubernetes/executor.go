@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
@@ -25,6 +26,7 @@ type Executor struct {
 	settings *config.Kubernetes
 	site     job.Site
 	owner    job.Owner
+	runner   string
 	manager  string
 
 	clusters    *Clusters
@@ -35,6 +37,10 @@ type Executor struct {
 	// sign is nil without the right to Leases.
 	sign    *signOfLife
 	orphans orphans
+	// gate is nil where no quota is heeded, and pausePods without a policy.
+	gate      *gate
+	pausePods *pausePods
+	retired   atomic.Bool
 	// leftJobs is true once a job was left running. Its pod may be too new to be in the view.
 	leftJobs atomic.Bool
 
@@ -49,7 +55,7 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 		return nil, errors.New("the kubernetes executor needs agent_image in the config, or BERTH_AGENT_IMAGE")
 	}
 	e := &Executor{
-		settings: &settings.Runner.Kubernetes, owner: settings.Owner,
+		settings: &settings.Runner.Kubernetes, owner: settings.Owner, runner: settings.Runner.Label(),
 		manager:  "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
 		clusters: c, log: settings.Log, held: map[*placement]error{},
 	}
@@ -64,6 +70,13 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 	e.view.client.throttle.setRate(e.settings.APIQPS, e.settings.APIBurst)
 	if err := e.announce(ctx); err != nil {
 		e.releaseView()
+		return nil, e.view.client.locate(err)
+	}
+	if e.gate, err = e.openGate(ctx, settings); err == nil {
+		e.pausePods, err = e.openPausePods(ctx, settings)
+	}
+	if err != nil {
+		e.Close()
 		return nil, e.view.client.locate(err)
 	}
 	return e, nil
@@ -87,6 +100,29 @@ func (e *Executor) Site() job.Site { return e.site }
 
 // Ready implements executor.Executor.
 func (e *Executor) Ready() error {
+	if e.gate != nil {
+		return e.gate.ready(e.trouble())
+	}
+	return e.trouble()
+}
+
+// Reserve implements executor.Executor.
+func (e *Executor) Reserve(ctx context.Context) (executor.Reservation, error) {
+	if e.gate == nil {
+		return executor.Unlimited{}, nil
+	}
+	return e.gate.reserve(ctx)
+}
+
+// Retire implements executor.Executor.
+func (e *Executor) Retire() {
+	e.retired.Store(true)
+	if e.gate != nil {
+		e.gate.edit((*capacity.Account).Rest)
+	}
+}
+
+func (e *Executor) trouble() error {
 	if err := cmp.Or(e.view.stale(), e.sign.trouble()); err != nil {
 		return err
 	}
@@ -123,8 +159,9 @@ func (e *Executor) Seats() []job.Seat {
 func (e *Executor) Review(plan *job.Plan) error { return e.template.Review(plan) }
 
 // Place implements executor.Executor.
-func (e *Executor) Place(ctx context.Context, plan *job.Plan) (executor.Placement, error) {
-	p := &placement{executor: e, record: plan.Record, plan: plan}
+func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+	p := &placement{executor: e, record: order.Plan.Record, plan: order.Plan, say: order.Say, since: order.Plan.Record.Accepted}
+	p.room, _ = order.Reservation.(*reservation)
 	if err := p.create(ctx); err != nil {
 		p.abandon(ctx)
 		return nil, err
@@ -135,6 +172,12 @@ func (e *Executor) Place(ctx context.Context, plan *job.Plan) (executor.Placemen
 // Close implements executor.Executor.
 func (e *Executor) Close() {
 	defer e.releaseView()
+	if e.gate != nil {
+		e.gate.close()
+	}
+	if e.pausePods != nil {
+		e.pausePods.close()
+	}
 	if e.sign == nil {
 		return
 	}

@@ -13,28 +13,31 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/berth-ci/berth/internal/backoff"
-	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 )
 
-// follower lists the objects that carry Berth's label, and then watches them.
+// follower lists the objects that a label selector picks, and then watches them.
 // Unlike an informer it says when it is behind, which is when the manager must neither take jobs nor give up on any.
 type follower struct {
 	client      *client
 	list, watch Call
+	selector    string
 	newList     func() runtime.Object
 	// replace gets the whole of each list, and change each event after it.
 	replace func(objects []runtime.Object)
 	change  func(object runtime.Object, deleted bool)
+	// progress gets each version that the follower has come to. It may be nil.
+	progress func(version string)
 	// health gets nil when a watch has begun, and an error when it could not.
 	health func(error)
 
 	version string
+	listed  bool
 }
 
 // relist reads from the API server's cache, but never from one that is behind what was seen before.
 func (f *follower) relist(ctx context.Context) error {
 	list := f.newList()
-	options := &metav1.ListOptions{LabelSelector: jobpod.OwnerLabel, ResourceVersion: f.version}
+	options := &metav1.ListOptions{LabelSelector: f.selector, ResourceVersion: f.version}
 	if f.version != "" {
 		options.ResourceVersionMatch = metav1.ResourceVersionMatchNotOlderThan
 	}
@@ -49,7 +52,14 @@ func (f *follower) relist(ctx context.Context) error {
 		return err
 	}
 	f.replace(objects)
-	f.version, err = meta.NewAccessor().ResourceVersion(list)
+	f.listed = true
+	return f.reach(list)
+}
+
+func (f *follower) reach(object runtime.Object) (err error) {
+	if f.version, err = meta.NewAccessor().ResourceVersion(object); err == nil && f.progress != nil {
+		f.progress(f.version)
+	}
 	return err
 }
 
@@ -57,19 +67,18 @@ func mustRelist(err error) bool {
 	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 }
 
-// run keeps watching from the last list until ctx ends.
+// run keeps watching from the last list, or makes one first, until ctx ends.
 func (f *follower) run(ctx context.Context) {
 	var pace backoff.Backoff
-	for listed := true; ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		var err error
-		if !listed {
+		if !f.listed {
 			err = f.relist(ctx)
-			listed = err == nil
 		}
 		began := time.Now()
-		if listed {
+		if f.listed {
 			err = f.follow(ctx)
-			listed = !mustRelist(err)
+			f.listed = !mustRelist(err)
 		}
 		if time.Since(began) > time.Second {
 			pace = backoff.Backoff{}
@@ -91,7 +100,7 @@ func (f *follower) follow(ctx context.Context) error {
 	began := time.Now()
 	unanswered := time.AfterFunc(callTimeout, cancel)
 	watcher, err := f.client.watch(ctx, request{call: f.watch, options: &metav1.ListOptions{
-		Watch: true, LabelSelector: jobpod.OwnerLabel, ResourceVersion: f.version,
+		Watch: true, LabelSelector: f.selector, ResourceVersion: f.version,
 		AllowWatchBookmarks: true, TimeoutSeconds: new(int64(length.Seconds())),
 	}})
 	unanswered.Stop()
@@ -117,7 +126,7 @@ func (f *follower) follow(ctx context.Context) error {
 			case event.Type != watch.Bookmark:
 				f.change(event.Object, event.Type == watch.Deleted)
 			}
-			if f.version, err = meta.NewAccessor().ResourceVersion(event.Object); err != nil {
+			if err := f.reach(event.Object); err != nil {
 				return err
 			}
 		}

@@ -14,7 +14,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/berth-ci/berth/internal/config"
-	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 )
 
 // Observation is one thing that Inspect found out.
@@ -54,19 +53,13 @@ func (c *Clusters) Inspect(ctx context.Context, runner *config.Runner, agentImag
 		return found
 	}
 
-	// The job's image does not matter to a dry run, and the runner may have no default.
-	image := ""
-	if settings.Image == "" {
-		anything := *runner
-		anything.Kubernetes.AllowedImages, runner, image = nil, &anything, "busybox"
-	}
-	_, objects, err := jobpod.Sample(runner, cmp.Or(agentImage, "berth"), image, nil)
+	unit, err := newUnit(client, runner, cmp.Or(agentImage, "berth"))
 	if err != nil {
 		found.flag(config.SeverityError, table, "there is no pod to try: %v", err)
 		return found
 	}
-	objects.Pod.Namespace = client.namespace // a job's own does not exist yet
-	found.inspectNodes(ctx, client, found.inspectPod(ctx, client, objects.Pod))
+	nodes := found.inspectNodes(ctx, client, found.inspectPod(ctx, unit))
+	found.inspectQuotas(ctx, unit, nodes)
 	return found
 }
 
@@ -94,16 +87,18 @@ func (o *observations) inspectAccess(ctx context.Context, c *client, settings *c
 }
 
 // inspectPod returns the pod as admission would leave it, which may add to its node selector, or else as it was.
-func (o *observations) inspectPod(ctx context.Context, c *client, pod *corev1.Pod) *corev1.Pod {
+func (o *observations) inspectPod(ctx context.Context, unit *unit) *corev1.Pod {
 	var admitted corev1.Pod
-	switch err := c.do(ctx, request{call: createPod, body: pod, dryRun: true, into: &admitted}); {
+	pod := unit.usual.pod
+	switch err := unit.client.do(ctx, request{call: createPod, body: pod, dryRun: true, into: &admitted}); {
 	case quotaIsFull(err):
-		o.flag(config.SeverityWarning, table, "a job's pod would have to wait for quota now: %v", err)
+		o.flag(config.SeverityInfo, table, "a quota has no room now, so the dry run of a job's pod proves less: %v", err)
 		return pod
 	case err != nil:
 		o.flag(config.SeverityError, table, "the API server would refuse a job's pod: %v", err)
 		return pod
 	}
+	unit.learn(unit.usual, &admitted)
 	o.pass(table, "the API server accepts a job's pod in a dry run")
 	// Admission refuses a pod that names a class which does not exist.
 	if name := pod.Spec.PriorityClassName; name != "" {
@@ -115,16 +110,17 @@ func (o *observations) inspectPod(ctx context.Context, c *client, pod *corev1.Po
 	return &admitted
 }
 
-func (o *observations) inspectNodes(ctx context.Context, c *client, pod *corev1.Pod) {
+// inspectNodes returns those that could run the pod.
+func (o *observations) inspectNodes(ctx context.Context, c *client, pod *corev1.Pod) (usable []corev1.Node) {
 	var nodes corev1.NodeList
 	options := &metav1.ListOptions{ResourceVersion: "0", LabelSelector: labels.Set(pod.Spec.NodeSelector).String()}
 	if err := c.do(ctx, request{call: listNodes, options: options, into: &nodes}); err != nil {
 		o.flag(config.SeverityInfo, table+".node_selector", "%s: %v", matchingNodes.Without, err)
-		return
+		return nil
 	}
 	var (
-		matching, usable int
-		obstacle         corev1.Taint
+		matching int
+		obstacle corev1.Taint
 	)
 	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
 	for _, node := range nodes.Items {
@@ -137,17 +133,18 @@ func (o *observations) inspectNodes(ctx context.Context, c *client, pod *corev1.
 		if repelled {
 			obstacle = taint
 		} else {
-			usable++
+			usable = append(usable, node)
 		}
 	}
 	// These only warn, since an autoscaler may add such a node for the first job.
 	switch {
-	case usable > 0:
-		o.pass(table+".node_selector", "nodes that match the selector, affinity and tolerations: %d", usable)
+	case len(usable) > 0:
+		o.pass(table+".node_selector", "nodes that match the selector, affinity and tolerations: %d", len(usable))
 	case matching > 0:
 		o.flag(config.SeverityWarning, table+".node_tolerations",
 			"every matching node has a taint that jobs do not tolerate, such as %s; add it to node_tolerations", obstacle.ToString())
 	default:
 		o.flag(config.SeverityWarning, table+".node_selector", "no node matches node_selector and affinity, so jobs wait unless an autoscaler adds one")
 	}
+	return usable
 }

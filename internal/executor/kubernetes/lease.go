@@ -1,15 +1,18 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-ci/berth/internal/backoff"
@@ -42,13 +45,71 @@ func newLeaseState(lease *coordinationv1.Lease, now time.Time) leaseState {
 	return state
 }
 
-// leases are one runner's, by name.
+// leases are by name.
 type leases map[string]leaseState
 
 // lives reports whether the manager of that name does. Silence counts against it only if trustSilence.
 func (l leases) lives(manager string, now time.Time, trustSilence bool) bool {
 	lease, ok := l[manager]
 	return ok && lease.holder == manager && (!trustSilence || now.Sub(lease.renewed) <= leaseDuration)
+}
+
+func (v *view) replaceLeases(objects []runtime.Object) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	var claims *coordinationv1.Lease
+	found := leases{}
+	for _, object := range objects {
+		lease, ok := object.(*coordinationv1.Lease)
+		if !ok {
+			continue
+		}
+		state := newLeaseState(lease, time.Now())
+		if before := v.leases[lease.Name]; before.version == state.version {
+			state = before
+		} else if v.leases == nil && lease.Spec.RenewTime != nil {
+			state.renewed = lease.Spec.RenewTime.Time // at the start there is only the holder's clock to go by
+		}
+		if found[lease.Name] = state; lease.Name == ledgerName {
+			claims = lease
+		}
+	}
+	v.leases = found
+	v.books.replaceLedger(claims)
+}
+
+func (v *view) changeLease(object runtime.Object, deleted bool) {
+	lease, ok := object.(*coordinationv1.Lease)
+	if !ok {
+		return
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.leases[lease.Name] = newLeaseState(lease, time.Now()); deleted {
+		delete(v.leases, lease.Name)
+	}
+	if lease.Name == ledgerName {
+		v.books.changeLedger(lease, deleted)
+	}
+}
+
+func (v *view) leasesOf(owner job.Owner) leases {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	found := maps.Clone(v.leases)
+	maps.DeleteFunc(found, func(_ string, lease leaseState) bool { return lease.owner != owner })
+	return found
+}
+
+// trustsSilence is false after an outage of the API server: every Lease is old then, so their holders get time to renew.
+func (v *view) trustsSilence() bool { return v.freshFor(renewInterval + watchLag) }
+
+// lives reports whether a manager of any runner does.
+func (v *view) lives(manager string) bool {
+	trustSilence := v.trustsSilence()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.leases.lives(manager, time.Now(), trustSilence)
 }
 
 // signOfLife is this manager's own Lease.
@@ -61,6 +122,7 @@ type signOfLife struct {
 
 	mu  sync.Mutex
 	err error
+	uid types.UID
 }
 
 func startSignOfLife(ctx context.Context, c *client, owner job.Owner, name string) (*signOfLife, error) {
@@ -78,12 +140,23 @@ func startSignOfLife(ctx context.Context, c *client, owner job.Owner, name strin
 }
 
 func (s *signOfLife) create(ctx context.Context) error {
-	return s.client.do(ctx, request{call: createLease, body: &coordinationv1.Lease{
+	var created coordinationv1.Lease
+	err := s.client.do(ctx, request{call: createLease, into: &created, body: &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{jobpod.OwnerLabel: string(s.owner)}},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity: &s.name, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(leaseDuration.Seconds())),
 		},
 	}})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.uid = cmp.Or(created.UID, s.uid)
+	return err
+}
+
+func (s *signOfLife) id() types.UID {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.uid
 }
 
 // renew also takes the Lease back from a manager that took this one for dead. Both then look after those jobs, which is harmless.

@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -30,6 +29,13 @@ type placement struct {
 	record   job.Record
 	// plan is kept for as long as the job might be placed again.
 	plan *job.Plan
+	// say adds to the job's log before its agent starts. It is nil for an adopted job.
+	say         func(string)
+	saidWaiting bool
+	// room is what the next pod has of the quotas, or nil.
+	room *reservation
+	// since is when the wait for a running pod began. A wait for quota comes before it.
+	since time.Time
 
 	attempt int
 	podKey
@@ -50,7 +56,7 @@ type placement struct {
 func (p *placement) Record() job.Record { return p.record }
 
 func (p *placement) startDeadline() time.Time {
-	return p.record.Accepted.Add(p.executor.site.StartTimeout)
+	return p.since.Add(p.executor.site.StartTimeout)
 }
 
 func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
@@ -216,14 +222,8 @@ func (p *placement) tellOfServices(ctx context.Context, pod *podState) {
 	if !p.view.allows(serviceNotices) {
 		return
 	}
-	var patch struct {
-		Metadata struct {
-			Annotations map[string]string `json:"annotations"`
-		} `json:"metadata"`
-	}
-	patch.Metadata.Annotations = map[string]string{jobpod.NoticeAnnotation: notice}
-	encoded, _ := json.Marshal(patch)
-	if err := p.client.do(ctx, request{call: patchPod, name: p.name, patch: encoded}); err != nil {
+	patch := annotationPatch("", map[string]*string{jobpod.NoticeAnnotation: &notice})
+	if err := p.client.do(ctx, request{call: patchPod, name: p.name, patch: patch}); err != nil {
 		e.log.Warn("Job could not be told of its service's death", "job", p.record.ID, "error", err)
 	}
 }

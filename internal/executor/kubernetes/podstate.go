@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -27,6 +28,7 @@ type podState struct {
 	seat    job.Seat
 	created time.Time
 	node    string
+	size    capacity.Size
 	// ownNamespace means that the pod's namespace was made for its job.
 	ownNamespace bool
 
@@ -80,7 +82,7 @@ func newPodState(pod *corev1.Pod, before *podState, now time.Time) *podState {
 		podKey: keyOf(pod), uid: pod.UID, owner: job.Owner(pod.Labels[jobpod.OwnerLabel]), manager: pod.Labels[jobpod.ManagerLabel], jobID: pod.Labels[jobpod.JobLabel],
 		created: pod.CreationTimestamp.Time, node: pod.Spec.NodeName, ownNamespace: pod.Labels[ownNamespaceLabel] == "true",
 		phase: pod.Status.Phase, reason: pod.Status.Reason, message: pod.Status.Message,
-		everStarted: before.everStarted, goneBy: before.goneBy,
+		size: capacity.SizeOf(pod, capacity.SecretCount), everStarted: before.everStarted, goneBy: before.goneBy,
 	}
 	_ = json.Unmarshal([]byte(pod.Annotations[jobpod.SeatAnnotation]), &state.seat) // at worst, two jobs share a number
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && (state.goneBy.IsZero() || *grace == 0) {

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -23,12 +25,16 @@ type view struct {
 	// everywhere is true if pods are watched in all namespaces.
 	everywhere bool
 	refused    refusals
-	stop       context.CancelFunc
-	running    sync.WaitGroup
+	books      *books
+	log        *slog.Logger
+	// follow runs a follower until the view is closed.
+	follow  func(*follower)
+	stop    context.CancelFunc
+	running sync.WaitGroup
 
 	mu     sync.Mutex
 	pods   map[podKey]*podState // never changed in place
-	leases map[string]leaseState
+	leases leases
 	// trackers are the pods that this manager looks after. One may come before its pod, and stay after it.
 	trackers map[podKey]*tracker
 	// mourners hear of other managers' pods as those begin to go.
@@ -49,17 +55,17 @@ type tracker struct {
 
 func openView(ctx context.Context, c *client, reach reach, log *slog.Logger) (*view, error) {
 	v := &view{
-		client: c, pods: map[podKey]*podState{}, trackers: map[podKey]*tracker{},
+		client: c, books: newBooks(), log: log, pods: map[podKey]*podState{}, trackers: map[podKey]*tracker{},
 		mourners: map[*Executor]func(*podState){}, troubles: map[Call]error{},
 	}
 	if reach != visit {
-		if err := v.checkAccess(ctx, reach, log); err != nil {
+		if err := v.checkAccess(ctx, reach); err != nil {
 			return nil, err
 		}
 	}
 	followers := []*follower{{
 		client: c, list: listPods, watch: watchPods, newList: func() runtime.Object { return &corev1.PodList{} },
-		replace: v.replacePods, change: v.changePod,
+		replace: v.replacePods, change: v.changePod, progress: v.books.advance,
 	}}
 	if v.everywhere {
 		followers[0].client = c.in(metav1.NamespaceAll)
@@ -71,19 +77,20 @@ func openView(ctx context.Context, c *client, reach reach, log *slog.Logger) (*v
 		})
 	}
 	for _, f := range followers {
-		f.health = func(err error) { v.setTrouble(f.watch, err) }
+		f.selector, f.health = jobpod.OwnerLabel, func(err error) { v.setTrouble(f.watch, err) }
 		if err := retryWhileThrottled(ctx, func() error { return f.relist(ctx) }); err != nil {
 			return nil, err
 		}
 	}
 	ctx, v.stop = context.WithCancel(context.WithoutCancel(ctx))
+	v.follow = func(f *follower) { v.running.Go(func() { f.run(ctx) }) }
 	for _, f := range followers {
-		v.running.Go(func() { f.run(ctx) })
+		v.follow(f)
 	}
 	return v, nil
 }
 
-func (v *view) checkAccess(ctx context.Context, reach reach, log *slog.Logger) (err error) {
+func (v *view) checkAccess(ctx context.Context, reach reach) (err error) {
 	if v.refused, err = v.client.refused(ctx, usualFeatures...); err != nil {
 		return err
 	}
@@ -91,14 +98,14 @@ func (v *view) checkAccess(ctx context.Context, reach reach, log *slog.Logger) (
 		return err
 	}
 	for feature := range v.refused {
-		log.Warn("Missing RBAC: " + v.refused.describe(feature))
+		v.log.Warn("Missing RBAC: " + v.refused.describe(feature))
 	}
 	if reach != roaming {
 		return nil
 	}
 	refused, err := v.client.in(metav1.NamespaceAll).refused(ctx, runningJobs)
 	if v.everywhere = len(refused) == 0; !v.everywhere {
-		log.Warn("Missing RBAC: " + roamingWithout)
+		v.log.Warn("Missing RBAC: " + roamingWithout)
 	}
 	return err
 }
@@ -172,6 +179,9 @@ func (v *view) setPod(pod *podState) {
 	if v.pods[pod.podKey] = pod; pod.gone {
 		delete(v.pods, pod.podKey)
 	}
+	if pod.namespace == v.client.namespace {
+		v.books.resizeJobPod(sizeOf(before), sizeOf(pod))
+	}
 	t := v.trackers[pod.podKey]
 	switch {
 	case t == nil && before != nil && !before.going() && pod.going():
@@ -188,6 +198,13 @@ func (v *view) setPod(pod *podState) {
 		default:
 		}
 	}
+}
+
+func sizeOf(pod *podState) capacity.Size {
+	if pod == nil || pod.gone {
+		return capacity.Size{}
+	}
+	return pod.size
 }
 
 // track begins to follow a pod, which need not exist yet. It returns nil if this manager already does.
@@ -248,44 +265,4 @@ func (v *view) mourn(e *Executor, call func(*podState)) {
 	if v.mourners[e] = call; call == nil {
 		delete(v.mourners, e)
 	}
-}
-
-func (v *view) replaceLeases(objects []runtime.Object) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	leases := map[string]leaseState{}
-	for _, object := range objects {
-		if lease, ok := object.(*coordinationv1.Lease); ok {
-			state := newLeaseState(lease, time.Now())
-			if before := v.leases[lease.Name]; before.version == state.version {
-				state = before
-			} else if v.leases == nil && lease.Spec.RenewTime != nil {
-				state.renewed = lease.Spec.RenewTime.Time // at the start there is only the holder's clock to go by
-			}
-			leases[lease.Name] = state
-		}
-	}
-	v.leases = leases
-}
-
-func (v *view) changeLease(object runtime.Object, deleted bool) {
-	if lease, ok := object.(*coordinationv1.Lease); ok {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		if v.leases[lease.Name] = newLeaseState(lease, time.Now()); deleted {
-			delete(v.leases, lease.Name)
-		}
-	}
-}
-
-func (v *view) leasesOf(owner job.Owner) leases {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	found := leases{}
-	for name, lease := range v.leases {
-		if lease.owner == owner {
-			found[name] = lease
-		}
-	}
-	return found
 }

@@ -89,6 +89,14 @@ func (e *Executor) Site() job.Site { return e.site }
 // Ready implements executor.Executor.
 func (*Executor) Ready() error { return nil }
 
+// Reserve implements executor.Executor.
+func (*Executor) Reserve(context.Context) (executor.Reservation, error) {
+	return executor.Unlimited{}, nil
+}
+
+// Retire implements executor.Executor.
+func (*Executor) Retire() {}
+
 // Review implements executor.Executor.
 func (*Executor) Review(*job.Plan) error { return nil }
 
@@ -96,7 +104,8 @@ func (*Executor) Review(*job.Plan) error { return nil }
 func (e *Executor) Close() {}
 
 // Place implements executor.Executor.
-func (e *Executor) Place(_ context.Context, plan *job.Plan) (executor.Placement, error) {
+func (e *Executor) Place(_ context.Context, order executor.Order) (executor.Placement, error) {
+	plan := order.Plan
 	dir, err := createJobDir(filepath.Join(e.jobsDir, strconv.FormatInt(plan.Record.ID, 10)), plan.Record)
 	if err != nil {
 		return nil, fmt.Errorf("saving the job's record: %w", err)

@@ -90,7 +90,7 @@ func TestAnAgentThatCannotRunFailsItsJobAndKeepsItsRecord(t *testing.T) {
 			e := open(t)
 			e.program = filepath.Join(t.TempDir(), "agent")
 			must(t, os.WriteFile(e.program, []byte(test.script), 0o700))
-			placement, err := e.Place(t.Context(), &job.Plan{Record: sampleRecord})
+			placement, err := e.Place(t.Context(), executor.Order{Plan: &job.Plan{Record: sampleRecord}})
 			must(t, err)
 			outcome, ended := placement.Wait(t.Context(), func() {})
 			if !ended || outcome.Reported || outcome.Failure == nil || !strings.Contains(outcome.Failure.Message, test.want) {

@@ -170,7 +170,7 @@ func (c *choices) setAmount(in amounts, setting config.ResourceSetting, origin, 
 	if !allowed {
 		return unguarded(setting.CeilingKey())
 	}
-	switch quantity, err := parseQuantity(strings.TrimSpace(value)); {
+	switch quantity, err := ParseQuantity(strings.TrimSpace(value)); {
 	case err != nil:
 		return errors.New("is not a quantity such as 500m or 2Gi")
 	case quantity.Cmp(ceiling.quantity) > 0:

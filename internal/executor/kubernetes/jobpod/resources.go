@@ -3,6 +3,7 @@ package jobpod
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -51,7 +52,7 @@ func parseAmounts(settings *config.Kubernetes) (defaults, ceilings amounts, err 
 		if text == "" {
 			return
 		}
-		quantity, err := parseQuantity(text)
+		quantity, err := ParseQuantity(text)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("%s%s: %w", table, origin, err))
 		}
@@ -70,7 +71,8 @@ func parseAmounts(settings *config.Kubernetes) (defaults, ceilings amounts, err 
 // hugeExponent would keep the parser busy for minutes.
 var hugeExponent = regexp.MustCompile(`[eE][+-]?\d{3}`)
 
-func parseQuantity(text string) (resource.Quantity, error) {
+// ParseQuantity refuses what is negative, or too unwieldy to be meant.
+func ParseQuantity(text string) (resource.Quantity, error) {
 	if len(text) <= 40 && !hugeExponent.MatchString(text) {
 		if quantity, err := resource.ParseQuantity(text); err == nil && quantity.Sign() >= 0 {
 			return quantity, nil
@@ -90,6 +92,28 @@ func (a amounts) conflicts(yield func(request, limit amount) bool) {
 			}
 		}
 	}
+}
+
+// raisedTo returns the amounts of the largest job that the ceilings allow.
+func (a amounts) raisedTo(ceilings amounts) amounts {
+	raised := maps.Clone(a)
+	for key, ceiling := range ceilings {
+		if current := raised[key]; ceiling.quantity.Cmp(current.quantity) > 0 {
+			raised[key] = ceiling
+		}
+	}
+	for _, scope := range []scope{buildScope, helperScope, serviceScope, podScope} {
+		for _, name := range resourceNames {
+			requestKey, limitKey := scope.keys(name)
+			request, requested := raised[requestKey]
+			_, configured := a[requestKey]
+			// A request can be no more than its limit, and is the limit where the job sets only that.
+			if limit, limited := raised[limitKey]; requested && limited && (!configured || request.quantity.Cmp(limit.quantity) > 0) {
+				raised[requestKey] = limit
+			}
+		}
+	}
+	return raised
 }
 
 func (a amounts) requirements(scope scope) corev1.ResourceRequirements {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
@@ -23,6 +25,26 @@ func Sample(runner *config.Runner, agentImage, image string, variables []gitlab.
 		return nil, Objects{}, err
 	}
 	return t.sample(runner, samplePayload(image, variables))
+}
+
+// Extremes returns the pods of a job that overrides nothing, and of one that asks for all that the ceilings allow.
+func Extremes(runner *config.Runner, agentImage string) (usual, largest *corev1.Pod, err error) {
+	// The image does not change a pod's size, and the runner may have no default.
+	open, image := *runner, ""
+	if open.Kubernetes.Image == "" {
+		open.Kubernetes.AllowedImages, image = nil, "busybox"
+	}
+	t, err := NewTemplate(&open, agentImage)
+	if err != nil {
+		return nil, nil, err
+	}
+	_, first, err := t.sample(&open, samplePayload(image, nil))
+	if err != nil {
+		return nil, nil, err
+	}
+	t.amounts = t.amounts.raisedTo(t.ceilings)
+	_, second, err := t.sample(&open, samplePayload(image, nil))
+	return first.Pod, second.Pod, err
 }
 
 func (t *Template) sample(runner *config.Runner, payload *gitlab.Payload) (*job.Plan, Objects, error) {

@@ -24,8 +24,8 @@ func valueKeys(plan *job.Plan) map[string]string {
 	return keys
 }
 
-// secretData returns all that is secret about a job. One Secret serves as the plan, the record and the pull secret.
-func secretData(plan *job.Plan) (map[string][]byte, error) {
+// SecretData returns all that is secret about a job. One Secret serves as the plan, the record and the pull secret.
+func SecretData(plan *job.Plan) (map[string][]byte, error) {
 	encoded, err := plan.Encode()
 	if err != nil {
 		return nil, err

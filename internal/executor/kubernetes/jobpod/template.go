@@ -136,7 +136,7 @@ func (t *Template) Build(plan *job.Plan, id Identity, now time.Time) (Objects, e
 		return Objects{}, job.Failf(gitlab.ConfigurationError, "%v", err)
 	}
 	t.installAgent(spec)
-	data, err := secretData(plan)
+	data, err := SecretData(plan)
 	if err != nil {
 		return Objects{}, job.AsFailure(err)
 	}

@@ -66,7 +66,7 @@ func configuredVolumes(settings config.Volumes) ([]volume, error) {
 	for _, v := range settings.EmptyDir {
 		source := &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMedium(v.Medium)}
 		if v.SizeLimit != "" {
-			limit, err := parseQuantity(v.SizeLimit)
+			limit, err := ParseQuantity(v.SizeLimit)
 			if err != nil {
 				return nil, fmt.Errorf("%svolumes.empty_dir.size_limit: %w", table, err)
 			}
@@ -165,8 +165,8 @@ func (b *builder) fillIn(v volume) (_ volume, err error) {
 // expandPath fills in a path's variables. They can neither climb out of the folder that the config wrote before them,
 // nor vanish and so leave the whole of it, where the other jobs' folders are.
 func (b *builder) expandPath(key, written string) (string, error) {
-	expanded := ""
-	for i, part := range strings.Split(written, "/") {
+	parts := strings.Split(written, "/")
+	for i, part := range parts {
 		filled := job.Expand(part, b.variable)
 		switch {
 		case filled == part:
@@ -177,12 +177,9 @@ func (b *builder) expandPath(key, written string) (string, error) {
 		case path.Join("/", filled) == "/":
 			return "", fmt.Errorf("%s in %s names no folder; only the job's public variables are filled in", part, key)
 		}
-		if i > 0 {
-			expanded += "/"
-		}
-		expanded += filled
+		parts[i] = filled
 	}
-	return expanded, nil
+	return strings.Join(parts, "/"), nil
 }
 
 func (v volume) clash(volumes []corev1.Volume, mounts []corev1.VolumeMount) error {

@@ -1,0 +1,262 @@
+package capacity
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+func units(n int) Size {
+	return Size{Amounts: corev1.ResourceList{corev1.ResourceRequestsCPU: *resource.NewQuantity(int64(n), resource.DecimalSI)}}
+}
+
+func quotaOf(hard, used int) Quotas {
+	return Quotas{{Name: "ci", hard: units(hard).Amounts, used: units(used).Amounts}}
+}
+
+// history is what a watch has delivered, or will. A reader's position never goes back.
+type history[T any] struct {
+	states []T
+	times  []int
+}
+
+func (h *history[T]) add(now int, state T) {
+	h.states, h.times = append(h.states, state), append(h.times, now)
+}
+func (h *history[T]) latest() T { return h.states[len(h.states)-1] }
+
+// cursor moves now and then, and is never more than lag steps behind.
+type cursor struct{ position, lag int }
+
+func (c *cursor) advance(w *world, times []int) {
+	for c.position < len(times)-1 && (times[c.position+1] <= w.now-c.lag || w.random.IntN(c.lag+1) == 0) {
+		c.position++
+	}
+}
+
+type ledger struct {
+	shares map[string]Share
+	fence  uint64
+}
+
+// world is a namespace, its managers, and a GitLab that always has work. Sizes are whole CPUs.
+type world struct {
+	random     *rand.Rand
+	now        int
+	hard, unit int
+	// ignoreFence breaks the protocol, to show that the simulation can tell.
+	ignoreFence bool
+
+	pods     history[int] // the sum of all, foreign ones too; a position is a version
+	status   history[int]
+	ledger   history[ledger]
+	running  []int
+	managers []*manager
+	// dead are the times at which killed managers' shares expire.
+	dead map[string]int
+
+	started, peak, oversized, unclaimed int
+}
+
+type manager struct {
+	*Account
+	pods, status, ledger cursor
+	jobs                 []*simulatedJob
+}
+
+// simulatedJob is an open request until it has a size.
+type simulatedJob struct {
+	hold    *Hold
+	size    int
+	waiting bool
+}
+
+func newWorld(seed uint64) *world {
+	w := &world{random: rand.New(rand.NewPCG(seed, 0)), dead: map[string]int{}}
+	w.unit = 1 + w.random.IntN(3)
+	foreign := w.random.IntN(20)
+	w.hard = foreign + w.unit*[]int{3, 8, 40, 70}[seed%4]
+	w.pods.add(0, foreign)
+	w.status.add(0, foreign)
+	w.ledger.add(0, ledger{})
+	for range 2 + w.random.IntN(4) {
+		w.managers = append(w.managers, w.newManager())
+	}
+	return w
+}
+
+func (w *world) newManager() *manager {
+	lag := func(position, most int) cursor { return cursor{position - 1, w.random.IntN(most)} }
+	return &manager{
+		Account: NewAccount(fmt.Sprint("manager-", w.random.Uint32()), 1+w.random.IntN(2)),
+		pods:    lag(len(w.pods.states), 300), status: lag(len(w.status.states), 300), ledger: lag(len(w.ledger.states), 60),
+	}
+}
+
+func (w *world) view(m *manager) View {
+	m.pods.advance(w, w.pods.times)
+	m.status.advance(w, w.status.times)
+	m.ledger.advance(w, w.ledger.times)
+	seen := w.ledger.states[m.ledger.position]
+	v := View{
+		Quotas: quotaOf(w.hard, w.status.states[m.status.position]), Pods: Load{units(w.pods.states[m.pods.position])},
+		Version: uint64(m.pods.position), Shares: maps.Clone(seen.shares), Fence: seen.fence,
+	}
+	maps.DeleteFunc(v.Shares, func(name string, _ Share) bool { return w.dead[name] > 0 && w.dead[name] < w.now })
+	if w.ignoreFence {
+		v.Fence = 0
+	}
+	return v
+}
+
+// publish is the conditional write. Now and then its reply is lost.
+func (w *world) publish(m *manager, v View, claim *Claim) bool {
+	if claim == nil {
+		return true
+	}
+	if m.ledger.position != len(w.ledger.states)-1 {
+		return false
+	}
+	shares := map[string]Share{}
+	maps.Copy(shares, v.Shares)
+	shares[m.name] = claim.Share
+	w.ledger.add(w.now, ledger{shares, max(w.ledger.latest().fence, claim.Fence)})
+	if w.random.IntN(30) == 0 {
+		return false
+	}
+	m.ledger.position++
+	m.Published(claim)
+	return true
+}
+
+func (w *world) changePods(by int) {
+	before := w.status.latest()
+	w.pods.add(w.now, w.pods.latest()+by)
+	w.status.add(w.now, w.pods.latest())
+	if by > 0 && w.random.IntN(3) == 0 {
+		w.status.add(w.now, before) // the controller, from a cache that lacks the new pod
+	}
+}
+
+func (w *world) step() {
+	w.now++
+	position := w.random.IntN(len(w.managers))
+	m := w.managers[position]
+	v := w.view(m)
+	switch roll := w.random.IntN(1000); {
+	case roll == 0:
+		w.dead[m.name] = w.now + 400
+		w.managers[position] = w.newManager()
+	case roll < 50:
+		w.status.add(w.now, w.pods.latest())
+	case roll < 200:
+		// Jobs end in waves, so that a large quota fills and empties.
+		if ebb := w.now%4000 > 3200; len(w.running) > 0 && (ebb || w.random.IntN(w.hard) == 0) {
+			w.changePods(-w.running[0])
+			w.running = w.running[1:]
+		}
+	case roll < 400:
+		w.publish(m, v, m.Tidy(v))
+	case roll < 600:
+		w.ask(m, v)
+	case len(m.jobs) > 0:
+		w.carryOn(m, v, m.jobs[w.random.IntN(len(m.jobs))])
+	}
+}
+
+func (w *world) ask(m *manager, v View) {
+	hold, claim, short := m.Reserve(v, units(w.unit))
+	switch {
+	case short != nil:
+	case w.publish(m, v, claim):
+		if m.jobs = append(m.jobs, &simulatedJob{hold: hold}); claim == nil {
+			w.unclaimed++
+		}
+	default:
+		m.Release(hold)
+	}
+}
+
+func (w *world) carryOn(m *manager, v View, job *simulatedJob) {
+	switch {
+	case job.size == 0 && w.random.IntN(10) == 0: // an empty answer
+		m.Release(job.hold)
+	case job.size == 0:
+		if job.size = 1 + w.random.IntN(w.unit); w.random.IntN(15) == 0 {
+			job.size = 2 * w.unit
+			w.oversized++
+		}
+		job.waiting = !m.Resize(v, job.hold, units(job.size))
+		return
+	case job.waiting:
+		claim, short := m.Admit(v, job.hold)
+		if job.waiting = short != nil || !w.publish(m, v, claim); job.waiting {
+			m.Withdraw(job.hold)
+		}
+		return
+	default:
+		w.changePods(job.size)
+		w.running, w.started = append(w.running, job.size), w.started+1
+		m.Created(job.hold, uint64(len(w.pods.states)-1))
+	}
+	m.jobs = slices.DeleteFunc(m.jobs, func(other *simulatedJob) bool { return other == job })
+}
+
+// promised is all that runs, and all that some manager counts on having room for.
+func (w *world) promised() int {
+	total := w.pods.latest()
+	for _, m := range w.managers {
+		for _, job := range m.jobs {
+			if job.size == 0 {
+				total += w.unit
+			} else if !job.waiting {
+				total += job.size
+			}
+		}
+	}
+	return total
+}
+
+func (w *world) run() (overshoot bool) {
+	for range 8000 {
+		w.step()
+		if w.peak = max(w.peak, w.promised()); w.peak > w.hard {
+			return true
+		}
+	}
+	return false
+}
+
+func TestManagersNeverPromiseMoreThanTheQuota(t *testing.T) {
+	var started, oversized, unclaimed, crashes, filled int
+	const seeds = 16
+	for seed := range uint64(seeds) {
+		w := newWorld(seed)
+		if w.run() {
+			t.Fatalf("seed %d, step %d: %d is promised of %d", seed, w.now, w.peak, w.hard)
+		}
+		if w.peak > w.hard-w.unit {
+			filled++
+		}
+		started, oversized, unclaimed, crashes = started+w.started, oversized+w.oversized, unclaimed+w.unclaimed, crashes+len(w.dead)
+	}
+	t.Logf("%d jobs, %d oversized and %d under a standing claim; %d crashes; %d of %d quotas were filled", started, oversized, unclaimed, crashes, filled, seeds)
+	if started < 50*seeds || oversized < seeds || unclaimed < seeds || filled < seeds*3/4 {
+		t.Error("the managers were safe only by doing too little")
+	}
+}
+
+func TestTheSimulationCatchesAProtocolWithoutItsFence(t *testing.T) {
+	for seed := range uint64(24) {
+		w := newWorld(seed)
+		if w.ignoreFence = true; w.run() {
+			return
+		}
+	}
+	t.Error("no run overshot")
+}

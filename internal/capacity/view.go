@@ -1,0 +1,143 @@
+package capacity
+
+import (
+	"fmt"
+	"math"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// Share is what one runner entry of one manager has published. Managers of other releases read it.
+type Share struct {
+	// Most is what the entry may come to hold at once. Room is plentiful when there is enough for all entries' Most.
+	Most Load `json:"most,omitempty"`
+	// Held is what no other entry may count on.
+	Held Load `json:"held,omitempty"`
+	// Waiting is for accepted jobs that have no room yet. New reservations leave it free.
+	Waiting Load `json:"waiting,omitempty"`
+	// Idle counts reservations that brought no job, so that the runner's other managers need not ask as well.
+	Idle int `json:"idle,omitempty"`
+}
+
+func (s Share) sameClaims(other Share) bool {
+	return s.Most.equal(other.Most) && s.Held.equal(other.Held) && s.Waiting.equal(other.Waiting)
+}
+
+// View is what a manager knows of a namespace at one moment. Its parts come from watches that have no order between them.
+type View struct {
+	Quotas Quotas
+	// Pods are all that are seen, whoever's they are, and Version is that of the newest job pod among them.
+	Pods    Load
+	Version uint64
+	// Shares are those of the managers that live. They no longer cover the pods up to Fence, which must therefore be in view.
+	Shares map[string]Share
+	Fence  uint64
+}
+
+// room returns what is left of a limit once those pods have come into view. The status alone will not do:
+// it can fall back just after an admission. Nor will the pods, which may be behind it.
+func (v View) room(limit Limit, unseen Load) resource.Quantity {
+	used, known := limit.quota.used[limit.Resource]
+	if !known { // admission refuses all until it is
+		return resource.Quantity{}
+	}
+	return difference(limit.Hard(), larger(used, sum(limit.Of(v.Pods...), limit.Of(unseen...))))
+}
+
+// Room returns what is left of a limit, before any reservation.
+func (v View) Room(limit Limit) resource.Quantity { return v.room(limit, nil) }
+
+// Fit returns how many more jobs of the usual size would be taken, if each first needs that reservation. It is false with no limit.
+func (v View) Fit(reserved, usual Size) (int, bool) {
+	limits, fit := v.Quotas.Limiting(reserved), math.MaxInt
+	for _, limit := range limits {
+		spare, each := difference(v.Room(limit), limit.Of(reserved)), limit.Of(usual)
+		if spare.Sign() < 0 {
+			return 0, true
+		}
+		fit = min(fit, 1+howOften(spare, each))
+	}
+	return fit, len(limits) > 0
+}
+
+// Emptied returns the view as it would be with no pod in the namespace.
+func (v View) Emptied() (empty View) {
+	for _, quota := range v.Quotas {
+		quota.used = quota.hard.DeepCopy()
+		for name := range quota.used {
+			quota.used[name] = resource.Quantity{}
+		}
+		empty.Quotas = append(empty.Quotas, quota)
+	}
+	return empty
+}
+
+// Lags reports whether the quotas' status disagrees with the pods in view, on a limit that such pods count against.
+func (v View) Lags(sizes ...Size) bool {
+	for _, limit := range v.Quotas.Limiting(sizes...) {
+		if !limit.countsObjects() && !limit.Of(v.Pods...).Equal(limit.quota.used[limit.Resource]) {
+			return true
+		}
+	}
+	return false
+}
+
+// Reason is why there is no room. Metrics have it as a label.
+type Reason string
+
+// The reasons.
+const (
+	// Full means that pods use the room.
+	Full Reason = "quota_full"
+	// Reserved means that the rest is held for other job requests.
+	Reserved Reason = "reserved"
+	// Queued means that the rest is needed by an accepted job that is waiting.
+	Queued Reason = "job_waiting"
+	// TooLarge means that the pod exceeds the whole quota.
+	TooLarge Reason = "too_large"
+	// Behind means that pods which were just created are not in view yet.
+	Behind Reason = "view_behind"
+)
+
+// Shortage is an error that says what there is too little of.
+type Shortage struct {
+	Reason Reason
+	// The rest is zero for Behind.
+	Limit      Limit
+	Need, Room resource.Quantity
+}
+
+// Shortfall returns how much is missing.
+func (s *Shortage) Shortfall() resource.Quantity { return difference(s.Need, s.Room) }
+
+func (s *Shortage) Error() string {
+	need, hard, short := s.Need, s.Limit.Hard(), s.Shortfall()
+	switch s.Reason {
+	case Behind:
+		return "pods that were just created are not in view yet"
+	case TooLarge:
+		return fmt.Sprintf("the pod needs %s of %s, and quota %s allows %s in all", &need, s.Limit.Resource, s.Limit.Quota(), &hard)
+	}
+	return fmt.Sprintf("the pod needs %s of %s, and quota %s (%s) is short by %s", &need, s.Limit.Resource, s.Limit.Quota(), &hard, &short)
+}
+
+// demand is what has first call on the room, other than the pods in view.
+type demand struct{ unseen, held, waiting Load }
+
+func (v View) shortage(size Size, others demand) *Shortage {
+	if never := v.Quotas.Exceeded(size); never != nil {
+		return never
+	}
+	limits := v.Quotas.Limiting(size)
+	for _, step := range []struct {
+		reason Reason
+		taken  Load
+	}{{Full, nil}, {Reserved, others.held}, {Queued, others.held.Plus(others.waiting...)}} {
+		for _, limit := range limits {
+			if need, room := limit.Of(size), difference(v.room(limit, others.unseen), limit.Of(step.taken...)); exceeds(need, room) {
+				return &Shortage{Reason: step.reason, Limit: limit, Need: need, Room: room}
+			}
+		}
+	}
+	return nil
+}

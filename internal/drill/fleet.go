@@ -1,0 +1,189 @@
+package drill
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+)
+
+// Fleet asks for a load on several managers, in place of the checks.
+type Fleet struct {
+	Managers, Jobs int
+	// Roll replaces every manager a third of the way through. Kill kills one two thirds of the way, and replaces it.
+	Roll, Kill bool
+	JSON       bool
+}
+
+const (
+	// stallTimeout is how long the drill goes on while no job starts or ends.
+	stallTimeout = longestPodStart*time.Second + time.Minute
+	// leaseExpiry is when the survivors will have removed a killed manager's Lease.
+	leaseExpiry = 35 * time.Second
+)
+
+// fleet is one entry's drill under load.
+type fleet struct {
+	*stage
+	Fleet
+	concurrent int
+	// all has every manager that was started, and serving those that take jobs.
+	all, serving []*process
+	began        time.Time
+	room         *int
+	killedAt     time.Time
+}
+
+func (o *Options) drillFleet(ctx context.Context, entry config.Runner) loadReport {
+	s, err := newStage(ctx, o, entry)
+	if err != nil {
+		return loadReport{Runner: entry.Name, Error: err.Error()}
+	}
+	s.entry.Limit = entry.Limit
+	f := &fleet{stage: s, Fleet: *o.Fleet, concurrent: o.Config.Concurrent}
+	err = f.run(ctx)
+	if ctx.Err() != nil {
+		o.Display.printf("Canceling the jobs and clearing up...\n")
+	}
+	report := f.report()
+	f.windDown()
+	report.Left = s.close()
+	if err != nil {
+		report.Error = err.Error()
+	}
+	return report
+}
+
+func (f *fleet) run(ctx context.Context) (err error) {
+	if f.serving, err = f.start(ctx, f.Managers); err != nil {
+		return err
+	}
+	f.room, f.began = f.serving[0].latest().Room, time.Now()
+	for n := range f.Jobs {
+		f.enqueue(gitlabsim.Spec{
+			Name: "load", Timeout: jobTimeout, Script: []string{fmt.Sprintf("sleep %d || :", 3+n%3)}, // the image may have no sleep
+			Variables: []gitlab.Variable{{Key: "GIT_STRATEGY", Value: "clone"}},
+		})
+	}
+	defer f.options.Display.settle()
+	roll, kill := f.Roll, f.Kill
+	for last, movedAt := (progress{}), time.Now(); last.ended < f.Jobs; {
+		now := f.progress()
+		f.options.Display.showLoad(f, now, now != last)
+		switch taken := now.running + now.ended; {
+		case now != last:
+			last, movedAt = now, time.Now()
+		case time.Since(movedAt) > stallTimeout:
+			return fmt.Errorf("no job has started or ended for %s; `berth check --live` shows whether a quota has room", stallTimeout)
+		case roll && 3*taken >= f.Jobs:
+			roll, err = false, f.roll(ctx)
+		case kill && 3*taken >= 2*f.Jobs:
+			kill, err = false, f.kill(ctx)
+		}
+		if slices.ContainsFunc(f.all, func(p *process) bool { return p.fate != "" && !p.hasExited() }) {
+			f.gitLab.Ring() // a manager never cancels a held request
+		}
+		if backoff.Sleep(ctx, frameInterval); err != nil || ctx.Err() != nil {
+			return cmp.Or(err, errInterrupted)
+		}
+	}
+	return nil
+}
+
+func (f *fleet) start(ctx context.Context, count int) ([]*process, error) {
+	for range count {
+		p, err := startProcess(f.options.NewMember(), f.brief(f.concurrent), f.ledger)
+		if p != nil {
+			f.all = append(f.all, p)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	started := slices.Clone(f.all[len(f.all)-count:])
+	for _, p := range started {
+		if err := p.awaitReady(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return started, nil
+}
+
+// roll overlaps the two generations, as a surge rollout does.
+func (f *fleet) roll(ctx context.Context) error {
+	next, err := f.start(ctx, f.Managers)
+	if err != nil {
+		return err
+	}
+	for _, p := range f.serving {
+		p.fate = "replaced"
+		p.dismiss()
+	}
+	f.serving = next
+	return nil
+}
+
+// kill picks the manager with the most jobs. It waits until every job is placed: one that is not would be lost.
+func (f *fleet) kill(ctx context.Context) error {
+	f.gates.noJobs.Store(true)
+	backoff.Sleep(ctx, frameInterval)
+	eventually(ctx, contactTimeout, func() bool {
+		placed := f.ledger.outstanding()
+		return !slices.ContainsFunc(f.jobs, func(job *gitlabsim.Job) bool {
+			return job.Snapshot().State == gitlab.Running && !slices.Contains(placed, job.ID())
+		})
+	})
+	running := map[string]int{}
+	for _, job := range f.jobs {
+		if got := job.Snapshot(); got.State == gitlab.Running {
+			running[got.SystemID]++
+		}
+	}
+	victim := slices.MaxFunc(f.serving, func(a, b *process) int { return running[a.systemID] - running[b.systemID] })
+	victim.fate, f.killedAt = "killed", time.Now()
+	victim.kill()
+	f.gates.noJobs.Store(false)
+	next, err := f.start(ctx, 1)
+	f.serving = append(slices.DeleteFunc(f.serving, func(p *process) bool { return p == victim }), next...)
+	return err
+}
+
+// progress counts the jobs.
+type progress struct{ running, ended int }
+
+func (f *fleet) progress() (p progress) {
+	for _, job := range f.jobs {
+		if hasEnded(job) {
+			p.ended++
+		} else if job.Snapshot().State != gitlabsim.Pending {
+			p.running++
+		}
+	}
+	return p
+}
+
+// windDown lets the managers clear up, also after one that was killed, and then ends them.
+func (f *fleet) windDown() {
+	for _, job := range f.jobs {
+		job.Cancel()
+	}
+	if wait := leaseExpiry - time.Since(f.killedAt); wait > 0 && inPods(f.entry) {
+		f.options.Display.printf("Waiting %s for the killed manager's Lease to expire, so that nothing is left...\n", seconds(wait))
+		time.Sleep(wait)
+	}
+	eventually(context.Background(), clearingTimeout, func() bool { return len(f.ledger.outstanding()) == 0 })
+	for _, p := range f.all {
+		p.dismiss()
+	}
+	for _, p := range f.all {
+		if !eventually(context.Background(), partingTimeout, func() bool { f.gitLab.Ring(); return p.hasExited() }) {
+			p.kill()
+		}
+	}
+}

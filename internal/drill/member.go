@@ -1,0 +1,117 @@
+package drill
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/shell"
+	"github.com/berth-ci/berth/internal/intake"
+)
+
+// A fleet's managers are processes, so that one can really be killed. Each reads a brief from the drill, and writes news to it.
+
+// brief is all that a drill's manager is started with. It holds secrets, so it travels in a pipe.
+type brief struct {
+	Config   *config.Config
+	Host     shell.Options
+	SystemID string
+	// AgentURL is the simulator's address for agents.
+	AgentURL string
+	// Secrets are the real tokens, which the manager no longer knows but its environment may hold.
+	Secrets []string
+}
+
+func (b brief) start(ctx context.Context, open executor.Opener, ledger *ledger, log *slog.Logger) (*intake.Manager, error) {
+	return intake.Start(ctx, b.Config, intake.Options{
+		SystemID: b.SystemID, Log: log, ContactTimeout: contactTimeout,
+		Open: func(ctx context.Context, settings executor.Settings) (executor.Executor, error) {
+			settings.Secrets = append(settings.Secrets, b.Secrets...)
+			opened, err := open(ctx, settings)
+			return watchedExecutor{Executor: opened, ledger: ledger, agentURL: b.AgentURL}, err
+		},
+	})
+}
+
+// news is one line from a manager. It has one of these.
+type news struct {
+	Failure         string `json:",omitempty"`
+	Placed, Cleared int64  `json:",omitempty"`
+	Tally           *tally `json:",omitempty"`
+}
+
+// tally is what a manager's metrics say about room.
+type tally struct {
+	Declines, Rejections int
+	// Room and Limit are in jobs, and nil where no quota applies.
+	Room, Limit *int
+	Lags        uint64
+	LagSeconds  float64
+}
+
+func tallyOf(metrics prometheus.Gatherer) (t tally) {
+	families, _ := metrics.Gather() // what could be gathered is returned either way
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			switch family.GetName() {
+			case "berth_capacity_declines_total":
+				t.Declines += int(metric.GetCounter().GetValue())
+			case "berth_capacity_rejections_total":
+				t.Rejections += int(metric.GetCounter().GetValue())
+			case "berth_capacity_room_jobs":
+				t.Room = new(int(metric.GetGauge().GetValue()))
+			case "berth_capacity_limit_jobs":
+				t.Limit = new(int(metric.GetGauge().GetValue()))
+			case "berth_capacity_quota_lag_seconds":
+				t.Lags, t.LagSeconds = metric.GetHistogram().GetSampleCount(), metric.GetHistogram().GetSampleSum()
+			}
+		}
+	}
+	return t
+}
+
+// Serve is one manager of a fleet. It stops, leaving its jobs to the others, when its input ends.
+func Serve(ctx context.Context, in io.Reader, out io.Writer, newOpener NewOpener, log *slog.Logger) error {
+	var (
+		b       brief
+		writing sync.Mutex
+	)
+	if err := json.NewDecoder(in).Decode(&b); err != nil {
+		return err
+	}
+	tell := func(n news) {
+		writing.Lock()
+		defer writing.Unlock()
+		_ = json.NewEncoder(out).Encode(n) // if the drill has gone, so has the input
+	}
+	ctx, dismiss := context.WithCancel(ctx)
+	go func() {
+		_, _ = io.Copy(io.Discard, in)
+		dismiss()
+	}()
+
+	metrics, ledger := prometheus.NewRegistry(), newLedger()
+	ledger.tell = tell
+	manager, err := b.start(ctx, newOpener(b.Host, metrics), ledger, log)
+	if err != nil {
+		tell(news{Failure: err.Error()})
+		return nil
+	}
+	defer context.AfterFunc(ctx, manager.Stop)()
+	for {
+		tell(news{Tally: new(tallyOf(metrics))})
+		select {
+		case <-manager.Done():
+			tell(news{Tally: new(tallyOf(metrics))})
+			return nil
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+}

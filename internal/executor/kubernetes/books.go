@@ -1,0 +1,209 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+)
+
+// books is what a view knows of its namespace's room: the quotas, all pods' sizes, and the managers' claims.
+type books struct {
+	mu     sync.Mutex
+	quotas capacity.Quotas
+	// additions counts the quotas that have appeared, each of which may refuse a pod that passed before.
+	additions int
+	pods      capacity.Load
+	// version is how far the watch of job pods has come.
+	version uint64
+	// otherPods are not Berth's. They are watched only once there is a quota, and are nil until they are listed.
+	otherPods map[string]capacity.Size
+	ledger    ledger
+	troubles  map[*follower]error
+	changed   chan struct{}
+
+	opening            sync.Mutex
+	opened, mayNotRead bool
+	watchOtherPods     func()
+}
+
+func newBooks() *books { return &books{troubles: map[*follower]error{}, changed: make(chan struct{})} }
+
+// parseVersion relies on the versions of one resource being numbers that grow, as they are with etcd.
+func parseVersion(text string) uint64 {
+	version, _ := strconv.ParseUint(text, 10, 64)
+	return version
+}
+
+// openBooks begins to watch the namespace's quotas, unless another runner entry has. It returns false without the right to.
+func (v *view) openBooks(ctx context.Context) (bool, error) {
+	b := v.books
+	b.opening.Lock()
+	defer b.opening.Unlock()
+	if b.opened {
+		return !b.mayNotRead, nil
+	}
+	refused, err := v.client.refused(ctx, heedingQuotas)
+	if err != nil {
+		return false, err
+	}
+	if len(refused) > 0 {
+		b.opened, b.mayNotRead = true, true
+		v.log.Warn("Missing RBAC: " + refused.describe(heedingQuotas))
+		return false, nil
+	}
+	others := b.follower(v.client, listPods, watchPods, "!"+jobpod.OwnerLabel, &corev1.PodList{}, b.replaceOtherPods, b.changeOtherPod)
+	b.watchOtherPods = sync.OnceFunc(func() { v.follow(others) })
+	quotas := b.follower(v.client, listQuotas, watchQuotas, "", &corev1.ResourceQuotaList{}, b.replaceQuotas, b.changeQuota)
+	if err := retryWhileThrottled(ctx, func() error { return quotas.relist(ctx) }); err != nil {
+		return false, err
+	}
+	v.follow(quotas)
+	b.opened = true
+	return true, nil
+}
+
+func (b *books) follower(c *client, list, watch Call, selector string, empty runtime.Object,
+	replace func([]runtime.Object), change func(runtime.Object, bool),
+) *follower {
+	f := &follower{client: c, list: list, watch: watch, selector: selector, newList: empty.DeepCopyObject, replace: replace, change: change}
+	f.health = func(err error) {
+		defer b.edit()()
+		if b.troubles[f] = err; err == nil {
+			delete(b.troubles, f)
+		}
+	}
+	return f
+}
+
+// edit locks the books until the function that it returns is called, which wakes all who wait for a change.
+func (b *books) edit() (done func()) {
+	b.mu.Lock()
+	return func() {
+		close(b.changed)
+		b.changed = make(chan struct{})
+		b.mu.Unlock()
+	}
+}
+
+func (b *books) stale() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, err := range b.troubles {
+		return fmt.Errorf("the view of the namespace's quotas is stale: %w", err)
+	}
+	return nil
+}
+
+func quotasOf(objects []runtime.Object) (quotas capacity.Quotas) {
+	for _, object := range objects {
+		if quota, ok := object.(*corev1.ResourceQuota); ok {
+			quotas = append(quotas, capacity.NewQuota(quota))
+		}
+	}
+	return quotas
+}
+
+func (b *books) replaceQuotas(objects []runtime.Object) {
+	defer b.edit()()
+	b.setQuotas(quotasOf(objects))
+}
+
+func (b *books) changeQuota(object runtime.Object, deleted bool) {
+	defer b.edit()()
+	for _, quota := range quotasOf([]runtime.Object{object}) {
+		quotas := slices.DeleteFunc(slices.Clone(b.quotas), func(other capacity.Quota) bool { return other.Name == quota.Name })
+		if !deleted {
+			quotas = append(quotas, quota)
+		}
+		b.setQuotas(quotas)
+	}
+}
+
+func (b *books) setQuotas(quotas capacity.Quotas) {
+	slices.SortFunc(quotas, func(a, b capacity.Quota) int { return cmp.Compare(a.Name, b.Name) })
+	if len(quotas) > len(b.quotas) {
+		b.additions++
+		b.watchOtherPods()
+	}
+	b.quotas = quotas
+}
+
+func (b *books) replaceOtherPods(objects []runtime.Object) {
+	defer b.edit()()
+	b.pods = b.pods.Minus(slices.Collect(maps.Values(b.otherPods))...)
+	b.otherPods = map[string]capacity.Size{}
+	for _, object := range objects {
+		b.setOtherPod(object, false)
+	}
+}
+
+func (b *books) changeOtherPod(object runtime.Object, deleted bool) {
+	defer b.edit()()
+	b.setOtherPod(object, deleted)
+}
+
+func (b *books) setOtherPod(object runtime.Object, deleted bool) {
+	if pod, ok := object.(*corev1.Pod); ok {
+		b.pods = b.pods.Minus(b.otherPods[pod.Name])
+		if delete(b.otherPods, pod.Name); !deleted {
+			b.otherPods[pod.Name] = capacity.SizeOf(pod)
+			b.pods = b.pods.Plus(b.otherPods[pod.Name])
+		}
+	}
+}
+
+// resizeJobPod is followed by advance, which announces it.
+func (b *books) resizeJobPod(before, after capacity.Size) {
+	if !before.Equal(after) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.pods = b.pods.Minus(before).Plus(after)
+	}
+}
+
+func (b *books) advance(version string) {
+	defer b.edit()()
+	b.version = parseVersion(version)
+}
+
+// statement is the books at one moment.
+type statement struct {
+	capacity.View
+	ledger    ledger
+	additions int
+	// incomplete is set until the pods that are not Berth's have been listed.
+	incomplete error
+	// changed is closed once there is a newer statement.
+	changed <-chan struct{}
+}
+
+var errNotListed = errors.New("the namespace's pods are not listed yet")
+
+func (v *view) statement() statement {
+	b := v.books
+	b.mu.Lock()
+	s := statement{
+		View:   capacity.View{Quotas: b.quotas, Pods: b.pods, Version: b.version, Shares: maps.Clone(b.ledger.shares), Fence: b.ledger.currentFence()},
+		ledger: b.ledger, additions: b.additions, changed: b.changed,
+	}
+	if len(b.quotas) > 0 && b.otherPods == nil {
+		s.incomplete = errNotListed
+	}
+	b.mu.Unlock()
+	// A manager's Lease comes before its first claim, and by the same watch.
+	if v.allows(handover) {
+		maps.DeleteFunc(s.Shares, func(manager string, _ capacity.Share) bool { return !v.lives(manager) })
+	}
+	return s
+}

@@ -1,0 +1,88 @@
+package kubernetes
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+)
+
+const capacityTable = table + ".capacity"
+
+func (o *observations) inspectQuotas(ctx context.Context, unit *unit, nodes []corev1.Node) {
+	settings := unit.settings
+	switch {
+	case !settings.Capacity.IsOn():
+		return
+	case settings.NamespacePerJob:
+		o.flag(config.SeverityWarning, table+".namespace_per_job", "each job's namespace escapes the quotas, so jobs are taken whether or not there is room")
+		return
+	case settings.NamespaceOverwriteAllowed != "":
+		o.flag(config.SeverityWarning, table+".namespace_overwrite_allowed",
+			"a job that names another namespace escapes the gate: it is taken when %s has room, whatever its own has", settings.Namespace)
+	}
+	quotas, err := unit.client.readQuotas(ctx)
+	if err != nil {
+		severity := config.SeverityWarning
+		if settings.Capacity.IsAskedFor() {
+			severity = config.SeverityError
+		}
+		o.flag(severity, capacityTable, "the quotas cannot be read, so they cannot be heeded: %v", err)
+		return
+	}
+	_ = unit.calibrate(ctx) // inspectPod has reported on that pod
+	reserved, advice := unit.reservation(quotas)
+	usual := unit.estimate(unit.usual).Size
+	if advice != "" {
+		o.flag(config.SeverityWarning, capacityTable+".reserve", "%s", advice)
+	}
+	if err := checkNamedQuota(settings.Capacity.Quota, quotas, reserved.Size); err != nil {
+		o.flag(config.SeverityError, capacityTable+".quota", "%v, so no job would be asked for", err)
+	}
+	if never := quotas.Exceeded(usual); never != nil {
+		o.flag(config.SeverityError, capacityTable, "no job could ever run: %v", never)
+	}
+	if len(settings.PausePods.Policies) > 0 {
+		if err := sharedQuota(quotas, capacity.SizeOf(jobpod.PausePod(unit.usual.pod, settings.PausePods, "")), usual); err != nil {
+			o.flag(config.SeverityError, table+".autoscaler", "%v", err)
+		}
+	}
+	o.describeRoom(capacity.View{Quotas: quotas}, reserved.Size, usual, nodes)
+}
+
+func (o *observations) describeRoom(now capacity.View, reserved, usual capacity.Size, nodes []corev1.Node) {
+	fit, limited := now.Fit(reserved, usual)
+	if !limited {
+		o.flag(config.SeverityInfo, capacityTable, "no quota applies to a job's pod, so only concurrent and limit hold jobs back")
+		return
+	}
+	for _, limit := range now.Quotas.Limiting(reserved) {
+		hard, room, each, held := limit.Hard(), now.Room(limit), limit.Of(usual), limit.Of(reserved)
+		line := fmt.Sprintf("quota %s: %s of %s %s is free, and a job takes %s", limit.Quota(), &room, &hard, limit.Resource, &each)
+		if !held.Equal(each) {
+			line += fmt.Sprintf(" (%s is reserved until it is known)", &held)
+		}
+		o.pass(capacityTable, "%s", line)
+		if total, counts := allocatable(nodes, limit.Resource); counts && hard.Cmp(total) > 0 {
+			o.flag(config.SeverityWarning, capacityTable, "quota %s allows %s of %s, but the matching nodes hold %s, so accepted jobs would wait for a node; "+
+				"lower it, unless an autoscaler adds the rest", limit.Quota(), &hard, limit.Resource, &total)
+		}
+	}
+	all, _ := now.Emptied().Fit(reserved, usual)
+	o.pass(capacityTable, "jobs that fit: %d now, and %d in an empty namespace", fit, all)
+}
+
+// allocatable is false for what nodes do not bound, such as limits, and if no node is known.
+func allocatable(nodes []corev1.Node, limited corev1.ResourceName) (total resource.Quantity, counts bool) {
+	name, requested := strings.CutPrefix(string(capacity.Canonical(limited)), corev1.DefaultResourceRequestsPrefix)
+	for _, node := range nodes {
+		total.Add(node.Status.Allocatable[corev1.ResourceName(name)])
+	}
+	return total, len(nodes) > 0 && (requested || limited == corev1.ResourcePods)
+}

@@ -1,0 +1,139 @@
+package kubernetes
+
+import (
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// capacityMetrics shows whether a manager is idle or full. Its gauges are read from the gates at each scrape.
+type capacityMetrics struct {
+	declines, oversized, rejections *prometheus.CounterVec
+	lag                             prometheus.Histogram
+
+	mu    sync.Mutex
+	gates map[*gate]bool
+}
+
+func gauge(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("berth_capacity_"+name, help, labels, nil)
+}
+
+var (
+	roomGauge      = gauge("room", "What is left of a quota's resource, before reservations, in cores, bytes or objects.", "cluster", "namespace", "quota", "resource")
+	roomJobsGauge  = gauge("room_jobs", "How many more jobs of the configured size the quotas would let in. Absent where none applies.", "runner_name")
+	limitJobsGauge = gauge("limit_jobs", "How many such jobs they would let into an empty namespace.", "runner_name")
+	heldGauge      = gauge("reservations", "Reservations held for open job requests, and for pods that are not in view yet.", "runner_name")
+	waitingGauge   = gauge("waiting_jobs", "Accepted jobs that are waiting for quota.", "runner_name")
+	decliningGauge = gauge("declining", "1 while no job is asked for, for that reason.", "runner_name", "reason")
+)
+
+func newCapacityMetrics(registry prometheus.Registerer) *capacityMetrics {
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: "berth_capacity_" + name, Help: help}, append([]string{"runner_name"}, labels...))
+	}
+	m := &capacityMetrics{
+		declines:   counter("declines_total", "Times that a runner entry stopped asking for jobs.", "reason"),
+		oversized:  counter("oversized_jobs_total", "Jobs that were larger than their reservation."),
+		rejections: counter("rejections_total", "Writes for a job that a full quota refused."),
+		lag: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "berth_capacity_quota_lag_seconds", Help: "How long the quotas' status disagreed with the pods in view.",
+			Buckets: prometheus.ExponentialBuckets(0.005, 2, 14),
+		}),
+		gates: map[*gate]bool{},
+	}
+	registry.MustRegister(m, m.declines, m.oversized, m.rejections, m.lag)
+	return m
+}
+
+func (m *capacityMetrics) declinesOf(runner string) *prometheus.CounterVec {
+	return m.declines.MustCurryWith(prometheus.Labels{"runner_name": runner})
+}
+
+// add starts the counters at zero, so that their first step shows in a rate.
+func (m *capacityMetrics) add(g *gate) {
+	for _, reason := range declineReasons {
+		m.declines.WithLabelValues(g.runner, string(reason))
+	}
+	m.oversized.WithLabelValues(g.runner)
+	m.rejections.WithLabelValues(g.runner)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.gates[g] = true
+}
+
+func (m *capacityMetrics) remove(g *gate) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.gates, g)
+}
+
+func (m *capacityMetrics) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, description := range []*prometheus.Desc{roomGauge, roomJobsGauge, limitJobsGauge, heldGauge, waitingGauge, decliningGauge} {
+		descriptions <- description
+	}
+}
+
+// series is a gauge with its labels. After a reload, two gates have the same.
+type series struct {
+	gauge  *prometheus.Desc
+	labels [4]string
+	count  int
+}
+
+func seriesOf(gauge *prometheus.Desc, labels ...string) series {
+	s := series{gauge: gauge, count: len(labels)}
+	copy(s.labels[:], labels)
+	return s
+}
+
+func (m *capacityMetrics) Collect(metrics chan<- prometheus.Metric) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	values, newest := map[series]float64{}, map[string]time.Time{}
+	for g := range m.gates {
+		s := g.view.statement()
+		reserved, _ := g.unit.reservation(s.Quotas)
+		for _, limit := range s.Quotas.Limiting(reserved.Size) {
+			room := s.Room(limit)
+			values[seriesOf(roomGauge, g.view.client.host, g.view.client.namespace, limit.Quota(), string(limit.Resource))] = room.AsApproximateFloat64()
+		}
+		g.mu.Lock()
+		values[seriesOf(heldGauge, g.runner)] += float64(g.account.Held())
+		values[seriesOf(waitingGauge, g.runner)] += float64(g.account.Waiting())
+		askedAt := g.askedAt
+		g.mu.Unlock()
+		if askedAt.Before(newest[g.runner]) { // a generation that only sees its jobs through
+			continue
+		}
+		newest[g.runner] = askedAt
+		usual := g.unit.estimate(g.unit.usual).Size
+		if fit, limited := s.Fit(reserved.Size, usual); limited {
+			all, _ := s.Emptied().Fit(reserved.Size, usual)
+			values[seriesOf(roomJobsGauge, g.runner)], values[seriesOf(limitJobsGauge, g.runner)] = float64(fit), float64(all)
+		}
+		for _, reason := range declineReasons {
+			values[seriesOf(decliningGauge, g.runner, string(reason))] = 0
+		}
+		if reason := g.declines.current(); reason != "" {
+			values[seriesOf(decliningGauge, g.runner, string(reason))] = 1
+		}
+	}
+	for s, value := range values {
+		metrics <- prometheus.MustNewConstMetric(s.gauge, prometheus.GaugeValue, value, s.labels[:s.count]...)
+	}
+}
+
+// lagMeter times each spell in which the quotas' status and the pods disagree.
+type lagMeter struct{ since time.Time }
+
+func (l *lagMeter) observe(histogram prometheus.Observer, lags bool) {
+	switch {
+	case lags && l.since.IsZero():
+		l.since = time.Now()
+	case !lags && !l.since.IsZero():
+		histogram.Observe(time.Since(l.since).Seconds())
+		l.since = time.Time{}
+	}
+}

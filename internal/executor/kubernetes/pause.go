@@ -1,0 +1,182 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/schedule"
+)
+
+const pauseInterval = 10 * time.Second
+
+// pausePods keeps a Deployment of pods that do nothing, so that the cluster's autoscaler keeps nodes for them. Jobs preempt them.
+type pausePods struct {
+	executor *Executor
+	unit     *unit
+	target   *schedule.Target
+	log      *slog.Logger
+
+	stop    context.CancelFunc
+	keeping sync.WaitGroup
+
+	// template and its size, as admitted, are set once both dry runs have passed.
+	template *corev1.Pod
+	size     capacity.Size
+	replicas int
+	created  bool
+}
+
+// openPausePods returns nil for an entry with no policy.
+func (e *Executor) openPausePods(ctx context.Context, settings executor.Settings) (_ *pausePods, err error) {
+	table := e.settings.PausePods
+	if len(table.Policies) == 0 {
+		return nil, nil
+	}
+	if e.sign == nil {
+		return nil, errors.New("missing RBAC: pause pods belong to their manager's Lease, so that they go with it, and the manager may not have one")
+	}
+	p := &pausePods{executor: e, log: e.log}
+	if p.unit, err = newUnit(e.view.client, settings.Runner, settings.AgentImage); err != nil {
+		return nil, err
+	}
+	if p.target, err = schedule.NewTarget(table.ScheduledPolicies(), table.MaxPausePods); err != nil {
+		return nil, err
+	}
+	if _, err := e.view.openBooks(ctx); err != nil {
+		return nil, err
+	}
+	if err := p.adjust(ctx); err != nil && !mayBeAcceptedLater(err) {
+		return nil, err
+	}
+	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
+	p.keeping.Go(func() { p.keep(ctx) })
+	return p, nil
+}
+
+func (p *pausePods) keep(ctx context.Context) {
+	var last string
+	for backoff.Sleep(ctx, pauseInterval) {
+		if err := p.adjust(ctx); err == nil {
+			last = ""
+		} else if err.Error() != last && ctx.Err() == nil {
+			last = err.Error()
+			p.log.Error("Pause pods are not as their policy asks", "error", err)
+		}
+	}
+}
+
+// adjust makes a call only when the number changes.
+func (p *pausePods) adjust(ctx context.Context) error {
+	e := p.executor
+	if p.template == nil {
+		if err := p.prepare(ctx); err != nil {
+			return err
+		}
+	}
+	pods, _ := e.view.podsOf(e.owner)
+	wanted := p.target.At(time.Now(), len(slices.DeleteFunc(pods, func(pod *podState) bool { return pod.manager != e.manager || pod.over() })))
+	conflict := sharedQuota(e.view.statement().Quotas, p.size, p.unit.estimate(p.unit.usual).Size)
+	if conflict != nil || e.retired.Load() {
+		wanted = 0
+	}
+	return cmp.Or(p.scale(ctx, wanted), conflict)
+}
+
+// prepare sizes and places the pause pod by what admission makes of a job's.
+func (p *pausePods) prepare(ctx context.Context) error {
+	c := p.executor.view.client
+	var model, admitted corev1.Pod
+	if err := c.do(ctx, request{call: createPod, body: p.unit.usual.pod, dryRun: true, into: &model}); err != nil {
+		return fmt.Errorf("a dry run of a job's pod, to size the pause pods: %w", err)
+	}
+	p.unit.learn(p.unit.usual, &model)
+	template := jobpod.PausePod(&model, p.executor.settings.PausePods, p.executor.manager)
+	try := request{call: createPod, body: template, dryRun: true, into: &admitted}
+	err := c.do(ctx, try)
+	if err != nil && strings.Contains(err.Error(), "no PriorityClass") && template.Spec.PriorityClassName == jobpod.PausePriorityClass {
+		err = p.createClass(ctx, try)
+	}
+	if err != nil {
+		return fmt.Errorf("a dry run of a pause pod: %w", err)
+	}
+	if admitted.Spec.Priority != nil && model.Spec.Priority != nil && *admitted.Spec.Priority >= *model.Spec.Priority {
+		return job.Failf(gitlab.SystemFailure, "jobs could not preempt the pause pods: the PriorityClass %s must rank below theirs", template.Spec.PriorityClassName)
+	}
+	p.template, p.size = template, capacity.SizeOf(&admitted)
+	return nil
+}
+
+// createClass then repeats the dry run until admission has seen the class.
+func (p *pausePods) createClass(ctx context.Context, try request) error {
+	c := p.executor.view.client
+	err := c.do(ctx, request{call: createPriorityClass, body: &schedulingv1.PriorityClass{
+		ObjectMeta: metav1.ObjectMeta{Name: jobpod.PausePriorityClass}, Value: -1, PreemptionPolicy: new(corev1.PreemptNever),
+		Description: "Pause pods that keep nodes warm for GitLab CI jobs.",
+	}})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("the PriorityClass %s is missing; create it with the value -1: %w", jobpod.PausePriorityClass, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, watchLag)
+	defer cancel()
+	return backoff.Retry(ctx, apierrors.IsForbidden, func() error { return c.do(ctx, try) })
+}
+
+// sharedQuota fails if pause pods would use a quota that jobs need. Preemption frees a node, but admission comes first.
+func sharedQuota(quotas capacity.Quotas, pause, usual capacity.Size) error {
+	for _, limit := range quotas.Limiting(pause) {
+		if forJobs := limit.Of(usual); !forJobs.IsZero() {
+			return job.Failf(gitlab.SystemFailure, "pause pods would take %s of quota %s from jobs; give that quota the scope Terminating, "+
+				"which only job pods have, or a scope for the jobs' PriorityClass", limit.Resource, limit.Quota())
+		}
+	}
+	return nil
+}
+
+func (p *pausePods) scale(ctx context.Context, wanted int) (err error) {
+	e := p.executor
+	if wanted == p.replicas {
+		return nil
+	}
+	if p.created {
+		err = e.view.client.do(ctx, request{call: patchDeployment, name: p.template.Name, patch: fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, wanted)})
+	} else {
+		err = e.view.client.do(ctx, request{call: createDeployment, body: jobpod.PauseDeployment(p.template, wanted, e.manager, e.sign.id())})
+	}
+	if p.created = (p.created || err == nil || apierrors.IsAlreadyExists(err)) && !apierrors.IsNotFound(err); err != nil {
+		return err
+	}
+	p.replicas = wanted
+	p.log.Info("Keeping pause pods", "count", wanted)
+	return nil
+}
+
+func (p *pausePods) close() {
+	p.stop()
+	p.keeping.Wait()
+	if !p.created {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), watchLag)
+	defer cancel()
+	if err := p.executor.view.client.remove(ctx, deleteDeployment, p.template.Name, "", 0); err != nil {
+		p.log.Warn("The pause pods stay until this manager's Lease is gone", "error", err)
+	}
+}

@@ -1,0 +1,87 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// insist repeats a write for as long as it may yet be accepted. Meanwhile the runner asks for no more jobs,
+// unless the trouble is in a namespace that other jobs do not use.
+func (p *placement) insist(ctx context.Context, write func() error) error {
+	e := p.executor
+	defer e.hold(p, nil)
+	var (
+		tries  int
+		giveUp error
+	)
+	err := backoff.Retry(ctx, func(err error) bool {
+		if quotaIsFull(err) {
+			e.clusters.capacity.rejections.WithLabelValues(e.runner).Inc()
+		}
+		if _, never := capacity.Refusal(err.Error()); never != nil {
+			giveUp = neverFits(never)
+			return false
+		}
+		limit, key := triesFor(err, e.settings)
+		if tries++; limit > 0 && tries >= limit {
+			giveUp = job.Failf(gitlab.SystemFailure, "the cluster did not accept the job's pod in %d tries (%s): %v", tries, key, err)
+			return false
+		}
+		later := limit > 0 || mayBeAcceptedLater(err)
+		if later && !apierrors.IsConflict(err) && (unwell(err) || p.client.namespace == e.settings.Namespace) {
+			e.hold(p, errors.New(p.record.Mask(err.Error())))
+		}
+		return later
+	}, write)
+	return cmp.Or(giveUp, err)
+}
+
+// triesFor returns the config's limit for an error, and its key. It is 0 if there is none.
+func triesFor(err error, settings *config.Kubernetes) (limit int, key string) {
+	for text, tries := range settings.RetryLimits {
+		if strings.Contains(err.Error(), text) {
+			limit, key = max(limit, tries), "retry_limits"
+		}
+	}
+	if limit == 0 && unwell(err) {
+		return settings.RetryLimit, "retry_limit"
+	}
+	return limit, key
+}
+
+// unwell is transient, less a 401: a job's own token does not get better.
+func unwell(err error) bool {
+	_, final := errors.AsType[*job.Failure](err)
+	return transient(err) && !final && !apierrors.IsUnauthorized(err)
+}
+
+func mayBeAcceptedLater(err error) bool {
+	// A conflict is between writers of a quota's status. A new namespace gets its default account a moment later.
+	return unwell(err) || apierrors.IsConflict(err) || quotaIsFull(err) || strings.Contains(err.Error(), `serviceaccount "default" not found`)
+}
+
+func quotaIsFull(err error) bool {
+	return apierrors.IsForbidden(err) && (strings.Contains(err.Error(), "exceeded quota") || strings.Contains(err.Error(), "status unknown for quota"))
+}
+
+func refusal(err error, timeout time.Duration) *job.Failure {
+	failure, _ := errors.AsType[*job.Failure](err)
+	message := fmt.Sprintf("the cluster refused the job's pod: %v. "+
+		"The job's image, services and variables, or the runner's [runners.kubernetes], must change to satisfy it", err)
+	if mayBeAcceptedLater(err) {
+		message = fmt.Sprintf("the cluster did not accept the job's pod within %s (poll_timeout): %v", timeout, err)
+	}
+	return cmp.Or(failure, job.Failf(gitlab.SystemFailure, "%s", message))
+}

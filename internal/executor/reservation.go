@@ -1,0 +1,48 @@
+package executor
+
+import (
+	"context"
+	"time"
+)
+
+// Reservation is room for one job. GitLab never takes a job back, so each job request is backed by one.
+type Reservation interface {
+	// Scarce reports whether others may need this very room, so that it must not wait in a held request.
+	Scarce() bool
+	// Unused releases the room because GitLab had no job.
+	Unused()
+	// Release gives the room back, unless a job was placed in it. Releasing twice is harmless.
+	Release()
+}
+
+// Unlimited is the reservation of a place whose only limits are the manager's own.
+type Unlimited struct{}
+
+// Scarce implements Reservation.
+func (Unlimited) Scarce() bool { return false }
+
+// Unused implements Reservation.
+func (Unlimited) Unused() {}
+
+// Release implements Reservation.
+func (Unlimited) Release() {}
+
+// NoRoomError says when to try again. The executor has logged the cause.
+type NoRoomError struct {
+	// Changed is closed when there may be room. It may be nil.
+	Changed <-chan struct{}
+	// Retry is the longest to wait for that.
+	Retry time.Duration
+}
+
+func (*NoRoomError) Error() string { return "there is no room for a job" }
+
+// Wait returns false if ctx ends first.
+func (e *NoRoomError) Wait(ctx context.Context) bool {
+	select {
+	case <-e.Changed:
+	case <-time.After(e.Retry):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,60 @@
+package intake
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/joblog"
+	"github.com/berth-ci/berth/internal/version"
+)
+
+// preambleTimeout is short: until the job is placed, this process holds its only record.
+const preambleTimeout = time.Second
+
+// preamble is the part of a job's log that the manager writes. The plan has it too, so the agent sends what did not arrive.
+type preamble struct {
+	charge *charge
+	plan   *job.Plan
+	stored int64
+}
+
+func (p *preamble) add(text []byte) {
+	p.plan.Preamble = append(p.plan.Preamble, text...)
+	ctx, cancel := context.WithTimeout(p.charge.ctx, preambleTimeout)
+	defer cancel()
+	reply, err := p.charge.gitlab.AppendLog(ctx, p.stored, p.plan.Preamble[p.stored:], p.plan.Record.DebugTrace)
+	if err != nil {
+		p.charge.log.Debug("The log's first lines are left to the agent", "error", err)
+		return
+	}
+	p.stored = min(reply.LogSize, int64(len(p.plan.Preamble)))
+}
+
+func (p *preamble) say(line string) {
+	var text bytes.Buffer
+	joblog.New(&text, p.plan.Record.LogOptions()).Printf("%s", line)
+	p.add(text.Bytes())
+}
+
+// firstLines are all that there is to read while a job waits for its pod.
+func (r *runner) firstLines(plan *job.Plan) []byte {
+	var text bytes.Buffer
+	log := joblog.New(&text, plan.LogOptions(0))
+	log.Printf("Running with berth %s (%s)", version.Release, version.Revision())
+	log.Printf("  on %s %s, system ID: %s", r.Runner.Name, gitlab.ShortToken(r.Runner.Token), r.identity.SystemID)
+	end := log.Section("prepare_executor", `Preparing the "`+r.Runner.Executor+`" executor`)
+	if plan.Build.Image != "" {
+		log.Printf("Using image %s...", plan.Build.Image)
+	}
+	for _, note := range plan.Notes {
+		log.Printf("%s", note)
+	}
+	for _, warning := range plan.Warnings {
+		log.Warnf("%s", warning)
+	}
+	end()
+	return text.Bytes()
+}
