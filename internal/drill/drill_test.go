@@ -19,7 +19,6 @@ import (
 	"github.com/berth-ci/berth/internal/executor/shell"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
-	"github.com/berth-ci/berth/internal/job"
 )
 
 // The shell executor runs this program as its agent.

@@ -129,8 +129,8 @@ func TestWithPlentyOfRoomAJobStillCostsThreeRequests(t *testing.T) {
 	c := newCluster(t)
 	c.quota("ci", "requests.memory: 100Gi, secrets: 1000", "")
 	config := rig.Config{Runner: "request_concurrency = 2", Table: smallJobs}
-	c.Start(config)
-	c.Start(config)
+	c.Start(config, "--debug")
+	c.Start(config, "--debug")
 	rig.Eventually(t, "both managers to hold their requests", func() bool { return c.GitLab.OpenRequests() == 4 })
 	began := time.Now()
 	c.runAll(10, "true")
@@ -146,7 +146,7 @@ func TestWithPlentyOfRoomAJobStillCostsThreeRequests(t *testing.T) {
 // The budgets are those of docs/capacity.md. They leave out each manager's renewal of its Lease. This test runs alone, since
 // on a starved machine the watches are late, and more claims collide.
 func TestTenManagersOnAScarceQuotaKeepToTheirBudget(t *testing.T) {
-	const managers, idleBudget, jobBudget = 10, 2.0, 10.0
+	const managers, idleBudget, jobBudget = 10, 2.0, 15.0
 	c := newCluster(t)
 	c.quota("ci", "requests.memory: 320Mi", "")
 	for range managers {

@@ -154,6 +154,7 @@ func (p *placement) stuck(ctx context.Context, pod *podState) *job.Failure {
 
 // stop ends the pod, and waits until its agent writes no more.
 func (p *placement) stop(ctx context.Context, cause *job.Failure) job.Outcome {
+	p.executor.log.Debug("Stopping a job's pod", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
 	deleting, cancel := context.WithTimeout(ctx, 2*stopGrace)
 	defer cancel()
 	err := backoff.Retry(deleting, transient, func() error {
