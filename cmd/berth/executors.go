@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/docker"
 	"github.com/berth-ci/berth/internal/executor/kubernetes"
 	"github.com/berth-ci/berth/internal/executor/shell"
 )
@@ -22,6 +23,8 @@ func newOpener(log *slog.Logger, metrics prometheus.Registerer, host shell.Optio
 		switch name := settings.Runner.Executor; name {
 		case config.ExecutorShell:
 			return shell.Open(settings, host)
+		case config.ExecutorDocker:
+			return docker.Open(ctx, settings)
 		case config.ExecutorKubernetes:
 			return clusters.Open(ctx, settings)
 		default:

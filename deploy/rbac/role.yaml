@@ -19,3 +19,6 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]

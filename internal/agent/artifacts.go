@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/berth-ci/berth/internal/agent/archive"
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -48,7 +51,8 @@ func (e *engine) download(ctx context.Context, dependency gitlab.Dependency) err
 			return err
 		}
 	}
-	return e.unpack(ctx, file)
+	_, err = e.unpack(ctx, file)
+	return err
 }
 
 // uploadArtifacts tries every upload, so that a refused archive does not cost the job its reports.
@@ -85,9 +89,9 @@ func (e *engine) upload(ctx context.Context, artifact gitlab.Artifact) error {
 		return err
 	}
 	defer file.Close()
-	selection := archive.Selection{Paths: artifact.Paths, Exclude: artifact.Exclude}
-	count, err := e.pack(ctx, file, selection, artifact.Untracked, artifact.Format, e.plan.ArtifactPacking.Level)
-	if errors.Is(err, archive.ErrNoRegularFile) || (err == nil && count == 0) {
+	name := filename(e.expander()(artifact.Name), artifact.Format)
+	err = e.packArtifact(ctx, file, artifact, name)
+	if errors.Is(err, archive.ErrNoRegularFile) {
 		e.log.Warnf("No files to upload")
 		return nil
 	}
@@ -99,8 +103,7 @@ func (e *engine) upload(ctx context.Context, artifact gitlab.Artifact) error {
 		return err
 	}
 	upload := gitlab.Upload{
-		Filename: filename(e.expander()(artifact.Name), artifact.Format),
-		Type:     artifact.Type, Format: artifact.Format, ExpireIn: artifact.ExpireIn, Content: content,
+		Filename: name, Type: artifact.Type, Format: artifact.Format, ExpireIn: artifact.ExpireIn, Content: content,
 	}
 	owner := e.gitlab.Job(e.plan.Record.ID, e.plan.Record.Token)
 	if err := e.persist(ctx, gitlab.Transient, func() error { return owner.UploadArtifact(ctx, upload) }); err != nil {
@@ -108,6 +111,26 @@ func (e *engine) upload(ctx context.Context, artifact gitlab.Artifact) error {
 	}
 	e.log.Printf("Uploaded %s (%d bytes)", upload.Filename, content.Size())
 	return nil
+}
+
+func (e *engine) packArtifact(ctx context.Context, w io.Writer, artifact gitlab.Artifact, name string) error {
+	files, err := e.choose(ctx, archive.Selection{Paths: artifact.Paths, Exclude: artifact.Exclude}, artifact.Untracked)
+	if err != nil {
+		return err
+	}
+	defer files.root.Close()
+	if len(files.names) == 0 {
+		return archive.ErrNoRegularFile
+	}
+	if e.plan.Provenance && artifact.Type == "archive" {
+		statement := strings.TrimSuffix(name, ".zip") + "-metadata.json"
+		files.names = slices.DeleteFunc(files.names, func(name string) bool { return name == statement })
+		if err := e.writeProvenance(files.root, files.names, statement); err != nil {
+			return fmt.Errorf("writing %s: %w", statement, err)
+		}
+		files.names = append(files.names, statement)
+	}
+	return files.pack(ctx, w, job.Packing{Format: artifact.Format, Level: e.plan.ArtifactPacking.Level})
 }
 
 func filename(name, format string) string {

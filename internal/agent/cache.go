@@ -6,20 +6,18 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/berth-ci/berth/internal/agent/archive"
-	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/agent/store"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// A cache only saves time, so its errors are warnings and its tries are few.
-const cacheTries = 3
+// A cache only saves time, so its errors are warnings.
 
 func (e *engine) restoreCaches(ctx context.Context) {
 	if !slices.ContainsFunc(e.plan.Caches, func(cache job.Cache) bool { return len(cache.Restore) > 0 }) {
@@ -36,8 +34,9 @@ func (e *engine) restoreCaches(ctx context.Context) {
 func (e *engine) restoreFirst(ctx context.Context, objects []job.CacheObject) {
 	for _, object := range objects {
 		e.log.Successf("Checking cache for %s...", object.Key)
-		switch err := e.restore(ctx, object); {
+		switch content, err := e.restore(ctx, object); {
 		case err == nil:
+			e.restored[object.Name+object.File] = content
 			e.log.Printf("Successfully extracted cache")
 			return
 		case ctx.Err() != nil:
@@ -50,27 +49,20 @@ func (e *engine) restoreFirst(ctx context.Context, objects []job.CacheObject) {
 	}
 }
 
-func (e *engine) restore(ctx context.Context, object job.CacheObject) error {
+func (e *engine) restore(ctx context.Context, object job.CacheObject) (content archive.Fingerprint, err error) {
 	open := e.spare
 	if object.File != "" {
 		open = func() (*os.File, error) { return os.Open(object.File) }
 	}
 	file, err := open()
 	if err != nil {
-		return err
+		return content, err
 	}
 	defer file.Close()
 	if object.File == "" {
-		err = callBucket(ctx, http.MethodGet, object, func(request *http.Request) error {
-			w, err := refill(file)
-			if err != nil {
-				return err
-			}
-			return gitlab.Receive(e.bucket, request, w)
-		})
-	}
-	if err != nil {
-		return err
+		if err := store.Download(ctx, e.bucket, object, func() (io.Writer, error) { return refill(file) }); err != nil {
+			return content, err
+		}
 	}
 	return e.unpack(ctx, file)
 }
@@ -89,35 +81,46 @@ func (e *engine) saveCaches(ctx context.Context, succeeded bool) {
 	_ = e.stage(ctx, name, title, func(ctx context.Context) error {
 		for _, cache := range due {
 			e.log.Successf("Creating cache %s...", cache.Save.Key)
-			save := e.saveToBucket
-			if cache.Save.File != "" {
-				save = e.saveToDisk
-			}
-			if err := save(ctx, cache); err != nil {
+			if err := e.save(ctx, cache); err != nil {
 				e.log.Warnf("The cache was not saved: %v", err)
-			} else {
-				e.log.Printf("Created cache")
 			}
 		}
 		return nil
 	})
 }
 
-func (e *engine) packCache(ctx context.Context, w io.Writer, cache job.Cache) error {
-	format := archive.Format(e.plan.CachePacking.Format)
-	if format != archive.TarZstd && format != archive.ZipZstd {
-		format = archive.Zip
+func (e *engine) save(ctx context.Context, cache job.Cache) error {
+	files, err := e.choose(ctx, archive.Selection{Paths: cache.Paths}, cache.Untracked)
+	if err != nil {
+		return err
 	}
-	count, err := e.pack(ctx, w, archive.Selection{Paths: cache.Paths}, cache.Untracked, string(format), e.plan.CachePacking.Level)
-	if err == nil && count == 0 {
+	defer files.root.Close()
+	if len(files.names) == 0 {
 		return errors.New("there are no files to cache")
+	}
+	if restored, ok := e.restored[cache.Save.Name+cache.Save.File]; ok {
+		if now, err := archive.FingerprintOf(ctx, files.root, files.names); err == nil && now == restored {
+			e.log.Printf("The cache is unchanged, so it is not saved again")
+			return nil
+		}
+	}
+	packing := e.plan.CachePacking
+	if format := archive.Format(packing.Format); format != archive.TarZstd && format != archive.ZipZstd {
+		packing.Format = string(archive.Zip)
+	}
+	pack, save := func(w io.Writer) error { return files.pack(ctx, w, packing) }, e.saveToBucket
+	if cache.Save.File != "" {
+		save = saveToDisk
+	}
+	if err = save(ctx, *cache.Save, pack); err == nil {
+		e.log.Printf("Created cache")
 	}
 	return err
 }
 
 // saveToDisk replaces the archive in one step, since other jobs may be reading it.
-func (e *engine) saveToDisk(ctx context.Context, cache job.Cache) error {
-	dir := filepath.Dir(cache.Save.File)
+func saveToDisk(_ context.Context, object job.CacheObject, pack func(io.Writer) error) error {
+	dir := filepath.Dir(object.File)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
@@ -125,8 +128,8 @@ func (e *engine) saveToDisk(ctx context.Context, cache job.Cache) error {
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(e.packCache(ctx, file, cache), file.Close()); err == nil {
-		err = os.Rename(file.Name(), cache.Save.File)
+	if err = errors.Join(pack(file), file.Close()); err == nil {
+		err = os.Rename(file.Name(), object.File)
 	}
 	if err != nil {
 		_ = os.Remove(file.Name())
@@ -134,37 +137,21 @@ func (e *engine) saveToDisk(ctx context.Context, cache job.Cache) error {
 	return err
 }
 
-func (e *engine) saveToBucket(ctx context.Context, cache job.Cache) error {
+func (e *engine) saveToBucket(ctx context.Context, object job.CacheObject, pack func(io.Writer) error) error {
 	file, err := e.spare()
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	if err := e.packCache(ctx, file, cache); err != nil {
+	if err := pack(file); err != nil {
 		return err
 	}
 	content, err := contentOf(file)
 	if err != nil {
 		return err
 	}
-	size := content.Size()
-	if limit := e.plan.MaxCacheSize; limit > 0 && size > limit {
-		return fmt.Errorf("it is %d bytes, and the runner's MaxUploadedArchiveSize is %d", size, limit)
+	if limit := e.plan.MaxCacheSize; limit > 0 && content.Size() > limit {
+		return fmt.Errorf("it is %d bytes, and the runner's MaxUploadedArchiveSize is %d", content.Size(), limit)
 	}
-	return callBucket(ctx, http.MethodPut, *cache.Save, func(request *http.Request) error {
-		return gitlab.Send(e.bucket, request, size, func() io.Reader { return io.NewSectionReader(content, 0, size) })
-	})
-}
-
-func callBucket(ctx context.Context, method string, object job.CacheObject, transfer func(*http.Request) error) error {
-	request, err := http.NewRequestWithContext(ctx, method, object.URL, nil)
-	if err != nil {
-		return errors.New("its signed address is malformed") // the error would show the signature
-	}
-	maps.Copy(request.Header, object.Header)
-	tries := 0
-	return backoff.Retry(ctx, func(err error) bool {
-		tries++
-		return gitlab.Transient(err) && tries < cacheTries
-	}, func() error { return transfer(request) })
+	return store.Upload(ctx, e.bucket, object, content)
 }

@@ -40,18 +40,26 @@ func (e *engine) environment() []string {
 	return append(env, readAssignments(e.envFile(), "\n")...)
 }
 
-// readAssignments returns the "KEY=value" entries of a file. The job may have removed it, or made it a pipe.
-func readAssignments(path, separator string) []string {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+// readJobFile returns nothing for a file that the job has removed, or made a pipe.
+func readJobFile(path string) string {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return nil
+		return ""
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil
+		return ""
 	}
 	text, _ := io.ReadAll(io.LimitReader(file, maxJobFile))
-	return slices.DeleteFunc(strings.Split(string(text), separator), func(entry string) bool {
+	return string(text)
+}
+
+// readAssignments returns the "KEY=value" entries of a file. A link could lead to what only the helper may read.
+func readAssignments(path, separator string) []string {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	return slices.DeleteFunc(strings.Split(readJobFile(path), separator), func(entry string) bool {
 		key, _, found := strings.Cut(entry, "=")
 		return !found || !job.ValidName(key)
 	})

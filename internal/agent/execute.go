@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/berth-ci/berth/internal/agent/checkout"
+	"github.com/berth-ci/berth/internal/agent/archive"
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/agent/uplink"
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -35,6 +35,8 @@ type engine struct {
 	status string
 	// hookEnv is what the pre_get_sources hooks changed in their environment.
 	hookEnv []string
+	// restored holds what each cache object put in the folder.
+	restored map[string]archive.Fingerprint
 	// delivering is true once only uploads are left.
 	delivering atomic.Bool
 	ownsFolder bool
@@ -76,7 +78,7 @@ func newEngine(plan *job.Plan, at place) (*engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &engine{plan: plan, at: at, gitlab: client, bucket: &http.Client{Transport: transport}, status: "running"}
+	e := &engine{plan: plan, at: at, gitlab: client, bucket: &http.Client{Transport: transport}, status: "running", restored: map[string]archive.Fingerprint{}}
 	e.uplink, err = uplink.Open(client.Job(plan.Record.ID, plan.Record.Token), at.scratchDir(), plan.Preamble, plan.Record.DebugTrace)
 	if err != nil {
 		return nil, err
@@ -93,7 +95,7 @@ func newEngine(plan *job.Plan, at place) (*engine, error) {
 func outcomeWithoutContact(err error, interrupted bool) job.Outcome {
 	switch {
 	case interrupted:
-		return job.Outcome{Interrupted: true, Failure: job.AsFailure(errInterrupted)}
+		return job.Outcome{Interrupted: true, Failure: job.AsFailure(job.ErrInterrupted)}
 	case errors.Is(err, uplink.ErrEnded):
 		return outcomeOnceEnded(err)
 	}
@@ -116,7 +118,7 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 	defer end(nil)
 	defer context.AfterFunc(interrupt, func() {
 		e.uplink.Hurry() // the grace period may be shorter than the script takes to stop
-		end(errInterrupted)
+		end(job.ErrInterrupted)
 	})()
 	defer context.AfterFunc(e.uplink.Ended, func() { end(context.Cause(e.uplink.Ended)) })()
 	timeOut := func() { end(e.plan.Record.TimedOut()) }
@@ -134,7 +136,7 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 	e.local.Close()
 	e.at.mute()
 	if e.ownsFolder {
-		if err := checkout.Remove(e.plan.TempDir); err != nil {
+		if err := removeTemp(e.plan.TempDir); err != nil {
 			e.log.Warnf("The job's file variables could not be removed: %v", err)
 		}
 	}
@@ -150,7 +152,7 @@ func (e *engine) report(ctx context.Context, err error) job.Outcome {
 	switch {
 	case errors.Is(err, uplink.ErrEnded):
 		return outcomeOnceEnded(err)
-	case errors.Is(err, errInterrupted), errors.Is(err, script.ErrLost), errors.Is(err, errNotStarted):
+	case errors.Is(err, job.ErrInterrupted), errors.Is(err, script.ErrLost), errors.Is(err, errNotStarted):
 		e.part(ctx)
 		return job.Outcome{Interrupted: true, Failure: failure}
 	case failure == nil:

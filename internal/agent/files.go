@@ -1,23 +1,27 @@
 package agent
 
 import (
-	"bufio"
 	"context"
 	"io"
 	"os"
 	"slices"
 
 	"github.com/berth-ci/berth/internal/agent/archive"
+	"github.com/berth-ci/berth/internal/job"
 )
 
-// pack selects files of the project and packs them into w. It returns how many there were, and writes nothing for none.
-func (e *engine) pack(ctx context.Context, w io.Writer, selection archive.Selection, untracked bool, format, level string) (int, error) {
+// chosen is files of the project. Its user closes the root.
+type chosen struct {
+	root  *os.Root
+	names []string
+}
+
+// choose selects files of the project, and says in the log what it found.
+func (e *engine) choose(ctx context.Context, selection archive.Selection, untracked bool) (chosen, error) {
 	root, err := os.OpenRoot(e.plan.ProjectDir)
 	if err != nil {
-		return 0, err
+		return chosen{}, err
 	}
-	defer root.Close()
-
 	expand := e.expander()
 	selection.Paths, selection.Exclude = slices.Clone(selection.Paths), slices.Clone(selection.Exclude)
 	for _, patterns := range [][]string{selection.Paths, selection.Exclude} {
@@ -33,17 +37,15 @@ func (e *engine) pack(ctx context.Context, w io.Writer, selection archive.Select
 	}
 	files, err := archive.Select(ctx, root, selection)
 	if err != nil {
-		return 0, err
+		_ = root.Close()
+		return chosen{}, err
 	}
 	e.describe(files)
-	if len(files.Names) == 0 {
-		return 0, nil
-	}
-	buffered := bufio.NewWriterSize(w, 64<<10)
-	if err := archive.Pack(ctx, buffered, root, files.Names, archive.Format(format), archive.Level(level)); err != nil {
-		return 0, err
-	}
-	return len(files.Names), buffered.Flush()
+	return chosen{root, files.Names}, nil
+}
+
+func (c chosen) pack(ctx context.Context, w io.Writer, packing job.Packing) error {
+	return archive.Pack(ctx, w, c.root, c.names, archive.Format(packing.Format), archive.Level(packing.Level))
 }
 
 func (e *engine) describe(files archive.Files) {
@@ -63,15 +65,15 @@ func (e *engine) describe(files archive.Files) {
 }
 
 // unpack extracts an archive over the project folder.
-func (e *engine) unpack(ctx context.Context, file *os.File) error {
+func (e *engine) unpack(ctx context.Context, file *os.File) (archive.Fingerprint, error) {
 	root, err := os.OpenRoot(e.plan.ProjectDir)
 	if err != nil {
-		return err
+		return archive.Fingerprint{}, err
 	}
 	defer root.Close()
 	content, err := contentOf(file)
 	if err != nil {
-		return err
+		return archive.Fingerprint{}, err
 	}
 	return archive.Unpack(ctx, root, content, content.Size())
 }

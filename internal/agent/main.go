@@ -4,7 +4,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -18,8 +17,11 @@ import (
 const usage = `berth-agent runs one GitLab job. A Berth manager starts it as one of:
 
   helper    in a pod: run the job, with its scripts in the build container
-  build     in a pod: run the helper's scripts
+  docker    the same, on Docker
+  build     in the build container: run the helper's scripts
+  enter     on Docker: do that under the entrypoint that follows, once the job is ready for it
   install   in a pod: copy this program to the shared volume
+  beacon    on Docker: live for as long as a manager writes to standard input
   host      run the job on this host; the plan is standard input, and the outcome goes to descriptor 3`
 
 // Main runs the agent with its command-line arguments, and returns the exit status.
@@ -31,7 +33,13 @@ func Main(args []string) int {
 	var err error
 	switch role := append(args, "")[0]; role {
 	case "helper":
-		err = runHelper(ctx)
+		err = runInPod(ctx)
+	case "docker":
+		err = runOnDocker(ctx)
+	case "enter":
+		err = enter(ctx, args[1:])
+	case "beacon":
+		runBeacon(ctx)
 	case "build":
 		err = runBuild()
 	case "install":
@@ -51,9 +59,13 @@ func Main(args []string) int {
 	return 0
 }
 
-// run decodes a plan and runs it. When ctx ends, the job is interrupted.
-func run(ctx context.Context, encodedPlan io.Reader, at place) job.Outcome {
+// run decodes a plan and runs it in the place that settle returns. When ctx ends, the job is interrupted.
+func run(ctx context.Context, encodedPlan io.Reader, settle func(*job.Plan) (place, error)) job.Outcome {
 	plan, err := job.DecodePlan(encodedPlan)
+	if err != nil {
+		return job.Outcome{Failure: job.AsFailure(err)}
+	}
+	at, err := settle(plan)
 	if err != nil {
 		return job.Outcome{Failure: job.AsFailure(err)}
 	}
@@ -63,5 +75,3 @@ func run(ctx context.Context, encodedPlan io.Reader, at place) job.Outcome {
 	}
 	return outcome
 }
-
-var errInterrupted = errors.New("the job's agent was told to stop")

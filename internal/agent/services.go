@@ -2,10 +2,11 @@ package agent
 
 import (
 	"context"
+	"io"
 	"net"
 	"os"
-	"path/filepath"
-	"strconv"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/berth-ci/berth/internal/backoff"
@@ -13,64 +14,77 @@ import (
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
-// noticeDelay is how long a service's death can take to go from the kubelet, through the manager, to the agent.
+// noticeDelay is how long news of a service can take to go from its runtime, through the manager, to the agent.
 const noticeDelay = 3 * time.Second
 
-// awaitServices returns once each service's image is there and its container starts, and its port, if it named one, is open.
-func awaitServices(ctx context.Context, services []job.Container, log *joblog.Log) error {
-	started := func(mark string) bool {
-		_, err := os.Stat(filepath.Join(job.StartedDir, mark))
-		return err == nil
-	}
-	// A sandbox may hide the marks. The helper's own shows whether this one does.
-	visible := started(job.HelperMark)
-	for position, service := range services {
-		log.Printf("Waiting for service %s...", service.Image)
-		if visible && !eventually(ctx, func() bool { return started(job.ServiceMark(position)) }) {
-			return context.Cause(ctx)
-		}
-	}
-	for _, service := range services {
-		if service.HealthPort == 0 {
-			continue
-		}
-		// A service that has died will never open its port, and the script can show what that means for the job.
-		if !eventually(ctx, func() bool { return listening(ctx, service.HealthPort) || readNotice(ctx, false) != "" }) {
-			log.Warnf("Service %s did not open port %d", service.Image, service.HealthPort)
-			return context.Cause(ctx)
-		}
-	}
-	return nil
+// services is what the agent knows of the job's services: their ports, and two files that the manager fills.
+type services struct {
+	noticeFile, logsFile string
+	// stopShowing is nil unless the services' logs are being shown.
+	stopShowing func()
 }
 
-func listening(ctx context.Context, port int) bool {
-	var dialer net.Dialer
-	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort("localhost", strconv.Itoa(port)))
+// await reports whether one of a service's endpoints takes a connection before ctx ends. A service that has died
+// never will, and the script can show what that means for the job, so a death ends the wait too.
+func (s *services) await(ctx context.Context, endpoints ...string) bool {
+	return eventually(ctx, func() bool { return slices.ContainsFunc(endpoints, listening) || readJobFile(s.noticeFile) != "" })
+}
+
+func listening(endpoint string) bool {
+	conn, err := net.DialTimeout("tcp", endpoint, time.Second)
 	if err == nil {
 		_ = conn.Close()
 	}
 	return err == nil
 }
 
-// readNotice returns what the manager has said about the services. With wait, it allows for news on its way.
-func readNotice(ctx context.Context, wait bool) string {
-	patience := time.Duration(0)
-	if wait {
-		patience = noticeDelay
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	var notice []byte
-	eventually(ctx, func() bool {
-		notice, _ = os.ReadFile(job.NoticeFile)
-		return len(notice) > 0
+// showLogs adds the services' lines to the log as they arrive.
+func (s *services) showLogs(log *joblog.Log) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var shower sync.WaitGroup
+	shower.Go(func() {
+		stream, shown := log.Stream(joblog.Services, joblog.Stdout), job.ServiceLogCursor{}
+		for more := true; more; {
+			more = backoff.Sleep(ctx, job.ServiceLogInterval/4)
+			_, _ = io.WriteString(stream, shown.Advance(readJobFile(s.logsFile)))
+		}
 	})
-	return string(notice)
+	s.stopShowing = func() {
+		cancel()
+		shower.Wait()
+	}
+}
+
+func (s *services) hideLogs() {
+	if s.stopShowing != nil {
+		s.stopShowing()
+	}
+}
+
+// explain adds what the manager has said. Where that may matter, it allows for news on its way.
+func (s *services) explain(ctx context.Context, log *joblog.Log, failed bool) {
+	switch {
+	case s.stopShowing != nil:
+		backoff.Sleep(ctx, job.ServiceLogInterval+noticeDelay)
+		s.hideLogs()
+	case failed:
+		waiting, cancel := context.WithTimeout(ctx, noticeDelay)
+		defer cancel()
+		eventually(waiting, func() bool { return readJobFile(s.noticeFile) != "" })
+	}
+	if notice := readJobFile(s.noticeFile); notice != "" {
+		log.Warnf("%s", notice)
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 func eventually(ctx context.Context, holds func() bool) bool {
-	for !holds() {
-		if !backoff.Sleep(ctx, 50*time.Millisecond) {
+	for pause := time.Millisecond; !holds(); pause = min(2*pause, 50*time.Millisecond) {
+		if !backoff.Sleep(ctx, pause) {
 			return false
 		}
 	}

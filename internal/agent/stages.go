@@ -133,7 +133,7 @@ func (e *engine) runScript(ctx context.Context, runner script.Runner, commands s
 	}
 	var outOfMemory string
 	if result.OutOfMemory {
-		outOfMemory = job.OutOfMemory("build", formatLimit(result.MemoryLimit), e.plan.MemoryAdvice)
+		outOfMemory = job.OutOfMemory("build", job.FormatLimit(result.MemoryLimit), e.plan.MemoryAdvice)
 	}
 	if result.ExitCode == 0 {
 		if outOfMemory != "" {
@@ -146,17 +146,6 @@ func (e *engine) runScript(ctx context.Context, runner script.Runner, commands s
 		message += ": " + outOfMemory
 	}
 	return &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: result.ExitCode, Message: message}
-}
-
-// formatLimit writes bytes as people write them in a pod's limits, or "" for none.
-func formatLimit(bytes int64) string {
-	switch {
-	case bytes == 0:
-		return ""
-	case bytes%(1<<30) == 0:
-		return fmt.Sprintf("%dGi", bytes>>30)
-	}
-	return fmt.Sprintf("%dMi", bytes>>20)
 }
 
 // withLimit ends ctx after limit, unless that is 0, with a failure that names the setting.

@@ -2,108 +2,96 @@
 package bucket
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
-	"strings"
 	"time"
 
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
-
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
 
 const (
-	// longestSignature is S3's limit.
+	// longestSignature is the limit of all three stores.
 	longestSignature = 7 * 24 * time.Hour
-	// lookupTimeout bounds the search for a role's keys or the bucket's region, which a job waits for.
-	lookupTimeout = 5 * time.Second
+	// lookupTimeout bounds the search for keys and the like, which a job waits for.
+	lookupTimeout = 10 * time.Second
 )
 
-// Bucket is an S3 bucket.
+// A signer gives an object an address that allows one method until then, or until the earlier time that it returns.
+type signer interface {
+	sign(ctx context.Context, method string, object *job.CacheObject, until time.Time) (time.Time, error)
+}
+
+// Bucket is in S3, Google Cloud Storage or Azure Blob Storage. It is safe for concurrent use.
 type Bucket struct {
-	client       *minio.Client
-	name         string
-	uploadHeader http.Header
+	signer
+	name string
 }
 
 // Open prepares to sign for the bucket. It makes no call.
-func Open(settings config.S3) (*Bucket, error) {
-	keys := credentials.NewStaticV4(settings.AccessKey, settings.SecretKey, settings.SessionToken)
-	if kind := strings.ToLower(settings.AuthenticationType); kind == "iam" || (kind == "" && (settings.AccessKey == "" || settings.SecretKey == "")) {
-		role := &credentials.IAM{Client: &http.Client{Timeout: lookupTimeout}, Region: settings.BucketLocation}
-		keys = credentials.NewChainCredentials([]credentials.Provider{&credentials.EnvAWS{}, role})
-	}
-	lookup := minio.BucketLookupAuto
-	if settings.PathStyle != nil {
-		lookup = minio.BucketLookupDNS
-		if *settings.PathStyle {
-			lookup = minio.BucketLookupPath
-		}
-	}
-	client, err := minio.New(cmp.Or(settings.ServerAddress, "s3.amazonaws.com"), &minio.Options{
-		Creds: keys, Secure: !settings.Insecure, Region: settings.BucketLocation, BucketLookup: lookup,
-	})
-	if err != nil {
-		return nil, fmt.Errorf("[runners.cache.s3]: %w", err)
-	}
-	client.SetS3EnableDualstack(settings.DualStack == nil || *settings.DualStack)
-	if settings.Accelerate {
-		client.SetS3TransferAccelerate("s3-accelerate.amazonaws.com")
-	}
-	return &Bucket{client: client, name: settings.BucketName, uploadHeader: encryption(settings)}, nil
-}
-
-func encryption(settings config.S3) http.Header {
-	const header = "X-Amz-Server-Side-Encryption"
-	var algorithm string
-	switch strings.ToUpper(settings.ServerSideEncryption) {
-	case "":
-		return nil
-	case "KMS", "AWS:KMS":
-		algorithm = "aws:kms"
-	case "DSSE-KMS", "AWS:KMS:DSSE":
-		algorithm = "aws:kms:dsse"
+func Open(cache config.Cache) (_ *Bucket, err error) {
+	b := &Bucket{name: cache.BucketName()}
+	switch cache.Type {
+	case config.CacheGCS:
+		b.signer, err = openGCS(cache.GCS)
+	case config.CacheAzure:
+		b.signer, err = openAzure(cache.Azure)
 	default:
-		return http.Header{header: {"AES256"}}
+		b.signer, err = openS3(cache.S3)
 	}
-	if settings.ServerSideEncryptionKeyID == "" {
-		return http.Header{header: {algorithm}}
+	if err != nil {
+		return nil, fmt.Errorf("[runners.cache.%s]: %w", cache.Type, err)
 	}
-	return http.Header{header: {algorithm}, header + "-Aws-Kms-Key-Id": {settings.ServerSideEncryptionKeyID}}
+	return b, nil
 }
 
-// Sign gives each object of the caches an address that allows one thing to be done to it, until expiry.
-func (b *Bucket) Sign(ctx context.Context, caches []job.Cache, expiry time.Time) error {
+// Sign gives each object of the caches an address that allows one thing to be done to it. It returns when the first upload's
+// expires, which is before until if the keys that signed it do.
+func (b *Bucket) Sign(ctx context.Context, caches []job.Cache, until time.Time) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	sign := func(method string, object *job.CacheObject, header http.Header) error {
-		address, err := b.client.PresignHeader(ctx, method, b.name, object.Name, min(time.Until(expiry), longestSignature), nil, header)
-		if err != nil {
-			return fmt.Errorf("signing for bucket %s: %w", b.name, err)
-		}
-		object.URL, object.Header = address.String(), header
-		return nil
-	}
+	expiry := earlier(until, time.Now().Add(longestSignature))
+	until = expiry
 	for _, cache := range caches {
 		for i := range cache.Restore {
-			if err := sign(http.MethodGet, &cache.Restore[i], nil); err != nil {
-				return err
+			if _, err := b.sign(ctx, http.MethodGet, &cache.Restore[i], until); err != nil {
+				return expiry, fmt.Errorf("signing for bucket %s: %w", b.name, err)
 			}
 		}
 		if cache.Save != nil {
-			if err := sign(http.MethodPut, cache.Save, b.uploadHeader); err != nil {
-				return err
+			valid, err := b.sign(ctx, http.MethodPut, cache.Save, until)
+			if err != nil {
+				return expiry, fmt.Errorf("signing for bucket %s: %w", b.name, err)
 			}
+			expiry = earlier(expiry, valid)
 		}
 	}
-	return nil
+	return expiry, nil
+}
+
+// earlier takes zero for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 // Remove deletes an object. One that does not exist is no error.
-func (b *Bucket) Remove(ctx context.Context, name string) error {
-	return b.client.RemoveObject(ctx, b.name, name, minio.RemoveObjectOptions{})
+func (b *Bucket) Remove(ctx context.Context, client *http.Client, name string) error {
+	object := job.CacheObject{Name: name}
+	if _, err := b.sign(ctx, http.MethodDelete, &object, time.Now().Add(time.Minute)); err != nil {
+		return err
+	}
+	request, err := object.Request(ctx, http.MethodDelete)
+	if err != nil {
+		return err
+	}
+	if _, _, err = gitlab.Exchange(client, request, 0, func() io.Reader { return http.NoBody }); gitlab.StatusCode(err) == http.StatusNotFound {
+		return nil
+	}
+	return err
 }

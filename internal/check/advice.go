@@ -15,9 +15,15 @@ const newNodeSeconds = 180
 // advise reports on settings that are valid, but will not serve their owner.
 func (e entry) advise() {
 	e.adviseOnCache()
-	if e.runner.Executor != config.ExecutorKubernetes {
-		return
+	switch e.runner.Executor {
+	case config.ExecutorDocker:
+		e.adviseOnDocker()
+	case config.ExecutorKubernetes:
+		e.adviseOnKubernetes()
 	}
+}
+
+func (e entry) adviseOnKubernetes() {
 	k := &e.runner.Kubernetes
 	if k.PollTimeout > 0 && k.PollTimeout < newNodeSeconds {
 		e.warn(&k.PollTimeout, CodeShortPollTimeout,

@@ -26,6 +26,7 @@ const (
 	CodeGitLab            = "gitlab"
 	CodeBucket            = "bucket"
 	CodeCluster           = "cluster"
+	CodeDocker            = "docker"
 )
 
 // Config is config.Parse with the further findings of this package. It is how `run` reads its file.

@@ -2,9 +2,16 @@ package config
 
 import "strings"
 
+// The kinds of bucket.
+const (
+	CacheS3    = "s3"
+	CacheGCS   = "gcs"
+	CacheAzure = "azure"
+)
+
 // Cache is [runners.cache].
 type Cache struct {
-	// Type is "s3". Default: caches stay in cache_dir.
+	// Type is "s3", "gcs" or "azure". Default: caches stay in cache_dir.
 	Type string `toml:"Type"`
 	// Path goes before every object's name. Default: none.
 	Path string `toml:"Path"`
@@ -14,6 +21,36 @@ type Cache struct {
 	MaxUploadedArchiveSize int64 `toml:"MaxUploadedArchiveSize"`
 	// S3 names the bucket for Type = "s3".
 	S3 S3 `toml:"s3"`
+	// GCS names the bucket for Type = "gcs".
+	GCS GCS `toml:"gcs"`
+	// Azure names the container for Type = "azure".
+	Azure Azure `toml:"azure"`
+}
+
+// GCS is [runners.cache.gcs].
+type GCS struct {
+	// BucketName is the bucket's name. Required.
+	BucketName string `toml:"BucketName"`
+	// CredentialsFile is a service account's key in JSON. Default: PrivateKey, or else Google's default credentials.
+	CredentialsFile string `toml:"CredentialsFile"`
+	// AccessID is the address of the service account that signs. Default: that of the credentials.
+	AccessID string `toml:"AccessID"`
+	// PrivateKey is that account's key in PEM. Default: none.
+	PrivateKey string `toml:"PrivateKey"`
+	// UniverseDomain is the domain of Google's APIs. Default "googleapis.com".
+	UniverseDomain string `toml:"UniverseDomain"`
+}
+
+// Azure is [runners.cache.azure].
+type Azure struct {
+	// AccountName is the storage account. Required.
+	AccountName string `toml:"AccountName"`
+	// AccountKey signs for it. Default: the manager's own identity asks for a key.
+	AccountKey string `toml:"AccountKey"`
+	// ContainerName is the container's name. Required.
+	ContainerName string `toml:"ContainerName"`
+	// StorageDomain follows the account in the host name. Default "blob.core.windows.net".
+	StorageDomain string `toml:"StorageDomain"`
 }
 
 // S3 is [runners.cache.s3].
@@ -28,6 +65,10 @@ type S3 struct {
 	SecretKey string `toml:"SecretKey"`
 	// SessionToken goes with temporary keys. Default: none.
 	SessionToken string `toml:"SessionToken"`
+	// RoleARN is a role that the manager assumes. A job then gets keys that can upload one object, which may be over 5 GB. Default: none.
+	RoleARN string `toml:"RoleARN"`
+	// UploadRoleARN is RoleARN for uploads only. Default: none.
+	UploadRoleARN string `toml:"UploadRoleARN"`
 	// BucketName is the bucket's name. Required.
 	BucketName string `toml:"BucketName"`
 	// BucketLocation is the region. Default: the server is asked.
@@ -50,20 +91,37 @@ type S3 struct {
 func (l *loader) checkCache(c *Cache, want completeness) {
 	notNegative(l, &c.MaxUploadedArchiveSize)
 	switch c.Type {
-	case "s3":
+	case CacheS3:
 		l.checkS3(&c.S3, want)
-	case "":
-		const problem = `has no effect without Type, so jobs run with no shared cache; set Type = "s3" in [runners.cache], and name a bucket in [runners.cache.s3]`
-		switch bucket, table := l.places[&c.S3], l.places[c]; {
-		case l.isSet(&c.Type) && !l.places[&c.Type].set: // it could not be read
-		case bucket.set && !bucket.node.isZero():
-			l.warn(&c.S3, CodeNoEffect, problem)
-		case table.set && (c.Path != "" || c.Shared || c.MaxUploadedArchiveSize > 0):
-			l.warn(c, CodeNoEffect, problem)
+	case CacheGCS:
+		if want == complete {
+			l.required(&c.GCS.BucketName)
 		}
+	case CacheAzure:
+		if want == complete {
+			l.required(&c.Azure.AccountName, &c.Azure.ContainerName)
+		}
+	case "":
+		l.checkUntypedCache(c)
 	default:
-		l.warn(&c.Type, CodeUnsupported, `Berth has no %.40q cache, so jobs run with no shared cache; write "s3", which works with any store that speaks S3`, c.Type)
+		l.warn(&c.Type, CodeUnsupported, `Berth has no %.40q cache, so jobs run with no shared cache; write "s3", "gcs" or "azure"`, c.Type)
 		c.Type = ""
+	}
+}
+
+func (l *loader) checkUntypedCache(c *Cache) {
+	const problem = `has no effect without Type, so jobs run with no shared cache; set Type = %[1]q in [runners.cache], and name a bucket in [runners.cache.%[1]s]`
+	if l.isSet(&c.Type) && !l.places[&c.Type].set { // it could not be read
+		return
+	}
+	for _, table := range []place{l.places[&c.S3], l.places[&c.GCS], l.places[&c.Azure]} {
+		if table.set && !table.node.isZero() {
+			l.report(table, SeverityWarning, CodeNoEffect, problem, strings.ToLower(table.node.name))
+			return
+		}
+	}
+	if l.places[c].set && (c.Path != "" || c.Shared || c.MaxUploadedArchiveSize > 0) {
+		l.warn(c, CodeNoEffect, problem, CacheS3)
 	}
 }
 
@@ -93,4 +151,17 @@ func (l *loader) checkS3(s *S3, want completeness) {
 var amazonEncryptionNames = map[string]string{"AES256": "S3", "AWS:KMS": "KMS", "AWS:KMS:DSSE": "DSSE-KMS"}
 
 // HasBucket reports whether caches go to object storage.
-func (c Cache) HasBucket() bool { return c.Type == "s3" }
+func (c Cache) HasBucket() bool {
+	return c.Type == CacheS3 || c.Type == CacheGCS || c.Type == CacheAzure
+}
+
+// BucketName returns the name of the bucket, or of Azure's container.
+func (c Cache) BucketName() string {
+	switch c.Type {
+	case CacheGCS:
+		return c.GCS.BucketName
+	case CacheAzure:
+		return c.Azure.ContainerName
+	}
+	return c.S3.BucketName
+}

@@ -47,7 +47,7 @@ type Runner struct {
 	TLSCertFile string `toml:"tls-cert-file"`
 	// TLSKeyFile is that certificate's private key. Default: `certs/<host>.auth.key` beside the config, if it is there.
 	TLSKeyFile string `toml:"tls-key-file"`
-	// Executor is "kubernetes" or "shell". Required.
+	// Executor is "docker", "kubernetes" or "shell". Required.
 	Executor string `toml:"executor"`
 	// Limit caps this entry's jobs. Default: only `concurrent` does.
 	Limit int `toml:"limit"`
@@ -59,8 +59,8 @@ type Runner struct {
 	Shell string `toml:"shell"`
 	// BuildsDir holds the checkouts. Default: /builds in a container, and `./builds` on the shell.
 	BuildsDir string `toml:"builds_dir"`
-	// CacheDir holds caches when there is no bucket. Default: `./cache` on the shell, and /cache in a pod,
-	// where a volume that outlives the job must hold it.
+	// CacheDir holds caches when there is no bucket. Default: `./cache` on the shell, and /cache in a container.
+	// In a pod, a volume that outlives the job must hold it.
 	CacheDir string `toml:"cache_dir"`
 	// CloneURL replaces GitLab's address for git. Default: the address that GitLab gives.
 	CloneURL string `toml:"clone_url"`
@@ -88,6 +88,8 @@ type Runner struct {
 	CustomBuildDir CustomBuildDir `toml:"custom_build_dir"`
 	// Cache says where caches are kept.
 	Cache Cache `toml:"cache"`
+	// Docker sets up the executor of that name.
+	Docker Docker `toml:"docker"`
 	// Kubernetes sets up the executor of that name.
 	Kubernetes Kubernetes `toml:"kubernetes"`
 }

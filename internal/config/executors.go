@@ -2,17 +2,17 @@ package config
 
 import (
 	"slices"
-	"strings"
 )
 
 // The executors.
 const (
 	ExecutorShell      = "shell"
 	ExecutorKubernetes = "kubernetes"
+	ExecutorDocker     = "docker"
 )
 
 // Executors are the executors that Berth has.
-var Executors = []string{ExecutorKubernetes, ExecutorShell}
+var Executors = []string{ExecutorDocker, ExecutorKubernetes, ExecutorShell}
 
 // executorTables names, for each of gitlab-runner's executors, the tables of a runner that it reads.
 // Of two that fit a template, the earlier is taken.
@@ -24,7 +24,7 @@ var executorTables = []struct {
 	{"docker+machine", []string{"docker", "machine"}},
 	{"docker-autoscaler", []string{"docker", "autoscaler"}},
 	{"instance", []string{"instance", "autoscaler"}},
-	{"docker", []string{"docker"}},
+	{ExecutorDocker, []string{"docker"}},
 	{"docker-windows", []string{"docker"}},
 	{"custom", []string{"custom"}},
 	{"parallels", []string{"parallels", "ssh"}},
@@ -77,15 +77,15 @@ func (l *loader) checkExecutor(r *Runner, want completeness) {
 	case r.CanRun() || !slices.Contains(UpstreamExecutors(), r.Executor):
 		l.oneOf(&r.Executor, Executors...)
 	default:
-		l.warn(&r.Executor, CodeUnsupportedExecutor, "Berth has no %q executor, only %s, so it takes no jobs for this entry; keep gitlab-runner for it",
-			r.Executor, strings.Join(Executors, " and "))
+		l.warn(&r.Executor, CodeUnsupportedExecutor, "Berth has no %q executor, so it takes no jobs for this entry; keep gitlab-runner for it, or use %s",
+			r.Executor, either(Executors))
 	}
 	if !slices.Contains(UpstreamExecutors(), r.Executor) {
 		return
 	}
 	for _, table := range l.places[r].node.children {
 		key := Catalog().Find("runners").key(table.name)
-		if key == nil || key.Support != OtherExecutor && key.Path != kubernetesTable || slices.Contains(r.tables(), key.Name) {
+		if key == nil || key.Support != OtherExecutor && key.Path != kubernetesTable && key.Path != dockerTable || slices.Contains(r.tables(), key.Name) {
 			continue
 		}
 		l.report(place{key.Path, table, true}, unlessZero(table), CodeNoEffect,

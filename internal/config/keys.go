@@ -20,6 +20,7 @@ const (
 	ShapeMap      Shape = "map"      // from names to strings
 	ShapeSwitches Shape = "switches" // from names to booleans
 	ShapeCounts   Shape = "counts"   // from names to integers
+	ShapeLists    Shape = "lists"    // from names to lists of strings
 	ShapeTables   Shape = "tables"   // a list of them
 )
 
@@ -66,6 +67,8 @@ func shapeOf(t reflect.Type) Shape {
 		return ShapeSwitches
 	case kind == reflect.Map && t.Elem().Kind() == reflect.Int:
 		return ShapeCounts
+	case kind == reflect.Map && t.Elem().Kind() == reflect.Slice:
+		return ShapeLists
 	case kind == reflect.Map:
 		return ShapeMap
 	default:

@@ -31,7 +31,9 @@ func (l *loader) classify(table *Setting, n *node, runner *Runner) {
 	}
 	at := place{key.Path, n, true}
 	// A table for another executor has one finding as a whole.
-	if key.Reason != "" && (!strings.HasPrefix(key.Path, kubernetesTable) || runner.mayUse(ExecutorKubernetes)) {
+	unused := strings.HasPrefix(key.Path, kubernetesTable) && !runner.mayUse(ExecutorKubernetes) ||
+		strings.HasPrefix(key.Path, dockerTable) && !runner.mayUse(ExecutorDocker)
+	if key.Reason != "" && !unused {
 		l.judge(key, at)
 	}
 	switch {

@@ -26,19 +26,17 @@ var upstreamTypes = map[string]reflect.Type{
 	"float":    reflect.TypeFor[float64](),
 	"duration": reflect.TypeFor[Duration](),
 	"list":     reflect.TypeFor[[]string](),
-	"strings":  reflect.TypeFor[StringList](),
 	"floats":   reflect.TypeFor[[]float64](),
 	"map":      reflect.TypeFor[map[string]string](),
-	"listmap":  reflect.TypeFor[map[string][]string](),
 	"free":     reflect.TypeFor[FreeForm](),
 	"table":    reflect.TypeFor[struct{}](),
 	"tables":   reflect.TypeFor[[]struct{}](),
 	"context":  reflect.TypeFor[ContainerSecurityContext](),
-	"services": reflect.TypeFor[[]Service](),
 }
 
 const (
 	kubernetesTable = "runners.kubernetes"
+	dockerTable     = "runners.docker"
 	noSuspension    = "Berth does not suspend a job's environment for a later job"
 )
 
@@ -82,11 +80,14 @@ var upstreamKeys = []keyGroup{
 	{"runners.referees", likeItsTable, "metrics:table", ""},
 	{"runners.referees.metrics", likeItsTable, "prometheus_address queries:list query_interval:int", ""},
 
-	{"runners.cache", Unsupported, "azure:table gcs:table", "S3 is the only shared cache"},
-	{"runners.cache.azure", likeItsTable, "AccountKey AccountName ContainerName StorageDomain", ""},
-	{"runners.cache.gcs", likeItsTable, "AccessID BucketName CredentialsFile PrivateKey UniverseDomain", ""},
-	{"runners.cache.s3", Unsupported, "RoleARN UploadRoleARN", "the manager assumes no role, and signs each object with its own credentials"},
-	{"runners.cache.s3", Unnecessary, "AssumeRoleMaxConcurrency:int DisableAssumeRoleCredentialsCaching:bool", "the manager assumes no role"},
+	{"runners.cache.s3", Unnecessary, "AssumeRoleMaxConcurrency:int DisableAssumeRoleCredentialsCaching:bool",
+		"downloads share one session of the role, and each upload gets its own"},
+
+	{dockerTable, Unnecessary, "helper_image_flavor", "the agent needs nothing of its image but git"},
+	{dockerTable, Unnecessary, "isolation", "it is for Windows, which Berth does not run"},
+	{dockerTable, Unsupported, "volume_keep:bool", "a job's own volumes are always removed with it"},
+	{dockerTable, Unsupported, "service_slot_cgroup_template", "Berth does not put jobs in a cgroup for each slot"},
+	{dockerTable + ".services", Unsupported, "suspend_data_path", noSuspension},
 
 	{kubernetesTable, Unnecessary, "poll_interval:int resource_availability_check_max_attempts:int", "Berth watches the cluster and never polls it"},
 	{kubernetesTable, Unnecessary, "retry_backoff_max:int", "calls to the cluster are tried again at most 4 s apart"},
@@ -99,20 +100,8 @@ var upstreamKeys = []keyGroup{
 	{kubernetesTable + ".services", Unsupported, "suspend_data_path", noSuspension},
 	{kubernetesTable + ".autoscaler.policy", Obsolete, "preemptive_mode:bool", "it is for VMs, and pause pods never hold a job request back"},
 
-	{"runners", OtherExecutor, "autoscaler:table docker:table instance:table machine:table", "Berth does not have the Docker and VM executors yet"},
+	{"runners", OtherExecutor, "autoscaler:table instance:table machine:table", "Berth does not have the VM executors yet"},
 	{"runners", OtherExecutor, "custom:table parallels:table ssh:table virtualbox:table", "Berth does not have these executors"},
-	{"runners.docker", likeItsTable, `allowed_images:list allowed_privileged_images:list allowed_privileged_services:list
-		allowed_pull_policies:list allowed_services:list allowed_users:list cache_dir cap_add:list cap_drop:list cgroup_parent
-		container_labels:map cpu_shares:int cpus cpuset_cpus cpuset_mems device_cgroup_rules:list devices:list disable_cache:bool
-		disable_entrypoint_overwrite:bool dns:list dns_search:list enable_ipv6:bool extra_hosts:list gpus group_add:list helper_image
-		helper_image_flavor host hostname image ipcmode isolation links:list log_options:map mac_address memory memory_reservation
-		memory_swap network_mode network_mtu:int oom_kill_disable:bool oom_score_adjust:int pid_mode privileged:bool pull_policy:strings
-		runtime security_opt:list service_cgroup_parent service_cpu_shares:int service_cpus service_cpuset_cpus service_gpus
-		service_memory service_memory_reservation service_memory_swap service_slot_cgroup_template services:services
-		services_devices:listmap services_limit:int services_privileged:bool services_security_opt:list services_tmpfs:map shm_size:int
-		sysctls:map tls_cert_path tls_verify:bool tmpfs:map ulimit:map user userns_mode volume_driver volume_driver_ops:map
-		volume_keep:bool volumes:list volumes_from:list wait_for_services_timeout:int`, ""},
-	{"runners.docker.services", likeItsTable, "suspend_data_path", ""},
 	{"runners.autoscaler", likeItsTable, `capacity_per_instance:int connector_config:table delete_instances_on_shutdown:bool
 		deletion_retry_interval:duration failure_threshold:int instance_acquire_timeout:duration instance_creation_time_buckets:floats
 		instance_deletion_time_buckets:floats instance_is_running_time_buckets:floats instance_life_duration_buckets:floats

@@ -112,7 +112,7 @@ func TestNoUpstreamKeyIsSilent(t *testing.T) {
 			if slices.Contains([]string{CodeUnknownKey, CodeWrongType, CodeSyntax}, f.Code) {
 				t.Error(f)
 			}
-			if f.Code == CodeUnsupportedExecutor || (f.Code == CodeUnnecessary || f.Code == CodeUnsupported) && strings.HasPrefix(path+".", f.Key+".") {
+			if f.Code == CodeUnsupportedExecutor || (f.Code == CodeUnnecessary || f.Code == CodeUnsupported || key.Support == Obsolete) && strings.HasPrefix(path+".", f.Key+".") {
 				reported = true
 			}
 		}
@@ -205,7 +205,6 @@ func TestUnknownKeysComeWithTheirFix(t *testing.T) {
 		{"Kubernetes's own name", kubernetesEntry + "tolerations.a = 'b'", "did you mean node_tolerations?"},
 		{"a slip in a header", shellEntry + "[runners.kubernets]", "did you mean kubernetes?"},
 		{"a slip in another executor's table", docker + "[runners.docker]\nprivilged = true", "did you mean privileged?"},
-		{"a slip in a flag", shellEntry + "feature_flags.FF_TIMESTAMP = true", "did you mean FF_TIMESTAMPS?"},
 		{"a runner's key under a later header", kubernetesEntry + "limit = 1", "it belongs under [[runners]]: move it up"},
 		{"a global key in an entry", shellEntry + "concurrent = 1", "it belongs at the top of the file"},
 		{"an executor's key in the entry", docker + "image = 'a'", "it belongs under [runners.docker]"},
@@ -221,5 +220,12 @@ func TestUnknownKeysComeWithTheirFix(t *testing.T) {
 				t.Errorf("want %q, got %v", test.want, findings)
 			}
 		})
+	}
+}
+
+func TestAMisspeltFlagComesWithItsFix(t *testing.T) {
+	findings := Examine("config.toml", []byte(shellEntry+"feature_flags.FF_TIMESTAMP = true"), Reading{Purpose: ForCheck}).Findings()
+	if len(findings) != 1 || !strings.Contains(findings[0].Message, "did you mean FF_TIMESTAMPS?") {
+		t.Errorf("got %v", findings)
 	}
 }

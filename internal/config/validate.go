@@ -124,16 +124,36 @@ func isHostPort(address string) bool {
 // checkRunner checks how an entry runs its jobs.
 func (l *loader) checkRunner(r *Runner, want completeness) {
 	l.checkExecutor(r, want)
-	if r.CanRun() || r.Executor == "" {
-		l.oneOf(&r.Shell, "bash", "sh")
-	}
+	l.checkShell(r)
 	notNegative(l, &r.Limit, &r.RequestConcurrency, &r.OutputLimit)
 	notNegative(l, &r.PrepareTimeout, &r.GetSourcesTimeout)
 	l.checkEnvironment(&r.Environment)
 	l.checkFeatureFlags(r)
 	l.checkCache(&r.Cache, want)
+	if r.mayUse(ExecutorDocker) {
+		l.checkDocker(&r.Docker)
+	}
 	if r.mayUse(ExecutorKubernetes) {
 		l.checkKubernetes(&r.Kubernetes, want)
+	}
+}
+
+// HasWindowsShell reports whether the entry's jobs are written for a shell that Berth does not run.
+func (r *Runner) HasWindowsShell() bool {
+	return r.Shell == "pwsh" || r.Shell == "powershell" || r.Shell == "cmd"
+}
+
+// checkShell lets the manager start with a Windows shell, since the file's other entries can run.
+func (l *loader) checkShell(r *Runner) {
+	const problem = `Berth does not run %s, so every job of this entry fails; write "bash" or "sh", or keep gitlab-runner for it`
+	switch {
+	case !r.CanRun() && r.Executor != "":
+	case !r.HasWindowsShell():
+		l.oneOf(&r.Shell, "bash", "sh")
+	case l.reading.Purpose == ForRun:
+		l.warn(&r.Shell, CodeUnsupported, problem, r.Shell)
+	default:
+		l.fail(&r.Shell, CodeUnsupported, problem, r.Shell)
 	}
 }
 

@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/bmatcuk/doublestar/v4"
 )
 
 var (
@@ -32,13 +30,7 @@ func (l *loader) checkKubernetes(k *Kubernetes, want completeness) {
 	}
 	k.PullPolicy = l.checkPullPolicies(k.PullPolicy)
 	k.AllowedPullPolicies = l.checkPullPolicies(k.AllowedPullPolicies)
-	for _, patterns := range [][]string{k.AllowedImages, k.AllowedServices} {
-		for i, pattern := range patterns {
-			if !doublestar.ValidatePattern(pattern) {
-				l.fail(&patterns[i], CodeInvalidValue, "%q is not a valid pattern", pattern)
-			}
-		}
-	}
+	l.checkPatterns(k.AllowedImages, k.AllowedServices)
 	for _, at := range l.entries(&k.NodeTolerations) {
 		if !toleration.MatchString(at.node.name) {
 			l.report(at, SeverityError, CodeInvalidValue, `a toleration must have the form "key=value", "key=" or "key"`)
@@ -46,13 +38,7 @@ func (l *loader) checkKubernetes(k *Kubernetes, want completeness) {
 			l.report(at, SeverityError, CodeInvalidValue, "the effect must be %s, or empty for any, not %.40q", either(taintEffects), effect)
 		}
 	}
-	for i := range k.Services {
-		service := &k.Services[i]
-		if strings.TrimSpace(service.Name) == "" {
-			l.fail(&service.Name, CodeMissing, "is required: it is the service's image")
-		}
-		l.checkEnvironment(&service.Environment)
-	}
+	l.checkServices(k.Services)
 	l.checkCapacity(k)
 	l.checkGuards(k)
 	l.checkSecurity(k)
@@ -64,14 +50,6 @@ func (l *loader) checkKubernetes(k *Kubernetes, want completeness) {
 	for i := range k.PodSpec {
 		l.checkPatch(&k.PodSpec[i], want)
 	}
-}
-
-// checkPullPolicies returns the policies without the empty ones, which mean the cluster's default.
-func (l *loader) checkPullPolicies(policies []string) []string {
-	for i := range policies {
-		l.oneOf(&policies[i], "always", "if-not-present", "never")
-	}
-	return slices.DeleteFunc(policies, isEmpty)
 }
 
 func (l *loader) checkQuantities(amounts ...*string) {

@@ -17,26 +17,32 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor/docker"
 )
 
-const addressAdvice = "Give --advertise-address a host or host:port at which pods can reach this machine, or run the drill in a pod"
+const addressAdvice = "Give --advertise-address a host or host:port at which jobs can reach this machine, or run the drill where they run"
 
-// podAddresses returns where the simulator listens, and the host at which pods reach it.
-func podAddresses(ctx context.Context, advertised string, cluster config.Kubernetes) (listen, host string, err error) {
+// containerAddresses returns where the simulator listens, and the host at which jobs reach it.
+func containerAddresses(ctx context.Context, advertised string, entry config.Runner) (listen, host string, err error) {
 	local := localAddresses()
 	if advertised != "" {
 		return listenFor(advertised, local)
 	}
-	server, err := apiServer(cluster)
+	var server string
+	if inPods(entry) {
+		server, err = apiServer(entry.Kubernetes)
+	} else {
+		server, err = dockerHost(ctx, &entry.Docker)
+	}
 	if err != nil {
 		return "", "", err
 	}
 	source, err := sourceAddress(ctx, server)
 	if err != nil {
-		return "", "", fmt.Errorf("finding this machine's route to the API server: %w. %s", err, addressAdvice)
+		return "", "", fmt.Errorf("finding this machine's route to %s: %w. %s", server, err, addressAdvice)
 	}
 	if source.IsLoopback() {
-		return "", "", fmt.Errorf("the API server is at %s, which says nothing of how pods reach this machine. %s%s",
+		return "", "", fmt.Errorf("the server is at %s, which says nothing of how jobs reach this machine. %s%s",
 			server, addressAdvice, candidates(local))
 	}
 	return net.JoinHostPort(source.String(), "0"), source.String(), nil
@@ -64,7 +70,7 @@ func splitAdvertised(advertised string) (host, port string, err error) {
 		valid = !address.IsUnspecified() && address.Zone() == ""
 	}
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil || !valid {
-		return "", "", fmt.Errorf("--advertise-address %q is not a host or host:port that a pod could call, such as 10.0.0.7 or 10.0.0.7:8080", advertised)
+		return "", "", fmt.Errorf("--advertise-address %q is not a host or host:port that a job could call, such as 10.0.0.7 or 10.0.0.7:8080", advertised)
 	}
 	return host, port, nil
 }
@@ -92,6 +98,15 @@ func apiServer(cluster config.Kubernetes) (string, error) {
 		return "", fmt.Errorf("the API server's address: %w", cmp.Or(errors.Unwrap(err), err))
 	}
 	return parsed.Hostname(), nil
+}
+
+// dockerHost returns the name of a daemon's machine, or if that is this one, its address on the containers' bridge.
+func dockerHost(ctx context.Context, settings *config.Docker) (string, error) {
+	if address, err := url.Parse(docker.Host(settings)); err == nil && address.Scheme == "tcp" {
+		return address.Hostname(), nil
+	}
+	gateway, err := docker.Gateway(ctx, settings)
+	return gateway.String(), err
 }
 
 // sourceAddress returns this machine's address on its route to host. Connecting a UDP socket sends nothing.

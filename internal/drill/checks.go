@@ -23,8 +23,8 @@ import (
 // checksFor lists an entry's checks in the order in which they start.
 func checksFor(entry config.Runner) []check {
 	var noCache string
-	if inPods(entry) && !entry.Cache.HasBucket() {
-		noCache = "skipped: pods need a bucket in [runners.cache]"
+	if inContainers(entry) && !entry.Cache.HasBucket() {
+		noCache = "skipped: there is no bucket in [runners.cache]"
 	}
 	checks := []check{
 		{name: "checkout", proves: "the job has the pipeline's commit", perform: checkCheckout},
@@ -35,18 +35,27 @@ func checksFor(entry config.Runner) []check {
 		{name: "report", proves: "a JUnit report reaches GitLab", perform: checkReport},
 		{name: "cache", proves: "one job saves it, and the next restores it", perform: checkCache, skip: noCache},
 	}
-	if inPods(entry) {
+	if inContainers(entry) {
+		unit := "container"
+		if inPods(entry) {
+			unit = "pod"
+		}
 		checks = slices.Concat(
-			[]check{{name: "pod", proves: "a pod starts and reaches GitLab", perform: checkPod, alone: true, essential: true}},
+			[]check{{name: unit, proves: "a " + unit + " starts and reaches GitLab", perform: checkStart, alone: true, essential: true}},
 			checks,
-			[]check{{name: "service", proves: "it runs beside the job, under its alias", perform: checkService, skip: noService(entry.Kubernetes)}})
+			[]check{{name: "service", proves: "it runs beside the job", perform: checkService, skip: noService(entry)}})
 	}
 	return append(checks, check{name: "restart", proves: "a job outlives its manager, and is adopted", perform: checkRestart, alone: true, held: true})
 }
 
-func noService(cluster config.Kubernetes) string {
-	allows := func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, cluster.Image) }
-	if len(cluster.AllowedServices) > 0 && !slices.ContainsFunc(cluster.AllowedServices, allows) {
+func noService(entry config.Runner) string {
+	patterns := entry.Docker.AllowedServices
+	if inPods(entry) {
+		patterns = entry.Kubernetes.AllowedServices
+	} else if limit := entry.Docker.ServicesLimit; entry.Docker.DisableEntrypointOverwrite || limit != nil && *limit == 0 {
+		return "skipped: the runner allows no such service"
+	}
+	if len(patterns) > 0 && !slices.ContainsFunc(patterns, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, imageOf(entry)) }) {
 		return "skipped: the image is not in allowed_services"
 	}
 	return ""
@@ -62,9 +71,9 @@ func waitUntil(condition string) string {
 
 const showStatus = `echo "after_script: $CI_JOB_STATUS"`
 
-func checkPod(ctx context.Context, t *trial) error {
+func checkStart(ctx context.Context, t *trial) error {
 	address := t.stage.gitLab.URL()
-	t.doing(fmt.Sprintf("waiting up to %d s for a pod to start and call %s", t.stage.entry.Kubernetes.PollTimeout, address))
+	t.doing("waiting for a job to start and call " + address)
 	probe, err := t.expect(ctx, gitlabsim.Spec{
 		Variables: []gitlab.Variable{{Key: "GIT_STRATEGY", Value: "none"}}, Script: []string{"echo started"},
 	}, result{lines: []string{"started"}})
@@ -74,7 +83,7 @@ func checkPod(ctx context.Context, t *trial) error {
 	switch got := probe.Snapshot(); {
 	case strings.Contains(got.Text(), job.ErrNoRoute.Error()):
 		t.advice = addressAdvice + candidates(localAddresses()) + "."
-		return fmt.Errorf("pods cannot reach the drill at %s", address)
+		return fmt.Errorf("jobs cannot reach the drill at %s", address)
 	case !hasEnded(probe):
 		t.advice = addressAdvice + "."
 	}
@@ -183,9 +192,13 @@ func checkCancel(ctx context.Context, t *trial) error {
 // checkService has the service answer through the builds volume, since sh cannot open a socket.
 func checkService(ctx context.Context, t *trial) error {
 	mailbox, proof := `"$CI_BUILDS_DIR/berth-drill-`+nonce()+`"`, nonce()
+	want := result{lines: []string{"found: " + proof}}
+	if inPods(t.stage.entry) { // Docker's aliases are in its DNS, which a shell alone cannot ask
+		want.lines = append(want.lines, "alias: 127.0.0.1")
+	}
 	_, err := t.expect(ctx, gitlabsim.Spec{
 		Services: []gitlab.Image{{
-			Name: t.stage.entry.Kubernetes.Image, Alias: "drill-service", Entrypoint: []string{"sh", "-c"},
+			Name: imageOf(t.stage.entry), Alias: "drill-service", Entrypoint: []string{"sh", "-c"},
 			Command:   []string{`trap 'exit 0' TERM; echo "$DRILL_PROOF" >` + mailbox + ` && while sleep 1; do :; done 2>/dev/null`},
 			Variables: []gitlab.Variable{{Key: "DRILL_PROOF", Value: proof}},
 		}},
@@ -194,7 +207,7 @@ func checkService(ctx context.Context, t *trial) error {
 			show(mailbox),
 			`while read -r address names; do case $names in *drill-service*) echo "alias: $address" ;; esac; done </etc/hosts`,
 		},
-	}, result{lines: []string{"found: " + proof, "alias: 127.0.0.1"}})
+	}, want)
 	return err
 }
 

@@ -109,6 +109,7 @@ func (o *Options) entries() ([]config.Runner, error) {
 	for position, entry := range o.Config.Runners {
 		entry.Name = cmp.Or(entry.Name, fmt.Sprintf("#%d", position+1))
 		entry.Kubernetes.Image = cmp.Or(o.Image, entry.Kubernetes.Image)
+		entry.Docker.Image = cmp.Or(o.Image, entry.Docker.Image)
 		names = append(names, entry.Name)
 		if o.Name != "" && o.Name != entry.Name {
 			continue
@@ -135,15 +136,24 @@ func drillable(entry config.Runner) error {
 	switch {
 	case entry.Executor == "":
 		return fmt.Errorf("has no executor: set it to %s", strings.Join(config.Executors, " or "))
-	case inPods(entry) && entry.Kubernetes.Image == "":
-		return errors.New("has no image in [runners.kubernetes]: name one that has sh with --image")
-	case entry.Cache.HasBucket() && entry.Cache.S3.BucketName == "":
-		return errors.New("has no BucketName in [runners.cache.s3]")
+	case inContainers(entry) && imageOf(entry) == "":
+		return fmt.Errorf("has no image in [runners.%s]: name one that has sh with --image", entry.Executor)
+	case entry.Cache.HasBucket() && entry.Cache.BucketName() == "":
+		return fmt.Errorf("names no bucket in [runners.cache.%s]", entry.Cache.Type)
 	}
 	return nil
 }
 
 func inPods(entry config.Runner) bool { return entry.Executor == config.ExecutorKubernetes }
+
+func inContainers(entry config.Runner) bool { return entry.Executor != config.ExecutorShell }
+
+func imageOf(entry config.Runner) string {
+	if inPods(entry) {
+		return entry.Kubernetes.Image
+	}
+	return entry.Docker.Image
+}
 
 func (o *Options) title(entry config.Runner) string {
 	switch {

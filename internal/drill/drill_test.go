@@ -66,7 +66,7 @@ func TestAProbeWithNoRouteStopsTheDrillWithAdvice(t *testing.T) {
 	if err == nil {
 		t.Error("the drill passed")
 	}
-	for _, want := range []string{"waiting up to 120 s for a pod", "pods cannot reach the drill", "connection refused", "--advertise-address", "1 failed, 9 not tried"} {
+	for _, want := range []string{"waiting for a job to start", "jobs cannot reach the drill", "connection refused", "--advertise-address", "1 failed, 9 not tried"} {
 		if !strings.Contains(output.String(), want) {
 			t.Errorf("the output lacks %q:\n%s", want, &output)
 		}

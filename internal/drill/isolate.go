@@ -39,7 +39,8 @@ func isolate(entry config.Runner, in surroundings) config.Runner {
 	entry.Limit = 0
 	entry.Kubernetes.PollTimeout = min(entry.Kubernetes.PollTimeout, longestPodStart)
 	entry.Kubernetes.PausePods = config.PausePods{} // a drill is too short for new nodes to be worth their price
-	if !inPods(entry) {
+	entry.Docker.DisableCache = true                // no later job would reuse the volumes, so they would only be left behind
+	if !inContainers(entry) {
 		entry.BuildsDir, entry.CacheDir = filepath.Join(in.folder, "builds"), filepath.Join(in.folder, "cache")
 	}
 	return entry

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -56,8 +57,8 @@ type stage struct {
 func newStage(ctx context.Context, o *Options, entry config.Runner) (_ *stage, err error) {
 	s := &stage{options: o, width: width(o.Config.Concurrent, entry), ledger: newLedger()}
 	listen, host := "127.0.0.1:0", "127.0.0.1"
-	if inPods(entry) {
-		if listen, host, err = podAddresses(ctx, o.AdvertiseAddress, entry.Kubernetes); err != nil {
+	if inContainers(entry) {
+		if listen, host, err = containerAddresses(ctx, o.AdvertiseAddress, entry); err != nil {
 			return nil, err
 		}
 	}
@@ -68,14 +69,14 @@ func newStage(ctx context.Context, o *Options, entry config.Runner) (_ *stage, e
 	s.runner = s.gitLab.AddRunner()
 
 	noProxy := gitlab.ProxyFromEnvironment().Except
-	if inPods(entry) {
+	if inContainers(entry) {
 		// The manager takes its proxy from the environment, and only loopback is exempt by itself.
 		err = os.Setenv("NO_PROXY", withException(noProxy, strings.TrimPrefix(s.gitLab.LocalURL(), "http://")))
 	} else {
 		s.folder, err = makeFolder()
 	}
 	s.entry = isolate(entry, surroundings{url: s.gitLab.LocalURL(), runner: s.runner, host: host, noProxy: noProxy, folder: s.folder})
-	if err == nil && !inPods(entry) {
+	if err == nil && !inContainers(entry) {
 		err = s.admit(o.Config.User)
 	}
 	if err != nil {
@@ -168,9 +169,12 @@ func (s *stage) close() (left []string) {
 		s.endManager((*intake.Manager).Drain)
 	}
 	for _, id := range s.ledger.outstanding() {
-		if inPods(s.entry) {
+		switch s.entry.Executor {
+		case config.ExecutorKubernetes:
 			left = append(left, fmt.Sprintf("the pod of job %d in namespace %s, whose name holds that number", id, s.entry.Kubernetes.Namespace))
-		} else {
+		case config.ExecutorDocker:
+			left = append(left, fmt.Sprintf("the containers of job %d, whose names hold that number", id))
+		default:
 			left = append(left, fmt.Sprintf("the agent process of job %d", id))
 		}
 	}
@@ -179,21 +183,21 @@ func (s *stage) close() (left []string) {
 		left = append(left, fmt.Sprintf("the folder %s: %v", s.folder, err))
 	}
 	for _, name := range s.ledger.uploads() {
-		if err := removeObject(s.entry.Cache.S3, name); err != nil {
-			left = append(left, fmt.Sprintf("the object %s in bucket %s, if it was saved: %v", name, s.entry.Cache.S3.BucketName, err))
+		if err := removeObject(s.entry.Cache, name); err != nil {
+			left = append(left, fmt.Sprintf("the object %s in bucket %s, if it was saved: %v", name, s.entry.Cache.BucketName(), err))
 		}
 	}
 	return left
 }
 
-func removeObject(settings config.S3, name string) error {
+func removeObject(settings config.Cache, name string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), bucketTimeout)
 	defer cancel()
 	opened, err := bucket.Open(settings)
 	if err != nil {
 		return err
 	}
-	return opened.Remove(ctx, name)
+	return opened.Remove(ctx, http.DefaultClient, name)
 }
 
 // eventually reports whether the condition comes to hold before patience or ctx ends.

@@ -20,10 +20,11 @@ type Payload struct {
 	Credentials   []Credential `json:"credentials"`
 	Dependencies  []Dependency `json:"dependencies"`
 	Features      JobFeatures  `json:"features"`
-	// Run, Secrets and Inputs are decoded only so that a job which needs them can be told so.
-	Run     string                     `json:"run,omitempty"`
-	Secrets map[string]json.RawMessage `json:"secrets,omitempty"`
-	Inputs  []json.RawMessage          `json:"inputs,omitempty"`
+	// Secrets is keyed by the variables' names.
+	Secrets map[string]Secret `json:"secrets,omitempty"`
+	// Run and Inputs are decoded only so that a job which needs them can be told so.
+	Run    string            `json:"run,omitempty"`
+	Inputs []json.RawMessage `json:"inputs,omitempty"`
 }
 
 // JobInfo names the job and its project.
@@ -44,6 +45,7 @@ type GitInfo struct {
 	Depth        int      `json:"depth"` // 0 is the whole history
 	ObjectFormat string   `json:"repo_object_format"`
 	Refspecs     []string `json:"refspecs"`
+	Protected    bool     `json:"protected,omitempty"`
 }
 
 // RunnerInfo holds the job's timeout in seconds.
@@ -80,6 +82,10 @@ type Image struct {
 
 // ExecutorOpts are an image's options for each executor.
 type ExecutorOpts struct {
+	Docker struct {
+		Platform string `json:"platform,omitempty"`
+		User     User   `json:"user,omitempty"`
+	} `json:"docker,omitzero"`
 	Kubernetes struct {
 		User User `json:"user,omitempty"`
 	} `json:"kubernetes,omitzero"`

@@ -61,6 +61,9 @@ type Features struct {
 	Services                bool `json:"services"`
 	ServiceVariables        bool `json:"service_variables"`
 	ServiceMultipleAliases  bool `json:"service_multiple_aliases"`
+	ImageExecutorOpts       bool `json:"image_executor_opts"`
+	ServiceExecutorOpts     bool `json:"service_executor_opts"`
+	VaultSecrets            bool `json:"vault_secrets"`
 }
 
 // NewInfo describes this program with the named executor.
@@ -73,9 +76,10 @@ func NewInfo(executor string) Info {
 			Variables: true, RawVariables: true, Masking: true, Refspecs: true,
 			Artifacts: true, ArtifactsExclude: true, UploadMultipleArtifacts: true, UploadRawArtifacts: true,
 			Cache: true, FallbackCacheKeys: true, MultiBuildSteps: true, ReturnExitCode: true,
-			Cancelable: true, CancelGracefully: true, TraceChecksum: true, TraceSize: true,
+			Cancelable: true, CancelGracefully: true, TraceChecksum: true, TraceSize: true, VaultSecrets: true,
 			Shared: !containers,
 			Image:  containers, Services: containers, ServiceVariables: containers, ServiceMultipleAliases: containers,
+			ImageExecutorOpts: containers, ServiceExecutorOpts: containers,
 		},
 	}
 }

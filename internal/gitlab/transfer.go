@@ -14,25 +14,39 @@ const (
 	slowestStore = 256 << 10
 )
 
+// maxReply bounds what Exchange keeps of an answer.
+const maxReply = 1 << 20
+
 // Send makes an upload of size bytes, each reading of which body starts afresh. It gives up on a stall.
 func Send(client *http.Client, request *http.Request, size int64, body func() io.Reader) error {
+	_, _, err := Exchange(client, request, size, body)
+	return err
+}
+
+// Exchange is Send for a request whose answer matters.
+func Exchange(client *http.Client, request *http.Request, size int64, body func() io.Reader) (http.Header, []byte, error) {
 	request, watchdog, stop := watched(request)
 	defer stop()
-	afterEnd := stallTimeout + time.Duration(size/slowestStore)*time.Second
-	request.ContentLength = size
-	request.GetBody = func() (io.ReadCloser, error) {
-		return io.NopCloser(&progress{source: body(), watchdog: watchdog, afterEnd: afterEnd}), nil
+	if request.ContentLength = size; size > 0 {
+		afterEnd := stallTimeout + time.Duration(size/slowestStore)*time.Second
+		request.GetBody = func() (io.ReadCloser, error) {
+			return io.NopCloser(&progress{source: body(), watchdog: watchdog, afterEnd: afterEnd}), nil
+		}
+		request.Body, _ = request.GetBody()
 	}
-	request.Body, _ = request.GetBody()
 	response, err := client.Do(request)
 	if err != nil {
-		return NewNetworkError(request, err)
+		return nil, nil, NewNetworkError(request, err)
 	}
 	defer discard(response)
 	if response.StatusCode/100 != 2 {
-		return NewStatusError(response)
+		return nil, nil, NewStatusError(response)
 	}
-	return nil
+	reply, err := io.ReadAll(io.LimitReader(&progress{source: response.Body, watchdog: watchdog, afterEnd: stallTimeout}, maxReply))
+	if err != nil {
+		return nil, nil, NewNetworkError(request, err)
+	}
+	return response.Header, reply, nil
 }
 
 // Receive makes a download into w. It gives up on a stall. An error of w is returned as it is.

@@ -60,7 +60,7 @@ func (m *Manager) open(ctx context.Context, settings settings, log *slog.Logger)
 		return nil, err
 	}
 	if settings.Runner.Cache.HasBucket() {
-		if r.bucket, err = bucket.Open(settings.Runner.Cache.S3); err != nil {
+		if r.bucket, err = bucket.Open(settings.Runner.Cache); err != nil {
 			return nil, err
 		}
 	}

@@ -21,7 +21,8 @@ type settings struct {
 func settingsOf(cfg *config.Config) ([]settings, error) {
 	var secrets []string
 	for _, runner := range cfg.Runners {
-		secrets = append(secrets, runner.Token, runner.Cache.S3.SecretKey, runner.Cache.S3.SessionToken, runner.Kubernetes.BearerToken)
+		cache := runner.Cache
+		secrets = append(secrets, runner.Token, runner.Kubernetes.BearerToken, cache.S3.SecretKey, cache.S3.SessionToken, cache.GCS.PrivateKey, cache.Azure.AccountKey)
 	}
 	secrets = slices.DeleteFunc(secrets, func(secret string) bool { return secret == "" })
 

@@ -51,6 +51,9 @@ func (r *runner) place(charge *charge, answer gitlab.Answer, seat job.Seat, rese
 	plan, err := r.plan(charge, answer, seat)
 	if err != nil {
 		charge.append(r.firstLines(&job.Plan{Record: charge.record}))
+		if cause := executor.StopCause(charge.ctx); cause != nil {
+			return nil, cause
+		}
 		return nil, err
 	}
 	charge.record = plan.Record
@@ -70,27 +73,4 @@ func (r *runner) place(charge *charge, answer gitlab.Answer, seat job.Seat, rese
 		return nil, cause
 	}
 	return placement, err
-}
-
-func (r *runner) plan(charge *charge, answer gitlab.Answer, seat job.Seat) (*job.Plan, error) {
-	if answer.Unreadable != nil {
-		return nil, job.Failf(gitlab.SystemFailure, "the runner cannot read the job that GitLab sent: %v", answer.Unreadable)
-	}
-	record := charge.record
-	record.Seat = seat
-	plan, err := job.Build(job.Input{
-		Payload: answer.Job, Record: record, Runner: &r.Runner, GitLab: r.Endpoint, RootCA: answer.RootCA,
-		Site: r.executor.Site(), ContactTimeout: r.manager.options.ContactTimeout,
-	})
-	if err == nil {
-		err = r.executor.Review(plan)
-	}
-	if err != nil || r.bucket == nil {
-		return plan, err
-	}
-	if err := r.bucket.Sign(charge.ctx, plan.Caches, record.TokenExpiry()); err != nil {
-		charge.log.Warn("The job runs without its cache", "error", err)
-		plan.Caches, plan.Warnings = nil, append(plan.Warnings, "The job's cache is skipped: "+err.Error())
-	}
-	return plan, nil
 }

@@ -2,7 +2,6 @@ package job
 
 import (
 	"cmp"
-	"maps"
 	"net/url"
 	"path"
 	"slices"
@@ -33,8 +32,10 @@ type Input struct {
 	Payload *gitlab.Payload
 	// Record is the job's NewRecord, with its seat.
 	Record Record
-	Runner *config.Runner
-	GitLab gitlab.Endpoint
+	// Secrets answer the job's SecretRequests.
+	Secrets []gitlab.Variable
+	Runner  *config.Runner
+	GitLab  gitlab.Endpoint
 	// RootCA vouched for GitLab when the manager last called it.
 	RootCA         string
 	Site           Site
@@ -45,7 +46,7 @@ func (in *Input) shared() bool { return in.Site.Images == nil }
 
 // Build plans a job. Its error is a *Failure that tells the job's author what is wrong.
 func Build(in Input) (*Plan, error) {
-	if failure := unsupported(in.Payload); failure != nil {
+	if failure := in.unsupported(); failure != nil {
 		return nil, failure
 	}
 	projectDir, err := in.projectDir()
@@ -67,6 +68,8 @@ func Build(in Input) (*Plan, error) {
 			return dependency.ArtifactsFile.Filename == ""
 		}),
 		Artifacts: in.Payload.Artifacts, ArtifactPacking: Packing{Level: vars.get("ARTIFACT_COMPRESSION_LEVEL")},
+		Provenance: vars.boolean("RUNNER_GENERATE_ARTIFACTS_METADATA", false),
+		Protected:  in.Payload.GitInfo.Protected,
 	}
 	variables, masks := vars.resolve()
 	plan.Variables = variables
@@ -94,15 +97,14 @@ func Build(in Input) (*Plan, error) {
 }
 
 // unsupported refuses a job that would otherwise run without something that it asked for.
-func unsupported(payload *gitlab.Payload) *Failure {
-	switch {
+func (in *Input) unsupported() *Failure {
+	switch payload := in.Payload; {
+	case in.Runner.HasWindowsShell():
+		return Failf(gitlab.ConfigurationError, "this runner is set to the shell %s, and Berth runs only bash and sh", in.Runner.Shell)
 	case payload.Run != "":
 		return Failf(gitlab.ConfigurationError, "this runner does not run `run:` steps; use `script:`")
 	case len(payload.Inputs) > 0:
 		return Failf(gitlab.ConfigurationError, "this runner does not fill in a job's `inputs:`; use variables")
-	case len(payload.Secrets) > 0:
-		return Failf(gitlab.ConfigurationError, "this runner does not fetch `secrets:` (%s); use `id_tokens:` and fetch them in the script",
-			strings.Join(slices.Sorted(maps.Keys(payload.Secrets)), ", "))
 	case !slices.ContainsFunc(payload.Steps, func(step gitlab.Step) bool { return step.Name != afterScript }):
 		return Failf(gitlab.ConfigurationError, "the job has no script")
 	}
@@ -163,7 +165,9 @@ func (in *Input) scope(projectDir string) *scope {
 		in.Payload.Variables,
 		public(
 			environment, "true", "CI_RUNNER_VERSION", version.Release, "CI_RUNNER_REVISION", version.Revision(),
-			"CI_RUNNER_EXECUTABLE_ARCH", version.Platform, "RUNNER_TEMP_PROJECT_DIR", tempDir))
+			"CI_RUNNER_EXECUTABLE_ARCH", version.Platform),
+		in.Secrets,
+		public("RUNNER_TEMP_PROJECT_DIR", tempDir))
 }
 
 // The file variables that hold the runner's TLS settings.

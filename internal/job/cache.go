@@ -2,6 +2,10 @@ package job
 
 import (
 	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
 	"net/http"
 	"path"
 	"slices"
@@ -23,6 +27,11 @@ type Cache struct {
 	Save *CacheObject
 }
 
+// OnDisk reports whether the cache is kept where the job runs, rather than in a bucket.
+func (c Cache) OnDisk() bool {
+	return c.Save != nil && c.Save.File != "" || len(c.Restore) > 0 && c.Restore[0].File != ""
+}
+
 // CacheObject is one archive, in the bucket or else on the job's own disk.
 type CacheObject struct {
 	Key string
@@ -30,7 +39,25 @@ type CacheObject struct {
 	Name   string      `json:",omitempty"`
 	URL    string      `json:",omitempty"`
 	Header http.Header `json:",omitempty"`
-	File   string      `json:",omitempty"`
+	// A large archive goes up in parts: to S3 with Keys, and to Azure if it TakesBlocks.
+	Keys        *S3Keys `json:",omitempty"`
+	TakesBlocks bool    `json:",omitempty"`
+	File        string  `json:",omitempty"`
+}
+
+// S3Keys are temporary, and good only for uploading one object.
+type S3Keys struct{ AccessKey, SecretKey, SessionToken, Region string }
+
+// Request returns the request that the object was signed for, without its body.
+func (o CacheObject) Request(ctx context.Context, method string) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, o.URL, nil)
+	if err != nil {
+		return nil, errors.New("the cache's address is not a URL") // the error's own text holds the signature
+	}
+	if o.Header != nil {
+		request.Header = o.Header.Clone()
+	}
+	return request, nil
 }
 
 func (in *Input) caches(vars *scope) ([]Cache, error) {
@@ -48,18 +75,17 @@ func (in *Input) caches(vars *scope) ([]Cache, error) {
 			return nil, nil
 		}
 		written := cmp.Or(vars.expand(entry.Key), path.Join(in.Payload.JobInfo.Name, in.Payload.GitInfo.Ref))
-		key := sanitizeKey(written)
-		if key == "" {
+		if sanitizeKey(written) == "" {
 			vars.warnf("The cache with key %q is skipped: nothing is left of the key as a path", written)
 			continue
 		}
-		cache := Cache{Paths: entry.Paths, Untracked: entry.Untracked, When: entry.When}
+		cache, hashed := Cache{Paths: entry.Paths, Untracked: entry.Untracked, When: entry.When}, in.flag(vars, "FF_HASH_CACHE_KEYS", false)
 		if policy != "pull" {
-			cache.Save = new(in.cacheObject(key))
+			cache.Save = new(in.cacheObject(written, hashed))
 		}
 		if policy != "push" {
-			for _, key := range restoreKeys(key, entry.FallbackKeys, vars) {
-				cache.Restore = append(cache.Restore, in.cacheObject(key))
+			for _, key := range restoreKeys(written, entry.FallbackKeys, vars) {
+				cache.Restore = append(cache.Restore, in.cacheObject(key, hashed))
 			}
 		}
 		caches = append(caches, cache)
@@ -70,28 +96,34 @@ func (in *Input) caches(vars *scope) ([]Cache, error) {
 func restoreKeys(main string, fallbacks []string, vars *scope) []string {
 	keys := []string{main}
 	for _, fallback := range fallbacks {
-		keys = append(keys, sanitizeKey(vars.expand(fallback)))
+		keys = append(keys, vars.expand(fallback))
 	}
 	// GitLab adds no suffix to this one, so any branch could name a protected branch's cache with it.
-	last := sanitizeKey(vars.get("CACHE_FALLBACK_KEY"))
-	if strings.HasSuffix(strings.TrimRight(last, ". "), "-protected") {
+	last := vars.get("CACHE_FALLBACK_KEY")
+	if strings.HasSuffix(strings.TrimRight(sanitizeKey(last), ". "), "-protected") {
 		vars.warnf("Ignoring CACHE_FALLBACK_KEY=%q: it may not end in -protected", last)
 		last = ""
 	}
-	return slices.DeleteFunc(append(keys, last), func(key string) bool { return key == "" })
+	return slices.DeleteFunc(append(keys, last), func(key string) bool { return sanitizeKey(key) == "" })
 }
 
 // cacheObject uses gitlab-runner's names, so that both runners can share a bucket.
-func (in *Input) cacheObject(key string) CacheObject {
-	settings := in.Runner.Cache
+func (in *Input) cacheObject(written string, hashed bool) CacheObject {
+	settings, key := in.Runner.Cache, sanitizeKey(written)
+	folder, object := key, key
+	if hashed {
+		sum := sha256.Sum256([]byte(written))
+		folder = hex.EncodeToString(sum[:])
+		object = folder[:2] + "/" + folder
+	}
 	if !settings.HasBucket() {
-		return CacheObject{Key: key, File: path.Join(in.Site.CacheDir, in.Record.Project, key, "cache.zip")}
+		return CacheObject{Key: key, File: path.Join(in.Site.CacheDir, in.Record.Project, folder, "cache.zip")}
 	}
 	prefix := settings.Path
 	if !settings.Shared {
 		prefix = path.Join(prefix, "runner", gitlab.ShortToken(in.Runner.Token))
 	}
-	name := path.Join("/", prefix, "project", strconv.FormatInt(in.Payload.JobInfo.ProjectID, 10), key)
+	name := path.Join("/", prefix, "project", strconv.FormatInt(in.Payload.JobInfo.ProjectID, 10), object)
 	return CacheObject{Key: key, Name: name[1:]}
 }
 

@@ -2,8 +2,6 @@ package job
 
 import (
 	"cmp"
-	"encoding/base64"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
@@ -23,15 +21,24 @@ type ImagePolicy struct {
 	AllowedImages       []string
 	AllowedServices     []string
 	AllowedPullPolicies []string
+	// Docker applies the jobs' `docker:` options rather than their `kubernetes:` ones, and runs every image's entrypoint.
+	Docker bool
+}
+
+// Logins are what the job brings for pulling its images.
+type Logins struct {
+	// Config is DOCKER_AUTH_CONFIG.
+	Config      string
+	Credentials []gitlab.Credential
 }
 
 // Container is the job's image, or a service.
 type Container struct {
 	Image string
-	// PullPolicy is "always", "if-not-present", "never", or empty for the platform's default.
-	PullPolicy string
-	// User is "uid" or "uid:gid", or empty for the image's own.
-	User string
+	// PullPolicies are "always", "if-not-present" or "never", to be tried in order. With none, the executor's default applies.
+	PullPolicies []string
+	// User is "user" or "user:group", and Platform is such as "linux/arm64". They are empty for the image's own.
+	User, Platform string
 
 	// RunsEntrypoint makes the job's image start with its entrypoint, which gets the shell as arguments. Services always do.
 	RunsEntrypoint bool
@@ -45,6 +52,8 @@ type Container struct {
 	Aliases, Hostnames []string
 	// HealthPort is a TCP port to wait for, or 0.
 	HealthPort int
+	// Endpoints are known once the service has started on Docker. It is ready when any of them takes a connection.
+	Endpoints []string
 }
 
 func (in *Input) imageName() string {
@@ -75,7 +84,7 @@ func (in *Input) addContainers(plan *Plan, vars *scope) (err error) {
 	if plan.Build, err = policy.container(image, vars); err != nil {
 		return err
 	}
-	if in.flag(vars, "FF_KUBERNETES_HONOR_ENTRYPOINT", false) && !slices.Equal(image.Entrypoint, []string{""}) {
+	if policy.Docker || in.flag(vars, "FF_KUBERNETES_HONOR_ENTRYPOINT", false) && !slices.Equal(image.Entrypoint, []string{""}) {
 		plan.Build.RunsEntrypoint, plan.Build.Entrypoint = true, image.Entrypoint
 		plan.Build.Variables = sortedVariables(publicValues(plan.Variables))
 	}
@@ -98,7 +107,12 @@ func (in *Input) addContainers(plan *Plan, vars *scope) (err error) {
 			return err
 		}
 	}
-	plan.DockerConfig = dockerConfig(in.Payload.Credentials, vars)
+	plan.Logins = Logins{
+		Config:      vars.value(vars.find("DOCKER_AUTH_CONFIG")),
+		Credentials: slices.DeleteFunc(slices.Clone(in.Payload.Credentials), func(credential gitlab.Credential) bool { return credential.Type != "registry" }),
+	}
+	plan.OwnNetwork = in.flag(vars, "FF_NETWORK_PER_BUILD", false)
+	plan.Record.DebugServices = len(plan.Services) > 0 && vars.boolean("CI_DEBUG_SERVICES", false)
 	return nil
 }
 
@@ -115,6 +129,9 @@ func refusal(kind, name, key string, list []string) *Failure {
 
 func (p *ImagePolicy) container(image gitlab.Image, vars *scope) (Container, error) {
 	container := Container{Image: image.Name, User: vars.expand(string(image.ExecutorOpts.Kubernetes.User))}
+	if options := image.ExecutorOpts.Docker; p.Docker {
+		container.User, container.Platform = vars.expand(string(options.User)), vars.expand(options.Platform)
+	}
 	wanted, permitted, key := image.PullPolicy, p.AllowedPullPolicies, "allowed_pull_policies"
 	if len(wanted) == 0 {
 		wanted = p.PullPolicies
@@ -122,17 +139,13 @@ func (p *ImagePolicy) container(image gitlab.Image, vars *scope) (Container, err
 	if len(permitted) == 0 {
 		permitted, key = p.PullPolicies, "pull_policy"
 	}
-	for _, policy := range wanted {
-		if len(permitted) == 0 || slices.Contains(permitted, policy) {
-			container.PullPolicy = policy
-			return container, nil
-		}
-	}
-	if len(wanted) > 0 {
+	container.PullPolicies = slices.DeleteFunc(slices.Clone(wanted), func(policy string) bool { return len(permitted) > 0 && !slices.Contains(permitted, policy) })
+	switch {
+	case len(container.PullPolicies) > 0:
+	case len(wanted) > 0:
 		return Container{}, refusal("pull policy", strings.Join(wanted, ", "), key, permitted)
-	}
-	if len(permitted) > 0 { // the platform's default might be one that is not allowed
-		container.PullPolicy = permitted[0]
+	case len(permitted) > 0: // the executor's default might be one that is not allowed
+		container.PullPolicies = permitted[:1]
 	}
 	return container, nil
 }
@@ -198,29 +211,4 @@ func hostnames(image string) []string {
 		parts[i], _, _ = strings.Cut(parts[i], ":")
 	}
 	return slices.Compact([]string{strings.Join(parts, "__"), strings.Join(parts, "-")})
-}
-
-// dockerConfig merges the logins of DOCKER_AUTH_CONFIG over those of the payload.
-func dockerConfig(credentials []gitlab.Credential, vars *scope) []byte {
-	type login struct {
-		Auth     string `json:"auth,omitempty"`
-		Username string `json:"username,omitempty"`
-		Password string `json:"password,omitempty"`
-	}
-	file := struct {
-		Auths map[string]login `json:"auths"`
-	}{map[string]login{}}
-	for _, credential := range credentials {
-		if credential.Type == "registry" {
-			file.Auths[credential.URL] = login{Auth: base64.StdEncoding.EncodeToString([]byte(credential.Username + ":" + credential.Password))}
-		}
-	}
-	if text := vars.value(vars.find("DOCKER_AUTH_CONFIG")); text != "" && json.Unmarshal([]byte(text), &file) != nil {
-		vars.warnf("Ignoring DOCKER_AUTH_CONFIG: it is not a Docker config in JSON")
-	}
-	if len(file.Auths) == 0 {
-		return nil
-	}
-	encoded, _ := json.Marshal(file)
-	return encoded
 }

@@ -1,6 +1,9 @@
 package job
 
-import "strconv"
+import (
+	"strconv"
+	"time"
+)
 
 // Where an executor puts things for an agent that runs in containers.
 const (
@@ -23,7 +26,25 @@ const (
 	HelperMark = "helper"
 	// NoticeFile holds what the manager has to say about the job's services while the agent writes the log.
 	NoticeFile = "/berth-notice/notice"
+	// ServiceLogsFile holds the services' last lines, for a job that asked to see them.
+	ServiceLogsFile = "/berth-notice/service-logs"
 )
+
+// Where these are on Docker. They are in the shared volume, since a sandbox may hide what changes in a container's own files.
+const (
+	DockerOutcomeFile     = SharedDir + "/outcome"
+	DockerNoticeFile      = SharedDir + "/notice"
+	DockerServiceLogsFile = SharedDir + "/service-logs"
+	// BuildEndedFile tells the helper not to wait for the build container any longer.
+	BuildEndedFile = SharedDir + "/build-ended"
+)
+
+// AwaitAgent begins the build container's script, which the agent's arguments end. It needs nothing of the job's image
+// but a shell. Where `sleep` is missing or takes whole seconds, it does without.
+const AwaitAgent = `trap 'exit 0' TERM; until [ -e ` + InvitationFile + ` ]; do sleep 0.01 || sleep 1; done 2>/dev/null; exec ` + SharedAgent
+
+// BeaconTimeout is how long a manager's sign of life on Docker outlasts its last heartbeat.
+const BeaconTimeout = 20 * time.Second
 
 // ServiceMark names the entry in StartedDir of the service at that position.
 func ServiceMark(position int) string { return "service-" + strconv.Itoa(position) }

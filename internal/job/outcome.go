@@ -45,6 +45,17 @@ func OutOfMemory(container, limit, advice string) string {
 	return fmt.Sprintf("the %s container ran out of memory at its limit of %s. %s", container, limit, advice)
 }
 
+// FormatLimit writes bytes as people write them in a container's limits, or "" for none.
+func FormatLimit(bytes int64) string {
+	switch {
+	case bytes == 0:
+		return ""
+	case bytes%(1<<30) == 0:
+		return fmt.Sprintf("%dGi", bytes>>30)
+	}
+	return fmt.Sprintf("%dMi", bytes>>20)
+}
+
 func (f *Failure) Error() string { return f.Message }
 
 // Verdict is the last line of the job's log.
@@ -100,3 +111,6 @@ func DecodeOutcome(data []byte) (Outcome, bool) {
 
 // ErrNoRoute begins the message of an agent that never reached GitLab.
 var ErrNoRoute = errors.New("the job has no route to GitLab")
+
+// ErrInterrupted is the message of an agent that got a signal.
+var ErrInterrupted = errors.New("the job's agent was told to stop")

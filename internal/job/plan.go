@@ -58,12 +58,28 @@ type Plan struct {
 	Dependencies    []gitlab.Dependency
 	Artifacts       []gitlab.Artifact
 	ArtifactPacking Packing
+	// Provenance adds a statement of how the job's archive was made.
+	Provenance bool
 
 	// Build is zero, and there are no Services, where jobs do not run in containers.
 	Build    Container
 	Services []Container
-	// DockerConfig is a Docker config.json with the logins for those images, or empty.
-	DockerConfig []byte
+	Logins   Logins
+	// PullSecret is a Docker config with the logins for just those images, where a kubelet pulls them.
+	PullSecret []byte `json:"-"`
+
+	// The rest is for Docker.
+
+	// Protected keeps the job's reused volumes apart from those of other branches.
+	Protected bool
+	// OwnNetwork gives the job a network even if it has no services.
+	OwnNetwork bool
+	// ServicePatience is how long the script waits for the services' ports.
+	ServicePatience time.Duration
+	// OpenDirs are made by the daemon for root, and must be writable by any user.
+	OpenDirs []string
+	// Sandboxed means that containers may not share socket files.
+	Sandboxed bool
 }
 
 // Shell says how scripts are run.

@@ -29,6 +29,7 @@ type Record struct {
 	TokenPrefixes  []string               `json:"token_prefixes,omitempty"`
 	Timestamps     bool                   `json:"timestamps,omitempty"`
 	DebugTrace     bool                   `json:"debug_trace,omitempty"`
+	DebugServices  bool                   `json:"debug_services,omitempty"`
 	FailureReasons []gitlab.FailureReason `json:"failure_reasons,omitempty"`
 }
 

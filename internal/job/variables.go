@@ -40,6 +40,26 @@ func Expand(text string, lookup func(name string) string) string {
 	})
 }
 
+// ExpandPath fills in a path's variables. They can neither climb out of the folder that the config wrote before them,
+// nor vanish and so leave the whole of it, where the other jobs' folders are.
+func (p *Plan) ExpandPath(key, written string, variable func(name string) string) (string, error) {
+	parts := strings.Split(written, "/")
+	for i, part := range parts {
+		filled := Expand(part, variable)
+		switch {
+		case filled == part:
+		case p.Record.Mask(filled) != filled:
+			return "", fmt.Errorf("%s in %s holds a masked value, which all who can see the container could read", part, key)
+		case slices.Contains(strings.Split(filled, "/"), ".."):
+			return "", fmt.Errorf("%s in %s comes to %.100q, and may not climb with \"..\"", part, key, filled)
+		case path.Join("/", filled) == "/":
+			return "", fmt.Errorf("%s in %s names no folder; only the job's public variables are filled in", part, key)
+		}
+		parts[i] = filled
+	}
+	return strings.Join(parts, "/"), nil
+}
+
 // maxExpansion bounds what references add to a job, since a small payload can refer to a large value many times.
 const maxExpansion = 64 << 20
 

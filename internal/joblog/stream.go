@@ -6,13 +6,14 @@ import (
 	"unicode/utf8"
 )
 
-// A StreamID tells a reader where a line came from. Services count up from 0x0f.
+// A StreamID tells a reader where a line came from.
 type StreamID uint8
 
 // The streams of every job.
 const (
 	Runner   StreamID = 0
 	Commands StreamID = 1
+	Services StreamID = 0x0f
 )
 
 // A Kind is standard output or standard error.

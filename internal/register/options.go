@@ -3,6 +3,7 @@ package register
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/berth-ci/berth/internal/config"
@@ -27,6 +28,10 @@ var irregular = map[string]struct{ flag, variable string }{
 	"environment":                  {flag: "env", variable: "RUNNER_ENV"},
 	"feature_flags":                {variable: "FEATURE_FLAGS"},
 	"cache.MaxUploadedArchiveSize": {variable: "CACHE_MAXIMUM_UPLOADED_ARCHIVE_SIZE"},
+	"docker.tls_cert_path":         {flag: "docker-cert-path", variable: "DOCKER_CERT_PATH"},
+	"docker.tls_verify":            {flag: "docker-tlsverify"},
+	"docker.ipcmode":               {variable: "DOCKER_IPC_MODE"},
+	"cache.gcs.CredentialsFile":    {variable: "GOOGLE_APPLICATION_CREDENTIALS"},
 	"kubernetes.context":           {variable: "KUBECTL_CONTEXT"},
 }
 
@@ -34,7 +39,7 @@ var irregular = map[string]struct{ flag, variable string }{
 func Options() []Option {
 	var options []Option
 	for _, key := range config.RunnerKeys() {
-		if key.Path != "id" && key.Shape != config.ShapeTime && key.Shape != config.ShapeTables {
+		if key.Path != "id" && !slices.Contains([]config.Shape{config.ShapeTime, config.ShapeTables, config.ShapeLists}, key.Shape) {
 			options = append(options, Option{key, cmp.Or(irregular[key.Path].flag, words(key.Path, "-")), variableOf(key.Path)})
 		}
 	}

@@ -64,7 +64,10 @@ func (r *Request) interview(p *prompter) {
 	fill("executor", question{text: "Enter an executor: " + strings.Join(config.Executors, ", "), accept: func(answer string) bool {
 		return slices.Contains(config.Executors, answer)
 	}})
-	if r.Entry.Get("executor") == config.ExecutorKubernetes {
+	switch r.Entry.Get("executor") {
+	case config.ExecutorDocker:
+		fill("docker.image", question{text: "Enter an image for jobs that name none (optional)"})
+	case config.ExecutorKubernetes:
 		fill("kubernetes.image", question{text: "Enter an image for jobs that name none (optional)"})
 		if r.AgentImage == "" && !hasAgentImage(r.ConfigPath) {
 			r.AgentImage = p.ask(question{text: "Enter Berth's own image, which runs beside each job (agent_image)"})

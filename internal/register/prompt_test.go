@@ -51,7 +51,7 @@ func TestAskFillsWhatIsMissingAndHidesTheToken(t *testing.T) {
 	}
 	screen, err := converse(t, request,
 		"URL", "gitlab\r", "URL", "https://gitlab.example.com\r", "token", " glrt-SECRET \n",
-		"executor", "docker\r", "executor", "kubernetes\r", "name none", "alpine\r", "agent_image", "berth:1\r")
+		"executor", "custom\r", "executor", "kubernetes\r", "name none", "alpine\r", "agent_image", "berth:1\r")
 	if err != nil || strings.Contains(screen, "SECRET") || !strings.Contains(screen, "alpine") {
 		t.Errorf("error %v, screen:\n%s", err, screen)
 	}

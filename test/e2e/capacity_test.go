@@ -210,7 +210,7 @@ func TestAReservationIsWhatAdmissionCharges(t *testing.T) {
 runtime_class_name = %[1]q
 services = [{name = %q, command = ["sleep", "300"]}]`, c.namespace, busybox)}
 
-	output, _ := c.berth(config, "check", "--live")
+	output, _ := c.Berth(config, "check", "--live")
 	expectText(t, output, "quota shard: 179Mi of 179Mi requests.memory is free, and a job takes 60Mi", "count/secrets is free", "jobs that fit: 2 now")
 	c.Start(config)
 	if most := peak(c.runAll(5, "sleep 3"), one); most > 2 {
@@ -379,7 +379,7 @@ func TestCheckLiveWarnsOfAQuotaThatTheNodesCannotHold(t *testing.T) {
 	c := newCluster(t)
 	c.grantEverywhere(`  - {apiGroups: [""], resources: [nodes], verbs: [list]}` + "\n")
 	c.quota("ci", "requests.memory: 100Ti", "")
-	output, _ := c.berth(rig.Config{Table: smallJobs + "namespace_overwrite_allowed = '^ci-'"}, "check", "--live")
+	output, _ := c.Berth(rig.Config{Table: smallJobs + "namespace_overwrite_allowed = '^ci-'"}, "check", "--live")
 	expectText(t, output, "allows 100Ti of requests.memory, but the matching nodes hold", "escapes the gate")
 }
 
@@ -387,7 +387,7 @@ func TestADrillProvesTheQuotaThroughARollAndAKill(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	c.quota("ci", "requests.memory: 192Mi", "")
-	output, passed := c.berth(rig.Config{Table: smallJobs}, "drill", "--managers", "2", "--jobs", "9", "--roll", "--kill", "--format", "json")
+	output, passed := c.Berth(rig.Config{Table: smallJobs}, "drill", "--managers", "2", "--jobs", "9", "--roll", "--kill", "--format", "json")
 	var reports []struct {
 		Budget, Declines int
 		Lag              float64 `json:"mean_quota_lag_seconds"`

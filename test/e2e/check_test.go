@@ -22,7 +22,7 @@ func TestCheckLiveAsksTheCluster(t *testing.T) {
 	c := newCluster(t)
 	live := func(table string, passes bool, parts ...string) {
 		t.Helper()
-		output, passed := c.berth(rig.Config{Table: table}, "check", "--live")
+		output, passed := c.Berth(rig.Config{Table: table}, "check", "--live")
 		if expectText(t, output, parts...); passed != passes {
 			t.Errorf("%s: passed is %t:\n%s", table, passed, output)
 		}

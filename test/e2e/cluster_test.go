@@ -171,17 +171,6 @@ func (c *cluster) grantEverywhere(rules string) {
  subjects: [{kind: ServiceAccount, name: berth, namespace: %[1]s}]}`, c.namespace))
 }
 
-// berth runs a command that ends by itself, on a file with that config. It returns the output, and whether it succeeded.
-func (c *cluster) berth(config rig.Config, args ...string) (string, bool) {
-	c.T.Helper()
-	file := filepath.Join(c.T.TempDir(), "config.toml")
-	if err := os.WriteFile(file, []byte(c.TOML(config)), 0o600); err != nil {
-		c.T.Fatal(err)
-	}
-	output, err := c.Command(append(args, "--config", file)...).CombinedOutput()
-	return string(output), err == nil
-}
-
 func expectText(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

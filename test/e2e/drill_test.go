@@ -13,7 +13,7 @@ import (
 func TestADrillLeavesNothingAndNeverCallsTheRealGitLab(t *testing.T) {
 	t.Parallel()
 	c, store := newCluster(t), newBucket(t)
-	output, passed := c.berth(rig.Config{Tail: store.table(secretKey)}, "drill")
+	output, passed := c.Berth(rig.Config{Tail: store.table(secretKey)}, "drill")
 	if expectText(t, output, "10 passed"); !passed {
 		t.Error("the drill failed")
 	}
@@ -26,7 +26,7 @@ func TestADrillLeavesNothingAndNeverCallsTheRealGitLab(t *testing.T) {
 func TestADrillSaysWhenPodsCannotReachIt(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
-	output, passed := c.berth(rig.Config{}, "drill", "--advertise-address", "127.0.0.1")
+	output, passed := c.Berth(rig.Config{}, "drill", "--advertise-address", "127.0.0.1")
 	if expectText(t, output, "--advertise-address"); passed {
 		t.Errorf("the drill passed:\n%s", output)
 	}

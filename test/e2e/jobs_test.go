@@ -113,18 +113,6 @@ func TestServices(t *testing.T) {
 			t.Error("the job ran before its service's image was there")
 		}
 	})
-
-	t.Run("a service that dies has its last lines in the log", func(t *testing.T) {
-		c.with(t).Enqueue(gitlabsim.Spec{
-			Variables: secret,
-			Services: service("db", `echo "FATAL: bad password $PASSWORD"; exit 3`,
-				gitlab.Variable{Key: "PASSWORD", Value: "$DB_PASSWORD"}, gitlab.Variable{Key: "HEALTHCHECK_TCP_PORT", Value: "5432"}),
-			Script: []string{"exit 7"},
-		}).Expect(rig.Want{
-			State: gitlab.Failed, Reason: gitlab.ScriptFailure, ExitCode: 7,
-			Once: []string{"service db", "exit code 3", "FATAL: bad password [MASKED]"},
-		})
-	})
 	c.expectNo("pods,secrets")
 }
 

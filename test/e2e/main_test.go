@@ -1,6 +1,7 @@
 //go:build e2e
 
-// Package e2e runs the built programs on the test bed's real API server, kubelet and containerd. Only GitLab is simulated.
+// Package e2e runs the built programs on the test bed's real API server, kubelet, containerd and Docker,
+// with a real registry, S3 server and Vault. Only GitLab and Amazon's STS are simulated.
 package e2e
 
 import (

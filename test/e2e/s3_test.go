@@ -4,12 +4,15 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
@@ -108,7 +111,7 @@ func TestCachesGoToS3BySignedAddresses(t *testing.T) {
 	}
 
 	for secret, want := range map[string]string{secretKey: "stores and returns an object", "a-wrong-secret-key": "would run without their caches"} {
-		output, passed := c.berth(rig.Config{Tail: store.table(secret)}, "check", "--live")
+		output, passed := c.Berth(rig.Config{Tail: store.table(secret)}, "check", "--live")
 		if expectText(t, output, want); passed != (secret == secretKey) || strings.Contains(output, secret) {
 			t.Errorf("passed is %t:\n%s", passed, output)
 		}
@@ -116,4 +119,35 @@ func TestCachesGoToS3BySignedAddresses(t *testing.T) {
 	if objects := store.objects(); len(objects) != 1 {
 		t.Errorf("the check left %q", objects)
 	}
+}
+
+func TestARoleHandsTheJobKeysForOneObject(t *testing.T) {
+	t.Parallel()
+	e, store := newEngine(t), newBucket(t)
+	// Amazon's STS is simulated. The keys that it gives are the server's, which checks each part's signature.
+	policies := make(chan string, 10)
+	sts := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if policy := r.FormValue("Policy"); policy != "" {
+			policies <- policy
+		}
+		fmt.Fprintf(w, `<AssumeRoleResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/"><AssumeRoleResult><Credentials>
+			<AccessKeyId>%s</AccessKeyId><SecretAccessKey>%s</SecretAccessKey><Expiration>%s</Expiration></Credentials></AssumeRoleResult></AssumeRoleResponse>`,
+			accessKey, secretKey, time.Now().Add(time.Hour).UTC().Format(time.RFC3339))
+	}))
+	defer sts.Close()
+	e.Env = append(e.Env, "AWS_ENDPOINT_URL_STS="+sts.URL)
+	e.Start(rig.Config{Tail: strings.Replace(store.table("only-good-for-sts"), "s3 = {", "s3 = {RoleARN = 'arn:aws:iam::123456789012:role/cache', ", 1)})
+	cache := []gitlab.Cache{{Key: "large", Paths: []string{"vendor"}}}
+	e.Enqueue(gitlabsim.Spec{
+		Cache: cache, Timeout: 3 * time.Hour, Variables: variables("CACHE_COMPRESSION_LEVEL", "fastest"),
+		Script: []string{"mkdir vendor; head -c 70000000 /dev/urandom >vendor/blob; sha256sum vendor/blob >vendor/sum"},
+	}).Expect(rig.Want{Once: []string{"Created cache", "credentials for the cache expire in 1h0m0s"}})
+	e.Enqueue(gitlabsim.Spec{Cache: cache, Script: []string{"sha256sum -c vendor/sum"}}).
+		Expect(rig.Want{Once: []string{"The cache is unchanged"}, Lacks: []string{"WARNING"}})
+
+	name := store.objects()[0]
+	if stored, err := store.StatObject(t.Context(), store.name, name, minio.StatObjectOptions{}); err != nil || !strings.HasSuffix(stored.ETag, "-3") {
+		t.Errorf("the object did not arrive in three parts: %q, %v", stored.ETag, err)
+	}
+	expectText(t, <-policies, `"Resource":"arn:aws:s3:::`+store.name+"/"+name+`"`)
 }

@@ -148,3 +148,32 @@ func damagedFolder(_ *testing.T, r *rig.Rig) {
 		}).Expect(rig.Want{Lines: []string{"found=file whole"}})
 	}
 }
+
+func largeFiles(t *testing.T, r *rig.Rig) {
+	withLFS := func(path, content string, submodules ...gitlabsim.Submodule) *gitlabsim.Project {
+		project := addProject(r, path, map[string]string{".gitattributes": "*.bin filter=lfs -text\n"}, submodules...)
+		pointer, err := project.StoreLFS(content)
+		must(t, err)
+		must(t, project.Commit(map[string]string{"large.bin": pointer}))
+		return project
+	}
+	project := withLFS("jobs/lfs", "outer content\n", gitlabsim.Submodule{Path: "inner", Project: withLFS("jobs/lfs-inner", "inner content\n")})
+	r.Enqueue(gitlabsim.Spec{Project: project, Variables: vars("GIT_SUBMODULE_STRATEGY", "normal"), Script: []string{"cat large.bin inner/large.bin"}}).
+		Expect(rig.Want{Lines: []string{"outer content", "inner content"}, Lacks: []string{"WARNING"}})
+	r.Enqueue(gitlabsim.Spec{Project: project, Variables: vars("GIT_LFS_SKIP_SMUDGE", "1", "GIT_STRATEGY", "clone"), Script: []string{"cat large.bin"}}).
+		Expect(rig.Want{Lines: []string{"size 14"}})
+}
+
+func gitVariables(t *testing.T, r *rig.Rig) {
+	project := addProject(r, "jobs/variables", map[string]string{"file": ""})
+	got := r.Enqueue(gitlabsim.Spec{
+		Project: project, Variables: vars("GIT_CHECKOUT", "false", "GIT_FETCH_EXTRA_FLAGS", "--verbose", "GIT_CLONE_PATH", "$CI_BUILDS_DIR/go/src/app"),
+		Script: []string{`echo "dir=${PWD#$CI_BUILDS_DIR} files=$(ls) kind=$(git cat-file -t $CI_COMMIT_SHA)"`},
+	}).Expect(rig.Want{Lines: []string{"dir=/go/src/app files= kind=commit"}})
+	printed(t, got, "From ")
+
+	// The hook spoils the first attempt only.
+	r.Enqueue(gitlabsim.Spec{Project: project, Variables: vars("GET_SOURCES_ATTEMPTS", "2"), Script: []string{"ls"}, Edit: func(payload *gitlab.Payload) {
+		payload.Hooks = []gitlab.Step{{Name: "pre_get_sources_script", Script: []string{`cd "$RUNNER_TEMP_PROJECT_DIR"; [ -e tried ] || { : >tried; exit 1; }`}}}
+	}}).Expect(rig.Want{Lines: []string{"file"}, Once: []string{"Attempt 2 of 2"}})
+}

@@ -3,6 +3,8 @@ package jobs
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/sha256"
+	"fmt"
 	"io"
 	"testing"
 
@@ -76,4 +78,41 @@ func localCache(_ *testing.T, r *rig.Rig) {
 		}
 		r.Enqueue(spec).Expect(want)
 	}
+}
+
+func unchangedCache(_ *testing.T, r *rig.Rig) {
+	project := addProject(r, "jobs/unchanged", map[string]string{"file": ""})
+	for _, step := range [][2]string{
+		{"mkdir -p vendor/empty; echo one > vendor/file; ln -s file vendor/link", "Created cache"},
+		{"cat vendor/link", "The cache is unchanged"},
+		{"echo two > vendor/file", "Created cache"},
+		{"grep two vendor/file; rm vendor/link", "Created cache"},
+		{"test ! -e vendor/link", "The cache is unchanged"},
+	} {
+		r.Enqueue(gitlabsim.Spec{Project: project, Cache: []gitlab.Cache{{Key: "deps", Paths: []string{"vendor"}}}, Script: []string{step[0]}}).
+			Expect(rig.Want{Once: []string{step[1]}})
+	}
+}
+
+func awkwardArtifacts(_ *testing.T, r *rig.Rig) {
+	const names = `'a b' '-rf' 'é☃' $'new\nline' $'latin\xe9' 'back\slash' '*' '$HOME'`
+	first := r.Enqueue(gitlabsim.Spec{
+		Variables: noCheckout(), Artifacts: []gitlab.Artifact{{Paths: []string{"out"}}},
+		Script: []string{"mkdir out; cd out", "for name in " + names + `; do printf %s "$name" > "./$name"; done`, "chmod 751 'a b'; touch -d @1500000000 'a b'"},
+	})
+	r.Enqueue(gitlabsim.Spec{
+		Variables: noCheckout(), Needs: []*gitlabsim.Job{first.Job},
+		Script: []string{"cd out", "for name in " + names + `; do test "$(cat "./$name")" = "$name"; done`, "stat -c '%a %Y' 'a b'"},
+	}).Expect(rig.Want{Lines: []string{"751 1500000000"}})
+}
+
+func provenance(t *testing.T, r *rig.Rig) {
+	first := r.Enqueue(gitlabsim.Spec{
+		Variables: noCheckout("RUNNER_GENERATE_ARTIFACTS_METADATA", "true", "PRIVATE", "not-for-the-statement"),
+		Script:    []string{"echo built > app; sha256sum app"}, Artifacts: []gitlab.Artifact{{Name: "release", Paths: []string{"app"}}},
+	})
+	reader := r.Enqueue(gitlabsim.Spec{Variables: noCheckout(), Needs: []*gitlabsim.Job{first.Job}, Script: []string{"cat release-metadata.json"}})
+	digest := fmt.Sprintf("%x", sha256.Sum256([]byte("built\n")))
+	printed(t, first.Expect(rig.Want{}), digest)
+	reader.Expect(rig.Want{Once: []string{digest, "slsa.dev/provenance/v1", `"PRIVATE"`}, Lacks: []string{"not-for-the-statement"}})
 }

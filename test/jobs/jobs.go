@@ -3,6 +3,7 @@
 package jobs
 
 import (
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -29,12 +30,16 @@ pre_get_sources_script = "export HOOK_ORDER=config"`,
 	}
 }
 
-type reach bool
+// reach lists the executors that a case is for.
+type reach []string
 
-const (
-	everywhere reach = false
-	// hostOnly cases need a disk that outlives a job, or look at the job's files and processes.
-	hostOnly reach = true
+var (
+	everywhere   = reach{"shell", "docker", "kubernetes"}
+	inContainers = reach{"docker", "kubernetes"}
+	// withDisk cases need a disk that outlives a job.
+	withDisk = reach{"shell", "docker"}
+	// hostOnly cases look at the job's files and processes.
+	hostOnly = reach{"shell"}
 )
 
 var cases = []struct {
@@ -53,19 +58,27 @@ var cases = []struct {
 	{"hooks run in order and share their exports", everywhere, hooks},
 	{"a failed checkout skips the scripts", everywhere, failedCheckout},
 	{"a reused folder follows the strategy and keeps no token", hostOnly, reusedFolder},
-	{"a damaged folder heals", hostOnly, damagedFolder},
+	{"a damaged folder heals", withDisk, damagedFolder},
+	{"LFS files are fetched, in submodules too", everywhere, largeFiles},
+	{"the GIT_ variables steer the checkout", everywhere, gitVariables},
 
 	{"entries share one shell", everywhere, entries},
 	{"a failing entry ends the script with its exit code", everywhere, failingEntry},
 	{"after_script fails a job only if asked to", everywhere, failingAfterScript},
 	{"variables arrive as written", everywhere, variables},
 	{"secrets are masked across writes, in a stamped log with sections", everywhere, maskedLog},
+	{"CI_DEBUG_TRACE shows each command, and no secret", everywhere, debugTrace},
 	{"output_limit cuts the log and keeps its end", everywhere, limitedLog},
 	{"a login shell reads the profile but not the logout file", hostOnly, loginShell},
 	{"a killed agent takes its script with it", hostOnly, killedAgent},
 
 	{"artifacts and reports go up, and down to the next job", everywhere, artifacts},
-	{"a local cache is saved and restored", hostOnly, localCache},
+	{"a local cache is saved and restored", withDisk, localCache},
+	{"a cache is saved only if it has changed", withDisk, unchangedCache},
+	{"any file name, mode and time passes from job to job", everywhere, awkwardArtifacts},
+	{"an archive can say how it was made", everywhere, provenance},
+	{"a service is waited for, and its log can be shown", inContainers, service},
+	{"a service that dies has its last lines in the log", inContainers, deadService},
 	{"a job that cannot be run fails with the reason", everywhere, refusals},
 }
 
@@ -75,7 +88,7 @@ func Run(t *testing.T, r *rig.Rig) {
 	var running sync.WaitGroup
 	room := make(chan struct{}, Config().Concurrent)
 	for _, c := range cases {
-		if c.reach == hostOnly && !onHost(r) {
+		if !slices.Contains(c.reach, r.Executor) {
 			continue
 		}
 		room <- struct{}{}

@@ -28,9 +28,9 @@ func refusals(_ *testing.T, r *rig.Rig) {
 		},
 		{
 			gitlabsim.Spec{Edit: func(payload *gitlab.Payload) {
-				payload.Secrets = map[string]json.RawMessage{"PASSWORD": []byte(`{"vault":{}}`)}
+				payload.Secrets = map[string]gitlab.Secret{"PASSWORD": {Azure: json.RawMessage(`{"name":"password"}`)}}
 			}},
-			gitlab.ConfigurationError, "does not fetch `secrets:` (PASSWORD)",
+			gitlab.ConfigurationError, "does not fetch secrets from Azure Key Vault (PASSWORD)",
 		},
 		{
 			gitlabsim.Spec{Cache: []gitlab.Cache{{Paths: []string{"vendor"}, Policy: "sometimes"}}},

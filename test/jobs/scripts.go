@@ -148,3 +148,13 @@ func loginShell(t *testing.T, r *rig.Rig) {
 		Variables: noCheckout(), Script: []string{"tool", "echo value=$FROM_CONFIG", "exit 0"},
 	}).Expect(rig.Want{Lines: []string{"tool-ran", "value=config"}, Lacks: []string{"logging-out"}})
 }
+
+func debugTrace(t *testing.T, r *rig.Rig) {
+	got := r.Enqueue(gitlabsim.Spec{
+		Variables: append(noCheckout("CI_DEBUG_TRACE", "true"), gitlab.Variable{Key: "SECRET", Value: "correct-horse-battery", Masked: true}),
+		Script:    []string{`test -n "$SECRET"`},
+	}).Expect(rig.Want{Lacks: []string{"correct-horse"}})
+	if !strings.Contains(got.Text(), "+ test -n [MASKED]") {
+		t.Errorf("the command is not traced:\n%s", got.Text())
+	}
+}

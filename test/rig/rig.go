@@ -49,6 +49,8 @@ type Rig struct {
 	Executor, Table string
 	// Env is added to the managers' environment.
 	Env []string
+	// Program is another berth than the usual one, if it is set.
+	Program string
 }
 
 // New starts a GitLab. Everything is stopped when the test ends.
@@ -88,10 +90,21 @@ func (r *Rig) TOML(config Config) string {
 
 // Command returns berth with those arguments, in the managers' environment.
 func (r *Rig) Command(args ...string) *exec.Cmd {
-	cmd := exec.Command(Program, args...)
+	cmd := exec.Command(cmp.Or(r.Program, Program), args...)
 	cmd.Dir = r.Dir
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + r.Dir, "STATE_DIRECTORY=" + filepath.Join(r.Dir, "state")}, r.Env...)
 	return cmd
+}
+
+// Berth runs a command that ends by itself, on a file with that config. It returns the output, and whether it succeeded.
+func (r *Rig) Berth(config Config, args ...string) (string, bool) {
+	r.T.Helper()
+	file := filepath.Join(r.T.TempDir(), "config.toml")
+	if err := os.WriteFile(file, []byte(r.TOML(config)), 0o600); err != nil {
+		r.T.Fatal(err)
+	}
+	output, err := r.Command(append(args, "--config", file)...).CombinedOutput()
+	return string(output), err == nil
 }
 
 // Eventually fails the test unless the condition comes to hold.

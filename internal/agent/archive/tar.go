@@ -85,7 +85,7 @@ func readTar(archive io.ReaderAt, size int64, visit func(entry) error) error {
 			continue
 		}
 		err = visit(entry{
-			name: header.Name, mode: header.FileInfo().Mode(), modified: header.ModTime,
+			name: header.Name, mode: header.FileInfo().Mode(), modified: header.ModTime, size: header.Size,
 			content: r, target: header.Linkname, hardLink: header.Typeflag == tar.TypeLink,
 		})
 		if err != nil {

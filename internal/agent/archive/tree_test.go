@@ -93,7 +93,8 @@ func packAll(t testing.TB, root *os.Root, format Format, level Level) []byte {
 }
 
 func unpack(t testing.TB, root *os.Root, archive []byte) error {
-	return Unpack(t.Context(), root, bytes.NewReader(archive), int64(len(archive)))
+	_, err := Unpack(t.Context(), root, bytes.NewReader(archive), int64(len(archive)))
+	return err
 }
 
 func eachFormat(t *testing.T, test func(t *testing.T, format Format)) {

@@ -28,10 +28,10 @@ const (
 // times are restored, but not owners. A symbolic link may point anywhere; an
 // entry that would land outside root, by its name or through a link, is an
 // error. After an error the earlier entries stay, but no partly written file.
-func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64) error {
+func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64) (Fingerprint, error) {
 	magic := make([]byte, len(zstdMagic))
 	if _, err := archive.ReadAt(magic, 0); err != nil && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("read the archive: %w", err)
+		return Fingerprint{}, fmt.Errorf("read the archive: %w", err)
 	}
 	read := readZip
 	if string(magic) == zstdMagic {
@@ -40,7 +40,7 @@ func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64)
 	u := unpacker{root: root, folder: cursor{root: root}, copier: newCopier(), folders: map[string]folderState{}}
 	defer u.folder.close()
 	err := read(archive, size, func(e entry) error { return u.place(ctx, e) })
-	return errors.Join(err, u.finishFolders())
+	return u.written, errors.Join(err, u.finishFolders())
 }
 
 type unpacker struct {
@@ -50,6 +50,7 @@ type unpacker struct {
 	// folders get their modes and times last: a read-only one could not be
 	// filled, and filling one changes its time.
 	folders map[string]folderState
+	written Fingerprint
 }
 
 type folderState struct {
@@ -72,6 +73,7 @@ func (u *unpacker) place(ctx context.Context, e entry) error {
 	if err != nil {
 		return err
 	}
+	u.written.add(e)
 	switch base := path.Base(name); {
 	case e.hardLink:
 		return u.replace(name, func() error { return u.root.Link(e.target, name) })

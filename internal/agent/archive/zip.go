@@ -98,7 +98,7 @@ func readZip(archive io.ReaderAt, size int64, visit func(entry) error) error {
 }
 
 func visitZipFile(file *zip.File, visit func(entry) error) error {
-	e := entry{name: file.Name, mode: zipMode(file), modified: file.Modified}
+	e := entry{name: file.Name, mode: zipMode(file), modified: file.Modified, size: int64(file.UncompressedSize64)}
 	if e.mode.IsDir() {
 		return visit(e)
 	}

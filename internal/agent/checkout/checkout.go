@@ -62,7 +62,7 @@ func (c *Checkout) update(ctx context.Context, reused bool) error {
 	if err := c.Git.runAll(ctx, commands...); err != nil {
 		return err
 	}
-	if c.wantsLFS() && c.Git.succeeds(ctx, usesLFS...) {
+	if c.needsLFS(ctx) {
 		if err := c.Git.runAll(ctx, []string{"lfs", "install", "--local", "--skip-repo"}, []string{"lfs", "pull"}); err != nil {
 			return err
 		}
@@ -128,12 +128,17 @@ func (c *Checkout) fetch(ctx context.Context) error {
 	return c.Git.run(ctx, slices.Concat(fetch, source.FetchFlags, []string{"origin"}, source.Refspecs)...)
 }
 
-// usesLFS is far quicker than starting git-lfs to find nothing.
-var usesLFS = []string{"grep", "--quiet", "--fixed-strings", "filter=lfs", "--", "*.gitattributes"}
-
-func (c *Checkout) wantsLFS() bool {
+// needsLFS looks at the attributes, which is far quicker than starting git-lfs to find nothing.
+func (c *Checkout) needsLFS(ctx context.Context, grepFlags ...string) bool {
+	search := slices.Concat([]string{"grep", "--quiet", "--fixed-strings"}, grepFlags, []string{"filter=lfs", "--", "*.gitattributes"})
+	if !c.Plan.Source.LFS || !c.Git.succeeds(ctx, search...) {
+		return false
+	}
 	_, err := exec.LookPath("git-lfs")
-	return c.Plan.Source.LFS && err == nil
+	if err != nil {
+		c.Log.Warnf("The repository's LFS files are left as pointers: git-lfs is not installed where the job's agent runs")
+	}
+	return err == nil
 }
 
 func (c *Checkout) updateSubmodules(ctx context.Context) error {
@@ -162,8 +167,8 @@ func (c *Checkout) updateSubmodules(ctx context.Context) error {
 	if len(source.CleanFlags) > 0 {
 		commands = append(commands, inEach(append([]string{"clean"}, source.CleanFlags...)...))
 	}
-	if c.wantsLFS() && c.Git.succeeds(ctx, slices.Insert(slices.Clone(usesLFS), 1, "--recurse-submodules")...) {
-		commands = append(commands, inEach("lfs", "install", "--local", "--skip-repo"), inEach("lfs", "pull"))
+	if err := c.Git.runAll(ctx, commands...); err != nil || !c.needsLFS(ctx, "--recurse-submodules") {
+		return err
 	}
-	return c.Git.runAll(ctx, commands...)
+	return c.Git.runAll(ctx, inEach("lfs", "install", "--local", "--skip-repo"), inEach("lfs", "pull"))
 }

@@ -18,15 +18,24 @@ var ErrLost = errors.New("the build container has gone")
 // Listener waits for the build container.
 type Listener struct {
 	Invitation Invitation
-	listener   net.Listener
+	listeners  []net.Listener
 }
 
-// Listen opens an abstract socket: under gVisor, containers share those but not socket files.
-// Services can reach it too, which is why there is a key.
-func Listen() (*Listener, error) {
-	invitation := Invitation{Socket: "@berth-" + rand.Text(), Key: rand.Text()}
-	listener, err := net.Listen("unix", invitation.Socket)
-	return &Listener{Invitation: invitation, listener: listener}, err
+// Listen opens all of those addresses that it can. Services may reach them too, which is why there is a key.
+func Listen(addresses ...Address) (*Listener, error) {
+	l := &Listener{Invitation: Invitation{Key: rand.Text()}}
+	var failures error
+	for _, address := range addresses {
+		listener, err := net.Listen(address.Network, address.Name)
+		if failures = errors.Join(failures, err); err == nil {
+			l.listeners = append(l.listeners, listener)
+			l.Invitation.Addresses = append(l.Invitation.Addresses, Address{address.Network, listener.Addr().String()})
+		}
+	}
+	if len(l.listeners) == 0 {
+		return nil, failures
+	}
+	return l, nil
 }
 
 // Accept returns the first caller that has the key, and then listens no more.
@@ -34,17 +43,19 @@ func Listen() (*Listener, error) {
 func (l *Listener) Accept(ctx context.Context, stdout, stderr io.Writer) (*Remote, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer l.listener.Close()
 	admitted := make(chan *Remote)
-	go func() {
-		for {
-			conn, err := l.listener.Accept()
-			if err != nil {
-				return
+	for _, listener := range l.listeners {
+		defer listener.Close()
+		go func() {
+			for {
+				conn, err := listener.Accept()
+				if err != nil {
+					return
+				}
+				go l.admit(ctx, conn, admitted)
 			}
-			go l.admit(ctx, conn, admitted)
-		}
-	}()
+		}()
+	}
 	select {
 	case remote := <-admitted:
 		go remote.relay(stdout, stderr)

@@ -4,14 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"math"
-	"net"
 	"os"
 	"sync"
 )
 
 // Serve is the build container's side: it runs the helper's scripts until the helper hangs up.
 func Serve(invitation Invitation, scratchDir string) error {
-	conn, err := net.Dial("unix", invitation.Socket)
+	conn, err := invitation.dial()
 	if err != nil {
 		return err
 	}

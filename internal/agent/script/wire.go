@@ -3,10 +3,12 @@ package script
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"sync"
+	"time"
 )
 
 // A frame is a kind, a 32-bit length, and that many bytes.
@@ -24,7 +26,26 @@ const (
 )
 
 // Invitation tells the build container where the helper listens, and proves that it could read the shared volume.
-type Invitation struct{ Socket, Key string }
+type Invitation struct {
+	// Addresses are tried in order.
+	Addresses []Address
+	Key       string
+}
+
+// Address is as package net takes it.
+type Address struct{ Network, Name string }
+
+func (i Invitation) dial() (net.Conn, error) {
+	failures := errors.New("the helper container cannot be reached")
+	for _, address := range i.Addresses {
+		conn, err := net.DialTimeout(address.Network, address.Name, 10*time.Second)
+		if err == nil {
+			return conn, nil
+		}
+		failures = errors.Join(failures, err)
+	}
+	return nil, failures
+}
 
 // Account is who the build container runs as.
 type Account struct{ UID, GID int }

@@ -21,7 +21,8 @@ func (c *client) refused(ctx context.Context, features ...*Feature) (refusals, e
 	reviews := make([]authorizationv1.SelfSubjectAccessReview, len(calls))
 	var group errgroup.Group
 	for i, call := range calls {
-		attributes := &authorizationv1.ResourceAttributes{Verb: call.Verb, Group: call.Group, Resource: call.Resource}
+		attributes := &authorizationv1.ResourceAttributes{Verb: call.Verb, Group: call.Group}
+		attributes.Resource, attributes.Subresource, _ = strings.Cut(call.Resource, "/")
 		if call.namespaced() {
 			attributes.Namespace = c.namespace
 		}
@@ -65,7 +66,7 @@ func (r refusals) fatal() error {
 }
 
 // usualFeatures are those of every runner.
-var usualFeatures = []*Feature{runningJobs, handover, stuckPods, serviceNotices}
+var usualFeatures = []*Feature{runningJobs, handover, stuckPods, serviceNotices, serviceLogs}
 
 // askedFeatures are those that the settings add.
 func askedFeatures(settings *config.Kubernetes) (features []*Feature) {

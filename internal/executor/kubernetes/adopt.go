@@ -170,7 +170,9 @@ func (e *Executor) recall(ctx context.Context, pod *podState) (*placement, error
 	}
 	p.record = record
 	if !pod.everStarted && pod.phase == corev1.PodPending {
-		p.plan, _ = job.DecodePlan(bytes.NewReader(secret.Data[jobpod.PlanKey])) // another release's job is not placed again
+		if plan, err := job.DecodePlan(bytes.NewReader(secret.Data[jobpod.PlanKey])); err == nil { // another release's job is not placed again
+			p.plan, plan.PullSecret = plan, secret.Data[corev1.DockerConfigJsonKey]
+		}
 	}
 	return p, nil
 }

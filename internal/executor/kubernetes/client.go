@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -105,8 +106,9 @@ func (c *client) prepare(ctx context.Context, r request) (*rest.Request, error) 
 	if err := c.throttle.wait(ctx, urgent); err != nil {
 		return nil, err
 	}
+	resource, subresource, _ := strings.Cut(r.call.Resource, "/")
 	prepared := c.groups[r.call.Group].Verb(methods[r.call.Verb]).MaxRetries(0).
-		NamespaceIfScoped(c.namespace, r.call.namespaced()).Resource(r.call.Resource)
+		NamespaceIfScoped(c.namespace, r.call.namespaced()).Resource(resource).SubResource(subresource)
 	if r.name != "" {
 		prepared.Name(r.name)
 	}

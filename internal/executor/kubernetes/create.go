@@ -14,6 +14,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/registry"
 )
 
 // ownNamespaceLabel tells whichever manager clears up that the pod's namespace goes with it.
@@ -47,6 +48,19 @@ func (p *placement) create(ctx context.Context) error {
 		room.placed(pod, created)
 	}
 	return nil
+}
+
+// findLogins runs any credential helpers here, since the kubelet takes only their results.
+func (p *placement) findLogins(ctx context.Context) {
+	images := []string{p.plan.Build.Image}
+	for _, service := range p.plan.Services {
+		images = append(images, service.Image)
+	}
+	keychain := registry.NewKeychain(p.plan.Logins)
+	p.plan.PullSecret = keychain.PullSecret(ctx, images...)
+	for _, warning := range keychain.Warnings {
+		p.say("WARNING: " + warning)
+	}
 }
 
 // takeRoom returns the reservation for the next pod, which is empty for all but the first. It is nil outside the gate's namespace.

@@ -2,8 +2,6 @@ package kubernetes
 
 import (
 	"cmp"
-	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -12,6 +10,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/registry"
 )
 
 // shortPatience lets the kubelet try once more at what is more often a mistake than a passing fault.
@@ -19,31 +18,19 @@ const shortPatience = 20 * time.Second
 
 const retryAdvice = "`retry: {max: 2, when: runner_system_failure}` runs such a job again"
 
-var (
-	pullMayPass = regexp.MustCompile(`(?i)too ?many ?requests|rate limit|QPS exceeded|\b(429|5\d\d) [a-z]|timeout|timed out|deadline exceeded|` +
-		`connection reset|\bEOF\b|server misbehaving|temporary failure`)
-	pullCannotPass = regexp.MustCompile(`(?i)not ?found|manifest unknown|name unknown|denied|unauthorized|authoriz\w+ failed|forbidden|` +
-		`authentication required|no basic auth|no such host|no match for platform|no matching manifest|x509|HTTP response to HTTPS`)
-	quoted = regexp.MustCompile(`\\?"[^"]*"`)
-)
-
 // patience is how long a waiting container's trouble is waited out. It is false for one that may last until poll_timeout.
 func (c containerState) patience() (time.Duration, bool) {
-	// An image's name, which the message quotes, can hold any word.
-	message := quoted.ReplaceAllString(strings.ReplaceAll(c.message, c.image, ""), "")
+	outlook := registry.Judge(c.message, c.image)
 	switch c.reason {
 	case "InvalidImageName", "ErrImageNeverPull":
 		return 0, true
 	case "ErrImagePull", "ImagePullBackOff":
-		switch {
-		case pullMayPass.MatchString(message):
-		case pullCannotPass.MatchString(message):
-			return 0, true
-		case strings.Contains(message, "connection refused"):
+		if outlook == registry.Refused {
 			return shortPatience, true
 		}
+		return 0, outlook == registry.Hopeless
 	case "CreateContainerConfigError", "CreateContainerError":
-		return shortPatience, !pullMayPass.MatchString(message) && !strings.Contains(message, "is reserved")
+		return shortPatience, outlook != registry.MayPass && !strings.Contains(c.message, "is reserved")
 	}
 	return 0, false
 }
@@ -52,12 +39,12 @@ func (c containerState) waitFailure() *job.Failure {
 	if !strings.Contains(c.reason, "Image") {
 		return job.Failf(gitlab.SystemFailure, "the %s container cannot be created: %s", c.name, c.message)
 	}
-	advice := "Check the image's name, and that the job has credentials for its registry"
+	advice := registry.Hopeless.Advice()
 	if c.kind == helperContainer || c.kind == initContainer {
 		advice = "Check the runner's agent_image and helper_image"
 	}
 	if _, hopeless := c.patience(); !hopeless {
-		advice = "The registry is throttling or unwell: use a mirror, or raise poll_timeout"
+		advice = registry.MayPass.Advice() + ", or raise poll_timeout"
 	}
 	return job.Failf(gitlab.ImagePullFailure, "the image %q for the %s container cannot be pulled: %s. %s", c.image, c.name, c.message, advice)
 }
@@ -181,14 +168,11 @@ func (p *podState) deadServices() string {
 		if c.kind != serviceContainer || !c.terminated || c.exitCode == 0 {
 			continue
 		}
-		notice := fmt.Sprintf("The service %s (%s) ended with exit code %d", c.name, c.image, c.exitCode)
+		var cause string
 		if c.outOfMemory() {
-			notice += ": " + job.OutOfMemory(c.name, c.memoryLimit, "Raise service_memory_limit in the runner's [runners.kubernetes]")
+			cause = job.OutOfMemory(c.name, c.memoryLimit, "Raise service_memory_limit in the runner's [runners.kubernetes]")
 		}
-		if lines := lastLines(c.message); lines != "" {
-			notice += ". Its last lines:\n" + lines
-		}
-		notices = append(notices, notice)
+		notices = append(notices, job.ServiceDeath(c.name, c.image, c.exitCode, cause, lastLines(c.message)))
 	}
 	return strings.Join(notices, "\n")
 }

@@ -156,11 +156,18 @@ func (e *Executor) Seats() []job.Seat {
 }
 
 // Review implements executor.Executor.
-func (e *Executor) Review(plan *job.Plan) error { return e.template.Review(plan) }
+func (e *Executor) Review(plan *job.Plan) error {
+	if plan.Record.DebugServices && !e.view.allows(serviceLogs) {
+		plan.Record.DebugServices = false
+		plan.Warnings = append(plan.Warnings, "Ignoring CI_DEBUG_SERVICES: the runner may not read pods' logs")
+	}
+	return e.template.Review(plan)
+}
 
 // Place implements executor.Executor.
 func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
 	p := &placement{executor: e, record: order.Plan.Record, plan: order.Plan, say: order.Say, since: order.Plan.Record.Accepted}
+	p.findLogins(ctx)
 	p.room, _ = order.Reservation.(*reservation)
 	if err := p.create(ctx); err != nil {
 		p.abandon(ctx)

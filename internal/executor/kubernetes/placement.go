@@ -51,6 +51,9 @@ type placement struct {
 	pace backoff.Backoff
 	// notice is what the agent has been told about its services.
 	notice string
+	// relayed is what it has been given of their logs.
+	relayed   string
+	relayedAt time.Time
 }
 
 func (p *placement) Record() job.Record { return p.record }
@@ -100,6 +103,7 @@ func (p *placement) await(ctx context.Context, started func()) (*podState, *job.
 				return nil, failure
 			}
 			p.tellOfServices(ctx, pod)
+			p.relayServiceLogs(ctx, pod)
 		}
 		settled := pod != nil && pod.started()
 		if !settled && overdue(p.startDeadline()) {
@@ -107,7 +111,7 @@ func (p *placement) await(ctx context.Context, started func()) (*podState, *job.
 		}
 
 		var tick <-chan time.Time
-		if !settled || pod.going() || view.stale() != nil {
+		if !settled || pod.going() || view.stale() != nil || p.record.DebugServices {
 			tick = time.After(time.Second)
 		}
 		select {
@@ -209,22 +213,4 @@ func (p *placement) placeAgain(ctx context.Context, pod *podState) error {
 	}
 	p.view.untrack(p.podKey, true)
 	return p.create(finishing)
-}
-
-// tellOfServices passes a service's death on to the agent, which is the log's writer, by way of an annotation.
-func (p *placement) tellOfServices(ctx context.Context, pod *podState) {
-	notice := pod.deadServices()
-	if notice == p.notice || notice == "" || pod.going() {
-		return
-	}
-	p.notice, notice = notice, p.record.Mask(notice)
-	e := p.executor
-	e.log.Info("Job's service has died", "job", p.record.ID, "notice", notice)
-	if !p.view.allows(serviceNotices) {
-		return
-	}
-	patch := annotationPatch("", map[string]*string{jobpod.NoticeAnnotation: &notice})
-	if err := p.client.do(ctx, request{call: patchPod, name: p.name, patch: patch}); err != nil {
-		e.log.Warn("Job could not be told of its service's death", "job", p.record.ID, "error", err)
-	}
 }

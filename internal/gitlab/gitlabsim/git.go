@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -26,24 +27,25 @@ func (s *Server) gitCommand(ctx context.Context, args ...string) *exec.Cmd {
 	return command
 }
 
-// serveGit is the read-only half of git's smart HTTP protocol.
+var gitRoute = regexp.MustCompile(`^/+(.+?)(?:\.git)?/(info/refs|git-upload-pack|info/lfs/objects/(\w+))$`)
+
+// serveGit is the read-only half of git's smart HTTP protocol, and of LFS.
 func (s *Server) serveGit(w http.ResponseWriter, r *http.Request) {
-	path, listing := strings.CutSuffix(r.URL.Path, "/info/refs")
-	fetching := false
-	if !listing {
-		path, fetching = strings.CutSuffix(path, "/git-upload-pack")
+	route := gitRoute.FindStringSubmatch(r.URL.Path)
+	if route == nil {
+		refuse(w, http.StatusNotFound, "")
+		return
 	}
 	user, token, _ := r.BasicAuth()
-	project := s.project(strings.TrimSuffix(strings.Trim(path, "/"), ".git"))
-	switch {
-	case !listing && !fetching:
-		refuse(w, http.StatusNotFound, "")
+	switch project := s.project(route[1]); {
 	case user != gitUser || !s.isRunning(token):
 		w.Header().Set("WWW-Authenticate", `Basic realm="GitLab"`)
 		http.Error(w, "HTTP Basic: Access denied.", http.StatusUnauthorized)
 	case project == nil:
 		http.Error(w, "The project was not found.", http.StatusNotFound)
-	case fetching:
+	case route[3] != "":
+		project.serveLFS(w, r, route[3])
+	case route[2] == "git-upload-pack":
 		s.sendPack(w, r, project)
 	case r.URL.Query().Get("service") == "git-upload-pack":
 		s.listRefs(w, r, project)

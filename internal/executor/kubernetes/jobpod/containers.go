@@ -16,9 +16,6 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// awaitAgent needs nothing of the job's image but a shell. Where `sleep` is missing or takes whole seconds, it does without.
-const awaitAgent = `trap 'exit 0' TERM; until [ -e ` + job.InvitationFile + ` ]; do sleep 0.01 || sleep 1; done 2>/dev/null; exec ` + job.SharedAgent + ` build`
-
 var (
 	pullPolicies = map[string]corev1.PullPolicy{"always": corev1.PullAlways, "if-not-present": corev1.PullIfNotPresent, "never": corev1.PullNever}
 	sharedMount  = corev1.VolumeMount{Name: SharedVolume, MountPath: job.SharedDir}
@@ -54,7 +51,7 @@ func (b *builder) build(keys map[string]string) (corev1.Container, error) {
 	container, err := b.jobContainer(wanted, b.settings.BuildContainerSecurityContext, keys)
 	container.Name, container.Resources = BuildName, b.choices.amounts.requirements(buildScope)
 	container.VolumeMounts = []corev1.VolumeMount{sharedMount}
-	if shell := []string{"sh", "-c", awaitAgent}; wanted.RunsEntrypoint {
+	if shell := []string{"sh", "-c", job.AwaitAgent + " build"}; wanted.RunsEntrypoint {
 		container.Command, container.Args = each(wanted.Entrypoint, literal), shell
 	} else {
 		container.Command = shell
@@ -167,7 +164,7 @@ func serviceHostnames(services []job.Container) []string {
 func (b *builder) jobContainer(wanted job.Container, settings config.ContainerSecurityContext, keys map[string]string) (corev1.Container, error) {
 	security, _, err := b.jobSecurity(settings, wanted)
 	return corev1.Container{
-		Image: wanted.Image, ImagePullPolicy: pullPolicies[wanted.PullPolicy], SecurityContext: security,
+		Image: wanted.Image, ImagePullPolicy: pullPolicies[cmp.Or(wanted.PullPolicies...)], SecurityContext: security,
 		Env: each(wanted.Variables, func(variable job.Variable) corev1.EnvVar {
 			return corev1.EnvVar{Name: variable.Key, ValueFrom: &corev1.EnvVarSource{
 				SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: b.id.Name}, Key: keys[variable.Value]},

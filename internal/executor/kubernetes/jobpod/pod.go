@@ -69,7 +69,7 @@ func (b *builder) pullSecrets() []corev1.LocalObjectReference {
 		return nil
 	}
 	secrets := each(b.settings.ImagePullSecrets, func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} })
-	if len(b.plan.DockerConfig) > 0 {
+	if len(b.plan.PullSecret) > 0 {
 		secrets = append(secrets, corev1.LocalObjectReference{Name: b.id.Name})
 	}
 	return secrets

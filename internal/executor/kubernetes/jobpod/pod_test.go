@@ -191,8 +191,8 @@ func environment(objects Objects, container string) map[string]string {
 
 func TestEntrypoint(t *testing.T) {
 	const flag = "FF_KUBERNETES_HONOR_ENTRYPOINT"
-	shell := []string{"sh", "-c", awaitAgent}
-	equal(t, literal(awaitAgent), awaitAgent)
+	shell := []string{"sh", "-c", job.AwaitAgent + " build"}
+	equal(t, literal(job.AwaitAgent+" build"), job.AwaitAgent+" build")
 	for _, c := range []struct {
 		name, entry, variable     string
 		entrypoint, command, args []string
@@ -261,14 +261,21 @@ func TestServicesAreNamedByTheirFirstFreeAlias(t *testing.T) {
 }
 
 func TestPullSecrets(t *testing.T) {
-	const settings = kubernetes + "image_pull_secrets = ['registry']\n"
-	payload := jobWith(`DOCKER_AUTH_CONFIG={"auths": {"registry.example.com": {"auth": "YTpi"}}}`)
-	_, objects := mustBuild(t, settings, payload)
-	equal(t, objects.Pod.Spec.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "registry"}, {Name: objects.Pod.Name}})
+	build := func(settings string) Objects {
+		const entry = kubernetes + "image_pull_secrets = ['registry']\n"
+		plan, _ := mustBuild(t, entry+settings, jobWith())
+		plan.PullSecret = []byte(`{"auths": {}}`)
+		template, _ := NewTemplate(load(t, entry+settings), agentImage)
+		objects, err := template.Build(plan, Identity{Name: "pod"}, sampleTime)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return objects
+	}
+	objects := build("")
+	equal(t, objects.Pod.Spec.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "registry"}, {Name: "pod"}})
 	equal(t, Secret(objects.Pod, objects.SecretData).Type, corev1.SecretTypeDockerConfigJson)
-
-	_, objects = mustBuild(t, settings+"use_service_account_image_pull_secrets = true", payload)
-	equal(t, objects.Pod.Spec.ImagePullSecrets, nil)
+	equal(t, build("use_service_account_image_pull_secrets = true").Pod.Spec.ImagePullSecrets, nil)
 }
 
 func TestDisruptionBudgetCoversOneJobAndGoesWithIt(t *testing.T) {

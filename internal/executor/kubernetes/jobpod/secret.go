@@ -35,8 +35,8 @@ func SecretData(plan *job.Plan) (map[string][]byte, error) {
 		return nil, err
 	}
 	data := map[string][]byte{PlanKey: encoded, RecordKey: record}
-	if len(plan.DockerConfig) > 0 {
-		data[corev1.DockerConfigJsonKey] = plan.DockerConfig
+	if len(plan.PullSecret) > 0 {
+		data[corev1.DockerConfigJsonKey] = plan.PullSecret
 	}
 	for value, key := range valueKeys(plan) {
 		data[key] = []byte(value)

@@ -142,10 +142,10 @@ func (b *builder) volumes() (volumes []corev1.Volume, mounts []corev1.VolumeMoun
 }
 
 func (b *builder) fillIn(v volume) (_ volume, err error) {
-	if v.mount.MountPath, err = b.expandPath("mount_path", v.mount.MountPath); err != nil {
+	if v.mount.MountPath, err = b.plan.ExpandPath("mount_path", v.mount.MountPath, b.variable); err != nil {
 		return v, err
 	}
-	if v.mount.SubPath, err = b.expandPath("sub_path", v.mount.SubPath); err != nil {
+	if v.mount.SubPath, err = b.plan.ExpandPath("sub_path", v.mount.SubPath, b.variable); err != nil {
 		return v, err
 	}
 	if path.IsAbs(v.mount.SubPath) {
@@ -160,26 +160,6 @@ func (b *builder) fillIn(v volume) (_ volume, err error) {
 	}
 	v.mount.Name = strings.ReplaceAll(v.mount.Name, ".", "-") // an object's name may have dots, and a volume's may not
 	return v, nil
-}
-
-// expandPath fills in a path's variables. They can neither climb out of the folder that the config wrote before them,
-// nor vanish and so leave the whole of it, where the other jobs' folders are.
-func (b *builder) expandPath(key, written string) (string, error) {
-	parts := strings.Split(written, "/")
-	for i, part := range parts {
-		filled := job.Expand(part, b.variable)
-		switch {
-		case filled == part:
-		case b.plan.Record.Mask(filled) != filled:
-			return "", fmt.Errorf("%s in %s holds a masked value, which the pod would show to all who can read it", part, key)
-		case slices.Contains(strings.Split(filled, "/"), ".."):
-			return "", fmt.Errorf("%s in %s comes to %.100q, and may not climb with \"..\"", part, key, filled)
-		case path.Join("/", filled) == "/":
-			return "", fmt.Errorf("%s in %s names no folder; only the job's public variables are filled in", part, key)
-		}
-		parts[i] = filled
-	}
-	return strings.Join(parts, "/"), nil
 }
 
 func (v volume) clash(volumes []corev1.Volume, mounts []corev1.VolumeMount) error {
@@ -209,12 +189,12 @@ func (b *builder) agentVolumes() []corev1.Volume {
 	if len(b.plan.Services) == 0 {
 		return list
 	}
-	return append(list,
-		corev1.Volume{Name: StartedVolume, VolumeSource: emptyDir},
-		corev1.Volume{Name: NoticeVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
-			Items: []corev1.DownwardAPIVolumeFile{{
-				Path:     path.Base(job.NoticeFile),
-				FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + NoticeAnnotation + "']"},
-			}},
-		}}})
+	annotation := func(file, key string) corev1.DownwardAPIVolumeFile {
+		return corev1.DownwardAPIVolumeFile{Path: path.Base(file), FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + key + "']"}}
+	}
+	notices := &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{annotation(job.NoticeFile, NoticeAnnotation)}}
+	if b.plan.Record.DebugServices {
+		notices.Items = append(notices.Items, annotation(job.ServiceLogsFile, ServiceLogsAnnotation))
+	}
+	return append(list, corev1.Volume{Name: StartedVolume, VolumeSource: emptyDir}, corev1.Volume{Name: NoticeVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: notices}})
 }

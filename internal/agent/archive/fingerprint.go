@@ -1,0 +1,47 @@
+package archive
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+)
+
+// A Fingerprint stands for a set of files by their names, sizes and times, in any order. It reads no content.
+type Fingerprint [sha256.Size]byte
+
+// add leaves out what changes without the job's doing: a folder's time, a link's, and who else may write.
+func (f *Fingerprint) add(e entry) {
+	description := fmt.Appendf(nil, "%q %v %q", path.Clean(e.name), e.mode&(fs.ModeType|0o100), e.target)
+	if e.mode.IsRegular() {
+		description = fmt.Appendf(description, " %d %d", e.size, e.modified.UnixNano())
+	}
+	sum := sha256.Sum256(description)
+	subtle.XORBytes(f[:], f[:], sum[:])
+}
+
+// FingerprintOf returns what Unpack did, if the named files are still just those that it wrote.
+func FingerprintOf(ctx context.Context, root *os.Root, names []string) (f Fingerprint, err error) {
+	folder := cursor{root: root}
+	defer folder.close()
+	for _, name := range names {
+		dir, info, err := locate(&folder, path.Clean(name))
+		if err != nil || ctx.Err() != nil {
+			return f, errors.Join(err, ctx.Err())
+		}
+		e := entry{name: name, mode: info.Mode(), modified: info.ModTime(), size: info.Size()}
+		if e.mode&fs.ModeSymlink != 0 {
+			if e.target, err = dir.Readlink(path.Base(name)); err != nil {
+				return f, err
+			}
+		}
+		if storable(e.mode) && path.Clean(name) != "." {
+			f.add(e)
+		}
+	}
+	return f, nil
+}

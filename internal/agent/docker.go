@@ -1,0 +1,79 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/joblog"
+)
+
+// readyFile lets the build container run its entrypoint.
+const readyFile = job.SharedDir + "/ready"
+
+func runOnDocker(ctx context.Context) error {
+	return runHelper(ctx, job.DockerOutcomeFile, func(plan *job.Plan) (place, error) {
+		// Without its plan, a container that is started again cannot run the job twice.
+		err := os.Remove(job.PlanFile)
+		for _, dir := range plan.OpenDirs {
+			_ = os.Chmod(dir, 0o777) // a volume's driver may have no modes
+		}
+		addresses := []script.Address{{Network: "unix", Name: job.SharedDir + "/socket"}}
+		if plan.Sandboxed {
+			addresses = append(addresses, script.Address{Network: "tcp", Name: net.JoinHostPort(ownAddress(), "0")})
+		}
+		d := &docker{containers{services: services{noticeFile: job.DockerNoticeFile, logsFile: job.DockerServiceLogsFile}}}
+		return d, errors.Join(err, d.invite(addresses...))
+	})
+}
+
+func ownAddress() string {
+	addresses, _ := net.InterfaceAddrs()
+	for _, address := range addresses {
+		if own, ok := address.(*net.IPNet); ok && own.IP.IsGlobalUnicast() {
+			return own.IP.String()
+		}
+	}
+	return "127.0.0.1"
+}
+
+// docker is a place where each container has its own address, and the manager has started the services already.
+type docker struct{ containers }
+
+func (d *docker) scripts(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (script.Runner, error) {
+	d.awaitServices(ctx, plan, log)
+	if err := os.WriteFile(readyFile, nil, 0o644); err != nil {
+		return nil, err
+	}
+	ctx, lose := context.WithCancelCause(ctx)
+	defer lose(nil)
+	go func() {
+		eventually(ctx, func() bool { return exists(job.BuildEndedFile) })
+		lose(script.ErrLost)
+	}()
+	limited, cancel := starting(ctx, plan)
+	defer cancel()
+	if err := d.admit(limited, plan, log); err != nil {
+		return nil, err
+	}
+	return d.build, nil
+}
+
+// awaitServices only warns of a service that stays shut: an image may expose a port that this job has no use for.
+func (d *docker) awaitServices(ctx context.Context, plan *job.Plan, log *joblog.Log) {
+	waiting, cancel := context.WithTimeout(ctx, plan.ServicePatience)
+	defer cancel()
+	for _, service := range plan.Services {
+		if len(service.Endpoints) == 0 || plan.ServicePatience <= 0 {
+			continue
+		}
+		log.Printf("Waiting for service %s...", service.Image)
+		if !d.services.await(waiting, service.Endpoints...) && ctx.Err() == nil {
+			log.Warnf("Service %s did not open %s within %s (wait_for_services_timeout)", service.Image, strings.Join(service.Endpoints, " or "), plan.ServicePatience)
+		}
+	}
+}

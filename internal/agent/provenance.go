@@ -1,0 +1,88 @@
+package agent
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"io"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/berth-ci/berth/internal/version"
+)
+
+// statement is an in-toto statement of SLSA provenance, version 1.
+type statement struct {
+	Type          string     `json:"_type"`
+	PredicateType string     `json:"predicateType"`
+	Subject       []resource `json:"subject"`
+	Predicate     struct {
+		BuildDefinition struct {
+			BuildType            string            `json:"buildType"`
+			ExternalParameters   map[string]string `json:"externalParameters"`
+			InternalParameters   map[string]string `json:"internalParameters"`
+			ResolvedDependencies []resource        `json:"resolvedDependencies"`
+		} `json:"buildDefinition"`
+		RunDetails struct {
+			Builder struct {
+				ID      string            `json:"id"`
+				Version map[string]string `json:"version"`
+			} `json:"builder"`
+			Metadata struct {
+				InvocationID string    `json:"invocationId"`
+				StartedOn    time.Time `json:"startedOn"`
+				FinishedOn   time.Time `json:"finishedOn"`
+			} `json:"metadata"`
+		} `json:"runDetails"`
+	} `json:"predicate"`
+}
+
+type resource struct {
+	Name   string            `json:"name,omitempty"`
+	URI    string            `json:"uri,omitempty"`
+	Digest map[string]string `json:"digest"`
+}
+
+// writeProvenance describes the regular files among names, in a file of the project folder. It names the job's variables, but gives no value.
+func (e *engine) writeProvenance(root *os.Root, names []string, filename string) error {
+	s := statement{Type: "https://in-toto.io/Statement/v1", PredicateType: "https://slsa.dev/provenance/v1"}
+	for _, name := range names {
+		if info, err := root.Lstat(name); err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		digest, err := digestOf(root, name)
+		if err != nil {
+			return err
+		}
+		s.Subject = append(s.Subject, resource{Name: name, Digest: map[string]string{"sha256": digest}})
+	}
+	expand, id := e.expander(), strconv.FormatInt(e.plan.Record.ID, 10)
+	build, run := &s.Predicate.BuildDefinition, &s.Predicate.RunDetails
+	build.BuildType = "https://github.com/berth-ci/berth/blob/main/docs/jobs.md#artifacts"
+	build.ExternalParameters = map[string]string{"source": expand("$CI_PROJECT_URL"), "entryPoint": expand("$CI_JOB_NAME")}
+	for _, variable := range e.plan.Variables {
+		build.ExternalParameters[variable.Key] = ""
+	}
+	build.InternalParameters = map[string]string{"job": id, "architecture": version.Platform}
+	build.ResolvedDependencies = []resource{{URI: expand("$CI_PROJECT_URL"), Digest: map[string]string{"gitCommit": expand("$CI_COMMIT_SHA")}}}
+	run.Builder.ID, run.Builder.Version = expand("$CI_PROJECT_URL/-/runners/$CI_RUNNER_ID"), map[string]string{"berth": version.Release}
+	run.Metadata.InvocationID, run.Metadata.StartedOn, run.Metadata.FinishedOn = id, e.plan.Record.Accepted.UTC(), time.Now().UTC()
+	encoded, err := json.MarshalIndent(s, "", "  ")
+	if err != nil {
+		return err
+	}
+	_ = root.Remove(filename) // it may be a link to one of the artifacts
+	return root.WriteFile(filename, encoded, 0o666)
+}
+
+func digestOf(root *os.Root, name string) (string, error) {
+	file, err := root.Open(name)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	_, err = io.Copy(hash, file)
+	return hex.EncodeToString(hash.Sum(nil)), err
+}

@@ -1,0 +1,38 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// uploadBlocks is Azure's upload in parts. Blocks that are never listed are dropped by the server.
+func uploadBlocks(ctx context.Context, client *http.Client, object job.CacheObject, content *io.SectionReader) error {
+	object.Header = nil
+	put := func(ctx context.Context, query url.Values, content *io.SectionReader) error {
+		request, err := object.Request(ctx, http.MethodPut)
+		if err != nil {
+			return err
+		}
+		request.URL.RawQuery += "&" + query.Encode()
+		_, _, err = send(client, request, content)
+		return err
+	}
+	// Two jobs may be saving one cache, and must not list each other's blocks.
+	upload := rand.Text()
+	blocks, err := inParts(ctx, content, func(ctx context.Context, number int, part *io.SectionReader) (string, error) {
+		id := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "%s-%06d", upload, number))
+		return "<Latest>" + id + "</Latest>", put(ctx, url.Values{"comp": {"block"}, "blockid": {id}}, part)
+	})
+	if err != nil {
+		return err
+	}
+	return put(ctx, url.Values{"comp": {"blocklist"}}, text(`<?xml version="1.0" encoding="utf-8"?><BlockList>`+strings.Join(blocks, "")+"</BlockList>"))
+}

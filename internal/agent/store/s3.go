@@ -1,0 +1,71 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"html"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/minio/minio-go/v7/pkg/signer"
+
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// multipart is S3's upload in parts.
+type multipart struct {
+	client *http.Client
+	object job.CacheObject
+}
+
+// s3Answer has the fields of any reply here. S3 can answer 200 with an error in the body.
+type s3Answer struct {
+	UploadID      string `xml:"UploadId"`
+	Code, Message string
+	etag          string
+}
+
+func (m multipart) upload(ctx context.Context, content *io.SectionReader) error {
+	begun, err := m.call(ctx, http.MethodPost, url.Values{"uploads": {""}}, m.object.Header, text(""))
+	if err != nil || begun.UploadID == "" {
+		return cmp.Or(err, errors.New("the server began no upload in parts"))
+	}
+	upload := url.Values{"uploadId": {begun.UploadID}}
+	parts, err := inParts(ctx, content, func(ctx context.Context, number int, part *io.SectionReader) (string, error) {
+		stored, err := m.call(ctx, http.MethodPut, url.Values{"uploadId": {begun.UploadID}, "partNumber": {strconv.Itoa(number)}}, nil, part)
+		return fmt.Sprintf("<Part><PartNumber>%d</PartNumber><ETag>%s</ETag></Part>", number, html.EscapeString(stored.etag)), err
+	})
+	if err == nil {
+		_, err = m.call(ctx, http.MethodPost, upload, nil, text("<CompleteMultipartUpload>"+strings.Join(parts, "")+"</CompleteMultipartUpload>"))
+	}
+	if err != nil { // parts that are left cost their owner money
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		_, _ = m.call(ctx, http.MethodDelete, upload, nil, text(""))
+	}
+	return err
+}
+
+func (m multipart) call(ctx context.Context, method string, query url.Values, header http.Header, content *io.SectionReader) (answer s3Answer, err error) {
+	object, keys := m.object, m.object.Keys
+	object.Header = header
+	request, err := object.Request(ctx, method)
+	if err != nil {
+		return answer, err
+	}
+	request.URL.RawQuery = query.Encode()
+	request.Header.Set("X-Amz-Content-Sha256", "UNSIGNED-PAYLOAD")
+	replyHeader, reply, err := send(m.client, signer.SignV4(*request, keys.AccessKey, keys.SecretKey, keys.SessionToken, keys.Region), content)
+	_ = xml.Unmarshal(reply, &answer) // some replies have no body
+	if answer.etag = replyHeader.Get("ETag"); err == nil && answer.Code != "" {
+		err = fmt.Errorf("the server says %s: %.200s", answer.Code, answer.Message)
+	}
+	return answer, err
+}

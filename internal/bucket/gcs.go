@@ -1,0 +1,157 @@
+package bucket
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto"
+	"crypto/rsa"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/hex"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/compute/metadata"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/google"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// gcs makes V4 signed URLs. Google's storage library does too, but would bring gRPC and double the program's size.
+type gcs struct {
+	settings config.GCS
+	// host serves the objects, and iam signs for an account whose key the manager does not have.
+	host, iam string
+	account   renewing[serviceAccount]
+}
+
+// serviceAccount has a key, or else tokens that let IAM sign for it.
+type serviceAccount struct {
+	email  string
+	key    *rsa.PrivateKey
+	tokens oauth2.TokenSource
+}
+
+// iamKeyLife is how long Google promises that what IAM has signed stays valid.
+const iamKeyLife = 12 * time.Hour
+
+func openGCS(settings config.GCS) (*gcs, error) {
+	domain := cmp.Or(settings.UniverseDomain, "googleapis.com")
+	g := &gcs{settings: settings, host: "storage." + domain, iam: "https://iamcredentials." + domain}
+	g.account.fetch = func(ctx context.Context, _ time.Time) (serviceAccount, time.Time, error) {
+		account, err := g.findAccount(ctx)
+		return account, time.Now().Add(2 * time.Minute), err // a key file may be rotated
+	}
+	if settings.CredentialsFile == "" && settings.PrivateKey == "" {
+		return g, nil
+	}
+	_, err := g.findAccount(context.Background())
+	return g, err
+}
+
+func (g *gcs) findAccount(ctx context.Context) (account serviceAccount, err error) {
+	file := struct {
+		Email string `json:"client_email"`
+		Key   string `json:"private_key"`
+	}{g.settings.AccessID, g.settings.PrivateKey}
+	var text []byte
+	switch {
+	case g.settings.CredentialsFile != "":
+		if text, err = os.ReadFile(g.settings.CredentialsFile); err != nil {
+			return account, err
+		}
+	case file.Key == "":
+		// The tokens are fetched long after this call.
+		found, err := google.FindDefaultCredentials(context.WithoutCancel(ctx), "https://www.googleapis.com/auth/cloud-platform")
+		if err != nil {
+			return account, err
+		}
+		text, account.tokens = found.JSON, found.TokenSource
+	}
+	if text != nil && json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &file) != nil {
+		return account, errors.New("the credentials file is not JSON")
+	}
+	switch account.email = file.Email; {
+	case file.Key != "" || account.tokens == nil:
+		account.key, err = parseKey(file.Key)
+	case account.email == "" && text == nil:
+		account.email, err = metadata.EmailWithContext(ctx, "default")
+	}
+	if err == nil && account.email == "" {
+		err = errors.New("set AccessID to the service account that signs")
+	}
+	return account, err
+}
+
+func parseKey(text string) (*rsa.PrivateKey, error) {
+	// A key that was copied out of its JSON file may still have its line breaks spelt out.
+	if block, _ := pem.Decode([]byte(strings.ReplaceAll(text, `\n`, "\n"))); block != nil {
+		if key, err := x509.ParsePKCS1PrivateKey(block.Bytes); err == nil {
+			return key, nil
+		}
+		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
+		if key, ok := parsed.(*rsa.PrivateKey); ok {
+			return key, nil
+		}
+	}
+	return nil, errors.New("the service account's private key is missing, or is not an RSA key in PEM")
+}
+
+func (g *gcs) sign(ctx context.Context, method string, object *job.CacheObject, until time.Time) (time.Time, error) {
+	account, _, err := g.account.get(ctx, time.Now())
+	if err != nil {
+		return until, err
+	}
+	now := time.Now().UTC()
+	if object.URL, err = g.signedURL(ctx, account, method, object.Name, now, until); account.key == nil {
+		until = earlier(until, now.Add(iamKeyLife))
+	}
+	return until, err
+}
+
+func (g *gcs) signedURL(ctx context.Context, account serviceAccount, method, name string, now, until time.Time) (string, error) {
+	const algorithm = "GOOG4-RSA-SHA256"
+	stamp, scope := now.Format("20060102T150405Z"), now.Format("20060102")+"/auto/storage/goog4_request"
+	path := s3utils.EncodePath("/" + g.settings.BucketName + "/" + name)
+	query := s3utils.QueryEncode(url.Values{
+		"X-Goog-Algorithm": {algorithm}, "X-Goog-Credential": {account.email + "/" + scope}, "X-Goog-Date": {stamp},
+		"X-Goog-Expires": {strconv.Itoa(int(until.Sub(now).Seconds()))}, "X-Goog-SignedHeaders": {"host"},
+	})
+	request := sha256.Sum256([]byte(strings.Join([]string{method, path, query, "host:" + g.host, "", "host", "UNSIGNED-PAYLOAD"}, "\n")))
+	signature, err := g.signBytes(ctx, account, []byte(strings.Join([]string{algorithm, stamp, scope, hex.EncodeToString(request[:])}, "\n")))
+	return "https://" + g.host + path + "?" + query + "&X-Goog-Signature=" + hex.EncodeToString(signature), err
+}
+
+func (g *gcs) signBytes(ctx context.Context, account serviceAccount, text []byte) ([]byte, error) {
+	if account.key != nil {
+		digest := sha256.Sum256(text)
+		return rsa.SignPKCS1v15(nil, account.key, crypto.SHA256, digest[:])
+	}
+	body, _ := json.Marshal(map[string][]byte{"payload": text})
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, g.iam+"/v1/projects/-/serviceAccounts/"+url.PathEscape(account.email)+":signBlob", nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	_, reply, err := gitlab.Exchange(oauth2.NewClient(ctx, account.tokens), request, int64(len(body)), func() io.Reader { return bytes.NewReader(body) })
+	if err != nil {
+		return nil, fmt.Errorf("the manager needs the role Service Account Token Creator on %s: %w", account.email, err)
+	}
+	var answer struct{ SignedBlob []byte }
+	err = json.Unmarshal(reply, &answer)
+	return answer.SignedBlob, err
+}

@@ -1,0 +1,35 @@
+package bucket
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// renewing holds a credential that may expire.
+type renewing[T any] struct {
+	// fetch returns a zero time for a credential that lasts.
+	fetch func(ctx context.Context, until time.Time) (T, time.Time, error)
+
+	mu               sync.Mutex
+	value            T
+	fetched, expires time.Time
+}
+
+// get returns a credential that lasts until then, or else the freshest there is. A source that has nothing longer is asked once a minute.
+func (r *renewing[T]) get(ctx context.Context, until time.Time) (T, time.Time, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	usable := !r.fetched.IsZero() && (r.expires.IsZero() || time.Until(r.expires) > time.Minute)
+	if usable && (r.expires.IsZero() || !r.expires.Before(until) || time.Since(r.fetched) < time.Minute) {
+		return r.value, r.expires, nil
+	}
+	value, expires, err := r.fetch(ctx, until)
+	switch {
+	case err == nil:
+		r.value, r.expires, r.fetched = value, expires, time.Now()
+	case usable: // the old one will do for now
+		r.fetched, err = time.Now(), nil
+	}
+	return r.value, r.expires, err
+}

@@ -1,0 +1,142 @@
+package docker
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/registry"
+	"github.com/berth-ci/berth/internal/version"
+)
+
+// gitImage has git, git-lfs, sh and certificates, for several architectures.
+const gitImage = "alpine/git:v2.49.1@sha256:c0280cf9572316299b08544065d3bf35db65043d5e3963982ec50647d2746e26"
+
+// provideAgent returns the id of an image that has the agent and git.
+func (d *daemon) provideAgent(ctx context.Context, settings executor.Settings) (string, error) {
+	helperImage := job.Expand(settings.Runner.Docker.HelperImage, func(name string) string {
+		return map[string]string{"CI_RUNNER_VERSION": version.Release, "CI_RUNNER_REVISION": version.Revision()}[name]
+	})
+	wanted := job.Container{Image: cmp.Or(helperImage, settings.AgentImage, gitImage), PullPolicies: []string{"if-not-present"}}
+	if slices.Equal(settings.Runner.Docker.PullPolicy, []string{"never"}) {
+		wanted.PullPolicies = []string{"never"}
+	}
+	var (
+		program string
+		err     error
+	)
+	if helperImage != "" || settings.AgentImage == "" {
+		if program, err = ownAgent(ctx, d.architecture); err != nil {
+			return "", err
+		}
+	}
+	logins := job.Logins{Config: os.Getenv("DOCKER_AUTH_CONFIG")}
+	for _, entry := range settings.Runner.Environment {
+		if config, found := strings.CutPrefix(entry, "DOCKER_AUTH_CONFIG="); found {
+			logins.Config = config
+		}
+	}
+	base, err := puller{d, registry.NewKeychain(logins), func(line string) { settings.Log.Info(line) }}.provide(ctx, wanted)
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("%w. The job's agent runs in that image: helper_image can name any other that has git", err)
+	case program == "":
+		return base.ID, nil
+	}
+	id, err := d.addAgent(ctx, base.ID, program, settings.Owner)
+	if err != nil {
+		return "", fmt.Errorf("adding the agent to the image %s: %w", wanted.Image, err)
+	}
+	return id, nil
+}
+
+// ownAgent returns the path of a program that can be the agent in any image: berth-agent if it lies beside this one, as it is smaller.
+func ownAgent(ctx context.Context, architecture string) (string, error) {
+	const advice = "set agent_image to Berth's image, and no helper_image"
+	if runtime.GOOS != "linux" || runtime.GOARCH != architecture {
+		return "", fmt.Errorf("this program is for %s, so it cannot be the agent on a daemon for linux/%s: %s", version.Platform, architecture, advice)
+	}
+	const running = "/proc/self/exe"
+	self, _ := os.Readlink(running)
+	sibling := filepath.Join(filepath.Dir(self), "berth-agent")
+	if said, err := exec.CommandContext(ctx, sibling, "--version").Output(); err == nil && string(bytes.TrimSpace(said)) == "berth-agent "+version.String() && isStatic(sibling) {
+		return sibling, nil
+	}
+	if !isStatic(running) {
+		return "", errors.New("this program is linked dynamically, so it cannot be the agent in a container: build it with CGO_ENABLED=0, or " + advice)
+	}
+	return running, nil
+}
+
+func isStatic(program string) bool {
+	file, err := elf.Open(program)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return !slices.ContainsFunc(file.Progs, func(segment *elf.Prog) bool { return segment.Type == elf.PT_INTERP })
+}
+
+// addAgent returns the base image with the program on top. It is named after both, so it is made once for each release.
+func (d *daemon) addAgent(ctx context.Context, base, program string, owner job.Owner) (string, error) {
+	file, err := os.Open(program)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	size, err := io.Copy(hash, io.MultiReader(file, strings.NewReader(base)))
+	if err != nil {
+		return "", err
+	}
+	name := fmt.Sprintf("berth-agent:%s-%x", strings.ReplaceAll(version.Release, "+", "-"), hash.Sum(nil)[:8])
+	if found, err := d.ImageInspect(ctx, name); err == nil {
+		return found.ID, nil
+	}
+
+	// If this manager is killed now, the label lets another remove the container.
+	id, err := d.create(ctx, client.ContainerCreateOptions{
+		Config: &container.Config{Image: base, Entrypoint: []string{job.AgentProgram}, Labels: map[string]string{jobspec.OwnerLabel: string(owner)}},
+	})
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = d.remove(ctx, id) }()
+	packed, packing := io.Pipe()
+	defer packed.Close()
+	go func() {
+		packing.CloseWithError(packAgent(packing, io.NewSectionReader(file, 0, size-int64(len(base)))))
+	}()
+	if _, err := d.CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: "/", Content: packed}); err != nil {
+		return "", err
+	}
+	made, err := d.ContainerCommit(ctx, id, client.ContainerCommitOptions{Reference: name, Changes: []string{"LABEL " + jobspec.OwnerLabel + `=""`}})
+	return made.ID, err
+}
+
+func packAgent(w io.Writer, program *io.SectionReader) error {
+	archive := tar.NewWriter(w)
+	if err := archive.WriteHeader(&tar.Header{Name: job.AgentProgram[1:], Mode: 0o755, Size: program.Size()}); err != nil {
+		return err
+	}
+	_, err := io.Copy(archive, program)
+	return errors.Join(err, archive.Close())
+}

@@ -1,0 +1,123 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// beacon is a manager's sign of life: a container that ends, and removes itself, when the manager's line to its input closes or falls silent.
+type beacon struct {
+	daemon *daemon
+	spec   client.ContainerCreateOptions
+	stop   context.CancelFunc
+	keeper sync.WaitGroup
+
+	mu  sync.Mutex
+	out error
+}
+
+func lightBeacon(ctx context.Context, e *Executor) (*beacon, error) {
+	b := &beacon{daemon: e.daemon, spec: client.ContainerCreateOptions{
+		Name: fmt.Sprintf("berth-%s-manager-%s", e.owner, e.manager),
+		Config: &container.Config{
+			Image: e.agentImage, Entrypoint: []string{job.AgentProgram, "beacon"}, User: "65534", OpenStdin: true, StdinOnce: true, NetworkDisabled: true,
+			Labels: map[string]string{jobspec.OwnerLabel: string(e.owner), jobspec.RoleLabel: jobspec.BeaconRole, jobspec.ManagerLabel: e.manager},
+		},
+		HostConfig: &container.HostConfig{AutoRemove: true, NetworkMode: "none", ReadonlyRootfs: true, CapDrop: []string{"ALL"}},
+	}}
+	line, err := b.light(ctx)
+	if err != nil {
+		if strings.Contains(err.Error(), job.AgentProgram) {
+			err = fmt.Errorf("%w; agent_image must be Berth's own image", err)
+		}
+		return nil, err
+	}
+	ctx, b.stop = context.WithCancel(context.WithoutCancel(ctx))
+	b.keeper.Go(func() { b.keep(ctx, line) })
+	return b, nil
+}
+
+func (b *beacon) light(ctx context.Context) (line client.ContainerAttachResult, err error) {
+	id, err := b.daemon.create(ctx, b.spec)
+	if err == nil {
+		attaching, cancel := context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		line, err = b.daemon.ContainerAttach(attaching, id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true})
+	}
+	if err == nil {
+		if err = b.daemon.start(ctx, id); err != nil {
+			line.Close()
+		}
+	}
+	if err != nil {
+		_ = b.daemon.remove(ctx, b.spec.Name) // also one that a daemon's restart has left in the way
+		return line, fmt.Errorf("starting the manager's sign of life on the Docker daemon: %w", err)
+	}
+	return line, nil
+}
+
+// keep lights the beacon again whenever it goes out, as it does when the daemon restarts.
+func (b *beacon) keep(ctx context.Context, line client.ContainerAttachResult) {
+	for {
+		beat(ctx, line)
+		err := fmt.Errorf("the manager's sign of life, the container %s, has stopped", b.spec.Name)
+		for pace := (backoff.Backoff{}); err != nil; line, err = b.light(ctx) {
+			if b.note(err); !backoff.Sleep(ctx, pace.Next(nil)) {
+				return
+			}
+		}
+		b.note(nil)
+	}
+}
+
+// beat returns when the line has closed, and closes it when ctx ends.
+func beat(ctx context.Context, line client.ContainerAttachResult) {
+	defer line.Close()
+	ctx, hungUp := context.WithCancel(ctx)
+	defer hungUp()
+	go func() {
+		_, _ = io.Copy(io.Discard, line.Reader)
+		hungUp()
+	}()
+	for backoff.Sleep(ctx, job.BeaconTimeout/4) {
+		_ = line.Conn.SetWriteDeadline(time.Now().Add(job.BeaconTimeout))
+		if _, err := line.Conn.Write([]byte{'\n'}); err != nil {
+			return
+		}
+	}
+}
+
+func (b *beacon) note(out error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.out = out
+}
+
+func (b *beacon) trouble() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.out
+}
+
+func (b *beacon) close() {
+	b.stop()
+	b.keeper.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	gone := b.daemon.ContainerWait(ctx, b.spec.Name, client.ContainerWaitOptions{Condition: container.WaitConditionRemoved})
+	select {
+	case <-gone.Result:
+	case <-gone.Error:
+	}
+}

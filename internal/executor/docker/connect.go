@@ -1,0 +1,126 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/moby/moby/client"
+	"github.com/moby/moby/client/pkg/versions"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/version"
+)
+
+// oldestAPI is that of Docker 20.10, and macAPI that of Docker 25.
+const oldestAPI, macAPI = "1.41", "1.44"
+
+// daemon is a connection to one Docker engine.
+type daemon struct {
+	*client.Client
+	release, architecture string
+}
+
+// Host returns the address of the runner's daemon.
+func Host(settings *config.Docker) string {
+	return cmp.Or(settings.Host, os.Getenv("DOCKER_HOST"), client.DefaultDockerHost)
+}
+
+func connect(ctx context.Context, settings *config.Docker) (_ *daemon, err error) {
+	host := Host(settings)
+	if address, err := url.Parse(host); err != nil || !slices.Contains([]string{"unix", "tcp"}, address.Scheme) || address.User != nil {
+		return nil, errors.New("the Docker daemon's address (host, or DOCKER_HOST) must be unix:///path or tcp://host:port")
+	}
+	options := []client.Opt{client.WithHost(host), client.WithUserAgent("berth/" + version.String())}
+	if dir := certificateDir(settings); dir != "" && strings.HasPrefix(host, "tcp:") {
+		options = append(options, client.WithTLSClientConfig(filepath.Join(dir, "ca.pem"), filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")))
+	}
+	d := &daemon{}
+	if d.Client, err = client.New(options...); err != nil {
+		return nil, fmt.Errorf("the Docker daemon at %s: %w", host, err)
+	}
+	if err := d.greet(ctx, settings); err != nil {
+		_ = d.Close()
+		if errors.Is(err, fs.ErrPermission) {
+			err = fmt.Errorf("%w; add the manager's user to the group that owns the socket", err)
+		}
+		return nil, fmt.Errorf("the Docker daemon at %s: %w", host, err)
+	}
+	return d, nil
+}
+
+// certificateDir is empty for no TLS. The environment's certificates go only with the environment's host.
+func certificateDir(settings *config.Docker) string {
+	dir, verify := settings.TLSCertPath, settings.TLSVerify
+	if settings.Host == "" {
+		dir, verify = cmp.Or(dir, os.Getenv("DOCKER_CERT_PATH")), verify || os.Getenv("DOCKER_TLS_VERIFY") != ""
+	}
+	if dir == "" && verify {
+		home, _ := os.UserHomeDir()
+		return filepath.Join(home, ".docker")
+	}
+	return dir
+}
+
+func (d *daemon) greet(ctx context.Context, settings *config.Docker) error {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	server, err := d.ServerVersion(ctx, client.ServerVersionOptions{})
+	switch {
+	case err != nil:
+		return err
+	case versions.LessThan(server.APIVersion, oldestAPI):
+		return fmt.Errorf("it is release %s, and Berth needs 20.10 or later", server.Version)
+	case server.Os != "linux":
+		return fmt.Errorf("it runs %s containers, and Berth runs only Linux ones", server.Os)
+	case settings.MACAddress != "" && versions.LessThan(server.APIVersion, macAPI):
+		return fmt.Errorf("it is release %s, and mac_address needs 25 or later", server.Version)
+	}
+	d.release, d.architecture = server.Version, server.Arch
+	return nil
+}
+
+// Inspect checks that the runner could start, and describes its daemon. It changes nothing.
+func Inspect(ctx context.Context, runner *config.Runner, agentImage string) (string, error) {
+	if _, err := newTemplate(runner); err != nil {
+		return "", err
+	}
+	d, err := connect(ctx, &runner.Docker)
+	if err != nil {
+		return "", err
+	}
+	defer d.Close()
+	if agentImage == "" || runner.Docker.HelperImage != "" {
+		if _, err := ownAgent(ctx, d.architecture); err != nil {
+			return "", err
+		}
+	}
+	return fmt.Sprintf("Docker %s answers at %s", d.release, d.DaemonHost()), nil
+}
+
+// Gateway returns the address that the daemon's host has on the containers' bridge.
+func Gateway(ctx context.Context, settings *config.Docker) (netip.Addr, error) {
+	d, err := connect(ctx, settings)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	defer d.Close()
+	bridge, err := d.NetworkInspect(ctx, "bridge", client.NetworkInspectOptions{})
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	for _, pool := range bridge.Network.IPAM.Config {
+		if pool.Subnet.Addr().Is4() {
+			return cmp.Or(pool.Gateway, pool.Subnet.Masked().Addr().Next()), nil // a new daemon may not name it yet
+		}
+	}
+	return netip.Addr{}, errors.New("the daemon's bridge has no IPv4 address")
+}

@@ -1,0 +1,116 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/moby/moby/api/types/container"
+
+	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+const (
+	// lastWords is how many lines of a dead container go into the job's log, in at most maxLastWords bytes.
+	lastWords, maxLastWords = 20, 4 << 10
+	sigkill                 = 137
+)
+
+// remains is what is known of a container after its job's end.
+type remains struct {
+	// State is nil if the container was removed.
+	*container.State
+	image       string
+	memoryLimit int64
+	lastLines   string
+}
+
+func (p *placement) remainsOf(ctx context.Context, found container.InspectResponse) remains {
+	if found.State == nil {
+		return remains{}
+	}
+	lines := p.record.Mask(strings.TrimSpace(string(p.daemon.lastLines(ctx, found.ID, lastWords, false))))
+	return remains{found.State, found.Config.Labels[jobspec.ImageLabel], found.HostConfig.Memory, strings.ToValidUTF8(lines[max(len(lines)-maxLastWords, 0):], "")}
+}
+
+func (r remains) outOfMemory() bool {
+	return r.State != nil && !r.Running && r.OOMKilled && r.ExitCode != 0
+}
+
+// diagnose explains a job whose agent has ended without reporting.
+func (p *placement) diagnose(ctx context.Context, helper container.InspectResponse, outcome job.Outcome) *job.Failure {
+	build, _ := p.daemon.inspect(ctx, p.BuildName()) // if it has gone, that is the cause
+	if build.State != nil && build.State.Running {   // the agent may have seen its end before the daemon has
+		waiting, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		p.daemon.awaitExit(waiting, build.ID)
+		build, _ = p.daemon.inspect(ctx, build.ID)
+	}
+	failure := cause(outcome, p.remainsOf(ctx, helper), p.remainsOf(ctx, build))
+	if services := p.deadServices(ctx); services != "" {
+		failure.Message += "\n" + services
+	}
+	return failure
+}
+
+func cause(outcome job.Outcome, helper, build remains) *job.Failure {
+	switch spoke := outcome.Failure != nil; {
+	case spoke && !outcome.Interrupted:
+		return outcome.Failure
+	case helper.State == nil || helper.Status == container.StateRemoving || helper.Dead:
+		return job.Failf(gitlab.SystemFailure, "the job's helper container was removed while the job needed it")
+	case !spoke && helper.outOfMemory():
+		return job.Failf(gitlab.SystemFailure, "%s", job.OutOfMemory("helper", job.FormatLimit(helper.memoryLimit), jobspec.MemoryAdvice))
+	case !spoke:
+		return job.Failf(gitlab.SystemFailure, "the job's helper container ended with exit code %d and no result. It was killed, or its daemon or machine restarted%s",
+			helper.ExitCode, quoted(helper.lastLines))
+	case outcome.Failure.Message == job.ErrInterrupted.Error():
+		return job.Failf(gitlab.SystemFailure, "the job's helper container was stopped by something other than its manager, such as a restart of the Docker daemon. "+
+			"With live-restore, jobs outlive that")
+	case build.State == nil:
+		return job.Failf(gitlab.SystemFailure, "the job's build container was removed while the job needed it")
+	case build.outOfMemory():
+		return &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: sigkill, Message: job.OutOfMemory("build", job.FormatLimit(build.memoryLimit), jobspec.MemoryAdvice)}
+	case build.Running:
+		return job.Failf(gitlab.ConfigurationError, "the entrypoint of the image %q did not run the job's script. %s%s", build.image, entrypointAdvice, quoted(build.lastLines))
+	case strings.Contains(build.lastLines, "exec format error"):
+		return job.Failf(gitlab.ConfigurationError, "the image %q is built for another architecture than the daemon's (exec format error)", build.image)
+	case build.ExitCode == sigkill:
+		return job.Failf(gitlab.SystemFailure, "the job's build container was killed")
+	}
+	failure := job.Failf(gitlab.ScriptFailure, "the build container (%s) ended with exit code %d before the job did. %s%s",
+		build.image, build.ExitCode, entrypointAdvice, quoted(build.lastLines))
+	failure.ExitCode = build.ExitCode
+	return failure
+}
+
+const entrypointAdvice = "An entrypoint must run the shell that it is given as arguments; `entrypoint: [\"\"]` does without the image's"
+
+func quoted(lines string) string {
+	if lines == "" {
+		return ""
+	}
+	return fmt.Sprintf(". Its last lines:\n%s", lines)
+}
+
+// deadServices describes the services that have failed, or is empty.
+func (p *placement) deadServices(ctx context.Context) string {
+	services, _ := p.services(ctx) // they only add to a cause
+	var notices []string
+	for _, service := range services {
+		found, err := p.daemon.inspect(ctx, service.ID)
+		if err != nil || found.State.Running || found.State.ExitCode == 0 {
+			continue
+		}
+		dead, why := p.remainsOf(ctx, found), ""
+		name := service.Labels[jobspec.ServiceLabel]
+		if dead.outOfMemory() {
+			why = job.OutOfMemory(name, job.FormatLimit(dead.memoryLimit), "Raise service_memory in the runner's [runners.docker]")
+		}
+		notices = append(notices, job.ServiceDeath(name, dead.image, dead.ExitCode, why, dead.lastLines))
+	}
+	return strings.Join(notices, "\n")
+}

@@ -1,0 +1,194 @@
+// Package jobspec turns a runner's config and a job's Plan into the job's containers, volumes and network. Nothing here does I/O.
+package jobspec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/moby/moby/api/types/container"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+const (
+	// MemoryAdvice is for a build container or a helper that ran out of memory.
+	MemoryAdvice = "Use less, or raise memory in the runner's [runners.docker]"
+	// startTimeout is how long an image's entrypoint has to start the script.
+	startTimeout = 10 * time.Minute
+)
+
+// Template is what a runner's containers have in common. It is safe for concurrent use.
+type Template struct {
+	settings   *config.Docker
+	shortToken string
+	site       job.Site
+
+	// limits are those of the helper, and the build container has its devices as well.
+	limits, build, service container.Resources
+	serviceDevices         map[string][]container.DeviceMapping
+	volumes                []volume
+	dns                    []netip.Addr
+	mac                    net.HardwareAddr
+}
+
+// NewTemplate parses a runner's settings. Each line of its error begins with a key and a colon.
+func NewTemplate(runner *config.Runner) (*Template, error) {
+	settings := &runner.Docker
+	t := &Template{
+		settings: settings, shortToken: gitlab.ShortToken(runner.Token),
+		site: job.Site{
+			BuildsDir: path.Join("/", cmp.Or(runner.BuildsDir, "builds")),
+			Images: &job.ImagePolicy{
+				Docker: true, Default: settings.Image, Services: settings.Services, PullPolicies: settings.PullPolicy,
+				AllowedImages: settings.AllowedImages, AllowedServices: settings.AllowedServices, AllowedPullPolicies: settings.AllowedPullPolicies,
+			},
+			StartTimeout: startTimeout, MemoryAdvice: MemoryAdvice,
+		},
+	}
+	if len(settings.PullPolicy)+len(settings.AllowedPullPolicies) == 0 {
+		t.site.Images.PullPolicies = []string{"always"} // which a job may then not escape, to run another's private image
+	}
+	var p parser
+	t.parseResources(&p)
+	t.volumes = each(&p, "volumes", settings.Volumes, parseVolume)
+	t.dns = each(&p, "dns", settings.DNS, netip.ParseAddr)
+	t.mac = one(&p, "mac_address", settings.MACAddress, net.ParseMAC)
+	t.placeFolders(path.Join("/", cmp.Or(runner.CacheDir, "cache")))
+	return t, errors.Join(p.errs...)
+}
+
+// parser collects what is wrong with the settings.
+type parser struct{ errs []error }
+
+func one[T any](p *parser, key, text string, parse func(string) (T, error)) (value T) {
+	if strings.TrimSpace(text) == "" {
+		return value
+	}
+	value, err := parse(strings.TrimSpace(text))
+	if err != nil {
+		p.errs = append(p.errs, fmt.Errorf("runners.docker.%s: %.80q: %w", key, text, err))
+	}
+	return value
+}
+
+func each[T any](p *parser, key string, texts []string, parse func(string) (T, error)) (values []T) {
+	for _, text := range texts {
+		if strings.TrimSpace(text) != "" {
+			values = append(values, one(p, key, text, parse))
+		}
+	}
+	return values
+}
+
+// Site returns what job.Build needs to know about these containers.
+func (t *Template) Site() job.Site { return t.site }
+
+// Job is a plan in a runner's containers.
+type Job struct {
+	*Template
+	Names
+	Plan *job.Plan
+}
+
+// For returns the job that a plan is for this runner.
+func (t *Template) For(owner job.Owner, plan *job.Plan) Job {
+	return Job{t, Names{owner, plan.Record.ID}, plan}
+}
+
+// Review applies the runner's guards to a new plan, and adds what the agent must know. Its error is a *job.Failure.
+func (j Job) Review() error {
+	settings, plan := j.settings, j.Plan
+	if limit, named := settings.ServicesLimit, len(plan.Services)-len(settings.Services); limit != nil && *limit >= 0 && named > *limit {
+		return job.Failf(gitlab.ConfigurationError, "the job has %d services, and this runner's services_limit is %d", named, *limit)
+	}
+	if settings.User != "" && plan.Build.User != "" && plan.Build.User != settings.User {
+		plan.Warnings = append(plan.Warnings, "Ignoring docker:user: this runner runs every job as "+settings.User)
+	}
+	if settings.User != "" {
+		plan.Build.User = ""
+	}
+	if err := j.reviewContainer(&plan.Build, true); err != nil {
+		return err
+	}
+	for position := range plan.Services {
+		if err := j.reviewContainer(&plan.Services[position], position >= len(settings.Services)); err != nil {
+			return err
+		}
+	}
+	j.dropTakenAliases()
+
+	mounts, err := j.mounts()
+	if err != nil {
+		return err
+	}
+	plan.OpenDirs = j.openDirs(mounts)
+	plan.ServicePatience = time.Duration(settings.WaitForServicesTimeout) * time.Second
+	plan.Sandboxed = settings.Runtime != "" && settings.Runtime != "runc"
+	if plan.OwnNetwork && settings.NetworkMode == "" {
+		plan.Variables = append(plan.Variables, job.Variable{Key: "CI_BUILD_NETWORK_NAME", Value: j.NetworkName(), Public: true})
+	}
+	return nil
+}
+
+func (j Job) reviewContainer(wanted *job.Container, byJob bool) error {
+	if users := j.settings.AllowedUsers; wanted.User != "" && len(users) > 0 && !slices.Contains(users, wanted.User) {
+		return job.Failf(gitlab.ConfigurationError, "the user %q is not in this runner's allowed_users (%s)", wanted.User, strings.Join(users, ", "))
+	}
+	if byJob && j.settings.DisableEntrypointOverwrite && len(wanted.Entrypoint) > 0 {
+		j.Plan.Warnings = append(j.Plan.Warnings, fmt.Sprintf("Ignoring the entrypoint for %s: this runner has disable_entrypoint_overwrite", wanted.Image))
+		wanted.Entrypoint = nil
+	}
+	_, err := ParsePlatform(wanted.Platform)
+	return err
+}
+
+// dropTakenAliases leaves each name with the first service that has it. A name that was asked for beats one that was derived.
+func (j Job) dropTakenAliases() {
+	var taken []string
+	isTaken := func(name string) bool {
+		taken = append(taken, name)
+		return slices.Contains(taken[:len(taken)-1], name)
+	}
+	for i := range j.Plan.Services {
+		service := &j.Plan.Services[i]
+		service.Aliases = slices.DeleteFunc(service.Aliases, func(alias string) bool {
+			if !isTaken(alias) {
+				return false
+			}
+			j.Plan.Warnings = append(j.Plan.Warnings, fmt.Sprintf("The service %s does not get the alias %q, which is taken", service.Image, alias))
+			return true
+		})
+	}
+	for i := range j.Plan.Services {
+		j.Plan.Services[i].Hostnames = slices.DeleteFunc(j.Plan.Services[i].Hostnames, isTaken)
+	}
+}
+
+// ParsePlatform reads "linux/arm64/v8", "linux/amd64" or "arm64". It returns nil for none. Its error is a *job.Failure.
+func ParsePlatform(text string) (*ocispec.Platform, error) {
+	if text == "" {
+		return nil, nil
+	}
+	parts := strings.Split(strings.TrimPrefix(strings.ToLower(text), "linux/"), "/")
+	if len(parts) > 2 || slices.Contains(parts, "") || parts[0] == "windows" {
+		return nil, job.Failf(gitlab.ConfigurationError, "docker:platform is %q: expected a Linux platform, such as linux/arm64", text)
+	}
+	architecture := cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64", "i386": "386"}[parts[0]], parts[0])
+	return &ocispec.Platform{OS: "linux", Architecture: architecture, Variant: append(parts, "")[1]}, nil
+}
+
+// matches is true for an empty list.
+func matches(patterns []string, image string) bool {
+	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, image) })
+}

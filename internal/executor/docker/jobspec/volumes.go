@@ -1,0 +1,161 @@
+package jobspec
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// projectCacheDir holds a project's caches where the runner has neither a bucket nor a folder for them.
+// Only the agent writes there, so unlike other reused volumes it can serve all of the project's jobs at once.
+const projectCacheDir = "/berth-cache"
+
+// lifetime is how long a volume that has no source lasts.
+type lifetime int
+
+const (
+	// forSlot is for the project's jobs that have the same CI_CONCURRENT_PROJECT_ID, and so never run together.
+	forSlot lifetime = iota
+	forProject
+	forJob
+)
+
+type volume struct {
+	// source is a folder of the host, or a volume's name, or empty.
+	source, target, mode string
+	lifetime             lifetime
+}
+
+var volumeMode = regexp.MustCompile(`^(,?(r[ow]|[zZ]|r?(shared|slave|private)|nocopy|cached|delegated|consistent))+$`)
+
+func parseVolume(text string) (v volume, err error) {
+	parts := strings.Split(text, ":")
+	if last := len(parts) - 1; last > 0 && volumeMode.MatchString(parts[last]) {
+		v.mode, parts = parts[last], parts[:last]
+	}
+	if v.target = path.Clean(parts[len(parts)-1]); len(parts) == 2 {
+		v.source = parts[0]
+	}
+	if len(parts) > 2 || v.target == "/" || !strings.ContainsAny(v.target[:1], "/$") {
+		return v, errors.New(`expected "/path", "source:/path" or "source:/path:mode"`)
+	}
+	return v, nil
+}
+
+func within(dir, parent string) bool { return strings.HasPrefix(dir+"/", parent+"/") }
+
+// holder returns the configured volume that dir is in.
+func (t *Template) holder(dir string) (found volume, ok bool) {
+	for _, v := range t.volumes {
+		if within(dir, v.target) && len(v.target) > len(found.target) {
+			found, ok = v, true
+		}
+	}
+	return found, ok
+}
+
+func (t *Template) placeFolders(cacheDir string) {
+	builds, _ := t.holder(t.site.BuildsDir)
+	t.site.KeepsBuilds = builds.source != ""
+	if cache, _ := t.holder(cacheDir); cache.source != "" {
+		t.site.CacheDir = cacheDir
+	} else if !t.settings.DisableCache {
+		t.site.CacheDir = projectCacheDir
+	}
+}
+
+// mounts returns the volumes that all of the job's containers have. Its error is a *job.Failure.
+func (j Job) mounts() (volumes []volume, err error) {
+	for _, v := range j.volumes {
+		if v.source, err = j.expandPath(v.source); err == nil {
+			v.target, err = j.expandPath(v.target)
+		}
+		if err != nil {
+			return nil, job.Failf(gitlab.ConfigurationError, "runners.docker.volumes: %v", err)
+		}
+		volumes = append(volumes, v)
+	}
+	if _, configured := j.holder(j.site.BuildsDir); !configured {
+		builds := volume{target: j.site.BuildsDir, lifetime: forJob}
+		if j.Plan.Source.Strategy == job.Fetch {
+			builds.lifetime = forSlot
+		}
+		volumes = append(volumes, builds)
+	}
+	// The job's token and its file variables go with the job, even if its agent is killed.
+	return append(volumes, volume{target: j.Plan.TempDir, lifetime: forJob}), nil
+}
+
+func (j Job) expandPath(written string) (string, error) {
+	expanded, err := j.Plan.ExpandPath("a path", written, j.variable)
+	if err == nil && strings.Contains(expanded, ":") {
+		err = fmt.Errorf("%s comes to %.100q, and may not hold a colon", written, expanded)
+	}
+	return expanded, err
+}
+
+// openDirs lists the folders that the daemon makes, and that the image's user may need to write in.
+func (j Job) openDirs(volumes []volume) []string {
+	dirs := []string{job.SharedDir}
+	for _, v := range volumes {
+		if v.source == "" {
+			dirs = append(dirs, v.target)
+		}
+	}
+	for dir := path.Dir(j.Plan.ProjectDir); within(dir, j.site.BuildsDir) && dir != j.site.BuildsDir; dir = path.Dir(dir) {
+		dirs = append(dirs, dir)
+	}
+	return dirs
+}
+
+// attach gives a container its volumes. The job's own have no name, so that they go with the helper, which is made first.
+// The other containers find them among the helper's mounts.
+func (j Job) attach(host *container.HostConfig, volumes []volume, ofHelper []container.MountPoint) {
+	settings := j.settings
+	for _, v := range volumes {
+		if v.source == "" && settings.DisableCache {
+			v.lifetime = forJob
+		}
+		if v.source == "" && v.lifetime != forJob && settings.CacheDir != "" {
+			v.source = path.Join(settings.CacheDir, j.reusedName(v))
+		}
+		if v.source != "" {
+			host.Binds = append(host.Binds, strings.TrimSuffix(v.source+":"+v.target+":"+v.mode, ":"))
+			continue
+		}
+		options := &mount.VolumeOptions{Labels: j.labels("")}
+		mounted := mount.Mount{Type: mount.TypeVolume, Target: v.target, ReadOnly: slices.Contains(strings.Split(v.mode, ","), "ro"), VolumeOptions: options}
+		if v.lifetime != forJob {
+			mounted.Source, options.Labels = j.reusedName(v), map[string]string{OwnerLabel: string(j.Owner), ReusedLabel: "true"}
+			options.DriverConfig = &mount.Driver{Name: settings.VolumeDriver, Options: settings.VolumeDriverOps}
+		} else if i := slices.IndexFunc(ofHelper, func(point container.MountPoint) bool { return point.Destination == v.target }); i >= 0 {
+			mounted.Source = ofHelper[i].Name
+		}
+		host.Mounts = append(host.Mounts, mounted)
+	}
+	host.VolumeDriver, host.VolumesFrom = settings.VolumeDriver, settings.VolumesFrom
+}
+
+// reusedName keeps protected branches apart, since a job can leave anything in a volume for the next.
+func (j Job) reusedName(v volume) string {
+	seat := j.Plan.Record.Seat
+	name := fmt.Sprintf("berth-%s-project-%d", j.Owner, seat.ProjectID)
+	if j.Plan.Protected {
+		name += "-protected"
+	}
+	if v.lifetime == forProject {
+		return name + "-caches"
+	}
+	sum := sha256.Sum256([]byte(v.target))
+	return fmt.Sprintf("%s-slot-%d-%x", name, seat.InProject, sum[:4])
+}

@@ -1,0 +1,162 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/image"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/registry"
+)
+
+// enrol makes the helper, unstarted, and puts in it all that another manager would need to go on.
+func (p *placement) enrol(ctx context.Context) (err error) {
+	e := p.executor
+	spec := e.template.For(e.owner, p.plan)
+	ownNetwork := spec.WantsNetwork()
+	if ownNetwork {
+		creating, cancel := acting(ctx)
+		defer cancel()
+		_, err = p.daemon.NetworkCreate(creating, p.NetworkName(), spec.Network(e.manager))
+	}
+	// A daemon has about thirty networks to give unless it is told otherwise.
+	if err != nil && !p.plan.OwnNetwork && strings.Contains(err.Error(), "address pool") {
+		e.log.Warn("The Docker daemon has run out of networks; widen its default-address-pools", "job", p.JobID)
+		p.say("WARNING: The daemon has no network to spare, so the job's services cannot reach each other by name")
+		ownNetwork, err = false, nil
+	}
+	if err != nil {
+		return fmt.Errorf("creating the job's network: %w", err)
+	}
+	if p.helper, err = p.daemon.create(ctx, spec.Helper(e.agentImage, e.manager, ownNetwork)); err != nil {
+		return fmt.Errorf("creating the job's helper container: %w", err)
+	}
+	return p.handOver(ctx)
+}
+
+// handOver copies the job into its helper. Anyone who may inspect a container could read its environment, but not its files.
+func (p *placement) handOver(ctx context.Context) error {
+	plan, err := p.plan.Encode()
+	if err != nil {
+		return err
+	}
+	record, _ := json.Marshal(p.record)
+	if err := p.daemon.put(ctx, p.helper, "/", map[string][]byte{job.PlanFile: plan, jobspec.RecordFile: record}); err != nil {
+		return fmt.Errorf("copying the job into its helper container: %w", err)
+	}
+	return nil
+}
+
+// launch pulls the job's images, and starts its services and then the job.
+func (p *placement) launch(ctx context.Context) error {
+	plan := p.plan
+	spec := p.executor.template.For(p.Owner, plan)
+	images, err := p.pullImages(ctx)
+	if err != nil {
+		return err
+	}
+	helper, err := p.daemon.inspect(ctx, p.helper)
+	if err != nil {
+		return fmt.Errorf("the job's helper container: %w", err)
+	}
+	addresses := make([]netip.Addr, len(plan.Services))
+	var services errgroup.Group
+	for position := range plan.Services {
+		services.Go(func() (err error) {
+			addresses[position], err = p.startService(ctx, spec, position, images[1+position], helper)
+			return err
+		})
+	}
+	if err := cmp.Or(services.Wait(), ctx.Err()); err != nil {
+		return err
+	}
+	for position := range plan.Services {
+		plan.Services[position].Endpoints = jobspec.Endpoints(plan.Services[position], images[1+position], addresses[position])
+	}
+
+	var making, starting errgroup.Group
+	making.Go(func() error { return p.handOver(ctx) }) // the plan has grown
+	making.Go(func() error {
+		_, err := p.daemon.create(ctx, spec.Build(images[0], helper, addresses))
+		return startFailure("the build container", plan.Build.Image, err)
+	})
+	if err := making.Wait(); err != nil {
+		return err
+	}
+	starting.Go(func() error {
+		// By its name, so that this fails if another manager has taken the job over.
+		if err := p.daemon.start(ctx, p.HelperName(p.executor.manager)); err != nil {
+			return fmt.Errorf("starting the job's helper container: %w", err)
+		}
+		return nil
+	})
+	starting.Go(func() error {
+		return startFailure("the build container", plan.Build.Image, p.daemon.start(ctx, p.BuildName()))
+	})
+	return starting.Wait()
+}
+
+// pullImages returns the job's image, and then those of its services.
+func (p *placement) pullImages(ctx context.Context) ([]image.InspectResponse, error) {
+	images := puller{p.daemon, registry.NewKeychain(p.plan.Logins), p.say}
+	for _, warning := range images.keychain.Warnings {
+		p.say("WARNING: " + warning)
+	}
+	var (
+		all   []image.InspectResponse
+		lines []string
+	)
+	for _, wanted := range append([]job.Container{p.plan.Build}, p.plan.Services...) {
+		found, err := images.provide(ctx, wanted)
+		if err != nil {
+			return nil, err
+		}
+		all, lines = append(all, found), append(lines, fmt.Sprintf("The image %s is %s", wanted.Image, append(found.RepoDigests, found.ID)[0]))
+	}
+	p.say(strings.Join(lines, "\n"))
+	return all, nil
+}
+
+// startService returns an invalid address for a service that has ended already.
+func (p *placement) startService(ctx context.Context, spec jobspec.Job, position int, found image.InspectResponse, helper container.InspectResponse) (netip.Addr, error) {
+	id, err := p.daemon.create(ctx, spec.Service(position, found, helper))
+	if err == nil {
+		err = p.daemon.start(ctx, id)
+	}
+	if err != nil {
+		return netip.Addr{}, startFailure("the service", spec.Plan.Services[position].Image, err)
+	}
+	if mode := helper.HostConfig.NetworkMode; mode.IsHost() || mode.IsContainer() {
+		return netip.MustParseAddr("127.0.0.1"), nil
+	}
+	service, err := p.daemon.inspect(ctx, id)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	for _, endpoint := range service.NetworkSettings.Networks {
+		return cmp.Or(endpoint.IPAddress, endpoint.GlobalIPv6Address), nil
+	}
+	return netip.Addr{}, nil
+}
+
+// startFailure tells the job's mistakes from the runner's. A runtime gives no code, only text.
+func startFailure(what, image string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case strings.Contains(err.Error(), `"sh": executable file not found`):
+		return job.Failf(gitlab.ConfigurationError, "the image %q has no `sh` on its PATH", image)
+	case strings.Contains(err.Error(), `exec: "`), strings.Contains(err.Error(), "unable to find user"), strings.Contains(err.Error(), "command specified"):
+		return job.Failf(gitlab.ConfigurationError, "%s (%s) cannot start: %v", what, image, err)
+	}
+	return job.Failf(gitlab.SystemFailure, "%s (%s) cannot start: %v", what, image, err)
+}

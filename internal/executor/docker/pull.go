@@ -1,0 +1,170 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/go-units"
+	"github.com/moby/moby/api/pkg/authconfig"
+	"github.com/moby/moby/api/types/image"
+	"github.com/moby/moby/api/types/jsonstream"
+	logins "github.com/moby/moby/api/types/registry"
+	"github.com/moby/moby/client"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/registry"
+)
+
+const (
+	// pullTries are for a registry that is throttling or unwell.
+	pullTries = 4
+	// firstProgress is when a pull first says how far it is. Each later time is half as long again after the start.
+	firstProgress = 3 * time.Second
+	// pullStall is how long a pull may go without any news.
+	pullStall = 10 * time.Minute
+)
+
+// puller gets images onto the daemon.
+type puller struct {
+	daemon   *daemon
+	keychain *registry.Keychain
+	say      func(string)
+}
+
+// provide tries the container's pull policies in order. Its error is a *job.Failure.
+func (p puller) provide(ctx context.Context, wanted job.Container) (found image.InspectResponse, err error) {
+	platform, err := jobspec.ParsePlatform(wanted.Platform)
+	if err != nil {
+		return found, err
+	}
+	for i, policy := range wanted.PullPolicies {
+		if i > 0 {
+			p.say(fmt.Sprintf("WARNING: %v. Trying the pull policy %s...", err, policy))
+		}
+		if policy != "always" {
+			found, err = p.local(ctx, wanted.Image, platform)
+		}
+		if policy == "always" || policy == "if-not-present" && errors.Is(err, errAbsent) {
+			if err = p.pull(ctx, wanted.Image, platform); err == nil {
+				found, err = p.local(ctx, wanted.Image, platform)
+			}
+		}
+		if err == nil || ctx.Err() != nil {
+			return found, err
+		}
+	}
+	switch {
+	case client.IsErrConnectionFailed(err):
+		return found, job.AsFailure(err)
+	case errors.Is(err, errAbsent):
+		return found, job.Failf(gitlab.ImagePullFailure, "the image %q %v", wanted.Image, err)
+	}
+	return found, job.Failf(gitlab.ImagePullFailure, "the image %q cannot be pulled: %v. %s", wanted.Image, err, registry.Judge(err.Error(), wanted.Image).Advice())
+}
+
+var errAbsent = errors.New("is not on the daemon")
+
+func (p puller) local(ctx context.Context, name string, platform *ocispec.Platform) (image.InspectResponse, error) {
+	found, err := p.daemon.ImageInspect(ctx, name)
+	switch {
+	case errdefs.IsNotFound(err):
+		err = fmt.Errorf("%w, and the pull policy allows no pull", errAbsent)
+	case err == nil && platform != nil && found.Architecture != platform.Architecture:
+		err = fmt.Errorf("%w for %s, only for %s", errAbsent, platform.Architecture, found.Architecture)
+	}
+	return found.InspectResponse, err
+}
+
+func (p puller) pull(ctx context.Context, name string, platform *ocispec.Platform) error {
+	var options client.ImagePullOptions
+	if platform != nil {
+		options.Platforms = []ocispec.Platform{*platform}
+	}
+	switch login, err := p.keychain.Find(ctx, name); {
+	case err != nil:
+		p.say(fmt.Sprintf("WARNING: %v\nPulling %s without a login...", err, name))
+	case login == nil:
+		p.say(fmt.Sprintf("Pulling %s...", name))
+	default:
+		p.say(fmt.Sprintf("Pulling %s with a login from %s...", name, login.Source))
+		options.RegistryAuth, _ = authconfig.Encode(logins.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken})
+	}
+	left := pullTries
+	return backoff.Retry(ctx, func(err error) bool {
+		left--
+		return left > 0 && !client.IsErrConnectionFailed(err) && registry.Judge(err.Error(), name) == registry.MayPass
+	}, func() error { return p.follow(ctx, name, options) })
+}
+
+// follow makes one pull, and says now and then how far it is.
+func (p puller) follow(ctx context.Context, name string, options client.ImagePullOptions) error {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	stall := time.AfterFunc(pullStall, func() { giveUp(fmt.Errorf("the pull made no progress for %s", pullStall)) })
+	defer stall.Stop()
+	response, err := p.daemon.ImagePull(ctx, name, options)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	defer response.Close()
+	began, due, progress := time.Now(), firstProgress, pullProgress{}
+	for message, err := range response.JSONMessages(ctx) {
+		if err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+		if message.Error != nil {
+			return message.Error
+		}
+		stall.Reset(pullStall)
+		if progress.note(message); time.Since(began) >= due && len(progress) > 0 {
+			p.say(progress.String())
+			due = time.Since(began) * 3 / 2
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// pullProgress holds each layer that the daemon lacks.
+type pullProgress map[string]layerProgress
+
+type layerProgress struct {
+	fetched, size int64
+	unpacked      bool
+}
+
+func (p pullProgress) note(message jsonstream.Message) {
+	layer := p[message.ID]
+	switch message.Status {
+	case "Pulling fs layer":
+	case "Downloading":
+		if message.Progress != nil {
+			layer.fetched, layer.size = message.Progress.Current, message.Progress.Total
+		}
+	case "Download complete", "Pull complete":
+		layer.fetched, layer.unpacked = max(layer.fetched, layer.size), message.Status == "Pull complete"
+	default:
+		return
+	}
+	p[message.ID] = layer
+}
+
+func (p pullProgress) String() string {
+	var (
+		fetched  int64
+		unpacked int
+	)
+	for _, layer := range p {
+		if fetched += layer.fetched; layer.unpacked {
+			unpacked++
+		}
+	}
+	return fmt.Sprintf("  %s downloaded, %d of %d layers unpacked", units.HumanSize(float64(fetched)), unpacked, len(p))
+}

@@ -1,0 +1,88 @@
+package docker
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/moby/moby/api/types/container"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// partingLag is how long after the build container the helper ends, when a job ends as it should.
+const partingLag = 500 * time.Millisecond
+
+// watch returns nil once the helper has ended. Until then it tells the agent, which is the log's writer, what becomes of the others.
+func (p *placement) watch(ctx context.Context) error {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	watchers.Go(func() {
+		if p.daemon.awaitExit(watching, p.BuildName()) && backoff.Sleep(watching, partingLag) {
+			p.tell(watching, job.BuildEndedFile, "")
+		}
+	})
+	watchers.Go(func() { p.watchServices(watching) })
+	if !p.daemon.awaitExit(ctx, p.helper) {
+		return ctx.Err()
+	}
+	return nil
+}
+
+func (p *placement) watchServices(ctx context.Context) {
+	var services []container.Summary
+	_ = backoff.Retry(ctx, func(error) bool { return true }, func() (err error) {
+		services, err = p.services(ctx)
+		return err
+	})
+	var (
+		watchers sync.WaitGroup
+		telling  sync.Mutex
+	)
+	defer watchers.Wait()
+	for _, service := range services {
+		watchers.Go(func() {
+			if !p.daemon.awaitExit(ctx, service.ID) {
+				return
+			}
+			telling.Lock()
+			defer telling.Unlock()
+			if notice := p.deadServices(ctx); notice != "" {
+				p.executor.log.Info("Job's service has died", "job", p.JobID, "notice", notice)
+				p.tell(ctx, job.DockerNoticeFile, notice)
+			}
+		})
+	}
+	for told := ""; p.record.DebugServices && backoff.Sleep(ctx, job.ServiceLogInterval); {
+		logs := make([]job.ServiceLog, len(services))
+		for i, service := range services {
+			logs[i] = job.ServiceLog{Name: service.Labels[jobspec.ServiceLabel], Lines: p.daemon.lastLines(ctx, service.ID, job.ServiceLogLines, true)}
+		}
+		if encoded := p.record.EncodeServiceLogs(logs); encoded != told {
+			p.tell(ctx, job.DockerServiceLogsFile, encoded)
+			told = encoded
+		}
+	}
+}
+
+func (p *placement) services(ctx context.Context) ([]container.Summary, error) {
+	all, err := p.containers(ctx)
+	all = slices.DeleteFunc(all, func(each container.Summary) bool { return each.Labels[jobspec.RoleLabel] != jobspec.ServiceRole })
+	slices.SortFunc(all, func(a, b container.Summary) int {
+		return strings.Compare(a.Labels[jobspec.ServiceLabel], b.Labels[jobspec.ServiceLabel])
+	})
+	return all, err
+}
+
+func (p *placement) tell(ctx context.Context, file, text string) {
+	if err := p.daemon.put(ctx, p.helper, path.Dir(file), map[string][]byte{path.Base(file): []byte(text)}); unlessGone(err) != nil {
+		p.executor.log.Warn("Job's agent could not be told of its other containers", "job", p.JobID, "error", err)
+	}
+}

@@ -1,0 +1,49 @@
+package job
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+func TestCachesHaveTheNamesThatGitLabRunnerGivesThem(t *testing.T) {
+	const hash = "900ea8b7e0d8fe30857c1bb629272e28cfd7f7af61a81f7b6964b271b69dab69" // of the key as written
+	for want, runner := range map[string]config.Runner{
+		"ci/runner/abcdefghi/project/7/b":    {Token: "glrt-abcdefghijkl", Cache: config.Cache{Type: "gcs", Path: "ci"}},
+		"project/7/b":                        {Cache: config.Cache{Type: "azure", Shared: true}},
+		"project/7/" + hash[:2] + "/" + hash: {Cache: config.Cache{Type: "s3", Shared: true}, FeatureFlags: map[string]bool{"FF_HASH_CACHE_KEYS": true}},
+		"/cache/group/app/b/cache.zip":       {},
+	} {
+		plan, err := Build(inputFor(runner, func(payload *gitlab.Payload) { payload.Cache = []gitlab.Cache{{Key: "a/../b", Paths: []string{"x"}}} }))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if saved := plan.Caches[0].Save; saved.Name+saved.File != want {
+			t.Errorf("got %+v, want %s", saved, want)
+		}
+	}
+}
+
+func TestAFallbackKeyCannotNameAProtectedCache(t *testing.T) {
+	for fallback, want := range map[string][]string{"main": {"own", "main"}, "main-protected": {"own"}, "main-protected/. ": {"own"}, "main-protected%2e": {"own"}} {
+		if diff := cmp.Diff(want, restoreKeys("own", nil, newScope("", public("CACHE_FALLBACK_KEY", fallback)))); diff != "" {
+			t.Errorf("%q: %s", fallback, diff)
+		}
+	}
+}
+
+func FuzzACacheKeyStaysInItsProject(f *testing.F) {
+	for _, key := range []string{"a", "../a", "%2e%2e%2fa", "a/.. ", "/", "..\\a"} {
+		f.Add(key)
+	}
+	f.Fuzz(func(t *testing.T, key string) {
+		if clean := sanitizeKey(key); clean != "" && (!filepath.IsLocal(clean) || clean != filepath.Clean(clean) || strings.HasSuffix(clean, " ")) {
+			t.Errorf("%q comes to %q", key, clean)
+		}
+	})
+}

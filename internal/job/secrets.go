@@ -1,0 +1,99 @@
+package job
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// SecretRequest is a secret that the manager fetches before it plans the job.
+type SecretRequest struct {
+	// Variable gets the value.
+	Variable gitlab.Variable
+	Login    VaultLogin
+	// Path is below /v1/. Versioned says that the secret's fields are one level down, as in a kv-v2 engine.
+	Path, Field string
+	Versioned   bool
+	// Optional lets the job run without a secret that does not exist.
+	Optional bool
+}
+
+// VaultLogin is a server and the way in. Its Path is below /v1/.
+type VaultLogin struct {
+	URL, Namespace, Path string
+	gitlab.VaultLogin
+}
+
+// SecretRequests returns what the job's `secrets:` ask for. Their values go into Input.Secrets. Its error is a *Failure.
+func SecretRequests(in Input) ([]SecretRequest, error) {
+	if len(in.Payload.Secrets) == 0 {
+		return nil, nil
+	}
+	projectDir, err := in.projectDir()
+	if err != nil {
+		return nil, err
+	}
+	vars := in.scope(projectDir)
+	var requests []SecretRequest
+	for _, name := range slices.Sorted(maps.Keys(in.Payload.Secrets)) {
+		secret := in.Payload.Secrets[name]
+		request, err := secretRequest(name, secret, vars)
+		if err != nil {
+			return nil, err
+		}
+		request.Variable = gitlab.Variable{Key: name, Masked: true, Raw: true, File: orElse(secret.File, true)}
+		request.Optional = !in.flag(vars, "FF_SECRET_RESOLVING_FAILS_IF_MISSING", true)
+		requests = append(requests, request)
+	}
+	return requests, nil
+}
+
+func secretRequest(name string, secret gitlab.Secret, vars *scope) (SecretRequest, error) {
+	source, expand := secret.Vault, vars.expand
+	var login VaultLogin
+	switch {
+	case source != nil:
+		auth := source.Server.Auth
+		if method := expand(auth.Name); method != "jwt" {
+			return SecretRequest{}, Failf(gitlab.ConfigurationError, "the secret %s logs in by %q, and this runner knows only jwt", name, method)
+		}
+		login = VaultLogin{
+			URL: expand(source.Server.URL), Namespace: expand(source.Server.Namespace), Path: path.Join("auth", expand(auth.Path), "login"),
+			VaultLogin: gitlab.VaultLogin{JWT: expand(auth.Data.JWT), Role: expand(auth.Data.Role)},
+		}
+	case secret.Manager != nil:
+		// GitLab wrote all of this one, so a job's variables have no say in it.
+		source, expand = secret.Manager, func(text string) string { return text }
+		auth := source.Server.InlineAuth
+		login = VaultLogin{URL: source.Server.URL, Path: cmp.Or(auth.Path, path.Join("auth", auth.Mount, "login")), VaultLogin: auth.VaultLogin}
+	default:
+		return SecretRequest{}, Failf(gitlab.ConfigurationError,
+			"this runner does not fetch secrets from %s (%s), only from Vault and GitLab's secrets manager; use `id_tokens:` and fetch it in the script",
+			providerOf(secret), name)
+	}
+
+	request := SecretRequest{Login: login, Path: path.Join(expand(source.Engine.Path), expand(source.Path)), Field: expand(source.Field)}
+	switch engine := expand(source.Engine.Name); engine {
+	case "kv-v2":
+		request.Path, request.Versioned = path.Join(expand(source.Engine.Path), "data", expand(source.Path)), true
+	case "kv-v1", "generic":
+	default:
+		return SecretRequest{}, Failf(gitlab.ConfigurationError, "the secret %s is in the engine %q: expected kv-v2, kv-v1 or generic", name, engine)
+	}
+	return request, nil
+}
+
+func providerOf(secret gitlab.Secret) string {
+	switch {
+	case secret.Google != nil:
+		return "Google's Secret Manager"
+	case secret.Azure != nil:
+		return "Azure Key Vault"
+	case secret.Amazon != nil:
+		return "AWS Secrets Manager"
+	}
+	return "that provider"
+}

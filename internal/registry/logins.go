@@ -1,0 +1,199 @@
+// Package registry finds the login for an image, and tells a pull that may yet succeed from one that cannot.
+package registry
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/distribution/reference"
+
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// Login is an entry of a Docker config's "auths".
+type Login struct {
+	Auth          string `json:"auth,omitempty"`
+	Username      string `json:"username,omitempty"`
+	Password      string `json:"password,omitempty"`
+	IdentityToken string `json:"identitytoken,omitempty"`
+}
+
+// Found is the login for an image.
+type Found struct {
+	Login
+	// Source says where it came from, for the job's log.
+	Source string
+}
+
+type source struct {
+	name        string
+	Auths       map[string]Login  `json:"auths"`
+	CredsStore  string            `json:"credsStore"`
+	CredHelpers map[string]string `json:"credHelpers"`
+}
+
+// Keychain holds a job's sources of logins, strongest first.
+type Keychain struct {
+	sources []source
+	// Warnings name the sources that could not be read.
+	Warnings []string
+}
+
+// NewKeychain takes the job's DOCKER_AUTH_CONFIG, then the manager's own Docker config, then what GitLab sent.
+func NewKeychain(logins job.Logins) *Keychain {
+	k := &Keychain{}
+	k.add("$DOCKER_AUTH_CONFIG", []byte(logins.Config), nil)
+	home, _ := os.UserHomeDir()
+	own, err := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker")), "config.json"))
+	if legacy, errLegacy := os.ReadFile(filepath.Join(home, ".dockercfg")); errors.Is(err, fs.ErrNotExist) && errLegacy == nil {
+		own, err = fmt.Appendf(nil, `{"auths": %s}`, legacy), nil
+	}
+	k.add("the runner's Docker config", own, err)
+
+	sent := source{name: "GitLab", Auths: map[string]Login{}}
+	for _, credential := range logins.Credentials {
+		sent.Auths[credential.URL] = Login{Username: credential.Username, Password: credential.Password}
+	}
+	k.sources = append(k.sources, sent)
+	return k
+}
+
+func (k *Keychain) add(name string, text []byte, err error) {
+	read := source{name: name}
+	switch text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); {
+	case errors.Is(err, fs.ErrNotExist), err == nil && len(text) == 0:
+	case err != nil:
+		k.Warnings = append(k.Warnings, fmt.Sprintf("Ignoring %s: %v", name, err))
+	case json.Unmarshal(text, &read) != nil:
+		k.Warnings = append(k.Warnings, fmt.Sprintf("Ignoring %s: it is not a Docker config in JSON", name))
+	default:
+		k.sources = append(k.sources, read)
+	}
+}
+
+const dockerHub = "docker.io"
+
+// scopeOf turns the key of a login, such as "https://index.docker.io/v1/", into the start of the repositories that it is for.
+func scopeOf(key string) string {
+	if _, rest, isURL := strings.Cut(key, "://"); isURL {
+		key = rest
+	}
+	host, path, _ := strings.Cut(strings.Trim(key, "/"), "/")
+	if host = strings.ToLower(host); host == "index.docker.io" || host == "registry-1.docker.io" {
+		host = dockerHub
+	}
+	if path == "" || path == "v1" || path == "v2" {
+		return host
+	}
+	return host + "/" + path
+}
+
+// Find returns the login with the longest path that fits the image, or nil. Of two with one path, the stronger source's wins.
+func (k *Keychain) Find(ctx context.Context, image string) (*Found, error) {
+	named, err := reference.ParseNormalizedNamed(image)
+	if err != nil {
+		return nil, nil // the pull says what is wrong with the name
+	}
+	for scope := scopeOf(named.Name()); ; {
+		for _, source := range k.sources {
+			if login, err := source.find(ctx, scope); err != nil || login != (Login{}) {
+				return &Found{login.spelledOut(), source.name}, err
+			}
+		}
+		slash := strings.LastIndexByte(scope, '/')
+		if slash < 0 {
+			return nil, nil
+		}
+		scope = scope[:slash]
+	}
+}
+
+func (s source) find(ctx context.Context, scope string) (Login, error) {
+	for key, helper := range s.CredHelpers {
+		if scopeOf(key) == scope {
+			return askHelper(ctx, helper, key)
+		}
+	}
+	for key, login := range s.Auths {
+		if scopeOf(key) == scope && login != (Login{}) {
+			return login, nil
+		}
+	}
+	switch {
+	case s.CredsStore == "" || strings.Contains(scope, "/"):
+		return Login{}, nil
+	case scope == dockerHub:
+		return askHelper(ctx, s.CredsStore, "https://index.docker.io/v1/")
+	}
+	return askHelper(ctx, s.CredsStore, scope)
+}
+
+func (l Login) spelledOut() Login {
+	if decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(l.Auth)); err == nil && l.Auth != "" {
+		l.Username, l.Password, _ = strings.Cut(strings.TrimRight(string(decoded), "\r\n"), ":") // `echo | base64` adds a line break
+	}
+	l.Auth = ""
+	return l
+}
+
+var helperName = regexp.MustCompile(`^[\w.-]+$`)
+
+// askHelper runs a credential helper on the manager. A job can name only one that is installed on the PATH.
+func askHelper(ctx context.Context, name, server string) (Login, error) {
+	if !helperName.MatchString(name) {
+		return Login{}, fmt.Errorf("%.60q is not the name of a credential helper", name)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	helper := exec.CommandContext(ctx, "docker-credential-"+name, "get")
+	helper.Stdin, helper.WaitDelay = strings.NewReader(server), time.Second
+	output, err := helper.Output()
+	var answer struct{ Username, Secret string }
+	switch {
+	case err != nil && bytes.Contains(output, []byte("credentials not found")):
+		return Login{}, nil
+	case err != nil:
+		return Login{}, fmt.Errorf("docker-credential-%s has no login for %s: %w", name, server, err)
+	case json.Unmarshal(output, &answer) != nil:
+		return Login{}, fmt.Errorf("docker-credential-%s did not answer in JSON", name)
+	case answer.Username == "<token>":
+		return Login{IdentityToken: answer.Secret}, nil
+	}
+	return Login{Username: answer.Username, Password: answer.Secret}, nil
+}
+
+// PullSecret returns a Docker config with the logins for those images and no others, or nil. A helper that fails is only a warning.
+func (k *Keychain) PullSecret(ctx context.Context, images ...string) []byte {
+	auths := map[string]Login{}
+	for _, image := range images {
+		switch found, err := k.Find(ctx, image); {
+		case err != nil:
+			k.Warnings = append(k.Warnings, err.Error())
+		case found != nil:
+			// The kubelet takes Docker Hub's login only under this key, and matches all others by their start.
+			named, _ := reference.ParseNormalizedNamed(image)
+			key := named.Name()
+			if reference.Domain(named) == dockerHub {
+				key = "https://index.docker.io/v1/"
+			}
+			auths[key] = found.Login
+		}
+	}
+	if len(auths) == 0 {
+		return nil
+	}
+	encoded, _ := json.Marshal(map[string]map[string]Login{"auths": auths})
+	return encoded
+}

@@ -1,0 +1,155 @@
+// Package vault fetches a job's secrets from Vault or OpenBao, with the job's own ID token.
+// It takes a login and a read, which is too little to be worth the servers' client libraries.
+package vault
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+const (
+	// timeout covers all of a job's secrets. Until the job is placed, the manager holds its only record.
+	timeout   = 30 * time.Second
+	tries     = 3
+	maxAnswer = 4 << 20
+)
+
+// Fetch returns a variable for each secret. The server is trusted as GitLab is, or by VAULT_CACERT. Its error is a *job.Failure.
+func Fetch(ctx context.Context, trust gitlab.Endpoint, requests []job.SecretRequest) ([]gitlab.Variable, error) {
+	if file := os.Getenv("VAULT_CACERT"); file != "" {
+		authority, err := os.ReadFile(file)
+		if err != nil {
+			return nil, job.Failf(gitlab.SystemFailure, "the runner's VAULT_CACERT: %v", err)
+		}
+		trust.CA += "\n" + string(authority)
+	}
+	transport, err := gitlab.Endpoint{CA: trust.CA, Proxy: trust.Proxy}.Transport()
+	if err != nil {
+		return nil, job.AsFailure(err)
+	}
+	defer transport.CloseIdleConnections()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	s := session{client: &http.Client{Transport: transport}, tokens: map[job.VaultLogin]string{}}
+	var variables []gitlab.Variable
+	for _, request := range requests {
+		switch request.Variable.Value, err = s.read(ctx, request); {
+		case err == nil:
+			variables = append(variables, request.Variable)
+		case errors.Is(err, errMissing) && request.Optional:
+		case transient(err):
+			return nil, job.Failf(gitlab.DependencyFailure, "the secret %s could not be fetched: %v", request.Variable.Key, err)
+		default:
+			return nil, job.Failf(gitlab.ConfigurationError, "the secret %s could not be fetched: %v", request.Variable.Key, err)
+		}
+	}
+	return variables, nil
+}
+
+var errMissing = errors.New("it does not exist")
+
+// session logs in once for all the secrets that share a login.
+type session struct {
+	client *http.Client
+	tokens map[job.VaultLogin]string
+}
+
+type answer struct {
+	Auth struct {
+		Token string `json:"client_token"`
+	} `json:"auth"`
+	Data   map[string]json.RawMessage `json:"data"`
+	Errors []string                   `json:"errors"`
+}
+
+func (s session) read(ctx context.Context, request job.SecretRequest) (string, error) {
+	login := request.Login
+	if s.tokens[login] == "" {
+		body, _ := json.Marshal(login.VaultLogin)
+		granted, err := s.call(ctx, login, http.MethodPost, login.Path, body)
+		if err != nil {
+			return "", fmt.Errorf("logging in: %w", err)
+		}
+		s.tokens[login] = granted.Auth.Token
+	}
+	found, err := s.call(ctx, login, http.MethodGet, request.Path, nil)
+	if refusal, ok := errors.AsType[*refusalError](err); ok && refusal.status == http.StatusNotFound {
+		return "", fmt.Errorf("%s: %w", request.Path, errMissing)
+	}
+	if err != nil {
+		return "", err
+	}
+	fields := found.Data
+	if request.Versioned {
+		fields = nil
+		_ = json.Unmarshal(found.Data["data"], &fields) // a deleted version has none
+	}
+	value, ok := fields[request.Field]
+	if !ok || string(value) == "null" {
+		return "", fmt.Errorf("the field %q of %s: %w", request.Field, request.Path, errMissing)
+	}
+	text := string(value)
+	_ = json.Unmarshal(value, &text) // what is not a string stays JSON
+	return text, nil
+}
+
+// refusalError quotes only the server's list of errors. The job chooses the address, and must not get to read any other answer.
+type refusalError struct {
+	address string
+	status  int
+	reasons []string
+}
+
+func (e *refusalError) Error() string {
+	return fmt.Sprintf("%s answered %d %.300q", e.address, e.status, e.reasons)
+}
+
+func transient(err error) bool {
+	if refusal, ok := errors.AsType[*refusalError](err); ok {
+		return refusal.status >= 500 || refusal.status == http.StatusTooManyRequests || refusal.status == http.StatusPreconditionFailed // a replica that lags
+	}
+	return gitlab.Transient(err)
+}
+
+func (s session) call(ctx context.Context, login job.VaultLogin, method, path string, body []byte) (found answer, err error) {
+	server, err := url.Parse(login.URL)
+	if err != nil || server.Host == "" || server.Scheme != "http" && server.Scheme != "https" {
+		return found, errors.New("the server's address (VAULT_SERVER_URL) is not an HTTP or HTTPS URL")
+	}
+	address, left := server.JoinPath("v1", path), tries
+	err = backoff.Retry(ctx, func(err error) bool { left--; return left > 0 && transient(err) }, func() error {
+		request, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
+		if err != nil {
+			return err
+		}
+		for name, value := range map[string]string{"X-Vault-Token": s.tokens[login], "X-Vault-Namespace": login.Namespace} {
+			if value != "" {
+				request.Header.Set(name, value)
+			}
+		}
+		response, err := s.client.Do(request)
+		if err != nil {
+			return gitlab.NewNetworkError(request, err)
+		}
+		defer response.Body.Close()
+		found = answer{}
+		if json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(&found) != nil || response.StatusCode != http.StatusOK {
+			return &refusalError{address.Redacted(), response.StatusCode, found.Errors}
+		}
+		return nil
+	})
+	return found, err
+}

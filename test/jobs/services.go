@@ -1,0 +1,36 @@
+package jobs
+
+import (
+	"testing"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+	"github.com/berth-ci/berth/test/rig"
+)
+
+// withService returns a job whose service runs that script, and has a masked $PASSWORD.
+func withService(serviceScript string, script ...string) gitlabsim.Spec {
+	return gitlabsim.Spec{
+		Variables: append(noCheckout(), gitlab.Variable{Key: "DB_PASSWORD", Value: "hunter2hunter2", Masked: true}),
+		Services: []gitlab.Image{{
+			Name: "testbed.local/busybox:1", Alias: "db", Entrypoint: []string{"sh", "-c"}, Command: []string{serviceScript},
+			Variables: vars("PASSWORD", "$DB_PASSWORD", "HEALTHCHECK_TCP_PORT", "8080"),
+		}},
+		Script: script,
+	}
+}
+
+func service(_ *testing.T, r *rig.Rig) {
+	spec := withService(`echo "starting with $PASSWORD"; sleep 4; echo "served[$DB_PASSWORD]" >/tmp/index.html; exec httpd -f -v -p 8080 -h /tmp`,
+		"wget -qO- http://db:8080/", "wget -qO /dev/null http://testbed.local-busybox:8080/absent || true")
+	spec.Variables = append(spec.Variables, vars("CI_DEBUG_SERVICES", "true")...)
+	r.Enqueue(spec).Expect(rig.Want{
+		Lines: []string{"served[]"}, Once: []string{"[service:db] starting with [MASKED]", "response:200", "response:404"}, Lacks: []string{"hunter2", "WARNING"},
+	})
+}
+
+func deadService(_ *testing.T, r *rig.Rig) {
+	r.Enqueue(withService(`echo "FATAL: bad password $PASSWORD"; exit 3`, "exit 7")).Expect(rig.Want{
+		State: gitlab.Failed, Reason: gitlab.ScriptFailure, ExitCode: 7, Once: []string{"service db", "exit code 3", "FATAL: bad password [MASKED]"},
+	})
+}
