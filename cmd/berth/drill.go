@@ -63,9 +63,9 @@ shows whether they keep within the namespace's quota.`,
 	set.StringVarP(&options.ConfigPath, "config", "c", "", "drill the runners of this config `file`")
 	_ = cmd.MarkFlagFilename("config", "toml") // fails only for an unknown flag
 	set.StringVarP(&options.Name, "name", "n", "", "drill only the runner of this `name`")
-	set.StringVar(&options.Image, "image", "", "the `image` for pods, in place of the config's; it needs only sh")
+	set.StringVar(&options.Image, "image", "", "the `image` for jobs, in place of the config's; it needs only sh")
 	set.StringVar(&options.AdvertiseAddress, "advertise-address", "",
-		"the `host[:port]` at which pods reach this machine (default: its address on the route to the API server)")
+		"the `host[:port]` at which jobs reach this machine (default: its address on the route to where they run)")
 	set.IntVar(&fleet.Managers, "managers", 1, "put a load on this `many` managers, in place of the checks")
 	set.IntVar(&fleet.Jobs, "jobs", 30, "the load, in jobs of 3 to 5 s")
 	set.BoolVar(&fleet.Roll, "roll", false, "replace every manager during the load")

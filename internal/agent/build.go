@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -41,7 +42,7 @@ func enter(ctx context.Context, entrypoint []string) error {
 		return nil
 	}
 	const start = "exec " + job.SharedAgent + " build"
-	command := append(entrypoint, "sh", "-c", start)
+	command := slices.Concat(entrypoint, []string{"sh", "-c", start})
 	program, err := exec.LookPath(command[0])
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return fmt.Errorf("the image's entrypoint: %w", err)

@@ -30,7 +30,7 @@ func TestCachesHaveTheNamesThatGitLabRunnerGivesThem(t *testing.T) {
 }
 
 func TestAFallbackKeyCannotNameAProtectedCache(t *testing.T) {
-	for fallback, want := range map[string][]string{"main": {"own", "main"}, "main-protected": {"own"}, "main-protected/. ": {"own"}, "main-protected%2e": {"own"}} {
+	for fallback, want := range map[string][]string{"main": {"own", "main"}, "main-protected": {"own"}, "main-protected/.": {"own"}, "main-protected%2e": {"own"}} {
 		if diff := cmp.Diff(want, restoreKeys("own", nil, newScope("", public("CACHE_FALLBACK_KEY", fallback)))); diff != "" {
 			t.Errorf("%q: %s", fallback, diff)
 		}

@@ -25,7 +25,7 @@ func Parse(expressions []string, zone string) (Periods, error) {
 			return Periods{}, fmt.Errorf(`%.60q is not a time zone such as "Europe/Berlin"`, zone)
 		}
 	}
-	parser := cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom)
+	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom)
 	for _, expression := range expressions {
 		span, err := parser.Parse("TZ=UTC " + expression)
 		if err != nil || len(strings.Fields(expression)) != 5 {

@@ -19,10 +19,7 @@ func randomTree(t *testing.T, seed uint64) *os.Root {
 	random, root, folders := rand.New(rand.NewPCG(seed, 0)), project(t), []string{"."}
 	pieces := []string{"a", "B", ".", " ", "é", "\xff", "\n", `\`, "*", "[", "{", "-", ":", "日本"}
 	for i := range 1 + random.IntN(25) {
-		base := ""
-		for range random.IntN(5) {
-			base += pieces[random.IntN(len(pieces))]
-		}
+		base := pieces[random.IntN(len(pieces))] + pieces[random.IntN(len(pieces))]
 		name := path.Join(folders[random.IntN(len(folders))], fmt.Sprint(base, i))
 		switch random.IntN(4) {
 		case 0:

@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -67,9 +68,7 @@ func (s *sizer) estimate(p shapedPod) measurement {
 		if requests == nil {
 			continue
 		}
-		for name, amount := range container.Resources.Requests {
-			requests[name] = amount
-		}
+		maps.Copy(requests, container.Resources.Requests)
 		container.Resources.Requests = requests
 	}
 	return measurement{Size: capacity.SizeOf(pod, s.objects...)}
