@@ -64,6 +64,10 @@ func (c *charge) mindPending(pending context.Context, record job.Record) {
 	for wait := heartbeatInterval; backoff.Sleep(pending, wait); {
 		reply, err := c.gitlab.Update(pending, gitlab.Update{State: gitlab.Running})
 		wait = heartbeatInterval + new(backoff.Backoff).Next(err) // jitter, and any Retry-After
+		refusal, _ := errors.AsType[*gitlab.StatusError](err)
+		if gitlab.Ended(err) && refusal != nil && (refusal.JobStatus == gitlab.Success || refusal.JobStatus == gitlab.Failed) {
+			backoff.Sleep(pending, reportingTime) // a short job can be over before its executor shows that it has begun
+		}
 		switch {
 		case pending.Err() != nil: // the agent started during the call
 		case gitlab.Ended(err), reply.Status == gitlab.Canceling, reply.Status == gitlab.Canceled:

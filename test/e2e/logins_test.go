@@ -51,10 +51,10 @@ func startServer(t *testing.T, address string, server *exec.Cmd) {
 	})
 }
 
-// Ports below the ephemeral range are nobody else's inside the test bed.
+// Ports below the ephemeral range are nobody else's inside the test bed. Vault also takes the one after its own.
 var lastPort atomic.Int32
 
-func newAddress() string { return fmt.Sprintf("127.0.0.1:%d", 20000+lastPort.Add(1)) }
+func newAddress() string { return fmt.Sprintf("127.0.0.1:%d", 20000+lastPort.Add(2)) }
 
 func dockerConfig(host, password string) string {
 	return fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, base64.StdEncoding.EncodeToString([]byte("ci:"+password)))
