@@ -16,6 +16,11 @@ ARG REVISION
 RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath \
       -ldflags "-s -w -X github.com/berth-ci/berth/internal/version.revision=$REVISION" \
       -o /out/ ./cmd/berth ./cmd/berth-agent
+# A pool's machines may have the other architecture.
+RUN other=amd64; [ "$TARGETARCH" != amd64 ] || other=arm64; \
+    CGO_ENABLED=0 GOOS=linux GOARCH=$other go build -trimpath \
+      -ldflags "-s -w -X github.com/berth-ci/berth/internal/version.revision=$REVISION" \
+      -o /out/berth-agent-linux-$other ./cmd/berth-agent
 
 FROM ${BASE_IMAGE}
 RUN set -e; \
@@ -31,7 +36,7 @@ RUN set -e; \
       echo "BASE_IMAGE lacks git, git-lfs or CA certificates, and has neither apk nor apt-get" >&2; \
       exit 1; \
     fi
-COPY --from=build /out/berth /out/berth-agent /usr/bin/
+COPY --from=build /out/ /usr/bin/
 COPY LICENSE /usr/share/licenses/berth/
 ENTRYPOINT ["/usr/bin/berth"]
 CMD ["run"]

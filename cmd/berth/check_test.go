@@ -84,6 +84,6 @@ func TestExplain(t *testing.T) {
 	w.fails("explain --var KUBERNETES_MEMORY_REQUEST=8Gi", "The job would fail", "KUBERNETES_MEMORY_REQUEST (8Gi) is above memory_limit (4Gi)")
 	w.fails("explain --var =8Gi", "NAME=value")
 	w.fails("explain --name other", `the names are: "pods"`)
-	w.fails("explain "+w.write("shell.toml", w.shellConfig("glrt-x")), "no pod to show")
+	w.fails("explain "+w.write("shell.toml", w.shellConfig("glrt-x")), "nothing to show")
 	w.fails("explain "+w.write("broken.toml", pods+"cpu_limit = 1"), "broken.toml:7")
 }

@@ -13,12 +13,14 @@ import (
 	"github.com/berth-ci/berth/internal/executor/docker"
 	"github.com/berth-ci/berth/internal/executor/kubernetes"
 	"github.com/berth-ci/berth/internal/executor/shell"
+	"github.com/berth-ci/berth/internal/executor/vm"
 )
 
 // newOpener returns the executors of one manager.
 func newOpener(log *slog.Logger, metrics prometheus.Registerer, host shell.Options) executor.Opener {
 	klog.SetSlogLogger(log)
 	clusters := kubernetes.NewClusters(log, metrics)
+	pools := vm.NewPools(metrics)
 	return func(ctx context.Context, settings executor.Settings) (executor.Executor, error) {
 		switch name := settings.Runner.Executor; name {
 		case config.ExecutorShell:
@@ -27,6 +29,8 @@ func newOpener(log *slog.Logger, metrics prometheus.Registerer, host shell.Optio
 			return docker.Open(ctx, settings)
 		case config.ExecutorKubernetes:
 			return clusters.Open(ctx, settings)
+		case config.ExecutorAutoscaler, config.ExecutorMachine, config.ExecutorInstance:
+			return pools.Open(ctx, settings)
 		default:
 			return nil, fmt.Errorf("there is no executor named %q", name)
 		}

@@ -17,10 +17,12 @@ func newExplainCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "explain [FILE]",
-		Short: "Show the pod that a job would get",
+		Short: "Show the pod that a job would get, or a pool's week",
 		Long: `Explain prints, as YAML, the pod that a config would give a job with that image and those
 variables. Comments say which overrides apply, which are ignored, and why the job would
-fail, in which case the exit status is 1. It calls neither GitLab nor the cluster.`,
+fail, in which case the exit status is 1. It calls neither GitLab nor the cluster.
+
+For an entry with machines, it draws how many stay idle in each hour of the week.`,
 		Example: `  berth explain config.toml
   berth explain config.toml --image golang:1.26 --service postgres:17
   berth explain values.yaml --var KUBERNETES_MEMORY_REQUEST=8Gi`,
@@ -28,7 +30,7 @@ fail, in which case the exit status is 1. It calls neither GitLab nor the cluste
 	}
 	path := configFlag(cmd)
 	set := cmd.Flags()
-	set.StringVarP(&question.Name, "name", "n", "", "the runner entry of this `name`, where several run pods")
+	set.StringVarP(&question.Name, "name", "n", "", "the runner entry of this `name`, where there are several")
 	set.StringVar(&question.Image, "image", "", "the job's `image` (default: the config's)")
 	set.StringArrayVar(&question.Services, "service", nil, "a service's `image`; repeat it for more")
 	set.StringArrayVar(&variables, "var", nil, "a job's variable, as `NAME=value`; repeat it for more")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	_ "time/tzdata" // policies name zones, and a small image has none
 
 	"github.com/berth-ci/berth/internal/agent"
@@ -12,8 +13,8 @@ import (
 )
 
 func main() {
-	// On Docker, this program may be copied into containers to serve as the agent.
-	if os.Args[0] == job.AgentProgram || os.Args[0] == job.SharedAgent {
+	// This program may be copied into containers and onto machines, to serve as the agent.
+	if filepath.Base(os.Args[0]) == "berth-agent" || os.Args[0] == job.SharedAgent {
 		os.Exit(agent.Main(os.Args[1:]))
 	}
 	if err := newRootCommand().ExecuteContext(context.Background()); err != nil {

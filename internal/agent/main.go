@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/keeper"
 	"github.com/berth-ci/berth/internal/version"
 )
 
@@ -22,6 +23,7 @@ const usage = `berth-agent runs one GitLab job. A Berth manager starts it as one
   enter     on Docker: do that under the entrypoint that follows, once the job is ready for it
   install   in a pod: copy this program to the shared volume
   beacon    on Docker: live for as long as a manager writes to standard input
+  keeper    on a pool's machine: keep its ledger, in the folder that follows, for the manager at standard input
   host      run the job on this host; the plan is standard input, and the outcome goes to descriptor 3`
 
 // Main runs the agent with its command-line arguments, and returns the exit status.
@@ -38,6 +40,10 @@ func Main(args []string) int {
 		err = runOnDocker(ctx)
 	case "enter":
 		err = enter(ctx, args[1:])
+	case "keeper":
+		err = keeper.Serve(ctx, append(args, ".")[1], os.Stdin, os.Stdout)
+	case "agent": // as the shell executor starts it
+		return Main(args[1:])
 	case "beacon":
 		runBeacon(ctx)
 	case "build":

@@ -16,10 +16,13 @@ const newNodeSeconds = 180
 func (e entry) advise() {
 	e.adviseOnCache()
 	switch e.runner.Executor {
-	case config.ExecutorDocker:
+	case config.ExecutorDocker, config.ExecutorAutoscaler, config.ExecutorMachine:
 		e.adviseOnDocker()
 	case config.ExecutorKubernetes:
 		e.adviseOnKubernetes()
+	}
+	if e.runner.HasMachines() {
+		e.adviseOnPool()
 	}
 }
 
@@ -40,13 +43,11 @@ func (e entry) adviseOnKubernetes() {
 	e.tryPod()
 }
 
-// shortLived names the executors whose workers take their disks with them.
-var shortLived = []string{config.ExecutorKubernetes, "docker+machine", "docker-autoscaler", "instance"}
-
 func (e entry) adviseOnCache() {
 	// A Type or a bucket that does not work has its own finding.
 	cache := &e.runner.Cache
-	if slices.Contains(shortLived, e.runner.Executor) && !cache.HasBucket() && !e.HasFinding(cache) && !e.isUnread(&cache.Type) && !e.hasCacheVolume() {
+	shortLived := e.runner.Executor == config.ExecutorKubernetes || e.runner.HasMachines()
+	if shortLived && !cache.HasBucket() && !e.HasFinding(cache) && !e.isUnread(&cache.Type) && !e.hasCacheVolume() {
 		e.warn(cache, CodeNoSharedCache,
 			`there is no shared cache, and workers are short-lived, so what a job caches is lost; set Type = "s3" here, and a bucket in [runners.cache.s3]`)
 	}

@@ -56,6 +56,7 @@ func TestCorpus(t *testing.T) {
 		var unknown, failed, noEffect []string
 		for _, f := range ReadFile(path).Findings() {
 			switch {
+			case f.Code == config.CodeUnsupportedExecutor && f.Key == "runners.autoscaler.plugin": // Berth runs no plugins
 			case f.Severity == config.SeverityError:
 				failed = append(failed, f.Key)
 			case f.Code == config.CodeUnknownKey:

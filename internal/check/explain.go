@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 	corev1 "k8s.io/api/core/v1"
@@ -32,7 +33,7 @@ type Question struct {
 // ErrJobWouldFail follows an explanation that says why.
 var ErrJobWouldFail = errors.New("the job would fail")
 
-// Explain writes the job's pod as YAML, after comments on what the job would meet. It calls nothing.
+// Explain writes the job's pod as YAML, after comments on what the job would meet, or a pool's week. It calls nothing.
 func (r *Report) Explain(out io.Writer, question Question) error {
 	if failures := slices.DeleteFunc(r.Findings(), func(f config.Finding) bool { return f.Severity != config.SeverityError }); len(failures) > 0 {
 		return &config.InvalidError{Findings: failures}
@@ -40,6 +41,9 @@ func (r *Report) Explain(out io.Writer, question Question) error {
 	e, err := r.pick(question.Name)
 	if err != nil {
 		return err
+	}
+	if e.runner.HasMachines() {
+		return e.explainPool(out, time.Now())
 	}
 	plan, objects, err := e.answer(question)
 	var failures []string
@@ -75,12 +79,14 @@ func (r *Report) Explain(out io.Writer, question Question) error {
 
 func (r *Report) pick(name string) (entry, error) {
 	named := slices.DeleteFunc(r.entries(), func(e entry) bool { return name != "" && e.runner.Name != name })
-	withPods := slices.DeleteFunc(slices.Clone(named), func(e entry) bool { return e.runner.Executor != config.ExecutorKubernetes && e.runner.Executor != "" })
+	withPods := slices.DeleteFunc(slices.Clone(named), func(e entry) bool {
+		return e.runner.Executor != config.ExecutorKubernetes && e.runner.Executor != "" && !e.runner.HasMachines()
+	})
 	switch {
 	case len(withPods) == 1:
 		return withPods[0], nil
 	case len(withPods) > 1 && name == "":
-		return entry{}, fmt.Errorf("%s: several entries run pods; pick one with --name: %s", r.Path, namesOf(withPods))
+		return entry{}, fmt.Errorf("%s: several entries have pods or machines; pick one with --name: %s", r.Path, namesOf(withPods))
 	case len(withPods) > 1:
 		return entry{}, fmt.Errorf("%s: several entries are named %q; give each a name of its own", r.Path, name)
 	case len(named) == 0 && name != "":
@@ -88,7 +94,7 @@ func (r *Report) pick(name string) (entry, error) {
 	case name != "":
 		return entry{}, fmt.Errorf("%s: %q has the %s executor, so its jobs have no pod", r.Path, name, named[0].runner.Executor)
 	default:
-		return entry{}, fmt.Errorf("%s: no entry has the kubernetes executor, so there is no pod to show", r.Path)
+		return entry{}, fmt.Errorf("%s: no entry has pods or machines, so there is nothing to show", r.Path)
 	}
 }
 

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"time"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/docker"
 	"github.com/berth-ci/berth/internal/executor/kubernetes"
+	"github.com/berth-ci/berth/internal/executor/vm"
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
@@ -28,6 +31,8 @@ func (r *Report) Live(ctx context.Context, inspect Inspector) {
 			passed = append(passed, e.askCluster(ctx, inspect)...)
 		case config.ExecutorDocker:
 			passed = append(passed, e.askDaemon(ctx))
+		case config.ExecutorAutoscaler, config.ExecutorMachine, config.ExecutorInstance:
+			passed = append(passed, e.askProvider(ctx))
 		}
 		for _, line := range passed {
 			if line != "" {
@@ -87,6 +92,19 @@ func (e entry) askDaemon(ctx context.Context) string {
 	line, err := docker.Inspect(ctx, e.runner, e.Config.AgentImage)
 	if err != nil {
 		e.AddAt(e.runner, dockerTable, config.SeverityError, CodeDocker, "the runner would not start: "+err.Error())
+	}
+	return line
+}
+
+func (e entry) askProvider(ctx context.Context) string {
+	if !e.IsSound(e.poolTable()) || !e.IsValid(&e.runner.Docker) {
+		e.skip("runners.executor", "the provider", "not all of the settings are known and valid")
+		return ""
+	}
+	line, err := vm.Inspect(ctx, executor.Settings{Runner: e.runner, Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		e.Add(e.poolTable(), config.SeverityError, CodeProvider, "the runner would get no machines: %v", err)
+		return ""
 	}
 	return line
 }

@@ -47,7 +47,7 @@ type Runner struct {
 	TLSCertFile string `toml:"tls-cert-file"`
 	// TLSKeyFile is that certificate's private key. Default: `certs/<host>.auth.key` beside the config, if it is there.
 	TLSKeyFile string `toml:"tls-key-file"`
-	// Executor is "docker", "kubernetes" or "shell". Required.
+	// Executor is "kubernetes", "docker", "docker-autoscaler", "docker+machine", "instance" or "shell". Required.
 	Executor string `toml:"executor"`
 	// Limit caps this entry's jobs. Default: only `concurrent` does.
 	Limit int `toml:"limit"`
@@ -88,8 +88,14 @@ type Runner struct {
 	CustomBuildDir CustomBuildDir `toml:"custom_build_dir"`
 	// Cache says where caches are kept.
 	Cache Cache `toml:"cache"`
-	// Docker sets up the executor of that name.
+	// Docker sets up the containers of every executor whose name begins with it.
 	Docker Docker `toml:"docker"`
+	// Autoscaler sets up the machines of docker-autoscaler and `instance`.
+	Autoscaler Autoscaler `toml:"autoscaler"`
+	// Instance sets up the executor of that name.
+	Instance Instance `toml:"instance"`
+	// Machine sets up the machines of docker+machine.
+	Machine Machine `toml:"machine"`
 	// Kubernetes sets up the executor of that name.
 	Kubernetes Kubernetes `toml:"kubernetes"`
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -139,6 +140,16 @@ func parseScalar(shape Shape, value string) (kind, string, error) {
 			return "", "", errors.New("must be a whole number")
 		}
 		return kindInteger, strconv.FormatInt(number, 10), nil
+	case ShapeNumber:
+		number, err := strconv.ParseFloat(value, 64)
+		if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {
+			return "", "", errors.New("must be a number")
+		}
+		text := strconv.FormatFloat(number, 'f', -1, 64)
+		if !strings.Contains(text, ".") {
+			text += ".0" // or TOML takes it for an integer
+		}
+		return kindFloat, text, nil
 	case ShapeTime:
 		return kindTime, value, nil
 	default:

@@ -9,10 +9,13 @@ const (
 	ExecutorShell      = "shell"
 	ExecutorKubernetes = "kubernetes"
 	ExecutorDocker     = "docker"
+	ExecutorAutoscaler = "docker-autoscaler"
+	ExecutorMachine    = "docker+machine"
+	ExecutorInstance   = "instance"
 )
 
 // Executors are the executors that Berth has.
-var Executors = []string{ExecutorDocker, ExecutorKubernetes, ExecutorShell}
+var Executors = []string{ExecutorDocker, ExecutorAutoscaler, ExecutorMachine, ExecutorInstance, ExecutorKubernetes, ExecutorShell}
 
 // executorTables names, for each of gitlab-runner's executors, the tables of a runner that it reads.
 // Of two that fit a template, the earlier is taken.
@@ -21,9 +24,9 @@ var executorTables = []struct {
 	tables []string
 }{
 	{ExecutorKubernetes, []string{"kubernetes"}},
-	{"docker+machine", []string{"docker", "machine"}},
-	{"docker-autoscaler", []string{"docker", "autoscaler"}},
-	{"instance", []string{"instance", "autoscaler"}},
+	{ExecutorMachine, []string{"docker", "machine"}},
+	{ExecutorAutoscaler, []string{"docker", "autoscaler"}},
+	{ExecutorInstance, []string{"instance", "autoscaler"}},
 	{ExecutorDocker, []string{"docker"}},
 	{"docker-windows", []string{"docker"}},
 	{"custom", []string{"custom"}},
@@ -42,11 +45,31 @@ func UpstreamExecutors() []string {
 	return names
 }
 
-// CanRun reports whether Berth has the entry's executor.
-func (r *Runner) CanRun() bool { return slices.Contains(Executors, r.Executor) }
+// CanRun reports whether Berth has the entry's executor, and a way to its machines.
+func (r *Runner) CanRun() bool {
+	a := &r.Autoscaler
+	return slices.Contains(Executors, r.Executor) && (!r.mayRead("autoscaler") || (a.Plugin == "" || a.Provider() != "") && a.Connector.speaksSSH())
+}
 
-// mayUse reports whether the entry has that executor, or is a template that leaves the choice open.
-func (r *Runner) mayUse(executor string) bool { return r.Executor == executor || r.Executor == "" }
+// HasMachines reports whether the entry's jobs run on a pool.
+func (r *Runner) HasMachines() bool {
+	return r.Executor == ExecutorAutoscaler || r.Executor == ExecutorMachine || r.Executor == ExecutorInstance
+}
+
+// mayRead reports whether the entry's executor reads that table, or it is a template that leaves the choice open.
+func (r *Runner) mayRead(table string) bool {
+	return r.Executor == "" || slices.Contains(Executors, r.Executor) && slices.Contains(r.tables(), table)
+}
+
+// isExecutorTable reports whether only some executors read the runner's table of that name.
+func isExecutorTable(name string) bool {
+	for _, executor := range executorTables {
+		if slices.Contains(executor.tables, name) {
+			return true
+		}
+	}
+	return false
+}
 
 // tables returns the names of the tables that the entry's executor reads.
 func (r *Runner) tables() []string {
@@ -74,7 +97,7 @@ func (l *loader) checkExecutor(r *Runner, want completeness) {
 	switch {
 	case r.Executor == "" && want == complete:
 		l.fail(&r.Executor, CodeMissing, "is required: %s", either(Executors))
-	case r.CanRun() || !slices.Contains(UpstreamExecutors(), r.Executor):
+	case slices.Contains(Executors, r.Executor) || !slices.Contains(UpstreamExecutors(), r.Executor):
 		l.oneOf(&r.Executor, Executors...)
 	default:
 		l.warn(&r.Executor, CodeUnsupportedExecutor, "Berth has no %q executor, so it takes no jobs for this entry; keep gitlab-runner for it, or use %s",
@@ -85,7 +108,7 @@ func (l *loader) checkExecutor(r *Runner, want completeness) {
 	}
 	for _, table := range l.places[r].node.children {
 		key := Catalog().Find("runners").key(table.name)
-		if key == nil || key.Support != OtherExecutor && key.Path != kubernetesTable && key.Path != dockerTable || slices.Contains(r.tables(), key.Name) {
+		if key == nil || !isExecutorTable(key.Name) || slices.Contains(r.tables(), key.Name) {
 			continue
 		}
 		l.report(place{key.Path, table, true}, unlessZero(table), CodeNoEffect,

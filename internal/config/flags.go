@@ -68,7 +68,8 @@ var FlagGroups = []FlagGroup{
 	{Unsupported, false, "DISABLE_UMASK_FOR_KUBERNETES_EXECUTOR DISABLE_UMASK_FOR_DOCKER_EXECUTOR", "the checkout is always writable by any user"},
 	{Unsupported, false, "EXPORT_HIGH_CARDINALITY_METRICS", "there is no metric for each stage of a job"},
 	{Unsupported, false, "LOG_IMAGES_CONFIGURED_FOR_JOB", "the manager's log does not list a job's images"},
-	{Unnecessary, false, "USE_DOCKER_AUTOSCALER_DIAL_STDIO USE_FLEETING_ACQUIRE_HEARTBEATS", "it is for the VM executors, which Berth does not have yet"},
+	{Unnecessary, false, "USE_DOCKER_AUTOSCALER_DIAL_STDIO", "a machine's daemon is reached by its socket, or else by `docker system dial-stdio`"},
+	{Unnecessary, false, "USE_FLEETING_ACQUIRE_HEARTBEATS", "a slot is always claimed on the machine itself"},
 }
 
 var flagName = regexp.MustCompile(`^FF_[A-Z0-9_]{1,80}$`)

@@ -12,6 +12,7 @@ type Shape string
 const (
 	ShapeString   Shape = "string"
 	ShapeInteger  Shape = "int"
+	ShapeNumber   Shape = "number"
 	ShapeBool     Shape = "bool"
 	ShapeDuration Shape = "duration"
 	ShapeTime     Shape = "time"
@@ -55,6 +56,8 @@ func shapeOf(t reflect.Type) Shape {
 		return shapeOf(t.Elem())
 	case kind == reflect.String:
 		return ShapeString
+	case kind == reflect.Float64:
+		return ShapeNumber
 	case kind == reflect.Bool:
 		return ShapeBool
 	case kind == reflect.Slice && isTable(t.Elem()):

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"math"
 	"strings"
 	"time"
 
@@ -110,15 +109,5 @@ func (l *loader) checkPolicy(p *ScalingPolicy) {
 	if p.IdleTime != nil && *p.IdleTime < 0 {
 		l.fail(&p.IdleTime, CodeInvalidValue, "must not be negative")
 	}
-	if p.ScaleFactor < 0 || p.ScaleFactor > 1000 || math.IsNaN(p.ScaleFactor) {
-		l.fail(&p.ScaleFactor, CodeInvalidValue, "must be from 0 to 1000")
-	}
-	if _, err := schedule.Parse(nil, p.Timezone); err != nil {
-		l.fail(&p.Timezone, CodeInvalidValue, "%v", err)
-	}
-	for i := range p.Periods {
-		if _, err := schedule.Parse(p.Periods[i:i+1], ""); err != nil {
-			l.fail(&p.Periods[i], CodeInvalidValue, "%v", err)
-		}
-	}
+	l.checkScaling(&p.ScaleFactor, p.Periods, &p.Timezone, schedule.Parse)
 }

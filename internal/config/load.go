@@ -77,6 +77,7 @@ func (c *Config) fillDefaults() {
 		r.RequestConcurrency = cmp.Or(r.RequestConcurrency, 1)
 		r.OutputLimit = cmp.Or(r.OutputLimit, 4096)
 		r.Docker.WaitForServicesTimeout = cmp.Or(r.Docker.WaitForServicesTimeout, 30)
+		r.fillPoolDefaults()
 		k := &r.Kubernetes
 		k.APIQPS = cmp.Or(k.APIQPS, 200)
 		k.APIBurst = cmp.Or(k.APIBurst, 2*k.APIQPS)

@@ -16,7 +16,13 @@ type stray struct {
 
 func (l *loader) classifyStrays() {
 	for _, s := range l.strays {
-		l.classify(Catalog().Find(s.table), s.node, s.runner)
+		switch table := Catalog().Find(s.table); {
+		case s.table != pluginTable:
+			l.classify(table, s.node, s.runner)
+		case s.runner.Autoscaler.Provider() != "": // gitlab-runner hands the table to its plugin, so no key is unknown to it
+			l.report(place{joinKey(s.table, s.node.name), s.node, true}, SeverityWarning, CodeUnsupported,
+				"Berth's own provider does not read this, so it is ignored; %s", suggest(table, s.node, s.runner))
+		}
 	}
 }
 
@@ -31,9 +37,8 @@ func (l *loader) classify(table *Setting, n *node, runner *Runner) {
 	}
 	at := place{key.Path, n, true}
 	// A table for another executor has one finding as a whole.
-	unused := strings.HasPrefix(key.Path, kubernetesTable) && !runner.mayUse(ExecutorKubernetes) ||
-		strings.HasPrefix(key.Path, dockerTable) && !runner.mayUse(ExecutorDocker)
-	if key.Reason != "" && !unused {
+	executorTable, _, _ := strings.Cut(strings.TrimPrefix(key.Path, "runners."), ".")
+	if key.Reason != "" && (runner == nil || !isExecutorTable(executorTable) || runner.mayRead(executorTable)) {
 		l.judge(key, at)
 	}
 	switch {

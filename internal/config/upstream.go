@@ -23,7 +23,6 @@ var upstreamTypes = map[string]reflect.Type{
 	"":         reflect.TypeFor[string](),
 	"bool":     reflect.TypeFor[bool](),
 	"int":      reflect.TypeFor[int64](),
-	"float":    reflect.TypeFor[float64](),
 	"duration": reflect.TypeFor[Duration](),
 	"list":     reflect.TypeFor[[]string](),
 	"floats":   reflect.TypeFor[[]float64](),
@@ -37,6 +36,7 @@ var upstreamTypes = map[string]reflect.Type{
 const (
 	kubernetesTable = "runners.kubernetes"
 	dockerTable     = "runners.docker"
+	noNesting       = "Berth runs no nested VM for each job"
 	noSuspension    = "Berth does not suspend a job's environment for a later job"
 )
 
@@ -52,7 +52,7 @@ var upstreamKeys = []keyGroup{
 		"labels:map log_dir max_backup_files:int max_rotation_age:duration", ""},
 	{"experimental.usage_logger.snowplow_billing", likeItsTable, `app_id batch_delivery_duration_buckets:floats category collector_uri
 		deployment_type enable_oidc:bool metadata:map realm skip_oidc_if_unsupported_cloud:bool skip_runner_system_failure:bool`, ""},
-	{".", Unsupported, "machine:table", "it drains docker+machine's VMs, and Berth does not have that executor yet"},
+	{".", Unsupported, "machine:table", "a manager that exits leaves docker+machine's machines to the next"},
 	{"machine", likeItsTable, "shutdown_drain:table", ""},
 	{"machine.shutdown_drain", likeItsTable, "concurrency:int enabled:bool max_retries:int retry_backoff:duration", ""},
 	{".", Unsupported, "session_server:table", ""},
@@ -100,29 +100,24 @@ var upstreamKeys = []keyGroup{
 	{kubernetesTable + ".services", Unsupported, "suspend_data_path", noSuspension},
 	{kubernetesTable + ".autoscaler.policy", Obsolete, "preemptive_mode:bool", "it is for VMs, and pause pods never hold a job request back"},
 
-	{"runners", OtherExecutor, "autoscaler:table instance:table machine:table", "Berth does not have the VM executors yet"},
-	{"runners", OtherExecutor, "custom:table parallels:table ssh:table virtualbox:table", "Berth does not have these executors"},
-	{"runners.autoscaler", likeItsTable, `capacity_per_instance:int connector_config:table delete_instances_on_shutdown:bool
-		deletion_retry_interval:duration failure_threshold:int instance_acquire_timeout:duration instance_creation_time_buckets:floats
-		instance_deletion_time_buckets:floats instance_is_running_time_buckets:floats instance_life_duration_buckets:floats
-		instance_operation_time_buckets:floats instance_readiness_time_buckets:floats instance_ready_command log_external_ip:bool
-		log_internal_ip:bool max_instances:int max_use_count:int plugin plugin_config:free policy:tables reservation_throttling:bool
-		scale_throttle:table shutdown_deletion_interval:duration shutdown_deletion_retries:int state_storage:table
-		update_interval:duration update_interval_when_expecting:duration vm_isolation:table`, ""},
-	{"runners.autoscaler.policy", likeItsTable,
-		"idle_count:int idle_time:duration periods:list preemptive_mode:bool scale_factor:float scale_factor_limit:int timezone", ""},
-	{"runners.autoscaler.scale_throttle", likeItsTable, "burst:int limit:int", ""},
+	{"runners.autoscaler", Unnecessary, "state_storage:table", "each machine holds its own state"},
 	{"runners.autoscaler.state_storage", likeItsTable, "dir enabled:bool keep_instance_with_acquisitions:bool", ""},
-	{"runners.autoscaler.vm_isolation", likeItsTable, "connector_config:table enabled:bool image nesting_config:free nesting_host", ""},
-	{"runners.autoscaler.connector_config runners.autoscaler.vm_isolation.connector_config", likeItsTable, `arch keepalive:duration key_path
+	{"runners.autoscaler", Unnecessary, "reservation_throttling:bool", "a job is asked for only with room for it"},
+	{"runners.autoscaler", Unnecessary, "shutdown_deletion_interval:duration shutdown_deletion_retries:int", "the next manager finishes what one that exits has begun"},
+	{"runners.autoscaler", Unsupported, `instance_creation_time_buckets:floats instance_deletion_time_buckets:floats instance_is_running_time_buckets:floats
+		instance_life_duration_buckets:floats instance_operation_time_buckets:floats instance_readiness_time_buckets:floats`, "the one histogram of boot times has fixed buckets"},
+	{"runners.autoscaler", Unnecessary, "vm_isolation:table", ""},
+	{"runners.autoscaler.vm_isolation", Restricting, "enabled:bool", noNesting},
+	{"runners.autoscaler.vm_isolation", Unsupported, "connector_config:table image nesting_config:free nesting_host", noNesting},
+	{"runners.autoscaler.vm_isolation.connector_config", likeItsTable, `arch keepalive:duration key_path
 		os password protocol protocol_port:int timeout:duration use_external_addr:bool use_static_credentials:bool username`, ""},
-	{"runners.instance", likeItsTable, "allowed_images:list use_common_build_dir:bool", ""},
-	{"runners.machine", likeItsTable, `autoscaling:tables MachineDriver MachineName MachineOptions:list MachineOptionsWithName:list
-		MaxBuilds:int MaxGrowthRate:int MaxRemovalAttempts:int`, ""},
-	{"runners.machine runners.machine.autoscaling", likeItsTable, "IdleCount:int IdleCountMin:int IdleScaleFactor:float IdleTime:int", ""},
-	{"runners.machine.autoscaling", likeItsTable, "Periods:list Timezone", ""},
+	{"runners.instance", Unsupported, "allowed_images:list", noNesting},
+	{"runners.autoscaler.connector_config", Unnecessary, "arch os", "each machine is asked what it is"},
+	{"runners.autoscaler.connector_config", Unnecessary, "keepalive:duration", "the manager speaks to each machine every few seconds"},
 	{"runners.machine", Obsolete, "OffPeakIdleCount:int OffPeakIdleTime:int OffPeakPeriods:list OffPeakTimezone",
 		"gitlab-runner dropped off-peak mode; write the periods as [[runners.machine.autoscaling]]"},
+
+	{"runners", OtherExecutor, "custom:table parallels:table ssh:table virtualbox:table", "Berth does not have these executors"},
 	{"runners.custom", likeItsTable, `cleanup_args:list cleanup_exec cleanup_exec_timeout:int config_args:list config_exec
 		config_exec_timeout:int force_kill_timeout:int graceful_kill_timeout:int prepare_args:list prepare_exec prepare_exec_timeout:int
 		run_args:list run_exec`, ""},

@@ -184,7 +184,7 @@ func TestCatalogAgreesWithTheReferenceList(t *testing.T) {
 	for _, row := range strings.Split(strings.TrimSpace(string(data)), "\n")[1:] {
 		columns := strings.Split(row, "\t")
 		paths = append(paths, columns[0])
-		if key := Catalog().Find(columns[0]); key != nil {
+		if key := Catalog().Find(columns[0]); key != nil && key.Path != pluginTable { // which takes any key too
 			if _, typeName := exampleOf(key.Type); typeName != columns[1] {
 				t.Errorf("%s is %s, but gitlab-runner's is %s", key.Path, typeName, columns[1])
 			}

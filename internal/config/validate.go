@@ -130,10 +130,20 @@ func (l *loader) checkRunner(r *Runner, want completeness) {
 	l.checkEnvironment(&r.Environment)
 	l.checkFeatureFlags(r)
 	l.checkCache(&r.Cache, want)
-	if r.mayUse(ExecutorDocker) {
+	poolWant := want
+	if r.Executor == "" { // that has its own finding
+		poolWant = partial
+	}
+	if r.mayRead("docker") {
 		l.checkDocker(&r.Docker)
 	}
-	if r.mayUse(ExecutorKubernetes) {
+	if r.mayRead("autoscaler") {
+		l.checkAutoscaler(&r.Autoscaler, poolWant)
+	}
+	if r.mayRead("machine") {
+		l.checkMachine(&r.Machine, poolWant)
+	}
+	if r.mayRead("kubernetes") {
 		l.checkKubernetes(&r.Kubernetes, want)
 	}
 }

@@ -136,6 +136,8 @@ func drillable(entry config.Runner) error {
 	switch {
 	case entry.Executor == "":
 		return fmt.Errorf("has no executor: set it to %s", strings.Join(config.Executors, " or "))
+	case entry.HasMachines():
+		return errors.New("has a pool of machines, which a drill would take from the managers that are running; use `berth check --live`, or pick another entry with --name")
 	case inContainers(entry) && imageOf(entry) == "":
 		return fmt.Errorf("has no image in [runners.%s]: name one that has sh with --image", entry.Executor)
 	case entry.Cache.HasBucket() && entry.Cache.BucketName() == "":

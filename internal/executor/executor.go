@@ -56,6 +56,8 @@ type Order struct {
 	Reservation Reservation
 	// Say adds a line to the job's log, and so to the plan's preamble. It may be called only until the agent has the plan.
 	Say func(line string)
+	// Replan makes the plan again, in place, for a site that was not known before. It keeps the preamble.
+	Replan func(job.Site) error
 }
 
 // Placement is one job in an executor.

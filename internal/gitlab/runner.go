@@ -68,7 +68,7 @@ type Features struct {
 
 // NewInfo describes this program with the named executor.
 func NewInfo(executor string) Info {
-	containers := executor != "shell"
+	containers := executor != "shell" && executor != "instance"
 	return Info{
 		Name: "berth", Version: version.Release, Revision: version.Revision(),
 		Platform: runtime.GOOS, Architecture: runtime.GOARCH, Executor: executor, Shell: "bash",

@@ -10,10 +10,10 @@ import (
 	"github.com/berth-ci/berth/internal/vault"
 )
 
-// plan adds to a job what only the manager can fetch or sign.
-func (r *runner) plan(charge *charge, answer gitlab.Answer, seat job.Seat) (*job.Plan, error) {
+// input adds to a job what only the manager can fetch.
+func (r *runner) input(charge *charge, answer gitlab.Answer, seat job.Seat) (job.Input, error) {
 	if answer.Unreadable != nil {
-		return nil, job.Failf(gitlab.SystemFailure, "the runner cannot read the job that GitLab sent: %v", answer.Unreadable)
+		return job.Input{}, job.Failf(gitlab.SystemFailure, "the runner cannot read the job that GitLab sent: %v", answer.Unreadable)
 	}
 	in := job.Input{
 		Payload: answer.Job, Record: charge.record, Runner: &r.Runner, GitLab: r.Endpoint, RootCA: answer.RootCA,
@@ -24,21 +24,34 @@ func (r *runner) plan(charge *charge, answer gitlab.Answer, seat job.Seat) (*job
 	if err == nil && len(requests) > 0 {
 		in.Secrets, err = vault.Fetch(charge.ctx, r.Endpoint, requests)
 	}
-	if err != nil {
-		return nil, err
-	}
 	// From here on, a failure's message could quote a secret.
 	for _, secret := range in.Secrets {
 		charge.record.Masks = append(charge.record.Masks, secret.Value)
 	}
+	return in, err
+}
+
+func (r *runner) plan(ctx context.Context, in job.Input) (*job.Plan, error) {
 	plan, err := job.Build(in)
 	if err == nil {
 		err = r.executor.Review(plan)
 	}
 	if err == nil && r.bucket != nil && len(plan.Caches) > 0 {
-		r.signCaches(charge.ctx, plan)
+		r.signCaches(ctx, plan)
 	}
 	return plan, err
+}
+
+func (r *runner) replan(ctx context.Context, in job.Input, plan *job.Plan) func(job.Site) error {
+	return func(site job.Site) error {
+		in.Site = site
+		fresh, err := r.plan(ctx, in)
+		if err == nil {
+			fresh.Preamble = plan.Preamble
+			*plan = *fresh
+		}
+		return err
+	}
 }
 
 func (r *runner) signCaches(ctx context.Context, plan *job.Plan) {

@@ -22,12 +22,16 @@ func settingsOf(cfg *config.Config) ([]settings, error) {
 	var secrets []string
 	for _, runner := range cfg.Runners {
 		cache := runner.Cache
-		secrets = append(secrets, runner.Token, runner.Kubernetes.BearerToken, cache.S3.SecretKey, cache.S3.SessionToken, cache.GCS.PrivateKey, cache.Azure.AccountKey)
+		secrets = append(secrets, runner.Token, runner.Kubernetes.BearerToken, cache.S3.SecretKey, cache.S3.SessionToken, cache.GCS.PrivateKey, cache.Azure.AccountKey,
+			runner.Autoscaler.Connector.Password)
 	}
 	secrets = slices.DeleteFunc(secrets, func(secret string) bool { return secret == "" })
 
 	var all []settings
 	for _, runner := range cfg.Runners {
+		if !runner.CanRun() { // the config's findings say so
+			continue
+		}
 		endpoint, err := runner.Endpoint()
 		if err != nil {
 			return nil, wrap(runner, err)

@@ -48,7 +48,11 @@ func (r *runner) awaitSlot(charge *charge, slot *slot) *job.Failure {
 }
 
 func (r *runner) place(charge *charge, answer gitlab.Answer, seat job.Seat, reservation executor.Reservation) (executor.Placement, error) {
-	plan, err := r.plan(charge, answer, seat)
+	var plan *job.Plan
+	in, err := r.input(charge, answer, seat)
+	if err == nil {
+		plan, err = r.plan(charge.ctx, in)
+	}
 	if err != nil {
 		charge.append(r.firstLines(&job.Plan{Record: charge.record}))
 		if cause := executor.StopCause(charge.ctx); cause != nil {
@@ -68,7 +72,7 @@ func (r *runner) place(charge *charge, answer gitlab.Answer, seat job.Seat, rese
 			charge.stop(job.Failf(gitlab.SystemFailure, "the runner's manager was stopped while the job was waiting to be placed"))
 		}
 	})()
-	placement, err := r.executor.Place(charge.ctx, executor.Order{Plan: plan, Reservation: reservation, Say: opening.say})
+	placement, err := r.executor.Place(charge.ctx, executor.Order{Plan: plan, Reservation: reservation, Say: opening.say, Replan: r.replan(charge.ctx, in, plan)})
 	if cause := executor.StopCause(charge.ctx); err != nil && cause != nil {
 		return nil, cause
 	}

@@ -21,6 +21,8 @@ type Site struct {
 	CacheDir  string
 	// KeepsBuilds means that BuildsDir is a volume which other jobs' containers have too.
 	KeepsBuilds bool
+	// CommonFolder puts a project's checkouts in one folder even on a shared host, where its jobs then take turns.
+	CommonFolder bool
 	// Images is nil where jobs share a host rather than run in containers.
 	Images       *ImagePolicy
 	StartTimeout time.Duration
@@ -122,7 +124,7 @@ func projectPath(payload *gitlab.Payload) string {
 
 func (in *Input) projectDir() (string, error) {
 	dir := path.Join(in.Site.BuildsDir, in.Record.Project)
-	if in.shared() || in.Site.KeepsBuilds {
+	if in.shared() && !in.Site.CommonFolder || in.Site.KeepsBuilds {
 		dir = path.Join(in.Site.BuildsDir, gitlab.ShortToken(in.Runner.Token), strconv.Itoa(in.Record.Seat.InProject), in.Record.Project)
 	}
 	vars := in.scope(dir)

@@ -65,7 +65,7 @@ func (r *Request) interview(p *prompter) {
 		return slices.Contains(config.Executors, answer)
 	}})
 	switch r.Entry.Get("executor") {
-	case config.ExecutorDocker:
+	case config.ExecutorDocker, config.ExecutorAutoscaler, config.ExecutorMachine:
 		fill("docker.image", question{text: "Enter an image for jobs that name none (optional)"})
 	case config.ExecutorKubernetes:
 		fill("kubernetes.image", question{text: "Enter an image for jobs that name none (optional)"})

@@ -2,6 +2,7 @@
 package schedule
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,8 +17,38 @@ type Periods struct {
 	zone  *time.Location
 }
 
+const fiveFields = cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom
+
 // Parse reads expressions of five fields. None means always, and an empty zone the machine's.
 func Parse(expressions []string, zone string) (Periods, error) {
+	return parse(expressions, zone, `"* 8-18 * * mon-fri": minute, hour, day, month, weekday`, func(fields []string) (cron.Schedule, error) {
+		if len(fields) != 5 {
+			return nil, errFields
+		}
+		return cron.MustNewParser(fiveFields).Parse("TZ=UTC " + strings.Join(fields, " "))
+	})
+}
+
+// ParseMachine is Parse for docker+machine's seven fields, of which the second, or the second and the year, may be left out.
+// A period is whole minutes, whatever its second says.
+func ParseMachine(expressions []string, zone string) (Periods, error) {
+	return parse(expressions, zone, `"* * 9-17 * * mon-fri *": second, minute, hour, day, month, weekday, year`, func(fields []string) (cron.Schedule, error) {
+		switch len(fields) {
+		case 5:
+			fields = append(fields, "*")
+		case 6:
+		case 7:
+			fields = fields[1:]
+		default:
+			return nil, errFields
+		}
+		return cron.MustNewParser(fiveFields | cron.Year | cron.Extended).Parse("TZ=UTC " + strings.Join(fields, " "))
+	})
+}
+
+var errFields = errors.New("the wrong number of fields")
+
+func parse(expressions []string, zone, example string, read func(fields []string) (cron.Schedule, error)) (Periods, error) {
 	periods := Periods{zone: time.Local}
 	if zone != "" {
 		var err error
@@ -25,11 +56,10 @@ func Parse(expressions []string, zone string) (Periods, error) {
 			return Periods{}, fmt.Errorf(`%.60q is not a time zone such as "Europe/Berlin"`, zone)
 		}
 	}
-	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom)
 	for _, expression := range expressions {
-		span, err := parser.Parse("TZ=UTC " + expression)
-		if err != nil || len(strings.Fields(expression)) != 5 {
-			return Periods{}, fmt.Errorf(`%.60q is not a period such as "* 8-18 * * mon-fri": minute, hour, day, month, weekday`, expression)
+		span, err := read(strings.Fields(expression))
+		if err != nil {
+			return Periods{}, fmt.Errorf("%.60q is not a period such as %s", expression, example)
 		}
 		periods.spans = append(periods.spans, span)
 	}
@@ -38,7 +68,25 @@ func Parse(expressions []string, zone string) (Periods, error) {
 
 // Contain reports whether the wall clock is in a period at that moment, so an hour that daylight saving repeats counts twice.
 func (p Periods) Contain(moment time.Time) bool {
-	local := moment.In(p.zone)
-	wall := time.Date(local.Year(), local.Month(), local.Day(), local.Hour(), local.Minute(), 0, 0, time.UTC)
+	wall := p.wall(moment)
 	return len(p.spans) == 0 || slices.ContainsFunc(p.spans, func(span cron.Schedule) bool { return cron.Matches(span, wall) })
+}
+
+// next returns the first moment after that one that is in a period, or that one if there is none.
+func (p Periods) next(moment time.Time) time.Time {
+	first := moment
+	for _, span := range p.spans {
+		wall := span.Next(p.wall(moment))
+		found := time.Date(wall.Year(), wall.Month(), wall.Day(), wall.Hour(), wall.Minute(), 0, 0, p.zone)
+		if !wall.IsZero() && (first.Equal(moment) || found.Before(first)) {
+			first = found
+		}
+	}
+	return first
+}
+
+// wall returns the time on the zone's clock as if it were UTC, which has no daylight saving.
+func (p Periods) wall(moment time.Time) time.Time {
+	local := moment.In(p.zone)
+	return time.Date(local.Year(), local.Month(), local.Day(), local.Hour(), local.Minute(), 0, 0, time.UTC)
 }

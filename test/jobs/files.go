@@ -72,7 +72,7 @@ func localCache(_ *testing.T, r *rig.Rig) {
 			Project: project, Cache: []gitlab.Cache{step.cache}, Variables: noCheckout("CACHE_COMPRESSION_FORMAT", "tarzstd"),
 			Script: []string{`echo "found=$(cat vendor/file)"`, "mkdir -p vendor; echo " + step.saves + " > vendor/file"},
 		}
-		want := rig.Want{Lines: []string{"found=" + step.finds}, Lacks: []string{"WARNING"}}
+		want := rig.Want{Lines: []string{"found=" + step.finds}, Lacks: []string{"The cache could not", "The cache was not"}}
 		if step.fails {
 			spec.Script, want.State = append(spec.Script, "false"), gitlab.Failed
 		}

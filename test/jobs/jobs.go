@@ -34,10 +34,11 @@ pre_get_sources_script = "export HOOK_ORDER=config"`,
 type reach []string
 
 var (
-	everywhere   = reach{"shell", "docker", "kubernetes"}
-	inContainers = reach{"docker", "kubernetes"}
-	// withDisk cases need a disk that outlives a job.
-	withDisk = reach{"shell", "docker"}
+	onDocker     = reach{"docker", "docker-autoscaler", "docker+machine"}
+	inContainers = slices.Concat(onDocker, reach{"kubernetes"})
+	everywhere   = slices.Concat(inContainers, reach{"shell", "instance"})
+	// withDisk cases need one disk that outlives a job.
+	withDisk = reach{"shell", "instance", "docker", "docker-autoscaler"}
 	// hostOnly cases look at the job's files and processes.
 	hostOnly = reach{"shell"}
 )

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"testing"
 	"time"
 
@@ -82,8 +83,8 @@ type Config struct {
 func (r *Rig) TOML(config Config) string {
 	text := fmt.Sprintf("concurrent = %d\n%s\n[[runners]]\nname = \"rig\"\nurl = %q\ntoken = %q\nexecutor = %q\n%s\n",
 		cmp.Or(config.Concurrent, 4), config.Global, r.GitLab.URL(), r.Runner.Token, r.Executor, config.Runner)
-	if r.Executor != "shell" {
-		text += fmt.Sprintf("[runners.%s]\n%s\n%s\n", r.Executor, r.Table, config.Table)
+	if table := regexp.MustCompile(`^\w+`).FindString(r.Executor); table != "shell" {
+		text += fmt.Sprintf("[runners.%s]\n%s\n%s\n", table, r.Table, config.Table)
 	}
 	return text + config.Tail + "\n"
 }

@@ -101,7 +101,9 @@ func (w schemaWriter) value(key *config.Setting, t reflect.Type) *schema {
 		if key.Support != config.Honoured {
 			return w.table(key)
 		}
-		w.definitions[t.Name()] = w.table(key)
+		if w.definitions[t.Name()] = w.table(key); t == reflect.TypeFor[config.PluginConfig]() {
+			w.definitions[t.Name()].Others = true // another plugin has keys of its own
+		}
 		// Draft 7 ignores a description that stands beside $ref.
 		return &schema{AllOf: []*schema{{Ref: "#/definitions/" + t.Name()}}}
 	default:

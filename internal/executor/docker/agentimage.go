@@ -2,18 +2,13 @@ package docker
 
 import (
 	"archive/tar"
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -68,31 +63,12 @@ func (d *daemon) provideAgent(ctx context.Context, settings executor.Settings) (
 	return id, nil
 }
 
-// ownAgent returns the path of a program that can be the agent in any image: berth-agent if it lies beside this one, as it is smaller.
 func ownAgent(ctx context.Context, architecture string) (string, error) {
-	const advice = "set agent_image to Berth's image, and no helper_image"
-	if runtime.GOOS != "linux" || runtime.GOARCH != architecture {
-		return "", fmt.Errorf("this program is for %s, so it cannot be the agent on a daemon for linux/%s: %s", version.Platform, architecture, advice)
-	}
-	const running = "/proc/self/exe"
-	self, _ := os.Readlink(running)
-	sibling := filepath.Join(filepath.Dir(self), "berth-agent")
-	if said, err := exec.CommandContext(ctx, sibling, "--version").Output(); err == nil && string(bytes.TrimSpace(said)) == "berth-agent "+version.String() && isStatic(sibling) {
-		return sibling, nil
-	}
-	if !isStatic(running) {
-		return "", errors.New("this program is linked dynamically, so it cannot be the agent in a container: build it with CGO_ENABLED=0, or " + advice)
-	}
-	return running, nil
-}
-
-func isStatic(program string) bool {
-	file, err := elf.Open(program)
+	program, err := executor.FindAgent(ctx, "linux", architecture)
 	if err != nil {
-		return false
+		return "", fmt.Errorf("%w; or set agent_image to Berth's image, and no helper_image", err)
 	}
-	defer file.Close()
-	return !slices.ContainsFunc(file.Progs, func(segment *elf.Prog) bool { return segment.Type == elf.PT_INTERP })
+	return program, nil
 }
 
 // addAgent returns the base image with the program on top. It is named after both, so it is made once for each release.

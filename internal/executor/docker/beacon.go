@@ -28,14 +28,7 @@ type beacon struct {
 }
 
 func lightBeacon(ctx context.Context, e *Executor) (*beacon, error) {
-	b := &beacon{daemon: e.daemon, spec: client.ContainerCreateOptions{
-		Name: fmt.Sprintf("berth-%s-manager-%s", e.owner, e.manager),
-		Config: &container.Config{
-			Image: e.agentImage, Entrypoint: []string{job.AgentProgram, "beacon"}, User: "65534", OpenStdin: true, StdinOnce: true, NetworkDisabled: true,
-			Labels: map[string]string{jobspec.OwnerLabel: string(e.owner), jobspec.RoleLabel: jobspec.BeaconRole, jobspec.ManagerLabel: e.manager},
-		},
-		HostConfig: &container.HostConfig{AutoRemove: true, NetworkMode: "none", ReadonlyRootfs: true, CapDrop: []string{"ALL"}},
-	}}
+	b := &beacon{daemon: e.daemon, spec: e.attendant(jobspec.BeaconRole)}
 	line, err := b.light(ctx)
 	if err != nil {
 		if strings.Contains(err.Error(), job.AgentProgram) {
@@ -48,23 +41,12 @@ func lightBeacon(ctx context.Context, e *Executor) (*beacon, error) {
 	return b, nil
 }
 
-func (b *beacon) light(ctx context.Context) (line client.ContainerAttachResult, err error) {
-	id, err := b.daemon.create(ctx, b.spec)
-	if err == nil {
-		attaching, cancel := context.WithTimeout(ctx, askTimeout)
-		defer cancel()
-		line, err = b.daemon.ContainerAttach(attaching, id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true})
-	}
-	if err == nil {
-		if err = b.daemon.start(ctx, id); err != nil {
-			line.Close()
-		}
-	}
+func (b *beacon) light(ctx context.Context) (client.ContainerAttachResult, error) {
+	line, err := b.daemon.runAttached(ctx, b.spec)
 	if err != nil {
-		_ = b.daemon.remove(ctx, b.spec.Name) // also one that a daemon's restart has left in the way
-		return line, fmt.Errorf("starting the manager's sign of life on the Docker daemon: %w", err)
+		err = fmt.Errorf("starting the manager's sign of life on the Docker daemon: %w", err)
 	}
-	return line, nil
+	return line, err
 }
 
 // keep lights the beacon again whenever it goes out, as it does when the daemon restarts.

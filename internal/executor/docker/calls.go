@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -25,26 +26,67 @@ import (
 const askTimeout, actTimeout = 15 * time.Second, 2 * time.Minute
 
 // acting outlasts ctx. A daemon finishes what it has begun even if its caller hangs up, and then nobody would know of the result.
-func acting(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), actTimeout)
+func (d *daemon) acting(ctx context.Context) (context.Context, context.CancelFunc) {
+	return d.within(context.WithoutCancel(ctx), actTimeout)
+}
+
+// within also ends at a hangUp.
+func (d *daemon) within(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	detach := context.AfterFunc(d.line, cancel)
+	return ctx, func() {
+		detach()
+		cancel()
+	}
+}
+
+// hangUp ends the calls that are under way. A peer that has vanished does not.
+func (d *daemon) hangUp() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.cut()
+	d.line, d.cut = context.WithCancel(context.Background())
+	_ = d.Close() // which drops only the idle connections
 }
 
 func (d *daemon) create(ctx context.Context, spec client.ContainerCreateOptions) (id string, err error) {
-	ctx, cancel := acting(ctx)
+	ctx, cancel := d.acting(ctx)
 	defer cancel()
 	created, err := d.ContainerCreate(ctx, spec)
 	return created.ID, err
 }
 
 func (d *daemon) start(ctx context.Context, name string) error {
-	ctx, cancel := acting(ctx)
+	ctx, cancel := d.acting(ctx)
 	defer cancel()
 	_, err := d.ContainerStart(ctx, name, client.ContainerStartOptions{})
 	return err
 }
 
+// runAttached starts a container, and returns the line to its input and output.
+func (d *daemon) runAttached(ctx context.Context, spec client.ContainerCreateOptions) (line client.ContainerAttachResult, err error) {
+	// Unlike a job's containers, this one is cleared up even if nobody learns that it was made.
+	asking, cancel := d.within(ctx, actTimeout)
+	defer cancel()
+	created, err := d.ContainerCreate(asking, spec)
+	if err == nil {
+		line, err = d.ContainerAttach(asking, created.ID, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	}
+	if err == nil {
+		if _, err = d.ContainerStart(asking, created.ID, client.ContainerStartOptions{}); err != nil {
+			line.Close()
+		}
+	}
+	if err != nil && (created.ID != "" || errdefs.IsConflict(err)) { // a broken connection or a restart may have left one in the way
+		_ = d.remove(ctx, spec.Name)
+	}
+	return line, err
+}
+
 func (d *daemon) inspect(ctx context.Context, name string) (container.InspectResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := d.within(ctx, askTimeout)
 	defer cancel()
 	found, err := d.ContainerInspect(ctx, name, client.ContainerInspectOptions{})
 	return found.Container, err
@@ -52,7 +94,7 @@ func (d *daemon) inspect(ctx context.Context, name string) (container.InspectRes
 
 // list returns the containers that have all of those labels, each given as "key=value".
 func (d *daemon) list(ctx context.Context, labels ...string) ([]container.Summary, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := d.within(ctx, askTimeout)
 	defer cancel()
 	found, err := d.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: client.Filters{}.Add("label", labels...)})
 	return found.Items, err
@@ -60,10 +102,16 @@ func (d *daemon) list(ctx context.Context, labels ...string) ([]container.Summar
 
 // remove also takes the volumes that have no name. It is no error if the container has gone.
 func (d *daemon) remove(ctx context.Context, name string) error {
-	ctx, cancel := acting(ctx)
+	ctx, cancel := d.acting(ctx)
 	defer cancel()
 	_, err := d.ContainerRemove(ctx, name, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 	return unlessGone(err)
+}
+
+// unanswered reports whether a call failed for its connection, rather than by the daemon's word.
+func unanswered(err error) bool {
+	_, failed := errors.AsType[*url.Error](err)
+	return failed || client.IsErrConnectionFailed(err) || errors.Is(err, context.Canceled) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 func unlessGone(err error) error {
@@ -76,18 +124,24 @@ func unlessGone(err error) error {
 // awaitExit returns false if ctx ends first. It waits through a restart of the daemon.
 func (d *daemon) awaitExit(ctx context.Context, id string) bool {
 	for pace := (backoff.Backoff{}); ; {
-		waiting := d.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: container.WaitConditionNotRunning})
-		select {
-		case <-waiting.Result:
+		if d.waitOnce(ctx, id) {
 			return true
-		case err := <-waiting.Error:
-			if errdefs.IsNotFound(err) {
-				return true
-			}
 		}
 		if !backoff.Sleep(ctx, pace.Next(nil)) {
 			return false
 		}
+	}
+}
+
+func (d *daemon) waitOnce(ctx context.Context, id string) bool {
+	ctx, cancel := d.within(ctx, time.Hour)
+	defer cancel()
+	waiting := d.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: container.WaitConditionNotRunning})
+	select {
+	case <-waiting.Result:
+		return true
+	case err := <-waiting.Error:
+		return errdefs.IsNotFound(err)
 	}
 }
 
@@ -104,7 +158,7 @@ func (d *daemon) put(ctx context.Context, name, dir string, files map[string][]b
 	if err := archive.Close(); err != nil {
 		return err
 	}
-	ctx, cancel := acting(ctx)
+	ctx, cancel := d.acting(ctx)
 	defer cancel()
 	_, err := d.CopyToContainer(ctx, name, client.CopyToContainerOptions{DestinationPath: dir, Content: &packed})
 	return err
@@ -112,7 +166,7 @@ func (d *daemon) put(ctx context.Context, name, dir string, files map[string][]b
 
 // get reads the start of a container's file. The job may have made it anything.
 func (d *daemon) get(ctx context.Context, name, file string, limit int64) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, actTimeout)
+	ctx, cancel := d.within(ctx, actTimeout)
 	defer cancel()
 	copied, err := d.CopyFromContainer(ctx, name, client.CopyFromContainerOptions{SourcePath: file})
 	if err != nil {
@@ -127,14 +181,14 @@ func (d *daemon) get(ctx context.Context, name, file string, limit int64) ([]byt
 }
 
 func (d *daemon) removeNetwork(ctx context.Context, name string) error {
-	ctx, cancel := acting(ctx)
+	ctx, cancel := d.acting(ctx)
 	defer cancel()
 	_, err := d.NetworkRemove(ctx, name, client.NetworkRemoveOptions{})
 	return unlessGone(err)
 }
 
 func (d *daemon) volumes(ctx context.Context, labels ...string) ([]volume.Volume, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := d.within(ctx, askTimeout)
 	defer cancel()
 	found, err := d.VolumeList(ctx, client.VolumeListOptions{Filters: client.Filters{}.Add("label", labels...)})
 	return found.Items, err
@@ -142,7 +196,7 @@ func (d *daemon) volumes(ctx context.Context, labels ...string) ([]volume.Volume
 
 // removeVolume leaves one that a container has, which then takes it along.
 func (d *daemon) removeVolume(ctx context.Context, name string) error {
-	ctx, cancel := acting(ctx)
+	ctx, cancel := d.acting(ctx)
 	defer cancel()
 	if _, err := d.VolumeRemove(ctx, name, client.VolumeRemoveOptions{}); !errdefs.IsConflict(err) {
 		return unlessGone(err)
@@ -153,7 +207,7 @@ func (d *daemon) removeVolume(ctx context.Context, name string) error {
 // lastLines returns whole lines only: one that was cut may hold part of a secret, which could then not be masked.
 func (d *daemon) lastLines(ctx context.Context, id string, count int, timestamps bool) []byte {
 	const maxRead = 4 << 20
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := d.within(ctx, askTimeout)
 	defer cancel()
 	stream, err := d.ContainerLogs(ctx, id, client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Tail: strconv.Itoa(count), Timestamps: timestamps})
 	if err != nil {

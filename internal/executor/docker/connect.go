@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/moby/moby/client"
 	"github.com/moby/moby/client/pkg/versions"
@@ -27,6 +29,11 @@ const oldestAPI, macAPI = "1.41", "1.44"
 type daemon struct {
 	*client.Client
 	release, architecture string
+
+	mu sync.Mutex
+	// line ends when the connection is known to be dead, and is then replaced.
+	line context.Context
+	cut  context.CancelFunc
 }
 
 // Host returns the address of the runner's daemon.
@@ -34,7 +41,7 @@ func Host(settings *config.Docker) string {
 	return cmp.Or(settings.Host, os.Getenv("DOCKER_HOST"), client.DefaultDockerHost)
 }
 
-func connect(ctx context.Context, settings *config.Docker) (_ *daemon, err error) {
+func connect(ctx context.Context, settings *config.Docker, dial func(context.Context) (net.Conn, error)) (_ *daemon, err error) {
 	host := Host(settings)
 	if address, err := url.Parse(host); err != nil || !slices.Contains([]string{"unix", "tcp"}, address.Scheme) || address.User != nil {
 		return nil, errors.New("the Docker daemon's address (host, or DOCKER_HOST) must be unix:///path or tcp://host:port")
@@ -43,7 +50,11 @@ func connect(ctx context.Context, settings *config.Docker) (_ *daemon, err error
 	if dir := certificateDir(settings); dir != "" && strings.HasPrefix(host, "tcp:") {
 		options = append(options, client.WithTLSClientConfig(filepath.Join(dir, "ca.pem"), filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")))
 	}
+	if dial != nil {
+		options = append(options, client.WithDialContext(func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }))
+	}
 	d := &daemon{}
+	d.line, d.cut = context.WithCancel(context.Background())
 	if d.Client, err = client.New(options...); err != nil {
 		return nil, fmt.Errorf("the Docker daemon at %s: %w", host, err)
 	}
@@ -93,7 +104,7 @@ func Inspect(ctx context.Context, runner *config.Runner, agentImage string) (str
 	if _, err := newTemplate(runner); err != nil {
 		return "", err
 	}
-	d, err := connect(ctx, &runner.Docker)
+	d, err := connect(ctx, &runner.Docker, nil)
 	if err != nil {
 		return "", err
 	}
@@ -108,7 +119,7 @@ func Inspect(ctx context.Context, runner *config.Runner, agentImage string) (str
 
 // Gateway returns the address that the daemon's host has on the containers' bridge.
 func Gateway(ctx context.Context, settings *config.Docker) (netip.Addr, error) {
-	d, err := connect(ctx, settings)
+	d, err := connect(ctx, settings, nil)
 	if err != nil {
 		return netip.Addr{}, err
 	}

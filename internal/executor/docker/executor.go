@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -46,13 +47,18 @@ type Executor struct {
 }
 
 // Open connects to the daemon, gives it the agent, and announces this manager to the others.
-func Open(ctx context.Context, settings executor.Settings) (_ *Executor, err error) {
+func Open(ctx context.Context, settings executor.Settings) (*Executor, error) {
+	return OpenThrough(ctx, settings, nil)
+}
+
+// OpenThrough is Open for a daemon that only dial reaches, unless that is nil.
+func OpenThrough(ctx context.Context, settings executor.Settings, dial func(context.Context) (net.Conn, error)) (_ *Executor, err error) {
 	e := &Executor{owner: settings.Owner, manager: strings.ToLower(rand.Text()[:10]), log: settings.Log, tracked: map[int64]job.Seat{}}
 	e.complaints.Interval = 5 * time.Minute
 	if e.template, err = newTemplate(settings.Runner); err != nil {
 		return nil, err
 	}
-	if e.daemon, err = connect(ctx, &settings.Runner.Docker); err != nil {
+	if e.daemon, err = connect(ctx, &settings.Runner.Docker, dial); err != nil {
 		return nil, err
 	}
 	if e.agentImage, err = e.daemon.provideAgent(ctx, settings); err == nil {

@@ -24,7 +24,7 @@ func (p *placement) enrol(ctx context.Context) (err error) {
 	spec := e.template.For(e.owner, p.plan)
 	ownNetwork := spec.WantsNetwork()
 	if ownNetwork {
-		creating, cancel := acting(ctx)
+		creating, cancel := p.daemon.acting(ctx)
 		defer cancel()
 		_, err = p.daemon.NetworkCreate(creating, p.NetworkName(), spec.Network(e.manager))
 	}
@@ -92,6 +92,7 @@ func (p *placement) launch(ctx context.Context) error {
 	if err := making.Wait(); err != nil {
 		return err
 	}
+	p.begun = true
 	starting.Go(func() error {
 		// By its name, so that this fails if another manager has taken the job over.
 		if err := p.daemon.start(ctx, p.HelperName(p.executor.manager)); err != nil {
@@ -151,8 +152,8 @@ func (p *placement) startService(ctx context.Context, spec jobspec.Job, position
 // startFailure tells the job's mistakes from the runner's. A runtime gives no code, only text.
 func startFailure(what, image string, err error) error {
 	switch {
-	case err == nil:
-		return nil
+	case err == nil, unanswered(err):
+		return err
 	case strings.Contains(err.Error(), `"sh": executable file not found`):
 		return job.Failf(gitlab.ConfigurationError, "the image %q has no `sh` on its PATH", image)
 	case strings.Contains(err.Error(), `exec: "`), strings.Contains(err.Error(), "unable to find user"), strings.Contains(err.Error(), "command specified"):

@@ -35,6 +35,8 @@ type placement struct {
 	// plan is nil once the agent has it. say adds to the job's log until then.
 	plan *job.Plan
 	say  func(string)
+	// begun means that the daemon was asked to start the agent.
+	begun bool
 	// resume finishes what another manager had begun. It may be nil.
 	resume func(context.Context) error
 }
@@ -49,6 +51,9 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 	if err == nil && p.plan != nil {
 		err = p.launch(ctx)
 	}
+	if err != nil && p.begun && unanswered(err) && p.finishStarting(ctx) {
+		err = nil
+	}
 	if p.plan = nil; err == nil {
 		started()
 		err = p.watch(ctx)
@@ -61,10 +66,15 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 
 	ctx = context.WithoutCancel(ctx)
 	if err != nil {
-		p.stop(ctx)
+		if !p.NeverRan() {
+			p.stop(ctx)
+		}
 		cause = cmp.Or(cause, job.AsFailure(err))
 	}
-	outcome := p.outcome(ctx)
+	var outcome job.Outcome
+	if !p.NeverRan() {
+		outcome = p.outcome(ctx)
+	}
 	if outcome.Reported {
 		return outcome, true
 	}
@@ -77,6 +87,21 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 		cause = p.diagnose(ctx, helper, outcome)
 	}
 	return job.Outcome{Failure: cause}, true
+}
+
+// finishStarting sees a start through whose answer was lost with the connection.
+func (p *placement) finishStarting(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, actTimeout)
+	defer cancel()
+	return backoff.Retry(ctx, unanswered, func() error {
+		all, err := p.containers(ctx)
+		for _, each := range all {
+			if each.State == container.StateCreated && err == nil {
+				err = p.daemon.start(ctx, each.ID)
+			}
+		}
+		return err
+	}) == nil
 }
 
 // stop ends the agent, and waits until it writes no more. If that fails, it stops when GitLab tells it that the job has failed.
@@ -93,7 +118,7 @@ func (p *placement) stop(ctx context.Context) {
 func (p *placement) outcome(ctx context.Context) (outcome job.Outcome) {
 	ctx, cancel := context.WithTimeout(ctx, clearingPatience)
 	defer cancel()
-	_ = backoff.Retry(ctx, client.IsErrConnectionFailed, func() error {
+	_ = backoff.Retry(ctx, unanswered, func() error {
 		encoded, err := p.daemon.get(ctx, p.helper, job.DockerOutcomeFile, 2*job.MaxOutcome)
 		outcome, _ = job.DecodeOutcome(encoded)
 		return err

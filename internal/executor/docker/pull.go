@@ -106,6 +106,8 @@ func (p puller) pull(ctx context.Context, name string, platform *ocispec.Platfor
 
 // follow makes one pull, and says now and then how far it is.
 func (p puller) follow(ctx context.Context, name string, options client.ImagePullOptions) error {
+	ctx, cancel := p.daemon.within(ctx, 24*time.Hour)
+	defer cancel()
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	stall := time.AfterFunc(pullStall, func() { giveUp(fmt.Errorf("the pull made no progress for %s", pullStall)) })

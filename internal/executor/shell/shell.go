@@ -126,6 +126,12 @@ func (e *Executor) Seats() []job.Seat {
 	return seats
 }
 
+// Holds reports whether the job has a record here, whichever manager it has.
+func (e *Executor) Holds(id int64) bool {
+	_, err := os.Stat(filepath.Join(e.jobsDir, strconv.FormatInt(id, 10)))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
 // Adopt implements executor.Executor.
 func (e *Executor) Adopt(context.Context) []executor.Placement {
 	var adopted []executor.Placement

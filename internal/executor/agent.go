@@ -1,0 +1,50 @@
+package executor
+
+import (
+	"bytes"
+	"context"
+	"debug/elf"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"github.com/berth-ci/berth/internal/version"
+)
+
+// FindAgent returns the path of a program that can be the agent on any machine of that platform.
+// It looks beside this program, which will do itself if it is the only one that fits.
+func FindAgent(ctx context.Context, system, architecture string) (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	sibling := filepath.Join(filepath.Dir(self), "berth-agent")
+	foreign := fmt.Sprintf("%s-%s-%s", sibling, system, architecture)
+	if system == runtime.GOOS && architecture == runtime.GOARCH {
+		if said, err := exec.CommandContext(ctx, sibling, "--version").Output(); err == nil && string(bytes.TrimSpace(said)) == "berth-agent "+version.String() && isStatic(sibling) {
+			return sibling, nil
+		}
+		if runtime.GOOS == "linux" {
+			self = "/proc/self/exe" // which keeps to the running release after an upgrade has replaced the file
+		}
+		if isStatic(self) {
+			return self, nil
+		}
+	}
+	if _, err := os.Stat(foreign); err != nil {
+		return "", fmt.Errorf("there is no agent for %s/%s: build ./cmd/berth-agent with CGO_ENABLED=0 GOOS=%[1]s GOARCH=%[2]s, and put it at %s", system, architecture, foreign)
+	}
+	return foreign, nil
+}
+
+func isStatic(program string) bool {
+	file, err := elf.Open(program)
+	if err != nil {
+		return runtime.GOOS != "linux"
+	}
+	defer file.Close()
+	return !slices.ContainsFunc(file.Progs, func(segment *elf.Prog) bool { return segment.Type == elf.PT_INTERP })
+}

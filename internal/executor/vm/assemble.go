@@ -1,0 +1,66 @@
+package vm
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
+	"github.com/berth-ci/berth/internal/pool"
+	"github.com/berth-ci/berth/internal/pool/aws"
+	"github.com/berth-ci/berth/internal/pool/command"
+	"github.com/berth-ci/berth/internal/pool/dockermachine"
+	"github.com/berth-ci/berth/internal/pool/google"
+)
+
+// assemble returns where the entry's machines come from, and how jobs run on them.
+func assemble(ctx context.Context, settings executor.Settings) (provider pool.Provider, _ kind, err error) {
+	runner := settings.Runner
+	containers := inDocker{settings: settings}
+	if runner.Executor == config.ExecutorMachine {
+		containers.store, err = dockermachine.Open(runner.Machine, settings.Owner)
+		provider = containers.store
+	} else if provider, err = openProvider(ctx, settings); err == nil {
+		containers.ssh, err = newConnector(&runner.Autoscaler, provider)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if runner.Executor == config.ExecutorInstance {
+		return provider, onMachine{runner, containers.ssh}, nil
+	}
+	containers.template, err = jobspec.NewTemplate(runner)
+	return provider, containers, err
+}
+
+func openProvider(ctx context.Context, settings executor.Settings) (pool.Provider, error) {
+	switch a := settings.Runner.Autoscaler; a.Provider() {
+	case config.ProviderAWS:
+		return aws.Open(ctx, a.PluginConfig, settings.Log)
+	case config.ProviderGoogle:
+		return google.Open(ctx, a.PluginConfig)
+	case config.ProviderCommand:
+		return command.Open(a.PluginConfig.Program)
+	default:
+		return nil, fmt.Errorf("there is no plugin named %q", a.Plugin)
+	}
+}
+
+// Inspect checks that the runner could start, and describes its group. It makes no machine, and connects to none.
+func Inspect(ctx context.Context, settings executor.Settings) (string, error) {
+	provider, _, err := assemble(ctx, settings)
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	listing, err := provider.List(ctx)
+	if err != nil {
+		return "", fmt.Errorf("listing the machines: %w", err)
+	}
+	if settings.Runner.Executor == config.ExecutorMachine {
+		return "docker-machine is installed, and its store is " + dockermachine.Store(), nil
+	}
+	return fmt.Sprintf("the provider lists %d machines", len(listing.Instances)), listing.Stalled
+}

@@ -1,0 +1,159 @@
+package vm
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"strings"
+	"sync/atomic"
+
+	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/keeper"
+	"github.com/berth-ci/berth/internal/sshlink"
+)
+
+// onMachine is the instance executor: the shell executor on each machine, worked by its keeper.
+type onMachine struct {
+	runner *config.Runner
+	ssh    *connector
+}
+
+// Site is a guess until the job has its machine, where the plan is made again.
+func (k onMachine) Site() job.Site {
+	return k.siteIn("/home/" + k.runner.Autoscaler.Connector.Username)
+}
+
+func (k onMachine) siteIn(home string) job.Site {
+	resolve := func(dir string) string {
+		if path.IsAbs(dir) {
+			return path.Clean(dir)
+		}
+		return path.Join(home, dir)
+	}
+	return job.Site{
+		BuildsDir: resolve(cmp.Or(k.runner.BuildsDir, "builds")), CacheDir: resolve(cmp.Or(k.runner.CacheDir, "cache")),
+		CommonFolder: k.runner.Instance.UseCommonBuildDir,
+	}
+}
+
+func (onMachine) Review(*job.Plan) error { return nil }
+
+func (k onMachine) hostFor(m *machine) host {
+	return &bareHost{onMachine: k, machine: m, link: k.ssh.link(m)}
+}
+
+type bareHost struct {
+	onMachine
+	machine *machine
+	link    *sshlink.Link
+	home    atomic.Pointer[string]
+}
+
+var architectures = map[string]string{"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
+
+func (h *bareHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
+	if err := h.ssh.makeReady(ctx, h.link); err != nil {
+		return nil, err
+	}
+	said, err := h.link.Run(ctx, `echo "$(uname -s) $(uname -m) $HOME"`, nil)
+	facts := strings.SplitN(said, " ", 3)
+	if err != nil || len(facts) != 3 {
+		return nil, cmp.Or(err, fmt.Errorf("it answers uname with %.100q", said))
+	}
+	h.home.Store(&facts[2])
+	program, err := executor.FindAgent(ctx, strings.ToLower(facts[0]), cmp.Or(architectures[facts[1]], facts[1]))
+	if err != nil {
+		return nil, err
+	}
+	agent, err := h.install(ctx, program)
+	if err != nil {
+		return nil, fmt.Errorf("copying the agent to it: %w", err)
+	}
+	return h.link.Start(ctx, "exec "+agent+" keeper "+stateDir+" 2>&1")
+}
+
+// install returns the program's path on the machine. That is named after its content, so managers of two releases do not disturb each other.
+func (h *bareHost) install(ctx context.Context, program string) (string, error) {
+	file, err := os.Open(program)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	size, err := io.Copy(hash, file)
+	if err != nil {
+		return "", err
+	}
+	agent := fmt.Sprintf("%s/%x/berth-agent", stateDir, hash.Sum(nil)[:8])
+	if there, err := h.link.Run(ctx, `[ ! -x `+agent+` ] || echo there`, nil); err != nil || there == "there" {
+		return agent, err
+	}
+	// A connection that drops looks like the end of the file, so the size is checked.
+	_, err = h.link.Run(ctx, fmt.Sprintf(
+		`umask 077; part=%[1]s.$$; trap 'rm -f "$part"' EXIT; mkdir -p "${part%%/*}" && cat >"$part" && [ $(wc -c <"$part") -eq %[2]d ] && chmod +x "$part" && mv "$part" %[1]s`,
+		agent, size), io.NewSectionReader(file, 0, size))
+	return agent, err
+}
+
+func (h *bareHost) hangUp() { h.link.Drop() }
+func (h *bareHost) close()  { h.link.Drop() }
+
+func (h *bareHost) place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+	if err := order.Replan(h.siteIn(*h.home.Load())); err != nil {
+		return nil, err
+	}
+	plan, err := order.Plan.Encode()
+	if err != nil {
+		return nil, err
+	}
+	session, _ := h.machine.view()
+	if session == nil || session.Ended.Err() != nil {
+		return nil, keeper.ErrHungUp
+	}
+	// It is not cut short by ctx, since the job might then run with nobody to stop it.
+	_, err = session.Call(context.WithoutCancel(ctx), keeper.Request{Op: keeper.Start, Plan: plan})
+	if err != nil && !errors.Is(err, keeper.ErrHungUp) {
+		return nil, err
+	}
+	return &bareJob{machine: h.machine, record: order.Plan.Record, unconfirmed: err != nil}, nil
+}
+
+func (h *bareHost) adopt(ctx context.Context) (adopted []executor.Placement) {
+	m := h.machine
+	// A job that is tracked now may be removed before the answer is read.
+	m.e.mu.Lock()
+	ours := maps.Clone(m.e.tracked)
+	m.e.mu.Unlock()
+	report, _ := m.call(ctx, keeper.Request{Op: keeper.Adopt}) // or the next time
+	m.e.mu.Lock()
+	defer m.e.mu.Unlock()
+	for _, record := range report.Records {
+		if !ours[record.ID] && !m.e.tracked[record.ID] {
+			adopted = append(adopted, &bareJob{machine: m, record: record})
+		}
+	}
+	return adopted
+}
+
+func (*bareHost) holds(context.Context, int64) (bool, error) { return false, nil }
+
+// servesGitLabRunner goes by the folder of this token's checkouts, which tells only until Berth has had a job there.
+func (h *bareHost) servesGitLabRunner(ctx context.Context, ever bool) (bool, error) {
+	if _, state := h.machine.view(); !ever && state.Uses > 0 {
+		return false, nil
+	}
+	builds := path.Join(h.siteIn(*h.home.Load()).BuildsDir, gitlab.ShortToken(h.runner.Token))
+	// The folder comes first: another manager books a job before that makes it.
+	said, err := h.link.Run(ctx, `[ -d `+script.Quote(builds)+` ] && grep -q '"uses":0,' `+stateDir+`/ledger.json && echo found; exit 0`, nil)
+	return said == "found", err
+}

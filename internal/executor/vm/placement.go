@@ -1,0 +1,198 @@
+package vm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/keeper"
+)
+
+const (
+	mostMachines = 3
+	// verdictTimeout is how long it may take to learn whether a machine that fell silent is back or gone.
+	verdictTimeout = 2 * time.Minute
+	// clearingTimeout bounds the freeing of a slot. After that, Adopt finds it again.
+	clearingTimeout = 30 * time.Second
+)
+
+// placement is a job and its current machine.
+type placement struct {
+	e      *Executor
+	record job.Record
+	// order is zero once the job may have started, and for one that was adopted.
+	order executor.Order
+
+	machine *machine
+	// session is the one that the job was placed in.
+	session *keeper.Session
+	inner   executor.Placement
+}
+
+// Place implements executor.Executor.
+func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+	p := &placement{e: e, record: order.Plan.Record, order: order}
+	e.edit(func() { e.tracked[p.record.ID] = true })
+	if err := p.place(ctx); err != nil {
+		p.untrack()
+		return nil, err
+	}
+	return p, nil
+}
+
+// place fails only for want of a machine. Any other failure is for Wait, which knows whether another machine could do better.
+func (p *placement) place(ctx context.Context) error {
+	m, err := p.e.book(ctx, p.order)
+	if err != nil {
+		return err
+	}
+	p.machine = m
+	p.session, _ = m.view()
+	instance, line := m.instance(), "Using machine "+m.id
+	if p.e.settings.LogInternalIP {
+		line += " " + instance.Address
+	}
+	if p.e.settings.LogExternalIP {
+		line += " " + instance.ExternalAddress
+	}
+	p.order.Say(strings.TrimSpace(line))
+	ctx, cancel := m.whilePresent(ctx)
+	defer cancel()
+	if p.inner, err = m.host.place(ctx, p.order); err != nil {
+		p.inner = unplaced{p.record, job.AsFailure(err)}
+	}
+	return nil
+}
+
+// unplaced is a job that its machine did not take.
+type unplaced struct {
+	record  job.Record
+	failure *job.Failure
+}
+
+func (u unplaced) Record() job.Record         { return u.record }
+func (unplaced) Remove(context.Context) error { return nil }
+func (unplaced) NeverRan() bool               { return true }
+func (u unplaced) Wait(context.Context, func()) (job.Outcome, bool) {
+	return job.Outcome{Failure: u.failure}, true
+}
+
+func (p *placement) Record() job.Record { return p.record }
+
+func (p *placement) untrack() { p.e.edit(func() { delete(p.e.tracked, p.record.ID) }) }
+
+func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
+	for tried := 1; ; tried++ {
+		outcome, ended := p.attend(ctx, started)
+		if ended && !outcome.Reported && ctx.Err() == nil && p.interrupted() {
+			outcome, ended = p.awaitVerdict(ctx, outcome)
+			if ended && tried < mostMachines && p.neverRan() && ctx.Err() == nil {
+				p.machine.log.Info("Job is placed again, since it never started", "job", p.record.ID)
+				p.order.Say("The machine was lost before the job started: " + outcome.Failure.Message)
+				if err := p.clear(ctx); err == nil {
+					if err = p.place(ctx); err == nil {
+						continue
+					}
+					outcome.Failure = job.AsFailure(err)
+				}
+			}
+		}
+		if cause := executor.StopCause(ctx); cause != nil && ended && !outcome.Reported {
+			outcome.Failure = cause
+		}
+		if !ended {
+			p.untrack()
+		}
+		return outcome, ended
+	}
+}
+
+// attend waits for the job on its machine, or for the machine's end.
+func (p *placement) attend(ctx context.Context, started func()) (job.Outcome, bool) {
+	present, cancel := p.machine.whilePresent(ctx)
+	defer cancel()
+	outcome, ended := p.inner.Wait(present, func() {
+		p.order = executor.Order{}
+		started()
+	})
+	if failure := p.goneFailure(); failure != nil && !outcome.Reported {
+		return job.Outcome{Failure: failure}, true
+	}
+	return outcome, ended
+}
+
+func (p *placement) goneFailure() *job.Failure {
+	if cause := context.Cause(p.machine.present); errors.Is(cause, errGone) {
+		return job.Failf(gitlab.SystemFailure, "%v. `retry: {max: 2, when: runner_system_failure}` runs such a job again", cause)
+	}
+	return nil
+}
+
+// interrupted reports whether the connection has broken since the job was placed. A call can learn of that a moment before the session does.
+func (p *placement) interrupted() bool {
+	if p.session == nil {
+		return true
+	}
+	select {
+	case <-p.session.Ended.Done():
+		return true
+	case <-p.machine.present.Done():
+		return true
+	case <-time.After(250 * time.Millisecond):
+		return false
+	}
+}
+
+// awaitVerdict returns the outcome once the machine is known to be back or gone. It is false if another manager has taken the job meanwhile.
+func (p *placement) awaitVerdict(ctx context.Context, outcome job.Outcome) (job.Outcome, bool) {
+	waiting, cancel := context.WithTimeout(ctx, verdictTimeout)
+	defer cancel()
+	report, err := p.machine.call(waiting, keeper.Request{Op: keeper.Ping})
+	for errors.Is(err, keeper.ErrHungUp) {
+		report, err = p.machine.call(waiting, keeper.Request{Op: keeper.Ping})
+	}
+	switch _, last := p.machine.view(); {
+	case err == nil:
+		return outcome, report.State.SlotOf(p.record.ID).Manager == p.e.hello.Manager
+	case p.goneFailure() == nil:
+		p.order = executor.Order{}
+		return job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "the machine %s stopped answering: %s", p.machine.id, outcome.Failure.Message)}, true
+	case len(last.Living) > 1: // another manager may have started the job
+		p.order = executor.Order{}
+	}
+	return job.Outcome{Failure: p.goneFailure()}, true
+}
+
+func (p *placement) neverRan() bool {
+	inner, knows := p.inner.(interface{ NeverRan() bool })
+	return p.order.Plan != nil && knows && inner.NeverRan()
+}
+
+func (p *placement) Remove(ctx context.Context) error {
+	defer p.untrack()
+	return p.clear(ctx)
+}
+
+// clear frees the slot last, since it is what leads another manager to the rest.
+func (p *placement) clear(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, clearingTimeout)
+	defer cancel()
+	ctx, stop := p.machine.whilePresent(ctx)
+	defer stop()
+	err := context.Cause(ctx)
+	if err == nil {
+		err = p.inner.Remove(ctx)
+	}
+	if err == nil {
+		_, err = p.machine.call(ctx, keeper.Request{Op: keeper.Release, Slot: keeper.Slot{Job: p.record.ID}})
+	}
+	if err == nil || p.goneFailure() != nil {
+		return nil
+	}
+	return fmt.Errorf("machine %s: %w", p.machine.id, err)
+}

@@ -1,0 +1,172 @@
+package vm
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/keeper"
+)
+
+// askTimeout bounds a request to a keeper that another machine could answer as well.
+const askTimeout = 3 * time.Second
+
+// reservation is a slot in a machine's ledger, or with no machine the promise that one would be made.
+type reservation struct {
+	e       *Executor
+	machine *machine
+	// session holds the slot, which ends with it.
+	session *keeper.Session
+	spent   sync.Once
+}
+
+// Scarce implements executor.Reservation. A job that arrives after its slot was lent only waits for the next.
+func (*reservation) Scarce() bool { return false }
+
+// Unused implements executor.Reservation.
+func (r *reservation) Unused() { r.Release() }
+
+// Release implements executor.Reservation.
+func (r *reservation) Release() {
+	r.spent.Do(func() {
+		if r.machine == nil {
+			r.e.edit(func() { r.e.promised-- })
+			return
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
+		defer cancel()
+		_, _ = r.session.Call(ctx, keeper.Request{Op: keeper.Release}) // it is done late, or ends with the session
+	})
+}
+
+// openMachines needs the lock.
+func (e *Executor) openMachines() (open []*machine) {
+	for _, status := range e.fleet.Open() {
+		if m := e.machines[status.ID]; m.session != nil && !m.retiring {
+			open = append(open, m)
+		}
+	}
+	return open
+}
+
+// Reserve implements executor.Executor.
+func (e *Executor) Reserve(ctx context.Context) (executor.Reservation, error) {
+	e.mu.Lock()
+	noRoom := &executor.NoRoomError{Changed: e.changed, Retry: decisionInterval}
+	room, preemptive := e.fleet.Room(time.Now())
+	// Until a slot is found, this request counts as promised, so that two do not take the last room.
+	promise, open, full := &reservation{e: e}, e.openMachines(), room <= e.promised+e.waiting
+	if e.waiting > 0 { // they come first
+		open = nil
+	}
+	if full = full || preemptive && len(open) == 0; !full {
+		e.promised++
+	}
+	e.noteRoom(full)
+	e.mu.Unlock()
+	if full {
+		return nil, noRoom
+	}
+	for _, m := range open {
+		if r := m.reserve(ctx); r != nil {
+			promise.Release()
+			return r, nil
+		}
+	}
+	if preemptive {
+		e.mu.Lock()
+		e.promised-- // with no news, or this would wake itself
+		e.mu.Unlock()
+		return nil, noRoom
+	}
+	return promise, nil
+}
+
+// noteRoom needs the lock. It logs only what lasts: with one warm machine, every job would otherwise cost two lines.
+func (e *Executor) noteRoom(full bool) {
+	const lasting = 10 * time.Second
+	switch {
+	case !full:
+		if e.saidFull {
+			e.log.Info("Asking for jobs again")
+		}
+		e.fullSince, e.saidFull = time.Time{}, false
+	case e.fullSince.IsZero():
+		e.fullSince = time.Now()
+	case !e.saidFull && time.Since(e.fullSince) > lasting:
+		e.log.Info("Not asking for jobs: no machine has a free slot", "machines", len(e.machines), "most", e.limits.MaxMachines)
+		e.saidFull = true
+	}
+}
+
+func (m *machine) reserve(ctx context.Context) *reservation {
+	session, _ := m.view()
+	if session == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	r := &reservation{e: m.e, machine: m, session: session}
+	_, err := session.Call(ctx, keeper.Request{Op: keeper.Reserve})
+	if err == nil {
+		return r
+	}
+	if ctx.Err() != nil {
+		session.Close() // which undoes it, should it yet be granted
+	}
+	return nil
+}
+
+// book returns a machine that has the job in its ledger. It takes the job's reservation, or else waits for any slot.
+func (e *Executor) book(ctx context.Context, order executor.Order) (*machine, error) {
+	slot := keeper.SlotFor(order.Plan.Record)
+	held, _ := order.Reservation.(*reservation)
+	if held != nil && held.machine != nil {
+		booked := false
+		held.spent.Do(func() { booked = book(held.session, keeper.Request{Op: keeper.Book, Slot: slot, Reserved: true}) })
+		if booked {
+			return held.machine, nil
+		}
+	}
+	e.edit(func() { e.waiting++ })
+	defer e.edit(func() { e.waiting-- })
+	if held != nil {
+		held.Release()
+	}
+
+	patience := time.Duration(e.settings.InstanceAcquireTimeout)
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for said := false; ; said = true {
+		e.mu.Lock()
+		open, changed, trouble := e.openMachines(), e.changed, e.lastTrouble
+		e.mu.Unlock()
+		for _, m := range open {
+			if session, _ := m.view(); session != nil && book(session, keeper.Request{Op: keeper.Book, Slot: slot}) {
+				return m, nil
+			}
+		}
+		if !said {
+			order.Say(fmt.Sprintf("Waiting up to %s for a machine...", patience))
+		}
+		select {
+		case <-changed:
+		case <-waiting.Done():
+			failure := job.Failf(gitlab.SystemFailure, "no machine was ready for the job within %s (instance_acquire_timeout)", patience)
+			if trouble != nil {
+				failure.Message += ". The pool's last trouble: " + trouble.Error()
+			}
+			return nil, failure
+		}
+	}
+}
+
+// book waits for as long as the session lasts. If the answer is lost, Adopt frees the slot later.
+func book(session *keeper.Session, request keeper.Request) bool {
+	_, err := session.Call(context.Background(), request)
+	return err == nil
+}

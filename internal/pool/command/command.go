@@ -1,0 +1,115 @@
+// Package command is the provider for any cloud: a program of the operator's own lists, creates and deletes the machines.
+package command
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/berth-ci/berth/internal/pool"
+)
+
+const maxListing = 32 << 20
+
+// Provider implements pool.Provider.
+type Provider struct{ program string }
+
+// Open finds the program.
+func Open(program string) (*Provider, error) {
+	path, err := exec.LookPath(program)
+	if err != nil {
+		return nil, fmt.Errorf("plugin_config.program: %w", err)
+	}
+	return &Provider{path}, nil
+}
+
+// List implements pool.Provider.
+func (p *Provider) List(ctx context.Context) (listing pool.Listing, err error) {
+	output, err := Run(ctx, nil, p.program, "list")
+	if err != nil {
+		return listing, err
+	}
+	// Silence must not pass for an empty group, or every job would be failed.
+	if output = bytes.TrimSpace(bytes.TrimPrefix(output, []byte("\ufeff"))); json.Unmarshal(output, &listing.Instances) != nil || output[0] != '[' {
+		return listing, fmt.Errorf(`%s list did not print a JSON array such as [{"id": "a", "state": "running", "address": "10.0.0.7:22"}]`, p.program)
+	}
+	seen := map[string]bool{}
+	for _, each := range listing.Instances {
+		switch {
+		case each.ID == "" || strings.HasPrefix(each.ID, "-") || seen[each.ID]:
+			return listing, fmt.Errorf("%s list: the id %.80q is empty, is given twice, or would pass for a flag", p.program, each.ID)
+		case !slices.Contains([]pool.State{pool.StateCreating, pool.StateRunning, pool.StateDeleting}, each.State):
+			return listing, fmt.Errorf("%s list: the state of %.80q is %.40q, not creating, running or deleting", p.program, each.ID, each.State)
+		}
+		seen[each.ID] = true
+	}
+	return listing, nil
+}
+
+// Create implements pool.Provider.
+func (p *Provider) Create(ctx context.Context, count int) error {
+	_, err := Run(ctx, nil, p.program, "create", strconv.Itoa(count))
+	return err
+}
+
+// Delete implements pool.Provider.
+func (p *Provider) Delete(ctx context.Context, ids []string) error {
+	_, err := Run(ctx, nil, p.program, append([]string{"delete"}, ids...)...)
+	return err
+}
+
+// Run returns the output of a program that has env added to the manager's environment.
+// Its error has the program's last words and its first argument, since the others may be secrets.
+func Run(ctx context.Context, env []string, program string, args ...string) ([]byte, error) {
+	// Files, unlike pipes, outlast this process: a manager's exit must not cut a creation short.
+	stdout, errOut := scratch()
+	stderr, errErr := scratch()
+	defer stdout.Close()
+	defer stderr.Close()
+	if err := errors.Join(errOut, errErr); err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, stderr, &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel, cmd.WaitDelay = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }, 5*time.Second
+	if err := cmd.Run(); err != nil {
+		complaint := end(stderr)
+		if len(complaint) == 0 {
+			complaint = end(stdout)
+		}
+		return nil, fmt.Errorf("%s %s: %w: %q", filepath.Base(program), args[0], cmp.Or(ctx.Err(), err), complaint)
+	}
+	output, err := io.ReadAll(io.NewSectionReader(stdout, 0, maxListing+1))
+	if len(output) > maxListing {
+		err = fmt.Errorf("%s %s printed more than %d MiB", filepath.Base(program), args[0], maxListing>>20)
+	}
+	return output, err
+}
+
+func scratch() (*os.File, error) {
+	file, err := os.CreateTemp("", "berth-provider")
+	if err != nil {
+		return nil, err
+	}
+	return file, os.Remove(file.Name())
+}
+
+func end(file *os.File) []byte {
+	const most = 500
+	size, _ := file.Seek(0, io.SeekEnd)
+	text, _ := io.ReadAll(io.NewSectionReader(file, max(size-most, 0), most))
+	return bytes.TrimSpace(text)
+}

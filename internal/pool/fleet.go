@@ -1,0 +1,244 @@
+package pool
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/berth-ci/berth/internal/schedule"
+)
+
+const (
+	// blindPatience is how long a machine that does not answer is kept if jobs that we know nothing of may be on it.
+	blindPatience = 3 * time.Hour
+	// orderPatience is how long after a provider's promise a machine may take to be listed.
+	orderPatience = time.Minute
+	// Creation rests after a failure, twice as long each time.
+	firstRest, longestRest = 2 * time.Second, 5 * time.Minute
+)
+
+// Limits are a pool's settings. Of the counts, only Capacity must not be 0: for the others, that is no limit.
+type Limits struct {
+	// Capacity is a machine's jobs at once, and MaxUses those in its life.
+	Capacity, MaxUses int
+	// MaxMachines counts every phase. MaxGrowth counts those that are on their way.
+	MaxMachines, MaxGrowth int
+	// Rate is machines a second, and Burst how many of those can be saved up.
+	Rate  float64
+	Burst int
+	// BootTimeout is for a new machine to answer, and SilenceTimeout for one that has stopped.
+	BootTimeout, SilenceTimeout time.Duration
+	DeletionRetry               time.Duration
+}
+
+// Phase is the pool's view of a machine.
+type Phase string
+
+// The phases.
+const (
+	Booting     Phase = "booting"
+	Ready       Phase = "ready"
+	Unreachable Phase = "unreachable"
+	Deleting    Phase = "deleting"
+	// Foreign machines are another runner's. They are neither used nor deleted.
+	Foreign Phase = "foreign"
+)
+
+// Usage is what a machine says of itself.
+type Usage struct {
+	Uses, Jobs, Reserved int
+	IdleSince            time.Time
+	// BusyUntil is the latest that any of its jobs can end.
+	BusyUntil time.Time
+	// Shared means that another manager is connected too.
+	Shared bool
+	// Unfit says why it should get no more jobs, or is empty.
+	Unfit string
+}
+
+// Machine is one of a fleet.
+type Machine struct {
+	Instance
+	Usage
+	Phase Phase
+	// Seen is when it was first listed.
+	Seen time.Time
+	// Inherited machines were not ordered by this manager.
+	Inherited bool
+
+	// One that does not answer is counted on until hope, and deleted at giveUp. One that is Deleting is then deleted again.
+	hope, giveUp time.Time
+	missed       bool
+}
+
+// Order is machines that were asked for, and are not listed yet.
+type Order struct {
+	owed int
+	// expires is zero until the provider has answered.
+	expires time.Time
+}
+
+// Fleet is the state of a pool. Its user does one thing at a time, and gives it the time.
+type Fleet struct {
+	limits   Limits
+	policies schedule.Policies
+
+	machines []*Machine
+	byID     map[string]*Machine
+	listed   bool
+	pending  int
+	stalled  bool
+	orders   []*Order
+
+	failures  int
+	restUntil time.Time
+	// tokens were in the bucket at filled.
+	tokens float64
+	filled time.Time
+}
+
+// NewFleet returns a fleet that decides nothing until it has been shown a listing.
+func NewFleet(limits Limits, policies schedule.Policies) *Fleet {
+	return &Fleet{limits: limits, policies: policies, byID: map[string]*Machine{}, tokens: float64(limits.Burst)}
+}
+
+// Machines returns the fleet's own, which only it may change.
+func (f *Fleet) Machines() []*Machine { return f.machines }
+
+// Machine returns nil for an unknown id.
+func (f *Fleet) Machine(id string) *Machine { return f.byID[id] }
+
+// Observe takes in a listing that was begun at now, and returns the machines that have gone.
+func (f *Fleet) Observe(listing Listing, now time.Time) (gone []*Machine) {
+	present := make(map[string]bool, len(listing.Instances))
+	for _, instance := range listing.Instances {
+		m := f.byID[instance.ID]
+		switch {
+		case m == nil:
+			m = f.admit(instance, now)
+		case m.State == StateDeleting && instance.State != StateDeleting:
+			continue // it was made anew under its old name, and is admitted next time
+		case m.Phase == Booting && m.State != instance.State:
+			f.awaitBoot(m, instance)
+		}
+		if m.Instance, m.missed, present[instance.ID] = instance, false, true; m.State == StateDeleting && m.Phase != Deleting && m.Phase != Foreign {
+			m.Phase, m.giveUp = Deleting, now.Add(f.limits.DeletionRetry)
+		}
+	}
+	f.machines = slices.DeleteFunc(f.machines, func(m *Machine) bool {
+		if present[m.ID] {
+			return false
+		}
+		if m.Phase == Ready && !m.missed { // it still answers, so one listing is not believed
+			m.missed = true
+			return false
+		}
+		if m.Phase == Booting && !m.Inherited {
+			f.fail(now)
+		}
+		delete(f.byID, m.ID)
+		gone = append(gone, m)
+		return true
+	})
+	f.orders = slices.DeleteFunc(f.orders, func(order *Order) bool {
+		return order.owed == 0 || !order.expires.IsZero() && !now.Before(order.expires)
+	})
+	f.listed, f.pending, f.stalled = true, listing.Pending, listing.Stalled != nil
+	return gone
+}
+
+func (f *Fleet) admit(instance Instance, now time.Time) *Machine {
+	m := &Machine{Instance: instance, Phase: Booting, Seen: now, Inherited: true}
+	if i := slices.IndexFunc(f.orders, func(order *Order) bool { return order.owed > 0 }); i >= 0 && instance.State != StateDeleting {
+		f.orders[i].owed--
+		m.Inherited = false
+	}
+	if f.awaitBoot(m, instance); !f.listed && instance.State == StateRunning && !instance.Untouched {
+		m.hope = now.Add(f.limits.SilenceTimeout)
+	}
+	f.machines, f.byID[m.ID] = append(f.machines, m), m
+	return m
+}
+
+func (f *Fleet) awaitBoot(m *Machine, instance Instance) {
+	m.hope = m.Seen.Add(f.limits.BootTimeout)
+	if m.giveUp = m.hope; m.Inherited && instance.State == StateRunning && !instance.Untouched {
+		m.giveUp = m.hope.Add(blindPatience)
+	}
+}
+
+// Heard takes in what a machine says of itself.
+func (f *Fleet) Heard(m *Machine, usage Usage) {
+	if m.Phase == Booting && usage.Uses == 0 && usage.Unfit == "" {
+		f.failures, f.restUntil = 0, time.Time{}
+	}
+	if m.Usage = usage; m.Phase == Booting || m.Phase == Unreachable {
+		m.Phase = Ready
+	}
+}
+
+// Lost notes that a machine has stopped answering. That is no proof that its jobs have stopped.
+func (f *Fleet) Lost(m *Machine, now time.Time) {
+	if m.Phase != Ready {
+		return
+	}
+	m.Phase, m.hope = Unreachable, now.Add(f.limits.SilenceTimeout)
+	if m.giveUp = m.hope; m.Shared {
+		m.giveUp = now.Add(blindPatience)
+	}
+	if m.BusyUntil.After(m.giveUp) {
+		m.giveUp = m.BusyUntil
+	}
+}
+
+// Condemn gives up on a new machine at once.
+func (f *Fleet) Condemn(m *Machine, now time.Time) { m.hope, m.giveUp = now, now }
+
+// Disown leaves a machine to another runner.
+func (f *Fleet) Disown(m *Machine) { m.Phase, m.Usage = Foreign, Usage{} }
+
+// BeginDeleting notes that the provider is about to be asked, by this manager or another.
+func (f *Fleet) BeginDeleting(m *Machine, now time.Time) {
+	if m.Phase == Booting || m.Phase == Ready && m.Uses == 0 && m.Unfit != "" {
+		f.fail(now)
+	}
+	m.Phase, m.giveUp = Deleting, now.Add(f.limits.DeletionRetry)
+}
+
+// BeginCreating notes that the provider is about to be asked.
+func (f *Fleet) BeginCreating(count int, now time.Time) *Order {
+	f.tokens, f.filled = f.tokensAt(now)-float64(count), now
+	order := &Order{owed: count}
+	f.orders = append(f.orders, order)
+	return order
+}
+
+// Answered takes in the provider's answer to an order.
+func (f *Fleet) Answered(order *Order, err error, now time.Time) {
+	if order.expires = now.Add(orderPatience); err != nil {
+		order.expires = now
+		f.fail(now)
+	}
+}
+
+// fail counts the failures of one rest as one, since machines that are made together fail together.
+func (f *Fleet) fail(now time.Time) {
+	if !now.Before(f.restUntil) {
+		f.restUntil = now.Add(min(firstRest<<min(f.failures, 10), longestRest))
+		f.failures++
+	}
+}
+
+func (f *Fleet) tokensAt(now time.Time) float64 {
+	if f.limits.Rate == 0 {
+		return math.MaxInt32
+	}
+	return min(f.tokens+now.Sub(f.filled).Seconds()*f.limits.Rate, float64(f.limits.Burst))
+}
+
+// Expecting reports whether a listing is likely to bring news soon.
+func (f *Fleet) Expecting(now time.Time) bool {
+	return !f.listed || f.pending > 0 && !f.stalled || len(f.orders) > 0 || slices.ContainsFunc(f.machines, func(m *Machine) bool {
+		return m.missed || m.Phase == Deleting || (m.Phase == Booting || m.Phase == Unreachable) && (now.Before(m.hope) || m.Jobs > 0)
+	})
+}
