@@ -62,10 +62,11 @@ shows whether they keep within the namespace's quota.`,
 	// Not configFlag: a drill must never reach a real cluster unasked.
 	set.StringVarP(&options.ConfigPath, "config", "c", "", "drill the runners of this config `file`")
 	_ = cmd.MarkFlagFilename("config", "toml") // fails only for an unknown flag
-	set.StringVarP(&options.Name, "name", "n", "", "drill only the runner of this `name`")
+	set.StringVarP(&options.Name, "name", "n", "", "drill only the runner of this `name`, or with runner/cell one cell")
 	set.StringVar(&options.Image, "image", "", "the `image` for jobs, in place of the config's; it needs only sh")
 	set.StringVar(&options.AdvertiseAddress, "advertise-address", "",
 		"the `host[:port]` at which jobs reach this machine (default: its address on the route to where they run)")
+	set.StringVar(&options.ListenAddress, "listen-address", "", "serve a manager's /metrics and /status at this `host:port` during the drill")
 	set.IntVar(&fleet.Managers, "managers", 1, "put a load on this `many` managers, in place of the checks")
 	set.IntVar(&fleet.Jobs, "jobs", 30, "the load, in jobs of 3 to 5 s")
 	set.BoolVar(&fleet.Roll, "roll", false, "replace every manager during the load")

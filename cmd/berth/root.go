@@ -31,7 +31,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "berth",
 		Short: "A GitLab CI runner for fleets",
-		Long: `Berth runs GitLab CI jobs on Kubernetes or on the shell.
+		Long: `Berth runs GitLab CI jobs on Kubernetes, Docker, autoscaled machines or the shell.
 It reads gitlab-runner's config.toml, and takes the same flags and variables.`,
 		Example: `  berth drill       # run real jobs against a built-in GitLab
   berth register    # add a runner to the config
@@ -63,7 +63,7 @@ It reads gitlab-runner's config.toml, and takes the same flags and variables.`,
 	completeWith(root, "log-level", "debug", "info", "warn", "error")
 	completeWith(root, "log-format", config.LogFormats...)
 
-	root.AddCommand(newRunCommand(g), newDrillCommand(g), newCheckCommand(g), newExplainCommand(), newAgentCommand(),
+	root.AddCommand(newRunCommand(g), newDrillCommand(g), newCheckCommand(g), newExplainCommand(), newStatusCommand(), newAgentCommand(),
 		newRegisterCommand(g), newVerifyCommand(g), newUnregisterCommand(g), newListCommand(g))
 	return root
 }

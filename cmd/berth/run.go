@@ -18,7 +18,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor/shell"
 	"github.com/berth-ci/berth/internal/intake"
-	"github.com/berth-ci/berth/internal/metrics"
+	"github.com/berth-ci/berth/internal/status"
 	"github.com/berth-ci/berth/internal/version"
 )
 
@@ -28,6 +28,7 @@ const configInterval = time.Second
 type runFlags struct {
 	config                                *string
 	user, workingDirectory, listenAddress string
+	profiling                             bool
 }
 
 func newRunCommand(g *globals) *cobra.Command {
@@ -52,7 +53,8 @@ by itself, so it goes on when this process ends, and the next manager adopts it.
 	set := cmd.Flags()
 	set.StringVarP(&flags.user, "user", "u", "", "the `account` that shell jobs run as")
 	set.StringVarP(&flags.workingDirectory, "working-directory", "d", "", "the `folder` that holds builds and cache, unless the config says otherwise")
-	set.StringVar(&flags.listenAddress, "listen-address", "", "serve /metrics at this `host:port`")
+	set.StringVar(&flags.listenAddress, "listen-address", "", "serve /metrics, /status and /health at this `host:port`")
+	set.BoolVar(&flags.profiling, "profiling", false, "serve /debug/pprof/ there too")
 	fromVariable(set, "listen-address", "LISTEN_ADDRESS")
 	// Service files that gitlab-runner wrote pass these. Logs go to standard error either way.
 	set.StringP("service", "n", "", "")
@@ -88,9 +90,9 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 		return err
 	}
 
-	registry := metrics.NewRegistry()
+	server := status.NewServer(systemID)
 	if address := cmp.Or(flags.listenAddress, cfg.ListenAddress); address != "" {
-		stop, err := metrics.Serve(config.WithDefaultPort(address), registry, log)
+		stop, err := server.Listen(config.WithDefaultPort(address), flags.profiling, log)
 		if err != nil {
 			return err
 		}
@@ -99,7 +101,7 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 
 	starting, started := signal.NotifyContext(ctx, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGINT)
 	manager, err := intake.Start(starting, cfg, intake.Options{
-		SystemID: systemID, Log: log, Open: newOpener(log, registry, shell.Options{User: cmp.Or(flags.user, cfg.User)}),
+		SystemID: systemID, Log: log, Metrics: server.Metrics, Open: newOpener(log, server.Metrics, shell.Options{User: cmp.Or(flags.user, cfg.User)}),
 	})
 	interrupted := starting.Err() != nil
 	started()
@@ -109,6 +111,7 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 	if err != nil {
 		return err
 	}
+	server.Follow(manager.Status)
 	reloader := reloader{globals: g, flags: flags, log: log, source: source, manager: manager, first: cfg}
 	steer(manager, signals, reloader, log)
 	return nil

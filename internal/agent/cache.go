@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/agent/archive"
 	"github.com/berth-ci/berth/internal/agent/store"
+	"github.com/berth-ci/berth/internal/agent/usage"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -43,6 +44,7 @@ func (e *engine) restoreFirst(ctx context.Context, objects []job.CacheObject) {
 			return
 		case errors.Is(err, fs.ErrNotExist), gitlab.StatusCode(err) == http.StatusNotFound:
 			e.log.Printf("There is no cache with this key yet")
+			e.noteCache(object, "miss")
 		default:
 			e.log.Warnf("The cache could not be restored: %v", err)
 		}
@@ -64,7 +66,27 @@ func (e *engine) restore(ctx context.Context, object job.CacheObject) (content a
 			return content, err
 		}
 	}
-	return e.unpack(ctx, file)
+	if content, err = e.unpack(ctx, file); err == nil {
+		if info, err := file.Stat(); err == nil {
+			e.noteCache(object, "hit, "+usage.Size(info.Size()))
+		}
+	}
+	return content, err
+}
+
+func (e *engine) noteCache(object job.CacheObject, what string) {
+	e.summary.Caches = append(e.summary.Caches, object.Key+": "+what)
+}
+
+// sizer counts what passes through it.
+type sizer struct {
+	io.Writer
+	size int64
+}
+
+func (s *sizer) Write(p []byte) (int, error) {
+	s.size += int64(len(p))
+	return s.Writer.Write(p)
 }
 
 func (e *engine) saveCaches(ctx context.Context, succeeded bool) {
@@ -108,12 +130,17 @@ func (e *engine) save(ctx context.Context, cache job.Cache) error {
 	if format := archive.Format(packing.Format); format != archive.TarZstd && format != archive.ZipZstd {
 		packing.Format = string(archive.Zip)
 	}
-	pack, save := func(w io.Writer) error { return files.pack(ctx, w, packing) }, e.saveToBucket
+	packed, save := &sizer{}, e.saveToBucket
+	pack := func(w io.Writer) error {
+		packed.Writer = w
+		return files.pack(ctx, packed, packing)
+	}
 	if cache.Save.File != "" {
 		save = saveToDisk
 	}
 	if err = save(ctx, *cache.Save, pack); err == nil {
 		e.log.Printf("Created cache")
+		e.noteCache(*cache.Save, "saved, "+usage.Size(packed.size))
 	}
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/berth-ci/berth/internal/agent/archive"
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/agent/uplink"
+	"github.com/berth-ci/berth/internal/agent/usage"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/joblog"
@@ -40,6 +41,7 @@ type engine struct {
 	// delivering is true once only uploads are left.
 	delivering atomic.Bool
 	ownsFolder bool
+	summary    usage.Summary
 }
 
 // execute runs the job and reports it. Only what the agent cannot explain is left to the manager.
@@ -65,7 +67,9 @@ func execute(interrupt context.Context, plan *job.Plan, at place) job.Outcome {
 	err = e.runToEnd(interrupt)
 	stopSending()
 	sender.Wait()
-	return e.report(alive, err)
+	outcome := e.report(alive, err)
+	outcome.Stages = e.summary.Stages
+	return outcome
 }
 
 func newEngine(plan *job.Plan, at place) (*engine, error) {
@@ -100,7 +104,7 @@ func outcomeWithoutContact(err error, interrupted bool) job.Outcome {
 		return outcomeOnceEnded(err)
 	}
 	err = fmt.Errorf("%w: %w. Jobs report to GitLab themselves, so check their DNS, network policy and proxy", job.ErrNoRoute, err)
-	return job.Outcome{Failure: job.AsFailure(err)}
+	return job.Outcome{Failure: job.AsFailure(err).Because(job.CauseNoRoute)}
 }
 
 // outcomeOnceEnded leaves the report to the manager, because a proxy on the job's route can say 403 too.
@@ -140,6 +144,7 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 			e.log.Warnf("The job's file variables could not be removed: %v", err)
 		}
 	}
+	e.summarize(err == nil)
 	e.log.Finish()
 	return err
 }

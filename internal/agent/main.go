@@ -15,7 +15,7 @@ import (
 	"github.com/berth-ci/berth/internal/version"
 )
 
-const usage = `berth-agent runs one GitLab job. A Berth manager starts it as one of:
+const help = `berth-agent runs one GitLab job. A Berth manager starts it as one of:
 
   helper    in a pod: run the job, with its scripts in the build container
   docker    the same, on Docker
@@ -55,7 +55,7 @@ func Main(args []string) int {
 	case "--version":
 		fmt.Println("berth-agent", version.String())
 	default:
-		fmt.Fprintln(os.Stderr, usage)
+		fmt.Fprintln(os.Stderr, help)
 		return 2
 	}
 	if err != nil {

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/agent/usage"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -58,6 +60,7 @@ func (e *engine) stage(ctx context.Context, name, title string, work func(contex
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	defer func(began time.Time) { e.summary.Stages.Add(name, time.Since(began)) }(time.Now())
 	defer e.log.Section(name, title)()
 	defer e.stderr.Flush()
 	defer e.stdout.Flush()
@@ -128,12 +131,16 @@ func (e *engine) runScript(ctx context.Context, runner script.Runner, commands s
 	if err != nil {
 		return err
 	}
+	killed := result.Usage.Kills > e.summary.Usage.Kills
+	if result.Usage != (usage.Usage{}) { // a hook runs beside the agent
+		e.summary.Usage = result.Usage
+	}
 	if ctx.Err() != nil { // a script that traps the signal and exits 0 was still stopped
 		return context.Cause(ctx)
 	}
 	var outOfMemory string
-	if result.OutOfMemory {
-		outOfMemory = job.OutOfMemory("build", job.FormatLimit(result.MemoryLimit), e.plan.MemoryAdvice)
+	if killed {
+		outOfMemory = job.OutOfMemory("build", job.FormatLimit(result.Usage.MemoryLimit), e.plan.MemoryAdvice)
 	}
 	if result.ExitCode == 0 {
 		if outOfMemory != "" {
@@ -141,11 +148,28 @@ func (e *engine) runScript(ctx context.Context, runner script.Runner, commands s
 		}
 		return nil
 	}
-	message := fmt.Sprintf("exit code %d", result.ExitCode)
-	if outOfMemory != "" {
-		message += ": " + outOfMemory
+	failure := &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: result.ExitCode, Message: fmt.Sprintf("exit code %d", result.ExitCode)}
+	if killed {
+		failure.Cause, failure.Message = job.CauseOutOfMemory, failure.Message+": "+outOfMemory
 	}
-	return &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: result.ExitCode, Message: message}
+	return failure
+}
+
+// summarize tells the job's author what it took. A job that failed may not have come to its peak, so it gets no suggestion.
+func (e *engine) summarize(succeeded bool) {
+	e.summary.Requests = e.plan.Requests
+	lines := e.summary.Lines()
+	if len(lines) == 0 {
+		return
+	}
+	end := e.log.CollapsedSection("job_usage", "Time and resources")
+	e.log.Printf("%s", strings.Join(lines, "\n"))
+	if end(); !succeeded {
+		return
+	}
+	for _, suggestion := range e.summary.Suggestions() {
+		e.log.Printf("%s", suggestion)
+	}
 }
 
 // withLimit ends ctx after limit, unless that is 0, with a failure that names the setting.

@@ -34,7 +34,7 @@ func (e entry) askBucket(ctx context.Context) string {
 	}
 	if err := e.tryBucket(ctx, table); err != nil {
 		e.AddAt(e.runner, table, config.SeverityError, CodeBucket,
-			fmt.Sprintf("jobs would run without their caches: %v; check the address, the bucket's name, and that the keys may put and get objects", err))
+			e.about(fmt.Sprintf("jobs would run without their caches: %v; check the address, the bucket's name, and that the keys may put and get objects", err)))
 		return ""
 	}
 	return fmt.Sprintf("the bucket %s stores and returns an object by signed URLs", cache.BucketName())

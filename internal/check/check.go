@@ -32,6 +32,7 @@ const (
 	CodePolicyNeverApplies = "policy-never-applies"
 	CodeNeverScalesDown    = "never-scales-down"
 	CodeTightLimit         = "tight-limit"
+	CodeMixedCells         = "mixed-cells"
 	CodeLargeIdleCount     = "large-idle-count"
 )
 
@@ -42,10 +43,8 @@ func Config(path string, data []byte) (*config.Config, config.Findings, error) {
 
 func examine(path string, data []byte, reading config.Reading) *config.Review {
 	review := config.Examine(path, data, reading)
-	if review.Config != nil {
-		for i := range review.Config.Runners {
-			entry{review, &review.Config.Runners[i]}.advise()
-		}
+	for _, e := range entriesOf(review) {
+		e.advise()
 	}
 	return review
 }
@@ -111,24 +110,41 @@ func (r *Report) Findings() config.Findings {
 	return findings
 }
 
-// entries returns the runner entries of every config in the file.
-func (r *Report) entries() []entry {
-	var entries []entry
+// entries returns the places of every config in the file.
+func (r *Report) entries() (entries []entry) {
 	for _, review := range r.reviews {
-		if review.Config == nil {
-			continue
-		}
-		for i := range review.Config.Runners {
-			entries = append(entries, entry{review, &review.Config.Runners[i]})
+		entries = append(entries, entriesOf(review)...)
+	}
+	return entries
+}
+
+func entriesOf(review *config.Review) (entries []entry) {
+	if review.Config == nil {
+		return nil
+	}
+	for i := range review.Config.Runners {
+		for _, place := range review.Config.Runners[i].Places() {
+			entries = append(entries, entry{review, place, &review.Config.Runners[i]})
 		}
 	}
 	return entries
 }
 
-// entry is one [[runners]] entry, and where its findings go.
+// entry is a [[runners]] entry as it is in one cell, and where its findings go.
 type entry struct {
 	*config.Review
-	runner *config.Runner
+	// whole is runner too, unless the entry has cells.
+	runner, whole *config.Runner
+}
+
+func (e entry) isFirst() bool { return e.runner == e.whole.Places()[0] }
+
+// about begins a message that may be one of many at the same line.
+func (e entry) about(message string) string {
+	if e.runner.Cell.Name == "" {
+		return message
+	}
+	return "cell " + e.runner.Cell.Name + ": " + message
 }
 
 func (e entry) warn(field any, code, format string, args ...any) {

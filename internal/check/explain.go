@@ -24,6 +24,8 @@ import (
 type Question struct {
 	// Name picks the runner entry. It may be empty if only one has pods.
 	Name string
+	// Cell picks one of its cells. Empty is the first.
+	Cell string
 	// Image is empty for a job that names none.
 	Image     string
 	Services  []string
@@ -35,10 +37,10 @@ var ErrJobWouldFail = errors.New("the job would fail")
 
 // Explain writes the job's pod as YAML, after comments on what the job would meet, or a pool's week. It calls nothing.
 func (r *Report) Explain(out io.Writer, question Question) error {
-	if failures := slices.DeleteFunc(r.Findings(), func(f config.Finding) bool { return f.Severity != config.SeverityError }); len(failures) > 0 {
-		return &config.InvalidError{Findings: failures}
+	if err := r.usable(); err != nil {
+		return err
 	}
-	e, err := r.pick(question.Name)
+	e, err := r.pick(question.Name, question.Cell)
 	if err != nil {
 		return err
 	}
@@ -77,8 +79,19 @@ func (r *Report) Explain(out io.Writer, question Question) error {
 	return nil
 }
 
-func (r *Report) pick(name string) (entry, error) {
-	named := slices.DeleteFunc(r.entries(), func(e entry) bool { return name != "" && e.runner.Name != name })
+func (r *Report) usable() error {
+	if failures := slices.DeleteFunc(r.Findings(), func(f config.Finding) bool { return f.Severity != config.SeverityError }); len(failures) > 0 {
+		return &config.InvalidError{Findings: failures}
+	}
+	return nil
+}
+
+func (r *Report) pick(name, cell string) (entry, error) {
+	all := slices.DeleteFunc(r.entries(), func(e entry) bool { return cell == "" && !e.isFirst() || cell != "" && e.runner.Cell.Name != cell })
+	if len(all) == 0 && cell != "" {
+		return entry{}, fmt.Errorf("%s: no cell is named %q; a numbered one is named as in vms-1", r.Path, cell)
+	}
+	named := slices.DeleteFunc(slices.Clone(all), func(e entry) bool { return name != "" && e.runner.Name != name })
 	withPods := slices.DeleteFunc(slices.Clone(named), func(e entry) bool {
 		return e.runner.Executor != config.ExecutorKubernetes && e.runner.Executor != "" && !e.runner.HasMachines()
 	})
@@ -90,7 +103,7 @@ func (r *Report) pick(name string) (entry, error) {
 	case len(withPods) > 1:
 		return entry{}, fmt.Errorf("%s: several entries are named %q; give each a name of its own", r.Path, name)
 	case len(named) == 0 && name != "":
-		return entry{}, fmt.Errorf("%s: no entry is named %q; the names are: %s", r.Path, name, namesOf(r.entries()))
+		return entry{}, fmt.Errorf("%s: no entry is named %q; the names are: %s", r.Path, name, namesOf(all))
 	case name != "":
 		return entry{}, fmt.Errorf("%s: %q has the %s executor, so its jobs have no pod", r.Path, name, named[0].runner.Executor)
 	default:
@@ -125,6 +138,9 @@ func (e entry) answer(question Question) (*job.Plan, jobpod.Objects, error) {
 
 func (e entry) remarks(plan *job.Plan, objects jobpod.Objects) []string {
 	var remarks []string
+	if cell := e.runner.Cell.Name; cell != "" {
+		remarks = append(remarks, "In cell "+cell+". --cell picks another.")
+	}
 	if objects.Pod != nil {
 		remarks = append(remarks, "The pod of a made-up job. Its Secret, which holds the job's variables, is not shown.")
 		if e.Config.AgentImage == "" {

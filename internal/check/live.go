@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
@@ -19,27 +22,49 @@ import (
 // Inspector asks an entry's cluster whether it would run the entry's pods.
 type Inspector func(ctx context.Context, runner *config.Runner, agentImage string) []kubernetes.Observation
 
-// Live adds what GitLab, the bucket, and the cluster or the daemon say of each entry that Berth can run. It takes no job.
+// Live adds what GitLab says of each entry that Berth can run, and what the bucket and the cluster, daemon or provider say of each cell.
+// It takes no job.
 func (r *Report) Live(ctx context.Context, inspect Inspector) {
-	for _, e := range r.entries() {
-		if !e.runner.CanRun() {
-			continue
-		}
-		passed := []string{e.askGitLab(ctx, r.Path), e.askBucket(ctx)}
-		switch e.runner.Executor {
-		case config.ExecutorKubernetes:
-			passed = append(passed, e.askCluster(ctx, inspect)...)
-		case config.ExecutorDocker:
-			passed = append(passed, e.askDaemon(ctx))
-		case config.ExecutorAutoscaler, config.ExecutorMachine, config.ExecutorInstance:
-			passed = append(passed, e.askProvider(ctx))
-		}
-		for _, line := range passed {
-			if line != "" {
-				r.Passed = append(r.Passed, withoutStandIns(e.Redactor().Replace(cmp.Or(e.runner.Label(), "the entry")+": "+line)))
+	entries := r.entries()
+	passed := make([][]string, len(entries))
+	var askers errgroup.Group
+	askers.SetLimit(16) // a cell that is silent costs many seconds
+	for i, e := range entries {
+		askers.Go(func() error {
+			if e.isFirst() && e.whole.CanRun() {
+				passed[i] = e.title(e.whole, entry{e.Review, e.whole, e.whole}.askGitLab(ctx, r.Path))
 			}
+			if e.runner.CanRun() {
+				passed[i] = append(passed[i], e.title(e.runner, e.askPlace(ctx, inspect)...)...)
+			}
+			return nil
+		})
+	}
+	_ = askers.Wait()
+	r.Passed = slices.Concat(passed...)
+}
+
+func (e entry) askPlace(ctx context.Context, inspect Inspector) []string {
+	passed := []string{e.askBucket(ctx)}
+	switch {
+	case e.runner.Executor == config.ExecutorKubernetes:
+		return append(passed, e.askCluster(ctx, inspect)...)
+	case e.runner.Executor == config.ExecutorDocker:
+		return append(passed, e.askDaemon(ctx))
+	case e.runner.HasMachines():
+		return append(passed, e.askProvider(ctx))
+	}
+	return passed
+}
+
+// title says whom each line is about, and drops the empty ones.
+func (e entry) title(of *config.Runner, lines ...string) (titled []string) {
+	for _, line := range lines {
+		if line != "" {
+			titled = append(titled, withoutStandIns(e.Redactor().Replace(cmp.Or(of.Title(), "the entry")+": "+line)))
 		}
 	}
+	return titled
 }
 
 func (e entry) skip(key, what, reason string) {
@@ -81,7 +106,7 @@ func verify(ctx context.Context, runner *config.Runner, configPath string) (gitl
 		return gitlab.Runner{}, err
 	}
 	defer client.Close()
-	return client.Verify(ctx, gitlab.Identity{Token: runner.Token, SystemID: systemID, Info: gitlab.NewInfo(runner.Executor)})
+	return client.Verify(ctx, gitlab.Identity{Token: runner.Token, SystemID: systemID, Info: gitlab.NewInfo(runner.Places()[0].Executor)})
 }
 
 func (e entry) askDaemon(ctx context.Context) string {
@@ -91,7 +116,7 @@ func (e entry) askDaemon(ctx context.Context) string {
 	}
 	line, err := docker.Inspect(ctx, e.runner, e.Config.AgentImage)
 	if err != nil {
-		e.AddAt(e.runner, dockerTable, config.SeverityError, CodeDocker, "the runner would not start: "+err.Error())
+		e.AddAt(e.runner, dockerTable, config.SeverityError, CodeDocker, e.about("the runner would not start: "+err.Error()))
 	}
 	return line
 }
@@ -103,7 +128,7 @@ func (e entry) askProvider(ctx context.Context) string {
 	}
 	line, err := vm.Inspect(ctx, executor.Settings{Runner: e.runner, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
-		e.Add(e.poolTable(), config.SeverityError, CodeProvider, "the runner would get no machines: %v", err)
+		e.Add(e.poolTable(), config.SeverityError, CodeProvider, "%s: %v", e.about("the runner would get no machines"), err)
 		return ""
 	}
 	return line
@@ -122,7 +147,7 @@ func (e entry) askCluster(ctx context.Context, inspect Inspector) (passed []stri
 		if seen.Passed {
 			passed = append(passed, seen.Message)
 		} else {
-			e.AddAt(e.runner, cmp.Or(seen.Key, kubernetesTable), seen.Severity, CodeCluster, seen.Message)
+			e.AddAt(e.runner, cmp.Or(seen.Key, kubernetesTable), seen.Severity, CodeCluster, e.about(seen.Message))
 		}
 	}
 	return passed

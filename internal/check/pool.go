@@ -91,7 +91,7 @@ func (e entry) adviseOnCap(idle int) {
 		e.Add(&e.runner.Machine.IdleCount, config.SeverityInfo, CodeLargeIdleCount, "%d idle machines cost much and gain little: %d are plenty even for a large fleet", idle, plentyIdle)
 	}
 	// With other entries, concurrent says nothing of this one's share.
-	if limits.MaxUses == 0 || slots == 0 || e.Template || len(e.Config.Runners) > 1 && slots < jobs {
+	if limits.MaxUses == 0 || slots == 0 || e.Template || len(entriesOf(e.Review)) > 1 && slots < jobs {
 		return
 	}
 	if needed := jobs + int(float64(jobs)*churn/float64(limits.MaxUses)); slots < needed {
@@ -121,7 +121,7 @@ func (e entry) explainPool(out io.Writer, now time.Time) error {
 
 	var text strings.Builder
 	fmt.Fprintf(&text, "Idle machines of %s while there are no jobs, in the week of %s (%s)\n\n     0     6     12    18\n",
-		oneLine(e.Redactor().Replace(cmp.Or(e.runner.Label(), "the entry"))), monday.Format(time.DateOnly), monday.Location())
+		oneLine(e.Redactor().Replace(cmp.Or(e.runner.Title(), "the entry"))), monday.Format(time.DateOnly), monday.Location())
 	bars := []rune("·▁▂▃▄▅▆▇█")
 	for day, hours := range peaks {
 		fmt.Fprintf(&text, "%.3s  ", time.Weekday((day+1)%7))

@@ -142,6 +142,9 @@ func (a *Autoscaler) Provider() string {
 
 // PoolPolicies returns the policies of an entry that has machines, whichever table they are in.
 func (r *Runner) PoolPolicies() (policies []schedule.Policy) {
+	if r.Cell.Paused {
+		return nil
+	}
 	if r.Executor == ExecutorMachine {
 		return r.Machine.policies()
 	}

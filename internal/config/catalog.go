@@ -103,6 +103,14 @@ func (s *Setting) Table() reflect.Type {
 	return t
 }
 
+// Overlaid returns the runner's table that a cell's is laid over, and nil for any other key.
+func (s *Setting) Overlaid() *Setting {
+	if s.Type != reflect.TypeFor[Overlay]() {
+		return nil
+	}
+	return s.parent.parent.key(s.Name)
+}
+
 // Header returns the line that opens a table.
 func (s *Setting) Header() string {
 	if s.Type.Kind() == reflect.Slice {

@@ -49,7 +49,7 @@ type Runner struct {
 	TLSKeyFile string `toml:"tls-key-file"`
 	// Executor is "kubernetes", "docker", "docker-autoscaler", "docker+machine", "instance" or "shell". Required.
 	Executor string `toml:"executor"`
-	// Limit caps this entry's jobs. Default: only `concurrent` does.
+	// Limit caps this entry's jobs in each manager, in all of its cells together. Default: only `concurrent` does.
 	Limit int `toml:"limit"`
 	// RequestConcurrency is how many job requests may be open at once. Default 1.
 	RequestConcurrency int `toml:"request_concurrency"`
@@ -98,6 +98,14 @@ type Runner struct {
 	Machine Machine `toml:"machine"`
 	// Kubernetes sets up the executor of that name.
 	Kubernetes Kubernetes `toml:"kubernetes"`
+	// CellPolicy is "ordered", which fills each cell before the next, or "spread", which takes the cell with the fewest jobs. Default "ordered".
+	CellPolicy string `toml:"cell_policy"`
+	// Cells are the clusters and pools that the entry's jobs run in. Default: the entry itself is the only one.
+	Cells []Cell `toml:"cells"`
+
+	// Cell is set in what Places returns. From here on, no field is a key.
+	Cell   CellID
+	places []*Runner
 }
 
 // CustomBuildDir is [runners.custom_build_dir].

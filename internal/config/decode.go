@@ -24,6 +24,7 @@ type loader struct {
 	places   map[any]place
 	strays   []stray
 	findings Findings
+	reported map[Finding]bool
 	// worst holds the values that have an error, or else a warning.
 	worst   map[*node]Severity
 	reading Reading
@@ -32,20 +33,30 @@ type loader struct {
 }
 
 func newLoader(reading Reading) *loader {
-	return &loader{places: map[any]place{}, worst: map[*node]Severity{}, reading: reading}
+	return &loader{places: map[any]place{}, reported: map[Finding]bool{}, worst: map[*node]Severity{}, reading: reading}
 }
 
 func decode(root *node, reading Reading) (*loader, *Config) {
 	l, config := newLoader(reading), &Config{}
-	l.decodeValue(reflect.ValueOf(config).Elem(), place{"", root, true})
+	l.decodeInto(config, place{"", root, true})
 	return l, config
 }
 
+func (l *loader) decodeInto(table any, at place) { l.decodeValue(reflect.ValueOf(table).Elem(), at) }
+
 func (l *loader) report(at place, severity Severity, code, format string, args ...any) {
-	l.findings = append(l.findings, Finding{
+	finding := Finding{
 		File: at.node.file, Line: at.node.line, Key: at.key, Severity: severity, Code: code, Message: fmt.Sprintf(format, args...),
 		Excerpt: excerpt(at),
-	})
+	}
+	if rest, below := strings.CutPrefix(at.key, "runners."); below && at.node.inCell && !strings.HasPrefix(rest, "cells") {
+		finding.Key = "runners.cells." + rest
+	}
+	// Every cell that inherits a mistake finds it again.
+	gist := finding
+	if gist.Excerpt = ""; !l.reported[gist] {
+		l.findings, l.reported[gist] = append(l.findings, finding), true
+	}
 	if severity != SeverityInfo && l.worst[at.node] != SeverityError {
 		l.worst[at.node] = severity
 	}
@@ -106,6 +117,11 @@ func (l *loader) convert(target reflect.Value, at place) (wanted string) {
 			*field = Duration(duration)
 			return ""
 		}
+	case *Overlay:
+		if *field = n.kind == kindTable; !*field {
+			return "a table, headed [" + at.key + "]"
+		}
+		return ""
 	case *StringList:
 		if n.kind == kindString {
 			at.node = &node{kind: kindList, children: []*node{n}}
@@ -243,11 +259,13 @@ func isTable(t reflect.Type) bool {
 	return t.Kind() == reflect.Struct && t != reflect.TypeFor[time.Time]()
 }
 
-// fieldNames returns the key of each field of a table's type.
+// fieldNames returns the key of each field of a table's type. Fields that have none must come last.
 func fieldNames(table reflect.Type) []string {
-	names := make([]string, table.NumField())
-	for i := range names {
-		names[i] = table.Field(i).Tag.Get("toml")
+	names := make([]string, 0, table.NumField())
+	for i := range cap(names) {
+		if name := table.Field(i).Tag.Get("toml"); name != "" {
+			names = append(names, name)
+		}
 	}
 	return names
 }

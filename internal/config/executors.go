@@ -45,8 +45,11 @@ func UpstreamExecutors() []string {
 	return names
 }
 
-// CanRun reports whether Berth has the entry's executor, and a way to its machines.
+// CanRun reports whether Berth has the entry's executor, and a way to its machines, or has them for any of its cells.
 func (r *Runner) CanRun() bool {
+	if len(r.Cells) > 0 {
+		return slices.ContainsFunc(r.places, (*Runner).CanRun)
+	}
 	a := &r.Autoscaler
 	return slices.Contains(Executors, r.Executor) && (!r.mayRead("autoscaler") || (a.Plugin == "" || a.Provider() != "") && a.Connector.speaksSSH())
 }
@@ -54,6 +57,11 @@ func (r *Runner) CanRun() bool {
 // HasMachines reports whether the entry's jobs run on a pool.
 func (r *Runner) HasMachines() bool {
 	return r.Executor == ExecutorAutoscaler || r.Executor == ExecutorMachine || r.Executor == ExecutorInstance
+}
+
+// InContainers reports whether the entry's jobs run in their images.
+func (r *Runner) InContainers() bool {
+	return r.Executor != ExecutorShell && r.Executor != ExecutorInstance
 }
 
 // mayRead reports whether the entry's executor reads that table, or it is a template that leaves the choice open.

@@ -49,7 +49,7 @@ func newFile(path string, data []byte) (*File, error) {
 	for i := range config.Runners {
 		r := &config.Runners[i]
 		entry := Entry{node: l.places[r].node}
-		l.findings = nil
+		l.findings, l.reported = nil, map[Finding]bool{}
 		for _, name := range []string{"url", "token"} {
 			if value := entry.node.child(name); value != nil && value.kind != kindString {
 				l.report(place{key: "runners." + name, node: value}, SeverityError, CodeWrongType, "must be a string")

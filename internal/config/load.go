@@ -73,16 +73,22 @@ func (c *Config) fillDefaults() {
 	c.AgentImage = cmp.Or(c.AgentImage, os.Getenv(AgentImageVariable))
 	c.ListenAddress = WithDefaultPort(c.ListenAddress)
 	for i := range c.Runners {
-		r := &c.Runners[i]
-		r.RequestConcurrency = cmp.Or(r.RequestConcurrency, 1)
-		r.OutputLimit = cmp.Or(r.OutputLimit, 4096)
-		r.Docker.WaitForServicesTimeout = cmp.Or(r.Docker.WaitForServicesTimeout, 30)
-		r.fillPoolDefaults()
-		k := &r.Kubernetes
-		k.APIQPS = cmp.Or(k.APIQPS, 200)
-		k.APIBurst = cmp.Or(k.APIBurst, 2*k.APIQPS)
-		k.Namespace = cmp.Or(k.Namespace, "default")
-		k.PollTimeout = cmp.Or(k.PollTimeout, 180)
+		c.Runners[i].fillDefaults()
+	}
+}
+
+func (r *Runner) fillDefaults() {
+	r.RequestConcurrency = cmp.Or(r.RequestConcurrency, 1)
+	r.OutputLimit = cmp.Or(r.OutputLimit, 4096)
+	r.Docker.WaitForServicesTimeout = cmp.Or(r.Docker.WaitForServicesTimeout, 30)
+	r.fillPoolDefaults()
+	k := &r.Kubernetes
+	k.APIQPS = cmp.Or(k.APIQPS, 200)
+	k.APIBurst = cmp.Or(k.APIBurst, 2*k.APIQPS)
+	k.Namespace = cmp.Or(k.Namespace, "default")
+	k.PollTimeout = cmp.Or(k.PollTimeout, 180)
+	for _, cell := range r.places {
+		cell.fillDefaults()
 	}
 }
 

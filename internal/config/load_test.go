@@ -54,7 +54,7 @@ func TestParseFillsDefaults(t *testing.T) {
 			Docker:     Docker{WaitForServicesTimeout: 30},
 		}},
 	}
-	if diff := cmp.Diff(want, mustParse(t, "listen_address = 'localhost'\n"+kubernetesEntry+"api_qps = 10")); diff != "" {
+	if diff := cmp.Diff(want, mustParse(t, "listen_address = 'localhost'\n"+kubernetesEntry+"api_qps = 10"), cmp.AllowUnexported(Runner{})); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -103,7 +103,7 @@ automount_service_account_token = false
 		"dotted and inline forms": head + "kubernetes.pull_policy = 'never'\nkubernetes.automount_service_account_token = false\nkubernetes.node_selector = {'example.com/Pool' = 'ci'}",
 	} {
 		t.Run(name, func(t *testing.T) {
-			if diff := cmp.Diff(want, mustParse(t, text)); diff != "" {
+			if diff := cmp.Diff(want, mustParse(t, text), cmp.AllowUnexported(Runner{})); diff != "" {
 				t.Error(diff)
 			}
 		})

@@ -33,6 +33,8 @@ type node struct {
 	line     int
 	// header is the line that made a table or a list of them, if a header did.
 	header string
+	// inCell is true for what is written under [[runners.cells]].
+	inCell bool
 }
 
 // child returns a table's value by its name in any letter case, or nil. An exact match wins.

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Purpose is what a file is read for.
@@ -40,8 +41,10 @@ type Review struct {
 	Config *Config
 	// Template says that the file was read as a registration template.
 	Template bool
-	loader   *loader
-	secrets  []string
+	// mu guards what the loader has found, so that checks can run side by side.
+	mu      sync.Mutex
+	loader  *loader
+	secrets []string
 }
 
 // Examine reads a file's contents, and collects every problem rather than fail.
@@ -154,6 +157,8 @@ func (r *Review) Result() (*Config, Findings, error) {
 
 // Add reports on a field of Config, given by pointer. It does not if the value could not be read, which has been reported.
 func (r *Review) Add(field any, severity Severity, code, format string, args ...any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if at, ok := r.loader.places[field]; ok {
 		r.loader.report(at, severity, code, format, args...)
 	}
@@ -161,6 +166,8 @@ func (r *Review) Add(field any, severity Severity, code, format string, args ...
 
 // AddAt is Add for a dotted key of an entry, such as "runners.kubernetes.image". A key that is not set is placed at its table.
 func (r *Review) AddAt(entry *Runner, key string, severity Severity, code, message string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	at := r.loader.places[entry]
 	if key = strings.TrimPrefix(key, "runners."); key != "" && key != "runners" {
 		at.key = "runners." + key
@@ -198,6 +205,8 @@ func (r *Review) HasFinding(field any) bool {
 
 // holds counts a field that could not be read as a match.
 func (r *Review) holds(field any, match func(*node) bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	at, placed := r.loader.places[field]
 	return !placed || at.set && at.node.holds(match)
 }

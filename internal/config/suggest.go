@@ -44,6 +44,9 @@ func suggest(table *Setting, n *node, runner *Runner) string {
 	if fix, ok := knownMistakes[strings.ToLower(joinKey(table.Path, n.name))]; ok {
 		return fix
 	}
+	if table.Path == "runners.cells" && table.parent.key(n.name) != nil {
+		return "a cell cannot change it, so it belongs under [[runners]]"
+	}
 	for _, home := range nearbyTables(table, runner) {
 		if home.key(n.name) != nil {
 			return "it belongs " + home.location() + whyMisplaced(table, home)
@@ -80,7 +83,7 @@ func nearbyTables(table *Setting, runner *Runner) []*Setting {
 		}
 	}
 	for _, below := range table.Keys {
-		if below.Support == Honoured {
+		if below.Support == Honoured && below.Path != "runners.cells" {
 			tables = append(tables, below)
 		}
 	}
@@ -127,7 +130,9 @@ func (s *Setting) similarKey(name string) *Setting {
 
 // anyKeyNamed returns the key of that name if only one table has it.
 func anyKeyNamed(name string) *Setting {
-	found := slices.DeleteFunc(Catalog().All(), func(key *Setting) bool { return !strings.EqualFold(key.Name, name) })
+	found := slices.DeleteFunc(Catalog().All(), func(key *Setting) bool {
+		return !strings.EqualFold(key.Name, name) || key.parent.Path == "runners.cells"
+	})
 	if len(found) != 1 {
 		return nil
 	}

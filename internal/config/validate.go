@@ -96,10 +96,12 @@ func (l *loader) checkConfig(c *Config, folder string, want completeness) {
 	for i := range c.Runners {
 		r := &c.Runners[i]
 		l.checkConnection(r, folder, want)
-		l.checkRunner(r, want)
-		if want == complete && r.Executor == ExecutorKubernetes && c.AgentImage == "" && os.Getenv(AgentImageVariable) == "" {
-			l.lacksVariable(place{key: "agent_image", node: l.places[&r.Executor].node},
-				"the kubernetes executor needs Berth's image: set agent_image at the top of the file, or the variable %s", AgentImageVariable)
+		l.checkEntry(r, want)
+		for _, cell := range r.Places() {
+			if want == complete && cell.Executor == ExecutorKubernetes && c.AgentImage == "" && os.Getenv(AgentImageVariable) == "" {
+				l.lacksVariable(place{key: "agent_image", node: l.places[&cell.Executor].node},
+					"the kubernetes executor needs Berth's image: set agent_image at the top of the file, or the variable %s", AgentImageVariable)
+			}
 		}
 		if base, err := gitlab.BaseURL(r.URL); err == nil && r.Token != "" {
 			identity := [2]string{base, r.Token}
@@ -121,7 +123,20 @@ func isHostPort(address string) bool {
 	return err == nil
 }
 
-// checkRunner checks how an entry runs its jobs.
+func (l *loader) checkEntry(r *Runner, want completeness) {
+	l.oneOf(&r.CellPolicy, CellsOrdered, CellsSpread)
+	if len(r.Cells) > 0 {
+		notNegative(l, &r.Limit)
+		l.resolveCells(r, want)
+		return
+	}
+	if r.CellPolicy != "" {
+		l.warn(&r.CellPolicy, CodeNoEffect, "has no effect without [[runners.cells]]")
+	}
+	l.checkRunner(r, want)
+}
+
+// checkRunner checks how an entry or a cell runs its jobs.
 func (l *loader) checkRunner(r *Runner, want completeness) {
 	l.checkExecutor(r, want)
 	l.checkShell(r)

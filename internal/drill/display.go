@@ -146,7 +146,7 @@ func shorten(text string, room int) string {
 
 const rowFormat = "  %-4s  %-9s  %7s  %s\n"
 
-func (d *Display) row(name string, status status) string {
+func (d *Display) row(name string, status standing) string {
 	var took string
 	switch status.state {
 	case running:

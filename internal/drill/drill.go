@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"os/exec"
 	"strings"
 	"time"
@@ -29,6 +30,9 @@ type Options struct {
 	Name string
 	// Image replaces the entries' own. AdvertiseAddress is the host or host:port at which pods reach this process.
 	Image, AdvertiseAddress string
+
+	// ListenAddress is where one of the drill's managers at a time serves its metrics and status. It may be empty.
+	ListenAddress string
 
 	// Fleet is nil to run the checks.
 	Fleet *Fleet
@@ -59,7 +63,7 @@ func Run(ctx context.Context, o Options) error {
 		}
 	}
 	entries, err := o.entries()
-	if err != nil {
+	if err = cmp.Or(err, o.tryListening()); err != nil {
 		return err
 	}
 	var (
@@ -100,24 +104,29 @@ func Run(ctx context.Context, o Options) error {
 	return nil
 }
 
-// entries returns the chosen entries, each with a name, once it knows that all of them can be drilled.
+// entries returns the chosen entries, and each of their cells as one, each with a name, once it knows that all of them can be drilled.
 func (o *Options) entries() ([]config.Runner, error) {
 	var (
 		chosen []config.Runner
 		names  []string
 	)
-	for position, entry := range o.Config.Runners {
-		entry.Name = cmp.Or(entry.Name, fmt.Sprintf("#%d", position+1))
-		entry.Kubernetes.Image = cmp.Or(o.Image, entry.Kubernetes.Image)
-		entry.Docker.Image = cmp.Or(o.Image, entry.Docker.Image)
-		names = append(names, entry.Name)
-		if o.Name != "" && o.Name != entry.Name {
-			continue
+	for position, whole := range o.Config.Runners {
+		whole.Name = cmp.Or(whole.Name, fmt.Sprintf("#%d", position+1))
+		for _, place := range whole.Places() {
+			entry := *place
+			entry.Name = whole.Name
+			entry.Name = entry.Title()
+			entry.Kubernetes.Image = cmp.Or(o.Image, entry.Kubernetes.Image)
+			entry.Docker.Image = cmp.Or(o.Image, entry.Docker.Image)
+			if names = append(names, entry.Name); o.Name != entry.Name && (entry.Cell.Paused || o.Name != "" && o.Name != whole.Name) {
+				continue
+			}
+			if err := drillable(entry); err != nil {
+				return nil, fmt.Errorf("%s: runner %q %w", o.ConfigPath, entry.Name, err)
+			}
+			entry.Cell = config.CellID{}
+			chosen = append(chosen, entry)
 		}
-		if err := drillable(entry); err != nil {
-			return nil, fmt.Errorf("%s: runner %q %w", o.ConfigPath, entry.Name, err)
-		}
-		chosen = append(chosen, entry)
 	}
 	switch {
 	case len(names) == 0:
@@ -129,6 +138,17 @@ func (o *Options) entries() ([]config.Runner, error) {
 		return chosen, err
 	}
 	return chosen, nil
+}
+
+func (o *Options) tryListening() error {
+	if o.ListenAddress == "" {
+		return nil
+	}
+	listener, err := net.Listen("tcp", config.WithDefaultPort(o.ListenAddress))
+	if err != nil {
+		return fmt.Errorf("--listen-address: %w", err)
+	}
+	return listener.Close()
 }
 
 // drillable covers what a template may leave out, but a drill needs.

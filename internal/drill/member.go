@@ -14,6 +14,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/shell"
 	"github.com/berth-ci/berth/internal/intake"
+	"github.com/berth-ci/berth/internal/status"
 )
 
 // A fleet's managers are processes, so that one can really be killed. Each reads a brief from the drill, and writes news to it.
@@ -26,18 +27,42 @@ type brief struct {
 	// AgentURL is the simulator's address for agents.
 	AgentURL string
 	// Secrets are the real tokens, which the manager no longer knows but its environment may hold.
-	Secrets []string
+	Secrets       []string
+	ListenAddress string
 }
 
-func (b brief) start(ctx context.Context, open executor.Opener, ledger *ledger, log *slog.Logger) (*intake.Manager, error) {
-	return intake.Start(ctx, b.Config, intake.Options{
-		SystemID: b.SystemID, Log: log, ContactTimeout: contactTimeout,
+func (b brief) start(ctx context.Context, newOpener NewOpener, server *status.Server, ledger *ledger, log *slog.Logger) (*intake.Manager, error) {
+	open := newOpener(b.Host, server.Metrics)
+	manager, err := intake.Start(ctx, b.Config, intake.Options{
+		SystemID: b.SystemID, Log: log, Metrics: server.Metrics, ContactTimeout: contactTimeout,
 		Open: func(ctx context.Context, settings executor.Settings) (executor.Executor, error) {
 			settings.Secrets = append(settings.Secrets, b.Secrets...)
 			opened, err := open(ctx, settings)
 			return watchedExecutor{Executor: opened, ledger: ledger, agentURL: b.AgentURL}, err
 		},
 	})
+	if err == nil && b.ListenAddress != "" {
+		server.Follow(manager.Status)
+		go b.serve(server, manager, log)
+	}
+	return manager, err
+}
+
+// serve waits its turn, since a manager that is being replaced still has the address.
+func (b brief) serve(server *status.Server, manager *intake.Manager, log *slog.Logger) {
+	for {
+		stop, err := server.Listen(config.WithDefaultPort(b.ListenAddress), false, log)
+		if err == nil {
+			<-manager.Done()
+			stop()
+			return
+		}
+		select {
+		case <-manager.Done():
+			return
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
 }
 
 // news is one line from a manager. It has one of these.
@@ -97,19 +122,19 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, newOpener NewOpener
 		dismiss()
 	}()
 
-	metrics, ledger := prometheus.NewRegistry(), newLedger()
+	server, ledger := status.NewServer(b.SystemID), newLedger()
 	ledger.tell = tell
-	manager, err := b.start(ctx, newOpener(b.Host, metrics), ledger, log)
+	manager, err := b.start(ctx, newOpener, server, ledger, log)
 	if err != nil {
 		tell(news{Failure: err.Error()})
 		return nil
 	}
 	defer context.AfterFunc(ctx, manager.Stop)()
 	for {
-		tell(news{Tally: new(tallyOf(metrics))})
+		tell(news{Tally: new(tallyOf(server.Metrics))})
 		select {
 		case <-manager.Done():
-			tell(news{Tally: new(tallyOf(metrics))})
+			tell(news{Tally: new(tallyOf(server.Metrics))})
 			return nil
 		case <-time.After(250 * time.Millisecond):
 		}

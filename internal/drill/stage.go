@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/bucket"
 	"github.com/berth-ci/berth/internal/config"
@@ -22,6 +20,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 	"github.com/berth-ci/berth/internal/intake"
+	"github.com/berth-ci/berth/internal/status"
 )
 
 const (
@@ -115,13 +114,13 @@ func (s *stage) brief(concurrent int) brief {
 	return brief{
 		Config:   &config.Config{Concurrent: concurrent, CheckInterval: file.CheckInterval, AgentImage: file.AgentImage, Runners: []config.Runner{s.entry}},
 		Host:     shell.Options{StateDir: filepath.Join(s.folder, "state"), User: file.User},
-		SystemID: "r_" + nonce(), AgentURL: s.gitLab.URL(), Secrets: tokensOf(file),
+		SystemID: "r_" + nonce(), AgentURL: s.gitLab.URL(), Secrets: tokensOf(file), ListenAddress: s.options.ListenAddress,
 	}
 }
 
 func (s *stage) startManager(ctx context.Context) (err error) {
 	b := s.brief(s.width + s.entry.RequestConcurrency)
-	s.manager, err = b.start(ctx, s.options.NewOpener(b.Host, prometheus.NewRegistry()), s.ledger, s.options.Log)
+	s.manager, err = b.start(ctx, s.options.NewOpener, status.NewServer(b.SystemID), s.ledger, s.options.Log)
 	return err
 }
 

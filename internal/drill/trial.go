@@ -40,8 +40,8 @@ const (
 	interrupted
 )
 
-// status is how far a trial has come.
-type status struct {
+// standing is how far a trial has come.
+type standing struct {
 	state state
 	// detail is what it is doing, and then what it proved or why it did not.
 	detail       string
@@ -57,10 +57,10 @@ type trial struct {
 	advice string
 
 	mu      sync.Mutex
-	current status
+	current standing
 }
 
-func (t *trial) status() status {
+func (t *trial) status() standing {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.current
@@ -69,7 +69,7 @@ func (t *trial) status() status {
 func (t *trial) set(state state, detail string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.current = status{state: state, detail: detail, began: cmp.Or(t.current.began, time.Now()), ended: time.Now()}
+	t.current = standing{state: state, detail: detail, began: cmp.Or(t.current.began, time.Now()), ended: time.Now()}
 }
 
 func (t *trial) doing(what string) { t.set(running, what) }

@@ -27,12 +27,23 @@ func (Unlimited) Unused() {}
 // Release implements Reservation.
 func (Unlimited) Release() {}
 
+// Room is what a place has left, for all managers together. It is zero where only the manager's own limits apply.
+type Room struct {
+	// Jobs is how many more would fit, and Bound what sets that figure.
+	Jobs  *int
+	Bound string
+	// Broken is why no job is asked for although there may be room, or empty.
+	Broken string
+}
+
 // NoRoomError says when to try again. The executor has logged the cause.
 type NoRoomError struct {
 	// Changed is closed when there may be room. It may be nil.
 	Changed <-chan struct{}
 	// Retry is the longest to wait for that.
 	Retry time.Duration
+	// Brief means that the place is not full, so the job is not to be asked for on behalf of a later cell.
+	Brief bool
 }
 
 func (*NoRoomError) Error() string { return "there is no room for a job" }

@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/berth-ci/berth/internal/version"
 )
@@ -21,6 +22,8 @@ import (
 type Client struct {
 	base string
 	http *http.Client
+	// observe may be nil.
+	observe func(Call)
 }
 
 // NewClient returns a client for the endpoint. It makes no call.
@@ -48,6 +51,14 @@ func BaseURL(address string) (string, error) {
 	parsed.Path = strings.TrimSuffix(strings.TrimRight(parsed.Path, "/"), "/ci")
 	parsed.RawPath, parsed.RawQuery, parsed.Fragment, parsed.ForceQuery = "", "", "", false
 	return parsed.String(), nil
+}
+
+// PublicURL returns an address without its login, for a link. It is empty for one that BaseURL refuses.
+func PublicURL(address string) string {
+	base, _ := BaseURL(address)
+	parsed, _ := url.Parse(base)
+	parsed.User = nil
+	return parsed.String()
 }
 
 // URL returns the server's address, fit for a log.
@@ -86,7 +97,11 @@ func (c *Client) newRequest(ctx context.Context, method, path string, body io.Re
 
 // send makes the request. Any status but the wanted ones is a *StatusError.
 func (c *Client) send(request *http.Request, wanted ...int) (*http.Response, error) {
+	began := time.Now()
 	response, err := c.http.Do(request)
+	if c.observe != nil {
+		c.observe(newCall(request, response, time.Since(began)))
+	}
 	if err != nil {
 		return nil, NewNetworkError(request, err)
 	}

@@ -52,6 +52,15 @@ const (
 	UnknownFailure     FailureReason = "unknown_failure"
 )
 
+// Known returns r if it is one of those, and else UnknownFailure.
+func (r FailureReason) Known() FailureReason {
+	switch r {
+	case ScriptFailure, SystemFailure, ExecutionTimeout, ConfigurationError, DependencyFailure, ImagePullFailure:
+		return r
+	}
+	return UnknownFailure
+}
+
 // Among returns r if a server that lists the known reasons accepts it, and else the nearest that all servers do.
 func (r FailureReason) Among(known []FailureReason) FailureReason {
 	switch {

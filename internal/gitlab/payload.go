@@ -35,6 +35,8 @@ type JobInfo struct {
 	ProjectName        string  `json:"project_name"`
 	ProjectFullPath    string  `json:"project_full_path"`
 	TimeInQueueSeconds float64 `json:"time_in_queue_seconds"`
+	// ProjectJobsRunning is a count up to "5+", on an instance runner.
+	ProjectJobsRunning string `json:"project_jobs_running_on_instance_runners_count,omitempty"`
 }
 
 // GitInfo says what to check out.

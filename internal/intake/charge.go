@@ -2,6 +2,7 @@ package intake
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/joblog"
+	"github.com/berth-ci/berth/internal/status"
 )
 
 const (
@@ -30,6 +32,8 @@ type charge struct {
 	record job.Record
 	gitlab *gitlab.Job
 	log    *slog.Logger
+	// shown is the job as the status has it.
+	shown status.Job
 
 	// ctx ends with a *job.Failure to stop the job, and otherwise to leave it.
 	ctx     context.Context
@@ -38,11 +42,12 @@ type charge struct {
 	minder  sync.WaitGroup
 }
 
-func (r *runner) newCharge(record job.Record) *charge {
+func (r *runner) newCharge(record job.Record, cell string) *charge {
 	c := &charge{
 		runner: r, record: record, gitlab: r.gitlab.Job(record.ID, record.Token),
-		log: r.log.With("job", record.ID, "project", record.Project),
+		shown: status.Job{ID: record.ID, Name: record.Mask(record.Name), Project: record.Project, URL: record.Page(), Accepted: record.Accepted},
 	}
+	c.moveTo(cell)
 	c.ctx, c.stop = context.WithCancelCause(r.working)
 	pending, started := context.WithCancel(c.ctx)
 	c.started = started
@@ -53,6 +58,20 @@ func (r *runner) newCharge(record job.Record) *charge {
 	return c
 }
 
+func (c *charge) moveTo(cell string) {
+	if c.log = c.runner.log.With("job", c.record.ID, "project", c.record.Project); cell != "" {
+		c.log = c.log.With("cell", cell)
+	}
+	c.shown.Cell, c.shown.Node = cell, ""
+	c.runner.manager.history.show(c, c.shown)
+}
+
+// dismiss is the last that is done with a charge.
+func (c *charge) dismiss() {
+	c.close()
+	c.runner.manager.history.forget(c)
+}
+
 func (c *charge) close() {
 	c.stop(nil)
 	c.minder.Wait()
@@ -60,7 +79,7 @@ func (c *charge) close() {
 
 // mindPending keeps the job alive, and hears of a cancel, until its agent does so.
 func (c *charge) mindPending(pending context.Context, record job.Record) {
-	limit := time.Duration(c.runner.Runner.PrepareTimeout)
+	limit := c.runner.PrepareTimeout
 	for wait := heartbeatInterval; backoff.Sleep(pending, wait); {
 		reply, err := c.gitlab.Update(pending, gitlab.Update{State: gitlab.Running})
 		wait = heartbeatInterval + new(backoff.Backoff).Next(err) // jitter, and any Retry-After
@@ -98,15 +117,30 @@ func (c *charge) mindDeadline(record job.Record) {
 	c.stop(record.TimedOut())
 }
 
-// see waits for the job's end, reports what its agent could not, and only then destroys its record.
-func (c *charge) see(placement executor.Placement) {
+// await waits for the job's end, and calls started once when its agent runs. It returns false if the job is left to another manager.
+func (c *charge) await(placement executor.Placement, started func()) (job.Outcome, bool) {
 	defer context.AfterFunc(c.runner.watching, func() { c.stop(nil) })()
-	outcome, ended := placement.Wait(c.ctx, c.started)
-	if !ended {
+	outcome, ended := placement.Wait(c.ctx, func() {
+		if !c.shown.Running {
+			c.started()
+			c.shown.Running, c.shown.Node = true, placement.Node()
+			c.runner.manager.history.show(c, c.shown)
+			started()
+		}
+	})
+	if c.shown.Node = cmp.Or(placement.Node(), c.shown.Node); !ended {
 		c.log.Info("Job left running for the next manager")
-		return
 	}
-	if !c.conclude(outcome) {
+	// A short job can be over before its executor shows that it has begun.
+	if outcome.Reported && !c.shown.Running {
+		started()
+	}
+	return outcome, ended
+}
+
+// finish reports what the job's agent could not, and only then destroys its record. The placement may be nil.
+func (c *charge) finish(outcome job.Outcome, placement executor.Placement) {
+	if !c.conclude(outcome) || placement == nil {
 		return
 	}
 	if err := placement.Remove(c.runner.working); err != nil {
@@ -116,9 +150,13 @@ func (c *charge) see(placement executor.Placement) {
 
 // conclude makes sure that GitLab has a final state. It returns false if the manager had to go first.
 func (c *charge) conclude(outcome job.Outcome) bool {
-	c.close()
-	log := c.log.With("duration", time.Since(c.record.Accepted).Round(time.Millisecond))
-	failure := outcome.Failure
+	c.dismiss()
+	took, failure := time.Since(c.record.Accepted), outcome.Failure
+	c.runner.meter.ended(c.shown.Cell, outcome, took)
+	log := c.log.With("duration", took.Round(time.Millisecond))
+	if c.shown.Node != "" {
+		log = log.With("node", c.shown.Node)
+	}
 	if failure == nil {
 		log.Info("Job succeeded")
 		return true
@@ -127,7 +165,10 @@ func (c *charge) conclude(outcome job.Outcome) bool {
 	if failure.Reason == gitlab.ScriptFailure || failure.Reason == gitlab.UnknownFailure {
 		level = slog.LevelInfo
 	}
-	log.Log(c.runner.working, level, "Job failed", "reason", failure.Reason, "cause", c.record.Mask(failure.Message))
+	log.Log(c.runner.working, level, "Job failed", "reason", failure.Reason, "cause", failure.Why(), "detail", c.record.Mask(failure.Message))
+	if failure.Why() != job.CauseCanceled {
+		c.runner.manager.history.failed(c.runner.Label, status.Failure{Job: c.shown, Cause: string(failure.Why()), System: failure.BlamesPlace(), Ended: time.Now()})
+	}
 	if outcome.Reported {
 		return true
 	}

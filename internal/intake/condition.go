@@ -15,13 +15,20 @@ type condition struct {
 	began, ended string
 
 	mu       sync.Mutex
+	trouble  error
 	loggedAt time.Time // zero while all is well
+}
+
+func (c *condition) cause() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.trouble
 }
 
 func (c *condition) set(trouble error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
+	switch c.trouble = trouble; {
 	case trouble != nil && time.Since(c.loggedAt) > reminderInterval:
 		c.log.Error(c.began, "error", trouble)
 		c.loggedAt = time.Now()

@@ -13,15 +13,19 @@ type group struct {
 }
 
 func (g *group) start(work func()) {
+	g.enter()
+	go func() {
+		defer g.leave()
+		work()
+	}()
+}
+
+func (g *group) enter() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.count++; g.count == 1 {
 		g.empty = make(chan struct{})
 	}
-	go func() {
-		defer g.leave()
-		work()
-	}()
 }
 
 func (g *group) leave() {

@@ -4,28 +4,26 @@ package intake
 import (
 	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"log/slog"
-	"reflect"
-	"slices"
 	"sync"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
 )
 
-const (
-	defaultContactTimeout = 45 * time.Second
-	// stragglerPatience is how long the entries that have started wait for the others to adopt their jobs.
-	stragglerPatience = 2 * time.Second
-)
+const defaultContactTimeout = 45 * time.Second
 
 // Options are a manager's surroundings.
 type Options struct {
 	SystemID string
 	Open     executor.Opener
 	Log      *slog.Logger
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
 	// ContactTimeout is how long an agent tries to reach GitLab. 0 is the default.
 	ContactTimeout time.Duration
 }
@@ -35,14 +33,16 @@ type Manager struct {
 	options Options
 	slots   *slots
 	seats   *seats
+	board   *board
+	history *history
+	meters  *meters
 
 	// Each of these ends as the manager winds down a step further: Drain, Stop, Quit.
 	asking, staying, waiting             context.Context
 	stopAsking, stopStaying, stopWaiting context.CancelFunc
 
 	mu      sync.Mutex
-	entries []*entry
-	running sync.WaitGroup
+	entries lineage[settings]
 	done    chan struct{}
 }
 
@@ -54,21 +54,31 @@ func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, 
 		return nil, err
 	}
 	options.ContactTimeout = cmp.Or(options.ContactTimeout, defaultContactTimeout)
-	m := &Manager{options: options, slots: newSlots(0), seats: newSeats(), done: make(chan struct{})}
+	m := &Manager{options: options, slots: newSlots(0), seats: newSeats(), board: newBoard(), history: newHistory(), done: make(chan struct{})}
+	m.meters = newMeters(options.Metrics)
 	m.waiting, m.stopWaiting = context.WithCancel(context.Background())
 	m.staying, m.stopStaying = context.WithCancel(m.waiting)
 	m.asking, m.stopAsking = context.WithCancel(m.staying)
 
-	results := make(chan error, 2*len(all)) // each entry's first failure, and its start
-	for _, each := range all {
-		m.entries = append(m.entries, m.launch(each, nil, results))
+	m.entries = lineage[settings]{
+		asking: m.asking, running: &group{}, edits: sameRunner,
+		open: func(ctx context.Context, each settings) (worker[settings], error) {
+			r, err := m.open(ctx, each)
+			if err != nil {
+				return nil, fmt.Errorf("runner %s: %w", each.Label, err)
+			}
+			return r, nil
+		},
+		trouble: func(each settings) *condition {
+			return &condition{log: options.Log.With("runner", each.Label), began: "Runner cannot start, and will be tried again", ended: "Runner has started"}
+		},
 	}
-	m.running.Go(func() { <-m.asking.Done() })
+	m.entries.running.start(func() { <-m.asking.Done() })
 	go func() {
-		m.running.Wait()
+		m.entries.running.wait(context.Background())
 		close(m.done)
 	}()
-	if err := awaitStart(ctx, results, len(all)); err != nil {
+	if err := m.entries.start(ctx, all); err != nil {
 		m.Quit()
 		<-m.done
 		return nil, err
@@ -78,34 +88,8 @@ func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, 
 	return m, nil
 }
 
-// awaitStart returns nil once one entry has started, and the others have had their chance.
-func awaitStart(ctx context.Context, results <-chan error, count int) error {
-	var (
-		failures []error
-		enough   <-chan time.Time
-	)
-	for range count {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-enough:
-			return nil
-		case err := <-results:
-			if err != nil {
-				failures = append(failures, err)
-			} else if enough == nil {
-				enough = time.After(stragglerPatience)
-			}
-		}
-	}
-	if len(failures) < count {
-		return nil
-	}
-	return errors.Join(failures...)
-}
-
 // Reload moves to another config. Running jobs keep the one that they started with,
-// and a changed entry works on as it was until its new form has started.
+// and a changed entry or cell works on as it was until its new form has started.
 func (m *Manager) Reload(cfg *config.Config) error {
 	all, err := settingsOf(cfg)
 	if err != nil {
@@ -117,35 +101,7 @@ func (m *Manager) Reload(cfg *config.Config) error {
 		return nil
 	}
 	m.slots.resize(cfg.Concurrent)
-
-	old := m.entries
-	m.entries = nil
-	take := func(matches func(*entry) bool) *entry {
-		position := slices.IndexFunc(old, matches)
-		if position < 0 {
-			return nil
-		}
-		found := old[position]
-		old = slices.Delete(old, position, position+1)
-		return found
-	}
-	all = slices.DeleteFunc(all, func(each settings) bool {
-		same := take(func(e *entry) bool { return reflect.DeepEqual(e.settings, each) })
-		if same != nil {
-			m.entries = append(m.entries, same)
-		}
-		return same != nil
-	})
-	for _, each := range all {
-		var predecessor *entry
-		if earlier := take(func(e *entry) bool { return e.settings.sameRunner(each) }); earlier != nil {
-			predecessor = earlier.handOver()
-		}
-		m.entries = append(m.entries, m.launch(each, predecessor, nil))
-	}
-	for _, removed := range old {
-		removed.handOver().retire()
-	}
+	m.entries.reload(all)
 	return nil
 }
 

@@ -48,8 +48,11 @@ func parse(r *rig.Rig, settings rig.Config) *config.Config {
 
 // faults change how the shell executor behaves. Any may be nil.
 type faults struct {
-	open, ready func() error
-	place       func(context.Context) error
+	// only limits them to one cell.
+	only                 string
+	open, ready, reserve func() error
+	place                func(context.Context) error
+	closed               func()
 }
 
 type faulty struct {
@@ -64,6 +67,19 @@ func (f faulty) Ready() error {
 	return nil
 }
 
+func (f faulty) Reserve(ctx context.Context) (executor.Reservation, error) {
+	if f.reserve != nil {
+		return nil, f.reserve()
+	}
+	return f.Executor.Reserve(ctx)
+}
+
+func (f faulty) Close() {
+	if f.Executor.Close(); f.closed != nil {
+		f.closed()
+	}
+}
+
 func (f faulty) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
 	if f.place != nil {
 		if err := f.place(ctx); err != nil {
@@ -73,9 +89,13 @@ func (f faulty) Place(ctx context.Context, order executor.Order) (executor.Place
 	return f.Executor.Place(ctx, order)
 }
 
-func start(r *rig.Rig, settings rig.Config, faults faults) *Manager {
+func start(r *rig.Rig, settings rig.Config, given faults) *Manager {
 	r.T.Helper()
 	open := func(_ context.Context, settings executor.Settings) (executor.Executor, error) {
+		var faults faults
+		if given.only == "" || given.only == settings.Runner.Cell.Name {
+			faults = given
+		}
 		if faults.open != nil {
 			if err := faults.open(); err != nil {
 				return nil, err

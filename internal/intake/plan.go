@@ -11,15 +11,13 @@ import (
 )
 
 // input adds to a job what only the manager can fetch.
-func (r *runner) input(charge *charge, answer gitlab.Answer, seat job.Seat) (job.Input, error) {
+func (r *runner) input(charge *charge, answer gitlab.Answer, first *cell) (job.Input, error) {
 	if answer.Unreadable != nil {
 		return job.Input{}, job.Failf(gitlab.SystemFailure, "the runner cannot read the job that GitLab sent: %v", answer.Unreadable)
 	}
-	in := job.Input{
-		Payload: answer.Job, Record: charge.record, Runner: &r.Runner, GitLab: r.Endpoint, RootCA: answer.RootCA,
-		Site: r.executor.Site(), ContactTimeout: r.manager.options.ContactTimeout,
-	}
-	in.Record.Seat = seat
+	in := first.input(job.Input{
+		Payload: answer.Job, Record: charge.record, GitLab: r.Endpoint, RootCA: answer.RootCA, ContactTimeout: r.manager.options.ContactTimeout,
+	})
 	requests, err := job.SecretRequests(in)
 	if err == nil && len(requests) > 0 {
 		in.Secrets, err = vault.Fetch(charge.ctx, r.Endpoint, requests)
@@ -31,33 +29,43 @@ func (r *runner) input(charge *charge, answer gitlab.Answer, seat job.Seat) (job
 	return in, err
 }
 
-func (r *runner) plan(ctx context.Context, in job.Input) (*job.Plan, error) {
+// input returns the job as it is in this cell.
+func (c *cell) input(in job.Input) job.Input {
+	in.Runner, in.Site, in.Record.Cell = &c.Runner, c.executor.Site(), c.name
+	return in
+}
+
+// draft makes no call.
+func (c *cell) draft(in job.Input) (*job.Plan, error) {
 	plan, err := job.Build(in)
 	if err == nil {
-		err = r.executor.Review(plan)
-	}
-	if err == nil && r.bucket != nil && len(plan.Caches) > 0 {
-		r.signCaches(ctx, plan)
+		err = c.executor.Review(plan)
 	}
 	return plan, err
 }
 
-func (r *runner) replan(ctx context.Context, in job.Input, plan *job.Plan) func(job.Site) error {
-	return func(site job.Site) error {
-		in.Site = site
-		fresh, err := r.plan(ctx, in)
-		if err == nil {
-			fresh.Preamble = plan.Preamble
-			*plan = *fresh
-		}
-		return err
+func (c *cell) plan(ctx context.Context, in job.Input) (*job.Plan, error) {
+	plan, err := c.draft(in)
+	if err == nil && c.bucket != nil && len(plan.Caches) > 0 {
+		c.signCaches(ctx, plan)
 	}
+	return plan, err
 }
 
-func (r *runner) signCaches(ctx context.Context, plan *job.Plan) {
-	switch expiry, err := r.bucket.Sign(ctx, plan.Caches, plan.Record.TokenExpiry()); {
+func (c *cell) replan(ctx context.Context, in job.Input, site job.Site, plan *job.Plan) error {
+	in.Site = site
+	fresh, err := c.plan(ctx, in)
+	if err == nil {
+		fresh.Preamble = plan.Preamble
+		*plan = *fresh
+	}
+	return err
+}
+
+func (c *cell) signCaches(ctx context.Context, plan *job.Plan) {
+	switch expiry, err := c.bucket.Sign(ctx, plan.Caches, plan.Record.TokenExpiry()); {
 	case err != nil:
-		r.log.Warn("The job runs without its cache", "job", plan.Record.ID, "error", err)
+		c.log.Warn("The job runs without its cache", "job", plan.Record.ID, "error", err)
 		plan.Caches, plan.Warnings = nil, append(plan.Warnings, "The job's cache is skipped: "+err.Error())
 	case expiry.Before(plan.Record.Deadline):
 		plan.Warnings = append(plan.Warnings, fmt.Sprintf(

@@ -2,38 +2,28 @@ package intake
 
 import (
 	"context"
-	"errors"
+	"slices"
 	"time"
 
 	"github.com/berth-ci/berth/internal/backoff"
-	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-const (
-	// lendAfter is how long a request that should be held must be open before it is taken to be.
-	lendAfter = time.Second
-	// unreadyInterval is how often an executor that cannot take a job is looked at.
-	unreadyInterval = 200 * time.Millisecond
-)
+// lendAfter is how long a request that should be held must be open before it is taken to be.
+const lendAfter = time.Second
 
-// room backs one job request: a slot of the manager, and a place in the executor.
+// room backs one job request: a slot of the manager, and a berth in a cell. While it is open, another request may swap berths with it.
 type room struct {
-	slot        *slot
-	reservation executor.Reservation
-}
-
-func (r room) release() {
-	r.reservation.Release()
-	r.slot.release()
+	slot  *slot
+	berth *berth
 }
 
 // poll keeps one job request going until ctx ends.
 func (r *runner) poll(ctx context.Context) {
 	pace := newPacer(r.CheckInterval, &r.turns)
 	for {
-		room, found := r.findRoom(ctx)
-		if !found {
+		room := r.findRoom(ctx)
+		if room == nil {
 			return
 		}
 		answer, err := r.ask(room, pace)
@@ -43,48 +33,70 @@ func (r *runner) poll(ctx context.Context) {
 			answer, err = r.ask(room, pace)
 			wait = pace.after(answer, err, time.Now())
 		}
-		switch accepted := time.Now(); {
-		case answer.Job != nil:
-			r.jobs.start(func() { r.take(answer, room, accepted) })
-		case err == nil && !answer.Contended:
-			room.reservation.Unused()
-			room.release()
-		default:
-			room.release()
+		if r.closeRoom(room, answer.Job != nil); answer.Job != nil {
+			r.jobs.start(r.newPassage(answer, room).run)
+		} else {
+			if err == nil && !answer.Contended {
+				room.berth.reservation.Unused()
+			}
+			room.berth.leave()
+			room.slot.release()
 		}
 		backoff.Sleep(ctx, wait)
 	}
 }
 
-// findRoom returns false if ctx ends first. It never waits for the executor with a slot in hand, which other entries could use.
-func (r *runner) findRoom(ctx context.Context) (room, bool) {
+func anyCell(*cell) bool { return true }
+
+// findRoom returns nil if ctx ends first. It never waits for a cell with a slot in hand, which other entries could use.
+func (r *runner) findRoom(ctx context.Context) *room {
 	slot := r.claim()
 	for slot.acquire(ctx, inTurn) && ctx.Err() == nil {
-		err := r.executor.Ready()
-		r.unready.set(err)
-		if err == nil {
-			var reservation executor.Reservation
-			if reservation, err = r.executor.Reserve(ctx); err == nil {
-				return room{slot, reservation}, true
-			}
+		berth, changed := r.reserve(ctx, anyCell)
+		if berth != nil {
+			found := &room{slot, berth}
+			r.board.mu.Lock()
+			defer r.board.mu.Unlock()
+			r.open = append(r.open, found)
+			return found
 		}
 		slot.release()
-		if noRoom, ok := errors.AsType[*executor.NoRoomError](err); ok {
-			noRoom.Wait(ctx)
-		} else {
-			backoff.Sleep(ctx, unreadyInterval)
+		select {
+		case <-changed:
+		case <-ctx.Done():
 		}
 	}
 	slot.release()
-	return room{}, false
+	return nil
+}
+
+// closeRoom ends the swapping. GitLab may answer any of the open requests, so a job takes the best berth among them.
+func (r *runner) closeRoom(mine *room, hasJob bool) {
+	r.board.mu.Lock()
+	defer r.board.mu.Unlock()
+	at := slices.Index(r.open, mine)
+	if at < 0 { // it was lent
+		return
+	}
+	if r.open = slices.Delete(r.open, at, at+1); !hasJob {
+		return
+	}
+	for _, other := range r.open {
+		if slices.Contains(r.cells, other.berth.cell) && r.policy.compare(other.berth.cell, mine.berth.cell, func(t *tally) int { return t.jobs }) < 0 {
+			mine.berth, other.berth = other.berth, mine.berth
+		}
+	}
+	mine.berth.occupy()
 }
 
 // ask makes one request. A held request cannot turn into a job, so it lends its room to others.
-func (r *runner) ask(room room, pace *pacer) (gitlab.Answer, error) {
+func (r *runner) ask(room *room, pace *pacer) (gitlab.Answer, error) {
 	if pace.holding {
 		lent := make(chan struct{})
 		timer := time.AfterFunc(lendAfter, func() {
-			room.release()
+			r.closeRoom(room, false)
+			room.berth.lend()
+			room.slot.release()
 			close(lent)
 		})
 		defer func() {
@@ -95,8 +107,10 @@ func (r *runner) ask(room room, pace *pacer) (gitlab.Answer, error) {
 	}
 	answer, err := r.gitlab.RequestJob(r.identity, pace.version)
 	r.unanswerable.set(err)
+	r.board.mu.Lock()
+	defer r.board.mu.Unlock()
 	// Only time tells a hold from a slow answer, and that is too little to lend the last of a quota on.
-	if answer.LongPolling && room.reservation.Scarce() {
+	if answer.LongPolling && room.berth.reservation.Scarce() {
 		answer.LongPolling, answer.Version = false, ""
 	}
 	return answer, err

@@ -17,20 +17,28 @@ const preambleTimeout = time.Second
 // preamble is the part of a job's log that the manager writes. The plan has it too, so the agent sends what did not arrive.
 type preamble struct {
 	charge *charge
+	// plan is the latest that the job has had.
 	plan   *job.Plan
+	text   []byte
 	stored int64
 }
 
+func (p *preamble) follow(plan *job.Plan, text []byte) {
+	p.plan = plan
+	p.add(text)
+}
+
 func (p *preamble) add(text []byte) {
-	p.plan.Preamble = append(p.plan.Preamble, text...)
+	p.text = append(p.text, text...)
+	p.plan.Preamble = p.text
 	ctx, cancel := context.WithTimeout(p.charge.ctx, preambleTimeout)
 	defer cancel()
-	reply, err := p.charge.gitlab.AppendLog(ctx, p.stored, p.plan.Preamble[p.stored:], p.plan.Record.DebugTrace)
+	reply, err := p.charge.gitlab.AppendLog(ctx, p.stored, p.text[p.stored:], p.plan.Record.DebugTrace)
 	if err != nil {
 		p.charge.log.Debug("The log's first lines are left to the agent", "error", err)
 		return
 	}
-	p.stored = min(reply.LogSize, int64(len(p.plan.Preamble)))
+	p.stored = min(reply.LogSize, int64(len(p.text)))
 }
 
 func (p *preamble) say(line string) {
@@ -39,13 +47,18 @@ func (p *preamble) say(line string) {
 	p.add(text.Bytes())
 }
 
-// firstLines are all that there is to read while a job waits for its pod.
-func (r *runner) firstLines(plan *job.Plan) []byte {
+// firstLines are all that there is to read while a job waits for its pod. Only the first cell's are signed.
+func (r *runner) firstLines(plan *job.Plan, in *cell, signed bool) []byte {
 	var text bytes.Buffer
 	log := joblog.New(&text, plan.LogOptions(0))
-	log.Printf("Running with berth %s (%s)", version.Release, version.Revision())
-	log.Printf("  on %s %s, system ID: %s", r.Runner.Name, gitlab.ShortToken(r.Runner.Token), r.identity.SystemID)
-	end := log.Section("prepare_executor", `Preparing the "`+r.Runner.Executor+`" executor`)
+	if signed {
+		log.Printf("Running with berth %s (%s)", version.Release, version.Revision())
+		log.Printf("  on %s %s, system ID: %s", r.Name, gitlab.ShortToken(r.Token), r.identity.SystemID)
+	}
+	end := log.Section("prepare_executor", `Preparing the "`+in.Runner.Executor+`" executor`)
+	if in.name != "" {
+		log.Printf("Using cell %s", in.name)
+	}
 	if plan.Build.Image != "" {
 		log.Printf("Using image %s...", plan.Build.Image)
 	}

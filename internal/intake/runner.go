@@ -7,11 +7,10 @@ import (
 	"hash/crc32"
 	"log/slog"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/berth-ci/berth/internal/backoff"
-	"github.com/berth-ci/berth/internal/bucket"
-	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -19,7 +18,6 @@ import (
 const (
 	// unreachablePatience is how long a start tries an address at which nothing answers.
 	unreachablePatience = 3 * time.Second
-	adoptInterval       = time.Second
 	// partingTimeout is how long a stopping manager works on the jobs that it is placing or failing.
 	partingTimeout = 20 * time.Second
 	// lastReport is the part of that which is kept for failing a job that could not be placed.
@@ -30,17 +28,25 @@ const (
 
 // runner is an entry that has started.
 type runner struct {
-	settings
+	polling
 	manager  *Manager
+	board    *board
 	log      *slog.Logger
+	meter    meter
 	gitlab   *gitlab.Client
 	identity gitlab.Identity
 	account  account
-	executor executor.Executor
-	bucket   *bucket.Bucket
 
-	turns                 turns
-	unready, unanswerable condition
+	turns        turns
+	unanswerable condition
+
+	mu     sync.Mutex
+	places lineage[cellSettings]
+
+	// The board's lock guards the cells that take jobs, the names of all, and the rooms of the open requests.
+	cells     []*cell
+	cellNames []string
+	open      []*room
 
 	jobs group
 	// watching ends when the jobs are left to the next manager. working ends when there is no time left even to part.
@@ -48,40 +54,76 @@ type runner struct {
 	stopWatching, stopWorking context.CancelFunc
 }
 
-// open checks the entry against GitLab and its executor, and adopts the jobs that are waiting for a manager.
-func (m *Manager) open(ctx context.Context, settings settings, log *slog.Logger) (_ *runner, err error) {
+// open checks the entry against GitLab, and starts its cells. It fails only if none of those can start.
+func (m *Manager) open(ctx context.Context, settings settings) (_ *runner, err error) {
+	log := m.options.Log.With("runner", settings.Label)
 	r := &runner{
-		settings: settings, manager: m, log: log,
-		identity:     gitlab.Identity{Token: settings.Runner.Token, SystemID: m.options.SystemID, Info: gitlab.NewInfo(settings.Runner.Executor)},
-		unready:      condition{log: log, began: "Not asking for jobs", ended: "Asking for jobs again"},
+		polling: settings.polling, manager: m, board: m.board, log: log,
+		meter:        meter{m.meters, m.history, settings.ShortToken, settings.Label, m.options.SystemID},
+		identity:     gitlab.Identity{Token: settings.Token, SystemID: m.options.SystemID, Info: gitlab.NewInfo(settings.Executor)},
 		unanswerable: condition{log: log, began: "Job requests are failing", ended: "Job requests work again"},
 	}
 	if r.gitlab, err = gitlab.NewClient(settings.Endpoint); err != nil {
 		return nil, err
 	}
-	if settings.Runner.Cache.HasBucket() {
-		if r.bucket, err = bucket.Open(settings.Runner.Cache); err != nil {
-			return nil, err
-		}
-	}
+	r.gitlab.Observe(r.meter.request)
 	id, err := r.verify(ctx)
+	if err == nil {
+		r.account = account{owner: job.NewOwner(r.gitlab.URL(), id), name: settings.Name}
+		err = r.startCells(ctx, settings.Cells)
+	}
 	if err != nil {
 		r.gitlab.Close()
 		return nil, err
 	}
-	r.account = account{owner: job.NewOwner(r.gitlab.URL(), id), name: settings.Runner.Name}
-	r.executor, err = m.options.Open(ctx, executor.Settings{
-		Runner: &r.Runner, AgentImage: settings.AgentImage, Owner: r.account.owner, Secrets: settings.Secrets,
-		CheckInterval: settings.CheckInterval, Log: log,
-	})
-	if err != nil {
-		r.gitlab.Close()
-		return nil, err
-	}
+	r.meter.zero()
+	return r, nil
+}
+
+func (r *runner) startCells(ctx context.Context, cells []cellSettings) error {
 	r.working, r.stopWorking = context.WithCancel(context.Background())
 	r.watching, r.stopWatching = context.WithCancel(r.working)
-	r.adopt(ctx)
-	return r, nil
+	asking, giveUp := context.WithCancel(ctx)
+	context.AfterFunc(r.working, giveUp)
+	r.places = lineage[cellSettings]{
+		asking: asking, running: &group{}, open: r.openCell, edits: sameCell,
+		trouble: func(each cellSettings) *condition {
+			what := "Cell"
+			if each.Runner.Cell.Name == "" {
+				what = "Runner"
+			}
+			return &condition{log: r.cellLog(each), began: what + " cannot start, and will be tried again", ended: what + " has started"}
+		},
+	}
+	r.nameCells(cells)
+	err := r.places.start(ctx, cells)
+	if err != nil {
+		giveUp()
+		r.part()
+		r.close()
+	}
+	return err
+}
+
+func (r *runner) nameCells(cells []cellSettings) {
+	r.board.edit(func() {
+		r.cellNames = nil
+		for _, each := range cells {
+			r.cellNames = append(r.cellNames, each.Runner.Cell.Name)
+		}
+	})
+}
+
+// absorb adds, replaces and removes cells.
+func (r *runner) absorb(settings settings) bool {
+	if settings.polling != r.polling {
+		return false
+	}
+	r.nameCells(settings.Cells)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.places.reload(settings.Cells)
+	return true
 }
 
 // verify returns the runner's id. It waits for a GitLab that says it is unwell, but not for an address that says nothing.
@@ -108,29 +150,27 @@ func (r *runner) verify(ctx context.Context) (int64, error) {
 		err = fmt.Errorf("GitLab does not accept the token: %w", err)
 	}
 	// An old server does not say, and an old config may not know.
-	return cmp.Or(known.ID, r.Runner.ID, -int64(crc32.ChecksumIEEE([]byte(r.Runner.Token)))), err
+	return cmp.Or(known.ID, r.ID, -int64(crc32.ChecksumIEEE([]byte(r.Token)))), err
 }
 
 // run asks for jobs until ctx ends, and then winds down as far as the manager does.
 func (r *runner) run(ctx context.Context) {
 	defer r.gitlab.Close()
-	defer r.executor.Close()
-	defer r.stopWorking()
-	r.log.Info("Taking jobs", "url", r.gitlab.URL(), "executor", r.Runner.Executor)
-
-	defer context.AfterFunc(ctx, r.executor.Retire)()
+	defer r.close()
+	r.log.Info("Taking jobs", "url", r.gitlab.URL(), "executor", r.Executor)
 	var intake group
-	intake.start(func() {
-		for backoff.Sleep(ctx, adoptInterval) {
-			r.adopt(ctx)
-		}
-	})
-	for range r.Runner.RequestConcurrency {
+	for range r.RequestConcurrency {
 		intake.start(func() { r.poll(ctx) })
 	}
-	if !intake.wait(r.manager.waiting) || !r.jobs.wait(r.manager.staying) {
+	// A cell ends with its last job, and may adopt one until then.
+	if !intake.wait(r.manager.waiting) || !r.places.running.wait(r.manager.staying) {
 		r.part()
 	}
+}
+
+func (r *runner) close() {
+	r.stopWorking()
+	r.places.running.wait(context.Background())
 }
 
 // part leaves the running jobs to the next manager, and finishes placing or failing the others.
@@ -144,18 +184,4 @@ func (r *runner) part() {
 	}
 }
 
-func (r *runner) claim() *slot { return r.manager.slots.claim(r.account, r.Runner.Limit) }
-
-func (r *runner) adopt(ctx context.Context) {
-	for _, placement := range r.executor.Adopt(ctx) {
-		slot := r.claim()
-		slot.force()
-		r.jobs.start(func() {
-			defer slot.release()
-			charge := r.newCharge(placement.Record())
-			defer charge.close()
-			charge.log.Info("Job adopted")
-			charge.see(placement)
-		})
-	}
-}
+func (r *runner) claim() *slot { return r.manager.slots.claim(r.account, r.Limit) }

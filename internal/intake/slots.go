@@ -50,6 +50,12 @@ func (s *slots) resize(capacity int) {
 	s.dispatch()
 }
 
+func (s *slots) size() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.capacity
+}
+
 // claim returns a slot that is not held yet.
 func (s *slots) claim(account account, limit int) *slot {
 	return &slot{slots: s, account: account, limit: limit}

@@ -11,9 +11,11 @@ import (
 
 // Failure is why a job failed, in words for its author.
 type Failure struct {
-	Reason   gitlab.FailureReason `json:"reason"`
-	ExitCode int                  `json:"exit_code,omitempty"`
-	Message  string               `json:"message"`
+	Reason gitlab.FailureReason `json:"reason"`
+	// Cause is empty where the reason says it all.
+	Cause    Cause  `json:"cause,omitempty"`
+	ExitCode int    `json:"exit_code,omitempty"`
+	Message  string `json:"message"`
 }
 
 // Failf returns a failure with a formatted message.
@@ -30,7 +32,7 @@ func AsFailure(err error) *Failure {
 }
 
 // Canceled ends a job that its user cancelled. GitLab shows it as cancelled, whatever the reason.
-func Canceled() *Failure { return Failf(gitlab.UnknownFailure, "canceled") }
+func Canceled() *Failure { return Failf(gitlab.UnknownFailure, "canceled").Because(CauseCanceled) }
 
 // TimedOut ends a job that passed its deadline.
 func (r Record) TimedOut() *Failure {
@@ -80,8 +82,9 @@ type Outcome struct {
 	// Reported means that GitLab has the job's final state. Otherwise the manager must fail the job.
 	Reported bool `json:"reported"`
 	// Interrupted means that something outside stopped the job, and the manager knows better what.
-	Interrupted bool     `json:"interrupted,omitempty"`
-	Failure     *Failure `json:"failure,omitempty"`
+	Interrupted bool       `json:"interrupted,omitempty"`
+	Failure     *Failure   `json:"failure,omitempty"`
+	Stages      StageTimes `json:"stages,omitzero"`
 }
 
 // MaxOutcome bounds an encoded outcome. The kubelet shares 12 KiB of termination messages among a pod's containers.

@@ -50,6 +50,7 @@ type Plan struct {
 	AfterScriptTimeout time.Duration
 	// MemoryAdvice says how to give the job more memory.
 	MemoryAdvice string
+	Requests     Requests
 
 	Caches       []Cache
 	CachePacking Packing
@@ -80,6 +81,14 @@ type Plan struct {
 	OpenDirs []string
 	// Sandboxed means that containers may not share socket files.
 	Sandboxed bool
+}
+
+// Requests are what the build container has reserved, or 0.
+type Requests struct {
+	Memory int64
+	Cores  float64
+	// The settings say where to change them. They are empty where nothing is placed by its requests.
+	MemorySetting, CoresSetting string
 }
 
 // Shell says how scripts are run.

@@ -5,6 +5,8 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -21,6 +23,8 @@ type Record struct {
 	Token    string    `json:"token"`
 	URL      string    `json:"url"`
 	Project  string    `json:"project"`
+	Name     string    `json:"name,omitempty"`
+	Cell     string    `json:"cell,omitempty"`
 	Seat     Seat      `json:"seat"`
 	Accepted time.Time `json:"accepted"`
 	Deadline time.Time `json:"deadline"`
@@ -42,7 +46,7 @@ func NewRecord(payload *gitlab.Payload, url string, accepted time.Time) Record {
 		timeout = time.Duration(min(seconds, 1<<31-1)) * time.Second
 	}
 	record := Record{
-		Version: RecordVersion, ID: payload.ID, Token: payload.Token, URL: url, Project: projectPath(payload),
+		Version: RecordVersion, ID: payload.ID, Token: payload.Token, URL: url, Project: projectPath(payload), Name: payload.JobInfo.Name,
 		Accepted: accepted, Deadline: accepted.Add(timeout),
 		Masks: []string{payload.Token}, TokenPrefixes: payload.Features.TokenMaskPrefixes,
 		Timestamps: true, FailureReasons: payload.Features.FailureReasons,
@@ -67,6 +71,15 @@ func DecodeRecord(data []byte) (Record, error) {
 	return record, nil
 }
 
+// Page returns the job's address in GitLab, or "".
+func (r Record) Page() string {
+	page, err := url.JoinPath(gitlab.PublicURL(r.URL), r.Project, "-", "jobs", strconv.FormatInt(r.ID, 10))
+	if err != nil || r.Project == "" {
+		return ""
+	}
+	return page
+}
+
 // TokenExpiry is the moment after which GitLab takes nothing more for the job.
 func (r Record) TokenExpiry() time.Time { return r.Deadline.Add(gitlab.TokenGrace) }
 
@@ -85,6 +98,14 @@ type Owner string
 func NewOwner(url string, runnerID int64) Owner {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s\n%d", url, runnerID))
 	return Owner(hex.EncodeToString(sum[:5]))
+}
+
+// In returns a name for what one cell has to itself, in a store that all share.
+func (o Owner) In(cell string) Owner {
+	if cell == "" {
+		return o
+	}
+	return NewOwner(string(o)+"\n"+cell, 0)
 }
 
 // Seat is a job's place among those that run at the same time. It keeps their folders apart.

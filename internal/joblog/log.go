@@ -114,13 +114,20 @@ func (l *Log) say(section string, s style, text string) {
 // Section opens a collapsible section under a title, and returns the function
 // that closes it, once. Characters that GitLab does not allow in a name become
 // underscores. Without Options.Sections there is only the title.
-func (l *Log) Section(name, title string) (end func()) {
+func (l *Log) Section(name, title string) (end func()) { return l.section(name, "", title) }
+
+// CollapsedSection is a Section that GitLab shows closed.
+func (l *Log) CollapsedSection(name, title string) (end func()) {
+	return l.section(name, "[collapsed=true]", title)
+}
+
+func (l *Log) section(name, options, title string) (end func()) {
 	if !l.sections {
 		l.say("", titleStyle, title)
 		return func() {}
 	}
 	name = sectionName(maskText(l.patterns, name))
-	l.say(name, titleStyle, title)
+	l.say(name+options, titleStyle, title)
 	return sync.OnceFunc(func() {
 		l.update(func() { l.out.markers(&l.runner, marker(sectionEnd, l.out.time, name)) })
 	})

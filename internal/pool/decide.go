@@ -141,6 +141,9 @@ func (f *Fleet) Open() (open []*Machine) {
 	return open
 }
 
+// Growing reports whether any machine has been asked for that is not ready yet.
+func (f *Fleet) Growing(now time.Time) bool { return f.count(now).growing > 0 }
+
 // Room returns how many more jobs may be asked for. Unless the policy is preemptive, that counts machines which could be made for them,
 // but not while the provider fails to make any.
 func (f *Fleet) Room(now time.Time) (room int, preemptive bool) {

@@ -180,9 +180,9 @@ func TestAFullQuotaIsSaidOnceAndShownInMetrics(t *testing.T) {
 	queued := c.Script("true")
 	manager := c.Start(rig.Config{Runner: "request_concurrency = 3", Table: smallJobs}, withMetrics...)
 	manager.WaitLog("reason=quota_full quota=ci resource=requests.memory shortfall=36Mi")
-	expectText(t, manager.Metrics(), `berth_capacity_declining{reason="quota_full",runner_name="rig"} 1`,
-		`berth_capacity_declines_total{reason="quota_full",runner_name="rig"} 1`, `berth_capacity_room_jobs{runner_name="rig"} 0`,
-		`berth_capacity_limit_jobs{runner_name="rig"} 2`, `quota="ci",resource="requests.memory"} 2.9360128e+07`)
+	expectText(t, manager.Metrics(), `berth_capacity_declining{cell="",reason="quota_full",runner_name="rig"} 1`,
+		`berth_capacity_declines_total{cell="",reason="quota_full",runner_name="rig"} 1`, `berth_capacity_room_jobs{cell="",runner_name="rig"} 0`,
+		`berth_capacity_limit_jobs{cell="",runner_name="rig"} 2`, `quota="ci",resource="requests.memory"} 2.9360128e+07`)
 	if c.GitLab.Requests() > 0 {
 		t.Error("a job was asked for")
 	}
@@ -246,7 +246,7 @@ func TestAJobLargerThanItsReservationWaitsAndIsNotOvertaken(t *testing.T) {
 	rig.Eventually(t, "the job to say that it waits", func() bool { return strings.Contains(large.Snapshot().Text(), "short by 64Mi") })
 	small := c.Script("true")
 	c.Start(config).WaitLog("reason=job_waiting")
-	expectText(t, manager.Metrics(), `berth_capacity_oversized_jobs_total{runner_name="rig"} 1`, `berth_capacity_waiting_jobs{runner_name="rig"} 1`)
+	expectText(t, manager.Metrics(), `berth_capacity_oversized_jobs_total{cell="",runner_name="rig"} 1`, `berth_capacity_waiting_jobs{cell="",runner_name="rig"} 1`)
 	open()
 	expectWhole(t, first)
 	got := large.Expect(rig.Want{Once: []string{"Running with berth", "for quota: the pod needs 192Mi of requests.memory"}})
@@ -319,7 +319,7 @@ func TestANamedQuotaMustBeThere(t *testing.T) {
 	queued := c.Script("true")
 	manager := c.Start(rig.Config{Table: "capacity.quota = 'ci'"}, withMetrics...)
 	manager.WaitLog("the quota ci, which capacity.quota names, is missing")
-	awaitMetric(t, manager, `berth_capacity_declining{reason="quota_missing",runner_name="rig"} 1`)
+	awaitMetric(t, manager, `berth_capacity_declining{cell="",reason="quota_missing",runner_name="rig"} 1`)
 	if c.GitLab.Requests() > 0 {
 		t.Error("a job was asked for")
 	}

@@ -179,11 +179,11 @@ func TestAFullPoolAsksForNoJobAndAnIdleOneShrinks(t *testing.T) {
 	if queued.Snapshot().State != gitlabsim.Pending {
 		t.Error("a job was taken without room")
 	}
-	expectText(t, manager.Metrics(), `berth_pool_machines{runner_name="rig",state="busy"} 1`, `berth_pool_boot_seconds_count{runner_name="rig"} 1`)
+	expectText(t, manager.Metrics(), `berth_pool_machines{cell="",runner_name="rig",state="busy"} 1`, `berth_pool_boot_seconds_count{cell="",runner_name="rig"} 1`)
 	release()
 	queued.Expect(rig.Want{})
 	g.expectDeleted(machineOf(t, job))
-	if metrics := manager.Metrics(); strings.Contains(metrics, `berth_pool_idle_seconds_total{runner_name="rig"} 0`+"\n") {
+	if metrics := manager.Metrics(); strings.Contains(metrics, `berth_pool_idle_seconds_total{cell="",runner_name="rig"} 0`+"\n") {
 		t.Error("no idle time was counted")
 	}
 }

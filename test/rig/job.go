@@ -41,6 +41,16 @@ func (j Job) AwaitLine(line string) Job {
 	return j
 }
 
+// Cells returns those that the log names so far, in order.
+func (j Job) Cells() (cells []string) {
+	for _, line := range j.Snapshot().Lines() {
+		if name, found := strings.CutPrefix(line, "Using cell "); found {
+			cells = append(cells, name)
+		}
+	}
+	return cells
+}
+
 // Want is what a job should end as.
 type Want struct {
 	// State is success if it is empty. Reason and ExitCode are checked only if they are set.

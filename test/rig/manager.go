@@ -94,20 +94,33 @@ func (m *Manager) WaitLog(text string) {
 
 var metricsAddress = regexp.MustCompile(`Serving metrics +address=(\S+)`)
 
-// Metrics returns what the manager serves, if it was given --listen-address.
-func (m *Manager) Metrics() string {
+// URL returns where the manager serves, if it was given --listen-address.
+func (m *Manager) URL() string {
 	m.rig.T.Helper()
 	address := metricsAddress.FindStringSubmatch(m.Log())
 	if address == nil {
 		m.rig.T.Fatal("the manager serves no metrics")
 	}
-	response, err := http.Get("http://" + address[1] + "/metrics")
+	return "http://" + address[1]
+}
+
+// Get returns the status and the body of a path there.
+func (m *Manager) Get(path string) (int, string) {
+	m.rig.T.Helper()
+	response, err := http.Get(m.URL() + path)
 	if err != nil {
 		m.rig.T.Fatal(err)
 	}
 	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body) // a part fails the test's own check
-	return string(text)
+	return response.StatusCode, string(text)
+}
+
+// Metrics returns the body of /metrics.
+func (m *Manager) Metrics() string {
+	m.rig.T.Helper()
+	_, text := m.Get("/metrics")
+	return text
 }
 
 // Signal sends a signal, unless the manager has exited.

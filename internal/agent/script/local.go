@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/berth-ci/berth/internal/agent/usage"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -36,10 +37,8 @@ func (s Script) Command() Command { return Command{Shell: s.Shell, Text: []byte(
 type Result struct {
 	// ExitCode is 128 plus the signal for a shell that was killed.
 	ExitCode int
-	// OutOfMemory is true if the kernel killed a process of the container meanwhile.
-	OutOfMemory bool
-	// MemoryLimit is the container's, in bytes, or 0 for none.
-	MemoryLimit int64
+	// Usage is that of all the container's scripts so far. It is zero on a host.
+	Usage usage.Usage
 }
 
 // Local runs scripts as children of this process.

@@ -6,6 +6,8 @@ import (
 	"math"
 	"os"
 	"sync"
+
+	"github.com/berth-ci/berth/internal/agent/usage"
 )
 
 // Serve is the build container's side: it runs the helper's scripts until the helper hangs up.
@@ -26,6 +28,7 @@ func Serve(invitation Invitation, scratchDir string) error {
 		return err
 	}
 
+	meter := usage.NewMeter(os.DirFS("/"))
 	var running sync.WaitGroup
 	stop := func() {}
 	defer func() {
@@ -47,18 +50,17 @@ func Serve(invitation Invitation, scratchDir string) error {
 		}
 		ctx, cancel := context.WithCancel(context.Background())
 		stop = cancel
-		running.Go(func() { _ = sendJSON(helper, frameEnded, runMeasured(ctx, local, command)) })
+		running.Go(func() { _ = sendJSON(helper, frameEnded, runMeasured(ctx, local, meter, command)) })
 	}
 }
 
-func runMeasured(ctx context.Context, local *Local, command Command) ended {
-	root := os.DirFS("/")
-	before := readMemory(root)
-	result, err := local.Run(ctx, command)
-	if err != nil {
-		return ended{Error: err.Error()}
-	}
-	after := readMemory(root)
-	result.OutOfMemory, result.MemoryLimit = after.kills > before.kills, after.limit
-	return ended{Result: result}
+func runMeasured(ctx context.Context, local *Local, meter *usage.Meter, command Command) (end ended) {
+	used := meter.During(func() {
+		var err error
+		if end.Result, err = local.Run(ctx, command); err != nil {
+			end.Error = err.Error()
+		}
+	})
+	end.Usage = used
+	return end
 }

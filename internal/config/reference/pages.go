@@ -73,6 +73,8 @@ func nameOf(t reflect.Type) string {
 		return "duration"
 	case reflect.TypeFor[time.Time]():
 		return "date-time"
+	case reflect.TypeFor[config.Overlay]():
+		return "table"
 	case reflect.TypeFor[config.StringList]():
 		return "string or list"
 	}

@@ -66,7 +66,7 @@ func (w schemaWriter) key(key *config.Setting) *schema {
 		s.Description = supportNames[key.Support] + ": " + key.Reason + "."
 	}
 	switch key.Path {
-	case "runners.executor":
+	case "runners.executor", "runners.cells.executor":
 		s.Enum = config.UpstreamExecutors()
 	case "runners.feature_flags":
 		s.Properties, s.Others = map[string]*schema{}, false
@@ -81,6 +81,8 @@ func (w schemaWriter) key(key *config.Setting) *schema {
 
 func (w schemaWriter) value(key *config.Setting, t reflect.Type) *schema {
 	switch t {
+	case reflect.TypeFor[config.Overlay]():
+		return w.value(key.Overlaid(), key.Overlaid().Type)
 	case reflect.TypeFor[config.Duration]():
 		return &schema{AnyOf: []*schema{{Type: "string", Pattern: `^[+-]?(0|((\d+\.?\d*|\.\d+)(ns|us|µs|μs|ms|s|m|h))+)$`}, {Type: "integer"}}}
 	case reflect.TypeFor[time.Time]():

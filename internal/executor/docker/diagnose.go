@@ -61,9 +61,9 @@ func cause(outcome job.Outcome, helper, build remains) *job.Failure {
 	case spoke && !outcome.Interrupted:
 		return outcome.Failure
 	case helper.State == nil || helper.Status == container.StateRemoving || helper.Dead:
-		return job.Failf(gitlab.SystemFailure, "the job's helper container was removed while the job needed it")
+		return job.Failf(gitlab.SystemFailure, "the job's helper container was removed while the job needed it").Because(job.CauseDeleted)
 	case !spoke && helper.outOfMemory():
-		return job.Failf(gitlab.SystemFailure, "%s", job.OutOfMemory("helper", job.FormatLimit(helper.memoryLimit), jobspec.MemoryAdvice))
+		return job.Failf(gitlab.SystemFailure, "%s", job.OutOfMemory("helper", job.FormatLimit(helper.memoryLimit), jobspec.MemoryAdvice)).Because(job.CauseOutOfMemory)
 	case !spoke:
 		return job.Failf(gitlab.SystemFailure, "the job's helper container ended with exit code %d and no result. It was killed, or its daemon or machine restarted%s",
 			helper.ExitCode, quoted(helper.lastLines))
@@ -71,9 +71,9 @@ func cause(outcome job.Outcome, helper, build remains) *job.Failure {
 		return job.Failf(gitlab.SystemFailure, "the job's helper container was stopped by something other than its manager, such as a restart of the Docker daemon. "+
 			"With live-restore, jobs outlive that")
 	case build.State == nil:
-		return job.Failf(gitlab.SystemFailure, "the job's build container was removed while the job needed it")
+		return job.Failf(gitlab.SystemFailure, "the job's build container was removed while the job needed it").Because(job.CauseDeleted)
 	case build.outOfMemory():
-		return &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: sigkill, Message: job.OutOfMemory("build", job.FormatLimit(build.memoryLimit), jobspec.MemoryAdvice)}
+		return &job.Failure{Reason: gitlab.ScriptFailure, Cause: job.CauseOutOfMemory, ExitCode: sigkill, Message: job.OutOfMemory("build", job.FormatLimit(build.memoryLimit), jobspec.MemoryAdvice)}
 	case build.Running:
 		return job.Failf(gitlab.ConfigurationError, "the entrypoint of the image %q did not run the job's script. %s%s", build.image, entrypointAdvice, quoted(build.lastLines))
 	case strings.Contains(build.lastLines, "exec format error"):

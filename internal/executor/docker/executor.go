@@ -109,6 +109,9 @@ func (*Executor) Reserve(context.Context) (executor.Reservation, error) {
 	return executor.Unlimited{}, nil
 }
 
+// Room implements executor.Executor.
+func (*Executor) Room() executor.Room { return executor.Room{} }
+
 // Retire implements executor.Executor.
 func (*Executor) Retire() {}
 
@@ -127,7 +130,10 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 	p := e.track(order.Plan.Record)
 	p.plan, p.say = order.Plan, order.Say
 	if err := p.enrol(ctx); err != nil {
-		_ = p.destroy(ctx) // Adopt finds what is left
+		// Adopt finds what is left, and would go on with a helper that has the plan.
+		if p.destroy(ctx) == nil || p.helper == "" {
+			err = executor.Unstarted(err)
+		}
 		e.untrack(p)
 		return nil, err
 	}

@@ -43,6 +43,8 @@ type placement struct {
 
 func (p *placement) Record() job.Record { return p.record }
 
+func (p *placement) Node() string { return p.daemon.DaemonHost() }
+
 func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
 	var err error
 	if p.resume != nil {

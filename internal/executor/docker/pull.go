@@ -67,7 +67,11 @@ func (p puller) provide(ctx context.Context, wanted job.Container) (found image.
 	case errors.Is(err, errAbsent):
 		return found, job.Failf(gitlab.ImagePullFailure, "the image %q %v", wanted.Image, err)
 	}
-	return found, job.Failf(gitlab.ImagePullFailure, "the image %q cannot be pulled: %v. %s", wanted.Image, err, registry.Judge(err.Error(), wanted.Image).Advice())
+	outlook, cause := registry.Judge(err.Error(), wanted.Image), job.CauseImage
+	if outlook == registry.MayPass {
+		cause = job.CauseRegistry
+	}
+	return found, job.Failf(gitlab.ImagePullFailure, "the image %q cannot be pulled: %v. %s", wanted.Image, err, outlook.Advice()).Because(cause)
 }
 
 var errAbsent = errors.New("is not on the daemon")

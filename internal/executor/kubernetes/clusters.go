@@ -60,7 +60,7 @@ func (c *Clusters) view(ctx context.Context, where address) (*view, func(), erro
 	c.mu.Unlock()
 
 	v, err := shared.open()
-	release := func() {
+	release := sync.OnceFunc(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if shared.users--; shared.users > 0 {
@@ -70,7 +70,7 @@ func (c *Clusters) view(ctx context.Context, where address) (*view, func(), erro
 		if v != nil {
 			v.close()
 		}
-	}
+	})
 	if err != nil {
 		release()
 		return nil, nil, err

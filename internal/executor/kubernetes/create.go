@@ -24,7 +24,7 @@ const ownNamespaceLabel = "berth-ci.github.io/own-namespace"
 // Nothing can run before both exist. After an error, the placement must still be removed.
 func (p *placement) create(ctx context.Context) error {
 	e := p.executor
-	p.attempt++
+	p.attempt, p.unarmed = p.attempt+1, true
 	identity := jobpod.Identity{Name: jobpod.Name(e.owner, p.record.ID, p.attempt), Owner: e.owner, Manager: e.manager}
 	objects, err := e.template.Build(p.plan, identity, time.Now())
 	if err != nil {
@@ -79,8 +79,14 @@ func (p *placement) takeRoom(namespace string) *reservation {
 func (p *placement) awaitRoom(ctx context.Context, room *reservation, pod shapedPod) error {
 	ctx, cancel := context.WithDeadline(ctx, p.startDeadline())
 	defer cancel()
-	err := room.fit(ctx, pod, p.executor.site.StartTimeout, p.sayWaiting)
-	if p.saidWaiting && p.attempt == 1 {
+	err := room.fit(ctx, pod, p.executor.site.StartTimeout, func(short error) error {
+		if p.moves() {
+			return job.Failf(gitlab.SystemFailure, "%v", short).Because(job.CauseNoRoom)
+		}
+		p.sayWaiting(short)
+		return nil
+	})
+	if p.saidWaiting && p.attempt%attemptsPerTry == 1 {
 		p.since = time.Now()
 	}
 	return err
@@ -129,6 +135,7 @@ func (p *placement) submit(ctx context.Context, objects jobpod.Objects) (*corev1
 			return nil, err
 		}
 	}
+	p.unarmed = false
 	owned := []request{{call: createSecret, body: jobpod.Secret(&created, objects.SecretData)}}
 	if objects.DisruptionBudget {
 		owned = append(owned, request{call: createBudget, body: jobpod.DisruptionBudget(&created)})

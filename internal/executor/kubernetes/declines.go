@@ -35,17 +35,29 @@ type declines struct {
 	reason capacity.Reason
 	since  time.Time
 	logged bool
+	// unsureSince is zero while there is either room or a reason.
+	unsureSince time.Time
 }
 
-// noteError passes over what ends by itself in a moment.
-func (d *declines) noteError(err error) {
+// noteError passes over what ends by itself in a moment, and reports whether this is still that moment.
+func (d *declines) noteError(err error) (brief bool) {
 	short, _ := errors.AsType[*capacity.Shortage](err)
 	switch {
 	case short != nil && short.Reason != capacity.Behind:
 		d.note(short.Reason, short)
 	case short == nil && !errors.Is(err, errOvertaken) && !errors.Is(err, errNotListed):
 		d.note(reasonRefused, err)
+	default:
+		brief = true
 	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !brief {
+		d.unsureSince = time.Time{}
+	} else if d.unsureSince.IsZero() {
+		d.unsureSince = time.Now()
+	}
+	return brief && time.Since(d.unsureSince) < reviewInterval
 }
 
 // note takes a nil cause for one that the caller logs.
@@ -75,7 +87,7 @@ func (d *declines) note(reason capacity.Reason, cause error) {
 func (d *declines) relieve() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.reason != "" {
+	if d.unsureSince = (time.Time{}); d.reason != "" {
 		d.reason, d.since = "", time.Now()
 	}
 }

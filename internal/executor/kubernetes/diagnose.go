@@ -39,14 +39,14 @@ func (c containerState) waitFailure() *job.Failure {
 	if !strings.Contains(c.reason, "Image") {
 		return job.Failf(gitlab.SystemFailure, "the %s container cannot be created: %s", c.name, c.message)
 	}
-	advice := registry.Hopeless.Advice()
+	advice, cause := registry.Hopeless.Advice(), job.CauseImage
 	if c.kind == helperContainer || c.kind == initContainer {
-		advice = "Check the runner's agent_image and helper_image"
+		advice, cause = "Check the runner's agent_image and helper_image", job.CauseRegistry
 	}
 	if _, hopeless := c.patience(); !hopeless {
-		advice = registry.MayPass.Advice() + ", or raise poll_timeout"
+		advice, cause = registry.MayPass.Advice()+", or raise poll_timeout", job.CauseRegistry
 	}
-	return job.Failf(gitlab.ImagePullFailure, "the image %q for the %s container cannot be pulled: %s. %s", c.image, c.name, c.message, advice)
+	return job.Failf(gitlab.ImagePullFailure, "the image %q for the %s container cannot be pulled: %s. %s", c.image, c.name, c.message, advice).Because(cause)
 }
 
 func (c containerState) outOfMemory() bool {
@@ -57,10 +57,10 @@ func (c containerState) deathFailure() *job.Failure {
 	const sigkill = 137
 	switch {
 	case c.outOfMemory() && c.kind == buildContainer:
-		return &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: sigkill, Message: job.OutOfMemory(c.name, c.memoryLimit, jobpod.MemoryAdvice)}
+		return &job.Failure{Reason: gitlab.ScriptFailure, Cause: job.CauseOutOfMemory, ExitCode: sigkill, Message: job.OutOfMemory(c.name, c.memoryLimit, jobpod.MemoryAdvice)}
 	case c.outOfMemory():
 		advice := "Raise helper_memory_limit in the runner's [runners.kubernetes]"
-		return job.Failf(gitlab.SystemFailure, "%s", job.OutOfMemory(c.name, c.memoryLimit, advice))
+		return job.Failf(gitlab.SystemFailure, "%s", job.OutOfMemory(c.name, c.memoryLimit, advice)).Because(job.CauseOutOfMemory)
 	case strings.Contains(c.message, "exec format error"):
 		return job.Failf(gitlab.SystemFailure, "the image %q for the %s container is built for another architecture than its node's (exec format error). "+
 			"Use a multi-architecture image, or choose nodes with the runner's node_selector", c.image, c.name)
@@ -101,7 +101,7 @@ func (p *podState) started() bool {
 func (p *podState) holdUp() *job.Failure {
 	if p.node == "" {
 		return job.Failf(gitlab.SystemFailure, "no node was found for it: %s Check the runner's requests, node_selector and node_tolerations against the nodes",
-			cmp.Or(p.unschedulable, "no scheduler has looked at it."))
+			cmp.Or(p.unschedulable, "no scheduler has looked at it.")).Because(job.CauseUnschedulable)
 	}
 	for _, container := range p.containers {
 		if !container.troubledSince.IsZero() {
@@ -113,14 +113,14 @@ func (p *podState) holdUp() *job.Failure {
 
 // disruptionFailure returns what took the pod away, if the cluster has said.
 func (p *podState) disruptionFailure() *job.Failure {
-	var what string
+	what, cause := "", job.CauseEvicted
 	switch detail := cmp.Or(p.message, p.disruptionMessage); {
 	case p.reason == "DeadlineExceeded":
 		return job.Failf(gitlab.ExecutionTimeout, "the job's pod ran past its deadline")
 	case p.disruption == corev1.PodReasonPreemptionByScheduler, p.reason == "Preempting":
-		what = "was preempted by a pod of higher priority (" + detail + "). Raise the runner's priority_class_name"
+		what, cause = "was preempted by a pod of higher priority ("+detail+"). Raise the runner's priority_class_name", job.CausePreempted
 	case p.disruption == "DeletionByTaintManager", p.disruption == "DeletionByPodGC", p.reason == "NodeLost":
-		what = "lost its node " + p.node + " (" + detail + ")"
+		what, cause = "lost its node "+p.node+" ("+detail+")", job.CauseNodeLost
 	case p.disruption == "EvictionByEvictionAPI":
 		what = "was evicted from node " + p.node + ", as happens when a node is drained"
 	case p.reason == "Evicted":
@@ -130,7 +130,7 @@ func (p *podState) disruptionFailure() *job.Failure {
 	default:
 		return nil
 	}
-	return job.Failf(gitlab.SystemFailure, "the job's pod %s. %s", what, retryAdvice)
+	return job.Failf(gitlab.SystemFailure, "the job's pod %s. %s", what, retryAdvice).Because(cause)
 }
 
 // cause explains a pod that is over and whose agent has not reported. It is not sure if a later status may say more.
@@ -146,7 +146,7 @@ func (p *podState) cause() (_ *job.Failure, sure bool) {
 	case build.outOfMemory():
 		return build.deathFailure(), true
 	case p.going():
-		return job.Failf(gitlab.SystemFailure, "the job's pod %s was deleted while the job needed it. %s", p.name, retryAdvice), true
+		return job.Failf(gitlab.SystemFailure, "the job's pod %s was deleted while the job needed it. %s", p.name, retryAdvice).Because(job.CauseDeleted), true
 	case helper.terminated && !spoke:
 		return helper.deathFailure(), true
 	}

@@ -26,7 +26,7 @@ type Executor struct {
 	settings *config.Kubernetes
 	site     job.Site
 	owner    job.Owner
-	runner   string
+	entry    entry
 	manager  string
 
 	clusters    *Clusters
@@ -55,7 +55,7 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 		return nil, errors.New("the kubernetes executor needs agent_image in the config, or BERTH_AGENT_IMAGE")
 	}
 	e := &Executor{
-		settings: &settings.Runner.Kubernetes, owner: settings.Owner, runner: settings.Runner.Label(),
+		settings: &settings.Runner.Kubernetes, owner: settings.Owner, entry: entry{settings.Runner.Label(), settings.Runner.Cell.Name},
 		manager:  "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
 		clusters: c, log: settings.Log, held: map[*placement]error{},
 	}
@@ -114,6 +114,14 @@ func (e *Executor) Reserve(ctx context.Context) (executor.Reservation, error) {
 	return e.gate.reserve(ctx)
 }
 
+// Room implements executor.Executor.
+func (e *Executor) Room() executor.Room {
+	if e.gate == nil {
+		return executor.Room{}
+	}
+	return e.gate.room()
+}
+
 // Retire implements executor.Executor.
 func (e *Executor) Retire() {
 	e.retired.Store(true)
@@ -166,14 +174,19 @@ func (e *Executor) Review(plan *job.Plan) error {
 
 // Place implements executor.Executor.
 func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
-	p := &placement{executor: e, record: order.Plan.Record, plan: order.Plan, say: order.Say, since: order.Plan.Record.Accepted}
+	p := &placement{
+		executor: e, record: order.Plan.Record, plan: order.Plan, say: order.Say, move: order.Move, since: time.Now(), attempt: order.Try * attemptsPerTry,
+	}
 	p.findLogins(ctx)
 	p.room, _ = order.Reservation.(*reservation)
-	if err := p.create(ctx); err != nil {
-		p.abandon(ctx)
-		return nil, err
+	err := p.create(ctx)
+	if p.move = nil; err == nil {
+		return p, nil
 	}
-	return p, nil
+	if p.abandon(ctx); p.unarmed {
+		err = executor.Unstarted(err)
+	}
+	return nil, err
 }
 
 // Close implements executor.Executor.

@@ -30,10 +30,10 @@ const (
 
 // gate lets a runner entry ask for a job only when its namespace's quotas have room. Package capacity decides; this does the I/O.
 type gate struct {
-	view     *view
-	unit     *unit
-	manager  string
-	runner   string
+	view    *view
+	unit    *unit
+	manager string
+	entry
 	interval time.Duration
 	log      *slog.Logger
 	metrics  *capacityMetrics
@@ -78,11 +78,11 @@ func (e *Executor) openGate(ctx context.Context, settings executor.Settings) (*g
 		return nil, nil
 	}
 	g := &gate{
-		view: e.view, unit: unit, manager: e.manager, runner: settings.Runner.Label(), interval: settings.CheckInterval, log: e.log,
+		view: e.view, unit: unit, manager: e.manager, entry: e.entry, interval: settings.CheckInterval, log: e.log,
 		metrics: e.clusters.capacity, untidy: make(chan struct{}, 1), additions: e.view.statement().additions,
 		account: capacity.NewAccount(e.manager, settings.Runner.RequestConcurrency),
 	}
-	g.declines = declines{log: e.log, counter: g.metrics.declinesOf(g.runner)}
+	g.declines = declines{log: e.log, counter: g.metrics.declinesOf(g.entry)}
 	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
 	g.tending.Go(func() { g.tend(ctx) })
 	g.metrics.add(g)
@@ -107,6 +107,18 @@ func (g *gate) ready(trouble error) error {
 	return g.view.client.locate(trouble)
 }
 
+func (g *gate) room() (room executor.Room) {
+	s := g.view.statement()
+	reserved, _ := g.unit.reservation(s.Quotas)
+	if fit, limited := s.Fit(reserved.Size, g.unit.estimate(g.unit.usual).Size); limited {
+		room.Jobs, room.Bound = &fit, "the quota has no room for another job"
+	}
+	if reason := g.declines.current(); reason == reasonRefused || reason == capacity.TooLarge {
+		room.Broken = "the cluster would not accept a job's pod (" + string(reason) + "); the manager's log says why"
+	}
+	return room
+}
+
 func checkNamedQuota(name string, quotas capacity.Quotas, size capacity.Size) error {
 	switch {
 	case name == "" || slices.ContainsFunc(quotas.Limiting(size), func(limit capacity.Limit) bool { return limit.Quota() == name }):
@@ -120,7 +132,7 @@ func checkNamedQuota(name string, quotas capacity.Quotas, size capacity.Size) er
 // reserve holds room for one job request. Its error is an *executor.NoRoomError.
 func (g *gate) reserve(ctx context.Context) (executor.Reservation, error) {
 	if wait := g.giveWay(ctx); wait > 0 {
-		return nil, &executor.NoRoomError{Retry: wait}
+		return nil, &executor.NoRoomError{Retry: wait, Brief: true}
 	}
 	r := &reservation{gate: g}
 	var size measurement
@@ -132,8 +144,7 @@ func (g *gate) reserve(ctx context.Context) (executor.Reservation, error) {
 	})
 	if err != nil {
 		r.Release()
-		g.declines.noteError(err)
-		return nil, &executor.NoRoomError{Changed: changed, Retry: reviewInterval}
+		return nil, &executor.NoRoomError{Changed: changed, Retry: reviewInterval, Brief: g.declines.noteError(err)}
 	}
 	if !size.final {
 		// A full quota refuses a dry run, so the moment for one is when room is held.
@@ -147,7 +158,7 @@ func (g *gate) reserve(ctx context.Context) (executor.Reservation, error) {
 func (g *gate) calibrate(ctx context.Context) error {
 	err := g.unit.calibrate(ctx)
 	if size, _ := g.unit.reservation(g.view.statement().Quotas); size.final {
-		return &executor.NoRoomError{}
+		return &executor.NoRoomError{Brief: true}
 	}
 	if err != nil && !quotaIsFull(err) {
 		g.declines.note(reasonRefused, fmt.Errorf("a dry run of a job's pod fails: %w", err))
@@ -163,6 +174,9 @@ func (g *gate) giveWay(ctx context.Context) time.Duration {
 	scarce := g.account.Scarce(s.View)
 	g.mu.Unlock()
 	if !scarce || len(s.Shares) < 2 {
+		return 0
+	}
+	if room := g.room(); room.Jobs != nil && *room.Jobs == 0 { // there is nothing to race for, and other cells may be waiting
 		return 0
 	}
 	backoff.Sleep(ctx, rand.N(min(time.Duration(len(s.Shares))*20*time.Millisecond, 300*time.Millisecond)))

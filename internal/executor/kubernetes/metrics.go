@@ -16,22 +16,25 @@ type capacityMetrics struct {
 	gates map[*gate]bool
 }
 
+// entry is what the metrics of one executor are labelled with.
+type entry struct{ runner, cell string }
+
 func gauge(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("berth_capacity_"+name, help, labels, nil)
 }
 
 var (
 	roomGauge      = gauge("room", "What is left of a quota's resource, before reservations, in cores, bytes or objects.", "cluster", "namespace", "quota", "resource")
-	roomJobsGauge  = gauge("room_jobs", "How many more jobs of the configured size the quotas would let in. Absent where none applies.", "runner_name")
-	limitJobsGauge = gauge("limit_jobs", "How many such jobs they would let into an empty namespace.", "runner_name")
-	heldGauge      = gauge("reservations", "Reservations held for open job requests, and for pods that are not in view yet.", "runner_name")
-	waitingGauge   = gauge("waiting_jobs", "Accepted jobs that are waiting for quota.", "runner_name")
-	decliningGauge = gauge("declining", "1 while no job is asked for, for that reason.", "runner_name", "reason")
+	roomJobsGauge  = gauge("room_jobs", "How many more jobs of the configured size the quotas would let in. Absent where none applies.", "runner_name", "cell")
+	limitJobsGauge = gauge("limit_jobs", "How many such jobs they would let into an empty namespace.", "runner_name", "cell")
+	heldGauge      = gauge("reservations", "Reservations held for open job requests, and for pods that are not in view yet.", "runner_name", "cell")
+	waitingGauge   = gauge("waiting_jobs", "Accepted jobs that are waiting for quota.", "runner_name", "cell")
+	decliningGauge = gauge("declining", "1 while no job is asked for, for that reason.", "runner_name", "cell", "reason")
 )
 
 func newCapacityMetrics(registry prometheus.Registerer) *capacityMetrics {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: "berth_capacity_" + name, Help: help}, append([]string{"runner_name"}, labels...))
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: "berth_capacity_" + name, Help: help}, append([]string{"runner_name", "cell"}, labels...))
 	}
 	m := &capacityMetrics{
 		declines:   counter("declines_total", "Times that a runner entry stopped asking for jobs.", "reason"),
@@ -47,17 +50,17 @@ func newCapacityMetrics(registry prometheus.Registerer) *capacityMetrics {
 	return m
 }
 
-func (m *capacityMetrics) declinesOf(runner string) *prometheus.CounterVec {
-	return m.declines.MustCurryWith(prometheus.Labels{"runner_name": runner})
+func (m *capacityMetrics) declinesOf(e entry) *prometheus.CounterVec {
+	return m.declines.MustCurryWith(prometheus.Labels{"runner_name": e.runner, "cell": e.cell})
 }
 
 // add starts the counters at zero, so that their first step shows in a rate.
 func (m *capacityMetrics) add(g *gate) {
 	for _, reason := range declineReasons {
-		m.declines.WithLabelValues(g.runner, string(reason))
+		m.declines.WithLabelValues(g.runner, g.cell, string(reason))
 	}
-	m.oversized.WithLabelValues(g.runner)
-	m.rejections.WithLabelValues(g.runner)
+	m.oversized.WithLabelValues(g.runner, g.cell)
+	m.rejections.WithLabelValues(g.runner, g.cell)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.gates[g] = true
@@ -91,7 +94,7 @@ func seriesOf(gauge *prometheus.Desc, labels ...string) series {
 func (m *capacityMetrics) Collect(metrics chan<- prometheus.Metric) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	values, newest := map[series]float64{}, map[string]time.Time{}
+	values, newest := map[series]float64{}, map[entry]time.Time{}
 	for g := range m.gates {
 		s := g.view.statement()
 		reserved, _ := g.unit.reservation(s.Quotas)
@@ -100,24 +103,24 @@ func (m *capacityMetrics) Collect(metrics chan<- prometheus.Metric) {
 			values[seriesOf(roomGauge, g.view.client.host, g.view.client.namespace, limit.Quota(), string(limit.Resource))] = room.AsApproximateFloat64()
 		}
 		g.mu.Lock()
-		values[seriesOf(heldGauge, g.runner)] += float64(g.account.Held())
-		values[seriesOf(waitingGauge, g.runner)] += float64(g.account.Waiting())
+		values[seriesOf(heldGauge, g.runner, g.cell)] += float64(g.account.Held())
+		values[seriesOf(waitingGauge, g.runner, g.cell)] += float64(g.account.Waiting())
 		askedAt := g.askedAt
 		g.mu.Unlock()
-		if askedAt.Before(newest[g.runner]) { // a generation that only sees its jobs through
+		if askedAt.Before(newest[g.entry]) { // a generation that only sees its jobs through
 			continue
 		}
-		newest[g.runner] = askedAt
+		newest[g.entry] = askedAt
 		usual := g.unit.estimate(g.unit.usual).Size
 		if fit, limited := s.Fit(reserved.Size, usual); limited {
 			all, _ := s.Emptied().Fit(reserved.Size, usual)
-			values[seriesOf(roomJobsGauge, g.runner)], values[seriesOf(limitJobsGauge, g.runner)] = float64(fit), float64(all)
+			values[seriesOf(roomJobsGauge, g.runner, g.cell)], values[seriesOf(limitJobsGauge, g.runner, g.cell)] = float64(fit), float64(all)
 		}
 		for _, reason := range declineReasons {
-			values[seriesOf(decliningGauge, g.runner, string(reason))] = 0
+			values[seriesOf(decliningGauge, g.runner, g.cell, string(reason))] = 0
 		}
 		if reason := g.declines.current(); reason != "" {
-			values[seriesOf(decliningGauge, g.runner, string(reason))] = 1
+			values[seriesOf(decliningGauge, g.runner, g.cell, string(reason))] = 1
 		}
 	}
 	for s, value := range values {

@@ -47,7 +47,7 @@ type pausePods struct {
 // openPausePods returns nil for an entry with no policy.
 func (e *Executor) openPausePods(ctx context.Context, settings executor.Settings) (_ *pausePods, err error) {
 	table := e.settings.PausePods
-	if len(table.Policies) == 0 {
+	if len(table.Policies) == 0 || settings.Runner.Cell.Paused {
 		return nil, nil
 	}
 	if e.sign == nil {

@@ -21,6 +21,8 @@ const (
 	lastWords = 2500 * time.Millisecond
 	// statusLag is how long a kubelet may take to report what has happened.
 	statusLag = 5 * time.Second
+	// attemptsPerTry keeps the pods' names apart where two cells share a namespace.
+	attemptsPerTry = 1000
 )
 
 // placement is a job and its current pod.
@@ -32,6 +34,10 @@ type placement struct {
 	// say adds to the job's log before its agent starts. It is nil for an adopted job.
 	say         func(string)
 	saidWaiting bool
+	// move is the order's while the job is being placed, and otherwise nil.
+	move func() bool
+	// unarmed is true until the pod's Secret may exist. Without that, nothing can run.
+	unarmed bool
 	// room is what the next pod has of the quotas, or nil.
 	room *reservation
 	// since is when the wait for a running pod began. A wait for quota comes before it.
@@ -57,6 +63,26 @@ type placement struct {
 }
 
 func (p *placement) Record() job.Record { return p.record }
+
+func (p *placement) last() *podState {
+	if p.tracker == nil {
+		return nil
+	}
+	return p.view.latest(p.tracker)
+}
+
+func (p *placement) NeverRan() bool {
+	return p.unarmed || p.plan != nil && p.last() != nil && p.last().neverRan()
+}
+
+func (p *placement) Node() string {
+	if pod := p.last(); pod != nil {
+		return pod.node
+	}
+	return ""
+}
+
+func (p *placement) moves() bool { return p.unarmed && p.move != nil && p.move() }
 
 func (p *placement) startDeadline() time.Time {
 	return p.since.Add(p.executor.site.StartTimeout)
@@ -153,7 +179,7 @@ func (p *placement) stuck(ctx context.Context, pod *podState) *job.Failure {
 		}
 		failure = job.Failf(gitlab.SystemFailure, "node %s was still setting it up. %s", pod.node, detail)
 	}
-	return job.Failf(failure.Reason, "the job's pod did not start within %s (poll_timeout): %s", e.site.StartTimeout, failure.Message)
+	return job.Failf(failure.Reason, "the job's pod did not start within %s (poll_timeout): %s", e.site.StartTimeout, failure.Message).Because(cmp.Or(failure.Cause, job.CauseStartTimeout))
 }
 
 // stop ends the pod, and waits until its agent writes no more.
@@ -193,7 +219,7 @@ func (p *placement) conclude(ctx context.Context, pod *podState) job.Outcome {
 	}
 	// Services die with their pod, which says nothing about them.
 	if services := pod.deadServices(); services != "" && !pod.going() && pod.disruptionFailure() == nil {
-		failure = &job.Failure{Reason: failure.Reason, ExitCode: failure.ExitCode, Message: failure.Message + "\n" + services}
+		failure = &job.Failure{Reason: failure.Reason, Cause: failure.Cause, ExitCode: failure.ExitCode, Message: failure.Message + "\n" + services}
 	}
 	return job.Outcome{Failure: failure}
 }

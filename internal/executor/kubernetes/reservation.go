@@ -39,8 +39,8 @@ func (r *reservation) Release() {
 	}
 }
 
-// fit makes the reservation as large as the job's pod. If that takes a while, it calls waiting. Its error is a *job.Failure.
-func (r *reservation) fit(ctx context.Context, pod shapedPod, timeout time.Duration, waiting func(error)) error {
+// fit makes the reservation as large as the job's pod. If that takes a while, it calls waiting, whose error ends the wait. Its error is a *job.Failure.
+func (r *reservation) fit(ctx context.Context, pod shapedPod, timeout time.Duration, waiting func(error) error) error {
 	g := r.gate
 	if r.hold == nil {
 		r.hold = &capacity.Hold{}
@@ -60,7 +60,7 @@ func (r *reservation) fit(ctx context.Context, pod shapedPod, timeout time.Durat
 		g.edit(func(account *capacity.Account) { had, fits = account.Has(r.hold), account.Resize(v, r.hold, size.Size) })
 		if !fits && had && !counted {
 			counted = true
-			g.metrics.oversized.WithLabelValues(g.runner).Inc()
+			g.metrics.oversized.WithLabelValues(g.runner, g.cell).Inc()
 		}
 		if !fits {
 			if err := r.await(ctx, timeout, waiting); err != nil {
@@ -72,7 +72,7 @@ func (r *reservation) fit(ctx context.Context, pod shapedPod, timeout time.Durat
 	return nil
 }
 
-func (r *reservation) await(ctx context.Context, timeout time.Duration, waiting func(error)) error {
+func (r *reservation) await(ctx context.Context, timeout time.Duration, waiting func(error) error) error {
 	g, began := r.gate, time.Now()
 	for {
 		changed, err := g.transact(ctx, r, func(s statement) (*capacity.Claim, *capacity.Shortage) { return g.account.Admit(s.View, r.hold) })
@@ -83,11 +83,13 @@ func (r *reservation) await(ctx context.Context, timeout time.Duration, waiting 
 		case short != nil && short.Reason == capacity.TooLarge:
 			return neverFits(short)
 		case short != nil && short.Reason != capacity.Behind && time.Since(began) >= briefWait:
-			waiting(short)
+			if err := waiting(short); err != nil {
+				return err
+			}
 		}
 		if !(&executor.NoRoomError{Changed: changed, Retry: briefWait}).Wait(ctx) {
 			return job.Failf(gitlab.SystemFailure, "the job found no room within %s (poll_timeout): %v. "+
-				"Raise poll_timeout or the quota, or ask for less", timeout, err)
+				"Raise poll_timeout or the quota, or ask for less", timeout, err).Because(job.CauseNoRoom)
 		}
 	}
 }

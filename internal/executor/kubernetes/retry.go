@@ -28,7 +28,7 @@ func (p *placement) insist(ctx context.Context, write func() error) error {
 	)
 	err := backoff.Retry(ctx, func(err error) bool {
 		if quotaIsFull(err) {
-			e.clusters.capacity.rejections.WithLabelValues(e.runner).Inc()
+			e.clusters.capacity.rejections.WithLabelValues(e.entry.runner, e.entry.cell).Inc()
 		}
 		if _, never := capacity.Refusal(err.Error()); never != nil {
 			giveUp = neverFits(never)
@@ -36,16 +36,39 @@ func (p *placement) insist(ctx context.Context, write func() error) error {
 		}
 		limit, key := triesFor(err, e.settings)
 		if tries++; limit > 0 && tries >= limit {
-			giveUp = job.Failf(gitlab.SystemFailure, "the cluster did not accept the job's pod in %d tries (%s): %v", tries, key, err)
+			giveUp = job.Failf(gitlab.SystemFailure, "the cluster did not accept the job's pod in %d tries (%s): %v", tries, key, err).Because(job.CauseRefused)
 			return false
 		}
 		later := limit > 0 || mayBeAcceptedLater(err)
 		if later && !apierrors.IsConflict(err) && (unwell(err) || p.client.namespace == e.settings.Namespace) {
 			e.hold(p, errors.New(p.record.Mask(err.Error())))
 		}
+		if later && !apierrors.IsConflict(err) && (tries > 1 || errors.Is(err, context.DeadlineExceeded)) && p.moves() {
+			giveUp = job.Failf(gitlab.SystemFailure, "the cluster does not accept the job's pod: %v", err).Because(job.CauseRefused)
+			return false
+		}
 		return later
-	}, write)
+	}, func() error {
+		defer e.expectAnswer(p)()
+		return write()
+	})
 	return cmp.Or(giveUp, err)
+}
+
+// slowAnswer is how long a write may go unanswered before the runner stops asking for jobs.
+const slowAnswer = 5 * time.Second
+
+func (e *Executor) expectAnswer(p *placement) (answered func()) {
+	noted := make(chan struct{})
+	timer := time.AfterFunc(slowAnswer, func() {
+		defer close(noted)
+		e.hold(p, fmt.Errorf("no answer for %s", slowAnswer))
+	})
+	return func() {
+		if !timer.Stop() {
+			<-noted
+		}
+	}
 }
 
 // triesFor returns the config's limit for an error, and its key. It is 0 if there is none.
@@ -83,5 +106,5 @@ func refusal(err error, timeout time.Duration) *job.Failure {
 	if mayBeAcceptedLater(err) {
 		message = fmt.Sprintf("the cluster did not accept the job's pod within %s (poll_timeout): %v", timeout, err)
 	}
-	return cmp.Or(failure, job.Failf(gitlab.SystemFailure, "%s", message))
+	return cmp.Or(failure, job.Failf(gitlab.SystemFailure, "%s", message).Because(job.CauseRefused))
 }

@@ -37,6 +37,14 @@ type placement struct {
 
 func (p *placement) Record() job.Record { return p.record }
 
+// NeverRan is false even after a failed start, which may have been killed a moment late.
+func (*placement) NeverRan() bool { return false }
+
+func (*placement) Node() string {
+	name, _ := os.Hostname()
+	return name
+}
+
 func (p *placement) start(plan *job.Plan) error {
 	encoded, err := plan.Encode()
 	if err != nil {

@@ -94,6 +94,9 @@ func (*Executor) Reserve(context.Context) (executor.Reservation, error) {
 	return executor.Unlimited{}, nil
 }
 
+// Room implements executor.Executor.
+func (*Executor) Room() executor.Room { return executor.Room{} }
+
 // Retire implements executor.Executor.
 func (*Executor) Retire() {}
 
@@ -108,7 +111,7 @@ func (e *Executor) Place(_ context.Context, order executor.Order) (executor.Plac
 	plan := order.Plan
 	dir, err := createJobDir(filepath.Join(e.jobsDir, strconv.FormatInt(plan.Record.ID, 10)), plan.Record)
 	if err != nil {
-		return nil, fmt.Errorf("saving the job's record: %w", err)
+		return nil, executor.Unstarted(fmt.Errorf("saving the job's record: %w", err))
 	}
 	p := &placement{executor: e, dir: dir, record: plan.Record}
 	p.startErr = p.start(plan) // Wait reports it, so that the record stays until GitLab knows

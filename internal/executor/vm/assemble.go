@@ -19,7 +19,7 @@ func assemble(ctx context.Context, settings executor.Settings) (provider pool.Pr
 	runner := settings.Runner
 	containers := inDocker{settings: settings}
 	if runner.Executor == config.ExecutorMachine {
-		containers.store, err = dockermachine.Open(runner.Machine, settings.Owner)
+		containers.store, err = dockermachine.Open(runner.Machine, settings.Owner.In(runner.Cell.Name))
 		provider = containers.store
 	} else if provider, err = openProvider(ctx, settings); err == nil {
 		containers.ssh, err = newConnector(&runner.Autoscaler, provider)

@@ -24,6 +24,8 @@ func (j *bareJob) Record() job.Record { return j.record }
 // NeverRan is true only on proof.
 func (j *bareJob) NeverRan() bool { return j.unconfirmed && j.absent }
 
+func (j *bareJob) Node() string { return j.machine.id }
+
 func (j *bareJob) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
 	outcome, ended := j.follow(ctx, started)
 	cause := executor.StopCause(ctx)

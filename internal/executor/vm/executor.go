@@ -57,8 +57,8 @@ type Executor struct {
 	fullSince time.Time
 	saidFull  bool
 	// lastTrouble is the latest reason why a machine could not be had.
-	lastTrouble error
-	troubledAt  time.Time
+	lastTrouble              error
+	troubledAt, complainedAt time.Time
 }
 
 // kind is what differs between the executors.
@@ -73,7 +73,7 @@ type kind interface {
 func (p *Pools) Open(ctx context.Context, settings executor.Settings) (_ *Executor, err error) {
 	limits := LimitsOf(settings.Runner)
 	e := &Executor{
-		settings: &settings.Runner.Autoscaler, limits: limits, log: settings.Log, metrics: p.forEntry(settings.Runner.Label()),
+		settings: &settings.Runner.Autoscaler, limits: limits, log: settings.Log, metrics: p.forEntry(entry{settings.Runner.Label(), settings.Runner.Cell.Name}),
 		hello:   keeper.Hello{Owner: settings.Owner, Manager: strings.ToLower(rand.Text()[:10]), Capacity: limits.Capacity, MaxUses: limits.MaxUses},
 		listNow: make(chan struct{}, 1), decideNow: make(chan struct{}, 1),
 		machines: map[string]*machine{}, changed: make(chan struct{}), tracked: map[int64]bool{},
@@ -191,11 +191,25 @@ func (e *Executor) Seats() (seats []job.Seat) {
 // Retire implements executor.Executor.
 func (e *Executor) Retire() { e.edit(func() { e.retired = true }) }
 
+// Vacate implements executor.Vacater. A machine that is booting cannot say yet whether it is in use, so it is waited for.
+func (e *Executor) Vacate(ctx context.Context) {
+	booting, cancel := context.WithTimeout(ctx, e.limits.BootTimeout)
+	defer cancel()
+	e.await(booting, func() bool { return !e.fleet.Growing(time.Now()) })
+	if err := e.lastDeletions("the config no longer has its pool"); err != nil {
+		e.log.Warn("Machines could not be deleted, and no manager may come for them", "error", err)
+	}
+}
+
 // Close implements executor.Executor.
 func (e *Executor) Close() {
 	e.metrics.pools.remove(e)
 	e.Retire()
-	if err := e.lastDeletions(); err != nil {
+	var why string
+	if e.settings.DeleteInstancesOnShutdown {
+		why = "the manager exits"
+	}
+	if err := e.lastDeletions(why); err != nil {
 		e.log.Warn("Machines could not be deleted, and are left to the next manager", "error", err)
 	}
 	e.close()

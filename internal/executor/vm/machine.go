@@ -21,7 +21,6 @@ type host interface {
 	hangUp()
 	close()
 
-	// place's placement may have a method NeverRan, which is true only on proof.
 	place(ctx context.Context, order executor.Order) (executor.Placement, error)
 	// adopt returns the jobs that no manager looks after.
 	adopt(ctx context.Context) []executor.Placement

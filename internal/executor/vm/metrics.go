@@ -1,7 +1,6 @@
 package vm
 
 import (
-	"maps"
 	"slices"
 	"sync"
 
@@ -14,8 +13,8 @@ import (
 const idle, busy pool.Phase = "idle", "busy"
 
 var (
-	machinesGauge = prometheus.NewDesc("berth_pool_machines", "Machines, by their state.", []string{"runner_name", "state"}, nil)
-	waitingGauge  = prometheus.NewDesc("berth_pool_waiting_jobs", "Accepted jobs that are waiting for a machine.", []string{"runner_name"}, nil)
+	machinesGauge = prometheus.NewDesc("berth_pool_machines", "Machines, by their state.", []string{"runner_name", "cell", "state"}, nil)
+	waitingGauge  = prometheus.NewDesc("berth_pool_waiting_jobs", "Accepted jobs that are waiting for a machine.", []string{"runner_name", "cell"}, nil)
 )
 
 // Pools opens the executors of one manager, and holds their metrics.
@@ -32,26 +31,29 @@ func NewPools(registry prometheus.Registerer) *Pools {
 	p := &Pools{
 		boots: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "berth_pool_boot_seconds", Help: "How long a machine took from being listed to being ready.", Buckets: []float64{5, 10, 20, 30, 45, 60, 90, 120, 180, 300, 600},
-		}, []string{"runner_name"}),
-		idle: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "berth_pool_idle_seconds_total", Help: "Time that ready machines have spent without a job."}, []string{"runner_name"}),
+		}, []string{"runner_name", "cell"}),
+		idle: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "berth_pool_idle_seconds_total", Help: "Time that ready machines have spent without a job."}, []string{"runner_name", "cell"}),
 		errors: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "berth_pool_errors_total", Help: "Failures to list, create or delete machines, and machines that were given up for their health.",
-		}, []string{"runner_name", "operation"}),
+		}, []string{"runner_name", "cell", "operation"}),
 	}
 	registry.MustRegister(p, p.boots, p.idle, p.errors)
 	return p
 }
 
+type entry struct{ runner, cell string }
+
 type entryMetrics struct {
 	pools  *Pools
-	name   string
+	name   entry
 	boots  prometheus.Observer
 	idle   prometheus.Counter
 	errors *prometheus.CounterVec
 }
 
-func (p *Pools) forEntry(name string) entryMetrics {
-	return entryMetrics{p, name, p.boots.WithLabelValues(name), p.idle.WithLabelValues(name), p.errors.MustCurryWith(prometheus.Labels{"runner_name": name})}
+func (p *Pools) forEntry(name entry) entryMetrics {
+	labels := prometheus.Labels{"runner_name": name.runner, "cell": name.cell}
+	return entryMetrics{p, name, p.boots.With(labels), p.idle.With(labels), p.errors.MustCurryWith(labels)}
 }
 
 func (p *Pools) add(e *Executor) {
@@ -93,17 +95,17 @@ func (p *Pools) Collect(metrics chan<- prometheus.Metric) {
 	p.mu.Lock()
 	open := slices.Clone(p.open)
 	p.mu.Unlock()
-	machines, waiting := map[string]map[pool.Phase]int{}, map[string]int{}
+	machines, waiting := map[entry]map[pool.Phase]int{}, map[entry]int{}
 	for _, e := range open {
 		e.mu.Lock()
 		machines[e.metrics.name] = e.countMachines()
 		waiting[e.metrics.name] += e.waiting
 		e.mu.Unlock()
 	}
-	for _, name := range slices.Sorted(maps.Keys(machines)) {
-		metrics <- prometheus.MustNewConstMetric(waitingGauge, prometheus.GaugeValue, float64(waiting[name]), name)
+	for name := range machines {
+		metrics <- prometheus.MustNewConstMetric(waitingGauge, prometheus.GaugeValue, float64(waiting[name]), name.runner, name.cell)
 		for state, count := range machines[name] {
-			metrics <- prometheus.MustNewConstMetric(machinesGauge, prometheus.GaugeValue, float64(count), name, string(state))
+			metrics <- prometheus.MustNewConstMetric(machinesGauge, prometheus.GaugeValue, float64(count), name.runner, name.cell, string(state))
 		}
 	}
 }

@@ -40,8 +40,9 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 	e.edit(func() { e.tracked[p.record.ID] = true })
 	if err := p.place(ctx); err != nil {
 		p.untrack()
-		return nil, err
+		return nil, executor.Unstarted(err)
 	}
+	p.order.Move = func() bool { return false } // it is only for Place
 	return p, nil
 }
 
@@ -64,7 +65,7 @@ func (p *placement) place(ctx context.Context) error {
 	ctx, cancel := m.whilePresent(ctx)
 	defer cancel()
 	if p.inner, err = m.host.place(ctx, p.order); err != nil {
-		p.inner = unplaced{p.record, job.AsFailure(err)}
+		p.inner = unplaced{p.record, job.AsFailure(err), executor.IsUnstarted(err)}
 	}
 	return nil
 }
@@ -73,11 +74,13 @@ func (p *placement) place(ctx context.Context) error {
 type unplaced struct {
 	record  job.Record
 	failure *job.Failure
+	clean   bool
 }
 
 func (u unplaced) Record() job.Record         { return u.record }
 func (unplaced) Remove(context.Context) error { return nil }
 func (unplaced) NeverRan() bool               { return true }
+func (unplaced) Node() string                 { return "" }
 func (u unplaced) Wait(context.Context, func()) (job.Outcome, bool) {
 	return job.Outcome{Failure: u.failure}, true
 }
@@ -91,7 +94,7 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 		outcome, ended := p.attend(ctx, started)
 		if ended && !outcome.Reported && ctx.Err() == nil && p.interrupted() {
 			outcome, ended = p.awaitVerdict(ctx, outcome)
-			if ended && tried < mostMachines && p.neverRan() && ctx.Err() == nil {
+			if ended && tried < mostMachines && p.neverBegan() && ctx.Err() == nil {
 				p.machine.log.Info("Job is placed again, since it never started", "job", p.record.ID)
 				p.order.Say("The machine was lost before the job started: " + outcome.Failure.Message)
 				if err := p.clear(ctx); err == nil {
@@ -128,7 +131,7 @@ func (p *placement) attend(ctx context.Context, started func()) (job.Outcome, bo
 
 func (p *placement) goneFailure() *job.Failure {
 	if cause := context.Cause(p.machine.present); errors.Is(cause, errGone) {
-		return job.Failf(gitlab.SystemFailure, "%v. `retry: {max: 2, when: runner_system_failure}` runs such a job again", cause)
+		return job.Failf(gitlab.SystemFailure, "%v. `retry: {max: 2, when: runner_system_failure}` runs such a job again", cause).Because(job.CauseNodeLost)
 	}
 	return nil
 }
@@ -161,17 +164,22 @@ func (p *placement) awaitVerdict(ctx context.Context, outcome job.Outcome) (job.
 		return outcome, report.State.SlotOf(p.record.ID).Manager == p.e.hello.Manager
 	case p.goneFailure() == nil:
 		p.order = executor.Order{}
-		return job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "the machine %s stopped answering: %s", p.machine.id, outcome.Failure.Message)}, true
+		return job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "the machine %s stopped answering: %s", p.machine.id, outcome.Failure.Message).Because(job.CauseNodeLost)}, true
 	case len(last.Living) > 1: // another manager may have started the job
 		p.order = executor.Order{}
 	}
 	return job.Outcome{Failure: p.goneFailure()}, true
 }
 
-func (p *placement) neverRan() bool {
-	inner, knows := p.inner.(interface{ NeverRan() bool })
-	return p.order.Plan != nil && knows && inner.NeverRan()
+func (p *placement) neverBegan() bool { return p.order.Plan != nil && p.inner.NeverRan() }
+
+// NeverRan asks for more: what a failed start has left on a machine that is still there, another manager could go on with.
+func (p *placement) NeverRan() bool {
+	failed, is := p.inner.(unplaced)
+	return p.neverBegan() && (!is || failed.clean || p.goneFailure() != nil)
 }
+
+func (p *placement) Node() string { return p.machine.id }
 
 func (p *placement) Remove(ctx context.Context) error {
 	defer p.untrack()

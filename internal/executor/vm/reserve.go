@@ -86,6 +86,24 @@ func (e *Executor) Reserve(ctx context.Context) (executor.Reservation, error) {
 	return promise, nil
 }
 
+// Room implements executor.Executor.
+func (e *Executor) Room() (room executor.Room) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	free, preemptive := e.fleet.Room(time.Now())
+	if !preemptive && e.limits.MaxMachines == 0 {
+		return room
+	}
+	for _, m := range e.fleet.Machines() {
+		free += m.Reserved // by requests, which come and go
+	}
+	room.Jobs, room.Bound = new(max(free-e.waiting, 0)), "no machine has a free slot"
+	if *room.Jobs == 0 && time.Since(e.troubledAt) < 2*time.Minute {
+		room.Broken = e.lastTrouble.Error()
+	}
+	return room
+}
+
 // noteRoom needs the lock. It logs only what lasts: with one warm machine, every job would otherwise cost two lines.
 func (e *Executor) noteRoom(full bool) {
 	const lasting = 10 * time.Second
@@ -141,22 +159,26 @@ func (e *Executor) book(ctx context.Context, order executor.Order) (*machine, er
 	patience := time.Duration(e.settings.InstanceAcquireTimeout)
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for said := false; ; said = true {
+	for began, said := time.Now(), false; ; said = true {
 		e.mu.Lock()
-		open, changed, trouble := e.openMachines(), e.changed, e.lastTrouble
+		open, changed, trouble, troubled := e.openMachines(), e.changed, e.lastTrouble, e.troubledAt.After(began)
 		e.mu.Unlock()
 		for _, m := range open {
 			if session, _ := m.view(); session != nil && book(session, keeper.Request{Op: keeper.Book, Slot: slot}) {
 				return m, nil
 			}
 		}
+		if troubled && order.Move() {
+			return nil, job.Failf(gitlab.SystemFailure, "no machine could be had: %v", trouble).Because(job.CauseNoRoom)
+		}
 		if !said {
 			order.Say(fmt.Sprintf("Waiting up to %s for a machine...", patience))
 		}
 		select {
 		case <-changed:
+		case <-time.After(decisionInterval):
 		case <-waiting.Done():
-			failure := job.Failf(gitlab.SystemFailure, "no machine was ready for the job within %s (instance_acquire_timeout)", patience)
+			failure := job.Failf(gitlab.SystemFailure, "no machine was ready for the job within %s (instance_acquire_timeout)", patience).Because(job.CauseNoRoom)
 			if trouble != nil {
 				failure.Message += ". The pool's last trouble: " + trouble.Error()
 			}

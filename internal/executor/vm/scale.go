@@ -95,10 +95,11 @@ func (e *Executor) complain(operation, message string, err error) {
 	e.metrics.errors.WithLabelValues(operation).Inc()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.lastTrouble == nil || e.lastTrouble.Error() != err.Error() || time.Since(e.troubledAt) > time.Minute {
+	if e.lastTrouble == nil || e.lastTrouble.Error() != err.Error() || time.Since(e.complainedAt) > time.Minute {
 		e.log.Error(message, "error", err)
-		e.lastTrouble, e.troubledAt = err, time.Now()
+		e.complainedAt = time.Now()
 	}
+	e.lastTrouble, e.troubledAt = err, time.Now()
 }
 
 func (e *Executor) keepDeciding() {
@@ -219,14 +220,15 @@ func (m *machine) claimAll(ctx context.Context) bool {
 }
 
 // lastDeletions keeps a machine that has served its last job from being paid for until another manager comes.
-func (e *Executor) lastDeletions() error {
+// Given a reason, it also deletes those that nobody else uses.
+func (e *Executor) lastDeletions(why string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), partingTimeout)
 	defer cancel()
 	e.mu.Lock()
 	removals := e.decide(time.Now()).Retire
 	for _, status := range e.fleet.Machines() {
-		if e.settings.DeleteInstancesOnShutdown && status.Phase == pool.Ready && status.Jobs == 0 && !status.Shared {
-			removals = append(removals, pool.Removal{Machine: status, Why: "the manager exits"})
+		if why != "" && status.Phase == pool.Ready && status.Jobs == 0 && !status.Shared {
+			removals = append(removals, pool.Removal{Machine: status, Why: why})
 		}
 	}
 	retirees := e.beginRetiring(removals)

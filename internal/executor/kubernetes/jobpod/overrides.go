@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/berth-ci/berth/internal/config"
@@ -268,4 +269,22 @@ func (c *choices) memoryAdvice() string {
 		return MemoryAdvice
 	}
 	return fmt.Sprintf("Use less, or set KUBERNETES_MEMORY_LIMIT in the job's variables, up to %s", &ceiling.quantity)
+}
+
+// requests takes a limit for a request that is not set, as Kubernetes does.
+func (c *choices) requests() job.Requests {
+	of := func(name corev1.ResourceName) (*resource.Quantity, string) {
+		request, limit := buildScope.keys(name)
+		asked, set := c.amounts[request]
+		if !set {
+			asked = c.amounts[limit]
+		}
+		if _, allowed := c.template.ceilings[request]; allowed {
+			return &asked.quantity, "KUBERNETES_" + strings.ToUpper(request) + " in the job's variables"
+		}
+		return &asked.quantity, request + " in the runner's [runners.kubernetes]"
+	}
+	memory, memorySetting := of(corev1.ResourceMemory)
+	cores, coresSetting := of(corev1.ResourceCPU)
+	return job.Requests{Memory: memory.Value(), Cores: cores.AsApproximateFloat64(), MemorySetting: memorySetting, CoresSetting: coresSetting}
 }

@@ -106,7 +106,7 @@ func (t *Template) Review(plan *job.Plan) error {
 		return err
 	}
 	plan.Notes, plan.Warnings = append(plan.Notes, choices.notes...), append(plan.Warnings, choices.warnings...)
-	plan.MemoryAdvice = choices.memoryAdvice()
+	plan.MemoryAdvice, plan.Requests = choices.memoryAdvice(), choices.requests()
 	if choices.bearerToken != "" {
 		plan.Record.Masks = append(plan.Record.Masks, choices.bearerToken)
 	}

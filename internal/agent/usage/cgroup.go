@@ -1,0 +1,99 @@
+// Package usage measures what a job's container uses, and tells the job's author.
+package usage
+
+import (
+	"io/fs"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// reading is what the kernel says about this container at one moment. What it does not say is 0.
+type reading struct {
+	// memory and kernelPeak include files, the page cache, which the kernel takes back when it must.
+	memory, kernelPeak, files, memoryLimit int64
+	kills                                  int64
+	cpu                                    time.Duration
+	cpuLimit                               float64
+	periods, throttled                     int64
+}
+
+// cgroup reads a container's own, under the root file system.
+type cgroup func() reading
+
+func findCgroup(root fs.FS) cgroup {
+	// A privileged container sees the node's whole tree, with itself somewhere below. Others see only themselves.
+	const top = "sys/fs/cgroup"
+	var candidates []string
+	for line := range strings.Lines(read(root, "proc/self/cgroup")) {
+		if own, ok := strings.CutPrefix(strings.TrimSpace(line), "0::"); ok {
+			candidates = append(candidates, path.Join(top, own))
+		}
+	}
+	for _, dir := range append(candidates, top) {
+		if read(root, dir+"/memory.current") != "" {
+			return func() reading { return readV2(folder{root, dir}) }
+		}
+	}
+	return func() reading { return readV1(folder{root, top}) }
+}
+
+func readV2(f folder) reading {
+	memory, cpu := f.text("memory.stat"), f.text("cpu.stat")
+	quota, period, _ := strings.Cut(f.text("cpu.max"), " ")
+	return reading{
+		memory: f.number("memory.current"), kernelPeak: f.number("memory.peak"), memoryLimit: f.number("memory.max"),
+		files: field(memory, "active_file") + field(memory, "inactive_file"), kills: field(f.text("memory.events"), "oom_kill"),
+		cpu: time.Duration(field(cpu, "usage_usec")) * time.Microsecond, cpuLimit: ratio(number(quota), number(period)),
+		periods: field(cpu, "nr_periods"), throttled: field(cpu, "nr_throttled"),
+	}
+}
+
+func readV1(f folder) reading {
+	memory, cpu := f.text("memory/memory.stat"), f.text("cpu/cpu.stat")
+	return reading{
+		memory: f.number("memory/memory.usage_in_bytes"), kernelPeak: f.number("memory/memory.max_usage_in_bytes"), memoryLimit: f.number("memory/memory.limit_in_bytes"),
+		files: field(memory, "total_active_file") + field(memory, "total_inactive_file"), kills: field(f.text("memory/memory.oom_control"), "oom_kill"),
+		cpu: time.Duration(f.number("cpuacct/cpuacct.usage")), cpuLimit: ratio(f.number("cpu/cpu.cfs_quota_us"), f.number("cpu/cpu.cfs_period_us")),
+		periods: field(cpu, "nr_periods"), throttled: field(cpu, "nr_throttled"),
+	}
+}
+
+type folder struct {
+	root fs.FS
+	dir  string
+}
+
+func (f folder) text(name string) string  { return read(f.root, f.dir+"/"+name) }
+func (f folder) number(name string) int64 { return number(f.text(name)) }
+
+func read(root fs.FS, name string) string {
+	data, _ := fs.ReadFile(root, name)
+	return string(data)
+}
+
+func field(text, name string) int64 {
+	for line := range strings.Lines(text) {
+		if value, ok := strings.CutPrefix(line, name+" "); ok {
+			return number(value)
+		}
+	}
+	return 0
+}
+
+// number returns 0 for each way of saying "unlimited": "max", -1, and a value near the largest there is.
+func number(text string) int64 {
+	value, err := strconv.ParseInt(strings.TrimSpace(text), 10, 62)
+	if err != nil {
+		return 0
+	}
+	return max(value, 0)
+}
+
+func ratio(a, b int64) float64 {
+	if b == 0 {
+		return 0
+	}
+	return float64(a) / float64(b)
+}

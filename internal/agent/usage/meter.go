@@ -1,0 +1,71 @@
+package usage
+
+import (
+	"io/fs"
+	"time"
+)
+
+const (
+	sampleInterval = 250 * time.Millisecond
+	// cpuWindow is the shortest span that a peak of CPU is taken over.
+	cpuWindow = time.Second
+)
+
+// Usage is what a container has used while its scripts ran. What could not be measured, or has no limit, is 0.
+type Usage struct {
+	// PeakMemory leaves out the page cache, which would otherwise grow to any limit.
+	PeakMemory, MemoryLimit int64
+	// Kills counts the processes that the kernel has ended for lack of memory.
+	Kills               int64
+	Time, CPU           time.Duration
+	PeakCores, CPULimit float64
+	// Throttled is the share of the scheduler's periods in which the limit held the scripts back.
+	Throttled float64
+}
+
+// Meter adds up a container's scripts, which run one at a time.
+type Meter struct {
+	read      cgroup
+	usage     Usage
+	mostFiles int64
+	// window is where the next peak of CPU is measured from.
+	windowAt  time.Time
+	windowCPU time.Duration
+}
+
+// NewMeter finds this container's cgroup, v1 or v2, under the root file system.
+func NewMeter(root fs.FS) *Meter { return &Meter{read: findCgroup(root)} }
+
+// During measures while the script runs, and returns all that was used so far.
+func (m *Meter) During(script func()) Usage {
+	began, before, done := time.Now(), m.read(), make(chan struct{})
+	m.windowAt, m.windowCPU = began, before.cpu
+	go func() {
+		defer close(done)
+		script()
+	}()
+	for running := true; running; {
+		select {
+		case <-done:
+			running = false
+		case <-time.After(sampleInterval):
+		}
+		now := m.read()
+		if m.sample(now, time.Now()); !running {
+			m.usage.Time, m.usage.CPU, m.usage.Kills = m.usage.Time+time.Since(began), m.usage.CPU+now.cpu-before.cpu, m.usage.Kills+now.kills-before.kills
+		}
+	}
+	return m.usage
+}
+
+// sample takes the larger of two lower bounds. The kernel's own peak catches what falls between samples, but has the page cache in it.
+func (m *Meter) sample(now reading, at time.Time) {
+	u := &m.usage
+	m.mostFiles = max(m.mostFiles, now.files)
+	u.PeakMemory = max(u.PeakMemory, now.memory-now.files, now.kernelPeak-m.mostFiles)
+	u.MemoryLimit, u.CPULimit, u.Throttled = now.memoryLimit, now.cpuLimit, ratio(now.throttled, now.periods)
+	if span := at.Sub(m.windowAt); span >= cpuWindow {
+		u.PeakCores = max(u.PeakCores, (now.cpu-m.windowCPU).Seconds()/span.Seconds())
+		m.windowAt, m.windowCPU = at, now.cpu
+	}
+}

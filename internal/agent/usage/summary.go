@@ -1,0 +1,101 @@
+package usage
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/berth-ci/berth/internal/job"
+)
+
+const mebibyte = 1 << 20
+
+// Summary is what a job took.
+type Summary struct {
+	Stages   job.StageTimes
+	Usage    Usage
+	Requests job.Requests
+	// Caches has a phrase for each that was looked for or saved.
+	Caches []string
+}
+
+// Lines leaves out what was not measured.
+func (s Summary) Lines() (lines []string) {
+	add := func(name, text string) { lines = append(lines, fmt.Sprintf("%-19s %s", name, text)) }
+	for stage, took := range s.Stages.All() {
+		add(stage, fmt.Sprintf("%.1f s", took.Seconds()))
+	}
+	u := s.Usage
+	if u.PeakMemory > 0 {
+		add("memory", "peak "+Size(u.PeakMemory)+against(Size, s.Requests.Memory, u.MemoryLimit))
+	}
+	if u.CPU > 0 {
+		text := fmt.Sprintf("%s cores on average", cores(s.meanCores()))
+		if u.PeakCores > 0 {
+			text += ", peak " + cores(max(u.PeakCores, s.meanCores()))
+		}
+		add("cpu", text+against(cores, s.Requests.Cores, u.CPULimit))
+	}
+	if u.CPULimit > 0 {
+		add("throttled", fmt.Sprintf("%.0f%% of the time", 100*u.Throttled))
+	}
+	for _, cache := range s.Caches {
+		add("cache", cache)
+	}
+	return lines
+}
+
+func (s Summary) meanCores() float64 { return s.Usage.CPU.Seconds() / s.Usage.Time.Seconds() }
+
+func against[T int64 | float64](format func(T) string, request, limit T) string {
+	var parts []string
+	if request > 0 {
+		parts = append(parts, "request "+format(request))
+	}
+	if limit > 0 {
+		parts = append(parts, "limit "+format(limit))
+	}
+	if parts == nil {
+		return ""
+	}
+	return " (" + strings.Join(parts, ", ") + ")"
+}
+
+func cores(count float64) string { return fmt.Sprintf("%.2f", count) }
+
+// Size writes bytes for people.
+func Size(bytes int64) string {
+	switch {
+	case bytes < mebibyte:
+		return fmt.Sprintf("%d KiB", (bytes+1023)>>10)
+	case bytes < 10<<30:
+		return fmt.Sprintf("%d MiB", (bytes+mebibyte/2)>>20)
+	}
+	return fmt.Sprintf("%.1f GiB", float64(bytes)/(1<<30))
+}
+
+// Suggestions has a line for each request that is far from what the job used. Small differences are not worth anybody's time.
+func (s Summary) Suggestions() (lines []string) {
+	const (
+		memoryStep, memorySlack = 64 * mebibyte, 128 * mebibyte
+		coreSlack               = 0.5
+		shortest                = 10 * time.Second
+	)
+	r, u := s.Requests, s.Usage
+	if peak := u.PeakMemory; r.MemorySetting != "" && peak > 0 && farOff(float64(peak), float64(r.Memory), memorySlack) {
+		enough := (peak + peak/4 + memoryStep - 1) / memoryStep * memoryStep
+		if u.MemoryLimit > 0 {
+			enough = min(enough, u.MemoryLimit)
+		}
+		lines = append(lines, fmt.Sprintf("The job peaked at %s. A memory request of %s would fit it better: set %s", Size(peak), job.FormatLimit(enough), r.MemorySetting))
+	}
+	if mean := s.meanCores(); r.CoresSetting != "" && u.CPU > 0 && u.Time >= shortest && farOff(mean, r.Cores, coreSlack) {
+		lines = append(lines, fmt.Sprintf("The job used %s cores on average. A CPU request of %.0fm would fit it better: set %s", cores(mean), math.Ceil(mean*10)*100, r.CoresSetting))
+	}
+	return lines
+}
+
+func farOff(used, request, slack float64) bool {
+	return math.Abs(used-request) > slack && (used > 1.25*request || used < request/3)
+}

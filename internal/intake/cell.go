@@ -1,0 +1,200 @@
+package intake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/bucket"
+	"github.com/berth-ci/berth/internal/executor"
+)
+
+const (
+	adoptInterval = time.Second
+	// unreadyInterval is how often an executor that cannot take a job is looked at.
+	unreadyInterval = 200 * time.Millisecond
+	// reservePatience is how long a cell may keep the others waiting.
+	reservePatience = 2 * time.Second
+)
+
+// cell is a place of a runner entry that has started. An entry without cells has one, with no name.
+type cell struct {
+	cellSettings
+	name     string
+	runner   *runner
+	log      *slog.Logger
+	executor executor.Executor
+	bucket   *bucket.Bucket
+	unready  condition
+	// users keep the executor open: jobs, and the requests that may bring one.
+	users group
+
+	// The board's lock guards the rest.
+	rank  int
+	tally *tally
+	// declined is the executor's last word until that may have changed, and otherwise nil.
+	declined *executor.NoRoomError
+	health   health
+}
+
+func (r *runner) cellLog(settings cellSettings) *slog.Logger {
+	if name := settings.Runner.Cell.Name; name != "" {
+		return r.log.With("cell", name)
+	}
+	return r.log
+}
+
+// openCell checks the executor, and adopts the jobs that are waiting for a manager.
+func (r *runner) openCell(ctx context.Context, settings cellSettings) (_ worker[cellSettings], err error) {
+	c := &cell{cellSettings: settings, name: settings.Runner.Cell.Name, rank: settings.Runner.Cell.Group, runner: r, log: r.cellLog(settings)}
+	c.unready = condition{log: c.log, began: "Not asking for jobs", ended: "Asking for jobs again"}
+	if settings.Runner.Cache.HasBucket() {
+		c.bucket, err = bucket.Open(settings.Runner.Cache)
+	}
+	if err == nil {
+		c.executor, err = r.manager.options.Open(ctx, executor.Settings{
+			Runner: &c.Runner, AgentImage: settings.AgentImage, Owner: r.account.owner, Secrets: settings.Secrets,
+			CheckInterval: r.CheckInterval, Log: c.log,
+		})
+	}
+	switch {
+	case err != nil && c.name != "":
+		return nil, fmt.Errorf("cell %s: %w", c.name, err)
+	case err != nil:
+		return nil, err
+	}
+	r.meter.zeroCell(c.name)
+	r.board.edit(func() { c.tally = r.board.tally(r.account, c.name) })
+	c.adopt(ctx)
+	r.board.edit(func() { r.cells = append(r.cells, c) })
+	return c, nil
+}
+
+func (c *cell) run(ctx context.Context) {
+	r := c.runner
+	defer c.executor.Close()
+	withdraw := func() {
+		r.board.edit(func() { r.cells = slices.DeleteFunc(r.cells, func(other *cell) bool { return other == c }) })
+		c.executor.Retire()
+	}
+	defer context.AfterFunc(ctx, withdraw)() // at once, while an adoption may still be under way
+	for backoff.Sleep(ctx, adoptInterval) {
+		c.unready.set(c.executor.Ready())
+		c.adopt(ctx)
+	}
+	withdraw()
+	if !c.users.wait(r.working) || r.manager.asking.Err() != nil {
+		return
+	}
+	if warm, ok := c.executor.(executor.Vacater); ok {
+		warm.Vacate(r.manager.asking)
+	}
+	c.log.Debug("The cell's earlier settings are no longer in use")
+}
+
+// absorb takes a new position among the cells.
+func (c *cell) absorb(settings cellSettings) bool {
+	rank := settings.Runner.Cell.Group
+	if settings.Runner.Cell.Group = c.Runner.Cell.Group; !reflect.DeepEqual(settings, c.cellSettings) {
+		return false
+	}
+	c.runner.board.edit(func() { c.rank = rank })
+	return true
+}
+
+// limit is 0 for none. An entry without cells leaves its own to the manager's slots.
+func (c *cell) limit() int {
+	if c.name == "" {
+		return 0
+	}
+	return c.Runner.Limit
+}
+
+func (c *cell) adopt(ctx context.Context) {
+	r := c.runner
+	for _, placement := range c.executor.Adopt(ctx) {
+		slot, berth := r.claim(), c.berthFor(placement.Record())
+		slot.force()
+		r.jobs.start(func() {
+			defer slot.release()
+			defer berth.leave()
+			charge := r.newCharge(placement.Record(), berth.name)
+			defer charge.dismiss()
+			charge.log.Info("Job adopted")
+			if outcome, ended := charge.await(placement, func() {}); ended {
+				charge.finish(outcome, placement)
+			}
+		})
+	}
+}
+
+// reserve returns nil if there is no room, and the cell is then passed over until there may be.
+func (c *cell) reserve(ctx context.Context) executor.Reservation {
+	err := c.executor.Ready()
+	if c.unready.set(err); err == nil {
+		var reservation executor.Reservation
+		if reservation, err = c.reserveInTime(ctx); err == nil {
+			return reservation
+		}
+	}
+	noRoom, ok := errors.AsType[*executor.NoRoomError](err)
+	if !ok {
+		noRoom = &executor.NoRoomError{Retry: unreadyInterval}
+	}
+	board := c.runner.board
+	board.mu.Lock()
+	defer board.mu.Unlock()
+	c.declined = noRoom
+	go func() {
+		noRoom.Wait(c.runner.working)
+		board.edit(func() { c.declined = nil })
+	}()
+	return nil
+}
+
+var errSlow = errors.New("it took more than " + reservePatience.String() + " to reserve room")
+
+func (c *cell) reserveInTime(ctx context.Context) (executor.Reservation, error) {
+	if c.name == "" {
+		return c.executor.Reserve(ctx)
+	}
+	type result struct {
+		reservation executor.Reservation
+		err         error
+	}
+	answer, abandoned := make(chan result), make(chan struct{})
+	c.users.start(func() {
+		reservation, err := c.executor.Reserve(ctx)
+		select {
+		case answer <- result{reservation, err}:
+		case <-abandoned:
+			if err == nil {
+				reservation.Release()
+			}
+		}
+	})
+	select {
+	case got := <-answer:
+		return got.reservation, got.err
+	case <-time.After(reservePatience):
+		close(abandoned)
+		c.blame(errSlow.Error(), strikes)
+		return nil, errSlow
+	}
+}
+
+// blame never sets aside an entry's only place: its failures are then the best sign that there is.
+func (c *cell) blame(why string, weight int) {
+	board := c.runner.board
+	board.mu.Lock()
+	defer board.mu.Unlock()
+	if c.name != "" && c.health.fault(time.Now(), why, weight) {
+		c.log.Error("Cell is set aside", "cause", why, "for", c.health.rest)
+		time.AfterFunc(c.health.rest, func() { board.edit(func() {}) })
+	}
+}

@@ -1,0 +1,116 @@
+package intake
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+const (
+	// mostFaults is how many cells may fail one job. More suggest that the job is the cause.
+	mostFaults = 3
+	// queuePatience is how long a job waits for the limit of its next cell.
+	queuePatience = 3 * time.Minute
+	// clearingPatience is how long a cell has to let go of a job that moves on.
+	clearingPatience = 10 * time.Second
+)
+
+// itinerary is where a job that has not started has been. A cell is left for a better one at most once, and fails it at most once.
+type itinerary struct {
+	tries, faults int
+	// visited and failed are cells. unfit are ranks whose settings do not allow the job.
+	visited, failed []string
+	unfit           []int
+	// next is the berth that the job is about to move to, or nil.
+	next *berth
+}
+
+func (i *itinerary) allows(c *cell) bool {
+	return !slices.Contains(i.failed, c.name) && !slices.Contains(i.unfit, c.Runner.Cell.Group)
+}
+
+// findBetter is called by an executor in which the job would have to wait.
+func (p *passage) findBetter() bool {
+	here := p.berth.cell.name
+	if p.papers == nil || here == "" {
+		return false
+	}
+	if p.next == nil {
+		p.next = p.firstFit(func() *berth {
+			found, _ := p.runner.reserve(p.charge.ctx, func(c *cell) bool { return p.allows(c) && c.name != here && !slices.Contains(p.visited, c.name) })
+			return found
+		})
+	}
+	return p.next != nil
+}
+
+// firstFit returns the first berth on offer in which the job can be planned, or nil.
+func (p *passage) firstFit(offer func() *berth) *berth {
+	for {
+		b := offer()
+		if b == nil {
+			return nil
+		}
+		if _, err := b.cell.draft(b.cell.input(p.in)); err == nil {
+			return b
+		}
+		p.unfit = append(p.unfit, b.cell.Runner.Cell.Group)
+		b.leave()
+	}
+}
+
+// moveOn takes a job that provably never ran to another cell, if one could do better. The placement may be nil.
+func (p *passage) moveOn(failure *job.Failure, placement executor.Placement) bool {
+	r, from := p.runner, p.berth.cell
+	if from.name == "" || p.charge.ctx.Err() != nil || p.next == nil && !p.findNext(failure) {
+		return false
+	}
+	waiting, cancel := context.WithTimeout(p.charge.ctx, queuePatience)
+	defer cancel()
+	defer context.AfterFunc(r.watching, cancel)()
+	if !p.next.enter(waiting) {
+		return false
+	}
+	// Were the old record to stay, whoever adopted it could run the job a second time.
+	if placement != nil {
+		clearing, cancel := context.WithTimeout(p.charge.ctx, clearingPatience)
+		defer cancel()
+		if placement.Remove(clearing) != nil {
+			return false
+		}
+	}
+	next, why := p.next, p.charge.record.Mask(failure.Message)
+	p.charge.log.Info("Job moves to another cell", "to", next.name, "detail", why)
+	r.meter.moved(from.name, failure.Why())
+	if len(p.opening.text) > 0 {
+		p.opening.say(fmt.Sprintf("Leaving cell %s, where nothing of the job has run: %s", from.name, why))
+	}
+	p.visited, p.tries, p.next = append(p.visited, from.name), p.tries+1, nil
+	p.shift(next)
+	return true
+}
+
+// findNext prefers a cell that has room now to one in which the job must wait.
+func (p *passage) findNext(failure *job.Failure) bool {
+	r, from := p.runner, p.berth.cell
+	switch {
+	case failure.Reason == gitlab.ConfigurationError:
+		p.unfit = append(p.unfit, from.Runner.Cell.Group)
+	case failure.BlamesPlace() && p.faults+1 < mostFaults:
+		p.failed, p.faults = append(p.failed, from.name), p.faults+1
+	default:
+		return false
+	}
+	p.next = p.firstFit(func() *berth {
+		if found, _ := r.reserve(p.charge.ctx, p.allows); found != nil {
+			return found
+		}
+		return r.queue(p.allows)
+	})
+	return p.next != nil
+}

@@ -1,0 +1,67 @@
+package job
+
+import (
+	"slices"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// Cause says why a job failed, more closely than GitLab's reasons do. Metrics are labelled with it.
+type Cause string
+
+// The causes.
+const (
+	CauseScript         Cause = "script"
+	CauseOutOfMemory    Cause = "out_of_memory"
+	CauseTimeout        Cause = "timeout"
+	CauseCanceled       Cause = "canceled"
+	CauseConfiguration  Cause = "configuration"
+	CauseImage          Cause = "image"    // the job names one that cannot be had
+	CauseRegistry       Cause = "registry" // the place cannot pull what it should be able to
+	CauseNoRoom         Cause = "no_room"
+	CauseRefused        Cause = "refused"
+	CauseUnschedulable  Cause = "unschedulable"
+	CauseStartTimeout   Cause = "start_timeout"
+	CauseEvicted        Cause = "evicted"
+	CausePreempted      Cause = "preempted"
+	CauseNodeLost       Cause = "node_lost"
+	CauseDeleted        Cause = "deleted"
+	CauseNoRoute        Cause = "no_route"
+	CauseManagerStopped Cause = "manager_stopped"
+	CauseSystem         Cause = "system"
+)
+
+var (
+	jobCauses   = []Cause{CauseScript, CauseOutOfMemory, CauseTimeout, CauseCanceled, CauseConfiguration, CauseImage, CauseManagerStopped}
+	placeCauses = []Cause{
+		CauseRegistry, CauseNoRoom, CauseRefused, CauseUnschedulable, CauseStartTimeout, CauseEvicted, CausePreempted, CauseNodeLost, CauseDeleted,
+		CauseNoRoute, CauseSystem,
+	}
+)
+
+// Because sets the cause of a new failure.
+func (f *Failure) Because(cause Cause) *Failure {
+	f.Cause = cause
+	return f
+}
+
+// Why returns one of the constants, whatever a job has forged.
+func (f *Failure) Why() Cause {
+	if slices.Contains(jobCauses, f.Cause) || slices.Contains(placeCauses, f.Cause) {
+		return f.Cause
+	}
+	switch f.Reason {
+	case gitlab.ScriptFailure:
+		return CauseScript
+	case gitlab.ExecutionTimeout:
+		return CauseTimeout
+	case gitlab.ConfigurationError:
+		return CauseConfiguration
+	case gitlab.ImagePullFailure:
+		return CauseImage
+	}
+	return CauseSystem
+}
+
+// BlamesPlace reports whether the job might have done better elsewhere. It is false for nil.
+func (f *Failure) BlamesPlace() bool { return f != nil && slices.Contains(placeCauses, f.Why()) }

@@ -1,0 +1,101 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+// What the page and the table both say.
+
+// Verdict is the fleet in a word: "broken", "degraded", "full", "busy", "idle" or "paused".
+func (r Report) Verdict() string {
+	var taking, full, broken bool
+	for _, runner := range r.Runners {
+		broken = broken || runner.Trouble != ""
+		for _, cell := range runner.Cells {
+			taking, full, broken = taking || cell.State == Taking, full || cell.State == Full, broken || cell.State.IsBroken()
+		}
+	}
+	switch {
+	case broken && (taking || full):
+		return "degraded"
+	case broken:
+		return "broken"
+	case taking && r.JobCount() > 0:
+		return "busy"
+	case taking:
+		return "idle"
+	case full:
+		return "full"
+	}
+	return "paused"
+}
+
+// QueueTime describes how long the recent jobs were queued in GitLab, or is empty.
+func (r Runner) QueueTime() string {
+	if len(r.QueueSeconds) == 0 {
+		return ""
+	}
+	sorted := slices.Sorted(slices.Values(r.QueueSeconds))
+	of := func(seconds float64) string { return brief(time.Duration(seconds * float64(time.Second))) }
+	return fmt.Sprintf("median %s, longest %s", of(sorted[len(sorted)/2]), of(sorted[len(sorted)-1]))
+}
+
+func brief(d time.Duration) string {
+	switch {
+	case d < time.Minute:
+		return fmt.Sprintf("%.0f s", d.Seconds())
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%.0f min", d.Minutes())
+	}
+	return fmt.Sprintf("%.0f h", d.Hours())
+}
+
+// Count is how many failures have something in common. System counts those that were not the jobs' own doing.
+type Count struct {
+	Name        string
+	All, System int
+}
+
+// ByCause counts the recent failures, with the system's first.
+func (r Runner) ByCause() []Count {
+	return count(r.Failures, func(f Failure) string { return f.Cause })
+}
+
+// ByNode does the same for the nodes with the most.
+func (r Runner) ByNode() []Count {
+	const most = 8
+	counts := count(r.Failures, func(f Failure) string { return f.Node })
+	return counts[:min(len(counts), most)]
+}
+
+func count(failures []Failure, key func(Failure) string) []Count {
+	counts := map[string]Count{}
+	for _, failure := range failures {
+		name := key(failure)
+		c := Count{name, counts[name].All + 1, counts[name].System}
+		if failure.System {
+			c.System++
+		}
+		counts[name] = c
+	}
+	delete(counts, "")
+	return slices.SortedFunc(maps.Values(counts), func(a, b Count) int { return cmp.Or(b.System-a.System, b.All-a.All, cmp.Compare(a.Name, b.Name)) })
+}
+
+// Size is the jobs that the cell has, and would take.
+func (c Cell) Size() int { return c.Jobs + c.Free }
+
+// Words is the state for people.
+func (s State) Words() string {
+	switch s {
+	case Taking:
+		return "taking jobs"
+	case Aside:
+		return "set aside"
+	}
+	return string(s)
+}

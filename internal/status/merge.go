@@ -1,0 +1,48 @@
+package status
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Merge adds up the reports of several managers. A cell takes jobs if any manager does there, and keeps another's trouble as its Why.
+func Merge(reports ...Report) (all Report) {
+	all.Runners = []Runner{}
+	for _, report := range reports {
+		all.Time, all.Managers, all.Concurrent = report.Time, append(all.Managers, report.Managers...), all.Concurrent+report.Concurrent
+		for _, runner := range report.Runners {
+			at := slices.IndexFunc(all.Runners, func(other Runner) bool { return other.Name == runner.Name && other.URL == runner.URL })
+			if at < 0 {
+				at, all.Runners = len(all.Runners), append(all.Runners, Runner{Name: runner.Name, URL: runner.URL})
+				all.Runners[at].fillLists()
+			}
+			all.Runners[at].add(runner)
+		}
+	}
+	return all
+}
+
+func (r *Runner) add(other Runner) {
+	r.Limit, r.Trouble = r.Limit+other.Limit, cmp.Or(r.Trouble, other.Trouble)
+	r.Jobs, r.Failures, r.QueueSeconds = append(r.Jobs, other.Jobs...), append(r.Failures, other.Failures...), append(r.QueueSeconds, other.QueueSeconds...)
+	for _, cell := range other.Cells {
+		if at := slices.IndexFunc(r.Cells, func(known Cell) bool { return known.Name == cell.Name }); at >= 0 {
+			r.Cells[at].add(cell)
+		} else {
+			r.Cells = append(r.Cells, cell)
+		}
+	}
+}
+
+func (c *Cell) add(other Cell) {
+	if slices.Index(States, other.State) < slices.Index(States, c.State) {
+		*c, other = other, *c
+	}
+	c.Limit, c.Jobs, c.Free, c.Stale = c.Limit+other.Limit, c.Jobs+other.Jobs, c.Free+other.Free, cmp.Or(c.Stale, other.Stale)
+	if c.Room != nil {
+		c.Free = min(c.Free, *c.Room)
+	}
+	if other.State.IsBroken() && !c.State.IsBroken() {
+		c.Why = "for one manager, " + other.Why
+	}
+}

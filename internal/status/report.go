@@ -1,0 +1,198 @@
+// Package status shows what managers are doing: as a page, as JSON, as a table and as gauges.
+package status
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth-ci/berth/internal/version"
+)
+
+// Recent is how far back failures and queue times go.
+const Recent = time.Hour
+
+// Report is /status.json. Scripts read it, so fields are only ever added. It holds no secret.
+type Report struct {
+	Time time.Time `json:"time"`
+	// Managers has one element, unless reports were merged.
+	Managers   []Manager `json:"managers"`
+	Concurrent int       `json:"concurrent"`
+	Runners    []Runner  `json:"runners"`
+}
+
+// Manager is one `berth run`.
+type Manager struct {
+	SystemID string `json:"system_id"`
+	Version  string `json:"version"`
+	Phase    Phase  `json:"phase"`
+}
+
+// Phase is how far a manager is in its life.
+type Phase string
+
+// The phases.
+const (
+	Starting Phase = "starting"
+	Running  Phase = "running"
+	Draining Phase = "draining"
+	Stopping Phase = "stopping"
+)
+
+// Runner is a [[runners]] entry.
+type Runner struct {
+	Name string `json:"name"`
+	// ShortToken is what GitLab shows of it.
+	ShortToken string `json:"-"`
+	URL        string `json:"url"`
+	Limit      int    `json:"limit,omitempty"`
+	// Trouble is why the entry cannot start, or gets no answers from GitLab.
+	Trouble string `json:"trouble,omitempty"`
+	Cells   []Cell `json:"cells"`
+	Jobs    []Job  `json:"jobs"`
+	// Failures and QueueSeconds are the recent ones, oldest first.
+	Failures     []Failure `json:"failures"`
+	QueueSeconds []float64 `json:"queue_seconds"`
+}
+
+// State says whether a cell takes jobs.
+type State string
+
+// The states.
+const (
+	Taking  State = "taking"
+	Full    State = "full"
+	Paused  State = "paused"
+	Probing State = "probing"
+	Aside   State = "set_aside"
+	Down    State = "down"
+)
+
+// States are from the best to the worst.
+var States = []State{Taking, Full, Paused, Probing, Aside, Down}
+
+// IsBroken is true for what needs somebody's attention.
+func (s State) IsBroken() bool { return s == Probing || s == Aside || s == Down }
+
+// Cell is one of an entry's cells, or with no name the entry's only place.
+type Cell struct {
+	Name     string `json:"name"`
+	Executor string `json:"executor"`
+	State    State  `json:"state"`
+	// Why explains any state but Taking.
+	Why string `json:"why,omitempty"`
+	// Stale is why the cell still has its earlier settings.
+	Stale string `json:"stale,omitempty"`
+	Limit int    `json:"limit,omitempty"`
+	Jobs  int    `json:"jobs"`
+	// Free is how many more jobs would be taken there now. Room is what a quota or a pool has left for all managers, if one applies.
+	Free int  `json:"free"`
+	Room *int `json:"room,omitempty"`
+}
+
+// Job is one that a manager looks after.
+type Job struct {
+	ID       int64     `json:"id"`
+	Name     string    `json:"name"`
+	Project  string    `json:"project"`
+	URL      string    `json:"url"`
+	Cell     string    `json:"cell,omitempty"`
+	Node     string    `json:"node,omitempty"`
+	Accepted time.Time `json:"accepted"`
+	// Running is false while the job waits for its pod or machine.
+	Running bool `json:"running"`
+}
+
+// Failure is a job that has failed.
+type Failure struct {
+	Job
+	Cause string `json:"cause"`
+	// System is true if it was not the job's own doing.
+	System bool      `json:"system"`
+	Ended  time.Time `json:"ended"`
+}
+
+// NewReport returns the report of a manager with no runners.
+func NewReport(systemID string, phase Phase) Report {
+	return Report{Time: time.Now(), Managers: []Manager{{SystemID: systemID, Version: version.String(), Phase: phase}}, Runners: []Runner{}}
+}
+
+// JobCount adds up the jobs of all runners.
+func (r Report) JobCount() (count int) {
+	for _, runner := range r.Runners {
+		count += len(runner.Jobs)
+	}
+	return count
+}
+
+// Settle works out, for one manager, how the limits above each cell bear on it.
+func (r *Report) Settle() {
+	spare := r.Concurrent - r.JobCount()
+	for i := range r.Runners {
+		runner := &r.Runners[i]
+		runner.fillLists()
+		jobs := map[string]int{}
+		for _, job := range runner.Jobs {
+			jobs[job.Cell]++
+		}
+		for j := range runner.Cells {
+			cell := &runner.Cells[j]
+			cell.Jobs = jobs[cell.Name]
+			cell.settle(runner, spare, r.Managers[0].Phase)
+		}
+	}
+}
+
+// fillLists keeps null out of the JSON.
+func (r *Runner) fillLists() {
+	r.Cells, r.Jobs = append([]Cell{}, r.Cells...), append([]Job{}, r.Jobs...)
+	r.Failures, r.QueueSeconds = append([]Failure{}, r.Failures...), append([]float64{}, r.QueueSeconds...)
+}
+
+func (c *Cell) settle(runner *Runner, spare int, phase Phase) {
+	free, bound := spare, "concurrent is reached"
+	if left := runner.Limit - len(runner.Jobs); runner.Limit > 0 && left <= free {
+		free, bound = left, "the runner's limit is reached"
+	}
+	if left := c.Limit - c.Jobs; c.Limit > 0 && left <= free {
+		free, bound = left, "the cell's limit is reached"
+	}
+	if c.Room != nil {
+		free = min(free, *c.Room)
+	}
+	switch {
+	case c.State.IsBroken(), c.State == Paused:
+	case phase != Running:
+		c.State, c.Why = Paused, "the manager is "+string(phase)
+	case runner.Trouble != "":
+		c.State, c.Why = Down, "job requests are failing"
+	case c.State == Taking && free <= 0:
+		c.State, c.Why = Full, bound
+	case c.State == Taking:
+		c.Free = free
+	}
+}
+
+// Ready returns nil if the manager could take a job, given room: GitLab answers one of its runners, and that has a cell which is not down.
+func (r Report) Ready() error {
+	if phase := r.Managers[0].Phase; phase != Running {
+		return fmt.Errorf("the manager is %s", phase)
+	}
+	var troubles []string
+	for _, runner := range r.Runners {
+		switch at := slices.IndexFunc(runner.Cells, func(c Cell) bool { return c.State != Down }); {
+		case runner.Trouble != "":
+			troubles = append(troubles, runner.Name+": "+runner.Trouble)
+		case at >= 0:
+			return nil
+		case len(runner.Cells) > 0:
+			troubles = append(troubles, runner.Name+": "+runner.Cells[0].Why)
+		}
+	}
+	if troubles == nil {
+		return errors.New("the config has no runner")
+	}
+	return errors.New(strings.Join(troubles, "\n"))
+}

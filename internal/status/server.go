@@ -1,0 +1,80 @@
+package status
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// Server is what a manager serves at its listen_address. Nothing there changes anything.
+type Server struct {
+	// Metrics already describes the process, and the manager's state.
+	Metrics *prometheus.Registry
+	source  atomic.Pointer[func() Report]
+}
+
+// NewServer reports a manager that is starting, until Follow.
+func NewServer(systemID string) *Server {
+	s := &Server{Metrics: prometheus.NewRegistry()}
+	s.Follow(func() Report { return NewReport(systemID, Starting) })
+	s.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), gauges(s.report))
+	return s
+}
+
+// Follow takes reports from a manager that has started.
+func (s *Server) Follow(source func() Report) { s.source.Store(&source) }
+
+func (s *Server) report() Report { return (*s.source.Load())() }
+
+// Routes has Go's profiles only if they are asked for: they show the command line, and cost time to take.
+func (s *Server) Routes(profiling bool) http.Handler {
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
+	routes.Handle("GET /{$}", http.RedirectHandler("status", http.StatusFound))
+	routes.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) { servePage(w, s.report()) })
+	routes.HandleFunc("GET /status.json", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(s.report()) // the reader has gone
+	})
+	// A report takes every lock that the taking of jobs does, so a manager that is stuck does not answer.
+	routes.HandleFunc("GET /health/live", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, s.report().Managers[0].Phase) })
+	routes.HandleFunc("GET /health/ready", func(w http.ResponseWriter, _ *http.Request) {
+		if err := s.report().Ready(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ready")
+	})
+	if profiling {
+		routes.HandleFunc("GET /debug/pprof/", pprof.Index)
+		routes.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+		routes.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	}
+	return routes
+}
+
+// Listen serves at the address until stop is called.
+func (s *Server) Listen(address string, profiling bool, log *slog.Logger) (stop func(), err error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("listen_address: %w", err)
+	}
+	server := &http.Server{Handler: s.Routes(profiling), ReadHeaderTimeout: 10 * time.Second}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("Metrics are no longer served", "error", err)
+		}
+	}()
+	log.Info("Serving metrics", "address", listener.Addr().String())
+	return func() { _ = server.Close() }, nil
+}
