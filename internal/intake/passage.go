@@ -98,7 +98,8 @@ func (p *passage) try() (moved bool) {
 	if err != nil {
 		outcome.Failure = p.failure(err)
 	} else {
-		placed, ended := time.Now(), false
+		var ended bool
+		placed := time.Now()
 		outcome, ended = p.charge.await(placement, func() {
 			p.papers = nil
 			berth.started()
