@@ -91,6 +91,7 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 	}
 
 	server := status.NewServer(systemID)
+	server.NoteConfig(source.Checksum(), nil)
 	if address := cmp.Or(flags.listenAddress, cfg.ListenAddress); address != "" {
 		stop, err := server.Listen(config.WithDefaultPort(address), flags.profiling, log)
 		if err != nil {
@@ -112,7 +113,7 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 		return err
 	}
 	server.Follow(manager.Status)
-	reloader := reloader{globals: g, flags: flags, log: log, source: source, manager: manager, first: cfg}
+	reloader := reloader{globals: g, flags: flags, log: log, source: source, manager: manager, server: server, first: cfg}
 	steer(manager, signals, reloader, log)
 	return nil
 }
@@ -160,6 +161,7 @@ type reloader struct {
 	log     *slog.Logger
 	source  *config.Source
 	manager *intake.Manager
+	server  *status.Server
 	// first is the config that the process started with.
 	first *config.Config
 }
@@ -169,7 +171,7 @@ func (r reloader) reload() {
 	if err == nil {
 		err = r.manager.Reload(cfg)
 	}
-	if err != nil {
+	if r.server.NoteConfig(r.source.Checksum(), err); err != nil {
 		r.log.Error("Keeping the old config", "error", err)
 		return
 	}

@@ -66,10 +66,11 @@ func TestTheCapacityTable(t *testing.T) {
 	if diff := cmp.Diff(want, explainCapacity(t, fleet)); diff != "" {
 		t.Error(diff)
 	}
+	_, cells, _ := strings.Cut(fleet, "[[runners.cells]]")
 	for change, want := range map[[2]string]string{
-		{"concurrent = 1000", "concurrent = 100"}:           "300 jobs, bound by concurrent",
-		{"request_concurrency = 10", "limit = 1"}:           "3 jobs, bound by the runner's limit",
-		{fleet[strings.Index(fleet, "[[runners.c"):], "\n"}: "3000 jobs, bound by concurrent",
+		{"concurrent = 1000", "concurrent = 100"}: "300 jobs, bound by concurrent",
+		{"request_concurrency = 10", "limit = 1"}: "3 jobs, bound by the runner's limit",
+		{"[[runners.cells]]" + cells, "\n"}:       "3000 jobs, bound by concurrent",
 	} {
 		if got := explainCapacity(t, strings.Replace(fleet, change[0], change[1], 1)); !strings.Contains(got, want) {
 			t.Errorf("with %q, want %q in:\n%s", change[1], want, got)

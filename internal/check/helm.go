@@ -79,7 +79,7 @@ func (r *Report) readYAML(data []byte, documents []*yaml.Node, err error) {
 	for _, document := range documents {
 		if kind := member(document, "kind"); kind != nil && (kind.Value == "Runner" || kind.Value == "MultiRunner") {
 			r.fail(kind.Line, config.CodeUnsupported,
-				"Berth has no operator yet, so a "+kind.Value+" manifest cannot be checked; check the config.toml that its manager runs with")
+				"a "+kind.Value+" is checked by the cluster: `kubectl apply --dry-run=server` refuses what has the wrong shape, and its conditions give the other findings")
 		}
 		for _, values := range findValues(document) {
 			r.Form = "Helm values"

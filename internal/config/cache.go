@@ -11,7 +11,7 @@ const (
 
 // Cache is [runners.cache].
 type Cache struct {
-	// Type is "s3", "gcs" or "azure". Default: caches stay in cache_dir.
+	// Type is "s3", "gcs" or "azure". In their keys and account names, `${NAME}` is a variable of the manager's. Default: caches stay in cache_dir.
 	Type string `toml:"Type"`
 	// Path goes before every object's name. Default: none.
 	Path string `toml:"Path"`
@@ -90,6 +90,7 @@ type S3 struct {
 // checkCache also clears a Type that Berth has no backend for, and gives the S3 choices their one spelling.
 func (l *loader) checkCache(c *Cache, want completeness) {
 	notNegative(l, &c.MaxUploadedArchiveSize)
+	l.expandBraces(&c.S3.AccessKey, &c.S3.SecretKey, &c.S3.SessionToken, &c.GCS.AccessID, &c.GCS.PrivateKey, &c.Azure.AccountName, &c.Azure.AccountKey)
 	switch c.Type {
 	case CacheS3:
 		l.checkS3(&c.S3, want)

@@ -87,7 +87,7 @@ func (l *loader) lacksVariable(at place, format string, args ...any) {
 func (l *loader) expand(field *string, want completeness) bool {
 	var unset string
 	*field = strings.TrimSpace(os.Expand(*field, func(name string) string {
-		value := os.Getenv(name)
+		value := l.getenv(name)
 		if value == "" {
 			unset = name
 		}

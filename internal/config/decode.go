@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"os"
 	"reflect"
 	"slices"
 	"strconv"
@@ -33,6 +34,9 @@ type loader struct {
 }
 
 func newLoader(reading Reading) *loader {
+	if reading.LookupEnv == nil {
+		reading.LookupEnv = os.LookupEnv
+	}
 	return &loader{places: map[any]place{}, reported: map[Finding]bool{}, worst: map[*node]Severity{}, reading: reading}
 }
 
@@ -60,6 +64,11 @@ func (l *loader) report(at place, severity Severity, code, format string, args .
 	if severity != SeverityInfo && l.worst[at.node] != SeverityError {
 		l.worst[at.node] = severity
 	}
+}
+
+func (l *loader) getenv(name string) string {
+	value, _ := l.reading.LookupEnv(name)
+	return value
 }
 
 func (l *loader) isOpaque(text string) bool {

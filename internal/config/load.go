@@ -70,7 +70,6 @@ const (
 func (c *Config) fillDefaults() {
 	c.Concurrent = cmp.Or(c.Concurrent, 1)
 	c.CheckInterval = cmp.Or(c.CheckInterval, 3)
-	c.AgentImage = cmp.Or(c.AgentImage, os.Getenv(AgentImageVariable))
 	c.ListenAddress = WithDefaultPort(c.ListenAddress)
 	for i := range c.Runners {
 		c.Runners[i].fillDefaults()

@@ -33,6 +33,8 @@ type Reading struct {
 	Line func(int) int
 	// Opaque marks text that a template engine will replace. A value that holds it is left zero, and passes every check.
 	Opaque string
+	// LookupEnv stands for the manager's environment. It is this process's if nil.
+	LookupEnv func(name string) (value string, set bool)
 }
 
 // Review is a file with all that was found in it. Further checks can add to that.
@@ -81,6 +83,7 @@ func Examine(path string, data []byte, reading Reading) *Review {
 	if reading.Purpose == ForRun && !slices.ContainsFunc(config.Runners, func(r Runner) bool { return r.CanRun() }) {
 		l.requireOwnExecutor()
 	}
+	config.AgentImage = cmp.Or(config.AgentImage, l.getenv(AgentImageVariable))
 	config.fillDefaults()
 	for _, r := range config.Runners {
 		review.secrets = append(review.secrets, r.Token)

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"os"
 )
@@ -36,6 +37,12 @@ func (s *Source) Load() (*Config, Findings, error) {
 	}
 	return s.parse(s.path, data)
 }
+
+// Checksum is that of what the last Load read.
+func (s *Source) Checksum() string { return Checksum(s.loaded) }
+
+// Checksum tells one config file from another, and gives none of it away.
+func Checksum(data []byte) string { return fmt.Sprintf("%.10x", sha256.Sum256(data)) }
 
 // Changed reports whether the file differs from the last Load, and has been the same for two looks.
 // Half of a file that is being written can be a valid config.

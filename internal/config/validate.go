@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -98,7 +97,7 @@ func (l *loader) checkConfig(c *Config, folder string, want completeness) {
 		l.checkConnection(r, folder, want)
 		l.checkEntry(r, want)
 		for _, cell := range r.Places() {
-			if want == complete && cell.Executor == ExecutorKubernetes && c.AgentImage == "" && os.Getenv(AgentImageVariable) == "" {
+			if want == complete && cell.Executor == ExecutorKubernetes && c.AgentImage == "" && l.getenv(AgentImageVariable) == "" {
 				l.lacksVariable(place{key: "agent_image", node: l.places[&cell.Executor].node},
 					"the kubernetes executor needs Berth's image: set agent_image at the top of the file, or the variable %s", AgentImageVariable)
 			}

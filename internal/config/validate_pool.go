@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"math"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -116,7 +115,7 @@ func (l *loader) expandBraces(fields ...*string) {
 	for _, field := range fields {
 		*field = bracedVariable.ReplaceAllStringFunc(*field, func(reference string) string {
 			name := reference[2 : len(reference)-1]
-			value, set := os.LookupEnv(name)
+			value, set := l.reading.LookupEnv(name)
 			if !set {
 				l.lacksVariable(l.places[field], "the environment variable %s is not set", name)
 				return reference

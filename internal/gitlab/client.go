@@ -78,6 +78,7 @@ func checkRedirect(request *http.Request, via []*http.Request) error {
 	}
 	if download && (downgraded || request.URL.Host != origin.URL.Host) {
 		request.Header.Del(jobTokenHeader) // object storage has its own signature
+		request.Header.Del(accessTokenHeader)
 	}
 	return nil
 }
@@ -112,17 +113,22 @@ func (c *Client) send(request *http.Request, wanted ...int) (*http.Response, err
 	return nil, NewStatusError(response)
 }
 
-// sendJSON sends body, and repeats its token in the named header for proxies that limit by token.
+// sendJSON sends body, unless it is nil, and a token in the named header. That also serves proxies that limit by token.
 func (c *Client) sendJSON(ctx context.Context, method, path, header, token string, body any, wanted ...int) (*http.Response, error) {
-	encoded, err := json.Marshal(body)
-	if err != nil {
-		return nil, err
+	var encoded []byte
+	if body != nil {
+		var err error
+		if encoded, err = json.Marshal(body); err != nil {
+			return nil, err
+		}
 	}
 	request, err := c.newRequest(ctx, method, path, bytes.NewReader(encoded))
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Content-Type", "application/json")
+	if body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
 	request.Header.Set(header, token)
 	return c.send(request, wanted...)
 }

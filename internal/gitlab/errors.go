@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -77,7 +79,10 @@ func NewNetworkError(request *http.Request, err error) *NetworkError {
 	return &NetworkError{Method: request.Method, URL: redact(request.URL.String()), Err: err}
 }
 
-var errNoAnswer = errors.New("no answer in time")
+var (
+	errNoAnswer  = errors.New("no answer in time")
+	errNotGitLab = errors.New("the answer is not GitLab's; check the URL")
+)
 
 func (e *NetworkError) Error() string { return fmt.Sprintf("%s %s: %v", e.Method, e.URL, e.Err) }
 func (e *NetworkError) Unwrap() error { return e.Err }
@@ -99,10 +104,22 @@ func Transient(err error) bool {
 	return code >= 500 || code == http.StatusRequestTimeout || code == http.StatusConflict || code == http.StatusTooManyRequests
 }
 
+// MayHaveActed reports whether the server could have done what a failed call asked.
+func MayHaveActed(err error) bool {
+	if failure, ok := errors.AsType[*net.OpError](err); ok && (failure.Op == "dial" || failure.Op == "proxyconnect") {
+		return false
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return false
+	}
+	code := StatusCode(err)
+	return code == 0 || code >= http.StatusInternalServerError
+}
+
 // withoutTokens masks the request's tokens in an answer that quotes them.
 func withoutTokens(body []byte, sent http.Header) []byte {
 	const shortestToken = 8 // anything shorter is no secret, and may be part of a word
-	for _, name := range []string{jobTokenHeader, runnerTokenHeader} {
+	for _, name := range []string{jobTokenHeader, runnerTokenHeader, accessTokenHeader} {
 		if token := sent.Get(name); len(token) >= shortestToken {
 			body = bytes.ReplaceAll(body, []byte(token), []byte("[MASKED]"))
 		}

@@ -115,6 +115,11 @@ func (c *Client) Register(ctx context.Context, registration Registration) (Runne
 	return c.runnerCall(ctx, http.MethodPost, "runners", registration.Token, registration, http.StatusCreated)
 }
 
+// ResetToken replaces a runner's token. The old one stops working at once.
+func (c *Client) ResetToken(ctx context.Context, identity Identity) (Runner, error) {
+	return c.runnerCall(ctx, http.MethodPost, "runners/reset_authentication_token", identity.Token, identity, http.StatusCreated)
+}
+
 // DeleteRunner removes the runner, and so all of its managers.
 func (c *Client) DeleteRunner(ctx context.Context, identity Identity) error {
 	_, err := c.runnerCall(ctx, http.MethodDelete, "runners", identity.Token, identity, http.StatusNoContent)
@@ -141,8 +146,7 @@ func (c *Client) runnerCall(ctx context.Context, method, path, token string, bod
 	}
 	var runner Runner
 	if text := strings.TrimSpace(string(answer)); text != "" && text != `"200"` && text != "200" && json.Unmarshal(answer, &runner) != nil {
-		return Runner{}, fmt.Errorf("%s %s: %s, but the answer is not GitLab's; check the URL",
-			method, redact(response.Request.URL.String()), response.Status)
+		return Runner{}, fmt.Errorf("%s %s: %s, but %w", method, redact(response.Request.URL.String()), response.Status, errNotGitLab)
 	}
 	return runner, nil
 }

@@ -123,11 +123,11 @@ func TestAJobMovesOnlyOnProofAndOnlyIfAnotherCellCouldDoBetter(t *testing.T) {
 			start(r, withCells("", "a count = 5", "b"), faults{place: func(context.Context) error { return c.err }})
 			failed := r.Script("true")
 			failed.Expect(rig.Want{State: gitlab.Failed})
-			var groups string
+			var groups strings.Builder
 			for _, cell := range slices.Compact(failed.Cells()) {
-				groups += cell[:1]
+				groups.WriteByte(cell[0])
 			}
-			if groups != c.cells {
+			if groups.String() != c.cells {
 				t.Errorf("it was tried in %q, want one of each in %q", failed.Cells(), c.cells)
 			}
 		})
@@ -205,8 +205,8 @@ func TestARestDoublesAndAProbeLeavesOneStrike(t *testing.T) {
 	if h.succeeded(); h.fault(now, "", 1) {
 		t.Fatal("faults that were not in a row set the cell aside")
 	}
-	for round, want := range []time.Duration{15, 30, 60, 120, 240, 300, 300} {
-		if !h.fault(now, "", map[bool]int{true: strikes, false: 1}[round == 0]) || h.rest != want*time.Second {
+	for round, want := range []float64{15, 30, 60, 120, 240, 300, 300} {
+		if !h.fault(now, "", map[bool]int{true: strikes, false: 1}[round == 0]) || h.rest.Seconds() != want {
 			t.Fatalf("round %d: the rest is %s", round, h.rest)
 		}
 		if h.succeeded(); h.fault(now, "", strikes) || h.admits(now.Add(h.rest-1)) || !h.admits(now.Add(h.rest)) {

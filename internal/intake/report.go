@@ -20,9 +20,9 @@ func (m *Manager) Status() status.Report {
 		settings, working, failure := entry.state()
 		described := settings.describe()
 		if r, ok := working.(*runner); ok {
-			described.Trouble, described.Cells = text(r.unanswerable.cause()), r.describeCells()
+			described.Trouble, described.Stale, described.Cells = text(r.unanswerable.cause()), text(failure), r.describeCells()
 		} else if described.Trouble = text(failure); failure == nil {
-			described.Trouble = "it is starting"
+			described.Trouble = status.IsStarting
 		}
 		report.Runners = append(report.Runners, described)
 	}
@@ -58,7 +58,7 @@ func (r *runner) describeCells() (cells []status.Cell) {
 	r.mu.Unlock()
 	for _, generation := range current {
 		settings, working, failure := generation.state()
-		described := status.Cell{Name: settings.Runner.Cell.Name, Executor: settings.Runner.Executor, State: status.Down, Why: "it is starting"}
+		described := status.Cell{Name: settings.Runner.Cell.Name, Executor: settings.Runner.Executor, State: status.Down, Why: status.IsStarting}
 		if c, ok := working.(*cell); ok {
 			c.describe(&described)
 			described.Stale = text(failure)

@@ -28,6 +28,15 @@ type Manager struct {
 	SystemID string `json:"system_id"`
 	Version  string `json:"version"`
 	Phase    Phase  `json:"phase"`
+	Config   Config `json:"config,omitzero"`
+}
+
+// Config is the file that a manager last read.
+type Config struct {
+	Checksum string    `json:"checksum"`
+	Read     time.Time `json:"read"`
+	// Error is why the manager still has an earlier one.
+	Error string `json:"error,omitempty"`
 }
 
 // Phase is how far a manager is in its life.
@@ -41,6 +50,9 @@ const (
 	Stopping Phase = "stopping"
 )
 
+// IsStarting is the Trouble of an entry, or the Why of a cell, whose first start is under way.
+const IsStarting = "it is starting"
+
 // Runner is a [[runners]] entry.
 type Runner struct {
 	Name string `json:"name"`
@@ -50,6 +62,8 @@ type Runner struct {
 	Limit      int    `json:"limit,omitempty"`
 	// Trouble is why the entry cannot start, or gets no answers from GitLab.
 	Trouble string `json:"trouble,omitempty"`
+	// Stale is why the entry still has its earlier settings.
+	Stale string `json:"stale,omitempty"`
 	Cells   []Cell `json:"cells"`
 	Jobs    []Job  `json:"jobs"`
 	// Failures and QueueSeconds are the recent ones, oldest first.

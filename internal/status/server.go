@@ -21,11 +21,13 @@ type Server struct {
 	// Metrics already describes the process, and the manager's state.
 	Metrics *prometheus.Registry
 	source  atomic.Pointer[func() Report]
+	config  atomic.Pointer[Config]
 }
 
 // NewServer reports a manager that is starting, until Follow.
 func NewServer(systemID string) *Server {
 	s := &Server{Metrics: prometheus.NewRegistry()}
+	s.config.Store(&Config{})
 	s.Follow(func() Report { return NewReport(systemID, Starting) })
 	s.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), gauges(s.report))
 	return s
@@ -34,7 +36,21 @@ func NewServer(systemID string) *Server {
 // Follow takes reports from a manager that has started.
 func (s *Server) Follow(source func() Report) { s.source.Store(&source) }
 
-func (s *Server) report() Report { return (*s.source.Load())() }
+// NoteConfig records that a file was read, and the error that kept it from being used, if any.
+func (s *Server) NoteConfig(checksum string, err error) {
+	config := &Config{Checksum: checksum, Read: time.Now()}
+	if err != nil {
+		config.Error = err.Error()
+	}
+	s.config.Store(config)
+}
+
+func (s *Server) report() Report {
+	config := *s.config.Load() // first, so that the report is no older
+	report := (*s.source.Load())()
+	report.Managers[0].Config = config
+	return report
+}
 
 // Routes has Go's profiles only if they are asked for: they show the command line, and cost time to take.
 func (s *Server) Routes(profiling bool) http.Handler {

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/berth-ci/berth/internal/config/reference/meaning"
 )
 
 const (
@@ -40,7 +42,7 @@ func write(source, docs string) error {
 
 // generate returns what each file should hold, by its path.
 func generate(source, docs string) (map[string]string, error) {
-	meanings, err := readMeanings(source)
+	meanings, err := meaning.Read(source)
 	if err != nil {
 		return nil, err
 	}

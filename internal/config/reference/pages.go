@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/config/reference/meaning"
 )
 
 // literal matches what prose quotes or spells exactly: code, strings, headers, flags, variables, paths and keys.
@@ -28,11 +29,11 @@ func link(text string, table *config.Setting) string {
 // keyPages writes a section for each table. Tables of one type share the section of the first.
 type keyPages struct {
 	strings.Builder
-	meanings meanings
+	meanings meaning.Index
 	sections map[reflect.Type]*config.Setting
 }
 
-func renderKeys(meanings meanings) string {
+func renderKeys(meanings meaning.Index) string {
 	pages := keyPages{meanings: meanings, sections: map[reflect.Type]*config.Setting{}}
 	pages.section(config.Catalog())
 	return pages.String()
@@ -88,7 +89,7 @@ func nameOf(t reflect.Type) string {
 	case reflect.Struct:
 		return "table"
 	default:
-		return scalarName(t)
+		return meaning.ScalarName(t)
 	}
 }
 
@@ -116,12 +117,12 @@ func renderCompatibility() string {
 			}
 		}
 		for _, reason := range reasons {
-			fmt.Fprintf(&page, "| `%s` | %s. |\n", strings.Join(paths[reason], "`, `"), markdown(capitalized(reason)))
+			fmt.Fprintf(&page, "| `%s` | %s. |\n", strings.Join(paths[reason], "`, `"), markdown(meaning.Capitalized(reason)))
 		}
 	}
 	page.WriteString("\n## Feature flags\n\n| Flag | Here | Effect or reason |\n|---|---|---|\n")
 	for _, group := range config.FlagGroups {
-		fmt.Fprintf(&page, "| `%s` | %s | %s. |\n", strings.Join(group.Names(), "`, `"), fate(group), markdown(capitalized(group.Reason)))
+		fmt.Fprintf(&page, "| `%s` | %s | %s. |\n", strings.Join(group.Names(), "`, `"), fate(group), markdown(meaning.Capitalized(group.Reason)))
 	}
 	return page.String()
 }

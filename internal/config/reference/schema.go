@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/config/reference/meaning"
 )
 
 // schema is the part of JSON Schema that a config needs. Draft 7 is the newest that TOML editors all know.
@@ -28,11 +29,11 @@ type schema struct {
 }
 
 type schemaWriter struct {
-	meanings    meanings
+	meanings    meaning.Index
 	definitions map[string]*schema
 }
 
-func renderSchema(meanings meanings) (string, error) {
+func renderSchema(meanings meaning.Index) (string, error) {
 	w := schemaWriter{meanings, map[string]*schema{}}
 	root := w.table(config.Catalog())
 	root.Dialect, root.Title, root.Definitions = "http://json-schema.org/draft-07/schema#", "Berth's config.toml", w.definitions
@@ -54,17 +55,9 @@ func (w schemaWriter) table(table *config.Setting) *schema {
 	return s
 }
 
-var supportNames = map[config.Support]string{
-	config.Unnecessary: "Unnecessary", config.Unsupported: "Unsupported", config.Restricting: "Refused",
-	config.OtherExecutor: "Unsupported", config.Obsolete: "Obsolete",
-}
-
 func (w schemaWriter) key(key *config.Setting) *schema {
 	s := w.value(key, key.Type)
-	s.Description = w.meanings[key.Field]
-	if key.Reason != "" {
-		s.Description = supportNames[key.Support] + ": " + key.Reason + "."
-	}
+	s.Description = w.meanings.Of(key)
 	switch key.Path {
 	case "runners.executor", "runners.cells.executor":
 		s.Enum = config.UpstreamExecutors()
@@ -72,7 +65,7 @@ func (w schemaWriter) key(key *config.Setting) *schema {
 		s.Properties, s.Others = map[string]*schema{}, false
 		for _, group := range config.FlagGroups {
 			for _, name := range group.Names() {
-				s.Properties[name] = &schema{Type: "boolean", Description: capitalized(fate(group)) + ": " + group.Reason + "."}
+				s.Properties[name] = &schema{Type: "boolean", Description: meaning.Capitalized(fate(group)) + ": " + group.Reason + "."}
 			}
 		}
 	}
@@ -109,19 +102,6 @@ func (w schemaWriter) value(key *config.Setting, t reflect.Type) *schema {
 		// Draft 7 ignores a description that stands beside $ref.
 		return &schema{AllOf: []*schema{{Ref: "#/definitions/" + t.Name()}}}
 	default:
-		return &schema{Type: scalarName(t)}
-	}
-}
-
-func scalarName(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.String:
-		return "string"
-	case reflect.Bool:
-		return "boolean"
-	case reflect.Float64:
-		return "number"
-	default:
-		return "integer"
+		return &schema{Type: meaning.ScalarName(t)}
 	}
 }

@@ -113,7 +113,8 @@ func (p *podState) holdUp() *job.Failure {
 
 // disruptionFailure returns what took the pod away, if the cluster has said.
 func (p *podState) disruptionFailure() *job.Failure {
-	what, cause := "", job.CauseEvicted
+	var what string
+	cause := job.CauseEvicted
 	switch detail := cmp.Or(p.message, p.disruptionMessage); {
 	case p.reason == "DeadlineExceeded":
 		return job.Failf(gitlab.ExecutionTimeout, "the job's pod ran past its deadline")

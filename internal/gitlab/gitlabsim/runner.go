@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/berth-ci/berth/internal/gitlab"
 )
@@ -37,6 +38,8 @@ type runner struct {
 	queue    []*Job
 	version  string
 	doorbell signal
+	// owned is nil unless the runner was created with an access token.
+	owned *Owned
 }
 
 // ring changes the queue's version, which ends the requests held for it.
@@ -120,10 +123,10 @@ func (s *Server) managerIndex(r *runner, systemID string) int {
 	return slices.IndexFunc(s.managers, func(m Manager) bool { return m.RunnerID == r.ID && m.SystemID == systemID })
 }
 
-// runnerRecord is the answer to a registration or a verification. No token here expires.
+// runnerRecord is the answer to a registration, a verification or a reset.
 type runnerRecord struct {
 	Runner
-	TokenExpiresAt *string `json:"token_expires_at"`
+	TokenExpiresAt *time.Time `json:"token_expires_at"`
 }
 
 func (s *Server) register(w http.ResponseWriter, r *http.Request) {

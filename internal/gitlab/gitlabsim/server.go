@@ -62,6 +62,7 @@ type Server struct {
 	runners       map[string]*runner  // by token
 	projects      map[string]*Project // by path
 	jobs          map[string]*Job     // by token
+	accessTokens  map[string]AccessToken
 	managers      []Manager
 	registrations []Registration
 	outage        Outage
@@ -83,6 +84,7 @@ func Start(o Options) (*Server, error) {
 		runners:           map[string]*runner{},
 		projects:          map[string]*Project{},
 		jobs:              map[string]*Job{},
+		accessTokens:      map[string]AccessToken{},
 	}
 	s.lastID.Store(largeID())
 	handler := s.routes()
@@ -168,6 +170,9 @@ func (s *Server) routes() http.Handler {
 		"GET /api/v4/jobs/{id}/artifacts":  s.lossy(s.downloadArtifacts),
 		"/":                                s.serveGit,
 	} {
+		mux.Handle(pattern, s.unreliable(handler))
+	}
+	for pattern, handler := range s.userRoutes() {
 		mux.Handle(pattern, s.unreliable(handler))
 	}
 	return mux

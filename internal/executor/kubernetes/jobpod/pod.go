@@ -51,7 +51,7 @@ func (b *builder) spec(now time.Time) (*corev1.PodSpec, error) {
 		ImagePullSecrets:             b.pullSecrets(),
 
 		NodeSelector:      b.choices.nodeSelector,
-		Tolerations:       tolerations(b.choices.tolerations),
+		Tolerations:       Tolerations(b.choices.tolerations),
 		Affinity:          affinity(settings.Affinity),
 		PriorityClassName: settings.PriorityClassName,
 		RuntimeClassName:  unlessZero(settings.RuntimeClassName),

@@ -11,8 +11,8 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-// tolerations reads "key=value", "key=" or "key" as the taint, and the effect as its value.
-func tolerations(table map[string]string) []corev1.Toleration {
+// Tolerations reads "key=value", "key=" or "key" as the taint, and the effect as its value.
+func Tolerations(table map[string]string) []corev1.Toleration {
 	var list []corev1.Toleration
 	for _, taint := range slices.Sorted(maps.Keys(table)) {
 		toleration := corev1.Toleration{Key: taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffect(table[taint])}

@@ -1,4 +1,4 @@
-// Rbacgen writes the manager's Role and the docs' table of API calls from kubernetes.Calls.
+// Rbacgen writes the manager's Role, the chart's rules and the docs' table of API calls from kubernetes.Calls.
 package main
 
 import (
@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/berth-ci/berth/internal/executor/kubernetes"
 )
@@ -25,30 +27,29 @@ func main() {
 }
 
 func files() map[string]string {
-	return map[string]string{"deploy/rbac/role.yaml": role(), "docs/rbac.md": page()}
+	return map[string]string{"deploy/rbac/role.yaml": role(), "deploy/charts/berth/files/rules.yaml": chartRules(), "docs/rbac.md": page()}
 }
 
 const notice = "Generated from internal/executor/kubernetes/calls.go by `go generate ./...`."
 
 func role() string {
-	type target struct{ group, resource string }
-	var targets []target
-	verbs := map[target][]string{}
-	for _, call := range kubernetes.Calls {
-		if call.Feature == nil || call.Feature.Key != "" {
-			continue
-		}
-		on := target{call.Group, call.Resource}
-		if verbs[on] == nil {
-			targets = append(targets, on)
-		}
-		verbs[on] = append(verbs[on], call.Verb)
+	return "# " + notice + "\napiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata:\n  name: berth\n" + rules("rules", kubernetes.Rules(""))
+}
+
+// chartRules has the rules that the chart adds for each setting.
+func chartRules() string {
+	text := "# " + notice + "\n" + rules("always", kubernetes.Rules(""))
+	for _, key := range []string{"pod_disruption_budget", "autoscaler", "namespace_per_job"} {
+		text += rules(key, kubernetes.Rules(key))
 	}
+	return text
+}
+
+func rules(name string, list []rbacv1.PolicyRule) string {
 	var text strings.Builder
-	text.WriteString("# " + notice + "\napiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata:\n  name: berth\nrules:\n")
-	for _, on := range targets {
-		slices.Sort(verbs[on])
-		fmt.Fprintf(&text, "  - apiGroups: [%q]\n    resources: [%s]\n    verbs: [%s]\n", on.group, on.resource, strings.Join(verbs[on], ", "))
+	text.WriteString(name + ":\n")
+	for _, rule := range list {
+		fmt.Fprintf(&text, "  - apiGroups: [%q]\n    resources: [%s]\n    verbs: [%s]\n", rule.APIGroups[0], rule.Resources[0], strings.Join(rule.Verbs, ", "))
 	}
 	return text.String()
 }

@@ -1,0 +1,37 @@
+{{- if .Values.operator.enabled }}
+{{- $v := deepCopy .Values }}
+{{- $_ := set $v "fullname" (include "berth.fullname" .) }}
+{{- $_ = set $v "account" (include "berth.account" $v | fromJson) }}
+{{- if $v.account.create }}
+---
+{{ include "berth.serviceAccount" (dict "root" . "account" $v.account) }}
+{{- end }}
+
+{{- if $v.rbac.create }}
+{{- /* The operator has neither `escalate` nor `bind`, so it must hold each right that it gives to managers. */}}
+{{- $known := .Files.Get "files/rules.yaml" | fromYaml }}
+{{- $rules := concat (.Files.Get "files/operator-rules.yaml" | fromYamlArray) $known.always $known.pod_disruption_budget $known.autoscaler }}
+---
+{{ include "berth.grant" (dict "root" . "name" (printf "%s-%s" .Release.Namespace $v.fullname) "namespace" "" "rules" $rules "account" $v.account) }}
+---
+{{ include "berth.grant" (dict "root" . "name" $v.fullname "namespace" .Release.Namespace "account" $v.account "rules" (list
+  (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "create" "get" "update"))
+  (dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create" "patch")))) }}
+{{- end }}
+---
+{{- $command := list "operator" "--leader-elect" (printf "--metrics-bind-address=:%d" (int $v.metrics.port)) (print "--log-level=" $v.logLevel) (print "--log-format=" $v.logFormat) }}
+{{- with $v.operator.allowedBuildNamespaces }}{{ $command = append $command (print "--allowed-build-namespaces=" (join "," .)) }}{{ end }}
+{{ include "berth.deployment" (dict "root" . "values" $v "command" $command "env" list "volumes" list "mounts" list "overlap" true
+  "ports" (list (dict "name" $v.metrics.portName "containerPort" $v.metrics.port) (dict "name" "health" "containerPort" 8081))
+  "ready" (dict "path" "/readyz" "port" "health") "live" (dict "path" "/healthz" "port" "health")) }}
+---
+{{ include "berth.service" (dict "root" . "values" $v) }}
+
+{{- if $v.operator.installCRDs }}
+{{- /* They are templates so that an upgrade updates them. They are kept, since their deletion would delete every Runner. */}}
+{{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
+---
+{{ $.Files.Get $path | fromYaml | merge (dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep"))) | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,117 @@
+# See docs/chart.md. A key that gitlab-runner's chart has too means the same here.
+
+# Berth's image, for the managers and for the agents of their jobs. None is published yet, so `image` is required.
+image:
+  registry: ""
+  image: ""
+  tag: "" # the chart's appVersion
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+gitlabUrl: https://gitlab.com/
+# The runner's glrt- token, unless runners.secret has it.
+runnerToken: ""
+# A Secret with <GitLab's host>.crt, for a private authority.
+certsSecretName: ""
+
+replicas: 1
+# The most jobs of each manager, or with projectCount, of each manager in each project.
+concurrent: 10
+checkInterval: 3
+logLevel: info
+logFormat: runner
+
+runners:
+  # A Secret with the key runner-token.
+  secret: ""
+  # One [[runners]] entry of config.toml. It is a template. The namespace defaults to the release's.
+  config: |
+    [[runners]]
+      [runners.kubernetes]
+        image = "alpine:3"
+  cache:
+    # A Secret with accesskey and secretkey, gcs-access-id and gcs-private-key, or azure-account-name and azure-account-key.
+    # It is also mounted at /secrets. One named google-application-credentials has gcs-application-credentials-file instead.
+    secretName: ""
+
+# Each shard is a Deployment with its own token. It takes every key of this file, laid over the values here:
+#
+#   - name: private
+#     runners: {secret: private-token, config: "..."}
+#     projectCount: 9    # numbered cells, whose number is ${CELL}
+shards: []
+
+# Secrets that are mounted at /etc/berth/kubeconfigs/<name>/, for cells in other clusters.
+kubeconfigSecrets: []
+
+rbac:
+  # Gives the managers the rights that their config needs, in its namespaces.
+  create: true
+  # Gives them in every namespace, as namespace_per_job and namespace_overwrite_allowed need.
+  clusterWideAccess: false
+  # Further rules.
+  rules: []
+serviceAccount:
+  # `create` follows rbac.create, and `name` is the Deployment's, unless they are set.
+  annotations: {}
+
+# With a value, jobs get a PriorityClass of their own, or one for each shard.
+priorityClass: {}
+#  value: 1000
+#  preemptionPolicy: Never
+
+# With `hard`, the jobs' namespaces get a quota, which all shards share. A shard's own applies to its PriorityClass.
+resourceQuota: {}
+#  hard: {requests.cpu: 480, requests.memory: 1920Gi}
+
+# The store of docker+machine. No other executor needs one.
+persistence:
+  existingClaim: ""
+  storageClass: ""
+  size: 1Gi
+  # Managers overlap in a rollout, and can be more than one, only with ReadWriteMany.
+  accessMode: ReadWriteOnce
+
+metrics:
+  port: 9252
+  portName: metrics
+  serviceMonitor:
+    enabled: false
+    labels: {}
+
+# Runs the operator in place of managers. Give it a namespace of its own.
+operator:
+  enabled: false
+  installCRDs: true
+  # Where any Runner may run jobs, besides its own namespace. "*" is everywhere.
+  allowedBuildNamespaces: []
+
+# The rest is as in a pod, for the managers or the operator.
+envVars: []
+extraEnv: {}     # NAME: value
+extraEnvFrom: {} # NAME: {secretKeyRef: ...}
+volumes: []
+volumeMounts: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+hostAliases: []
+podAnnotations: {}
+podLabels: {}
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+# It outlasts a held job request. Running jobs need none of it.
+terminationGracePeriodSeconds: 90
+podSecurityContext:
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch # ssh refuses keys that the group can read
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  runAsNonRoot: true
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}

@@ -1,0 +1,105 @@
+package operator
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/berth-ci/berth/internal/operator/desired"
+)
+
+const (
+	watchedIndex = "watched"
+	// workers keeps a GitLab that hangs from holding up the owners of others.
+	workers = 8
+	// No watch tells of what happens inside a manager or in GitLab, so each owner is looked at again: soon while a change is under way,
+	// and seldom while all is well.
+	soon, shortly, seldom = 2 * time.Second, 15 * time.Second, time.Minute
+)
+
+// controller serves one kind. Its Client reads from the cache.
+type controller struct {
+	client.Client
+	direct  client.Reader
+	events  events.EventRecorder
+	options Options
+	kind    desired.Kind
+}
+
+func (c *controller) register(ctx context.Context, m manager.Manager) error {
+	object, _ := blank(c.kind)
+	err := m.GetFieldIndexer().IndexField(ctx, object, watchedIndex, func(each client.Object) []string { return subjectOf(each).owner().Watched() })
+	if err != nil {
+		return fmt.Errorf("watching %ss, whose CRD is in deploy/crds: %w", c.kind, err)
+	}
+	b := builder.ControllerManagedBy(m).WithOptions(ctrlcontroller.Options{MaxConcurrentReconciles: workers}).
+		For(object, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		WatchesMetadata(&corev1.Secret{}, c.referrers(desired.Secret)).
+		WatchesMetadata(&corev1.ConfigMap{}, c.referrers(desired.ConfigMap))
+	for _, child := range []client.Object{&corev1.Pod{}, &corev1.ServiceAccount{}, &appsv1.Deployment{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}} {
+		b = b.Watches(child, handler.EnqueueRequestsFromMapFunc(c.ownerOf))
+	}
+	return b.Complete(c)
+}
+
+func (c *controller) ownerOf(_ context.Context, child client.Object) []reconcile.Request {
+	labels, owner := child.GetLabels(), client.ObjectKeyFromObject(child)
+	if labels[desired.LabelKind] != string(c.kind) {
+		return nil
+	}
+	if owner.Name = labels[desired.LabelName]; labels[desired.LabelOwnerNamespace] != "" {
+		owner.Namespace = labels[desired.LabelOwnerNamespace]
+	}
+	return []reconcile.Request{{NamespacedName: owner}}
+}
+
+func (c *controller) referrers(holder desired.Holder) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (owners []reconcile.Request) {
+		_, list := blank(c.kind)
+		name := desired.Reference{Holder: holder, Name: changed.GetName()}.Object()
+		if c.List(ctx, list, client.InNamespace(changed.GetNamespace()), client.MatchingFields{watchedIndex: name}) == nil { // else the next look will do
+			_ = meta.EachListItem(list, func(each runtime.Object) error {
+				owners = append(owners, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(each.(client.Object))})
+				return nil
+			})
+		}
+		return owners
+	})
+}
+
+// Reconcile makes one pass over an owner.
+func (c *controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	object, _ := blank(c.kind)
+	if err := c.Get(ctx, request.NamespacedName, object); apierrors.IsNotFound(err) {
+		return reconcile.Result{}, c.releaseSecret(ctx, client.ObjectKey{Namespace: request.Namespace, Name: c.kind.ChildName(request.Name)})
+	} else if err != nil {
+		return reconcile.Result{}, err
+	}
+	p := newPass(c, subjectOf(object))
+	err := p.run(ctx)
+	if isStale(err) {
+		return reconcile.Result{RequeueAfter: soon}, nil
+	}
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: p.again}, nil
+}
+
+// isStale is true of a write that was based on a cache which is behind.
+func isStale(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }

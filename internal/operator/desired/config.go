@@ -1,0 +1,147 @@
+package desired
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/berth-ci/berth/api/v1beta2"
+	"github.com/berth-ci/berth/internal/config"
+)
+
+// The keys of the owner's Secret, which the managers have as files in ConfigFolder.
+const (
+	ConfigFolder = "/etc/gitlab-runner"
+	KeyConfig    = "config.toml"
+	KeyCA        = "ca.crt"
+	KeySystemID  = ".runner_system_id"
+)
+
+// Port is where managers serve their status.
+const Port = 9090
+
+// Inputs are what a config takes from other objects, and from GitLab.
+type Inputs struct {
+	CA string
+	// Tokens and CacheKeys are by entry. An entry without a token is left out.
+	Tokens    map[string]string
+	CacheKeys map[string]CacheKeys
+}
+
+// CacheKeys is the data of the Secret that cache_secret_name names.
+type CacheKeys map[string][]byte
+
+// cacheKeyPaths maps the keys of such a Secret, which are those of gitlab-runner's chart, to their tables and keys.
+var cacheKeyPaths = map[string][2]string{
+	"accesskey": {"s3", "AccessKey"}, "secretkey": {"s3", "SecretKey"},
+	"gcs-access-id": {"gcs", "AccessID"}, "gcs-private-key": {"gcs", "PrivateKey"},
+	"azure-account-name": {"azure", "AccountName"}, "azure-account-key": {"azure", "AccountKey"},
+}
+
+// file has no agent_image. That goes with each manager's own release, so it is in the pod.
+type file struct {
+	Concurrent    int         `toml:"concurrent"`
+	CheckInterval int         `toml:"check_interval,omitempty"`
+	ListenAddress string      `toml:"listen_address"`
+	LogLevel      string      `toml:"log_level,omitempty"`
+	LogFormat     string      `toml:"log_format,omitempty"`
+	SentryDSN     string      `toml:"sentry_dsn,omitempty"`
+	Runners       []fileEntry `toml:"runners,omitempty"`
+}
+
+type fileEntry struct {
+	Name               string   `toml:"name"`
+	URL                string   `toml:"url"`
+	Token              string   `toml:"token"`
+	CAFile             string   `toml:"tls-ca-file,omitempty"`
+	Executor           string   `toml:"executor"`
+	Limit              int      `toml:"limit,omitempty"`
+	RequestConcurrency int      `toml:"request_concurrency,omitempty"`
+	OutputLimit        int      `toml:"output_limit,omitempty"`
+	Environment        []string `toml:"environment,omitempty"`
+	CellPolicy         string   `toml:"cell_policy,omitempty"`
+	Cache              table    `toml:"cache,omitempty"`
+	Kubernetes         table    `toml:"kubernetes"`
+	Cells              []table  `toml:"cells,omitempty"`
+}
+
+// GitLab returns the address of the owner's GitLab.
+func (o Owner) GitLab() string { return cmp.Or(o.URL, "https://gitlab.com/") }
+
+// Config returns the managers' config.toml.
+func (o Owner) Config(in Inputs) ([]byte, error) {
+	f := file{
+		Concurrent: max(o.Concurrent, 1), CheckInterval: o.CheckInterval, ListenAddress: fmt.Sprint(":", Port),
+		LogLevel: o.LogLevel, LogFormat: o.LogFormat, SentryDSN: o.SentryDSN,
+	}
+	for _, entry := range o.Entries {
+		if in.Tokens[entry.Name] == "" {
+			continue
+		}
+		written, err := o.entry(entry, in)
+		if err != nil {
+			return nil, Problemf(v1beta2.ReasonInvalidSpec, "%s%v", o.About(entry.Name), err)
+		}
+		f.Runners = append(f.Runners, written)
+	}
+	text, err := toml.Marshal(f)
+	if in.CA != "" { // a manager reloads only when this file changes
+		text = fmt.Appendf(text, "\n# %s is %s\n", KeyCA, config.Checksum([]byte(in.CA)))
+	}
+	return text, err
+}
+
+// About begins a message about an entry, where there may be several.
+func (o Owner) About(entry string) string {
+	if o.Kind == Runner {
+		return ""
+	}
+	return "entry " + entry + ": "
+}
+
+func (o Owner) entry(entry v1beta2.NamedEntry, in Inputs) (e fileEntry, err error) {
+	e = fileEntry{
+		Name: entry.Name, URL: o.GitLab(), Token: in.Tokens[entry.Name], Executor: config.ExecutorKubernetes,
+		Limit: entry.Limit, RequestConcurrency: entry.RequestConcurrency, OutputLimit: entry.OutputLimit,
+		Environment: entry.Environment, CellPolicy: entry.CellPolicy,
+	}
+	if in.CA != "" {
+		e.CAFile = ConfigFolder + "/" + KeyCA
+	}
+	if e.Kubernetes, err = readTable(entry.ExecutorConfig); err != nil {
+		return e, fmt.Errorf("executor_config: %w", err)
+	}
+	if namespace, _ := e.Kubernetes["namespace"].(string); namespace == "" {
+		e.Kubernetes["namespace"] = o.Namespace
+	}
+	if e.Cache, err = readTable(entry.Cache); err != nil {
+		return e, fmt.Errorf("cache: %w", err)
+	}
+	for i := range entry.Cells {
+		cell, err := readTable(&entry.Cells[i])
+		if err != nil {
+			return e, fmt.Errorf("cells: %w", err)
+		}
+		e.Cells = append(e.Cells, cell)
+	}
+	return e, addCacheKeys(e.Cache, in.CacheKeys[entry.Name])
+}
+
+func addCacheKeys(cache table, keys CacheKeys) error {
+	added := false
+	for key, path := range cacheKeyPaths {
+		if value := Text(keys[key]); value != "" {
+			cache.below(path[0])[path[1]], added = value, true
+		}
+	}
+	if keys != nil && !added {
+		return errors.New("the Secret in cache_secret_name has none of the keys accesskey, secretkey, gcs-access-id, gcs-private-key, azure-account-name and azure-account-key")
+	}
+	return nil
+}
+
+// Text reads a Secret's value, which is often made from a file that an editor saved.
+func Text(value []byte) string { return strings.TrimSpace(strings.TrimPrefix(string(value), "\ufeff")) }

@@ -1,0 +1,134 @@
+package desired
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/berth-ci/berth/api/v1beta2"
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor/kubernetes"
+)
+
+// Policy is what the operator's administrator allows.
+type Policy struct {
+	// BuildNamespaces may be used by every owner, besides its own. "*" is all.
+	BuildNamespaces []string
+	// Home is the operator's namespace. A pod there could run as the operator, so no owner may use it.
+	Home string
+}
+
+// Allows reports whether an owner in one namespace may run jobs in the other.
+func (p Policy) Allows(owner, build string) bool {
+	return owner != p.Home && build != p.Home && (build == owner || slices.Contains(p.BuildNamespaces, build) || slices.Contains(p.BuildNamespaces, "*"))
+}
+
+// Review is what a sound spec needs, and what is doubtful about it.
+type Review struct {
+	// Rules are the managers' rights in this cluster, by namespace.
+	Rules    map[string][]rbacv1.PolicyRule
+	Warnings []*Problem
+}
+
+var upstreamImage = regexp.MustCompile(`(^|/)gitlab-runner(-ocp|-ubi[\w-]*)?([:@][^/]*)?$`)
+
+// Review checks the spec before anything is made for it. Its error is a *Problem.
+func (o Owner) Review(policy Policy, cacheKeys map[string]CacheKeys) (review Review, err error) {
+	switch {
+	case o.Namespace == policy.Home:
+		return review, Problemf(v1beta2.ReasonNamespaceNotAllowed, "this is the operator's own namespace, where a job could take on its rights; put the %s in another", o.Kind)
+	case upstreamImage.MatchString(o.Image):
+		return review, Problemf(v1beta2.ReasonUnsupportedImage, "runner_image %s is gitlab-runner's; remove the field to use the operator's image, or name a build of Berth", o.Image)
+	case len(o.Name) > validation.LabelValueMaxLength:
+		return review, Problemf(v1beta2.ReasonInvalidSpec, "the name is a label of the managers, so it must be at most %d characters", validation.LabelValueMaxLength)
+	}
+	if _, err := o.pod(""); err != nil {
+		return review, err
+	}
+	review.warnOfPriority("runner_priority_class_name", o.PriorityClassName)
+	uses := map[string][]*config.Kubernetes{}
+	for _, entry := range o.Entries {
+		places, err := review.read(o, entry.Name, cacheKeys)
+		if err != nil {
+			return review, err
+		}
+		for _, k := range places {
+			review.warnOfPriority(o.About(entry.Name)+"priority_class_name", k.PriorityClassName)
+			if k.Host != "" || k.Kubeconfig != "" || k.Context != "" { // with credentials of its own
+				continue
+			}
+			if err := o.checkReach(policy, k); err != nil {
+				return review, err
+			}
+			uses[k.Namespace] = append(uses[k.Namespace], k)
+		}
+	}
+	review.Rules = map[string][]rbacv1.PolicyRule{}
+	for namespace, entries := range uses {
+		review.Rules[namespace] = kubernetes.NamespaceRules(entries...)
+	}
+	return review, nil
+}
+
+func (o Owner) checkReach(policy Policy, k *config.Kubernetes) error {
+	switch {
+	case k.NamespacePerJob || k.NamespaceOverwriteAllowed != "":
+		return Problemf(v1beta2.ReasonNamespaceNotAllowed, "namespace_per_job and namespace_overwrite_allowed need rights in every namespace; run such a manager with the chart")
+	case k.Namespace == policy.Home:
+		return Problemf(v1beta2.ReasonNamespaceNotAllowed, "jobs may not run in %s, which is the operator's own namespace", k.Namespace)
+	case !policy.Allows(o.Namespace, k.Namespace):
+		return Problemf(v1beta2.ReasonNamespaceNotAllowed, "jobs may not run in the namespace %s; an administrator can add it to the operator's --allowed-build-namespaces", k.Namespace)
+	}
+	return nil
+}
+
+// read loads one entry as a manager would, but sees nothing of the operator's environment. It returns the places that are clusters.
+func (r *Review) read(o Owner, entry string, cacheKeys map[string]CacheKeys) (places []*config.Kubernetes, err error) {
+	text, err := o.Config(Inputs{Tokens: map[string]string{entry: "glrt-not-known-yet"}, CacheKeys: cacheKeys})
+	if err != nil {
+		return nil, err
+	}
+	read := config.Examine(ConfigFolder+"/"+KeyConfig, text, config.Reading{LookupEnv: func(string) (string, bool) { return "unknown", true }})
+	var failures []string
+	for _, finding := range read.Findings() {
+		switch message := o.About(entry) + fieldOf(finding.Key) + ": " + finding.Message; finding.Severity {
+		case config.SeverityError:
+			failures = append(failures, message)
+		case config.SeverityWarning:
+			r.Warnings = append(r.Warnings, &Problem{v1beta2.ReasonConfigFinding, message})
+		}
+	}
+	if failures != nil {
+		return nil, &Problem{v1beta2.ReasonInvalidSpec, strings.Join(failures, "; ")}
+	}
+	for _, place := range read.Config.Runners[0].Places() {
+		if place.Executor == config.ExecutorKubernetes {
+			places = append(places, &place.Kubernetes)
+		}
+	}
+	return places, nil
+}
+
+// fieldOf returns the spec's name for a key of config.toml.
+func fieldOf(key string) string {
+	if rest, found := strings.CutPrefix(key, "runners.kubernetes"); found {
+		return "executor_config" + rest
+	}
+	if key == "runners.url" {
+		return "gitlab_instance_url"
+	}
+	return strings.TrimPrefix(key, "runners.")
+}
+
+func (r *Review) warnOfPriority(field, class string) {
+	if !strings.HasPrefix(class, "system-") {
+		return
+	}
+	warning := Problemf(v1beta2.ReasonSystemPriority, "%s is %s, so these pods may preempt what keeps the cluster alive, such as its DNS; give them a PriorityClass of their own", field, class)
+	if !slices.ContainsFunc(r.Warnings, func(known *Problem) bool { return *known == *warning }) {
+		r.Warnings = append(r.Warnings, warning)
+	}
+}

@@ -1,0 +1,30 @@
+package desired
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+)
+
+// ServiceAccount is the managers'.
+func (o Owner) ServiceAccount() *corev1.ServiceAccount {
+	account := &corev1.ServiceAccount{ObjectMeta: o.Meta()}
+	account.Annotations = o.ServiceAccountAnnotations
+	return account
+}
+
+// Grant gives the managers those rights in a namespace. Namesakes from elsewhere may use it too, so the names end in a checksum.
+func (o Owner) Grant(namespace string, rules []rbacv1.PolicyRule) (*rbacv1.Role, *rbacv1.RoleBinding) {
+	meta := o.Meta()
+	meta.Name = fmt.Sprintf("%s-%.5x", o.ChildName(), sha256.Sum256([]byte(o.String())))
+	if meta.Namespace = namespace; namespace != o.Namespace {
+		meta.OwnerReferences = nil
+	}
+	return &rbacv1.Role{ObjectMeta: meta, Rules: rules}, &rbacv1.RoleBinding{
+		ObjectMeta: *meta.DeepCopy(),
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: meta.Name},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: o.Namespace, Name: o.ChildName()}},
+	}
+}

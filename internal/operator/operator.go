@@ -1,0 +1,82 @@
+// Package operator runs managers for Runners and MultiRunners. Package desired says what to make, and this one makes it and reports.
+package operator
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/berth-ci/berth/api/v1beta2"
+	"github.com/berth-ci/berth/internal/operator/desired"
+)
+
+// Options are the operator's flags.
+type Options struct {
+	desired.Policy
+	// Image is for managers that name none.
+	Image                         string
+	MetricsAddress, HealthAddress string
+	LeaderElection                bool
+}
+
+// Run serves both kinds until ctx ends.
+func Run(ctx context.Context, cluster *rest.Config, options Options, log *slog.Logger) error {
+	ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), rbacv1.AddToScheme(scheme), v1beta2.AddToScheme(scheme)); err != nil {
+		return err
+	}
+	m, err := manager.New(cluster, manager.Options{
+		Scheme: scheme, Cache: cacheOptions(),
+		Client:  client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}}}},
+		Metrics: metrics.Options{BindAddress: options.MetricsAddress}, HealthProbeBindAddress: options.HealthAddress,
+		LeaderElection: options.LeaderElection, LeaderElectionID: "berth-operator", LeaderElectionNamespace: options.Home, LeaderElectionReleaseOnCancel: true,
+	})
+	if err != nil {
+		return err
+	}
+	err = errors.Join(m.AddHealthzCheck("running", healthz.Ping), m.AddReadyzCheck("running", healthz.Ping))
+	for _, kind := range []desired.Kind{desired.Runner, desired.MultiRunner} {
+		c := &controller{Client: m.GetClient(), direct: m.GetAPIReader(), events: m.GetEventRecorder("berth-operator"), options: options, kind: kind}
+		err = errors.Join(err, c.register(ctx, m))
+	}
+	if err != nil {
+		return err
+	}
+	return m.Start(ctx)
+}
+
+// cacheOptions keep the operator small in a large cluster: it holds its own objects, and of Secrets and ConfigMaps only the names.
+func cacheOptions() cache.Options {
+	having := func(label string) cache.ByObject {
+		selector, _ := labels.Parse(label) // a constant
+		return cache.ByObject{Label: selector}
+	}
+	return cache.Options{
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.Pod{}: having(desired.LabelKind), &corev1.ServiceAccount{}: having(desired.LabelKind), &appsv1.Deployment{}: having(desired.LabelKind),
+			&rbacv1.Role{}: having(desired.LabelOwnerUID), &rbacv1.RoleBinding{}: having(desired.LabelOwnerUID),
+		},
+		DefaultTransform: func(object any) (any, error) {
+			if partial, ok := object.(*metav1.PartialObjectMetadata); ok {
+				partial.Labels, partial.Annotations, partial.ManagedFields = nil, nil, nil
+			}
+			return object, nil
+		},
+	}
+}

@@ -1,0 +1,111 @@
+// Package registrar creates, updates, renews and deletes runners in GitLab. It writes down each step before it takes it,
+// so that no crash leaves a runner of which there is no record.
+package registrar
+
+import (
+	"cmp"
+	"crypto/sha1"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/berth-ci/berth/api/v1beta2"
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// Book is the record of one owner's runners. It is stored as JSON, so fields are only ever added.
+type Book struct {
+	// Current is by entry.
+	Current map[string]Registration `json:"current,omitempty"`
+	// Retired are to be deleted.
+	Retired []Registration `json:"retired,omitempty"`
+	// Doubts are creations that may have taken effect, though no answer was recorded. They have no ID and no token.
+	Doubts []Registration `json:"doubts,omitempty"`
+	// CAs is by URL, and outlasts the object that it came from.
+	CAs map[string]string `json:"cas,omitempty"`
+}
+
+// Registration is a runner in GitLab.
+type Registration struct {
+	Entry string             `json:"entry"`
+	URL   string             `json:"url"`
+	Scope gitlab.RunnerScope `json:"scope"`
+	// Mark is in the runner's maintenance note, by which it can be found.
+	Mark string `json:"mark,omitempty"`
+	ID   int64  `json:"id,omitempty"`
+	// Hash is that of the options that GitLab has.
+	Hash    string    `json:"hash,omitempty"`
+	Token   string    `json:"token,omitempty"`
+	Expires time.Time `json:"expires,omitzero"`
+	// Unsure is true if the runner may have another token than Token.
+	Unsure bool `json:"unsure,omitempty"`
+	// Since is when the token was obtained, the runner was retired, or the creation was last tried.
+	Since time.Time `json:"since"`
+}
+
+// IsEmpty reports whether the book knows of nothing in GitLab.
+func (b *Book) IsEmpty() bool { return len(b.Current)+len(b.Retired)+len(b.Doubts) == 0 }
+
+// Inherit records a runner of which only the community operator's traces are known. The token may be empty.
+// If the options have changed since, its scope is unknown, and so it will be replaced.
+func (b *Book) Inherit(known Registration, options v1beta2.CreateOptions) {
+	if known.Unsure = known.Token == ""; known.Hash == Hash(options) {
+		known.Scope = scopeOf(options)
+	}
+	b.hold(known)
+}
+
+func (b *Book) hold(r Registration) {
+	if b.Current == nil {
+		b.Current = map[string]Registration{}
+	}
+	b.Current[r.Entry] = r
+}
+
+func (b *Book) retire(entry string, now time.Time) {
+	if old, held := b.Current[entry]; held {
+		old.Since = now
+		b.Retired = append(b.Retired, old)
+		delete(b.Current, entry)
+	}
+}
+
+// RenewAt is three quarters into the token's life, or zero if it does not expire.
+func (r Registration) RenewAt() time.Time {
+	if r.Expires.IsZero() {
+		return time.Time{}
+	}
+	return r.Expires.Add(-r.Expires.Sub(r.Since) / 4)
+}
+
+// Hash is the community operator's registration_hash.
+func Hash(options v1beta2.CreateOptions) string {
+	text, _ := json.Marshal(options) // the API's types always can be
+	return fmt.Sprintf("%x", sha1.Sum(text))
+}
+
+func or[T any](set *T, fallback T) T { return *cmp.Or(set, &fallback) }
+
+func scopeOf(options v1beta2.CreateOptions) gitlab.RunnerScope {
+	switch options.RunnerType {
+	case "group_type":
+		return gitlab.RunnerScope{Type: options.RunnerType, GroupID: or(options.GroupID, 0)}
+	case "project_type":
+		return gitlab.RunnerScope{Type: options.RunnerType, ProjectID: or(options.ProjectID, 0)}
+	}
+	return gitlab.RunnerScope{Type: options.RunnerType}
+}
+
+// settingsOf gives what is not set GitLab's defaults.
+func settingsOf(options v1beta2.CreateOptions, signature string) gitlab.RunnerSettings {
+	const longestNote = 1024
+	note := signature
+	if own := []rune(options.MaintenanceNote); len(own) > 0 {
+		note = string(own[:min(len(own), longestNote-len(signature)-2)]) + "\n\n" + signature
+	}
+	return gitlab.RunnerSettings{
+		Description: options.Description, Paused: or(options.Paused, false), Locked: or(options.Locked, false), RunUntagged: or(options.RunUntagged, true),
+		Tags: append([]string{}, options.TagList...), AccessLevel: cmp.Or(options.AccessLevel, "not_protected"), MaximumTimeout: options.MaximumTimeout,
+		MaintenanceNote: note,
+	}
+}

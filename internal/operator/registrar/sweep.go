@@ -1,0 +1,93 @@
+package registrar
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+const (
+	// doubtTime is how long after its request a creation may still take effect.
+	doubtTime = 2 * time.Minute
+	// patience is how long a runner that cannot be deleted is reported.
+	patience = 30 * 24 * time.Hour
+)
+
+// Leftover is a runner that may still be in GitLab, though it should not.
+type Leftover struct {
+	Message string
+	// Since is when it should have gone. Passing is true if a later try may do better.
+	Since   time.Time
+	Passing bool
+}
+
+// Keep retires the runners of all other entries. One whose token is now given in the spec is only forgotten: it is the user's.
+func (r *Registrar) Keep(entries, givenTokens []string) {
+	for _, entry := range slices.Sorted(maps.Keys(r.Book.Current)) {
+		if !slices.Contains(entries, entry) {
+			r.Book.retire(entry, r.Now())
+		}
+	}
+	r.Book.Retired = slices.DeleteFunc(r.Book.Retired, func(old Registration) bool { return old.Token != "" && slices.Contains(givenTokens, old.Token) })
+}
+
+// DeleteRetired deletes the runners that no entry has any more. The caller saves the book.
+func (r *Registrar) DeleteRetired(ctx context.Context) (left []Leftover) {
+	r.Book.Retired = slices.DeleteFunc(r.Book.Retired, func(old Registration) bool {
+		err := r.delete(ctx, old)
+		if err != nil {
+			left = append(left, leftover(old, err, fmt.Sprintf("runner %d could not be deleted", old.ID)))
+		}
+		return err == nil || r.Now().Sub(old.Since) > patience
+	})
+	return left
+}
+
+// LiftDoubts deletes the runners whose creation was never recorded. The caller saves the book.
+func (r *Registrar) LiftDoubts(ctx context.Context) (left []Leftover) {
+	r.Book.Doubts = slices.DeleteFunc(r.Book.Doubts, func(doubt Registration) bool {
+		age := r.Now().Sub(doubt.Since)
+		err := r.asUser(doubt, func(user gitlab.Account) error {
+			found, err := user.FindUnused(ctx, doubt.Scope, doubt.Mark)
+			for _, id := range found {
+				if err == nil && id != r.Book.Current[doubt.Entry].ID {
+					err = user.DeleteRunner(ctx, id)
+				}
+			}
+			return err
+		})
+		if err != nil {
+			left = append(left, leftover(doubt, err, "a creation was cut short, and may have left an unused runner whose maintenance note ends in "+doubt.Mark))
+		}
+		return err == nil && age > doubtTime || age > patience
+	})
+	return left
+}
+
+func (r *Registrar) delete(ctx context.Context, old Registration) error {
+	if old.Token != "" {
+		err := r.asRunner(old, func(client *gitlab.Client, identity gitlab.Identity) error { return client.DeleteRunner(ctx, identity) })
+		if !refused(err) {
+			return err
+		}
+	}
+	err := r.asUser(old, func(user gitlab.Account) error { return user.DeleteRunner(ctx, old.ID) })
+	// A token that was sound, and is now refused, is most likely that of a runner which somebody has deleted.
+	if gitlab.StatusCode(err) == http.StatusNotFound || !old.Unsure && !gitlab.Transient(err) {
+		return nil
+	}
+	return err
+}
+
+func leftover(of Registration, err error, what string) Leftover {
+	advice := ""
+	if !gitlab.Transient(err) {
+		advice = "; delete it in GitLab, or give the access token the scope api"
+	}
+	return Leftover{Message: fmt.Sprintf("%s (%v)%s", what, err, advice), Since: of.Since, Passing: gitlab.Transient(err)}
+}

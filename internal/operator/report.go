@@ -1,0 +1,105 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/berth-ci/berth/api/v1beta2"
+	"github.com/berth-ci/berth/internal/operator/desired"
+)
+
+// longestMessage is what an event can hold.
+const longestMessage = 1000
+
+// report writes the status, and announces each condition that has changed.
+func (p *pass) report(ctx context.Context, managers managers) error {
+	s, generation := p.subject.status(), p.subject.object().GetGeneration()
+	if p.store != nil {
+		p.subject.list(&p.store.book)
+		s.ConfigVersion = p.store.checksum()
+	}
+	v := managers.judge(p.deployment, s.ConfigVersion)
+	if len(p.faults) > 0 {
+		v.ready, v.Problem = false, joined(p.faults)
+	}
+	if v.aside != nil {
+		p.warnings = append([]*desired.Problem{v.aside}, p.warnings...)
+	}
+	switch {
+	case managers.areBehind(s.ConfigVersion):
+		p.lookAgainWithin(soon)
+	case !v.ready || v.aside != nil:
+		p.lookAgainWithin(shortly)
+	}
+
+	s.Ready, s.Replicas, s.ObservedGeneration, s.Error = v.ready, v.replicas, generation, ""
+	conditions := []metav1.Condition{condition(v1beta2.ConditionReady, v.ready, v.Problem)}
+	if !v.ready {
+		s.Error = conditions[0].Message
+	}
+	if len(p.warnings) > 0 {
+		conditions = append(conditions, condition(v1beta2.ConditionWarning, true, joined(p.warnings)))
+	} else {
+		meta.RemoveStatusCondition(&s.Conditions, v1beta2.ConditionWarning)
+	}
+	var news []metav1.Condition
+	for _, c := range conditions {
+		if old := cmp.Or(meta.FindStatusCondition(s.Conditions, c.Type), &metav1.Condition{}); old.Reason != c.Reason || old.Message != c.Message {
+			news = append(news, c)
+		}
+		c.ObservedGeneration = generation
+		meta.SetStatusCondition(&s.Conditions, c)
+	}
+	if equality.Semantic.DeepEqual(p.before, p.subject.object()) {
+		return nil
+	}
+	if err := p.Status().Update(ctx, p.subject.object()); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	for _, c := range news {
+		p.announce(ctx, v1beta2.Reason(c.Reason), c.Message)
+	}
+	return nil
+}
+
+// joined has the first one's reason.
+func joined(problems []*desired.Problem) *desired.Problem {
+	var messages []string
+	for _, problem := range problems {
+		messages = append(messages, problem.Message)
+	}
+	return &desired.Problem{Reason: problems[0].Reason, Message: strings.Join(messages, "; ")}
+}
+
+func condition(kind string, holds bool, cause *desired.Problem) metav1.Condition {
+	c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: string(cause.Reason), Message: shortened(cause.Message)}
+	if holds {
+		c.Status = metav1.ConditionTrue
+	}
+	return c
+}
+
+func shortened(message string) string {
+	if len(message) <= longestMessage {
+		return message
+	}
+	return strings.ToValidUTF8(message[:longestMessage], "") + "..."
+}
+
+func (p *pass) announce(ctx context.Context, reason v1beta2.Reason, message string) {
+	kind := corev1.EventTypeWarning
+	switch reason {
+	case v1beta2.ReasonReconciled, v1beta2.ReasonReloading, v1beta2.ReasonStarting, v1beta2.ReasonScaledToZero, v1beta2.ReasonDeleting:
+		kind = corev1.EventTypeNormal
+	}
+	log.FromContext(ctx).Info(message, "reason", reason)
+	p.events.Eventf(p.subject.object(), nil, kind, string(reason), "Reconcile", "%s", shortened(message))
+}
