@@ -1,9 +1,7 @@
----
+# Generated from api/v1beta2 and internal/config by `go generate ./...`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  annotations:
-    controller-gen.kubebuilder.io/version: v0.23.0
   name: multirunners.gitlab.k8s.alekc.dev
 spec:
   group: gitlab.k8s.alekc.dev
@@ -208,6 +206,132 @@ spec:
                           : has(self.access_token) && has(self.create_options)'
                     cache:
                       description: '[runners.cache], spelt as in config.toml.'
+                      properties:
+                        MaxUploadedArchiveSize:
+                          description: 'The largest archive that is uploaded, in bytes.
+                            Default: no limit.'
+                          type: integer
+                        Path:
+                          description: 'Goes before every object''s name. Default:
+                            none.'
+                          type: string
+                        Shared:
+                          description: Lets all runners use the same objects. Default
+                            false.
+                          type: boolean
+                        Type:
+                          description: '"s3", "gcs" or "azure". In their keys and
+                            account names, `${NAME}` is a variable of the manager''s.
+                            Default: caches stay in cache_dir.'
+                          type: string
+                        azure:
+                          description: Names the container for Type = "azure".
+                          properties:
+                            AccountKey:
+                              description: 'Signs for it. Default: the manager''s
+                                own identity asks for a key.'
+                              type: string
+                            AccountName:
+                              description: The storage account. Required.
+                              type: string
+                            ContainerName:
+                              description: The container's name. Required.
+                              type: string
+                            StorageDomain:
+                              description: Follows the account in the host name. Default
+                                "blob.core.windows.net".
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        gcs:
+                          description: Names the bucket for Type = "gcs".
+                          properties:
+                            AccessID:
+                              description: 'The address of the service account that
+                                signs. Default: that of the credentials.'
+                              type: string
+                            BucketName:
+                              description: The bucket's name. Required.
+                              type: string
+                            CredentialsFile:
+                              description: 'A service account''s key in JSON. Default:
+                                PrivateKey, or else Google''s default credentials.'
+                              type: string
+                            PrivateKey:
+                              description: 'That account''s key in PEM. Default: none.'
+                              type: string
+                            UniverseDomain:
+                              description: The domain of Google's APIs. Default "googleapis.com".
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        s3:
+                          description: Names the bucket for Type = "s3".
+                          properties:
+                            Accelerate:
+                              description: Uses Amazon's transfer acceleration. Default
+                                false.
+                              type: boolean
+                            AccessKey:
+                              description: 'The id of the key that signs. Keys stay
+                                in the manager: a job gets only signed URLs.'
+                              type: string
+                            AssumeRoleMaxConcurrency:
+                              description: 'Unnecessary: downloads share one session
+                                of the role, and each upload gets its own.'
+                              type: integer
+                            AuthenticationType:
+                              description: '"access-key" or "iam". Default: "access-key"
+                                if both keys are set.'
+                              type: string
+                            BucketLocation:
+                              description: 'The region. Default: the server is asked.'
+                              type: string
+                            BucketName:
+                              description: The bucket's name. Required.
+                              type: string
+                            DisableAssumeRoleCredentialsCaching:
+                              description: 'Unnecessary: downloads share one session
+                                of the role, and each upload gets its own.'
+                              type: boolean
+                            DualStack:
+                              description: Uses Amazon's endpoints for IPv4 and IPv6.
+                                Default true.
+                              type: boolean
+                            Insecure:
+                              description: Uses HTTP. Default false.
+                              type: boolean
+                            PathStyle:
+                              description: 'Puts the bucket in the path rather than
+                                the host name. Default: by ServerAddress.'
+                              type: boolean
+                            RoleARN:
+                              description: 'A role that the manager assumes. A job
+                                then gets keys that can upload one object, which may
+                                be over 5 GB. Default: none.'
+                              type: string
+                            SecretKey:
+                              description: That key's secret.
+                              type: string
+                            ServerAddress:
+                              description: '"host" or "host:port". Default: Amazon''s.'
+                              type: string
+                            ServerSideEncryption:
+                              description: '"S3", "KMS" or "DSSE-KMS". Default: the
+                                bucket''s own.'
+                              type: string
+                            ServerSideEncryptionKeyID:
+                              description: 'The key for "KMS" and "DSSE-KMS". Default:
+                                the account''s.'
+                              type: string
+                            SessionToken:
+                              description: 'Goes with temporary keys. Default: none.'
+                              type: string
+                            UploadRoleARN:
+                              description: 'RoleARN for uploads only. Default: none.'
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     cache_secret_name:
@@ -226,8 +350,2397 @@ spec:
                       description: '[[runners.cells]], spelt as in config.toml. Each
                         one''s kubernetes is laid over executor_config.'
                       items:
+                        properties:
+                          autoscaler:
+                            description: Laid over [runners.autoscaler].
+                            properties:
+                              capacity_per_instance:
+                                type: integer
+                              connector_config:
+                                properties:
+                                  arch:
+                                    type: string
+                                  host_key:
+                                    type: string
+                                  keepalive:
+                                    x-kubernetes-int-or-string: true
+                                  key_path:
+                                    type: string
+                                  os:
+                                    type: string
+                                  password:
+                                    type: string
+                                  protocol:
+                                    type: string
+                                  protocol_port:
+                                    type: integer
+                                  timeout:
+                                    x-kubernetes-int-or-string: true
+                                  use_external_addr:
+                                    type: boolean
+                                  use_static_credentials:
+                                    type: boolean
+                                  username:
+                                    type: string
+                                type: object
+                              delete_instances_on_shutdown:
+                                type: boolean
+                              deletion_retry_interval:
+                                x-kubernetes-int-or-string: true
+                              failure_threshold:
+                                type: integer
+                              instance_acquire_timeout:
+                                x-kubernetes-int-or-string: true
+                              instance_creation_time_buckets:
+                                items:
+                                  type: number
+                                type: array
+                              instance_deletion_time_buckets:
+                                items:
+                                  type: number
+                                type: array
+                              instance_is_running_time_buckets:
+                                items:
+                                  type: number
+                                type: array
+                              instance_life_duration_buckets:
+                                items:
+                                  type: number
+                                type: array
+                              instance_operation_time_buckets:
+                                items:
+                                  type: number
+                                type: array
+                              instance_readiness_time_buckets:
+                                items:
+                                  type: number
+                                type: array
+                              instance_ready_command:
+                                type: string
+                              log_external_ip:
+                                type: boolean
+                              log_internal_ip:
+                                type: boolean
+                              max_instances:
+                                type: integer
+                              max_use_count:
+                                type: integer
+                              plugin:
+                                type: string
+                              plugin_config:
+                                properties:
+                                  config_file:
+                                    type: string
+                                  credentials_file:
+                                    type: string
+                                  name:
+                                    type: string
+                                  profile:
+                                    type: string
+                                  program:
+                                    type: string
+                                  project:
+                                    type: string
+                                  region:
+                                    type: string
+                                  zone:
+                                    type: string
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              policy:
+                                items:
+                                  properties:
+                                    idle_count:
+                                      type: integer
+                                    idle_time:
+                                      x-kubernetes-int-or-string: true
+                                    periods:
+                                      items:
+                                        type: string
+                                      type: array
+                                    preemptive_mode:
+                                      type: boolean
+                                    scale_factor:
+                                      type: number
+                                    scale_factor_limit:
+                                      type: integer
+                                    timezone:
+                                      type: string
+                                  type: object
+                                type: array
+                              reservation_throttling:
+                                type: boolean
+                              scale_throttle:
+                                properties:
+                                  burst:
+                                    type: integer
+                                  limit:
+                                    type: integer
+                                type: object
+                              shutdown_deletion_interval:
+                                x-kubernetes-int-or-string: true
+                              shutdown_deletion_retries:
+                                type: integer
+                              state_storage:
+                                properties:
+                                  dir:
+                                    type: string
+                                  enabled:
+                                    type: boolean
+                                  keep_instance_with_acquisitions:
+                                    type: boolean
+                                type: object
+                              update_interval:
+                                x-kubernetes-int-or-string: true
+                              update_interval_when_expecting:
+                                x-kubernetes-int-or-string: true
+                              vm_isolation:
+                                properties:
+                                  connector_config:
+                                    properties:
+                                      arch:
+                                        type: string
+                                      keepalive:
+                                        x-kubernetes-int-or-string: true
+                                      key_path:
+                                        type: string
+                                      os:
+                                        type: string
+                                      password:
+                                        type: string
+                                      protocol:
+                                        type: string
+                                      protocol_port:
+                                        type: integer
+                                      timeout:
+                                        x-kubernetes-int-or-string: true
+                                      use_external_addr:
+                                        type: boolean
+                                      use_static_credentials:
+                                        type: boolean
+                                      username:
+                                        type: string
+                                    type: object
+                                  enabled:
+                                    type: boolean
+                                  image:
+                                    type: string
+                                  nesting_config:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nesting_host:
+                                    type: string
+                                type: object
+                            type: object
+                          cache:
+                            description: Laid over [runners.cache].
+                            properties:
+                              MaxUploadedArchiveSize:
+                                type: integer
+                              Path:
+                                type: string
+                              Shared:
+                                type: boolean
+                              Type:
+                                type: string
+                              azure:
+                                properties:
+                                  AccountKey:
+                                    type: string
+                                  AccountName:
+                                    type: string
+                                  ContainerName:
+                                    type: string
+                                  StorageDomain:
+                                    type: string
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              gcs:
+                                properties:
+                                  AccessID:
+                                    type: string
+                                  BucketName:
+                                    type: string
+                                  CredentialsFile:
+                                    type: string
+                                  PrivateKey:
+                                    type: string
+                                  UniverseDomain:
+                                    type: string
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              s3:
+                                properties:
+                                  Accelerate:
+                                    type: boolean
+                                  AccessKey:
+                                    type: string
+                                  AssumeRoleMaxConcurrency:
+                                    type: integer
+                                  AuthenticationType:
+                                    type: string
+                                  BucketLocation:
+                                    type: string
+                                  BucketName:
+                                    type: string
+                                  DisableAssumeRoleCredentialsCaching:
+                                    type: boolean
+                                  DualStack:
+                                    type: boolean
+                                  Insecure:
+                                    type: boolean
+                                  PathStyle:
+                                    type: boolean
+                                  RoleARN:
+                                    type: string
+                                  SecretKey:
+                                    type: string
+                                  ServerAddress:
+                                    type: string
+                                  ServerSideEncryption:
+                                    type: string
+                                  ServerSideEncryptionKeyID:
+                                    type: string
+                                  SessionToken:
+                                    type: string
+                                  UploadRoleARN:
+                                    type: string
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          count:
+                            description: 'Makes that many cells, from `name-1` on,
+                              which share their jobs evenly. `${CELL}` in any string
+                              is each one''s number. Default: one cell, with the plain
+                              name and the number 1.'
+                            type: integer
+                          docker:
+                            description: Laid over [runners.docker].
+                            properties:
+                              allowed_images:
+                                items:
+                                  type: string
+                                type: array
+                              allowed_privileged_images:
+                                items:
+                                  type: string
+                                type: array
+                              allowed_privileged_services:
+                                items:
+                                  type: string
+                                type: array
+                              allowed_pull_policies:
+                                items:
+                                  type: string
+                                type: array
+                              allowed_services:
+                                items:
+                                  type: string
+                                type: array
+                              allowed_users:
+                                items:
+                                  type: string
+                                type: array
+                              cache_dir:
+                                type: string
+                              cap_add:
+                                items:
+                                  type: string
+                                type: array
+                              cap_drop:
+                                items:
+                                  type: string
+                                type: array
+                              cgroup_parent:
+                                type: string
+                              container_labels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              cpu_shares:
+                                type: integer
+                              cpus:
+                                type: string
+                              cpuset_cpus:
+                                type: string
+                              cpuset_mems:
+                                type: string
+                              device_cgroup_rules:
+                                items:
+                                  type: string
+                                type: array
+                              devices:
+                                items:
+                                  type: string
+                                type: array
+                              disable_cache:
+                                type: boolean
+                              disable_entrypoint_overwrite:
+                                type: boolean
+                              dns:
+                                items:
+                                  type: string
+                                type: array
+                              dns_search:
+                                items:
+                                  type: string
+                                type: array
+                              enable_ipv6:
+                                type: boolean
+                              extra_hosts:
+                                items:
+                                  type: string
+                                type: array
+                              gpus:
+                                type: string
+                              group_add:
+                                items:
+                                  type: string
+                                type: array
+                              helper_image:
+                                type: string
+                              helper_image_flavor:
+                                type: string
+                              host:
+                                type: string
+                              hostname:
+                                type: string
+                              image:
+                                type: string
+                              ipcmode:
+                                type: string
+                              isolation:
+                                type: string
+                              links:
+                                items:
+                                  type: string
+                                type: array
+                              log_options:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              mac_address:
+                                type: string
+                              memory:
+                                type: string
+                              memory_reservation:
+                                type: string
+                              memory_swap:
+                                type: string
+                              network_mode:
+                                type: string
+                              network_mtu:
+                                type: integer
+                              oom_kill_disable:
+                                type: boolean
+                              oom_score_adjust:
+                                type: integer
+                              pid_mode:
+                                type: string
+                              privileged:
+                                type: boolean
+                              pull_policy:
+                                x-kubernetes-preserve-unknown-fields: true
+                              runtime:
+                                type: string
+                              security_opt:
+                                items:
+                                  type: string
+                                type: array
+                              service_cgroup_parent:
+                                type: string
+                              service_cpu_shares:
+                                type: integer
+                              service_cpus:
+                                type: string
+                              service_cpuset_cpus:
+                                type: string
+                              service_gpus:
+                                type: string
+                              service_memory:
+                                type: string
+                              service_memory_reservation:
+                                type: string
+                              service_memory_swap:
+                                type: string
+                              service_slot_cgroup_template:
+                                type: string
+                              services:
+                                items:
+                                  properties:
+                                    alias:
+                                      type: string
+                                    command:
+                                      items:
+                                        type: string
+                                      type: array
+                                    entrypoint:
+                                      items:
+                                        type: string
+                                      type: array
+                                    environment:
+                                      items:
+                                        type: string
+                                      type: array
+                                    name:
+                                      type: string
+                                    suspend_data_path:
+                                      type: string
+                                  type: object
+                                type: array
+                              services_devices:
+                                additionalProperties:
+                                  items:
+                                    type: string
+                                  type: array
+                                type: object
+                              services_limit:
+                                type: integer
+                              services_privileged:
+                                type: boolean
+                              services_security_opt:
+                                items:
+                                  type: string
+                                type: array
+                              services_tmpfs:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              shm_size:
+                                type: integer
+                              sysctls:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              tls_cert_path:
+                                type: string
+                              tls_verify:
+                                type: boolean
+                              tmpfs:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              ulimit:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              user:
+                                type: string
+                              userns_mode:
+                                type: string
+                              volume_driver:
+                                type: string
+                              volume_driver_ops:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              volume_keep:
+                                type: boolean
+                              volumes:
+                                items:
+                                  type: string
+                                type: array
+                              volumes_from:
+                                items:
+                                  type: string
+                                type: array
+                              wait_for_services_timeout:
+                                type: integer
+                            type: object
+                          environment:
+                            description: Replaces the runner's.
+                            items:
+                              type: string
+                            type: array
+                          executor:
+                            description: Replaces the runner's.
+                            type: string
+                          executor_config:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: write kubernetes
+                              rule: "false"
+                          instance:
+                            description: Laid over [runners.instance].
+                            properties:
+                              allowed_images:
+                                items:
+                                  type: string
+                                type: array
+                              use_common_build_dir:
+                                type: boolean
+                            type: object
+                          kubernetes:
+                            description: Laid over [runners.kubernetes].
+                            properties:
+                              affinity:
+                                properties:
+                                  node_affinity:
+                                    properties:
+                                      preferred_during_scheduling_ignored_during_execution:
+                                        items:
+                                          properties:
+                                            preference:
+                                              properties:
+                                                match_expressions:
+                                                  items:
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      operator:
+                                                        type: string
+                                                      values:
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                    type: object
+                                                  type: array
+                                                match_fields:
+                                                  items:
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      operator:
+                                                        type: string
+                                                      values:
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                    type: object
+                                                  type: array
+                                                matchExpressions:
+                                                  items:
+                                                    type: object
+                                                    x-kubernetes-preserve-unknown-fields: true
+                                                  type: array
+                                                  x-kubernetes-validations:
+                                                  - message: write match_expressions
+                                                    rule: "false"
+                                                matchFields:
+                                                  items:
+                                                    type: object
+                                                    x-kubernetes-preserve-unknown-fields: true
+                                                  type: array
+                                                  x-kubernetes-validations:
+                                                  - message: write match_fields
+                                                    rule: "false"
+                                              type: object
+                                            weight:
+                                              type: integer
+                                          type: object
+                                        type: array
+                                      preferredDuringSchedulingIgnoredDuringExecution:
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                        x-kubernetes-validations:
+                                        - message: write preferred_during_scheduling_ignored_during_execution
+                                          rule: "false"
+                                      required_during_scheduling_ignored_during_execution:
+                                        properties:
+                                          node_selector_terms:
+                                            items:
+                                              properties:
+                                                match_expressions:
+                                                  items:
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      operator:
+                                                        type: string
+                                                      values:
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                    type: object
+                                                  type: array
+                                                match_fields:
+                                                  items:
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      operator:
+                                                        type: string
+                                                      values:
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                    type: object
+                                                  type: array
+                                                matchExpressions:
+                                                  items:
+                                                    type: object
+                                                    x-kubernetes-preserve-unknown-fields: true
+                                                  type: array
+                                                  x-kubernetes-validations:
+                                                  - message: write match_expressions
+                                                    rule: "false"
+                                                matchFields:
+                                                  items:
+                                                    type: object
+                                                    x-kubernetes-preserve-unknown-fields: true
+                                                  type: array
+                                                  x-kubernetes-validations:
+                                                  - message: write match_fields
+                                                    rule: "false"
+                                              type: object
+                                            type: array
+                                          nodeSelectorTerms:
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                            x-kubernetes-validations:
+                                            - message: write node_selector_terms
+                                              rule: "false"
+                                        type: object
+                                      requiredDuringSchedulingIgnoredDuringExecution:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        x-kubernetes-validations:
+                                        - message: write required_during_scheduling_ignored_during_execution
+                                          rule: "false"
+                                    type: object
+                                  nodeAffinity:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: write node_affinity
+                                      rule: "false"
+                                  pod_affinity:
+                                    properties:
+                                      preferred_during_scheduling_ignored_during_execution:
+                                        items:
+                                          properties:
+                                            pod_affinity_term:
+                                              properties:
+                                                label_selector:
+                                                  properties:
+                                                    match_expressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        type: object
+                                                      type: array
+                                                    match_labels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      type: object
+                                                    matchExpressions:
+                                                      items:
+                                                        type: object
+                                                        x-kubernetes-preserve-unknown-fields: true
+                                                      type: array
+                                                      x-kubernetes-validations:
+                                                      - message: write match_expressions
+                                                        rule: "false"
+                                                    matchLabels:
+                                                      type: object
+                                                      x-kubernetes-preserve-unknown-fields: true
+                                                      x-kubernetes-validations:
+                                                      - message: write match_labels
+                                                        rule: "false"
+                                                  type: object
+                                                labelSelector:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  x-kubernetes-validations:
+                                                  - message: write label_selector
+                                                    rule: "false"
+                                                match_label_keys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                matchLabelKeys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                  x-kubernetes-validations:
+                                                  - message: write match_label_keys
+                                                    rule: "false"
+                                                mismatch_label_keys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                mismatchLabelKeys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                  x-kubernetes-validations:
+                                                  - message: write mismatch_label_keys
+                                                    rule: "false"
+                                                namespace_selector:
+                                                  properties:
+                                                    match_expressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        type: object
+                                                      type: array
+                                                    match_labels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      type: object
+                                                    matchExpressions:
+                                                      items:
+                                                        type: object
+                                                        x-kubernetes-preserve-unknown-fields: true
+                                                      type: array
+                                                      x-kubernetes-validations:
+                                                      - message: write match_expressions
+                                                        rule: "false"
+                                                    matchLabels:
+                                                      type: object
+                                                      x-kubernetes-preserve-unknown-fields: true
+                                                      x-kubernetes-validations:
+                                                      - message: write match_labels
+                                                        rule: "false"
+                                                  type: object
+                                                namespaceSelector:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  x-kubernetes-validations:
+                                                  - message: write namespace_selector
+                                                    rule: "false"
+                                                namespaces:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                topology_key:
+                                                  type: string
+                                                topologyKey:
+                                                  type: string
+                                                  x-kubernetes-validations:
+                                                  - message: write topology_key
+                                                    rule: "false"
+                                              type: object
+                                            podAffinityTerm:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              x-kubernetes-validations:
+                                              - message: write pod_affinity_term
+                                                rule: "false"
+                                            weight:
+                                              type: integer
+                                          type: object
+                                        type: array
+                                      preferredDuringSchedulingIgnoredDuringExecution:
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                        x-kubernetes-validations:
+                                        - message: write preferred_during_scheduling_ignored_during_execution
+                                          rule: "false"
+                                      required_during_scheduling_ignored_during_execution:
+                                        items:
+                                          properties:
+                                            label_selector:
+                                              properties:
+                                                match_expressions:
+                                                  items:
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      operator:
+                                                        type: string
+                                                      values:
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                    type: object
+                                                  type: array
+                                                match_labels:
+                                                  additionalProperties:
+                                                    type: string
+                                                  type: object
+                                                matchExpressions:
+                                                  items:
+                                                    type: object
+                                                    x-kubernetes-preserve-unknown-fields: true
+                                                  type: array
+                                                  x-kubernetes-validations:
+                                                  - message: write match_expressions
+                                                    rule: "false"
+                                                matchLabels:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  x-kubernetes-validations:
+                                                  - message: write match_labels
+                                                    rule: "false"
+                                              type: object
+                                            labelSelector:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              x-kubernetes-validations:
+                                              - message: write label_selector
+                                                rule: "false"
+                                            match_label_keys:
+                                              items:
+                                                type: string
+                                              type: array
+                                            matchLabelKeys:
+                                              items:
+                                                type: string
+                                              type: array
+                                              x-kubernetes-validations:
+                                              - message: write match_label_keys
+                                                rule: "false"
+                                            mismatch_label_keys:
+                                              items:
+                                                type: string
+                                              type: array
+                                            mismatchLabelKeys:
+                                              items:
+                                                type: string
+                                              type: array
+                                              x-kubernetes-validations:
+                                              - message: write mismatch_label_keys
+                                                rule: "false"
+                                            namespace_selector:
+                                              properties:
+                                                match_expressions:
+                                                  items:
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      operator:
+                                                        type: string
+                                                      values:
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                    type: object
+                                                  type: array
+                                                match_labels:
+                                                  additionalProperties:
+                                                    type: string
+                                                  type: object
+                                                matchExpressions:
+                                                  items:
+                                                    type: object
+                                                    x-kubernetes-preserve-unknown-fields: true
+                                                  type: array
+                                                  x-kubernetes-validations:
+                                                  - message: write match_expressions
+                                                    rule: "false"
+                                                matchLabels:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  x-kubernetes-validations:
+                                                  - message: write match_labels
+                                                    rule: "false"
+                                              type: object
+                                            namespaceSelector:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              x-kubernetes-validations:
+                                              - message: write namespace_selector
+                                                rule: "false"
+                                            namespaces:
+                                              items:
+                                                type: string
+                                              type: array
+                                            topology_key:
+                                              type: string
+                                            topologyKey:
+                                              type: string
+                                              x-kubernetes-validations:
+                                              - message: write topology_key
+                                                rule: "false"
+                                          type: object
+                                        type: array
+                                      requiredDuringSchedulingIgnoredDuringExecution:
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                        x-kubernetes-validations:
+                                        - message: write required_during_scheduling_ignored_during_execution
+                                          rule: "false"
+                                    type: object
+                                  pod_anti_affinity:
+                                    properties:
+                                      preferred_during_scheduling_ignored_during_execution:
+                                        items:
+                                          properties:
+                                            pod_affinity_term:
+                                              properties:
+                                                label_selector:
+                                                  properties:
+                                                    match_expressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        type: object
+                                                      type: array
+                                                    match_labels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      type: object
+                                                    matchExpressions:
+                                                      items:
+                                                        type: object
+                                                        x-kubernetes-preserve-unknown-fields: true
+                                                      type: array
+                                                      x-kubernetes-validations:
+                                                      - message: write match_expressions
+                                                        rule: "false"
+                                                    matchLabels:
+                                                      type: object
+                                                      x-kubernetes-preserve-unknown-fields: true
+                                                      x-kubernetes-validations:
+                                                      - message: write match_labels
+                                                        rule: "false"
+                                                  type: object
+                                                labelSelector:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  x-kubernetes-validations:
+                                                  - message: write label_selector
+                                                    rule: "false"
+                                                match_label_keys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                matchLabelKeys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                  x-kubernetes-validations:
+                                                  - message: write match_label_keys
+                                                    rule: "false"
+                                                mismatch_label_keys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                mismatchLabelKeys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                  x-kubernetes-validations:
+                                                  - message: write mismatch_label_keys
+                                                    rule: "false"
+                                                namespace_selector:
+                                                  properties:
+                                                    match_expressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        type: object
+                                                      type: array
+                                                    match_labels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      type: object
+                                                    matchExpressions:
+                                                      items:
+                                                        type: object
+                                                        x-kubernetes-preserve-unknown-fields: true
+                                                      type: array
+                                                      x-kubernetes-validations:
+                                                      - message: write match_expressions
+                                                        rule: "false"
+                                                    matchLabels:
+                                                      type: object
+                                                      x-kubernetes-preserve-unknown-fields: true
+                                                      x-kubernetes-validations:
+                                                      - message: write match_labels
+                                                        rule: "false"
+                                                  type: object
+                                                namespaceSelector:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  x-kubernetes-validations:
+                                                  - message: write namespace_selector
+                                                    rule: "false"
+                                                namespaces:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                topology_key:
+                                                  type: string
+                                                topologyKey:
+                                                  type: string
+                                                  x-kubernetes-validations:
+                                                  - message: write topology_key
+                                                    rule: "false"
+                                              type: object
+                                            podAffinityTerm:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              x-kubernetes-validations:
+                                              - message: write pod_affinity_term
+                                                rule: "false"
+                                            weight:
+                                              type: integer
+                                          type: object
+                                        type: array
+                                      preferredDuringSchedulingIgnoredDuringExecution:
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                        x-kubernetes-validations:
+                                        - message: write preferred_during_scheduling_ignored_during_execution
+                                          rule: "false"
+                                      required_during_scheduling_ignored_during_execution:
+                                        items:
+                                          properties:
+                                            label_selector:
+                                              properties:
+                                                match_expressions:
+                                                  items:
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      operator:
+                                                        type: string
+                                                      values:
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                    type: object
+                                                  type: array
+                                                match_labels:
+                                                  additionalProperties:
+                                                    type: string
+                                                  type: object
+                                                matchExpressions:
+                                                  items:
+                                                    type: object
+                                                    x-kubernetes-preserve-unknown-fields: true
+                                                  type: array
+                                                  x-kubernetes-validations:
+                                                  - message: write match_expressions
+                                                    rule: "false"
+                                                matchLabels:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  x-kubernetes-validations:
+                                                  - message: write match_labels
+                                                    rule: "false"
+                                              type: object
+                                            labelSelector:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              x-kubernetes-validations:
+                                              - message: write label_selector
+                                                rule: "false"
+                                            match_label_keys:
+                                              items:
+                                                type: string
+                                              type: array
+                                            matchLabelKeys:
+                                              items:
+                                                type: string
+                                              type: array
+                                              x-kubernetes-validations:
+                                              - message: write match_label_keys
+                                                rule: "false"
+                                            mismatch_label_keys:
+                                              items:
+                                                type: string
+                                              type: array
+                                            mismatchLabelKeys:
+                                              items:
+                                                type: string
+                                              type: array
+                                              x-kubernetes-validations:
+                                              - message: write mismatch_label_keys
+                                                rule: "false"
+                                            namespace_selector:
+                                              properties:
+                                                match_expressions:
+                                                  items:
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      operator:
+                                                        type: string
+                                                      values:
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                    type: object
+                                                  type: array
+                                                match_labels:
+                                                  additionalProperties:
+                                                    type: string
+                                                  type: object
+                                                matchExpressions:
+                                                  items:
+                                                    type: object
+                                                    x-kubernetes-preserve-unknown-fields: true
+                                                  type: array
+                                                  x-kubernetes-validations:
+                                                  - message: write match_expressions
+                                                    rule: "false"
+                                                matchLabels:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  x-kubernetes-validations:
+                                                  - message: write match_labels
+                                                    rule: "false"
+                                              type: object
+                                            namespaceSelector:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                              x-kubernetes-validations:
+                                              - message: write namespace_selector
+                                                rule: "false"
+                                            namespaces:
+                                              items:
+                                                type: string
+                                              type: array
+                                            topology_key:
+                                              type: string
+                                            topologyKey:
+                                              type: string
+                                              x-kubernetes-validations:
+                                              - message: write topology_key
+                                                rule: "false"
+                                          type: object
+                                        type: array
+                                      requiredDuringSchedulingIgnoredDuringExecution:
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                        x-kubernetes-validations:
+                                        - message: write required_during_scheduling_ignored_during_execution
+                                          rule: "false"
+                                    type: object
+                                  podAffinity:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: write pod_affinity
+                                      rule: "false"
+                                  podAntiAffinity:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: write pod_anti_affinity
+                                      rule: "false"
+                                type: object
+                              allow_privilege_escalation:
+                                type: boolean
+                              allowed_groups:
+                                items:
+                                  type: string
+                                type: array
+                              allowed_images:
+                                items:
+                                  type: string
+                                type: array
+                              allowed_pull_policies:
+                                items:
+                                  type: string
+                                type: array
+                              allowed_services:
+                                items:
+                                  type: string
+                                type: array
+                              allowed_users:
+                                items:
+                                  type: string
+                                type: array
+                              api_burst:
+                                type: integer
+                              api_qps:
+                                type: integer
+                              automount_service_account_token:
+                                type: boolean
+                              autoscaler:
+                                properties:
+                                  max_pause_pods:
+                                    type: integer
+                                  pause_pod_image:
+                                    type: string
+                                  pause_pod_image_pull_secrets:
+                                    items:
+                                      type: string
+                                    type: array
+                                  pause_pod_priority_class_name:
+                                    type: string
+                                  policy:
+                                    items:
+                                      properties:
+                                        idle_count:
+                                          type: integer
+                                        idle_time:
+                                          x-kubernetes-int-or-string: true
+                                        periods:
+                                          items:
+                                            type: string
+                                          type: array
+                                        preemptive_mode:
+                                          type: boolean
+                                        scale_factor:
+                                          type: number
+                                        scale_factor_limit:
+                                          type: integer
+                                        timezone:
+                                          type: string
+                                      type: object
+                                    type: array
+                                type: object
+                              bearer_token:
+                                type: string
+                              bearer_token_overwrite_allowed:
+                                type: boolean
+                              build_container_security_context:
+                                properties:
+                                  allow_privilege_escalation:
+                                    type: boolean
+                                  allowPrivilegeEscalation:
+                                    type: boolean
+                                    x-kubernetes-validations:
+                                    - message: write allow_privilege_escalation
+                                      rule: "false"
+                                  app_armor_profile:
+                                    properties:
+                                      localhost_profile:
+                                        type: string
+                                      localhostProfile:
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: write localhost_profile
+                                          rule: "false"
+                                      type:
+                                        type: string
+                                    type: object
+                                  appArmorProfile:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: write app_armor_profile
+                                      rule: "false"
+                                  capabilities:
+                                    properties:
+                                      add:
+                                        items:
+                                          type: string
+                                        type: array
+                                      drop:
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                  privileged:
+                                    type: boolean
+                                  proc_mount:
+                                    type: string
+                                  procMount:
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: write proc_mount
+                                      rule: "false"
+                                  read_only_root_filesystem:
+                                    type: boolean
+                                  readOnlyRootFilesystem:
+                                    type: boolean
+                                    x-kubernetes-validations:
+                                    - message: write read_only_root_filesystem
+                                      rule: "false"
+                                  run_as_group:
+                                    type: integer
+                                  run_as_non_root:
+                                    type: boolean
+                                  run_as_user:
+                                    type: integer
+                                  runAsGroup:
+                                    type: integer
+                                    x-kubernetes-validations:
+                                    - message: write run_as_group
+                                      rule: "false"
+                                  runAsNonRoot:
+                                    type: boolean
+                                    x-kubernetes-validations:
+                                    - message: write run_as_non_root
+                                      rule: "false"
+                                  runAsUser:
+                                    type: integer
+                                    x-kubernetes-validations:
+                                    - message: write run_as_user
+                                      rule: "false"
+                                  seccomp_profile:
+                                    properties:
+                                      localhost_profile:
+                                        type: string
+                                      localhostProfile:
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: write localhost_profile
+                                          rule: "false"
+                                      type:
+                                        type: string
+                                    type: object
+                                  seccompProfile:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: write seccomp_profile
+                                      rule: "false"
+                                  selinux_type:
+                                    type: string
+                                  selinuxType:
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: write selinux_type
+                                      rule: "false"
+                                type: object
+                              ca_file:
+                                type: string
+                              cap_add:
+                                items:
+                                  type: string
+                                type: array
+                              cap_drop:
+                                items:
+                                  type: string
+                                type: array
+                              capacity:
+                                properties:
+                                  enabled:
+                                    type: boolean
+                                  quota:
+                                    type: string
+                                  reservation:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                  reserve:
+                                    type: string
+                                type: object
+                              cert_file:
+                                type: string
+                              cleanup_grace_period_seconds:
+                                type: integer
+                              cleanup_resources_timeout:
+                                x-kubernetes-int-or-string: true
+                              container_lifecycle:
+                                properties:
+                                  post_start:
+                                    properties:
+                                      exec:
+                                        properties:
+                                          command:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      http_get:
+                                        properties:
+                                          host:
+                                            type: string
+                                          http_headers:
+                                            items:
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              type: object
+                                            type: array
+                                          path:
+                                            type: string
+                                          port:
+                                            type: integer
+                                          scheme:
+                                            type: string
+                                        type: object
+                                      tcp_socket:
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            type: integer
+                                        type: object
+                                    type: object
+                                  pre_stop:
+                                    properties:
+                                      exec:
+                                        properties:
+                                          command:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      http_get:
+                                        properties:
+                                          host:
+                                            type: string
+                                          http_headers:
+                                            items:
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              type: object
+                                            type: array
+                                          path:
+                                            type: string
+                                          port:
+                                            type: integer
+                                          scheme:
+                                            type: string
+                                        type: object
+                                      tcp_socket:
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            type: integer
+                                        type: object
+                                    type: object
+                                type: object
+                              context:
+                                type: string
+                              cpu_limit:
+                                type: string
+                              cpu_limit_overwrite_max_allowed:
+                                type: string
+                              cpu_request:
+                                type: string
+                              cpu_request_overwrite_max_allowed:
+                                type: string
+                              dns_config:
+                                properties:
+                                  nameservers:
+                                    items:
+                                      type: string
+                                    type: array
+                                  options:
+                                    items:
+                                      properties:
+                                        name:
+                                          type: string
+                                        value:
+                                          type: string
+                                      type: object
+                                    type: array
+                                  searches:
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                              dns_policy:
+                                type: string
+                              dnsConfig:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: write dns_config
+                                  rule: "false"
+                              dnsPolicy:
+                                type: string
+                                x-kubernetes-validations:
+                                - message: write dns_policy
+                                  rule: "false"
+                              ephemeral_storage_limit:
+                                type: string
+                              ephemeral_storage_limit_overwrite_max_allowed:
+                                type: string
+                              ephemeral_storage_request:
+                                type: string
+                              ephemeral_storage_request_overwrite_max_allowed:
+                                type: string
+                              helper_container_security_context:
+                                properties:
+                                  allow_privilege_escalation:
+                                    type: boolean
+                                  allowPrivilegeEscalation:
+                                    type: boolean
+                                    x-kubernetes-validations:
+                                    - message: write allow_privilege_escalation
+                                      rule: "false"
+                                  app_armor_profile:
+                                    properties:
+                                      localhost_profile:
+                                        type: string
+                                      localhostProfile:
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: write localhost_profile
+                                          rule: "false"
+                                      type:
+                                        type: string
+                                    type: object
+                                  appArmorProfile:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: write app_armor_profile
+                                      rule: "false"
+                                  capabilities:
+                                    properties:
+                                      add:
+                                        items:
+                                          type: string
+                                        type: array
+                                      drop:
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                  privileged:
+                                    type: boolean
+                                  proc_mount:
+                                    type: string
+                                  procMount:
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: write proc_mount
+                                      rule: "false"
+                                  read_only_root_filesystem:
+                                    type: boolean
+                                  readOnlyRootFilesystem:
+                                    type: boolean
+                                    x-kubernetes-validations:
+                                    - message: write read_only_root_filesystem
+                                      rule: "false"
+                                  run_as_group:
+                                    type: integer
+                                  run_as_non_root:
+                                    type: boolean
+                                  run_as_user:
+                                    type: integer
+                                  runAsGroup:
+                                    type: integer
+                                    x-kubernetes-validations:
+                                    - message: write run_as_group
+                                      rule: "false"
+                                  runAsNonRoot:
+                                    type: boolean
+                                    x-kubernetes-validations:
+                                    - message: write run_as_non_root
+                                      rule: "false"
+                                  runAsUser:
+                                    type: integer
+                                    x-kubernetes-validations:
+                                    - message: write run_as_user
+                                      rule: "false"
+                                  seccomp_profile:
+                                    properties:
+                                      localhost_profile:
+                                        type: string
+                                      localhostProfile:
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: write localhost_profile
+                                          rule: "false"
+                                      type:
+                                        type: string
+                                    type: object
+                                  seccompProfile:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: write seccomp_profile
+                                      rule: "false"
+                                  selinux_type:
+                                    type: string
+                                  selinuxType:
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: write selinux_type
+                                      rule: "false"
+                                type: object
+                              helper_cpu_limit:
+                                type: string
+                              helper_cpu_limit_overwrite_max_allowed:
+                                type: string
+                              helper_cpu_request:
+                                type: string
+                              helper_cpu_request_overwrite_max_allowed:
+                                type: string
+                              helper_ephemeral_storage_limit:
+                                type: string
+                              helper_ephemeral_storage_limit_overwrite_max_allowed:
+                                type: string
+                              helper_ephemeral_storage_request:
+                                type: string
+                              helper_ephemeral_storage_request_overwrite_max_allowed:
+                                type: string
+                              helper_image:
+                                type: string
+                              helper_image_autoset_arch_and_os:
+                                type: boolean
+                              helper_image_flavor:
+                                type: string
+                              helper_memory_limit:
+                                type: string
+                              helper_memory_limit_overwrite_max_allowed:
+                                type: string
+                              helper_memory_request:
+                                type: string
+                              helper_memory_request_overwrite_max_allowed:
+                                type: string
+                              host:
+                                type: string
+                              host_aliases:
+                                items:
+                                  properties:
+                                    hostnames:
+                                      items:
+                                        type: string
+                                      type: array
+                                    ip:
+                                      type: string
+                                  type: object
+                                type: array
+                              hostAliases:
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                                x-kubernetes-validations:
+                                - message: write host_aliases
+                                  rule: "false"
+                              image:
+                                type: string
+                              image_pull_secrets:
+                                items:
+                                  type: string
+                                type: array
+                              imagePullSecrets:
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                                x-kubernetes-validations:
+                                - message: write image_pull_secrets, as a list of
+                                    names
+                                  rule: "false"
+                              init_permissions_container_security_context:
+                                properties:
+                                  allow_privilege_escalation:
+                                    type: boolean
+                                  allowPrivilegeEscalation:
+                                    type: boolean
+                                    x-kubernetes-validations:
+                                    - message: write allow_privilege_escalation
+                                      rule: "false"
+                                  app_armor_profile:
+                                    properties:
+                                      localhost_profile:
+                                        type: string
+                                      localhostProfile:
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: write localhost_profile
+                                          rule: "false"
+                                      type:
+                                        type: string
+                                    type: object
+                                  appArmorProfile:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: write app_armor_profile
+                                      rule: "false"
+                                  capabilities:
+                                    properties:
+                                      add:
+                                        items:
+                                          type: string
+                                        type: array
+                                      drop:
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                  privileged:
+                                    type: boolean
+                                  proc_mount:
+                                    type: string
+                                  procMount:
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: write proc_mount
+                                      rule: "false"
+                                  read_only_root_filesystem:
+                                    type: boolean
+                                  readOnlyRootFilesystem:
+                                    type: boolean
+                                    x-kubernetes-validations:
+                                    - message: write read_only_root_filesystem
+                                      rule: "false"
+                                  run_as_group:
+                                    type: integer
+                                  run_as_non_root:
+                                    type: boolean
+                                  run_as_user:
+                                    type: integer
+                                  runAsGroup:
+                                    type: integer
+                                    x-kubernetes-validations:
+                                    - message: write run_as_group
+                                      rule: "false"
+                                  runAsNonRoot:
+                                    type: boolean
+                                    x-kubernetes-validations:
+                                    - message: write run_as_non_root
+                                      rule: "false"
+                                  runAsUser:
+                                    type: integer
+                                    x-kubernetes-validations:
+                                    - message: write run_as_user
+                                      rule: "false"
+                                  seccomp_profile:
+                                    properties:
+                                      localhost_profile:
+                                        type: string
+                                      localhostProfile:
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: write localhost_profile
+                                          rule: "false"
+                                      type:
+                                        type: string
+                                    type: object
+                                  seccompProfile:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: write seccomp_profile
+                                      rule: "false"
+                                  selinux_type:
+                                    type: string
+                                  selinuxType:
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: write selinux_type
+                                      rule: "false"
+                                type: object
+                              key_file:
+                                type: string
+                              kubeconfig:
+                                type: string
+                              logs_base_dir:
+                                type: string
+                              memory_limit:
+                                type: string
+                              memory_limit_overwrite_max_allowed:
+                                type: string
+                              memory_request:
+                                type: string
+                              memory_request_overwrite_max_allowed:
+                                type: string
+                              namespace:
+                                type: string
+                              namespace_overwrite_allowed:
+                                type: string
+                              namespace_per_job:
+                                type: boolean
+                              node_selector:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              node_selector_overwrite_allowed:
+                                type: string
+                              node_tolerations:
+                                x-kubernetes-preserve-unknown-fields: true
+                              node_tolerations_overwrite_allowed:
+                                type: string
+                              nodeSelector:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: write node_selector
+                                  rule: "false"
+                              pod_annotations:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              pod_annotations_overwrite_allowed:
+                                type: string
+                              pod_cpu_limit:
+                                type: string
+                              pod_cpu_limit_overwrite_max_allowed:
+                                type: string
+                              pod_cpu_request:
+                                type: string
+                              pod_cpu_request_overwrite_max_allowed:
+                                type: string
+                              pod_disruption_budget:
+                                type: boolean
+                              pod_labels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              pod_labels_overwrite_allowed:
+                                type: string
+                              pod_memory_limit:
+                                type: string
+                              pod_memory_limit_overwrite_max_allowed:
+                                type: string
+                              pod_memory_request:
+                                type: string
+                              pod_memory_request_overwrite_max_allowed:
+                                type: string
+                              pod_security_context:
+                                properties:
+                                  app_armor_profile:
+                                    properties:
+                                      localhost_profile:
+                                        type: string
+                                      localhostProfile:
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: write localhost_profile
+                                          rule: "false"
+                                      type:
+                                        type: string
+                                    type: object
+                                  appArmorProfile:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: write app_armor_profile
+                                      rule: "false"
+                                  fs_group:
+                                    type: integer
+                                  fsGroup:
+                                    type: integer
+                                    x-kubernetes-validations:
+                                    - message: write fs_group
+                                      rule: "false"
+                                  run_as_group:
+                                    type: integer
+                                  run_as_non_root:
+                                    type: boolean
+                                  run_as_user:
+                                    type: integer
+                                  runAsGroup:
+                                    type: integer
+                                    x-kubernetes-validations:
+                                    - message: write run_as_group
+                                      rule: "false"
+                                  runAsNonRoot:
+                                    type: boolean
+                                    x-kubernetes-validations:
+                                    - message: write run_as_non_root
+                                      rule: "false"
+                                  runAsUser:
+                                    type: integer
+                                    x-kubernetes-validations:
+                                    - message: write run_as_user
+                                      rule: "false"
+                                  seccomp_profile:
+                                    properties:
+                                      localhost_profile:
+                                        type: string
+                                      localhostProfile:
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: write localhost_profile
+                                          rule: "false"
+                                      type:
+                                        type: string
+                                    type: object
+                                  seccompProfile:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: write seccomp_profile
+                                      rule: "false"
+                                  selinux_type:
+                                    type: string
+                                  selinuxType:
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: write selinux_type
+                                      rule: "false"
+                                  supplemental_groups:
+                                    items:
+                                      type: integer
+                                    type: array
+                                  supplementalGroups:
+                                    items:
+                                      type: integer
+                                    type: array
+                                    x-kubernetes-validations:
+                                    - message: write supplemental_groups
+                                      rule: "false"
+                                type: object
+                              pod_spec:
+                                items:
+                                  properties:
+                                    name:
+                                      type: string
+                                    patch:
+                                      type: string
+                                    patch_path:
+                                      type: string
+                                    patch_type:
+                                      type: string
+                                  type: object
+                                type: array
+                              pod_termination_grace_period_seconds:
+                                type: integer
+                              poll_interval:
+                                type: integer
+                              poll_timeout:
+                                type: integer
+                              print_pod_warning_events:
+                                type: boolean
+                              priority_class_name:
+                                type: string
+                              priorityClassName:
+                                type: string
+                                x-kubernetes-validations:
+                                - message: write priority_class_name
+                                  rule: "false"
+                              privileged:
+                                type: boolean
+                              pull_policy:
+                                x-kubernetes-preserve-unknown-fields: true
+                              resource_availability_check_max_attempts:
+                                type: integer
+                              resources:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: write cpu_request, memory_limit and so
+                                    on
+                                  rule: "false"
+                              retry_backoff_max:
+                                type: integer
+                              retry_limit:
+                                type: integer
+                              retry_limits:
+                                additionalProperties:
+                                  type: integer
+                                type: object
+                              runtime_class_name:
+                                type: string
+                              runtimeClassName:
+                                type: string
+                                x-kubernetes-validations:
+                                - message: write runtime_class_name
+                                  rule: "false"
+                              scheduler_name:
+                                type: string
+                              schedulerName:
+                                type: string
+                                x-kubernetes-validations:
+                                - message: write scheduler_name
+                                  rule: "false"
+                              scripts_base_dir:
+                                type: string
+                              securityContext:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: write pod_security_context or build_container_security_context
+                                  rule: "false"
+                              service_account:
+                                type: string
+                              service_account_overwrite_allowed:
+                                type: string
+                              service_container_security_context:
+                                properties:
+                                  allow_privilege_escalation:
+                                    type: boolean
+                                  allowPrivilegeEscalation:
+                                    type: boolean
+                                    x-kubernetes-validations:
+                                    - message: write allow_privilege_escalation
+                                      rule: "false"
+                                  app_armor_profile:
+                                    properties:
+                                      localhost_profile:
+                                        type: string
+                                      localhostProfile:
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: write localhost_profile
+                                          rule: "false"
+                                      type:
+                                        type: string
+                                    type: object
+                                  appArmorProfile:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: write app_armor_profile
+                                      rule: "false"
+                                  capabilities:
+                                    properties:
+                                      add:
+                                        items:
+                                          type: string
+                                        type: array
+                                      drop:
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                  privileged:
+                                    type: boolean
+                                  proc_mount:
+                                    type: string
+                                  procMount:
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: write proc_mount
+                                      rule: "false"
+                                  read_only_root_filesystem:
+                                    type: boolean
+                                  readOnlyRootFilesystem:
+                                    type: boolean
+                                    x-kubernetes-validations:
+                                    - message: write read_only_root_filesystem
+                                      rule: "false"
+                                  run_as_group:
+                                    type: integer
+                                  run_as_non_root:
+                                    type: boolean
+                                  run_as_user:
+                                    type: integer
+                                  runAsGroup:
+                                    type: integer
+                                    x-kubernetes-validations:
+                                    - message: write run_as_group
+                                      rule: "false"
+                                  runAsNonRoot:
+                                    type: boolean
+                                    x-kubernetes-validations:
+                                    - message: write run_as_non_root
+                                      rule: "false"
+                                  runAsUser:
+                                    type: integer
+                                    x-kubernetes-validations:
+                                    - message: write run_as_user
+                                      rule: "false"
+                                  seccomp_profile:
+                                    properties:
+                                      localhost_profile:
+                                        type: string
+                                      localhostProfile:
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: write localhost_profile
+                                          rule: "false"
+                                      type:
+                                        type: string
+                                    type: object
+                                  seccompProfile:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: write seccomp_profile
+                                      rule: "false"
+                                  selinux_type:
+                                    type: string
+                                  selinuxType:
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: write selinux_type
+                                      rule: "false"
+                                type: object
+                              service_cpu_limit:
+                                type: string
+                              service_cpu_limit_overwrite_max_allowed:
+                                type: string
+                              service_cpu_request:
+                                type: string
+                              service_cpu_request_overwrite_max_allowed:
+                                type: string
+                              service_ephemeral_storage_limit:
+                                type: string
+                              service_ephemeral_storage_limit_overwrite_max_allowed:
+                                type: string
+                              service_ephemeral_storage_request:
+                                type: string
+                              service_ephemeral_storage_request_overwrite_max_allowed:
+                                type: string
+                              service_memory_limit:
+                                type: string
+                              service_memory_limit_overwrite_max_allowed:
+                                type: string
+                              service_memory_request:
+                                type: string
+                              service_memory_request_overwrite_max_allowed:
+                                type: string
+                              serviceAccountName:
+                                type: string
+                                x-kubernetes-validations:
+                                - message: write service_account
+                                  rule: "false"
+                              services:
+                                items:
+                                  properties:
+                                    alias:
+                                      type: string
+                                    command:
+                                      items:
+                                        type: string
+                                      type: array
+                                    entrypoint:
+                                      items:
+                                        type: string
+                                      type: array
+                                    environment:
+                                      items:
+                                        type: string
+                                      type: array
+                                    name:
+                                      type: string
+                                    suspend_data_path:
+                                      type: string
+                                  type: object
+                                type: array
+                              suspend_pvc_size:
+                                type: string
+                              suspend_pvc_storage_class:
+                                type: string
+                              terminationGracePeriodSeconds:
+                                type: integer
+                              tolerations:
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                                x-kubernetes-validations:
+                                - message: write node_tolerations
+                                  rule: "false"
+                              use_service_account_image_pull_secrets:
+                                type: boolean
+                              volumes:
+                                properties:
+                                  config_map:
+                                    items:
+                                      properties:
+                                        items:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                        mount_path:
+                                          type: string
+                                        name:
+                                          type: string
+                                        read_only:
+                                          type: boolean
+                                        sub_path:
+                                          type: string
+                                      type: object
+                                    type: array
+                                  csi:
+                                    items:
+                                      properties:
+                                        driver:
+                                          type: string
+                                        fs_type:
+                                          type: string
+                                        mount_path:
+                                          type: string
+                                        name:
+                                          type: string
+                                        read_only:
+                                          type: boolean
+                                        sub_path:
+                                          type: string
+                                        volume_attributes:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    type: array
+                                  empty_dir:
+                                    items:
+                                      properties:
+                                        medium:
+                                          type: string
+                                        mount_path:
+                                          type: string
+                                        mount_propagation:
+                                          type: string
+                                        name:
+                                          type: string
+                                        size_limit:
+                                          type: string
+                                        sub_path:
+                                          type: string
+                                      type: object
+                                    type: array
+                                  host_path:
+                                    items:
+                                      properties:
+                                        host_path:
+                                          type: string
+                                        mount_path:
+                                          type: string
+                                        mount_propagation:
+                                          type: string
+                                        name:
+                                          type: string
+                                        read_only:
+                                          type: boolean
+                                        sub_path:
+                                          type: string
+                                      type: object
+                                    type: array
+                                  nfs:
+                                    items:
+                                      properties:
+                                        mount_path:
+                                          type: string
+                                        name:
+                                          type: string
+                                        path:
+                                          type: string
+                                        read_only:
+                                          type: boolean
+                                        server:
+                                          type: string
+                                        sub_path:
+                                          type: string
+                                      type: object
+                                    type: array
+                                  pvc:
+                                    items:
+                                      properties:
+                                        mount_path:
+                                          type: string
+                                        mount_propagation:
+                                          type: string
+                                        name:
+                                          type: string
+                                        read_only:
+                                          type: boolean
+                                        sub_path:
+                                          type: string
+                                      type: object
+                                    type: array
+                                  secret:
+                                    items:
+                                      properties:
+                                        items:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                        mount_path:
+                                          type: string
+                                        name:
+                                          type: string
+                                        read_only:
+                                          type: boolean
+                                        sub_path:
+                                          type: string
+                                      type: object
+                                    type: array
+                                type: object
+                            type: object
+                          limit:
+                            description: 'Caps each manager''s jobs in the cell, or
+                              in each numbered one. Default: only the runner''s limits
+                              do.'
+                            type: integer
+                          machine:
+                            description: Laid over [runners.machine].
+                            properties:
+                              IdleCount:
+                                type: integer
+                              IdleCountMin:
+                                type: integer
+                              IdleScaleFactor:
+                                type: number
+                              IdleTime:
+                                type: integer
+                              MachineDriver:
+                                type: string
+                              MachineName:
+                                type: string
+                              MachineOptions:
+                                items:
+                                  type: string
+                                type: array
+                              MachineOptionsWithName:
+                                items:
+                                  type: string
+                                type: array
+                              MaxBuilds:
+                                type: integer
+                              MaxGrowthRate:
+                                type: integer
+                              MaxRemovalAttempts:
+                                type: integer
+                              OffPeakIdleCount:
+                                type: integer
+                              OffPeakIdleTime:
+                                type: integer
+                              OffPeakPeriods:
+                                items:
+                                  type: string
+                                type: array
+                              OffPeakTimezone:
+                                type: string
+                              autoscaling:
+                                items:
+                                  properties:
+                                    IdleCount:
+                                      type: integer
+                                    IdleCountMin:
+                                      type: integer
+                                    IdleScaleFactor:
+                                      type: number
+                                    IdleTime:
+                                      type: integer
+                                    Periods:
+                                      items:
+                                        type: string
+                                      type: array
+                                    Timezone:
+                                      type: string
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          name:
+                            description: Names the cell in logs and metrics. It has
+                              letters, digits, dots, dashes and underscores. Required.
+                            type: string
+                          paused:
+                            description: Lets the cell's jobs finish, gives it no
+                              more, and keeps nothing warm there. Default false.
+                            type: boolean
                         type: object
-                        x-kubernetes-preserve-unknown-fields: true
                       maxItems: 100
                       type: array
                     environment:
@@ -238,8 +2751,2591 @@ spec:
                     executor_config:
                       description: '[runners.kubernetes], spelt as in config.toml.
                         The namespace defaults to the object''s.'
+                      properties:
+                        affinity:
+                          description: Draws job pods to some nodes and pods, and
+                            keeps them from others.
+                          properties:
+                            node_affinity:
+                              description: Chooses nodes by their labels and fields.
+                              properties:
+                                preferred_during_scheduling_ignored_during_execution:
+                                  description: 'Says which of them the scheduler favours.
+                                    Default: none.'
+                                  items:
+                                    properties:
+                                      preference:
+                                        description: Matches the favoured nodes.
+                                        properties:
+                                          match_expressions:
+                                            description: 'Requirements on a node''s
+                                              labels. Default: none.'
+                                            items:
+                                              properties:
+                                                key:
+                                                  description: Names the label or
+                                                    field. Required.
+                                                  type: string
+                                                operator:
+                                                  description: '"In", "NotIn", "Exists"
+                                                    or "DoesNotExist", or for nodes
+                                                    also "Gt" or "Lt". Required.'
+                                                  type: string
+                                                values:
+                                                  description: What the operator compares
+                                                    with. Required, except with "Exists"
+                                                    and "DoesNotExist".
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              type: object
+                                            type: array
+                                          match_fields:
+                                            description: 'Requirements on a node''s
+                                              fields, such as "metadata.name". Default:
+                                              none.'
+                                            items:
+                                              properties:
+                                                key:
+                                                  description: Names the label or
+                                                    field. Required.
+                                                  type: string
+                                                operator:
+                                                  description: '"In", "NotIn", "Exists"
+                                                    or "DoesNotExist", or for nodes
+                                                    also "Gt" or "Lt". Required.'
+                                                  type: string
+                                                values:
+                                                  description: What the operator compares
+                                                    with. Required, except with "Exists"
+                                                    and "DoesNotExist".
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              type: object
+                                            type: array
+                                          matchExpressions:
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                            x-kubernetes-validations:
+                                            - message: write match_expressions
+                                              rule: "false"
+                                          matchFields:
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                            x-kubernetes-validations:
+                                            - message: write match_fields
+                                              rule: "false"
+                                        type: object
+                                      weight:
+                                        description: 'From 1 to 100: the higher, the
+                                          stronger the preference. Required.'
+                                        type: integer
+                                    type: object
+                                  type: array
+                                preferredDuringSchedulingIgnoredDuringExecution:
+                                  items:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write preferred_during_scheduling_ignored_during_execution
+                                    rule: "false"
+                                required_during_scheduling_ignored_during_execution:
+                                  description: Says which nodes may run a job.
+                                  properties:
+                                    node_selector_terms:
+                                      description: 'Alternatives: a node must match
+                                        one. Default: any node.'
+                                      items:
+                                        properties:
+                                          match_expressions:
+                                            description: 'Requirements on a node''s
+                                              labels. Default: none.'
+                                            items:
+                                              properties:
+                                                key:
+                                                  description: Names the label or
+                                                    field. Required.
+                                                  type: string
+                                                operator:
+                                                  description: '"In", "NotIn", "Exists"
+                                                    or "DoesNotExist", or for nodes
+                                                    also "Gt" or "Lt". Required.'
+                                                  type: string
+                                                values:
+                                                  description: What the operator compares
+                                                    with. Required, except with "Exists"
+                                                    and "DoesNotExist".
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              type: object
+                                            type: array
+                                          match_fields:
+                                            description: 'Requirements on a node''s
+                                              fields, such as "metadata.name". Default:
+                                              none.'
+                                            items:
+                                              properties:
+                                                key:
+                                                  description: Names the label or
+                                                    field. Required.
+                                                  type: string
+                                                operator:
+                                                  description: '"In", "NotIn", "Exists"
+                                                    or "DoesNotExist", or for nodes
+                                                    also "Gt" or "Lt". Required.'
+                                                  type: string
+                                                values:
+                                                  description: What the operator compares
+                                                    with. Required, except with "Exists"
+                                                    and "DoesNotExist".
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              type: object
+                                            type: array
+                                          matchExpressions:
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                            x-kubernetes-validations:
+                                            - message: write match_expressions
+                                              rule: "false"
+                                          matchFields:
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                            x-kubernetes-validations:
+                                            - message: write match_fields
+                                              rule: "false"
+                                        type: object
+                                      type: array
+                                    nodeSelectorTerms:
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
+                                      x-kubernetes-validations:
+                                      - message: write node_selector_terms
+                                        rule: "false"
+                                  type: object
+                                requiredDuringSchedulingIgnoredDuringExecution:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: write required_during_scheduling_ignored_during_execution
+                                    rule: "false"
+                              type: object
+                            nodeAffinity:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write node_affinity
+                                rule: "false"
+                            pod_affinity:
+                              description: Places job pods near other pods.
+                              properties:
+                                preferred_during_scheduling_ignored_during_execution:
+                                  description: 'Holds terms that the scheduler tries
+                                    to meet. Default: none.'
+                                  items:
+                                    properties:
+                                      pod_affinity_term:
+                                        description: Names the other pods.
+                                        properties:
+                                          label_selector:
+                                            description: 'Matches the other pods.
+                                              Default: no pod.'
+                                            properties:
+                                              match_expressions:
+                                                description: 'Further requirements
+                                                  on labels. Default: none.'
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      description: Names the label
+                                                        or field. Required.
+                                                      type: string
+                                                    operator:
+                                                      description: '"In", "NotIn",
+                                                        "Exists" or "DoesNotExist",
+                                                        or for nodes also "Gt" or
+                                                        "Lt". Required.'
+                                                      type: string
+                                                    values:
+                                                      description: What the operator
+                                                        compares with. Required, except
+                                                        with "Exists" and "DoesNotExist".
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  type: object
+                                                type: array
+                                              match_labels:
+                                                additionalProperties:
+                                                  type: string
+                                                description: 'Holds labels that must
+                                                  have these values. Default: none.'
+                                                type: object
+                                              matchExpressions:
+                                                items:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                type: array
+                                                x-kubernetes-validations:
+                                                - message: write match_expressions
+                                                  rule: "false"
+                                              matchLabels:
+                                                type: object
+                                                x-kubernetes-preserve-unknown-fields: true
+                                                x-kubernetes-validations:
+                                                - message: write match_labels
+                                                  rule: "false"
+                                            type: object
+                                          labelSelector:
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                            x-kubernetes-validations:
+                                            - message: write label_selector
+                                              rule: "false"
+                                          match_label_keys:
+                                            description: 'Lists labels whose values
+                                              the other pods must share with the job
+                                              pod. Default: none.'
+                                            items:
+                                              type: string
+                                            type: array
+                                          matchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                            x-kubernetes-validations:
+                                            - message: write match_label_keys
+                                              rule: "false"
+                                          mismatch_label_keys:
+                                            description: 'Lists labels whose values
+                                              they must not share with it. Default:
+                                              none.'
+                                            items:
+                                              type: string
+                                            type: array
+                                          mismatchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                            x-kubernetes-validations:
+                                            - message: write mismatch_label_keys
+                                              rule: "false"
+                                          namespace_selector:
+                                            description: 'Adds namespaces by their
+                                              labels, or all if it is empty. Default:
+                                              none.'
+                                            properties:
+                                              match_expressions:
+                                                description: 'Further requirements
+                                                  on labels. Default: none.'
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      description: Names the label
+                                                        or field. Required.
+                                                      type: string
+                                                    operator:
+                                                      description: '"In", "NotIn",
+                                                        "Exists" or "DoesNotExist",
+                                                        or for nodes also "Gt" or
+                                                        "Lt". Required.'
+                                                      type: string
+                                                    values:
+                                                      description: What the operator
+                                                        compares with. Required, except
+                                                        with "Exists" and "DoesNotExist".
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  type: object
+                                                type: array
+                                              match_labels:
+                                                additionalProperties:
+                                                  type: string
+                                                description: 'Holds labels that must
+                                                  have these values. Default: none.'
+                                                type: object
+                                              matchExpressions:
+                                                items:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                type: array
+                                                x-kubernetes-validations:
+                                                - message: write match_expressions
+                                                  rule: "false"
+                                              matchLabels:
+                                                type: object
+                                                x-kubernetes-preserve-unknown-fields: true
+                                                x-kubernetes-validations:
+                                                - message: write match_labels
+                                                  rule: "false"
+                                            type: object
+                                          namespaceSelector:
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                            x-kubernetes-validations:
+                                            - message: write namespace_selector
+                                              rule: "false"
+                                          namespaces:
+                                            description: 'Lists where the other pods
+                                              are. Default: the job pod''s namespace.'
+                                            items:
+                                              type: string
+                                            type: array
+                                          topology_key:
+                                            description: The node label whose equal
+                                              values count as near, such as "kubernetes.io/hostname".
+                                              Required.
+                                            type: string
+                                          topologyKey:
+                                            type: string
+                                            x-kubernetes-validations:
+                                            - message: write topology_key
+                                              rule: "false"
+                                        type: object
+                                      podAffinityTerm:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        x-kubernetes-validations:
+                                        - message: write pod_affinity_term
+                                          rule: "false"
+                                      weight:
+                                        description: 'From 1 to 100: the higher, the
+                                          stronger the preference. Required.'
+                                        type: integer
+                                    type: object
+                                  type: array
+                                preferredDuringSchedulingIgnoredDuringExecution:
+                                  items:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write preferred_during_scheduling_ignored_during_execution
+                                    rule: "false"
+                                required_during_scheduling_ignored_during_execution:
+                                  description: 'Holds terms that must all be met.
+                                    Default: none.'
+                                  items:
+                                    properties:
+                                      label_selector:
+                                        description: 'Matches the other pods. Default:
+                                          no pod.'
+                                        properties:
+                                          match_expressions:
+                                            description: 'Further requirements on
+                                              labels. Default: none.'
+                                            items:
+                                              properties:
+                                                key:
+                                                  description: Names the label or
+                                                    field. Required.
+                                                  type: string
+                                                operator:
+                                                  description: '"In", "NotIn", "Exists"
+                                                    or "DoesNotExist", or for nodes
+                                                    also "Gt" or "Lt". Required.'
+                                                  type: string
+                                                values:
+                                                  description: What the operator compares
+                                                    with. Required, except with "Exists"
+                                                    and "DoesNotExist".
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              type: object
+                                            type: array
+                                          match_labels:
+                                            additionalProperties:
+                                              type: string
+                                            description: 'Holds labels that must have
+                                              these values. Default: none.'
+                                            type: object
+                                          matchExpressions:
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                            x-kubernetes-validations:
+                                            - message: write match_expressions
+                                              rule: "false"
+                                          matchLabels:
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                            x-kubernetes-validations:
+                                            - message: write match_labels
+                                              rule: "false"
+                                        type: object
+                                      labelSelector:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        x-kubernetes-validations:
+                                        - message: write label_selector
+                                          rule: "false"
+                                      match_label_keys:
+                                        description: 'Lists labels whose values the
+                                          other pods must share with the job pod.
+                                          Default: none.'
+                                        items:
+                                          type: string
+                                        type: array
+                                      matchLabelKeys:
+                                        items:
+                                          type: string
+                                        type: array
+                                        x-kubernetes-validations:
+                                        - message: write match_label_keys
+                                          rule: "false"
+                                      mismatch_label_keys:
+                                        description: 'Lists labels whose values they
+                                          must not share with it. Default: none.'
+                                        items:
+                                          type: string
+                                        type: array
+                                      mismatchLabelKeys:
+                                        items:
+                                          type: string
+                                        type: array
+                                        x-kubernetes-validations:
+                                        - message: write mismatch_label_keys
+                                          rule: "false"
+                                      namespace_selector:
+                                        description: 'Adds namespaces by their labels,
+                                          or all if it is empty. Default: none.'
+                                        properties:
+                                          match_expressions:
+                                            description: 'Further requirements on
+                                              labels. Default: none.'
+                                            items:
+                                              properties:
+                                                key:
+                                                  description: Names the label or
+                                                    field. Required.
+                                                  type: string
+                                                operator:
+                                                  description: '"In", "NotIn", "Exists"
+                                                    or "DoesNotExist", or for nodes
+                                                    also "Gt" or "Lt". Required.'
+                                                  type: string
+                                                values:
+                                                  description: What the operator compares
+                                                    with. Required, except with "Exists"
+                                                    and "DoesNotExist".
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              type: object
+                                            type: array
+                                          match_labels:
+                                            additionalProperties:
+                                              type: string
+                                            description: 'Holds labels that must have
+                                              these values. Default: none.'
+                                            type: object
+                                          matchExpressions:
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                            x-kubernetes-validations:
+                                            - message: write match_expressions
+                                              rule: "false"
+                                          matchLabels:
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                            x-kubernetes-validations:
+                                            - message: write match_labels
+                                              rule: "false"
+                                        type: object
+                                      namespaceSelector:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        x-kubernetes-validations:
+                                        - message: write namespace_selector
+                                          rule: "false"
+                                      namespaces:
+                                        description: 'Lists where the other pods are.
+                                          Default: the job pod''s namespace.'
+                                        items:
+                                          type: string
+                                        type: array
+                                      topology_key:
+                                        description: The node label whose equal values
+                                          count as near, such as "kubernetes.io/hostname".
+                                          Required.
+                                        type: string
+                                      topologyKey:
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: write topology_key
+                                          rule: "false"
+                                    type: object
+                                  type: array
+                                requiredDuringSchedulingIgnoredDuringExecution:
+                                  items:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write required_during_scheduling_ignored_during_execution
+                                    rule: "false"
+                              type: object
+                            pod_anti_affinity:
+                              description: Keeps job pods away from other pods.
+                              properties:
+                                preferred_during_scheduling_ignored_during_execution:
+                                  description: 'Holds terms that the scheduler tries
+                                    to meet. Default: none.'
+                                  items:
+                                    properties:
+                                      pod_affinity_term:
+                                        description: Names the other pods.
+                                        properties:
+                                          label_selector:
+                                            description: 'Matches the other pods.
+                                              Default: no pod.'
+                                            properties:
+                                              match_expressions:
+                                                description: 'Further requirements
+                                                  on labels. Default: none.'
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      description: Names the label
+                                                        or field. Required.
+                                                      type: string
+                                                    operator:
+                                                      description: '"In", "NotIn",
+                                                        "Exists" or "DoesNotExist",
+                                                        or for nodes also "Gt" or
+                                                        "Lt". Required.'
+                                                      type: string
+                                                    values:
+                                                      description: What the operator
+                                                        compares with. Required, except
+                                                        with "Exists" and "DoesNotExist".
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  type: object
+                                                type: array
+                                              match_labels:
+                                                additionalProperties:
+                                                  type: string
+                                                description: 'Holds labels that must
+                                                  have these values. Default: none.'
+                                                type: object
+                                              matchExpressions:
+                                                items:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                type: array
+                                                x-kubernetes-validations:
+                                                - message: write match_expressions
+                                                  rule: "false"
+                                              matchLabels:
+                                                type: object
+                                                x-kubernetes-preserve-unknown-fields: true
+                                                x-kubernetes-validations:
+                                                - message: write match_labels
+                                                  rule: "false"
+                                            type: object
+                                          labelSelector:
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                            x-kubernetes-validations:
+                                            - message: write label_selector
+                                              rule: "false"
+                                          match_label_keys:
+                                            description: 'Lists labels whose values
+                                              the other pods must share with the job
+                                              pod. Default: none.'
+                                            items:
+                                              type: string
+                                            type: array
+                                          matchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                            x-kubernetes-validations:
+                                            - message: write match_label_keys
+                                              rule: "false"
+                                          mismatch_label_keys:
+                                            description: 'Lists labels whose values
+                                              they must not share with it. Default:
+                                              none.'
+                                            items:
+                                              type: string
+                                            type: array
+                                          mismatchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                            x-kubernetes-validations:
+                                            - message: write mismatch_label_keys
+                                              rule: "false"
+                                          namespace_selector:
+                                            description: 'Adds namespaces by their
+                                              labels, or all if it is empty. Default:
+                                              none.'
+                                            properties:
+                                              match_expressions:
+                                                description: 'Further requirements
+                                                  on labels. Default: none.'
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      description: Names the label
+                                                        or field. Required.
+                                                      type: string
+                                                    operator:
+                                                      description: '"In", "NotIn",
+                                                        "Exists" or "DoesNotExist",
+                                                        or for nodes also "Gt" or
+                                                        "Lt". Required.'
+                                                      type: string
+                                                    values:
+                                                      description: What the operator
+                                                        compares with. Required, except
+                                                        with "Exists" and "DoesNotExist".
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  type: object
+                                                type: array
+                                              match_labels:
+                                                additionalProperties:
+                                                  type: string
+                                                description: 'Holds labels that must
+                                                  have these values. Default: none.'
+                                                type: object
+                                              matchExpressions:
+                                                items:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                type: array
+                                                x-kubernetes-validations:
+                                                - message: write match_expressions
+                                                  rule: "false"
+                                              matchLabels:
+                                                type: object
+                                                x-kubernetes-preserve-unknown-fields: true
+                                                x-kubernetes-validations:
+                                                - message: write match_labels
+                                                  rule: "false"
+                                            type: object
+                                          namespaceSelector:
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                            x-kubernetes-validations:
+                                            - message: write namespace_selector
+                                              rule: "false"
+                                          namespaces:
+                                            description: 'Lists where the other pods
+                                              are. Default: the job pod''s namespace.'
+                                            items:
+                                              type: string
+                                            type: array
+                                          topology_key:
+                                            description: The node label whose equal
+                                              values count as near, such as "kubernetes.io/hostname".
+                                              Required.
+                                            type: string
+                                          topologyKey:
+                                            type: string
+                                            x-kubernetes-validations:
+                                            - message: write topology_key
+                                              rule: "false"
+                                        type: object
+                                      podAffinityTerm:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        x-kubernetes-validations:
+                                        - message: write pod_affinity_term
+                                          rule: "false"
+                                      weight:
+                                        description: 'From 1 to 100: the higher, the
+                                          stronger the preference. Required.'
+                                        type: integer
+                                    type: object
+                                  type: array
+                                preferredDuringSchedulingIgnoredDuringExecution:
+                                  items:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write preferred_during_scheduling_ignored_during_execution
+                                    rule: "false"
+                                required_during_scheduling_ignored_during_execution:
+                                  description: 'Holds terms that must all be met.
+                                    Default: none.'
+                                  items:
+                                    properties:
+                                      label_selector:
+                                        description: 'Matches the other pods. Default:
+                                          no pod.'
+                                        properties:
+                                          match_expressions:
+                                            description: 'Further requirements on
+                                              labels. Default: none.'
+                                            items:
+                                              properties:
+                                                key:
+                                                  description: Names the label or
+                                                    field. Required.
+                                                  type: string
+                                                operator:
+                                                  description: '"In", "NotIn", "Exists"
+                                                    or "DoesNotExist", or for nodes
+                                                    also "Gt" or "Lt". Required.'
+                                                  type: string
+                                                values:
+                                                  description: What the operator compares
+                                                    with. Required, except with "Exists"
+                                                    and "DoesNotExist".
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              type: object
+                                            type: array
+                                          match_labels:
+                                            additionalProperties:
+                                              type: string
+                                            description: 'Holds labels that must have
+                                              these values. Default: none.'
+                                            type: object
+                                          matchExpressions:
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                            x-kubernetes-validations:
+                                            - message: write match_expressions
+                                              rule: "false"
+                                          matchLabels:
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                            x-kubernetes-validations:
+                                            - message: write match_labels
+                                              rule: "false"
+                                        type: object
+                                      labelSelector:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        x-kubernetes-validations:
+                                        - message: write label_selector
+                                          rule: "false"
+                                      match_label_keys:
+                                        description: 'Lists labels whose values the
+                                          other pods must share with the job pod.
+                                          Default: none.'
+                                        items:
+                                          type: string
+                                        type: array
+                                      matchLabelKeys:
+                                        items:
+                                          type: string
+                                        type: array
+                                        x-kubernetes-validations:
+                                        - message: write match_label_keys
+                                          rule: "false"
+                                      mismatch_label_keys:
+                                        description: 'Lists labels whose values they
+                                          must not share with it. Default: none.'
+                                        items:
+                                          type: string
+                                        type: array
+                                      mismatchLabelKeys:
+                                        items:
+                                          type: string
+                                        type: array
+                                        x-kubernetes-validations:
+                                        - message: write mismatch_label_keys
+                                          rule: "false"
+                                      namespace_selector:
+                                        description: 'Adds namespaces by their labels,
+                                          or all if it is empty. Default: none.'
+                                        properties:
+                                          match_expressions:
+                                            description: 'Further requirements on
+                                              labels. Default: none.'
+                                            items:
+                                              properties:
+                                                key:
+                                                  description: Names the label or
+                                                    field. Required.
+                                                  type: string
+                                                operator:
+                                                  description: '"In", "NotIn", "Exists"
+                                                    or "DoesNotExist", or for nodes
+                                                    also "Gt" or "Lt". Required.'
+                                                  type: string
+                                                values:
+                                                  description: What the operator compares
+                                                    with. Required, except with "Exists"
+                                                    and "DoesNotExist".
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              type: object
+                                            type: array
+                                          match_labels:
+                                            additionalProperties:
+                                              type: string
+                                            description: 'Holds labels that must have
+                                              these values. Default: none.'
+                                            type: object
+                                          matchExpressions:
+                                            items:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                            x-kubernetes-validations:
+                                            - message: write match_expressions
+                                              rule: "false"
+                                          matchLabels:
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                            x-kubernetes-validations:
+                                            - message: write match_labels
+                                              rule: "false"
+                                        type: object
+                                      namespaceSelector:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        x-kubernetes-validations:
+                                        - message: write namespace_selector
+                                          rule: "false"
+                                      namespaces:
+                                        description: 'Lists where the other pods are.
+                                          Default: the job pod''s namespace.'
+                                        items:
+                                          type: string
+                                        type: array
+                                      topology_key:
+                                        description: The node label whose equal values
+                                          count as near, such as "kubernetes.io/hostname".
+                                          Required.
+                                        type: string
+                                      topologyKey:
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: write topology_key
+                                          rule: "false"
+                                    type: object
+                                  type: array
+                                requiredDuringSchedulingIgnoredDuringExecution:
+                                  items:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write required_during_scheduling_ignored_during_execution
+                                    rule: "false"
+                              type: object
+                            podAffinity:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write pod_affinity
+                                rule: "false"
+                            podAntiAffinity:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write pod_anti_affinity
+                                rule: "false"
+                          type: object
+                        allow_privilege_escalation:
+                          description: 'Says whether a process may gain privileges,
+                            as with sudo. Default: the cluster''s, which allows it.'
+                          type: boolean
+                        allowed_groups:
+                          description: 'Lists the group ids that a job may ask for
+                            in kubernetes:user. Default: any but 0.'
+                          items:
+                            type: string
+                          type: array
+                        allowed_images:
+                          description: 'Lists patterns for the images that jobs may
+                            name, such as "registry.example.com/**". Default: any.'
+                          items:
+                            type: string
+                          type: array
+                        allowed_pull_policies:
+                          description: 'Lists the pull policies that jobs may ask
+                            for. Default: those of pull_policy.'
+                          items:
+                            type: string
+                          type: array
+                        allowed_services:
+                          description: 'Lists patterns for the services that jobs
+                            may name. Default: any.'
+                          items:
+                            type: string
+                          type: array
+                        allowed_users:
+                          description: 'Lists the user ids that a job may ask for
+                            in kubernetes:user. Default: any but 0.'
+                          items:
+                            type: string
+                          type: array
+                        api_burst:
+                          description: 'How many requests may be sent at once above
+                            that rate. Default: twice api_qps.'
+                          type: integer
+                        api_qps:
+                          description: Caps the requests a second that a manager sends
+                            to this cluster. Default 200.
+                          type: integer
+                        automount_service_account_token:
+                          description: 'Says whether job pods get that account''s
+                            token. Default: as the account says.'
+                          type: boolean
+                        autoscaler:
+                          description: Keeps nodes warm with pods that jobs preempt.
+                          properties:
+                            max_pause_pods:
+                              description: 'Caps each manager''s pause pods. Default:
+                                no cap.'
+                              type: integer
+                            pause_pod_image:
+                              description: A program that does nothing. Default "registry.k8s.io/pause:3.10".
+                              type: string
+                            pause_pod_image_pull_secrets:
+                              description: 'Names Secrets that hold the login for
+                                that image. Default: none.'
+                              items:
+                                type: string
+                              type: array
+                            pause_pod_priority_class_name:
+                              description: Must rank below the jobs' class. Default
+                                "gitlab-runner-idle-capacity", which is created with
+                                the value -1.
+                              type: string
+                            policy:
+                              description: 'Say how many pause pods there are. The
+                                last that covers the present applies. Default: there
+                                are none.'
+                              items:
+                                properties:
+                                  idle_count:
+                                    description: The least number of jobs that there
+                                      is spare room for. Default 0.
+                                    type: integer
+                                  idle_time:
+                                    description: How long spare room stays after it
+                                      is no longer wanted. Default "5m".
+                                    x-kubernetes-int-or-string: true
+                                  periods:
+                                    description: 'Spans in cron''s five fields: "*
+                                      8-18 * * mon-fri" is 08:00 to 18:59. Default:
+                                      always.'
+                                    items:
+                                      type: string
+                                    type: array
+                                  preemptive_mode:
+                                    description: 'Obsolete: it is for VMs, and pause
+                                      pods never hold a job request back.'
+                                    type: boolean
+                                  scale_factor:
+                                    description: Raises the number to this many for
+                                      each running job. Default 0.
+                                    type: number
+                                  scale_factor_limit:
+                                    description: 'Caps what scale_factor asks for.
+                                      Default: no cap.'
+                                    type: integer
+                                  timezone:
+                                    description: 'The periods'' zone, such as "Europe/Berlin".
+                                      Default: the manager''s.'
+                                    type: string
+                                type: object
+                              type: array
+                          type: object
+                        bearer_token:
+                          description: 'Authenticates the manager to the API server.
+                            Default: the credentials of the kubeconfig or of the manager''s
+                            pod.'
+                          type: string
+                        bearer_token_overwrite_allowed:
+                          description: Lets a job have its pod created with the token
+                            in KUBERNETES_BEARER_TOKEN. Default false.
+                          type: boolean
+                        build_container_security_context:
+                          description: Applies to the container that runs the job's
+                            script.
+                          properties:
+                            allow_privilege_escalation:
+                              description: 'Says whether a process may gain privileges.
+                                Default: the runner''s allow_privilege_escalation.'
+                              type: boolean
+                            allowPrivilegeEscalation:
+                              type: boolean
+                              x-kubernetes-validations:
+                              - message: write allow_privilege_escalation
+                                rule: "false"
+                            app_armor_profile:
+                              description: 'Confines processes with AppArmor. Default:
+                                the pod''s.'
+                              properties:
+                                localhost_profile:
+                                  description: Names a profile on the node. Required
+                                    with the type "Localhost".
+                                  type: string
+                                localhostProfile:
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: write localhost_profile
+                                    rule: "false"
+                                type:
+                                  description: '"RuntimeDefault", "Localhost" or "Unconfined".
+                                    Default: no profile is set.'
+                                  type: string
+                              type: object
+                            appArmorProfile:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write app_armor_profile
+                                rule: "false"
+                            capabilities:
+                              description: Changes the container's Linux capabilities.
+                              properties:
+                                add:
+                                  description: 'Lists those that the container gains.
+                                    Default: those of cap_add.'
+                                  items:
+                                    type: string
+                                  type: array
+                                drop:
+                                  description: 'Lists those that it loses, or "ALL".
+                                    Default: those of cap_drop, and NET_RAW.'
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            privileged:
+                              description: 'Gives the container full access to its
+                                node. Default: the runner''s privileged.'
+                              type: boolean
+                            proc_mount:
+                              description: '"Default", or "Unmasked" to show all of
+                                /proc. Default "Default".'
+                              type: string
+                            procMount:
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write proc_mount
+                                rule: "false"
+                            read_only_root_filesystem:
+                              description: Leaves only volumes writable. Default false.
+                              type: boolean
+                            readOnlyRootFilesystem:
+                              type: boolean
+                              x-kubernetes-validations:
+                              - message: write read_only_root_filesystem
+                                rule: "false"
+                            run_as_group:
+                              description: 'The group id of processes. Default: the
+                                pod''s.'
+                              type: integer
+                            run_as_non_root:
+                              description: 'Refuses to start a container as root.
+                                Default: the pod''s.'
+                              type: boolean
+                            run_as_user:
+                              description: 'The user id of processes. Default: the
+                                pod''s.'
+                              type: integer
+                            runAsGroup:
+                              type: integer
+                              x-kubernetes-validations:
+                              - message: write run_as_group
+                                rule: "false"
+                            runAsNonRoot:
+                              type: boolean
+                              x-kubernetes-validations:
+                              - message: write run_as_non_root
+                                rule: "false"
+                            runAsUser:
+                              type: integer
+                              x-kubernetes-validations:
+                              - message: write run_as_user
+                                rule: "false"
+                            seccomp_profile:
+                              description: 'Limits the system calls that processes
+                                may make. Default: the pod''s.'
+                              properties:
+                                localhost_profile:
+                                  description: Names a profile on the node. Required
+                                    with the type "Localhost".
+                                  type: string
+                                localhostProfile:
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: write localhost_profile
+                                    rule: "false"
+                                type:
+                                  description: '"RuntimeDefault", "Localhost" or "Unconfined".
+                                    Default: no profile is set.'
+                                  type: string
+                              type: object
+                            seccompProfile:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write seccomp_profile
+                                rule: "false"
+                            selinux_type:
+                              description: 'The SELinux type of processes. Default:
+                                the pod''s.'
+                              type: string
+                            selinuxType:
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write selinux_type
+                                rule: "false"
+                          type: object
+                        ca_file:
+                          description: 'Holds the certificates that vouch for host.
+                            Default: the system''s.'
+                          type: string
+                        cap_add:
+                          description: 'Lists Linux capabilities that every container
+                            gains. Default: none.'
+                          items:
+                            type: string
+                          type: array
+                        cap_drop:
+                          description: 'Lists Linux capabilities that every container
+                            loses, and wins over cap_add. NET_RAW is dropped too,
+                            unless cap_add names it. Default: no others.'
+                          items:
+                            type: string
+                          type: array
+                        capacity:
+                          description: Says how the namespace's quotas decide when
+                            a job is asked for.
+                          properties:
+                            enabled:
+                              description: Makes the runner ask for a job only when
+                                the namespace's quotas have room for its pod. Default
+                                true.
+                              type: boolean
+                            quota:
+                              description: 'Names a ResourceQuota that must exist
+                                and apply to job pods, or no job is asked for. The
+                                others apply too. Default: none must.'
+                              type: string
+                            reservation:
+                              additionalProperties:
+                                type: string
+                              description: 'Replaces amounts of that size, by a quota''s
+                                names for them, as in `"requests.memory" = "12Gi"`.
+                                Default: none.'
+                              type: object
+                            reserve:
+                              description: 'The size that is held until a job is known:
+                                "max" for the largest that overrides allow, or "default"
+                                for the configured one. Default "max".'
+                              type: string
+                          type: object
+                        cert_file:
+                          description: 'The client certificate for host. Default:
+                            none.'
+                          type: string
+                        cleanup_grace_period_seconds:
+                          description: 'Unnecessary: a finished job''s pod is deleted
+                            at once, by another manager if need be.'
+                          type: integer
+                        cleanup_resources_timeout:
+                          description: 'Unnecessary: a finished job''s pod is deleted
+                            at once, by another manager if need be.'
+                          x-kubernetes-int-or-string: true
+                        container_lifecycle:
+                          description: Holds hooks for the build container, the helper
+                            and every service.
+                          properties:
+                            post_start:
+                              description: Runs once a container has started. If it
+                                fails, the container is killed.
+                              properties:
+                                exec:
+                                  description: Runs a command in the container.
+                                  properties:
+                                    command:
+                                      description: 'The program and its arguments,
+                                        run without a shell. Default: none.'
+                                      items:
+                                        type: string
+                                      type: array
+                                  type: object
+                                http_get:
+                                  description: Sends a request from the node.
+                                  properties:
+                                    host:
+                                      description: 'The address to connect to. Default:
+                                        the pod''s.'
+                                      type: string
+                                    http_headers:
+                                      description: 'Sent with the request. Default:
+                                        none.'
+                                      items:
+                                        properties:
+                                          name:
+                                            description: The header's name. Required.
+                                            type: string
+                                          value:
+                                            description: 'Its value. Default: empty.'
+                                            type: string
+                                        type: object
+                                      type: array
+                                    path:
+                                      description: The path to request. Default "/".
+                                      type: string
+                                    port:
+                                      description: From 1 to 65535. Required.
+                                      type: integer
+                                    scheme:
+                                      description: '"HTTP" or "HTTPS". Default "HTTP".'
+                                      type: string
+                                  type: object
+                                tcp_socket:
+                                  description: Accepted by Kubernetes, but fails when
+                                    it runs.
+                                  properties:
+                                    host:
+                                      description: 'The address to connect to. Default:
+                                        the pod''s.'
+                                      type: string
+                                    port:
+                                      description: From 1 to 65535. Required.
+                                      type: integer
+                                  type: object
+                              type: object
+                            pre_stop:
+                              description: Runs before a container is stopped, within
+                                the pod's grace period.
+                              properties:
+                                exec:
+                                  description: Runs a command in the container.
+                                  properties:
+                                    command:
+                                      description: 'The program and its arguments,
+                                        run without a shell. Default: none.'
+                                      items:
+                                        type: string
+                                      type: array
+                                  type: object
+                                http_get:
+                                  description: Sends a request from the node.
+                                  properties:
+                                    host:
+                                      description: 'The address to connect to. Default:
+                                        the pod''s.'
+                                      type: string
+                                    http_headers:
+                                      description: 'Sent with the request. Default:
+                                        none.'
+                                      items:
+                                        properties:
+                                          name:
+                                            description: The header's name. Required.
+                                            type: string
+                                          value:
+                                            description: 'Its value. Default: empty.'
+                                            type: string
+                                        type: object
+                                      type: array
+                                    path:
+                                      description: The path to request. Default "/".
+                                      type: string
+                                    port:
+                                      description: From 1 to 65535. Required.
+                                      type: integer
+                                    scheme:
+                                      description: '"HTTP" or "HTTPS". Default "HTTP".'
+                                      type: string
+                                  type: object
+                                tcp_socket:
+                                  description: Accepted by Kubernetes, but fails when
+                                    it runs.
+                                  properties:
+                                    host:
+                                      description: 'The address to connect to. Default:
+                                        the pod''s.'
+                                      type: string
+                                    port:
+                                      description: From 1 to 65535. Required.
+                                      type: integer
+                                  type: object
+                              type: object
+                          type: object
+                        context:
+                          description: 'The kubeconfig''s context to use. Default:
+                            its current one.'
+                          type: string
+                        cpu_limit:
+                          description: 'The most CPU that the build container may
+                            use, such as "500m". Default: no limit.'
+                          type: string
+                        cpu_limit_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_CPU_LIMIT.
+                            Default: the variable is ignored.'
+                          type: string
+                        cpu_request:
+                          description: 'The CPU reserved for the build container,
+                            such as "500m". Default: none.'
+                          type: string
+                        cpu_request_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_CPU_REQUEST.
+                            Default: the variable is ignored.'
+                          type: string
+                        dns_config:
+                          description: Adds to the resolver settings that dns_policy
+                            gives.
+                          properties:
+                            nameservers:
+                              description: 'Lists up to three IP addresses. Required
+                                with the dns_policy "none". Default: those of the
+                                policy.'
+                              items:
+                                type: string
+                              type: array
+                            options:
+                              description: 'Resolver options, such as ndots. Default:
+                                those of the policy.'
+                              items:
+                                properties:
+                                  name:
+                                    description: The option's name. Required.
+                                    type: string
+                                  value:
+                                    description: 'Its value. Default: none.'
+                                    type: string
+                                type: object
+                              type: array
+                            searches:
+                              description: 'Lists further search domains. Default:
+                                none.'
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        dns_policy:
+                          description: '"cluster-first", "cluster-first-with-host-net",
+                            "default" (the node''s) or "none". Default "cluster-first".'
+                          type: string
+                        dnsConfig:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: write dns_config
+                            rule: "false"
+                        dnsPolicy:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write dns_policy
+                            rule: "false"
+                        ephemeral_storage_limit:
+                          description: 'The most local disk that the build container
+                            may use, such as "10Gi". Default: no limit.'
+                          type: string
+                        ephemeral_storage_limit_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_EPHEMERAL_STORAGE_LIMIT.
+                            Default: the variable is ignored.'
+                          type: string
+                        ephemeral_storage_request:
+                          description: 'The local disk reserved for the build container,
+                            such as "10Gi". Default: none.'
+                          type: string
+                        ephemeral_storage_request_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_EPHEMERAL_STORAGE_REQUEST.
+                            Default: the variable is ignored.'
+                          type: string
+                        helper_container_security_context:
+                          description: Applies to the agent's container, and to the
+                            init container that helper_image needs.
+                          properties:
+                            allow_privilege_escalation:
+                              description: 'Says whether a process may gain privileges.
+                                Default: the runner''s allow_privilege_escalation.'
+                              type: boolean
+                            allowPrivilegeEscalation:
+                              type: boolean
+                              x-kubernetes-validations:
+                              - message: write allow_privilege_escalation
+                                rule: "false"
+                            app_armor_profile:
+                              description: 'Confines processes with AppArmor. Default:
+                                the pod''s.'
+                              properties:
+                                localhost_profile:
+                                  description: Names a profile on the node. Required
+                                    with the type "Localhost".
+                                  type: string
+                                localhostProfile:
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: write localhost_profile
+                                    rule: "false"
+                                type:
+                                  description: '"RuntimeDefault", "Localhost" or "Unconfined".
+                                    Default: no profile is set.'
+                                  type: string
+                              type: object
+                            appArmorProfile:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write app_armor_profile
+                                rule: "false"
+                            capabilities:
+                              description: Changes the container's Linux capabilities.
+                              properties:
+                                add:
+                                  description: 'Lists those that the container gains.
+                                    Default: those of cap_add.'
+                                  items:
+                                    type: string
+                                  type: array
+                                drop:
+                                  description: 'Lists those that it loses, or "ALL".
+                                    Default: those of cap_drop, and NET_RAW.'
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            privileged:
+                              description: 'Gives the container full access to its
+                                node. Default: the runner''s privileged.'
+                              type: boolean
+                            proc_mount:
+                              description: '"Default", or "Unmasked" to show all of
+                                /proc. Default "Default".'
+                              type: string
+                            procMount:
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write proc_mount
+                                rule: "false"
+                            read_only_root_filesystem:
+                              description: Leaves only volumes writable. Default false.
+                              type: boolean
+                            readOnlyRootFilesystem:
+                              type: boolean
+                              x-kubernetes-validations:
+                              - message: write read_only_root_filesystem
+                                rule: "false"
+                            run_as_group:
+                              description: 'The group id of processes. Default: the
+                                pod''s.'
+                              type: integer
+                            run_as_non_root:
+                              description: 'Refuses to start a container as root.
+                                Default: the pod''s.'
+                              type: boolean
+                            run_as_user:
+                              description: 'The user id of processes. Default: the
+                                pod''s.'
+                              type: integer
+                            runAsGroup:
+                              type: integer
+                              x-kubernetes-validations:
+                              - message: write run_as_group
+                                rule: "false"
+                            runAsNonRoot:
+                              type: boolean
+                              x-kubernetes-validations:
+                              - message: write run_as_non_root
+                                rule: "false"
+                            runAsUser:
+                              type: integer
+                              x-kubernetes-validations:
+                              - message: write run_as_user
+                                rule: "false"
+                            seccomp_profile:
+                              description: 'Limits the system calls that processes
+                                may make. Default: the pod''s.'
+                              properties:
+                                localhost_profile:
+                                  description: Names a profile on the node. Required
+                                    with the type "Localhost".
+                                  type: string
+                                localhostProfile:
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: write localhost_profile
+                                    rule: "false"
+                                type:
+                                  description: '"RuntimeDefault", "Localhost" or "Unconfined".
+                                    Default: no profile is set.'
+                                  type: string
+                              type: object
+                            seccompProfile:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write seccomp_profile
+                                rule: "false"
+                            selinux_type:
+                              description: 'The SELinux type of processes. Default:
+                                the pod''s.'
+                              type: string
+                            selinuxType:
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write selinux_type
+                                rule: "false"
+                          type: object
+                        helper_cpu_limit:
+                          description: 'The most CPU that the helper container may
+                            use, such as "500m". Default: no limit.'
+                          type: string
+                        helper_cpu_limit_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_HELPER_CPU_LIMIT.
+                            Default: the variable is ignored.'
+                          type: string
+                        helper_cpu_request:
+                          description: 'The CPU reserved for the helper container,
+                            such as "500m". Default: none.'
+                          type: string
+                        helper_cpu_request_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_HELPER_CPU_REQUEST.
+                            Default: the variable is ignored.'
+                          type: string
+                        helper_ephemeral_storage_limit:
+                          description: 'The most local disk that the helper container
+                            may use, such as "10Gi". Default: no limit.'
+                          type: string
+                        helper_ephemeral_storage_limit_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_HELPER_EPHEMERAL_STORAGE_LIMIT.
+                            Default: the variable is ignored.'
+                          type: string
+                        helper_ephemeral_storage_request:
+                          description: 'The local disk reserved for the helper container,
+                            such as "10Gi". Default: none.'
+                          type: string
+                        helper_ephemeral_storage_request_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_HELPER_EPHEMERAL_STORAGE_REQUEST.
+                            Default: the variable is ignored.'
+                          type: string
+                        helper_image:
+                          description: 'Runs the agent in place of agent_image, at
+                            the price of an init container. Default: none.'
+                          type: string
+                        helper_image_autoset_arch_and_os:
+                          description: 'Unnecessary: one agent_image serves amd64
+                            and arm64 nodes.'
+                          type: boolean
+                        helper_image_flavor:
+                          description: 'Unnecessary: one agent_image serves amd64
+                            and arm64 nodes.'
+                          type: string
+                        helper_memory_limit:
+                          description: 'The most memory that the helper container
+                            may use, such as "2Gi". Default: no limit.'
+                          type: string
+                        helper_memory_limit_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_HELPER_MEMORY_LIMIT.
+                            Default: the variable is ignored.'
+                          type: string
+                        helper_memory_request:
+                          description: 'The memory reserved for the helper container,
+                            such as "2Gi". Default: none.'
+                          type: string
+                        helper_memory_request_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_HELPER_MEMORY_REQUEST.
+                            Default: the variable is ignored.'
+                          type: string
+                        host:
+                          description: 'The API server''s URL. Default: that of kubeconfig,
+                            then of $KUBECONFIG or ~/.kube/config, then the manager''s
+                            own cluster.'
+                          type: string
+                        host_aliases:
+                          description: 'Added to the pod''s /etc/hosts. Default: none.'
+                          items:
+                            properties:
+                              hostnames:
+                                description: 'Lists its names. Default: none.'
+                                items:
+                                  type: string
+                                type: array
+                              ip:
+                                description: The address. Required.
+                                type: string
+                            type: object
+                          type: array
+                        hostAliases:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                          x-kubernetes-validations:
+                          - message: write host_aliases
+                            rule: "false"
+                        image:
+                          description: 'For jobs that name none. Default: such jobs
+                            fail.'
+                          type: string
+                        image_pull_secrets:
+                          description: 'Names Secrets that hold registry logins. Default:
+                            none.'
+                          items:
+                            type: string
+                          type: array
+                        imagePullSecrets:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                          x-kubernetes-validations:
+                          - message: write image_pull_secrets, as a list of names
+                            rule: "false"
+                        init_permissions_container_security_context:
+                          description: 'Unnecessary: Berth''s pods have no init-permissions
+                            container.'
+                          properties:
+                            allow_privilege_escalation:
+                              type: boolean
+                            allowPrivilegeEscalation:
+                              type: boolean
+                              x-kubernetes-validations:
+                              - message: write allow_privilege_escalation
+                                rule: "false"
+                            app_armor_profile:
+                              properties:
+                                localhost_profile:
+                                  type: string
+                                localhostProfile:
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: write localhost_profile
+                                    rule: "false"
+                                type:
+                                  type: string
+                              type: object
+                            appArmorProfile:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write app_armor_profile
+                                rule: "false"
+                            capabilities:
+                              properties:
+                                add:
+                                  items:
+                                    type: string
+                                  type: array
+                                drop:
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            privileged:
+                              type: boolean
+                            proc_mount:
+                              type: string
+                            procMount:
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write proc_mount
+                                rule: "false"
+                            read_only_root_filesystem:
+                              type: boolean
+                            readOnlyRootFilesystem:
+                              type: boolean
+                              x-kubernetes-validations:
+                              - message: write read_only_root_filesystem
+                                rule: "false"
+                            run_as_group:
+                              type: integer
+                            run_as_non_root:
+                              type: boolean
+                            run_as_user:
+                              type: integer
+                            runAsGroup:
+                              type: integer
+                              x-kubernetes-validations:
+                              - message: write run_as_group
+                                rule: "false"
+                            runAsNonRoot:
+                              type: boolean
+                              x-kubernetes-validations:
+                              - message: write run_as_non_root
+                                rule: "false"
+                            runAsUser:
+                              type: integer
+                              x-kubernetes-validations:
+                              - message: write run_as_user
+                                rule: "false"
+                            seccomp_profile:
+                              properties:
+                                localhost_profile:
+                                  type: string
+                                localhostProfile:
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: write localhost_profile
+                                    rule: "false"
+                                type:
+                                  type: string
+                              type: object
+                            seccompProfile:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write seccomp_profile
+                                rule: "false"
+                            selinux_type:
+                              type: string
+                            selinuxType:
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write selinux_type
+                                rule: "false"
+                          type: object
+                        key_file:
+                          description: 'The private key of cert_file. Default: none.'
+                          type: string
+                        kubeconfig:
+                          description: 'The path of a kubeconfig file, used when there
+                            is no host. Default: $KUBECONFIG, then ~/.kube/config.'
+                          type: string
+                        logs_base_dir:
+                          description: 'Unnecessary: the agent passes scripts and
+                            their output over a socket, not through folders.'
+                          type: string
+                        memory_limit:
+                          description: 'The most memory that the build container may
+                            use, such as "2Gi". Default: no limit.'
+                          type: string
+                        memory_limit_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_MEMORY_LIMIT.
+                            Default: the variable is ignored.'
+                          type: string
+                        memory_request:
+                          description: 'The memory reserved for the build container,
+                            such as "2Gi". Default: none.'
+                          type: string
+                        memory_request_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_MEMORY_REQUEST.
+                            Default: the variable is ignored.'
+                          type: string
+                        namespace:
+                          description: Where job pods run. Default "default".
+                          type: string
+                        namespace_overwrite_allowed:
+                          description: 'A regular expression for the namespace that
+                            a job may set in KUBERNETES_NAMESPACE_OVERWRITE. Default:
+                            the variable is ignored.'
+                          type: string
+                          x-kubernetes-validations:
+                          - message: it needs rights in every namespace; run such
+                              a manager with the chart
+                            rule: size(self) == 0
+                        namespace_per_job:
+                          description: Runs each job in a namespace of its own, "ci-job-<id>",
+                            which is deleted afterwards. Default false.
+                          type: boolean
+                          x-kubernetes-validations:
+                          - message: it needs rights in every namespace; run such
+                              a manager with the chart
+                            rule: '!self'
+                        node_selector:
+                          additionalProperties:
+                            type: string
+                          description: 'Holds the labels that a node must have. Default:
+                            any node.'
+                          type: object
+                        node_selector_overwrite_allowed:
+                          description: 'A regular expression for the "key=value" pairs
+                            that a job may set in KUBERNETES_NODE_SELECTOR_*. Default:
+                            the variables are ignored.'
+                          type: string
+                        node_tolerations:
+                          description: 'Maps a taint, as "key=value", "key=" or "key",
+                            to the effect that is tolerated, or to "" for any. Default:
+                            none. A list as in a pod works too.'
+                          x-kubernetes-preserve-unknown-fields: true
+                        node_tolerations_overwrite_allowed:
+                          description: 'A regular expression for the "key=value:effect"
+                            tolerations that a job may set in KUBERNETES_NODE_TOLERATIONS_*.
+                            Default: the variables are ignored.'
+                          type: string
+                        nodeSelector:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: write node_selector
+                            rule: "false"
+                        pod_annotations:
+                          additionalProperties:
+                            type: string
+                          description: 'Added to job pods. Values may name the job''s
+                            variables. Default: none.'
+                          type: object
+                        pod_annotations_overwrite_allowed:
+                          description: 'A regular expression for the "key=value" pairs
+                            that a job may set in KUBERNETES_POD_ANNOTATIONS_*. Default:
+                            the variables are ignored.'
+                          type: string
+                        pod_cpu_limit:
+                          description: 'The most CPU that the pod as a whole may use,
+                            such as "500m". Default: no limit.'
+                          type: string
+                        pod_cpu_limit_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_POD_CPU_LIMIT.
+                            Default: the variable is ignored.'
+                          type: string
+                        pod_cpu_request:
+                          description: 'The CPU reserved for the pod as a whole, such
+                            as "500m". Default: none.'
+                          type: string
+                        pod_cpu_request_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_POD_CPU_REQUEST.
+                            Default: the variable is ignored.'
+                          type: string
+                        pod_disruption_budget:
+                          description: Gives each job pod a PodDisruptionBudget, so
+                            that draining a node waits for the job. Default false.
+                          type: boolean
+                        pod_labels:
+                          additionalProperties:
+                            type: string
+                          description: 'Added to job pods. Values may name the job''s
+                            variables. Default: none.'
+                          type: object
+                        pod_labels_overwrite_allowed:
+                          description: 'A regular expression for the "key=value" pairs
+                            that a job may set in KUBERNETES_POD_LABELS_*. Default:
+                            the variables are ignored.'
+                          type: string
+                        pod_memory_limit:
+                          description: 'The most memory that the pod as a whole may
+                            use, such as "2Gi". Default: no limit.'
+                          type: string
+                        pod_memory_limit_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_POD_MEMORY_LIMIT.
+                            Default: the variable is ignored.'
+                          type: string
+                        pod_memory_request:
+                          description: 'The memory reserved for the pod as a whole,
+                            such as "2Gi". Default: none.'
+                          type: string
+                        pod_memory_request_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_POD_MEMORY_REQUEST.
+                            Default: the variable is ignored.'
+                          type: string
+                        pod_security_context:
+                          description: Applies to all containers, unless their own
+                            says otherwise.
+                          properties:
+                            app_armor_profile:
+                              description: 'Confines processes with AppArmor. Default:
+                                the node''s.'
+                              properties:
+                                localhost_profile:
+                                  description: Names a profile on the node. Required
+                                    with the type "Localhost".
+                                  type: string
+                                localhostProfile:
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: write localhost_profile
+                                    rule: "false"
+                                type:
+                                  description: '"RuntimeDefault", "Localhost" or "Unconfined".
+                                    Default: no profile is set.'
+                                  type: string
+                              type: object
+                            appArmorProfile:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write app_armor_profile
+                                rule: "false"
+                            fs_group:
+                              description: 'A group that owns the pod''s volumes,
+                                and that every process joins. Default: none.'
+                              type: integer
+                            fsGroup:
+                              type: integer
+                              x-kubernetes-validations:
+                              - message: write fs_group
+                                rule: "false"
+                            run_as_group:
+                              description: 'The group id of processes. Default: the
+                                image''s.'
+                              type: integer
+                            run_as_non_root:
+                              description: 'Refuses to start a container as root.
+                                Default: false.'
+                              type: boolean
+                            run_as_user:
+                              description: 'The user id of processes. Default: the
+                                image''s.'
+                              type: integer
+                            runAsGroup:
+                              type: integer
+                              x-kubernetes-validations:
+                              - message: write run_as_group
+                                rule: "false"
+                            runAsNonRoot:
+                              type: boolean
+                              x-kubernetes-validations:
+                              - message: write run_as_non_root
+                                rule: "false"
+                            runAsUser:
+                              type: integer
+                              x-kubernetes-validations:
+                              - message: write run_as_user
+                                rule: "false"
+                            seccomp_profile:
+                              description: 'Limits the system calls that processes
+                                may make. Default: the node''s.'
+                              properties:
+                                localhost_profile:
+                                  description: Names a profile on the node. Required
+                                    with the type "Localhost".
+                                  type: string
+                                localhostProfile:
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: write localhost_profile
+                                    rule: "false"
+                                type:
+                                  description: '"RuntimeDefault", "Localhost" or "Unconfined".
+                                    Default: no profile is set.'
+                                  type: string
+                              type: object
+                            seccompProfile:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write seccomp_profile
+                                rule: "false"
+                            selinux_type:
+                              description: 'The SELinux type of processes. Default:
+                                the runtime''s.'
+                              type: string
+                            selinuxType:
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write selinux_type
+                                rule: "false"
+                            supplemental_groups:
+                              description: 'Lists further group ids of every process.
+                                Default: none.'
+                              items:
+                                type: integer
+                              type: array
+                            supplementalGroups:
+                              items:
+                                type: integer
+                              type: array
+                              x-kubernetes-validations:
+                              - message: write supplemental_groups
+                                rule: "false"
+                          type: object
+                        pod_spec:
+                          description: 'Holds patches to the finished pod''s spec,
+                            which apply in order. Default: none.'
+                          items:
+                            properties:
+                              name:
+                                description: 'Identifies the patch in messages. Default:
+                                  its position.'
+                                type: string
+                              patch:
+                                description: The patch, in YAML or JSON. Required
+                                  without patch_path.
+                                type: string
+                              patch_path:
+                                description: 'A file that holds the patch, read when
+                                  the config is loaded. Default: none.'
+                                type: string
+                              patch_type:
+                                description: '"strategic", "merge" (RFC 7386) or "json"
+                                  (RFC 6902). Default "strategic".'
+                                type: string
+                            type: object
+                          type: array
+                        pod_termination_grace_period_seconds:
+                          description: 'How long an evicted or deleted pod has to
+                            stop. Default: the cluster''s, 30.'
+                          type: integer
+                        poll_interval:
+                          description: 'Unnecessary: Berth watches the cluster and
+                            never polls it.'
+                          type: integer
+                        poll_timeout:
+                          description: The seconds that a pod may take to start. Default
+                            180.
+                          type: integer
+                        print_pod_warning_events:
+                          description: Lets the manager read a stuck pod's events.
+                            Default true.
+                          type: boolean
+                        priority_class_name:
+                          description: 'The PriorityClass of job pods. Default: the
+                            cluster''s.'
+                          type: string
+                        priorityClassName:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write priority_class_name
+                            rule: "false"
+                        privileged:
+                          description: Gives every container full access to its node.
+                            Default false.
+                          type: boolean
+                        pull_policy:
+                          description: '"always", "if-not-present" or "never". Of
+                            a list, the first that is allowed applies. Default: the
+                            cluster''s.'
+                          x-kubernetes-preserve-unknown-fields: true
+                        resource_availability_check_max_attempts:
+                          description: 'Unnecessary: Berth watches the cluster and
+                            never polls it.'
+                          type: integer
+                        resources:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: write cpu_request, memory_limit and so on
+                            rule: "false"
+                        retry_backoff_max:
+                          description: 'Unnecessary: calls to the cluster are tried
+                            again at most 4 s apart.'
+                          type: integer
+                        retry_limit:
+                          description: 'Caps the tries at creating a job''s objects
+                            while the API server is unwell. Default: they go on until
+                            poll_timeout.'
+                          type: integer
+                        retry_limits:
+                          additionalProperties:
+                            type: integer
+                          description: 'Gives errors that hold some text their own
+                            number of tries, even those that would fail a job at once.
+                            Default: none.'
+                          type: object
+                        runtime_class_name:
+                          description: 'The RuntimeClass of job pods, such as "gvisor".
+                            Default: the node''s usual runtime.'
+                          type: string
+                        runtimeClassName:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write runtime_class_name
+                            rule: "false"
+                        scheduler_name:
+                          description: 'The scheduler that places job pods. Default:
+                            the cluster''s.'
+                          type: string
+                        schedulerName:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write scheduler_name
+                            rule: "false"
+                        scripts_base_dir:
+                          description: 'Unnecessary: the agent passes scripts and
+                            their output over a socket, not through folders.'
+                          type: string
+                        securityContext:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: write pod_security_context or build_container_security_context
+                            rule: "false"
+                        service_account:
+                          description: 'The account that job pods run as. Default:
+                            the namespace''s default account.'
+                          type: string
+                        service_account_overwrite_allowed:
+                          description: 'A regular expression for the account that
+                            a job may set in KUBERNETES_SERVICE_ACCOUNT_OVERWRITE.
+                            Default: the variable is ignored.'
+                          type: string
+                        service_container_security_context:
+                          description: Applies to each service.
+                          properties:
+                            allow_privilege_escalation:
+                              description: 'Says whether a process may gain privileges.
+                                Default: the runner''s allow_privilege_escalation.'
+                              type: boolean
+                            allowPrivilegeEscalation:
+                              type: boolean
+                              x-kubernetes-validations:
+                              - message: write allow_privilege_escalation
+                                rule: "false"
+                            app_armor_profile:
+                              description: 'Confines processes with AppArmor. Default:
+                                the pod''s.'
+                              properties:
+                                localhost_profile:
+                                  description: Names a profile on the node. Required
+                                    with the type "Localhost".
+                                  type: string
+                                localhostProfile:
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: write localhost_profile
+                                    rule: "false"
+                                type:
+                                  description: '"RuntimeDefault", "Localhost" or "Unconfined".
+                                    Default: no profile is set.'
+                                  type: string
+                              type: object
+                            appArmorProfile:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write app_armor_profile
+                                rule: "false"
+                            capabilities:
+                              description: Changes the container's Linux capabilities.
+                              properties:
+                                add:
+                                  description: 'Lists those that the container gains.
+                                    Default: those of cap_add.'
+                                  items:
+                                    type: string
+                                  type: array
+                                drop:
+                                  description: 'Lists those that it loses, or "ALL".
+                                    Default: those of cap_drop, and NET_RAW.'
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            privileged:
+                              description: 'Gives the container full access to its
+                                node. Default: the runner''s privileged.'
+                              type: boolean
+                            proc_mount:
+                              description: '"Default", or "Unmasked" to show all of
+                                /proc. Default "Default".'
+                              type: string
+                            procMount:
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write proc_mount
+                                rule: "false"
+                            read_only_root_filesystem:
+                              description: Leaves only volumes writable. Default false.
+                              type: boolean
+                            readOnlyRootFilesystem:
+                              type: boolean
+                              x-kubernetes-validations:
+                              - message: write read_only_root_filesystem
+                                rule: "false"
+                            run_as_group:
+                              description: 'The group id of processes. Default: the
+                                pod''s.'
+                              type: integer
+                            run_as_non_root:
+                              description: 'Refuses to start a container as root.
+                                Default: the pod''s.'
+                              type: boolean
+                            run_as_user:
+                              description: 'The user id of processes. Default: the
+                                pod''s.'
+                              type: integer
+                            runAsGroup:
+                              type: integer
+                              x-kubernetes-validations:
+                              - message: write run_as_group
+                                rule: "false"
+                            runAsNonRoot:
+                              type: boolean
+                              x-kubernetes-validations:
+                              - message: write run_as_non_root
+                                rule: "false"
+                            runAsUser:
+                              type: integer
+                              x-kubernetes-validations:
+                              - message: write run_as_user
+                                rule: "false"
+                            seccomp_profile:
+                              description: 'Limits the system calls that processes
+                                may make. Default: the pod''s.'
+                              properties:
+                                localhost_profile:
+                                  description: Names a profile on the node. Required
+                                    with the type "Localhost".
+                                  type: string
+                                localhostProfile:
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: write localhost_profile
+                                    rule: "false"
+                                type:
+                                  description: '"RuntimeDefault", "Localhost" or "Unconfined".
+                                    Default: no profile is set.'
+                                  type: string
+                              type: object
+                            seccompProfile:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write seccomp_profile
+                                rule: "false"
+                            selinux_type:
+                              description: 'The SELinux type of processes. Default:
+                                the pod''s.'
+                              type: string
+                            selinuxType:
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write selinux_type
+                                rule: "false"
+                          type: object
+                        service_cpu_limit:
+                          description: 'The most CPU that each service may use, such
+                            as "500m". Default: no limit.'
+                          type: string
+                        service_cpu_limit_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_SERVICE_CPU_LIMIT.
+                            Default: the variable is ignored.'
+                          type: string
+                        service_cpu_request:
+                          description: 'The CPU reserved for each service, such as
+                            "500m". Default: none.'
+                          type: string
+                        service_cpu_request_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_SERVICE_CPU_REQUEST.
+                            Default: the variable is ignored.'
+                          type: string
+                        service_ephemeral_storage_limit:
+                          description: 'The most local disk that each service may
+                            use, such as "10Gi". Default: no limit.'
+                          type: string
+                        service_ephemeral_storage_limit_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_SERVICE_EPHEMERAL_STORAGE_LIMIT.
+                            Default: the variable is ignored.'
+                          type: string
+                        service_ephemeral_storage_request:
+                          description: 'The local disk reserved for each service,
+                            such as "10Gi". Default: none.'
+                          type: string
+                        service_ephemeral_storage_request_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_SERVICE_EPHEMERAL_STORAGE_REQUEST.
+                            Default: the variable is ignored.'
+                          type: string
+                        service_memory_limit:
+                          description: 'The most memory that each service may use,
+                            such as "2Gi". Default: no limit.'
+                          type: string
+                        service_memory_limit_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_SERVICE_MEMORY_LIMIT.
+                            Default: the variable is ignored.'
+                          type: string
+                        service_memory_request:
+                          description: 'The memory reserved for each service, such
+                            as "2Gi". Default: none.'
+                          type: string
+                        service_memory_request_overwrite_max_allowed:
+                          description: 'The most that a job may set in KUBERNETES_SERVICE_MEMORY_REQUEST.
+                            Default: the variable is ignored.'
+                          type: string
+                        serviceAccountName:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write service_account
+                            rule: "false"
+                        services:
+                          description: 'Run beside every job. Default: none.'
+                          items:
+                            properties:
+                              alias:
+                                description: 'Holds further host names, separated
+                                  by commas or spaces. Default: only those that follow
+                                  from the image''s name.'
+                                type: string
+                              command:
+                                description: 'Replaces the image''s CMD. Default:
+                                  the image''s.'
+                                items:
+                                  type: string
+                                type: array
+                              entrypoint:
+                                description: 'Replaces the image''s ENTRYPOINT. Default:
+                                  the image''s.'
+                                items:
+                                  type: string
+                                type: array
+                              environment:
+                                description: 'Adds "KEY=value" variables to the job''s
+                                  public ones. Default: none.'
+                                items:
+                                  type: string
+                                type: array
+                              name:
+                                description: The service's image. Required.
+                                type: string
+                              suspend_data_path:
+                                description: 'Unsupported: Berth does not suspend
+                                  a job''s environment for a later job.'
+                                type: string
+                            type: object
+                          type: array
+                        suspend_pvc_size:
+                          description: 'Unsupported: Berth does not suspend a job''s
+                            environment for a later job.'
+                          type: string
+                        suspend_pvc_storage_class:
+                          description: 'Unsupported: Berth does not suspend a job''s
+                            environment for a later job.'
+                          type: string
+                        terminationGracePeriodSeconds:
+                          description: Has no effect; see pod_termination_grace_period_seconds.
+                          type: integer
+                        tolerations:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                          x-kubernetes-validations:
+                          - message: write node_tolerations
+                            rule: "false"
+                        use_service_account_image_pull_secrets:
+                          description: Pulls with the service account's Secrets alone,
+                            in place of image_pull_secrets and the job's own logins.
+                            Default false.
+                          type: boolean
+                        volumes:
+                          description: Mounted in the build container, the helper
+                            and every service.
+                          properties:
+                            config_map:
+                              description: 'Mounts ConfigMaps. Default: none.'
+                              items:
+                                properties:
+                                  items:
+                                    additionalProperties:
+                                      type: string
+                                    description: 'Maps the keys to mount to their
+                                      paths in the volume. Default: every key, under
+                                      its own name.'
+                                    type: object
+                                  mount_path:
+                                    description: Where containers see the volume.
+                                      It may name the job's variables. Required.
+                                    type: string
+                                  name:
+                                    description: The object's name, in the job's namespace.
+                                      Required.
+                                    type: string
+                                  read_only:
+                                    description: Forbids writing. Default false.
+                                    type: boolean
+                                  sub_path:
+                                    description: 'The part of the volume to mount.
+                                      It may name the job''s variables. Default: all
+                                      of it.'
+                                    type: string
+                                type: object
+                              type: array
+                            csi:
+                              description: 'Mounts volumes that a CSI driver makes
+                                for the pod. Default: none.'
+                              items:
+                                properties:
+                                  driver:
+                                    description: The CSI driver's name. Required.
+                                    type: string
+                                  fs_type:
+                                    description: 'The file system, such as "ext4".
+                                      Default: the driver''s.'
+                                    type: string
+                                  mount_path:
+                                    description: Where containers see the volume.
+                                      It may name the job's variables. Required.
+                                    type: string
+                                  name:
+                                    description: The volume's name in the pod. Required.
+                                    type: string
+                                  read_only:
+                                    description: Forbids writing. Default false.
+                                    type: boolean
+                                  sub_path:
+                                    description: 'The part of the volume to mount.
+                                      It may name the job''s variables. Default: all
+                                      of it.'
+                                    type: string
+                                  volume_attributes:
+                                    additionalProperties:
+                                      type: string
+                                    description: 'Passed to the driver. Default: none.'
+                                    type: object
+                                type: object
+                              type: array
+                            empty_dir:
+                              description: 'Mounts scratch space that lasts as long
+                                as the pod. Default: none.'
+                              items:
+                                properties:
+                                  medium:
+                                    description: '"Memory" for a tmpfs. Default: the
+                                      node''s disk.'
+                                    type: string
+                                  mount_path:
+                                    description: Where containers see the volume.
+                                      It may name the job's variables. Required.
+                                    type: string
+                                  mount_propagation:
+                                    description: '"None", "HostToContainer" or "Bidirectional".
+                                      Default "None".'
+                                    type: string
+                                  name:
+                                    description: The volume's name in the pod. Required.
+                                    type: string
+                                  size_limit:
+                                    description: 'The most that it may hold, such
+                                      as "1Gi". Default: no limit.'
+                                    type: string
+                                  sub_path:
+                                    description: 'The part of the volume to mount.
+                                      It may name the job''s variables. Default: all
+                                      of it.'
+                                    type: string
+                                type: object
+                              type: array
+                            host_path:
+                              description: 'Mounts folders and files of the node.
+                                Default: none.'
+                              items:
+                                properties:
+                                  host_path:
+                                    description: 'The path on the node. Variables
+                                      are never filled in. Default: mount_path.'
+                                    type: string
+                                  mount_path:
+                                    description: Where containers see the volume.
+                                      It may name the job's variables. Required.
+                                    type: string
+                                  mount_propagation:
+                                    description: '"None", "HostToContainer" or "Bidirectional".
+                                      Default "None".'
+                                    type: string
+                                  name:
+                                    description: The volume's name in the pod. Required.
+                                    type: string
+                                  read_only:
+                                    description: Forbids writing. Default false.
+                                    type: boolean
+                                  sub_path:
+                                    description: 'The part of the volume to mount.
+                                      It may name the job''s variables. Default: all
+                                      of it.'
+                                    type: string
+                                type: object
+                              type: array
+                            nfs:
+                              description: 'Mounts NFS exports. Default: none.'
+                              items:
+                                properties:
+                                  mount_path:
+                                    description: Where containers see the volume.
+                                      It may name the job's variables. Required.
+                                    type: string
+                                  name:
+                                    description: The volume's name in the pod. Required.
+                                    type: string
+                                  path:
+                                    description: The exported path. Required.
+                                    type: string
+                                  read_only:
+                                    description: Forbids writing. Default false.
+                                    type: boolean
+                                  server:
+                                    description: The NFS server's name or address.
+                                      Required.
+                                    type: string
+                                  sub_path:
+                                    description: 'The part of the volume to mount.
+                                      It may name the job''s variables. Default: all
+                                      of it.'
+                                    type: string
+                                type: object
+                              type: array
+                            pvc:
+                              description: 'Mounts PersistentVolumeClaims. Default:
+                                none.'
+                              items:
+                                properties:
+                                  mount_path:
+                                    description: Where containers see the volume.
+                                      It may name the job's variables. Required.
+                                    type: string
+                                  mount_propagation:
+                                    description: '"None", "HostToContainer" or "Bidirectional".
+                                      Default "None".'
+                                    type: string
+                                  name:
+                                    description: The claim's name. It may name the
+                                      job's variables. Required.
+                                    type: string
+                                  read_only:
+                                    description: Forbids writing. Default false.
+                                    type: boolean
+                                  sub_path:
+                                    description: 'The part of the volume to mount.
+                                      It may name the job''s variables. Default: all
+                                      of it.'
+                                    type: string
+                                type: object
+                              type: array
+                            secret:
+                              description: 'Mounts Secrets. Default: none.'
+                              items:
+                                properties:
+                                  items:
+                                    additionalProperties:
+                                      type: string
+                                    description: 'Maps the keys to mount to their
+                                      paths in the volume. Default: every key, under
+                                      its own name.'
+                                    type: object
+                                  mount_path:
+                                    description: Where containers see the volume.
+                                      It may name the job's variables. Required.
+                                    type: string
+                                  name:
+                                    description: The object's name, in the job's namespace.
+                                      Required.
+                                    type: string
+                                  read_only:
+                                    description: Forbids writing. Default false.
+                                    type: boolean
+                                  sub_path:
+                                    description: 'The part of the volume to mount.
+                                      It may name the job''s variables. Default: all
+                                      of it.'
+                                    type: string
+                                type: object
+                              type: array
+                          type: object
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
                     limit:
                       description: 'The most jobs of this entry in each manager. Default:
                         only concurrent caps them.'
@@ -298,54 +5394,51 @@ spec:
               runner_affinity:
                 description: The managers' affinity, as in a pod.
                 properties:
+                  node_affinity:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: write nodeAffinity
+                      rule: "false"
                   nodeAffinity:
-                    description: Describes node affinity scheduling rules for the
-                      pod.
                     properties:
-                      preferredDuringSchedulingIgnoredDuringExecution:
-                        description: |-
-                          The scheduler will prefer to schedule pods to nodes that satisfy
-                          the affinity expressions specified by this field, but it may choose
-                          a node that violates one or more of the expressions. The node that is
-                          most preferred is the one with the greatest sum of weights, i.e.
-                          for each node that meets all of the scheduling requirements (resource
-                          request, requiredDuringScheduling affinity expressions, etc.),
-                          compute a sum by iterating through the elements of this field and adding
-                          "weight" to the sum if the node matches the corresponding matchExpressions; the
-                          node(s) with the highest sum are the most preferred.
+                      preferred_during_scheduling_ignored_during_execution:
                         items:
-                          description: |-
-                            An empty preferred scheduling term matches all objects with implicit weight 0
-                            (i.e. it's a no-op). A null preferred scheduling term matches no objects (i.e. is also a no-op).
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                        x-kubernetes-validations:
+                        - message: write preferredDuringSchedulingIgnoredDuringExecution
+                          rule: "false"
+                      preferredDuringSchedulingIgnoredDuringExecution:
+                        items:
                           properties:
                             preference:
-                              description: A node selector term, associated with the
-                                corresponding weight.
                               properties:
-                                matchExpressions:
-                                  description: A list of node selector requirements
-                                    by node's labels.
+                                match_expressions:
                                   items:
-                                    description: |-
-                                      A node selector requirement is a selector that contains values, a key, and an operator
-                                      that relates the key and values.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write matchExpressions
+                                    rule: "false"
+                                match_fields:
+                                  items:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write matchFields
+                                    rule: "false"
+                                matchExpressions:
+                                  items:
                                     properties:
                                       key:
-                                        description: The label key that the selector
-                                          applies to.
                                         type: string
                                       operator:
-                                        description: |-
-                                          Represents a key's relationship to a set of values.
-                                          Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
                                         type: string
                                       values:
-                                        description: |-
-                                          An array of string values. If the operator is In or NotIn,
-                                          the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                          the values array must be empty. If the operator is Gt or Lt, the values
-                                          array must have a single element, which will be interpreted as an integer.
-                                          This array is replaced during a strategic merge patch.
                                         items:
                                           type: string
                                         type: array
@@ -357,29 +5450,13 @@ spec:
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 matchFields:
-                                  description: A list of node selector requirements
-                                    by node's fields.
                                   items:
-                                    description: |-
-                                      A node selector requirement is a selector that contains values, a key, and an operator
-                                      that relates the key and values.
                                     properties:
                                       key:
-                                        description: The label key that the selector
-                                          applies to.
                                         type: string
                                       operator:
-                                        description: |-
-                                          Represents a key's relationship to a set of values.
-                                          Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
                                         type: string
                                       values:
-                                        description: |-
-                                          An array of string values. If the operator is In or NotIn,
-                                          the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                          the values array must be empty. If the operator is Gt or Lt, the values
-                                          array must have a single element, which will be interpreted as an integer.
-                                          This array is replaced during a strategic merge patch.
                                         items:
                                           type: string
                                         type: array
@@ -393,8 +5470,6 @@ spec:
                               type: object
                               x-kubernetes-map-type: atomic
                             weight:
-                              description: Weight associated with matching the corresponding
-                                nodeSelectorTerm, in the range 1-100.
                               format: int32
                               type: integer
                           required:
@@ -403,47 +5478,49 @@ spec:
                           type: object
                         type: array
                         x-kubernetes-list-type: atomic
+                      required_during_scheduling_ignored_during_execution:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: write requiredDuringSchedulingIgnoredDuringExecution
+                          rule: "false"
                       requiredDuringSchedulingIgnoredDuringExecution:
-                        description: |-
-                          If the affinity requirements specified by this field are not met at
-                          scheduling time, the pod will not be scheduled onto the node.
-                          If the affinity requirements specified by this field cease to be met
-                          at some point during pod execution (e.g. due to an update), the system
-                          may or may not try to eventually evict the pod from its node.
                         properties:
-                          nodeSelectorTerms:
-                            description: Required. A list of node selector terms.
-                              The terms are ORed.
+                          node_selector_terms:
                             items:
-                              description: |-
-                                A null or empty node selector term matches no objects. The requirements of
-                                them are ANDed.
-                                The TopologySelectorTerm type implements a subset of the NodeSelectorTerm.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                            x-kubernetes-validations:
+                            - message: write nodeSelectorTerms
+                              rule: "false"
+                          nodeSelectorTerms:
+                            items:
                               properties:
-                                matchExpressions:
-                                  description: A list of node selector requirements
-                                    by node's labels.
+                                match_expressions:
                                   items:
-                                    description: |-
-                                      A node selector requirement is a selector that contains values, a key, and an operator
-                                      that relates the key and values.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write matchExpressions
+                                    rule: "false"
+                                match_fields:
+                                  items:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write matchFields
+                                    rule: "false"
+                                matchExpressions:
+                                  items:
                                     properties:
                                       key:
-                                        description: The label key that the selector
-                                          applies to.
                                         type: string
                                       operator:
-                                        description: |-
-                                          Represents a key's relationship to a set of values.
-                                          Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
                                         type: string
                                       values:
-                                        description: |-
-                                          An array of string values. If the operator is In or NotIn,
-                                          the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                          the values array must be empty. If the operator is Gt or Lt, the values
-                                          array must have a single element, which will be interpreted as an integer.
-                                          This array is replaced during a strategic merge patch.
                                         items:
                                           type: string
                                         type: array
@@ -455,29 +5532,13 @@ spec:
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 matchFields:
-                                  description: A list of node selector requirements
-                                    by node's fields.
                                   items:
-                                    description: |-
-                                      A node selector requirement is a selector that contains values, a key, and an operator
-                                      that relates the key and values.
                                     properties:
                                       key:
-                                        description: The label key that the selector
-                                          applies to.
                                         type: string
                                       operator:
-                                        description: |-
-                                          Represents a key's relationship to a set of values.
-                                          Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
                                         type: string
                                       values:
-                                        description: |-
-                                          An array of string values. If the operator is In or NotIn,
-                                          the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                          the values array must be empty. If the operator is Gt or Lt, the values
-                                          array must have a single element, which will be interpreted as an integer.
-                                          This array is replaced during a strategic merge patch.
                                         items:
                                           type: string
                                         type: array
@@ -497,58 +5558,69 @@ spec:
                         type: object
                         x-kubernetes-map-type: atomic
                     type: object
+                  pod_affinity:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: write podAffinity
+                      rule: "false"
+                  pod_anti_affinity:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: write podAntiAffinity
+                      rule: "false"
                   podAffinity:
-                    description: Describes pod affinity scheduling rules (e.g. co-locate
-                      this pod in the same node, zone, etc. as some other pod(s)).
                     properties:
-                      preferredDuringSchedulingIgnoredDuringExecution:
-                        description: |-
-                          The scheduler will prefer to schedule pods to nodes that satisfy
-                          the affinity expressions specified by this field, but it may choose
-                          a node that violates one or more of the expressions. The node that is
-                          most preferred is the one with the greatest sum of weights, i.e.
-                          for each node that meets all of the scheduling requirements (resource
-                          request, requiredDuringScheduling affinity expressions, etc.),
-                          compute a sum by iterating through the elements of this field and adding
-                          "weight" to the sum if the node has pods which matches the corresponding podAffinityTerm; the
-                          node(s) with the highest sum are the most preferred.
+                      preferred_during_scheduling_ignored_during_execution:
                         items:
-                          description: The weights of all of the matched WeightedPodAffinityTerm
-                            fields are added per-node to find the most preferred node(s)
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                        x-kubernetes-validations:
+                        - message: write preferredDuringSchedulingIgnoredDuringExecution
+                          rule: "false"
+                      preferredDuringSchedulingIgnoredDuringExecution:
+                        items:
                           properties:
+                            pod_affinity_term:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write podAffinityTerm
+                                rule: "false"
                             podAffinityTerm:
-                              description: Required. A pod affinity term, associated
-                                with the corresponding weight.
                               properties:
+                                label_selector:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: write labelSelector
+                                    rule: "false"
                                 labelSelector:
-                                  description: |-
-                                    A label query over a set of resources, in this case pods.
-                                    If it's null, this PodAffinityTerm matches with no Pods.
                                   properties:
-                                    matchExpressions:
-                                      description: matchExpressions is a list of label
-                                        selector requirements. The requirements are
-                                        ANDed.
+                                    match_expressions:
                                       items:
-                                        description: |-
-                                          A label selector requirement is a selector that contains values, a key, and an operator that
-                                          relates the key and values.
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
+                                      x-kubernetes-validations:
+                                      - message: write matchExpressions
+                                        rule: "false"
+                                    match_labels:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-validations:
+                                      - message: write matchLabels
+                                        rule: "false"
+                                    matchExpressions:
+                                      items:
                                         properties:
                                           key:
-                                            description: key is the label key that
-                                              the selector applies to.
                                             type: string
                                           operator:
-                                            description: |-
-                                              operator represents a key's relationship to a set of values.
-                                              Valid operators are In, NotIn, Exists and DoesNotExist.
                                             type: string
                                           values:
-                                            description: |-
-                                              values is an array of string values. If the operator is In or NotIn,
-                                              the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                              the values array must be empty. This array is replaced during a strategic
-                                              merge patch.
                                             items:
                                               type: string
                                             type: array
@@ -562,73 +5634,63 @@ spec:
                                     matchLabels:
                                       additionalProperties:
                                         type: string
-                                      description: |-
-                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
-                                        map is equivalent to an element of matchExpressions, whose key field is "key", the
-                                        operator is "In", and the values array contains only "value". The requirements are ANDed.
                                       type: object
                                   type: object
                                   x-kubernetes-map-type: atomic
+                                match_label_keys:
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write matchLabelKeys
+                                    rule: "false"
                                 matchLabelKeys:
-                                  description: |-
-                                    MatchLabelKeys is a set of pod label keys to select which pods will
-                                    be taken into consideration. The keys are used to lookup values from the
-                                    incoming pod labels, those key-value labels are merged with `labelSelector` as `key in (value)`
-                                    to select the group of existing pods which pods will be taken into consideration
-                                    for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming
-                                    pod labels will be ignored. The default value is empty.
-                                    The same key is forbidden to exist in both matchLabelKeys and labelSelector.
-                                    Also, matchLabelKeys cannot be set when labelSelector isn't set.
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
+                                mismatch_label_keys:
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write mismatchLabelKeys
+                                    rule: "false"
                                 mismatchLabelKeys:
-                                  description: |-
-                                    MismatchLabelKeys is a set of pod label keys to select which pods will
-                                    be taken into consideration. The keys are used to lookup values from the
-                                    incoming pod labels, those key-value labels are merged with `labelSelector` as `key notin (value)`
-                                    to select the group of existing pods which pods will be taken into consideration
-                                    for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming
-                                    pod labels will be ignored. The default value is empty.
-                                    The same key is forbidden to exist in both mismatchLabelKeys and labelSelector.
-                                    Also, mismatchLabelKeys cannot be set when labelSelector isn't set.
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
+                                namespace_selector:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: write namespaceSelector
+                                    rule: "false"
                                 namespaceSelector:
-                                  description: |-
-                                    A label query over the set of namespaces that the term applies to.
-                                    The term is applied to the union of the namespaces selected by this field
-                                    and the ones listed in the namespaces field.
-                                    null selector and null or empty namespaces list means "this pod's namespace".
-                                    An empty selector ({}) matches all namespaces.
                                   properties:
-                                    matchExpressions:
-                                      description: matchExpressions is a list of label
-                                        selector requirements. The requirements are
-                                        ANDed.
+                                    match_expressions:
                                       items:
-                                        description: |-
-                                          A label selector requirement is a selector that contains values, a key, and an operator that
-                                          relates the key and values.
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
+                                      x-kubernetes-validations:
+                                      - message: write matchExpressions
+                                        rule: "false"
+                                    match_labels:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-validations:
+                                      - message: write matchLabels
+                                        rule: "false"
+                                    matchExpressions:
+                                      items:
                                         properties:
                                           key:
-                                            description: key is the label key that
-                                              the selector applies to.
                                             type: string
                                           operator:
-                                            description: |-
-                                              operator represents a key's relationship to a set of values.
-                                              Valid operators are In, NotIn, Exists and DoesNotExist.
                                             type: string
                                           values:
-                                            description: |-
-                                              values is an array of string values. If the operator is In or NotIn,
-                                              the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                              the values array must be empty. This array is replaced during a strategic
-                                              merge patch.
                                             items:
                                               type: string
                                             type: array
@@ -642,38 +5704,25 @@ spec:
                                     matchLabels:
                                       additionalProperties:
                                         type: string
-                                      description: |-
-                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
-                                        map is equivalent to an element of matchExpressions, whose key field is "key", the
-                                        operator is "In", and the values array contains only "value". The requirements are ANDed.
                                       type: object
                                   type: object
                                   x-kubernetes-map-type: atomic
                                 namespaces:
-                                  description: |-
-                                    namespaces specifies a static list of namespace names that the term applies to.
-                                    The term is applied to the union of the namespaces listed in this field
-                                    and the ones selected by namespaceSelector.
-                                    null or empty namespaces list and null namespaceSelector means "this pod's namespace".
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
+                                topology_key:
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: write topologyKey
+                                    rule: "false"
                                 topologyKey:
-                                  description: |-
-                                    This pod should be co-located (affinity) or not co-located (anti-affinity) with the pods matching
-                                    the labelSelector in the specified namespaces, where co-located is defined as running on a node
-                                    whose value of the label with key topologyKey matches that of any node on which any of the
-                                    selected pods is running.
-                                    Empty topologyKey is not allowed.
                                   type: string
                               required:
                               - topologyKey
                               type: object
                             weight:
-                              description: |-
-                                weight associated with matching the corresponding podAffinityTerm,
-                                in the range 1-100.
                               format: int32
                               type: integer
                           required:
@@ -682,52 +5731,47 @@ spec:
                           type: object
                         type: array
                         x-kubernetes-list-type: atomic
-                      requiredDuringSchedulingIgnoredDuringExecution:
-                        description: |-
-                          If the affinity requirements specified by this field are not met at
-                          scheduling time, the pod will not be scheduled onto the node.
-                          If the affinity requirements specified by this field cease to be met
-                          at some point during pod execution (e.g. due to a pod label update), the
-                          system may or may not try to eventually evict the pod from its node.
-                          When there are multiple elements, the lists of nodes corresponding to each
-                          podAffinityTerm are intersected, i.e. all terms must be satisfied.
+                      required_during_scheduling_ignored_during_execution:
                         items:
-                          description: |-
-                            Defines a set of pods (namely those matching the labelSelector
-                            relative to the given namespace(s)) that this pod should be
-                            co-located (affinity) or not co-located (anti-affinity) with,
-                            where co-located is defined as running on a node whose value of
-                            the label with key <topologyKey> matches that of any node on which
-                            a pod of the set of pods is running
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                        x-kubernetes-validations:
+                        - message: write requiredDuringSchedulingIgnoredDuringExecution
+                          rule: "false"
+                      requiredDuringSchedulingIgnoredDuringExecution:
+                        items:
                           properties:
+                            label_selector:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write labelSelector
+                                rule: "false"
                             labelSelector:
-                              description: |-
-                                A label query over a set of resources, in this case pods.
-                                If it's null, this PodAffinityTerm matches with no Pods.
                               properties:
-                                matchExpressions:
-                                  description: matchExpressions is a list of label
-                                    selector requirements. The requirements are ANDed.
+                                match_expressions:
                                   items:
-                                    description: |-
-                                      A label selector requirement is a selector that contains values, a key, and an operator that
-                                      relates the key and values.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write matchExpressions
+                                    rule: "false"
+                                match_labels:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: write matchLabels
+                                    rule: "false"
+                                matchExpressions:
+                                  items:
                                     properties:
                                       key:
-                                        description: key is the label key that the
-                                          selector applies to.
                                         type: string
                                       operator:
-                                        description: |-
-                                          operator represents a key's relationship to a set of values.
-                                          Valid operators are In, NotIn, Exists and DoesNotExist.
                                         type: string
                                       values:
-                                        description: |-
-                                          values is an array of string values. If the operator is In or NotIn,
-                                          the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                          the values array must be empty. This array is replaced during a strategic
-                                          merge patch.
                                         items:
                                           type: string
                                         type: array
@@ -741,72 +5785,63 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
-                                  description: |-
-                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
-                                    map is equivalent to an element of matchExpressions, whose key field is "key", the
-                                    operator is "In", and the values array contains only "value". The requirements are ANDed.
                                   type: object
                               type: object
                               x-kubernetes-map-type: atomic
+                            match_label_keys:
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-validations:
+                              - message: write matchLabelKeys
+                                rule: "false"
                             matchLabelKeys:
-                              description: |-
-                                MatchLabelKeys is a set of pod label keys to select which pods will
-                                be taken into consideration. The keys are used to lookup values from the
-                                incoming pod labels, those key-value labels are merged with `labelSelector` as `key in (value)`
-                                to select the group of existing pods which pods will be taken into consideration
-                                for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming
-                                pod labels will be ignored. The default value is empty.
-                                The same key is forbidden to exist in both matchLabelKeys and labelSelector.
-                                Also, matchLabelKeys cannot be set when labelSelector isn't set.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
+                            mismatch_label_keys:
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-validations:
+                              - message: write mismatchLabelKeys
+                                rule: "false"
                             mismatchLabelKeys:
-                              description: |-
-                                MismatchLabelKeys is a set of pod label keys to select which pods will
-                                be taken into consideration. The keys are used to lookup values from the
-                                incoming pod labels, those key-value labels are merged with `labelSelector` as `key notin (value)`
-                                to select the group of existing pods which pods will be taken into consideration
-                                for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming
-                                pod labels will be ignored. The default value is empty.
-                                The same key is forbidden to exist in both mismatchLabelKeys and labelSelector.
-                                Also, mismatchLabelKeys cannot be set when labelSelector isn't set.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
+                            namespace_selector:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write namespaceSelector
+                                rule: "false"
                             namespaceSelector:
-                              description: |-
-                                A label query over the set of namespaces that the term applies to.
-                                The term is applied to the union of the namespaces selected by this field
-                                and the ones listed in the namespaces field.
-                                null selector and null or empty namespaces list means "this pod's namespace".
-                                An empty selector ({}) matches all namespaces.
                               properties:
-                                matchExpressions:
-                                  description: matchExpressions is a list of label
-                                    selector requirements. The requirements are ANDed.
+                                match_expressions:
                                   items:
-                                    description: |-
-                                      A label selector requirement is a selector that contains values, a key, and an operator that
-                                      relates the key and values.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write matchExpressions
+                                    rule: "false"
+                                match_labels:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: write matchLabels
+                                    rule: "false"
+                                matchExpressions:
+                                  items:
                                     properties:
                                       key:
-                                        description: key is the label key that the
-                                          selector applies to.
                                         type: string
                                       operator:
-                                        description: |-
-                                          operator represents a key's relationship to a set of values.
-                                          Valid operators are In, NotIn, Exists and DoesNotExist.
                                         type: string
                                       values:
-                                        description: |-
-                                          values is an array of string values. If the operator is In or NotIn,
-                                          the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                          the values array must be empty. This array is replaced during a strategic
-                                          merge patch.
                                         items:
                                           type: string
                                         type: array
@@ -820,30 +5855,20 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
-                                  description: |-
-                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
-                                    map is equivalent to an element of matchExpressions, whose key field is "key", the
-                                    operator is "In", and the values array contains only "value". The requirements are ANDed.
                                   type: object
                               type: object
                               x-kubernetes-map-type: atomic
                             namespaces:
-                              description: |-
-                                namespaces specifies a static list of namespace names that the term applies to.
-                                The term is applied to the union of the namespaces listed in this field
-                                and the ones selected by namespaceSelector.
-                                null or empty namespaces list and null namespaceSelector means "this pod's namespace".
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
+                            topology_key:
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write topologyKey
+                                rule: "false"
                             topologyKey:
-                              description: |-
-                                This pod should be co-located (affinity) or not co-located (anti-affinity) with the pods matching
-                                the labelSelector in the specified namespaces, where co-located is defined as running on a node
-                                whose value of the label with key topologyKey matches that of any node on which any of the
-                                selected pods is running.
-                                Empty topologyKey is not allowed.
                               type: string
                           required:
                           - topologyKey
@@ -852,58 +5877,56 @@ spec:
                         x-kubernetes-list-type: atomic
                     type: object
                   podAntiAffinity:
-                    description: Describes pod anti-affinity scheduling rules (e.g.
-                      avoid putting this pod in the same node, zone, etc. as some
-                      other pod(s)).
                     properties:
-                      preferredDuringSchedulingIgnoredDuringExecution:
-                        description: |-
-                          The scheduler will prefer to schedule pods to nodes that satisfy
-                          the anti-affinity expressions specified by this field, but it may choose
-                          a node that violates one or more of the expressions. The node that is
-                          most preferred is the one with the greatest sum of weights, i.e.
-                          for each node that meets all of the scheduling requirements (resource
-                          request, requiredDuringScheduling anti-affinity expressions, etc.),
-                          compute a sum by iterating through the elements of this field and subtracting
-                          "weight" from the sum if the node has pods which matches the corresponding podAffinityTerm; the
-                          node(s) with the highest sum are the most preferred.
+                      preferred_during_scheduling_ignored_during_execution:
                         items:
-                          description: The weights of all of the matched WeightedPodAffinityTerm
-                            fields are added per-node to find the most preferred node(s)
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                        x-kubernetes-validations:
+                        - message: write preferredDuringSchedulingIgnoredDuringExecution
+                          rule: "false"
+                      preferredDuringSchedulingIgnoredDuringExecution:
+                        items:
                           properties:
+                            pod_affinity_term:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write podAffinityTerm
+                                rule: "false"
                             podAffinityTerm:
-                              description: Required. A pod affinity term, associated
-                                with the corresponding weight.
                               properties:
+                                label_selector:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: write labelSelector
+                                    rule: "false"
                                 labelSelector:
-                                  description: |-
-                                    A label query over a set of resources, in this case pods.
-                                    If it's null, this PodAffinityTerm matches with no Pods.
                                   properties:
-                                    matchExpressions:
-                                      description: matchExpressions is a list of label
-                                        selector requirements. The requirements are
-                                        ANDed.
+                                    match_expressions:
                                       items:
-                                        description: |-
-                                          A label selector requirement is a selector that contains values, a key, and an operator that
-                                          relates the key and values.
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
+                                      x-kubernetes-validations:
+                                      - message: write matchExpressions
+                                        rule: "false"
+                                    match_labels:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-validations:
+                                      - message: write matchLabels
+                                        rule: "false"
+                                    matchExpressions:
+                                      items:
                                         properties:
                                           key:
-                                            description: key is the label key that
-                                              the selector applies to.
                                             type: string
                                           operator:
-                                            description: |-
-                                              operator represents a key's relationship to a set of values.
-                                              Valid operators are In, NotIn, Exists and DoesNotExist.
                                             type: string
                                           values:
-                                            description: |-
-                                              values is an array of string values. If the operator is In or NotIn,
-                                              the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                              the values array must be empty. This array is replaced during a strategic
-                                              merge patch.
                                             items:
                                               type: string
                                             type: array
@@ -917,73 +5940,63 @@ spec:
                                     matchLabels:
                                       additionalProperties:
                                         type: string
-                                      description: |-
-                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
-                                        map is equivalent to an element of matchExpressions, whose key field is "key", the
-                                        operator is "In", and the values array contains only "value". The requirements are ANDed.
                                       type: object
                                   type: object
                                   x-kubernetes-map-type: atomic
+                                match_label_keys:
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write matchLabelKeys
+                                    rule: "false"
                                 matchLabelKeys:
-                                  description: |-
-                                    MatchLabelKeys is a set of pod label keys to select which pods will
-                                    be taken into consideration. The keys are used to lookup values from the
-                                    incoming pod labels, those key-value labels are merged with `labelSelector` as `key in (value)`
-                                    to select the group of existing pods which pods will be taken into consideration
-                                    for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming
-                                    pod labels will be ignored. The default value is empty.
-                                    The same key is forbidden to exist in both matchLabelKeys and labelSelector.
-                                    Also, matchLabelKeys cannot be set when labelSelector isn't set.
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
+                                mismatch_label_keys:
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write mismatchLabelKeys
+                                    rule: "false"
                                 mismatchLabelKeys:
-                                  description: |-
-                                    MismatchLabelKeys is a set of pod label keys to select which pods will
-                                    be taken into consideration. The keys are used to lookup values from the
-                                    incoming pod labels, those key-value labels are merged with `labelSelector` as `key notin (value)`
-                                    to select the group of existing pods which pods will be taken into consideration
-                                    for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming
-                                    pod labels will be ignored. The default value is empty.
-                                    The same key is forbidden to exist in both mismatchLabelKeys and labelSelector.
-                                    Also, mismatchLabelKeys cannot be set when labelSelector isn't set.
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
+                                namespace_selector:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: write namespaceSelector
+                                    rule: "false"
                                 namespaceSelector:
-                                  description: |-
-                                    A label query over the set of namespaces that the term applies to.
-                                    The term is applied to the union of the namespaces selected by this field
-                                    and the ones listed in the namespaces field.
-                                    null selector and null or empty namespaces list means "this pod's namespace".
-                                    An empty selector ({}) matches all namespaces.
                                   properties:
-                                    matchExpressions:
-                                      description: matchExpressions is a list of label
-                                        selector requirements. The requirements are
-                                        ANDed.
+                                    match_expressions:
                                       items:
-                                        description: |-
-                                          A label selector requirement is a selector that contains values, a key, and an operator that
-                                          relates the key and values.
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
+                                      x-kubernetes-validations:
+                                      - message: write matchExpressions
+                                        rule: "false"
+                                    match_labels:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-validations:
+                                      - message: write matchLabels
+                                        rule: "false"
+                                    matchExpressions:
+                                      items:
                                         properties:
                                           key:
-                                            description: key is the label key that
-                                              the selector applies to.
                                             type: string
                                           operator:
-                                            description: |-
-                                              operator represents a key's relationship to a set of values.
-                                              Valid operators are In, NotIn, Exists and DoesNotExist.
                                             type: string
                                           values:
-                                            description: |-
-                                              values is an array of string values. If the operator is In or NotIn,
-                                              the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                              the values array must be empty. This array is replaced during a strategic
-                                              merge patch.
                                             items:
                                               type: string
                                             type: array
@@ -997,38 +6010,25 @@ spec:
                                     matchLabels:
                                       additionalProperties:
                                         type: string
-                                      description: |-
-                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
-                                        map is equivalent to an element of matchExpressions, whose key field is "key", the
-                                        operator is "In", and the values array contains only "value". The requirements are ANDed.
                                       type: object
                                   type: object
                                   x-kubernetes-map-type: atomic
                                 namespaces:
-                                  description: |-
-                                    namespaces specifies a static list of namespace names that the term applies to.
-                                    The term is applied to the union of the namespaces listed in this field
-                                    and the ones selected by namespaceSelector.
-                                    null or empty namespaces list and null namespaceSelector means "this pod's namespace".
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
+                                topology_key:
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: write topologyKey
+                                    rule: "false"
                                 topologyKey:
-                                  description: |-
-                                    This pod should be co-located (affinity) or not co-located (anti-affinity) with the pods matching
-                                    the labelSelector in the specified namespaces, where co-located is defined as running on a node
-                                    whose value of the label with key topologyKey matches that of any node on which any of the
-                                    selected pods is running.
-                                    Empty topologyKey is not allowed.
                                   type: string
                               required:
                               - topologyKey
                               type: object
                             weight:
-                              description: |-
-                                weight associated with matching the corresponding podAffinityTerm,
-                                in the range 1-100.
                               format: int32
                               type: integer
                           required:
@@ -1037,52 +6037,47 @@ spec:
                           type: object
                         type: array
                         x-kubernetes-list-type: atomic
-                      requiredDuringSchedulingIgnoredDuringExecution:
-                        description: |-
-                          If the anti-affinity requirements specified by this field are not met at
-                          scheduling time, the pod will not be scheduled onto the node.
-                          If the anti-affinity requirements specified by this field cease to be met
-                          at some point during pod execution (e.g. due to a pod label update), the
-                          system may or may not try to eventually evict the pod from its node.
-                          When there are multiple elements, the lists of nodes corresponding to each
-                          podAffinityTerm are intersected, i.e. all terms must be satisfied.
+                      required_during_scheduling_ignored_during_execution:
                         items:
-                          description: |-
-                            Defines a set of pods (namely those matching the labelSelector
-                            relative to the given namespace(s)) that this pod should be
-                            co-located (affinity) or not co-located (anti-affinity) with,
-                            where co-located is defined as running on a node whose value of
-                            the label with key <topologyKey> matches that of any node on which
-                            a pod of the set of pods is running
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                        x-kubernetes-validations:
+                        - message: write requiredDuringSchedulingIgnoredDuringExecution
+                          rule: "false"
+                      requiredDuringSchedulingIgnoredDuringExecution:
+                        items:
                           properties:
+                            label_selector:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write labelSelector
+                                rule: "false"
                             labelSelector:
-                              description: |-
-                                A label query over a set of resources, in this case pods.
-                                If it's null, this PodAffinityTerm matches with no Pods.
                               properties:
-                                matchExpressions:
-                                  description: matchExpressions is a list of label
-                                    selector requirements. The requirements are ANDed.
+                                match_expressions:
                                   items:
-                                    description: |-
-                                      A label selector requirement is a selector that contains values, a key, and an operator that
-                                      relates the key and values.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write matchExpressions
+                                    rule: "false"
+                                match_labels:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: write matchLabels
+                                    rule: "false"
+                                matchExpressions:
+                                  items:
                                     properties:
                                       key:
-                                        description: key is the label key that the
-                                          selector applies to.
                                         type: string
                                       operator:
-                                        description: |-
-                                          operator represents a key's relationship to a set of values.
-                                          Valid operators are In, NotIn, Exists and DoesNotExist.
                                         type: string
                                       values:
-                                        description: |-
-                                          values is an array of string values. If the operator is In or NotIn,
-                                          the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                          the values array must be empty. This array is replaced during a strategic
-                                          merge patch.
                                         items:
                                           type: string
                                         type: array
@@ -1096,72 +6091,63 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
-                                  description: |-
-                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
-                                    map is equivalent to an element of matchExpressions, whose key field is "key", the
-                                    operator is "In", and the values array contains only "value". The requirements are ANDed.
                                   type: object
                               type: object
                               x-kubernetes-map-type: atomic
+                            match_label_keys:
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-validations:
+                              - message: write matchLabelKeys
+                                rule: "false"
                             matchLabelKeys:
-                              description: |-
-                                MatchLabelKeys is a set of pod label keys to select which pods will
-                                be taken into consideration. The keys are used to lookup values from the
-                                incoming pod labels, those key-value labels are merged with `labelSelector` as `key in (value)`
-                                to select the group of existing pods which pods will be taken into consideration
-                                for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming
-                                pod labels will be ignored. The default value is empty.
-                                The same key is forbidden to exist in both matchLabelKeys and labelSelector.
-                                Also, matchLabelKeys cannot be set when labelSelector isn't set.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
+                            mismatch_label_keys:
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-validations:
+                              - message: write mismatchLabelKeys
+                                rule: "false"
                             mismatchLabelKeys:
-                              description: |-
-                                MismatchLabelKeys is a set of pod label keys to select which pods will
-                                be taken into consideration. The keys are used to lookup values from the
-                                incoming pod labels, those key-value labels are merged with `labelSelector` as `key notin (value)`
-                                to select the group of existing pods which pods will be taken into consideration
-                                for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming
-                                pod labels will be ignored. The default value is empty.
-                                The same key is forbidden to exist in both mismatchLabelKeys and labelSelector.
-                                Also, mismatchLabelKeys cannot be set when labelSelector isn't set.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
+                            namespace_selector:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: write namespaceSelector
+                                rule: "false"
                             namespaceSelector:
-                              description: |-
-                                A label query over the set of namespaces that the term applies to.
-                                The term is applied to the union of the namespaces selected by this field
-                                and the ones listed in the namespaces field.
-                                null selector and null or empty namespaces list means "this pod's namespace".
-                                An empty selector ({}) matches all namespaces.
                               properties:
-                                matchExpressions:
-                                  description: matchExpressions is a list of label
-                                    selector requirements. The requirements are ANDed.
+                                match_expressions:
                                   items:
-                                    description: |-
-                                      A label selector requirement is a selector that contains values, a key, and an operator that
-                                      relates the key and values.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  x-kubernetes-validations:
+                                  - message: write matchExpressions
+                                    rule: "false"
+                                match_labels:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: write matchLabels
+                                    rule: "false"
+                                matchExpressions:
+                                  items:
                                     properties:
                                       key:
-                                        description: key is the label key that the
-                                          selector applies to.
                                         type: string
                                       operator:
-                                        description: |-
-                                          operator represents a key's relationship to a set of values.
-                                          Valid operators are In, NotIn, Exists and DoesNotExist.
                                         type: string
                                       values:
-                                        description: |-
-                                          values is an array of string values. If the operator is In or NotIn,
-                                          the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                          the values array must be empty. This array is replaced during a strategic
-                                          merge patch.
                                         items:
                                           type: string
                                         type: array
@@ -1175,30 +6161,20 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
-                                  description: |-
-                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
-                                    map is equivalent to an element of matchExpressions, whose key field is "key", the
-                                    operator is "In", and the values array contains only "value". The requirements are ANDed.
                                   type: object
                               type: object
                               x-kubernetes-map-type: atomic
                             namespaces:
-                              description: |-
-                                namespaces specifies a static list of namespace names that the term applies to.
-                                The term is applied to the union of the namespaces listed in this field
-                                and the ones selected by namespaceSelector.
-                                null or empty namespaces list and null namespaceSelector means "this pod's namespace".
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
+                            topology_key:
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write topologyKey
+                                rule: "false"
                             topologyKey:
-                              description: |-
-                                This pod should be co-located (affinity) or not co-located (anti-affinity) with the pods matching
-                                the labelSelector in the specified namespaces, where co-located is defined as running on a node
-                                whose value of the label with key topologyKey matches that of any node on which any of the
-                                selected pods is running.
-                                Empty topologyKey is not allowed.
                               type: string
                           required:
                           - topologyKey
@@ -1215,98 +6191,44 @@ spec:
                     a Container.
                   properties:
                     name:
-                      description: |-
-                        Name of the environment variable.
-                        May consist of any printable ASCII characters except '='.
                       type: string
                     value:
-                      description: |-
-                        Variable references $(VAR_NAME) are expanded
-                        using the previously defined environment variables in the container and
-                        any service environment variables. If a variable cannot be resolved,
-                        the reference in the input string will be unchanged. Double $$ are reduced
-                        to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e.
-                        "$$(VAR_NAME)" will produce the string literal "$(VAR_NAME)".
-                        Escaped references will never be expanded, regardless of whether the variable
-                        exists or not.
-                        Defaults to "".
                       type: string
                     valueFrom:
-                      description: Source for the environment variable's value. Cannot
-                        be used if value is not empty.
                       properties:
                         configMapKeyRef:
-                          description: Selects a key of a ConfigMap.
                           properties:
                             key:
-                              description: |-
-                                The key to select from the ConfigMap's Data field.
-                                Keys in the BinaryData field are not currently propagated to container env vars.
                               type: string
                             name:
                               default: ""
-                              description: |-
-                                Name of the referent.
-                                This field is effectively required, but due to backwards compatibility is
-                                allowed to be empty. Instances of this type with an empty value here are
-                                almost certainly wrong.
-                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                               type: string
                             optional:
-                              description: Specify whether the ConfigMap or its key
-                                must be defined
                               type: boolean
                           required:
                           - key
                           type: object
                           x-kubernetes-map-type: atomic
                         fieldRef:
-                          description: |-
-                            Selects a field of the pod: supports metadata.name, metadata.namespace, `metadata.labels['<KEY>']`, `metadata.annotations['<KEY>']`,
-                            spec.nodeName, spec.serviceAccountName, status.hostIP, status.podIP, status.podIPs.
                           properties:
                             apiVersion:
-                              description: Version of the schema the FieldPath is
-                                written in terms of, defaults to "v1".
                               type: string
                             fieldPath:
-                              description: Path of the field to select in the specified
-                                API version.
                               type: string
                           required:
                           - fieldPath
                           type: object
                           x-kubernetes-map-type: atomic
                         fileKeyRef:
-                          description: |-
-                            FileKeyRef selects a key of the env file.
-                            Requires the EnvFiles feature gate to be enabled.
                           properties:
                             key:
-                              description: |-
-                                The key within the env file. An invalid key will prevent the pod from starting.
-                                The keys defined within a source may consist of any printable ASCII characters except '='.
-                                During Alpha stage of the EnvFiles feature gate, the key size is limited to 128 characters.
                               type: string
                             optional:
                               default: false
-                              description: |-
-                                Specify whether the file or its key must be defined. If the file or key
-                                does not exist, then the env var is not published.
-                                If optional is set to true and the specified key does not exist,
-                                the environment variable will not be set in the Pod's containers.
-
-                                If optional is set to false and the specified key does not exist,
-                                an error will be returned during Pod creation.
                               type: boolean
                             path:
-                              description: |-
-                                The path within the volume from which to select the file.
-                                Must be relative and may not contain the '..' path or start with '..'.
                               type: string
                             volumeName:
-                              description: The name of the volume mount containing
-                                the env file.
                               type: string
                           required:
                           - key
@@ -1315,48 +6237,29 @@ spec:
                           type: object
                           x-kubernetes-map-type: atomic
                         resourceFieldRef:
-                          description: |-
-                            Selects a resource of the container: only resources limits and requests
-                            (limits.cpu, limits.memory, limits.ephemeral-storage, requests.cpu, requests.memory and requests.ephemeral-storage) are currently supported.
                           properties:
                             containerName:
-                              description: 'Container name: required for volumes,
-                                optional for env vars'
                               type: string
                             divisor:
                               anyOf:
                               - type: integer
                               - type: string
-                              description: Specifies the output format of the exposed
-                                resources, defaults to "1"
                               pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                               x-kubernetes-int-or-string: true
                             resource:
-                              description: 'Required: resource to select'
                               type: string
                           required:
                           - resource
                           type: object
                           x-kubernetes-map-type: atomic
                         secretKeyRef:
-                          description: Selects a key of a secret in the pod's namespace
                           properties:
                             key:
-                              description: The key of the secret to select from.  Must
-                                be a valid secret key.
                               type: string
                             name:
                               default: ""
-                              description: |-
-                                Name of the referent.
-                                This field is effectively required, but due to backwards compatibility is
-                                allowed to be empty. Instances of this type with an empty value here are
-                                almost certainly wrong.
-                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                               type: string
                             optional:
-                              description: Specify whether the Secret or its key must
-                                be defined
                               type: boolean
                           required:
                           - key
@@ -1410,28 +6313,11 @@ spec:
                   a limit of 256Mi.'
                 properties:
                   claims:
-                    description: |-
-                      Claims lists the names of resources, defined in spec.resourceClaims,
-                      that are used by this container.
-
-                      This field depends on the
-                      DynamicResourceAllocation feature gate.
-
-                      This field is immutable. It can only be set for containers.
                     items:
-                      description: ResourceClaim references one entry in PodSpec.ResourceClaims.
                       properties:
                         name:
-                          description: |-
-                            Name must match the name of one entry in pod.spec.resourceClaims of
-                            the Pod where this field is used. It makes that resource available
-                            inside a container.
                           type: string
                         request:
-                          description: |-
-                            Request is the name chosen for a request in the referenced claim.
-                            If empty, everything from the claim is made available, otherwise
-                            only the result of this request.
                           type: string
                       required:
                       - name
@@ -1447,9 +6333,6 @@ spec:
                       - type: string
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
-                    description: |-
-                      Limits describes the maximum amount of compute resources allowed.
-                      More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                     type: object
                   requests:
                     additionalProperties:
@@ -1458,200 +6341,163 @@ spec:
                       - type: string
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
-                    description: |-
-                      Requests describes the minimum amount of compute resources required.
-                      If Requests is omitted for a container, it defaults to Limits if that is explicitly specified,
-                      otherwise to an implementation-defined value. Requests cannot exceed Limits.
-                      More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                     type: object
                 type: object
               runner_security_context:
                 description: Replaces the default, which passes the restricted Pod
                   Security level and has a read-only root.
                 properties:
-                  allowPrivilegeEscalation:
-                    description: |-
-                      AllowPrivilegeEscalation controls whether a process can gain more
-                      privileges than its parent process. This bool directly controls if
-                      the no_new_privs flag will be set on the container process.
-                      AllowPrivilegeEscalation is true always when the container is:
-                      1) run as Privileged
-                      2) has CAP_SYS_ADMIN
-                      Note that this field cannot be set when spec.os.name is windows.
+                  allow_privilege_escalation:
                     type: boolean
+                    x-kubernetes-validations:
+                    - message: write allowPrivilegeEscalation
+                      rule: "false"
+                  allowPrivilegeEscalation:
+                    type: boolean
+                  app_armor_profile:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: write appArmorProfile
+                      rule: "false"
                   appArmorProfile:
-                    description: |-
-                      appArmorProfile is the AppArmor options to use by this container. If set, this profile
-                      overrides the pod's appArmorProfile.
-                      Note that this field cannot be set when spec.os.name is windows.
                     properties:
+                      localhost_profile:
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write localhostProfile
+                          rule: "false"
                       localhostProfile:
-                        description: |-
-                          localhostProfile indicates a profile loaded on the node that should be used.
-                          The profile must be preconfigured on the node to work.
-                          Must match the loaded name of the profile.
-                          Must be set if and only if type is "Localhost".
                         type: string
                       type:
-                        description: |-
-                          type indicates which kind of AppArmor profile will be applied.
-                          Valid options are:
-                            Localhost - a profile pre-loaded on the node.
-                            RuntimeDefault - the container runtime's default profile.
-                            Unconfined - no AppArmor enforcement.
                         type: string
                     required:
                     - type
                     type: object
                   capabilities:
-                    description: |-
-                      The capabilities to add/drop when running containers.
-                      Defaults to the default set of capabilities granted by the container runtime.
-                      Note that this field cannot be set when spec.os.name is windows.
                     properties:
                       add:
-                        description: Added capabilities
                         items:
-                          description: Capability represent POSIX capabilities type
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
                       drop:
-                        description: Removed capabilities
                         items:
-                          description: Capability represent POSIX capabilities type
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
                     type: object
                   privileged:
-                    description: |-
-                      Run container in privileged mode.
-                      Processes in privileged containers are essentially equivalent to root on the host.
-                      Defaults to false.
-                      Note that this field cannot be set when spec.os.name is windows.
                     type: boolean
-                  procMount:
-                    description: |-
-                      procMount denotes the type of proc mount to use for the containers.
-                      The default value is Default which uses the container runtime defaults for
-                      readonly paths and masked paths.
-                      Note that this field cannot be set when spec.os.name is windows.
+                  proc_mount:
                     type: string
-                  readOnlyRootFilesystem:
-                    description: |-
-                      Whether this container has a read-only root filesystem.
-                      Default is false.
-                      Note that this field cannot be set when spec.os.name is windows.
+                    x-kubernetes-validations:
+                    - message: write procMount
+                      rule: "false"
+                  procMount:
+                    type: string
+                  read_only_root_filesystem:
                     type: boolean
+                    x-kubernetes-validations:
+                    - message: write readOnlyRootFilesystem
+                      rule: "false"
+                  readOnlyRootFilesystem:
+                    type: boolean
+                  run_as_group:
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: write runAsGroup
+                      rule: "false"
+                  run_as_non_root:
+                    type: boolean
+                    x-kubernetes-validations:
+                    - message: write runAsNonRoot
+                      rule: "false"
+                  run_as_user:
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: write runAsUser
+                      rule: "false"
                   runAsGroup:
-                    description: |-
-                      The GID to run the entrypoint of the container process.
-                      Uses runtime default if unset.
-                      May also be set in PodSecurityContext.  If set in both SecurityContext and
-                      PodSecurityContext, the value specified in SecurityContext takes precedence.
-                      Note that this field cannot be set when spec.os.name is windows.
                     format: int64
                     type: integer
                   runAsNonRoot:
-                    description: |-
-                      Indicates that the container must run as a non-root user.
-                      If true, the Kubelet will validate the image at runtime to ensure that it
-                      does not run as UID 0 (root) and fail to start the container if it does.
-                      If unset or false, no such validation will be performed.
-                      May also be set in PodSecurityContext.  If set in both SecurityContext and
-                      PodSecurityContext, the value specified in SecurityContext takes precedence.
                     type: boolean
                   runAsUser:
-                    description: |-
-                      The UID to run the entrypoint of the container process.
-                      Defaults to user specified in image metadata if unspecified.
-                      May also be set in PodSecurityContext.  If set in both SecurityContext and
-                      PodSecurityContext, the value specified in SecurityContext takes precedence.
-                      Note that this field cannot be set when spec.os.name is windows.
                     format: int64
                     type: integer
+                  se_linux_options:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: write seLinuxOptions
+                      rule: "false"
                   seLinuxOptions:
-                    description: |-
-                      The SELinux context to be applied to the container.
-                      If unspecified, the container runtime will allocate a random SELinux context for each
-                      container.  May also be set in PodSecurityContext.  If set in both SecurityContext and
-                      PodSecurityContext, the value specified in SecurityContext takes precedence.
-                      Note that this field cannot be set when spec.os.name is windows.
                     properties:
                       level:
-                        description: Level is SELinux level label that applies to
-                          the container.
                         type: string
                       role:
-                        description: Role is a SELinux role label that applies to
-                          the container.
                         type: string
                       type:
-                        description: Type is a SELinux type label that applies to
-                          the container.
                         type: string
                       user:
-                        description: User is a SELinux user label that applies to
-                          the container.
                         type: string
                     type: object
+                  seccomp_profile:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: write seccompProfile
+                      rule: "false"
                   seccompProfile:
-                    description: |-
-                      The seccomp options to use by this container. If seccomp options are
-                      provided at both the pod & container level, the container options
-                      override the pod options.
-                      Note that this field cannot be set when spec.os.name is windows.
                     properties:
+                      localhost_profile:
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write localhostProfile
+                          rule: "false"
                       localhostProfile:
-                        description: |-
-                          localhostProfile indicates a profile defined in a file on the node should be used.
-                          The profile must be preconfigured on the node to work.
-                          Must be a descending path, relative to the kubelet's configured seccomp profile location.
-                          Must be set if type is "Localhost". Must NOT be set for any other type.
                         type: string
                       type:
-                        description: |-
-                          type indicates which kind of seccomp profile will be applied.
-                          Valid options are:
-
-                          Localhost - a profile defined in a file on the node should be used.
-                          RuntimeDefault - the container runtime default profile should be used.
-                          Unconfined - no profile should be applied.
                         type: string
                     required:
                     - type
                     type: object
+                  windows_options:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: write windowsOptions
+                      rule: "false"
                   windowsOptions:
-                    description: |-
-                      The Windows specific settings applied to all containers.
-                      If unspecified, the options from the PodSecurityContext will be used.
-                      If set in both SecurityContext and PodSecurityContext, the value specified in SecurityContext takes precedence.
-                      Note that this field cannot be set when spec.os.name is linux.
                     properties:
+                      gmsa_credential_spec:
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write gmsaCredentialSpec
+                          rule: "false"
+                      gmsa_credential_spec_name:
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write gmsaCredentialSpecName
+                          rule: "false"
                       gmsaCredentialSpec:
-                        description: |-
-                          GMSACredentialSpec is where the GMSA admission webhook
-                          (https://github.com/kubernetes-sigs/windows-gmsa) inlines the contents of the
-                          GMSA credential spec named by the GMSACredentialSpecName field.
                         type: string
                       gmsaCredentialSpecName:
-                        description: GMSACredentialSpecName is the name of the GMSA
-                          credential spec to use.
                         type: string
-                      hostProcess:
-                        description: |-
-                          HostProcess determines if a container should be run as a 'Host Process' container.
-                          All of a Pod's containers must have the same effective HostProcess value
-                          (it is not allowed to have a mix of HostProcess containers and non-HostProcess containers).
-                          In addition, if HostProcess is true then HostNetwork must also be set to true.
+                      host_process:
                         type: boolean
+                        x-kubernetes-validations:
+                        - message: write hostProcess
+                          rule: "false"
+                      hostProcess:
+                        type: boolean
+                      run_as_user_name:
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write runAsUserName
+                          rule: "false"
                       runAsUserName:
-                        description: |-
-                          The UserName in Windows to run the entrypoint of the container process.
-                          Defaults to the user specified in image metadata if unspecified.
-                          May also be set in PodSecurityContext. If set in both SecurityContext and
-                          PodSecurityContext, the value specified in SecurityContext takes precedence.
                         type: string
                     type: object
                 type: object
@@ -1678,68 +6524,23 @@ spec:
                     a container.
                   properties:
                     bindMountOptions:
-                      description: |-
-                        bindMountOptions is the list of additional bind mount options to apply when
-                        mounting this volume into the container. Allowed values are noexec,
-                        nodev, and nosuid. These are Linux mount options and have no effect on
-                        Windows nodes.
-                        This field is not supported with image volumes.
-                        This is an alpha field and requires enabling the VolumeBindMountOptions feature gate.
                       items:
                         type: string
                       type: array
                       x-kubernetes-list-type: set
                     mountPath:
-                      description: Path within the container at which the volume should
-                        be mounted.
                       type: string
                     mountPropagation:
-                      description: |-
-                        mountPropagation determines how mounts are propagated from the host
-                        to container and the other way around.
-                        When not set, MountPropagationNone is used.
-                        This field is beta in 1.10.
-                        When RecursiveReadOnly is set to IfPossible or to Enabled, MountPropagation must be None or unspecified
-                        (which defaults to None).
                       type: string
                     name:
-                      description: This must match the Name of a Volume.
                       type: string
                     readOnly:
-                      description: |-
-                        Mounted read-only if true, read-write otherwise (false or unspecified).
-                        Defaults to false.
                       type: boolean
                     recursiveReadOnly:
-                      description: |-
-                        RecursiveReadOnly specifies whether read-only mounts should be handled
-                        recursively.
-
-                        If ReadOnly is false, this field has no meaning and must be unspecified.
-
-                        If ReadOnly is true, and this field is set to Disabled, the mount is not made
-                        recursively read-only.  If this field is set to IfPossible, the mount is made
-                        recursively read-only, if it is supported by the container runtime.  If this
-                        field is set to Enabled, the mount is made recursively read-only if it is
-                        supported by the container runtime, otherwise the pod will not be started and
-                        an error will be generated to indicate the reason.
-
-                        If this field is set to IfPossible or Enabled, MountPropagation must be set to
-                        None (or be unspecified, which defaults to None).
-
-                        If this field is not specified, it is treated as an equivalent of Disabled.
                       type: string
                     subPath:
-                      description: |-
-                        Path within the volume from which the container's volume should be mounted.
-                        Defaults to "" (volume's root).
                       type: string
                     subPathExpr:
-                      description: |-
-                        Expanded path within the volume from which the container's volume should be mounted.
-                        Behaves similarly to SubPath but environment variable references $(VAR_NAME) are expanded using the container's environment.
-                        Defaults to "" (volume's root).
-                        SubPathExpr and SubPath are mutually exclusive.
                       type: string
                   required:
                   - mountPath
@@ -1754,259 +6555,113 @@ spec:
                     be accessed by any container in the pod.
                   properties:
                     awsElasticBlockStore:
-                      description: |-
-                        awsElasticBlockStore represents an AWS Disk resource that is attached to a
-                        kubelet's host machine and then exposed to the pod.
-                        Deprecated: AWSElasticBlockStore is deprecated. All operations for the in-tree
-                        awsElasticBlockStore type are redirected to the ebs.csi.aws.com CSI driver.
-                        More info: https://kubernetes.io/docs/concepts/storage/volumes#awselasticblockstore
                       properties:
                         fsType:
-                          description: |-
-                            fsType is the filesystem type of the volume that you want to mount.
-                            Tip: Ensure that the filesystem type is supported by the host operating system.
-                            Examples: "ext4", "xfs", "ntfs". Implicitly inferred to be "ext4" if unspecified.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#awselasticblockstore
                           type: string
                         partition:
-                          description: |-
-                            partition is the partition in the volume that you want to mount.
-                            If omitted, the default is to mount by volume name.
-                            Examples: For volume /dev/sda1, you specify the partition as "1".
-                            Similarly, the volume partition for /dev/sda is "0" (or you can leave the property empty).
                           format: int32
                           type: integer
                         readOnly:
-                          description: |-
-                            readOnly value true will force the readOnly setting in VolumeMounts.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#awselasticblockstore
                           type: boolean
                         volumeID:
-                          description: |-
-                            volumeID is unique ID of the persistent disk resource in AWS (Amazon EBS volume).
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#awselasticblockstore
                           type: string
                       required:
                       - volumeID
                       type: object
                     azureDisk:
-                      description: |-
-                        azureDisk represents an Azure Data Disk mount on the host and bind mount to the pod.
-                        Deprecated: AzureDisk is deprecated. All operations for the in-tree azureDisk type
-                        are redirected to the disk.csi.azure.com CSI driver.
                       properties:
                         cachingMode:
-                          description: 'cachingMode is the Host Caching mode: None,
-                            Read Only, Read Write.'
                           type: string
                         diskName:
-                          description: diskName is the Name of the data disk in the
-                            blob storage
                           type: string
                         diskURI:
-                          description: diskURI is the URI of data disk in the blob
-                            storage
                           type: string
                         fsType:
                           default: ext4
-                          description: |-
-                            fsType is Filesystem type to mount.
-                            Must be a filesystem type supported by the host operating system.
-                            Ex. "ext4", "xfs", "ntfs". Implicitly inferred to be "ext4" if unspecified.
                           type: string
                         kind:
-                          description: 'kind expected values are Shared: multiple
-                            blob disks per storage account  Dedicated: single blob
-                            disk per storage account  Managed: azure managed data
-                            disk (only in managed availability set). defaults to shared'
                           type: string
                         readOnly:
                           default: false
-                          description: |-
-                            readOnly Defaults to false (read/write). ReadOnly here will force
-                            the ReadOnly setting in VolumeMounts.
                           type: boolean
                       required:
                       - diskName
                       - diskURI
                       type: object
                     azureFile:
-                      description: |-
-                        azureFile represents an Azure File Service mount on the host and bind mount to the pod.
-                        Deprecated: AzureFile is deprecated. All operations for the in-tree azureFile type
-                        are redirected to the file.csi.azure.com CSI driver.
                       properties:
                         readOnly:
-                          description: |-
-                            readOnly defaults to false (read/write). ReadOnly here will force
-                            the ReadOnly setting in VolumeMounts.
                           type: boolean
                         secretName:
-                          description: secretName is the  name of secret that contains
-                            Azure Storage Account Name and Key
                           type: string
                         shareName:
-                          description: shareName is the azure share Name
                           type: string
                       required:
                       - secretName
                       - shareName
                       type: object
                     cephfs:
-                      description: |-
-                        cephFS represents a Ceph FS mount on the host that shares a pod's lifetime.
-                        Deprecated: CephFS is deprecated and the in-tree cephfs type is no longer supported.
                       properties:
                         monitors:
-                          description: |-
-                            monitors is Required: Monitors is a collection of Ceph monitors
-                            More info: https://examples.k8s.io/volumes/cephfs/README.md#how-to-use-it
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         path:
-                          description: 'path is Optional: Used as the mounted root,
-                            rather than the full Ceph tree, default is /'
                           type: string
                         readOnly:
-                          description: |-
-                            readOnly is Optional: Defaults to false (read/write). ReadOnly here will force
-                            the ReadOnly setting in VolumeMounts.
-                            More info: https://examples.k8s.io/volumes/cephfs/README.md#how-to-use-it
                           type: boolean
                         secretFile:
-                          description: |-
-                            secretFile is Optional: SecretFile is the path to key ring for User, default is /etc/ceph/user.secret
-                            More info: https://examples.k8s.io/volumes/cephfs/README.md#how-to-use-it
                           type: string
                         secretRef:
-                          description: |-
-                            secretRef is Optional: SecretRef is reference to the authentication secret for User, default is empty.
-                            More info: https://examples.k8s.io/volumes/cephfs/README.md#how-to-use-it
                           properties:
                             name:
                               default: ""
-                              description: |-
-                                Name of the referent.
-                                This field is effectively required, but due to backwards compatibility is
-                                allowed to be empty. Instances of this type with an empty value here are
-                                almost certainly wrong.
-                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                               type: string
                           type: object
                           x-kubernetes-map-type: atomic
                         user:
-                          description: |-
-                            user is optional: User is the rados user name, default is admin
-                            More info: https://examples.k8s.io/volumes/cephfs/README.md#how-to-use-it
                           type: string
                       required:
                       - monitors
                       type: object
                     cinder:
-                      description: |-
-                        cinder represents a cinder volume attached and mounted on kubelets host machine.
-                        Deprecated: Cinder is deprecated. All operations for the in-tree cinder type
-                        are redirected to the cinder.csi.openstack.org CSI driver.
-                        More info: https://examples.k8s.io/mysql-cinder-pd/README.md
                       properties:
                         fsType:
-                          description: |-
-                            fsType is the filesystem type to mount.
-                            Must be a filesystem type supported by the host operating system.
-                            Examples: "ext4", "xfs", "ntfs". Implicitly inferred to be "ext4" if unspecified.
-                            More info: https://examples.k8s.io/mysql-cinder-pd/README.md
                           type: string
                         readOnly:
-                          description: |-
-                            readOnly defaults to false (read/write). ReadOnly here will force
-                            the ReadOnly setting in VolumeMounts.
-                            More info: https://examples.k8s.io/mysql-cinder-pd/README.md
                           type: boolean
                         secretRef:
-                          description: |-
-                            secretRef is optional: points to a secret object containing parameters used to connect
-                            to OpenStack.
                           properties:
                             name:
                               default: ""
-                              description: |-
-                                Name of the referent.
-                                This field is effectively required, but due to backwards compatibility is
-                                allowed to be empty. Instances of this type with an empty value here are
-                                almost certainly wrong.
-                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                               type: string
                           type: object
                           x-kubernetes-map-type: atomic
                         volumeID:
-                          description: |-
-                            volumeID used to identify the volume in cinder.
-                            More info: https://examples.k8s.io/mysql-cinder-pd/README.md
                           type: string
                       required:
                       - volumeID
                       type: object
                     configMap:
-                      description: configMap represents a configMap that should populate
-                        this volume
                       properties:
                         defaultMode:
-                          description: |-
-                            defaultMode is optional: mode bits used to set permissions on created files by default.
-                            Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511.
-                            YAML accepts both octal and decimal values, JSON requires decimal values for mode bits.
-                            Defaults to 0644.
-                            Directories within the path are not affected by this setting.
-                            This might be in conflict with other options that affect the file
-                            mode, like fsGroup, and the result can be other mode bits set.
                           format: int32
                           type: integer
                         defaultUser:
-                          description: |-
-                            defaultUser is Optional: The owner UID of the created files by default.
-                            The defaultUser field is only used as a fallback when the item-level user field is unset.
-                            (Alpha) This field requires the AtomicWriteVolumeUserFields feature gate to be enabled.
                           format: int64
                           type: integer
                         items:
-                          description: |-
-                            items if unspecified, each key-value pair in the Data field of the referenced
-                            ConfigMap will be projected into the volume as a file whose name is the
-                            key and content is the value. If specified, the listed keys will be
-                            projected into the specified paths, and unlisted keys will not be
-                            present. If a key is specified which is not present in the ConfigMap,
-                            the volume setup will error unless it is marked optional. Paths must be
-                            relative and may not contain the '..' path or start with '..'.
                           items:
-                            description: Maps a string key to a path within a volume.
                             properties:
                               key:
-                                description: key is the key to project.
                                 type: string
                               mode:
-                                description: |-
-                                  mode is Optional: mode bits used to set permissions on this file.
-                                  Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511.
-                                  YAML accepts both octal and decimal values, JSON requires decimal values for mode bits.
-                                  If not specified, the volume defaultMode will be used.
-                                  This might be in conflict with other options that affect the file
-                                  mode, like fsGroup, and the result can be other mode bits set.
                                 format: int32
                                 type: integer
                               path:
-                                description: |-
-                                  path is the relative path of the file to map the key to.
-                                  May not be an absolute path.
-                                  May not contain the path element '..'.
-                                  May not start with the string '..'.
                                 type: string
                               user:
-                                description: |-
-                                  user is Optional: The owner UID of the created file.
-                                  If specified, the item-level user field takes precedence over defaultUser.
-                                  (Alpha) This field requires the AtomicWriteVolumeUserFields feature gate to be enabled.
                                 format: int64
                                 type: integer
                             required:
@@ -2017,160 +6672,76 @@ spec:
                           x-kubernetes-list-type: atomic
                         name:
                           default: ""
-                          description: |-
-                            Name of the referent.
-                            This field is effectively required, but due to backwards compatibility is
-                            allowed to be empty. Instances of this type with an empty value here are
-                            almost certainly wrong.
-                            More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                           type: string
                         optional:
-                          description: optional specify whether the ConfigMap or its
-                            keys must be defined
                           type: boolean
                       type: object
                       x-kubernetes-map-type: atomic
                     csi:
-                      description: csi (Container Storage Interface) represents ephemeral
-                        storage that is handled by certain external CSI drivers.
                       properties:
                         driver:
-                          description: |-
-                            driver is the name of the CSI driver that handles this volume.
-                            Consult with your admin for the correct name as registered in the cluster.
                           type: string
                         fsType:
-                          description: |-
-                            fsType to mount. Ex. "ext4", "xfs", "ntfs".
-                            If not provided, the empty value is passed to the associated CSI driver
-                            which will determine the default filesystem to apply.
                           type: string
                         nodePublishSecretRef:
-                          description: |-
-                            nodePublishSecretRef is a reference to the secret object containing
-                            sensitive information to pass to the CSI driver to complete the CSI
-                            NodePublishVolume and NodeUnpublishVolume calls.
-                            This field is optional, and  may be empty if no secret is required. If the
-                            secret object contains more than one secret, all secret references are passed.
                           properties:
                             name:
                               default: ""
-                              description: |-
-                                Name of the referent.
-                                This field is effectively required, but due to backwards compatibility is
-                                allowed to be empty. Instances of this type with an empty value here are
-                                almost certainly wrong.
-                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                               type: string
                           type: object
                           x-kubernetes-map-type: atomic
                         readOnly:
-                          description: |-
-                            readOnly specifies a read-only configuration for the volume.
-                            Defaults to false (read/write).
                           type: boolean
                         volumeAttributes:
                           additionalProperties:
                             type: string
-                          description: |-
-                            volumeAttributes stores driver-specific properties that are passed to the CSI
-                            driver. Consult your driver's documentation for supported values.
                           type: object
                       required:
                       - driver
                       type: object
                     downwardAPI:
-                      description: downwardAPI represents downward API about the pod
-                        that should populate this volume
                       properties:
                         defaultMode:
-                          description: |-
-                            Optional: mode bits to use on created files by default. Must be a
-                            Optional: mode bits used to set permissions on created files by default.
-                            Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511.
-                            YAML accepts both octal and decimal values, JSON requires decimal values for mode bits.
-                            Defaults to 0644.
-                            Directories within the path are not affected by this setting.
-                            This might be in conflict with other options that affect the file
-                            mode, like fsGroup, and the result can be other mode bits set.
                           format: int32
                           type: integer
                         defaultUser:
-                          description: |-
-                            defaultUser is Optional: The owner UID of the created files by default.
-                            The defaultUser field is only used as a fallback when the item-level user field is unset.
-                            (Alpha) This field requires the AtomicWriteVolumeUserFields feature gate to be enabled.
                           format: int64
                           type: integer
                         items:
-                          description: Items is a list of downward API volume file
                           items:
-                            description: DownwardAPIVolumeFile represents information
-                              to create the file containing the pod field
                             properties:
                               fieldRef:
-                                description: 'Required: Selects a field of the pod:
-                                  only annotations, labels, name, namespace and uid
-                                  are supported.'
                                 properties:
                                   apiVersion:
-                                    description: Version of the schema the FieldPath
-                                      is written in terms of, defaults to "v1".
                                     type: string
                                   fieldPath:
-                                    description: Path of the field to select in the
-                                      specified API version.
                                     type: string
                                 required:
                                 - fieldPath
                                 type: object
                                 x-kubernetes-map-type: atomic
                               mode:
-                                description: |-
-                                  Optional: mode bits used to set permissions on this file, must be an octal value
-                                  between 0000 and 0777 or a decimal value between 0 and 511.
-                                  YAML accepts both octal and decimal values, JSON requires decimal values for mode bits.
-                                  If not specified, the volume defaultMode will be used.
-                                  This might be in conflict with other options that affect the file
-                                  mode, like fsGroup, and the result can be other mode bits set.
                                 format: int32
                                 type: integer
                               path:
-                                description: 'Required: Path is  the relative path
-                                  name of the file to be created. Must not be absolute
-                                  or contain the ''..'' path. Must be utf-8 encoded.
-                                  The first item of the relative path must not start
-                                  with ''..'''
                                 type: string
                               resourceFieldRef:
-                                description: |-
-                                  Selects a resource of the container: only resources limits and requests
-                                  (limits.cpu, limits.memory, requests.cpu and requests.memory) are currently supported.
                                 properties:
                                   containerName:
-                                    description: 'Container name: required for volumes,
-                                      optional for env vars'
                                     type: string
                                   divisor:
                                     anyOf:
                                     - type: integer
                                     - type: string
-                                    description: Specifies the output format of the
-                                      exposed resources, defaults to "1"
                                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                                     x-kubernetes-int-or-string: true
                                   resource:
-                                    description: 'Required: resource to select'
                                     type: string
                                 required:
                                 - resource
                                 type: object
                                 x-kubernetes-map-type: atomic
                               user:
-                                description: |-
-                                  user is Optional: The owner UID of the created file.
-                                  If specified, the item-level user field takes precedence over defaultUser.
-                                  (Alpha) This field requires the AtomicWriteVolumeUserFields feature gate to be enabled.
                                 format: int64
                                 type: integer
                             required:
@@ -2180,139 +6751,39 @@ spec:
                           x-kubernetes-list-type: atomic
                       type: object
                     emptyDir:
-                      description: |-
-                        emptyDir represents a temporary directory that shares a pod's lifetime.
-                        More info: https://kubernetes.io/docs/concepts/storage/volumes#emptydir
                       properties:
                         medium:
-                          description: |-
-                            medium represents what type of storage medium should back this directory.
-                            The default is "" which means to use the node's default medium.
-                            Must be an empty string (default) or Memory.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#emptydir
                           type: string
                         mode:
-                          description: |-
-                            mode specifies the permission bits for the emptyDir directory, in numeric
-                            notation (e.g., 0755, 01777). Must be a value between 0000 and 01777.
-                            If not specified, defaults to 0777.
-                            This might be in conflict with other options that affect the file
-                            mode, like fsGroup. If fsGroup is specified, the fsGroup permissions
-                            will override the mode specified here.
-                            This field has no effect on Windows.
-                            This field is alpha and requires EmptyDirVolumeMode featuregate to be enabled.
                           format: int32
                           type: integer
                         sizeLimit:
                           anyOf:
                           - type: integer
                           - type: string
-                          description: |-
-                            sizeLimit is the total amount of local storage required for this EmptyDir volume.
-                            The size limit is also applicable for memory medium.
-                            The maximum usage on memory medium EmptyDir would be the minimum value between
-                            the SizeLimit specified here and the sum of memory limits of all containers in a pod.
-                            The default is nil which means that the limit is undefined.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#emptydir
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
                       type: object
                     ephemeral:
-                      description: |-
-                        ephemeral represents a volume that is handled by a cluster storage driver.
-                        The volume's lifecycle is tied to the pod that defines it - it will be created before the pod starts,
-                        and deleted when the pod is removed.
-
-                        Use this if:
-                        a) the volume is only needed while the pod runs,
-                        b) features of normal volumes like restoring from snapshot or capacity
-                           tracking are needed,
-                        c) the storage driver is specified through a storage class, and
-                        d) the storage driver supports dynamic volume provisioning through
-                           a PersistentVolumeClaim (see EphemeralVolumeSource for more
-                           information on the connection between this volume type
-                           and PersistentVolumeClaim).
-
-                        Use PersistentVolumeClaim or one of the vendor-specific
-                        APIs for volumes that persist for longer than the lifecycle
-                        of an individual pod.
-
-                        Use CSI for light-weight local ephemeral volumes if the CSI driver is meant to
-                        be used that way - see the documentation of the driver for
-                        more information.
-
-                        A pod can use both types of ephemeral volumes and
-                        persistent volumes at the same time.
                       properties:
                         volumeClaimTemplate:
-                          description: |-
-                            Will be used to create a stand-alone PVC to provision the volume.
-                            The pod in which this EphemeralVolumeSource is embedded will be the
-                            owner of the PVC, i.e. the PVC will be deleted together with the
-                            pod.  The name of the PVC will be `<pod name>-<volume name>` where
-                            `<volume name>` is the name from the `PodSpec.Volumes` array
-                            entry. Pod validation will reject the pod if the concatenated name
-                            is not valid for a PVC (for example, too long).
-
-                            An existing PVC with that name that is not owned by the pod
-                            will *not* be used for the pod to avoid using an unrelated
-                            volume by mistake. Starting the pod is then blocked until
-                            the unrelated PVC is removed. If such a pre-created PVC is
-                            meant to be used by the pod, the PVC has to updated with an
-                            owner reference to the pod once the pod exists. Normally
-                            this should not be necessary, but it may be useful when
-                            manually reconstructing a broken cluster.
-
-                            This field is read-only and no changes will be made by Kubernetes
-                            to the PVC after it has been created.
-
-                            Required, must not be nil.
                           properties:
                             metadata:
-                              description: |-
-                                May contain labels and annotations that will be copied into the PVC
-                                when creating it. No other fields are allowed and will be rejected during
-                                validation.
                               type: object
                             spec:
-                              description: |-
-                                The specification for the PersistentVolumeClaim. The entire content is
-                                copied unchanged into the PVC that gets created from this
-                                template. The same fields as in a PersistentVolumeClaim
-                                are also valid here.
                               properties:
                                 accessModes:
-                                  description: |-
-                                    accessModes contains the desired access modes the volume should have.
-                                    More info: https://kubernetes.io/docs/concepts/storage/persistent-volumes#access-modes-1
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 dataSource:
-                                  description: |-
-                                    dataSource field can be used to specify either:
-                                    * An existing VolumeSnapshot object (snapshot.storage.k8s.io/VolumeSnapshot)
-                                    * An existing PVC (PersistentVolumeClaim)
-                                    If the provisioner or an external controller can support the specified data source,
-                                    it will create a new volume based on the contents of the specified data source.
-                                    dataSource contents will be copied to dataSourceRef, and dataSourceRef contents will be
-                                    copied to dataSource when dataSourceRef.namespace is not specified.
-                                    If the namespace is specified, then dataSourceRef will not be copied to dataSource.
                                   properties:
                                     apiGroup:
-                                      description: |-
-                                        APIGroup is the group for the resource being referenced.
-                                        If APIGroup is not specified, the specified Kind must be in the core API group.
-                                        For any other third-party types, APIGroup is required.
                                       type: string
                                     kind:
-                                      description: Kind is the type of resource being
-                                        referenced
                                       type: string
                                     name:
-                                      description: Name is the name of resource being
-                                        referenced
                                       type: string
                                   required:
                                   - kind
@@ -2320,61 +6791,20 @@ spec:
                                   type: object
                                   x-kubernetes-map-type: atomic
                                 dataSourceRef:
-                                  description: |-
-                                    dataSourceRef specifies the object from which to populate the volume with data, if a non-empty
-                                    volume is desired. This may be any object from a non-empty API group (non
-                                    core object) or a PersistentVolumeClaim object.
-                                    When this field is specified, volume binding will only succeed if the type of
-                                    the specified object matches some installed volume populator or dynamic
-                                    provisioner.
-                                    This field will replace the functionality of the dataSource field and as such
-                                    if both fields are non-empty, they must have the same value. For backwards
-                                    compatibility, when namespace isn't specified in dataSourceRef,
-                                    both fields (dataSource and dataSourceRef) will be set to the same
-                                    value automatically if one of them is empty and the other is non-empty.
-                                    When namespace is specified in dataSourceRef,
-                                    dataSource isn't set to the same value and must be empty.
-                                    There are three important differences between dataSource and dataSourceRef:
-                                    * While dataSource only allows two specific types of objects, dataSourceRef
-                                      allows any non-core object, as well as PersistentVolumeClaim objects.
-                                    * While dataSource ignores disallowed values (dropping them), dataSourceRef
-                                      preserves all values, and generates an error if a disallowed value is
-                                      specified.
-                                    * While dataSource only allows local objects, dataSourceRef allows objects
-                                      in any namespaces.
-                                    (Alpha) Using the namespace field of dataSourceRef requires the CrossNamespaceVolumeDataSource feature gate to be enabled.
                                   properties:
                                     apiGroup:
-                                      description: |-
-                                        APIGroup is the group for the resource being referenced.
-                                        If APIGroup is not specified, the specified Kind must be in the core API group.
-                                        For any other third-party types, APIGroup is required.
                                       type: string
                                     kind:
-                                      description: Kind is the type of resource being
-                                        referenced
                                       type: string
                                     name:
-                                      description: Name is the name of resource being
-                                        referenced
                                       type: string
                                     namespace:
-                                      description: |-
-                                        Namespace is the namespace of resource being referenced
-                                        Note that when a namespace is specified, a gateway.networking.k8s.io/ReferenceGrant object is required in the referent namespace to allow that namespace's owner to accept the reference. See the ReferenceGrant documentation for details.
-                                        (Alpha) This field requires the CrossNamespaceVolumeDataSource feature gate to be enabled.
                                       type: string
                                   required:
                                   - kind
                                   - name
                                   type: object
                                 resources:
-                                  description: |-
-                                    resources represents the minimum resources the volume should have.
-                                    Users are allowed to specify resource requirements
-                                    that are lower than previous value but must still be higher than capacity recorded in the
-                                    status field of the claim.
-                                    More info: https://kubernetes.io/docs/concepts/storage/persistent-volumes#resources
                                   properties:
                                     limits:
                                       additionalProperties:
@@ -2383,9 +6813,6 @@ spec:
                                         - type: string
                                         pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                                         x-kubernetes-int-or-string: true
-                                      description: |-
-                                        Limits describes the maximum amount of compute resources allowed.
-                                        More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                                       type: object
                                     requests:
                                       additionalProperties:
@@ -2394,41 +6821,18 @@ spec:
                                         - type: string
                                         pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                                         x-kubernetes-int-or-string: true
-                                      description: |-
-                                        Requests describes the minimum amount of compute resources required.
-                                        If Requests is omitted for a container, it defaults to Limits if that is explicitly specified,
-                                        otherwise to an implementation-defined value. Requests cannot exceed Limits.
-                                        More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                                       type: object
                                   type: object
                                 selector:
-                                  description: selector is a label query over volumes
-                                    to consider for binding.
                                   properties:
                                     matchExpressions:
-                                      description: matchExpressions is a list of label
-                                        selector requirements. The requirements are
-                                        ANDed.
                                       items:
-                                        description: |-
-                                          A label selector requirement is a selector that contains values, a key, and an operator that
-                                          relates the key and values.
                                         properties:
                                           key:
-                                            description: key is the label key that
-                                              the selector applies to.
                                             type: string
                                           operator:
-                                            description: |-
-                                              operator represents a key's relationship to a set of values.
-                                              Valid operators are In, NotIn, Exists and DoesNotExist.
                                             type: string
                                           values:
-                                            description: |-
-                                              values is an array of string values. If the operator is In or NotIn,
-                                              the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                              the values array must be empty. This array is replaced during a strategic
-                                              merge patch.
                                             items:
                                               type: string
                                             type: array
@@ -2442,39 +6846,16 @@ spec:
                                     matchLabels:
                                       additionalProperties:
                                         type: string
-                                      description: |-
-                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
-                                        map is equivalent to an element of matchExpressions, whose key field is "key", the
-                                        operator is "In", and the values array contains only "value". The requirements are ANDed.
                                       type: object
                                   type: object
                                   x-kubernetes-map-type: atomic
                                 storageClassName:
-                                  description: |-
-                                    storageClassName is the name of the StorageClass required by the claim.
-                                    More info: https://kubernetes.io/docs/concepts/storage/persistent-volumes#class-1
                                   type: string
                                 volumeAttributesClassName:
-                                  description: |-
-                                    volumeAttributesClassName may be used to set the VolumeAttributesClass used by this claim.
-                                    If specified, the CSI driver will create or update the volume with the attributes defined
-                                    in the corresponding VolumeAttributesClass. This has a different purpose than storageClassName,
-                                    it can be changed after the claim is created. An empty string or nil value indicates that no
-                                    VolumeAttributesClass will be applied to the claim. If the claim enters an Infeasible error state,
-                                    this field can be reset to its previous value (including nil) to cancel the modification.
-                                    If the resource referred to by volumeAttributesClass does not exist, this PersistentVolumeClaim will be
-                                    set to a Pending state, as reflected by the modifyVolumeStatus field, until such as a resource
-                                    exists.
-                                    More info: https://kubernetes.io/docs/concepts/storage/volume-attributes-classes/
                                   type: string
                                 volumeMode:
-                                  description: |-
-                                    volumeMode defines what type of volume is required by the claim.
-                                    Value of Filesystem is implied when not included in claim spec.
                                   type: string
                                 volumeName:
-                                  description: volumeName is the binding reference
-                                    to the PersistentVolume backing this claim.
                                   type: string
                               type: object
                           required:
@@ -2482,84 +6863,41 @@ spec:
                           type: object
                       type: object
                     fc:
-                      description: fc represents a Fibre Channel resource that is
-                        attached to a kubelet's host machine and then exposed to the
-                        pod.
                       properties:
                         fsType:
-                          description: |-
-                            fsType is the filesystem type to mount.
-                            Must be a filesystem type supported by the host operating system.
-                            Ex. "ext4", "xfs", "ntfs". Implicitly inferred to be "ext4" if unspecified.
                           type: string
                         lun:
-                          description: 'lun is Optional: FC target lun number'
                           format: int32
                           type: integer
                         readOnly:
-                          description: |-
-                            readOnly is Optional: Defaults to false (read/write). ReadOnly here will force
-                            the ReadOnly setting in VolumeMounts.
                           type: boolean
                         targetWWNs:
-                          description: 'targetWWNs is Optional: FC target worldwide
-                            names (WWNs)'
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         wwids:
-                          description: |-
-                            wwids Optional: FC volume world wide identifiers (wwids)
-                            Either wwids or combination of targetWWNs and lun must be set, but not both simultaneously.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                       type: object
                     flexVolume:
-                      description: |-
-                        flexVolume represents a generic volume resource that is
-                        provisioned/attached using an exec based plugin.
-                        Deprecated: FlexVolume is deprecated. Consider using a CSIDriver instead.
                       properties:
                         driver:
-                          description: driver is the name of the driver to use for
-                            this volume.
                           type: string
                         fsType:
-                          description: |-
-                            fsType is the filesystem type to mount.
-                            Must be a filesystem type supported by the host operating system.
-                            Ex. "ext4", "xfs", "ntfs". The default filesystem depends on FlexVolume script.
                           type: string
                         options:
                           additionalProperties:
                             type: string
-                          description: 'options is Optional: this field holds extra
-                            command options if any.'
                           type: object
                         readOnly:
-                          description: |-
-                            readOnly is Optional: defaults to false (read/write). ReadOnly here will force
-                            the ReadOnly setting in VolumeMounts.
                           type: boolean
                         secretRef:
-                          description: |-
-                            secretRef is Optional: secretRef is reference to the secret object containing
-                            sensitive information to pass to the plugin scripts. This may be
-                            empty if no secret object is specified. If the secret object
-                            contains more than one secret, all secrets are passed to the plugin
-                            scripts.
                           properties:
                             name:
                               default: ""
-                              description: |-
-                                Name of the referent.
-                                This field is effectively required, but due to backwards compatibility is
-                                allowed to be empty. Instances of this type with an empty value here are
-                                almost certainly wrong.
-                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                               type: string
                           type: object
                           x-kubernetes-map-type: atomic
@@ -2567,236 +6905,98 @@ spec:
                       - driver
                       type: object
                     flocker:
-                      description: |-
-                        flocker represents a Flocker volume attached to a kubelet's host machine. This depends on the Flocker control service being running.
-                        Deprecated: Flocker is deprecated and the in-tree flocker type is no longer supported.
                       properties:
                         datasetName:
-                          description: |-
-                            datasetName is Name of the dataset stored as metadata -> name on the dataset for Flocker
-                            should be considered as deprecated
                           type: string
                         datasetUUID:
-                          description: datasetUUID is the UUID of the dataset. This
-                            is unique identifier of a Flocker dataset
                           type: string
                       type: object
                     gcePersistentDisk:
-                      description: |-
-                        gcePersistentDisk represents a GCE Disk resource that is attached to a
-                        kubelet's host machine and then exposed to the pod.
-                        Deprecated: GCEPersistentDisk is deprecated. All operations for the in-tree
-                        gcePersistentDisk type are redirected to the pd.csi.storage.gke.io CSI driver.
-                        More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk
                       properties:
                         fsType:
-                          description: |-
-                            fsType is filesystem type of the volume that you want to mount.
-                            Tip: Ensure that the filesystem type is supported by the host operating system.
-                            Examples: "ext4", "xfs", "ntfs". Implicitly inferred to be "ext4" if unspecified.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk
                           type: string
                         partition:
-                          description: |-
-                            partition is the partition in the volume that you want to mount.
-                            If omitted, the default is to mount by volume name.
-                            Examples: For volume /dev/sda1, you specify the partition as "1".
-                            Similarly, the volume partition for /dev/sda is "0" (or you can leave the property empty).
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk
                           format: int32
                           type: integer
                         pdName:
-                          description: |-
-                            pdName is unique name of the PD resource in GCE. Used to identify the disk in GCE.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk
                           type: string
                         readOnly:
-                          description: |-
-                            readOnly here will force the ReadOnly setting in VolumeMounts.
-                            Defaults to false.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk
                           type: boolean
                       required:
                       - pdName
                       type: object
                     gitRepo:
-                      description: |-
-                        gitRepo represents a git repository at a particular revision.
-                        Deprecated: GitRepo is deprecated. To provision a container with a git repo, mount an
-                        EmptyDir into an InitContainer that clones the repo using git, then mount the EmptyDir
-                        into the Pod's container.
                       properties:
                         directory:
-                          description: |-
-                            directory is the target directory name.
-                            Must not contain or start with '..'.  If '.' is supplied, the volume directory will be the
-                            git repository.  Otherwise, if specified, the volume will contain the git repository in
-                            the subdirectory with the given name.
                           type: string
                         repository:
-                          description: repository is the URL
                           type: string
                         revision:
-                          description: revision is the commit hash for the specified
-                            revision.
                           type: string
                       required:
                       - repository
                       type: object
                     glusterfs:
-                      description: |-
-                        glusterfs represents a Glusterfs mount on the host that shares a pod's lifetime.
-                        Deprecated: Glusterfs is deprecated and the in-tree glusterfs type is no longer supported.
                       properties:
                         endpoints:
-                          description: endpoints is the endpoint name that details
-                            Glusterfs topology.
                           type: string
                         path:
-                          description: |-
-                            path is the Glusterfs volume path.
-                            More info: https://examples.k8s.io/volumes/glusterfs/README.md#create-a-pod
                           type: string
                         readOnly:
-                          description: |-
-                            readOnly here will force the Glusterfs volume to be mounted with read-only permissions.
-                            Defaults to false.
-                            More info: https://examples.k8s.io/volumes/glusterfs/README.md#create-a-pod
                           type: boolean
                       required:
                       - endpoints
                       - path
                       type: object
                     hostPath:
-                      description: |-
-                        hostPath represents a pre-existing file or directory on the host
-                        machine that is directly exposed to the container. This is generally
-                        used for system agents or other privileged things that are allowed
-                        to see the host machine. Most containers will NOT need this.
-                        More info: https://kubernetes.io/docs/concepts/storage/volumes#hostpath
                       properties:
                         path:
-                          description: |-
-                            path of the directory on the host.
-                            If the path is a symlink, it will follow the link to the real path.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#hostpath
                           type: string
                         type:
-                          description: |-
-                            type for HostPath Volume
-                            Defaults to ""
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#hostpath
                           type: string
                       required:
                       - path
                       type: object
                     image:
-                      description: |-
-                        image represents an OCI object (a container image or artifact) pulled and mounted on the kubelet's host machine.
-                        The volume is resolved at pod startup depending on which PullPolicy value is provided:
-
-                        - Always: the kubelet always attempts to pull the reference. Container creation will fail If the pull fails.
-                        - Never: the kubelet never pulls the reference and only uses a local image or artifact. Container creation will fail if the reference isn't present.
-                        - IfNotPresent: the kubelet pulls if the reference isn't already present on disk. Container creation will fail if the reference isn't present and the pull fails.
-
-                        The volume gets re-resolved if the pod gets deleted and recreated, which means that new remote content will become available on pod recreation.
-                        A failure to resolve or pull the image during pod startup will block containers from starting and may add significant latency. Failures will be retried using normal volume backoff and will be reported on the pod reason and message.
-                        The types of objects that may be mounted by this volume are defined by the container runtime implementation on a host machine and at minimum must include all valid types supported by the container image field.
-                        The OCI object gets mounted in a single directory (spec.containers[*].volumeMounts.mountPath) by merging the manifest layers in the same way as for container images.
-                        The volume will be mounted read-only (ro).
-                        Sub path mounts for containers are not supported (spec.containers[*].volumeMounts.subpath) before 1.33.
-                        The field spec.securityContext.fsGroupChangePolicy has no effect on this volume type.
                       properties:
                         pullPolicy:
-                          description: |-
-                            Policy for pulling OCI objects. Possible values are:
-                            Always: the kubelet always attempts to pull the reference. Container creation will fail If the pull fails.
-                            Never: the kubelet never pulls the reference and only uses a local image or artifact. Container creation will fail if the reference isn't present.
-                            IfNotPresent: the kubelet pulls if the reference isn't already present on disk. Container creation will fail if the reference isn't present and the pull fails.
-                            Defaults to Always if :latest tag is specified, or IfNotPresent otherwise.
                           type: string
                         reference:
-                          description: |-
-                            Required: Image or artifact reference to be used.
-                            Behaves in the same way as pod.spec.containers[*].image.
-                            Pull secrets will be assembled in the same way as for the container image by looking up node credentials, SA image pull secrets, and pod spec image pull secrets.
-                            More info: https://kubernetes.io/docs/concepts/containers/images
-                            This field is optional to allow higher level config management to default or override
-                            container images in workload controllers like Deployments and StatefulSets.
                           type: string
                       type: object
                     iscsi:
-                      description: |-
-                        iscsi represents an ISCSI Disk resource that is attached to a
-                        kubelet's host machine and then exposed to the pod.
-                        More info: https://kubernetes.io/docs/concepts/storage/volumes/#iscsi
                       properties:
                         chapAuthDiscovery:
-                          description: chapAuthDiscovery defines whether support iSCSI
-                            Discovery CHAP authentication
                           type: boolean
                         chapAuthSession:
-                          description: chapAuthSession defines whether support iSCSI
-                            Session CHAP authentication
                           type: boolean
                         fsType:
-                          description: |-
-                            fsType is the filesystem type of the volume that you want to mount.
-                            Tip: Ensure that the filesystem type is supported by the host operating system.
-                            Examples: "ext4", "xfs", "ntfs". Implicitly inferred to be "ext4" if unspecified.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#iscsi
                           type: string
                         initiatorName:
-                          description: |-
-                            initiatorName is the custom iSCSI Initiator Name.
-                            If initiatorName is specified with iscsiInterface simultaneously, new iSCSI interface
-                            <target portal>:<volume name> will be created for the connection.
                           type: string
                         iqn:
-                          description: iqn is the target iSCSI Qualified Name.
                           type: string
                         iscsiInterface:
                           default: default
-                          description: |-
-                            iscsiInterface is the interface Name that uses an iSCSI transport.
-                            Defaults to 'default' (tcp).
                           type: string
                         lun:
-                          description: lun represents iSCSI Target Lun number.
                           format: int32
                           type: integer
                         portals:
-                          description: |-
-                            portals is the iSCSI Target Portal List. The portal is either an IP or ip_addr:port if the port
-                            is other than default (typically TCP ports 860 and 3260).
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         readOnly:
-                          description: |-
-                            readOnly here will force the ReadOnly setting in VolumeMounts.
-                            Defaults to false.
                           type: boolean
                         secretRef:
-                          description: secretRef is the CHAP Secret for iSCSI target
-                            and initiator authentication
                           properties:
                             name:
                               default: ""
-                              description: |-
-                                Name of the referent.
-                                This field is effectively required, but due to backwards compatibility is
-                                allowed to be empty. Instances of this type with an empty value here are
-                                almost certainly wrong.
-                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                               type: string
                           type: object
                           x-kubernetes-map-type: atomic
                         targetPortal:
-                          description: |-
-                            targetPortal is iSCSI Target Portal. The Portal is either an IP or ip_addr:port if the port
-                            is other than default (typically TCP ports 860 and 3260).
                           type: string
                       required:
                       - iqn
@@ -2804,173 +7004,71 @@ spec:
                       - targetPortal
                       type: object
                     name:
-                      description: |-
-                        name of the volume.
-                        Must be a DNS_LABEL and unique within the pod.
-                        More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                       type: string
                     nfs:
-                      description: |-
-                        nfs represents an NFS mount on the host that shares a pod's lifetime
-                        More info: https://kubernetes.io/docs/concepts/storage/volumes#nfs
                       properties:
                         path:
-                          description: |-
-                            path that is exported by the NFS server.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#nfs
                           type: string
                         readOnly:
-                          description: |-
-                            readOnly here will force the NFS export to be mounted with read-only permissions.
-                            Defaults to false.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#nfs
                           type: boolean
                         server:
-                          description: |-
-                            server is the hostname or IP address of the NFS server.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#nfs
                           type: string
                       required:
                       - path
                       - server
                       type: object
                     persistentVolumeClaim:
-                      description: |-
-                        persistentVolumeClaimVolumeSource represents a reference to a
-                        PersistentVolumeClaim in the same namespace.
-                        More info: https://kubernetes.io/docs/concepts/storage/persistent-volumes#persistentvolumeclaims
                       properties:
                         claimName:
-                          description: |-
-                            claimName is the name of a PersistentVolumeClaim in the same namespace as the pod using this volume.
-                            More info: https://kubernetes.io/docs/concepts/storage/persistent-volumes#persistentvolumeclaims
                           type: string
                         readOnly:
-                          description: |-
-                            readOnly Will force the ReadOnly setting in VolumeMounts.
-                            Default false.
                           type: boolean
                       required:
                       - claimName
                       type: object
                     photonPersistentDisk:
-                      description: |-
-                        photonPersistentDisk represents a PhotonController persistent disk attached and mounted on kubelets host machine.
-                        Deprecated: PhotonPersistentDisk is deprecated and the in-tree photonPersistentDisk type is no longer supported.
                       properties:
                         fsType:
-                          description: |-
-                            fsType is the filesystem type to mount.
-                            Must be a filesystem type supported by the host operating system.
-                            Ex. "ext4", "xfs", "ntfs". Implicitly inferred to be "ext4" if unspecified.
                           type: string
                         pdID:
-                          description: pdID is the ID that identifies Photon Controller
-                            persistent disk
                           type: string
                       required:
                       - pdID
                       type: object
                     portworxVolume:
-                      description: |-
-                        portworxVolume represents a portworx volume attached and mounted on kubelets host machine.
-                        Deprecated: PortworxVolume is deprecated. All operations for the in-tree portworxVolume type
-                        are redirected to the pxd.portworx.com CSI driver.
                       properties:
                         fsType:
-                          description: |-
-                            fSType represents the filesystem type to mount
-                            Must be a filesystem type supported by the host operating system.
-                            Ex. "ext4", "xfs". Implicitly inferred to be "ext4" if unspecified.
                           type: string
                         readOnly:
-                          description: |-
-                            readOnly defaults to false (read/write). ReadOnly here will force
-                            the ReadOnly setting in VolumeMounts.
                           type: boolean
                         volumeID:
-                          description: volumeID uniquely identifies a Portworx volume
                           type: string
                       required:
                       - volumeID
                       type: object
                     projected:
-                      description: projected items for all in one resources secrets,
-                        configmaps, and downward API
                       properties:
                         defaultMode:
-                          description: |-
-                            defaultMode are the mode bits used to set permissions on created files by default.
-                            Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511.
-                            YAML accepts both octal and decimal values, JSON requires decimal values for mode bits.
-                            Directories within the path are not affected by this setting.
-                            This might be in conflict with other options that affect the file
-                            mode, like fsGroup, and the result can be other mode bits set.
                           format: int32
                           type: integer
                         defaultUser:
-                          description: |-
-                            defaultUser is Optional: The owner UID of the created files by default.
-                            The defaultUser field is only used as a fallback when the item-level user field is unset.
-                            (Alpha) This field requires the AtomicWriteVolumeUserFields feature gate to be enabled.
                           format: int64
                           type: integer
                         sources:
-                          description: |-
-                            sources is the list of volume projections. Each entry in this list
-                            handles one source.
                           items:
-                            description: |-
-                              Projection that may be projected along with other supported volume types.
-                              Exactly one of these fields must be set.
                             properties:
                               clusterTrustBundle:
-                                description: |-
-                                  ClusterTrustBundle allows a pod to access the `.spec.trustBundle` field
-                                  of ClusterTrustBundle objects in an auto-updating file.
-
-                                  Alpha, gated by the ClusterTrustBundleProjection feature gate.
-
-                                  ClusterTrustBundle objects can either be selected by name, or by the
-                                  combination of signer name and a label selector.
-
-                                  Kubelet performs aggressive normalization of the PEM contents written
-                                  into the pod filesystem.  Esoteric PEM features such as inter-block
-                                  comments and block headers are stripped.  Certificates are deduplicated.
-                                  The ordering of certificates within the file is arbitrary, and Kubelet
-                                  may change the order over time.
                                 properties:
                                   labelSelector:
-                                    description: |-
-                                      Select all ClusterTrustBundles that match this label selector.  Only has
-                                      effect if signerName is set.  Mutually-exclusive with name.  If unset,
-                                      interpreted as "match nothing".  If set but empty, interpreted as "match
-                                      everything".
                                     properties:
                                       matchExpressions:
-                                        description: matchExpressions is a list of
-                                          label selector requirements. The requirements
-                                          are ANDed.
                                         items:
-                                          description: |-
-                                            A label selector requirement is a selector that contains values, a key, and an operator that
-                                            relates the key and values.
                                           properties:
                                             key:
-                                              description: key is the label key that
-                                                the selector applies to.
                                               type: string
                                             operator:
-                                              description: |-
-                                                operator represents a key's relationship to a set of values.
-                                                Valid operators are In, NotIn, Exists and DoesNotExist.
                                               type: string
                                             values:
-                                              description: |-
-                                                values is an array of string values. If the operator is In or NotIn,
-                                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                                the values array must be empty. This array is replaced during a strategic
-                                                merge patch.
                                               items:
                                                 type: string
                                               type: array
@@ -2984,88 +7082,36 @@ spec:
                                       matchLabels:
                                         additionalProperties:
                                           type: string
-                                        description: |-
-                                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
-                                          map is equivalent to an element of matchExpressions, whose key field is "key", the
-                                          operator is "In", and the values array contains only "value". The requirements are ANDed.
                                         type: object
                                     type: object
                                     x-kubernetes-map-type: atomic
                                   name:
-                                    description: |-
-                                      Select a single ClusterTrustBundle by object name.  Mutually-exclusive
-                                      with signerName and labelSelector.
                                     type: string
                                   optional:
-                                    description: |-
-                                      If true, don't block pod startup if the referenced ClusterTrustBundle(s)
-                                      aren't available.  If using name, then the named ClusterTrustBundle is
-                                      allowed not to exist.  If using signerName, then the combination of
-                                      signerName and labelSelector is allowed to match zero
-                                      ClusterTrustBundles.
                                     type: boolean
                                   path:
-                                    description: Relative path from the volume root
-                                      to write the bundle.
                                     type: string
                                   signerName:
-                                    description: |-
-                                      Select all ClusterTrustBundles that match this signer name.
-                                      Mutually-exclusive with name.  The contents of all selected
-                                      ClusterTrustBundles will be unified and deduplicated.
                                     type: string
                                   user:
-                                    description: |-
-                                      user is Optional: The owner UID of the created file.
-                                      If specified, the item-level user field takes precedence over defaultUser.
-                                      (Alpha) This field requires the AtomicWriteVolumeUserFields feature gate to be enabled.
                                     format: int64
                                     type: integer
                                 required:
                                 - path
                                 type: object
                               configMap:
-                                description: configMap information about the configMap
-                                  data to project
                                 properties:
                                   items:
-                                    description: |-
-                                      items if unspecified, each key-value pair in the Data field of the referenced
-                                      ConfigMap will be projected into the volume as a file whose name is the
-                                      key and content is the value. If specified, the listed keys will be
-                                      projected into the specified paths, and unlisted keys will not be
-                                      present. If a key is specified which is not present in the ConfigMap,
-                                      the volume setup will error unless it is marked optional. Paths must be
-                                      relative and may not contain the '..' path or start with '..'.
                                     items:
-                                      description: Maps a string key to a path within
-                                        a volume.
                                       properties:
                                         key:
-                                          description: key is the key to project.
                                           type: string
                                         mode:
-                                          description: |-
-                                            mode is Optional: mode bits used to set permissions on this file.
-                                            Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511.
-                                            YAML accepts both octal and decimal values, JSON requires decimal values for mode bits.
-                                            If not specified, the volume defaultMode will be used.
-                                            This might be in conflict with other options that affect the file
-                                            mode, like fsGroup, and the result can be other mode bits set.
                                           format: int32
                                           type: integer
                                         path:
-                                          description: |-
-                                            path is the relative path of the file to map the key to.
-                                            May not be an absolute path.
-                                            May not contain the path element '..'.
-                                            May not start with the string '..'.
                                           type: string
                                         user:
-                                          description: |-
-                                            user is Optional: The owner UID of the created file.
-                                            If specified, the item-level user field takes precedence over defaultUser.
-                                            (Alpha) This field requires the AtomicWriteVolumeUserFields feature gate to be enabled.
                                           format: int64
                                           type: integer
                                       required:
@@ -3076,98 +7122,48 @@ spec:
                                     x-kubernetes-list-type: atomic
                                   name:
                                     default: ""
-                                    description: |-
-                                      Name of the referent.
-                                      This field is effectively required, but due to backwards compatibility is
-                                      allowed to be empty. Instances of this type with an empty value here are
-                                      almost certainly wrong.
-                                      More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                                     type: string
                                   optional:
-                                    description: optional specify whether the ConfigMap
-                                      or its keys must be defined
                                     type: boolean
                                 type: object
                                 x-kubernetes-map-type: atomic
                               downwardAPI:
-                                description: downwardAPI information about the downwardAPI
-                                  data to project
                                 properties:
                                   items:
-                                    description: Items is a list of DownwardAPIVolume
-                                      file
                                     items:
-                                      description: DownwardAPIVolumeFile represents
-                                        information to create the file containing
-                                        the pod field
                                       properties:
                                         fieldRef:
-                                          description: 'Required: Selects a field
-                                            of the pod: only annotations, labels,
-                                            name, namespace and uid are supported.'
                                           properties:
                                             apiVersion:
-                                              description: Version of the schema the
-                                                FieldPath is written in terms of,
-                                                defaults to "v1".
                                               type: string
                                             fieldPath:
-                                              description: Path of the field to select
-                                                in the specified API version.
                                               type: string
                                           required:
                                           - fieldPath
                                           type: object
                                           x-kubernetes-map-type: atomic
                                         mode:
-                                          description: |-
-                                            Optional: mode bits used to set permissions on this file, must be an octal value
-                                            between 0000 and 0777 or a decimal value between 0 and 511.
-                                            YAML accepts both octal and decimal values, JSON requires decimal values for mode bits.
-                                            If not specified, the volume defaultMode will be used.
-                                            This might be in conflict with other options that affect the file
-                                            mode, like fsGroup, and the result can be other mode bits set.
                                           format: int32
                                           type: integer
                                         path:
-                                          description: 'Required: Path is  the relative
-                                            path name of the file to be created. Must
-                                            not be absolute or contain the ''..''
-                                            path. Must be utf-8 encoded. The first
-                                            item of the relative path must not start
-                                            with ''..'''
                                           type: string
                                         resourceFieldRef:
-                                          description: |-
-                                            Selects a resource of the container: only resources limits and requests
-                                            (limits.cpu, limits.memory, requests.cpu and requests.memory) are currently supported.
                                           properties:
                                             containerName:
-                                              description: 'Container name: required
-                                                for volumes, optional for env vars'
                                               type: string
                                             divisor:
                                               anyOf:
                                               - type: integer
                                               - type: string
-                                              description: Specifies the output format
-                                                of the exposed resources, defaults
-                                                to "1"
                                               pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                                               x-kubernetes-int-or-string: true
                                             resource:
-                                              description: 'Required: resource to
-                                                select'
                                               type: string
                                           required:
                                           - resource
                                           type: object
                                           x-kubernetes-map-type: atomic
                                         user:
-                                          description: |-
-                                            user is Optional: The owner UID of the created file.
-                                            If specified, the item-level user field takes precedence over defaultUser.
-                                            (Alpha) This field requires the AtomicWriteVolumeUserFields feature gate to be enabled.
                                           format: int64
                                           type: integer
                                       required:
@@ -3177,177 +7173,44 @@ spec:
                                     x-kubernetes-list-type: atomic
                                 type: object
                               podCertificate:
-                                description: |-
-                                  Projects an auto-rotating credential bundle (private key and certificate
-                                  chain) that the pod can use either as a TLS client or server.
-
-                                  Kubelet generates a private key and uses it to send a
-                                  PodCertificateRequest to the named signer.  Once the signer approves the
-                                  request and issues a certificate chain, Kubelet writes the key and
-                                  certificate chain to the pod filesystem.  The pod does not start until
-                                  certificates have been issued for each podCertificate projected volume
-                                  source in its spec.
-
-                                  Kubelet will begin trying to rotate the certificate at the time indicated
-                                  by the signer using the PodCertificateRequest.Status.BeginRefreshAt
-                                  timestamp.
-
-                                  Kubelet can write a single file, indicated by the credentialBundlePath
-                                  field, or separate files, indicated by the keyPath and
-                                  certificateChainPath fields.
-
-                                  The credential bundle is a single file in PEM format.  The first PEM
-                                  entry is the private key (in PKCS#8 format), and the remaining PEM
-                                  entries are the certificate chain issued by the signer (typically,
-                                  signers will return their certificate chain in leaf-to-root order).
-
-                                  Prefer using the credential bundle format, since your application code
-                                  can read it atomically.  If you use keyPath and certificateChainPath,
-                                  your application must make two separate file reads. If these coincide
-                                  with a certificate rotation, it is possible that the private key and leaf
-                                  certificate you read may not correspond to each other.  Your application
-                                  will need to check for this condition, and re-read until they are
-                                  consistent.
-
-                                  The named signer controls chooses the format of the certificate it
-                                  issues; consult the signer implementation's documentation to learn how to
-                                  use the certificates it issues.
                                 properties:
                                   certificateChainPath:
-                                    description: |-
-                                      Write the certificate chain at this path in the projected volume.
-
-                                      Most applications should use credentialBundlePath.  When using keyPath
-                                      and certificateChainPath, your application needs to check that the key
-                                      and leaf certificate are consistent, because it is possible to read the
-                                      files mid-rotation.
                                     type: string
                                   credentialBundlePath:
-                                    description: |-
-                                      Write the credential bundle at this path in the projected volume.
-
-                                      The credential bundle is a single file that contains multiple PEM blocks.
-                                      The first PEM block is a PRIVATE KEY block, containing a PKCS#8 private
-                                      key.
-
-                                      The remaining blocks are CERTIFICATE blocks, containing the issued
-                                      certificate chain from the signer (leaf and any intermediates).
-
-                                      Using credentialBundlePath lets your Pod's application code make a single
-                                      atomic read that retrieves a consistent key and certificate chain.  If you
-                                      project them to separate files, your application code will need to
-                                      additionally check that the leaf certificate was issued to the key.
                                     type: string
                                   keyPath:
-                                    description: |-
-                                      Write the key at this path in the projected volume.
-
-                                      Most applications should use credentialBundlePath.  When using keyPath
-                                      and certificateChainPath, your application needs to check that the key
-                                      and leaf certificate are consistent, because it is possible to read the
-                                      files mid-rotation.
                                     type: string
                                   keyType:
-                                    description: |-
-                                      The type of keypair Kubelet will generate for the pod.
-
-                                      Valid values are "RSA3072", "RSA4096", "ECDSAP256", "ECDSAP384",
-                                      "ECDSAP521", and "ED25519".
                                     type: string
                                   maxExpirationSeconds:
-                                    description: |-
-                                      maxExpirationSeconds is the maximum lifetime permitted for the
-                                      certificate.
-
-                                      Kubelet copies this value verbatim into the PodCertificateRequests it
-                                      generates for this projection.
-
-                                      If omitted, kube-apiserver will set it to 86400(24 hours). kube-apiserver
-                                      will reject values shorter than 3600 (1 hour).  The maximum allowable
-                                      value is 7862400 (91 days).
-
-                                      The signer implementation is then free to issue a certificate with any
-                                      lifetime *shorter* than MaxExpirationSeconds, but no shorter than 3600
-                                      seconds (1 hour).  This constraint is enforced by kube-apiserver.
-                                      `kubernetes.io` signers will never issue certificates with a lifetime
-                                      longer than 24 hours.
                                     format: int32
                                     type: integer
                                   signerName:
-                                    description: Kubelet's generated CSRs will be
-                                      addressed to this signer.
                                     type: string
                                   user:
-                                    description: |-
-                                      user is Optional: The owner UID of the created file.
-                                      If specified, the item-level user field takes precedence over defaultUser.
-                                      (Alpha) This field requires the AtomicWriteVolumeUserFields feature gate to be enabled.
                                     format: int64
                                     type: integer
                                   userAnnotations:
                                     additionalProperties:
                                       type: string
-                                    description: |-
-                                      userAnnotations allow pod authors to pass additional information to
-                                      the signer implementation.  Kubernetes does not restrict or validate this
-                                      metadata in any way.
-
-                                      These values are copied verbatim into the `spec.unverifiedUserAnnotations` field of
-                                      the PodCertificateRequest objects that Kubelet creates.
-
-                                      Entries are subject to the same validation as object metadata annotations,
-                                      with the addition that all keys must be domain-prefixed. No restrictions
-                                      are placed on values, except an overall size limitation on the entire field.
-
-                                      Signers should document the keys and values they support. Signers should
-                                      deny requests that contain keys they do not recognize.
                                     type: object
                                 required:
                                 - keyType
                                 - signerName
                                 type: object
                               secret:
-                                description: secret information about the secret data
-                                  to project
                                 properties:
                                   items:
-                                    description: |-
-                                      items if unspecified, each key-value pair in the Data field of the referenced
-                                      Secret will be projected into the volume as a file whose name is the
-                                      key and content is the value. If specified, the listed keys will be
-                                      projected into the specified paths, and unlisted keys will not be
-                                      present. If a key is specified which is not present in the Secret,
-                                      the volume setup will error unless it is marked optional. Paths must be
-                                      relative and may not contain the '..' path or start with '..'.
                                     items:
-                                      description: Maps a string key to a path within
-                                        a volume.
                                       properties:
                                         key:
-                                          description: key is the key to project.
                                           type: string
                                         mode:
-                                          description: |-
-                                            mode is Optional: mode bits used to set permissions on this file.
-                                            Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511.
-                                            YAML accepts both octal and decimal values, JSON requires decimal values for mode bits.
-                                            If not specified, the volume defaultMode will be used.
-                                            This might be in conflict with other options that affect the file
-                                            mode, like fsGroup, and the result can be other mode bits set.
                                           format: int32
                                           type: integer
                                         path:
-                                          description: |-
-                                            path is the relative path of the file to map the key to.
-                                            May not be an absolute path.
-                                            May not contain the path element '..'.
-                                            May not start with the string '..'.
                                           type: string
                                         user:
-                                          description: |-
-                                            user is Optional: The owner UID of the created file.
-                                            If specified, the item-level user field takes precedence over defaultUser.
-                                            (Alpha) This field requires the AtomicWriteVolumeUserFields feature gate to be enabled.
                                           format: int64
                                           type: integer
                                       required:
@@ -3358,50 +7221,21 @@ spec:
                                     x-kubernetes-list-type: atomic
                                   name:
                                     default: ""
-                                    description: |-
-                                      Name of the referent.
-                                      This field is effectively required, but due to backwards compatibility is
-                                      allowed to be empty. Instances of this type with an empty value here are
-                                      almost certainly wrong.
-                                      More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                                     type: string
                                   optional:
-                                    description: optional field specify whether the
-                                      Secret or its key must be defined
                                     type: boolean
                                 type: object
                                 x-kubernetes-map-type: atomic
                               serviceAccountToken:
-                                description: serviceAccountToken is information about
-                                  the serviceAccountToken data to project
                                 properties:
                                   audience:
-                                    description: |-
-                                      audience is the intended audience of the token. A recipient of a token
-                                      must identify itself with an identifier specified in the audience of the
-                                      token, and otherwise should reject the token. The audience defaults to the
-                                      identifier of the apiserver.
                                     type: string
                                   expirationSeconds:
-                                    description: |-
-                                      expirationSeconds is the requested duration of validity of the service
-                                      account token. As the token approaches expiration, the kubelet volume
-                                      plugin will proactively rotate the service account token. The kubelet will
-                                      start trying to rotate the token if the token is older than 80 percent of
-                                      its time to live or if the token is older than 24 hours.Defaults to 1 hour
-                                      and must be at least 10 minutes.
                                     format: int64
                                     type: integer
                                   path:
-                                    description: |-
-                                      path is the path relative to the mount point of the file to project the
-                                      token into.
                                     type: string
                                   user:
-                                    description: |-
-                                      user is Optional: The owner UID of the created file.
-                                      If specified, the item-level user field takes precedence over defaultUser.
-                                      (Alpha) This field requires the AtomicWriteVolumeUserFields feature gate to be enabled.
                                     format: int64
                                     type: integer
                                 required:
@@ -3412,182 +7246,84 @@ spec:
                           x-kubernetes-list-type: atomic
                       type: object
                     quobyte:
-                      description: |-
-                        quobyte represents a Quobyte mount on the host that shares a pod's lifetime.
-                        Deprecated: Quobyte is deprecated and the in-tree quobyte type is no longer supported.
                       properties:
                         group:
-                          description: |-
-                            group to map volume access to
-                            Default is no group
                           type: string
                         readOnly:
-                          description: |-
-                            readOnly here will force the Quobyte volume to be mounted with read-only permissions.
-                            Defaults to false.
                           type: boolean
                         registry:
-                          description: |-
-                            registry represents a single or multiple Quobyte Registry services
-                            specified as a string as host:port pair (multiple entries are separated with commas)
-                            which acts as the central registry for volumes
                           type: string
                         tenant:
-                          description: |-
-                            tenant owning the given Quobyte volume in the Backend
-                            Used with dynamically provisioned Quobyte volumes, value is set by the plugin
                           type: string
                         user:
-                          description: |-
-                            user to map volume access to
-                            Defaults to serivceaccount user
                           type: string
                         volume:
-                          description: volume is a string that references an already
-                            created Quobyte volume by name.
                           type: string
                       required:
                       - registry
                       - volume
                       type: object
                     rbd:
-                      description: |-
-                        rbd represents a Rados Block Device mount on the host that shares a pod's lifetime.
-                        Deprecated: RBD is deprecated and the in-tree rbd type is no longer supported.
                       properties:
                         fsType:
-                          description: |-
-                            fsType is the filesystem type of the volume that you want to mount.
-                            Tip: Ensure that the filesystem type is supported by the host operating system.
-                            Examples: "ext4", "xfs", "ntfs". Implicitly inferred to be "ext4" if unspecified.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#rbd
                           type: string
                         image:
-                          description: |-
-                            image is the rados image name.
-                            More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it
                           type: string
                         keyring:
                           default: /etc/ceph/keyring
-                          description: |-
-                            keyring is the path to key ring for RBDUser.
-                            Default is /etc/ceph/keyring.
-                            More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it
                           type: string
                         monitors:
-                          description: |-
-                            monitors is a collection of Ceph monitors.
-                            More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         pool:
                           default: rbd
-                          description: |-
-                            pool is the rados pool name.
-                            Default is rbd.
-                            More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it
                           type: string
                         readOnly:
-                          description: |-
-                            readOnly here will force the ReadOnly setting in VolumeMounts.
-                            Defaults to false.
-                            More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it
                           type: boolean
                         secretRef:
-                          description: |-
-                            secretRef is name of the authentication secret for RBDUser. If provided
-                            overrides keyring.
-                            Default is nil.
-                            More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it
                           properties:
                             name:
                               default: ""
-                              description: |-
-                                Name of the referent.
-                                This field is effectively required, but due to backwards compatibility is
-                                allowed to be empty. Instances of this type with an empty value here are
-                                almost certainly wrong.
-                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                               type: string
                           type: object
                           x-kubernetes-map-type: atomic
                         user:
                           default: admin
-                          description: |-
-                            user is the rados user name.
-                            Default is admin.
-                            More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it
                           type: string
                       required:
                       - image
                       - monitors
                       type: object
                     scaleIO:
-                      description: |-
-                        scaleIO represents a ScaleIO persistent volume attached and mounted on Kubernetes nodes.
-                        Deprecated: ScaleIO is deprecated and the in-tree scaleIO type is no longer supported.
                       properties:
                         fsType:
                           default: xfs
-                          description: |-
-                            fsType is the filesystem type to mount.
-                            Must be a filesystem type supported by the host operating system.
-                            Ex. "ext4", "xfs", "ntfs".
-                            Default is "xfs".
                           type: string
                         gateway:
-                          description: gateway is the host address of the ScaleIO
-                            API Gateway.
                           type: string
                         protectionDomain:
-                          description: protectionDomain is the name of the ScaleIO
-                            Protection Domain for the configured storage.
                           type: string
                         readOnly:
-                          description: |-
-                            readOnly Defaults to false (read/write). ReadOnly here will force
-                            the ReadOnly setting in VolumeMounts.
                           type: boolean
                         secretRef:
-                          description: |-
-                            secretRef references to the secret for ScaleIO user and other
-                            sensitive information. If this is not provided, Login operation will fail.
                           properties:
                             name:
                               default: ""
-                              description: |-
-                                Name of the referent.
-                                This field is effectively required, but due to backwards compatibility is
-                                allowed to be empty. Instances of this type with an empty value here are
-                                almost certainly wrong.
-                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                               type: string
                           type: object
                           x-kubernetes-map-type: atomic
                         sslEnabled:
-                          description: sslEnabled Flag enable/disable SSL communication
-                            with Gateway, default false
                           type: boolean
                         storageMode:
                           default: ThinProvisioned
-                          description: |-
-                            storageMode indicates whether the storage for a volume should be ThickProvisioned or ThinProvisioned.
-                            Default is ThinProvisioned.
                           type: string
                         storagePool:
-                          description: storagePool is the ScaleIO Storage Pool associated
-                            with the protection domain.
                           type: string
                         system:
-                          description: system is the name of the storage system as
-                            configured in ScaleIO.
                           type: string
                         volumeName:
-                          description: |-
-                            volumeName is the name of a volume already created in the ScaleIO system
-                            that is associated with this volume source.
                           type: string
                       required:
                       - gateway
@@ -3595,65 +7331,24 @@ spec:
                       - system
                       type: object
                     secret:
-                      description: |-
-                        secret represents a secret that should populate this volume.
-                        More info: https://kubernetes.io/docs/concepts/storage/volumes#secret
                       properties:
                         defaultMode:
-                          description: |-
-                            defaultMode is Optional: mode bits used to set permissions on created files by default.
-                            Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511.
-                            YAML accepts both octal and decimal values, JSON requires decimal values
-                            for mode bits. Defaults to 0644.
-                            Directories within the path are not affected by this setting.
-                            This might be in conflict with other options that affect the file
-                            mode, like fsGroup, and the result can be other mode bits set.
                           format: int32
                           type: integer
                         defaultUser:
-                          description: |-
-                            defaultUser is Optional: The owner UID of the created files by default.
-                            The defaultUser field is only used as a fallback when the item-level user field is unset.
-                            (Alpha) This field requires the AtomicWriteVolumeUserFields feature gate to be enabled.
                           format: int64
                           type: integer
                         items:
-                          description: |-
-                            items If unspecified, each key-value pair in the Data field of the referenced
-                            Secret will be projected into the volume as a file whose name is the
-                            key and content is the value. If specified, the listed keys will be
-                            projected into the specified paths, and unlisted keys will not be
-                            present. If a key is specified which is not present in the Secret,
-                            the volume setup will error unless it is marked optional. Paths must be
-                            relative and may not contain the '..' path or start with '..'.
                           items:
-                            description: Maps a string key to a path within a volume.
                             properties:
                               key:
-                                description: key is the key to project.
                                 type: string
                               mode:
-                                description: |-
-                                  mode is Optional: mode bits used to set permissions on this file.
-                                  Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511.
-                                  YAML accepts both octal and decimal values, JSON requires decimal values for mode bits.
-                                  If not specified, the volume defaultMode will be used.
-                                  This might be in conflict with other options that affect the file
-                                  mode, like fsGroup, and the result can be other mode bits set.
                                 format: int32
                                 type: integer
                               path:
-                                description: |-
-                                  path is the relative path of the file to map the key to.
-                                  May not be an absolute path.
-                                  May not contain the path element '..'.
-                                  May not start with the string '..'.
                                 type: string
                               user:
-                                description: |-
-                                  user is Optional: The owner UID of the created file.
-                                  If specified, the item-level user field takes precedence over defaultUser.
-                                  (Alpha) This field requires the AtomicWriteVolumeUserFields feature gate to be enabled.
                                 format: int64
                                 type: integer
                             required:
@@ -3663,85 +7358,37 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         optional:
-                          description: optional field specify whether the Secret or
-                            its keys must be defined
                           type: boolean
                         secretName:
-                          description: |-
-                            secretName is the name of the secret in the pod's namespace to use.
-                            More info: https://kubernetes.io/docs/concepts/storage/volumes#secret
                           type: string
                       type: object
                     storageos:
-                      description: |-
-                        storageOS represents a StorageOS volume attached and mounted on Kubernetes nodes.
-                        Deprecated: StorageOS is deprecated and the in-tree storageos type is no longer supported.
                       properties:
                         fsType:
-                          description: |-
-                            fsType is the filesystem type to mount.
-                            Must be a filesystem type supported by the host operating system.
-                            Ex. "ext4", "xfs", "ntfs". Implicitly inferred to be "ext4" if unspecified.
                           type: string
                         readOnly:
-                          description: |-
-                            readOnly defaults to false (read/write). ReadOnly here will force
-                            the ReadOnly setting in VolumeMounts.
                           type: boolean
                         secretRef:
-                          description: |-
-                            secretRef specifies the secret to use for obtaining the StorageOS API
-                            credentials.  If not specified, default values will be attempted.
                           properties:
                             name:
                               default: ""
-                              description: |-
-                                Name of the referent.
-                                This field is effectively required, but due to backwards compatibility is
-                                allowed to be empty. Instances of this type with an empty value here are
-                                almost certainly wrong.
-                                More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
                               type: string
                           type: object
                           x-kubernetes-map-type: atomic
                         volumeName:
-                          description: |-
-                            volumeName is the human-readable name of the StorageOS volume.  Volume
-                            names are only unique within a namespace.
                           type: string
                         volumeNamespace:
-                          description: |-
-                            volumeNamespace specifies the scope of the volume within StorageOS.  If no
-                            namespace is specified then the Pod's namespace will be used.  This allows the
-                            Kubernetes name scoping to be mirrored within StorageOS for tighter integration.
-                            Set VolumeName to any name to override the default behaviour.
-                            Set to "default" if you are not using namespaces within StorageOS.
-                            Namespaces that do not pre-exist within StorageOS will be created.
                           type: string
                       type: object
                     vsphereVolume:
-                      description: |-
-                        vsphereVolume represents a vSphere volume attached and mounted on kubelets host machine.
-                        Deprecated: VsphereVolume is deprecated. All operations for the in-tree vsphereVolume type
-                        are redirected to the csi.vsphere.vmware.com CSI driver.
                       properties:
                         fsType:
-                          description: |-
-                            fsType is filesystem type to mount.
-                            Must be a filesystem type supported by the host operating system.
-                            Ex. "ext4", "xfs", "ntfs". Implicitly inferred to be "ext4" if unspecified.
                           type: string
                         storagePolicyID:
-                          description: storagePolicyID is the storage Policy Based
-                            Management (SPBM) profile ID associated with the StoragePolicyName.
                           type: string
                         storagePolicyName:
-                          description: storagePolicyName is the storage Policy Based
-                            Management (SPBM) profile name.
                           type: string
                         volumePath:
-                          description: volumePath is the path that identifies vSphere
-                            volume vmdk
                           type: string
                       required:
                       - volumePath

@@ -79,7 +79,9 @@ func (p *pass) dismantle(ctx context.Context) (all managers, waitingFor string, 
 		return all, "GitLab to delete the runners", err
 	}
 	// They need their rights to leave tidily. A pod on a node that is gone never does leave.
-	if slices.ContainsFunc(all, func(m managerPod) bool { return m.DeletionTimestamp == nil || time.Now().Before(m.DeletionTimestamp.Time) }) {
+	if slices.ContainsFunc(all, func(m managerPod) bool {
+		return m.DeletionTimestamp == nil || time.Now().Before(m.DeletionTimestamp.Time)
+	}) {
 		p.lookAgainWithin(shortly)
 		if time.Since(p.subject.object().GetDeletionTimestamp().Time) < p.owner.DrainTime()+gitLabPatience {
 			return all, "the managers to exit", nil

@@ -222,7 +222,7 @@ echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential"
 			issue("second")
 			c.kubectl("delete", "secret", "first")
 			c.eventually("the first token to be void", func() bool {
-				return exec.Command("kubectl", "--kubeconfig", c.Dir+"/kubeconfig", "--token", first, "-n", c.namespace, "get", "pods").Run() != nil
+				return exec.Command("kubectl", "--kubeconfig", c.Dir+"/kubeconfig", "--token", first, "get", "--raw", "/api/v1/namespaces/"+c.namespace+"/pods?labelSelector=a").Run() != nil
 			})
 			c.Script("true").Expect(rig.Want{})
 		})

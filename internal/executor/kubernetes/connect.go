@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/transport"
 
 	"github.com/berth-ci/berth/internal/config"
 )
@@ -70,6 +71,10 @@ func (a address) restConfig() (*rest.Config, error) {
 	if a.bearerToken != "" {
 		found = rest.AnonymousClientConfig(found)
 		found.BearerToken = a.bearerToken
+	}
+	if found.BearerTokenFile != "" { // by itself, client-go would go on with a void token for up to a minute
+		found.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedFileTokenSource(found.BearerTokenFile)))
+		found.BearerToken, found.BearerTokenFile = "", ""
 	}
 	return found, nil
 }

@@ -10,7 +10,8 @@
 {{- if $v.rbac.create }}
 {{- /* The operator has neither `escalate` nor `bind`, so it must hold each right that it gives to managers. */}}
 {{- $known := .Files.Get "files/rules.yaml" | fromYaml }}
-{{- $rules := concat (.Files.Get "files/operator-rules.yaml" | fromYamlArray) $known.always $known.pod_disruption_budget $known.autoscaler }}
+{{- $rules := concat (.Files.Get "files/operator-rules.yaml" | fromYamlArray) $known.always $known.pod_disruption_budget }}
+{{- range $known.autoscaler }}{{ if has "deployments" .resources }}{{ $rules = append $rules . }}{{ end }}{{ end }}
 ---
 {{ include "berth.grant" (dict "root" . "name" (printf "%s-%s" .Release.Namespace $v.fullname) "namespace" "" "rules" $rules "account" $v.account) }}
 ---

@@ -1,0 +1,139 @@
+package registrar
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/berth-ci/berth/api/v1beta2"
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+)
+
+// world keeps the book as the Secret would: a pass sees only what an earlier one saved.
+type world struct {
+	t      *testing.T
+	gitlab *gitlabsim.Server
+	token  string
+	now    time.Time
+	stored []byte
+	// saves is how many more succeed. After that, the operator is as good as dead.
+	saves int
+}
+
+func newWorld(t *testing.T, scope string, lifetime time.Duration) *world {
+	server, err := gitlabsim.Start(gitlabsim.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(server.Close)
+	token := server.AddAccessToken(gitlabsim.AccessToken{Scopes: []string{scope}, RunnerTokenLifetime: lifetime})
+	return &world{t: t, gitlab: server, token: token, now: time.Now(), stored: []byte("{}"), saves: 1 << 30}
+}
+
+func tagged(tag string) v1beta2.CreateOptions {
+	return v1beta2.CreateOptions{RunnerType: "project_type", ProjectID: new(int64(3)), TagList: []string{tag}}
+}
+
+// pass does what the operator does for one entry.
+func (w *world) pass(options v1beta2.CreateOptions, suspect bool) (book Book, left []Leftover, err error) {
+	if err := json.Unmarshal(w.stored, &book); err != nil {
+		w.t.Fatal(err)
+	}
+	r := &Registrar{Book: &book, Owner: "Runner a/b", URL: w.gitlab.URL(), Now: func() time.Time { return w.now }}
+	r.AccessToken = func(string) (string, error) { return w.token, nil }
+	r.Save = func(context.Context) (err error) {
+		if w.saves--; w.saves < 0 {
+			return errors.New("killed")
+		}
+		w.stored, err = json.Marshal(book)
+		return err
+	}
+	ctx := w.t.Context()
+	if err := r.Ensure(ctx, "ci", options, suspect); err != nil {
+		return book, nil, err
+	}
+	left = append(r.LiftDoubts(ctx), r.DeleteRetired(ctx)...)
+	return book, left, r.Save(ctx)
+}
+
+// settle expects GitLab to end up with the one runner that the book has.
+func (w *world) settle(options v1beta2.CreateOptions, suspect bool) Registration {
+	w.t.Helper()
+	book, left, err := w.pass(options, suspect)
+	held, owned := book.Current["ci"], w.gitlab.OwnedRunners()
+	if err != nil || len(left) > 0 || len(owned) != 1 || owned[0].ID != held.ID || owned[0].Token != held.Token || owned[0].Tags[0] != options.TagList[0] {
+		w.t.Fatalf("the book has %+v, and GitLab %+v (%v, %v)", book, owned, left, err)
+	}
+	return held
+}
+
+func TestATagIsChangedInPlaceWhereTheTokenAllows(t *testing.T) {
+	for scope, kept := range map[string]bool{"api": true, "create_runner": false} {
+		w := newWorld(t, scope, 0)
+		if before, after := w.settle(tagged("old"), false), w.settle(tagged("new"), false); (before.ID == after.ID) != kept {
+			t.Errorf("with %s, runner %d became %d", scope, before.ID, after.ID)
+		}
+	}
+}
+
+func TestATokenIsRenewedOnceNearItsEnd(t *testing.T) {
+	w := newWorld(t, "create_runner", 4*time.Hour)
+	first := w.settle(tagged("a"), false)
+	if w.now = w.now.Add(2 * time.Hour); w.settle(tagged("a"), true).Token != first.Token {
+		t.Error("a token was renewed halfway through its life")
+	}
+	w.now = w.now.Add(90 * time.Minute)
+	if renewed := w.settle(tagged("a"), false); renewed.ID != first.ID || renewed.Token == first.Token {
+		t.Errorf("%+v became %+v", first, renewed)
+	}
+}
+
+func TestARunnerThatWasDeletedInGitLabIsReplaced(t *testing.T) {
+	w := newWorld(t, "create_runner", 0)
+	first := w.settle(tagged("a"), false)
+	if w.gitlab.RevokeRunner(first.Token); w.settle(tagged("a"), true).ID == first.ID {
+		t.Error("it is still the same")
+	}
+}
+
+func TestACrashAtAnyStepLeavesNothingBehind(t *testing.T) {
+	moved := tagged("c")
+	moved.ProjectID = new(int64(4))
+	for saves := 0; ; saves++ {
+		w := newWorld(t, "api", 4*time.Hour)
+		w.saves = saves
+		var last v1beta2.CreateOptions
+		for step, options := range []v1beta2.CreateOptions{tagged("a"), tagged("b"), tagged("b"), moved} {
+			if last = options; step == 2 { // the token is due
+				w.now = w.now.Add(210 * time.Minute)
+			}
+			if _, _, err := w.pass(options, false); err != nil {
+				break
+			}
+		}
+		if w.saves >= 0 {
+			if saves < 10 {
+				t.Errorf("only %d steps were tried", saves)
+			}
+			return
+		}
+		w.saves = 1 << 30
+		w.settle(last, false)
+	}
+}
+
+func TestARunnerThatCannotBeFoundIsReported(t *testing.T) {
+	w := newWorld(t, "create_runner", 0)
+	w.saves = 1
+	if _, _, err := w.pass(tagged("a"), false); err == nil {
+		t.Fatal("the crash went unnoticed")
+	}
+	w.saves = 1 << 30
+	book, left, err := w.pass(tagged("a"), false)
+	if err != nil || len(left) != 1 || !strings.Contains(left[0].Message, "the scope api") || !strings.HasSuffix(w.gitlab.OwnedRunners()[0].MaintenanceNote, book.Doubts[0].Mark) {
+		t.Errorf("got %+v and %v", left, err)
+	}
+}
