@@ -1,6 +1,4 @@
-# One image for the manager and the agent. It needs BuildKit:
-#
-#   docker build --build-arg REVISION="$(git rev-parse HEAD)" -t berth .
+# One image for the manager and the agent. It needs BuildKit, and `make image` builds it.
 #
 # BASE_IMAGE must have sh, and either apk, apt-get, or git, git-lfs and CA certificates already.
 ARG BUILDER_IMAGE=golang:1.26-alpine

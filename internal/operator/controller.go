@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -48,6 +49,12 @@ func (c *controller) register(ctx context.Context, m manager.Manager) error {
 		return fmt.Errorf("watching %ss, whose CRD is in deploy/crds: %w", c.kind, err)
 	}
 	b := builder.ControllerManagedBy(m).WithOptions(ctrlcontroller.Options{MaxConcurrentReconciles: workers}).
+		WithLogConstructor(func(request *reconcile.Request) logr.Logger {
+			if request == nil {
+				return m.GetLogger().V(1).WithValues("kind", c.kind)
+			}
+			return m.GetLogger().WithValues("kind", c.kind, "name", request.String())
+		}).
 		For(object, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		WatchesMetadata(&corev1.Secret{}, c.referrers(desired.Secret)).
 		WatchesMetadata(&corev1.ConfigMap{}, c.referrers(desired.ConfigMap))

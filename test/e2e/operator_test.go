@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -258,6 +259,7 @@ func (c *cluster) awaitOwned(want string) []gitlabsim.Owned {
 		c.GitLab.Ring()
 		var tags []string
 		owned = c.GitLab.OwnedRunners()
+		slices.SortFunc(owned, func(a, b gitlabsim.Owned) int { return slices.Compare(a.Tags, b.Tags) })
 		for _, runner := range owned {
 			tags = append(tags, runner.Tags...)
 		}
@@ -365,7 +367,6 @@ func (o operator) testACrashLeavesNoRunnerUnrecorded(t *testing.T) {
 	if c.awaitOwned("ci")[0].ID == lost.ID {
 		t.Error("the runner whose token was lost is the one that stayed")
 	}
-	c.remove("multirunner")
 }
 
 // leaveACommunityRunner makes what that operator leaves behind, and returns the test of its takeover.
