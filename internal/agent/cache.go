@@ -127,8 +127,8 @@ func (e *engine) save(ctx context.Context, cache job.Cache) error {
 		}
 	}
 	packing := e.plan.CachePacking
-	if format := archive.Format(packing.Format); format != archive.TarZstd && format != archive.ZipZstd {
-		packing.Format = string(archive.Zip)
+	if format := archive.Format(packing.Format); format != archive.Zip && format != archive.ZipZstd {
+		packing.Format = string(archive.TarZstd)
 	}
 	packed, save := &sizer{}, e.saveToBucket
 	pack := func(w io.Writer) error {

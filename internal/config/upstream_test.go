@@ -134,7 +134,7 @@ func isDecoded(t *testing.T, key *Setting, text string) bool {
 		_, config := decode(doc.root, Reading{})
 		configs = append(configs, config)
 	}
-	return !cmp.Equal(configs[0], configs[1])
+	return !cmp.Equal(configs[0], configs[1], cmp.AllowUnexported(Runner{}))
 }
 
 func TestNoFeatureFlagIsSilent(t *testing.T) {

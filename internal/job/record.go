@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -118,19 +119,17 @@ type Seat struct {
 
 // FreeSeat returns the lowest numbers that are not taken.
 func FreeSeat(projectID int64, taken []Seat) Seat {
-	numbers, inProject := map[int]bool{}, map[int]bool{}
-	for _, seat := range taken {
-		numbers[seat.Number] = true
-		if seat.ProjectID == projectID {
-			inProject[seat.InProject] = true
+	// One more than are taken always leaves one free.
+	numbers, inProject := make([]bool, len(taken)+1), make([]bool, len(taken)+1)
+	mark := func(used []bool, number int) {
+		if number >= 0 && number < len(used) {
+			used[number] = true
 		}
 	}
-	seat := Seat{ProjectID: projectID}
-	for numbers[seat.Number] {
-		seat.Number++
+	for _, seat := range taken {
+		if mark(numbers, seat.Number); seat.ProjectID == projectID {
+			mark(inProject, seat.InProject)
+		}
 	}
-	for inProject[seat.InProject] {
-		seat.InProject++
-	}
-	return seat
+	return Seat{Number: slices.Index(numbers, false), ProjectID: projectID, InProject: slices.Index(inProject, false)}
 }

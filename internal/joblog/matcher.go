@@ -12,10 +12,11 @@ const (
 // first bytes skips nearly all text before the trie sees it. It does not
 // change once built.
 type matcher struct {
-	nodes []node // nodes[0] is the root, so 0 also means "none"
-	first [256]int32
-	grams [1 << filterBits / 64]uint64
-	short [256]bool // first bytes of the patterns shorter than a gram
+	nodes    []node // nodes[0] is the root, so 0 also means "none"
+	first    [256]int32
+	grams    [1 << filterBits / 64]uint64
+	short    [256]bool // first bytes of the patterns shorter than a gram
+	anyShort bool
 }
 
 // A node stands for the text that leads to it from the root.
@@ -54,9 +55,9 @@ func newMatcher(secrets, prefixes []string) *matcher {
 // insert adds a pattern and returns its last node.
 func (m *matcher) insert(pattern string, secret bool) *node {
 	if len(pattern) < gramSize {
-		m.short[pattern[0]] = true
+		m.short[pattern[0]], m.anyShort = true, true
 	} else {
-		h := hashGram([]byte(pattern[:gramSize]))
+		h := hashGram(binary.LittleEndian.Uint32([]byte(pattern[:gramSize])))
 		m.grams[h/64] |= 1 << (h % 64)
 	}
 	var at int32
@@ -140,15 +141,25 @@ func (m *matcher) scan(state int32, text []byte, from int, found func(end int, n
 // skip returns the first index from i on at which a pattern may begin. The
 // last bytes of text, too few for a gram, always may.
 func (m *matcher) skip(text []byte, i int) int {
+	// Most text has no candidate at all, and four tests take less time together than one by one.
+	for ; !m.anyShort && i+8 <= len(text); i += 4 {
+		word := binary.LittleEndian.Uint64(text[i:])
+		if m.begins(uint32(word))|m.begins(uint32(word>>8))|m.begins(uint32(word>>16))|m.begins(uint32(word>>24)) != 0 {
+			break
+		}
+	}
 	for ; i+gramSize <= len(text); i++ {
-		gram := text[i : i+gramSize : i+gramSize]
-		if h := hashGram(gram); m.grams[h/64]&(1<<(h%64)) != 0 || m.short[gram[0]] {
+		if m.begins(binary.LittleEndian.Uint32(text[i:])) != 0 || m.short[text[i]] {
 			break
 		}
 	}
 	return i
 }
 
-func hashGram(gram []byte) uint32 {
-	return binary.LittleEndian.Uint32(gram) * 0x9e3779b1 >> (32 - filterBits)
+// begins returns 1 if a pattern may begin with the gram, and otherwise 0.
+func (m *matcher) begins(gram uint32) uint64 {
+	h := hashGram(gram)
+	return m.grams[h/64] >> (h % 64) & 1
 }
+
+func hashGram(gram uint32) uint32 { return gram * 0x9e3779b1 >> (32 - filterBits) }

@@ -64,8 +64,8 @@ type Runner struct {
 	Trouble string `json:"trouble,omitempty"`
 	// Stale is why the entry still has its earlier settings.
 	Stale string `json:"stale,omitempty"`
-	Cells   []Cell `json:"cells"`
-	Jobs    []Job  `json:"jobs"`
+	Cells []Cell `json:"cells"`
+	Jobs  []Job  `json:"jobs"`
 	// Failures and QueueSeconds are the recent ones, oldest first.
 	Failures     []Failure `json:"failures"`
 	QueueSeconds []float64 `json:"queue_seconds"`

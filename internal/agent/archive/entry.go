@@ -4,20 +4,27 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"runtime"
 	"time"
 )
 
 const bufferSize = 128 << 10
+
+// workers heeds a container's CPU limit. More would only wait for the disk.
+func workers() int { return min(runtime.GOMAXPROCS(0), 8) }
 
 // An entry is a file, folder or link on its way into or out of an archive.
 type entry struct {
 	name     string
 	mode     fs.FileMode
 	modified time.Time
-	size     int64     // of a regular file
-	content  io.Reader // of a regular file
-	target   string    // of a link
-	hardLink bool      // target is an earlier entry
+	size     int64  // of a regular file
+	target   string // of a link
+	hardLink bool   // target is an earlier entry
+
+	// open returns a regular file's content. In a stream, that must be read before the next entry.
+	open     func() (io.ReadCloser, error)
+	inStream bool
 }
 
 // A copier moves content through one buffer, and stops when its context ends.

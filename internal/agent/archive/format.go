@@ -62,11 +62,11 @@ func (l Level) zstd() zstd.EncoderLevel {
 	}
 }
 
-func newZstdEncoder(l Level) (*zstd.Encoder, error) {
+func newZstdEncoder(l Level, concurrency int) (*zstd.Encoder, error) {
 	return zstd.NewWriter(nil, zstd.WithEncoderLevel(l.zstd()), zstd.WithWindowSize(zstdWindow),
-		zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true))
+		zstd.WithEncoderConcurrency(concurrency), zstd.WithZeroFrames(true))
 }
 
 func newZstdDecoder() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(min(workers(), 2)), zstd.WithDecoderMaxWindow(maxZstdWindow))
 }

@@ -49,7 +49,7 @@ func Pack(ctx context.Context, w io.Writer, root *os.Root, names []string, forma
 func newPacker(w io.Writer, format Format, level Level) (packer, error) {
 	switch format {
 	case Zip:
-		return newZipPacker(w, level)
+		return newDeflatePacker(w, level)
 	case ZipZstd:
 		return newZipZstdPacker(w, level)
 	case TarZstd:

@@ -157,7 +157,7 @@ type writerFunc func(p []byte) (int, error)
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func TestPackOfAFileThatChangesMeanwhile(t *testing.T) {
-	const size = 2 << 20
+	const size = 16 << 20 // more than is read ahead
 	data := noise(size)
 	eachFormat(t, func(t *testing.T, format Format) {
 		for _, newSize := range []int64{2 * size, size / 2} {
@@ -183,7 +183,7 @@ func TestPackOfAFileThatChangesMeanwhile(t *testing.T) {
 }
 
 func TestPackStopsWithinAFile(t *testing.T) {
-	root := project(t, "big="+string(noise(2<<20)))
+	root := project(t, "big="+string(noise(16<<20)))
 	for _, format := range append([]Format{Gzip, Raw}, unpackable...) {
 		ctx, cancel := context.WithCancel(t.Context())
 		cancelling := writerFunc(func(p []byte) (int, error) { cancel(); return len(p), nil })
@@ -213,6 +213,31 @@ func TestMemoryDoesNotGrowWithFileSize(t *testing.T) {
 			t.Errorf("allocated %d bytes for a file of %d", used, info.Size())
 		}
 	})
+}
+
+func TestPiecesJoinIntoFilesThatAnyZipReaderTakes(t *testing.T) {
+	var text []byte
+	for i := 0; len(text) < 60*pieceSize; i++ {
+		text = fmt.Appendln(text, "line", i%50_000, i%7)
+	}
+	var items []string
+	for _, size := range []int{0, 1, pieceSize - 1, pieceSize, pieceSize + 1, 2 * pieceSize, len(text)} {
+		items = append(items, fmt.Sprintf("%d=%s", size, text[:size]))
+	}
+	source := project(t, items...)
+	for _, level := range []Level{Fastest, Fast, Default, Slow} {
+		archive := packAll(t, source, Zip, level)
+		r, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
+		must(t, err)
+		for _, file := range r.File {
+			if got, err := fs.ReadFile(r, file.Name); err != nil || fmt.Sprint(len(got)) != file.Name || !bytes.HasPrefix(text, got) {
+				t.Errorf("%s, %s: read %d bytes, %v", level, file.Name, len(got), err)
+			}
+		}
+		if len(r.File) != len(items) {
+			t.Errorf("%s: %d files", level, len(r.File))
+		}
+	}
 }
 
 func BenchmarkTenThousandSmallFiles(b *testing.B) {

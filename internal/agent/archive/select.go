@@ -6,6 +6,7 @@ package archive
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -38,12 +39,22 @@ type Files struct {
 	Excluded int      // names that Exclude dropped
 }
 
-var errEmptyPattern = errors.New("the path is empty")
+// MaxFiles bounds a selection, since each name is held in memory until its archive is written.
+const MaxFiles = 2_000_000
+
+var (
+	errEmptyPattern = errors.New("the path is empty")
+	errTooMany      = fmt.Errorf("the paths match more than %d files and folders, which is the limit; put them in a tar first", MaxFiles)
+)
 
 // Select finds the files, folders and symbolic links of a selection. Wildcards
 // never lead through a link. Trouble with a pattern goes into its Match: the
 // error is for a selection that could not be carried out at all.
 func Select(ctx context.Context, root *os.Root, s Selection) (Files, error) {
+	return selectUpTo(ctx, root, s, MaxFiles)
+}
+
+func selectUpTo(ctx context.Context, root *os.Root, s Selection, most int) (Files, error) {
 	homes, err := homesOf(root)
 	if err != nil {
 		return Files{}, err
@@ -51,7 +62,7 @@ func Select(ctx context.Context, root *os.Root, s Selection) (Files, error) {
 	var files Files
 	found := map[string]struct{}{}
 	for _, pattern := range s.Paths {
-		f := finder{root: root, found: found}
+		f := finder{root: root, found: found, most: most}
 		relative, err := relativePattern(homes, pattern)
 		if err == nil {
 			f.glob(ctx, ".", relative)
@@ -70,6 +81,9 @@ func Select(ctx context.Context, root *os.Root, s Selection) (Files, error) {
 	files.Matches = append(files.Matches, findLiterals(ctx, root, s.Extra, found)...)
 	if err := ctx.Err(); err != nil {
 		return Files{}, err
+	}
+	if len(found) > most {
+		return Files{}, errTooMany
 	}
 
 	for name := range found {
@@ -158,6 +172,7 @@ func locate(folder *cursor, name string) (*os.Root, fs.FileInfo, error) {
 type finder struct {
 	root  *os.Root
 	found map[string]struct{}
+	most  int
 	count int
 	err   error
 }
@@ -229,7 +244,7 @@ func (f *finder) add(name string) {
 }
 
 func (f *finder) list(ctx context.Context, dir string) []fs.DirEntry {
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || len(f.found) > f.most {
 		return nil
 	}
 	entries, err := readDir(f.root, dir)

@@ -3,6 +3,7 @@ package archive
 import (
 	"archive/tar"
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -20,7 +21,7 @@ type tarPacker struct {
 }
 
 func newTarPacker(w io.Writer, level Level) (packer, error) {
-	encoder, err := newZstdEncoder(level)
+	encoder, err := newZstdEncoder(level, min(workers(), 2)) // a stream has work for two
 	if err != nil {
 		return nil, err
 	}
@@ -84,12 +85,27 @@ func readTar(archive io.ReaderAt, size int64, visit func(entry) error) error {
 		if header.Typeflag == tar.TypeXGlobalHeader {
 			continue
 		}
-		err = visit(entry{
-			name: header.Name, mode: header.FileInfo().Mode(), modified: header.ModTime, size: header.Size,
-			content: r, target: header.Linkname, hardLink: header.Typeflag == tar.TypeLink,
-		})
+		e, err := tarEntry(header, r)
+		if err == nil {
+			err = visit(e)
+		}
 		if err != nil {
 			return fmt.Errorf("unpack %q: %w", header.Name, err)
 		}
 	}
+}
+
+// tarEntry takes a small file out of the stream, so that it can be written while the next is read.
+func tarEntry(header *tar.Header, content io.Reader) (e entry, err error) {
+	e = entry{
+		name: header.Name, mode: header.FileInfo().Mode(), modified: header.ModTime, size: header.Size,
+		target: header.Linkname, hardLink: header.Typeflag == tar.TypeLink, inStream: true,
+	}
+	if header.Typeflag == tar.TypeReg && e.size <= bufferSize {
+		data := make([]byte, e.size)
+		_, err = io.ReadFull(content, data)
+		content, e.inStream = bytes.NewReader(data), false
+	}
+	e.open = func() (io.ReadCloser, error) { return io.NopCloser(content), nil }
+	return e, err
 }

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,16 +38,20 @@ func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64)
 	if string(magic) == zstdMagic {
 		read = readTar
 	}
-	u := unpacker{root: root, folder: cursor{root: root}, copier: newCopier(), folders: map[string]folderState{}}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	u := unpacker{root: root, folder: cursor{root: root}, copier: newCopier(), fillers: startFillers(ctx, root, fail), folders: map[string]folderState{}}
 	defer u.folder.close()
 	err := read(archive, size, func(e entry) error { return u.place(ctx, e) })
-	return u.written, errors.Join(err, u.finishFolders())
+	u.fillers.wait()
+	return u.written, errors.Join(cmp.Or(context.Cause(ctx), err), u.finishFolders())
 }
 
 type unpacker struct {
-	root   *os.Root
-	folder cursor
-	copier
+	root    *os.Root
+	folder  cursor
+	copier  copier
+	fillers *fillers
 	// folders get their modes and times last: a read-only one could not be
 	// filled, and filling one changes its time.
 	folders map[string]folderState
@@ -104,11 +109,11 @@ func (u *unpacker) writeFile(ctx context.Context, dir *os.Root, name string, e e
 	if err != nil {
 		return err
 	}
-	_, err = u.copy(ctx, file, e.content)
-	if err := errors.Join(err, file.Chmod(e.mode.Perm()), file.Close()); err != nil {
-		return errors.Join(err, dir.Remove(base))
+	if e.name = name; e.inStream {
+		return u.fillers.fill(ctx, u.copier, blank{e, file})
 	}
-	return dir.Chtimes(base, time.Time{}, e.modified)
+	u.fillers.blanks <- blank{e, file}
+	return nil
 }
 
 // replace calls create, and once more after clearing the name if that was taken.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/flate"
@@ -17,52 +18,58 @@ import (
 // maxLinkTarget is PATH_MAX on Linux. A zip keeps a link's target as its content.
 const maxLinkTarget = 4096
 
-type zipPacker struct {
-	zip    *zip.Writer
-	method uint16
-}
-
-// A compressor is used again for each entry, since making one costs more than most files do.
-type compressor interface {
-	io.WriteCloser
-	Reset(w io.Writer)
-}
-
-func newZipPacker(w io.Writer, level Level) (packer, error) {
-	c, err := flate.NewWriter(nil, level.deflate())
-	return zipPackerOf(w, zip.Deflate, c), err
-}
+type zipZstdPacker struct{ zip *zip.Writer }
 
 func newZipZstdPacker(w io.Writer, level Level) (packer, error) {
-	c, err := newZstdEncoder(level)
-	return zipPackerOf(w, zstd.ZipMethodWinZip, c), err
-}
-
-func zipPackerOf(w io.Writer, method uint16, c compressor) zipPacker {
-	p := zipPacker{zip.NewWriter(w), method}
-	p.zip.RegisterCompressor(method, func(w io.Writer) (io.WriteCloser, error) {
-		c.Reset(w)
-		return c, nil
+	encoder, err := newZstdEncoder(level, 1)
+	p := zipZstdPacker{zip.NewWriter(w)}
+	p.zip.RegisterCompressor(zstd.ZipMethodWinZip, func(w io.Writer) (io.WriteCloser, error) {
+		encoder.Reset(w) // making one costs more than most files do
+		return encoder, nil
 	})
-	return p
+	return p, err
 }
 
-func (p zipPacker) add(e entry) (io.Writer, error) {
-	// A zip's Unix time has 32 bits and no sign.
-	seconds := min(max(e.modified.Unix(), 0), math.MaxUint32)
-	header := &zip.FileHeader{Name: e.name, Method: p.method, Modified: time.Unix(seconds, 0).UTC()}
-	header.SetMode(e.mode)
-	if e.mode.IsDir() {
-		header.Name += "/"
-	}
-	w, err := p.zip.CreateHeader(header)
+func (p zipZstdPacker) add(e entry) (io.Writer, error) {
+	w, err := p.zip.CreateHeader(zipHeader(e, zstd.ZipMethodWinZip))
 	if err == nil && e.target != "" {
 		_, err = io.WriteString(w, e.target)
 	}
 	return w, err
 }
 
-func (p zipPacker) close() error { return p.zip.Close() }
+func (p zipZstdPacker) close() error { return p.zip.Close() }
+
+func zipHeader(e entry, method uint16) *zip.FileHeader {
+	// A zip's Unix time has 32 bits and no sign.
+	seconds := min(max(e.modified.Unix(), 0), math.MaxUint32)
+	header := &zip.FileHeader{Name: e.name, Method: method, Modified: time.Unix(seconds, 0).UTC()}
+	header.SetMode(e.mode)
+	if e.mode.IsDir() {
+		header.Name += "/"
+	}
+	return header
+}
+
+// An inflater is used for one entry after another.
+type inflater struct {
+	io.Reader
+	source *bufio.Reader
+}
+
+var inflaters = sync.Pool{New: func() any { return &inflater{flate.NewReader(nil), bufio.NewReaderSize(nil, bufferSize)} }}
+
+func inflate(r io.Reader) io.ReadCloser {
+	i := inflaters.Get().(*inflater)
+	i.source.Reset(r)
+	_ = i.Reader.(flate.Resetter).Reset(i.source, nil) // always nil
+	return i
+}
+
+func (i *inflater) Close() error {
+	inflaters.Put(i)
+	return nil
+}
 
 // readZip calls visit for each entry of a zip.
 func readZip(archive io.ReaderAt, size int64, visit func(entry) error) error {
@@ -70,55 +77,37 @@ func readZip(archive io.ReaderAt, size int64, visit func(entry) error) error {
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // visit judges the names
 		return fmt.Errorf("read the archive as zip: %w", err)
 	}
-	decoder, err := newZstdDecoder()
-	if err != nil {
-		return err
-	}
-	defer decoder.Close()
-	buffered := bufio.NewReaderSize(nil, bufferSize)
-	inflater := flate.NewReader(buffered)
-	r.RegisterDecompressor(zip.Deflate, func(r io.Reader) io.ReadCloser {
-		buffered.Reset(r)
-		_ = inflater.(flate.Resetter).Reset(buffered, nil) // always nil
-		return inflater
-	})
-	for _, method := range []uint16{zstd.ZipMethodWinZip, zstd.ZipMethodPKWare} {
-		r.RegisterDecompressor(method, func(r io.Reader) io.ReadCloser {
-			buffered.Reset(r)
-			_ = decoder.Reset(buffered) // fails only once closed
-			return io.NopCloser(decoder)
-		})
-	}
+	r.RegisterDecompressor(zip.Deflate, inflate)
+	unzstd := zstd.ZipDecompressor(zstd.WithDecoderMaxWindow(maxZstdWindow))
+	r.RegisterDecompressor(zstd.ZipMethodWinZip, unzstd)
+	r.RegisterDecompressor(zstd.ZipMethodPKWare, unzstd)
 	for _, file := range r.File {
-		if err := visitZipFile(file, visit); err != nil {
+		e := entry{name: file.Name, mode: zipMode(file), modified: file.Modified, size: int64(file.UncompressedSize64), open: file.Open}
+		if e.target, err = linkTarget(e); err == nil {
+			err = visit(e)
+		}
+		if err != nil {
 			return fmt.Errorf("unpack %q: %w", file.Name, err)
 		}
 	}
 	return nil
 }
 
-func visitZipFile(file *zip.File, visit func(entry) error) error {
-	e := entry{name: file.Name, mode: zipMode(file), modified: file.Modified, size: int64(file.UncompressedSize64)}
-	if e.mode.IsDir() {
-		return visit(e)
+// linkTarget is empty for any other kind of entry.
+func linkTarget(e entry) (string, error) {
+	if e.mode&fs.ModeSymlink == 0 {
+		return "", nil
 	}
-	content, err := file.Open()
+	if uint64(e.size) > maxLinkTarget {
+		return "", fmt.Errorf("the link's target is longer than %d bytes", maxLinkTarget)
+	}
+	content, err := e.open()
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer content.Close()
-	e.content = content
-	if e.mode&fs.ModeSymlink != 0 {
-		if file.UncompressedSize64 > maxLinkTarget {
-			return fmt.Errorf("the link's target is longer than %d bytes", maxLinkTarget)
-		}
-		target, err := io.ReadAll(content)
-		if err != nil {
-			return err
-		}
-		e.target = string(target)
-	}
-	return visit(e)
+	target, err := io.ReadAll(content)
+	return string(target), err
 }
 
 // zipMode supplies the usual permissions where a zip has no Unix mode.

@@ -13,6 +13,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/config/reference/meaning"
 )
 
 const docs = "../../../docs"
@@ -82,7 +83,7 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 }
 
 func TestAKeyWithNoCommentFailsTheGenerator(t *testing.T) {
-	if _, err := readMeanings(t.TempDir()); err == nil || !strings.Contains(err.Error(), "Config.Concurrent") {
+	if _, err := meaning.Read(t.TempDir()); err == nil || !strings.Contains(err.Error(), "Config.Concurrent") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,0 +1,137 @@
+package archive
+
+import (
+	"archive/zip"
+	"bytes"
+	"io"
+
+	"github.com/klauspost/compress/flate"
+)
+
+const (
+	pieceSize     = 256 << 10
+	deflateWindow = 32 << 10
+)
+
+// deflatePacker writes a zip on several cores. It cuts each file into pieces, which are compressed side by side
+// and still join into one deflate stream, since each knows the bytes before it.
+type deflatePacker struct {
+	zip *zip.Writer
+	// plain takes the present entry's content, for its checksum and size, and packed takes its compressed bytes.
+	plain, packed io.Writer
+
+	compressors chan *flate.Writer
+	filling     *piece
+	// queue is in the archive's order.
+	queue chan *piece
+}
+
+type piece struct {
+	// header is nil unless the piece begins an entry.
+	header         *zip.FileHeader
+	history, plain []byte
+	packed         bytes.Buffer
+	done           chan struct{}
+}
+
+type discarder struct{ io.Writer }
+
+func (discarder) Close() error { return nil }
+
+func newDeflatePacker(w io.Writer, level Level) (packer, error) {
+	p := &deflatePacker{zip: zip.NewWriter(w), compressors: make(chan *flate.Writer, workers()), queue: make(chan *piece, 8+4*workers())}
+	p.zip.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) {
+		p.packed = w
+		return discarder{io.Discard}, nil
+	})
+	for range cap(p.compressors) {
+		c, err := flate.NewWriter(nil, level.deflate())
+		if err != nil {
+			return nil, err
+		}
+		p.compressors <- c
+	}
+	return p, nil
+}
+
+func (p *deflatePacker) add(e entry) (io.Writer, error) {
+	if err := p.turn(zipHeader(e, zip.Deflate)); err != nil {
+		return nil, err
+	}
+	_, err := p.Write([]byte(e.target))
+	return p, err
+}
+
+func (p *deflatePacker) Write(content []byte) (int, error) {
+	for rest := content; len(rest) > 0; {
+		if len(p.filling.plain) == pieceSize {
+			if err := p.turn(nil); err != nil {
+				return 0, err
+			}
+		}
+		n := min(len(rest), pieceSize-len(p.filling.plain))
+		p.filling.plain, rest = append(p.filling.plain, rest[:n]...), rest[n:]
+	}
+	return len(content), nil
+}
+
+// turn begins the next piece: of a new entry, or with a nil header, of the same.
+func (p *deflatePacker) turn(header *zip.FileHeader) error {
+	full, next := p.filling, &piece{}
+	p.submit(header != nil)
+	if len(p.queue) == cap(p.queue) {
+		next = <-p.queue
+		if err := p.emit(next); err != nil {
+			return err
+		}
+	}
+	next.header, next.history, next.plain, p.filling = header, next.history[:0], next.plain[:0], next
+	if header == nil {
+		next.history = append(next.history, full.plain[pieceSize-deflateWindow:]...)
+	}
+	return nil
+}
+
+func (p *deflatePacker) submit(endsEntry bool) {
+	piece := p.filling
+	if piece == nil {
+		return
+	}
+	piece.done = make(chan struct{})
+	p.queue <- piece
+	go func() {
+		defer close(piece.done)
+		c := <-p.compressors
+		defer func() { p.compressors <- c }()
+		piece.packed.Reset()
+		c.ResetDict(&piece.packed, piece.history)
+		finish := c.Flush
+		if endsEntry {
+			finish = c.Close
+		}
+		_, _ = c.Write(piece.plain) // a buffer takes all
+		_ = finish()
+	}()
+}
+
+func (p *deflatePacker) emit(piece *piece) (err error) {
+	<-piece.done
+	if piece.header != nil {
+		if p.plain, err = p.zip.CreateHeader(piece.header); err != nil || piece.header.Mode().IsDir() {
+			return err
+		}
+	}
+	if _, err = p.plain.Write(piece.plain); err == nil {
+		_, err = piece.packed.WriteTo(p.packed)
+	}
+	return err
+}
+
+func (p *deflatePacker) close() error {
+	for p.submit(true); len(p.queue) > 0; {
+		if err := p.emit(<-p.queue); err != nil {
+			return err
+		}
+	}
+	return p.zip.Close()
+}

@@ -1,0 +1,236 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/test/rig"
+)
+
+// These print figures, and judge none. They are small unless `make bench` asks for more.
+var fullScale = flag.Bool("scale", false, "run the TestScale benchmarks at their full size")
+
+func scaled(full int) int {
+	if *fullScale {
+		return full
+	}
+	return max(full/100, 2)
+}
+
+// sim is a manager on the real API server, whose pods no scheduler takes. The test plays their kubelet and their agents.
+type sim struct {
+	*cluster
+	manager *rig.Manager
+	api     *http.Client
+	gitLab  *gitlab.Client
+	jobs    sync.Map // by id
+	// running has each pod that was reported as running.
+	running chan metav1.ObjectMeta
+	created atomic.Int64
+}
+
+func newSim(t *testing.T, concurrent int) *sim {
+	s := &sim{cluster: newCluster(t), api: adminClient(t), running: make(chan metav1.ObjectMeta, concurrent)}
+	s.manager = s.Start(rig.Config{Concurrent: concurrent, Runner: "request_concurrency = 8", Table: "scheduler_name = 'none'\npoll_timeout = 900"}, "--profiling", "--listen-address", "127.0.0.1:0")
+	var err error
+	if s.gitLab, err = gitlab.NewClient(gitlab.Endpoint{URL: s.GitLab.URL()}); err != nil {
+		t.Fatal(err)
+	}
+	watch, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, s.podsURL()+"?watch=true", nil)
+	watch.Header.Set("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+	response, err := s.api.Do(watch) //nolint:bodyclose // by the goroutine
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		defer response.Body.Close()
+		busy := make(chan struct{}, 8)
+		for events := json.NewDecoder(response.Body); ; {
+			var event struct {
+				Type   string
+				Object metav1.PartialObjectMetadata
+			}
+			if events.Decode(&event) != nil {
+				return
+			}
+			if event.Type == "ADDED" {
+				s.created.Add(1)
+				go func() {
+					busy <- struct{}{}
+					s.report(event.Object.Name, `{"running": {}}`)
+					<-busy
+					s.running <- event.Object.ObjectMeta
+				}()
+			}
+		}
+	}()
+	return s
+}
+
+func (s *sim) podsURL() string { return apiServer + "/api/v1/namespaces/" + s.namespace + "/pods" }
+
+func (s *sim) report(pod, helperState string) {
+	patch := `{"status": {"phase": "Running", "containerStatuses": [{"name": "build", "state": {"running": {}}}, {"name": "helper", "state": ` + helperState + `}]}}`
+	request, _ := http.NewRequest(http.MethodPatch, s.podsURL()+"/"+pod+"/status", strings.NewReader(patch))
+	request.Header = http.Header{"Content-Type": {"application/merge-patch+json"}, "Accept": {"application/vnd.kubernetes.protobuf"}}
+	response, err := s.api.Do(request)
+	if err != nil {
+		s.T.Error(err)
+		return
+	}
+	defer response.Body.Close()
+	if text, _ := io.ReadAll(response.Body); response.StatusCode != http.StatusOK {
+		s.T.Errorf("%s: %q", response.Status, text)
+	}
+}
+
+func (s *sim) enqueue(count int) {
+	for range count {
+		queued := s.Enqueue(gitlabsim.Spec{Script: []string{"true"}, Timeout: time.Hour})
+		s.jobs.Store(fmt.Sprint(queued.ID()), queued)
+	}
+}
+
+// finish ends that many jobs as soon as each runs, and waits until the manager has let go of them.
+func (s *sim) finish(count int) {
+	var agents errgroup.Group
+	agents.SetLimit(8)
+	for range count {
+		select {
+		case pod := <-s.running:
+			agents.Go(func() error {
+				stored, _ := s.jobs.LoadAndDelete(pod.Labels[jobpod.JobLabel])
+				queued := stored.(rig.Job)
+				defer s.report(pod.Name, fmt.Sprintf(`{"terminated": {"exitCode": 0, "message": %q}}`, job.Outcome{Reported: true}.Encode()))
+				return s.gitLab.Job(queued.ID(), queued.Token()).Finish(s.T.Context(), gitlab.Update{State: gitlab.Success})
+			})
+		case <-time.After(rig.Patience):
+			s.T.Fatal("a job did not start")
+		}
+	}
+	if err := agents.Wait(); err != nil {
+		s.T.Fatal(err)
+	}
+	s.expectNo("pods")
+}
+
+// gauge adds up a metric's series.
+func gauge(manager *rig.Manager, name string) (sum float64) {
+	for _, match := range regexp.MustCompile(`(?m)^`+name+`(?:\{.*\})? (\S+)$`).FindAllStringSubmatch(manager.Metrics(), -1) {
+		value, _ := strconv.ParseFloat(match[1], 64)
+		sum += value
+	}
+	return sum
+}
+
+func residentMiB(manager *rig.Manager) float64 {
+	return gauge(manager, "process_resident_memory_bytes") / (1 << 20)
+}
+
+func TestScaleOfRunningJobs(t *testing.T) {
+	for _, count := range []int{scaled(200), scaled(2000)} {
+		t.Run(fmt.Sprint(count), func(t *testing.T) {
+			s := newSim(t, count)
+			idle, cpu, began := residentMiB(s.manager), gauge(s.manager, "process_cpu_seconds_total"), time.Now()
+			s.enqueue(count)
+			rig.Within(t, 10*time.Minute, "all pods to be created", func() bool { return int(s.created.Load()) == count })
+			rate := float64(count) / time.Since(began).Seconds()
+			s.eventually("all jobs to run", func() bool {
+				return len(s.running) == count && int(gauge(s.manager, `gitlab_runner_jobs\{[^}]*state="running"[^}]*\}`)) == count
+			})
+			busy := residentMiB(s.manager)
+			s.finish(count)
+			t.Logf("%d jobs: %.0f launches a second; %.0f MiB, or %.0f KiB and %.1f ms of CPU for each",
+				count, rate, busy, (busy-idle)*1024/float64(count), (gauge(s.manager, "process_cpu_seconds_total")-cpu)*1000/float64(count))
+		})
+	}
+}
+
+func TestScaleOfShortJobs(t *testing.T) {
+	s := newSim(t, 50)
+	run := func(count int) string {
+		s.enqueue(count)
+		s.finish(count)
+		time.Sleep(time.Duration(scaled(5)) * time.Second) // for the requests to be held again
+		for range 2 {                                      // the second empties the pools
+			s.manager.Get("/debug/pprof/heap?gc=1")
+		}
+		return fmt.Sprintf("%.1f MiB of heap, %.0f MiB resident and %.0f goroutines",
+			gauge(s.manager, "go_memstats_heap_alloc_bytes")/(1<<20), residentMiB(s.manager), gauge(s.manager, "go_goroutines"))
+	}
+	t.Logf("after %d jobs: %s", scaled(100), run(scaled(100)))
+	t.Logf("after %d more: %s", scaled(10_000), run(scaled(10_000)))
+	if failed := gauge(s.manager, "gitlab_runner_failed_jobs_total"); failed > 0 {
+		t.Errorf("%.0f jobs failed", failed)
+	}
+}
+
+// Each cell has credentials of its own, and so its own connection and watches.
+func TestScaleOfCells(t *testing.T) {
+	c, count := newCluster(t), scaled(50)
+	kubeconfig, err := os.ReadFile(c.Dir + "/kubeconfig")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for number := 1; number <= count+1; number++ { // client-go shares connections among equal TLS settings
+		writeFile(t, fmt.Sprint(c.Dir, "/ca", number), command(t, "cat", testbedDir+"/ca.crt")+strings.Repeat("\n", number))
+		writeFile(t, fmt.Sprint(c.Dir, "/cell", number), strings.Replace(string(kubeconfig), testbedDir+"/ca.crt", fmt.Sprint(c.Dir, "/ca", number), 1))
+	}
+	idle := func(cells int) float64 {
+		manager := c.Start(rig.Config{Tail: fmt.Sprintf("[[runners.cells]]\nname = 'c'\ncount = %d\nkubernetes.kubeconfig = '%s/cell${CELL}'", cells, c.Dir)}, withMetrics...)
+		defer manager.Kill()
+		c.eventually("all cells to take jobs", func() bool { return int(gauge(manager, `berth_cell_state\{[^}]*state="taking"\}`)) == cells })
+		time.Sleep(time.Duration(scaled(15)) * time.Second)
+		return residentMiB(manager)
+	}
+	one := idle(1)
+	t.Logf("an idle manager has %.0f MiB, and each of %d more cells adds %.2f MiB", one, count, (idle(1+count)-one)/float64(count))
+}
+
+func TestScaleOfOneJob(t *testing.T) {
+	r := rig.New(t, gitlabsim.Options{})
+	r.Start(rig.Config{})
+	peak := func(what string, spec gitlabsim.Spec, want rig.Want) {
+		// The agent's last figure is read from outside, since its script has ended by the time that it packs.
+		spec.Timeout, spec.Script = time.Hour, append([]string{"echo $PPID >" + r.Dir + "/agent"}, spec.Script...)
+		queued, most, began := r.Enqueue(spec), "", time.Now()
+		rig.Within(t, time.Hour, "the job to end", func() bool {
+			pid, _ := os.ReadFile(r.Dir + "/agent")
+			status, _ := os.ReadFile("/proc/" + strings.TrimSpace(string(pid)) + "/status")
+			if _, rest, found := strings.Cut(string(status), "VmHWM:"); found {
+				most = strings.Fields(rest)[0]
+			}
+			return !queued.Snapshot().Finished.IsZero()
+		})
+		queued.Expect(want)
+		kib, _ := strconv.Atoi(most)
+		t.Logf("%s: %.0f s, and the agent peaked at %d MiB", what, time.Since(began).Seconds(), kib>>10)
+	}
+	size, folders := scaled(1024), scaled(1000)
+	peak(fmt.Sprintf("a log line of %d MiB", size),
+		gitlabsim.Spec{Script: []string{fmt.Sprintf("head -c %dM /dev/zero | tr '\\0' x", size)}}, rig.Want{Once: []string{"exceeded limit"}})
+	peak(fmt.Sprintf("an artifact of %d files", folders*1000), gitlabsim.Spec{
+		Script:    []string{fmt.Sprintf("for folder in $(seq %d); do mkdir -p out/$folder; (cd out/$folder; touch $(seq 1000)); done", folders)},
+		Artifacts: []gitlab.Artifact{{Paths: []string{"out"}}},
+	}, rig.Want{Once: []string{fmt.Sprintf("found %d matching", folders*1001+1)}})
+}
