@@ -24,6 +24,8 @@ type deflatePacker struct {
 	filling     *piece
 	// queue is in the archive's order.
 	queue chan *piece
+	// broken means that a piece could not be written, and so none after it can.
+	broken bool
 }
 
 type piece struct {
@@ -82,6 +84,7 @@ func (p *deflatePacker) turn(header *zip.FileHeader) error {
 	if len(p.queue) == cap(p.queue) {
 		next = <-p.queue
 		if err := p.emit(next); err != nil {
+			p.broken = true
 			return err
 		}
 	}
@@ -97,7 +100,7 @@ func (p *deflatePacker) submit(endsEntry bool) {
 	if piece == nil {
 		return
 	}
-	piece.done = make(chan struct{})
+	p.filling, piece.done = nil, make(chan struct{})
 	p.queue <- piece
 	go func() {
 		defer close(piece.done)
@@ -128,6 +131,9 @@ func (p *deflatePacker) emit(piece *piece) (err error) {
 }
 
 func (p *deflatePacker) close() error {
+	if p.broken {
+		return nil
+	}
 	for p.submit(true); len(p.queue) > 0; {
 		if err := p.emit(<-p.queue); err != nil {
 			return err

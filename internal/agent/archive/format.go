@@ -30,7 +30,7 @@ const (
 )
 
 const (
-	zstdWindow    = 2 << 20   // for writing: small, since both ends hold it in memory
+	zstdWindow    = 256 << 10 // for writing: small, since each core holds several times as much
 	maxZstdWindow = 128 << 20 // for reading: what the zstd tool accepts by default
 )
 
@@ -51,20 +51,18 @@ func (l Level) deflate() int {
 
 func (l Level) zstd() zstd.EncoderLevel {
 	switch l {
-	case Fastest, Fast:
-		return zstd.SpeedFastest
 	case Slow:
 		return zstd.SpeedBetterCompression
 	case Slowest:
 		return zstd.SpeedBestCompression
-	default:
-		return zstd.SpeedDefault
+	default: // already smaller than deflate's default
+		return zstd.SpeedFastest
 	}
 }
 
 func newZstdEncoder(l Level, concurrency int) (*zstd.Encoder, error) {
 	return zstd.NewWriter(nil, zstd.WithEncoderLevel(l.zstd()), zstd.WithWindowSize(zstdWindow),
-		zstd.WithEncoderConcurrency(concurrency), zstd.WithZeroFrames(true))
+		zstd.WithEncoderConcurrency(concurrency), zstd.WithConcurrentBlocks(true), zstd.WithZeroFrames(true))
 }
 
 func newZstdDecoder() (*zstd.Decoder, error) {

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,15 +33,8 @@ func Pack(ctx context.Context, w io.Writer, root *os.Root, names []string, forma
 	}
 	source := packSource{folder: cursor{root: root}, copier: newCopier(), exactSizes: format == TarZstd}
 	defer source.folder.close()
-	for _, name := range names {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := source.pack(ctx, p, path.Clean(name)); err != nil {
-			return fmt.Errorf("pack %q: %w", name, err)
-		}
-	}
-	if err := p.close(); err != nil {
+	// After an error too, so that nothing is still writing.
+	if err := cmp.Or(source.packAll(ctx, p, names), p.close()); err != nil {
 		return err
 	}
 	return buffered.Flush()
@@ -71,6 +65,18 @@ type packSource struct {
 }
 
 var errShrank = errors.New("the file shrank while it was being read")
+
+func (s *packSource) packAll(ctx context.Context, p packer, names []string) error {
+	for _, name := range names {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := s.pack(ctx, p, path.Clean(name)); err != nil {
+			return fmt.Errorf("pack %q: %w", name, err)
+		}
+	}
+	return nil
+}
 
 func (s *packSource) pack(ctx context.Context, p packer, name string) error {
 	dir, info, err := locate(&s.folder, name)

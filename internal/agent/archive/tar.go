@@ -21,7 +21,7 @@ type tarPacker struct {
 }
 
 func newTarPacker(w io.Writer, level Level) (packer, error) {
-	encoder, err := newZstdEncoder(level, min(workers(), 2)) // a stream has work for two
+	encoder, err := newZstdEncoder(level, workers())
 	if err != nil {
 		return nil, err
 	}
@@ -53,12 +53,7 @@ func (p tarPacker) add(e entry) (io.Writer, error) {
 	return p.tar, p.tar.WriteHeader(header)
 }
 
-func (p tarPacker) close() error {
-	if err := p.tar.Close(); err != nil {
-		return err
-	}
-	return p.encoder.Close()
-}
+func (p tarPacker) close() error { return errors.Join(p.tar.Close(), p.encoder.Close()) }
 
 // readTar calls visit for each entry of a tar compressed with zstd.
 func readTar(archive io.ReaderAt, size int64, visit func(entry) error) error {
