@@ -24,7 +24,7 @@ func newOpener(log *slog.Logger, metrics prometheus.Registerer, host shell.Optio
 	return func(ctx context.Context, settings executor.Settings) (executor.Executor, error) {
 		switch name := settings.Runner.Executor; name {
 		case config.ExecutorShell:
-			return shell.Open(settings, host)
+			return shell.Open(settings, shell.Options{StateDir: host.StateDir, User: host.User, Agent: executor.SiblingAgent(ctx)})
 		case config.ExecutorDocker:
 			return docker.Open(ctx, settings)
 		case config.ExecutorKubernetes:

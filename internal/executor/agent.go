@@ -21,10 +21,9 @@ func FindAgent(ctx context.Context, system, architecture string) (string, error)
 	if err != nil {
 		return "", err
 	}
-	sibling := filepath.Join(filepath.Dir(self), "berth-agent")
-	foreign := fmt.Sprintf("%s-%s-%s", sibling, system, architecture)
+	foreign := filepath.Join(filepath.Dir(self), fmt.Sprintf("berth-agent-%s-%s", system, architecture))
 	if system == runtime.GOOS && architecture == runtime.GOARCH {
-		if said, err := exec.CommandContext(ctx, sibling, "--version").Output(); err == nil && string(bytes.TrimSpace(said)) == "berth-agent "+version.String() && isStatic(sibling) {
+		if sibling := SiblingAgent(ctx); sibling != "" && isStatic(sibling) {
 			return sibling, nil
 		}
 		if runtime.GOOS == "linux" {
@@ -38,6 +37,21 @@ func FindAgent(ctx context.Context, system, architecture string) (string, error)
 		return "", fmt.Errorf("there is no agent for %s/%s: build ./cmd/berth-agent with CGO_ENABLED=0 GOOS=%[1]s GOARCH=%[2]s, and put it at %s", system, architecture, foreign)
 	}
 	return foreign, nil
+}
+
+// SiblingAgent returns the berth-agent beside this program, or "" unless there is one of the same build that runs here.
+func SiblingAgent(ctx context.Context) string {
+	self, err := os.Executable()
+	if err != nil {
+		return ""
+	}
+	for _, name := range []string{"berth-agent", "berth-agent-" + runtime.GOOS + "-" + runtime.GOARCH} {
+		sibling := filepath.Join(filepath.Dir(self), name)
+		if said, err := exec.CommandContext(ctx, sibling, "--version").Output(); err == nil && string(bytes.TrimSpace(said)) == "berth-agent "+version.String() {
+			return sibling
+		}
+	}
+	return ""
 }
 
 func isStatic(program string) bool {

@@ -147,44 +147,6 @@ func residentMiB(manager *rig.Manager) float64 {
 	return gauge(manager, "process_resident_memory_bytes") / (1 << 20)
 }
 
-func TestScaleOfRunningJobs(t *testing.T) {
-	for _, count := range []int{scaled(200), scaled(2000)} {
-		t.Run(fmt.Sprint(count), func(t *testing.T) {
-			s := newSim(t, count)
-			idle, cpu, began := residentMiB(s.manager), gauge(s.manager, "process_cpu_seconds_total"), time.Now()
-			s.enqueue(count)
-			rig.Within(t, 10*time.Minute, "all pods to be created", func() bool { return int(s.created.Load()) == count })
-			rate := float64(count) / time.Since(began).Seconds()
-			s.eventually("all jobs to run", func() bool {
-				return len(s.running) == count && int(gauge(s.manager, `gitlab_runner_jobs\{[^}]*state="running"[^}]*\}`)) == count
-			})
-			busy := residentMiB(s.manager)
-			s.finish(count)
-			t.Logf("%d jobs: %.0f launches a second; %.0f MiB, or %.0f KiB and %.1f ms of CPU for each",
-				count, rate, busy, (busy-idle)*1024/float64(count), (gauge(s.manager, "process_cpu_seconds_total")-cpu)*1000/float64(count))
-		})
-	}
-}
-
-func TestScaleOfShortJobs(t *testing.T) {
-	s := newSim(t, 50)
-	run := func(count int) string {
-		s.enqueue(count)
-		s.finish(count)
-		time.Sleep(time.Duration(scaled(5)) * time.Second) // for the requests to be held again
-		for range 2 {                                      // the second empties the pools
-			s.manager.Get("/debug/pprof/heap?gc=1")
-		}
-		return fmt.Sprintf("%.1f MiB of heap, %.0f MiB resident and %.0f goroutines",
-			gauge(s.manager, "go_memstats_heap_alloc_bytes")/(1<<20), residentMiB(s.manager), gauge(s.manager, "go_goroutines"))
-	}
-	t.Logf("after %d jobs: %s", scaled(100), run(scaled(100)))
-	t.Logf("after %d more: %s", scaled(10_000), run(scaled(10_000)))
-	if failed := gauge(s.manager, "gitlab_runner_failed_jobs_total"); failed > 0 {
-		t.Errorf("%.0f jobs failed", failed)
-	}
-}
-
 // Each cell has credentials of its own, and so its own connection and watches.
 func TestScaleOfCells(t *testing.T) {
 	c, count := newCluster(t), scaled(50)
@@ -233,4 +195,42 @@ func TestScaleOfOneJob(t *testing.T) {
 		Script:    []string{fmt.Sprintf("for folder in $(seq %d); do mkdir -p out/$folder; (cd out/$folder; touch $(seq 1000)); done", folders)},
 		Artifacts: []gitlab.Artifact{{Paths: []string{"out"}}},
 	}, rig.Want{Once: []string{fmt.Sprintf("found %d matching", folders*1001+1)}})
+}
+
+func TestScaleOfRunningJobs(t *testing.T) {
+	for _, count := range []int{scaled(200), scaled(2000)} {
+		t.Run(fmt.Sprint(count), func(t *testing.T) {
+			s := newSim(t, count)
+			idle, cpu, began := residentMiB(s.manager), gauge(s.manager, "process_cpu_seconds_total"), time.Now()
+			s.enqueue(count)
+			rig.Within(t, 10*time.Minute, "all pods to be created", func() bool { return int(s.created.Load()) == count })
+			rate := float64(count) / time.Since(began).Seconds()
+			s.eventually("all jobs to run", func() bool {
+				return len(s.running) == count && int(gauge(s.manager, `gitlab_runner_jobs\{[^}]*state="running"[^}]*\}`)) == count
+			})
+			busy := residentMiB(s.manager)
+			s.finish(count)
+			t.Logf("%d jobs: %.0f launches a second; %.0f MiB, or %.0f KiB and %.1f ms of CPU for each",
+				count, rate, busy, (busy-idle)*1024/float64(count), (gauge(s.manager, "process_cpu_seconds_total")-cpu)*1000/float64(count))
+		})
+	}
+}
+
+func TestScaleOfShortJobs(t *testing.T) {
+	s := newSim(t, 50)
+	run := func(count int) string {
+		s.enqueue(count)
+		s.finish(count)
+		time.Sleep(time.Duration(scaled(5)) * time.Second) // for the requests to be held again
+		for range 2 {                                      // the second empties the pools
+			s.manager.Get("/debug/pprof/heap?gc=1")
+		}
+		return fmt.Sprintf("%.1f MiB of heap, %.0f MiB resident and %.0f goroutines",
+			gauge(s.manager, "go_memstats_heap_alloc_bytes")/(1<<20), residentMiB(s.manager), gauge(s.manager, "go_goroutines"))
+	}
+	t.Logf("after %d jobs: %s", scaled(100), run(scaled(100)))
+	t.Logf("after %d more: %s", scaled(10_000), run(scaled(10_000)))
+	if failed := gauge(s.manager, "gitlab_runner_failed_jobs_total"); failed > 0 {
+		t.Errorf("%.0f jobs failed", failed)
+	}
 }

@@ -71,13 +71,19 @@ func (p *placement) start(plan *job.Plan) error {
 	}
 	defer stderr.Close()
 
-	agent := &exec.Cmd{
-		Path: p.executor.program, Args: []string{"berth", "agent", "host"}, Dir: "/", Env: p.executor.account.env,
-		Stdin: input, Stderr: stderr, ExtraFiles: []*os.File{outcome},
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Credential: p.executor.account.credential},
+	command := func(program string) *exec.Cmd {
+		return &exec.Cmd{
+			Path: program, Args: []string{"berth", "agent", "host"}, Dir: "/", Env: p.executor.account.env,
+			Stdin: input, Stderr: stderr, ExtraFiles: []*os.File{outcome},
+			SysProcAttr: &syscall.SysProcAttr{Setsid: true, Credential: p.executor.account.credential},
+		}
 	}
-	if err := agent.Start(); err != nil {
-		return err
+	agent := command(p.executor.light.path)
+	if !p.executor.light.isUsable() || agent.Start() != nil { // the job's account may not be able to reach it
+		agent = command(p.executor.program)
+		if err := agent.Start(); err != nil {
+			return err
+		}
 	}
 	if err := os.WriteFile(p.dir.file(pidFile), []byte(strconv.Itoa(agent.Process.Pid)), 0o600); err != nil {
 		_ = agent.Process.Kill()

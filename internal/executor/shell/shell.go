@@ -26,6 +26,8 @@ type Options struct {
 	StateDir string
 	// User is the account that agents, and so jobs, run as. Empty means the manager's own.
 	User string
+	// Agent is a program of this release that starts sooner than the manager's own. It may be empty.
+	Agent string
 }
 
 // DefaultStateDir is where any manager of this user looks for jobs, whatever its config file.
@@ -46,6 +48,7 @@ type Executor struct {
 	jobsDir string
 	// program runs the agent when given the arguments "agent host".
 	program string
+	light   lightAgent
 	account account
 	log     *slog.Logger
 	// complaints keeps Adopt, which is called every second, from flooding the log.
@@ -70,6 +73,7 @@ func Open(settings executor.Settings, options Options) (_ *Executor, err error) 
 			return nil, err
 		}
 	}
+	e.light = noteAgent(options.Agent)
 	if options.StateDir == "" {
 		options.StateDir, err = DefaultStateDir()
 	}

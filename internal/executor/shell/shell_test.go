@@ -125,3 +125,20 @@ func TestTheConfigsSecretsAreLeftOutOfAJobsEnvironment(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAgentThatWasReplacedIsNotUsed(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "berth-agent")
+	absent := noteAgent(path)
+	for _, name := range []string{path, path + ".new"} {
+		if err := os.WriteFile(name, nil, 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	agent := noteAgent(path)
+	if absent.isUsable() || !agent.isUsable() {
+		t.Error("only the one that was there at the start is to be used")
+	}
+	if err := os.Rename(path+".new", path); err != nil || agent.isUsable() {
+		t.Errorf("another release's agent would be used (%v)", err)
+	}
+}
