@@ -47,44 +47,53 @@ type sim struct {
 	// running has each pod that was reported as running.
 	running chan metav1.ObjectMeta
 	created atomic.Int64
+	// busy limits the reports that are made at once.
+	busy chan struct{}
 }
 
 func newSim(t *testing.T, concurrent int) *sim {
-	s := &sim{cluster: newCluster(t), api: adminClient(t), running: make(chan metav1.ObjectMeta, concurrent)}
+	s := &sim{cluster: newCluster(t), api: adminClient(t), running: make(chan metav1.ObjectMeta, concurrent), busy: make(chan struct{}, 8)}
 	s.manager = s.Start(rig.Config{Concurrent: concurrent, Runner: "request_concurrency = 8", Table: "scheduler_name = 'none'\npoll_timeout = 900"}, "--profiling", "--listen-address", "127.0.0.1:0")
 	var err error
 	if s.gitLab, err = gitlab.NewClient(gitlab.Endpoint{URL: s.GitLab.URL()}); err != nil {
 		t.Fatal(err)
 	}
-	watch, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, s.podsURL()+"?watch=true", nil)
-	watch.Header.Set("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
-	response, err := s.api.Do(watch) //nolint:bodyclose // by the goroutine
-	if err != nil {
-		t.Fatal(err)
-	}
 	go func() {
-		defer response.Body.Close()
-		busy := make(chan struct{}, 8)
-		for events := json.NewDecoder(response.Body); ; {
-			var event struct {
-				Type   string
-				Object metav1.PartialObjectMetadata
-			}
-			if events.Decode(&event) != nil {
-				return
-			}
-			if event.Type == "ADDED" {
-				s.created.Add(1)
-				go func() {
-					busy <- struct{}{}
-					s.report(event.Object.Name, `{"running": {}}`)
-					<-busy
-					s.running <- event.Object.ObjectMeta
-				}()
-			}
+		// The API server ends a watch that falls behind.
+		for version := "0"; t.Context().Err() == nil; {
+			version = s.startPods(version)
 		}
 	}()
 	return s
+}
+
+// startPods reports each new pod as running for as long as one watch lasts, and returns the version that it came to.
+func (s *sim) startPods(version string) string {
+	watch, _ := http.NewRequestWithContext(s.T.Context(), http.MethodGet, s.podsURL()+"?watch=true&resourceVersion="+version, nil)
+	watch.Header.Set("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+	response, err := s.api.Do(watch)
+	if err != nil {
+		return version
+	}
+	defer response.Body.Close()
+	for events := json.NewDecoder(response.Body); ; {
+		var event struct {
+			Type   string
+			Object metav1.PartialObjectMetadata
+		}
+		if events.Decode(&event) != nil || event.Type == "ERROR" {
+			return version
+		}
+		if version = event.Object.ResourceVersion; event.Type == "ADDED" {
+			s.created.Add(1)
+			go func() {
+				s.busy <- struct{}{}
+				s.report(event.Object.Name, `{"running": {}}`)
+				<-s.busy
+				s.running <- event.Object.ObjectMeta
+			}()
+		}
+	}
 }
 
 func (s *sim) podsURL() string { return apiServer + "/api/v1/namespaces/" + s.namespace + "/pods" }
@@ -124,8 +133,8 @@ func (s *sim) finish(count int) {
 				defer s.report(pod.Name, fmt.Sprintf(`{"terminated": {"exitCode": 0, "message": %q}}`, job.Outcome{Reported: true}.Encode()))
 				return s.gitLab.Job(queued.ID(), queued.Token()).Finish(s.T.Context(), gitlab.Update{State: gitlab.Success})
 			})
-		case <-time.After(rig.Patience):
-			s.T.Fatal("a job did not start")
+		case <-time.After(rig.Patience / 4):
+			s.T.Fatalf("no job has started since the %dth", s.created.Load())
 		}
 	}
 	if err := agents.Wait(); err != nil {
@@ -203,7 +212,7 @@ func TestScaleOfRunningJobs(t *testing.T) {
 			s := newSim(t, count)
 			idle, cpu, began := residentMiB(s.manager), gauge(s.manager, "process_cpu_seconds_total"), time.Now()
 			s.enqueue(count)
-			rig.Within(t, 10*time.Minute, "all pods to be created", func() bool { return int(s.created.Load()) == count })
+			rig.Within(t, rig.Patience+time.Duration(count)*100*time.Millisecond, "all pods to be created", func() bool { return int(s.created.Load()) == count })
 			rate := float64(count) / time.Since(began).Seconds()
 			s.eventually("all jobs to run", func() bool {
 				return len(s.running) == count && int(gauge(s.manager, `gitlab_runner_jobs\{[^}]*state="running"[^}]*\}`)) == count

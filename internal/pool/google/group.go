@@ -5,20 +5,15 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
-	"os"
+	"net/url"
 	"path"
 	"slices"
 	"strings"
 	"sync"
-
-	"google.golang.org/api/compute/v1"
-	"google.golang.org/api/googleapi"
-	"google.golang.org/api/option"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/pool"
@@ -29,45 +24,53 @@ const mostAtOnce = 1000
 
 // Group implements pool.Provider and pool.KeyDeliverer.
 type Group struct {
-	manager
+	api api
+	// path is the group's, below the project.
+	path, name string
+
 	mu sync.Mutex
 	// addresses remembers the internal and the external one of each running machine, which take a call each.
 	addresses map[string][2]string
 }
 
-// Open finds credentials where Google's tools do, unless the settings name a file.
-func Open(ctx context.Context, settings config.PluginConfig, options ...option.ClientOption) (*Group, error) {
-	if settings.CredentialsFile != "" {
-		kind, err := credentialsType(settings.CredentialsFile)
-		if err != nil {
-			return nil, fmt.Errorf("plugin_config.credentials_file: %w", err)
-		}
-		options = append(options, option.WithAuthCredentialsFile(kind, settings.CredentialsFile))
-	}
-	service, err := compute.NewService(context.WithoutCancel(ctx), options...) // its tokens are fetched long after this call
+// Open makes no call to Compute Engine.
+func Open(ctx context.Context, settings config.PluginConfig) (*Group, error) {
+	client, err := authorizedClient(context.WithoutCancel(ctx), settings.CredentialsFile) // its tokens are fetched long after this call
 	if err != nil {
-		return nil, fmt.Errorf("finding Google's credentials, which plugin_config.credentials_file can name: %w", err)
+		return nil, err
 	}
-	return &Group{manager: manager{service, settings}}, nil
+	return newGroup(client, computeURL, settings), nil
 }
 
-func credentialsType(file string) (option.CredentialsType, error) {
-	var credentials struct{ Type option.CredentialsType }
-	text, err := os.ReadFile(file)
-	if err == nil && json.Unmarshal(text, &credentials) != nil {
-		err = errors.New("it is not JSON")
+func newGroup(client *http.Client, endpoint string, settings config.PluginConfig) *Group {
+	place := "zones/" + url.PathEscape(settings.Zone)
+	if settings.Zone == "" {
+		place = "regions/" + url.PathEscape(settings.Region)
 	}
-	return credentials.Type, err
+	return &Group{
+		api:  api{client, endpoint + "/projects/" + url.PathEscape(settings.Project)},
+		path: place + "/instanceGroupManagers/" + url.PathEscape(settings.Name), name: settings.Name,
+	}
 }
 
 // An id is "zone/name/number". The group makes a preempted machine anew under its old name.
-func idOf(member *compute.ManagedInstance) string {
-	return fmt.Sprintf("%s/%s/%d", path.Base(path.Dir(path.Dir(member.Instance))), path.Base(member.Instance), member.Id)
+func idOf(m member) string {
+	return path.Base(path.Dir(path.Dir(m.Instance))) + "/" + path.Base(m.Instance) + "/" + m.ID
 }
 
-func placeOf(id string) (zone, name string) {
-	zone, name, _ = strings.Cut(path.Dir(id), "/")
-	return zone, name
+func pathOf(id string) string {
+	zone, name, _ := strings.Cut(path.Dir(id), "/")
+	return path.Join("zones", zone, "instances", name)
+}
+
+func (g *Group) members(ctx context.Context) (members []member, err error) {
+	for query := ""; ; {
+		page, err := call[memberPage](ctx, g.api, http.MethodPost, g.path+"/listManagedInstances"+query, nil)
+		if members = append(members, page.ManagedInstances...); err != nil || page.NextPageToken == "" {
+			return members, err
+		}
+		query = "?pageToken=" + url.QueryEscape(page.NextPageToken)
+	}
 }
 
 // List implements pool.Provider.
@@ -85,7 +88,7 @@ func (g *Group) List(ctx context.Context) (listing pool.Listing, err error) {
 		if member.InstanceStatus == "" { // it does not exist yet, or no longer
 			if instance.State != pool.StateDeleting || member.CurrentAction == "RECREATING" {
 				listing.Pending++
-				listing.Stalled = cmp.Or(listing.Stalled, lastFailure(member))
+				listing.Stalled = cmp.Or(listing.Stalled, member.LastAttempt.Errors.first())
 			}
 			continue
 		}
@@ -107,7 +110,7 @@ func (g *Group) List(ctx context.Context) (listing pool.Listing, err error) {
 	return listing, nil
 }
 
-func stateOf(member *compute.ManagedInstance) pool.State {
+func stateOf(member member) pool.State {
 	switch {
 	case slices.Contains([]string{"DELETING", "ABANDONING"}, member.CurrentAction),
 		slices.Contains([]string{"STOPPING", "STOPPED", "TERMINATED", "SUSPENDING", "SUSPENDED", "DEPROVISIONING"}, member.InstanceStatus):
@@ -118,23 +121,13 @@ func stateOf(member *compute.ManagedInstance) pool.State {
 	return pool.StateCreating
 }
 
-// lastFailure is the only word of a quota or a lack of stock: the group accepts any size, and keeps trying.
-func lastFailure(member *compute.ManagedInstance) error {
-	if member.LastAttempt == nil || member.LastAttempt.Errors == nil || len(member.LastAttempt.Errors.Errors) == 0 {
-		return nil
-	}
-	failure := member.LastAttempt.Errors.Errors[0]
-	return fmt.Errorf("%s: %s", failure.Code, failure.Message)
-}
-
-func (g *Group) instance(ctx context.Context, id string) (*compute.Instance, error) {
-	zone, name := placeOf(id)
-	return g.service.Instances.Get(g.settings.Project, zone, name).Context(ctx).Do()
+func (g *Group) instance(ctx context.Context, id string) (instance, error) {
+	return call[instance](ctx, g.api, http.MethodGet, pathOf(id), nil)
 }
 
 func (g *Group) lookUp(ctx context.Context, id string) (addresses [2]string, found bool, err error) {
 	instance, err := g.instance(ctx, id)
-	if refusal, ok := errors.AsType[*googleapi.Error](err); ok && refusal.Code == http.StatusNotFound {
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.code == http.StatusNotFound {
 		return addresses, false, nil // the next listing will lack it
 	}
 	if err != nil || len(instance.NetworkInterfaces) == 0 {
@@ -149,12 +142,12 @@ func (g *Group) lookUp(ctx context.Context, id string) (addresses [2]string, fou
 
 // Create implements pool.Provider. It adds machines by name: setting a size could undo what another manager has just added.
 func (g *Group) Create(ctx context.Context, count int) error {
-	configs := make([]*compute.PerInstanceConfig, count)
-	for i := range configs {
-		configs[i] = &compute.PerInstanceConfig{Name: fmt.Sprintf("%.50s-%.12s", g.settings.Name, strings.ToLower(rand.Text()))}
+	machines := make([]named, count)
+	for i := range machines {
+		machines[i].Name = fmt.Sprintf("%.50s-%.12s", g.name, strings.ToLower(rand.Text()))
 	}
-	for batch := range slices.Chunk(configs, mostAtOnce) {
-		if err := failureOf(g.create(ctx, batch)); err != nil {
+	for batch := range slices.Chunk(machines, mostAtOnce) {
+		if err := g.api.change(ctx, g.path+"/createInstances", creation{batch}); err != nil {
 			return err
 		}
 	}
@@ -162,22 +155,13 @@ func (g *Group) Create(ctx context.Context, count int) error {
 }
 
 // Delete implements pool.Provider.
-func (g *Group) Delete(ctx context.Context, ids []string) (failures error) {
-	urls := make([]string, len(ids))
+func (g *Group) Delete(ctx context.Context, ids []string) (err error) {
+	paths := make([]string, len(ids))
 	for i, id := range ids {
-		zone, name := placeOf(id)
-		urls[i] = path.Join("zones", zone, "instances", name)
+		paths[i] = pathOf(id)
 	}
-	for batch := range slices.Chunk(urls, mostAtOnce) {
-		failures = errors.Join(failures, failureOf(g.delete(ctx, batch)))
-	}
-	return failures
-}
-
-// failureOf does not wait for the operation: what goes wrong later shows in the listings.
-func failureOf(operation *compute.Operation, err error) error {
-	if err == nil && operation.Error != nil && len(operation.Error.Errors) > 0 {
-		return fmt.Errorf("%s: %s", operation.Error.Errors[0].Code, operation.Error.Errors[0].Message)
+	for batch := range slices.Chunk(paths, mostAtOnce) {
+		err = errors.Join(err, g.api.change(ctx, g.path+"/deleteInstances", deletion{Instances: batch, SkipInvalid: true}))
 	}
 	return err
 }
@@ -189,16 +173,15 @@ func (g *Group) DeliverKey(ctx context.Context, id, user, authorizedKey string) 
 		return err
 	}
 	// Setting replaces all items. The fingerprint makes it fail if another manager was quicker.
-	metadata, line := cmp.Or(instance.Metadata, &compute.Metadata{}), user+":"+authorizedKey+" berth"
-	at := slices.IndexFunc(metadata.Items, func(item *compute.MetadataItems) bool { return item.Key == "ssh-keys" })
+	metadata, line := instance.Metadata, user+":"+authorizedKey+" berth"
+	at := slices.IndexFunc(metadata.Items, func(item metadataItem) bool { return item.Key == "ssh-keys" })
 	if at < 0 {
-		at, metadata.Items = len(metadata.Items), append(metadata.Items, &compute.MetadataItems{Key: "ssh-keys"})
+		at, metadata.Items = len(metadata.Items), append(metadata.Items, metadataItem{Key: "ssh-keys"})
 	}
-	keys := *cmp.Or(metadata.Items[at].Value, new(""))
-	if strings.Contains(keys, line) {
+	keys := &metadata.Items[at].Value
+	if strings.Contains(*keys, line) {
 		return nil
 	}
-	metadata.Items[at].Value = new(strings.TrimSpace(strings.TrimSpace(keys) + "\n" + line))
-	zone, name := placeOf(id)
-	return failureOf(g.service.Instances.SetMetadata(g.settings.Project, zone, name, metadata).Context(ctx).Do())
+	*keys = strings.TrimSpace(strings.TrimSpace(*keys) + "\n" + line)
+	return g.api.change(ctx, pathOf(id)+"/setMetadata", metadata)
 }

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"google.golang.org/api/option"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/pool"
@@ -48,12 +47,7 @@ func open(t *testing.T, settings config.PluginConfig, place string) (*Group, cha
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	settings.Name, settings.Project = "ci", "p"
-	// With a client of its own, the SDK looks for no credentials.
-	group, err := Open(t.Context(), settings, option.WithEndpoint(server.URL), option.WithHTTPClient(server.Client()))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return group, calls
+	return newGroup(server.Client(), server.URL, settings), calls
 }
 
 func TestAGroupInAZoneOrARegion(t *testing.T) {

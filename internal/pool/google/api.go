@@ -1,0 +1,153 @@
+package google
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+
+	"golang.org/x/oauth2"
+	oauth2google "golang.org/x/oauth2/google"
+)
+
+// Google's own client would add gRPC and a quarter to the program's size, for five calls.
+const (
+	computeURL = "https://compute.googleapis.com/compute/v1"
+	scope      = "https://www.googleapis.com/auth/compute"
+	maxAnswer  = 32 << 20
+)
+
+// api is Compute Engine's, below one project.
+type api struct {
+	client *http.Client
+	url    string
+}
+
+// authorizedClient finds credentials where Google's tools do, unless a file is named.
+func authorizedClient(ctx context.Context, file string) (*http.Client, error) {
+	if file == "" {
+		client, err := oauth2google.DefaultClient(ctx, scope)
+		if err != nil {
+			err = fmt.Errorf("finding Google's credentials, which plugin_config.credentials_file can name: %w", err)
+		}
+		return client, err
+	}
+	credentials, err := readCredentials(ctx, file)
+	if err != nil {
+		return nil, fmt.Errorf("plugin_config.credentials_file: %w", err)
+	}
+	return oauth2.NewClient(ctx, credentials.TokenSource), nil
+}
+
+func readCredentials(ctx context.Context, file string) (*oauth2google.Credentials, error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	var kind struct{ Type oauth2google.CredentialsType }
+	if text = bytes.TrimPrefix(text, []byte("\ufeff")); json.Unmarshal(text, &kind) != nil {
+		return nil, errors.New("it is not JSON")
+	}
+	return oauth2google.CredentialsFromJSONWithType(ctx, text, kind.Type, scope)
+}
+
+// refusal is an answer other than 200.
+type refusal struct {
+	code    int
+	message string
+}
+
+func (r *refusal) Error() string {
+	return fmt.Sprintf("Compute Engine answers %d: %s", r.code, r.message)
+}
+
+// call sends no body if that is nil.
+func call[Answer any](ctx context.Context, a api, method, path string, body any) (answer Answer, err error) {
+	var text []byte
+	if body != nil {
+		text, _ = json.Marshal(body) // this file's types always can be
+	}
+	request, err := http.NewRequestWithContext(ctx, method, a.url+"/"+path, bytes.NewReader(text))
+	if err != nil {
+		return answer, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := a.client.Do(request)
+	if err != nil {
+		return answer, err
+	}
+	defer response.Body.Close()
+	decoder := json.NewDecoder(io.LimitReader(response.Body, maxAnswer))
+	if response.StatusCode != http.StatusOK {
+		var said struct{ Error struct{ Message string } }
+		_ = decoder.Decode(&said) // a proxy's page has no message
+		return answer, &refusal{response.StatusCode, cmp.Or(said.Error.Message, http.StatusText(response.StatusCode))}
+	}
+	return answer, decoder.Decode(&answer)
+}
+
+// change does not wait for its operation: what goes wrong later shows in the listings.
+func (a api) change(ctx context.Context, path string, body any) error {
+	operation, err := call[struct{ Error failures }](ctx, a, http.MethodPost, path, body)
+	return cmp.Or(err, operation.Error.first())
+}
+
+type failures struct {
+	Errors []struct{ Code, Message string }
+}
+
+func (f failures) first() error {
+	if len(f.Errors) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s: %s", f.Errors[0].Code, f.Errors[0].Message)
+}
+
+type memberPage struct {
+	ManagedInstances []member
+	NextPageToken    string
+}
+
+type member struct {
+	// Instance is a URL, and ID a number.
+	Instance, ID, InstanceStatus, CurrentAction string
+	// LastAttempt is the only word of a quota or a lack of stock: the group accepts any size, and keeps trying.
+	LastAttempt struct{ Errors failures }
+}
+
+type instance struct {
+	NetworkInterfaces []struct {
+		NetworkIP     string
+		AccessConfigs []struct{ NatIP string }
+	}
+	Metadata metadata
+}
+
+type metadata struct {
+	Fingerprint string         `json:"fingerprint"`
+	Items       []metadataItem `json:"items"`
+}
+
+type metadataItem struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+}
+
+type creation struct {
+	Instances []named `json:"instances"`
+}
+
+type named struct {
+	Name string `json:"name"`
+}
+
+type deletion struct {
+	Instances []string `json:"instances"`
+	// SkipInvalid passes over machines that are going or gone, which would otherwise fail the whole request.
+	SkipInvalid bool `json:"skipInstancesOnValidationError"`
+}
