@@ -37,7 +37,6 @@ It reads gitlab-runner's config.toml, and takes the same flags and variables.`,
   berth register    # add a runner to the config
   berth check       # find what is wrong with the config
   berth run         # take jobs`,
-		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
@@ -48,7 +47,15 @@ It reads gitlab-runner's config.toml, and takes the same flags and variables.`,
 			return g.check()
 		},
 	}
-	root.SetVersionTemplate("berth {{.Version}}\n")
+	// Not cobra's own flag, whose wording takes a template.
+	showVersion := root.Flags().BoolP("version", "v", false, "print the release, commit and platform")
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !*showVersion {
+			return cmd.Help()
+		}
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), "berth", version.String())
+		return err
+	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})

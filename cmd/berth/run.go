@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -113,6 +114,7 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 		return err
 	}
 	server.Follow(manager.Status)
+	debug.FreeOSMemory() // what starting left behind would stay for minutes in an idle manager
 	reloader := reloader{globals: g, flags: flags, log: log, source: source, manager: manager, server: server, first: cfg}
 	steer(manager, signals, reloader, log)
 	return nil

@@ -1,28 +1,27 @@
 package status
 
 import (
+	"cmp"
 	"crypto/rand"
 	_ "embed"
 	"fmt"
-	"html/template"
 	"net/http"
-	"sync"
+	"strconv"
 	"time"
+
+	g "maragu.dev/gomponents"
+	h "maragu.dev/gomponents/html"
 )
 
-//go:embed page.html
-var pageSource string
+var (
+	//go:embed page.css
+	pageStyle string
+	//go:embed page.js
+	pageScript string
+)
 
 // mostListed keeps the page of a large manager readable. The JSON has all jobs.
 const mostListed = 100
-
-var page = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{
-		"since":    func(now, then time.Time) string { return brief(now.Sub(then)) },
-		"listed":   func(jobs []Job) []Job { return jobs[:min(len(jobs), mostListed)] },
-		"unlisted": func(jobs []Job) int { return max(len(jobs)-mostListed, 0) },
-	}).Parse(pageSource))
-})
 
 func servePage(w http.ResponseWriter, report Report) {
 	nonce := rand.Text()
@@ -30,8 +29,95 @@ func servePage(w http.ResponseWriter, report Report) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Referrer-Policy", "no-referrer")
 	w.Header().Set("Content-Security-Policy", fmt.Sprintf("default-src 'none'; img-src data:; connect-src 'self'; style-src 'nonce-%s'; script-src 'nonce-%[1]s'", nonce))
-	_ = page().Execute(w, struct { // it fails only if the reader has gone
-		Report
-		Nonce string
-	}{report, nonce})
+	_ = page(report, g.Attr("nonce", nonce)).Render(w) // it fails only if the reader has gone
+}
+
+func page(r Report, nonce g.Node) g.Node {
+	return h.Doctype(h.HTML(h.Lang("en"),
+		h.Head(
+			h.Meta(h.Charset("utf-8")),
+			h.Meta(h.Name("viewport"), h.Content("width=device-width, initial-scale=1")),
+			h.TitleEl(g.Text("Berth: "+r.Verdict())),
+			h.Link(h.Rel("icon"), h.Href("data:,")),
+			h.StyleEl(nonce, g.Raw(pageStyle)),
+		),
+		h.Body(
+			h.P(h.ID("lost"), h.Class("broken"), h.Role("alert"), g.Attr("hidden"), g.Text("The manager does not answer. This is what it last said.")),
+			h.Main(
+				h.Header(
+					h.H1(g.Text("Berth is "), h.Span(h.ID("verdict"), h.Class(r.Verdict()), g.Text(r.Verdict()))),
+					h.Span(g.Textf("%d of %d jobs", r.JobCount(), r.Concurrent)),
+					h.Span(h.Class("faint"),
+						g.Map(r.Managers, func(m Manager) g.Node { return g.Textf("%s · %s · %s · ", m.SystemID, m.Phase, m.Version) }),
+						g.Text(r.Time.UTC().Format("15:04:05 MST"))),
+				),
+				g.Map(r.Runners, func(runner Runner) g.Node { return runnerSection(runner, r.Time) }),
+			),
+			h.Script(nonce, g.Raw(pageScript)),
+		),
+	))
+}
+
+func runnerSection(r Runner, now time.Time) g.Node {
+	unlisted := len(r.Jobs) - mostListed
+	return h.Section(
+		h.Header(h.H2(g.Text(r.Name)), h.Span(h.Class("faint"), g.Text(r.URL)), g.If(r.QueueTime() != "", h.Span(g.Text("Queue time: "+r.QueueTime())))),
+		g.If(r.Trouble != "", h.P(h.Class("broken"), g.Text(r.Trouble))),
+		staleNotice(r.Stale),
+		g.If(len(r.Cells) > 0, h.Table(headings("Cell", "Executor", "Jobs and room", "State"), g.Map(r.Cells, cellRow))),
+		g.If(len(r.Failures) > 0, h.Div(h.Class("pair"),
+			countTable("Failures in the last hour, by cause", r.ByCause(), len(r.Failures)),
+			countTable("By node", r.ByNode(), len(r.Failures)),
+		)),
+		g.If(len(r.Jobs) > 0, g.Group{h.H3(g.Text("Jobs")), h.Table(
+			headings("Job", "Name", "Project", "Cell", "Node", "State", "Age"),
+			g.Map(r.Jobs[:min(len(r.Jobs), mostListed)], func(job Job) g.Node { return jobRow(job, now) }),
+		)}),
+		g.If(unlisted > 0, h.P(h.Class("faint"), g.Textf("%d more are in ", unlisted), h.A(h.Href("status.json"), g.Text("status.json")), g.Text("."))),
+	)
+}
+
+func staleNotice(why string) g.Node {
+	return g.If(why != "", h.P(h.Class("degraded"), g.Text("Earlier settings are still in use: "+why)))
+}
+
+func headings(names ...string) g.Node {
+	return h.Tr(g.Map(names, func(name string) g.Node { return h.Th(g.Text(name)) }))
+}
+
+func progressBar(class string, value, most int) g.Node {
+	return h.Progress(h.Class(class), h.Value(strconv.Itoa(value)), h.Max(strconv.Itoa(max(most, 1))))
+}
+
+func orDash(text string) g.Node { return g.Text(cmp.Or(text, "–")) }
+
+func cellRow(c Cell) g.Node {
+	return h.Tr(
+		h.Td(orDash(c.Name)), h.Td(g.Text(c.Executor)),
+		h.Td(progressBar(string(c.State), c.Jobs, c.Size()), g.Textf("%d of %d", c.Jobs, c.Size())),
+		h.Td(h.Class("text wide"), h.B(h.Class(string(c.State)), g.Text(c.State.Words())), g.Text(" "+c.Why), staleNotice(c.Stale)),
+	)
+}
+
+func countTable(title string, counts []Count, all int) g.Node {
+	return h.Div(h.H3(g.Text(title)), h.Table(g.Map(counts, func(c Count) g.Node {
+		class := "faint"
+		if c.System > 0 {
+			class = "broken"
+		}
+		return h.Tr(h.Td(h.Class("text wide"), g.Text(c.Name)), h.Td(progressBar(class, c.All, all), g.Textf("%d", c.All)))
+	})))
+}
+
+func jobRow(job Job, now time.Time) g.Node {
+	number := g.Textf("#%d", job.ID)
+	if job.URL != "" {
+		number = h.A(h.Href(job.URL), number)
+	}
+	// bdi keeps a name in another script's direction from turning its row around.
+	isolated := func(text string) g.Node { return h.Td(h.Class("text"), g.El("bdi", g.Text(text))) }
+	return h.Tr(
+		h.Td(number), isolated(job.Name), isolated(job.Project), h.Td(orDash(job.Cell)), h.Td(h.Class("text"), orDash(job.Node)),
+		h.Td(h.Class(job.State()), g.Text(job.State())), h.Td(g.Text(brief(now.Sub(job.Accepted)))),
+	)
 }
