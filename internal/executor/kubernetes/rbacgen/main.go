@@ -38,11 +38,11 @@ func role() string {
 
 // chartRules has the rules that the chart adds for each setting.
 func chartRules() string {
-	text := "# " + notice + "\n" + rules("always", kubernetes.Rules(""))
+	parts := []string{"# " + notice + "\n", rules("always", kubernetes.Rules(""))}
 	for _, key := range []string{"pod_disruption_budget", "autoscaler", "namespace_per_job"} {
-		text += rules(key, kubernetes.Rules(key))
+		parts = append(parts, rules(key, kubernetes.Rules(key)))
 	}
-	return text
+	return strings.Join(parts, "")
 }
 
 func rules(name string, list []rbacv1.PolicyRule) string {
