@@ -78,6 +78,9 @@ func (r *runner) openCell(ctx context.Context, settings cellSettings) (_ worker[
 func (c *cell) run(ctx context.Context) {
 	r := c.runner
 	defer c.executor.Close()
+	if r.reloaded.Load() {
+		c.log.Info("New settings are in use")
+	}
 	withdraw := func() {
 		r.board.edit(func() { r.cells = slices.DeleteFunc(r.cells, func(other *cell) bool { return other == c }) })
 		c.executor.Retire()

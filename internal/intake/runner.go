@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-ci/berth/internal/backoff"
@@ -42,6 +43,8 @@ type runner struct {
 
 	mu     sync.Mutex
 	places lineage[cellSettings]
+	// reloaded is true once the cells have been given other settings.
+	reloaded atomic.Bool
 
 	// The board's lock guards the cells that take jobs, the names of all, and the rooms of the open requests.
 	cells     []*cell
@@ -122,6 +125,7 @@ func (r *runner) absorb(settings settings) bool {
 	r.nameCells(settings.Cells)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.reloaded.Store(true)
 	r.places.reload(settings.Cells)
 	return true
 }

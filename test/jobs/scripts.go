@@ -86,7 +86,7 @@ func variables(t *testing.T, r *rig.Rig) {
 
 var (
 	stamped = regexp.MustCompile(`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z 0[01][OE][ +]`)
-	marker  = regexp.MustCompile(`section_(start|end):\d+:(\w+)\r`)
+	marker  = regexp.MustCompile(`section_(start|end):\d+:(\w+)(?:\[collapsed=true\])?\r`)
 )
 
 func maskedLog(t *testing.T, r *rig.Rig) {
@@ -117,7 +117,7 @@ func maskedLog(t *testing.T, r *rig.Rig) {
 	for _, match := range marker.FindAllStringSubmatch(string(got.Trace), -1) {
 		sections = append(sections, match[1]+" "+match[2])
 	}
-	for _, name := range []string{"prepare_executor", "prepare_script", "get_sources", "step_script", "after_script"} {
+	for _, name := range []string{"prepare_executor", "prepare_script", "get_sources", "step_script", "after_script", "job_usage"} {
 		want = append(want, "start "+name, "end "+name)
 	}
 	if diff := cmp.Diff(want, sections); diff != "" {

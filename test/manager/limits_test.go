@@ -127,7 +127,7 @@ func TestAJobThatArrivesWithoutASlot(t *testing.T) {
 		b := newBench(t)
 		_, holder, late := arrange(b)
 		late.Cancel()
-		late.Expect(rig.Want{State: gitlab.Canceled, Lacks: []string{"Preparing"}})
+		late.Expect(rig.Want{State: gitlab.Canceled, Lacks: []string{"Running on", "42-ran"}})
 		holder.finish()
 	})
 	t.Run("runs if the manager has to stop", func(t *testing.T) {

@@ -3,6 +3,7 @@ package manager
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,7 +21,7 @@ func TestAChangedFileAppliesToNewJobsOnly(t *testing.T) {
 	old.AwaitLine("waiting")
 
 	m.Rewrite(b.TOML(rig.Config{Concurrent: 1, Runner: colour("blue")}))
-	awaitTwice(t, m, "Taking jobs")
+	m.WaitLog("New settings are in use")
 	queued := b.Script("echo $COLOUR")
 	dwell()
 	expectPending(t, queued)
@@ -29,8 +30,8 @@ func TestAChangedFileAppliesToNewJobsOnly(t *testing.T) {
 	queued.Expect(rig.Want{Lines: []string{"blue"}})
 	old.finish("red")
 	b.awaitNoState()
-	if count := strings.Count(m.Log(), "Taking jobs"); count != 2 {
-		t.Errorf("the entry was started %d times, want 2: `concurrent` is no part of it", count)
+	if count := strings.Count(m.Log(), "New settings"); count != 1 {
+		t.Errorf("the entry was changed %d times, want once: `concurrent` is no part of it", count)
 	}
 }
 
@@ -39,7 +40,7 @@ func TestALimitCountsTheJobsFromBeforeAReload(t *testing.T) {
 	m := b.Start(rig.Config{Runner: "limit = 1\n" + colour("red")})
 	old := running(b.Rig)
 	m.Rewrite(b.TOML(rig.Config{Runner: "limit = 1\n" + colour("blue")}))
-	awaitTwice(t, m, "Taking jobs")
+	m.WaitLog("New settings are in use")
 	queued := b.Script("true")
 	dwell()
 	expectPending(t, queued)
@@ -91,7 +92,9 @@ func TestABadFileKeepsTheOldConfigAndSaysWhy(t *testing.T) {
 			b.Script("echo $COLOUR").Expect(rig.Want{Lines: []string{"red"}})
 
 			m.Rewrite(b.TOML(rig.Config{Runner: colour("blue")}))
-			awaitTwice(t, m, "Taking jobs")
+			rig.Eventually(t, "a job with the mended config", func() bool {
+				return slices.Contains(b.Script("echo $COLOUR").Expect(rig.Want{}).Lines(), "blue")
+			})
 		})
 	}
 }

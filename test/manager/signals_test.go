@@ -21,7 +21,7 @@ func TestAnOpenRequestIsNeverCancelledAndItsJobRuns(t *testing.T) {
 		"on SIGTERM": signal(syscall.SIGTERM, "Stopping once"),
 		"on SIGINT":  signal(syscall.SIGINT, "Stopping once"),
 		"when its entry is changed": func(b *bench, m *rig.Manager) {
-			m.Rewrite(b.TOML(rig.Config{Concurrent: 1, Runner: "output_limit = 99"}))
+			m.Rewrite(b.TOML(rig.Config{Concurrent: 1, Runner: "request_concurrency = 2"}))
 			awaitTwice(b.T, m, "Taking jobs")
 		},
 		"when its entry is removed": func(_ *bench, m *rig.Manager) {

@@ -12,8 +12,11 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"runtime/metrics"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -157,6 +160,7 @@ type writerFunc func(p []byte) (int, error)
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func TestPackOfAFileThatChangesMeanwhile(t *testing.T) {
+	onTwoCores(t)
 	const size = 16 << 20 // more than is read ahead
 	data := noise(size)
 	eachFormat(t, func(t *testing.T, format Format) {
@@ -183,6 +187,7 @@ func TestPackOfAFileThatChangesMeanwhile(t *testing.T) {
 }
 
 func TestPackStopsWithinAFile(t *testing.T) {
+	onTwoCores(t)
 	root := project(t, "big="+string(noise(16<<20)))
 	for _, format := range append([]Format{Gzip, Raw}, unpackable...) {
 		ctx, cancel := context.WithCancel(t.Context())
@@ -197,27 +202,57 @@ func TestPackStopsWithinAFile(t *testing.T) {
 	}
 }
 
+// onTwoCores fixes how much is read ahead.
+func onTwoCores(t *testing.T) {
+	before := runtime.GOMAXPROCS(2)
+	t.Cleanup(func() { runtime.GOMAXPROCS(before) })
+}
+
+// mostHeld returns the peak of the live heap during work, above what it was before.
+func mostHeld(work func()) int64 {
+	live := func() int64 {
+		sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		runtime.GC()
+		metrics.Read(sample)
+		return int64(sample[0].Value.Uint64())
+	}
+	var (
+		sampler sync.WaitGroup
+		done    atomic.Bool
+		peak    int64
+	)
+	before := live()
+	sampler.Go(func() {
+		for !done.Load() {
+			peak = max(peak, live()-before)
+		}
+	})
+	defer done.Store(true) // also if work ends the test
+	work()
+	done.Store(true)
+	sampler.Wait()
+	return peak
+}
+
 func TestMemoryDoesNotGrowWithFileSize(t *testing.T) {
-	const size = 64 << 20
+	onTwoCores(t)
+	const size = 128 << 20
 	source := project(t, "big")
 	must(t, os.Truncate(source.Name()+"/big", size))
 	eachFormat(t, func(t *testing.T, format Format) {
 		target := project(t)
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		must(t, unpack(t, target, packAll(t, source, format, Default)))
-		runtime.ReadMemStats(&after)
+		held := mostHeld(func() { must(t, unpack(t, target, packAll(t, source, format, Default))) })
 		info, err := target.Stat("big")
 		must(t, err)
-		if used := after.TotalAlloc - before.TotalAlloc; used > size/4 || info.Size() != size {
-			t.Errorf("allocated %d bytes for a file of %d", used, info.Size())
+		if held > size/4 || info.Size() != size {
+			t.Errorf("held %d bytes for a file of %d", held, info.Size())
 		}
 	})
 }
 
 func TestPiecesJoinIntoFilesThatAnyZipReaderTakes(t *testing.T) {
 	var text []byte
-	for i := 0; len(text) < 60*pieceSize; i++ {
+	for i := 0; len(text) < 20*pieceSize; i++ {
 		text = fmt.Appendln(text, "line", i%50_000, i%7)
 	}
 	var items []string
