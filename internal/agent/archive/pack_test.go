@@ -225,6 +225,7 @@ func mostHeld(work func()) int64 {
 	sampler.Go(func() {
 		for !done.Load() {
 			peak = max(peak, live()-before)
+			time.Sleep(20 * time.Millisecond)
 		}
 	})
 	defer done.Store(true) // also if work ends the test
