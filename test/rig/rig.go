@@ -117,7 +117,7 @@ func Eventually(t *testing.T, what string, holds func() bool) {
 // Within fails the test unless the condition holds within the limit.
 func Within(t *testing.T, limit time.Duration, what string, holds func() bool) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), limit)
+	ctx, cancel := context.WithTimeout(context.Background(), limit) // t.Context has ended by the time of a clean-up
 	defer cancel()
 	for !holds() {
 		select {

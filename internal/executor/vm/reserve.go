@@ -126,7 +126,8 @@ func (m *machine) reserve(ctx context.Context) *reservation {
 	if session == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	// A manager that begins to drain is no reason to hang up on the machine.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), askTimeout)
 	defer cancel()
 	r := &reservation{e: m.e, machine: m, session: session}
 	_, err := session.Call(ctx, keeper.Request{Op: keeper.Reserve})
