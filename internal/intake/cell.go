@@ -155,7 +155,11 @@ func (c *cell) reserve(ctx context.Context) executor.Reservation {
 	c.declined = noRoom
 	go func() {
 		noRoom.Wait(c.runner.working)
-		board.edit(func() { c.declined = nil })
+		board.edit(func() {
+			if c.declined == noRoom { // or a later word stands
+				c.declined = nil
+			}
+		})
 	}()
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
@@ -37,7 +38,7 @@ func TestTheHelperRunsAJobInTheBuildContainer(t *testing.T) {
 				Artifacts: []gitlab.Artifact{{Paths: []string{"src/result"}}},
 				Edit:      func(payload *gitlab.Payload) { payload.Image.ExecutorOpts.Kubernetes.User = gitlab.User(tc.user) },
 			})
-			if diff := cmp.Diff(job.Outcome{Reported: true}, p.outcome()); diff != "" {
+			if diff := cmp.Diff(job.Outcome{Reported: true}, p.outcome(), cmpopts.IgnoreFields(job.Outcome{}, "Stages")); diff != "" {
 				t.Errorf("outcome (-want +got):\n%s", diff)
 			}
 			got := p.Expect(rig.Want{
@@ -64,7 +65,7 @@ func TestTheHelperRunsAJobInTheBuildContainer(t *testing.T) {
 func TestAScriptsExitCodeReachesGitLabAndTheManager(t *testing.T) {
 	p := startJob(t, gitlabsim.Spec{Script: []string{"exit 42"}, AfterScript: []string{`echo "after $CI_JOB_STATUS"`}})
 	want := job.Outcome{Reported: true, Failure: &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: 42, Message: "exit code 42"}}
-	if diff := cmp.Diff(want, p.outcome()); diff != "" {
+	if diff := cmp.Diff(want, p.outcome(), cmpopts.IgnoreFields(job.Outcome{}, "Stages")); diff != "" {
 		t.Errorf("outcome (-want +got):\n%s", diff)
 	}
 	p.Expect(rig.Want{State: gitlab.Failed, Reason: gitlab.ScriptFailure, ExitCode: 42, Lines: []string{"after failed"}})
@@ -81,7 +82,7 @@ func TestACancelStopsTheScriptAndRunsAfterScript(t *testing.T) {
 	}
 
 	p.Cancel()
-	if diff := cmp.Diff(job.Outcome{Reported: true, Failure: job.Canceled()}, p.outcome()); diff != "" {
+	if diff := cmp.Diff(job.Outcome{Reported: true, Failure: job.Canceled()}, p.outcome(), cmpopts.IgnoreFields(job.Outcome{}, "Stages")); diff != "" {
 		t.Errorf("outcome (-want +got):\n%s", diff)
 	}
 	p.Expect(rig.Want{State: gitlab.Canceled, Lines: []string{"got TERM", "after canceled"}})

@@ -45,6 +45,8 @@ type gate struct {
 
 	// turn is held from a decision until its claim is published.
 	turn sync.Mutex
+	// hesitating is held by the one request that is about to race other managers.
+	hesitating sync.Mutex
 
 	mu        sync.Mutex
 	account   *capacity.Account
@@ -166,8 +168,8 @@ func (g *gate) calibrate(ctx context.Context) error {
 	return &executor.NoRoomError{Retry: dryRunInterval}
 }
 
-// giveWay keeps scarce room from costing every manager a write. It returns how long another manager of this runner,
-// which has just found no job, has answered for this one. Or it hesitates, so that the first claim is seen before the others are sent.
+// giveWay keeps scarce room from costing every manager a write. It returns how long a request of this runner,
+// which has just found no job, has answered for all others. Or it hesitates, so that the first claim is seen before the others are sent.
 func (g *gate) giveWay(ctx context.Context) time.Duration {
 	s := g.view.statement()
 	g.mu.Lock()
@@ -179,10 +181,15 @@ func (g *gate) giveWay(ctx context.Context) time.Duration {
 	if room := g.room(); room.Jobs != nil && *room.Jobs == 0 { // there is nothing to race for, and other cells may be waiting
 		return 0
 	}
-	backoff.Sleep(ctx, rand.N(min(time.Duration(len(s.Shares))*20*time.Millisecond, 300*time.Millisecond)))
+	longest := min(time.Duration(len(s.Shares))*20*time.Millisecond, 300*time.Millisecond)
+	if !g.hesitating.TryLock() { // an entry's requests wake together, and would all be sent before the first is answered
+		return 2 * longest
+	}
+	defer g.hesitating.Unlock()
+	backoff.Sleep(ctx, rand.N(longest))
 	peers := g.manager[:strings.LastIndexByte(g.manager, '-')+1]
 	for manager, at := range g.view.statement().ledger.idleAt {
-		if left := g.interval - time.Since(at); left > 0 && manager != g.manager && strings.HasPrefix(manager, peers) {
+		if left := g.interval - time.Since(at); left > 0 && strings.HasPrefix(manager, peers) {
 			return left + rand.N(g.interval/3+1)
 		}
 	}
