@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -121,13 +122,21 @@ type envelope[P any] struct {
 // Encode returns the plan as it travels to the agent.
 func (p *Plan) Encode() ([]byte, error) {
 	var encoded bytes.Buffer
-	compressor, _ := gzip.NewWriterLevel(&encoded, gzip.BestSpeed)
+	compressor := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(compressor)
+	compressor.Reset(&encoded)
 	if err := json.NewEncoder(compressor).Encode(envelope[*Plan]{version.Release, p}); err != nil {
 		return nil, err
 	}
 	err := compressor.Close()
 	return encoded.Bytes(), err
 }
+
+// compressors are over a megabyte each, which is more than all else that a job allocates.
+var compressors = sync.Pool{New: func() any {
+	compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+	return compressor
+}}
 
 // DecodePlan reads what Encode wrote, if the same release wrote it.
 func DecodePlan(encoded io.Reader) (*Plan, error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"strings"
 )
 
 const masked = "[MASKED]"
@@ -27,6 +28,13 @@ const lookBehind = len("&x-amz-security-token")
 // parameters that carry credentials, and whatever follows one of the given or
 // default token prefixes.
 func Mask(text string, secrets, tokenPrefixes []string) string {
+	holdsAny := func(patterns []string) bool {
+		return slices.ContainsFunc(patterns, func(pattern string) bool { return strings.Contains(text, pattern) })
+	}
+	// Most texts are names with nothing to hide, and a matcher is dear.
+	if !strings.Contains(text, "=") && !holdsAny(secrets) && !holdsAny(tokenPrefixes) && !holdsAny(defaultTokenPrefixes) {
+		return text
+	}
 	return maskText(compile(secrets, tokenPrefixes), text)
 }
 

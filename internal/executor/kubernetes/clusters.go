@@ -107,7 +107,7 @@ func (c *Clusters) throttle(host string) *throttle {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.throttles[host] == nil {
-		c.throttles[host] = &throttle{limiter: rate.NewLimiter(rate.Limit(len(Calls)), 2*len(Calls))}
+		c.throttles[host] = &throttle{limiter: rate.NewLimiter(openingRate, 2*openingRate)}
 	}
 	return c.throttles[host]
 }

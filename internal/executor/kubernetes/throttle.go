@@ -10,7 +10,11 @@ import (
 	"github.com/berth-ci/berth/internal/backoff"
 )
 
-const longestPause = time.Minute
+const (
+	longestPause = time.Minute
+	// openingRate holds until the first entry has opened. All cells in one cluster check their rights within it.
+	openingRate = 200
+)
 
 // throttle paces all of a manager's requests to one cluster.
 type throttle struct {
