@@ -248,8 +248,8 @@ func TestDockerInDocker(t *testing.T) {
 	e.expectNoJobs()
 }
 
+// This test runs alone. On a starved machine, git's fetch can hang under Debian's runsc.
 func TestASandboxedRuntimeOnDocker(t *testing.T) {
-	t.Parallel()
 	e := newEngine(t)
 	e.Start(rig.Config{Table: "runtime = 'runsc'"})
 	got := e.Enqueue(gitlabsim.Spec{Script: []string{"dmesg | head -1", "cp README.md out"}, Artifacts: []gitlab.Artifact{{Paths: []string{"out"}}}}).
