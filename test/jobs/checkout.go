@@ -12,6 +12,17 @@ import (
 	"github.com/berth-ci/berth/test/rig"
 )
 
+var checkoutCases = []jobCase{
+	{"a shallow checkout lets the job fetch more", everywhere, shallowCheckout},
+	{"submodules are checked out recursively", everywhere, submodules},
+	{"hooks run in order and share their exports", everywhere, hooks},
+	{"a failed checkout skips the scripts", everywhere, failedCheckout},
+	{"a reused folder follows the strategy and keeps no token", hostOnly, reusedFolder},
+	{"a damaged folder heals", withDisk, damagedFolder},
+	{"LFS files are fetched, in submodules too", everywhere, largeFiles},
+	{"the GIT_ variables steer the checkout", everywhere, gitVariables},
+}
+
 func depth(commits int) func(*gitlab.Payload) {
 	return func(payload *gitlab.Payload) { payload.GitInfo.Depth = commits }
 }

@@ -13,6 +13,14 @@ import (
 	"github.com/berth-ci/berth/test/rig"
 )
 
+var fileCases = []jobCase{
+	{"artifacts and reports go up, and down to the next job", everywhere, artifacts},
+	{"a local cache is saved and restored", withDisk, localCache},
+	{"a cache is saved only if it has changed", withDisk, unchangedCache},
+	{"any file name, mode and time passes from job to job", everywhere, awkwardArtifacts},
+	{"an archive can say how it was made", everywhere, provenance},
+}
+
 func artifacts(t *testing.T, r *rig.Rig) {
 	project := addProject(r, "jobs/artifacts", map[string]string{"tracked": "old", "source": "", ".gitignore": "*.log"})
 	build := r.Enqueue(gitlabsim.Spec{

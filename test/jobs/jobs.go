@@ -43,45 +43,14 @@ var (
 	hostOnly = reach{"shell"}
 )
 
-var cases = []struct {
+type jobCase struct {
 	name  string
 	reach reach
 	run   func(*testing.T, *rig.Rig)
-}{
-	{"the job timeout stops everything", everywhere, jobTimeout},
-	{"the script timeout leaves time for after_script and artifacts", everywhere, scriptTimeout},
-	{"a graceful cancel runs traps and after_script", everywhere, gracefulCancel},
-	{"a hard cancel stops a silent script and its children", everywhere, hardCancel},
-	{"a background process neither holds the job open nor spoils its log", everywhere, background},
-
-	{"a shallow checkout lets the job fetch more", everywhere, shallowCheckout},
-	{"submodules are checked out recursively", everywhere, submodules},
-	{"hooks run in order and share their exports", everywhere, hooks},
-	{"a failed checkout skips the scripts", everywhere, failedCheckout},
-	{"a reused folder follows the strategy and keeps no token", hostOnly, reusedFolder},
-	{"a damaged folder heals", withDisk, damagedFolder},
-	{"LFS files are fetched, in submodules too", everywhere, largeFiles},
-	{"the GIT_ variables steer the checkout", everywhere, gitVariables},
-
-	{"entries share one shell", everywhere, entries},
-	{"a failing entry ends the script with its exit code", everywhere, failingEntry},
-	{"after_script fails a job only if asked to", everywhere, failingAfterScript},
-	{"variables arrive as written", everywhere, variables},
-	{"secrets are masked across writes, in a stamped log with sections", everywhere, maskedLog},
-	{"CI_DEBUG_TRACE shows each command, and no secret", everywhere, debugTrace},
-	{"output_limit cuts the log and keeps its end", everywhere, limitedLog},
-	{"a login shell reads the profile but not the logout file", hostOnly, loginShell},
-	{"a killed agent takes its script with it", hostOnly, killedAgent},
-
-	{"artifacts and reports go up, and down to the next job", everywhere, artifacts},
-	{"a local cache is saved and restored", withDisk, localCache},
-	{"a cache is saved only if it has changed", withDisk, unchangedCache},
-	{"any file name, mode and time passes from job to job", everywhere, awkwardArtifacts},
-	{"an archive can say how it was made", everywhere, provenance},
-	{"a service is waited for, and its log can be shown", inContainers, service},
-	{"a service that dies has its last lines in the log", inContainers, deadService},
-	{"a job that cannot be run fails with the reason", everywhere, refusals},
 }
+
+// cases begin with the slowest.
+var cases = slices.Concat(stoppingCases, checkoutCases, scriptCases, fileCases, serviceCases, refusalCases)
 
 // Run runs the cases as subtests, and returns when all have ended. The rig's manager must be running with Config.
 func Run(t *testing.T, r *rig.Rig) {

@@ -10,6 +10,10 @@ import (
 	"github.com/berth-ci/berth/test/rig"
 )
 
+var refusalCases = []jobCase{
+	{"a job that cannot be run fails with the reason", everywhere, refusals},
+}
+
 func refusals(_ *testing.T, r *rig.Rig) {
 	for _, c := range []struct {
 		spec   gitlabsim.Spec

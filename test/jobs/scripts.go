@@ -15,6 +15,17 @@ import (
 	"github.com/berth-ci/berth/test/rig"
 )
 
+var scriptCases = []jobCase{
+	{"entries share one shell", everywhere, entries},
+	{"a failing entry ends the script with its exit code", everywhere, failingEntry},
+	{"after_script fails a job only if asked to", everywhere, failingAfterScript},
+	{"variables arrive as written", everywhere, variables},
+	{"secrets are masked across writes, in a stamped log with sections", everywhere, maskedLog},
+	{"CI_DEBUG_TRACE shows each command, and no secret", everywhere, debugTrace},
+	{"output_limit cuts the log and keeps its end", everywhere, limitedLog},
+	{"a login shell reads the profile but not the logout file", hostOnly, loginShell},
+}
+
 func entries(t *testing.T, r *rig.Rig) {
 	got := r.Enqueue(gitlabsim.Spec{
 		Script: []string{

@@ -8,6 +8,11 @@ import (
 	"github.com/berth-ci/berth/test/rig"
 )
 
+var serviceCases = []jobCase{
+	{"a service is waited for, and its log can be shown", inContainers, service},
+	{"a service that dies has its last lines in the log", inContainers, deadService},
+}
+
 // withService returns a job whose service runs that script, and has a masked $PASSWORD.
 func withService(serviceScript string, script ...string) gitlabsim.Spec {
 	return gitlabsim.Spec{

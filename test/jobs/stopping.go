@@ -14,6 +14,15 @@ import (
 	"github.com/berth-ci/berth/test/rig"
 )
 
+var stoppingCases = []jobCase{
+	{"the job timeout stops everything", everywhere, jobTimeout},
+	{"the script timeout leaves time for after_script and artifacts", everywhere, scriptTimeout},
+	{"a graceful cancel runs traps and after_script", everywhere, gracefulCancel},
+	{"a hard cancel stops a silent script and its children", everywhere, hardCancel},
+	{"a background process neither holds the job open nor spoils its log", everywhere, background},
+	{"a killed agent takes its script with it", hostOnly, killedAgent},
+}
+
 // noCheckout is for cases that need no repository.
 func noCheckout(pairs ...string) []gitlab.Variable {
 	return vars(append(pairs, "GIT_STRATEGY", "empty")...)
