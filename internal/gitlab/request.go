@@ -1,19 +1,13 @@
 package gitlab
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"encoding/pem"
 	"fmt"
-	"io"
 	"net/http"
 	"time"
 )
-
-// MaxPayload is the size of the largest job that is accepted.
-const MaxPayload = 32 << 20
 
 // These lie well past the longest that a server works on a request or holds one, so no job can follow.
 const (
@@ -72,40 +66,6 @@ func (c *Client) RequestJob(identity Identity, queueVersion string) (Answer, err
 			redact(response.Request.URL.String()), response.Status, answer.Unreadable) //nolint:errorlint // may be nil
 	}
 	return answer, nil
-}
-
-// readPayload decodes a job. Failing that, it still finds the id and token, so that the job can be failed.
-func readPayload(body io.Reader) (*Payload, error) {
-	data, err := io.ReadAll(io.LimitReader(body, MaxPayload+1))
-	if len(data) > MaxPayload {
-		err = fmt.Errorf("it is larger than the limit of %d MiB", MaxPayload>>20)
-	}
-	if err == nil {
-		var payload Payload
-		if err = json.Unmarshal(data, &payload); err == nil {
-			return &payload, nil
-		}
-	}
-	return salvage(data), err
-}
-
-func salvage(data []byte) *Payload {
-	var payload Payload
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	_, err := decoder.Token()
-	for err == nil && decoder.More() {
-		var key json.Token
-		switch key, err = decoder.Token(); {
-		case err != nil:
-		case key == "id":
-			err = decoder.Decode(&payload.ID)
-		case key == "token":
-			err = decoder.Decode(&payload.Token)
-		default:
-			err = decoder.Decode(new(json.RawMessage))
-		}
-	}
-	return &payload
 }
 
 func rootCA(state *tls.ConnectionState) string {
