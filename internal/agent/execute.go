@@ -83,7 +83,12 @@ func newEngine(plan *job.Plan, at place) (*engine, error) {
 		return nil, err
 	}
 	e := &engine{plan: plan, at: at, gitlab: client, bucket: &http.Client{Transport: transport}, status: "running", restored: map[string]archive.Fingerprint{}}
-	e.uplink, err = uplink.Open(client.Job(plan.Record.ID, plan.Record.Token), at.scratchDir(), plan.Preamble, plan.Record.DebugTrace)
+	e.uplink, err = uplink.Open(client.Job(plan.Record.ID, plan.Record.Token), uplink.Options{
+		ScratchDir: at.scratchDir(),
+		Preamble:   plan.Preamble,
+		Debug:      plan.Record.DebugTrace,
+		Timestamps: plan.Record.Timestamps,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -107,8 +112,7 @@ func outcomeWithoutContact(err error, interrupted bool) job.Outcome {
 	return job.Outcome{Failure: job.AsFailure(err).Because(job.CauseNoRoute)}
 }
 
-// outcomeOnceEnded leaves the report to the manager, because a proxy on the job's route can say 403 too.
-// If it was GitLab, the manager's report is simply refused.
+// outcomeOnceEnded leaves the report to the manager. If the job is really over, that report is simply refused.
 func outcomeOnceEnded(err error) job.Outcome {
 	if errors.Is(err, uplink.ErrAborted) {
 		return job.Outcome{Failure: job.Canceled()}
@@ -180,7 +184,7 @@ func (e *engine) report(ctx context.Context, err error) job.Outcome {
 	if err != nil {
 		return job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "the job's result could not be sent: %v", err)}
 	}
-	if err := e.log.Err(); err != nil {
+	if err := errors.Join(e.log.Err(), e.uplink.LogErr()); err != nil {
 		failure = job.Failf(gitlab.SystemFailure, "the job ended as %s, but part of its log could not be kept: %v", final.State, err)
 	}
 	return job.Outcome{Reported: true, Failure: failure}

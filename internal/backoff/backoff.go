@@ -28,11 +28,15 @@ type Backoff struct{ step time.Duration }
 // Next returns the delay that follows err. It is never shorter than what a Throttled error asks for.
 func (b *Backoff) Next(err error) time.Duration {
 	b.step = min(max(2*b.step, first), ceiling)
-	delay := b.step/2 + rand.N(b.step/2)
+	return b.step/2 + rand.N(b.step/2) + Requested(err)
+}
+
+// Requested returns the wait that a Throttled error asks for, or 0.
+func Requested(err error) time.Duration {
 	if throttled, ok := errors.AsType[Throttled](err); ok {
-		delay += min(throttled.RetryAfter(), longestRequested)
+		return min(throttled.RetryAfter(), longestRequested)
 	}
-	return delay
+	return 0
 }
 
 // Sleep waits for d. It returns false if ctx ended first.

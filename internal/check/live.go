@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"slices"
 	"time"
 
@@ -80,7 +79,7 @@ func (e entry) askGitLab(ctx context.Context, configPath string) string {
 	}
 	record, err := verify(ctx, r, configPath)
 	switch {
-	case gitlab.StatusCode(err) == http.StatusForbidden:
+	case gitlab.Forbidden(err):
 		e.Add(&r.Token, config.SeverityError, CodeGitLab, "GitLab rejects this token, so the runner gets no jobs; take a new one from the runner's page (%v)", err)
 		return ""
 	case err != nil:

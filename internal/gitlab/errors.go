@@ -28,7 +28,9 @@ type StatusError struct {
 	Message string
 	// JobStatus is set on answers to job calls.
 	JobStatus State
-	wait      time.Duration
+	// FromGitLab is false for the answer of a proxy, a firewall or object storage.
+	FromGitLab bool
+	wait       time.Duration
 }
 
 // NewStatusError describes the response, and reads the start of its body.
@@ -39,12 +41,13 @@ func NewStatusError(response *http.Response) *StatusError {
 		message = "redirected to " + redact(location)
 	}
 	return &StatusError{
-		Method:    response.Request.Method,
-		URL:       redact(response.Request.URL.String()),
-		Code:      response.StatusCode,
-		Message:   message,
-		JobStatus: State(response.Header.Get(jobStatusHeader)),
-		wait:      requestedWait(response.Header, time.Now()),
+		Method:     response.Request.Method,
+		URL:        redact(response.Request.URL.String()),
+		Code:       response.StatusCode,
+		Message:    message,
+		JobStatus:  State(response.Header.Get(jobStatusHeader)),
+		FromGitLab: isGitLabs(response, body),
+		wait:       requestedWait(response.Header, time.Now()),
 	}
 }
 

@@ -59,15 +59,15 @@ func TestRequestedWait(t *testing.T) {
 }
 
 func TestWhichStatusesAreWorthARepeat(t *testing.T) {
-	type verdict struct{ Transient, Recoverable, Ended bool }
+	type verdict struct{ Transient, Recoverable, Refused, Ended bool }
 	passing := verdict{Transient: true, Recoverable: true}
 	for code, want := range map[int]verdict{
-		400: {}, 413: {}, 403: {Ended: true}, 404: {Recoverable: true},
+		400: {Refused: true}, 413: {Refused: true}, 403: {Ended: true}, 404: {Recoverable: true},
 		408: passing, 409: passing, 429: passing, 500: passing, 502: passing, 520: passing,
 	} {
 		t.Run(fmt.Sprint(code), func(t *testing.T) {
-			_, err := stub(t, answer(code, nil, "")).Job(1, jobToken).Update(t.Context(), gitlab.Update{State: gitlab.Running})
-			equal(t, verdict{gitlab.Transient(err), gitlab.Recoverable(err), gitlab.Ended(err)}, want)
+			_, err := stub(t, answer(code, nil, fmt.Sprintf(`{"message":"%d"}`, code))).Job(1, jobToken).Update(t.Context(), gitlab.Update{State: gitlab.Running})
+			equal(t, verdict{gitlab.Transient(err), gitlab.Recoverable(err), gitlab.Refused(err), gitlab.Ended(err)}, want)
 		})
 	}
 }

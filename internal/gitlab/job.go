@@ -109,7 +109,7 @@ type Job struct {
 func (c *Client) Job(id int64, token string) *Job { return &Job{client: c, id: id, token: token} }
 
 // Ended reports whether err means that GitLab takes nothing more for the job.
-func Ended(err error) bool { return StatusCode(err) == http.StatusForbidden }
+func Ended(err error) bool { return Forbidden(err) }
 
 // Update reports the job's state.
 func (j *Job) Update(ctx context.Context, update Update) (Reply, error) {
@@ -125,6 +125,9 @@ func (j *Job) Update(ctx context.Context, update Update) (Reply, error) {
 		return Reply{}, err
 	}
 	defer discard(response)
+	if err := requireGitLabs(response); err != nil {
+		return Reply{}, err
+	}
 	reply := readReply(response.Header)
 	reply.Pending = response.StatusCode == http.StatusAccepted
 	return reply, nil
@@ -149,6 +152,9 @@ func (j *Job) AppendLog(ctx context.Context, offset int64, data []byte, debug bo
 		return Reply{}, err
 	}
 	defer discard(response)
+	if err := requireGitLabs(response); err != nil {
+		return Reply{}, err
+	}
 	reply := readReply(response.Header)
 	reply.LogSize = end
 	if response.StatusCode == http.StatusRequestedRangeNotSatisfiable {

@@ -30,7 +30,8 @@ func TestUpdateOnTheWire(t *testing.T) {
 		{State: gitlab.Failed, FailureReason: gitlab.ScriptFailure, ExitCode: 2, Output: gitlab.Output{Checksum: "crc32:00000000"}}: `{"token":"t",` +
 			`"state":"failed","failure_reason":"script_failure","exit_code":2,"output":{"checksum":"crc32:00000000","bytesize":0}}`,
 	} {
-		_, err := stub(t, func(_ http.ResponseWriter, r *http.Request) {
+		_, err := stub(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Job-Status", "running")
 			body, _ := io.ReadAll(r.Body)
 			equal(t, fmt.Sprintf("%s %s %s", r.Method, r.RequestURI, body), "PUT /api/v4/jobs/7 "+want)
 		}).Job(7, "t").Update(t.Context(), update)
@@ -88,11 +89,16 @@ func TestFinishAppliesTheStateOnce(t *testing.T) {
 
 func TestFinishFailsIfTheStateWasNeverApplied(t *testing.T) {
 	final := gitlab.Update{State: gitlab.Success}
-	wantError(t, stub(t, answer(http.StatusBadRequest, nil, "")).Job(1, jobToken).Finish(t.Context(), final), "400 Bad Request")
-
-	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
-	defer cancel()
-	if stub(t, answer(http.StatusAccepted, nil, "")).Job(1, jobToken).Finish(ctx, final) == nil {
-		t.Error("a state that stayed pending was reported as applied")
+	for name, handler := range map[string]http.HandlerFunc{
+		"refused":       answer(http.StatusBadRequest, nil, `{"message":"400 Bad request"}`),
+		"pending":       answer(http.StatusAccepted, nil, "202"),
+		"a proxy's 200": answer(http.StatusOK, nil, "<html>Sign in</html>"),
+		"a proxy's 403": answer(http.StatusForbidden, nil, "<html>Blocked</html>"),
+	} {
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		if stub(t, handler).Job(1, jobToken).Finish(ctx, final) == nil {
+			t.Errorf("%s: the state was reported as applied", name)
+		}
+		cancel()
 	}
 }

@@ -105,7 +105,7 @@ type Registration struct {
 	MaximumTimeout  int    `json:"maximum_timeout,omitempty"`
 }
 
-// Verify checks a runner token. Only a 403 proves it bad.
+// Verify checks a runner token. Only a Forbidden error proves it bad.
 func (c *Client) Verify(ctx context.Context, identity Identity) (Runner, error) {
 	return c.runnerCall(ctx, http.MethodPost, "runners/verify", identity.Token, identity, http.StatusOK)
 }

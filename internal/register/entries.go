@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -99,7 +98,7 @@ func Verify(ctx context.Context, log *slog.Logger, path string, filter Filter, p
 		switch {
 		case err == nil:
 			log.Info("Verifying runner... "+good, "runner", entry.Label())
-		case gitlab.StatusCode(err) == http.StatusForbidden:
+		case gitlab.Forbidden(err):
 			log.Warn("Verifying runner... "+bad, "runner", entry.Label())
 			if prune {
 				return true, nil
@@ -135,7 +134,7 @@ func Unregister(ctx context.Context, log *slog.Logger, path string, filter Filte
 		} else {
 			err = gitLab.DeleteRunner(ctx, gitLab.identity)
 		}
-		if gitlab.StatusCode(err) == http.StatusForbidden {
+		if gitlab.Forbidden(err) {
 			err = fmt.Errorf("%w; if the runner is gone, `berth verify --delete` removes the entry", err)
 		}
 		if err != nil {

@@ -190,7 +190,7 @@ func reportFindings(log *slog.Logger, file *config.File) {
 
 func (s *session) confirm(ctx context.Context) (gitlab.Runner, error) {
 	record, err := s.Verify(ctx, s.identity)
-	if gitlab.StatusCode(err) == http.StatusForbidden {
+	if gitlab.Forbidden(err) {
 		advice := "check it on the runner's page in GitLab"
 		if !isCreatedInGitLab(s.identity.Token) {
 			advice = "a legacy registration token goes in --registration-token"
@@ -211,7 +211,7 @@ func (s *session) create(ctx context.Context, name string, settings ServerSettin
 		MaximumTimeout: settings.MaximumTimeout, MaintenanceNote: settings.MaintenanceNote,
 	})
 	switch code := gitlab.StatusCode(err); {
-	case code == http.StatusForbidden:
+	case gitlab.Forbidden(err):
 		return record, fmt.Errorf("the registration token is not valid: %w", err)
 	case code == http.StatusGone:
 		return record, fmt.Errorf("this GitLab takes no registration tokens; create a runner there and pass its glrt- token as --token: %w", err)

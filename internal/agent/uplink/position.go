@@ -1,7 +1,5 @@
 package uplink
 
-import "github.com/berth-ci/berth/internal/gitlab"
-
 // position is how much of the spool GitLab has.
 //
 // A chunk keeps its size until GitLab has answered it. GitLab takes an exact repeat for granted, so any size that it
@@ -9,29 +7,30 @@ import "github.com/berth-ci/berth/internal/gitlab"
 type position struct {
 	// sent and end bound the chunk on its way, and are equal if there is none.
 	sent, end int64
-	// foreign counts the bytes that another writer put in the log.
-	foreign int64
+	// shift is how much longer GitLab's log is than what was sent of the spool: another writer may have added to it,
+	// or a notice may have replaced a line.
+	shift int64
 }
 
-// next returns the part of a spool of that length which is to be sent.
-func (p *position) next(length int64) (from, to int64) {
-	if p.end == p.sent {
-		p.end = length
-	}
-	p.end = min(p.end, p.sent+gitlab.MaxLogChunk)
-	return p.sent, p.end
-}
+// offset is where the next chunk goes in GitLab's log.
+func (p *position) offset() int64 { return p.sent + p.shift }
 
 // stored moves to the size that GitLab reports.
 func (p *position) stored(size int64) {
-	switch own := size - p.foreign; {
+	switch own := size - p.shift; {
 	case own == p.end:
 		p.sent = p.end
 	case own < p.sent:
 		// What is missing goes again by itself: the manager's append of the preamble may yet arrive.
-		p.foreign = min(p.foreign, size)
-		p.sent, p.end = size-p.foreign, p.sent
+		p.shift = min(p.shift, size)
+		p.sent, p.end = size-p.shift, p.sent
 	default:
-		p.foreign = size - p.sent
+		p.shift = size - p.sent
 	}
+}
+
+// replaced moves past a chunk that GitLab will never have. Its log has that size.
+func (p *position) replaced(size int64) {
+	p.sent = p.end
+	p.shift = size - p.sent
 }

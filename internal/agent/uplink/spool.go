@@ -50,6 +50,15 @@ func (s *spool) read(from, to int64) ([]byte, error) {
 	return chunk, err
 }
 
+// beginsLine reports whether a line begins at the offset.
+func (s *spool) beginsLine(offset int64) bool {
+	if offset == 0 {
+		return true
+	}
+	before, err := s.read(offset-1, offset)
+	return err == nil && before[0] == '\n'
+}
+
 func (s *spool) output() gitlab.Output {
 	s.mu.Lock()
 	defer s.mu.Unlock()

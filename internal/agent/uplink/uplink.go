@@ -3,21 +3,22 @@
 package uplink
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/joblog"
 )
 
 const (
 	firstInterval   = time.Second
 	defaultInterval = 3 * time.Second
-	// longestInterval bounds how long a cancel goes unheard when nobody is watching the log.
+	// longestInterval bounds how long a cancel goes unheard.
 	longestInterval = 30 * time.Second
 )
 
@@ -28,11 +29,30 @@ var (
 	ErrAborted = fmt.Errorf("%w: it was canceled", ErrEnded)
 )
 
-// Uplink is an io.Writer for the job's log.
+// Job is the calls of one running job, as *gitlab.Job makes them.
+type Job interface {
+	Update(ctx context.Context, update gitlab.Update) (gitlab.Reply, error)
+	AppendLog(ctx context.Context, offset int64, data []byte, debug bool) (gitlab.Reply, error)
+	Finish(ctx context.Context, final gitlab.Update) error
+}
+
+// Options describe a job's log.
+type Options struct {
+	// ScratchDir takes the log's file.
+	ScratchDir string
+	// Preamble begins the log, whether or not GitLab already has that.
+	Preamble []byte
+	// Debug has GitLab restrict who may read the log.
+	Debug      bool
+	Timestamps bool
+}
+
+// Uplink is an io.Writer for the job's log. Of Run, Flush and Finish, one runs at a time.
 type Uplink struct {
-	job   *gitlab.Job
-	debug bool
-	spool *spool
+	job     Job
+	options Options
+	spool   *spool
+	sender  sender
 
 	// Canceling is done once the job's user has asked it to stop. Ended is done once GitLab takes nothing more,
 	// and its cause is an ErrEnded.
@@ -43,23 +63,29 @@ type Uplink struct {
 	wake     chan struct{}
 	away     atomic.Bool
 	interval atomic.Int64
-
-	sending  sync.Mutex
-	position position
+	// logErr is why Finish left the end of the log unsent.
+	logErr error
 }
 
-// Open starts a log that begins with the preamble, whether or not GitLab already has that. It makes no call.
-func Open(job *gitlab.Job, scratchDir string, preamble []byte, debug bool) (*Uplink, error) {
-	spool, err := newSpool(scratchDir)
+// Open starts a log. It makes no call.
+func Open(job Job, options Options) (*Uplink, error) {
+	spool, err := newSpool(options.ScratchDir)
 	if err != nil {
 		return nil, err
 	}
-	u := &Uplink{job: job, debug: debug, spool: spool, wake: make(chan struct{}, 1)}
-	u.position = position{sent: int64(len(preamble)), end: int64(len(preamble))}
+	u := &Uplink{job: job, options: options, spool: spool, wake: make(chan struct{}, 1)}
+	preamble := int64(len(options.Preamble))
+	u.sender = sender{
+		spool:     spool,
+		appendLog: u.appendLog,
+		warning:   u.warning,
+		position:  position{sent: preamble, end: preamble},
+		limit:     gitlab.MaxLogChunk,
+	}
 	u.interval.Store(int64(defaultInterval))
 	u.Canceling, u.markCanceling = context.WithCancel(context.Background())
 	u.Ended, u.markEnded = context.WithCancelCause(context.Background())
-	_, err = spool.append(preamble)
+	_, err = spool.append(options.Preamble)
 	return u, err
 }
 
@@ -86,33 +112,38 @@ func (u *Uplink) Hurry() {
 	}
 }
 
-// Away reports whether the last call to GitLab failed.
+// Away reports whether the last call did not reach GitLab.
 func (u *Uplink) Away() bool { return u.away.Load() }
 
-// Contact waits until GitLab confirms the job. It waits out errors that a server sent, but gives up after
-// patience without any answer: that is how a blocked route looks.
+// Contact waits until GitLab confirms the job. It waits out a server's passing errors, but gives up after
+// patience with no answer or only refusals: that is how a blocked route looks.
 func (u *Uplink) Contact(ctx context.Context, patience time.Duration) error {
 	deadline := time.Now().Add(patience)
 	return backoff.Retry(ctx, func(err error) bool {
 		if gitlab.Transient(err) && gitlab.StatusCode(err) != 0 {
 			deadline = time.Now().Add(patience)
 		}
-		return gitlab.Recoverable(err) && time.Now().Before(deadline)
+		return !errors.Is(err, ErrEnded) && time.Now().Before(deadline)
 	}, func() error { return u.heartbeat(ctx) })
 }
 
 // AwaitGitLab returns once GitLab answers, and reports whether it had been away.
 func (u *Uplink) AwaitGitLab(ctx context.Context) (wasAway bool) {
-	_ = backoff.Retry(ctx, gitlab.Recoverable, func() error {
+	_ = backoff.Retry(ctx, unanswered, func() error {
 		err := u.heartbeat(ctx)
-		wasAway = wasAway || gitlab.Recoverable(err)
+		wasAway = wasAway || unanswered(err)
 		return err
 	})
 	return wasAway
 }
 
-// Run sends the log, or else a sign of life, as often as GitLab asks, until ctx or the job ends.
+// unanswered reports whether a call failed with no word from GitLab about the job.
+func unanswered(err error) bool { return gitlab.Recoverable(err) || gitlab.Intercepted(err) }
+
+// Run sends the log as often as GitLab asks, and heartbeats while it sends none, until ctx or the job ends.
+// A log that is refused or throttled does not hold the heartbeats back, since they are how a cancel is heard.
 func (u *Uplink) Run(ctx context.Context) {
+	due := newSchedule(time.Now())
 	timer := time.NewTimer(firstInterval)
 	defer timer.Stop()
 	for u.Ended.Err() == nil {
@@ -121,57 +152,40 @@ func (u *Uplink) Run(ctx context.Context) {
 			return
 		case <-timer.C:
 		case <-u.wake:
+			due.hurry(time.Now())
 		}
-		// A log that is refused, say by a firewall, must not cost the job its sign of life. Flush reports the error.
-		if sent, err := u.flush(ctx); !sent || err != nil {
-			u.AwaitGitLab(ctx)
+		if !time.Now().Before(due.log) {
+			u.sendLog(ctx, due)
 		}
-		timer.Reset(time.Duration(u.interval.Load()))
+		if !time.Now().Before(due.heartbeat) {
+			err := u.heartbeat(ctx)
+			due.afterHeartbeat(time.Now(), err)
+		}
+		timer.Reset(time.Until(due.next()))
 	}
 }
 
-// Flush sends all that has been written, through any outage, until ctx ends.
-func (u *Uplink) Flush(ctx context.Context) error {
-	_, err := u.flush(ctx)
-	return err
-}
-
-func (u *Uplink) flush(ctx context.Context) (sent bool, err error) {
-	u.sending.Lock()
-	defer u.sending.Unlock()
-	// Chasing a script that never stops printing would break GitLab's rate limit, so the goal moves only in an outage.
-	goal := u.spool.length()
-	for err == nil && u.position.sent < goal {
-		sent = true
-		tries := 0
-		err = backoff.Retry(ctx, gitlab.Recoverable, func() error {
-			if tries++; tries > 1 {
-				goal = u.spool.length()
-			}
-			return u.sendChunk(ctx)
-		})
+func (u *Uplink) sendLog(ctx context.Context, due *schedule) {
+	if !u.sender.pending() {
+		due.afterSilence(time.Now(), time.Duration(u.interval.Load()))
+		return
 	}
-	return sent, err
+	err := u.sender.sendPending(ctx)
+	due.afterLog(time.Now(), time.Duration(u.interval.Load()), err)
 }
 
-func (u *Uplink) sendChunk(ctx context.Context) error {
+func (u *Uplink) appendLog(ctx context.Context, offset int64, data []byte) (size int64, err error) {
 	if u.Ended.Err() != nil {
-		return context.Cause(u.Ended)
+		return 0, context.Cause(u.Ended)
 	}
-	chunk, err := u.spool.read(u.position.next(u.spool.length()))
-	if err != nil {
-		return err
-	}
-	offset := u.position.sent + u.position.foreign
-	reply, err := u.job.AppendLog(ctx, offset, chunk, u.debug)
-	if err = u.hear(reply, err); err != nil {
-		return err
-	}
-	if reply.LogSize == offset {
-		return fmt.Errorf("GitLab refused the log at offset %d, which is the size that it reports", offset)
-	}
-	u.position.stored(reply.LogSize)
-	return nil
+	reply, err := u.job.AppendLog(ctx, offset, data, u.options.Debug)
+	return reply.LogSize, u.hear(reply, err)
+}
+
+func (u *Uplink) warning(text string) []byte {
+	var line bytes.Buffer
+	joblog.New(&line, joblog.Options{Timestamps: u.options.Timestamps}).Warnf("%s", text)
+	return line.Bytes()
 }
 
 func (u *Uplink) heartbeat(ctx context.Context) error {
@@ -180,7 +194,7 @@ func (u *Uplink) heartbeat(ctx context.Context) error {
 
 // hear acts on what any answer says about the job.
 func (u *Uplink) hear(reply gitlab.Reply, err error) error {
-	u.away.Store(gitlab.Recoverable(err))
+	u.away.Store(unanswered(err))
 	if reply.Interval > 0 {
 		u.interval.Store(int64(min(reply.Interval, longestInterval)))
 	}
@@ -201,17 +215,4 @@ func (u *Uplink) hear(reply gitlab.Reply, err error) error {
 		u.markEnded(err)
 	}
 	return err
-}
-
-// Finish sends the rest of the log, then the final state. A log that cannot be sent does not hold the state back.
-// Nothing may be written once it is called.
-func (u *Uplink) Finish(ctx context.Context, final gitlab.Update) error {
-	err := u.Flush(ctx)
-	if errors.Is(err, ErrEnded) {
-		return err
-	}
-	if err == nil && u.position.foreign == 0 {
-		final.Output = u.spool.output()
-	}
-	return u.job.Finish(ctx, final)
 }

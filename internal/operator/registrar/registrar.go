@@ -99,7 +99,7 @@ func (r *Registrar) renew(ctx context.Context, held *Registration) (bool, error)
 		fresh, err = client.ResetToken(ctx, identity)
 		return err
 	})
-	if gitlab.StatusCode(err) == http.StatusForbidden { // it has expired meanwhile
+	if gitlab.Forbidden(err) { // it has expired meanwhile
 		return r.confirm(ctx, held)
 	}
 	if err != nil {
@@ -173,7 +173,7 @@ func (r *Registrar) store(ctx context.Context, held Registration) error {
 // refused is true if the token lacks the right, or the runner is gone.
 func refused(err error) bool {
 	code := gitlab.StatusCode(err)
-	return code == http.StatusForbidden || code == http.StatusNotFound
+	return !gitlab.Intercepted(err) && (code == http.StatusForbidden || code == http.StatusNotFound)
 }
 
 func (r *Registrar) asRunner(held Registration, call func(*gitlab.Client, gitlab.Identity) error) error {

@@ -1,0 +1,57 @@
+package uplink
+
+import (
+	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
+)
+
+// schedule says when the next append and the next heartbeat are due.
+//
+// An append that GitLab answers counts as a heartbeat. The first heartbeats come soon, since many cancels do,
+// and then settle at two a minute: older servers count them against the rate limit of the pipeline's user.
+type schedule struct {
+	log, heartbeat time.Time
+
+	heartbeatGap time.Duration
+	// logFailing is true while appends wait out their backoff.
+	logFailing bool
+	logBackoff backoff.Backoff
+}
+
+func newSchedule(now time.Time) *schedule {
+	return &schedule{log: now.Add(firstInterval), heartbeat: now.Add(defaultInterval), heartbeatGap: defaultInterval}
+}
+
+func (s *schedule) next() time.Time {
+	if s.heartbeat.Before(s.log) {
+		return s.heartbeat
+	}
+	return s.log
+}
+
+// hurry makes the log due, unless it has to wait after a failure.
+func (s *schedule) hurry(now time.Time) {
+	if !s.logFailing {
+		s.log = now
+	}
+}
+
+// afterSilence follows a turn in which there was no log to send.
+func (s *schedule) afterSilence(now time.Time, interval time.Duration) { s.log = now.Add(interval) }
+
+func (s *schedule) afterLog(now time.Time, interval time.Duration, err error) {
+	s.logFailing = err != nil
+	if s.logFailing {
+		s.log = now.Add(s.logBackoff.Next(err))
+		return
+	}
+	s.logBackoff = backoff.Backoff{}
+	s.log = now.Add(interval)
+	s.heartbeat = now.Add(max(s.heartbeatGap, interval))
+}
+
+func (s *schedule) afterHeartbeat(now time.Time, err error) {
+	s.heartbeatGap = min(2*s.heartbeatGap, longestInterval)
+	s.heartbeat = now.Add(max(s.heartbeatGap, backoff.Requested(err)))
+}
