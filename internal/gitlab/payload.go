@@ -47,7 +47,7 @@ type GitInfo struct {
 	Depth        int      `json:"depth"` // 0 is the whole history
 	ObjectFormat string   `json:"repo_object_format"`
 	Refspecs     []string `json:"refspecs"`
-	Protected    bool     `json:"protected,omitempty"`
+	Protected    *bool    `json:"protected,omitempty"` // nil before GitLab 18.3
 }
 
 // RunnerInfo holds the job's timeout in seconds.

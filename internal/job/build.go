@@ -71,7 +71,7 @@ func Build(in Input) (*Plan, error) {
 		}),
 		Artifacts: in.Payload.Artifacts, ArtifactPacking: Packing{Level: vars.get("ARTIFACT_COMPRESSION_LEVEL")},
 		Provenance: vars.boolean("RUNNER_GENERATE_ARTIFACTS_METADATA", false),
-		Protected:  in.Payload.GitInfo.Protected,
+		Protected:  isProtected(in.Payload),
 	}
 	variables, masks := vars.resolve()
 	plan.Variables = variables
@@ -111,6 +111,24 @@ func (in *Input) unsupported() *Failure {
 		return Failf(gitlab.ConfigurationError, "the job has no script")
 	}
 	return nil
+}
+
+// isProtected reports whether the job is of a protected ref, or shares a cache with those that are.
+func isProtected(payload *gitlab.Payload) bool {
+	// The key counts as GitLab sent it: a job's variables could add the suffix.
+	if slices.ContainsFunc(payload.Cache, func(cache gitlab.Cache) bool { return strings.HasSuffix(cache.Key, protectedSuffix) }) {
+		return true
+	}
+	if payload.GitInfo.Protected != nil {
+		return *payload.GitInfo.Protected
+	}
+	for _, variable := range payload.Variables {
+		if variable.Key == "CI_COMMIT_REF_PROTECTED" { // the first is GitLab's, and any other the user's
+			protected, _ := strconv.ParseBool(variable.Value)
+			return protected
+		}
+	}
+	return false
 }
 
 // projectPath is the repository's path on the server, and never leaves the folder that it is joined to.

@@ -16,6 +16,9 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
+// protectedSuffix is what GitLab adds to the cache keys of protected jobs. Others get "-non_protected".
+const protectedSuffix = "-protected"
+
 // Cache is one entry of the job's cache.
 type Cache struct {
 	Paths     []string
@@ -100,7 +103,7 @@ func restoreKeys(main string, fallbacks []string, vars *scope) []string {
 	}
 	// GitLab adds no suffix to this one, so any branch could name a protected branch's cache with it.
 	last := vars.get("CACHE_FALLBACK_KEY")
-	if strings.HasSuffix(strings.TrimRight(sanitizeKey(last), ". "), "-protected") {
+	if strings.HasSuffix(strings.TrimRight(sanitizeKey(last), ". "), protectedSuffix) {
 		vars.warnf("Ignoring CACHE_FALLBACK_KEY=%q: it may not end in -protected", last)
 		last = ""
 	}

@@ -176,7 +176,7 @@ func TestReusedVolumes(t *testing.T) {
 		job := e.Enqueue(gitlabsim.Spec{
 			Image: "testbed.local/nonroot:1", Variables: append(variables(pairs...), gitlab.Variable{Key: "KEY", Value: "a secret in a file", File: true}),
 			Script: []string{`echo "found=$(cat .git/mark /cache/mark 2>/dev/null | xargs)"`, "echo clone >.git/mark; echo cache >/cache/mark"},
-			Edit:   func(payload *gitlab.Payload) { payload.GitInfo.Protected = protected },
+			Edit:   func(payload *gitlab.Payload) { payload.GitInfo.Protected = &protected },
 		})
 		job.Expect(rig.Want{Lines: []string{"found=" + want}})
 		e.expectNoJobs()
