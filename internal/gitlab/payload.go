@@ -1,6 +1,9 @@
 package gitlab
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"fmt"
+)
 
 // Payload is a job as GitLab hands it out.
 type Payload struct {
@@ -67,8 +70,27 @@ type Variable struct {
 
 // Step is a named list of shell commands: "script", "release", "after_script", or a hook.
 type Step struct {
-	Name   string   `json:"name"`
-	Script []string `json:"script"`
+	Name   string `json:"name"`
+	Script Script `json:"script"`
+}
+
+// Script is a list of shell commands.
+type Script []string
+
+// UnmarshalJSON refuses a null entry, which would otherwise pass for a command that does nothing.
+func (s *Script) UnmarshalJSON(data []byte) error {
+	var entries []*string
+	if err := json.Unmarshal(data, &entries); err != nil {
+		return err
+	}
+	*s = nil
+	for i, entry := range entries {
+		if entry == nil {
+			return fmt.Errorf("entry %d of a script is null", i+1)
+		}
+		*s = append(*s, *entry)
+	}
+	return nil
 }
 
 // Image is the job's image or a service.

@@ -110,6 +110,14 @@ func (in *Input) unsupported() *Failure {
 	case !slices.ContainsFunc(payload.Steps, func(step gitlab.Step) bool { return step.Name != afterScript }):
 		return Failf(gitlab.ConfigurationError, "the job has no script")
 	}
+	for i, step := range in.Payload.Steps {
+		switch {
+		case step.Name == "":
+			return Failf(gitlab.ConfigurationError, "step %d of the job has no name", i+1)
+		case step.Name != afterScript && len(step.Script) == 0:
+			return Failf(gitlab.ConfigurationError, "the job's step %q has no commands", step.Name)
+		}
+	}
 	return nil
 }
 

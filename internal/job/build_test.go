@@ -2,6 +2,7 @@ package job
 
 import (
 	"encoding/json"
+	"fmt"
 	"testing"
 
 	"github.com/berth-ci/berth/internal/config"
@@ -39,6 +40,29 @@ func TestWhichJobsAreProtected(t *testing.T) {
 		}
 		if plan.Protected != want {
 			t.Errorf("%s: protected is %t", members, plan.Protected)
+		}
+	}
+}
+
+func TestAJobThatWouldRunNothingIsRefused(t *testing.T) {
+	const script = `{"name":"script","script":["make"]}`
+	for steps, want := range map[string]string{
+		`null`: "the job has no script",
+		`[]`:   "the job has no script",
+		`[{"name":"after_script","script":["ls"]}]`: "the job has no script",
+		`[null]`:                                   "step 1 of the job has no name",
+		`[{"script":["make"]}]`:                    "step 1 of the job has no name",
+		`[` + script + `,{}]`:                      "step 2 of the job has no name",
+		`[{"name":"script"}]`:                      `the job's step "script" has no commands`,
+		`[{"name":"script","script":null}]`:        `the job's step "script" has no commands`,
+		`[{"name":"script","script":[]}]`:          `the job's step "script" has no commands`,
+		`[` + script + `,{"name":"release"}]`:      `the job's step "release" has no commands`,
+		`[{"name":"script","script":[""]}]`:        "<nil>",
+		`[` + script + `,{"name":"after_script"}]`: "<nil>",
+	} {
+		// The first member clears the ordinary job's steps.
+		if _, err := buildFrom(t, `"steps":null,"steps":`+steps); fmt.Sprint(err) != want {
+			t.Errorf("%s: got %v, want %s", steps, err, want)
 		}
 	}
 }

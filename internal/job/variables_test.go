@@ -13,7 +13,7 @@ import (
 
 func inputFor(runner config.Runner, edit func(*gitlab.Payload)) Input {
 	payload := &gitlab.Payload{
-		ID: 1, Token: "job-token", Steps: []gitlab.Step{{Name: "script"}}, JobInfo: gitlab.JobInfo{ProjectID: 7},
+		ID: 1, Token: "job-token", Steps: []gitlab.Step{{Name: "script", Script: []string{"true"}}}, JobInfo: gitlab.JobInfo{ProjectID: 7},
 		GitInfo: gitlab.GitInfo{RepoURL: "https://gitlab.example.com/group/app.git", SHA: "0123456789"},
 	}
 	edit(payload)

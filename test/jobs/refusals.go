@@ -14,18 +14,23 @@ var refusalCases = []jobCase{
 	{"a job that cannot be run fails with the reason", everywhere, refusals},
 }
 
+// withSteps returns a job whose steps are that JSON.
+func withSteps(steps string) gitlabsim.Spec {
+	return gitlabsim.Spec{Corrupt: func(encoded []byte) []byte {
+		return bytes.Replace(encoded, []byte(`"steps":`), []byte(`"steps":`+steps+`,"was":`), 1)
+	}}
+}
+
 func refusals(_ *testing.T, r *rig.Rig) {
 	for _, c := range []struct {
 		spec   gitlabsim.Spec
 		reason gitlab.FailureReason
 		cause  string
 	}{
-		{
-			gitlabsim.Spec{Corrupt: func(encoded []byte) []byte {
-				return bytes.Replace(encoded, []byte(`"steps":`), []byte(`"steps":7,"was":`), 1)
-			}},
-			gitlab.SystemFailure, "cannot read the job that GitLab sent",
-		},
+		{withSteps(`7`), gitlab.SystemFailure, "cannot read the job that GitLab sent"},
+		{withSteps(`[null]`), gitlab.ConfigurationError, "step 1 of the job has no name"},
+		{withSteps(`[{"name":"script","script":null}]`), gitlab.ConfigurationError, `step "script" has no commands`},
+		{withSteps(`[{"name":"script","script":[null]}]`), gitlab.SystemFailure, "entry 1 of a script is null"},
 		{
 			gitlabsim.Spec{Edit: func(payload *gitlab.Payload) { payload.Run = `[{"name":"step"}]` }},
 			gitlab.ConfigurationError, "does not run `run:` steps",

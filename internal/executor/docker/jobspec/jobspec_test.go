@@ -33,7 +33,7 @@ func review(t *testing.T, table, choice string) (Job, error) {
 		t.Fatal(err)
 	}
 	payload := &gitlab.Payload{
-		ID: 9, Token: "job-token", AllowGitFetch: true, Steps: []gitlab.Step{{Name: "script"}}, Image: gitlab.Image{Name: "alpine"},
+		ID: 9, Token: "job-token", AllowGitFetch: true, Steps: []gitlab.Step{{Name: "script", Script: []string{"true"}}}, Image: gitlab.Image{Name: "alpine"},
 		GitInfo:  gitlab.GitInfo{RepoURL: "https://gitlab.example.com/group/app.git", SHA: "0123456789"},
 		Services: []gitlab.Image{{Name: "postgres:17", Alias: "db"}}, Cache: []gitlab.Cache{{Key: "deps", Paths: []string{"vendor"}}},
 		Variables: []gitlab.Variable{{Key: "CHOICE", Value: choice, Public: true}},
