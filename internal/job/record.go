@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -74,11 +75,13 @@ func DecodeRecord(data []byte) (Record, error) {
 
 // Page returns the job's address in GitLab, or "".
 func (r Record) Page() string {
-	page, err := url.JoinPath(gitlab.PublicURL(r.URL), r.Project, "-", "jobs", strconv.FormatInt(r.ID, 10))
+	server, err := url.Parse(gitlab.PublicURL(r.URL))
 	if err != nil || r.Project == "" {
 		return ""
 	}
-	return page
+	// Project comes from the repository's address, so it begins with GitLab's relative URL root too.
+	project := strings.TrimPrefix("/"+r.Project, server.Path+"/")
+	return server.JoinPath(project, "-", "jobs", strconv.FormatInt(r.ID, 10)).String()
 }
 
 // TokenExpiry is the moment after which GitLab takes nothing more for the job.

@@ -55,3 +55,18 @@ func TestAnOwnersNameNeverChanges(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAJobsPageHasTheRelativeURLRootOnce(t *testing.T) {
+	for _, c := range []struct{ server, repository, want string }{
+		{"https://example.com", "https://example.com/a/b.git", "https://example.com/a/b/-/jobs/7"},
+		{"https://example.com/gitlab", "https://example.com/gitlab/a/b.git", "https://example.com/gitlab/a/b/-/jobs/7"},
+		{"https://me:secret@example.com/x/y/", "https://example.com/x/y/a/b.git", "https://example.com/x/y/a/b/-/jobs/7"},
+		{"https://example.com/git", "https://example.com/git/git/b.git", "https://example.com/git/git/b/-/jobs/7"},
+		{"https://proxy.example.com/git", "https://example.com/gitlab-org/b.git", "https://proxy.example.com/git/gitlab-org/b/-/jobs/7"},
+	} {
+		record := NewRecord(&gitlab.Payload{ID: 7, GitInfo: gitlab.GitInfo{RepoURL: c.repository}}, c.server, time.Now())
+		if got := record.Page(); got != c.want {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
+}
