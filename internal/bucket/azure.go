@@ -44,13 +44,15 @@ type azureKey struct {
 	SignedOid, SignedTid, SignedStart, SignedExpiry, SignedService, SignedVersion string
 }
 
-func openAzure(settings config.Azure) (*azure, error) {
+func openAzure(settings config.Azure, client *http.Client) (*azure, error) {
 	if _, err := base64.StdEncoding.DecodeString(settings.AccountKey); err != nil {
 		return nil, errors.New("AccountKey is not in base64")
 	}
 	a := &azure{
-		settings: settings, service: "https://" + settings.AccountName + "." + cmp.Or(settings.StorageDomain, "blob.core.windows.net"), client: http.DefaultClient,
-		identity: sync.OnceValues(func() (azcore.TokenCredential, error) { return azidentity.NewDefaultAzureCredential(nil) }),
+		settings: settings, service: "https://" + settings.AccountName + "." + cmp.Or(settings.StorageDomain, "blob.core.windows.net"), client: client,
+		identity: sync.OnceValues(func() (azcore.TokenCredential, error) {
+			return azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: azcore.ClientOptions{Transport: client}})
+		}),
 	}
 	a.key.fetch = a.fetchKey
 	return a, nil

@@ -28,19 +28,24 @@ type signer interface {
 // Bucket is in S3, Google Cloud Storage or Azure Blob Storage. It is safe for concurrent use.
 type Bucket struct {
 	signer
-	name string
+	name   string
+	client *http.Client
 }
 
-// Open prepares to sign for the bucket. It makes no call.
-func Open(cache config.Cache) (_ *Bucket, err error) {
-	b := &Bucket{name: cache.BucketName()}
+// Open prepares to sign for the bucket. It makes no call. Later calls use the authorities and the proxy that serve for GitLab.
+func Open(cache config.Cache, trust gitlab.Endpoint) (*Bucket, error) {
+	transport, err := gitlab.Endpoint{CA: trust.CA, Proxy: trust.Proxy}.Transport()
+	if err != nil {
+		return nil, err
+	}
+	b := &Bucket{name: cache.BucketName(), client: &http.Client{Transport: transport}}
 	switch cache.Type {
 	case config.CacheGCS:
-		b.signer, err = openGCS(cache.GCS)
+		b.signer, err = openGCS(cache.GCS, b.client)
 	case config.CacheAzure:
-		b.signer, err = openAzure(cache.Azure)
+		b.signer, err = openAzure(cache.Azure, b.client)
 	default:
-		b.signer, err = openS3(cache.S3)
+		b.signer, err = openS3(cache.S3, b.client)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("[runners.cache.%s]: %w", cache.Type, err)
@@ -81,7 +86,7 @@ func earlier(a, b time.Time) time.Time {
 }
 
 // Remove deletes an object. One that does not exist is no error.
-func (b *Bucket) Remove(ctx context.Context, client *http.Client, name string) error {
+func (b *Bucket) Remove(ctx context.Context, name string) error {
 	object := job.CacheObject{Name: name}
 	if _, err := b.sign(ctx, http.MethodDelete, &object, time.Now().Add(time.Minute)); err != nil {
 		return err
@@ -90,7 +95,7 @@ func (b *Bucket) Remove(ctx context.Context, client *http.Client, name string) e
 	if err != nil {
 		return err
 	}
-	if _, _, err = gitlab.Exchange(client, request, 0, func() io.Reader { return http.NoBody }); gitlab.StatusCode(err) == http.StatusNotFound {
+	if _, _, err = gitlab.Exchange(b.client, request, 0, func() io.Reader { return http.NoBody }); gitlab.StatusCode(err) == http.StatusNotFound {
 		return nil
 	}
 	return err

@@ -27,6 +27,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -50,6 +51,25 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 	return server.URL
 }
 
+func serveTLS(t *testing.T, handler http.HandlerFunc) string {
+	server := httptest.NewTLSServer(handler)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+// privateAuthority vouches for serveTLS: all of httptest's servers have one certificate.
+func privateAuthority() gitlab.Endpoint {
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	return gitlab.Endpoint{CA: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))}
+}
+
+func trusting(t *testing.T) *http.Client {
+	b, err := Open(config.Cache{Type: config.CacheS3}, privateAuthority())
+	must(t, err)
+	return b.client
+}
+
 // The inputs and the text to sign are those of "Simple PUT" in Google's conformance tests for V4 signatures.
 func TestGCSSignsWhatGoogleExpects(t *testing.T) {
 	const (
@@ -61,12 +81,12 @@ func TestGCSSignsWhatGoogleExpects(t *testing.T) {
 	encoded, _ := x509.MarshalPKCS8PrivateKey(key)
 	file := filepath.Join(t.TempDir(), "key.json")
 	must(t, os.WriteFile(file, fmt.Appendf(nil, `{"client_email": %q, "private_key": %q}`, email, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encoded})), 0o600))
-	g, err := openGCS(config.GCS{BucketName: "test-bucket", CredentialsFile: file})
+	g, err := openGCS(config.GCS{BucketName: "test-bucket", CredentialsFile: file}, trusting(t))
 	must(t, err)
 	fromFile, err := g.findAccount(t.Context())
 	must(t, err)
 
-	g.iam = serve(t, func(w http.ResponseWriter, r *http.Request) {
+	g.iam = serveTLS(t, func(w http.ResponseWriter, r *http.Request) {
 		var asked struct{ Payload []byte }
 		if json.NewDecoder(r.Body).Decode(&asked) != nil || r.Header.Get("Authorization") != "Bearer token" || !strings.HasSuffix(r.URL.Path, email+":signBlob") {
 			w.WriteHeader(http.StatusForbidden)
@@ -97,10 +117,10 @@ func (azureIdentity) GetToken(context.Context, policy.TokenRequestOptions) (azco
 // The signatures are those that Microsoft's azblob library makes of the same inputs.
 func TestAzureSignsAsMicrosoftDoes(t *testing.T) {
 	for accountKey, want := range map[string]string{"a2V5": "hzsKUbUEgLqjhcJ1XES/wL5g7pywYYKHvxtvnHZWh7w=", "": "rHQEQ+r7E6U0EV8Nkp6mZQXlaGnrz/hSsrP/58o35Ig="} {
-		a, err := openAzure(config.Azure{AccountName: "account", AccountKey: accountKey, ContainerName: "caches"})
+		a, err := openAzure(config.Azure{AccountName: "account", AccountKey: accountKey, ContainerName: "caches"}, trusting(t))
 		must(t, err)
 		a.identity = func() (azcore.TokenCredential, error) { return azureIdentity{}, nil }
-		a.service = serve(t, func(w http.ResponseWriter, r *http.Request) {
+		a.service = serveTLS(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.Header.Get("Authorization") != "Bearer token" || r.URL.Query().Get("comp") != "userdelegationkey" {
 				w.WriteHeader(http.StatusForbidden)
 			}
@@ -144,7 +164,7 @@ func TestS3TakesKeysFromARole(t *testing.T) {
 	t.Setenv("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/cache")
 	for want, file := range map[string]string{"instance": "", "web": tokenFile} {
 		t.Setenv("AWS_WEB_IDENTITY_TOKEN_FILE", file)
-		b, err := Open(config.Cache{Type: "s3", S3: config.S3{ServerAddress: "s3.example.com", BucketName: "caches", BucketLocation: "eu-west-1"}})
+		b, err := Open(config.Cache{Type: "s3", S3: config.S3{ServerAddress: "s3.example.com", BucketName: "caches", BucketLocation: "eu-west-1"}}, gitlab.Endpoint{})
 		must(t, err)
 		object := &job.CacheObject{Name: "key"}
 		valid, err := b.Sign(t.Context(), []job.Cache{{Save: object}}, time.Now().Add(3*time.Hour))
@@ -190,4 +210,20 @@ func TestCredentialsAreRenewedBeforeTheyAreTooShortForAJob(t *testing.T) {
 			t.Errorf("an expired credential came with %v", err)
 		}
 	})
+}
+
+func TestS3IsReachedThroughAPrivateAuthority(t *testing.T) {
+	address := serveTLS(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `<LocationConstraint>eu-north-1</LocationConstraint>`)
+	})
+	settings := config.S3{ServerAddress: strings.TrimPrefix(address, "https://"), BucketName: "caches", AccessKey: "a", SecretKey: "s"}
+	b, err := Open(config.Cache{Type: config.CacheS3, S3: settings}, privateAuthority())
+	must(t, err)
+	object := &job.CacheObject{Name: "key"}
+	_, err = b.Sign(t.Context(), []job.Cache{{Save: object}}, time.Now().Add(time.Hour))
+	must(t, err)
+	if !strings.Contains(object.URL, "eu-north-1") {
+		t.Errorf("got %s", object.URL)
+	}
+	must(t, b.Remove(t.Context(), object.Name))
 }

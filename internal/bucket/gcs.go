@@ -34,6 +34,7 @@ import (
 // gcs makes V4 signed URLs. Google's storage library does too, but would bring gRPC and double the program's size.
 type gcs struct {
 	settings config.GCS
+	client   *http.Client
 	// host serves the objects, and iam signs for an account whose key the manager does not have.
 	host, iam string
 	account   renewing[serviceAccount]
@@ -49,9 +50,9 @@ type serviceAccount struct {
 // iamKeyLife is how long Google promises that what IAM has signed stays valid.
 const iamKeyLife = 12 * time.Hour
 
-func openGCS(settings config.GCS) (*gcs, error) {
+func openGCS(settings config.GCS, client *http.Client) (*gcs, error) {
 	domain := cmp.Or(settings.UniverseDomain, "googleapis.com")
-	g := &gcs{settings: settings, host: "storage." + domain, iam: "https://iamcredentials." + domain}
+	g := &gcs{settings: settings, client: client, host: "storage." + domain, iam: "https://iamcredentials." + domain}
 	g.account.fetch = func(ctx context.Context, _ time.Time) (serviceAccount, time.Time, error) {
 		account, err := g.findAccount(ctx)
 		return account, time.Now().Add(2 * time.Minute), err // a key file may be rotated
@@ -76,7 +77,7 @@ func (g *gcs) findAccount(ctx context.Context) (account serviceAccount, err erro
 		}
 	case file.Key == "":
 		// The tokens are fetched long after this call.
-		found, err := google.FindDefaultCredentials(context.WithoutCancel(ctx), "https://www.googleapis.com/auth/cloud-platform")
+		found, err := google.FindDefaultCredentials(g.withClient(context.WithoutCancel(ctx)), "https://www.googleapis.com/auth/cloud-platform")
 		if err != nil {
 			return account, err
 		}
@@ -95,6 +96,11 @@ func (g *gcs) findAccount(ctx context.Context) (account serviceAccount, err erro
 		err = errors.New("set AccessID to the service account that signs")
 	}
 	return account, err
+}
+
+// withClient makes the oauth2 library call through the bucket's client.
+func (g *gcs) withClient(ctx context.Context) context.Context {
+	return context.WithValue(ctx, oauth2.HTTPClient, g.client)
 }
 
 func parseKey(text string) (*rsa.PrivateKey, error) {
@@ -147,7 +153,7 @@ func (g *gcs) signBytes(ctx context.Context, account serviceAccount, text []byte
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	_, reply, err := gitlab.Exchange(oauth2.NewClient(ctx, account.tokens), request, int64(len(body)), func() io.Reader { return bytes.NewReader(body) })
+	_, reply, err := gitlab.Exchange(oauth2.NewClient(g.withClient(ctx), account.tokens), request, int64(len(body)), func() io.Reader { return bytes.NewReader(body) })
 	if err != nil {
 		return nil, fmt.Errorf("the manager needs the role Service Account Token Creator on %s: %w", account.email, err)
 	}

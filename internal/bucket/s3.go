@@ -20,13 +20,14 @@ import (
 
 type s3 struct {
 	settings config.S3
+	http     *http.Client
 	// own are the manager's keys, and signing those of RoleARN if there is one.
 	own, signing *renewing[credentials.Value]
 	region       renewing[string]
 }
 
-func openS3(settings config.S3) (*s3, error) {
-	s := &s3{settings: settings}
+func openS3(settings config.S3, client *http.Client) (*s3, error) {
+	s := &s3{settings: settings, http: client}
 	s.own = &renewing[credentials.Value]{fetch: s.ownKeys}
 	if s.signing = s.own; settings.RoleARN != "" {
 		s.signing = &renewing[credentials.Value]{fetch: func(ctx context.Context, until time.Time) (credentials.Value, time.Time, error) {
@@ -53,7 +54,7 @@ func (s *s3) ownKeys(ctx context.Context, _ time.Time) (credentials.Value, time.
 	} else if os.Getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")+os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI") == "" {
 		role.Endpoint = os.Getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT")
 	}
-	keys, err := role.RetrieveWithCredContext(&credentials.CredContext{Context: ctx, Client: http.DefaultClient})
+	keys, err := role.RetrieveWithCredContext(&credentials.CredContext{Context: ctx, Client: s.http})
 	if err != nil {
 		err = fmt.Errorf("the config has no keys, and the manager has no role: %w", err)
 	}
@@ -69,7 +70,7 @@ func (s *s3) client(keys credentials.Value, region string) (*minio.Client, error
 	}
 	client, err := minio.New(cmp.Or(s.settings.ServerAddress, "s3.amazonaws.com"), &minio.Options{
 		Creds:  credentials.NewStaticV4(keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken),
-		Secure: !s.settings.Insecure, Region: region, BucketLookup: lookup, Transport: http.DefaultTransport, MaxRetries: 2,
+		Secure: !s.settings.Insecure, Region: region, BucketLookup: lookup, Transport: s.http.Transport, MaxRetries: 2,
 	})
 	if err != nil {
 		return nil, err
@@ -141,7 +142,7 @@ func (s *s3) assume(ctx context.Context, role, policy string, until time.Time) (
 		RoleARN: role, RoleSessionName: "berth-cache", Policy: policy,
 		DurationSeconds: int(min(max(time.Until(until)+time.Minute, 15*time.Minute), 12*time.Hour).Seconds()),
 	}}
-	call := &credentials.CredContext{Context: ctx, Client: http.DefaultClient}
+	call := &credentials.CredContext{Context: ctx, Client: s.http}
 	keys, err := session.RetrieveWithCredContext(call)
 	if _, refused := errors.AsType[credentials.ErrorResponse](err); refused && session.Options.DurationSeconds > 3600 {
 		session.Options.DurationSeconds = 3600

@@ -44,7 +44,9 @@ func (e entry) askBucket(ctx context.Context) string {
 func (e entry) tryBucket(ctx context.Context, table string) error {
 	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
-	store, err := bucket.Open(e.runner.Cache)
+	// Jobs trust the runner's authorities for the bucket too. If they cannot be read, askGitLab has said so.
+	endpoint, _ := e.runner.Endpoint()
+	store, err := bucket.Open(e.runner.Cache, endpoint)
 	if err != nil {
 		return err
 	}
@@ -53,8 +55,6 @@ func (e entry) tryBucket(ctx context.Context, table string) error {
 	if _, err := store.Sign(ctx, []job.Cache{cache}, time.Now().Add(2*bucketTimeout)); err != nil {
 		return err
 	}
-	// Jobs trust the runner's authorities for the bucket too. If they cannot be read, askGitLab has said so.
-	endpoint, _ := e.runner.Endpoint()
 	transport, err := gitlab.Endpoint{CA: endpoint.CA, Proxy: endpoint.Proxy}.Transport()
 	if err != nil {
 		return err
@@ -74,7 +74,7 @@ func (e entry) tryBucket(ctx context.Context, table string) error {
 	if err = gitlab.Receive(client, get, &returned); err == nil && returned.String() != name {
 		err = errors.New("the server returned something other than what was stored")
 	}
-	if err := store.Remove(ctx, client, name); err != nil {
+	if err := store.Remove(ctx, name); err != nil {
 		e.AddAt(e.runner, table, config.SeverityInfo, CodeBucket,
 			fmt.Sprintf("the test object %s could not be deleted (%v); jobs need no right to delete, so only remove it by hand", name, err))
 	}

@@ -148,6 +148,7 @@ func (l *loader) decodeCell(r *Runner, id CellID, merged *node, want completenes
 	l.decodeInto(cell, place{"runners", merged, true})
 	cell.Cell, cell.Name, cell.URL, cell.Token = id, r.Name, r.URL, r.Token
 	cell.TLSCAFile, cell.TLSCertFile, cell.TLSKeyFile = r.TLSCAFile, r.TLSCertFile, r.TLSKeyFile
+	cell.sharedCA = r.sharedCA
 	cell.Executor = cmp.Or(cell.Executor, r.Executor) // a template's is assumed
 	l.checkRunner(cell, want)
 	return cell

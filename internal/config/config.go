@@ -42,6 +42,7 @@ type Runner struct {
 	// TokenExpiresAt is when GitLab stops accepting the token. `berth register` writes it.
 	TokenExpiresAt time.Time `toml:"token_expires_at"`
 	// TLSCAFile holds authorities to trust besides the system's. Default: `certs/<host>.crt` beside the config, if it is there.
+	// Those in `certs/ca.crt` beside the config, or in the file that $CA_CERTIFICATES_PATH names, are trusted as well.
 	TLSCAFile string `toml:"tls-ca-file"`
 	// TLSCertFile is a client certificate for GitLab. Default: `certs/<host>.auth.crt` beside the config, if it is there.
 	TLSCertFile string `toml:"tls-cert-file"`
@@ -106,6 +107,8 @@ type Runner struct {
 	// Cell is set in what Places returns. From here on, no field is a key.
 	Cell   CellID
 	places []*Runner
+	// sharedCA holds the authorities that every entry trusts, in PEM.
+	sharedCA string
 }
 
 // CustomBuildDir is [runners.custom_build_dir].

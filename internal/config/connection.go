@@ -2,7 +2,11 @@ package config
 
 import (
 	"cmp"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -42,6 +46,7 @@ func (r *Runner) Endpoint() (gitlab.Endpoint, error) {
 		}
 		*file.contents = strings.TrimPrefix(string(contents), byteOrderMark)
 	}
+	endpoint.CA = gitlab.JoinPEM(endpoint.CA, r.sharedCA)
 	return endpoint, nil
 }
 
@@ -55,6 +60,7 @@ func (l *loader) checkConnection(r *Runner, folder string, want completeness) {
 			r.findCertificates(filepath.Join(folder, "certs", parsed.Hostname()))
 		}
 	}
+	l.findSharedCA(r, folder)
 	if l.expand(&r.Token, want) && strings.ContainsFunc(r.Token, func(char rune) bool { return char <= ' ' || char >= unicode.MaxASCII }) {
 		l.fail(&r.Token, CodeInvalidValue, "holds a space or another character that no token has")
 	}
@@ -113,4 +119,30 @@ func (r *Runner) findCertificates(stem string) {
 			*field = stem + suffix
 		}
 	}
+}
+
+// findSharedCA reads the file that gitlab-runner's image adds to the system's authorities. As there, a bad one stops nothing.
+func (l *loader) findSharedCA(r *Runner, folder string) {
+	named := l.getenv("CA_CERTIFICATES_PATH")
+	path := cmp.Or(named, filepath.Join(folder, "certs", "ca.crt"))
+	contents, err := os.ReadFile(path)
+	r.sharedCA = certificatesIn(strings.TrimPrefix(string(contents), byteOrderMark))
+	switch {
+	case named == "" && errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		l.warn(&r.URL, CodeNoEffect, "no further authorities are trusted for it: %v", err)
+	case r.sharedCA == "":
+		l.warn(&r.URL, CodeNoEffect, "no further authorities are trusted for it: %s holds no PEM certificate", path)
+	}
+}
+
+// certificatesIn leaves out all else that a PEM file holds. Jobs get the result, and must not get a private key with it.
+func certificatesIn(text string) string {
+	var certificates []byte
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
+			certificates = append(certificates, pem.EncodeToMemory(block)...)
+		}
+	}
+	return string(certificates)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -182,21 +181,25 @@ func (s *stage) close() (left []string) {
 		left = append(left, fmt.Sprintf("the folder %s: %v", s.folder, err))
 	}
 	for _, name := range s.ledger.uploads() {
-		if err := removeObject(s.entry.Cache, name); err != nil {
+		if err := removeObject(&s.entry, name); err != nil {
 			left = append(left, fmt.Sprintf("the object %s in bucket %s, if it was saved: %v", name, s.entry.Cache.BucketName(), err))
 		}
 	}
 	return left
 }
 
-func removeObject(settings config.Cache, name string) error {
+func removeObject(entry *config.Runner, name string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), bucketTimeout)
 	defer cancel()
-	opened, err := bucket.Open(settings)
+	endpoint, err := entry.Endpoint()
 	if err != nil {
 		return err
 	}
-	return opened.Remove(ctx, http.DefaultClient, name)
+	opened, err := bucket.Open(entry.Cache, endpoint)
+	if err != nil {
+		return err
+	}
+	return opened.Remove(ctx, name)
 }
 
 // eventually reports whether the condition comes to hold before patience or ctx ends.

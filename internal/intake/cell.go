@@ -54,7 +54,7 @@ func (r *runner) openCell(ctx context.Context, settings cellSettings) (_ worker[
 	c := &cell{cellSettings: settings, name: settings.Runner.Cell.Name, rank: settings.Runner.Cell.Group, runner: r, log: r.cellLog(settings)}
 	c.unready = condition{log: c.log, began: "Not asking for jobs", ended: "Asking for jobs again"}
 	if settings.Runner.Cache.HasBucket() {
-		c.bucket, err = bucket.Open(settings.Runner.Cache)
+		c.bucket, err = bucket.Open(settings.Runner.Cache, r.Endpoint)
 	}
 	if err == nil {
 		c.executor, err = r.manager.options.Open(ctx, executor.Settings{

@@ -175,7 +175,7 @@ func (in *Input) scope(projectDir string) *scope {
 		environment = "CI_SHARED_ENVIRONMENT"
 	}
 	var files []gitlab.Variable
-	for _, file := range [][2]string{{CAFile, in.GitLab.CA}, {CertFile, in.GitLab.Cert}, {KeyFile, in.GitLab.Key}} {
+	for _, file := range [][2]string{{CAFile, in.authorities()}, {CertFile, in.GitLab.Cert}, {KeyFile, in.GitLab.Key}} {
 		if file[1] != "" {
 			files = append(files, gitlab.Variable{Key: file[0], Value: file[1], File: true, Raw: true})
 		}
@@ -205,12 +205,13 @@ const (
 	KeyFile  = "CI_SERVER_TLS_KEY_FILE"
 )
 
+// authorities suffice to verify GitLab, even in an image that knows no others.
+func (in *Input) authorities() string { return gitlab.JoinPEM(in.GitLab.CA, in.RootCA) }
+
 // endpoint is the agent's way to GitLab. The runner's `environment` may name other proxies than the manager's.
 func (in *Input) endpoint() gitlab.Endpoint {
 	endpoint := in.GitLab
-	if in.RootCA != "" {
-		endpoint.CA += "\n" + in.RootCA
-	}
+	endpoint.CA = in.authorities()
 	for _, variable := range assignments(in.Runner.Environment) {
 		switch strings.ToUpper(variable.Key) {
 		case "HTTP_PROXY":

@@ -72,6 +72,33 @@ func TestACustomCAAndAClientCertificateReachTheAgentAndGit(t *testing.T) {
 	distrustful.WaitLog("failed to verify certificate")
 }
 
+func TestGitLabIsTrustedWithoutATLSKeyAndJobsCanVerifyIt(t *testing.T) {
+	t.Parallel()
+	// Each way gets the folder of the certificate and that of the config, and returns the manager's environment.
+	for name, trust := range map[string]func(t *testing.T, certs, config string) []string{
+		"by the system": func(_ *testing.T, certs, _ string) []string { return []string{"SSL_CERT_FILE=" + certs + "/ca.crt"} },
+		"by CA_CERTIFICATES_PATH": func(_ *testing.T, certs, _ string) []string {
+			return []string{"CA_CERTIFICATES_PATH=" + certs + "/ca.crt"}
+		},
+		"by certs/ca.crt": func(t *testing.T, certs, config string) []string {
+			must(t, os.Symlink(certs, filepath.Join(config, "certs")))
+			return nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			certs, config := t.TempDir(), t.TempDir()
+			server, _ := selfSigned(t, certs, "ca")
+			b := newBenchWith(t, gitlabsim.Options{LongPoll: endless, TLS: &tls.Config{Certificates: []tls.Certificate{server}}})
+			b.Env = trust(t, certs, config)
+			file := filepath.Join(config, "config.toml")
+			must(t, os.WriteFile(file, []byte(b.TOML(rig.Config{})), 0o600))
+			b.Start(rig.Config{}, "--config", file)
+			expectEveryKindOfCall(b)
+			b.Script(`test -s "$CI_SERVER_TLS_CA_FILE"`, `curl -sS --cacert "$CI_SERVER_TLS_CA_FILE" "$CI_SERVER_URL"`).Expect(rig.Want{})
+		})
+	}
+}
+
 func TestTheManagersProxyReachesTheAgentAndGit(t *testing.T) {
 	// Clients use no proxy for loopback. This address is the same machine under another name.
 	b := newBenchWith(t, gitlabsim.Options{LongPoll: endless, Advertise: "0.0.0.0"})
