@@ -86,7 +86,7 @@ func (in *Input) addContainers(plan *Plan, vars *scope) (err error) {
 	}
 	if policy.Docker || in.flag(vars, "FF_KUBERNETES_HONOR_ENTRYPOINT", false) && !slices.Equal(image.Entrypoint, []string{""}) {
 		plan.Build.RunsEntrypoint, plan.Build.Entrypoint = true, image.Entrypoint
-		plan.Build.Variables = sortedVariables(publicValues(plan.Variables))
+		plan.Build.Variables = containerVariables(publicValues(plan.Variables))
 	}
 
 	var services []gitlab.Image
@@ -169,6 +169,7 @@ func (p *ImagePolicy) addService(plan *Plan, image gitlab.Image, vars *scope) er
 			variable.Value = vars.expand(variable.Value)
 		}
 		values[variable.Key] = variable.Value
+		vars.warnIfOversized(variable.Key, variable.Value)
 		if variable.Masked {
 			plan.Record.Masks = append(plan.Record.Masks, variable.Value)
 		}
@@ -180,7 +181,7 @@ func (p *ImagePolicy) addService(plan *Plan, image gitlab.Image, vars *scope) er
 			service.HealthPort = int(port)
 		}
 	}
-	service.Variables = sortedVariables(values)
+	service.Variables = containerVariables(values)
 	plan.Services = append(plan.Services, service)
 	return nil
 }
@@ -195,10 +196,13 @@ func publicValues(variables []Variable) map[string]string {
 	return values
 }
 
-func sortedVariables(values map[string]string) []Variable {
+// containerVariables sorts the values, and leaves out any that would keep a container from starting.
+func containerVariables(values map[string]string) []Variable {
 	var variables []Variable
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		variables = append(variables, Variable{Key: key, Value: values[key]})
+		if FitsEnvironment(key, values[key]) {
+			variables = append(variables, Variable{Key: key, Value: values[key]})
+		}
 	}
 	return variables
 }

@@ -121,6 +121,19 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 // ValidName reports whether a shell can export a variable of that name.
 func ValidName(key string) bool { return variableName.MatchString(key) }
 
+// MaxVariableSize is Linux's MAX_ARG_STRLEN. It bounds "KEY=value" and the zero byte after it.
+const MaxVariableSize = 128 << 10
+
+// FitsEnvironment reports whether a program can be started with the variable in its environment.
+func FitsEnvironment(key, value string) bool { return len(key)+1+len(value)+1 <= MaxVariableSize }
+
+func (s *scope) warnIfOversized(key, value string) {
+	if !FitsEnvironment(key, value) {
+		s.warnf("The variable %s is %d bytes with its name, and Linux starts no program with a variable of %d or more. Make it a file variable",
+			key, len(key)+1+len(value), MaxVariableSize)
+	}
+}
+
 // resolve returns the variables that win, and the values to mask, which include those of the losers.
 func (s *scope) resolve() (variables []Variable, masks []string) {
 	for position, variable := range s.list {
@@ -133,6 +146,9 @@ func (s *scope) resolve() (variables []Variable, masks []string) {
 		case !ValidName(variable.Key):
 			s.warnf("The variable %q is not set: a shell does not allow that name", variable.Key)
 		default:
+			if !variable.File {
+				s.warnIfOversized(variable.Key, value)
+			}
 			variables = append(variables, Variable{Key: variable.Key, Value: value, File: variable.File, Public: variable.Public})
 		}
 	}
