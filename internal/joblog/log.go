@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -31,6 +32,8 @@ type Log struct {
 	out     output
 	streams []*Stream
 	runner  source // of messages and markers
+
+	avoidsCoverage atomic.Bool
 }
 
 // New returns a log that writes to w. Each write to w holds whole records, and
@@ -99,6 +102,9 @@ func (l *Log) Errorf(format string, args ...any) {
 // say writes a message, which opens the named section unless that is empty.
 func (l *Log) say(section string, s style, text string) {
 	text = s.label + strings.TrimSuffix(maskText(l.patterns, text), "\n")
+	if l.avoidsCoverage.Load() {
+		text = withoutCoverage(text)
+	}
 	l.update(func() {
 		var lead string
 		if section != "" {

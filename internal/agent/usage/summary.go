@@ -11,7 +11,7 @@ import (
 
 const mebibyte = 1 << 20
 
-// Summary is what a job took.
+// Summary is what a job took. It is written in whole numbers and with no percent sign, so that GitLab takes none of it for coverage.
 type Summary struct {
 	Stages   job.StageTimes
 	Usage    Usage
@@ -24,21 +24,21 @@ type Summary struct {
 func (s Summary) Lines() (lines []string) {
 	add := func(name, text string) { lines = append(lines, fmt.Sprintf("%-19s %s", name, text)) }
 	for stage, took := range s.Stages.All() {
-		add(stage, fmt.Sprintf("%.1f s", took.Seconds()))
+		add(stage, duration(took))
 	}
 	u := s.Usage
 	if u.PeakMemory > 0 {
 		add("memory", "peak "+Size(u.PeakMemory)+against(Size, s.Requests.Memory, u.MemoryLimit))
 	}
 	if u.CPU > 0 {
-		text := fmt.Sprintf("%s cores on average", cores(s.meanCores()))
+		text := cores(s.meanCores()) + " on average"
 		if u.PeakCores > 0 {
 			text += ", peak " + cores(max(u.PeakCores, s.meanCores()))
 		}
 		add("cpu", text+against(cores, s.Requests.Cores, u.CPULimit))
 	}
 	if u.CPULimit > 0 {
-		add("throttled", fmt.Sprintf("%.0f%% of the time", 100*u.Throttled))
+		add("throttled", fmt.Sprintf("%.0f percent of the time", 100*u.Throttled))
 	}
 	for _, cache := range s.Caches {
 		add("cache", cache)
@@ -62,7 +62,15 @@ func against[T int64 | float64](format func(T) string, request, limit T) string 
 	return " (" + strings.Join(parts, ", ") + ")"
 }
 
-func cores(count float64) string { return fmt.Sprintf("%.2f", count) }
+func duration(took time.Duration) string {
+	if took < 10*time.Second {
+		return fmt.Sprintf("%d ms", took.Milliseconds())
+	}
+	return took.Round(time.Second).String()
+}
+
+// cores writes millicores, as a Kubernetes request does.
+func cores(count float64) string { return fmt.Sprintf("%.0fm", 1000*count) }
 
 // Size writes bytes for people.
 func Size(bytes int64) string {
@@ -72,7 +80,7 @@ func Size(bytes int64) string {
 	case bytes < 10<<30:
 		return fmt.Sprintf("%d MiB", (bytes+mebibyte/2)>>20)
 	}
-	return fmt.Sprintf("%.1f GiB", float64(bytes)/(1<<30))
+	return fmt.Sprintf("%d GiB", (bytes+1<<29)>>30)
 }
 
 // Suggestions has a line for each request that is far from what the job used. Small differences are not worth anybody's time.
@@ -91,7 +99,7 @@ func (s Summary) Suggestions() (lines []string) {
 		lines = append(lines, fmt.Sprintf("The job peaked at %s. A memory request of %s would fit it better: set %s", Size(peak), job.FormatLimit(enough), r.MemorySetting))
 	}
 	if mean := s.meanCores(); r.CoresSetting != "" && u.CPU > 0 && u.Time >= shortest && farOff(mean, r.Cores, coreSlack) {
-		lines = append(lines, fmt.Sprintf("The job used %s cores on average. A CPU request of %.0fm would fit it better: set %s", cores(mean), math.Ceil(mean*10)*100, r.CoresSetting))
+		lines = append(lines, fmt.Sprintf("The job used %s of CPU on average. A CPU request of %.0fm would fit it better: set %s", cores(mean), math.Ceil(mean*10)*100, r.CoresSetting))
 	}
 	return lines
 }

@@ -77,14 +77,14 @@ func TestASummary(t *testing.T) {
 	s.Stages.Add("step_script", 50*time.Second)
 	s.Stages.Add("step_release", 10*time.Second)
 	s.Stages.Add("archive_cache_on_failure", 1500*time.Millisecond)
-	if diff := cmp.Diff(`step_script         60.0 s
-archive_cache       1.5 s
-memory              peak 1500 MiB (request 8192 MiB, limit 16.0 GiB)
-cpu                 3.00 cores on average, peak 4.00 (request 1.00, limit 4.00)
-throttled           25% of the time
+	if diff := cmp.Diff(`step_script         1m0s
+archive_cache       1500 ms
+memory              peak 1500 MiB (request 8192 MiB, limit 16 GiB)
+cpu                 3000m on average, peak 4000m (request 1000m, limit 4000m)
+throttled           25 percent of the time
 cache               go: hit, 12 MiB
 The job peaked at 1500 MiB. A memory request of 1920Mi would fit it better: set M
-The job used 3.00 cores on average. A CPU request of 3000m would fit it better: set C`, strings.Join(append(s.Lines(), s.Suggestions()...), "\n")); diff != "" {
+The job used 3000m of CPU on average. A CPU request of 3000m would fit it better: set C`, strings.Join(append(s.Lines(), s.Suggestions()...), "\n")); diff != "" {
 		t.Error(diff)
 	}
 	if s.Requests.Memory, s.Requests.Cores = 2<<30, 2.5; len(s.Suggestions()) > 0 {
