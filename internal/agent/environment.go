@@ -37,7 +37,7 @@ func (e *engine) environment() []string {
 		env = append(env, variable.Key+"="+variable.Exported(e.plan.TempDir))
 	}
 	env = append(env, "CI_JOB_STATUS="+e.status, "GITLAB_ENV="+e.envFile())
-	return append(env, readAssignments(e.envFile(), "\n")...)
+	return append(env, assignments(readUnlessLink(e.envFile()), "\n")...)
 }
 
 // readJobFile returns nothing for a file that the job has removed, or made a pipe.
@@ -54,15 +54,42 @@ func readJobFile(path string) string {
 	return string(text)
 }
 
-// readAssignments returns the "KEY=value" entries of a file. A link could lead to what only the helper may read.
-func readAssignments(path, separator string) []string {
+// readUnlessLink is readJobFile for a file that a script writes. A link could lead to what only the helper may read.
+func readUnlessLink(path string) string {
 	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
-		return nil
+		return ""
 	}
-	return slices.DeleteFunc(strings.Split(readJobFile(path), separator), func(entry string) bool {
+	return readJobFile(path)
+}
+
+// assignments returns the "KEY=value" entries of a text.
+func assignments(text, separator string) []string {
+	return slices.DeleteFunc(strings.Split(text, separator), func(entry string) bool {
 		key, _, found := strings.Cut(entry, "=")
 		return !found || !job.ValidName(key)
 	})
+}
+
+// usualEnvironmentLimit is what Linux allows for a program's arguments and environment, with the usual stack of 8 MiB.
+const usualEnvironmentLimit = 2 << 20
+
+// explainSize says why no program can start with these variables. It is empty if they are small enough.
+func explainSize(env []string) string {
+	var largest string
+	total := 0
+	for _, entry := range env {
+		total += len(entry) + 1
+		if len(entry) > len(largest) {
+			largest = entry
+		}
+	}
+	switch key, value, _ := strings.Cut(largest, "="); {
+	case !job.FitsEnvironment(key, value):
+		return fmt.Sprintf("no program can start while the variable %s is over %d KiB. Make it a file variable", key, job.MaxVariableSize>>10)
+	case total > usualEnvironmentLimit:
+		return fmt.Sprintf("no program can start with %d KiB of variables. Make the largest, such as %s, file variables", total>>10, key)
+	}
+	return ""
 }
 
 // expander returns a function that fills variables into paths and names.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,8 +35,10 @@ type engine struct {
 	stdout, stderr *joblog.Stream
 	// status is CI_JOB_STATUS.
 	status string
-	// hookEnv is what the pre_get_sources hooks changed in their environment.
-	hookEnv []string
+	// baseEnv is what a script has before the job's variables: the agent's environment, after the login profile if there is one.
+	baseEnv []string
+	// hookChanges is what the pre_get_sources hooks did to their environment.
+	hookChanges envChanges
 	// restored holds what each cache object put in the folder.
 	restored map[string]archive.Fingerprint
 	// delivering is true once only uploads are left.
@@ -94,10 +97,8 @@ func newEngine(plan *job.Plan, at place) (*engine, error) {
 	}
 	e.log = joblog.New(e.uplink, plan.LogOptions(int64(len(plan.Preamble))))
 	e.stdout, e.stderr = e.log.Stream(joblog.Commands, joblog.Stdout), e.log.Stream(joblog.Commands, joblog.Stderr)
-	if e.local, err = script.NewLocal(at.scratchDir(), e.stdout, e.stderr); err != nil {
-		e.uplink.Close()
-		return nil, err
-	}
+	e.local = script.NewLocal(at.scriptDir(plan), e.stdout, e.stderr, at.processGuard())
+	e.baseEnv = os.Environ()
 	return e, nil
 }
 
@@ -140,6 +141,7 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 	err := e.runStages(ctx)
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
+		e.local.StopBackground()
 	}
 	e.local.Close()
 	e.at.mute()

@@ -23,13 +23,23 @@ func (f *folder) claim(ctx context.Context, plan *job.Plan, log *joblog.Log, tem
 	if err := os.MkdirAll(filepath.Dir(plan.ProjectDir), 0o777); err != nil {
 		return err
 	}
-	if err := f.awaitTurn(ctx, plan.ProjectDir, log); err != nil {
+	if err := f.openLock(plan.ProjectDir); err != nil {
 		return err
 	}
-	if info, err := os.Stat(plan.ProjectDir); err != nil || !info.IsDir() {
-		_ = os.Remove(plan.ProjectDir) // if something stays in the way, MkdirAll says so
+	if err := f.awaitTurn(ctx, plan, log); err != nil {
+		return err
 	}
-	return errors.Join(os.MkdirAll(plan.ProjectDir, 0o777), removeTemp(plan.TempDir), os.MkdirAll(plan.TempDir, tempMode))
+	return errors.Join(checkout.MakeDir(plan.ProjectDir), removeTemp(plan.TempDir), os.MkdirAll(plan.TempDir, tempMode))
+}
+
+// openLock opens the file beside the project folder. A job's `chmod -R` may have reached it, and the folder that holds it.
+func (f *folder) openLock(projectDir string) (err error) {
+	parent := filepath.Dir(projectDir)
+	name := filepath.Join(parent, "."+filepath.Base(projectDir)+".lock")
+	checkout.RestoreAccess(parent)
+	checkout.RestoreAccess(name)
+	f.lock, err = os.OpenFile(name, os.O_CREATE|os.O_RDWR, 0o666)
+	return err
 }
 
 // removeTemp leaves an empty folder where that is a volume of its own.
@@ -41,17 +51,18 @@ func removeTemp(dir string) error {
 }
 
 // awaitTurn keeps two jobs out of one folder, as GIT_CLONE_PATH or two managers could put them there.
-func (f *folder) awaitTurn(ctx context.Context, dir string, log *joblog.Log) (err error) {
-	name := filepath.Join(filepath.Dir(dir), "."+filepath.Base(dir)+".lock")
-	if f.lock, err = os.OpenFile(name, os.O_CREATE|os.O_RDWR, 0o666); err != nil {
-		return err
+// Jobs that share the folder wait only for one that does not.
+func (f *folder) awaitTurn(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
+	mode := syscall.LOCK_EX
+	if plan.SharesProjectDir {
+		mode = syscall.LOCK_SH
 	}
 	for waited := false; ; waited = true {
-		if err := syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+		if err := syscall.Flock(int(f.lock.Fd()), mode|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
 			return nil // a file system that has no locks is no reason to fail a job
 		}
 		if !waited {
-			log.Printf("Waiting for another job to leave %s...", dir)
+			log.Printf("Waiting for another job to leave %s...", plan.ProjectDir)
 		}
 		if !backoff.Sleep(ctx, 200*time.Millisecond) {
 			return context.Cause(ctx)

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/berth-ci/berth/internal/agent/guard"
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
@@ -26,7 +27,11 @@ func runHelper(ctx context.Context, outcomeFile string, settle func(*job.Plan) (
 		return err
 	}
 	defer plan.Close()
-	return os.WriteFile(outcomeFile, run(ctx, plan, settle).Encode(), 0o666)
+	outcome := run(ctx, plan, func(plan *job.Plan) (place, error) {
+		trustMountedCA(plan)
+		return settle(plan)
+	})
+	return os.WriteFile(outcomeFile, outcome.Encode(), 0o666)
 }
 
 // containers is what all places share where the agent is the helper, and scripts run in the build container.
@@ -73,6 +78,10 @@ func install() error {
 }
 
 func (*containers) scratchDir() string { return job.SharedDir }
+
+func (*containers) scriptDir(*job.Plan) string { return job.SharedDir }
+
+func (*containers) processGuard() *guard.Guard { return nil }
 
 func (c *containers) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
 	if plan.Record.DebugServices {

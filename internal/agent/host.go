@@ -8,6 +8,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/berth-ci/berth/internal/agent/guard"
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/joblog"
@@ -23,16 +24,26 @@ func runHost(ctx context.Context) error {
 }
 
 // host is a place where the agent and the scripts share a machine with other jobs.
-type host struct{ folder }
+type host struct {
+	folder
+	guard guard.Guard
+}
 
 func (*host) scratchDir() string { return os.TempDir() }
+
+func (*host) scriptDir(plan *job.Plan) string { return plan.TempDir }
+
+func (h *host) processGuard() *guard.Guard { return &h.guard }
 
 func (h *host) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
 	err := h.claim(ctx, plan, log, 0o700)
 	if errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w; the runner's builds_dir must be writable by the user that runs jobs", err)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return h.guard.Start(plan.TempDir, h.lock)
 }
 
 func (*host) scripts(_ context.Context, _ *job.Plan, _ *joblog.Log, local script.Runner) (script.Runner, error) {
@@ -43,4 +54,7 @@ func (*host) explain(context.Context, *job.Plan, *joblog.Log, bool) {}
 
 func (*host) mute() {}
 
-func (h *host) close() { h.release() }
+func (h *host) close() {
+	h.guard.Close()
+	h.release()
+}

@@ -2,35 +2,64 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"time"
 
+	"github.com/berth-ci/berth/internal/agent/checkout"
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/joblog"
 )
 
-// triesWhileWell bounds a call that keeps failing although GitLab answers others.
-const triesWhileWell = 5
+// Git and artifacts have servers of their own behind GitLab, and can fail while its API answers.
+const (
+	partialOutageTimeout = 3 * time.Minute
+	// noServerTimeout is shorter, since the address may as well be wrong.
+	noServerTimeout = time.Minute
+)
 
-// persist repeats a call to GitLab through an outage of any length, but only a few times otherwise.
-func (e *engine) persist(ctx context.Context, transient func(error) bool, call func() error) error {
+// persist repeats a transfer through an outage of GitLab of any length, and for some minutes if only the transfer fails.
+func (e *engine) persist(ctx context.Context, transient func(error) bool, transfer func() error) error {
+	return retrier{log: e.log, awaitGitLab: e.uplink.AwaitGitLab}.run(ctx, transient, transfer)
+}
+
+type retrier struct {
+	log         *joblog.Log
+	awaitGitLab func(context.Context) (wasAway bool)
+}
+
+func (r retrier) run(ctx context.Context, transient func(error) bool, transfer func() error) error {
 	var pace backoff.Backoff
-	for failures := 0; ; {
-		err := call()
+	var failingSince time.Time
+	for {
+		err := transfer()
 		if err == nil || !transient(err) || ctx.Err() != nil {
 			return err
 		}
-		if gitlab.StatusCode(err) != http.StatusTooManyRequests {
-			failures++
+		if failingSince.IsZero() || gitlab.StatusCode(err) == http.StatusTooManyRequests { // a rate limit is no failure
+			failingSince = time.Now()
 		}
-		e.log.Warnf("%v", err)
-		switch wasAway := e.uplink.AwaitGitLab(ctx); {
+		r.log.Warnf("%v", err)
+		wasAway := r.awaitGitLab(ctx)
+		failingFor := time.Since(failingSince)
+		switch {
 		case ctx.Err() != nil:
 			return err
 		case wasAway:
-			e.log.Printf("GitLab was away. Trying again...")
-			failures, pace = 0, backoff.Backoff{}
-		case failures == triesWhileWell || !backoff.Sleep(ctx, pace.Next(err)):
+			r.log.Printf("GitLab was away. Trying again...")
+			pace, failingSince = backoff.Backoff{}, time.Time{}
+		case failingFor >= timeoutAfter(err):
+			return err
+		case !backoff.Sleep(ctx, max(pace.Next(err), failingFor/4)): // each try may move gigabytes
 			return err
 		}
 	}
+}
+
+func timeoutAfter(err error) time.Duration {
+	if errors.Is(err, checkout.ErrNoServer) {
+		return noServerTimeout
+	}
+	return partialOutageTimeout
 }

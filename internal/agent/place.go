@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 
+	"github.com/berth-ci/berth/internal/agent/guard"
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/joblog"
@@ -12,6 +13,10 @@ import (
 type place interface {
 	// scratchDir is for the agent's own files.
 	scratchDir() string
+	// scriptDir is for the scripts that run beside the agent, which hold the job's secrets.
+	scriptDir(plan *job.Plan) string
+	// processGuard is nil where the job's processes end with the agent anyway.
+	processGuard() *guard.Guard
 	// prepare makes the job's folders.
 	prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error
 	// scripts returns what runs the job's scripts, once that is ready. Local runs them beside the agent.

@@ -3,9 +3,8 @@ package agent
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/berth-ci/berth/internal/agent/checkout"
@@ -41,36 +40,54 @@ func (e *engine) getSources(ctx context.Context) error {
 	return err
 }
 
+// checkOut is one attempt, with its hooks.
 func (e *engine) checkOut(ctx context.Context) error {
-	source := e.plan.Source
-	if len(source.Before) > 0 {
-		// What these hooks export is meant for git, and for the hooks that follow it.
-		exports := filepath.Join(e.plan.TempDir, ".berth.exports")
-		hooks := e.script(source.Before)
-		hooks.Epilogue = "env -0 >" + script.Quote(exports) + " 2>/dev/null || :\n"
-		if err := e.runScript(ctx, e.local, hooks); err != nil {
-			return err
-		}
-		e.hookEnv = slices.DeleteFunc(readAssignments(exports, "\x00"), func(entry string) bool {
-			return slices.Contains(hooks.Env, entry) // unchanged, so $GITLAB_ENV may still override it
-		})
-	}
-
-	work := checkout.Checkout{Plan: e.plan, Git: e.git(), Log: e.log}
-	unreachable := func(err error) bool { return errors.Is(err, checkout.ErrUnreachable) }
-	switch err := e.persist(ctx, unreachable, func() error { return work.Run(ctx) }); {
-	case unreachable(err):
-		return job.Failf(gitlab.DependencyFailure, "%v", err)
-	case errors.Is(err, checkout.ErrNoGit):
+	if err := checkout.MakeTemplate(e.plan); err != nil {
 		return err
-	case err != nil:
-		return &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: 1, Message: err.Error()}
-	case len(source.After) > 0:
-		hooks := e.script(source.After)
-		hooks.Env = append(hooks.Env, e.hookEnv...)
-		return e.runScript(ctx, e.local, hooks)
 	}
-	return nil
+	state, err := e.runHooksBefore(ctx)
+	if err != nil {
+		return err
+	}
+	if state != nil {
+		defer syscall.Umask(syscall.Umask(state.umask))
+	}
+	if err := e.runGit(ctx); err != nil || len(e.plan.Source.After) == 0 {
+		return err
+	}
+	hooks := e.script(e.plan.Source.After)
+	hooks.Env = e.hookChanges.apply(hooks.Env)
+	return e.runScript(ctx, e.local, hooks)
+}
+
+// runHooksBefore notes what the hooks export, which is meant for git and for the hooks that follow it.
+func (e *engine) runHooksBefore(ctx context.Context) (*shellState, error) {
+	if len(e.plan.Source.Before) == 0 {
+		return nil, nil
+	}
+	hooks := e.script(e.plan.Source.Before)
+	state, err := e.runForState(ctx, e.local, hooks, e.plan.TempDir)
+	if state != nil {
+		e.hookChanges = changesBetween(slices.Concat(e.baseEnv, hooks.Env), state.env)
+	}
+	return state, err
+}
+
+func (e *engine) runGit(ctx context.Context) error {
+	work := checkout.Checkout{Plan: e.plan, Git: e.git(), Log: e.log, StallTimeout: checkout.DefaultStallTimeout}
+	unavailable := func(err error) bool { return errors.Is(err, checkout.ErrUnavailable) }
+	err := e.persist(ctx, unavailable, func() error { return work.Run(ctx) })
+	switch {
+	case err == nil, errors.Is(err, checkout.ErrNoGit):
+		return err
+	case unavailable(err):
+		return job.Failf(gitlab.DependencyFailure, "%v", err)
+	}
+	failure := &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: 1, Message: err.Error()}
+	if tooLarge := explainSize(work.Git.Env); tooLarge != "" && errors.Is(err, syscall.E2BIG) {
+		failure.Message += ": " + tooLarge
+	}
+	return failure
 }
 
 func (e *engine) git() checkout.Git {
@@ -83,6 +100,7 @@ func (e *engine) git() checkout.Git {
 	}
 	return checkout.Git{
 		Dir: e.plan.ProjectDir, Settings: checkout.SettingsFile(e.plan), Stdout: e.stdout, Stderr: e.stderr,
-		Env: slices.Concat(os.Environ(), proxies, e.environment(), e.hookEnv),
+		Env:   script.ForProgram(e.hookChanges.apply(slices.Concat(e.baseEnv, proxies, e.environment()))),
+		Guard: e.at.processGuard(),
 	}
 }

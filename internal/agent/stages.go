@@ -17,6 +17,9 @@ import (
 
 var errCanceled = job.Canceled()
 
+// cannotExecute is a shell's exit code for a program that it could not start.
+const cannotExecute = 126
+
 // runStages runs the job and returns its earliest error. When ctx ends, everything stops.
 func (e *engine) runStages(ctx context.Context) error {
 	// A graceful cancel stops only what comes before after_script.
@@ -40,6 +43,7 @@ func (e *engine) runStages(ctx context.Context) error {
 			return startErr
 		}
 		err = e.runSteps(cancelable, runner)
+		e.log.AvoidCoverageMatches()
 		e.status = statusAfter(err)
 		if ctx.Err() == nil && !errors.Is(err, script.ErrLost) {
 			err = cmp.Or(err, e.runAfterScript(ctx, runner))
@@ -74,6 +78,9 @@ func (e *engine) stage(ctx context.Context, name, title string, work func(contex
 func (e *engine) prepare(ctx context.Context) error {
 	if name, err := os.Hostname(); err == nil {
 		e.log.Printf("Running on %s...", name)
+	}
+	if err := e.loadProfile(ctx); err != nil {
+		return err
 	}
 	if err := e.at.prepare(ctx, e.plan, e.log); err != nil {
 		return err
@@ -151,6 +158,9 @@ func (e *engine) runScript(ctx context.Context, runner script.Runner, commands s
 	failure := &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: result.ExitCode, Message: fmt.Sprintf("exit code %d", result.ExitCode)}
 	if killed {
 		failure.Cause, failure.Message = job.CauseOutOfMemory, failure.Message+": "+outOfMemory
+	}
+	if tooLarge := explainSize(commands.Env); tooLarge != "" && result.ExitCode == cannotExecute {
+		failure.Message += ": " + tooLarge
 	}
 	return failure
 }

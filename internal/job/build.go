@@ -1,9 +1,6 @@
 package job
 
 import (
-	"cmp"
-	"net/url"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +18,8 @@ type Site struct {
 	CacheDir  string
 	// KeepsBuilds means that BuildsDir is a volume which other jobs' containers have too.
 	KeepsBuilds bool
+	// OwnTempVolume means that each job's temporary folder is a volume of its own.
+	OwnTempVolume bool
 	// CommonFolder puts a project's checkouts in one folder even on a shared host, where its jobs then take turns.
 	CommonFolder bool
 	// Images is nil where jobs share a host rather than run in containers.
@@ -51,15 +50,15 @@ func Build(in Input) (*Plan, error) {
 	if failure := in.unsupported(); failure != nil {
 		return nil, failure
 	}
-	projectDir, err := in.projectDir()
+	dirs, err := in.folders()
 	if err != nil {
 		return nil, err
 	}
-	vars := in.scope(projectDir)
+	vars := in.scope(dirs)
 	plan := &Plan{
 		Record: in.Record, GitLab: in.endpoint(), ContactTimeout: in.ContactTimeout, StartTimeout: in.Site.StartTimeout,
 		LogLimit: int64(in.Runner.OutputLimit) << 10, Sections: in.Payload.Features.TraceSections,
-		ProjectDir: projectDir, TempDir: vars.tempDir, Shell: in.shell(vars),
+		ProjectDir: dirs.project, SharesProjectDir: dirs.shared, TempDir: dirs.temp, Shell: in.shell(vars),
 		AfterScriptCounts:  !vars.boolean("AFTER_SCRIPT_IGNORE_ERRORS", true),
 		ScriptTimeout:      vars.duration("RUNNER_SCRIPT_TIMEOUT", 0),
 		AfterScriptTimeout: vars.duration("RUNNER_AFTER_SCRIPT_TIMEOUT", 5*time.Minute),
@@ -139,38 +138,9 @@ func isProtected(payload *gitlab.Payload) bool {
 	return false
 }
 
-// projectPath is the repository's path on the server, and never leaves the folder that it is joined to.
-func projectPath(payload *gitlab.Payload) string {
-	name := payload.JobInfo.ProjectFullPath
-	if repository, err := url.Parse(payload.GitInfo.RepoURL); err == nil && repository.Path != "" {
-		name = strings.TrimSuffix(strings.TrimRight(repository.Path, "/"), ".git")
-	}
-	return cmp.Or(path.Clean("/" + name)[1:], "project-"+strconv.FormatInt(payload.JobInfo.ProjectID, 10))
-}
-
-func (in *Input) projectDir() (string, error) {
-	dir := path.Join(in.Site.BuildsDir, in.Record.Project)
-	if in.shared() && !in.Site.CommonFolder || in.Site.KeepsBuilds {
-		dir = path.Join(in.Site.BuildsDir, gitlab.ShortToken(in.Runner.Token), strconv.Itoa(in.Record.Seat.InProject), in.Record.Project)
-	}
-	vars := in.scope(dir)
-	custom := vars.get("GIT_CLONE_PATH")
-	switch {
-	case custom == "" && Strategy(vars.get("GIT_STRATEGY")) == Empty:
-		return dir + "-empty", nil // so that it does not destroy a clone that other jobs reuse
-	case custom == "":
-		return dir, nil
-	case !orElse(in.Runner.CustomBuildDir.Enabled, !in.shared()):
-		return "", Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH needs enabled = true in the runner's [runners.custom_build_dir]")
-	case !strings.HasPrefix(path.Clean(custom), strings.TrimSuffix(in.Site.BuildsDir, "/")+"/"):
-		return "", Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH=%q is not inside the builds folder %s", custom, in.Site.BuildsDir)
-	}
-	return path.Clean(custom), nil
-}
-
 // scope lists the variables from weakest to strongest.
-func (in *Input) scope(projectDir string) *scope {
-	tempDir, environment := projectDir+".tmp", "CI_DISPOSABLE_ENVIRONMENT"
+func (in *Input) scope(dirs folders) *scope {
+	environment := "CI_DISPOSABLE_ENVIRONMENT"
 	if in.shared() {
 		environment = "CI_SHARED_ENVIRONMENT"
 	}
@@ -180,12 +150,12 @@ func (in *Input) scope(projectDir string) *scope {
 			files = append(files, gitlab.Variable{Key: file[0], Value: file[1], File: true, Raw: true})
 		}
 	}
-	return newScope(tempDir,
+	return newScope(dirs.temp,
 		[]gitlab.Variable{{Key: "CI_JOB_IMAGE", Value: in.imageName(), Public: true}},
 		public("CI_RUNNER_SHORT_TOKEN", gitlab.ShortToken(in.Runner.Token)),
 		assignments(in.Runner.Environment),
 		public(
-			"CI_BUILDS_DIR", in.Site.BuildsDir, "CI_PROJECT_DIR", projectDir,
+			"CI_BUILDS_DIR", in.Site.BuildsDir, "CI_PROJECT_DIR", dirs.project,
 			"CI_CONCURRENT_ID", strconv.Itoa(in.Record.Seat.Number), "CI_CONCURRENT_PROJECT_ID", strconv.Itoa(in.Record.Seat.InProject),
 			"CI_SERVER", "yes", "CI_JOB_STATUS", "running",
 			"CI_JOB_TIMEOUT", strconv.Itoa(int(in.Record.Deadline.Sub(in.Record.Accepted).Seconds()))),
@@ -195,7 +165,7 @@ func (in *Input) scope(projectDir string) *scope {
 			environment, "true", "CI_RUNNER_VERSION", version.Release, "CI_RUNNER_REVISION", version.Revision(),
 			"CI_RUNNER_EXECUTABLE_ARCH", version.Platform),
 		in.Secrets,
-		public("RUNNER_TEMP_PROJECT_DIR", tempDir))
+		public("RUNNER_TEMP_PROJECT_DIR", dirs.temp))
 }
 
 // The file variables that hold the runner's TLS settings.

@@ -36,6 +36,8 @@ type Plan struct {
 	Sections bool
 
 	ProjectDir string
+	// SharesProjectDir lets the job run beside others that also leave the folder as they find it.
+	SharesProjectDir bool
 	// TempDir holds file variables and git's credentials until the job ends.
 	TempDir   string
 	Variables []Variable

@@ -32,11 +32,11 @@ func SecretRequests(in Input) ([]SecretRequest, error) {
 	if len(in.Payload.Secrets) == 0 {
 		return nil, nil
 	}
-	projectDir, err := in.projectDir()
+	dirs, err := in.folders()
 	if err != nil {
 		return nil, err
 	}
-	vars := in.scope(projectDir)
+	vars := in.scope(dirs)
 	var requests []SecretRequest
 	for _, name := range slices.Sorted(maps.Keys(in.Payload.Secrets)) {
 		secret := in.Payload.Secrets[name]

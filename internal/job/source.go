@@ -28,12 +28,14 @@ type Source struct {
 	// URL holds no credentials.
 	URL                string
 	Username, Password string
-	Ref, SHA           string
-	ObjectFormat       string
-	Refspecs           []string
-	Depth              int
-	FetchFlags         []string
-	Checkout           bool
+	// Servers are GitLab's HTTP addresses, as scheme and host. Git gives the login and the client certificate to no other.
+	Servers      []string
+	Ref, SHA     string
+	ObjectFormat string
+	Refspecs     []string
+	Depth        int
+	FetchFlags   []string
+	Checkout     bool
 	// CleanFlags is empty to skip `git clean`.
 	CleanFlags []string
 	// CleanConfig drops what earlier jobs left in the repository's config and hooks.
@@ -87,20 +89,53 @@ func (in *Input) source(vars *scope) (Source, error) {
 	remote.User = nil
 	source.URL = remote.String()
 	repository := cmp.Or(in.Payload.JobInfo.ProjectFullPath, vars.get("CI_PROJECT_PATH")) + ".git"
-	if in.Runner.CloneURL != "" {
-		source.URL = strings.TrimRight(in.Runner.CloneURL, "/") + "/" + repository
+	if server, ok := cloneServer(in.Runner.CloneURL); ok {
+		source.URL = server + "/" + repository
 	}
+	source.Servers = httpServers(source.URL, remote.String(), in.Runner.URL)
 	source.Submodules, err = submodules(vars, info.Depth)
 	// GitLab may be served below a path, which its SSH addresses lack.
-	if server, found := strings.CutSuffix(source.URL, "/"+repository); found && vars.boolean("GIT_SUBMODULE_FORCE_HTTPS", false) {
+	server, found := strings.CutSuffix(source.URL, "/"+repository)
+	if found && len(httpServers(server)) > 0 && vars.boolean("GIT_SUBMODULE_FORCE_HTTPS", false) {
 		source.Submodules.SSHPrefixes, source.Submodules.HTTPPrefix = sshPrefixes(vars, remote.Hostname()), server+"/"
 	}
 	return source, err
 }
 
+// cloneServer reads clone_url as gitlab-runner does: one with no scheme does not count, and SSH logs in as git.
+func cloneServer(cloneURL string) (server string, ok bool) {
+	address, err := url.Parse(cloneURL)
+	if err != nil || address.Scheme == "" {
+		return "", false
+	}
+	switch {
+	case address.Scheme != "ssh":
+		address.User = nil
+	case address.User == nil:
+		address.User = url.User("git")
+	}
+	return strings.TrimRight(address.String(), "/"), true
+}
+
+// httpServers returns the scheme and host of each HTTP address, once.
+func httpServers(addresses ...string) []string {
+	var servers []string
+	for _, text := range addresses {
+		address, err := url.Parse(text)
+		if err != nil || address.Scheme != "http" && address.Scheme != "https" {
+			continue
+		}
+		if server := address.Scheme + "://" + address.Host; !slices.Contains(servers, server) {
+			servers = append(servers, server)
+		}
+	}
+	return servers
+}
+
 // sshPrefixes returns the ways in which GitLab's SSH addresses begin.
 func sshPrefixes(vars *scope, webHost string) []string {
-	host, port := cmp.Or(vars.get("CI_SERVER_SHELL_SSH_HOST"), webHost), cmp.Or(vars.get("CI_SERVER_SHELL_SSH_PORT"), "22")
+	host := cmp.Or(vars.get("CI_SERVER_SHELL_SSH_HOST"), vars.get("CI_SERVER_HOST"), webHost)
+	port := cmp.Or(vars.get("CI_SERVER_SHELL_SSH_PORT"), "22")
 	return []string{"git@" + host + ":", "ssh://git@" + host + "/", "ssh://git@" + host + ":" + port + "/"}
 }
 
@@ -131,13 +166,28 @@ func submodules(vars *scope, depth int) (Submodules, error) {
 	case "", "none":
 		return Submodules{}, nil
 	case "normal", "recursive":
+		paths := strings.Fields(vars.get("GIT_SUBMODULE_PATHS"))
+		if err := checkPathspecs(paths); err != nil {
+			return Submodules{}, err
+		}
 		return Submodules{
 			Enabled: true, Recursive: strategy == "recursive",
-			Paths:       strings.Fields(vars.get("GIT_SUBMODULE_PATHS")),
+			Paths:       paths,
 			Depth:       vars.number("GIT_SUBMODULE_DEPTH", depth),
 			UpdateFlags: vars.flags("GIT_SUBMODULE_UPDATE_FLAGS"),
 		}, nil
 	default:
 		return Submodules{}, Failf(gitlab.ConfigurationError, "GIT_SUBMODULE_STRATEGY=%q: expected none, normal or recursive", strategy)
 	}
+}
+
+// emptyExclusion is a pathspec that excludes and names nothing, as when a space follows the prefix.
+var emptyExclusion = regexp.MustCompile(`^:([!^]|\(exclude\))$`)
+
+// checkPathspecs refuses what git would take as "exclude everything", and then check out no submodule.
+func checkPathspecs(paths []string) error {
+	if at := slices.IndexFunc(paths, emptyExclusion.MatchString); at >= 0 {
+		return Failf(gitlab.ConfigurationError, "GIT_SUBMODULE_PATHS: invalid submodule pathspec %q: the path must follow with no space", paths[at])
+	}
+	return nil
 }

@@ -2,40 +2,54 @@
 package checkout
 
 import (
+	"bytes"
 	"context"
-	"errors"
-	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
+	"time"
 
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/joblog"
 )
+
+const allBranches = "+refs/heads/*:refs/remotes/origin/*"
 
 // Checkout is one job's checkout.
 type Checkout struct {
 	Plan *job.Plan
 	Git  Git
 	Log  *joblog.Log
+	// StallTimeout is how long a transfer may stand still. A Run that it ends makes it longer for the next.
+	StallTimeout time.Duration
 }
 
-// Run brings the folder to the job's commit. A reused folder that git cannot work with is replaced.
+// templateDir is where a hook can put a config and hooks for the repository, as with gitlab-runner.
+func templateDir(plan *job.Plan) string { return filepath.Join(plan.TempDir, "git-template") }
+
+// MakeTemplate makes the template's folders. Tools that install git hooks expect theirs in the repository.
+func MakeTemplate(plan *job.Plan) error {
+	return os.MkdirAll(filepath.Join(templateDir(plan), "hooks"), 0o777)
+}
+
+// Run brings the folder to the job's commit. A reused folder is repaired or replaced if it is damaged.
 func (c *Checkout) Run(ctx context.Context) error {
-	if err := c.writeSettings(); err != nil {
+	if err := c.writeSettings(ctx); err != nil {
+		return err
+	}
+	if err := MakeDir(c.Git.Dir); err != nil {
 		return err
 	}
 	// Even with no repository there, GIT_CLEAN_FLAGS decides what stays: a hook or a volume may have put it there.
-	if found, _ := os.ReadDir(c.Git.Dir); len(found) > 0 && c.Plan.Source.Strategy == job.Fetch {
-		err := c.update(ctx, true)
-		if err == nil || ctx.Err() != nil || errors.Is(err, ErrUnreachable) {
-			return err
-		}
-		c.Log.Warnf("Starting again from an empty folder: %v", err)
+	found, _ := os.ReadDir(c.Git.Dir)
+	if len(found) > 0 && c.Plan.Source.Strategy == job.Fetch {
+		return c.reuse(ctx)
 	}
+	return c.startAfresh(ctx)
+}
+
+func (c *Checkout) startAfresh(ctx context.Context) error {
 	if err := Wipe(c.Git.Dir); err != nil {
 		return err
 	}
@@ -44,7 +58,7 @@ func (c *Checkout) Run(ctx context.Context) error {
 
 func (c *Checkout) update(ctx context.Context, reused bool) error {
 	source := c.Plan.Source
-	if err := c.initialize(ctx, reused); err != nil {
+	if err := c.initialize(ctx); err != nil {
 		return err
 	}
 	if err := c.fetch(ctx); err != nil {
@@ -55,120 +69,69 @@ func (c *Checkout) update(ctx context.Context, reused bool) error {
 		return nil
 	}
 	c.Log.Successf("Checking out %s as detached HEAD (ref is %s)...", source.SHA[:min(len(source.SHA), 8)], source.Ref)
-	commands := [][]string{{"checkout", "--quiet", "--force", "--detach", source.SHA}}
-	if reused && len(source.CleanFlags) > 0 {
-		commands = append(commands, append([]string{"clean"}, source.CleanFlags...))
-	}
-	if err := c.Git.runAll(ctx, commands...); err != nil {
+	// A partial clone fetches its files now.
+	if err := c.download(ctx, c.Git.with("submodule.recurse=false"), "checkout", "--quiet", "--force", "--detach", source.SHA); err != nil {
 		return err
 	}
+	if reused && len(source.CleanFlags) > 0 {
+		if err := c.Git.run(ctx, append([]string{"clean"}, source.CleanFlags...)...); err != nil {
+			return err
+		}
+	}
 	if c.needsLFS(ctx) {
-		if err := c.Git.runAll(ctx, []string{"lfs", "install", "--local", "--skip-repo"}, []string{"lfs", "pull"}); err != nil {
+		if err := c.withLFS().run(ctx, "lfs", "pull"); err != nil {
 			return err
 		}
 	}
 	return c.updateSubmodules(ctx)
 }
 
-func (c *Checkout) initialize(ctx context.Context, reused bool) error {
-	source, gitDir := c.Plan.Source, filepath.Join(c.Git.Dir, ".git")
-	if reused {
-		if err := dropLeftovers(gitDir, source.CleanConfig); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	initialize := []string{"init", "--quiet", "--template="}
+func (c *Checkout) initialize(ctx context.Context) error {
+	source := c.Plan.Source
+	gitDir := filepath.Join(c.Git.Dir, ".git")
+	template := templateDir(c.Plan)
+	// Git copies the template's config only into a repository that has none.
+	_, err := os.Stat(filepath.Join(gitDir, "config"))
+	hadConfig := err == nil
+
+	initialize := []string{"init", "--quiet", "--template=" + template}
 	if source.ObjectFormat != "" && source.ObjectFormat != "sha1" {
 		initialize = append(initialize, "--object-format="+source.ObjectFormat)
 	}
-	if err := c.Git.runAll(ctx,
+	commands := [][]string{
 		initialize,
-		[]string{"config", "remote.origin.url", source.URL},
-		[]string{"config", "--replace-all", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*"},
+		{"config", "--replace-all", "remote.origin.url", source.URL},
+		{"config", "--replace-all", "remote.origin.fetch", allBranches},
 		c.includeSettings(),
-	); err != nil {
+	}
+	if hadConfig && !holdsText(filepath.Join(gitDir, "config"), filepath.Join(template, "config")) {
+		commands = append(commands, []string{"config", "--replace-all", "include.path", filepath.Join(template, "config"), "git-template/config$"})
+	}
+	if err := MakeTemplate(c.Plan); err != nil { // a hook may have removed it
 		return err
 	}
-	return os.MkdirAll(filepath.Join(gitDir, "hooks"), 0o777) // tools that install hooks expect it
+	return c.Git.runAll(ctx, commands...)
 }
 
-// dropLeftovers removes the locks of a git that was killed, and what an earlier job could use to run code in this one.
-func dropLeftovers(gitDir string, config bool) error {
-	return filepath.WalkDir(gitDir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		name, parent := entry.Name(), filepath.Dir(path)
-		switch {
-		case entry.IsDir() && (name == "objects" || name == "lfs"):
-			return fs.SkipDir
-		case entry.IsDir():
-			return nil
-		case strings.HasSuffix(name, ".lock"),
-			filepath.Base(parent) == "hooks" && (config || name == "post-checkout"),
-			config && name == "config" && parent == gitDir:
-			return os.Remove(path)
-		}
-		return nil
-	})
+// holdsText reports whether a file has all of another's text in it. A file that is missing has none.
+func holdsText(file, other string) bool {
+	whole, _ := os.ReadFile(file)
+	part, _ := os.ReadFile(other)
+	return bytes.Contains(whole, part)
 }
 
+// fetch puts the job's flags last, since they may hold refspecs.
 func (c *Checkout) fetch(ctx context.Context) error {
 	source := c.Plan.Source
-	fetch := []string{"fetch", "--no-recurse-submodules"}
+	var depth []string
 	if source.Depth > 0 {
 		c.Log.Successf("Fetching changes with git depth set to %d...", source.Depth)
-		fetch = append(fetch, "--depth", strconv.Itoa(source.Depth))
+		depth = []string{"--depth", strconv.Itoa(source.Depth)}
 	} else {
 		c.Log.Successf("Fetching changes...")
 		if _, err := os.Stat(filepath.Join(c.Git.Dir, ".git", "shallow")); err == nil {
-			fetch = append(fetch, "--unshallow")
+			depth = []string{"--unshallow"}
 		}
 	}
-	return c.Git.run(ctx, slices.Concat(fetch, source.FetchFlags, []string{"origin"}, source.Refspecs)...)
-}
-
-// needsLFS looks at the attributes, which is far quicker than starting git-lfs to find nothing.
-func (c *Checkout) needsLFS(ctx context.Context, grepFlags ...string) bool {
-	search := slices.Concat([]string{"grep", "--quiet", "--fixed-strings"}, grepFlags, []string{"filter=lfs", "--", "*.gitattributes"})
-	if !c.Plan.Source.LFS || !c.Git.succeeds(ctx, search...) {
-		return false
-	}
-	_, err := exec.LookPath("git-lfs")
-	if err != nil {
-		c.Log.Warnf("The repository's LFS files are left as pointers: git-lfs is not installed where the job's agent runs")
-	}
-	return err == nil
-}
-
-func (c *Checkout) updateSubmodules(ctx context.Context) error {
-	source := c.Plan.Source
-	options := source.Submodules
-	if !options.Enabled {
-		return nil
-	}
-	c.Log.Successf("Updating submodules...")
-	var recursive, depth []string
-	if options.Recursive {
-		recursive = []string{"--recursive"}
-	}
-	if options.Depth > 0 {
-		depth = []string{"--depth", strconv.Itoa(options.Depth)}
-	}
-	paths := append([]string{"--"}, options.Paths...)
-	inEach := func(command ...string) []string {
-		return slices.Concat([]string{"submodule", "--quiet", "foreach"}, recursive, []string{"git"}, command)
-	}
-	commands := [][]string{
-		slices.Concat([]string{"submodule", "--quiet", "sync"}, recursive, paths),
-		slices.Concat([]string{"submodule", "update", "--init", "--force"}, recursive, depth, options.UpdateFlags, paths),
-		inEach(c.includeSettings()...),
-	}
-	if len(source.CleanFlags) > 0 {
-		commands = append(commands, inEach(append([]string{"clean"}, source.CleanFlags...)...))
-	}
-	if err := c.Git.runAll(ctx, commands...); err != nil || !c.needsLFS(ctx, "--recurse-submodules") {
-		return err
-	}
-	return c.Git.runAll(ctx, inEach("lfs", "install", "--local", "--skip-repo"), inEach("lfs", "pull"))
+	return c.download(ctx, c.Git, slices.Concat([]string{"fetch", "origin", "--no-recurse-submodules"}, source.Refspecs, depth, source.FetchFlags)...)
 }

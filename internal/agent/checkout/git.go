@@ -8,18 +8,13 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/berth-ci/berth/internal/agent/guard"
 )
-
-// ErrUnreachable marks a git command that failed because its server did not serve it.
-var ErrUnreachable = errors.New("the git server is unavailable")
-
-// ErrNoGit means that there is no git to run.
-var ErrNoGit = errors.New("git is not installed where the job's agent runs")
 
 // Git runs git in a project folder.
 type Git struct {
@@ -28,19 +23,34 @@ type Git struct {
 	Settings       string
 	Env            []string
 	Stdout, Stderr io.Writer
+	// Guard may be nil.
+	Guard *guard.Guard
+
+	// config holds "key=value" settings, which also reach the git of each submodule.
+	config []string
+}
+
+// with returns a Git that has more settings.
+func (g Git) with(config ...string) Git {
+	g.config = slices.Concat(g.config, config)
+	return g
 }
 
 func (g Git) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "git", slices.Concat([]string{
-		"-c", "include.path=" + g.Settings, // also reaches submodules that are not cloned yet
-		"-c", "safe.directory=*", // the folder may belong to the image's user
-		"-c", "gc.autoDetach=false", // nothing may work on the folder once the job is over
-	}, args)...)
+	var options []string
+	for _, setting := range slices.Concat([]string{
+		"include.path=" + g.Settings, // also reaches submodules that are not cloned yet
+		"safe.directory=*",           // the folder may belong to the image's user
+		"gc.autoDetach=false",        // nothing may work on the folder once the job is over
+	}, g.config) {
+		options = append(options, "-c", setting)
+	}
+	cmd := exec.CommandContext(ctx, g.program(), append(options, args...)...)
 	cmd.Dir = g.Dir
 	cmd.Env = slices.Concat(g.Env, []string{
 		"GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "GIT_LFS_SKIP_SMUDGE=1",
 		"GIT_CEILING_DIRECTORIES=" + filepath.Dir(g.Dir), // past a damaged .git, git would work on any repository above
-		"LANGUAGE=en", // for `unavailable`
+		"LANGUAGE=en", // for classify
 	})
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
@@ -48,24 +58,43 @@ func (g Git) command(ctx context.Context, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Git's exit status does not tell a server that is away from one that refuses.
-var unavailable = regexp.MustCompile(`(?i)(returned error:|HTTP) (408|429|5\d\d)|failed to connect|connect to server|` +
-	`could not resolve (host|proxy)|connection (refused|reset|timed out)|operation timed out|empty reply from server|early EOF|unexpected disconnect`)
+// program finds git in the job's PATH. That may be meant for another image, so the agent's own comes next.
+func (g Git) program() string {
+	for _, dir := range filepath.SplitList(g.getenv("PATH")) {
+		path, err := exec.LookPath(filepath.Join(dir, "git"))
+		if err == nil && filepath.IsAbs(path) {
+			return path
+		}
+	}
+	return "git"
+}
+
+func (g Git) getenv(name string) string {
+	for _, entry := range slices.Backward(g.Env) {
+		if value, found := strings.CutPrefix(entry, name+"="); found {
+			return value
+		}
+	}
+	return ""
+}
 
 func (g Git) run(ctx context.Context, args ...string) error {
 	var complaints tail
 	cmd := g.command(ctx, args...)
 	cmd.Stdout, cmd.Stderr = g.Stdout, io.MultiWriter(g.Stderr, &complaints)
-	switch err := cmd.Run(); {
-	case err == nil, errors.Is(err, exec.ErrWaitDelay):
-		return nil
-	case errors.Is(err, exec.ErrNotFound):
-		return ErrNoGit
-	case unavailable.Match(complaints):
-		return fmt.Errorf("git %s: %w", args[0], ErrUnreachable)
-	default:
+	err := cmd.Start()
+	if err == nil {
+		ended := g.Guard.Watch(cmd.Process.Pid)
+		err = cmd.Wait()
+		ended()
+	}
+	if errors.Is(err, exec.ErrWaitDelay) { // a background process has kept git's output open
+		err = nil
+	}
+	if err := classify(err, complaints); err != nil {
 		return fmt.Errorf("git %s: %w", args[0], err)
 	}
+	return nil
 }
 
 func (g Git) runAll(ctx context.Context, commands ...[]string) error {
@@ -77,16 +106,31 @@ func (g Git) runAll(ctx context.Context, commands ...[]string) error {
 	return nil
 }
 
+// quiet returns a Git that adds nothing to the log.
+func (g Git) quiet() Git {
+	g.Stdout, g.Stderr = io.Discard, io.Discard
+	return g
+}
+
 func (g Git) succeeds(ctx context.Context, args ...string) bool {
-	return g.command(ctx, args...).Run() == nil
+	return g.quiet().run(ctx, args...) == nil
+}
+
+func (g Git) output(ctx context.Context, args ...string) (string, error) {
+	var output bytes.Buffer
+	g.Stdout = &output
+	err := g.run(ctx, args...)
+	return output.String(), err
 }
 
 // Untracked lists the files that git does not track, ignored ones included.
 func (g Git) Untracked(ctx context.Context) ([]string, error) {
-	var listing bytes.Buffer
-	g.Stdout = &listing
-	err := g.run(ctx, "ls-files", "--others", "-z")
-	return strings.FieldsFunc(listing.String(), func(r rune) bool { return r == 0 }), err
+	listing, err := g.output(ctx, "ls-files", "--others", "-z")
+	return splitAtNUL(listing), err
+}
+
+func splitAtNUL(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == 0 })
 }
 
 // tail keeps the last bytes written.

@@ -1,9 +1,9 @@
 package checkout
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +15,7 @@ import (
 const (
 	settingsName    = ".berth.gitconfig"
 	credentialsName = ".berth.credentials"
+	authoritiesName = ".berth.ca.pem"
 )
 
 // SettingsFile holds git's credentials and trust for the job's GitLab. The repository's config includes it,
@@ -25,62 +26,71 @@ func (c *Checkout) includeSettings() []string {
 	return []string{"config", "--replace-all", "include.path", SettingsFile(c.Plan), "berth[.]gitconfig$"}
 }
 
-func (c *Checkout) writeSettings() error {
-	var caFile string
-	if c.Plan.GitLab.CA != "" {
-		// git takes this file in place of the system's, and clone_url may be vouched for by either.
-		caFile = filepath.Join(c.Plan.TempDir, ".berth.ca.pem")
-		if err := os.WriteFile(caFile, append(systemRoots(), "\n"+c.Plan.GitLab.CA...), 0o666); err != nil {
-			return err
-		}
-	}
-	text, err := settings(c.Plan, caFile)
-	if err != nil {
+func (c *Checkout) writeSettings(ctx context.Context) error {
+	if err := os.MkdirAll(c.Plan.TempDir, 0o700); err != nil { // a hook may have removed it
 		return err
 	}
 	login := fmt.Sprintf("username=%s\npassword=%s\n", c.Plan.Source.Username, c.Plan.Source.Password)
 	return errors.Join(
+		c.writeAuthorities(ctx),
 		os.WriteFile(filepath.Join(c.Plan.TempDir, credentialsName), []byte(login), 0o666),
-		os.WriteFile(SettingsFile(c.Plan), []byte(text), 0o666))
+		os.WriteFile(SettingsFile(c.Plan), []byte(settings(c.Plan)), 0o666))
 }
 
-func systemRoots() []byte {
-	for _, path := range []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"} {
-		if roots, err := os.ReadFile(path); err == nil {
-			return roots
+// writeAuthorities makes the checkout trust the runner's authorities for any server, such as an LFS store or a submodule's host.
+// Git takes one file in place of its own, so that file gets both.
+func (c *Checkout) writeAuthorities(ctx context.Context) error {
+	file := filepath.Join(c.Plan.TempDir, authoritiesName)
+	if _, err := os.Stat(file); err == nil || c.Plan.GitLab.CA == "" { // an earlier try has written it
+		return nil
+	}
+	usual := c.usualAuthorities(ctx)
+	if len(usual) > 0 { // or else git has them from somewhere that the file would hide
+		c.Git = c.Git.with("http.sslCAInfo=" + file)
+	}
+	return os.WriteFile(file, append(usual, "\n"+c.Plan.GitLab.CA...), 0o666)
+}
+
+// usualAuthorities returns what git would trust by itself.
+func (c *Checkout) usualAuthorities(ctx context.Context) []byte {
+	outside := c.Git.quiet()
+	outside.Dir = c.Plan.TempDir
+	configured, _ := outside.output(ctx, "config", "--path", "http.sslCAInfo") // it fails if there is none
+	systemFiles := []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+	var authorities []byte
+	for _, path := range append([]string{strings.TrimSpace(configured), c.Git.getenv("SSL_CERT_FILE")}, systemFiles...) {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			text, _ := os.ReadFile(path)
+			authorities = append(append(authorities, text...), '\n')
 		}
 	}
-	return nil
+	return authorities
 }
 
-func settings(plan *job.Plan, caFile string) (string, error) {
-	source := plan.Source
-	remote, err := url.Parse(source.URL)
-	if err != nil {
-		return "", fmt.Errorf("the repository's address: %w", err)
-	}
-	server := remote.Scheme + "://" + remote.Host
-
+func settings(plan *job.Plan) string {
 	var text strings.Builder
+	text.WriteString("[fetch]\n\trecurseSubmodules = false\n[gc]\n\tautoDetach = false\n")
 	set := func(section, subsection, key, value string) {
 		fmt.Fprintf(&text, "[%s %s]\n\t%s = %s\n", section, quote(subsection), key, quote(value))
 	}
-	// A helper keeps the token out of addresses, and so out of command lines. The empty one drops the machine's own.
 	credentials := filepath.Join(plan.TempDir, credentialsName)
-	set("credential", server, "helper", "")
-	set("credential", server, "helper",
-		`!f() { test "$1" != get || while read -r line; do printf '%s\n' "$line"; done <`+script.Quote(credentials)+`; }; f`)
-	if caFile != "" {
-		set("http", server, "sslCAInfo", caFile)
+	for _, server := range plan.Source.Servers {
+		// A helper keeps the token out of addresses, and so out of command lines. The empty one drops the machine's own.
+		set("credential", server, "helper", "")
+		set("credential", server, "helper",
+			`!f() { test "$1" != get || while read -r line; do printf '%s\n' "$line"; done <`+script.Quote(credentials)+`; }; f`)
+		if plan.GitLab.CA != "" {
+			set("http", server, "sslCAInfo", filepath.Join(plan.TempDir, authoritiesName))
+		}
+		if plan.GitLab.Cert != "" {
+			set("http", server, "sslCert", filepath.Join(plan.TempDir, job.CertFile))
+			set("http", server, "sslKey", filepath.Join(plan.TempDir, job.KeyFile))
+		}
 	}
-	if plan.GitLab.Cert != "" {
-		set("http", server, "sslCert", filepath.Join(plan.TempDir, job.CertFile))
-		set("http", server, "sslKey", filepath.Join(plan.TempDir, job.KeyFile))
+	for _, prefix := range plan.Source.Submodules.SSHPrefixes {
+		set("url", plan.Source.Submodules.HTTPPrefix, "insteadOf", prefix)
 	}
-	for _, prefix := range source.Submodules.SSHPrefixes {
-		set("url", source.Submodules.HTTPPrefix, "insteadOf", prefix)
-	}
-	return text.String(), nil
+	return text.String()
 }
 
 var escapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)

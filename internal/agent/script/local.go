@@ -7,18 +7,16 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
-	"time"
 
+	"github.com/berth-ci/berth/internal/agent/guard"
 	"github.com/berth-ci/berth/internal/agent/usage"
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// killDelay is how long a stopped script has between SIGTERM and SIGKILL.
-const killDelay = 10 * time.Second
-
-// Runner runs one script at a time. When ctx ends it stops the script, and still returns its result.
-// All that the script printed has been written by then.
+// Runner runs one script at a time. When ctx ends it stops the script, with all that earlier ones left in the background,
+// and still returns its result. All that the script printed has been written by then.
 type Runner interface {
 	Run(ctx context.Context, command Command) (Result, error)
 }
@@ -26,12 +24,11 @@ type Runner interface {
 // Command is a rendered script.
 type Command struct {
 	Shell job.Shell
+	// Env is what the shell starts with, besides the environment of the process that runs it.
+	Env []string
 	// Text is not a string, which JSON would force into UTF-8.
 	Text []byte
 }
-
-// Command renders the script.
-func (s Script) Command() Command { return Command{Shell: s.Shell, Text: []byte(s.Render())} }
 
 // Result is how a script ended.
 type Result struct {
@@ -43,94 +40,114 @@ type Result struct {
 
 // Local runs scripts as children of this process.
 type Local struct {
-	stdout, stderr *output
-	scratchDir     string
+	dir            string
+	stdout, stderr io.Writer
+	guard          *guard.Guard
 	// asInit makes it reap the orphans that a container's first process inherits.
 	asInit bool
-	guard  *guard
+
+	// background holds the process groups, and outputs the pipes, that outlived their scripts.
+	background []int
+	outputs    []*output
 }
 
 // NewLocal returns a runner whose scripts print to the two writers until Close, background processes included.
-// If this process is killed, the running script is too.
-func NewLocal(scratchDir string, stdout, stderr io.Writer) (*Local, error) {
-	local, err := newLocal(scratchDir, stdout, stderr)
-	if err == nil {
-		local.guard = &guard{}
-	}
-	return local, err
-}
-
-func newLocal(scratchDir string, stdout, stderr io.Writer) (local *Local, err error) {
-	local = &Local{scratchDir: scratchDir}
-	if local.stdout, err = newOutput(stdout); err != nil {
-		return nil, err
-	}
-	if local.stderr, err = newOutput(stderr); err != nil {
-		local.stdout.close()
-		return nil, err
-	}
-	return local, nil
+// The scripts hold secrets, and are in dir while they run. The guard may be nil.
+func NewLocal(dir string, stdout, stderr io.Writer, guard *guard.Guard) *Local {
+	return &Local{dir: dir, stdout: stdout, stderr: stderr, guard: guard}
 }
 
 // Close stops passing output on.
 func (l *Local) Close() {
-	l.stdout.close()
-	l.stderr.close()
-	l.guard.close()
+	for _, output := range l.outputs {
+		output.close()
+	}
+	l.outputs = nil
 }
 
 // Run implements Runner.
 func (l *Local) Run(ctx context.Context, command Command) (Result, error) {
-	process, err := l.start(command)
+	file, err := writeFile(l.dir, command.Text)
+	if err != nil {
+		return Result{}, fmt.Errorf("writing the script: %w", err)
+	}
+	defer file.remove()
+	output, err := newOutput(l.stdout, l.stderr)
 	if err != nil {
 		return Result{}, err
 	}
-	defer func() { _ = process.Release() }()
-	defer l.guard.protect(0)
-	l.guard.protect(process.Pid)
+	l.outputs = append(l.outputs, output)
 
-	exited := make(chan int, 1)
-	go func() { exited <- l.wait(process.Pid) }()
-	var result Result
-	select {
-	case result.ExitCode = <-exited:
-	case <-ctx.Done():
-		result.ExitCode = l.stop(process.Pid, exited)
+	process, err := startShell(command, file, output)
+	output.closeWriters()
+	if err != nil {
+		return Result{}, err
 	}
-	l.stdout.settle()
-	l.stderr.settle()
-	return result, nil
+	shellStatus := l.await(ctx, process)
+	output.await(ctx)
+	for _, each := range l.outputs {
+		each.flush()
+	}
+
+	exitCode, err := exitCodeOf(file.progress(), shellStatus, command.Shell)
+	if ctx.Err() != nil { // the caller knows why the script ended
+		err = nil
+	}
+	return Result{ExitCode: exitCode}, err
 }
 
-func (l *Local) start(command Command) (*os.Process, error) {
+// await returns the shell's exit status.
+func (l *Local) await(ctx context.Context, process *os.Process) int {
+	defer func() { _ = process.Release() }()
+	ended := l.guard.Watch(process.Pid)
+	defer ended()
+
+	exited := make(chan int, 1)
+	go func() { exited <- l.reap(process.Pid) }()
+	select {
+	case status := <-exited:
+		if groupExists(process.Pid) {
+			l.background = append(l.background, process.Pid)
+		}
+		return status
+	case <-ctx.Done():
+		return stopScript(process.Pid, exited, l.takeBackground())
+	}
+}
+
+// StopBackground ends what the scripts left running, for a job that is stopped between two of them.
+func (l *Local) StopBackground() { stopGroups(l.takeBackground()) }
+
+func (l *Local) takeBackground() []int {
+	groups := slices.DeleteFunc(l.background, idIsReused)
+	l.background = nil
+	return groups
+}
+
+func startShell(command Command, file *file, output *output) (*os.Process, error) {
 	shell, err := findShell(command.Shell.Name)
 	if err != nil {
 		return nil, err
 	}
-	// The text holds secrets, so it travels in a file that has no name.
-	file, err := os.CreateTemp(l.scratchDir, "script")
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if err := os.Remove(file.Name()); err != nil {
-		return nil, err
-	}
-	if _, err := file.WriteAt(command.Text, 0); err != nil {
-		return nil, err
-	}
-
-	cmd := exec.Command(shell, "-c", ". /dev/fd/3")
+	args := []string{file.script.Name()}
 	if command.Shell.Login {
-		// In a subshell, `exit` does not run ~/.bash_logout, which can fail a job that succeeded.
-		cmd = exec.Command(shell, "-l", "-c", "(. /dev/fd/3)")
+		args = slices.Insert(args, 0, "-l")
 	}
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = l.stdout.writer, l.stderr.writer, []*os.File{file}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := cmd.Start(); err != nil {
-		return nil, err
+	start := func(env []string) (*os.Process, error) {
+		cmd := exec.Command(shell, args...)
+		cmd.Env = append(os.Environ(), env...)
+		// A profile that ends in `exec bash` drops the arguments, and the new shell reads the script from its input.
+		cmd.Stdin = file.script
+		cmd.Stdout, cmd.Stderr = output.stdout.writer, output.stderr.writer
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		err := cmd.Start()
+		return cmd.Process, err
 	}
-	return cmd.Process, nil
+	process, err := start(command.Env)
+	if errors.Is(err, syscall.E2BIG) { // the script exports them too, and may need only the shell's own commands
+		return start(nil)
+	}
+	return process, err
 }
 
 func findShell(name string) (string, error) {
@@ -146,7 +163,7 @@ func findShell(name string) (string, error) {
 	return "", fmt.Errorf("shell not found: tried %q", candidates)
 }
 
-func (l *Local) wait(pid int) int {
+func (l *Local) reap(pid int) int {
 	target := pid
 	if l.asInit {
 		target = -1
@@ -163,24 +180,4 @@ func (l *Local) wait(pid int) int {
 			return status.ExitStatus()
 		}
 	}
-}
-
-// stop ends the script's whole process group, and gives its traps time to run.
-func (l *Local) stop(group int, exited <-chan int) int {
-	_ = syscall.Kill(-group, syscall.SIGTERM)
-	deadline := time.Now().Add(killDelay)
-	killer := time.AfterFunc(killDelay, func() { _ = syscall.Kill(-group, syscall.SIGKILL) })
-	code := <-exited
-	killer.Stop()
-	for syscall.Kill(-group, 0) == nil {
-		if time.Now().After(deadline) {
-			_ = syscall.Kill(-group, syscall.SIGKILL)
-			break
-		}
-		// A dead member counts until it is reaped.
-		if reaped, _ := syscall.Wait4(-group, nil, syscall.WNOHANG, nil); reaped <= 0 {
-			time.Sleep(10 * time.Millisecond)
-		}
-	}
-	return code
 }

@@ -1,9 +1,11 @@
 package script
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -12,37 +14,101 @@ const (
 	chunkSize = 64 << 10
 	// largestPipe is the most that a pipe can be made to hold without privilege.
 	largestPipe = 1 << 20
+
+	// A process that outlives its script may be a filter with lines still to print, as after `exec > >(tee log)`,
+	// or a server that never ends. It is waited for until it has been quiet for quietTime, but no longer than longestOutputWait.
+	quietTime         = time.Second
+	longestOutputWait = 8 * time.Second
 )
 
-// output is a pipe that all of a job's scripts share. Nobody waits for it to close,
-// so a background process neither holds a stage open nor loses its place to print.
-type output struct {
-	reader, writer *os.File
-	settled        chan struct{}
+// output is a script's standard output and error. It stays open for the processes that the script leaves in the background.
+type output struct{ stdout, stderr *pipe }
+
+func newOutput(stdoutTo, stderrTo io.Writer) (*output, error) {
+	stdout, err := newPipe(stdoutTo)
+	if err != nil {
+		return nil, err
+	}
+	stderr, err := newPipe(stderrTo)
+	if err != nil {
+		_ = stdout.writer.Close()
+		stdout.close()
+		return nil, err
+	}
+	return &output{stdout, stderr}, nil
 }
 
-func newOutput(to io.Writer) (*output, error) {
+// closeWriters drops this process's ends, so that the pipes end with the last process that has them.
+func (o *output) closeWriters() {
+	_ = o.stdout.writer.Close()
+	_ = o.stderr.writer.Close()
+}
+
+// await returns once the pipes have ended or gone quiet. A job that is being stopped waits only for quietTime.
+func (o *output) await(ctx context.Context) {
+	ended := make(chan struct{})
+	go func() {
+		<-o.stdout.ended
+		<-o.stderr.ended
+		close(ended)
+	}()
+	deadline := time.Now().Add(longestOutputWait)
+	for {
+		before := o.reads()
+		select {
+		case <-ended:
+			return
+		case <-time.After(quietTime):
+		}
+		if o.reads() == before || ctx.Err() != nil || time.Now().After(deadline) {
+			return
+		}
+	}
+}
+
+func (o *output) reads() int64 { return o.stdout.reads.Load() + o.stderr.reads.Load() }
+
+// flush returns once all that was written before the call has been passed on.
+func (o *output) flush() {
+	o.stdout.flush()
+	o.stderr.flush()
+}
+
+func (o *output) close() {
+	o.stdout.close()
+	o.stderr.close()
+}
+
+// pipe passes on what processes write to it.
+type pipe struct {
+	reader, writer *os.File
+	reads          atomic.Int64
+	flushed, ended chan struct{}
+}
+
+func newPipe(to io.Writer) (*pipe, error) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	o := &output{reader: reader, writer: writer, settled: make(chan struct{})}
-	go o.pump(to)
-	return o, nil
+	p := &pipe{reader: reader, writer: writer, flushed: make(chan struct{}), ended: make(chan struct{})}
+	go p.copy(to)
+	return p, nil
 }
 
-func (o *output) pump(to io.Writer) {
-	defer close(o.settled)
+func (p *pipe) copy(to io.Writer) {
+	defer close(p.ended)
 	buffer := make([]byte, chunkSize)
 	for {
-		n, err := o.reader.Read(buffer)
+		n, err := p.reader.Read(buffer)
 		switch {
 		case err == nil:
+			p.reads.Add(1)
 			_, _ = to.Write(buffer[:n])
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			_ = o.reader.SetReadDeadline(time.Time{})
-			o.drain(to, buffer)
-			o.settled <- struct{}{}
+		case errors.Is(err, os.ErrDeadlineExceeded): // from flush
+			_ = p.reader.SetReadDeadline(time.Time{})
+			p.drain(to, buffer)
+			p.flushed <- struct{}{}
 		default:
 			return
 		}
@@ -50,8 +116,8 @@ func (o *output) pump(to io.Writer) {
 }
 
 // drain passes on what the pipe holds now, without waiting for more.
-func (o *output) drain(to io.Writer, buffer []byte) {
-	raw, err := o.reader.SyscallConn()
+func (p *pipe) drain(to io.Writer, buffer []byte) {
+	raw, err := p.reader.SyscallConn()
 	if err != nil {
 		return
 	}
@@ -68,15 +134,17 @@ func (o *output) drain(to io.Writer, buffer []byte) {
 	})
 }
 
-// settle returns once all that was written before the call has been passed on.
-func (o *output) settle() {
-	if o.reader.SetReadDeadline(time.Unix(1, 0)) == nil {
-		<-o.settled
+func (p *pipe) flush() {
+	if p.reader.SetReadDeadline(time.Unix(1, 0)) != nil {
+		return
+	}
+	select {
+	case <-p.flushed:
+	case <-p.ended:
 	}
 }
 
-func (o *output) close() {
-	_ = o.writer.Close()
-	_ = o.reader.Close()
-	<-o.settled
+func (p *pipe) close() {
+	_ = p.reader.Close()
+	<-p.ended
 }

@@ -3,6 +3,7 @@ package script
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/berth-ci/berth/internal/job"
@@ -24,10 +25,34 @@ const (
 	reset     = "\x1b[0;m"
 )
 
+// readBashEnv does what bash does at its start. A file that ends the shell must not pass for a script that succeeded.
+const readBashEnv = `if [ -n "${BASH_VERSION-}" ] && [ -r "$BASH_ENV" ]; then
+trap 'echo "The file that BASH_ENV names has ended the shell before the script" >&2; exit 1' EXIT
+. "$BASH_ENV"
+trap - EXIT
+fi
+`
+
+// Command renders the script. A login shell starts without the job's variables, so that they cannot steer its profile.
+func (s Script) Command() Command {
+	command := Command{Shell: s.Shell, Text: []byte(s.Render())}
+	if !s.Shell.Login {
+		command.Env = ForProgram(s.Env)
+	}
+	return command
+}
+
+// ForProgram leaves out the "KEY=value" entries with which no program could be started.
+func ForProgram(env []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		key, value, _ := strings.Cut(entry, "=")
+		return !job.FitsEnvironment(key, value) || strings.Contains(value, "\x00")
+	})
+}
+
 // Render returns the script's text. It needs no program but a POSIX shell.
 func (s Script) Render() string {
 	var text strings.Builder
-	text.WriteString("exec 3<&-\n") // the descriptor that the script came by
 	if s.Shell.Trace {
 		text.WriteString("set -x\n")
 	}
@@ -37,6 +62,9 @@ func (s Script) Render() string {
 		key, value, _ := strings.Cut(variable, "=")
 		fmt.Fprintf(&text, "export %s=%s\n", key, Quote(value))
 	}
+	if s.Shell.Login && s.sets("BASH_ENV") { // any other shell had the variable at its start, and has read the file
+		text.WriteString(readBashEnv)
+	}
 	text.WriteString("if (set -o pipefail) 2>/dev/null; then set -o pipefail; fi\nset -e +C\n")
 	fmt.Fprintf(&text, "cd %s\n", Quote(s.Dir))
 	for number, entry := range s.Entries {
@@ -44,6 +72,10 @@ func (s Script) Render() string {
 	}
 	text.WriteString(s.Epilogue)
 	return text.String()
+}
+
+func (s Script) sets(key string) bool {
+	return slices.ContainsFunc(s.Env, func(entry string) bool { return strings.HasPrefix(entry, key+"=") })
 }
 
 func (s Script) renderEntry(text *strings.Builder, number int, entry string) {

@@ -29,10 +29,7 @@ func expectLiteral(t *testing.T, values ...string) {
 	}
 	for _, shell := range []string{"sh", "bash"} {
 		var stdout, stderr bytes.Buffer
-		local, err := NewLocal(t.TempDir(), &stdout, &stderr)
-		if err != nil {
-			t.Fatal(err)
-		}
+		local := NewLocal(t.TempDir(), &stdout, &stderr, nil)
 		script.Shell = job.Shell{Name: shell}
 		result, err := local.Run(t.Context(), script.Command())
 		local.Close()

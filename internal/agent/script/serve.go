@@ -18,10 +18,7 @@ func Serve(invitation Invitation, scratchDir string) error {
 	}
 	defer conn.Close()
 	helper := &wire{conn: conn, maxFrame: math.MaxInt32}
-	local, err := newLocal(scratchDir, stream{helper, frameStdout}, stream{helper, frameStderr})
-	if err != nil {
-		return err
-	}
+	local := NewLocal(scratchDir, stream{helper, frameStdout}, stream{helper, frameStderr}, nil)
 	defer local.Close()
 	local.asInit = os.Getpid() == 1
 	if err := sendJSON(helper, frameHello, hello{invitation.Key, Account{os.Getuid(), os.Getgid()}}); err != nil {

@@ -17,7 +17,7 @@ import (
 
 const branch = "main"
 
-// Project is a git repository with one branch, "main".
+// Project is a git repository whose commits go to the branch "main".
 type Project struct {
 	ID   int64
 	Path string
@@ -74,6 +74,12 @@ func (s *Server) DefaultProject() *Project { return s.defaultProject }
 // Commit adds a commit that writes the files and removes the named paths. Jobs queued from now on check it out.
 func (p *Project) Commit(files map[string]string, remove ...string) error {
 	return p.commit(change{write: files, remove: remove})
+}
+
+// Branch makes a branch that stays at the newest commit.
+func (p *Project) Branch(name string) error {
+	_, err := p.server.runGit(nil, "--git-dir="+p.folder, "update-ref", "refs/heads/"+name, p.head())
+	return err
 }
 
 type change struct {

@@ -67,6 +67,7 @@ func (t *Template) holder(dir string) (found volume, ok bool) {
 func (t *Template) placeFolders(cacheDir string) {
 	builds, _ := t.holder(t.site.BuildsDir)
 	t.site.KeepsBuilds = builds.source != ""
+	t.site.OwnTempVolume = true
 	if cache, _ := t.holder(cacheDir); cache.source != "" {
 		t.site.CacheDir = cacheDir
 	} else if !t.settings.DisableCache {

@@ -1,0 +1,29 @@
+package agent
+
+import (
+	"cmp"
+	"crypto/x509"
+	"os"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+const (
+	// mountedCA is where gitlab-runner's helper image looks for private authorities.
+	mountedCA         = "/etc/gitlab-runner/certs/ca.crt"
+	mountedCAVariable = "CA_CERTIFICATES_PATH"
+)
+
+// trustMountedCA adds the authorities that are mounted in the helper container to the plan's, for every server.
+func trustMountedCA(plan *job.Plan) {
+	path := cmp.Or(os.Getenv(mountedCAVariable), mountedCA)
+	for _, variable := range plan.Variables {
+		if variable.Key == mountedCAVariable && !variable.File {
+			path = cmp.Or(variable.Value, path)
+		}
+	}
+	if text := readJobFile(path); x509.NewCertPool().AppendCertsFromPEM([]byte(text)) {
+		plan.GitLab.CA = gitlab.JoinPEM(plan.GitLab.CA, text)
+	}
+}

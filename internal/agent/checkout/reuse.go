@@ -1,0 +1,58 @@
+package checkout
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+
+	"github.com/berth-ci/berth/internal/joblog"
+)
+
+// reuse updates a folder that an earlier job has left. It gives up what is kept there only on proof that the folder is to blame:
+// most checkouts fail for another reason, such as a branch that was deleted.
+func (c *Checkout) reuse(ctx context.Context) error {
+	mayBeDamage := func(err error) bool { return err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable) }
+	err := c.updateInPlace(ctx)
+	if mayBeDamage(err) && restoreTreeAccess(c.Git.Dir) {
+		c.Log.Warnf("%v. Trying again, now that the folder is writable...", err)
+		err = c.updateInPlace(ctx)
+	}
+	if !mayBeDamage(err) {
+		return err
+	}
+
+	switch trialErr := c.tryElsewhere(ctx); {
+	case errors.Is(trialErr, ErrUnavailable):
+		return trialErr
+	case trialErr != nil:
+		return err
+	}
+	err = c.updateInPlace(ctx) // the server may have failed only once
+	if !mayBeDamage(err) {
+		return err
+	}
+	c.Log.Warnf("Starting again from an empty folder: %v", err)
+	return c.startAfresh(ctx)
+}
+
+func (c *Checkout) updateInPlace(ctx context.Context) error {
+	if err := c.dropLeftovers(ctx); err != nil {
+		return err
+	}
+	return c.update(ctx, true)
+}
+
+// tryElsewhere makes the checkout in a new folder, with nothing in the log, and removes that again.
+func (c *Checkout) tryElsewhere(ctx context.Context) error {
+	dir, err := os.MkdirTemp(c.Plan.TempDir, ".berth.trial")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = Remove(dir) }()
+	trial := Checkout{Plan: c.Plan, Git: c.Git.quiet(), Log: joblog.New(io.Discard, joblog.Options{}), StallTimeout: c.StallTimeout}
+	trial.Git.Dir = dir
+	err = trial.update(ctx, false)
+	c.StallTimeout = trial.StallTimeout
+	return err
+}

@@ -1,0 +1,53 @@
+package checkout
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"time"
+)
+
+const (
+	// DefaultStallTimeout is how long a first try waits for a server that sends nothing.
+	DefaultStallTimeout = 30 * time.Second
+	// busyServerTimeout is for a server that has shown that it is at work.
+	busyServerTimeout = time.Hour
+)
+
+// download runs a git command that fetches, and has it give up on a stall. The next try then waits twice as long.
+//
+// Git's limit is in whole bytes a second, and a server that is still packing a large repository sends less than one.
+// The trace of git's packets tells such a server from a dead one.
+func (c *Checkout) download(ctx context.Context, git Git, args ...string) error {
+	trace := filepath.Join(c.Plan.TempDir, ".berth.packets")
+	defer func() { _ = os.Remove(trace) }()
+	git.Env = append([]string{"GIT_TRACE_PACKET=" + trace}, git.Env...)
+	seconds := strconv.Itoa(int(c.StallTimeout.Seconds()))
+
+	err := git.with("http.lowSpeedLimit=1", "http.lowSpeedTime="+seconds).run(ctx, args...)
+	if errors.Is(err, errStalled) {
+		c.StallTimeout *= 2
+		if endsWithKeepalive(trace) {
+			c.StallTimeout = busyServerTimeout
+		}
+	}
+	return err
+}
+
+// A keepalive is an empty packet of the pack's channel. 0002 is what git itself adds to end a response.
+var lastKeepalive = regexp.MustCompile(`sideband< \\1\n(.* 0002\n)*$`)
+
+func endsWithKeepalive(trace string) bool {
+	file, err := os.Open(trace)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	var last tail
+	_, _ = io.Copy(&last, file)
+	return lastKeepalive.Match(last)
+}

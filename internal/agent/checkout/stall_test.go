@@ -1,0 +1,108 @@
+package checkout
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/joblog"
+)
+
+const commit = "0123456789012345678901234567890123456789"
+
+func packets(lines ...string) string {
+	var text strings.Builder
+	for _, line := range lines {
+		fmt.Fprintf(&text, "%04x%s", len(line)+4, line)
+	}
+	return text.String()
+}
+
+// fetchAnswered speaks version 2 of git's protocol until git asks for the pack, and then leaves the answer to pack.
+func fetchAnswered(pack http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		request, _ := io.ReadAll(r.Body)
+		w.Header().Set("Content-Type", "application/x-git-upload-pack-result")
+		switch {
+		case r.Method == http.MethodGet:
+			w.Header().Set("Content-Type", "application/x-git-upload-pack-advertisement")
+			_, _ = io.WriteString(w, packets("version 2\n", "ls-refs\n", "fetch\n")+"0000")
+		case strings.Contains(string(request), "command=ls-refs"):
+			_, _ = io.WriteString(w, packets(commit+" refs/heads/main\n")+"0000")
+		default:
+			pack(w, r)
+		}
+	}
+}
+
+func hangAfter(text string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if text != "" {
+			_, _ = io.WriteString(w, text)
+			_ = http.NewResponseController(w).Flush()
+		}
+		<-r.Context().Done()
+	}
+}
+
+func status(code int) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
+}
+
+func TestWhatTheRealGitMakesOfAFailingServer(t *testing.T) {
+	const firstTimeout = time.Second
+	for name, c := range map[string]struct {
+		server      http.HandlerFunc
+		want        error
+		nextTimeout time.Duration
+	}{
+		"no answer":   {hangAfter(""), errStalled, 2 * firstTimeout},
+		"half a pack": {fetchAnswered(hangAfter(packets("packfile\n", "\x01PACK\x00\x00\x00\x02"))), errStalled, 2 * firstTimeout},
+		"keepalives":  {fetchAnswered(hangAfter(packets("packfile\n", "\x01"))), errStalled, busyServerTimeout},
+		"a cut pack": {fetchAnswered(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, packets("packfile\n", "\x01PACK"))
+			_ = http.NewResponseController(w).Flush()
+			panic(http.ErrAbortHandler)
+		}), ErrUnavailable, firstTimeout},
+		"a dropped connection": {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, ErrUnavailable, firstTimeout},
+		"503 for the refs":     {status(http.StatusServiceUnavailable), ErrUnavailable, firstTimeout},
+		"502 for the pack":     {fetchAnswered(status(http.StatusBadGateway)), ErrUnavailable, firstTimeout},
+		"429":                  {status(http.StatusTooManyRequests), ErrUnavailable, firstTimeout},
+		"no server":            {nil, ErrNoServer, firstTimeout},
+		"404":                  {status(http.StatusNotFound), nil, firstTimeout},
+		"403":                  {status(http.StatusForbidden), nil, firstTimeout},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			url := "http://127.0.0.1:1" // a port that no test listens on
+			if c.server != nil {
+				server := httptest.NewServer(c.server)
+				defer server.Close()
+				url = server.URL
+			}
+			dir := t.TempDir()
+			plan := &job.Plan{ProjectDir: filepath.Join(dir, "app"), TempDir: filepath.Join(dir, "app.tmp"), Source: job.Source{URL: url + "/app.git"}}
+			var printed strings.Builder
+			work := Checkout{Plan: plan, Log: joblog.New(io.Discard, joblog.Options{}), StallTimeout: firstTimeout, Git: Git{
+				Dir: plan.ProjectDir, Settings: SettingsFile(plan), Env: []string{"PATH=" + os.Getenv("PATH")}, Stdout: io.Discard, Stderr: &printed,
+			}}
+
+			err := work.Run(t.Context())
+			isRefusal := err != nil && !errors.Is(err, ErrUnavailable)
+			if c.want == nil && !isRefusal || c.want != nil && !errors.Is(err, c.want) {
+				t.Errorf("got %v, want %v\n%s", err, c.want, &printed)
+			}
+			if work.StallTimeout != c.nextTimeout {
+				t.Errorf("the next try would wait %s, want %s", work.StallTimeout, c.nextTimeout)
+			}
+		})
+	}
+}

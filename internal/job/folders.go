@@ -1,0 +1,56 @@
+package job
+
+import (
+	"cmp"
+	"net/url"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// folders are where a job works.
+type folders struct {
+	project, temp string
+	// shared means that other jobs may be in the project folder at the same time.
+	shared bool
+}
+
+func foldersAt(project string) folders { return folders{project: project, temp: project + ".tmp"} }
+
+// projectPath is the repository's path on the server, and never leaves the folder that it is joined to.
+func projectPath(payload *gitlab.Payload) string {
+	name := payload.JobInfo.ProjectFullPath
+	if repository, err := url.Parse(payload.GitInfo.RepoURL); err == nil && repository.Path != "" {
+		name = strings.TrimSuffix(strings.TrimRight(repository.Path, "/"), ".git")
+	}
+	return cmp.Or(path.Clean("/" + name)[1:], "project-"+strconv.FormatInt(payload.JobInfo.ProjectID, 10))
+}
+
+func (in *Input) folders() (folders, error) {
+	dir := path.Join(in.Site.BuildsDir, in.Record.Project)
+	if in.shared() && !in.Site.CommonFolder || in.Site.KeepsBuilds {
+		dir = path.Join(in.Site.BuildsDir, gitlab.ShortToken(in.Runner.Token), strconv.Itoa(in.Record.Seat.InProject), in.Record.Project)
+	}
+	vars := in.scope(foldersAt(dir))
+	custom := vars.get("GIT_CLONE_PATH")
+	strategy := Strategy(vars.get("GIT_STRATEGY"))
+	switch {
+	case custom == "" && strategy == Empty:
+		return foldersAt(dir + "-empty"), nil // so that it does not destroy a clone that other jobs reuse
+	case custom == "":
+		return foldersAt(dir), nil
+	case !orElse(in.Runner.CustomBuildDir.Enabled, !in.shared()):
+		return folders{}, Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH needs enabled = true in the runner's [runners.custom_build_dir]")
+	case !strings.HasPrefix(path.Clean(custom), strings.TrimSuffix(in.Site.BuildsDir, "/")+"/"):
+		return folders{}, Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH=%q is not inside the builds folder %s", custom, in.Site.BuildsDir)
+	}
+
+	dirs := foldersAt(path.Clean(custom))
+	dirs.shared = strategy == None
+	if dirs.shared && !in.Site.OwnTempVolume { // each job has its own file variables
+		dirs.temp = path.Join(dirs.temp, strconv.FormatInt(in.Record.ID, 10))
+	}
+	return dirs, nil
+}
