@@ -146,7 +146,7 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 	e.local.Close()
 	e.at.mute()
 	if e.ownsFolder {
-		if err := removeTemp(e.plan.TempDir); err != nil {
+		if err := e.at.clearTemp(e.plan); err != nil {
 			e.log.Warnf("The job's file variables could not be removed: %v", err)
 		}
 	}

@@ -29,7 +29,17 @@ func (f *folder) claim(ctx context.Context, plan *job.Plan, log *joblog.Log, tem
 	if err := f.awaitTurn(ctx, plan, log); err != nil {
 		return err
 	}
+	if hasNestedTemp(plan) {
+		if err := checkout.MakeDir(filepath.Dir(plan.TempDir)); err != nil {
+			return err
+		}
+	}
 	return errors.Join(checkout.MakeDir(plan.ProjectDir), removeTemp(plan.TempDir), os.MkdirAll(plan.TempDir, tempMode))
+}
+
+// hasNestedTemp reports whether the job's temporary folder is inside the one that is beside the project folder.
+func hasNestedTemp(plan *job.Plan) bool {
+	return filepath.Dir(plan.TempDir) != filepath.Dir(plan.ProjectDir)
 }
 
 // openLock opens the file beside the project folder. A job's `chmod -R` may have reached it, and the folder that holds it.
@@ -40,6 +50,15 @@ func (f *folder) openLock(projectDir string) (err error) {
 	checkout.RestoreAccess(name)
 	f.lock, err = os.OpenFile(name, os.O_CREATE|os.O_RDWR, 0o666)
 	return err
+}
+
+// clearTemp removes the job's temporary folder. The last of the jobs that share a project folder also removes the one that held theirs.
+func (f *folder) clearTemp(plan *job.Plan) error {
+	dir := plan.TempDir
+	if hasNestedTemp(plan) && syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
+		dir = filepath.Dir(dir)
+	}
+	return removeTemp(dir)
 }
 
 // removeTemp leaves an empty folder where that is a volume of its own.

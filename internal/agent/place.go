@@ -23,6 +23,8 @@ type place interface {
 	scripts(ctx context.Context, plan *job.Plan, log *joblog.Log, local script.Runner) (script.Runner, error)
 	// explain adds to the log what is known of the job's surroundings.
 	explain(ctx context.Context, plan *job.Plan, log *joblog.Log, failed bool)
+	// clearTemp removes the file variables and git's credentials.
+	clearTemp(plan *job.Plan) error
 	// mute keeps what background processes print from now on out of the log.
 	mute()
 	close()

@@ -1,10 +1,6 @@
 package jobs
 
 import (
-	"bytes"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -17,10 +13,12 @@ var checkoutCases = []jobCase{
 	{"submodules are checked out recursively", everywhere, submodules},
 	{"hooks run in order and share their exports", everywhere, hooks},
 	{"a failed checkout skips the scripts", everywhere, failedCheckout},
-	{"a reused folder follows the strategy and keeps no token", hostOnly, reusedFolder},
-	{"a damaged folder heals", withDisk, damagedFolder},
 	{"LFS files are fetched, in submodules too", everywhere, largeFiles},
 	{"the GIT_ variables steer the checkout", everywhere, gitVariables},
+	{"GIT_FETCH_EXTRA_FLAGS may hold a refspec", everywhere, extraRefspec},
+	{"a shallow submodule follows its branch with --remote", everywhere, remoteSubmodule},
+	{"an exclusion that names no submodule is refused", everywhere, emptyExclusion},
+	{"a hook's git template, umask and unset reach the checkout", everywhere, hookState},
 }
 
 func depth(commits int) func(*gitlab.Payload) {
@@ -94,72 +92,6 @@ func failedCheckout(t *testing.T, r *rig.Rig) {
 	expectArchive(t, r.Enqueue(hooked).Expect(want), map[string]string{"why": "job\n"})
 }
 
-// inOneFolder pins a project's jobs to a folder. Otherwise a job that follows another closely may get a second one.
-func inOneFolder(pairs ...string) []gitlab.Variable {
-	return vars(append(pairs, "GIT_CLONE_PATH", "$CI_BUILDS_DIR/pinned/$CI_PROJECT_NAME")...)
-}
-
-func reusedFolder(t *testing.T, r *rig.Rig) {
-	project := addProject(r, "jobs/reused", map[string]string{"version": "1", ".gitignore": "ignored"})
-	// Each job says what it found, and leaves a mess for the next.
-	script := []string{
-		`echo "found=$(ls | xargs) version=$(cat version) marked=$(cat .git/mark)"`,
-		"echo dir=$PWD", "echo dirty > version; touch ignored untracked; [ ! -d .git ] || echo yes > .git/mark",
-	}
-	for i, step := range []struct {
-		variables []string
-		want      string
-	}{
-		{nil, "found=version version=1 marked="},
-		{nil, "found=version version=2 marked=yes"},
-		{[]string{"GIT_CLEAN_FLAGS", "-fd"}, "found=ignored version version=2 marked=yes"},
-		{[]string{"GIT_STRATEGY", "none"}, "found=ignored untracked version version=dirty marked=yes"},
-		{[]string{"GIT_STRATEGY", "clone"}, "found=version version=2 marked="},
-		{[]string{"GIT_STRATEGY", "empty"}, "found= version= marked="},
-	} {
-		if i == 1 {
-			must(t, project.Commit(map[string]string{"version": "2"}))
-		}
-		secret := gitlab.Variable{Key: "KEY_FILE", Value: "a secret in a file", File: true}
-		job := r.Enqueue(gitlabsim.Spec{Project: project, Script: script, Variables: append(inOneFolder(step.variables...), secret)})
-		dir := printed(t, job.Expect(rig.Want{Lines: []string{step.want}, Lacks: []string{"WARNING"}}), "dir=")
-		expectNowhere(t, dir, job.Token())
-		if _, err := os.Stat(dir + ".tmp"); err == nil {
-			t.Error("the folder of credentials and file variables is still there")
-		}
-	}
-}
-
-func expectNowhere(t *testing.T, dir, secret string) {
-	t.Helper()
-	must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() {
-			return err
-		}
-		content, err := os.ReadFile(path)
-		if bytes.Contains(content, []byte(secret)) {
-			t.Errorf("%s holds the job's token", path)
-		}
-		return err
-	}))
-}
-
-func damagedFolder(_ *testing.T, r *rig.Rig) {
-	project := addProject(r, "jobs/damaged", map[string]string{"file": "whole"})
-	for _, damage := range []string{
-		"touch .git/index.lock .git/shallow.lock .git/config.lock",
-		"echo nonsense > .git/HEAD; echo '[' > .git/config",
-		"rm -rf .git/objects/*; mkdir -p locked/in; touch locked/in/file; chmod -R a-w locked",
-		`cd ..; rm -rf "$CI_PROJECT_DIR"; touch "$CI_PROJECT_DIR"`,
-		"true",
-	} {
-		r.Enqueue(gitlabsim.Spec{
-			Project: project, Variables: inOneFolder(),
-			Script: []string{`git fsck --no-progress; echo "found=$(ls) $(cat file)"`, damage},
-		}).Expect(rig.Want{Lines: []string{"found=file whole"}})
-	}
-}
-
 func largeFiles(t *testing.T, r *rig.Rig) {
 	withLFS := func(path, content string, submodules ...gitlabsim.Submodule) *gitlabsim.Project {
 		project := addProject(r, path, map[string]string{".gitattributes": "*.bin filter=lfs -text\n"}, submodules...)
@@ -169,8 +101,18 @@ func largeFiles(t *testing.T, r *rig.Rig) {
 		return project
 	}
 	project := withLFS("jobs/lfs", "outer content\n", gitlabsim.Submodule{Path: "inner", Project: withLFS("jobs/lfs-inner", "inner content\n")})
-	r.Enqueue(gitlabsim.Spec{Project: project, Variables: vars("GIT_SUBMODULE_STRATEGY", "normal"), Script: []string{"cat large.bin inner/large.bin"}}).
-		Expect(rig.Want{Lines: []string{"outer content", "inner content"}, Lacks: []string{"WARNING"}})
+	spec := gitlabsim.Spec{Project: project, Variables: inOneFolder("GIT_SUBMODULE_STRATEGY", "normal"), Script: []string{
+		"cat large.bin inner/large.bin",
+		// A filter or a hook of git-lfs would break git in an image that lacks it.
+		`for dir in . inner; do echo "$dir: filter=$(git -C $dir config --local filter.lfs.process)"; done`,
+		`echo "hooks=$(find .git -path '*/hooks/*' ! -name '*.sample')"`,
+		"touch large.bin inner/large.bin; git status --short >/dev/null",
+	}}
+	want := rig.Want{Lines: []string{"outer content", "inner content", ".: filter=", "inner: filter="}, Lacks: []string{"WARNING"}}
+	if got := r.Enqueue(spec).Expect(want); printed(t, got, "hooks=") != "" {
+		t.Errorf("git-lfs has left its hooks:\n%s", got.Text())
+	}
+	r.Enqueue(spec).Expect(want) // it may find the first job's folder
 	r.Enqueue(gitlabsim.Spec{Project: project, Variables: vars("GIT_LFS_SKIP_SMUDGE", "1", "GIT_STRATEGY", "clone"), Script: []string{"cat large.bin"}}).
 		Expect(rig.Want{Lines: []string{"size 14"}})
 }
@@ -184,7 +126,64 @@ func gitVariables(t *testing.T, r *rig.Rig) {
 	printed(t, got, "From ")
 
 	// The hook spoils the first attempt only.
-	r.Enqueue(gitlabsim.Spec{Project: project, Variables: vars("GET_SOURCES_ATTEMPTS", "2"), Script: []string{"ls"}, Edit: func(payload *gitlab.Payload) {
-		payload.Hooks = []gitlab.Step{{Name: "pre_get_sources_script", Script: []string{`cd "$RUNNER_TEMP_PROJECT_DIR"; [ -e tried ] || { : >tried; exit 1; }`}}}
-	}}).Expect(rig.Want{Lines: []string{"file"}, Once: []string{"Attempt 2 of 2"}})
+	r.Enqueue(gitlabsim.Spec{
+		Project: project, Variables: vars("GET_SOURCES_ATTEMPTS", "2"), Script: []string{"ls"},
+		Edit: withHookBefore(`cd "$RUNNER_TEMP_PROJECT_DIR"; [ -e tried ] || { : >tried; exit 1; }`),
+	}).Expect(rig.Want{Lines: []string{"file"}, Once: []string{"Attempt 2 of 2"}})
+}
+
+func withHookBefore(script ...string) func(*gitlab.Payload) {
+	return func(payload *gitlab.Payload) {
+		payload.Hooks = []gitlab.Step{{Name: "pre_get_sources_script", Script: script}}
+	}
+}
+
+func extraRefspec(t *testing.T, r *rig.Rig) {
+	project := addProject(r, "jobs/refspec", map[string]string{"version": "1"})
+	must(t, project.Branch("other"))
+	must(t, project.Commit(map[string]string{"version": "2"}))
+	r.Enqueue(gitlabsim.Spec{
+		Project: project, Variables: vars("GIT_FETCH_EXTRA_FLAGS", "+refs/heads/*:refs/remotes/origin/* --prune"),
+		Script: []string{`echo "here=$(cat version) other=$(git show origin/other:version)"`},
+	}).Expect(rig.Want{Lines: []string{"here=2 other=1"}})
+}
+
+func remoteSubmodule(t *testing.T, r *rig.Rig) {
+	library := addProject(r, "jobs/library", map[string]string{"name": "pinned"})
+	project := addProject(r, "jobs/follower",
+		map[string]string{".gitmodules": "[submodule \"lib\"]\npath = lib\nurl = ../library.git\nbranch = dev\n"},
+		gitlabsim.Submodule{Path: "lib", Project: library})
+	for _, name := range []string{"dev-1", "dev-2"} { // the second job may find the first one's folder
+		must(t, library.Commit(map[string]string{"name": name}))
+		must(t, library.Branch("dev"))
+		must(t, library.Commit(map[string]string{"name": "main"}))
+		r.Enqueue(gitlabsim.Spec{
+			Project: project, Variables: inOneFolder("GIT_SUBMODULE_STRATEGY", "normal", "GIT_SUBMODULE_UPDATE_FLAGS", "--remote"),
+			Script: []string{`echo "library=$(cat lib/name)"`},
+		}).Expect(rig.Want{Lines: []string{"library=" + name}, Lacks: []string{"WARNING"}})
+	}
+}
+
+func emptyExclusion(_ *testing.T, r *rig.Rig) {
+	r.Enqueue(gitlabsim.Spec{
+		Variables: vars("GIT_SUBMODULE_STRATEGY", "normal", "GIT_SUBMODULE_PATHS", ":(exclude) a"), Script: []string{"true"},
+	}).Expect(rig.Want{State: gitlab.Failed, Once: []string{"GIT_SUBMODULE_PATHS: invalid submodule pathspec"}})
+}
+
+func hookState(t *testing.T, r *rig.Rig) {
+	// Only the other project's LFS store has the content.
+	store := addProject(r, "jobs/lfs-store", nil)
+	pointer, err := store.StoreLFS("from the other store\n")
+	must(t, err)
+	project := addProject(r, "jobs/templated", map[string]string{".gitattributes": "*.bin filter=lfs -text\n", "large.bin": pointer, "file": ""})
+	spec := gitlabsim.Spec{
+		Project: project, Variables: inOneFolder("GIT_INDEX_FILE", "/nowhere/index"),
+		Edit: withHookBefore(
+			`git config --file "$RUNNER_TEMP_PROJECT_DIR/git-template/config" lfs.url "$CI_SERVER_URL/jobs/lfs-store.git/info/lfs"`,
+			"umask 027", "unset GIT_INDEX_FILE"),
+		Script: []string{"cat large.bin", `echo "mode=$(ls -l file | cut -c1-10)"`, "rm -rf large.bin .git/lfs; git config --unset lfs.url || :"},
+	}
+	for range 2 { // the second job may find the first one's folder
+		r.Enqueue(spec).Expect(rig.Want{Lines: []string{"from the other store", "mode=-rw-r-----"}, Lacks: []string{"WARNING"}})
+	}
 }

@@ -50,7 +50,7 @@ type jobCase struct {
 }
 
 // cases begin with the slowest.
-var cases = slices.Concat(stoppingCases, checkoutCases, scriptCases, fileCases, serviceCases, refusalCases)
+var cases = slices.Concat(stoppingCases, checkoutCases, folderCases, scriptCases, fileCases, serviceCases, refusalCases)
 
 // Run runs the cases as subtests, and returns when all have ended. The rig's manager must be running with Config.
 func Run(t *testing.T, r *rig.Rig) {

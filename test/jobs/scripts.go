@@ -23,6 +23,10 @@ var scriptCases = []jobCase{
 	{"secrets are masked across writes, in a stamped log with sections", everywhere, maskedLog},
 	{"CI_DEBUG_TRACE shows each command, and no secret", everywhere, debugTrace},
 	{"output_limit cuts the log and keeps its end", everywhere, limitedLog},
+	{"what a filter prints after the script's end is in the log", everywhere, filteredOutput},
+	{"BASH_ENV is read before each stage", everywhere, bashEnv},
+	{"a variable too large for a program is named", everywhere, largeVariable},
+	{"nothing after the script looks like coverage", everywhere, coverage},
 	{"a login shell reads the profile but not the logout file", hostOnly, loginShell},
 }
 
@@ -167,5 +171,46 @@ func debugTrace(t *testing.T, r *rig.Rig) {
 	}).Expect(rig.Want{Lacks: []string{"correct-horse"}})
 	if !strings.Contains(got.Text(), "+ test -n [MASKED]") {
 		t.Errorf("the command is not traced:\n%s", got.Text())
+	}
+}
+
+func filteredOutput(_ *testing.T, r *rig.Rig) {
+	r.Enqueue(gitlabsim.Spec{Variables: noCheckout(), Script: []string{
+		`exec > >(sleep 0.3; while read -r line; do echo "filtered $line"; done) 2>&1`, "seq 300", "exit 7",
+	}}).Expect(rig.Want{State: gitlab.Failed, ExitCode: 7, Lines: []string{"filtered 1", "filtered 300"}})
+}
+
+func bashEnv(_ *testing.T, r *rig.Rig) {
+	r.Enqueue(gitlabsim.Spec{
+		Project:     addProject(r, "jobs/bash-env", map[string]string{"ci/env.sh": `greet() { echo "$1 of $NAME"; }; NAME=$CI_JOB_NAME`}),
+		Variables:   vars("BASH_ENV", "$CI_PROJECT_DIR/ci/env.sh"),
+		Script:      []string{"greet script"},
+		AfterScript: []string{"greet after_script"},
+	}).Expect(rig.Want{Lines: []string{"script of job", "after_script of job"}})
+}
+
+func largeVariable(_ *testing.T, r *rig.Rig) {
+	r.Enqueue(gitlabsim.Spec{
+		Project:   addProject(r, "jobs/large-variable", map[string]string{"file": "checked out\n"}),
+		Variables: vars("HUGE", strings.Repeat("x", 200<<10)),
+		Script:    []string{`read -r line < file; echo "$line with ${#HUGE}"`, "git --version"},
+	}).Expect(rig.Want{
+		State: gitlab.Failed, Reason: gitlab.ScriptFailure, Lines: []string{"checked out with 204800"},
+		Once: []string{"exit code 126: no program can start while the variable HUGE is over 128 KiB"},
+	})
+}
+
+func coverage(t *testing.T, r *rig.Rig) {
+	got := r.Enqueue(gitlabsim.Spec{
+		Variables: noCheckout(),
+		Script:    []string{"touch app-1.2", "echo covered: 87.5%"},
+		Cache:     []gitlab.Cache{{Key: "go-1.26", Paths: []string{"app-1.2", "100%"}}},
+		Artifacts: []gitlab.Artifact{{Name: "app-1.2.3", Paths: []string{"app-1.2"}}},
+	}).Expect(rig.Want{})
+	for pattern, want := range map[string]string{`\d+%`: "5%", `\d+\.\d+`: "87.5"} {
+		matches := regexp.MustCompile(pattern).FindAllString(got.Text(), -1)
+		if last := matches[len(matches)-1]; last != want {
+			t.Errorf("with /%s/ GitLab would record %s from:\n%s", pattern, last, got.Text())
+		}
 	}
 }

@@ -20,7 +20,8 @@ var stoppingCases = []jobCase{
 	{"a graceful cancel runs traps and after_script", everywhere, gracefulCancel},
 	{"a hard cancel stops a silent script and its children", everywhere, hardCancel},
 	{"a background process neither holds the job open nor spoils its log", everywhere, background},
-	{"a killed agent takes its script with it", hostOnly, killedAgent},
+	{"a killed agent takes its processes and its secrets with it", hostOnly, killedAgent},
+	{"a timeout in after_script ends what the script left running", hostOnly, timeoutInAfterScript},
 }
 
 // noCheckout is for cases that need no repository.
@@ -117,7 +118,7 @@ func background(t *testing.T, r *rig.Rig) {
 		Variables: noCheckout(),
 		Script: []string{
 			// It ends when its output is closed, or with its container.
-			"(until [ -e go ]; do sleep 0.05; done; echo still-here; touch seen; while echo tick; do sleep 0.002; done) &",
+			"(until [ -e go ]; do sleep 0.05; done; echo still-here; touch seen; while echo tick; do sleep 0.01; done) &",
 		},
 		AfterScript: []string{"touch go; until [ -e seen ]; do sleep 0.05; done"},
 	}).Expect(rig.Want{Lines: []string{"still-here"}})
@@ -128,10 +129,28 @@ func background(t *testing.T, r *rig.Rig) {
 
 func killedAgent(t *testing.T, r *rig.Rig) {
 	job := r.Enqueue(gitlabsim.Spec{
-		Variables: noCheckout(),
-		Script:    []string{"trap '' TERM", "sleep 600 &", "echo child=$!; echo agent=$PPID; echo ready; wait"},
+		Project:     addProject(r, "jobs/killed", map[string]string{"file": ""}),
+		Variables:   []gitlab.Variable{{Key: "KEY_FILE", Value: "a secret in a file", File: true}},
+		Script:      []string{"sleep 600 >/dev/null 2>&1 &", "echo background=$!"},
+		AfterScript: []string{"trap '' TERM", "sleep 600 &", "echo child=$!; echo agent=$PPID; echo dir=$PWD; echo ready; wait"},
 	}).AwaitLine("ready")
 	must(t, syscall.Kill(printedPID(t, job.Snapshot(), "agent="), syscall.SIGKILL))
 	got := job.Expect(rig.Want{State: gitlab.Failed, Reason: gitlab.SystemFailure, Once: []string{"the job's agent ended without a result"}})
 	awaitDeath(t, printedPID(t, got, "child="))
+	awaitDeath(t, printedPID(t, got, "background="))
+	rig.Eventually(t, "the file variables and git's token to go", func() bool {
+		_, err := os.Stat(printed(t, got, "dir=") + ".tmp")
+		return err != nil
+	})
+}
+
+func timeoutInAfterScript(t *testing.T, r *rig.Rig) {
+	got := timedOut(r, func(limit time.Duration) gitlabsim.Spec {
+		return gitlabsim.Spec{
+			Timeout: limit, Variables: noCheckout(),
+			Script:      []string{"sleep 600 >/dev/null 2>&1 &", "echo background=$!"},
+			AfterScript: []string{"echo started", "sleep 600"},
+		}
+	}).Snapshot()
+	awaitDeath(t, printedPID(t, got, "background="))
 }

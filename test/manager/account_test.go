@@ -1,12 +1,15 @@
 package manager
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 	"github.com/berth-ci/berth/test/rig"
 )
 
@@ -24,7 +27,8 @@ func TestAJobInheritsTheEnvironmentButNotTheToken(t *testing.T) {
 	b.Script("env").Expect(rig.Want{Lines: []string{"OTHER=inherited"}, Lacks: []string{b.Runner.Token}})
 }
 
-func TestAJobOfAnotherUserCannotReadTheManagersSecrets(t *testing.T) {
+// startAsNobody starts a manager whose jobs have no right to override a file's mode.
+func startAsNobody(t *testing.T) (*bench, *rig.Manager) {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can run jobs as another user")
 	}
@@ -34,7 +38,32 @@ func TestAJobOfAnotherUserCannotReadTheManagersSecrets(t *testing.T) {
 	must(t, os.Chmod(home, 0o777))
 	must(t, os.Chmod(b.Dir, 0o755))
 	must(t, os.Mkdir(filepath.Join(b.Dir, "state"), 0o755)) // as systemd makes it
-	m := startWithTokenInEnvironment(b, "--user", "nobody", "--working-directory", home)
+	return b, startWithTokenInEnvironment(b, "--user", "nobody", "--working-directory", home)
+}
+
+func TestAFolderThatAJobHasLockedItselfOutOfHeals(t *testing.T) {
+	b, _ := startAsNobody(t)
+	project := b.addProject("group/locked", map[string]string{"dir/file": "0"})
+	for version, damage := range []string{
+		"chmod -R a-w .",
+		"find . -depth -exec chmod 644 {} +",
+		"find . -depth -exec chmod 000 {} +",
+		"chmod a-w dir",
+		"chmod -R a-w .git/objects",
+		`chmod -R a-w "$CI_PROJECT_DIR/.."`,
+		"true",
+	} {
+		must(t, project.Commit(map[string]string{"dir/file": strconv.Itoa(version)}))
+		b.Enqueue(gitlabsim.Spec{
+			Project: project, Variables: []gitlab.Variable{{Key: "GIT_CLEAN_FLAGS", Value: "-ffdx -e target"}},
+			Script: []string{`echo "file=$(cat dir/file) kept=$(cat target)"; printf x >> target; touch untracked`, damage + " || :"},
+		}).Expect(rig.Want{Lines: []string{fmt.Sprintf("file=%d kept=%s", version, strings.Repeat("x", version))}})
+		b.awaitNoState() // or the next job would get a second folder
+	}
+}
+
+func TestAJobOfAnotherUserCannotReadTheManagersSecrets(t *testing.T) {
+	b, m := startAsNobody(t)
 	b.Script(
 		`echo "script $(id -un), checkout $(ls -ld .git | awk '{print $3}')"`,
 		"test -d "+filepath.Join(b.Dir, "state", "jobs"),

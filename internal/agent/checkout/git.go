@@ -42,7 +42,7 @@ func (g Git) command(ctx context.Context, args ...string) *exec.Cmd {
 		"include.path=" + g.Settings, // also reaches submodules that are not cloned yet
 		"safe.directory=*",           // the folder may belong to the image's user
 		"gc.autoDetach=false",        // nothing may work on the folder once the job is over
-	}, g.config) {
+	}, withoutLFSFilter, g.config) {
 		options = append(options, "-c", setting)
 	}
 	cmd := exec.CommandContext(ctx, g.program(), append(options, args...)...)

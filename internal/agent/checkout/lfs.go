@@ -6,6 +6,10 @@ import (
 	"slices"
 )
 
+// withoutLFSFilter overrides the machine's own config. The filter would install its hooks in the repository,
+// and `lfs pull` fetches the files far more quickly.
+var withoutLFSFilter = []string{"filter.lfs.clean=", "filter.lfs.smudge=", "filter.lfs.process=", "filter.lfs.required=false"}
+
 // needsLFS looks at the attributes, which is far quicker than starting git-lfs to find nothing.
 func (c *Checkout) needsLFS(ctx context.Context, grepFlags ...string) bool {
 	search := slices.Concat([]string{"grep", "--quiet", "--fixed-strings"}, grepFlags, []string{"filter=lfs", "--", "*.gitattributes"})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 func (c *Checkout) updateSubmodules(ctx context.Context) error {
@@ -13,8 +14,13 @@ func (c *Checkout) updateSubmodules(ctx context.Context) error {
 		return nil
 	}
 	c.Log.Successf("Updating submodules...")
+	mayPass := func(err error) bool { return err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable) }
 	err := c.checkOutSubmodules(ctx)
-	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable) {
+	for mayPass(err) && slices.Contains(source.Submodules.UpdateFlags, "--remote") && c.trackAllBranches(ctx) {
+		c.Log.Printf("Trying again, with all branches of the submodules...")
+		err = c.checkOutSubmodules(ctx)
+	}
+	if mayPass(err) {
 		// A nested submodule's new address is known only once its parent has been updated.
 		c.Log.Warnf("%v. Trying again...", err)
 		err = c.checkOutSubmodules(ctx)
@@ -47,16 +53,20 @@ func (c *Checkout) checkOutSubmodules(ctx context.Context) error {
 		return err
 	}
 
-	git := c.Git
-	if slices.Contains(options.UpdateFlags, "--remote") {
-		// A shallow clone has only the default branch, and .gitmodules may name another.
-		git = git.with("remote.origin.fetch=" + allBranches)
-	}
 	var depth []string
 	if options.Depth > 0 {
 		depth = []string{"--depth", strconv.Itoa(options.Depth)}
 	}
-	return c.download(ctx, git, slices.Concat([]string{"submodule", "update", "--init", "--force"}, c.recursion(), depth, options.UpdateFlags, paths)...)
+	return c.download(ctx, c.Git, slices.Concat([]string{"submodule", "update", "--init", "--force"}, c.recursion(), depth, options.UpdateFlags, paths)...)
+}
+
+// trackAllBranches reports whether that was news to any submodule. A shallow clone tracks only the default branch,
+// and .gitmodules may name another. Each level of nesting is cloned only once the one above it is in order.
+func (c *Checkout) trackAllBranches(ctx context.Context) (changed bool) {
+	tracked, _ := c.Git.quiet().output(ctx, c.inEachSubmodule("config", "remote.origin.fetch")...)
+	isNarrow := func(refspec string) bool { return refspec != allBranches }
+	return slices.ContainsFunc(strings.Fields(tracked), isNarrow) &&
+		c.Git.succeeds(ctx, c.inEachSubmodule("config", "--replace-all", "remote.origin.fetch", allBranches)...)
 }
 
 func (c *Checkout) inEachSubmodule(gitArgs ...string) []string {
