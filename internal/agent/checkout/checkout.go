@@ -133,5 +133,7 @@ func (c *Checkout) fetch(ctx context.Context) error {
 			depth = []string{"--unshallow"}
 		}
 	}
+	ctx, stop := c.untilSilent(ctx)
+	defer stop()
 	return c.download(ctx, c.Git, slices.Concat([]string{"fetch", "origin", "--no-recurse-submodules"}, source.Refspecs, depth, source.FetchFlags)...)
 }

@@ -3,6 +3,7 @@ package checkout
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -16,6 +17,8 @@ const (
 	DefaultStallTimeout = 30 * time.Second
 	// busyServerTimeout is for a server that has shown that it is at work.
 	busyServerTimeout = time.Hour
+
+	packetTraceVariable = "GIT_TRACE_PACKET"
 )
 
 // download runs a git command that fetches, and has it give up on a stall. The next try then waits twice as long.
@@ -23,12 +26,15 @@ const (
 // Git's limit is in whole bytes a second, and a server that is still packing a large repository sends less than one.
 // The trace of git's packets tells such a server from a dead one.
 func (c *Checkout) download(ctx context.Context, git Git, args ...string) error {
-	trace := filepath.Join(c.Plan.TempDir, ".berth.packets")
+	trace := c.packetTrace()
 	defer func() { _ = os.Remove(trace) }()
-	git.Env = append([]string{"GIT_TRACE_PACKET=" + trace}, git.Env...)
+	git.Env = append([]string{packetTraceVariable + "=" + trace}, git.Env...)
 	seconds := strconv.Itoa(int(c.StallTimeout.Seconds()))
 
 	err := git.with("http.lowSpeedLimit=1", "http.lowSpeedTime="+seconds).run(ctx, args...)
+	if err != nil && errors.Is(context.Cause(ctx), errStalled) {
+		err = fmt.Errorf("git %s: %w", args[0], errStalled)
+	}
 	if errors.Is(err, errStalled) {
 		c.StallTimeout *= 2
 		if endsWithKeepalive(trace) {
@@ -36,6 +42,25 @@ func (c *Checkout) download(ctx context.Context, git Git, args ...string) error 
 		}
 	}
 	return err
+}
+
+func (c *Checkout) packetTrace() string { return filepath.Join(c.Plan.TempDir, ".berth.packets") }
+
+// untilSilent ends ctx if a download has seen no packet in time. Git's own limit begins only after the TLS handshake,
+// and does not apply to SSH.
+func (c *Checkout) untilSilent(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(2*c.StallTimeout, func() {
+		trace, err := os.Stat(c.packetTrace())
+		isSilent := err != nil || trace.Size() == 0
+		if isSilent && c.Git.getenv(packetTraceVariable) == "" { // or else the job has sent the trace elsewhere
+			cancel(errStalled)
+		}
+	})
+	return ctx, func() {
+		timer.Stop()
+		cancel(nil)
+	}
 }
 
 // A keepalive is an empty packet of the pack's channel. 0002 is what git itself adds to end a response.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -57,8 +58,33 @@ func status(code int) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
 }
 
+// firstTimeout leaves a busy machine the time to start git.
+const firstTimeout = 3 * time.Second
+
+func checkoutFrom(t *testing.T, server string) (*Checkout, *strings.Builder) {
+	dir := t.TempDir()
+	plan := &job.Plan{ProjectDir: filepath.Join(dir, "app"), TempDir: filepath.Join(dir, "app.tmp"), Source: job.Source{URL: server + "/app.git"}}
+	var printed strings.Builder
+	return &Checkout{Plan: plan, Log: joblog.New(io.Discard, joblog.Options{}), StallTimeout: firstTimeout, Git: Git{
+		Dir: plan.ProjectDir, Settings: SettingsFile(plan), Env: []string{"PATH=" + os.Getenv("PATH")}, Stdout: io.Discard, Stderr: &printed,
+	}}, &printed
+}
+
+func TestAHandshakeThatIsNeverAnsweredIsAStall(t *testing.T) {
+	t.Parallel()
+	listener, err := net.Listen("tcp", "127.0.0.1:0") // the kernel accepts the connection
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	work, printed := checkoutFrom(t, "https://"+listener.Addr().String())
+	if err := work.Run(t.Context()); !errors.Is(err, errStalled) || work.StallTimeout != 2*firstTimeout {
+		t.Errorf("got %v, and the next try would wait %s\n%s", err, work.StallTimeout, printed)
+	}
+}
+
 func TestWhatTheRealGitMakesOfAFailingServer(t *testing.T) {
-	const firstTimeout = time.Second
+	t.Parallel()
 	for name, c := range map[string]struct {
 		server      http.HandlerFunc
 		want        error
@@ -82,23 +108,16 @@ func TestWhatTheRealGitMakesOfAFailingServer(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			url := "http://127.0.0.1:1" // a port that no test listens on
-			if c.server != nil {
-				server := httptest.NewServer(c.server)
-				defer server.Close()
-				url = server.URL
+			server := httptest.NewServer(c.server)
+			defer server.Close()
+			if c.server == nil {
+				server.Close()
 			}
-			dir := t.TempDir()
-			plan := &job.Plan{ProjectDir: filepath.Join(dir, "app"), TempDir: filepath.Join(dir, "app.tmp"), Source: job.Source{URL: url + "/app.git"}}
-			var printed strings.Builder
-			work := Checkout{Plan: plan, Log: joblog.New(io.Discard, joblog.Options{}), StallTimeout: firstTimeout, Git: Git{
-				Dir: plan.ProjectDir, Settings: SettingsFile(plan), Env: []string{"PATH=" + os.Getenv("PATH")}, Stdout: io.Discard, Stderr: &printed,
-			}}
-
+			work, printed := checkoutFrom(t, server.URL)
 			err := work.Run(t.Context())
 			isRefusal := err != nil && !errors.Is(err, ErrUnavailable)
 			if c.want == nil && !isRefusal || c.want != nil && !errors.Is(err, c.want) {
-				t.Errorf("got %v, want %v\n%s", err, c.want, &printed)
+				t.Errorf("got %v, want %v\n%s", err, c.want, printed)
 			}
 			if work.StallTimeout != c.nextTimeout {
 				t.Errorf("the next try would wait %s, want %s", work.StallTimeout, c.nextTimeout)
