@@ -47,11 +47,7 @@ func (f *fillers) wait() {
 
 // fill closes the file, and removes it unless it is whole.
 func (f *fillers) fill(ctx context.Context, c copier, b blank) error {
-	content, err := b.open()
-	if err == nil {
-		_, err = c.copy(ctx, b.file, content)
-		err = errors.Join(err, content.Close())
-	}
+	err := copyContent(ctx, c, b)
 	if err == nil {
 		err = errors.Join(b.file.Chmod(b.mode.Perm()), f.setTime(b))
 	}
@@ -59,6 +55,15 @@ func (f *fillers) fill(ctx context.Context, c copier, b blank) error {
 		return errors.Join(err, unlessAbsent(f.root.Remove(b.name)))
 	}
 	return nil
+}
+
+func copyContent(ctx context.Context, c copier, b blank) error {
+	content, err := b.open()
+	if err != nil {
+		return damaged(err)
+	}
+	_, err = c.copy(ctx, b.file, entryReader{content})
+	return errors.Join(err, content.Close())
 }
 
 // setTime goes by the descriptor where it can, which saves walking the path.

@@ -26,10 +26,10 @@ func (f *Fingerprint) add(e entry) {
 
 // FingerprintOf returns what Unpack did, if the named files are still just those that it wrote.
 func FingerprintOf(ctx context.Context, root *os.Root, names []string) (f Fingerprint, err error) {
-	folder := cursor{root: root}
+	folder := newCursor(root)
 	defer folder.close()
 	for _, name := range names {
-		dir, info, err := locate(&folder, path.Clean(name))
+		dir, info, err := folder.locate(path.Clean(name))
 		if err != nil || ctx.Err() != nil {
 			return f, errors.Join(err, ctx.Err())
 		}

@@ -31,7 +31,7 @@ func Pack(ctx context.Context, w io.Writer, root *os.Root, names []string, forma
 	if err != nil {
 		return err
 	}
-	source := packSource{folder: cursor{root: root}, copier: newCopier(), exactSizes: format == TarZstd}
+	source := packSource{folder: newCursor(root), copier: newCopier(), exactSizes: format == TarZstd}
 	defer source.folder.close()
 	// After an error too, so that nothing is still writing.
 	if err := cmp.Or(source.packAll(ctx, p, names), p.close()); err != nil {
@@ -59,7 +59,7 @@ func newPacker(w io.Writer, format Format, level Level) (packer, error) {
 
 // packSource reads entries from the project folder.
 type packSource struct {
-	folder cursor
+	folder *cursor
 	copier
 	exactSizes bool
 }
@@ -79,7 +79,7 @@ func (s *packSource) packAll(ctx context.Context, p packer, names []string) erro
 }
 
 func (s *packSource) pack(ctx context.Context, p packer, name string) error {
-	dir, info, err := locate(&s.folder, name)
+	dir, info, err := s.folder.locate(name)
 	if err != nil {
 		return unlessAbsent(err)
 	}

@@ -133,7 +133,7 @@ func TestPackRefuses(t *testing.T) {
 		{"a raw report without a file", Raw, []string{"dir"}, "no regular file"},
 		{"a gzip report without a file", Gzip, []string{"away"}, "no regular file"},
 		{"a name outside", Zip, []string{"../outside/secret"}, "outside the project"},
-		{"a name behind a link that leads outside", Zip, []string{"away/secret"}, "escapes"},
+		{"a name behind a link that leads outside", Zip, []string{"away/secret"}, `link "away" leads out of the project folder`},
 		{"an unreadable file", Zip, []string{"locked"}, "permission denied"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

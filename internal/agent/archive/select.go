@@ -48,8 +48,9 @@ var (
 )
 
 // Select finds the files, folders and symbolic links of a selection. Wildcards
-// never lead through a link. Trouble with a pattern goes into its Match: the
-// error is for a selection that could not be carried out at all.
+// never lead through a link, and a link that is spelled out is followed if it ends
+// inside the project. Trouble with a pattern goes into its Match: the error is for
+// a selection that could not be carried out at all.
 func Select(ctx context.Context, root *os.Root, s Selection) (Files, error) {
 	return selectUpTo(ctx, root, s, MaxFiles)
 }
@@ -59,10 +60,12 @@ func selectUpTo(ctx context.Context, root *os.Root, s Selection, most int) (File
 	if err != nil {
 		return Files{}, err
 	}
+	folder := newCursor(root)
+	defer folder.close()
 	var files Files
 	found := map[string]struct{}{}
 	for _, pattern := range s.Paths {
-		f := finder{root: root, found: found, most: most}
+		f := finder{folder: folder, found: found, most: most}
 		relative, err := relativePattern(homes, pattern)
 		if err == nil {
 			f.glob(ctx, ".", relative)
@@ -78,7 +81,7 @@ func selectUpTo(ctx context.Context, root *os.Root, s Selection, most int) (File
 			excludes = append(excludes, relative)
 		}
 	}
-	files.Matches = append(files.Matches, findLiterals(ctx, root, s.Extra, found)...)
+	files.Matches = append(files.Matches, findLiterals(ctx, folder, s.Extra, found)...)
 	if err := ctx.Err(); err != nil {
 		return Files{}, err
 	}
@@ -95,18 +98,6 @@ func selectUpTo(ctx context.Context, root *os.Root, s Selection, most int) (File
 	}
 	slices.Sort(files.Names)
 	return files, nil
-}
-
-// homesOf returns the absolute paths by which a job may know its folder.
-func homesOf(root *os.Root) ([]string, error) {
-	home, err := filepath.Abs(root.Name())
-	if err != nil {
-		return nil, err
-	}
-	if resolved, err := filepath.EvalSymlinks(home); err == nil {
-		return []string{home, resolved}, nil
-	}
-	return []string{home}, nil
 }
 
 // relativePattern cleans a pattern and makes it relative. The project's own
@@ -132,9 +123,7 @@ func relativePattern(homes []string, pattern string) (string, error) {
 }
 
 // findLiterals adds the names that exist to found, and returns the faulty ones.
-func findLiterals(ctx context.Context, root *os.Root, names []string, found map[string]struct{}) (faulty []Match) {
-	folder := cursor{root: root}
-	defer folder.close()
+func findLiterals(ctx context.Context, folder *cursor, names []string, found map[string]struct{}) (faulty []Match) {
 	for _, given := range names {
 		if ctx.Err() != nil {
 			break
@@ -143,7 +132,7 @@ func findLiterals(ctx context.Context, root *os.Root, names []string, found map[
 		if name == "." {
 			continue
 		}
-		switch _, info, err := locate(&folder, name); {
+		switch _, info, err := folder.locate(name); {
 		case absent(err):
 		case err != nil:
 			faulty = append(faulty, Match{Pattern: given, Err: err})
@@ -154,27 +143,14 @@ func findLiterals(ctx context.Context, root *os.Root, names []string, found map[
 	return faulty
 }
 
-// locate returns the folder that holds a clean name, and what is there.
-func locate(folder *cursor, name string) (*os.Root, fs.FileInfo, error) {
-	if !filepath.IsLocal(name) {
-		return nil, nil, ErrOutside
-	}
-	dir, err := folder.open(path.Dir(name))
-	if err != nil {
-		return nil, nil, err
-	}
-	info, err := dir.Lstat(path.Base(name))
-	return dir, info, err
-}
-
 // A finder collects the names that one pattern matches. It walks by itself
 // because doublestar's walk needs an fs.FS, whose names must be UTF-8.
 type finder struct {
-	root  *os.Root
-	found map[string]struct{}
-	most  int
-	count int
-	err   error
+	folder *cursor
+	found  map[string]struct{}
+	most   int
+	count  int
+	err    error
 }
 
 // glob matches pattern below dir one segment at a time for as long as it can,
@@ -183,7 +159,7 @@ func (f *finder) glob(ctx context.Context, dir, pattern string) {
 	segment, rest, deeper := strings.Cut(pattern, "/")
 	switch {
 	case pattern == "**":
-		if info, err := f.root.Lstat(dir); f.ok(err) && info.IsDir() {
+		if _, info, err := f.folder.locate(dir); f.ok(err) && info.IsDir() {
 			f.add(dir)
 		}
 		f.takeContents(ctx, dir)
@@ -203,7 +179,7 @@ func (f *finder) glob(ctx context.Context, dir, pattern string) {
 		f.glob(ctx, path.Join(dir, segment), rest)
 	default:
 		name := path.Join(dir, segment)
-		if info, err := f.root.Lstat(name); f.ok(err) {
+		if _, info, err := f.folder.locate(name); f.ok(err) {
 			f.take(ctx, name, info.Mode())
 		}
 	}
@@ -247,7 +223,11 @@ func (f *finder) list(ctx context.Context, dir string) []fs.DirEntry {
 	if ctx.Err() != nil || len(f.found) > f.most {
 		return nil
 	}
-	entries, err := readDir(f.root, dir)
+	opened, err := f.folder.open(dir)
+	if !f.ok(err) {
+		return nil
+	}
+	entries, err := readDir(opened, ".")
 	f.ok(err)
 	return entries
 }

@@ -63,7 +63,7 @@ func readTar(archive io.ReaderAt, size int64, visit func(entry) error) error {
 	}
 	defer decoder.Close()
 	if err := decoder.Reset(bufio.NewReaderSize(io.NewSectionReader(archive, 0, size), bufferSize)); err != nil {
-		return err
+		return damaged(err)
 	}
 	r := tar.NewReader(decoder)
 	for {
@@ -75,7 +75,7 @@ func readTar(archive io.ReaderAt, size int64, visit func(entry) error) error {
 			}
 		}
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // visit judges the names
-			return fmt.Errorf("read the archive as tar with zstd: %w", err)
+			return damaged(err)
 		}
 		if header.Typeflag == tar.TypeXGlobalHeader {
 			continue
@@ -102,5 +102,5 @@ func tarEntry(header *tar.Header, content io.Reader) (e entry, err error) {
 		content, e.inStream = bytes.NewReader(data), false
 	}
 	e.open = func() (io.ReadCloser, error) { return io.NopCloser(content), nil }
-	return e, err
+	return e, damaged(err)
 }

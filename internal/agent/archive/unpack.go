@@ -12,7 +12,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -28,7 +27,8 @@ const (
 // entry replaces whatever has its name, except that folders merge. Modes and
 // times are restored, but not owners. A symbolic link may point anywhere; an
 // entry that would land outside root, by its name or through a link, is an
-// error. After an error the earlier entries stay, but no partly written file.
+// error. After an error, a cancel too, the new files are removed again. Those
+// that took the place of others stay, and the error is then an ErrPartlyUnpacked.
 func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64) (Fingerprint, error) {
 	magic := make([]byte, len(zstdMagic))
 	if _, err := archive.ReadAt(magic, 0); err != nil && !errors.Is(err, io.EOF) {
@@ -40,27 +40,45 @@ func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64)
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	u := unpacker{root: root, folder: cursor{root: root}, copier: newCopier(), fillers: startFillers(ctx, root, fail), folders: map[string]folderState{}}
-	defer u.folder.close()
+	u := newUnpacker(root, startFillers(ctx, root, fail))
 	err := read(archive, size, func(e entry) error { return u.place(ctx, e) })
 	u.fillers.wait()
-	return u.written, errors.Join(cmp.Or(context.Cause(ctx), err), u.finishFolders())
+	u.folder.close()
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+		if left := u.changes.undo(root); left != nil {
+			err = fmt.Errorf("%w; %w", err, left)
+		}
+	}
+	return u.written, errors.Join(err, u.finishFolders())
 }
 
 type unpacker struct {
 	root    *os.Root
-	folder  cursor
+	folder  *cursor
 	copier  copier
 	fillers *fillers
 	// folders get their modes and times last: a read-only one could not be
-	// filled, and filling one changes its time.
+	// filled, and filling one changes its time. Their names lead through no link.
 	folders map[string]folderState
 	written Fingerprint
+	changes changes
 }
 
 type folderState struct {
 	mode     fs.FileMode
 	modified time.Time // zero leaves the time alone
+}
+
+func newUnpacker(root *os.Root, fillers *fillers) *unpacker {
+	u := &unpacker{
+		root: root, folder: newCursor(root), copier: newCopier(), fillers: fillers,
+		folders: map[string]folderState{}, changes: changes{created: map[string]bool{}},
+	}
+	u.folder.beforeEntering = u.provideFolder
+	if info, err := root.Stat("."); err == nil {
+		u.unlock(".", info.Mode())
+	}
+	return u
 }
 
 func (u *unpacker) place(ctx context.Context, e entry) error {
@@ -74,34 +92,42 @@ func (u *unpacker) place(ctx context.Context, e entry) error {
 	if name == "." || !storable(e.mode) {
 		return nil
 	}
-	dir, err := u.enter(path.Dir(name))
+	dir, err := u.folder.open(path.Dir(name))
 	if err != nil {
 		return err
 	}
 	u.written.add(e)
 	switch base := path.Base(name); {
 	case e.hardLink:
-		return u.replace(name, func() error { return u.root.Link(e.target, name) })
+		return u.hardLink(base, path.Clean(e.target))
 	case e.mode.IsDir():
 		if info, err := dir.Lstat(base); err != nil || !info.IsDir() {
-			if err := u.replace(name, func() error { return dir.Mkdir(base, ownerAccess) }); err != nil {
+			if err := u.makeFolder(base, ownerAccess); err != nil {
 				return err
 			}
 		}
-		u.folders[name] = folderState{e.mode, e.modified}
+		u.folders[u.folder.realName(base)] = folderState{e.mode, e.modified}
 		return nil
 	case e.mode&fs.ModeSymlink != 0:
-		return u.replace(name, func() error { return dir.Symlink(e.target, base) })
+		return u.replace(base, func() error { return dir.Symlink(e.target, base) })
 	default:
-		return u.writeFile(ctx, dir, name, e)
+		return u.writeFile(ctx, dir, base, e)
 	}
 }
 
+func (u *unpacker) hardLink(base, target string) error {
+	source := newCursor(u.root)
+	defer source.close()
+	if _, _, err := source.locate(target); err != nil {
+		return err
+	}
+	return u.replace(base, func() error { return u.root.Link(source.realName(path.Base(target)), u.folder.realName(base)) })
+}
+
 // writeFile always makes a new file, so it never writes through a link of either kind.
-func (u *unpacker) writeFile(ctx context.Context, dir *os.Root, name string, e entry) error {
-	base := path.Base(name)
+func (u *unpacker) writeFile(ctx context.Context, dir *os.Root, base string, e entry) error {
 	var file *os.File
-	err := u.replace(name, func() (err error) {
+	err := u.replace(base, func() (err error) {
 		// O_NONBLOCK means nothing for a file, but saves os four calls to set and clear it.
 		file, err = dir.OpenFile(base, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
 		return err
@@ -109,98 +135,126 @@ func (u *unpacker) writeFile(ctx context.Context, dir *os.Root, name string, e e
 	if err != nil {
 		return err
 	}
-	if e.name = name; e.inStream {
+	if e.name = u.folder.realName(base); e.inStream {
 		return u.fillers.fill(ctx, u.copier, blank{e, file})
 	}
 	u.fillers.blanks <- blank{e, file}
 	return nil
 }
 
-// replace calls create, and once more after clearing the name if that was taken.
-// The cursor must be at the name's folder.
-func (u *unpacker) replace(name string, create func() error) error {
-	if err := create(); !errors.Is(err, fs.ErrExist) {
-		return err
+// replace calls create for a name in the cursor's folder, and once more after clearing the name if that was taken.
+func (u *unpacker) replace(base string, create func() error) error {
+	name := u.folder.realName(base)
+	err := create()
+	if errors.Is(err, fs.ErrExist) {
+		if !u.changes.isNew(name) {
+			u.changes.replaced = cmp.Or(u.changes.replaced, name)
+		}
+		if err := u.remove(base); err != nil {
+			return err
+		}
+		return create()
 	}
-	dir, base := u.folder.dir, path.Base(name)
+	if err == nil {
+		u.changes.noteCreated(name, false)
+	}
+	return err
+}
+
+// remove clears a name in the cursor's folder.
+func (u *unpacker) remove(base string) error {
+	dir, name := u.folder.top().dir, u.folder.realName(base)
 	info, err := dir.Lstat(base)
 	if err != nil {
 		return err
 	}
 	if info.IsDir() {
-		maps.DeleteFunc(u.folders, func(folder string, _ folderState) bool {
-			return folder == name || strings.HasPrefix(folder, name+"/")
-		})
+		maps.DeleteFunc(u.folders, func(other string, _ folderState) bool { return within(name, other) })
+		maps.DeleteFunc(u.changes.created, func(other string, _ bool) bool { return other != name && within(name, other) })
 		unlockTree(dir, base)
 	}
-	if err := dir.RemoveAll(base); err != nil {
-		return err
+	if !info.Mode().IsRegular() {
+		u.folder.forgetLinks()
 	}
-	return create()
+	return dir.RemoveAll(base)
 }
 
 // unlockTree makes a tree removable if it can. The removal reports what is left.
-func unlockTree(root *os.Root, name string) {
-	_ = root.Chmod(name, ownerAccess)
-	entries, _ := readDir(root, name)
+func unlockTree(parent *os.Root, base string) {
+	_ = parent.Chmod(base, ownerAccess)
+	dir, err := parent.OpenRoot(base + "/.")
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	entries, _ := readDir(dir, ".")
 	for _, e := range entries {
 		if e.IsDir() {
-			unlockTree(root, path.Join(name, e.Name()))
+			unlockTree(dir, e.Name())
 		}
 	}
 }
 
-// enter moves the cursor to a folder, which it makes or makes writable as needed.
-func (u *unpacker) enter(name string) (*os.Root, error) {
-	if u.folder.at(name) {
-		return u.folder.dir, nil
+// provideFolder sees to it that a name in the cursor's folder is a writable folder, or a link to a folder.
+func (u *unpacker) provideFolder(base string) error {
+	info, err := u.folder.top().dir.Lstat(base)
+	switch {
+	case err != nil:
+	case info.IsDir():
+		u.unlock(base, info.Mode())
+	case info.Mode()&fs.ModeSymlink != 0:
+		_, err = resolveLink(u.root, u.folder.realName(base))
+	default:
+		err = syscall.ENOTDIR
 	}
-	info, err := u.root.Stat(name)
-	if name != "." && (absent(err) || errors.Is(err, fs.ErrPermission) || err == nil && !info.IsDir()) {
-		info, err = u.makeFolder(name)
+	if absent(err) {
+		return u.makeFolder(base, fs.ModePerm)
 	}
-	if err != nil {
-		return nil, err
-	}
-	// If the folder is another user's, it may be writable as it is.
-	if mode := info.Mode(); mode&ownerAccess != ownerAccess && u.root.Chmod(name, mode&folderBits|ownerAccess) == nil {
-		if _, known := u.folders[name]; !known {
-			u.folders[name] = folderState{mode: mode}
-		}
-	}
-	return u.folder.open(name)
+	return err
 }
 
-// makeFolder provides a folder that has no entry of its own.
-func (u *unpacker) makeFolder(name string) (fs.FileInfo, error) {
-	parent, err := u.enter(path.Dir(name))
-	if err != nil {
-		return nil, err
+func (u *unpacker) makeFolder(base string, mode fs.FileMode) error {
+	err := u.replace(base, func() error { return u.folder.top().dir.Mkdir(base, mode) })
+	if err == nil {
+		u.changes.noteCreated(u.folder.realName(base), true)
 	}
-	// It may only have been hidden by a parent that was locked until now.
-	if info, err := u.root.Stat(name); err == nil && info.IsDir() || err != nil && !absent(err) {
-		return info, err
+	return err
+}
+
+// unlock makes a folder writable until finishFolders. If it is another user's, it may be writable as it is.
+func (u *unpacker) unlock(base string, mode fs.FileMode) {
+	if mode&ownerAccess == ownerAccess {
+		return
 	}
-	base := path.Base(name)
-	if err := u.replace(name, func() error { return parent.Mkdir(base, fs.ModePerm) }); err != nil {
-		return nil, err
+	err := u.folder.top().dir.Chmod(base, mode&folderBits|ownerAccess)
+	name := u.folder.realName(base)
+	if _, known := u.folders[name]; err == nil && !known {
+		u.folders[name] = folderState{mode: mode}
 	}
-	return parent.Lstat(base)
 }
 
 // finishFolders goes from children to parents, which may lock their children away.
 func (u *unpacker) finishFolders() error {
+	folder := newCursor(u.root)
+	defer folder.close()
 	var first error
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(u.folders))) {
-		state := u.folders[name]
-		err := u.root.Chtimes(name, time.Time{}, state.modified)
-		if err == nil {
-			err = u.root.Chmod(name, state.mode&folderBits)
-		}
+		err := u.folders[name].restore(folder, name)
 		// A folder that another user made stays as it is.
 		if first == nil && err != nil && !absent(err) && !errors.Is(err, fs.ErrPermission) {
 			first = fmt.Errorf("unpack %q: %w", name, err)
 		}
 	}
 	return first
+}
+
+func (s folderState) restore(folder *cursor, name string) error {
+	parent, err := folder.open(path.Dir(name))
+	if err != nil {
+		return err
+	}
+	if err := parent.Chtimes(path.Base(name), time.Time{}, s.modified); err != nil {
+		return err
+	}
+	return parent.Chmod(path.Base(name), s.mode&folderBits)
 }

@@ -3,11 +3,13 @@ package archive
 import (
 	"archive/zip"
 	"bufio"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -75,7 +77,10 @@ func (i *inflater) Close() error {
 func readZip(archive io.ReaderAt, size int64, visit func(entry) error) error {
 	r, err := zip.NewReader(archive, size)
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // visit judges the names
-		return fmt.Errorf("read the archive as zip: %w", err)
+		return damaged(err)
+	}
+	if !listsFirstEntry(r, archive) {
+		return damaged(io.ErrUnexpectedEOF)
 	}
 	r.RegisterDecompressor(zip.Deflate, inflate)
 	unzstd := zstd.ZipDecompressor(zstd.WithDecoderMaxWindow(maxZstdWindow))
@@ -93,6 +98,25 @@ func readZip(archive io.ReaderAt, size int64, visit func(entry) error) error {
 	return nil
 }
 
+// listsFirstEntry reports whether the zip's directory has the entry with which the archive begins. If not, the archive
+// was cut off, and the reader has found the directory of a file in it, such as a jar.
+func listsFirstEntry(r *zip.Reader, archive io.ReaderAt) bool {
+	var header struct {
+		Magic               [4]byte
+		_                   [22]byte
+		NameSize, ExtraSize uint16
+	}
+	size := int64(binary.Size(header))
+	err := binary.Read(io.NewSectionReader(archive, 0, size), binary.LittleEndian, &header)
+	if err != nil || string(header.Magic[:]) != "PK\x03\x04" {
+		return true // it begins with no entry
+	}
+	return slices.ContainsFunc(r.File, func(file *zip.File) bool {
+		offset, err := file.DataOffset()
+		return err == nil && offset == size+int64(header.NameSize)+int64(header.ExtraSize)
+	})
+}
+
 // linkTarget is empty for any other kind of entry.
 func linkTarget(e entry) (string, error) {
 	if e.mode&fs.ModeSymlink == 0 {
@@ -103,10 +127,10 @@ func linkTarget(e entry) (string, error) {
 	}
 	content, err := e.open()
 	if err != nil {
-		return "", err
+		return "", damaged(err)
 	}
 	defer content.Close()
-	target, err := io.ReadAll(content)
+	target, err := io.ReadAll(entryReader{content})
 	return string(target), err
 }
 
