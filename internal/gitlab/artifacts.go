@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 )
 
 // Upload is one artifact file. Sending the same bytes again is harmless.
@@ -18,9 +19,23 @@ type Upload struct {
 	Format   string
 	ExpireIn string
 	Content  *io.SectionReader
+	// Stalls counts the earlier tries that got no answer in time. Each doubles the wait for one.
+	Stalls int
 }
 
-// UploadArtifact stores the file with the job.
+const (
+	// uploadAnswerTimeout allows for GitLab moving the file into object storage before it answers.
+	uploadAnswerTimeout = time.Minute
+	maxDoublings        = 4
+)
+
+func (u Upload) timeouts() Timeouts {
+	timeouts, factor := DefaultTimeouts(), time.Duration(1)<<min(u.Stalls, maxDoublings)
+	timeouts.Answer, timeouts.PerMiB = factor*uploadAnswerTimeout, factor*timeouts.PerMiB
+	return timeouts
+}
+
+// UploadArtifact stores the file with the job. Only a 201 means that GitLab has it: any other 2xx is a proxy's.
 func (j *Job) UploadArtifact(ctx context.Context, upload Upload) error {
 	query := url.Values{"artifact_type": {upload.Type}, "artifact_format": {upload.Format}}
 	if upload.ExpireIn != "" {
@@ -44,9 +59,13 @@ func (j *Job) UploadArtifact(ctx context.Context, upload Upload) error {
 	head, tail, size := frame.String()[:headSize], frame.String()[headSize:], upload.Content.Size()
 	request.Header.Set(jobTokenHeader, j.token)
 	request.Header.Set("Content-Type", form.FormDataContentType())
-	return Send(j.client.http, request, int64(frame.Len())+size, func() io.Reader {
+	reply, err := upload.timeouts().Exchange(j.client.http, request, int64(frame.Len())+size, func() io.Reader {
 		return io.MultiReader(strings.NewReader(head), io.NewSectionReader(upload.Content, 0, size), strings.NewReader(tail))
 	})
+	if err == nil && reply.Code != http.StatusCreated {
+		return NewNetworkError(request, fmt.Errorf("status %d: %w", reply.Code, errNotGitLab))
+	}
+	return err
 }
 
 // DownloadArtifacts writes the job's archive to w. With direct, GitLab may send the download to object storage.

@@ -1,21 +1,48 @@
 package gitlab
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"io"
+	"net"
 	"net/http"
+	"net/http/httptrace"
 	"time"
 )
 
-const (
-	// A transfer of any size may take any time, as long as it moves.
-	stallTimeout = 20 * time.Second
-	// slowestStore, in bytes a second, allows for a server that indexes and stores an upload before it answers.
-	slowestStore = 256 << 10
-)
+// Timeouts say when a transfer is given up. One of any size may take any time, as long as it moves.
+type Timeouts struct {
+	// Stall is how long no byte may move.
+	Stall time.Duration
+	// Answer is the wait after an upload's last byte. It grows by PerMiB, for a server that indexes and stores before it answers.
+	Answer, PerMiB time.Duration
+}
+
+// DefaultTimeouts are those of Send, Exchange and Receive.
+func DefaultTimeouts() Timeouts {
+	return Timeouts{Stall: 20 * time.Second, Answer: 20 * time.Second, PerMiB: 4 * time.Second}
+}
+
+// Stalled reports whether a call was given up because the server was silent.
+func Stalled(err error) bool {
+	failure, ok := errors.AsType[*NetworkError](err)
+	if !ok {
+		return false
+	}
+	cause, ok := errors.AsType[net.Error](failure.Err)
+	return errors.Is(err, errNoAnswer) || ok && cause.Timeout()
+}
 
 // maxReply bounds what Exchange keeps of an answer.
 const maxReply = 1 << 20
+
+// TransferReply is a 2xx answer that is not a web page.
+type TransferReply struct {
+	Code   int
+	Header http.Header
+	Body   []byte
+}
 
 // Send makes an upload of size bytes, each reading of which body starts afresh. It gives up on a stall.
 func Send(client *http.Client, request *http.Request, size int64, body func() io.Reader) error {
@@ -25,53 +52,72 @@ func Send(client *http.Client, request *http.Request, size int64, body func() io
 
 // Exchange is Send for a request whose answer matters.
 func Exchange(client *http.Client, request *http.Request, size int64, body func() io.Reader) (http.Header, []byte, error) {
-	request, watchdog, stop := watched(request)
+	reply, err := DefaultTimeouts().Exchange(client, request, size, body)
+	return reply.Header, reply.Body, err
+}
+
+// Receive makes a download into w. It gives up on a stall. An error of w is returned as it is.
+func Receive(client *http.Client, request *http.Request, w io.Writer) error {
+	return DefaultTimeouts().Receive(client, request, w)
+}
+
+// Exchange is the function of that name, with these timeouts.
+func (t Timeouts) Exchange(client *http.Client, request *http.Request, size int64, body func() io.Reader) (TransferReply, error) {
+	request, watchdog, stop := t.watched(request)
 	defer stop()
 	if request.ContentLength = size; size > 0 {
-		afterEnd := stallTimeout + time.Duration(size/slowestStore)*time.Second
+		afterEnd := t.Answer + time.Duration(size>>20)*t.PerMiB
 		request.GetBody = func() (io.ReadCloser, error) {
-			return io.NopCloser(&progress{source: body(), watchdog: watchdog, afterEnd: afterEnd}), nil
+			return io.NopCloser(&progress{source: body(), watchdog: watchdog, stall: t.Stall, afterEnd: afterEnd}), nil
 		}
 		request.Body, _ = request.GetBody()
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return nil, nil, NewNetworkError(request, err)
+		return TransferReply{}, NewNetworkError(request, err)
 	}
 	defer discard(response)
 	if response.StatusCode/100 != 2 {
-		return nil, nil, NewStatusError(response)
+		return TransferReply{}, NewStatusError(response)
 	}
-	reply, err := io.ReadAll(io.LimitReader(&progress{source: response.Body, watchdog: watchdog, afterEnd: stallTimeout}, maxReply))
+	reply, err := readStart(&progress{source: response.Body, watchdog: watchdog, stall: t.Stall, afterEnd: t.Stall}, maxReply)
 	if err != nil {
-		return nil, nil, NewNetworkError(request, err)
+		return TransferReply{}, NewNetworkError(request, err)
 	}
-	return response.Header, reply, nil
+	return TransferReply{response.StatusCode, response.Header, reply}, nil
 }
 
-// Receive makes a download into w. It gives up on a stall. An error of w is returned as it is.
-func Receive(client *http.Client, request *http.Request, w io.Writer) error {
-	request, watchdog, stop := watched(request)
+// Receive is the function of that name, with these timeouts.
+func (t Timeouts) Receive(client *http.Client, request *http.Request, w io.Writer) error {
+	request, watchdog, stop := t.watched(request)
 	defer stop()
 	response, err := client.Do(request)
 	if err != nil {
 		return NewNetworkError(request, err)
 	}
 	defer response.Body.Close()
+	if response.StatusCode/100 != 2 {
+		return NewStatusError(response)
+	}
+	source := &progress{source: response.Body, watchdog: watchdog, stall: t.Stall, afterEnd: t.Stall}
+	start, err := readStart(source, sniffSize)
+	if err != nil {
+		return NewNetworkError(request, err)
+	}
 	if response.StatusCode != http.StatusOK {
 		return NewStatusError(response)
 	}
-	source := &progress{source: response.Body, watchdog: watchdog, afterEnd: stallTimeout}
-	if _, err = io.Copy(w, source); source.err != nil {
+	if _, err = io.Copy(w, io.MultiReader(bytes.NewReader(start), source)); source.err != nil {
 		return NewNetworkError(request, source.err)
 	}
 	return err
 }
 
 // watched returns a request that is cancelled when the timer fires.
-func watched(request *http.Request) (_ *http.Request, watchdog *time.Timer, stop func()) {
+func (t Timeouts) watched(request *http.Request) (_ *http.Request, watchdog *time.Timer, stop func()) {
 	ctx, cancel := context.WithCancelCause(request.Context())
-	watchdog = time.AfterFunc(stallTimeout, func() { cancel(errNoAnswer) })
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { limitUnsent(got.Conn) }})
+	watchdog = time.AfterFunc(t.Stall, func() { cancel(errNoAnswer) })
 	return request.WithContext(ctx), watchdog, func() {
 		watchdog.Stop()
 		cancel(nil)
@@ -80,17 +126,17 @@ func watched(request *http.Request) (_ *http.Request, watchdog *time.Timer, stop
 
 // progress puts off a watchdog with every read.
 type progress struct {
-	source   io.Reader
-	watchdog *time.Timer
-	afterEnd time.Duration
-	err      error
+	source          io.Reader
+	watchdog        *time.Timer
+	stall, afterEnd time.Duration
+	err             error
 }
 
 func (p *progress) Read(buffer []byte) (int, error) {
 	n, err := p.source.Read(buffer)
 	switch err {
 	case nil:
-		p.watchdog.Reset(stallTimeout)
+		p.watchdog.Reset(p.stall)
 	case io.EOF:
 		p.watchdog.Reset(p.afterEnd)
 	default:

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -81,12 +82,62 @@ func TestUploadMayBeSlowButMustNotStall(t *testing.T) {
 }
 
 func TestDownloadTellsABrokenConnectionFromABrokenWriter(t *testing.T) {
-	job := stub(t, answer(http.StatusOK, http.Header{"Content-Length": {"999"}}, "start")).Job(1, jobToken)
+	job := stub(t, answer(http.StatusOK, http.Header{"Content-Length": {"9999"}}, strings.Repeat("start", 200))).Job(1, jobToken)
 	wantOutcome(t, job.DownloadArtifacts(t.Context(), io.Discard, false), "unexpected EOF")
 
 	reader, closed := io.Pipe()
 	reader.Close()
 	if err := job.DownloadArtifacts(t.Context(), closed, false); !errors.Is(err, io.ErrClosedPipe) || gitlab.Transient(err) {
 		t.Errorf("got %v, want the writer's own error", err)
+	}
+}
+
+// Over a real socket, whose buffers hold megabytes. The reader would take several times the stall limit to empty them.
+func TestUploadDoesNotSeemToStallWhileBuffersDrain(t *testing.T) {
+	const size = 16 << 20
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		for range 25 {
+			_, _ = io.CopyN(io.Discard, r.Body, 32<<10)
+			time.Sleep(100 * time.Millisecond)
+		}
+		_, _ = io.Copy(io.Discard, r.Body)
+	}))
+	defer server.Close()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, server.URL, nil)
+	check(t, err)
+	timeouts := gitlab.Timeouts{Stall: 2 * time.Second, Answer: time.Minute}
+	_, err = timeouts.Exchange(server.Client(), request, size, func() io.Reader { return strings.NewReader(strings.Repeat("x", size)) })
+	check(t, err)
+}
+
+func TestAWebPageIsNotTheAnswerToATransfer(t *testing.T) {
+	for _, page := range []string{
+		"<!DOCTYPE html><title>Sign in</title>", "\ufeff\n <HTML lang=en>", "<h1>Blocked</h1>", `<meta http-equiv="refresh">`,
+		`<?xml version="1.0"?><html xmlns="http://www.w3.org/1999/xhtml">`,
+	} {
+		for _, code := range []int{http.StatusOK, http.StatusCreated, http.StatusNonAuthoritativeInfo} {
+			job := stub(t, answer(code, http.Header{"Content-Type": {"application/octet-stream"}}, page)).Job(1, jobToken)
+			var written strings.Builder
+			wantOutcome(t, job.UploadArtifact(t.Context(), archive("zip")), "a web page")
+			wantOutcome(t, job.DownloadArtifacts(t.Context(), &written, false), "a web page")
+			equal(t, written.String(), "")
+		}
+	}
+}
+
+func TestOnlyA201MeansThatAnArtifactIsStored(t *testing.T) {
+	for code, want := range map[int]string{http.StatusCreated: "", http.StatusOK: "not GitLab's", http.StatusNoContent: "not GitLab's"} {
+		wantOutcome(t, stub(t, answer(code, nil, "")).Job(1, jobToken).UploadArtifact(t.Context(), archive("zip")), want)
+	}
+}
+
+func TestABucketsContentTypeDoesNotMatter(t *testing.T) {
+	for _, body := range []string{"", "PK\x03\x04<html>", `<?xml version="1.0"?><InitiateMultipartUploadResult/>`} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, serve(t, answer(http.StatusOK, http.Header{"Content-Type": {"text/html"}}, body)), nil)
+		check(t, err)
+		var written strings.Builder
+		check(t, gitlab.Send(http.DefaultClient, request, 1, func() io.Reader { return strings.NewReader("x") }))
+		check(t, gitlab.Receive(http.DefaultClient, request, &written))
+		equal(t, written.String(), body)
 	}
 }
