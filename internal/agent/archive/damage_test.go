@@ -54,10 +54,22 @@ func TestAFailedUnpackSaysThatItReplacedFiles(t *testing.T) {
 		{"a/y=new,a -> b", "a -> b,b/,b/y=old"}, // b/y is not the new a/y
 	} {
 		root := project(t, "a/x=old", "b/y=old")
-		if err := unpack(t, root, corrupt(t, TarZstd, strings.Split(c.items, ",")...)); !errors.Is(err, ErrDamaged) || !errors.Is(err, ErrPartlyUnpacked) {
+		if err := unpack(t, root, corrupt(t, Zip, strings.Split(c.items, ",")...)); !errors.Is(err, ErrDamaged) || !errors.Is(err, ErrPartlyUnpacked) {
 			t.Errorf("%s: got %v", c.items, err)
 		}
 		same(t, "contents", c.want, strings.Join(contents(t, root.Name()), ","))
+	}
+}
+
+func TestADamagedTarReplacesNothing(t *testing.T) {
+	items := []string{"new=1", "a/x=new", "b -> a"}
+	whole := archiveOf(t, TarZstd, append(items, "last="+string(noise(1<<20)))...)
+	for name, archive := range map[string][]byte{"cut": whole[:len(whole)-1000], "corrupt": corrupt(t, TarZstd, items...)} {
+		root := project(t, "a/x=old", "b/y=old")
+		if err := unpack(t, root, archive); !errors.Is(err, ErrDamaged) || errors.Is(err, ErrPartlyUnpacked) {
+			t.Errorf("%s: got %v", name, err)
+		}
+		same(t, name, []string{"a/", "a/x=old", "b/", "b/y=old"}, contents(t, root.Name()))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -55,16 +56,25 @@ func (p tarPacker) add(e entry) (io.Writer, error) {
 
 func (p tarPacker) close() error { return errors.Join(p.tar.Close(), p.encoder.Close()) }
 
+func openZstd(archive io.ReaderAt, size int64) (*zstd.Decoder, error) {
+	decoder, err := newZstdDecoder()
+	if err != nil {
+		return nil, err
+	}
+	if err := decoder.Reset(bufio.NewReaderSize(io.NewSectionReader(archive, 0, size), bufferSize)); err != nil {
+		decoder.Close()
+		return nil, damaged(err)
+	}
+	return decoder, nil
+}
+
 // readTar calls visit for each entry of a tar compressed with zstd.
 func readTar(archive io.ReaderAt, size int64, visit func(entry) error) error {
-	decoder, err := newZstdDecoder()
+	decoder, err := openZstd(archive, size)
 	if err != nil {
 		return err
 	}
 	defer decoder.Close()
-	if err := decoder.Reset(bufio.NewReaderSize(io.NewSectionReader(archive, 0, size), bufferSize)); err != nil {
-		return damaged(err)
-	}
 	r := tar.NewReader(decoder)
 	for {
 		header, err := r.Next()
@@ -88,6 +98,17 @@ func readTar(archive io.ReaderAt, size int64, visit func(entry) error) error {
 			return fmt.Errorf("unpack %q: %w", header.Name, err)
 		}
 	}
+}
+
+// checkTar reads a tar to its end, which is where its only checksum is.
+func checkTar(ctx context.Context, archive io.ReaderAt, size int64) error {
+	decoder, err := openZstd(archive, size)
+	if err != nil {
+		return err
+	}
+	defer decoder.Close()
+	_, err = newCopier().copy(ctx, io.Discard, entryReader{decoder})
+	return err
 }
 
 // tarEntry takes a small file out of the stream, so that it can be written while the next is read.

@@ -12,6 +12,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -29,18 +30,20 @@ const (
 // entry that would land outside root, by its name or through a link, is an
 // error. After an error, a cancel too, the new files are removed again. Those
 // that took the place of others stay, and the error is then an ErrPartlyUnpacked.
+// A damaged tar, or a zip that is cut off, replaces nothing.
 func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64) (Fingerprint, error) {
 	magic := make([]byte, len(zstdMagic))
 	if _, err := archive.ReadAt(magic, 0); err != nil && !errors.Is(err, io.EOF) {
 		return Fingerprint{}, fmt.Errorf("read the archive: %w", err)
 	}
-	read := readZip
-	if string(magic) == zstdMagic {
-		read = readTar
-	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	u := newUnpacker(root, startFillers(ctx, root, fail))
+	read := readZip
+	if string(magic) == zstdMagic {
+		read = readTar
+		u.beforeReplacing = sync.OnceValue(func() error { return checkTar(ctx, archive, size) })
+	}
 	err := read(archive, size, func(e entry) error { return u.place(ctx, e) })
 	u.fillers.wait()
 	u.folder.close()
@@ -62,6 +65,8 @@ type unpacker struct {
 	folders map[string]folderState
 	written Fingerprint
 	changes changes
+	// beforeReplacing can refuse the removal of anything that was there before, which cannot be undone.
+	beforeReplacing func() error
 }
 
 type folderState struct {
@@ -73,6 +78,7 @@ func newUnpacker(root *os.Root, fillers *fillers) *unpacker {
 	u := &unpacker{
 		root: root, folder: newCursor(root), copier: newCopier(), fillers: fillers,
 		folders: map[string]folderState{}, changes: changes{created: map[string]bool{}},
+		beforeReplacing: func() error { return nil },
 	}
 	u.folder.beforeEntering = u.provideFolder
 	if info, err := root.Stat("."); err == nil {
@@ -148,6 +154,9 @@ func (u *unpacker) replace(base string, create func() error) error {
 	err := create()
 	if errors.Is(err, fs.ErrExist) {
 		if !u.changes.isNew(name) {
+			if err := u.beforeReplacing(); err != nil {
+				return err
+			}
 			u.changes.replaced = cmp.Or(u.changes.replaced, name)
 		}
 		if err := u.remove(base); err != nil {
