@@ -16,6 +16,9 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
+// artifactTries is for a transfer that is refused, and a download that arrives damaged.
+const artifactTries = 3
+
 func (e *engine) downloadArtifacts(ctx context.Context) error {
 	if len(e.plan.Dependencies) == 0 {
 		return nil
@@ -46,13 +49,27 @@ func (e *engine) download(ctx context.Context, dependency gitlab.Dependency) err
 		return source.DownloadArtifacts(ctx, w, direct)
 	}
 	// Object storage is quicker, but only GitLab is sure to be in the job's reach.
-	if fetch(true) != nil {
-		if err := e.persist(ctx, gitlab.Transient, func() error { return fetch(false) }); err != nil {
-			return err
+	fetched := fetch(true) == nil
+	return e.repeat(ctx, artifactTries, isWorthDownloadingAgain, func() error {
+		if !fetched {
+			if err := e.persist(ctx, gitlab.Transient, func() error { return fetch(false) }); err != nil {
+				return err
+			}
 		}
-	}
-	_, err = e.unpack(ctx, file)
-	return err
+		fetched = false
+		_, err := e.unpack(ctx, file)
+		return err
+	})
+}
+
+func isWorthDownloadingAgain(err error) bool {
+	return isDamaged(err) || isRefusalOtherThan(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound)
+}
+
+// isRefusalOtherThan leaves out the transient errors too, which persist has already repeated.
+func isRefusalOtherThan(err error, final ...int) bool {
+	code := gitlab.StatusCode(err)
+	return code != 0 && !slices.Contains(final, code) && !gitlab.Transient(err)
 }
 
 // uploadArtifacts tries every upload, so that a refused archive does not cost the job its reports.
@@ -89,7 +106,7 @@ func (e *engine) upload(ctx context.Context, artifact gitlab.Artifact) error {
 		return err
 	}
 	defer file.Close()
-	name := filename(e.expander()(artifact.Name), artifact.Format)
+	name := filename(e.shellExpand(artifact.Name)[0], artifact.Format)
 	err = e.packArtifact(ctx, file, artifact, name)
 	if errors.Is(err, archive.ErrNoRegularFile) {
 		e.log.Warnf("No files to upload")
@@ -105,12 +122,28 @@ func (e *engine) upload(ctx context.Context, artifact gitlab.Artifact) error {
 	upload := gitlab.Upload{
 		Filename: name, Type: artifact.Type, Format: artifact.Format, ExpireIn: artifact.ExpireIn, Content: content,
 	}
-	owner := e.gitlab.Job(e.plan.Record.ID, e.plan.Record.Token)
-	if err := e.persist(ctx, gitlab.Transient, func() error { return owner.UploadArtifact(ctx, upload) }); err != nil {
+	if err := e.sendArtifact(ctx, upload); err != nil {
 		return err
 	}
 	e.log.Printf("Uploaded %s (%d bytes)", upload.Filename, content.Size())
 	return nil
+}
+
+func (e *engine) sendArtifact(ctx context.Context, upload gitlab.Upload) error {
+	owner := e.gitlab.Job(e.plan.Record.ID, e.plan.Record.Token)
+	send := func() error {
+		err := owner.UploadArtifact(ctx, upload)
+		if gitlab.Stalled(err) {
+			upload.Stalls++
+		}
+		return err
+	}
+	return e.repeat(ctx, artifactTries, mayBeStorageError, func() error { return e.persist(ctx, gitlab.Transient, send) })
+}
+
+// mayBeStorageError reports whether a refused upload is worth sending again. GitLab answers 400 to most errors of its storage.
+func mayBeStorageError(err error) bool {
+	return isRefusalOtherThan(err, http.StatusForbidden, http.StatusRequestEntityTooLarge)
 }
 
 func (e *engine) packArtifact(ctx context.Context, w io.Writer, artifact gitlab.Artifact, name string) error {
@@ -125,7 +158,7 @@ func (e *engine) packArtifact(ctx context.Context, w io.Writer, artifact gitlab.
 	if e.plan.Provenance && artifact.Type == "archive" {
 		statement := strings.TrimSuffix(name, ".zip") + "-metadata.json"
 		files.names = slices.DeleteFunc(files.names, func(name string) bool { return name == statement })
-		if err := e.writeProvenance(files.root, files.names, statement); err != nil {
+		if err := e.writeProvenance(ctx, files.root, files.names, statement); err != nil {
 			return fmt.Errorf("writing %s: %w", statement, err)
 		}
 		files.names = append(files.names, statement)

@@ -12,7 +12,6 @@ import (
 	"slices"
 
 	"github.com/berth-ci/berth/internal/agent/archive"
-	"github.com/berth-ci/berth/internal/agent/store"
 	"github.com/berth-ci/berth/internal/agent/usage"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
@@ -20,24 +19,26 @@ import (
 
 // A cache only saves time, so its errors are warnings.
 
+// cacheTries is for a cache that arrives damaged.
+const cacheTries = 2
+
 func (e *engine) restoreCaches(ctx context.Context) {
 	if !slices.ContainsFunc(e.plan.Caches, func(cache job.Cache) bool { return len(cache.Restore) > 0 }) {
 		return
 	}
 	_ = e.stage(ctx, "restore_cache", "Restoring cache", func(ctx context.Context) error {
 		for _, cache := range e.plan.Caches {
-			e.restoreFirst(ctx, cache.Restore)
+			e.restoreFirst(ctx, cache)
 		}
 		return nil
 	})
 }
 
-func (e *engine) restoreFirst(ctx context.Context, objects []job.CacheObject) {
-	for _, object := range objects {
+func (e *engine) restoreFirst(ctx context.Context, cache job.Cache) {
+	for _, object := range cache.Restore {
 		e.log.Successf("Checking cache for %s...", object.Key)
-		switch content, err := e.restore(ctx, object); {
+		switch err := e.restore(ctx, cache, object); {
 		case err == nil:
-			e.restored[object.Name+object.File] = content
 			e.log.Printf("Successfully extracted cache")
 			return
 		case ctx.Err() != nil:
@@ -51,7 +52,24 @@ func (e *engine) restoreFirst(ctx context.Context, objects []job.CacheObject) {
 	}
 }
 
-func (e *engine) restore(ctx context.Context, object job.CacheObject) (content archive.Fingerprint, err error) {
+// restore records what an object left in the folder: all of it, nothing, or a part that must not be saved.
+func (e *engine) restore(ctx context.Context, cache job.Cache, object job.CacheObject) error {
+	partly := false
+	err := e.repeat(ctx, cacheTries, isDamaged, func() error {
+		content, err := e.fetchAndUnpack(ctx, object)
+		if err == nil {
+			e.restored[object.Name+object.File] = content
+		}
+		partly = partly || errors.Is(err, archive.ErrPartlyUnpacked)
+		return err
+	})
+	if err != nil && partly {
+		e.partlyRestored = append(e.partlyRestored, cache)
+	}
+	return err
+}
+
+func (e *engine) fetchAndUnpack(ctx context.Context, object job.CacheObject) (content archive.Fingerprint, err error) {
 	open := e.spare
 	if object.File != "" {
 		open = func() (*os.File, error) { return os.Open(object.File) }
@@ -62,7 +80,7 @@ func (e *engine) restore(ctx context.Context, object job.CacheObject) (content a
 	}
 	defer file.Close()
 	if object.File == "" {
-		if err := store.Download(ctx, e.bucket, object, func() (io.Writer, error) { return refill(file) }); err != nil {
+		if err := e.bucket.Download(ctx, object, func() (io.Writer, error) { return refill(file) }); err != nil {
 			return content, err
 		}
 	}
@@ -111,7 +129,15 @@ func (e *engine) saveCaches(ctx context.Context, succeeded bool) {
 	})
 }
 
+// shareFiles reports whether two caches name some of the same files, as any cache does with itself.
+func shareFiles(a, b job.Cache) bool {
+	return a.Untracked && b.Untracked || slices.ContainsFunc(a.Paths, func(path string) bool { return slices.Contains(b.Paths, path) })
+}
+
 func (e *engine) save(ctx context.Context, cache job.Cache) error {
+	if slices.ContainsFunc(e.partlyRestored, func(other job.Cache) bool { return shareFiles(cache, other) }) {
+		return errors.New("it was only partly restored, so its files may be incomplete or damaged")
+	}
 	files, err := e.choose(ctx, archive.Selection{Paths: cache.Paths}, cache.Untracked)
 	if err != nil {
 		return err
@@ -180,5 +206,5 @@ func (e *engine) saveToBucket(ctx context.Context, object job.CacheObject, pack 
 	if limit := e.plan.MaxCacheSize; limit > 0 && content.Size() > limit {
 		return fmt.Errorf("it is %d bytes, and the runner's MaxUploadedArchiveSize is %d", content.Size(), limit)
 	}
-	return store.Upload(ctx, e.bucket, object, content)
+	return e.bucket.Upload(ctx, object, content)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/agent/archive"
 	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/agent/store"
 	"github.com/berth-ci/berth/internal/agent/uplink"
 	"github.com/berth-ci/berth/internal/agent/usage"
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -27,7 +28,7 @@ type engine struct {
 	plan   *job.Plan
 	at     place
 	gitlab *gitlab.Client
-	bucket *http.Client
+	bucket *store.Bucket
 	uplink *uplink.Uplink
 	log    *joblog.Log
 	local  *script.Local
@@ -41,6 +42,10 @@ type engine struct {
 	hookChanges envChanges
 	// restored holds what each cache object put in the folder.
 	restored map[string]archive.Fingerprint
+	// partlyRestored are the caches whose failed restore left files in the folder.
+	partlyRestored []job.Cache
+	// projectDir and tempDir are set once the folders are made.
+	projectDir, tempDir pinnedDir
 	// delivering is true once only uploads are left.
 	delivering atomic.Bool
 	ownsFolder bool
@@ -85,7 +90,15 @@ func newEngine(plan *job.Plan, at place) (*engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &engine{plan: plan, at: at, gitlab: client, bucket: &http.Client{Transport: transport}, status: "running", restored: map[string]archive.Fingerprint{}}
+	e := &engine{
+		plan:     plan,
+		at:       at,
+		gitlab:   client,
+		bucket:   store.New(&http.Client{Transport: transport}),
+		status:   "running",
+		baseEnv:  os.Environ(),
+		restored: map[string]archive.Fingerprint{},
+	}
 	e.uplink, err = uplink.Open(client.Job(plan.Record.ID, plan.Record.Token), uplink.Options{
 		ScratchDir: at.scratchDir(),
 		Preamble:   plan.Preamble,
@@ -98,7 +111,6 @@ func newEngine(plan *job.Plan, at place) (*engine, error) {
 	e.log = joblog.New(e.uplink, plan.LogOptions(int64(len(plan.Preamble))))
 	e.stdout, e.stderr = e.log.Stream(joblog.Commands, joblog.Stdout), e.log.Stream(joblog.Commands, joblog.Stderr)
 	e.local = script.NewLocal(at.scriptDir(plan), e.stdout, e.stderr, at.processGuard())
-	e.baseEnv = os.Environ()
 	return e, nil
 }
 

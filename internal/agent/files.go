@@ -2,11 +2,13 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
-	"slices"
+	"time"
 
 	"github.com/berth-ci/berth/internal/agent/archive"
+	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -18,17 +20,11 @@ type chosen struct {
 
 // choose selects files of the project, and says in the log what it found.
 func (e *engine) choose(ctx context.Context, selection archive.Selection, untracked bool) (chosen, error) {
-	root, err := os.OpenRoot(e.plan.ProjectDir)
+	root, err := e.projectDir.open()
 	if err != nil {
 		return chosen{}, err
 	}
-	expand := e.expander()
-	selection.Paths, selection.Exclude = slices.Clone(selection.Paths), slices.Clone(selection.Exclude)
-	for _, patterns := range [][]string{selection.Paths, selection.Exclude} {
-		for i := range patterns {
-			patterns[i] = expand(patterns[i])
-		}
-	}
+	selection.Paths, selection.Exclude = e.shellExpand(selection.Paths...), e.shellExpand(selection.Exclude...)
 	if untracked {
 		if selection.Extra, err = e.git().Untracked(ctx); err != nil {
 			e.log.Warnf("untracked: %v", err)
@@ -66,7 +62,7 @@ func (e *engine) describe(files archive.Files) {
 
 // unpack extracts an archive over the project folder.
 func (e *engine) unpack(ctx context.Context, file *os.File) (archive.Fingerprint, error) {
-	root, err := os.OpenRoot(e.plan.ProjectDir)
+	root, err := e.projectDir.open()
 	if err != nil {
 		return archive.Fingerprint{}, err
 	}
@@ -78,12 +74,29 @@ func (e *engine) unpack(ctx context.Context, file *os.File) (archive.Fingerprint
 	return archive.Unpack(ctx, root, content, content.Size())
 }
 
+func isDamaged(err error) bool { return errors.Is(err, archive.ErrDamaged) }
+
+const betweenTries = time.Second
+
+// repeat makes a transfer up to tries times, for as long as its error is one that may not come again.
+func (e *engine) repeat(ctx context.Context, tries int, mayPass func(error) bool, transfer func() error) error {
+	err := transfer()
+	for try := 2; try <= tries && mayPass(err) && backoff.Sleep(ctx, betweenTries); try++ {
+		e.log.Warnf("%v. Attempt %d of %d...", err, try, tries)
+		err = transfer()
+	}
+	return err
+}
+
 // spare returns a file that has no name, on the disk that was sized for the project.
 func (e *engine) spare() (*os.File, error) {
-	if err := os.MkdirAll(e.plan.TempDir, 0o700); err != nil { // the script may have removed it
+	if err := e.tempDir.checkNoLink(); err != nil {
 		return nil, err
 	}
-	file, err := os.CreateTemp(e.plan.TempDir, "archive")
+	if err := os.MkdirAll(e.tempDir.real, 0o700); err != nil { // the script may have removed it
+		return nil, err
+	}
+	file, err := os.CreateTemp(e.tempDir.real, "archive")
 	if err != nil {
 		return nil, err
 	}

@@ -1,14 +1,14 @@
 package agent
 
 import (
-	"crypto/sha256"
+	"context"
 	"encoding/hex"
 	"encoding/json"
-	"io"
 	"os"
 	"strconv"
 	"time"
 
+	"github.com/berth-ci/berth/internal/agent/archive"
 	"github.com/berth-ci/berth/internal/version"
 )
 
@@ -45,17 +45,14 @@ type resource struct {
 }
 
 // writeProvenance describes the regular files among names, in a file of the project folder. It names the job's variables, but gives no value.
-func (e *engine) writeProvenance(root *os.Root, names []string, filename string) error {
+func (e *engine) writeProvenance(ctx context.Context, root *os.Root, names []string, filename string) error {
 	s := statement{Type: "https://in-toto.io/Statement/v1", PredicateType: "https://slsa.dev/provenance/v1"}
-	for _, name := range names {
-		if info, err := root.Lstat(name); err != nil || !info.Mode().IsRegular() {
-			continue
-		}
-		digest, err := digestOf(root, name)
-		if err != nil {
-			return err
-		}
-		s.Subject = append(s.Subject, resource{Name: name, Digest: map[string]string{"sha256": digest}})
+	digests, err := archive.Digests(ctx, root, names)
+	if err != nil {
+		return err
+	}
+	for _, digest := range digests {
+		s.Subject = append(s.Subject, resource{Name: digest.Name, Digest: map[string]string{"sha256": hex.EncodeToString(digest.Sum)}})
 	}
 	expand, id := e.expander(), strconv.FormatInt(e.plan.Record.ID, 10)
 	build, run := &s.Predicate.BuildDefinition, &s.Predicate.RunDetails
@@ -74,15 +71,4 @@ func (e *engine) writeProvenance(root *os.Root, names []string, filename string)
 	}
 	_ = root.Remove(filename) // it may be a link to one of the artifacts
 	return root.WriteFile(filename, encoded, 0o666)
-}
-
-func digestOf(root *os.Root, name string) (string, error) {
-	file, err := root.Open(name)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	hash := sha256.New()
-	_, err = io.Copy(hash, file)
-	return hex.EncodeToString(hash.Sum(nil)), err
 }

@@ -86,7 +86,7 @@ func (e *engine) prepare(ctx context.Context) error {
 		return err
 	}
 	e.ownsFolder = true
-	return e.writeFileVariables()
+	return cmp.Or(e.writeFileVariables(), e.pinProjectDir())
 }
 
 // fill puts sources, caches and earlier jobs' artifacts in the project folder.

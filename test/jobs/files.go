@@ -6,6 +6,9 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -19,6 +22,10 @@ var fileCases = []jobCase{
 	{"a cache is saved only if it has changed", withDisk, unchangedCache},
 	{"any file name, mode and time passes from job to job", everywhere, awkwardArtifacts},
 	{"an archive can say how it was made", everywhere, provenance},
+	{"paths and names are expanded as a shell would", everywhere, expandedArtifacts},
+	{"cache paths are expanded as a shell would", withDisk, expandedCache},
+	{"a link is followed if it ends inside the project", everywhere, linkedArtifacts},
+	{"a damaged local cache is removed and replaced", hostOnly, damagedLocalCache},
 }
 
 func artifacts(t *testing.T, r *rig.Rig) {
@@ -123,4 +130,68 @@ func provenance(t *testing.T, r *rig.Rig) {
 	digest := fmt.Sprintf("%x", sha256.Sum256([]byte("built\n")))
 	printed(t, first.Expect(rig.Want{}), digest)
 	reader.Expect(rig.Want{Once: []string{digest, "slsa.dev/provenance/v1", `"PRIVATE"`}, Lacks: []string{"not-for-the-statement"}})
+}
+
+func expandedArtifacts(t *testing.T, r *rig.Rig) {
+	got := r.Enqueue(gitlabsim.Spec{
+		Variables: noCheckout("V", "v1.2", "A", "xaxs", "SHA", "0123456789abcdef"),
+		Script: []string{
+			`mkdir dist out; touch .env dist/app dist/app.map out/a out/b pkg-1.2.tgz xax yays here later inherited '$V' '[id].js'`,
+			`echo LATER=later >> "$GITLAB_ENV"`,
+		},
+		Artifacts: []gitlab.Artifact{{
+			Name: "app-${SHA:0:8}",
+			Paths: []string{
+				"./${OUT:-dist}", "out/${X:-a}", "pkg-${V#v}.tgz", "${A%s}", "${A//x/y}", "$PWD/here", "$LATER", "${PATH:+inherited}", `\$V`, `\[id\].js`,
+				"./${UNSET:?}", "./$(echo out)", "./${V", "$(echo dist)/..",
+			},
+			Exclude: []string{"**/*.${MAPS:-map}"},
+		}},
+	}).Expect(rig.Want{Once: []string{"Uploaded app-01234567.zip", "./${UNSET:?}: cannot be expanded", "./$(echo out): cannot be expanded", "./${V: cannot be expanded"}})
+	expectArchive(t, got, map[string]string{
+		"dist/app": "", "out/a": "", "pkg-1.2.tgz": "", "xax": "", "yays": "", "here": "", "later": "", "inherited": "", "$V": "", "[id].js": "",
+	})
+}
+
+func expandedCache(_ *testing.T, r *rig.Rig) {
+	project := addProject(r, "jobs/expanded", map[string]string{"file": ""})
+	for _, script := range []string{"mkdir vendor; touch vendor/kept .env", "test -e vendor/kept; test ! -e .env"} {
+		r.Enqueue(gitlabsim.Spec{Project: project, Cache: []gitlab.Cache{{Key: "deps", Paths: []string{"./${DEPS:-vendor}"}}}, Script: []string{script}}).
+			Expect(rig.Want{})
+	}
+}
+
+func linkedArtifacts(t *testing.T, r *rig.Rig) {
+	got := r.Enqueue(gitlabsim.Spec{
+		Variables: noCheckout("RUNNER_GENERATE_ARTIFACTS_METADATA", "true"),
+		Script: []string{
+			`mkdir -p .bazel/logs/unit; printf passed > .bazel/logs/unit/test.xml; ln -s "$PWD/.bazel/logs" bazel-testlogs`,
+			`ln -s "../${PWD##*/}/.bazel" back; ln -s "$CI_PROJECT_DIR.tmp" away; ln -s loop loop`,
+		},
+		Artifacts: []gitlab.Artifact{{Paths: []string{"bazel-testlogs/**/test.xml", "back/logs/*/*.xml", "away/*", "loop/*"}}},
+	})
+	got.Expect(rig.Want{Once: []string{`the link "away" leads out of the project folder, and is not followed`}})
+	next := r.Enqueue(gitlabsim.Spec{
+		Variables: noCheckout(), Needs: []*gitlabsim.Job{got.Job},
+		Script:    []string{"grep bazel-testlogs/unit/test.xml artifacts-metadata.json; rm artifacts-metadata.json"},
+		Artifacts: []gitlab.Artifact{{Paths: []string{"."}}},
+	})
+	expectArchive(t, next.Expect(rig.Want{}), map[string]string{"bazel-testlogs/unit/test.xml": "passed", "back/logs/unit/test.xml": "passed"})
+}
+
+func damagedLocalCache(t *testing.T, r *rig.Rig) {
+	spec := gitlabsim.Spec{
+		Project: addProject(r, "jobs/damaged", map[string]string{"file": ""}), Cache: []gitlab.Cache{{Key: "to-be-damaged", Paths: []string{"vendor"}}},
+		Script: []string{`echo "found=$(ls vendor | xargs)"`, "mkdir -p vendor; for n in 1 2 3; do head -c 500000 /dev/urandom > vendor/$n; done"},
+	}
+	r.Enqueue(spec).Expect(rig.Want{Lines: []string{"found="}})
+	// Other jobs come and go meanwhile, so a folder that cannot be read is passed over.
+	must(t, filepath.WalkDir(r.Dir, func(path string, _ fs.DirEntry, _ error) error {
+		if filepath.Base(filepath.Dir(path)) == "to-be-damaged" {
+			return os.Truncate(path, 1_200_000)
+		}
+		return nil
+	}))
+	r.Enqueue(spec).Expect(rig.Want{Lines: []string{"found="}, Once: []string{"The cache could not be restored", "Created cache"}})
+	r.Enqueue(spec).Expect(rig.Want{Lines: []string{"found=1 2 3"}})
 }

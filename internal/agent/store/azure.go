@@ -14,7 +14,7 @@ import (
 )
 
 // uploadBlocks is Azure's upload in parts. Blocks that are never listed are dropped by the server.
-func uploadBlocks(ctx context.Context, client *http.Client, object job.CacheObject, content *io.SectionReader) error {
+func (b *Bucket) uploadBlocks(ctx context.Context, object job.CacheObject, content *io.SectionReader) error {
 	object.Header = nil
 	put := func(ctx context.Context, query url.Values, content *io.SectionReader) error {
 		request, err := object.Request(ctx, http.MethodPut)
@@ -22,7 +22,7 @@ func uploadBlocks(ctx context.Context, client *http.Client, object job.CacheObje
 			return err
 		}
 		request.URL.RawQuery += "&" + query.Encode()
-		_, _, err = send(client, request, content)
+		_, err = b.send(request, content)
 		return err
 	}
 	// Two jobs may be saving one cache, and must not list each other's blocks.

@@ -21,7 +21,7 @@ import (
 
 // multipart is S3's upload in parts.
 type multipart struct {
-	client *http.Client
+	bucket *Bucket
 	object job.CacheObject
 }
 
@@ -62,9 +62,9 @@ func (m multipart) call(ctx context.Context, method string, query url.Values, he
 	}
 	request.URL.RawQuery = query.Encode()
 	request.Header.Set("X-Amz-Content-Sha256", "UNSIGNED-PAYLOAD")
-	replyHeader, reply, err := send(m.client, signer.SignV4(*request, keys.AccessKey, keys.SecretKey, keys.SessionToken, keys.Region), content)
-	_ = xml.Unmarshal(reply, &answer) // some replies have no body
-	if answer.etag = replyHeader.Get("ETag"); err == nil && answer.Code != "" {
+	reply, err := m.bucket.send(signer.SignV4(*request, keys.AccessKey, keys.SecretKey, keys.SessionToken, keys.Region), content)
+	_ = xml.Unmarshal(reply.Body, &answer) // some replies have no body
+	if answer.etag = reply.Header.Get("ETag"); err == nil && answer.Code != "" {
 		err = fmt.Errorf("the server says %s: %.200s", answer.Code, answer.Message)
 	}
 	return answer, err

@@ -7,17 +7,15 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
 
 const (
-	// A cache only saves time, so its tries are few.
-	tries = 3
 	// partSize is the least. It grows so that there are no more than mostParts, which is S3's limit.
 	partSize    = 32 << 20
 	mostParts   = 10_000
@@ -26,50 +24,54 @@ const (
 	largestS3Put = 5 << 30
 )
 
+// A Bucket is one job's use of its cache bucket. It remembers an outage, so that the job waits for it only once.
+type Bucket struct {
+	client *http.Client
+	down   atomic.Bool
+}
+
+// New returns a bucket that is taken to be up.
+func New(client *http.Client) *Bucket { return &Bucket{client: client} }
+
 // Download fills the writer that start returns, which it calls again for each try.
-func Download(ctx context.Context, client *http.Client, object job.CacheObject, start func() (io.Writer, error)) error {
+func (b *Bucket) Download(ctx context.Context, object job.CacheObject, start func() (io.Writer, error)) error {
 	request, err := object.Request(ctx, http.MethodGet)
 	if err != nil {
 		return err
 	}
-	return persist(ctx, func() error {
+	return b.retry(ctx, func(timeouts gitlab.Timeouts) error {
 		w, err := start()
 		if err != nil {
 			return err
 		}
-		return gitlab.Receive(client, request, w)
+		return timeouts.Receive(b.client, request, w)
 	})
 }
 
 // Upload sends a large archive in parts, where the object allows that. It holds none of it in memory.
-func Upload(ctx context.Context, client *http.Client, object job.CacheObject, content *io.SectionReader) error {
+func (b *Bucket) Upload(ctx context.Context, object job.CacheObject, content *io.SectionReader) error {
 	switch large := content.Size() > partSize; {
 	case large && object.Keys != nil:
-		return multipart{client, object}.upload(ctx, content)
+		return multipart{b, object}.upload(ctx, content)
 	case large && object.TakesBlocks:
-		return uploadBlocks(ctx, client, object, content)
+		return b.uploadBlocks(ctx, object, content)
 	}
 	request, err := object.Request(ctx, http.MethodPut)
 	if err != nil {
 		return err
 	}
-	if _, _, err = send(client, request, content); err != nil && content.Size() > largestS3Put && request.URL.Query().Has("X-Amz-Signature") {
+	if _, err = b.send(request, content); err != nil && content.Size() > largestS3Put && request.URL.Query().Has("X-Amz-Signature") {
 		return fmt.Errorf("%w; S3 takes an archive over 5 GB only if the runner sets RoleARN", err)
 	}
 	return err
 }
 
-func persist(ctx context.Context, call func() error) error {
-	left := tries
-	return backoff.Retry(ctx, func(err error) bool { left--; return left > 0 && gitlab.Transient(err) }, call)
-}
-
-func send(client *http.Client, request *http.Request, content *io.SectionReader) (header http.Header, body []byte, err error) {
-	err = persist(request.Context(), func() error {
-		header, body, err = gitlab.Exchange(client, request, content.Size(), func() io.Reader { return io.NewSectionReader(content, 0, content.Size()) })
+func (b *Bucket) send(request *http.Request, content *io.SectionReader) (reply gitlab.TransferReply, err error) {
+	err = b.retry(request.Context(), func(timeouts gitlab.Timeouts) error {
+		reply, err = timeouts.Exchange(b.client, request, content.Size(), func() io.Reader { return io.NewSectionReader(content, 0, content.Size()) })
 		return err
 	})
-	return header, body, err
+	return reply, err
 }
 
 func text(body string) *io.SectionReader {

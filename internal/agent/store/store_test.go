@@ -48,7 +48,7 @@ func TestALargeArchiveGoesToAzureInBlocksThroughAHiccup(t *testing.T) {
 	}))
 	defer azure.Close()
 	data, content := large()
-	err := Upload(t.Context(), azure.Client(), job.CacheObject{URL: azure.URL + "/caches/key?sig=signed", TakesBlocks: true}, content)
+	err := New(azure.Client()).Upload(t.Context(), job.CacheObject{URL: azure.URL + "/caches/key?sig=signed", TakesBlocks: true}, content)
 	if err != nil || len(blocks) != 2 || !bytes.Equal(blob, data) {
 		t.Errorf("got %v, and a blob of %d bytes in %d blocks", err, len(blob), len(blocks))
 	}
@@ -68,7 +68,7 @@ func TestAnUploadThatS3CannotCompleteIsAborted(t *testing.T) {
 	}))
 	defer s3.Close()
 	_, content := large()
-	err := Upload(t.Context(), s3.Client(), job.CacheObject{URL: s3.URL + "/caches/key", Keys: &job.S3Keys{AccessKey: "a", SecretKey: "s"}}, content)
+	err := New(s3.Client()).Upload(t.Context(), job.CacheObject{URL: s3.URL + "/caches/key", Keys: &job.S3Keys{AccessKey: "a", SecretKey: "s"}}, content)
 	if err == nil || !strings.Contains(err.Error(), "InternalError") || len(aborted) == 0 || <-aborted != "uploadId=7" {
 		t.Errorf("got %v, or the parts were left", err)
 	}

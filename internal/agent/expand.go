@@ -1,0 +1,58 @@
+package agent
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/shell"
+)
+
+// maxExpanded is the longest path or name that is expanded. The parser recurses, so nesting must have a bound.
+const maxExpanded = 16 << 10
+
+// baseEnvironment is what the job's shell has before the job's own variables are added.
+func (e *engine) baseEnvironment() []string { return os.Environ() }
+
+// shellVariables returns all that the job's shell has in its environment.
+func (e *engine) shellVariables() map[string]string {
+	values := map[string]string{}
+	for _, entry := range slices.Concat(e.baseEnvironment(), []string{"PWD=" + e.plan.ProjectDir}, e.environment()) {
+		key, value, _ := strings.Cut(entry, "=")
+		values[key] = value
+	}
+	return values
+}
+
+// shellExpand fills in paths or names. One that is faulty stays as it is written: without its variable, it could match far more.
+func (e *engine) shellExpand(texts ...string) []string {
+	variables := e.shellVariables()
+	results := make([]string, len(texts))
+	for i, text := range texts {
+		expanded, err := expandQuoted(text, variables)
+		switch {
+		case err == nil:
+			results[i] = expanded
+		case slices.Contains(strings.Split(text, "/"), ".."): // "$(command)/.." would be the whole project
+			e.log.Warnf("%.200s: cannot be expanded, and is left out: %v", text, err)
+		default:
+			e.log.Warnf("%.200s: cannot be expanded, and is taken as it is written: %v", text, err)
+			results[i] = text
+		}
+	}
+	return results
+}
+
+// expandQuoted expands text as a shell would between double quotes, but runs no command.
+func expandQuoted(text string, variables map[string]string) (expanded string, err error) {
+	if len(text) > maxExpanded {
+		return "", fmt.Errorf("it is longer than %d bytes", maxExpanded)
+	}
+	defer func() {
+		if cause := recover(); cause != nil { // the library panics on some syntax that it parses
+			expanded, err = "", fmt.Errorf("unsupported syntax: %v", cause)
+		}
+	}()
+	return shell.Expand(text, func(name string) string { return variables[name] })
+}

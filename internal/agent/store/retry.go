@@ -1,0 +1,57 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// A cache only saves time, so a call waits out only a short outage. A long transfer that breaks still gets its tries.
+const (
+	outageBudget = 15 * time.Second
+	leastTries   = 3
+)
+
+var (
+	fullTimeouts = gitlab.Timeouts{Stall: outageBudget, Answer: outageBudget, PerMiB: time.Second}
+	// shortTimeouts are for a bucket that is down.
+	shortTimeouts = gitlab.Timeouts{Stall: 3 * time.Second, Answer: 3 * time.Second, PerMiB: 100 * time.Millisecond}
+)
+
+// retry repeats a call through a short outage. After a stall or a longer outage the bucket counts as down,
+// and each call gets one short try until the bucket answers again.
+func (b *Bucket) retry(ctx context.Context, call func(gitlab.Timeouts) error) error {
+	if b.down.Load() {
+		return b.tryBriefly(call)
+	}
+	var (
+		pace     backoff.Backoff
+		deadline time.Time
+	)
+	for try := 1; ; try++ {
+		err := call(fullTimeouts)
+		if try == 1 {
+			deadline = time.Now().Add(outageBudget)
+		}
+		left := time.Until(deadline)
+		switch {
+		case !gitlab.Transient(err) || ctx.Err() != nil:
+			return err
+		case gitlab.Stalled(err): // it may have been only that connection
+			return b.tryBriefly(call)
+		case left <= 0 && try >= leastTries:
+			b.down.Store(true)
+			return err
+		case !backoff.Sleep(ctx, min(pace.Next(err), left)):
+			return err
+		}
+	}
+}
+
+func (b *Bucket) tryBriefly(call func(gitlab.Timeouts) error) error {
+	err := call(shortTimeouts)
+	b.down.Store(gitlab.Transient(err))
+	return err
+}
