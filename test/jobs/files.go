@@ -181,7 +181,7 @@ func linkedArtifacts(t *testing.T, r *rig.Rig) {
 
 func damagedLocalCache(t *testing.T, r *rig.Rig) {
 	spec := gitlabsim.Spec{
-		Project: addProject(r, "jobs/damaged", map[string]string{"file": ""}), Cache: []gitlab.Cache{{Key: "to-be-damaged", Paths: []string{"vendor"}}},
+		Project: addProject(r, "jobs/damaged-cache", map[string]string{"file": ""}), Cache: []gitlab.Cache{{Key: "to-be-damaged", Paths: []string{"vendor"}}},
 		Script: []string{`echo "found=$(ls vendor | xargs)"`, "mkdir -p vendor; for n in 1 2 3; do head -c 500000 /dev/urandom > vendor/$n; done"},
 	}
 	r.Enqueue(spec).Expect(rig.Want{Lines: []string{"found="}})
