@@ -30,8 +30,10 @@ const (
 )
 
 func (u Upload) timeouts() Timeouts {
-	timeouts, factor := DefaultTimeouts(), time.Duration(1)<<min(u.Stalls, maxDoublings)
-	timeouts.Answer, timeouts.PerMiB = factor*uploadAnswerTimeout, factor*timeouts.PerMiB
+	doublings := min(u.Stalls, maxDoublings)
+	timeouts := DefaultTimeouts()
+	timeouts.Answer = uploadAnswerTimeout << doublings
+	timeouts.PerMiB <<= doublings
 	return timeouts
 }
 
