@@ -66,10 +66,11 @@ func isWorthDownloadingAgain(err error) bool {
 	return isDamaged(err) || isRefusalOtherThan(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound)
 }
 
-// isRefusalOtherThan leaves out the transient errors too, which persist has already repeated.
+// isRefusalOtherThan leaves out the transient errors too, which persist has already repeated. Only GitLab's own refusal is final.
 func isRefusalOtherThan(err error, final ...int) bool {
 	code := gitlab.StatusCode(err)
-	return code != 0 && !slices.Contains(final, code) && !gitlab.Transient(err)
+	isFinal := slices.Contains(final, code) && !gitlab.Intercepted(err)
+	return code != 0 && !isFinal && !gitlab.Transient(err)
 }
 
 // uploadArtifacts tries every upload, so that a refused archive does not cost the job its reports.
@@ -143,7 +144,8 @@ func (e *engine) sendArtifact(ctx context.Context, upload gitlab.Upload) error {
 
 // mayBeStorageError reports whether a refused upload is worth sending again. GitLab answers 400 to most errors of its storage.
 func mayBeStorageError(err error) bool {
-	return isRefusalOtherThan(err, http.StatusForbidden, http.StatusRequestEntityTooLarge)
+	isTooLarge := gitlab.StatusCode(err) == http.StatusRequestEntityTooLarge // whoever says so
+	return !isTooLarge && isRefusalOtherThan(err, http.StatusForbidden)
 }
 
 func (e *engine) packArtifact(ctx context.Context, w io.Writer, artifact gitlab.Artifact, name string) error {

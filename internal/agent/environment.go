@@ -92,12 +92,8 @@ func explainSize(env []string) string {
 	return ""
 }
 
-// expander returns a function that fills variables into paths and names.
+// expander returns a function that fills the job's variables into a text.
 func (e *engine) expander() func(string) string {
-	values := map[string]string{}
-	for _, entry := range e.environment() {
-		key, value, _ := strings.Cut(entry, "=")
-		values[key] = value
-	}
+	values := valuesOf(e.environment())
 	return func(text string) string { return job.Expand(text, func(name string) string { return values[name] }) }
 }

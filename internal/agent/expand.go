@@ -2,7 +2,6 @@ package agent
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -12,17 +11,9 @@ import (
 // maxExpanded is the longest path or name that is expanded. The parser recurses, so nesting must have a bound.
 const maxExpanded = 16 << 10
 
-// baseEnvironment is what the job's shell has before the job's own variables are added.
-func (e *engine) baseEnvironment() []string { return os.Environ() }
-
 // shellVariables returns all that the job's shell has in its environment.
 func (e *engine) shellVariables() map[string]string {
-	values := map[string]string{}
-	for _, entry := range slices.Concat(e.baseEnvironment(), []string{"PWD=" + e.plan.ProjectDir}, e.environment()) {
-		key, value, _ := strings.Cut(entry, "=")
-		values[key] = value
-	}
-	return values
+	return valuesOf(slices.Concat(e.baseEnv, []string{"PWD=" + e.plan.ProjectDir}, e.environment()))
 }
 
 // shellExpand fills in paths or names. One that is faulty stays as it is written: without its variable, it could match far more.

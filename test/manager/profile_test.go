@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 	"github.com/berth-ci/berth/test/rig"
 )
 
@@ -33,6 +34,15 @@ func TestNoProfileMakesAFailingScriptPass(t *testing.T) {
 		"exec bash </dev/null":                  neverRan,
 	} {
 		t.Run(profile, func(t *testing.T) { withProfile(t, profile).Script("echo ran; exit 3").Expect(want) })
+	}
+}
+
+func TestArtifactPathsSeeTheProfilesVariables(t *testing.T) {
+	got := withProfile(t, "export REPORT=README.md").Enqueue(gitlabsim.Spec{
+		Script: []string{"true"}, Artifacts: []gitlab.Artifact{{Paths: []string{"${REPORT:-nothing}"}, Type: "codequality", Format: "raw"}},
+	}).Expect(rig.Want{})
+	if report := string(got.Artifacts["codequality"]); report != "hello\n" {
+		t.Errorf("the report holds %q", report)
 	}
 }
 

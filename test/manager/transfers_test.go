@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
@@ -235,5 +236,34 @@ func TestNothingIsPackedFromAFolderThatTheJobReplacedWithALink(t *testing.T) {
 				t.Errorf("%d artifacts after:\n%s", len(got.Artifacts), got.Text())
 			}
 		})
+	}
+}
+
+func TestAJobRidesOutAFaultOfTheArtifactRouteAlone(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		code  int
+		lasts time.Duration
+	}{
+		"an outage":         {http.StatusServiceUnavailable, 12 * time.Second},
+		"a proxy's refusal": {http.StatusForbidden, 500 * time.Millisecond},
+	} {
+		for _, method := range []string{http.MethodPost, http.MethodGet} {
+			t.Run(name+" of "+method, func(t *testing.T) {
+				b := newBench(t)
+				began := sync.OnceValue(time.Now)
+				b.intercept(func(w http.ResponseWriter, call call, pass func()) {
+					if call.Method != method || !strings.HasSuffix(call.URL.Path, "/artifacts") || time.Since(began()) > c.lasts {
+						pass()
+						return
+					}
+					http.Error(w, "<html>Not now</html>", c.code)
+				})
+				b.Start(rig.Config{})
+				build := b.Enqueue(withArtifact(fillVendor))
+				b.Enqueue(gitlabsim.Spec{Needs: []*gitlabsim.Job{build.Job}, Script: []string{listVendor}}).Expect(rig.Want{Lines: []string{foundAll}})
+				build.Expect(rig.Want{})
+			})
+		}
 	}
 }
