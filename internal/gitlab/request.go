@@ -6,6 +6,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -25,7 +26,7 @@ type Answer struct {
 	RootCA string
 	// Version is the queue's version, if the answer gave one.
 	Version string
-	// LongPolling is true if the server holds a request that carries the current Version.
+	// LongPolling is true if the server may hold a request that carries the current Version. By default it says so and holds none.
 	LongPolling bool
 	// Contended is true if another runner won a race: jobs may be waiting.
 	Contended bool
@@ -47,10 +48,16 @@ func (c *Client) RequestJob(identity Identity, queueVersion string) (Answer, err
 	}{identity, queueVersion}
 	response, err := c.sendJSON(ctx, http.MethodPost, "jobs/request", runnerTokenHeader, identity.Token, body,
 		http.StatusCreated, http.StatusNoContent, http.StatusConflict)
+	if StatusCode(err)/100 == 2 { // such as a proxy's login page
+		return Answer{}, fmt.Errorf("%w, but %w", err, errNotGitLab)
+	}
 	if err != nil {
 		return Answer{}, err
 	}
 	defer discard(response)
+	if response.StatusCode == http.StatusConflict && isWebPage(response) {
+		return Answer{}, fmt.Errorf("%w, and %w", NewStatusError(response), errNotGitLab)
+	}
 	answer := Answer{
 		Version:     response.Header.Get("X-GitLab-Last-Update"),
 		LongPolling: response.Header.Get("Gitlab-Ci-Builds-Polling") == "yes",
@@ -62,10 +69,17 @@ func (c *Client) RequestJob(identity Identity, queueVersion string) (Answer, err
 	answer.RootCA = rootCA(response.TLS)
 	answer.Job, answer.Unreadable = readPayload(response.Body)
 	if answer.Job.ID == 0 || answer.Job.Token == "" {
+		if isWebPage(response) {
+			answer.Unreadable = errNotGitLab
+		}
 		return Answer{}, fmt.Errorf("POST %s: %s, but the answer names no job id and token, so a job may be lost (%v)",
 			redact(response.Request.URL.String()), response.Status, answer.Unreadable) //nolint:errorlint // may be nil
 	}
 	return answer, nil
+}
+
+func isWebPage(response *http.Response) bool {
+	return strings.HasPrefix(response.Header.Get("Content-Type"), "text/html")
 }
 
 func rootCA(state *tls.ConnectionState) string {

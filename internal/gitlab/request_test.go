@@ -69,6 +69,14 @@ func TestJobWithoutIDAndTokenIsReportedLost(t *testing.T) {
 	}
 }
 
+func TestAProxysPageIsNoAnswerToAJobRequest(t *testing.T) {
+	for _, code := range []int{http.StatusOK, http.StatusCreated, http.StatusAccepted, http.StatusConflict} {
+		got, err := stub(t, answer(code, http.Header{"Content-Type": {"text/html"}}, `<html>Sign in</html>`)).RequestJob(identity, "")
+		wantError(t, err, "the answer is not GitLab's")
+		equal(t, got, gitlab.Answer{})
+	}
+}
+
 func TestWhenApplies(t *testing.T) {
 	for when, want := range map[gitlab.When][2]bool{
 		"": {true, false}, gitlab.OnSuccess: {true, false}, gitlab.OnFailure: {false, true}, gitlab.Always: {true, true},

@@ -33,7 +33,7 @@ type Options struct {
 	Listen string
 	// Advertise is the host or host:port that goes into URLs. It defaults to the listener's address.
 	Advertise string
-	// LongPoll is the longest that a job request is held. 0 turns long polling off.
+	// LongPoll is the longest that a job request is held. 0 turns long polling off. Workhorse's default is 50 ns, which is on.
 	LongPoll time.Duration
 	// Interval is how often jobs are asked to send their log, rounded up to whole seconds. It defaults to 1s.
 	Interval time.Duration
