@@ -17,14 +17,8 @@ import (
 	"github.com/berth-ci/berth/internal/status"
 )
 
-const (
-	// heartbeatInterval is how often the manager speaks for a job whose agent does not.
-	heartbeatInterval = 5 * time.Second
-	// reportingTime is how long an agent has, after the job's deadline, to report by itself.
-	reportingTime = 20 * time.Second
-	// overdueAnswers is how many heartbeats in a row show that GitLab was there for an overdue agent to report to.
-	overdueAnswers = 3
-)
+// lastTryTimeout is the time for one call on behalf of a job whose token has expired.
+const lastTryTimeout = 5 * time.Second
 
 // charge is a job that this manager looks after.
 type charge struct {
@@ -49,12 +43,8 @@ func (r *runner) newCharge(record job.Record, cell string) *charge {
 	}
 	c.moveTo(cell)
 	c.ctx, c.stop = context.WithCancelCause(r.working)
-	pending, started := context.WithCancel(c.ctx)
-	c.started = started
-	c.minder.Go(func() { // with its own copy of the record, which planning adds to
-		c.mindPending(pending, record)
-		c.mindDeadline(record)
-	})
+	watch := watchdog{record: record, prepareTimeout: r.PrepareTimeout, update: c.gitlab.Update, stop: c.stop}
+	c.started = watch.start(c.ctx, &c.minder)
 	return c
 }
 
@@ -75,46 +65,6 @@ func (c *charge) dismiss() {
 func (c *charge) close() {
 	c.stop(nil)
 	c.minder.Wait()
-}
-
-// mindPending keeps the job alive, and hears of a cancel, until its agent does so.
-func (c *charge) mindPending(pending context.Context, record job.Record) {
-	limit := c.runner.PrepareTimeout
-	for wait := heartbeatInterval; backoff.Sleep(pending, wait); {
-		reply, err := c.gitlab.Update(pending, gitlab.Update{State: gitlab.Running})
-		wait = heartbeatInterval + new(backoff.Backoff).Next(err) // jitter, and any Retry-After
-		refusal, _ := errors.AsType[*gitlab.StatusError](err)
-		if gitlab.Ended(err) && refusal != nil && (refusal.JobStatus == gitlab.Success || refusal.JobStatus == gitlab.Failed) {
-			backoff.Sleep(pending, reportingTime) // a short job can be over before its executor shows that it has begun
-		}
-		switch {
-		case pending.Err() != nil: // the agent started during the call
-		case gitlab.Ended(err), reply.Status == gitlab.Canceling, reply.Status == gitlab.Canceled:
-			c.stop(job.Canceled())
-		case time.Now().After(record.Deadline):
-			c.stop(record.TimedOut())
-		case limit > 0 && time.Since(record.Accepted) > limit:
-			c.stop(job.Failf(gitlab.ExecutionTimeout, "the job did not start within %s (prepare_timeout)", limit))
-		}
-	}
-}
-
-// mindDeadline stops a job whose agent has not. While GitLab is away, the agent may be waiting to report.
-func (c *charge) mindDeadline(record job.Record) {
-	if !backoff.Sleep(c.ctx, time.Until(record.Deadline.Add(reportingTime))) {
-		return
-	}
-	for answers := 0; time.Now().Before(record.TokenExpiry()); {
-		if _, err := c.gitlab.Update(c.ctx, gitlab.Update{State: gitlab.Running}); gitlab.Recoverable(err) {
-			answers = 0
-		} else if answers++; answers == overdueAnswers {
-			break
-		}
-		if !backoff.Sleep(c.ctx, heartbeatInterval) {
-			return
-		}
-	}
-	c.stop(record.TimedOut())
 }
 
 // await waits for the job's end, and calls started once when its agent runs. It returns false if the job is left to another manager.
@@ -186,7 +136,7 @@ func (c *charge) conclude(outcome job.Outcome) bool {
 
 // reporting lasts as long as the job's token, and allows one try after: that is what makes GitLab drop an expired job.
 func (c *charge) reporting() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(c.runner.working, max(time.Until(c.record.TokenExpiry()), heartbeatInterval))
+	return context.WithTimeout(c.runner.working, max(time.Until(c.record.TokenExpiry()), lastTryTimeout))
 }
 
 // append adds to the end of the log. The caller must be its only writer.

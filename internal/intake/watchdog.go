@@ -1,0 +1,97 @@
+package intake
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+const (
+	// The wait between heartbeats starts short, since most cancels come early, and doubles. Each counts against a rate limit.
+	firstHeartbeat, slowestHeartbeat = 5 * time.Second, 30 * time.Second
+	// adoptionTime is how long an executor has to show that an adopted job's agent runs already.
+	adoptionTime = 5 * time.Second
+	// reportingTime is how long an agent has, after the job's deadline, to report by itself.
+	reportingTime = 20 * time.Second
+	// overdueAnswers is how many heartbeats in a row show that GitLab was there for an overdue agent to report to.
+	overdueAnswers = 3
+)
+
+// watchdog speaks for a job whose agent does not, and stops it when it is canceled or out of time.
+type watchdog struct {
+	record job.Record
+	// prepareTimeout is 0 for none.
+	prepareTimeout time.Duration
+	update         func(context.Context, gitlab.Update) (gitlab.Reply, error)
+	stop           func(cause error)
+}
+
+// start watches the job until ctx ends. The caller says when the job's agent runs.
+func (w watchdog) start(ctx context.Context, running *sync.WaitGroup) (agentStarted func()) {
+	pending, agentStarted := context.WithCancel(ctx)
+	running.Go(func() { w.enforceStartDeadline(pending) })
+	running.Go(func() {
+		w.heartbeatUntilStarted(pending)
+		w.enforceDeadline(ctx)
+	})
+	return agentStarted
+}
+
+// enforceStartDeadline stops a job that is still pending at its timeout or at prepare_timeout.
+func (w watchdog) enforceStartDeadline(pending context.Context) {
+	deadline, failure := w.record.Deadline, w.record.TimedOut()
+	if limit := w.record.Accepted.Add(w.prepareTimeout); w.prepareTimeout > 0 && limit.Before(deadline) {
+		deadline = limit
+		failure = job.Failf(gitlab.ExecutionTimeout, "the job did not start within %s (prepare_timeout)", w.prepareTimeout)
+	}
+	if backoff.Sleep(pending, max(time.Until(deadline), adoptionTime)) {
+		w.stop(failure)
+	}
+}
+
+// heartbeatUntilStarted keeps the job alive, and hears of a cancel, until its agent does so.
+func (w watchdog) heartbeatUntilStarted(pending context.Context) {
+	interval := firstHeartbeat
+	for wait := interval; backoff.Sleep(pending, wait); {
+		reply, err := w.update(pending, gitlab.Update{State: gitlab.Running})
+		interval = min(2*interval, slowestHeartbeat)
+		wait = interval + new(backoff.Backoff).Next(err) // jitter, and any Retry-After
+		refusal, _ := errors.AsType[*gitlab.StatusError](err)
+		if gitlab.Ended(err) && refusal != nil && (refusal.JobStatus == gitlab.Success || refusal.JobStatus == gitlab.Failed) {
+			backoff.Sleep(pending, reportingTime) // a short job can be over before its executor shows that it has begun
+		}
+		switch {
+		case pending.Err() != nil: // the agent started during the call
+		case gitlab.Ended(err), reply.Status == gitlab.Canceling, reply.Status == gitlab.Canceled:
+			w.stop(job.Canceled())
+		}
+	}
+}
+
+// enforceDeadline stops a job whose agent has not. While GitLab is away, the agent may be waiting to report.
+func (w watchdog) enforceDeadline(ctx context.Context) {
+	if !backoff.Sleep(ctx, time.Until(w.record.Deadline.Add(reportingTime))) {
+		return
+	}
+	expiry, interval := w.record.TokenExpiry(), firstHeartbeat
+	for answers := 0; time.Now().Before(expiry); {
+		_, err := w.update(ctx, gitlab.Update{State: gitlab.Running})
+		if gitlab.Recoverable(err) {
+			answers, interval = 0, min(2*interval, slowestHeartbeat)
+		} else {
+			answers, interval = answers+1, firstHeartbeat
+		}
+		if answers == overdueAnswers {
+			break
+		}
+		if !backoff.Sleep(ctx, min(interval, time.Until(expiry))) {
+			return
+		}
+	}
+	w.stop(w.record.TimedOut())
+}
