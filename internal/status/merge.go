@@ -24,6 +24,7 @@ func Merge(reports ...Report) (all Report) {
 
 func (r *Runner) add(other Runner) {
 	r.Limit, r.Trouble, r.Stale = r.Limit+other.Limit, cmp.Or(r.Trouble, other.Trouble), cmp.Or(r.Stale, other.Stale)
+	r.OverdueRequests += other.OverdueRequests
 	r.Jobs, r.Failures, r.QueueSeconds = append(r.Jobs, other.Jobs...), append(r.Failures, other.Failures...), append(r.QueueSeconds, other.QueueSeconds...)
 	for _, cell := range other.Cells {
 		if at := slices.IndexFunc(r.Cells, func(known Cell) bool { return known.Name == cell.Name }); at >= 0 {

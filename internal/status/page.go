@@ -63,6 +63,7 @@ func runnerSection(r Runner, now time.Time) g.Node {
 	return h.Section(
 		h.Header(h.H2(g.Text(r.Name)), h.Span(h.Class("faint"), g.Text(r.URL)), g.If(r.QueueTime() != "", h.Span(g.Text("Queue time: "+r.QueueTime())))),
 		g.If(r.Trouble != "", h.P(h.Class("broken"), g.Text(r.Trouble))),
+		g.If(r.OverdueRequests > 0, h.P(h.Class("degraded"), g.Text(r.overdueNotice()))),
 		staleNotice(r.Stale),
 		g.If(len(r.Cells) > 0, h.Table(headings("Cell", "Executor", "Jobs and room", "State"), g.Map(r.Cells, cellRow))),
 		g.If(len(r.Failures) > 0, h.Div(h.Class("pair"),

@@ -62,6 +62,8 @@ type Runner struct {
 	Limit      int    `json:"limit,omitempty"`
 	// Trouble is why the entry cannot start, or gets no answers from GitLab.
 	Trouble string `json:"trouble,omitempty"`
+	// OverdueRequests are the open job requests that GitLab should have answered by now.
+	OverdueRequests int `json:"overdue_requests,omitempty"`
 	// Stale is why the entry still has its earlier settings.
 	Stale string `json:"stale,omitempty"`
 	Cells []Cell `json:"cells"`
@@ -157,6 +159,14 @@ func (r *Report) Settle() {
 			cell.settle(runner, spare, r.Managers[0].Phase)
 		}
 	}
+}
+
+// overdueNotice is empty if no request is overdue.
+func (r *Runner) overdueNotice() string {
+	if r.OverdueRequests == 0 {
+		return ""
+	}
+	return fmt.Sprintf("job requests that are overdue and still open: %d", r.OverdueRequests)
 }
 
 // fillLists keeps null out of the JSON.

@@ -75,6 +75,7 @@ func (r Runner) notes() (notes []string) {
 		return strings.Join(parts, ", ")
 	}
 	note("", r.Trouble)
+	note("", r.overdueNotice())
 	note("earlier settings are still in use: ", r.Stale)
 	for _, c := range r.Cells {
 		note("earlier settings are still in use: ", c.Stale)
