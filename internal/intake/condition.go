@@ -13,6 +13,8 @@ const reminderInterval = 5 * time.Minute
 type condition struct {
 	log          *slog.Logger
 	began, ended string
+	// isWarning logs it as a warning rather than as an error.
+	isWarning bool
 
 	mu       sync.Mutex
 	trouble  error
@@ -30,7 +32,11 @@ func (c *condition) set(trouble error) {
 	defer c.mu.Unlock()
 	switch c.trouble = trouble; {
 	case trouble != nil && time.Since(c.loggedAt) > reminderInterval:
-		c.log.Error(c.began, "error", trouble)
+		report := c.log.Error
+		if c.isWarning {
+			report = c.log.Warn
+		}
+		report(c.began, "error", trouble)
 		c.loggedAt = time.Now()
 	case trouble == nil && !c.loggedAt.IsZero():
 		c.log.Info(c.ended)

@@ -26,6 +26,8 @@ type Options struct {
 	Metrics prometheus.Registerer
 	// ContactTimeout is how long an agent tries to reach GitLab. 0 is the default.
 	ContactTimeout time.Duration
+	// AnswerTimeout is when a job request that GitLab cannot hold is overdue. 0 is the default.
+	AnswerTimeout time.Duration
 }
 
 // Manager takes jobs for the runner entries of one config.
@@ -54,6 +56,7 @@ func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, 
 		return nil, err
 	}
 	options.ContactTimeout = cmp.Or(options.ContactTimeout, defaultContactTimeout)
+	options.AnswerTimeout = cmp.Or(options.AnswerTimeout, defaultAnswerTimeout)
 	m := &Manager{options: options, slots: newSlots(0), seats: newSeats(), board: newBoard(), history: newHistory(), done: make(chan struct{})}
 	m.meters = newMeters(options.Metrics)
 	m.waiting, m.stopWaiting = context.WithCancel(context.Background())

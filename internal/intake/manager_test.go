@@ -91,7 +91,13 @@ func (f faulty) Place(ctx context.Context, order executor.Order) (executor.Place
 
 func start(r *rig.Rig, settings rig.Config, given faults) *Manager {
 	r.T.Helper()
-	open := func(_ context.Context, settings executor.Settings) (executor.Executor, error) {
+	return startWith(r, settings, given, Options{})
+}
+
+// startWith fills in the options' executor and log.
+func startWith(r *rig.Rig, settings rig.Config, given faults, options Options) *Manager {
+	r.T.Helper()
+	options.Open = func(_ context.Context, settings executor.Settings) (executor.Executor, error) {
 		var faults faults
 		if given.only == "" || given.only == settings.Runner.Cell.Name {
 			faults = given
@@ -109,7 +115,8 @@ func start(r *rig.Rig, settings rig.Config, given faults) *Manager {
 	if err != nil {
 		r.T.Fatal(err)
 	}
-	m, err := Start(r.T.Context(), parse(r, settings), Options{Open: open, Log: slog.New(slog.NewTextHandler(log, nil))})
+	options.Log = slog.New(slog.NewTextHandler(log, nil))
+	m, err := Start(r.T.Context(), parse(r, settings), options)
 	if err != nil {
 		r.T.Fatal(err)
 	}

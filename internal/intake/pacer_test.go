@@ -1,121 +1,229 @@
 package intake
 
 import (
+	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"testing"
 	"time"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-const checkInterval = 3 * time.Second
+const ms = time.Millisecond
 
-var (
-	emptyScan = gitlab.Answer{LongPolling: true, Version: "v1"}
-	doorbell  = gitlab.Answer{LongPolling: true}
-	assigned  = gitlab.Answer{LongPolling: true, Job: &gitlab.Payload{}}
-	lostRace  = gitlab.Answer{LongPolling: true, Contended: true}
-)
-
-func refusal(code int, retryAfter string) error {
-	answer := httptest.NewRecorder()
-	answer.Header().Set("Retry-After", retryAfter)
-	answer.WriteHeader(code)
-	response := answer.Result()
-	defer response.Body.Close()
-	response.Request = httptest.NewRequest(http.MethodPost, "/", nil)
-	return gitlab.NewStatusError(response)
-}
-
-func TestPacerChoosesTheNextRequest(t *testing.T) {
-	type next struct {
-		Version string
-		Holding bool
-		Wait    time.Duration
-	}
+func TestIdleRequestsAndPickup(t *testing.T) {
+	const atOnce = 100 * ms
 	for _, test := range []struct {
-		name    string
-		answers []gitlab.Answer
-		want    next
+		name   string
+		server fakeServer
+		// most is the requests in an idle minute, with 1 poller and with 17.
+		most   [2]int
+		pickup time.Duration
+		// scans is true if an idle entry makes Rails search the queue.
+		scans bool
 	}{
-		{"a hold follows an empty scan at once", []gitlab.Answer{emptyScan}, next{Version: "v1", Holding: true}},
-		{"a scan follows the doorbell at once", []gitlab.Answer{emptyScan, doorbell}, next{}},
-		{"a scan follows a job at once", []gitlab.Answer{emptyScan, assigned}, next{}},
-		{"an empty scan with no version to hold on waits check_interval", []gitlab.Answer{doorbell}, next{Wait: checkInterval}},
-		{"without long polling the version is kept", []gitlab.Answer{{Version: "v1"}, {}}, next{Version: "v1", Wait: checkInterval}},
-		{"without long polling a job makes the next request a scan", []gitlab.Answer{{Version: "v1"}, {Job: &gitlab.Payload{}}}, next{}},
+		{name: "no long polling", most: [2]int{20, 20}, pickup: checkInterval + atOnce},
+		{name: "the default hold", server: fakeServer{hold: defaultHold}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
+		{name: "a hold of 5 ms", server: fakeServer{hold: 5 * ms}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
+		{name: "a hold of 500 ms", server: fakeServer{hold: 500 * ms}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
+		{name: "a hold of 1 s", server: fakeServer{hold: time.Second}, most: [2]int{60, 60}, pickup: atOnce},
+		{name: "a hold of 2 s", server: fakeServer{hold: 2 * time.Second}, most: [2]int{30, 30}, pickup: atOnce},
+		{name: "a hold of 5 s", server: fakeServer{hold: 5 * time.Second}, most: [2]int{12, 20}, pickup: atOnce},
+		{name: "a hold of 50 s", server: fakeServer{hold: usualHold}, most: [2]int{3, 41}, pickup: atOnce, scans: true},
+		{name: "a slow Rails", server: fakeServer{hold: defaultHold, search: 4 * time.Second}, most: [2]int{20, 20}, pickup: checkInterval + 4*time.Second + atOnce},
+		{name: "a slow network", server: fakeServer{hold: defaultHold, latency: 2 * time.Second}, most: [2]int{12, 20}, pickup: checkInterval + 2*time.Second + atOnce},
 	} {
-		t.Run(test.name, func(t *testing.T) {
-			pace, now, wait := newPacer(checkInterval, &turns{}), time.Now(), time.Duration(0)
-			for _, answer := range test.answers {
-				now = now.Add(wait)
-				wait = pace.after(answer, nil, now)
-			}
-			if diff := cmp.Diff(test.want, next{pace.version, pace.holding, wait}); diff != "" {
-				t.Errorf("next request (-want +got):\n%s", diff)
-			}
-		})
-	}
-}
-
-func TestPacerBoundsRequestsThatAreAnsweredAtOnce(t *testing.T) {
-	for _, test := range []struct {
-		name        string
-		cycle       []gitlab.Answer
-		err         error
-		least, most int // in a minute
-	}{
-		{name: "holds that end at once", cycle: []gitlab.Answer{emptyScan, doorbell}, least: 240, most: 290},
-		{name: "lost races", cycle: []gitlab.Answer{lostRace}, least: 120, most: 145},
-		{name: "a paused runner", cycle: []gitlab.Answer{doorbell}, least: 20, most: 20},
-		{name: "an outage", cycle: []gitlab.Answer{{}}, err: refusal(http.StatusBadGateway, ""), least: 15, most: 36},
-		{name: "Retry-After", cycle: []gitlab.Answer{{}}, err: refusal(http.StatusTooManyRequests, "25"), least: 3, most: 3},
-		{name: "a revoked token", cycle: []gitlab.Answer{{}}, err: refusal(http.StatusForbidden, ""), least: 6, most: 6},
-	} {
-		t.Run(test.name, func(t *testing.T) {
-			pace, start, requests := newPacer(checkInterval, &turns{}), time.Now(), 0
-			for now := start; now.Sub(start) < time.Minute && requests <= test.most; requests++ {
-				now = now.Add(pace.after(test.cycle[requests%len(test.cycle)], test.err, now))
-			}
-			if requests < test.least || requests > test.most {
-				t.Errorf("%d requests in a minute, want %d to %d", requests, test.least, test.most)
-			}
-		})
-	}
-}
-
-func TestPacerNeverDelaysDoorbellsThatBringJobs(t *testing.T) {
-	pace, now := newPacer(checkInterval, &turns{}), time.Now()
-	for round := range 10 * fruitlessBurst {
-		for _, answer := range []gitlab.Answer{emptyScan, doorbell, assigned} {
-			if wait := pace.after(answer, nil, now); wait != 0 {
-				t.Fatalf("job %d waits %s", round, wait)
-			}
+		for i, pollers := range []int{1, 17} {
+			t.Run(fmt.Sprint(test.name, "/", pollers), func(t *testing.T) {
+				server := test.server
+				server.latency += 5 * ms
+				server.search += 20 * ms
+				simulate(t, pollers, server, func(t *testing.T, q *fakeQueue) {
+					time.Sleep(20 * time.Second)
+					const minutes = 10
+					idle := q.measure(minutes * time.Minute)
+					t.Logf("%d requests and %d searches in %d minutes", idle.requests, idle.searches, minutes)
+					if idle.requests > test.most[i]*minutes {
+						t.Errorf("%d requests in %d minutes, want at most %d in each", idle.requests, minutes, test.most[i])
+					}
+					if !test.scans && idle.searches+idle.withoutVersion > 0 {
+						t.Errorf("an idle entry did not send the current version: %+v", idle)
+					}
+					const jobs = 40
+					for n := range jobs {
+						q.enqueueIn(time.Duration(n+1)*14321*ms, 1)
+					}
+					busy := q.measure(minutes * time.Minute)
+					if busy.jobs != jobs || busy.jobsWithoutRoom > 0 || busy.longestPickup > test.pickup {
+						t.Errorf("got %+v, want %d jobs, each with room and within %s", busy, jobs, test.pickup)
+					}
+					if q.warnings() > 0 {
+						t.Error("a warning was logged")
+					}
+				})
+			})
 		}
 	}
 }
 
-func TestPacerForgetsAnOutageOnceItIsOver(t *testing.T) {
-	pace, now, outage := newPacer(checkInterval, &turns{}), time.Now(), refusal(http.StatusBadGateway, "")
-	for range 10 {
-		pace.after(gitlab.Answer{}, outage, now)
-	}
-	pace.after(emptyScan, nil, now)
-	if wait := pace.after(gitlab.Answer{}, outage, now); wait > time.Second || pace.holding {
-		t.Errorf("after one new error: wait %s, holding %t; want a scan within a second", wait, pace.holding)
+func TestABacklogSoonHasEveryPoller(t *testing.T) {
+	for _, hold := range []time.Duration{0, defaultHold, 2 * time.Second, usualHold} {
+		simulate(t, 17, fakeServer{hold: hold, search: 100 * ms}, func(t *testing.T, q *fakeQueue) {
+			time.Sleep(time.Minute)
+			q.enqueueIn(ms, 340) // 20 rounds
+			if got := q.measure(checkInterval + 25*100*ms); got.jobs != 340 {
+				t.Errorf("with a hold of %s, %d jobs were taken", hold, got.jobs)
+			}
+		})
 	}
 }
 
-func TestIdlePollsOfOneEntryShareItsCheckInterval(t *testing.T) {
-	shared, now := &turns{}, time.Now()
-	var got []time.Duration
-	for range 3 {
-		got = append(got, newPacer(checkInterval, shared).after(gitlab.Answer{}, nil, now))
+func TestASingleJobDoesNotWakeEveryPoller(t *testing.T) {
+	simulate(t, 17, fakeServer{hold: defaultHold, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
+		time.Sleep(time.Minute)
+		q.enqueueIn(ms, 1)
+		if got := q.measure(time.Minute); got.jobs != 1 || got.requests > 22 {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestHoldsAreUsedAgainAfterARestart(t *testing.T) {
+	for name, restart := range map[string]func(*fakeQueue){
+		"that releases them": func(q *fakeQueue) { q.edit(q.releaseHolds) },
+		"that releases them twice": func(q *fakeQueue) {
+			q.edit(q.releaseHolds)
+			time.Sleep(100 * ms)
+			q.edit(q.releaseHolds)
+		},
+		"in which nothing is held for a while": func(q *fakeQueue) {
+			q.edit(func() { q.hold = defaultHold })
+			q.edit(q.releaseHolds)
+			time.Sleep(20 * time.Second)
+			q.edit(func() { q.hold = usualHold })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, 3, fakeServer{hold: usualHold, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
+				time.Sleep(55 * time.Second)
+				restart(q)
+				time.Sleep(20 * time.Second)
+				if open, permits := q.openAndPermits(); open != 3 || permits != 0 {
+					t.Errorf("%d requests are open and %d keep their room, want 3 and 0", open, permits)
+				}
+				q.enqueueIn(ms, 1)
+				q.enqueueIn(500*ms, 1)
+				if got := q.measure(time.Second); got.jobs != 2 {
+					t.Errorf("got %+v, want both jobs at once", got)
+				}
+			})
+		})
 	}
-	if diff := cmp.Diff([]time.Duration{checkInterval, 2 * checkInterval, 3 * checkInterval}, got); diff != "" {
-		t.Errorf("waits (-want +got):\n%s", diff)
+}
+
+func TestHoldsAreFoundEvenIfTheQueueAlwaysChanges(t *testing.T) {
+	simulate(t, 1, fakeServer{hold: defaultHold, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
+		time.Sleep(10 * time.Second)
+		q.edit(func() { q.hold = usualHold })
+		for n := range 200 {
+			q.enqueueIn(time.Duration(n)*700*ms, 1)
+		}
+		time.Sleep(70 * time.Second)
+		if got := q.measure(70 * time.Second); got.jobs == 0 || got.longestPickup > 100*ms {
+			t.Errorf("got %+v, want jobs at once", got)
+		}
+	})
+}
+
+func TestABusyQueueCostsNoMoreWhereNothingIsHeld(t *testing.T) {
+	simulate(t, 17, fakeServer{hold: defaultHold, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
+		time.Sleep(10 * time.Second)
+		for n := range 600 {
+			q.enqueueIn(time.Duration(n)*time.Second, 0) // another runner takes the job
+		}
+		if got := q.measure(10 * time.Minute); got.requests > 220 {
+			t.Errorf("%d requests in 10 minutes", got.requests)
+		}
+	})
+}
+
+func TestJobsInQuickSuccessionAreNeverDelayedWhereRequestsAreHeld(t *testing.T) {
+	simulate(t, 1, fakeServer{hold: usualHold, search: 10 * ms}, func(t *testing.T, q *fakeQueue) {
+		const jobs = 10 * emptyBurst
+		for n := range jobs {
+			q.enqueueIn(time.Duration(n+1)*100*ms, 1)
+		}
+		if got := q.measure(time.Minute); got.jobs != jobs || got.longestPickup > 10*ms {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestARecheckKeepsItsRoomWhileRailsIsSlow(t *testing.T) {
+	simulate(t, 1, fakeServer{hold: usualHold}, func(t *testing.T, q *fakeQueue) {
+		time.Sleep(100 * ms)
+		q.edit(func() { q.search = 5 * time.Second })
+		q.enqueueIn(ms, 1)
+		if got := q.measure(6 * time.Second); got.jobs != 1 || got.jobsWithoutRoom > 0 {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestScarceRoomSendsNoVersionToAServerThatMayHold(t *testing.T) {
+	for hold, wantVersion := range map[time.Duration]bool{0: true, defaultHold: false, usualHold: false} {
+		simulate(t, 3, fakeServer{hold: hold, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
+			time.Sleep(10 * time.Second)
+			q.edit(func() { q.scarce = true })
+			time.Sleep(time.Minute)
+			got := q.measure(time.Minute)
+			if got.requests < 19 || got.requests > 20 || (got.withoutVersion < got.requests) != wantVersion {
+				t.Errorf("with a hold of %s: %+v", hold, got)
+			}
+		})
+	}
+}
+
+func TestRequestsThatAreAnsweredAtOnceAreBounded(t *testing.T) {
+	always := func(answer gitlab.Answer, err error) func(int, string) *result {
+		return func(int, string) *result { return &result{Answer: answer, err: err} }
+	}
+	for _, test := range []struct {
+		name        string
+		pollers     int
+		answer      func(int, string) *result
+		least, most int // in a minute
+	}{
+		{"the same version", 17, always(gitlab.Answer{LongPolling: true, Version: "v"}, nil), 19, 20},
+		{"a new version each time", 1, func(n int, _ string) *result {
+			return &result{Answer: gitlab.Answer{LongPolling: true, Version: fmt.Sprint(n)}}
+		}, 230, 250},
+		{"lost races", 1, always(gitlab.Answer{Contended: true}, nil), 115, 125},
+		{"a paused runner", 17, always(gitlab.Answer{LongPolling: true}, nil), 19, 20},
+		{"a proxy's empty answer", 17, always(gitlab.Answer{}, nil), 19, 20},
+		{"an outage", 1, always(gitlab.Answer{}, refusal(http.StatusBadGateway, "")), 15, 30},
+		{"Retry-After", 1, always(gitlab.Answer{}, refusal(http.StatusTooManyRequests, "25")), 2, 3},
+		{"a revoked token", 17, always(gitlab.Answer{}, refusal(http.StatusForbidden, "")), 6, 6},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			simulate(t, test.pollers, fakeServer{latency: ms, intercept: test.answer}, func(t *testing.T, q *fakeQueue) {
+				time.Sleep(15 * time.Second)
+				if got := q.measure(time.Minute).requests; got < test.least || got > test.most {
+					t.Errorf("%d requests in a minute, want %d to %d", got, test.least, test.most)
+				}
+			})
+		})
+	}
+}
+
+func TestPacerForgetsAnOutageOnceItIsOver(t *testing.T) {
+	pace, retry, now := newPacer(checkInterval, defaultAnswerTimeout), newRetries(), time.Now()
+	outage := result{err: refusal(http.StatusBadGateway, "")}
+	for range 10 {
+		pace.after(request{kind: scan}, outage, retry, now)
+	}
+	held := pace.after(request{kind: scan}, result{Answer: gitlab.Answer{LongPolling: true, Version: "v1"}}, retry, now)
+	if next := pace.after(held, outage, retry, now); next.kind != scan || next.delay > time.Second {
+		t.Errorf("after one new error: %+v, want a scan within a second", next)
 	}
 }

@@ -2,116 +2,146 @@ package intake
 
 import (
 	"context"
-	"slices"
+	"log/slog"
 	"time"
 
-	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-// lendAfter is how long a request that should be held must be open before it is taken to be.
-const lendAfter = time.Second
-
-// room backs one job request: a slot of the manager, and a berth in a cell. While it is open, another request may swap berths with it.
-type room struct {
-	slot  *slot
-	berth *berth
+// requestPermit is the capacity that backs a job request.
+type requestPermit interface {
+	// scarce reports whether it must not wait in a held request.
+	scarce() bool
+	// lend gives the capacity to others while the request is open. A job that still arrives waits for more.
+	lend()
+	// finish starts the result's job, or else gives the capacity back.
+	finish(result)
 }
 
-// poll keeps one job request going until ctx ends.
-func (r *runner) poll(ctx context.Context) {
-	pace := newPacer(r.CheckInterval, &r.turns)
-	for {
-		room := r.findRoom(ctx)
-		if room == nil {
+// jobSource is a runner entry, as its pollers see it.
+type jobSource interface {
+	// findRoom waits for capacity. It returns nil if ctx ends first.
+	findRoom(ctx context.Context) requestPermit
+	requestJob(queueVersion string) (gitlab.Answer, error)
+}
+
+// pollers keep an entry's job requests going. They never cancel one.
+type pollers struct {
+	source jobSource
+	count  int
+
+	pacer   *pacer
+	overdue *overdueRequests
+	failing condition
+	// running ends with the last open request.
+	running group
+}
+
+func newPollers(source jobSource, count int, pacer *pacer, log *slog.Logger) *pollers {
+	return &pollers{
+		source:  source,
+		count:   count,
+		pacer:   pacer,
+		overdue: newOverdueRequests(count, log),
+		failing: condition{log: log, began: "Job requests are failing", ended: "Job requests work again"},
+	}
+}
+
+// start asks for jobs until ctx ends.
+func (p *pollers) start(ctx context.Context) {
+	for range p.count {
+		p.startOne(ctx)
+	}
+}
+
+func (p *pollers) startOne(ctx context.Context) { p.running.start(func() { p.poll(ctx) }) }
+
+// trouble returns why the entry gets no answers from GitLab, or nil.
+func (p *pollers) trouble() error {
+	if err := p.overdue.silence(); err != nil {
+		return err
+	}
+	return p.failing.cause()
+}
+
+// poll keeps one job request going, until ctx ends or another poller has replaced this one.
+func (p *pollers) poll(ctx context.Context) {
+	retry := newRetries()
+	for next := (request{kind: scan}); p.pacer.await(ctx, next); {
+		permit := p.source.findRoom(ctx)
+		if permit == nil {
 			return
 		}
-		answer, err := r.ask(room, pace)
-		wait := pace.after(answer, err, time.Now())
-		// A hold follows its scan at once and in the same room, or the queue may change and make it a real request.
-		if pace.holding && ctx.Err() == nil {
-			answer, err = r.ask(room, pace)
-			wait = pace.after(answer, err, time.Now())
+		done := p.exchange(ctx, permit, next, retry)
+		// A long poll follows its scan at once and with the same permit, or the queue may change and make it a real request.
+		if done.next.kind == longPoll && !done.lent && ctx.Err() == nil {
+			done = p.exchange(ctx, permit, done.next, retry)
 		}
-		if r.closeRoom(room, answer.Job != nil); answer.Job != nil {
-			r.jobs.start(r.newPassage(answer, room).run)
-		} else {
-			if err == nil && !answer.Contended {
-				room.berth.reservation.Unused()
-			}
-			room.berth.leave()
-			room.slot.release()
+		permit.finish(done.result)
+		if done.replaced {
+			return
 		}
-		backoff.Sleep(ctx, wait)
+		next = done.next
 	}
 }
 
-func anyCell(*cell) bool { return true }
+// exchanged is a request that has ended.
+type exchanged struct {
+	result result
+	// lent is true if its permit was, and replaced if another poller took over while it was overdue.
+	lent, replaced bool
+	next           request
+}
 
-// findRoom returns nil if ctx ends first. It never waits for a cell with a slot in hand, which other entries could use.
-func (r *runner) findRoom(ctx context.Context) *room {
-	slot := r.claim()
-	for slot.acquire(ctx, inTurn) && ctx.Err() == nil {
-		berth, changed := r.reserve(ctx, anyCell)
-		if berth != nil {
-			found := &room{slot, berth}
-			r.board.mu.Lock()
-			defer r.board.mu.Unlock()
-			r.open = append(r.open, found)
-			return found
+// exchange makes one request, and waits for its end however late that is.
+func (p *pollers) exchange(ctx context.Context, permit requestPermit, next request, retry *retries) (done exchanged) {
+	began := time.Now()
+	sent := p.pacer.send(next, permit.scarce(), began)
+	ended := make(chan result, 1)
+	go func() {
+		answer, err := p.source.requestJob(sent.version)
+		ended <- result{answer, err, time.Since(began)}
+	}()
+
+	lend := func() {
+		if !done.lent {
+			permit.lend()
+			done.lent = true
 		}
-		slot.release()
+	}
+	var held <-chan time.Time
+	if sent.lendAfter > 0 {
+		held = time.After(sent.lendAfter)
+	}
+	overdue := time.After(sent.overdueAfter)
+	for {
 		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-	slot.release()
-	return nil
-}
-
-// closeRoom ends the swapping. GitLab may answer any of the open requests, so a job takes the best berth among them.
-func (r *runner) closeRoom(mine *room, hasJob bool) {
-	r.board.mu.Lock()
-	defer r.board.mu.Unlock()
-	at := slices.Index(r.open, mine)
-	if at < 0 { // it was lent
-		return
-	}
-	if r.open = slices.Delete(r.open, at, at+1); !hasJob {
-		return
-	}
-	for _, other := range r.open {
-		if slices.Contains(r.cells, other.berth.cell) && r.policy.compare(other.berth.cell, mine.berth.cell, func(t *tally) int { return t.jobs }) < 0 {
-			mine.berth, other.berth = other.berth, mine.berth
-		}
-	}
-	mine.berth.occupy()
-}
-
-// ask makes one request. A held request cannot turn into a job, so it lends its room to others.
-func (r *runner) ask(room *room, pace *pacer) (gitlab.Answer, error) {
-	if pace.holding {
-		lent := make(chan struct{})
-		timer := time.AfterFunc(lendAfter, func() {
-			r.closeRoom(room, false)
-			room.berth.lend()
-			room.slot.release()
-			close(lent)
-		})
-		defer func() {
-			if !timer.Stop() {
-				<-lent
+		case <-held:
+			lend()
+		case <-overdue:
+			lend()
+			done.replaced = p.overdue.add(began)
+			if done.replaced {
+				p.startOne(ctx)
 			}
-		}()
+			done.result = <-ended
+			p.overdue.remove(done.result.err)
+			done.next = p.record(sent, done, retry)
+			return done
+		case done.result = <-ended:
+			done.next = p.record(sent, done, retry)
+			return done
+		}
 	}
-	answer, err := r.gitlab.RequestJob(r.identity, pace.version)
-	r.unanswerable.set(err)
-	r.board.mu.Lock()
-	defer r.board.mu.Unlock()
-	// Only time tells a hold from a slow answer, and that is too little to lend the last of a quota on.
-	if answer.LongPolling && room.berth.reservation.Scarce() {
-		answer.LongPolling, answer.Version = false, ""
+}
+
+// record takes in the end of a request, and returns its poller's next.
+func (p *pollers) record(sent request, done exchanged, retry *retries) request {
+	if done.replaced { // newer requests say more of GitLab's health
+		p.pacer.afterOverdue(sent, done.result)
+		return request{}
 	}
-	return answer, err
+	p.overdue.noteAnswer()
+	p.failing.set(done.result.err)
+	return p.pacer.after(sent, done.result, retry, time.Now())
 }

@@ -20,7 +20,8 @@ func (m *Manager) Status() status.Report {
 		settings, working, failure := entry.state()
 		described := settings.describe()
 		if r, ok := working.(*runner); ok {
-			described.Trouble, described.Stale, described.Cells = text(r.unanswerable.cause()), text(failure), r.describeCells()
+			described.Trouble, described.Stale, described.Cells = text(r.pollers.trouble()), text(failure), r.describeCells()
+			described.OverdueRequests = r.pollers.overdue.count()
 		} else if described.Trouble = text(failure); failure == nil {
 			described.Trouble = status.IsStarting
 		}

@@ -38,8 +38,7 @@ type runner struct {
 	identity gitlab.Identity
 	account  account
 
-	turns        turns
-	unanswerable condition
+	pollers *pollers
 
 	mu     sync.Mutex
 	places lineage[cellSettings]
@@ -62,10 +61,10 @@ func (m *Manager) open(ctx context.Context, settings settings) (_ *runner, err e
 	log := m.options.Log.With("runner", settings.Label)
 	r := &runner{
 		polling: settings.polling, manager: m, board: m.board, log: log,
-		meter:        meter{m.meters, m.history, settings.ShortToken, settings.Label, m.options.SystemID},
-		identity:     gitlab.Identity{Token: settings.Token, SystemID: m.options.SystemID, Info: gitlab.NewInfo(settings.Executor)},
-		unanswerable: condition{log: log, began: "Job requests are failing", ended: "Job requests work again"},
+		meter:    meter{m.meters, m.history, settings.ShortToken, settings.Label, m.options.SystemID},
+		identity: gitlab.Identity{Token: settings.Token, SystemID: m.options.SystemID, Info: gitlab.NewInfo(settings.Executor)},
 	}
+	r.pollers = newPollers(r, r.RequestConcurrency, newPacer(r.CheckInterval, m.options.AnswerTimeout), log)
 	if r.gitlab, err = gitlab.NewClient(settings.Endpoint); err != nil {
 		return nil, err
 	}
@@ -162,14 +161,15 @@ func (r *runner) run(ctx context.Context) {
 	defer r.gitlab.Close()
 	defer r.close()
 	r.log.Info("Taking jobs", "url", r.gitlab.URL(), "executor", r.Executor)
-	var intake group
-	for range r.RequestConcurrency {
-		intake.start(func() { r.poll(ctx) })
-	}
+	r.pollers.start(ctx)
 	// A cell ends with its last job, and may adopt one until then.
-	if !intake.wait(r.manager.waiting) || !r.places.running.wait(r.manager.staying) {
+	if !r.pollers.running.wait(r.manager.waiting) || !r.places.running.wait(r.manager.staying) {
 		r.part()
 	}
+}
+
+func (r *runner) requestJob(queueVersion string) (gitlab.Answer, error) {
+	return r.gitlab.RequestJob(r.identity, queueVersion)
 }
 
 func (r *runner) close() {

@@ -55,7 +55,7 @@ func TestRequestsThatAreAnsweredAtOnceArePaced(t *testing.T) {
 	}{
 		{"no long polling", answer(http.StatusNoContent), 3, 2 * time.Second},
 		{"a paused runner", answer(http.StatusNoContent, polling, "yes"), 3, 2 * time.Second},
-		{"holds that end at once", answer(http.StatusNoContent, polling, "yes", "X-GitLab-Last-Update", "v"), 52, 2 * time.Second},
+		{"holds that end at once", answer(http.StatusNoContent, polling, "yes", "X-GitLab-Last-Update", "v"), 6, 3 * time.Second},
 		{"409", answer(http.StatusConflict), 26, 2 * time.Second},
 		{"429 with Retry-After", answer(http.StatusTooManyRequests, "Retry-After", "3"), 2, 3 * time.Second},
 		{"502", answer(http.StatusBadGateway), 5, 1500 * time.Millisecond},
@@ -82,6 +82,29 @@ func TestRequestsThatAreAnsweredAtOnceArePaced(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Workhorse's default hold is 50 ns, and it announces long polling all the same.
+func TestADefaultGitLabIsAskedOnceInEachCheckInterval(t *testing.T) {
+	b := newBenchWith(t, gitlabsim.Options{LongPoll: 50 * time.Nanosecond})
+	b.Start(rig.Config{Concurrent: 17, Global: "check_interval = 1", Runner: "request_concurrency = 17"})
+	rig.Eventually(t, "the first requests", func() bool { return b.GitLab.Requests() >= 17 })
+	// On a busy machine an answer can be slow enough to look held, so one quiet stretch is enough.
+	var scans atomic.Int32
+	b.intercept(func(_ http.ResponseWriter, c call, pass func()) {
+		if c.asksForJob() && c.LastUpdate == "" {
+			scans.Add(1)
+		}
+		pass()
+	})
+	rig.Within(t, 30*time.Second, "3 s with about three requests, all with a version", func() bool {
+		scans.Store(0)
+		before := b.GitLab.Requests()
+		time.Sleep(3 * time.Second)
+		made := b.GitLab.Requests() - before
+		return made >= 2 && made <= 4 && scans.Load() == 0
+	})
+	b.Script("true").Expect(rig.Want{})
 }
 
 func TestALostRaceIsAskedAgainWithoutACheckInterval(t *testing.T) {
