@@ -27,6 +27,9 @@ func isGitLabs(response *http.Response, body []byte) bool {
 	if json.Unmarshal(body, &refusal) != nil {
 		return false
 	}
+	if refusal.Error == "insufficient_scope" { // an access token is refused in OAuth's form
+		return true
+	}
 	return strings.HasPrefix(refusal.Message, status) || strings.HasPrefix(refusal.Error, status)
 }
 

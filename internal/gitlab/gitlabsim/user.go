@@ -73,7 +73,9 @@ func (s *Server) asUser(scope string, handle func(http.ResponseWriter, *http.Req
 		case !known:
 			refuse(w, http.StatusUnauthorized, "")
 		case !slices.Contains(rights.Scopes, scope) && !slices.Contains(rights.Scopes, "api"):
-			refuse(w, http.StatusForbidden, "insufficient_scope")
+			writeJSON(w, http.StatusForbidden, struct { // OAuth's form, with no status in it
+				Error string `json:"error"`
+			}{"insufficient_scope"})
 		default:
 			handle(w, r, rights)
 		}
