@@ -33,7 +33,8 @@ func TestMain(m *testing.M) {
 
 func newRig(t *testing.T) *rig.Rig {
 	t.Parallel()
-	return rig.New(t, gitlabsim.Options{LongPoll: 200 * time.Millisecond})
+	// The hold is long enough to count as one, and short enough for a stop to wait out.
+	return rig.New(t, gitlabsim.Options{LongPoll: shortestHold + 200*time.Millisecond})
 }
 
 func parse(r *rig.Rig, settings rig.Config) *config.Config {
