@@ -17,8 +17,12 @@ import (
 	"github.com/berth-ci/berth/internal/status"
 )
 
-// lastTryTimeout is the time for one call on behalf of a job whose token has expired.
-const lastTryTimeout = 5 * time.Second
+const (
+	// lastTryTimeout is the time for one call on behalf of a job whose token has expired.
+	lastTryTimeout = 5 * time.Second
+	// refusedTries is how often an append is sent that a proxy or firewall turns down.
+	refusedTries = 3
+)
 
 // charge is a job that this manager looks after.
 type charge struct {
@@ -144,9 +148,8 @@ func (c *charge) append(text []byte) {
 	ctx, cancel := c.reporting()
 	defer cancel()
 	appendAt := func(offset int64, text []byte) (size int64, err error) {
-		err = backoff.Retry(ctx, gitlab.Recoverable, func() error {
-			reply, err := c.gitlab.AppendLog(ctx, offset, text, c.record.DebugTrace)
-			size = reply.LogSize
+		err = backoff.Retry(ctx, gitlab.Recoverable, func() (err error) {
+			size, err = c.appendDespiteRefusals(ctx, offset, text)
 			return err
 		})
 		return size, err
@@ -165,4 +168,16 @@ func (c *charge) append(text []byte) {
 	if !gitlab.Ended(err) {
 		c.log.Warn("Job's log could not be added to", "error", err)
 	}
+}
+
+// appendDespiteRefusals returns the size of GitLab's log. It repeats a refused append, but does not wait out an outage.
+func (c *charge) appendDespiteRefusals(ctx context.Context, offset int64, text []byte) (size int64, err error) {
+	tries := 0
+	err = backoff.Retry(ctx, func(err error) bool { return gitlab.Refused(err) && tries < refusedTries }, func() error {
+		tries++
+		reply, err := c.gitlab.AppendLog(ctx, offset, text, c.record.DebugTrace)
+		size = reply.LogSize
+		return err
+	})
+	return size, err
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -212,12 +213,19 @@ func (p *fakePermit) finish(got result) {
 	}
 }
 
+// refusal is GitLab's own answer with that status.
 func refusal(code int, retryAfter string) error {
-	answer := httptest.NewRecorder()
-	answer.Header().Set("Retry-After", retryAfter)
-	answer.WriteHeader(code)
-	response := answer.Result()
-	defer response.Body.Close()
-	response.Request = httptest.NewRequest(http.MethodPost, "/", nil)
-	return gitlab.NewStatusError(response)
+	return statusError(code, retryAfter, fmt.Sprintf(`{"message":"%d %s"}`, code, http.StatusText(code)))
+}
+
+// proxyPage is an answer that GitLab did not write.
+func proxyPage(code int) error { return statusError(code, "", "<html>Blocked</html>") }
+
+func statusError(code int, retryAfter, body string) error {
+	return gitlab.NewStatusError(&http.Response{
+		StatusCode: code,
+		Header:     http.Header{"Retry-After": {retryAfter}},
+		Body:       io.NopCloser(strings.NewReader(body)),
+		Request:    httptest.NewRequest(http.MethodPost, "/", nil),
+	})
 }

@@ -146,6 +146,8 @@ func (p *pacer) after(sent request, got result, retry *retries, now time.Time) r
 	switch {
 	case gitlab.Recoverable(got.err):
 		return request{kind: scan, delay: retry.errors.Next(got.err)}
+	case gitlab.Intercepted(got.err): // it says nothing about the token
+		return p.idle()
 	case got.err != nil:
 		p.postponeTurn(now.Add(refusedInterval))
 		return p.idle()

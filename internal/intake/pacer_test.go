@@ -203,6 +203,7 @@ func TestRequestsThatAreAnsweredAtOnceAreBounded(t *testing.T) {
 		{"a proxy's empty answer", 17, always(gitlab.Answer{}, nil), 19, 20},
 		{"an outage", 1, always(gitlab.Answer{}, refusal(http.StatusBadGateway, "")), 15, 30},
 		{"Retry-After", 1, always(gitlab.Answer{}, refusal(http.StatusTooManyRequests, "25")), 2, 3},
+		{"a proxy's 403", 17, always(gitlab.Answer{}, proxyPage(http.StatusForbidden)), 19, 20},
 		{"a revoked token", 17, always(gitlab.Answer{}, refusal(http.StatusForbidden, "")), 6, 6},
 	} {
 		t.Run(test.name, func(t *testing.T) {

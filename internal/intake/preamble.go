@@ -33,12 +33,12 @@ func (p *preamble) add(text []byte) {
 	p.plan.Preamble = p.text
 	ctx, cancel := context.WithTimeout(p.charge.ctx, preambleTimeout)
 	defer cancel()
-	reply, err := p.charge.gitlab.AppendLog(ctx, p.stored, p.text[p.stored:], p.plan.Record.DebugTrace)
+	size, err := p.charge.appendDespiteRefusals(ctx, p.stored, p.text[p.stored:])
 	if err != nil {
 		p.charge.log.Debug("The log's first lines are left to the agent", "error", err)
 		return
 	}
-	p.stored = min(reply.LogSize, int64(len(p.text)))
+	p.stored = min(size, int64(len(p.text)))
 }
 
 func (p *preamble) say(line string) {

@@ -129,28 +129,29 @@ func (r *runner) absorb(settings settings) bool {
 	return true
 }
 
-// verify returns the runner's id. It waits for a GitLab that says it is unwell, but not for an address that says nothing.
+// verify returns the runner's id. It waits for a GitLab that says it is unwell,
+// but only briefly for an address that says nothing, or at which something else answers.
 func (r *runner) verify(ctx context.Context) (int64, error) {
 	var known gitlab.Runner
 	giveUp := time.Now().Add(unreachablePatience)
 	unwell := condition{log: r.log, began: "Waiting for GitLab", ended: "GitLab is back"}
 	err := backoff.Retry(ctx, func(err error) bool {
-		if gitlab.StatusCode(err) == 0 {
-			return gitlab.Transient(err) && time.Now().Before(giveUp)
-		}
-		if gitlab.Transient(err) {
+		if gitlab.Transient(err) && gitlab.StatusCode(err) != 0 {
 			unwell.set(err)
 			giveUp = time.Now().Add(time.Minute) // a GitLab that restarts may also be silent for a while
 		}
-		return gitlab.Transient(err)
+		return (gitlab.Transient(err) || gitlab.Intercepted(err)) && time.Now().Before(giveUp)
 	}, func() (err error) {
 		known, err = r.gitlab.Verify(ctx, r.identity)
 		return err
 	})
-	if err == nil {
+	switch {
+	case err == nil:
 		unwell.set(nil)
-	} else if gitlab.StatusCode(err) == http.StatusForbidden {
+	case gitlab.Forbidden(err):
 		err = fmt.Errorf("GitLab does not accept the token: %w", err)
+	case gitlab.StatusCode(err) == http.StatusForbidden:
+		err = fmt.Errorf("a proxy or firewall refuses the request before GitLab sees the token: %w", err)
 	}
 	// An old server does not say, and an old config may not know.
 	return cmp.Or(known.ID, r.ID, -int64(crc32.ChecksumIEEE([]byte(r.Token)))), err

@@ -73,7 +73,7 @@ func (w watchdog) heartbeatUntilStarted(pending context.Context) {
 	}
 }
 
-// enforceDeadline stops a job whose agent has not. While GitLab is away, the agent may be waiting to report.
+// enforceDeadline stops a job whose agent has not. While GitLab is away or a proxy answers for it, the agent may be waiting to report.
 func (w watchdog) enforceDeadline(ctx context.Context) {
 	if !backoff.Sleep(ctx, time.Until(w.record.Deadline.Add(reportingTime))) {
 		return
@@ -81,7 +81,7 @@ func (w watchdog) enforceDeadline(ctx context.Context) {
 	expiry, interval := w.record.TokenExpiry(), firstHeartbeat
 	for answers := 0; time.Now().Before(expiry); {
 		_, err := w.update(ctx, gitlab.Update{State: gitlab.Running})
-		if gitlab.Recoverable(err) {
+		if gitlab.Recoverable(err) || gitlab.Intercepted(err) {
 			answers, interval = 0, min(2*interval, slowestHeartbeat)
 		} else {
 			answers, interval = answers+1, firstHeartbeat
@@ -89,7 +89,7 @@ func (w watchdog) enforceDeadline(ctx context.Context) {
 		if answers == overdueAnswers {
 			break
 		}
-		if !backoff.Sleep(ctx, min(interval, time.Until(expiry))) {
+		if !backoff.Sleep(ctx, min(max(interval, backoff.Requested(err)), time.Until(expiry))) {
 			return
 		}
 	}

@@ -52,6 +52,10 @@ func TestWatchdog(t *testing.T) {
 	failing := func(code int, retryAfter string) func(context.Context) (gitlab.Reply, error) {
 		return func(context.Context) (gitlab.Reply, error) { return gitlab.Reply{}, refusal(code, retryAfter) }
 	}
+	intercepted := func(code int) func(context.Context) (gitlab.Reply, error) {
+		return func(context.Context) (gitlab.Reply, error) { return gitlab.Reply{}, proxyPage(code) }
+	}
+	untilTokenExpiry := watched{[]int{120, 130, 150, 180, 210, 240, 270, 300, 330, 360, 390}, 400, "1m40s"}
 	for _, test := range []struct {
 		name                         string
 		age, timeout, prepareTimeout time.Duration
@@ -91,7 +95,27 @@ func TestWatchdog(t *testing.T) {
 		},
 		{
 			name: "an overdue agent is left alone while GitLab is away", timeout: 100 * second, started: true, answer: failing(http.StatusBadGateway, ""),
-			want: watched{[]int{120, 130, 150, 180, 210, 240, 270, 300, 330, 360, 390}, 400, "1m40s"},
+			want: untilTokenExpiry,
+		},
+		{
+			name: "an overdue agent is left alone while a proxy says 403", timeout: 100 * second, started: true, answer: intercepted(http.StatusForbidden),
+			want: untilTokenExpiry,
+		},
+		{
+			name: "an overdue agent is left alone while a proxy says 200", timeout: 100 * second, started: true, answer: intercepted(http.StatusOK),
+			want: untilTokenExpiry,
+		},
+		{
+			name: "Retry-After delays an overdue job's heartbeats", timeout: 100 * second, started: true, answer: failing(http.StatusTooManyRequests, "200"),
+			want: watched{[]int{120, 320}, 400, "1m40s"},
+		},
+		{
+			name: "GitLab's 403 stops a waiting job", timeout: time.Hour, answer: failing(http.StatusForbidden, ""),
+			want: watched{[]int{5}, 5, job.Canceled().Error()},
+		},
+		{
+			name: "a proxy's 403 does not", timeout: 40 * second, answer: intercepted(http.StatusForbidden),
+			want: watched{[]int{5, 15, 35}, 40, "40s"},
 		},
 	} {
 		t.Run(test.name, func(t *testing.T) {

@@ -29,6 +29,10 @@ func TestBadInputStopsTheStartAndIsNamed(t *testing.T) {
 			b.GitLab.RevokeRunner(b.Runner.Token)
 			return plain(b)
 		}, `runner rig: GitLab does not accept the token: POST http://\S+/runners/verify: 403`},
+		{"a firewall that refuses everything", func(b *bench) *rig.Manager {
+			b.intercept(func(w http.ResponseWriter, _ call, _ func()) { writeProxyPage(w, http.StatusForbidden) })
+			return plain(b)
+		}, `runner rig: a proxy or firewall refuses .*/runners/verify: 403`},
 		{"a GitLab that drops every connection", func(b *bench) *rig.Manager {
 			b.intercept(func(http.ResponseWriter, call, func()) { panic(http.ErrAbortHandler) })
 			return plain(b)
