@@ -128,7 +128,11 @@ func (c *charge) conclude(outcome job.Outcome) bool {
 	}
 
 	var verdict bytes.Buffer
-	joblog.New(&verdict, c.record.LogOptions()).Errorf("%s", failure.Verdict())
+	jobLog := joblog.New(&verdict, c.record.LogOptions())
+	if c.shown.Running {
+		jobLog.AvoidCoverageMatches()
+	}
+	jobLog.Errorf("%s", failure.Verdict())
 	c.append(verdict.Bytes())
 	ctx, cancel := c.reporting()
 	defer cancel()
