@@ -26,7 +26,8 @@ func runOnDocker(ctx context.Context) error {
 		if plan.Sandboxed {
 			addresses = append(addresses, script.Address{Network: "tcp", Name: net.JoinHostPort(ownAddress(), "0")})
 		}
-		d := &docker{containers{services: services{noticeFile: job.DockerNoticeFile, logsFile: job.DockerServiceLogsFile}}}
+		d := &docker{}
+		d.services = services{noticeFile: job.DockerNoticeFile, endedFile: job.DockerEndedServicesFile, logsFile: job.DockerServiceLogsFile}
 		return d, errors.Join(err, d.invite(addresses...))
 	})
 }
@@ -67,13 +68,18 @@ func (d *docker) scripts(ctx context.Context, plan *job.Plan, log *joblog.Log, _
 func (d *docker) awaitServices(ctx context.Context, plan *job.Plan, log *joblog.Log) {
 	waiting, cancel := context.WithTimeout(ctx, plan.ServicePatience)
 	defer cancel()
-	for _, service := range plan.Services {
+	for position, service := range plan.Services {
 		if len(service.Endpoints) == 0 || plan.ServicePatience <= 0 {
 			continue
 		}
 		log.Printf("Waiting for service %s...", service.Image)
-		if !d.services.await(waiting, service.Endpoints...) && ctx.Err() == nil {
-			log.Warnf("Service %s did not open %s within %s (wait_for_services_timeout)", service.Image, strings.Join(service.Endpoints, " or "), plan.ServicePatience)
+		closed, ports := closedPorts{position: service.Endpoints}, strings.Join(service.Endpoints, " or ")
+		switch ended := d.services.await(waiting, closed); {
+		case len(ended) > 0:
+			log.Warnf("Service %s did not open %s. %s", service.Image, ports, ended[position])
+			d.services.shown = append(d.services.shown, ended[position])
+		case len(closed) > 0 && ctx.Err() == nil:
+			log.Warnf("Service %s did not open %s within %s (wait_for_services_timeout)", service.Image, ports, plan.ServicePatience)
 		}
 	}
 }

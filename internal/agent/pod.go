@@ -8,13 +8,14 @@ import (
 	"strconv"
 
 	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
 func runInPod(ctx context.Context) error {
 	return runHelper(ctx, job.OutcomeFile, func(*job.Plan) (place, error) {
-		p := &pod{containers{services: services{noticeFile: job.NoticeFile, logsFile: job.ServiceLogsFile}}}
+		p := &pod{containers{services: services{noticeFile: job.NoticeFile, endedFile: job.EndedServicesFile, logsFile: job.ServiceLogsFile}}}
 		// The socket is abstract: under gVisor, a pod's containers share those but not socket files.
 		return p, p.invite(script.Address{Network: "unix", Name: "@berth-" + rand.Text()})
 	})
@@ -43,11 +44,28 @@ func (p *pod) awaitServices(ctx context.Context, services []job.Container, log *
 			return context.Cause(ctx)
 		}
 	}
-	for _, service := range services {
-		if service.HealthPort != 0 && !p.services.await(ctx, net.JoinHostPort("localhost", strconv.Itoa(service.HealthPort))) {
-			log.Warnf("Service %s did not open port %d", service.Image, service.HealthPort)
-			return context.Cause(ctx)
+	return p.awaitHealthPorts(ctx, services, log)
+}
+
+// awaitHealthPorts fails the job if a service ends before it has opened the port that it named.
+func (p *pod) awaitHealthPorts(ctx context.Context, services []job.Container, log *joblog.Log) error {
+	closed := closedPorts{}
+	for position, service := range services {
+		if service.HealthPort != 0 {
+			closed[position] = []string{net.JoinHostPort("localhost", strconv.Itoa(service.HealthPort))}
 		}
 	}
-	return nil
+	ended := p.services.await(ctx, closed)
+	if len(closed) == 0 {
+		return nil
+	}
+	for position, service := range services {
+		if death, found := ended[position]; found {
+			return job.Failf(gitlab.SystemFailure, "a service never opened port %d (%s). %s", service.HealthPort, job.HealthPortVariable, death)
+		}
+		if len(ended) == 0 && closed[position] != nil {
+			log.Warnf("Service %s did not open port %d", service.Image, service.HealthPort)
+		}
+	}
+	return context.Cause(ctx)
 }

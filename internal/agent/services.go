@@ -3,9 +3,11 @@ package agent
 import (
 	"context"
 	"io"
+	"maps"
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,17 +19,28 @@ import (
 // noticeDelay is how long news of a service can take to go from its runtime, through the manager, to the agent.
 const noticeDelay = 3 * time.Second
 
-// services is what the agent knows of the job's services: their ports, and two files that the manager fills.
+// services is what the agent knows of the job's services: their ports, and three files that the manager fills.
 type services struct {
-	noticeFile, logsFile string
+	noticeFile, endedFile, logsFile string
+	// shown are the parts of the notice that are in the log already.
+	shown []string
 	// stopShowing is nil unless the services' logs are being shown.
 	stopShowing func()
 }
 
-// await reports whether one of a service's endpoints takes a connection before ctx ends. A service that has died
-// never will, and the script can show what that means for the job, so a death ends the wait too.
-func (s *services) await(ctx context.Context, endpoints ...string) bool {
-	return eventually(ctx, func() bool { return slices.ContainsFunc(endpoints, listening) || readJobFile(s.noticeFile) != "" })
+// closedPorts holds the endpoints of each service that has not yet taken a connection on any, by its position in the plan.
+type closedPorts map[int][]string
+
+// await removes each service from closed as it takes a connection. It returns when none is left or ctx ends,
+// or else with those that are left and have ended, and so never will.
+func (s *services) await(ctx context.Context, closed closedPorts) (ended job.EndedServices) {
+	eventually(ctx, func() bool {
+		maps.DeleteFunc(closed, func(_ int, endpoints []string) bool { return slices.ContainsFunc(endpoints, listening) })
+		ended = job.DecodeEndedServices(readJobFile(s.endedFile))
+		maps.DeleteFunc(ended, func(position int, _ string) bool { return closed[position] == nil })
+		return len(closed) == 0 || len(ended) > 0
+	})
+	return ended
 }
 
 func listening(endpoint string) bool {
@@ -72,7 +85,11 @@ func (s *services) explain(ctx context.Context, log *joblog.Log, failed bool) {
 		defer cancel()
 		eventually(waiting, func() bool { return readJobFile(s.noticeFile) != "" })
 	}
-	if notice := readJobFile(s.noticeFile); notice != "" {
+	notice := readJobFile(s.noticeFile)
+	for _, part := range s.shown {
+		notice = strings.Replace(notice, part, "", 1)
+	}
+	if notice = strings.TrimSpace(notice); notice != "" {
 		log.Warnf("%s", notice)
 	}
 }

@@ -2,6 +2,7 @@ package job
 
 import (
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -26,15 +27,18 @@ const (
 	HelperMark = "helper"
 	// NoticeFile holds what the manager has to say about the job's services while the agent writes the log.
 	NoticeFile = "/berth-notice/notice"
+	// EndedServicesFile holds the encoded EndedServices.
+	EndedServicesFile = "/berth-notice/ended-services"
 	// ServiceLogsFile holds the services' last lines, for a job that asked to see them.
 	ServiceLogsFile = "/berth-notice/service-logs"
 )
 
 // Where these are on Docker. They are in the shared volume, since a sandbox may hide what changes in a container's own files.
 const (
-	DockerOutcomeFile     = SharedDir + "/outcome"
-	DockerNoticeFile      = SharedDir + "/notice"
-	DockerServiceLogsFile = SharedDir + "/service-logs"
+	DockerOutcomeFile       = SharedDir + "/outcome"
+	DockerNoticeFile        = SharedDir + "/notice"
+	DockerEndedServicesFile = SharedDir + "/ended-services"
+	DockerServiceLogsFile   = SharedDir + "/service-logs"
 	// BuildEndedFile tells the helper not to wait for the build container any longer.
 	BuildEndedFile = SharedDir + "/build-ended"
 )
@@ -48,3 +52,10 @@ const BeaconTimeout = 20 * time.Second
 
 // ServiceMark names the entry in StartedDir of the service at that position.
 func ServiceMark(position int) string { return "service-" + strconv.Itoa(position) }
+
+// ParseServiceMark returns the position in a name that ends in a ServiceMark.
+func ParseServiceMark(name string) (position int, found bool) {
+	_, number, _ := strings.Cut(name, "service-")
+	position, err := strconv.Atoi(number)
+	return position, err == nil
+}

@@ -2,13 +2,14 @@ package job
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"strings"
 	"time"
 )
 
-// ServiceDeath describes a service that has failed. The cause and the lines may be empty.
+// ServiceDeath describes a service that has ended. The cause and the lines may be empty.
 func ServiceDeath(name, image string, exitCode int, cause, lastLines string) string {
 	notice := fmt.Sprintf("The service %s (%s) ended with exit code %d", name, image, exitCode)
 	if cause != "" {
@@ -18,6 +19,25 @@ func ServiceDeath(name, image string, exitCode int, cause, lastLines string) str
 		notice += ". Its last lines:\n" + lastLines
 	}
 	return notice
+}
+
+// HealthPortVariable names the port of a service that the script waits for.
+const HealthPortVariable = "HEALTHCHECK_TCP_PORT"
+
+// EndedServices holds the masked ServiceDeath of each service that has ended, even with 0, by its position in the plan.
+type EndedServices map[int]string
+
+// Encode returns the services as the manager passes them to the agent.
+func (e EndedServices) Encode() string {
+	encoded, _ := json.Marshal(e)
+	return string(encoded)
+}
+
+// DecodeEndedServices returns none for a file that is empty, or still being written.
+func DecodeEndedServices(encoded string) EndedServices {
+	var ended EndedServices
+	_ = json.Unmarshal([]byte(encoded), &ended)
+	return ended
 }
 
 // With CI_DEBUG_SERVICES, the manager hands the agent the last ServiceLogLines of each service at every ServiceLogInterval.

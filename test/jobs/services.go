@@ -10,7 +10,8 @@ import (
 
 var serviceCases = []jobCase{
 	{"a service is waited for, and its log can be shown", inContainers, service},
-	{"a service that dies has its last lines in the log", inContainers, deadService},
+	{"a service that ends before its port opens has its last lines in the log", inContainers, deadService},
+	{"a service that dies does not end the wait for another", inContainers, otherDeadService},
 }
 
 // withService returns a job whose service runs that script, and has a masked $PASSWORD.
@@ -34,8 +35,26 @@ func service(_ *testing.T, r *rig.Rig) {
 	})
 }
 
+// As under gitlab-runner, that fails the job on Kubernetes, and only warns on Docker.
 func deadService(_ *testing.T, r *rig.Rig) {
-	r.Enqueue(withService(`echo "FATAL: bad password $PASSWORD"; exit 3`, "exit 7")).Expect(rig.Want{
-		State: gitlab.Failed, Reason: gitlab.ScriptFailure, ExitCode: 7, Once: []string{"service db", "exit code 3", "FATAL: bad password [MASKED]"},
-	})
+	wants := map[rig.Job]rig.Want{}
+	for _, code := range []string{"3", "0"} {
+		want := rig.Want{
+			State: gitlab.Failed, Reason: gitlab.ScriptFailure, ExitCode: 7,
+			Once: []string{"service db", "exit code " + code, "FATAL: bad password [MASKED]"}, Lacks: []string{"hunter2", "wait_for_services_timeout"},
+		}
+		if r.Executor == "kubernetes" {
+			want.Reason, want.ExitCode, want.Lacks = gitlab.SystemFailure, 0, append(want.Lacks, "$ exit 7")
+		}
+		wants[r.Enqueue(withService(`echo "FATAL: bad password $PASSWORD"; sleep 2; exit `+code, "exit 7"))] = want
+	}
+	for job, want := range wants {
+		job.Expect(want)
+	}
+}
+
+func otherDeadService(_ *testing.T, r *rig.Rig) {
+	spec := withService(`sleep 6; echo served >/tmp/index.html; exec httpd -f -p 8080 -h /tmp`, "wget -qO- http://db:8080/")
+	spec.Services = append(spec.Services, gitlab.Image{Name: "testbed.local/busybox:1", Alias: "other", Command: []string{"false"}})
+	r.Enqueue(spec).Expect(rig.Want{Lines: []string{"served"}, Once: []string{"service other"}})
 }

@@ -50,7 +50,7 @@ func (p *placement) diagnose(ctx context.Context, helper container.InspectRespon
 		build, _ = p.daemon.inspect(ctx, build.ID)
 	}
 	failure := cause(outcome, p.remainsOf(ctx, helper), p.remainsOf(ctx, build))
-	if services := p.deadServices(ctx); services != "" {
+	if _, services, _ := p.endedServices(ctx); services != "" { // they only add to a cause
 		failure.Message += "\n" + services
 	}
 	return failure
@@ -96,13 +96,20 @@ func quoted(lines string) string {
 	return fmt.Sprintf(". Its last lines:\n%s", lines)
 }
 
-// deadServices describes the services that have failed, or is empty.
-func (p *placement) deadServices(ctx context.Context) string {
-	services, _ := p.services(ctx) // they only add to a cause
-	var notices []string
+// endedServices describes each service that has ended. The notice is of those that have failed, and may be empty.
+func (p *placement) endedServices(ctx context.Context) (ended job.EndedServices, notice string, err error) {
+	services, err := p.services(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	ended = job.EndedServices{}
+	var failures []string
 	for _, service := range services {
 		found, err := p.daemon.inspect(ctx, service.ID)
-		if err != nil || found.State.Running || found.State.ExitCode == 0 {
+		if unanswered(err) {
+			return nil, "", err
+		}
+		if err != nil || found.State.Running {
 			continue
 		}
 		dead, why := p.remainsOf(ctx, found), ""
@@ -110,7 +117,11 @@ func (p *placement) deadServices(ctx context.Context) string {
 		if dead.outOfMemory() {
 			why = job.OutOfMemory(name, job.FormatLimit(dead.memoryLimit), "Raise service_memory in the runner's [runners.docker]")
 		}
-		notices = append(notices, job.ServiceDeath(name, dead.image, dead.ExitCode, why, dead.lastLines))
+		position, _ := job.ParseServiceMark(found.Name)
+		ended[position] = job.ServiceDeath(name, dead.image, dead.ExitCode, why, dead.lastLines)
+		if dead.ExitCode != 0 {
+			failures = append(failures, ended[position])
+		}
 	}
-	return strings.Join(notices, "\n")
+	return ended, strings.Join(failures, "\n"), nil
 }

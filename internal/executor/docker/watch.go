@@ -54,10 +54,7 @@ func (p *placement) watchServices(ctx context.Context) {
 			}
 			telling.Lock()
 			defer telling.Unlock()
-			if notice := p.deadServices(ctx); notice != "" {
-				p.executor.log.Info("Job's service has died", "job", p.JobID, "notice", notice)
-				p.tell(ctx, job.DockerNoticeFile, notice)
-			}
+			p.tellOfEndedServices(ctx)
 		})
 	}
 	for told := ""; p.record.DebugServices && backoff.Sleep(ctx, job.ServiceLogInterval); {
@@ -72,6 +69,21 @@ func (p *placement) watchServices(ctx context.Context) {
 	}
 }
 
+func (p *placement) tellOfEndedServices(ctx context.Context) {
+	_ = backoff.Retry(ctx, unanswered, func() error {
+		ended, notice, err := p.endedServices(ctx)
+		if err != nil {
+			return err
+		}
+		if notice != "" {
+			p.executor.log.Info("Job's service has died", "job", p.JobID, "notice", notice)
+			p.tell(ctx, job.DockerNoticeFile, notice)
+		}
+		p.tell(ctx, job.DockerEndedServicesFile, ended.Encode())
+		return nil
+	})
+}
+
 func (p *placement) services(ctx context.Context) ([]container.Summary, error) {
 	all, err := p.containers(ctx)
 	all = slices.DeleteFunc(all, func(each container.Summary) bool { return each.Labels[jobspec.RoleLabel] != jobspec.ServiceRole })
@@ -82,7 +94,10 @@ func (p *placement) services(ctx context.Context) ([]container.Summary, error) {
 }
 
 func (p *placement) tell(ctx context.Context, file, text string) {
-	if err := p.daemon.put(ctx, p.helper, path.Dir(file), map[string][]byte{path.Base(file): []byte(text)}); unlessGone(err) != nil {
+	err := backoff.Retry(ctx, unanswered, func() error {
+		return p.daemon.put(ctx, p.helper, path.Dir(file), map[string][]byte{path.Base(file): []byte(text)})
+	})
+	if unlessGone(err) != nil {
 		p.executor.log.Warn("Job's agent could not be told of its other containers", "job", p.JobID, "error", err)
 	}
 }

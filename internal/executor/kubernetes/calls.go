@@ -22,8 +22,8 @@ var (
 	warmNodes         = &Feature{Name: "Pause pods", Key: "autoscaler"}
 	pauseClass        = &Feature{Name: "Creating the pause pods' class", Key: "autoscaler", Without: "the PriorityClass must exist already"}
 	stuckPods         = &Feature{Name: "Explaining stuck pods", Without: "a job's log cannot say which volume or sandbox held its pod up"}
-	serviceNotices    = &Feature{Name: "Explaining dead services", Without: "only the manager's log says that a service has died"}
-	serviceLogs       = &Feature{Name: "Showing services' logs", Without: "CI_DEBUG_SERVICES is ignored"}
+	serviceNotices    = &Feature{Name: "Explaining dead services", Without: "only the manager's log says that a service has died, and a job waits for its port until poll_timeout"}
+	serviceLogs       = &Feature{Name: "Showing services' logs", Without: "CI_DEBUG_SERVICES is ignored, and a container that ends early with 0 is reported without its last lines"}
 	disruptionBudgets = &Feature{Name: "Disruption budgets", Key: "pod_disruption_budget"}
 	ownNamespaces     = &Feature{Name: "A namespace for each job", Key: "namespace_per_job"}
 	matchingNodes     = &Feature{Name: "Checking nodes", Key: "berth check --live", Without: "nodes are not checked"}
@@ -58,7 +58,7 @@ var (
 
 	listEvents = Call{"list", "", "events", stuckPods, "for a pod that did not start in time: 5 at once, then 1 a minute, for the whole manager"}
 	patchPod   = Call{"patch", "", "pods", serviceNotices, "when a service dies while its job runs; with CI_DEBUG_SERVICES, when one has logged more"}
-	getPodLog  = Call{"get", "", "pods/log", serviceLogs, "every 2 s for each service of a job that sets CI_DEBUG_SERVICES"}
+	getPodLog  = Call{"get", "", "pods/log", serviceLogs, "every 2 s for each service of a job that sets CI_DEBUG_SERVICES; once for a container that ends early with 0"}
 
 	createBudget = Call{"create", "policy", "poddisruptionbudgets", disruptionBudgets, "once for each job; the budget goes with its pod"}
 

@@ -166,16 +166,19 @@ func (p *podState) cause() (_ *job.Failure, sure bool) {
 func (p *podState) deadServices() string {
 	var notices []string
 	for _, c := range p.containers {
-		if c.kind != serviceContainer || !c.terminated || c.exitCode == 0 {
-			continue
+		if c.kind == serviceContainer && c.terminated && c.exitCode != 0 {
+			notices = append(notices, c.serviceDeath(lastLines(c.message)))
 		}
-		var cause string
-		if c.outOfMemory() {
-			cause = job.OutOfMemory(c.name, c.memoryLimit, "Raise service_memory_limit in the runner's [runners.kubernetes]")
-		}
-		notices = append(notices, job.ServiceDeath(c.name, c.image, c.exitCode, cause, lastLines(c.message)))
 	}
 	return strings.Join(notices, "\n")
+}
+
+func (c containerState) serviceDeath(lines string) string {
+	var cause string
+	if c.outOfMemory() {
+		cause = job.OutOfMemory(c.name, c.memoryLimit, "Raise service_memory_limit in the runner's [runners.kubernetes]")
+	}
+	return job.ServiceDeath(c.name, c.image, c.exitCode, cause, lines)
 }
 
 // lastLines takes a container's last words from its status.

@@ -55,8 +55,8 @@ type placement struct {
 	tracker *tracker
 
 	pace backoff.Backoff
-	// notice is what the agent has been told about its services.
-	notice string
+	// endedServices is what the agent has been told about its services.
+	endedServices job.EndedServices
 	// relayed is what it has been given of their logs.
 	relayed   string
 	relayedAt time.Time
@@ -115,6 +115,7 @@ func (p *placement) await(ctx context.Context, started func()) (*podState, *job.
 		pod, now := view.latest(p.tracker), time.Now()
 		// Only an up-to-date view proves that something has not happened.
 		overdue := func(deadline time.Time) bool { return now.After(deadline) && view.freshFor(statusLag) }
+		told := true
 		if pod != nil {
 			if pod.everStarted {
 				p.plan = nil
@@ -128,7 +129,7 @@ func (p *placement) await(ctx context.Context, started func()) (*podState, *job.
 			if failure := pod.problem(now); failure != nil && view.freshFor(0) {
 				return nil, failure
 			}
-			p.tellOfServices(ctx, pod)
+			told = p.tellOfServices(ctx, pod)
 			p.relayServiceLogs(ctx, pod)
 		}
 		settled := pod != nil && pod.started()
@@ -137,7 +138,7 @@ func (p *placement) await(ctx context.Context, started func()) (*podState, *job.
 		}
 
 		var tick <-chan time.Time
-		if !settled || pod.going() || view.stale() != nil || p.record.DebugServices {
+		if !settled || !told || pod.going() || view.stale() != nil || p.record.DebugServices {
 			tick = time.After(time.Second)
 		}
 		select {

@@ -64,6 +64,9 @@ type containerState struct {
 	name, image string
 	kind        containerKind
 	memoryLimit string
+	// position is a service's place in the plan. healthChecked means that the script may be waiting for its port.
+	position      int
+	healthChecked bool
 
 	running, terminated bool
 	exitCode            int
@@ -100,6 +103,8 @@ func newPodState(pod *corev1.Pod, before *podState, now time.Time) *podState {
 	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	for position, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		container := containerState{name: spec.Name, image: spec.Image, kind: kindOf(&spec, position < len(pod.Spec.InitContainers))}
+		container.position, _ = jobpod.ServicePosition(&spec)
+		container.healthChecked = slices.ContainsFunc(spec.Env, func(variable corev1.EnvVar) bool { return variable.Name == job.HealthPortVariable })
 		if limit, ok := spec.Resources.Limits[corev1.ResourceMemory]; ok {
 			container.memoryLimit = limit.String()
 		}

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"maps"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
@@ -15,22 +17,54 @@ import (
 // maxLogRead bounds one reading of a container's last lines.
 const maxLogRead = 4 << 20
 
-// tellOfServices passes a service's death on to the agent, which is the log's writer, by way of an annotation.
-func (p *placement) tellOfServices(ctx context.Context, pod *podState) {
-	notice := pod.deadServices()
-	if notice == p.notice || notice == "" || pod.going() {
-		return
+// tellOfServices passes a service's end on to the agent, which is the log's writer, by way of annotations.
+// It returns false if that must be tried again.
+func (p *placement) tellOfServices(ctx context.Context, pod *podState) (told bool) {
+	var fresh []containerState
+	for _, c := range pod.containers {
+		if c.kind == serviceContainer && c.terminated && (c.exitCode != 0 || c.healthChecked) && p.endedServices[c.position] == "" {
+			fresh = append(fresh, c)
+		}
 	}
-	p.notice, notice = notice, p.record.Mask(notice)
-	e := p.executor
-	e.log.Info("Job's service has died", "job", p.record.ID, "notice", notice)
-	if !p.view.allows(serviceNotices) {
-		return
+	if len(fresh) == 0 || pod.going() {
+		return true
 	}
-	patch := annotationPatch("", map[string]*string{jobpod.NoticeAnnotation: &notice})
-	if err := p.client.do(ctx, request{call: patchPod, name: p.name, patch: patch}); err != nil {
-		e.log.Warn("Job could not be told of its service's death", "job", p.record.ID, "error", err)
+	e, ended := p.executor, job.EndedServices{}
+	maps.Copy(ended, p.endedServices)
+	for _, c := range fresh {
+		ended[c.position] = p.record.Mask(c.serviceDeath(p.lastLinesOf(ctx, c)))
 	}
+	if p.view.allows(serviceNotices) {
+		patch := annotationPatch("", map[string]*string{
+			jobpod.NoticeAnnotation: new(p.record.Mask(pod.deadServices())), jobpod.EndedServicesAnnotation: new(ended.Encode()),
+		})
+		err := p.client.do(ctx, request{call: patchPod, name: p.name, patch: patch})
+		if err != nil && transient(err) {
+			return false
+		}
+		if err != nil {
+			e.log.Warn("Job could not be told of its service's death", "job", p.record.ID, "error", err)
+		}
+	}
+	for _, c := range fresh {
+		e.log.Info("Job's service has died", "job", p.record.ID, "notice", ended[c.position])
+	}
+	p.endedServices = ended
+	return true
+}
+
+// lastLinesOf returns the end of a terminated container's log. The kubelet puts that in the status only after a failure.
+func (p *placement) lastLinesOf(ctx context.Context, c containerState) string {
+	if c.exitCode != 0 || !p.view.allows(serviceLogs) {
+		return lastLines(c.message)
+	}
+	const count, maxBytes = 20, 2 << 10
+	lines, err := p.client.lastLines(ctx, p.name, c.name, count, false)
+	if err != nil {
+		p.executor.log.Debug("A container's log could not be read", "job", p.record.ID, "error", err)
+	}
+	text := strings.TrimSpace(p.record.Mask(string(lines)))
+	return strings.ToValidUTF8(text[max(len(text)-maxBytes, 0):], "")
 }
 
 // relayServiceLogs passes the services' last lines on in the same way, for a job that asked for them.
@@ -42,7 +76,7 @@ func (p *placement) relayServiceLogs(ctx context.Context, pod *podState) {
 	var logs []job.ServiceLog
 	for _, container := range pod.containers {
 		if container.kind == serviceContainer && (container.running || container.terminated) {
-			lines, err := p.client.lastLines(ctx, p.name, container.name)
+			lines, err := p.client.lastLines(ctx, p.name, container.name, job.ServiceLogLines, true)
 			if err != nil {
 				p.executor.log.Debug("A service's log could not be read", "job", p.record.ID, "error", err)
 			}
@@ -57,7 +91,7 @@ func (p *placement) relayServiceLogs(ctx context.Context, pod *podState) {
 	}
 }
 
-func (c *client) lastLines(ctx context.Context, pod, container string) ([]byte, error) {
+func (c *client) lastLines(ctx context.Context, pod, container string, count int, timestamps bool) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusLag)
 	defer cancel()
 	r := request{call: getPodLog, name: pod}
@@ -65,7 +99,7 @@ func (c *client) lastLines(ctx context.Context, pod, container string) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
-	stream, err := prepared.Param("container", container).Param("timestamps", "true").Param("tailLines", strconv.Itoa(job.ServiceLogLines)).Stream(ctx)
+	stream, err := prepared.Param("container", container).Param("timestamps", strconv.FormatBool(timestamps)).Param("tailLines", strconv.Itoa(count)).Stream(ctx)
 	if err != nil {
 		return nil, c.account(r, 0, err)
 	}

@@ -61,7 +61,7 @@ func (j Job) Helper(agentImage, manager string, ownNetwork bool) client.Containe
 // Service describes the service at that position.
 func (j Job) Service(position int, found image.InspectResponse, helper container.InspectResponse) client.ContainerCreateOptions {
 	wanted, settings := j.Plan.Services[position], j.settings
-	spec := j.jobContainer(fmt.Sprintf("%s-service-%d", j.NetworkName(), position), ServiceRole, wanted, found, helper)
+	spec := j.jobContainer(j.NetworkName()+"-"+job.ServiceMark(position), ServiceRole, wanted, found, helper)
 	names := slices.Concat(wanted.Aliases, wanted.Hostnames)
 	spec.Config.Labels[ServiceLabel] = append(names, "svc-"+strconv.Itoa(position))[0]
 	spec.Config.Entrypoint, spec.Config.Cmd, spec.Config.Hostname = wanted.Entrypoint, wanted.Command, ""

@@ -29,8 +29,8 @@ func (b *builder) containers(mounts []corev1.VolumeMount) ([]corev1.Container, e
 		return nil, err
 	}
 	containers := []corev1.Container{build, b.helper()}
-	for position := range b.plan.Services {
-		service, err := b.service(position, containers, keys)
+	for position, name := range serviceNames(b.plan.Services, b.sidecars) {
+		service, err := b.service(position, name, keys)
 		if err != nil {
 			return nil, err
 		}
@@ -121,21 +121,16 @@ func startMark(name string) corev1.VolumeMount {
 	return corev1.VolumeMount{Name: StartedVolume, MountPath: markPath, SubPath: name, ReadOnly: true}
 }
 
-func (b *builder) service(position int, others []corev1.Container, keys map[string]string) (corev1.Container, error) {
+func (b *builder) service(position int, name string, keys map[string]string) (corev1.Container, error) {
 	wanted := b.plan.Services[position]
 	container, err := b.jobContainer(wanted, b.settings.ServiceContainerSecurityContext, keys)
 	if err != nil {
 		return container, err
 	}
-	container.Name = "svc-" + strconv.Itoa(position)
-	for _, alias := range slices.Backward(wanted.Aliases) {
+	container.Name = name
+	for _, alias := range wanted.Aliases {
 		if problems := validation.IsDNS1123Subdomain(alias); len(problems) > 0 {
 			return container, job.Failf(gitlab.ConfigurationError, "the service alias %q is not a valid host name: %s", alias, problems[0])
-		}
-		taken := alias == InitName || alias == upstreamInitName || strings.HasPrefix(alias, "svc-") ||
-			slices.Contains(b.sidecars, alias) || named(others, alias) != nil
-		if !taken && len(validation.IsDNS1123Label(alias)) == 0 {
-			container.Name = alias
 		}
 	}
 	// These are not made literal: under gitlab-runner, $(NAME) is how a service's command reads a variable.
@@ -146,6 +141,34 @@ func (b *builder) service(position int, others []corev1.Container, keys map[stri
 	container.Resources = b.choices.serviceAmounts[position].requirements(serviceScope)
 	container.VolumeMounts = []corev1.VolumeMount{startMark(job.ServiceMark(position))}
 	return container, nil
+}
+
+// serviceNames names each service's container after its first alias that is free and fits.
+// The others are svc-0, svc-1 and so on, as under gitlab-runner, since patches refer to them by these names.
+func serviceNames(services []job.Container, sidecars []string) []string {
+	taken := []string{BuildName, HelperName, InitName, upstreamInitName}
+	names, unnamed := make([]string, len(services)), 0
+	for position, service := range services {
+		for _, alias := range service.Aliases {
+			if !slices.Contains(taken, alias) && !slices.Contains(sidecars, alias) && len(validation.IsDNS1123Label(alias)) == 0 {
+				names[position] = alias
+				break
+			}
+		}
+		for names[position] == "" || slices.Contains(taken, names[position]) {
+			names[position] = "svc-" + strconv.Itoa(unnamed)
+			unnamed++
+		}
+		taken = append(taken, names[position])
+	}
+	return names
+}
+
+// ServicePosition returns the place in the plan of the service that a container runs. A patch may have reordered the containers.
+func ServicePosition(container *corev1.Container) (position int, isService bool) {
+	mark := mountAt(container, markPath)
+	position, isService = job.ParseServiceMark(mark.SubPath)
+	return position, isService && mark.Name == StartedVolume
 }
 
 func serviceHostnames(services []job.Container) []string {

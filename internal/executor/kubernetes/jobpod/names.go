@@ -10,12 +10,13 @@ const keyPrefix = "berth-ci.github.io/"
 
 // Labels and annotations. Later releases find and read running jobs by these.
 const (
-	OwnerLabel            = keyPrefix + "runner"
-	ManagerLabel          = keyPrefix + "manager"
-	JobLabel              = keyPrefix + "job"
-	SeatAnnotation        = keyPrefix + "seat"
-	NoticeAnnotation      = keyPrefix + "notice"
-	ServiceLogsAnnotation = keyPrefix + "service-logs"
+	OwnerLabel              = keyPrefix + "runner"
+	ManagerLabel            = keyPrefix + "manager"
+	JobLabel                = keyPrefix + "job"
+	SeatAnnotation          = keyPrefix + "seat"
+	NoticeAnnotation        = keyPrefix + "notice"
+	EndedServicesAnnotation = keyPrefix + "ended-services"
+	ServiceLogsAnnotation   = keyPrefix + "service-logs"
 )
 
 // Containers and volumes. The pod's shape is an interface, since patches and policies rely on it.

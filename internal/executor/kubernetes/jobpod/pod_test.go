@@ -254,10 +254,25 @@ func TestServicesAreNamedByTheirFirstFreeAlias(t *testing.T) {
 	payload := jobWith()
 	payload.Services = []gitlab.Image{{Name: "postgres:17", Alias: "helper db"}, {Name: "redis:7", Alias: "db,cache.local"}}
 	_, objects := mustBuild(t, kubernetes+"host_aliases = [{ip = '192.0.2.1', hostnames = ['db']}]", payload)
-	equal(t, names(objects.Pod.Spec.Containers), []string{"build", "helper", "db", "svc-1"})
+	equal(t, names(objects.Pod.Spec.Containers), []string{"build", "helper", "db", "svc-0"})
 	equal(t, objects.Pod.Spec.HostAliases, []corev1.HostAlias{
 		{IP: "127.0.0.1", Hostnames: []string{"postgres", "helper", "db", "redis", "cache.local"}}, {IP: "192.0.2.1", Hostnames: []string{"db"}},
 	})
+}
+
+func TestUnnamedServicesAreCountedAmongThemselves(t *testing.T) {
+	for _, c := range []struct{ aliases, want []string }{
+		{[]string{"db", "", "cache", ""}, []string{"db", "svc-0", "cache", "svc-1"}},
+		{[]string{"a,b", "a,b", "a,b"}, []string{"a", "b", "svc-0"}},
+		{[]string{"svc-1", "svc-web"}, []string{"svc-1", "svc-web"}},
+		{[]string{"svc-1", "", ""}, []string{"svc-1", "svc-0", "svc-2"}},
+		{[]string{"", "svc-0"}, []string{"svc-0", "svc-1"}},
+	} {
+		payload := jobWith()
+		payload.Services = each(c.aliases, func(alias string) gitlab.Image { return gitlab.Image{Name: "redis:7", Alias: alias} })
+		_, objects := mustBuild(t, "", payload)
+		equal(t, names(objects.Pod.Spec.Containers[2:]), c.want)
+	}
 }
 
 func TestPullSecrets(t *testing.T) {

@@ -193,6 +193,9 @@ func (b *builder) agentVolumes() []corev1.Volume {
 		return corev1.DownwardAPIVolumeFile{Path: path.Base(file), FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + key + "']"}}
 	}
 	notices := &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{annotation(job.NoticeFile, NoticeAnnotation)}}
+	if slices.ContainsFunc(b.plan.Services, func(service job.Container) bool { return service.HealthPort != 0 }) {
+		notices.Items = append(notices.Items, annotation(job.EndedServicesFile, EndedServicesAnnotation))
+	}
 	if b.plan.Record.DebugServices {
 		notices.Items = append(notices.Items, annotation(job.ServiceLogsFile, ServiceLogsAnnotation))
 	}
