@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"net"
 	"net/url"
 	"path"
 	"slices"
@@ -111,7 +112,8 @@ func (d *daemon) remove(ctx context.Context, name string) error {
 // unanswered reports whether a call failed for its connection, rather than by the daemon's word.
 func unanswered(err error) bool {
 	_, failed := errors.AsType[*url.Error](err)
-	return failed || client.IsErrConnectionFailed(err) || errors.Is(err, context.Canceled) || errors.Is(err, io.ErrUnexpectedEOF)
+	_, broken := errors.AsType[*net.OpError](err) // in the middle of an answer
+	return failed || broken || client.IsErrConnectionFailed(err) || errors.Is(err, context.Canceled) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 func unlessGone(err error) error {

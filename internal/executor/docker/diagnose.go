@@ -42,8 +42,8 @@ func (r remains) outOfMemory() bool {
 
 // diagnose explains a job whose agent has ended without reporting.
 func (p *placement) diagnose(ctx context.Context, helper container.InspectResponse, outcome job.Outcome) *job.Failure {
-	build, _ := p.daemon.inspect(ctx, p.BuildName()) // if it has gone, that is the cause
-	if build.State != nil && build.State.Running {   // the agent may have seen its end before the daemon has
+	build := p.daemon.inspectPatiently(ctx, p.BuildName()) // if it has gone, that is the cause
+	if build.State != nil && build.State.Running {         // the agent may have seen its end before the daemon has
 		waiting, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		p.daemon.awaitExit(waiting, build.ID)

@@ -24,9 +24,7 @@ func (p *placement) enrol(ctx context.Context) (err error) {
 	spec := e.template.For(e.owner, p.plan)
 	ownNetwork := spec.WantsNetwork()
 	if ownNetwork {
-		creating, cancel := p.daemon.acting(ctx)
-		defer cancel()
-		_, err = p.daemon.NetworkCreate(creating, p.NetworkName(), spec.Network(e.manager))
+		err = p.daemon.createNetwork(ctx, p.NetworkName(), spec.Network(e.manager))
 	}
 	// A daemon has about thirty networks to give unless it is told otherwise.
 	if err != nil && !p.plan.OwnNetwork && strings.Contains(err.Error(), "address pool") {
@@ -37,7 +35,11 @@ func (p *placement) enrol(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("creating the job's network: %w", err)
 	}
-	if p.helper, err = p.daemon.create(ctx, spec.Helper(e.agentImage, e.manager, ownNetwork)); err != nil {
+	err = retryUnanswered(ctx, func(bool) (err error) {
+		p.helper, err = p.daemon.ensureContainer(ctx, spec.Helper(e.agentImage, e.manager, ownNetwork))
+		return err
+	})
+	if err != nil {
 		return fmt.Errorf("creating the job's helper container: %w", err)
 	}
 	return p.handOver(ctx)
@@ -50,7 +52,8 @@ func (p *placement) handOver(ctx context.Context) error {
 		return err
 	}
 	record, _ := json.Marshal(p.record)
-	if err := p.daemon.put(ctx, p.helper, "/", map[string][]byte{job.PlanFile: plan, jobspec.RecordFile: record}); err != nil {
+	files := map[string][]byte{job.PlanFile: plan, jobspec.RecordFile: record}
+	if err := p.retry(ctx, func() error { return p.daemon.put(ctx, p.helper, "/", files) }); err != nil {
 		return fmt.Errorf("copying the job into its helper container: %w", err)
 	}
 	return nil
@@ -64,7 +67,12 @@ func (p *placement) launch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	helper, err := p.daemon.inspect(ctx, p.helper)
+	var helper container.InspectResponse
+	err = retryUnanswered(ctx, func(bool) (err error) {
+		// By its name, as below: another manager may have taken the job over during the pulls.
+		helper, err = p.daemon.inspect(ctx, p.HelperName(p.executor.manager))
+		return err
+	})
 	if err != nil {
 		return fmt.Errorf("the job's helper container: %w", err)
 	}

@@ -48,7 +48,7 @@ func (p *placement) Node() string { return p.daemon.DaemonHost() }
 func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
 	var err error
 	if p.resume != nil {
-		err = p.resume(ctx)
+		err = p.retry(ctx, func() error { return p.resume(ctx) })
 	}
 	if err == nil && p.plan != nil {
 		err = p.launch(ctx)
@@ -66,7 +66,7 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 		return job.Outcome{}, false
 	}
 
-	ctx = context.WithoutCancel(ctx)
+	waiting, ctx := ctx, context.WithoutCancel(ctx)
 	if err != nil {
 		if !p.NeverRan() {
 			p.stop(ctx)
@@ -80,7 +80,7 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 	if outcome.Reported {
 		return outcome, true
 	}
-	helper, _ := p.daemon.inspect(ctx, p.helper) // if it has gone, that is the cause
+	helper := p.daemon.inspectPatiently(waiting, p.helper) // if it has gone, that is the cause
 	if helper.ID != "" && jobspec.ManagerOf(helper.Name) != p.executor.manager {
 		p.executor.untrack(p) // it was adopted while our beacon was out
 		return job.Outcome{}, false

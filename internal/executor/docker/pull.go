@@ -62,7 +62,7 @@ func (p puller) provide(ctx context.Context, wanted job.Container) (found image.
 		}
 	}
 	switch {
-	case client.IsErrConnectionFailed(err):
+	case unanswered(err):
 		return found, job.AsFailure(err)
 	case errors.Is(err, errAbsent):
 		return found, job.Failf(gitlab.ImagePullFailure, "the image %q %v", wanted.Image, err)
@@ -77,7 +77,11 @@ func (p puller) provide(ctx context.Context, wanted job.Container) (found image.
 var errAbsent = errors.New("is not on the daemon")
 
 func (p puller) local(ctx context.Context, name string, platform *ocispec.Platform) (image.InspectResponse, error) {
-	found, err := p.daemon.ImageInspect(ctx, name)
+	var found client.ImageInspectResult
+	err := retryUnanswered(ctx, func(bool) (err error) {
+		found, err = p.daemon.ImageInspect(ctx, name)
+		return err
+	})
 	switch {
 	case errdefs.IsNotFound(err):
 		err = fmt.Errorf("%w, and the pull policy allows no pull", errAbsent)
@@ -104,8 +108,10 @@ func (p puller) pull(ctx context.Context, name string, platform *ocispec.Platfor
 	left := pullTries
 	return backoff.Retry(ctx, func(err error) bool {
 		left--
-		return left > 0 && !client.IsErrConnectionFailed(err) && registry.Judge(err.Error(), name) == registry.MayPass
-	}, func() error { return p.follow(ctx, name, options) })
+		return left > 0 && !unanswered(err) && registry.Judge(err.Error(), name) == registry.MayPass
+	}, func() error {
+		return retryUnanswered(ctx, func(bool) error { return p.follow(ctx, name, options) })
+	})
 }
 
 // follow makes one pull, and says now and then how far it is.

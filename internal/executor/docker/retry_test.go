@@ -1,0 +1,44 @@
+package docker
+
+import (
+	"errors"
+	"io"
+	"net"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/containerd/errdefs"
+)
+
+func TestOnlyAStepWithNoAnswerIsRepeatedAndNotForEver(t *testing.T) {
+	reset := &net.OpError{Op: "read", Err: syscall.ECONNRESET}
+	for _, c := range []struct {
+		name         string
+		err, want    error
+		lasts, limit time.Duration
+	}{
+		{"a break", reset, nil, 12 * time.Second, 16 * time.Second},
+		{"half an answer", io.ErrUnexpectedEOF, nil, 2 * time.Second, 6 * time.Second},
+		{"a create that is under way", errStillCreating, nil, 2 * time.Second, 6 * time.Second},
+		{"a daemon that has gone", reset, reset, time.Hour, 20 * time.Second},
+		{"a refusal", errdefs.ErrNotFound, errdefs.ErrNotFound, time.Hour, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			err := retryUnanswered(t.Context(), func(repeated bool) error {
+				if repeated != (time.Since(began) > 0) {
+					t.Errorf("%s: repeated is %t after %s", c.name, repeated, time.Since(began))
+				}
+				if time.Since(began) < c.lasts {
+					return c.err
+				}
+				return nil
+			})
+			if !errors.Is(err, c.want) || time.Since(began) > c.limit {
+				t.Errorf("%s: got %v after %s", c.name, err, time.Since(began))
+			}
+		})
+	}
+}
