@@ -4,27 +4,30 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"io/fs"
 	"os"
-	"os/exec"
-	"slices"
 	"strings"
-	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/job"
 )
 
+// startBuild is the command by which an entrypoint's shell starts runBuild.
+const startBuild = "exec " + job.SharedAgent + " build"
+
 // runBuild does not act on SIGTERM. The helper gets one too and stops the script, and so knows why it stopped.
-func runBuild() error {
-	encoded, err := os.ReadFile(job.InvitationFile)
+func runBuild(ctx context.Context) error {
+	encoded, err := takeFile(job.InvitationFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		// The entrypoint has run both its arguments and its input. To exit could end the container under the first agent.
+		<-ctx.Done()
+		return nil
+	}
 	if err != nil {
 		return err
 	}
 	var invitation script.Invitation
-	if err := errors.Join(json.Unmarshal(encoded, &invitation), os.Remove(job.InvitationFile)); err != nil {
+	if err := json.Unmarshal(encoded, &invitation); err != nil {
 		return err
 	}
 	// The checkout may belong to another user than the script's, and git would then refuse to work in it.
@@ -35,25 +38,11 @@ func runBuild() error {
 	return script.Serve(invitation, job.SharedDir)
 }
 
-// enter becomes the image's entrypoint. That may look for the checkout, or for what a service has written, so it waits for both.
-// Some entrypoints run their arguments, and others are a shell that reads its input, so the agent is started by either.
-func enter(ctx context.Context, entrypoint []string) error {
-	if !eventually(ctx, func() bool { return exists(readyFile) }) {
-		return nil
-	}
-	const start = "exec " + job.SharedAgent + " build"
-	command := slices.Concat(entrypoint, []string{"sh", "-c", start})
-	program, err := exec.LookPath(command[0])
-	if err != nil && !errors.Is(err, exec.ErrDot) {
-		return fmt.Errorf("the image's entrypoint: %w", err)
-	}
-	input, feed, err := os.Pipe()
+// takeFile reads a file and removes it. Of two callers, only one succeeds.
+func takeFile(name string) ([]byte, error) {
+	content, err := os.ReadFile(name)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	_, err = feed.WriteString(start + "\n")
-	if err := errors.Join(err, feed.Close(), unix.Dup2(int(input.Fd()), 0)); err != nil {
-		return err
-	}
-	return fmt.Errorf("the image's entrypoint %s: %w", program, syscall.Exec(program, command, os.Environ()))
+	return content, os.Remove(name)
 }

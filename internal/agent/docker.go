@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"strings"
@@ -12,8 +13,8 @@ import (
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
-// readyFile lets the build container run its entrypoint.
-const readyFile = job.SharedDir + "/ready"
+// entrypointStream is apart from the scripts' stream, since both may be in the middle of a secret at once.
+const entrypointStream joblog.StreamID = 2
 
 func runOnDocker(ctx context.Context) error {
 	return runHelper(ctx, job.DockerOutcomeFile, func(plan *job.Plan) (place, error) {
@@ -43,12 +44,19 @@ func ownAddress() string {
 }
 
 // docker is a place where each container has its own address, and the manager has started the services already.
-type docker struct{ containers }
+type docker struct {
+	containers
+	// entrypointLog is nil until an entrypoint runs.
+	entrypointLog *entrypointLog
+}
 
 func (d *docker) scripts(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (script.Runner, error) {
 	d.awaitServices(ctx, plan, log)
-	if err := os.WriteFile(readyFile, nil, 0o644); err != nil {
-		return nil, err
+	if plan.Build.RunsEntrypoint {
+		if err := d.startEntrypoint(plan, log); err != nil {
+			return nil, fmt.Errorf("starting the image's entrypoint: %w", err)
+		}
+		defer d.entrypointLog.flush()
 	}
 	ctx, lose := context.WithCancelCause(ctx)
 	defer lose(nil)
@@ -62,6 +70,21 @@ func (d *docker) scripts(ctx context.Context, plan *job.Plan, log *joblog.Log, _
 		return nil, err
 	}
 	return d.build, nil
+}
+
+func (d *docker) startEntrypoint(plan *job.Plan, log *joblog.Log) (err error) {
+	d.entrypointLog, err = openEntrypointLog(entrypointOutputFile, plan.Sandboxed, log.Stream(entrypointStream, joblog.Stdout))
+	if err != nil {
+		return err
+	}
+	return publishFile(readyFile, job.NewProcess(plan.Build.Entrypoint, plan.Variables, plan.TempDir).Encode())
+}
+
+func (d *docker) mute() {
+	d.containers.mute()
+	if d.entrypointLog != nil {
+		d.entrypointLog.stop()
+	}
 }
 
 // awaitServices only warns of a service that stays shut: an image may expose a port that this job has no use for.

@@ -52,11 +52,19 @@ func (c *containers) invite(addresses ...script.Address) (err error) {
 		return fmt.Errorf("copying the agent for the build container: %w", err)
 	}
 	encoded, _ := json.Marshal(c.listener.Invitation)
-	const unfinished = job.InvitationFile + ".part"
-	if err := os.WriteFile(unfinished, encoded, 0o644); err != nil {
+	if err := publishFile(job.InvitationFile, encoded); err != nil {
 		return err
 	}
-	return os.Rename(unfinished, job.InvitationFile)
+	return os.WriteFile(job.InstalledFile, nil, 0o644)
+}
+
+// publishFile makes a file appear whole, for another container that waits for it.
+func publishFile(name string, content []byte) error {
+	unfinished := name + ".part"
+	if err := os.WriteFile(unfinished, content, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(unfinished, name)
 }
 
 // install copies this program to the shared volume, unless an init container has.

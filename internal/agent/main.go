@@ -20,7 +20,9 @@ const help = `berth-agent runs one GitLab job. A Berth manager starts it as one 
   helper    in a pod: run the job, with its scripts in the build container
   docker    the same, on Docker
   build     in the build container: run the helper's scripts
-  enter     on Docker: do that under the entrypoint that follows, once the job is ready for it
+  enter     on Docker: do that under the image's entrypoint, once the job is ready for it
+  feed      in a pod: write the command that does that to the input of the image's entrypoint
+  exec      on Docker: become a service's entrypoint, with the variables that hold secrets
   install   in a pod: copy this program to the shared volume
   beacon    on Docker: live for as long as a manager writes to standard input
   keeper    on a pool's machine: keep its ledger, in the folder that follows, for the manager at standard input
@@ -39,7 +41,11 @@ func Main(args []string) int {
 	case "docker":
 		err = runOnDocker(ctx)
 	case "enter":
-		err = enter(ctx, args[1:])
+		err = enter(ctx)
+	case "feed":
+		err = feedShell(ctx)
+	case "exec":
+		err = execService()
 	case "keeper":
 		err = keeper.Serve(ctx, append(args, ".")[1], os.Stdin, os.Stdout)
 	case "agent": // as the shell executor starts it
@@ -47,7 +53,7 @@ func Main(args []string) int {
 	case "beacon":
 		runBeacon(ctx)
 	case "build":
-		err = runBuild()
+		err = runBuild(ctx)
 	case "install":
 		err = install()
 	case "host":

@@ -3,6 +3,8 @@ package agent
 import (
 	"context"
 	"crypto/rand"
+	"errors"
+	"fmt"
 	"net"
 	"path/filepath"
 	"strconv"
@@ -27,7 +29,11 @@ type pod struct{ containers }
 func (p *pod) scripts(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (script.Runner, error) {
 	ctx, cancel := starting(ctx, plan)
 	defer cancel()
-	if err := p.admit(ctx, plan, log); err != nil {
+	err := p.admit(ctx, plan, log)
+	if errors.Is(err, errNotStarted) && plan.Build.RunsEntrypoint {
+		return nil, fmt.Errorf("%w. %s", err, job.EntrypointAdvice)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return p.build, p.awaitServices(ctx, plan.Services, log)

@@ -16,6 +16,8 @@ const (
 	// SharedAgent is the helper's copy of itself, which is whole once InvitationFile exists.
 	SharedAgent    = SharedDir + "/agent"
 	InvitationFile = SharedDir + "/invitation"
+	// InstalledFile appears after InvitationFile, and unlike it stays.
+	InstalledFile = SharedDir + "/installed"
 
 	// PlanFile is the encoded Plan, for the helper alone.
 	PlanFile = "/berth-plan/plan"
@@ -43,9 +45,18 @@ const (
 	BuildEndedFile = SharedDir + "/build-ended"
 )
 
+// On Docker, a service that is given a secret starts as ServiceAgent, which becomes the Process in ServiceProcessFile.
+const (
+	ServiceAgent       = "/berth-service/berth-agent"
+	ServiceProcessFile = "/berth-service/process"
+)
+
 // AwaitAgent begins the build container's script, which the agent's arguments end. It needs nothing of the job's image
 // but a shell. Where `sleep` is missing or takes whole seconds, it does without.
 const AwaitAgent = `trap 'exit 0' TERM; until [ -e ` + InvitationFile + ` ]; do sleep 0.01 || sleep 1; done 2>/dev/null; exec ` + SharedAgent
+
+// FeedShell is the script of a probe that has the agent start itself in an entrypoint's shell. It never fails.
+const FeedShell = `until [ -e ` + InstalledFile + ` ]; do sleep 0.05 || sleep 1; done 2>/dev/null; ` + SharedAgent + ` feed; exit 0`
 
 // BeaconTimeout is how long a manager's sign of life on Docker outlasts its last heartbeat.
 const BeaconTimeout = 20 * time.Second

@@ -76,7 +76,7 @@ func TestEntrypointsOnDocker(t *testing.T) {
 		})
 	}
 	for job, want := range map[rig.Job]rig.Want{
-		run(wrapped):               {Lines: []string{"seen=hello public"}},
+		run(wrapped):               {Lines: []string{"seen=hello publicprivate"}},
 		run(tool, ""):              {Lines: []string{"seen="}},
 		run(tool, "/bin/sh", "-c"): {Lines: []string{"seen="}},
 		run(tool):                  {State: gitlab.Failed, ExitCode: 64, Once: []string{"no command named sh", "An entrypoint must run the shell"}},

@@ -75,19 +75,17 @@ func cause(outcome job.Outcome, helper, build remains) *job.Failure {
 	case build.outOfMemory():
 		return &job.Failure{Reason: gitlab.ScriptFailure, Cause: job.CauseOutOfMemory, ExitCode: sigkill, Message: job.OutOfMemory("build", job.FormatLimit(build.memoryLimit), jobspec.MemoryAdvice)}
 	case build.Running:
-		return job.Failf(gitlab.ConfigurationError, "the entrypoint of the image %q did not run the job's script. %s%s", build.image, entrypointAdvice, quoted(build.lastLines))
+		return job.Failf(gitlab.ConfigurationError, "the entrypoint of the image %q did not run the job's script. %s%s", build.image, job.EntrypointAdvice, quoted(build.lastLines))
 	case strings.Contains(build.lastLines, "exec format error"):
 		return job.Failf(gitlab.ConfigurationError, "the image %q is built for another architecture than the daemon's (exec format error)", build.image)
 	case build.ExitCode == sigkill:
 		return job.Failf(gitlab.SystemFailure, "the job's build container was killed")
 	}
 	failure := job.Failf(gitlab.ScriptFailure, "the build container (%s) ended with exit code %d before the job did. %s%s",
-		build.image, build.ExitCode, entrypointAdvice, quoted(build.lastLines))
+		build.image, build.ExitCode, job.EntrypointAdvice, quoted(build.lastLines))
 	failure.ExitCode = build.ExitCode
 	return failure
 }
-
-const entrypointAdvice = "An entrypoint must run the shell that it is given as arguments; `entrypoint: [\"\"]` does without the image's"
 
 func quoted(lines string) string {
 	if lines == "" {

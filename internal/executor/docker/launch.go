@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/netip"
 	"strings"
 
 	"github.com/moby/moby/api/types/container"
@@ -76,11 +75,11 @@ func (p *placement) launch(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the job's helper container: %w", err)
 	}
-	addresses := make([]netip.Addr, len(plan.Services))
+	started := make([]jobspec.StartedService, len(plan.Services))
 	var services errgroup.Group
 	for position := range plan.Services {
 		services.Go(func() (err error) {
-			addresses[position], err = p.startService(ctx, spec, position, images[1+position], helper)
+			started[position], err = p.startService(ctx, spec, position, images[1+position], helper)
 			return err
 		})
 	}
@@ -88,13 +87,21 @@ func (p *placement) launch(ctx context.Context) error {
 		return err
 	}
 	for position := range plan.Services {
-		plan.Services[position].Endpoints = jobspec.Endpoints(plan.Services[position], images[1+position], addresses[position])
+		plan.Services[position].Endpoints = jobspec.Endpoints(plan.Services[position], images[1+position], started[position].Address)
+	}
+	entrypoint := jobspec.Entrypoint(plan.Build, images[0])
+	plan.Build.RunsEntrypoint = len(entrypoint) > 0
+	if plan.Build.RunsEntrypoint {
+		plan.Build.Entrypoint = entrypoint
 	}
 
 	var making, starting errgroup.Group
 	making.Go(func() error { return p.handOver(ctx) }) // the plan has grown
 	making.Go(func() error {
-		_, err := p.daemon.create(ctx, spec.Build(images[0], helper, addresses))
+		err := p.retry(ctx, func() error {
+			_, err := p.daemon.ensureContainer(ctx, spec.Build(images[0], helper, started))
+			return err
+		})
 		return startFailure("the build container", plan.Build.Image, err)
 	})
 	if err := making.Wait(); err != nil {
@@ -133,28 +140,6 @@ func (p *placement) pullImages(ctx context.Context) ([]image.InspectResponse, er
 	}
 	p.say(strings.Join(lines, "\n"))
 	return all, nil
-}
-
-// startService returns an invalid address for a service that has ended already.
-func (p *placement) startService(ctx context.Context, spec jobspec.Job, position int, found image.InspectResponse, helper container.InspectResponse) (netip.Addr, error) {
-	id, err := p.daemon.create(ctx, spec.Service(position, found, helper))
-	if err == nil {
-		err = p.daemon.start(ctx, id)
-	}
-	if err != nil {
-		return netip.Addr{}, startFailure("the service", spec.Plan.Services[position].Image, err)
-	}
-	if mode := helper.HostConfig.NetworkMode; mode.IsHost() || mode.IsContainer() {
-		return netip.MustParseAddr("127.0.0.1"), nil
-	}
-	service, err := p.daemon.inspect(ctx, id)
-	if err != nil {
-		return netip.Addr{}, err
-	}
-	for _, endpoint := range service.NetworkSettings.Networks {
-		return cmp.Or(endpoint.IPAddress, endpoint.GlobalIPv6Address), nil
-	}
-	return netip.Addr{}, nil
 }
 
 // startFailure tells the job's mistakes from the runner's. A runtime gives no code, only text.

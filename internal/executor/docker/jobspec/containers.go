@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,6 +46,9 @@ func (j Job) Helper(agentImage, manager string, ownNetwork bool) client.Containe
 	seat, _ := json.Marshal(j.Plan.Record.Seat)
 	spec.Config.Labels[SeatLabel] = string(seat)
 	spec.Config.Image, spec.Config.Entrypoint, spec.Config.User = agentImage, []string{job.AgentProgram, "docker"}, "0:0"
+	if mode.IsUserDefined() { // where a host name resolves, it must lead only to the build container
+		spec.Config.Hostname = j.hostname() + "-helper"
+	}
 	host := spec.HostConfig
 	host.Resources, host.SecurityOpt = j.limits, j.settings.SecurityOpt
 	// The job's hooks run here, so it has no more rights than the build container, but for handing files over.
@@ -63,8 +67,11 @@ func (j Job) Service(position int, found image.InspectResponse, helper container
 	wanted, settings := j.Plan.Services[position], j.settings
 	spec := j.jobContainer(j.NetworkName()+"-"+job.ServiceMark(position), ServiceRole, wanted, found, helper)
 	names := slices.Concat(wanted.Aliases, wanted.Hostnames)
-	spec.Config.Labels[ServiceLabel] = append(names, "svc-"+strconv.Itoa(position))[0]
+	spec.Config.Labels[ServiceLabel] = j.Plan.Record.Mask(append(names, "svc-"+strconv.Itoa(position))[0])
 	spec.Config.Entrypoint, spec.Config.Cmd, spec.Config.Hostname = wanted.Entrypoint, wanted.Command, ""
+	if j.ServiceProcess(position, found) != nil {
+		spec.Config.Entrypoint, spec.Config.Cmd = []string{job.ServiceAgent, "exec"}, nil
+	}
 
 	host := spec.HostConfig
 	host.Resources, host.SecurityOpt, host.Tmpfs = j.service, settings.ServicesSecurityOpt, settings.ServicesTmpfs
@@ -81,17 +88,20 @@ func (j Job) Service(position int, found image.InspectResponse, helper container
 	return spec
 }
 
-// Build describes the container that runs the scripts. The addresses are those of the services, and invalid for one that has none.
-func (j Job) Build(found image.InspectResponse, helper container.InspectResponse, addresses []netip.Addr) client.ContainerCreateOptions {
+// StartedService is a service's container. The address is invalid if it has none.
+type StartedService struct {
+	ID      string
+	Address netip.Addr
+}
+
+// Build describes the container that runs the scripts.
+func (j Job) Build(found image.InspectResponse, helper container.InspectResponse, services []StartedService) client.ContainerCreateOptions {
 	wanted, settings := j.Plan.Build, j.settings
 	spec := j.jobContainer(j.BuildName(), BuildRole, wanted, found, helper)
 	spec.Config.User = cmp.Or(settings.User, wanted.User)
-	entrypoint := wanted.Entrypoint
-	if len(entrypoint) == 0 && found.Config != nil {
-		entrypoint = found.Config.Entrypoint
-	}
-	if spec.Config.Entrypoint = []string{"sh", "-c", job.AwaitAgent + " build"}; len(entrypoint) > 0 && entrypoint[0] != "" {
-		spec.Config.Entrypoint = append([]string{"sh", "-c", job.AwaitAgent + ` enter "$@"`, "sh"}, entrypoint...)
+	spec.Config.Entrypoint = []string{"sh", "-c", job.AwaitAgent + " build"}
+	if len(Entrypoint(wanted, found)) > 0 {
+		spec.Config.Entrypoint = []string{"sh", "-c", job.AwaitAgent + " enter"}
 	}
 
 	host := spec.HostConfig
@@ -101,21 +111,39 @@ func (j Job) Build(found image.InspectResponse, helper container.InspectResponse
 	host.IpcMode, host.PidMode = container.IpcMode(settings.IPCMode), container.PidMode(settings.PIDMode)
 	j.mount(host, helper.Mounts, sharedVolume)
 	// On a network that jobs share, their services' aliases would clash.
-	if !j.inOwnNetwork(helper) && !host.NetworkMode.IsContainer() {
-		host.ExtraHosts = append(j.serviceHosts(addresses), host.ExtraHosts...)
+	// And unless a job asks for a network, its script may look for its services in /etc/hosts, as under gitlab-runner.
+	ownNetwork := j.inOwnNetwork(helper)
+	if (!ownNetwork || !j.Plan.OwnNetwork) && !host.NetworkMode.IsContainer() {
+		host.ExtraHosts = append(j.serviceHosts(services), host.ExtraHosts...)
 	}
-	if j.mac != nil {
-		spec.NetworkingConfig = endpoint(host.NetworkMode, &network.EndpointSettings{MacAddress: network.HardwareAddr(j.mac)})
+	own := &network.EndpointSettings{MacAddress: network.HardwareAddr(j.mac)}
+	if ownNetwork {
+		own.Aliases = j.buildAliases(spec.Config.Hostname)
+	}
+	if ownNetwork || j.mac != nil {
+		spec.NetworkingConfig = endpoint(host.NetworkMode, own)
 	}
 	return spec
 }
 
-func (j Job) serviceHosts(addresses []netip.Addr) (hosts []string) {
-	for position, service := range j.Plan.Services {
-		for _, name := range slices.Concat(service.Aliases, service.Hostnames) {
-			if addresses[position].IsValid() {
-				hosts = append(hosts, name+":"+addresses[position].String())
-			}
+// buildAliases are the names by which services reach the script. A service that has one of them keeps it to itself.
+func (j Job) buildAliases(hostname string) []string {
+	return slices.DeleteFunc([]string{"build", hostname}, func(name string) bool {
+		return slices.ContainsFunc(j.Plan.Services, func(service job.Container) bool {
+			return slices.Contains(service.Aliases, name) || slices.Contains(service.Hostnames, name)
+		})
+	})
+}
+
+func (j Job) serviceHosts(services []StartedService) (hosts []string) {
+	const shortID = 12
+	for position, started := range services {
+		if !started.Address.IsValid() {
+			continue
+		}
+		wanted := j.Plan.Services[position]
+		for _, name := range slices.Concat(wanted.Aliases, wanted.Hostnames, []string{started.ID[:shortID]}) {
+			hosts = append(hosts, name+":"+started.Address.String())
 		}
 	}
 	return hosts
@@ -138,7 +166,8 @@ func (j Job) mount(host *container.HostConfig, ofHelper []container.MountPoint, 
 func (j Job) jobContainer(name, role string, wanted job.Container, found image.InspectResponse, helper container.InspectResponse) client.ContainerCreateOptions {
 	spec := j.base(name, role, helper.HostConfig.NetworkMode)
 	spec.Config.Image, spec.Config.User, spec.Config.Labels[ImageLabel] = found.ID, wanted.User, j.Plan.Record.Mask(wanted.Image)
-	for _, variable := range wanted.Variables {
+	plain, _ := j.splitVariables(wanted)
+	for _, variable := range plain {
 		spec.Config.Env = append(spec.Config.Env, variable.Key+"="+variable.Value)
 	}
 	spec.HostConfig.CapAdd, spec.HostConfig.ShmSize = j.settings.CapAdd, j.settings.ShmSize
@@ -168,9 +197,12 @@ func (j Job) base(name, role string, mode container.NetworkMode) client.Containe
 	return spec
 }
 
+var notInHostname = regexp.MustCompile(`[^a-z0-9-]`)
+
+// hostname is the one that gitlab-runner gives the job's container.
 func (j Job) hostname() string {
-	seat := j.Plan.Record.Seat
-	return fmt.Sprintf("runner-%s-project-%d-concurrent-%d", strings.ReplaceAll(strings.ToLower(j.shortToken), "_", "-"), seat.ProjectID, seat.InProject)
+	seat, runner := j.Plan.Record.Seat, notInHostname.ReplaceAllString(strings.ToLower(j.shortToken), "")
+	return fmt.Sprintf("runner-%s-project-%d-concurrent-%d", runner, seat.ProjectID, seat.InProject)
 }
 
 func (j Job) labels(role string) map[string]string {

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/image"
+	"github.com/moby/moby/client"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -54,8 +55,8 @@ func hosts(t *testing.T, table string) (j Job, helper, build, service *container
 		t.Fatal(err)
 	}
 	made := container.InspectResponse{HostConfig: j.Helper("agent", "manager", j.WantsNetwork()).HostConfig}
-	address := []netip.Addr{netip.MustParseAddr("192.0.2.9")}
-	return j, made.HostConfig, j.Build(image.InspectResponse{}, made, address).HostConfig, j.Service(0, image.InspectResponse{}, made).HostConfig
+	started := []StartedService{{ID: "0123456789abcdef", Address: netip.MustParseAddr("192.0.2.9")}}
+	return j, made.HostConfig, j.Build(image.InspectResponse{}, made, started).HostConfig, j.Service(0, image.InspectResponse{}, made).HostConfig
 }
 
 func equal[T any](t *testing.T, got, want T) {
@@ -133,5 +134,27 @@ func TestAJobCannotSteerAVolumeOutOfItsFolder(t *testing.T) {
 func TestLinksKeepAJobOnTheBridge(t *testing.T) {
 	j, _, build, _ := hosts(t, `links = ["mirror:mirror"]`)
 	equal(t, j.WantsNetwork(), false)
-	equal(t, build.ExtraHosts, []string{"db:192.0.2.9", "postgres:192.0.2.9"})
+	equal(t, build.ExtraHosts, []string{"db:192.0.2.9", "postgres:192.0.2.9", "0123456789ab:192.0.2.9"})
+}
+
+func TestOnlyTheBuildContainerHasItsNames(t *testing.T) {
+	j, _ := review(t, `hostname = "builder"`, "")
+	helper := j.Helper("agent", "manager", true)
+	build := func() client.ContainerCreateOptions {
+		started := []StartedService{{ID: "0123456789abcdef", Address: netip.MustParseAddr("192.0.2.9")}}
+		return j.Build(image.InspectResponse{}, container.InspectResponse{HostConfig: helper.HostConfig}, started)
+	}
+	equal(t, helper.Config.Hostname, "runner-abcdefghi-project-0-concurrent-0-helper")
+	equal(t, build().NetworkingConfig.EndpointsConfig[j.NetworkName()].Aliases, []string{"build", "builder"})
+	equal(t, build().HostConfig.ExtraHosts, []string{"db:192.0.2.9", "postgres:192.0.2.9", "0123456789ab:192.0.2.9"})
+
+	j.Plan.Services[0].Aliases, j.Plan.OwnNetwork = []string{"build"}, true
+	equal(t, build().NetworkingConfig.EndpointsConfig[j.NetworkName()].Aliases, []string{"builder"})
+	equal(t, build().HostConfig.ExtraHosts, nil)
+}
+
+func TestAHostNameDropsWhatItCannotHoldOfTheToken(t *testing.T) {
+	j, _ := review(t, "", "")
+	j.shortToken = "Ab_c.d-9"
+	equal(t, j.hostname(), "runner-abcd-9-project-0-concurrent-0")
 }

@@ -1,0 +1,100 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-ci/berth/internal/job"
+)
+
+const (
+	// readyFile holds the image's entrypoint as a job.Process, and lets the build container run it.
+	readyFile = job.SharedDir + "/ready"
+	// entrypointOutputFile takes what it prints to the helper.
+	entrypointOutputFile = job.SharedDir + "/entrypoint-output"
+)
+
+// enter becomes the image's entrypoint. That may look for the checkout, or for what a service has written, so it waits for both.
+// Some entrypoints run their arguments, and others are a shell that reads its input, so the agent is started by either.
+func enter(ctx context.Context) error {
+	if !eventually(ctx, func() bool { return exists(readyFile) }) {
+		return nil
+	}
+	encoded, err := takeFile(readyFile)
+	if err != nil {
+		return err
+	}
+	entrypoint, err := job.DecodeProcess(encoded)
+	if err != nil {
+		return err
+	}
+	entrypoint.Args = append(entrypoint.Args, "sh", "-c", startBuild)
+	if err := setInput(startBuild + "\n"); err != nil {
+		return err
+	}
+	restore, err := setOutput(entrypointOutputFile)
+	if err != nil {
+		return err
+	}
+	defer restore() // the manager looks in the container's log for why it did not start
+	return execProcess(entrypoint)
+}
+
+// setInput makes text all of this process's standard input.
+func setInput(text string) error {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	_, err = writer.WriteString(text)
+	return errors.Join(err, writer.Close(), unix.Dup2(int(reader.Fd()), unix.Stdin))
+}
+
+// setOutput sends standard output and error to one file, which keeps them in order. Restore takes standard error back.
+func setOutput(name string) (restore func(), err error) {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	stderr, err := unix.FcntlInt(uintptr(unix.Stderr), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	restore = func() { _ = unix.Dup2(stderr, unix.Stderr) }
+	return restore, errors.Join(unix.Dup2(int(file.Fd()), unix.Stdout), unix.Dup2(int(file.Fd()), unix.Stderr))
+}
+
+// execService leaves the file in place, so that the container can be restarted.
+func execService() error {
+	encoded, err := os.ReadFile(job.ServiceProcessFile)
+	if err != nil {
+		return err
+	}
+	service, err := job.DecodeProcess(encoded)
+	if err != nil {
+		return err
+	}
+	return execProcess(service)
+}
+
+// execProcess returns only if it fails.
+func execProcess(process job.Process) error {
+	for key, value := range process.Env {
+		if err := os.Setenv(key, value); err != nil {
+			return fmt.Errorf("the variable %q: %w", key, err)
+		}
+	}
+	program, err := exec.LookPath(process.Args[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		return fmt.Errorf("the image's entrypoint: %w", err)
+	}
+	return fmt.Errorf("the image's entrypoint %s: %w", program, syscall.Exec(program, process.Args, os.Environ()))
+}

@@ -1,0 +1,90 @@
+package docker
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/netip"
+	"path"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/image"
+	"github.com/moby/moby/client"
+
+	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// startService returns no address for a service that has ended already.
+func (p *placement) startService(ctx context.Context, spec jobspec.Job, position int, found image.InspectResponse, helper container.InspectResponse) (jobspec.StartedService, error) {
+	var (
+		id      string
+		service container.InspectResponse
+	)
+	err := p.retry(ctx, func() (err error) {
+		id, err = p.daemon.ensureContainer(ctx, spec.Service(position, found, helper))
+		return err
+	})
+	if process := spec.ServiceProcess(position, found); err == nil && process != nil {
+		err = p.retry(ctx, func() error { return p.daemon.installProcess(ctx, p.helper, id, process) })
+	}
+	if err == nil {
+		err = p.retry(ctx, func() (err error) {
+			service, err = p.daemon.ensureStarted(ctx, id)
+			return err
+		})
+	}
+	if err != nil {
+		return jobspec.StartedService{}, startFailure("the service", spec.Plan.Services[position].Image, err)
+	}
+	return jobspec.StartedService{ID: id, Address: addressOf(service)}, nil
+}
+
+func addressOf(service container.InspectResponse) netip.Addr {
+	if mode := service.HostConfig.NetworkMode; mode.IsHost() || mode.IsContainer() {
+		return netip.MustParseAddr("127.0.0.1")
+	}
+	for _, endpoint := range service.NetworkSettings.Networks {
+		return cmp.Or(endpoint.IPAddress, endpoint.GlobalIPv6Address)
+	}
+	return netip.Addr{}
+}
+
+// installProcess copies the helper's agent into a service's container, with the process that it is to become.
+// The shared volume has the agent too, but also the key to the helper, which no service may have.
+func (d *daemon) installProcess(ctx context.Context, helper, service string, process *job.Process) error {
+	ctx, cancel := d.within(ctx, actTimeout)
+	defer cancel()
+	agent, err := d.CopyFromContainer(ctx, helper, client.CopyFromContainerOptions{SourcePath: job.AgentProgram})
+	if err == nil && agent.Stat.LinkTarget != "" {
+		_ = agent.Content.Close()
+		agent, err = d.CopyFromContainer(ctx, helper, client.CopyFromContainerOptions{SourcePath: agent.Stat.LinkTarget})
+	}
+	if err != nil {
+		return err
+	}
+	defer agent.Content.Close()
+	packed, packing := io.Pipe()
+	defer packed.Close()
+	go func() { packing.CloseWithError(packProcess(packing, tar.NewReader(agent.Content), process.Encode())) }()
+	_, err = d.CopyToContainer(ctx, service, client.CopyToContainerOptions{DestinationPath: "/", Content: packed})
+	return err
+}
+
+// packProcess makes the files readable by all, since the service may have any user.
+func packProcess(w io.Writer, agent *tar.Reader, process []byte) error {
+	program, err := agent.Next()
+	if err != nil {
+		return err
+	}
+	archive := tar.NewWriter(w)
+	// The writer keeps its first error, and Close reports it.
+	_ = archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: path.Dir(job.ServiceAgent)[1:], Mode: 0o755})
+	_ = archive.WriteHeader(&tar.Header{Name: job.ServiceProcessFile[1:], Mode: 0o644, Size: int64(len(process))})
+	_, _ = archive.Write(process)
+	_ = archive.WriteHeader(&tar.Header{Name: job.ServiceAgent[1:], Mode: 0o755, Size: program.Size})
+	_, err = io.Copy(archive, agent)
+	return errors.Join(err, archive.Close())
+}
