@@ -16,6 +16,9 @@ import (
 // shortPatience lets the kubelet try once more at what is more often a mistake than a passing fault.
 const shortPatience = 20 * time.Second
 
+// helperExitLag is how long after the build container's end the helper's may show, when a job ends as it should.
+const helperExitLag = 3 * time.Second
+
 const retryAdvice = "`retry: {max: 2, when: runner_system_failure}` runs such a job again"
 
 // patience is how long a waiting container's trouble is waited out. It is false for one that may last until poll_timeout.
@@ -85,6 +88,20 @@ func (p *podState) problem(now time.Time) *job.Failure {
 		return build.deathFailure()
 	}
 	return nil
+}
+
+// buildLeftEarly reports whether the build container has ended with 0 and the helper has not followed, as it does at a job's end.
+func (p *podState) buildLeftEarly(now time.Time) bool {
+	build := p.named(jobpod.BuildName)
+	return build.terminated && build.exitCode == 0 && now.Sub(build.endedAt) >= helperExitLag && !p.going()
+}
+
+func (c containerState) earlyExitFailure(lines string) *job.Failure {
+	failure := job.Failf(gitlab.SystemFailure, "the build container (%s) ended with exit code 0 before the job did. %s", c.image, job.EntrypointAdvice)
+	if lines != "" {
+		failure.Message += ". Its last lines:\n" + lines
+	}
+	return failure
 }
 
 // started reports whether no container is still waiting.

@@ -59,6 +59,21 @@ func TestABackOffKeepsThePullsError(t *testing.T) {
 	}
 }
 
+func TestTheHelperHasTimeToFollowABuildContainerThatEndedWell(t *testing.T) {
+	ended := podWith(corev1.PodStatus{Phase: corev1.PodRunning, ContainerStatuses: []corev1.ContainerStatus{
+		{Name: "build", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}},
+		{Name: "helper", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}},
+	}})
+	now := time.Now()
+	state := newPodState(ended, newPodState(ended, nil, now), now.Add(time.Second))
+	if state.buildLeftEarly(now.Add(helperExitLag - time.Millisecond)) {
+		t.Error("the helper was not waited for")
+	}
+	if !state.buildLeftEarly(now.Add(helperExitLag)) {
+		t.Error("the wait did not count from the first status that showed the end")
+	}
+}
+
 func TestOnlyProofLetsAJobBePlacedAgain(t *testing.T) {
 	disrupted := func(reason string) []corev1.PodCondition {
 		return []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason}}

@@ -129,6 +129,10 @@ func (p *placement) await(ctx context.Context, started func()) (*podState, *job.
 			if failure := pod.problem(now); failure != nil && view.freshFor(0) {
 				return nil, failure
 			}
+			if pod.buildLeftEarly(now) && view.freshFor(helperExitLag) {
+				build := pod.named(jobpod.BuildName)
+				return nil, build.earlyExitFailure(p.lastLinesOf(ctx, build))
+			}
 			told = p.tellOfServices(ctx, pod)
 			p.relayServiceLogs(ctx, pod)
 		}
@@ -138,7 +142,7 @@ func (p *placement) await(ctx context.Context, started func()) (*podState, *job.
 		}
 
 		var tick <-chan time.Time
-		if !settled || !told || pod.going() || view.stale() != nil || p.record.DebugServices {
+		if !settled || !told || pod.named(jobpod.BuildName).terminated || pod.going() || view.stale() != nil || p.record.DebugServices {
 			tick = time.After(time.Second)
 		}
 		select {

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -74,6 +75,8 @@ type containerState struct {
 	reason, message string
 	// troubledSince is when it began to wait for a reason that is not the usual one.
 	troubledSince time.Time
+	// endedAt is when it was first seen to be terminated.
+	endedAt time.Time
 }
 
 // newPodState trims a pod. The state before, if any, supplies what the kubelet does not repeat.
@@ -139,6 +142,7 @@ func (c *containerState) read(state corev1.ContainerState, before containerState
 		c.running = true
 	case state.Terminated != nil:
 		c.terminated, c.exitCode = true, int(state.Terminated.ExitCode)
+		c.endedAt = cmp.Or(before.endedAt, now)
 		c.reason, c.message = state.Terminated.Reason, strings.TrimSpace(state.Terminated.Message)
 	case state.Waiting != nil && state.Waiting.Reason != "ContainerCreating" && state.Waiting.Reason != "PodInitializing":
 		c.reason, c.message, c.troubledSince = state.Waiting.Reason, state.Waiting.Message, now

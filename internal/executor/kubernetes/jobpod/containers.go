@@ -2,6 +2,7 @@ package jobpod
 
 import (
 	"cmp"
+	"math"
 	"path"
 	"slices"
 	"strconv"
@@ -23,14 +24,15 @@ var (
 
 // containers returns build, helper and the services, each with those mounts and its own.
 func (b *builder) containers(mounts []corev1.VolumeMount) ([]corev1.Container, error) {
-	keys := valueKeys(b.plan)
-	build, err := b.build(keys)
+	wanted := jobContainers(b.plan)
+	keys := valueKeys(wanted)
+	build, err := b.build(wanted[0], keys)
 	if err != nil {
 		return nil, err
 	}
 	containers := []corev1.Container{build, b.helper()}
 	for position, name := range serviceNames(b.plan.Services, b.sidecars) {
-		service, err := b.service(position, name, keys)
+		service, err := b.service(position, name, wanted[1+position], keys)
 		if err != nil {
 			return nil, err
 		}
@@ -46,17 +48,28 @@ func (b *builder) containers(mounts []corev1.VolumeMount) ([]corev1.Container, e
 	return containers, nil
 }
 
-func (b *builder) build(keys map[string]string) (corev1.Container, error) {
-	wanted := b.plan.Build
+func (b *builder) build(wanted job.Container, keys map[string]string) (corev1.Container, error) {
 	container, err := b.jobContainer(wanted, b.settings.BuildContainerSecurityContext, keys)
 	container.Name, container.Resources = BuildName, b.choices.amounts.requirements(buildScope)
 	container.VolumeMounts = []corev1.VolumeMount{sharedMount}
 	if shell := []string{"sh", "-c", job.AwaitAgent + " build"}; wanted.RunsEntrypoint {
-		container.Command, container.Args = each(wanted.Entrypoint, literal), shell
+		container.Command, container.Args, container.Stdin = wanted.Entrypoint, shell, true
 	} else {
 		container.Command = shell
 	}
 	return container, err
+}
+
+// feedShell serves an entrypoint that ignores its arguments and becomes a shell. The kubelet runs the probe, so the manager need not
+// attach to the pod. A postStart hook would not do: the helper, which brings the agent, would start only after it.
+// This comes after the patches, since a probe of theirs would merge with this one into an invalid whole.
+func feedShell(spec *corev1.PodSpec, plan *job.Plan) {
+	if build := named(spec.Containers, BuildName); plan.Build.RunsEntrypoint && build.StartupProbe == nil {
+		build.StartupProbe = &corev1.Probe{
+			ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", job.FeedShell}}},
+			PeriodSeconds: 1, TimeoutSeconds: 60, FailureThreshold: math.MaxInt32,
+		}
+	}
 }
 
 // literal keeps the kubelet from reading $(NAME) as a variable, and $$ as $.
@@ -121,8 +134,7 @@ func startMark(name string) corev1.VolumeMount {
 	return corev1.VolumeMount{Name: StartedVolume, MountPath: markPath, SubPath: name, ReadOnly: true}
 }
 
-func (b *builder) service(position int, name string, keys map[string]string) (corev1.Container, error) {
-	wanted := b.plan.Services[position]
+func (b *builder) service(position int, name string, wanted job.Container, keys map[string]string) (corev1.Container, error) {
 	container, err := b.jobContainer(wanted, b.settings.ServiceContainerSecurityContext, keys)
 	if err != nil {
 		return container, err
@@ -133,7 +145,6 @@ func (b *builder) service(position int, name string, keys map[string]string) (co
 			return container, job.Failf(gitlab.ConfigurationError, "the service alias %q is not a valid host name: %s", alias, problems[0])
 		}
 	}
-	// These are not made literal: under gitlab-runner, $(NAME) is how a service's command reads a variable.
 	container.Command, container.Args = wanted.Entrypoint, wanted.Command
 	if slices.Equal(container.Command, []string{""}) { // `entrypoint: [""]` clears the image's
 		container.Command, container.Args = wanted.Command, nil
@@ -188,11 +199,7 @@ func (b *builder) jobContainer(wanted job.Container, settings config.ContainerSe
 	security, _, err := b.jobSecurity(settings, wanted)
 	return corev1.Container{
 		Image: wanted.Image, ImagePullPolicy: pullPolicies[cmp.Or(wanted.PullPolicies...)], SecurityContext: security,
-		Env: each(wanted.Variables, func(variable job.Variable) corev1.EnvVar {
-			return corev1.EnvVar{Name: variable.Key, ValueFrom: &corev1.EnvVarSource{
-				SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: b.id.Name}, Key: keys[variable.Value]},
-			}}
-		}),
+		Env: each(wanted.Variables, func(variable job.Variable) corev1.EnvVar { return b.fromSecret(variable.Key, keys[variable.Value]) }),
 	}, err
 }
 

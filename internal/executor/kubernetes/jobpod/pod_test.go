@@ -166,7 +166,8 @@ func TestPodSecurityLevels(t *testing.T) {
 
 func TestSecretsStayOutOfThePod(t *testing.T) {
 	payload := jobWith("LEAK=$SECRET", "FF_KUBERNETES_HONOR_ENTRYPOINT=true", "KUBERNETES_POD_LABELS_1=a=$SECRET", "KUBERNETES_BEARER_TOKEN=bearer-bearer")
-	payload.Services = []gitlab.Image{{Name: "postgres:17", Variables: variables("PASSWORD=$SECRET")}}
+	payload.Services = []gitlab.Image{{Name: "postgres:17", Variables: variables("PASSWORD=$SECRET", "USER=ci"), Command: []string{"$(USER)", "$(USER):$$:" + secret}}}
+	payload.Image.Entrypoint = []string{"login", "$$" + secret}
 	plan, objects := mustBuild(t, kubernetes+`pod_labels_overwrite_allowed = '.*'
 		bearer_token_overwrite_allowed = true
 		pod_annotations = {a = '$SECRET', b = '$LEAK', c = '$KUBERNETES_BEARER_TOKEN'}`, payload)
@@ -178,6 +179,12 @@ func TestSecretsStayOutOfThePod(t *testing.T) {
 	}
 	equal(t, objects.BearerToken, "bearer-bearer")
 	equal(t, environment(objects, "svc-0")["PASSWORD"], secret)
+
+	// filled returns a word that refers to a variable as the kubelet passes it on.
+	filled := func(container, word string) string { return environment(objects, container)[strings.Trim(word, "$()")] }
+	build, service := objects.Pod.Spec.Containers[0], objects.Pod.Spec.Containers[2]
+	equal(t, filled(BuildName, build.Command[1]), "$$"+secret)
+	equal(t, []string{filled("svc-0", service.Args[0]), filled("svc-0", service.Args[1])}, []string{"ci", "ci:$:" + secret})
 }
 
 // environment returns what a container gets from the Secret.
@@ -215,6 +222,7 @@ func TestEntrypoint(t *testing.T) {
 			equal(t, [][]string{build.Command, build.Args}, [][]string{c.command, c.args})
 			equal(t, values["COLOUR"] == "red", c.args != nil)
 			equal(t, values["SECRET"], "")
+			equal(t, []bool{build.Stdin, build.StartupProbe != nil}, []bool{c.args != nil, c.args != nil})
 		})
 	}
 }

@@ -136,6 +136,7 @@ func (t *Template) Build(plan *job.Plan, id Identity, now time.Time) (Objects, e
 		return Objects{}, job.Failf(gitlab.ConfigurationError, "%v", err)
 	}
 	t.installAgent(spec)
+	feedShell(spec, plan)
 	data, err := SecretData(plan)
 	if err != nil {
 		return Objects{}, job.AsFailure(err)
