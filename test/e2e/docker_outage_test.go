@@ -24,7 +24,7 @@ import (
 	"github.com/berth-ci/berth/test/rig"
 )
 
-// breakingProxy stands before the daemon. While it is armed, each request of a kind that it has not seen begins an outage of a second.
+// breakingProxy stands before the daemon. While it is armed, each request of a kind that it has not seen begins an outage.
 type breakingProxy struct {
 	server  *httptest.Server
 	forward http.Handler
@@ -70,11 +70,19 @@ func (p *breakingProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if isNew {
 		p.mu.Lock()
-		p.awayUntil = time.Now().Add(time.Second)
+		p.awayUntil = time.Now().Add(outageAt(r))
 		p.mu.Unlock()
 		p.server.CloseClientConnections()
 	}
 	panic(http.ErrAbortHandler)
+}
+
+// outageAt is long for one step only, which keeps the test quick.
+func outageAt(r *http.Request) time.Duration {
+	if strings.HasSuffix(r.URL.Query().Get("name"), "-build") {
+		return 2 * time.Second
+	}
+	return 50 * time.Millisecond
 }
 
 func (p *breakingProxy) note(r *http.Request) (away, isNew bool) {
@@ -126,7 +134,7 @@ func TestAJobIsPlacedThoughTheConnectionBreaksAtEveryStep(t *testing.T) {
 				Services: []gitlab.Image{service}, Variables: []gitlab.Variable{{Key: "SECRET", Value: "hunter2hunter2", Masked: true}},
 				Script: []string{"until cat /builds/starts; do sleep 1; done", "echo 'ran' once"},
 			}).Expect(rig.Want{Once: []string{"started with [MASKED]", "ran once"}})
-			expectText(t, proxy.arm(false), "/networks/create", "/images/create", "-helper-", "-service-0", "-build/start", "PUT ")
+			expectText(t, proxy.arm(false), "/networks/create", "/images/create", "-helper-", "-service-0", "-build", "/start", "PUT ")
 			e.expectNoJobs()
 		})
 	}

@@ -80,6 +80,7 @@ func TestEntrypointsOnDocker(t *testing.T) {
 		run(tool, ""):              {Lines: []string{"seen="}},
 		run(tool, "/bin/sh", "-c"): {Lines: []string{"seen="}},
 		run(tool):                  {State: gitlab.Failed, ExitCode: 64, Once: []string{"no command named sh", "An entrypoint must run the shell"}},
+		run(tool, "true"):          {State: gitlab.Failed, Once: []string{"exit code 0 before the job did"}},
 		run(tool, "absent"):        {State: gitlab.Failed, Once: []string{`"absent": executable file not found`}},
 	} {
 		job.Expect(want)
