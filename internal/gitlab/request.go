@@ -55,7 +55,7 @@ func (c *Client) RequestJob(identity Identity, queueVersion string) (Answer, err
 		return Answer{}, err
 	}
 	defer discard(response)
-	if response.StatusCode == http.StatusConflict && isWebPage(response) {
+	if response.StatusCode == http.StatusConflict && isLabelledHTML(response) {
 		return Answer{}, fmt.Errorf("%w, and %w", NewStatusError(response), errNotGitLab)
 	}
 	answer := Answer{
@@ -69,7 +69,7 @@ func (c *Client) RequestJob(identity Identity, queueVersion string) (Answer, err
 	answer.RootCA = rootCA(response.TLS)
 	answer.Job, answer.Unreadable = readPayload(response.Body)
 	if answer.Job.ID == 0 || answer.Job.Token == "" {
-		if isWebPage(response) {
+		if isLabelledHTML(response) {
 			answer.Unreadable = errNotGitLab
 		}
 		return Answer{}, fmt.Errorf("POST %s: %s, but the answer names no job id and token, so a job may be lost (%v)",
@@ -78,7 +78,7 @@ func (c *Client) RequestJob(identity Identity, queueVersion string) (Answer, err
 	return answer, nil
 }
 
-func isWebPage(response *http.Response) bool {
+func isLabelledHTML(response *http.Response) bool {
 	return strings.HasPrefix(response.Header.Get("Content-Type"), "text/html")
 }
 
