@@ -9,7 +9,7 @@ STAMP := -X github.com/berth-ci/berth/internal/version.revision=$(REVISION)
 RELEASE := $(shell sed -n 's/^const Release = "\(.*\)"/\1/p' internal/version/version.go)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
-.PHONY: build image dist bench test lint unit e2e acceptance testbed-install testbed-image
+.PHONY: build image dist bench test lint unit e2e acceptance emulators testbed-install testbed-image
 .NOTPARALLEL:
 
 build:
@@ -35,7 +35,7 @@ dist:
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz >SHA256SUMS
 
 # The install comes first because unit tests use some of its programs, such as git-lfs.
-test: testbed-install lint unit build
+test: testbed-install emulators lint unit build
 	test/suites e2e acceptance
 
 lint:
@@ -47,6 +47,9 @@ unit:
 
 e2e acceptance bench: build
 	test/suites $@
+
+emulators:
+	test/emulator/install
 
 # Where the test bed cannot start, test/suites reports what is skipped.
 testbed-install:
