@@ -13,6 +13,8 @@ const newcomerGrace = 10 * time.Second
 // Decision is what to do now.
 type Decision struct {
 	Create int
+	// Overdue counts the pending machines that are waited for no longer.
+	Overdue int
 	// Retire are to be deleted if all of their slots can be claimed. Delete cannot be asked, or have been.
 	Retire, Delete []Removal
 }
@@ -53,7 +55,7 @@ func (f *Fleet) count(now time.Time) (c census) {
 	for _, order := range f.orders {
 		c.owed += order.owed
 	}
-	c.owed = max(c.owed, f.pending)
+	c.owed = max(c.owed, f.pending.count)
 	c.total, c.growing, c.spare = len(f.machines)+c.owed, c.owed, c.owed*f.limits.slots(Usage{})
 	for _, m := range f.machines {
 		c.jobs += m.Jobs
@@ -78,7 +80,11 @@ func headroom(limit, used int) int {
 func (f *Fleet) Decide(now time.Time, waiting int) Decision {
 	policy, _ := f.policies.At(now)
 	c := f.count(now)
-	return f.decide(now, c, policy.Wanted(c.jobs)+waiting, policy.IdleTime)
+	wanted := policy.Wanted(c.jobs) + waiting
+	if f.pending.overdue { // no job is promised a machine now, so only a spare one can show that they come again
+		wanted = max(wanted, 1)
+	}
+	return f.decide(now, c, wanted, policy.IdleTime)
 }
 
 // DecideLeaving is Decide for a manager that takes no more jobs, and so leaves the idle machines to its successor.
@@ -91,6 +97,7 @@ func (f *Fleet) decide(now time.Time, c census, wanted int, idleTime time.Durati
 		return d
 	}
 	limits, leaving := f.limits, 0
+	d.Overdue = f.pending.late(limits.BootTimeout, now)
 	if short := wanted - c.spare; short > 0 && !now.Before(f.restUntil) {
 		d.Create = min(limits.MachinesFor(short), headroom(limits.MaxMachines, c.total), headroom(limits.MaxGrowth, c.growing), int(f.tokensAt(now)))
 	}
@@ -148,7 +155,7 @@ func (f *Fleet) Growing(now time.Time) bool { return f.count(now).growing > 0 }
 // but not while the provider fails to make any.
 func (f *Fleet) Room(now time.Time) (room int, preemptive bool) {
 	policy, _ := f.policies.At(now)
-	if !f.listed || policy.Preemptive || f.stalled || now.Before(f.restUntil) {
+	if !f.listed || policy.Preemptive || f.pending.failing() || now.Before(f.restUntil) {
 		for _, m := range f.Open() {
 			room += f.limits.slots(m.Usage) - m.Reserved
 		}

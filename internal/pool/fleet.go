@@ -26,7 +26,7 @@ type Limits struct {
 	// Rate is machines a second, and Burst how many of those can be saved up.
 	Rate  float64
 	Burst int
-	// BootTimeout is for a new machine to answer, and SilenceTimeout for one that has stopped.
+	// BootTimeout is for a machine to be listed and again for it to answer, and SilenceTimeout for one that has stopped.
 	BootTimeout, SilenceTimeout time.Duration
 	DeletionRetry               time.Duration
 }
@@ -86,8 +86,7 @@ type Fleet struct {
 	machines []*Machine
 	byID     map[string]*Machine
 	listed   bool
-	pending  int
-	stalled  bool
+	pending  pending
 	orders   []*Order
 
 	failures  int
@@ -111,11 +110,13 @@ func (f *Fleet) Machine(id string) *Machine { return f.byID[id] }
 // Observe takes in a listing that was begun at now, and returns the machines that have gone.
 func (f *Fleet) Observe(listing Listing, now time.Time) (gone []*Machine) {
 	present := make(map[string]bool, len(listing.Instances))
+	delivered := false
 	for _, instance := range listing.Instances {
 		m := f.byID[instance.ID]
 		switch {
 		case m == nil:
 			m = f.admit(instance, now)
+			delivered = delivered || instance.State != StateDeleting
 		case m.State == StateDeleting && instance.State != StateDeleting:
 			continue // it was made anew under its old name, and is admitted next time
 		case m.Phase == Booting && m.State != instance.State:
@@ -143,7 +144,8 @@ func (f *Fleet) Observe(listing Listing, now time.Time) (gone []*Machine) {
 	f.orders = slices.DeleteFunc(f.orders, func(order *Order) bool {
 		return order.owed == 0 || !order.expires.IsZero() && !now.Before(order.expires)
 	})
-	f.listed, f.pending, f.stalled = true, listing.Pending, listing.Stalled != nil
+	f.listed = true
+	f.pending.observe(listing, delivered, now)
 	return gone
 }
 
@@ -238,7 +240,7 @@ func (f *Fleet) tokensAt(now time.Time) float64 {
 
 // Expecting reports whether a listing is likely to bring news soon.
 func (f *Fleet) Expecting(now time.Time) bool {
-	return !f.listed || f.pending > 0 && !f.stalled || len(f.orders) > 0 || slices.ContainsFunc(f.machines, func(m *Machine) bool {
+	return !f.listed || f.pending.count > 0 && !f.pending.stalled || len(f.orders) > 0 || slices.ContainsFunc(f.machines, func(m *Machine) bool {
 		return m.missed || m.Phase == Deleting || (m.Phase == Booting || m.Phase == Unreachable) && (now.Before(m.hope) || m.Jobs > 0)
 	})
 }

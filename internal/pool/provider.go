@@ -17,6 +17,18 @@ type KeyDeliverer interface {
 	DeliverKey(ctx context.Context, id, user, authorizedKey string) error
 }
 
+// PendingCanceler is a Provider whose group may keep trying for a machine that it cannot make, where a new order could succeed.
+type PendingCanceler interface {
+	// CancelPending takes back the machines that Listing.Pending counts.
+	CancelPending(ctx context.Context) error
+}
+
+// Auditor is a Provider whose group can be set up to delete machines of its own accord.
+type Auditor interface {
+	// Audit describes each such setting, and what to change.
+	Audit(ctx context.Context) (warnings []string, err error)
+}
+
 // Listing is all of a group.
 type Listing struct {
 	Instances []Instance

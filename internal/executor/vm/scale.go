@@ -139,6 +139,9 @@ func (e *Executor) carryOut(decision pool.Decision, now time.Time) {
 			return err
 		})
 	}
+	if decision.Overdue > 0 {
+		e.giveUpPending(decision.Overdue, now)
+	}
 	var doomed []string
 	for _, removal := range decision.Delete {
 		m := e.machines[removal.ID]
@@ -156,6 +159,17 @@ func (e *Executor) carryOut(decision pool.Decision, now time.Time) {
 			defer e.deleting.Add(-1)
 			return e.remove(ctx, doomed, retirees)
 		})
+	}
+}
+
+// giveUpPending needs the lock.
+func (e *Executor) giveUpPending(count int, now time.Time) {
+	e.fleet.MarkOverdue(now)
+	e.lastTrouble, e.troubledAt = fmt.Errorf("the cloud has not made %d machines within %s", count, e.limits.BootTimeout), now
+	e.log.Warn("Machines that were asked for have not come", "count", count, "waited", e.limits.BootTimeout)
+	e.metrics.errors.WithLabelValues("create").Inc()
+	if canceler, can := e.provider.(pool.PendingCanceler); can {
+		go e.change("delete", "Machines that have not come could not be canceled", canceler.CancelPending)
 	}
 }
 
