@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 
@@ -20,7 +19,7 @@ import (
 	"github.com/berth-ci/berth/internal/pool"
 )
 
-// Group implements pool.Provider and pool.KeyDeliverer.
+// Group implements pool.Provider, pool.KeyDeliverer and pool.Auditor.
 type Group struct {
 	name    string
 	scaling *autoscaling.Client
@@ -28,7 +27,6 @@ type Group struct {
 	ec2     ec2
 	log     *slog.Logger
 
-	advised sync.Once
 	// resizing keeps a deletion from coming between the reading and the setting of the size.
 	resizing sync.Mutex
 }
@@ -70,53 +68,29 @@ func (g *Group) List(ctx context.Context) (listing pool.Listing, err error) {
 	if err != nil {
 		return listing, err
 	}
-	if !aws.ToBool(group.NewInstancesProtectedFromScaleIn) {
-		g.advised.Do(func() {
-			g.log.Warn("Turn on scale-in protection for the Auto Scaling group, or it may end machines that have jobs", "group", g.name)
-		})
-	}
 	var details map[string]detail
 	if len(group.Instances) > 0 {
 		if details, err = g.ec2.describe(ctx, g.name); err != nil {
 			return listing, err
 		}
 	}
-	listing.Pending = int(aws.ToInt32(group.DesiredCapacity))
 	for _, member := range group.Instances {
 		id, lifecycle := aws.ToString(member.InstanceId), string(member.LifecycleState)
-		leaving := strings.HasPrefix(lifecycle, "Terminat") || strings.HasPrefix(lifecycle, "Detach")
-		if !leaving {
-			listing.Pending--
-		}
 		found := details[id]
 		instance := pool.Instance{ID: id, State: pool.StateCreating, Address: found.PrivateIP, ExternalAddress: found.PublicIP, Reason: found.Reason}
 		switch {
 		// The group takes minutes to notice that a spot instance was taken back.
-		case leaving || found.State != "" && found.State != "pending" && found.State != "running":
+		case isLeaving(member) || found.State != "" && found.State != "pending" && found.State != "running":
 			instance.State = pool.StateDeleting
 		case found.State == "running" && !strings.HasPrefix(lifecycle, "Pending"):
 			instance.State = pool.StateRunning
 		}
 		listing.Instances = append(listing.Instances, instance)
 	}
-	if listing.Pending = max(listing.Pending, 0); listing.Pending > 0 {
-		listing.Stalled = g.lastFailure(ctx)
+	if listing.Pending = capacityOf(group).pending(); listing.Pending > 0 {
+		listing.Stalled = g.whyStalled(ctx, group)
 	}
 	return listing, nil
-}
-
-// lastFailure is the only word of a quota or a lack of stock: the group accepts any size, and keeps trying.
-func (g *Group) lastFailure(ctx context.Context) error {
-	found, err := g.scaling.DescribeScalingActivities(ctx, &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &g.name, MaxRecords: aws.Int32(1)})
-	if err != nil { // the plugin's usual policy does not allow it
-		g.log.Debug("The group's activities could not be read", "error", err)
-		return nil
-	}
-	failed := []types.ScalingActivityStatusCode{types.ScalingActivityStatusCodeFailed, types.ScalingActivityStatusCodeCancelled}
-	if len(found.Activities) == 0 || !slices.Contains(failed, found.Activities[0].StatusCode) {
-		return nil
-	}
-	return errors.New(aws.ToString(found.Activities[0].StatusMessage))
 }
 
 // Create implements pool.Provider.
@@ -127,14 +101,19 @@ func (g *Group) Create(ctx context.Context, count int) error {
 	if err != nil {
 		return err
 	}
-	size, most := aws.ToInt32(group.DesiredCapacity), aws.ToInt32(group.MaxSize)
-	wanted := size + int32(count)
-	if size < most {
-		_, err = g.scaling.SetDesiredCapacity(ctx, &autoscaling.SetDesiredCapacityInput{AutoScalingGroupName: &g.name, DesiredCapacity: new(min(wanted, most)), HonorCooldown: new(false)})
+	size := capacityOf(group)
+	wanted := size.committed() + int32(count)*size.smallest
+	if size.committed() < size.max {
+		err = g.resize(ctx, min(wanted, size.max))
 	}
-	if err == nil && wanted > most {
-		err = fmt.Errorf("the Auto Scaling group %s has a maximum size of %d; raise it, or lower max_instances", g.name, most)
+	if err == nil && wanted > size.max {
+		err = fmt.Errorf("the Auto Scaling group %s has a maximum size of %d; raise it, or lower max_instances", g.name, size.max)
 	}
+	return err
+}
+
+func (g *Group) resize(ctx context.Context, desired int32) error {
+	_, err := g.scaling.SetDesiredCapacity(ctx, &autoscaling.SetDesiredCapacityInput{AutoScalingGroupName: &g.name, DesiredCapacity: &desired, HonorCooldown: new(false)})
 	return err
 }
 
@@ -146,19 +125,17 @@ func (g *Group) Delete(ctx context.Context, ids []string) (failures error) {
 	if err != nil {
 		return err
 	}
-	size := aws.ToInt32(group.DesiredCapacity)
-	for _, member := range group.Instances {
-		// Asking twice would shrink the group twice.
-		if !slices.Contains(ids, aws.ToString(member.InstanceId)) || strings.HasPrefix(string(member.LifecycleState), "Terminat") {
-			continue
+	plan := planDeletion(group, ids)
+	if plan.desired != aws.ToInt32(group.DesiredCapacity) {
+		if err := g.resize(ctx, plan.desired); err != nil {
+			return err
 		}
-		shrink := size > aws.ToInt32(group.MinSize) // at its minimum, the group can only replace it
+	}
+	for _, each := range plan.terminations {
 		_, err := g.scaling.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
-			InstanceId: member.InstanceId, ShouldDecrementDesiredCapacity: &shrink,
+			InstanceId: &each.id, ShouldDecrementDesiredCapacity: &each.decrement,
 		})
-		if failures = errors.Join(failures, err); err == nil && shrink {
-			size--
-		}
+		failures = errors.Join(failures, err)
 	}
 	return failures
 }

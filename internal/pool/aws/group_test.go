@@ -15,6 +15,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/pool"
+	"github.com/berth-ci/berth/test/moto"
 )
 
 // amazon has a group of size 5 and at most 6, with four members. It records the calls that would change something.
@@ -58,7 +59,7 @@ func (a *amazon) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		result("<AutoScalingGroups><member><DesiredCapacity>5</DesiredCapacity><MinSize>0</MinSize><MaxSize>6</MaxSize><Instances>" + members.String() + "</Instances></member></AutoScalingGroups>")
 	case "DescribeScalingActivities":
-		result("<Activities><member><StatusCode>Failed</StatusCode><StatusMessage>no Spot capacity</StatusMessage></member></Activities>")
+		result("<Activities><member><Description>Launching a new EC2 instance</Description><StatusCode>Failed</StatusCode><StatusMessage>no Spot capacity</StatusMessage></member></Activities>")
 	case "DescribeInstances":
 		item, next := `<instanceId>i-ready</instanceId><instanceState><name>running</name></instanceState><privateIpAddress>10.0.0.1</privateIpAddress><ipAddress>192.0.2.1</ipAddress>
 			<networkInterfaceSet><item><privateIpAddress>10.9.9.9</privateIpAddress></item></networkInterfaceSet>`, "<nextToken>more</nextToken>"
@@ -88,8 +89,8 @@ func open(t *testing.T, name string) (*Group, *amazon) {
 	cloud, file := &amazon{}, t.TempDir()+"/credentials"
 	server := httptest.NewServer(cloud)
 	t.Cleanup(server.Close)
+	moto.Isolate(t)
 	t.Setenv("AWS_ENDPOINT_URL", server.URL)
-	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	if err := os.WriteFile(file, []byte("[ci]\naws_access_key_id = from-profile\naws_secret_access_key = secret\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}

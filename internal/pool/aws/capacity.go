@@ -1,0 +1,118 @@
+package aws
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+)
+
+// capacity is a group's size in its own units. A machine is one unit, unless the group has weights or counts vCPUs or memory.
+type capacity struct {
+	desired, min, max int32
+	// weights has each member that counts towards desired, and held is their sum.
+	weights map[string]int32
+	held    int32
+	// smallest is the least that a new machine can weigh. Ordering in that unit never brings more machines than were asked for.
+	smallest int32
+}
+
+func capacityOf(group *types.AutoScalingGroup) capacity {
+	c := capacity{desired: aws.ToInt32(group.DesiredCapacity), min: aws.ToInt32(group.MinSize), max: aws.ToInt32(group.MaxSize), weights: map[string]int32{}}
+	var offered []int32
+	byType := map[string]int32{}
+	if policy := group.MixedInstancesPolicy; policy != nil && policy.LaunchTemplate != nil {
+		for _, override := range policy.LaunchTemplate.Overrides {
+			if weight := leastWeight(override, aws.ToString(group.DesiredCapacityType)); weight > 0 {
+				offered, byType[aws.ToString(override.InstanceType)] = append(offered, weight), weight
+			}
+		}
+	}
+	if c.smallest = 1; len(offered) > 0 {
+		c.smallest = slices.Min(offered)
+	}
+	for _, member := range group.Instances {
+		if isLeaving(member) || strings.HasSuffix(string(member.LifecycleState), "Standby") {
+			continue
+		}
+		weight := cmp.Or(parseWeight(member.WeightedCapacity), byType[aws.ToString(member.InstanceType)], c.smallest)
+		c.weights[aws.ToString(member.InstanceId)] = weight
+		c.held += weight
+	}
+	return c
+}
+
+// leastWeight returns 0 if the override says nothing of it.
+func leastWeight(override types.LaunchTemplateOverrides, unit string) int32 {
+	switch wanted := override.InstanceRequirements; {
+	case wanted != nil && unit == "vcpu" && wanted.VCpuCount != nil:
+		return aws.ToInt32(wanted.VCpuCount.Min)
+	case wanted != nil && unit == "memory-mib" && wanted.MemoryMiB != nil:
+		return aws.ToInt32(wanted.MemoryMiB.Min)
+	}
+	return parseWeight(override.WeightedCapacity)
+}
+
+func parseWeight(text *string) int32 {
+	weight, _ := strconv.ParseInt(aws.ToString(text), 10, 32) // 0 if there is none
+	return int32(weight)
+}
+
+func isLeaving(member types.Instance) bool {
+	state := string(member.LifecycleState)
+	return strings.HasPrefix(state, "Terminat") || strings.HasPrefix(state, "Detach")
+}
+
+// pending returns the most machines that the group can still owe.
+func (c capacity) pending() int {
+	return int((max(c.desired-c.held, 0) + c.smallest - 1) / c.smallest)
+}
+
+// committed is what the group has and owes. That is above desired where the last machine was larger than the units that were missing.
+func (c capacity) committed() int32 { return max(c.desired, c.held) }
+
+// deletion is the size to set first, and the machines to terminate then.
+type deletion struct {
+	desired      int32
+	terminations []termination
+}
+
+type termination struct {
+	id        string
+	decrement bool
+}
+
+// planDeletion removes those members, in such a way that the group neither replaces them nor ends any other.
+func planDeletion(group *types.AutoScalingGroup, ids []string) deletion {
+	size := capacityOf(group)
+	plan, left := deletion{desired: size.desired}, size.committed()
+	weighted, restProtected := false, true
+	for _, member := range group.Instances {
+		id := aws.ToString(member.InstanceId)
+		switch weight := size.weights[id]; {
+		case strings.HasPrefix(string(member.LifecycleState), "Terminat"): // asking twice would shrink the group twice
+		case slices.Contains(ids, id):
+			left, weighted = left-weight, weighted || weight > 1
+			// At its minimum, the group can only replace it.
+			plan.terminations = append(plan.terminations, termination{id, weight > 0 && left >= size.min})
+		case !aws.ToBool(member.ProtectedFromScaleIn):
+			restProtected = false
+		}
+	}
+	if len(plan.terminations) == 0 || !weighted && size.held <= size.desired {
+		return plan
+	}
+	if !restProtected { // a size below what the rest weigh would end one of them
+		plan.desired = min(size.committed(), size.max)
+		return plan
+	}
+	// Amazon does not document by how much a weighted machine decrements its group, so the size is set outright.
+	plan.desired = min(max(left, size.min), size.max)
+	for i := range plan.terminations {
+		plan.terminations[i].decrement = false
+	}
+	return plan
+}
