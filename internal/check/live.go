@@ -125,7 +125,10 @@ func (e entry) askProvider(ctx context.Context) string {
 		e.skip("runners.executor", "the provider", "not all of the settings are known and valid")
 		return ""
 	}
-	line, err := vm.Inspect(ctx, executor.Settings{Runner: e.runner, Log: slog.New(slog.DiscardHandler)})
+	line, warnings, err := vm.Inspect(ctx, executor.Settings{Runner: e.runner, Log: slog.New(slog.DiscardHandler)})
+	for _, warning := range warnings {
+		e.Add(e.poolTable(), config.SeverityWarning, CodeProvider, "%s", e.about(warning))
+	}
 	if err != nil {
 		e.Add(e.poolTable(), config.SeverityError, CodeProvider, "%s: %v", e.about("the runner would get no machines"), err)
 		return ""

@@ -39,7 +39,7 @@ func openProvider(ctx context.Context, settings executor.Settings) (pool.Provide
 	case config.ProviderAWS:
 		return aws.Open(ctx, a.PluginConfig, settings.Log)
 	case config.ProviderGoogle:
-		return google.Open(ctx, a.PluginConfig)
+		return google.Open(ctx, a.PluginConfig, settings.Log)
 	case config.ProviderCommand:
 		return command.Open(a.PluginConfig.Program)
 	default:
@@ -48,19 +48,34 @@ func openProvider(ctx context.Context, settings executor.Settings) (pool.Provide
 }
 
 // Inspect checks that the runner could start, and describes its group. It makes no machine, and connects to none.
-func Inspect(ctx context.Context, settings executor.Settings) (string, error) {
+func Inspect(ctx context.Context, settings executor.Settings) (summary string, warnings []string, err error) {
 	provider, _, err := assemble(ctx, settings)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	listing, err := provider.List(ctx)
 	if err != nil {
-		return "", fmt.Errorf("listing the machines: %w", err)
+		return "", nil, fmt.Errorf("listing the machines: %w", err)
 	}
 	if settings.Runner.Executor == config.ExecutorMachine {
-		return "docker-machine is installed, and its store is " + dockermachine.Store(), nil
+		return "docker-machine is installed, and its store is " + dockermachine.Store(), nil, nil
 	}
-	return fmt.Sprintf("the provider lists %d machines", len(listing.Instances)), listing.Stalled
+	return fmt.Sprintf("the provider lists %d machines", len(listing.Instances)), audit(ctx, provider), listing.Stalled
+}
+
+// audit returns what is unsafe in the settings of the provider's group.
+func audit(ctx context.Context, provider pool.Provider) []string {
+	auditor, can := provider.(pool.Auditor)
+	if !can {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	warnings, err := auditor.Audit(ctx)
+	if err != nil {
+		return []string{"the group's settings could not be read: " + err.Error()}
+	}
+	return warnings
 }

@@ -91,6 +91,9 @@ func (p *Pools) Open(ctx context.Context, settings executor.Settings) (_ *Execut
 		e.close()
 		return nil, fmt.Errorf("listing the machines: %w", err)
 	}
+	for _, warning := range audit(ctx, e.provider) {
+		e.log.Warn("Check the settings of the pool's group", "problem", warning)
+	}
 	patience, cancel := context.WithTimeout(ctx, firstContact)
 	defer cancel()
 	e.await(patience, func() bool {

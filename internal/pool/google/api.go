@@ -13,9 +13,11 @@ import (
 
 	"golang.org/x/oauth2"
 	oauth2google "golang.org/x/oauth2/google"
+
+	"github.com/berth-ci/berth/internal/pool"
 )
 
-// Google's own client would add gRPC and a quarter to the program's size, for five calls.
+// Google's own client would add gRPC and a quarter to the program's size, for a few calls.
 const (
 	computeURL = "https://compute.googleapis.com/compute/v1"
 	scope      = "https://www.googleapis.com/auth/compute"
@@ -91,12 +93,6 @@ func call[Answer any](ctx context.Context, a api, method, path string, body any)
 	return answer, decoder.Decode(&answer)
 }
 
-// change does not wait for its operation: what goes wrong later shows in the listings.
-func (a api) change(ctx context.Context, path string, body any) error {
-	operation, err := call[struct{ Error failures }](ctx, a, http.MethodPost, path, body)
-	return cmp.Or(err, operation.Error.first())
-}
-
 type failures struct {
 	Errors []struct{ Code, Message string }
 }
@@ -114,10 +110,15 @@ type memberPage struct {
 }
 
 type member struct {
-	// Instance is a URL, and ID a number.
-	Instance, ID, InstanceStatus, CurrentAction string
+	// Instance is a URL, which a member that is queued lacks, and ID a number.
+	Name, Instance, ID, InstanceStatus, CurrentAction string
 	// LastAttempt is the only word of a quota or a lack of stock: the group accepts any size, and keeps trying.
 	LastAttempt struct{ Errors failures }
+}
+
+// isPending is true of a member that the group is to make, or to make anew.
+func (m member) isPending() bool {
+	return m.InstanceStatus == "" && stateOf(m) != pool.StateDeleting
 }
 
 type instance struct {

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net/http"
 	"net/url"
@@ -22,11 +23,14 @@ import (
 // mostAtOnce is the API's limit for one creation or deletion.
 const mostAtOnce = 1000
 
-// Group implements pool.Provider and pool.KeyDeliverer.
+// Group implements pool.Provider, pool.KeyDeliverer, pool.PendingCanceler and pool.Auditor.
 type Group struct {
 	api api
 	// path is the group's, below the project.
 	path, name string
+	log        *slog.Logger
+	// blind warns of a role that may not read operations.
+	blind sync.Once
 
 	mu sync.Mutex
 	// addresses remembers the internal and the external one of each running machine, which take a call each.
@@ -34,22 +38,22 @@ type Group struct {
 }
 
 // Open makes no call to Compute Engine.
-func Open(ctx context.Context, settings config.PluginConfig) (*Group, error) {
+func Open(ctx context.Context, settings config.PluginConfig, log *slog.Logger) (*Group, error) {
 	client, err := authorizedClient(context.WithoutCancel(ctx), settings.CredentialsFile) // its tokens are fetched long after this call
 	if err != nil {
 		return nil, err
 	}
-	return newGroup(client, computeURL, settings), nil
+	return newGroup(client, computeURL, settings, log), nil
 }
 
-func newGroup(client *http.Client, endpoint string, settings config.PluginConfig) *Group {
+func newGroup(client *http.Client, endpoint string, settings config.PluginConfig, log *slog.Logger) *Group {
 	place := "zones/" + url.PathEscape(settings.Zone)
 	if settings.Zone == "" {
 		place = "regions/" + url.PathEscape(settings.Region)
 	}
 	return &Group{
 		api:  api{client, endpoint + "/projects/" + url.PathEscape(settings.Project)},
-		path: place + "/instanceGroupManagers/" + url.PathEscape(settings.Name), name: settings.Name,
+		path: place + "/instanceGroupManagers/" + url.PathEscape(settings.Name), name: settings.Name, log: log,
 	}
 }
 
@@ -86,7 +90,7 @@ func (g *Group) List(ctx context.Context) (listing pool.Listing, err error) {
 	for _, member := range members {
 		instance := pool.Instance{ID: idOf(member), State: stateOf(member), Reason: strings.ToLower(member.InstanceStatus + ", " + member.CurrentAction)}
 		if member.InstanceStatus == "" { // it does not exist yet, or no longer
-			if instance.State != pool.StateDeleting || member.CurrentAction == "RECREATING" {
+			if member.isPending() {
 				listing.Pending++
 				listing.Stalled = cmp.Or(listing.Stalled, member.LastAttempt.Errors.first())
 			}
@@ -127,7 +131,7 @@ func (g *Group) instance(ctx context.Context, id string) (instance, error) {
 
 func (g *Group) lookUp(ctx context.Context, id string) (addresses [2]string, found bool, err error) {
 	instance, err := g.instance(ctx, id)
-	if refused, ok := errors.AsType[*refusal](err); ok && refused.code == http.StatusNotFound {
+	if statusOf(err) == http.StatusNotFound {
 		return addresses, false, nil // the next listing will lack it
 	}
 	if err != nil || len(instance.NetworkInterfaces) == 0 {
@@ -147,7 +151,7 @@ func (g *Group) Create(ctx context.Context, count int) error {
 		machines[i].Name = fmt.Sprintf("%.50s-%.12s", g.name, strings.ToLower(rand.Text()))
 	}
 	for batch := range slices.Chunk(machines, mostAtOnce) {
-		if err := g.api.change(ctx, g.path+"/createInstances", creation{batch}); err != nil {
+		if err := g.change(ctx, g.path+"/createInstances", creation{batch}); err != nil {
 			return err
 		}
 	}
@@ -155,13 +159,37 @@ func (g *Group) Create(ctx context.Context, count int) error {
 }
 
 // Delete implements pool.Provider.
-func (g *Group) Delete(ctx context.Context, ids []string) (err error) {
+func (g *Group) Delete(ctx context.Context, ids []string) error {
 	paths := make([]string, len(ids))
 	for i, id := range ids {
 		paths[i] = pathOf(id)
 	}
-	for batch := range slices.Chunk(paths, mostAtOnce) {
-		err = errors.Join(err, g.api.change(ctx, g.path+"/deleteInstances", deletion{Instances: batch, SkipInvalid: true}))
+	return g.deleteMembers(ctx, paths)
+}
+
+// CancelPending implements pool.PendingCanceler. The group would keep trying for each, in a zone that may have no stock.
+func (g *Group) CancelPending(ctx context.Context) error {
+	members, err := g.members(ctx)
+	if err != nil {
+		return err
+	}
+	var paths, names []string
+	for _, member := range members {
+		switch {
+		case !member.isPending():
+		case member.Instance == "":
+			names = append(names, member.Name)
+		default:
+			paths = append(paths, pathOf(idOf(member)))
+		}
+	}
+	return errors.Join(g.deleteMembers(ctx, paths), g.deleteMembers(ctx, names))
+}
+
+// deleteMembers takes paths or names. The API refuses a mix.
+func (g *Group) deleteMembers(ctx context.Context, members []string) (err error) {
+	for batch := range slices.Chunk(members, mostAtOnce) {
+		err = errors.Join(err, g.change(ctx, g.path+"/deleteInstances", deletion{Instances: batch, SkipInvalid: true}))
 	}
 	return err
 }
@@ -183,5 +211,5 @@ func (g *Group) DeliverKey(ctx context.Context, id, user, authorizedKey string) 
 		return nil
 	}
 	*keys = strings.TrimSpace(strings.TrimSpace(*keys) + "\n" + line)
-	return g.api.change(ctx, pathOf(id)+"/setMetadata", metadata)
+	return g.change(ctx, pathOf(id)+"/setMetadata", metadata)
 }

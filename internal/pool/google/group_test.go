@@ -3,6 +3,7 @@ package google
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"path"
@@ -40,14 +41,14 @@ func open(t *testing.T, settings config.PluginConfig, place string) (*Group, cha
 		if calls <- path.Base(r.URL.Path) + " " + strings.TrimSpace(string(body)); strings.Count(string(body), "name") > 2 {
 			w.WriteHeader(http.StatusForbidden)
 		}
-		fmt.Fprint(w, `{"status": "RUNNING"}`)
+		fmt.Fprint(w, `{"status": "DONE"}`)
 	}
 	mux.HandleFunc("POST /projects/p/"+place+"/instanceGroupManagers/ci/{method}", change)
 	mux.HandleFunc("POST /projects/p/zones/z-a/instances/ready/setMetadata", change)
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	settings.Name, settings.Project = "ci", "p"
-	return newGroup(server.Client(), server.URL, settings), calls
+	return newGroup(server.Client(), server.URL, settings, slog.New(slog.DiscardHandler)), calls
 }
 
 func TestAGroupInAZoneOrARegion(t *testing.T) {
