@@ -1,4 +1,5 @@
-// Package registry finds the login for an image, and tells a pull that may yet succeed from one that cannot.
+// Package registry finds the login for an image, downloads one for daemons that should not pull it,
+// and tells a pull that may yet succeed from one that cannot.
 package registry
 
 import (
@@ -38,7 +39,9 @@ type Found struct {
 }
 
 type source struct {
-	name        string
+	name string
+	// wildcards lets a key be a pattern, such as "*.example.com".
+	wildcards   bool
 	Auths       map[string]Login  `json:"auths"`
 	CredsStore  string            `json:"credsStore"`
 	CredHelpers map[string]string `json:"credHelpers"`
@@ -54,13 +57,13 @@ type Keychain struct {
 // NewKeychain takes the job's DOCKER_AUTH_CONFIG, then the manager's own Docker config, then what GitLab sent.
 func NewKeychain(logins job.Logins) *Keychain {
 	k := &Keychain{}
-	k.add("$DOCKER_AUTH_CONFIG", []byte(logins.Config), nil)
+	k.add(source{name: "$DOCKER_AUTH_CONFIG"}, []byte(logins.Config), nil)
 	home, _ := os.UserHomeDir()
 	own, err := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker")), "config.json"))
 	if legacy, errLegacy := os.ReadFile(filepath.Join(home, ".dockercfg")); errors.Is(err, fs.ErrNotExist) && errLegacy == nil {
-		own, err = fmt.Appendf(nil, `{"auths": %s}`, legacy), nil
+		own, err = fromLegacy(legacy), nil
 	}
-	k.add("the runner's Docker config", own, err)
+	k.add(source{name: "the runner's Docker config"}, own, err)
 
 	sent := source{name: "GitLab", Auths: map[string]Login{}}
 	for _, credential := range logins.Credentials {
@@ -70,14 +73,16 @@ func NewKeychain(logins job.Logins) *Keychain {
 	return k
 }
 
-func (k *Keychain) add(name string, text []byte, err error) {
-	read := source{name: name}
+// fromLegacy turns a .dockercfg into a config.json.
+func fromLegacy(text []byte) []byte { return fmt.Appendf(nil, `{"auths": %s}`, text) }
+
+func (k *Keychain) add(read source, text []byte, err error) {
 	switch text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); {
 	case errors.Is(err, fs.ErrNotExist), err == nil && len(text) == 0:
 	case err != nil:
-		k.Warnings = append(k.Warnings, fmt.Sprintf("Ignoring %s: %v", name, err))
+		k.Warnings = append(k.Warnings, fmt.Sprintf("Ignoring %s: %v", read.name, err))
 	case json.Unmarshal(text, &read) != nil:
-		k.Warnings = append(k.Warnings, fmt.Sprintf("Ignoring %s: it is not a Docker config in JSON", name))
+		k.Warnings = append(k.Warnings, fmt.Sprintf("Ignoring %s: it is not a Docker config in JSON", read.name))
 	default:
 		k.sources = append(k.sources, read)
 	}
@@ -128,6 +133,11 @@ func (s source) find(ctx context.Context, scope string) (Login, error) {
 	}
 	for key, login := range s.Auths {
 		if scopeOf(key) == scope && login != (Login{}) {
+			return login, nil
+		}
+	}
+	for key, login := range s.Auths {
+		if s.wildcards && matchesWildcard(scopeOf(key), scope) && login != (Login{}) {
 			return login, nil
 		}
 	}

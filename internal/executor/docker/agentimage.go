@@ -26,7 +26,7 @@ import (
 const gitImage = "alpine/git:v2.49.1@sha256:c0280cf9572316299b08544065d3bf35db65043d5e3963982ec50647d2746e26"
 
 // provideAgent returns the id of an image that has the agent and git.
-func (d *daemon) provideAgent(ctx context.Context, settings executor.Settings) (string, error) {
+func (d *daemon) provideAgent(ctx context.Context, settings executor.Settings, images *registry.Cache) (string, error) {
 	helperImage := job.Expand(settings.Runner.Docker.HelperImage, func(name string) string {
 		return map[string]string{"CI_RUNNER_VERSION": version.Release, "CI_RUNNER_REVISION": version.Revision()}[name]
 	})
@@ -49,7 +49,12 @@ func (d *daemon) provideAgent(ctx context.Context, settings executor.Settings) (
 			logins.Config = config
 		}
 	}
-	base, err := puller{d, registry.NewKeychain(logins), func(line string) { settings.Log.Info(line) }}.provide(ctx, wanted)
+	keychain := registry.NewKeychain(logins)
+	keychain.AddAgentPullSecrets()
+	for _, warning := range keychain.Warnings {
+		settings.Log.Warn(warning)
+	}
+	base, err := puller{d, keychain, func(line string) { settings.Log.Info(line) }}.provideOrSend(ctx, wanted, images)
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("%w. The job's agent runs in that image: helper_image can name any other that has git", err)

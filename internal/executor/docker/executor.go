@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"os"
 	"slices"
 	"strings"
@@ -48,20 +47,20 @@ type Executor struct {
 
 // Open connects to the daemon, gives it the agent, and announces this manager to the others.
 func Open(ctx context.Context, settings executor.Settings) (*Executor, error) {
-	return OpenThrough(ctx, settings, nil)
+	return OpenOn(ctx, settings, Machine{})
 }
 
-// OpenThrough is Open for a daemon that only dial reaches, unless that is nil.
-func OpenThrough(ctx context.Context, settings executor.Settings, dial func(context.Context) (net.Conn, error)) (_ *Executor, err error) {
+// OpenOn is Open for the daemon of a pool's machine.
+func OpenOn(ctx context.Context, settings executor.Settings, machine Machine) (_ *Executor, err error) {
 	e := &Executor{owner: settings.Owner, manager: strings.ToLower(rand.Text()[:10]), log: settings.Log, tracked: map[int64]job.Seat{}}
 	e.complaints.Interval = 5 * time.Minute
 	if e.template, err = newTemplate(settings.Runner); err != nil {
 		return nil, err
 	}
-	if e.daemon, err = connect(ctx, &settings.Runner.Docker, dial); err != nil {
+	if e.daemon, err = connect(ctx, &settings.Runner.Docker, machine.Dial); err != nil {
 		return nil, err
 	}
-	if e.agentImage, err = e.daemon.provideAgent(ctx, settings); err == nil {
+	if e.agentImage, err = e.daemon.provideAgent(ctx, settings, machine.Images); err == nil {
 		e.beacon, err = lightBeacon(ctx, e)
 	}
 	if err != nil {

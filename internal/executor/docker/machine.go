@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
@@ -12,9 +13,18 @@ import (
 
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/registry"
 )
 
 // This file is for a daemon that is one of a pool's machines.
+
+// Machine is how a pool's daemon differs from any other.
+type Machine struct {
+	// Dial is the only way to the daemon, unless it is nil.
+	Dial func(context.Context) (net.Conn, error)
+	// Images lets the manager send the daemon the agent's image, unless it is nil.
+	Images *registry.Cache
+}
 
 // ledgerVolume is the same for every runner and release, since the ledger is the machine's.
 const ledgerVolume, ledgerDir = "berth-machine", "/berth-machine"

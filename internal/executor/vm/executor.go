@@ -18,6 +18,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/keeper"
 	"github.com/berth-ci/berth/internal/pool"
+	"github.com/berth-ci/berth/internal/registry"
 	"github.com/berth-ci/berth/internal/schedule"
 )
 
@@ -30,6 +31,7 @@ type Executor struct {
 	settings *config.Autoscaler
 	limits   pool.Limits
 	provider pool.Provider
+	images   *registry.Cache
 	hello    keeper.Hello
 	log      *slog.Logger
 	metrics  entryMetrics
@@ -73,7 +75,7 @@ type kind interface {
 func (p *Pools) Open(ctx context.Context, settings executor.Settings) (_ *Executor, err error) {
 	limits := LimitsOf(settings.Runner)
 	e := &Executor{
-		settings: &settings.Runner.Autoscaler, limits: limits, log: settings.Log, metrics: p.forEntry(entry{settings.Runner.Label(), settings.Runner.Cell.Name}),
+		settings: &settings.Runner.Autoscaler, limits: limits, images: &p.images, log: settings.Log, metrics: p.forEntry(entry{settings.Runner.Label(), settings.Runner.Cell.Name}),
 		hello:   keeper.Hello{Owner: settings.Owner, Manager: strings.ToLower(rand.Text()[:10]), Capacity: limits.Capacity, MaxUses: limits.MaxUses},
 		listNow: make(chan struct{}, 1), decideNow: make(chan struct{}, 1),
 		machines: map[string]*machine{}, changed: make(chan struct{}), tracked: map[int64]bool{},

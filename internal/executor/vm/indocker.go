@@ -64,12 +64,13 @@ func (h *dockerHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
 
 func (h *dockerHost) open(ctx context.Context) (_ *docker.Executor, err error) {
 	settings, runner := h.settings, *h.settings.Runner
+	machine := docker.Machine{Images: h.machine.e.images}
 	settings.Runner, settings.Log = &runner, h.machine.log
 	if h.store != nil {
 		if runner.Docker.Host, runner.Docker.TLSCertPath, err = h.store.Daemon(ctx, h.machine.id); err != nil {
 			return nil, err
 		}
-		return docker.Open(ctx, settings)
+		return docker.OpenOn(ctx, settings, machine)
 	}
 	if err := h.ssh.makeReady(ctx, h.link); err != nil {
 		return nil, err
@@ -80,12 +81,13 @@ func (h *dockerHost) open(ctx context.Context) (_ *docker.Executor, err error) {
 	}
 	socket = cmp.Or(socket, "/var/run/docker.sock")
 	runner.Docker.Host = "unix://" + socket
-	return docker.OpenThrough(ctx, settings, func(ctx context.Context) (net.Conn, error) {
+	machine.Dial = func(ctx context.Context) (net.Conn, error) {
 		if h.machine.present.Err() != nil {
 			return nil, context.Cause(h.machine.present)
 		}
 		return h.link.DialDocker(ctx, socket)
-	})
+	}
+	return docker.OpenOn(ctx, settings, machine)
 }
 
 // hangUp ends the calls that wait on a connection which has died without a word.

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/berth-ci/berth/internal/pool"
+	"github.com/berth-ci/berth/internal/registry"
 )
 
 // A machine that is ready is shown as one of these.
@@ -17,17 +18,18 @@ var (
 	waitingGauge  = prometheus.NewDesc("berth_pool_waiting_jobs", "Accepted jobs that are waiting for a machine.", []string{"runner_name", "cell"}, nil)
 )
 
-// Pools opens the executors of one manager, and holds their metrics.
+// Pools opens the executors of one manager, and holds their metrics and the images that they send to machines.
 type Pools struct {
 	boots        *prometheus.HistogramVec
 	idle, errors *prometheus.CounterVec
+	images       registry.Cache
 
 	mu   sync.Mutex
 	open []*Executor
 }
 
 // NewPools registers the metrics.
-func NewPools(registry prometheus.Registerer) *Pools {
+func NewPools(metrics prometheus.Registerer) *Pools {
 	p := &Pools{
 		boots: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "berth_pool_boot_seconds", Help: "How long a machine took from being listed to being ready.", Buckets: []float64{5, 10, 20, 30, 45, 60, 90, 120, 180, 300, 600},
@@ -37,7 +39,7 @@ func NewPools(registry prometheus.Registerer) *Pools {
 			Name: "berth_pool_errors_total", Help: "Failures to list, create or delete machines, and machines that were given up for their health.",
 		}, []string{"runner_name", "cell", "operation"}),
 	}
-	registry.MustRegister(p, p.boots, p.idle, p.errors)
+	metrics.MustRegister(p, p.boots, p.idle, p.errors)
 	return p
 }
 
