@@ -11,7 +11,8 @@ type Docker struct {
 
 	// Image is for jobs that name none. Default: such jobs fail.
 	Image string `toml:"image"`
-	// HelperImage has git, and runs the agent. Default: agent_image, or else a pinned `alpine/git`.
+	// HelperImage has git, and runs the agent. A value with variables is ignored, unless its tag is just `${CI_RUNNER_VERSION}`.
+	// Default: agent_image, or else a pinned `alpine/git`.
 	HelperImage string `toml:"helper_image"`
 	// PullPolicy is "always", "if-not-present" or "never". A list is tried in order. Default "always".
 	PullPolicy StringList `toml:"pull_policy"`
@@ -167,4 +168,5 @@ func (l *loader) checkDocker(d *Docker) {
 	}
 	l.checkPatterns(d.AllowedImages, d.AllowedServices, d.AllowedPrivilegedImages, d.AllowedPrivilegedServices)
 	l.checkServices(d.Services)
+	l.resolveHelperImage(&d.HelperImage)
 }

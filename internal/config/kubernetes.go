@@ -44,7 +44,8 @@ type Kubernetes struct {
 
 	// Image is for jobs that name none. Default: such jobs fail.
 	Image string `toml:"image"`
-	// HelperImage runs the agent in place of agent_image, at the price of an init container. Default: none.
+	// HelperImage runs the agent in place of agent_image, at the price of an init container.
+	// A value with variables is ignored, unless its tag is just `${CI_RUNNER_VERSION}`, which is Berth's release. Default: none.
 	HelperImage string `toml:"helper_image"`
 	// PullPolicy is "always", "if-not-present" or "never". Of a list, the first that is allowed applies. Default: the cluster's.
 	PullPolicy StringList `toml:"pull_policy"`

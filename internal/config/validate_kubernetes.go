@@ -39,6 +39,7 @@ func (l *loader) checkKubernetes(k *Kubernetes, want completeness) {
 		}
 	}
 	l.checkServices(k.Services)
+	l.resolveHelperImage(&k.HelperImage)
 	l.checkCapacity(k)
 	l.checkGuards(k)
 	l.checkSecurity(k)

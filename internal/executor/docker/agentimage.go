@@ -27,9 +27,7 @@ const gitImage = "alpine/git:v2.49.1@sha256:c0280cf9572316299b08544065d3bf35db65
 
 // provideAgent returns the id of an image that has the agent and git.
 func (d *daemon) provideAgent(ctx context.Context, settings executor.Settings, images *registry.Cache) (string, error) {
-	helperImage := job.Expand(settings.Runner.Docker.HelperImage, func(name string) string {
-		return map[string]string{"CI_RUNNER_VERSION": version.Release, "CI_RUNNER_REVISION": version.Revision()}[name]
-	})
+	helperImage := settings.Runner.Docker.HelperImage
 	wanted := job.Container{Image: cmp.Or(helperImage, settings.AgentImage, gitImage), PullPolicies: []string{"if-not-present"}}
 	if slices.Equal(settings.Runner.Docker.PullPolicy, []string{"never"}) {
 		wanted.PullPolicies = []string{"never"}

@@ -78,7 +78,7 @@ func literal(word string) string { return strings.ReplaceAll(word, "$", "$$") }
 func (b *builder) helper() corev1.Container {
 	container := corev1.Container{
 		Name:            HelperName,
-		Image:           cmp.Or(helperImage(b.settings.HelperImage, b.plan), b.agentImage),
+		Image:           cmp.Or(b.settings.HelperImage, b.agentImage),
 		ImagePullPolicy: pullPolicies[cmp.Or(b.settings.PullPolicy...)],
 		Command:         []string{job.AgentProgram, "helper"},
 		Resources:       b.choices.amounts.requirements(helperScope),
@@ -91,18 +91,6 @@ func (b *builder) helper() corev1.Container {
 			corev1.VolumeMount{Name: NoticeVolume, MountPath: path.Dir(job.NoticeFile), ReadOnly: true})
 	}
 	return container
-}
-
-// helperImage fills in the runner's own variables. A job's would let it choose the image.
-func helperImage(image string, plan *job.Plan) string {
-	return job.Expand(image, func(name string) string {
-		for _, variable := range plan.Variables {
-			if variable.Key == name && (name == "CI_RUNNER_VERSION" || name == "CI_RUNNER_REVISION") {
-				return variable.Value
-			}
-		}
-		return ""
-	})
 }
 
 // installAgent brings the agent to a helper that runs another image. It comes after the patches,
