@@ -47,6 +47,11 @@ func OutOfMemory(container, limit, advice string) string {
 	return fmt.Sprintf("the %s container ran out of memory at its limit of %s. %s", container, limit, advice)
 }
 
+// ProbablyOutOfMemory is OutOfMemory for a container that was killed with no reason given. On cgroup v2 a runtime can miss the kernel's event.
+func ProbablyOutOfMemory(container, limit, advice string) string {
+	return "exit code 137 with no reason given. Probably " + OutOfMemory(container, limit, advice)
+}
+
 // FormatLimit writes bytes as people write them in a container's limits, or "" for none.
 func FormatLimit(bytes int64) string {
 	switch {

@@ -183,27 +183,3 @@ func askHelper(ctx context.Context, name, server string) (Login, error) {
 	}
 	return Login{Username: answer.Username, Password: answer.Secret}, nil
 }
-
-// PullSecret returns a Docker config with the logins for those images and no others, or nil. A helper that fails is only a warning.
-func (k *Keychain) PullSecret(ctx context.Context, images ...string) []byte {
-	auths := map[string]Login{}
-	for _, image := range images {
-		switch found, err := k.Find(ctx, image); {
-		case err != nil:
-			k.Warnings = append(k.Warnings, err.Error())
-		case found != nil:
-			// The kubelet takes Docker Hub's login only under this key, and matches all others by their start.
-			named, _ := reference.ParseNormalizedNamed(image)
-			key := named.Name()
-			if reference.Domain(named) == dockerHub {
-				key = "https://index.docker.io/v1/"
-			}
-			auths[key] = found.Login
-		}
-	}
-	if len(auths) == 0 {
-		return nil
-	}
-	encoded, _ := json.Marshal(map[string]map[string]Login{"auths": auths})
-	return encoded
-}

@@ -32,7 +32,21 @@ func TestAnImageGetsTheLoginWithTheLongestPath(t *testing.T) {
 func TestAPullSecretHoldsOnlyTheJobsImages(t *testing.T) {
 	k := keychain(t, `{"auths": {"other.example.com": {"username": "unused"}}}`)
 	const want = `{"auths":{"registry.example.com/app":{"username":"sent"}}}`
-	if got := string(k.PullSecret(t.Context(), "registry.example.com/app:1", "alpine")); got != want {
+	secret := PullSecret{}
+	for _, image := range []string{"registry.example.com/app:1", "registry.example.com/app:2", "alpine"} {
+		secret.Add(t.Context(), k, image)
+	}
+	if got := string(secret.Encode()); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestTheJobAndTheAgentMayHaveDifferentLoginsForDockerHub(t *testing.T) {
+	secret := PullSecret{}
+	secret.Add(t.Context(), keychain(t, `{"auths": {"docker.io": {"username": "job"}}}`), "team/app")
+	secret.Add(t.Context(), keychain(t, `{"auths": {"docker.io": {"username": "agent"}}}`), "team/berth")
+	const want = `{"auths":{"https://index.docker.io/v1/":{"username":"job"},"index.docker.io":{"username":"agent"}}}`
+	if got := string(secret.Encode()); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

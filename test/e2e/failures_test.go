@@ -56,7 +56,7 @@ func TestAPodThatIsTakenAwayFailsItsJobWithTheCause(t *testing.T) {
 	} {
 		job := c.Script(`trap 'echo "told to stop"; exit 0' TERM`, "echo started", "sleep 300 & wait").AwaitLine("started")
 		pod := c.podOf(job)
-		if pod.Annotations["karpenter.sh/do-not-disrupt"] != "true" || pod.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] != "false" {
+		if pod.Annotations["karpenter.sh/do-not-disrupt"] != "true" || len(pod.OwnerReferences) > 0 { // the cluster autoscaler spares a pod with no controller
 			t.Errorf("the pod does not ask to be left alone: %v", pod.Annotations)
 		}
 		test.takeAway(pod.Name)

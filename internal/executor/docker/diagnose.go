@@ -78,6 +78,9 @@ func cause(outcome job.Outcome, helper, build remains) *job.Failure {
 		return job.Failf(gitlab.ConfigurationError, "the entrypoint of the image %q did not run the job's script. %s%s", build.image, job.EntrypointAdvice, quoted(build.lastLines))
 	case strings.Contains(build.lastLines, "exec format error"):
 		return job.Failf(gitlab.ConfigurationError, "the image %q is built for another architecture than the daemon's (exec format error)", build.image)
+	case build.ExitCode == sigkill && build.memoryLimit > 0:
+		message := job.ProbablyOutOfMemory("build", job.FormatLimit(build.memoryLimit), jobspec.MemoryAdvice)
+		return &job.Failure{Reason: gitlab.ScriptFailure, Cause: job.CauseOutOfMemory, ExitCode: sigkill, Message: message}
 	case build.ExitCode == sigkill:
 		return job.Failf(gitlab.SystemFailure, "the job's build container was killed")
 	}

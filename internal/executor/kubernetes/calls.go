@@ -39,7 +39,8 @@ type Call struct {
 const coordination = "coordination.k8s.io"
 
 var (
-	createPod    = Call{"create", "", "pods", runningJobs, "once for each job; as a dry run at the start and, under a quota, for each new size of pod"}
+	createPod = Call{"create", "", "pods", runningJobs, "once for each job; as a dry run at the start, under a quota for each new size of pod, " +
+		"and once a minute for each service account whose pods have pull secrets or need a user"}
 	createSecret = Call{"create", "", "secrets", runningJobs, "once for each job; the Secret goes with its pod"}
 	deletePod    = Call{"delete", "", "pods", runningJobs, "once for each job, and once more to stop one"}
 	listPods     = Call{"list", "", "pods", runningJobs, "at the start, and when a watch cannot resume"}

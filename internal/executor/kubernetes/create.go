@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,13 +53,24 @@ func (p *placement) create(ctx context.Context) error {
 
 // findLogins runs any credential helpers here, since the kubelet takes only their results.
 func (p *placement) findLogins(ctx context.Context) {
-	images := []string{p.plan.Build.Image}
-	for _, service := range p.plan.Services {
-		images = append(images, service.Image)
+	e := p.executor
+	var jobs, agents registry.Keychain
+	secret := registry.PullSecret{}
+	if !e.settings.UseServiceAccountImagePullSecrets {
+		jobs = *registry.NewKeychain(p.plan.Logins)
 	}
-	keychain := registry.NewKeychain(p.plan.Logins)
-	p.plan.PullSecret = keychain.PullSecret(ctx, images...)
-	for _, warning := range keychain.Warnings {
+	secret.Add(ctx, &jobs, p.plan.Build.Image)
+	for _, service := range p.plan.Services {
+		secret.Add(ctx, &jobs, service.Image)
+	}
+	// A copy of the login works in any namespace and cluster, which the name of the manager's own Secret would not.
+	agents.AddAgentPullSecrets()
+	secret.Add(ctx, &agents, e.agentImage)
+	if e.settings.HelperImage != "" {
+		secret.Add(ctx, &agents, e.settings.HelperImage)
+	}
+	p.plan.PullSecret = secret.Encode()
+	for _, warning := range slices.Concat(jobs.Warnings, agents.Warnings) {
 		p.say("WARNING: " + warning)
 	}
 }
@@ -100,6 +112,14 @@ func (p *placement) sayWaiting(cause error) {
 	}
 }
 
+// noteQuota tells the job if that is what it waits for, and returns the error.
+func (p *placement) noteQuota(err error) error {
+	if quotaIsFull(err) {
+		p.sayWaiting(err)
+	}
+	return err
+}
+
 // submit returns the pod as it was stored.
 func (p *placement) submit(ctx context.Context, objects jobpod.Objects) (*corev1.Pod, error) {
 	pod := objects.Pod
@@ -116,16 +136,16 @@ func (p *placement) submit(ctx context.Context, objects jobpod.Objects) (*corev1
 		return nil, job.Failf(gitlab.SystemFailure, "this manager already has a pod named %s", p.name)
 	}
 
+	if err := p.insist(ctx, func() error { return p.noteQuota(p.executor.applyDefaults(ctx, writer, pod)) }); err != nil {
+		return nil, err
+	}
 	var created corev1.Pod
 	err = p.insist(ctx, func() error {
 		err := writer.do(ctx, request{call: createPod, body: pod, into: &created})
 		if apierrors.IsAlreadyExists(err) { // an earlier try, whose reply was lost
 			err = p.client.do(ctx, request{call: getPod, name: p.name, into: &created})
 		}
-		if quotaIsFull(err) {
-			p.sayWaiting(err)
-		}
-		return err
+		return p.noteQuota(err)
 	})
 	if err != nil {
 		return nil, err

@@ -52,18 +52,31 @@ func (c containerState) waitFailure() *job.Failure {
 	return job.Failf(gitlab.ImagePullFailure, "the image %q for the %s container cannot be pulled: %s. %s", c.image, c.name, c.message, advice).Because(cause)
 }
 
+const sigkill = 137
+
+// outOfMemory holds only where the pod is not being taken away, since that ends a container in the same way.
 func (c containerState) outOfMemory() bool {
-	return c.terminated && c.exitCode != 0 && c.reason == "OOMKilled"
+	return c.terminated && c.exitCode != 0 && c.reason == "OOMKilled" || c.killedWithoutReason()
+}
+
+func (c containerState) killedWithoutReason() bool {
+	return c.terminated && c.exitCode == sigkill && c.reason == "Error"
+}
+
+func (c containerState) explainMemory(advice string) string {
+	if c.killedWithoutReason() {
+		return job.ProbablyOutOfMemory(c.name, c.memoryLimit, advice)
+	}
+	return job.OutOfMemory(c.name, c.memoryLimit, advice)
 }
 
 func (c containerState) deathFailure() *job.Failure {
-	const sigkill = 137
 	switch {
 	case c.outOfMemory() && c.kind == buildContainer:
-		return &job.Failure{Reason: gitlab.ScriptFailure, Cause: job.CauseOutOfMemory, ExitCode: sigkill, Message: job.OutOfMemory(c.name, c.memoryLimit, jobpod.MemoryAdvice)}
+		return &job.Failure{Reason: gitlab.ScriptFailure, Cause: job.CauseOutOfMemory, ExitCode: sigkill, Message: c.explainMemory(jobpod.MemoryAdvice)}
 	case c.outOfMemory():
 		advice := "Raise helper_memory_limit in the runner's [runners.kubernetes]"
-		return job.Failf(gitlab.SystemFailure, "%s", job.OutOfMemory(c.name, c.memoryLimit, advice)).Because(job.CauseOutOfMemory)
+		return job.Failf(gitlab.SystemFailure, "%s", c.explainMemory(advice)).Because(job.CauseOutOfMemory)
 	case strings.Contains(c.message, "exec format error"):
 		return job.Failf(gitlab.SystemFailure, "the image %q for the %s container is built for another architecture than its node's (exec format error). "+
 			"Use a multi-architecture image, or choose nodes with the runner's node_selector", c.image, c.name)
@@ -161,10 +174,12 @@ func (p *podState) cause() (_ *job.Failure, sure bool) {
 	switch {
 	case spoke && !outcome.Interrupted:
 		return outcome.Failure, true
-	case build.outOfMemory():
+	case build.outOfMemory() && !build.killedWithoutReason():
 		return build.deathFailure(), true
 	case p.going():
 		return job.Failf(gitlab.SystemFailure, "the job's pod %s was deleted while the job needed it. %s", p.name, retryAdvice).Because(job.CauseDeleted), true
+	case build.killedWithoutReason() && helper.killedWithoutReason():
+		return job.Failf(gitlab.SystemFailure, "the job's containers were all killed, with no reason given. Node %s may have run out of memory, or stopped the pod. %s", p.node, retryAdvice), true
 	case helper.terminated && !spoke:
 		return helper.deathFailure(), true
 	}
@@ -193,7 +208,7 @@ func (p *podState) deadServices() string {
 func (c containerState) serviceDeath(lines string) string {
 	var cause string
 	if c.outOfMemory() {
-		cause = job.OutOfMemory(c.name, c.memoryLimit, "Raise service_memory_limit in the runner's [runners.kubernetes]")
+		cause = c.explainMemory("Raise service_memory_limit in the runner's [runners.kubernetes]")
 	}
 	return job.ServiceDeath(c.name, c.image, c.exitCode, cause, lines)
 }

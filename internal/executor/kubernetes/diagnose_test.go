@@ -6,7 +6,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
 )
 
 // The end-to-end tests meet real pods. These are the states that one kubelet on one node cannot be made to show.
@@ -113,5 +117,37 @@ func TestTheEventThatHoldsAPodUpIsChosen(t *testing.T) {
 	})
 	if !strings.Contains(got, "does not support user namespaces") || !strings.Contains(got, "runtime_class_name") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAKillWithNoReasonIsTakenForOutOfMemory(t *testing.T) {
+	killed := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, Reason: "Error"}}
+	lastWord := job.Outcome{Interrupted: true, Failure: job.Failf(gitlab.SystemFailure, "the build container has gone")}
+	spoke := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: string(lastWord.Encode())}}
+	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+	podOf := func(build, helper corev1.ContainerState, edit func(*corev1.Pod)) *podState {
+		pod := podWith(corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: "build", State: build}, {Name: "helper", State: helper}}})
+		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("64Mi")}
+		edit(pod)
+		return newPodState(pod, nil, time.Now())
+	}
+	undisturbed := func(*corev1.Pod) {}
+	if failure := podOf(killed, running, undisturbed).problem(time.Now()); failure != nil {
+		t.Errorf("the helper was stopped before it could upload: %v", failure)
+	}
+	for _, c := range []struct {
+		pod    *podState
+		reason gitlab.FailureReason
+		says   string
+	}{
+		{podOf(killed, spoke, undisturbed), gitlab.ScriptFailure, "Probably the build container ran out of memory at its limit of 64Mi"},
+		{podOf(running, killed, undisturbed), gitlab.SystemFailure, "Probably the helper container was killed because its node ran out of memory"},
+		{podOf(killed, killed, undisturbed), gitlab.SystemFailure, "all killed"},
+		{podOf(killed, spoke, func(pod *corev1.Pod) { pod.DeletionGracePeriodSeconds = new(int64(0)) }), gitlab.SystemFailure, "was deleted"},
+		{podOf(killed, spoke, func(pod *corev1.Pod) { pod.Status.Reason = "Evicted" }), gitlab.SystemFailure, "was evicted"},
+	} {
+		if cause, sure := c.pod.cause(); !sure || cause.Reason != c.reason || !strings.Contains(cause.Message, c.says) {
+			t.Errorf("got %s: %s, want %s: %s", cause.Reason, cause.Message, c.reason, c.says)
+		}
 	}
 }

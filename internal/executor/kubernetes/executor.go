@@ -29,6 +29,9 @@ type Executor struct {
 	entry    entry
 	manager  string
 
+	agentImage string
+	defaults   defaultsCache
+
 	clusters    *Clusters
 	view        *view
 	releaseView func()
@@ -56,8 +59,8 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 	}
 	e := &Executor{
 		settings: &settings.Runner.Kubernetes, owner: settings.Owner, entry: entry{settings.Runner.Label(), settings.Runner.Cell.Name},
-		manager:  "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
-		clusters: c, log: settings.Log, held: map[*placement]error{},
+		manager:    "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
+		agentImage: settings.AgentImage, clusters: c, log: settings.Log, held: map[*placement]error{},
 	}
 	e.orphans.rescued = map[*placement]time.Time{}
 	if e.template, err = jobpod.NewTemplate(settings.Runner, settings.AgentImage); err != nil {

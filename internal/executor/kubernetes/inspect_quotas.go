@@ -49,7 +49,8 @@ func (o *observations) inspectQuotas(ctx context.Context, unit *unit, nodes []co
 		o.flag(config.SeverityError, capacityTable, "no job could ever run: %v", never)
 	}
 	if len(settings.PausePods.Policies) > 0 {
-		if err := sharedQuota(quotas, capacity.SizeOf(jobpod.PausePod(unit.usual.pod, settings.PausePods, "")), usual); err != nil {
+		pause := capacity.SizeOf(jobpod.PausePod(unit.usual.pod, settings.PausePods, ""))
+		if err := checkPauseQuotas(settings.PausePods, quotas, pause, usual); err != nil {
 			o.flag(config.SeverityError, table+".autoscaler", "%v", err)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -93,7 +94,9 @@ func (p *pausePods) adjust(ctx context.Context) error {
 	}
 	pods, _ := e.view.podsOf(e.owner)
 	wanted := p.target.At(time.Now(), len(slices.DeleteFunc(pods, func(pod *podState) bool { return pod.manager != e.manager || pod.over() })))
-	conflict := sharedQuota(e.view.statement().Quotas, p.size, p.unit.estimate(p.unit.usual).Size)
+	quotas, usual := e.view.statement().Quotas, p.unit.estimate(p.unit.usual).Size
+	wanted = min(wanted, quotas.RoomForPausePods(p.size, usual, p.replicas))
+	conflict := checkPauseQuotas(e.settings.PausePods, quotas, p.size, usual)
 	if conflict != nil || e.retired.Load() {
 		wanted = 0
 	}
@@ -139,12 +142,18 @@ func (p *pausePods) createClass(ctx context.Context, try request) error {
 	return backoff.Retry(ctx, apierrors.IsForbidden, func() error { return c.do(ctx, try) })
 }
 
-// sharedQuota fails if pause pods would use a quota that jobs need. Preemption frees a node, but admission comes first.
-func sharedQuota(quotas capacity.Quotas, pause, usual capacity.Size) error {
-	for _, limit := range quotas.Limiting(pause) {
-		if forJobs := limit.Of(usual); !forJobs.IsZero() {
-			return job.Failf(gitlab.SystemFailure, "pause pods would take %s of quota %s from jobs; give that quota the scope Terminating, "+
-				"which only job pods have, or a scope for the jobs' PriorityClass", limit.Resource, limit.Quota())
+// checkPauseQuotas fails if a quota is too small for the policies' idle counts, even when it is empty.
+func checkPauseQuotas(table config.PausePods, quotas capacity.Quotas, pause, usual capacity.Size) error {
+	most := 1
+	for _, policy := range table.Policies {
+		most = max(most, policy.IdleCount)
+	}
+	most = min(most, cmp.Or(table.MaxPausePods, most))
+	for _, limit := range quotas.SharedLimits(pause, usual) {
+		if limit.HoldsPausePods(pause, usual) < most {
+			hard := limit.Hard()
+			return job.Failf(gitlab.SystemFailure, "pause pods would take %s of quota %s from jobs: its %s cannot hold %d of them and the jobs that replace them. "+
+				"Raise it, or give it the scope Terminating, which only job pods have", limit.Resource, limit.Quota(), &hard, most)
 		}
 	}
 	return nil

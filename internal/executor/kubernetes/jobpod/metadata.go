@@ -17,8 +17,10 @@ import (
 const (
 	managedByLabel = "app.kubernetes.io/managed-by"
 	// An evicted job is a failed job.
+	karpenterAnnotation = "karpenter.sh/do-not-disrupt"
+	// autoscalerAnnotation is left to the config. The cluster autoscaler spares a pod with no controller anyway,
+	// and GKE Autopilot takes "false" for extended run time, which rules out Spot, compute classes and pod affinity.
 	autoscalerAnnotation = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-	karpenterAnnotation  = "karpenter.sh/do-not-disrupt"
 	// Network policies, dashboards and log pipelines that were built for gitlab-runner read keys in this domain, and podLabel.
 	upstreamDomain = "runner.gitlab.com/"
 	podLabel       = "pod"
@@ -58,7 +60,6 @@ func (b *builder) metadata() metav1.ObjectMeta {
 	seat, _ := json.Marshal(record.Seat)
 	annotations := map[string]string{
 		SeatAnnotation:                         string(seat),
-		autoscalerAnnotation:                   "false",
 		karpenterAnnotation:                    "true",
 		"job." + upstreamDomain + "id":         jobID,
 		"job." + upstreamDomain + "name":       b.expand("$CI_JOB_NAME"),

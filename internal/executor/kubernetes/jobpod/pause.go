@@ -16,19 +16,24 @@ import (
 // PausePriorityClass is gitlab-runner's, so that a cluster which has it needs no change.
 const PausePriorityClass = "gitlab-runner-idle-capacity"
 
-// PausePod returns a pod that takes the place of an admitted job's pod, on the same kind of node. It passes the restricted level.
+// PausePod returns a pod that takes the place of an admitted job's pod, on the same kind of node. It passes any level that the job's does.
 // It has no OwnerLabel, which would make it a job's, and no deadline, so a quota with the scope Terminating leaves it out.
 func PausePod(model *corev1.Pod, settings config.PausePods, manager string) *corev1.Pod {
 	// Admission adds the RuntimeClass's overhead again.
 	resources := corev1.ResourceRequirements{Requests: podresource.PodRequests(model, podresource.PodResourcesOptions{ExcludeOverhead: true})}
 	resources.Limits = resources.Requests // extended resources need that, and so may a quota
+	// No user is chosen here: OpenShift takes only its own, which the model has, and the default image has one.
+	user, nonRoot := runsAs(&model.Spec, named(model.Spec.Containers, BuildName))
+	if user == nil {
+		nonRoot = nonRoot || settings.Image == ""
+	}
 	spec := corev1.PodSpec{
 		Containers: []corev1.Container{{
 			Name: "pause", Image: cmp.Or(settings.Image, "registry.k8s.io/pause:3.10"), Resources: resources,
 			SecurityContext: &corev1.SecurityContext{AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}},
 		}},
 		SecurityContext: &corev1.PodSecurityContext{
-			RunAsNonRoot: new(true), RunAsUser: new(int64(65535)), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			RunAsNonRoot: unlessZero(nonRoot), RunAsUser: user, SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},
 		ImagePullSecrets:   each(settings.ImagePullSecrets, func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} }),
 		ServiceAccountName: model.Spec.ServiceAccountName, AutomountServiceAccountToken: new(false),

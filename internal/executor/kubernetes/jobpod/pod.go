@@ -63,12 +63,12 @@ func (b *builder) spec(now time.Time) (*corev1.PodSpec, error) {
 	}, nil
 }
 
-// pullSecrets returns none where the service account's are wanted: Kubernetes adds those only to a pod that has none.
+// pullSecrets leaves out the service account's, which come with the pod's Defaults.
 func (b *builder) pullSecrets() []corev1.LocalObjectReference {
-	if b.settings.UseServiceAccountImagePullSecrets {
-		return nil
+	var secrets []corev1.LocalObjectReference
+	if !b.settings.UseServiceAccountImagePullSecrets {
+		secrets = each(b.settings.ImagePullSecrets, func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} })
 	}
-	secrets := each(b.settings.ImagePullSecrets, func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} })
 	if len(b.plan.PullSecret) > 0 {
 		secrets = append(secrets, corev1.LocalObjectReference{Name: b.id.Name})
 	}

@@ -298,7 +298,8 @@ func TestPullSecrets(t *testing.T) {
 	objects := build("")
 	equal(t, objects.Pod.Spec.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "registry"}, {Name: "pod"}})
 	equal(t, Secret(objects.Pod, objects.SecretData).Type, corev1.SecretTypeDockerConfigJson)
-	equal(t, build("use_service_account_image_pull_secrets = true").Pod.Spec.ImagePullSecrets, nil)
+	// The job's Secret then holds only the agent's login.
+	equal(t, build("use_service_account_image_pull_secrets = true").Pod.Spec.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "pod"}})
 }
 
 func TestDisruptionBudgetCoversOneJobAndGoesWithIt(t *testing.T) {

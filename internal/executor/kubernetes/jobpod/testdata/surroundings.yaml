@@ -1,7 +1,6 @@
 metadata:
   annotations:
     berth-ci.github.io/seat: '{"project_id":1,"number":0,"in_project":0}'
-    cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
     job.runner.gitlab.com/before_sha: ""
     job.runner.gitlab.com/id: "1"
     job.runner.gitlab.com/name: sample

@@ -1,0 +1,30 @@
+package capacity
+
+import "math"
+
+// A job preempts a pause pod only once admission has let it in. So in a quota that counts both,
+// each pause pod needs room for itself and for the job that is to take its place.
+
+// SharedLimits returns those that count both pause pods and jobs.
+func (all Quotas) SharedLimits(pause, job Size) []Limit {
+	var shared []Limit
+	for _, limit := range all.Limiting(pause) {
+		if forJob := limit.Of(job); !forJob.IsZero() {
+			shared = append(shared, limit)
+		}
+	}
+	return shared
+}
+
+// HoldsPausePods returns how many fit the limit, with their jobs, when nothing else uses it.
+func (l Limit) HoldsPausePods(pause, job Size) int { return howOften(l.Hard(), l.Of(pause, job)) }
+
+// RoomForPausePods returns how many fit beside all else that runs now. Kept is how many there are already.
+func (all Quotas) RoomForPausePods(pause, job Size, kept int) int {
+	room := math.MaxInt
+	for _, limit := range all.SharedLimits(pause, job) {
+		free := difference(limit.Hard(), limit.quota.used[limit.Resource])
+		room = min(room, howOften(sum(free, times(limit.Of(pause), kept)), limit.Of(pause, job)))
+	}
+	return room
+}
