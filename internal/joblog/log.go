@@ -25,7 +25,7 @@ type Options struct {
 // A Log merges a job's output and the runner's messages. It and its streams
 // are safe for concurrent use.
 type Log struct {
-	patterns *matcher
+	patterns patterns
 	sections bool
 
 	mu      sync.Mutex
@@ -45,7 +45,7 @@ func New(w io.Writer, o Options) *Log {
 	runner := newSource(Runner, Stdout)
 	runner.own = true
 	return &Log{
-		patterns: compile(o.Secrets, o.TokenPrefixes),
+		patterns: newPatterns(o.Secrets, o.TokenPrefixes),
 		sections: o.Sections,
 		out:      newOutput(w, o),
 		runner:   runner,
@@ -101,7 +101,7 @@ func (l *Log) Errorf(format string, args ...any) {
 
 // say writes a message, which opens the named section unless that is empty.
 func (l *Log) say(section string, s style, text string) {
-	text = s.label + strings.TrimSuffix(maskText(l.patterns, text), "\n")
+	text = s.label + strings.TrimSuffix(l.patterns.mask(text), "\n")
 	if l.avoidsCoverage.Load() {
 		text = withoutCoverage(text)
 	}
@@ -132,7 +132,7 @@ func (l *Log) section(name, options, title string) (end func()) {
 		l.say("", titleStyle, title)
 		return func() {}
 	}
-	name = sectionName(maskText(l.patterns, name))
+	name = sectionName(l.patterns.mask(name))
 	l.say(name+options, titleStyle, title)
 	return sync.OnceFunc(func() {
 		l.update(func() { l.out.markers(&l.runner, marker(sectionEnd, l.out.time, name)) })

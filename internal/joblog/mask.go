@@ -3,8 +3,10 @@ package joblog
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
+	"sync"
 )
 
 const masked = "[MASKED]"
@@ -24,28 +26,78 @@ var secretParams = []string{
 // lookBehind is enough text to recognise the longest of secretParams.
 const lookBehind = len("&x-amz-security-token")
 
-// Mask hides in text what a Log would: the secrets, the values of URL
+// Mask hides in text what a Stream would: the secrets, the values of URL
 // parameters that carry credentials, and whatever follows one of the given or
-// default token prefixes.
+// default token prefixes. It searches for each secret by itself, since a
+// matcher for them takes thirty times their size and pays off only in a stream.
 func Mask(text string, secrets, tokenPrefixes []string) string {
 	holdsAny := func(patterns []string) bool {
 		return slices.ContainsFunc(patterns, func(pattern string) bool { return strings.Contains(text, pattern) })
 	}
-	// Most texts are names with nothing to hide, and a matcher is dear.
-	if !strings.Contains(text, "=") && !holdsAny(secrets) && !holdsAny(tokenPrefixes) && !holdsAny(defaultTokenPrefixes) {
+	spans := findSecrets(text, secrets)
+	// Most texts are names with nothing to hide.
+	if len(spans) == 0 && !strings.Contains(text, "=") && !holdsAny(tokenPrefixes) && !holdsAny(defaultTokenPrefixes) {
 		return text
 	}
-	return maskText(compile(secrets, tokenPrefixes), text)
+	m := newMasker(compile(nil, tokenPrefixes))
+	m.spans = spans
+	return string(m.flush(m.mask(nil, []byte(text))))
+}
+
+// findSecrets returns at most one span for each byte of text, however many secrets begin there.
+func findSecrets(text string, secrets []string) []span {
+	var ends []int // of the longest secret that begins at each byte
+	for _, secret := range secrets {
+		for start := range occurrences(text, secret) {
+			if ends == nil {
+				ends = make([]int, len(text))
+			}
+			ends[start] = max(ends[start], start+len(secret))
+		}
+	}
+	var spans []span
+	for start, end := range ends {
+		if end > 0 {
+			spans = append(spans, span{start, end})
+		}
+	}
+	return spans
+}
+
+// occurrences yields where secret begins in text. Of the later ones that overlap
+// an occurrence it yields only the last, which hides the rest, in linear time.
+func occurrences(text, secret string) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for from := 0; secret != ""; {
+			offset := strings.Index(text[from:], secret)
+			if offset < 0 || !yield(from+offset) {
+				return
+			}
+			start := from + offset
+			overlapping := text[start:min(start+2*len(secret)-1, len(text))]
+			if last := strings.LastIndex(overlapping, secret); last > 0 && !yield(start+last) {
+				return
+			}
+			from = start + len(secret)
+		}
+	}
 }
 
 func compile(secrets, tokenPrefixes []string) *matcher {
 	return newMatcher(secrets, slices.Concat(tokenPrefixes, defaultTokenPrefixes))
 }
 
-func maskText(patterns *matcher, text string) string {
-	m := newMasker(patterns)
-	return string(m.flush(m.mask(nil, []byte(text))))
+// patterns are what a Log hides. Only its streams need a matcher, and a manager's logs have none.
+type patterns struct {
+	secrets, tokenPrefixes []string
+	matcher                func() *matcher
 }
+
+func newPatterns(secrets, tokenPrefixes []string) patterns {
+	return patterns{secrets, tokenPrefixes, sync.OnceValue(func() *matcher { return compile(secrets, tokenPrefixes) })}
+}
+
+func (p patterns) mask(text string) string { return Mask(text, p.secrets, p.tokenPrefixes) }
 
 // A span is a range of a masker's window that must be hidden.
 type span struct{ start, end int }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -122,8 +123,9 @@ func TestMaskAgreesWithNaiveReferenceAtAnyWriteBoundary(t *testing.T) {
 		secrets, prefixes := randomSecrets(r, text), []string{randomText(r, 4)}
 		most := 1 << r.IntN(8)
 		got := maskInPieces(text, secrets, prefixes, func() int { return r.IntN(most + 1) })
-		if want := naiveMask(text, secrets, prefixes); got != want {
-			t.Fatalf("seed %d: text %q, secrets %q, prefixes %q:\n got %q\nwant %q", seed, text, secrets, prefixes, got, want)
+		whole := Mask(text, secrets, prefixes)
+		if want := naiveMask(text, secrets, prefixes); got != want || whole != want {
+			t.Fatalf("seed %d: text %q, secrets %q, prefixes %q:\n got %q\n and %q\nwant %q", seed, text, secrets, prefixes, got, whole, want)
 		}
 	}
 }
@@ -155,8 +157,9 @@ func FuzzMask(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text, first, second, prefix string, size uint8) {
 		secrets, prefixes := []string{first, second}, []string{prefix}
 		got := maskInPieces(text, secrets, prefixes, func() int { return int(size) + 1 })
-		if want := naiveMask(text, secrets, prefixes); got != want {
-			t.Errorf("got %q, want %q", got, want)
+		whole := Mask(text, secrets, prefixes)
+		if want := naiveMask(text, secrets, prefixes); got != want || whole != want {
+			t.Errorf("got %q and %q, want %q", got, whole, want)
 		}
 	})
 }
@@ -190,5 +193,17 @@ func BenchmarkStream(b *testing.B) {
 				_, _ = s.Write(text)
 			}
 		})
+	}
+}
+
+func TestMessagesAreMaskedWithoutMemoryForEachByteOfTheSecrets(t *testing.T) {
+	secrets := []string{strings.Repeat("x", 1<<20), "hunter2"}
+	var text strings.Builder
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	New(&text, Options{Secrets: secrets}).Printf("password=hunter2")
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 1<<20 || !strings.Contains(text.String(), "password=[MASKED]") {
+		t.Errorf("%q took %d bytes", text.String(), allocated)
 	}
 }

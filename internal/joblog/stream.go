@@ -46,7 +46,7 @@ func (l *Log) Stream(n StreamID, kind Kind) *Stream {
 			return s
 		}
 	}
-	s := &Stream{log: l, source: src, masker: newMasker(l.patterns)}
+	s := &Stream{log: l, source: src, masker: newMasker(l.patterns.matcher())}
 	l.streams = append(l.streams, s)
 	return s
 }
