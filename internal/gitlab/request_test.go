@@ -43,7 +43,7 @@ func TestUnreadableJobCanStillBeFailed(t *testing.T) {
 		},
 		"when it is huge": {func(job []byte) []byte {
 			return bytes.Replace(job, []byte(`"steps"`), []byte(`"`+strings.Repeat("x", gitlab.MaxPayload)+`"`), 1)
-		}, "limit of 32 MiB"},
+		}, "limit of 8 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			job, got, err := take(server, client, gitlabsim.Spec{Corrupt: c.corrupt})
