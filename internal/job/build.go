@@ -50,11 +50,22 @@ func Build(in Input) (*Plan, error) {
 	if failure := in.unsupported(); failure != nil {
 		return nil, failure
 	}
+	if failure := checkCounts(in.Payload); failure != nil {
+		return nil, failure
+	}
 	dirs, err := in.folders()
 	if err != nil {
 		return nil, err
 	}
 	vars := in.scope(dirs)
+	plan, err := in.plan(dirs, vars)
+	if err := vars.failure(err); err != nil {
+		return nil, err
+	}
+	return plan, nil
+}
+
+func (in *Input) plan(dirs folders, vars *scope) (_ *Plan, err error) {
 	plan := &Plan{
 		Record: in.Record, GitLab: in.endpoint(), ContactTimeout: in.ContactTimeout, StartTimeout: in.Site.StartTimeout,
 		LogLimit: int64(in.Runner.OutputLimit) << 10, Sections: in.Payload.Features.TraceSections,
@@ -88,11 +99,11 @@ func Build(in Input) (*Plan, error) {
 	if err = in.addContainers(plan, vars); err != nil {
 		return nil, err
 	}
-	if vars.expanded > maxExpansion {
-		return nil, Failf(gitlab.ConfigurationError, "the job's variables expand to more than the limit of %d MiB", maxExpansion>>20)
-	}
 	slices.Sort(plan.Record.Masks)
 	plan.Record.Masks = slices.Compact(plan.Record.Masks)
+	if encodedSize(plan.Record.Masks...) > MaxMasked {
+		return nil, tooLarge("the job's masked values", MaxMasked)
+	}
 	plan.Warnings = vars.warnings
 	return plan, nil
 }

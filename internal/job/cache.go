@@ -78,6 +78,9 @@ func (in *Input) caches(vars *scope) ([]Cache, error) {
 			return nil, nil
 		}
 		written := cmp.Or(vars.expand(entry.Key), path.Join(in.Payload.JobInfo.Name, in.Payload.GitInfo.Ref))
+		if !keyFits(written, vars) {
+			continue
+		}
 		if sanitizeKey(written) == "" {
 			vars.warnf("The cache with key %q is skipped: nothing is left of the key as a path", written)
 			continue
@@ -103,11 +106,23 @@ func restoreKeys(main string, fallbacks []string, vars *scope) []string {
 	}
 	// GitLab adds no suffix to this one, so any branch could name a protected branch's cache with it.
 	last := vars.get("CACHE_FALLBACK_KEY")
+	if !keyFits(last, vars) {
+		last = ""
+	}
 	if strings.HasSuffix(strings.TrimRight(sanitizeKey(last), ". "), protectedSuffix) {
 		vars.warnf("Ignoring CACHE_FALLBACK_KEY=%q: it may not end in -protected", last)
 		last = ""
 	}
-	return slices.DeleteFunc(append(keys, last), func(key string) bool { return sanitizeKey(key) == "" })
+	return slices.DeleteFunc(append(keys, last), func(key string) bool { return !keyFits(key, vars) || sanitizeKey(key) == "" })
+}
+
+// keyFits warns of a key that is longer than any bucket allows.
+func keyFits(key string, vars *scope) bool {
+	if len(key) > maxName {
+		vars.warnf("A cache key of %d bytes is skipped: the limit is %s", len(key), formatSize(maxName))
+		return false
+	}
+	return true
 }
 
 // cacheObject uses gitlab-runner's names, so that both runners can share a bucket.

@@ -77,6 +77,8 @@ func (in *Input) addContainers(plan *Plan, vars *scope) (err error) {
 	switch {
 	case image.Name == "":
 		return Failf(gitlab.ConfigurationError, "the job names no image, and the runner has no default `image`")
+	case len(image.Name) > maxName:
+		return tooLarge("the image's name", maxName)
 	// The default is exempt only as written: a job could steer the variables in it.
 	case in.Payload.Image.Name != "" && image.Name != policy.Default && !allowed(policy.AllowedImages, image.Name):
 		return refusal("image", image.Name, "allowed_images", policy.AllowedImages)
@@ -88,6 +90,10 @@ func (in *Input) addContainers(plan *Plan, vars *scope) (err error) {
 		plan.Build.RunsEntrypoint, plan.Build.Entrypoint = true, image.Entrypoint
 		plan.Build.Variables = containerVariables(publicValues(plan.Variables))
 	}
+	budget := containerBudget(maxContainers)
+	if err := budget.charge(plan.Build); err != nil {
+		return err
+	}
 
 	var services []gitlab.Image
 	for _, service := range policy.Services {
@@ -98,6 +104,9 @@ func (in *Input) addContainers(plan *Plan, vars *scope) (err error) {
 	}
 	for position, service := range append(services, in.Payload.Services...) {
 		service.Name = vars.expand(service.Name)
+		if len(service.Name) > maxName {
+			return tooLarge("a service's image name", maxName)
+		}
 		configured := position < len(policy.Services) ||
 			slices.ContainsFunc(policy.Services, func(other config.Service) bool { return other.Name == service.Name })
 		if !configured && !allowed(policy.AllowedServices, service.Name) {
@@ -106,10 +115,16 @@ func (in *Input) addContainers(plan *Plan, vars *scope) (err error) {
 		if err := policy.addService(plan, service, vars); err != nil {
 			return err
 		}
+		if err := budget.charge(plan.Services[position]); err != nil {
+			return err
+		}
 	}
 	plan.Logins = Logins{
-		Config:      vars.value(vars.find("DOCKER_AUTH_CONFIG")),
+		Config:      vars.final("DOCKER_AUTH_CONFIG"),
 		Credentials: slices.DeleteFunc(slices.Clone(in.Payload.Credentials), func(credential gitlab.Credential) bool { return credential.Type != "registry" }),
+	}
+	if plan.Logins.size() > maxLogins {
+		return tooLarge("DOCKER_AUTH_CONFIG and the job's other registry credentials", maxLogins)
 	}
 	plan.OwnNetwork = in.flag(vars, "FF_NETWORK_PER_BUILD", false)
 	plan.Record.DebugServices = len(plan.Services) > 0 && vars.boolean("CI_DEBUG_SERVICES", false)
@@ -131,6 +146,9 @@ func (p *ImagePolicy) container(image gitlab.Image, vars *scope) (Container, err
 	container := Container{Image: image.Name, User: vars.expand(string(image.ExecutorOpts.Kubernetes.User))}
 	if options := image.ExecutorOpts.Docker; p.Docker {
 		container.User, container.Platform = vars.expand(string(options.User)), vars.expand(options.Platform)
+	}
+	if len(container.User)+len(container.Platform) > maxName {
+		return Container{}, tooLarge("an image's user and platform", maxName)
 	}
 	wanted, permitted, key := image.PullPolicy, p.AllowedPullPolicies, "allowed_pull_policies"
 	if len(wanted) == 0 {
@@ -159,7 +177,11 @@ func (p *ImagePolicy) addService(plan *Plan, image gitlab.Image, vars *scope) er
 		return err
 	}
 	service.Entrypoint, service.Command = image.Entrypoint, image.Command
-	service.Aliases = strings.Fields(strings.ReplaceAll(vars.expand(image.Alias), ",", " "))
+	aliases := vars.expand(image.Alias)
+	if len(aliases) > maxName {
+		return tooLarge("a service's aliases", maxName)
+	}
+	service.Aliases = strings.Fields(strings.ReplaceAll(aliases, ",", " "))
 	service.Hostnames = hostnames(image.Name)
 
 	// A service gets the job's public variables, and its own.

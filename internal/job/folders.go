@@ -37,6 +37,10 @@ func (in *Input) folders() (folders, error) {
 	custom := vars.get("GIT_CLONE_PATH")
 	strategy := Strategy(vars.get("GIT_STRATEGY"))
 	switch {
+	case vars.overLimit != nil:
+		return folders{}, vars.overLimit
+	case len(custom) > maxPath:
+		return folders{}, tooLarge("GIT_CLONE_PATH", maxPath)
 	case custom == "" && strategy == Empty:
 		return foldersAt(dir + "-empty"), nil // so that it does not destroy a clone that other jobs reuse
 	case custom == "":

@@ -18,9 +18,12 @@ type Failure struct {
 	Message  string `json:"message"`
 }
 
-// Failf returns a failure with a formatted message.
+// maxFailureArgument leaves room for a container's last lines.
+const maxFailureArgument = 32 << 10
+
+// Failf returns a failure with a formatted message. Of an argument that is very long, it gives only the size.
 func Failf(reason gitlab.FailureReason, format string, args ...any) *Failure {
-	return &Failure{Reason: reason, Message: fmt.Sprintf(format, args...)}
+	return &Failure{Reason: reason, Message: sprintfShort(maxFailureArgument, format, args...)}
 }
 
 // AsFailure returns the Failure in err. Any other error is the runner's fault.

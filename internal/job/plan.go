@@ -124,15 +124,22 @@ type envelope[P any] struct {
 // Encode returns the plan as it travels to the agent.
 func (p *Plan) Encode() ([]byte, error) {
 	var encoded bytes.Buffer
+	encoding.Lock()
+	defer encoding.Unlock()
 	compressor := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(compressor)
 	compressor.Reset(&encoded)
-	if err := json.NewEncoder(compressor).Encode(envelope[*Plan]{version.Release, p}); err != nil {
+	encoder := json.NewEncoder(compressor)
+	encoder.SetEscapeHTML(false) // which would make "<" six times as long
+	if err := encoder.Encode(envelope[*Plan]{version.Release, p}); err != nil {
 		return nil, err
 	}
 	err := compressor.Close()
 	return encoded.Bytes(), err
 }
+
+// encoding makes plans take turns. One needs several times its size meanwhile, and an ordinary one well under a millisecond.
+var encoding sync.Mutex
 
 // compressors are over a megabyte each, which is more than all else that a job allocates.
 var compressors = sync.Pool{New: func() any {

@@ -21,6 +21,11 @@ type SecretRequest struct {
 	Optional bool
 }
 
+// addressSize is the size of what goes into URLs, headers and messages.
+func (r SecretRequest) addressSize() int {
+	return len(r.Login.URL) + len(r.Login.Namespace) + len(r.Login.Path) + len(r.Path) + len(r.Field)
+}
+
 // VaultLogin is a server and the way in. Its Path is below /v1/.
 type VaultLogin struct {
 	URL, Namespace, Path string
@@ -32,6 +37,9 @@ func SecretRequests(in Input) ([]SecretRequest, error) {
 	if len(in.Payload.Secrets) == 0 {
 		return nil, nil
 	}
+	if failure := checkCounts(in.Payload); failure != nil {
+		return nil, failure
+	}
 	dirs, err := in.folders()
 	if err != nil {
 		return nil, err
@@ -41,8 +49,11 @@ func SecretRequests(in Input) ([]SecretRequest, error) {
 	for _, name := range slices.Sorted(maps.Keys(in.Payload.Secrets)) {
 		secret := in.Payload.Secrets[name]
 		request, err := secretRequest(name, secret, vars)
-		if err != nil {
+		if err := vars.failure(err); err != nil {
 			return nil, err
+		}
+		if request.addressSize() > maxPath {
+			return nil, tooLarge("a secret's address, path and field", maxPath)
 		}
 		request.Variable = gitlab.Variable{Key: name, Masked: true, Raw: true, File: orElse(secret.File, true)}
 		request.Optional = !in.flag(vars, "FF_SECRET_RESOLVING_FAILS_IF_MISSING", true)

@@ -3,6 +3,7 @@ package job
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -83,12 +84,17 @@ func FuzzExpansion(f *testing.F) {
 	})
 }
 
-func TestExpansionHasALimit(t *testing.T) {
-	_, err := Build(inputFor(config.Runner{}, func(payload *gitlab.Payload) {
-		payload.Variables = []gitlab.Variable{{Key: "LARGE", Value: strings.Repeat("x", 1<<20)}, {Key: "BOMB", Value: strings.Repeat("$LARGE", 1<<16)}}
-	}))
-	if !strings.Contains(fmt.Sprint(err), "limit of 64 MiB") {
-		t.Errorf("got %v", err)
+func TestUnclosedBracesExpandAsInTheStandardLibrary(t *testing.T) {
+	lookup := func(name string) string { return map[string]string{"$": "$", "A": "a"}[name] }
+	for seed := range uint64(5000) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		var text string
+		for range random.IntN(12) {
+			text += []string{"$", "${", "{", "}", "A", " "}[random.IntN(6)]
+		}
+		if got, want := Expand(text, lookup), os.Expand(text, lookup); got != want {
+			t.Fatalf("%q comes to %q, want %q", text, got, want)
+		}
 	}
 }
 

@@ -1,0 +1,198 @@
+package job
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+)
+
+// scope resolves a job's variables. Of two with one name, the later wins.
+type scope struct {
+	list    []gitlab.Variable
+	index   map[string]int
+	tempDir string
+	// values keeps what final has returned, so that each variable is expanded and charged once.
+	values   map[string]string
+	expanded int
+	warnings []string
+	// overLimit is the first limit that was passed. From then on, texts with references come out empty.
+	overLimit *Failure
+}
+
+func newScope(tempDir string, groups ...[]gitlab.Variable) *scope {
+	s := &scope{list: slices.Concat(groups...), index: map[string]int{}, tempDir: tempDir, values: map[string]string{}}
+	for position, variable := range s.list {
+		s.index[variable.Key] = position
+	}
+	return s
+}
+
+func (s *scope) find(key string) gitlab.Variable {
+	if position, ok := s.index[key]; ok {
+		return s.list[position]
+	}
+	return gitlab.Variable{}
+}
+
+// failure puts a limit that was passed before err, which may only be the result of an empty text.
+func (s *scope) failure(err error) error {
+	if s.overLimit != nil {
+		return s.overLimit
+	}
+	return err
+}
+
+// charge counts text against maxExpansion. The place says what is being expanded.
+func (s *scope) charge(place, text string) string {
+	if s.overLimit != nil {
+		return ""
+	}
+	s.expanded += encodedSize(text)
+	if s.expanded > maxExpansion {
+		s.overLimit = Failf(gitlab.ConfigurationError, "the job's variables expand to more than the limit of %s, which is reached in %s", formatSize(maxExpansion), place)
+		return ""
+	}
+	return text
+}
+
+// substitute is Expand within maxExpansion.
+func (s *scope) substitute(place, text string, lookup func(name string) string) string {
+	if !strings.Contains(text, "$") {
+		return text
+	}
+	return Expand(s.charge(place, text), func(name string) string { return s.charge(place, lookup(name)) })
+}
+
+// value expands a variable's own text. What it refers to is not expanded in turn.
+func (s *scope) value(variable gitlab.Variable) string {
+	if variable.Raw {
+		return variable.Value
+	}
+	return s.substitute(variable.Key, variable.Value, func(name string) string {
+		found := s.find(name)
+		return Variable{Key: name, Value: found.Value, File: found.File}.Exported(s.tempDir)
+	})
+}
+
+// final returns the value of the variable that wins.
+func (s *scope) final(key string) string {
+	value, known := s.values[key]
+	if _, set := s.index[key]; set && !known {
+		value = s.value(s.find(key))
+		s.values[key] = value
+	}
+	return value
+}
+
+// exported returns what a script would see in the variable.
+func (s *scope) exported(key string) string {
+	return Variable{Key: key, Value: s.final(key), File: s.find(key).File}.Exported(s.tempDir)
+}
+
+// get returns a variable that steers the runner.
+func (s *scope) get(key string) string {
+	value := s.exported(key)
+	if !FitsEnvironment(key, value) {
+		s.overLimit = cmp.Or(s.overLimit, tooLarge("the variable "+key, MaxVariableSize))
+		return ""
+	}
+	return value
+}
+
+// expand fills in text such as an image name or a cache key.
+func (s *scope) expand(text string) string {
+	return s.substitute("an image, service, cache, secret or release", text, s.exported)
+}
+
+func (s *scope) warnIfOversized(key, value string) {
+	if !FitsEnvironment(key, value) {
+		s.warnf("The variable %s is %d bytes with its name, and Linux starts no program with a variable of %d or more. Make it a file variable",
+			key, len(key)+1+len(value), MaxVariableSize)
+	}
+}
+
+// resolve returns the variables that win, and the values to mask, which include those of the losers.
+func (s *scope) resolve() (variables []Variable, masks []string) {
+	for position, variable := range s.list {
+		if s.index[variable.Key] != position {
+			if variable.Masked {
+				masks = append(masks, s.value(variable))
+			}
+			continue
+		}
+		value := s.final(variable.Key)
+		if variable.Masked {
+			masks = append(masks, value)
+		}
+		if !ValidName(variable.Key) {
+			s.warnf("The variable %q is not set: a shell does not allow that name", variable.Key)
+			continue
+		}
+		if !variable.File {
+			s.warnIfOversized(variable.Key, value)
+		}
+		variables = append(variables, Variable{Key: variable.Key, Value: value, File: variable.File, Public: variable.Public})
+	}
+	return variables, masks
+}
+
+// These keep the first lines of the log short enough for one append.
+const (
+	maxWarnings        = 50
+	maxWarningArgument = 256
+)
+
+func (s *scope) warnf(format string, args ...any) {
+	warning := sprintfShort(maxWarningArgument, format, args...)
+	if !slices.Contains(s.warnings, warning) && len(s.warnings) < maxWarnings {
+		s.warnings = append(s.warnings, warning)
+	}
+}
+
+// setting parses a variable that steers the runner. A malformed one earns a warning and the fallback.
+func setting[T any](s *scope, key string, fallback T, expected string, parse func(string) (T, error)) T {
+	text := strings.TrimSpace(s.get(key))
+	if text == "" {
+		return fallback
+	}
+	value, err := parse(text)
+	if err != nil {
+		s.warnf("Ignoring %s=%q: expected %s", key, text, expected)
+		return fallback
+	}
+	return value
+}
+
+func (s *scope) boolean(key string, fallback bool) bool {
+	return setting(s, key, fallback, "true or false", strconv.ParseBool)
+}
+
+func (s *scope) number(key string, fallback int) int {
+	return setting(s, key, fallback, "a whole number", strconv.Atoi)
+}
+
+func (s *scope) duration(key string, fallback time.Duration) time.Duration {
+	return setting(s, key, fallback, "a duration such as 90s or 1h30m", func(text string) (time.Duration, error) {
+		duration, err := time.ParseDuration(text)
+		if duration < 0 {
+			err = strconv.ErrRange
+		}
+		return duration, err
+	})
+}
+
+// flags splits a variable into command-line flags. "none" means no flags.
+func (s *scope) flags(key string, fallback ...string) []string {
+	switch flags := strings.Fields(s.get(key)); {
+	case len(flags) == 0:
+		return fallback
+	case len(flags) == 1 && flags[0] == "none":
+		return nil
+	default:
+		return flags
+	}
+}
