@@ -24,6 +24,8 @@ const (
 	timeout   = 30 * time.Second
 	tries     = 3
 	maxAnswer = 4 << 20
+	// maxToken bounds what is kept of each login. The job chooses the server.
+	maxToken = 16 << 10
 )
 
 // Fetch returns a variable for each secret. The server is trusted as GitLab is, or by VAULT_CACERT. Its error is a *job.Failure.
@@ -45,9 +47,13 @@ func Fetch(ctx context.Context, trust gitlab.Endpoint, requests []job.SecretRequ
 
 	s := session{client: &http.Client{Transport: transport}, tokens: map[job.VaultLogin]string{}}
 	var variables []gitlab.Variable
+	size := 0
 	for _, request := range requests {
 		switch request.Variable.Value, err = s.read(ctx, request); {
 		case err == nil:
+			if size += len(request.Variable.Value); size > job.MaxMasked {
+				return nil, job.Failf(gitlab.ConfigurationError, "with %s, the job's secrets are larger than the limit of %d MiB", request.Variable.Key, job.MaxMasked>>20)
+			}
 			variables = append(variables, request.Variable)
 		case errors.Is(err, errMissing) && request.Optional:
 		case transient(err):
@@ -82,6 +88,9 @@ func (s session) read(ctx context.Context, request job.SecretRequest) (string, e
 		granted, err := s.call(ctx, login, http.MethodPost, login.Path, body)
 		if err != nil {
 			return "", fmt.Errorf("logging in: %w", err)
+		}
+		if len(granted.Auth.Token) > maxToken {
+			return "", fmt.Errorf("logging in: the token is larger than the limit of %d KiB", maxToken>>10)
 		}
 		s.tokens[login] = granted.Auth.Token
 	}
