@@ -104,7 +104,7 @@ func (b *builder) expand(text string) string { return b.plan.Record.Mask(job.Exp
 func (t *Template) podVariables(plan *job.Plan) func(name string) string {
 	values := map[string]string{}
 	for _, variable := range plan.Variables {
-		if variable.Public && !variable.File {
+		if variable.Public && !variable.File && job.FitsEnvironment(variable.Key, variable.Value) {
 			values[variable.Key] = variable.Value
 		}
 	}

@@ -101,6 +101,9 @@ type Objects struct {
 // Review tells the job, through its plan, which of its overrides apply. It is called once, before the log's preamble is written.
 // Its error is a *job.Failure.
 func (t *Template) Review(plan *job.Plan) error {
+	if err := checkOverrides(plan); err != nil {
+		return err
+	}
 	choices, err := t.choose(plan)
 	if err != nil {
 		return err
