@@ -88,10 +88,11 @@ func TestUnclosedBracesExpandAsInTheStandardLibrary(t *testing.T) {
 	lookup := func(name string) string { return map[string]string{"$": "$", "A": "a"}[name] }
 	for seed := range uint64(5000) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		var text string
+		var pieces []string
 		for range random.IntN(12) {
-			text += []string{"$", "${", "{", "}", "A", " "}[random.IntN(6)]
+			pieces = append(pieces, []string{"$", "${", "{", "}", "A", " "}[random.IntN(6)])
 		}
+		text := strings.Join(pieces, "")
 		if got, want := Expand(text, lookup), os.Expand(text, lookup); got != want {
 			t.Fatalf("%q comes to %q, want %q", text, got, want)
 		}

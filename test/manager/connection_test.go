@@ -74,22 +74,17 @@ func TestACustomCAAndAClientCertificateReachTheAgentAndGit(t *testing.T) {
 
 func TestGitLabIsTrustedWithoutATLSKeyAndJobsCanVerifyIt(t *testing.T) {
 	t.Parallel()
-	// Each way gets the folder of the certificate and that of the config, and returns the manager's environment.
-	for name, trust := range map[string]func(t *testing.T, certs, config string) []string{
-		"by the system": func(_ *testing.T, certs, _ string) []string { return []string{"SSL_CERT_FILE=" + certs + "/ca.crt"} },
-		"by CA_CERTIFICATES_PATH": func(_ *testing.T, certs, _ string) []string {
-			return []string{"CA_CERTIFICATES_PATH=" + certs + "/ca.crt"}
-		},
-		"by certs/ca.crt": func(t *testing.T, certs, config string) []string {
-			must(t, os.Symlink(certs, filepath.Join(config, "certs")))
-			return nil
-		},
+	// Each way gets the folder of the certificate and that of the config.
+	for name, trust := range map[string]func(b *bench, certs, config string){
+		"by the system":           func(b *bench, certs, _ string) { b.Env = []string{"SSL_CERT_FILE=" + certs + "/ca.crt"} },
+		"by CA_CERTIFICATES_PATH": func(b *bench, certs, _ string) { b.Env = []string{"CA_CERTIFICATES_PATH=" + certs + "/ca.crt"} },
+		"by certs/ca.crt":         func(b *bench, certs, config string) { must(b.T, os.Symlink(certs, filepath.Join(config, "certs"))) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			certs, config := t.TempDir(), t.TempDir()
 			server, _ := selfSigned(t, certs, "ca")
 			b := newBenchWith(t, gitlabsim.Options{LongPoll: endless, TLS: &tls.Config{Certificates: []tls.Certificate{server}}})
-			b.Env = trust(t, certs, config)
+			trust(b, certs, config)
 			file := filepath.Join(config, "config.toml")
 			must(t, os.WriteFile(file, []byte(b.TOML(rig.Config{})), 0o600))
 			b.Start(rig.Config{}, "--config", file)

@@ -7,7 +7,7 @@ import (
 )
 
 func TestOverridesAreLimited(t *testing.T) {
-	const entry = "[runners.kubernetes]\npod_annotations_overwrite_allowed = '.*'"
+	const entry = kubernetes + "pod_annotations_overwrite_allowed = '.*'"
 	var many []string
 	for i := range 501 {
 		many = append(many, fmt.Sprintf("KUBERNETES_POD_ANNOTATIONS_%d=a%[1]d=b", i))
