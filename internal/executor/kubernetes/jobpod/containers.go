@@ -26,11 +26,7 @@ var (
 func (b *builder) containers(mounts []corev1.VolumeMount) ([]corev1.Container, error) {
 	wanted := jobContainers(b.plan)
 	keys := valueKeys(wanted)
-	build, err := b.build(wanted[0], keys)
-	if err != nil {
-		return nil, err
-	}
-	containers := []corev1.Container{build, b.helper()}
+	containers := []corev1.Container{b.build(wanted[0], keys), b.helper()}
 	for position, name := range serviceNames(b.plan.Services, b.sidecars) {
 		service, err := b.service(position, name, wanted[1+position], keys)
 		if err != nil {
@@ -48,8 +44,8 @@ func (b *builder) containers(mounts []corev1.VolumeMount) ([]corev1.Container, e
 	return containers, nil
 }
 
-func (b *builder) build(wanted job.Container, keys map[string]string) (corev1.Container, error) {
-	container, err := b.jobContainer(wanted, b.settings.BuildContainerSecurityContext, keys)
+func (b *builder) build(wanted job.Container, keys map[string]string) corev1.Container {
+	container := b.jobContainer(wanted, b.settings.BuildContainerSecurityContext, keys)
 	container.Name, container.Resources = BuildName, b.choices.amounts.requirements(buildScope)
 	container.VolumeMounts = []corev1.VolumeMount{sharedMount}
 	if shell := []string{"sh", "-c", job.AwaitAgent + " build"}; wanted.RunsEntrypoint {
@@ -57,7 +53,7 @@ func (b *builder) build(wanted job.Container, keys map[string]string) (corev1.Co
 	} else {
 		container.Command = shell
 	}
-	return container, err
+	return container
 }
 
 // feedShell serves an entrypoint that ignores its arguments and becomes a shell. The kubelet runs the probe, so the manager need not
@@ -123,10 +119,7 @@ func startMark(name string) corev1.VolumeMount {
 }
 
 func (b *builder) service(position int, name string, wanted job.Container, keys map[string]string) (corev1.Container, error) {
-	container, err := b.jobContainer(wanted, b.settings.ServiceContainerSecurityContext, keys)
-	if err != nil {
-		return container, err
-	}
+	container := b.jobContainer(wanted, b.settings.ServiceContainerSecurityContext, keys)
 	container.Name = name
 	for _, alias := range wanted.Aliases {
 		if problems := validation.IsDNS1123Subdomain(alias); len(problems) > 0 {
@@ -183,12 +176,12 @@ func serviceHostnames(services []job.Container) []string {
 }
 
 // jobContainer is a container whose image the job chose. Its variables come from those keys of the Secret.
-func (b *builder) jobContainer(wanted job.Container, settings config.ContainerSecurityContext, keys map[string]string) (corev1.Container, error) {
-	security, _, err := b.jobSecurity(settings, wanted)
+func (b *builder) jobContainer(wanted job.Container, settings config.ContainerSecurityContext, keys map[string]string) corev1.Container {
+	security, _ := b.jobSecurity(settings, wanted)
 	return corev1.Container{
 		Image: wanted.Image, ImagePullPolicy: pullPolicies[cmp.Or(wanted.PullPolicies...)], SecurityContext: security,
 		Env: each(wanted.Variables, func(variable job.Variable) corev1.EnvVar { return b.fromSecret(variable.Key, keys[variable.Value]) }),
-	}, err
+	}
 }
 
 func lifecycle(settings config.Lifecycle) *corev1.Lifecycle {

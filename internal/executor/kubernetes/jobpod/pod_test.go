@@ -231,29 +231,26 @@ func TestJobsUser(t *testing.T) {
 	for _, c := range []struct {
 		name, settings, user string
 		uid, gid             *int64
-		warnings             int
-		failure              string
+		warning              string
 	}{
 		{name: "any but root by default", user: "1000:$GID", uid: new(int64(1000)), gid: new(int64(7))},
-		{name: "root is refused", user: "00", failure: "user 0 is not in this runner's allowed_users"},
-		{name: "root's group is refused", user: "1:0", failure: "allowed_groups"},
+		{name: "root is refused", user: "00", warning: "0 is not in this runner's allowed_users"},
+		{name: "root's group is refused", user: "1:0", uid: new(int64(1)), warning: "allowed_groups"},
 		{name: "root can be allowed", settings: "allowed_users = ['0']", user: "0", uid: new(int64(0))},
-		{name: "a list keeps others out", settings: "allowed_users = ['1000']", user: "1001", failure: "allowed_users"},
-		{name: "a name is refused", user: "ci", failure: "expected numbers"},
-		{name: "the pod's user wins", settings: "pod_security_context.run_as_user = 5", user: "1000:7", gid: new(int64(7)), warnings: 1},
-		{name: "the container's user wins", settings: "build_container_security_context.run_as_user = 5", user: "0", uid: new(int64(5)), warnings: 1},
+		{name: "a list keeps others out", settings: "allowed_users = ['1000']", user: "1001", warning: "allowed_users"},
+		{name: "a name is refused", user: "ci", warning: "is not a number"},
+		{name: "the pod's user wins", settings: "pod_security_context.run_as_user = 5", user: "1000:7", gid: new(int64(7)), warning: "run_as_user to 5"},
+		{name: "the container's user wins", settings: "build_container_security_context.run_as_user = 5", user: "0", uid: new(int64(5)), warning: "run_as_user to 5"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			payload := jobWith("GID=7")
 			payload.Image.ExecutorOpts.Kubernetes.User = gitlab.User(c.user)
-			if c.failure != "" {
-				mustFail(t, kubernetes+c.settings, payload, c.failure)
-				return
-			}
 			plan, objects := mustBuild(t, kubernetes+c.settings, payload)
 			security := objects.Pod.Spec.Containers[0].SecurityContext
 			equal(t, []*int64{security.RunAsUser, security.RunAsGroup}, []*int64{c.uid, c.gid})
-			equal(t, len(plan.Warnings), c.warnings)
+			if warnings := strings.Join(plan.Warnings, "\n"); !strings.Contains(warnings, c.warning) || (warnings == "") != (c.warning == "") {
+				t.Errorf("the warnings are %q, want %q", warnings, c.warning)
+			}
 		})
 	}
 }

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-ci/berth/internal/config"
-	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -72,8 +71,8 @@ func localhostProfile(profile config.Profile) *string {
 }
 
 // jobSecurity is containerSecurity with the ids that the job asks for in kubernetes:user, where the config sets none.
-// It returns a warning for each that it does set.
-func (t *Template) jobSecurity(own config.ContainerSecurityContext, wanted job.Container) (_ *corev1.SecurityContext, warnings []string, err error) {
+// It returns a warning for each that does not apply. As under gitlab-runner, the job runs without it.
+func (t *Template) jobSecurity(own config.ContainerSecurityContext, wanted job.Container) (_ *corev1.SecurityContext, warnings []string) {
 	security, pod := containerSecurity(t.settings, own), t.settings.PodSecurityContext
 	user, group, _ := strings.Cut(wanted.User, ":")
 	for _, id := range []struct {
@@ -85,21 +84,23 @@ func (t *Template) jobSecurity(own config.ContainerSecurityContext, wanted job.C
 		{"user", user, &security.RunAsUser, cmp.Or(own.RunAsUser, pod.RunAsUser), t.settings.AllowedUsers},
 		{"group", group, &security.RunAsGroup, cmp.Or(own.RunAsGroup, pod.RunAsGroup), t.settings.AllowedGroups},
 	} {
+		ignore := func(format string, args ...any) {
+			warnings = append(warnings, fmt.Sprintf("Ignoring the %s in kubernetes:user for %s: ", id.kind, wanted.Image)+fmt.Sprintf(format, args...))
+		}
 		number, isNumber := parseID(id.text)
 		switch {
 		case id.text == "" || isNumber && id.fixed != nil && number == *id.fixed:
 		case id.fixed != nil:
-			warnings = append(warnings, fmt.Sprintf("Ignoring the %s in kubernetes:user for %s: this runner sets run_as_%[1]s to %[3]d", id.kind, wanted.Image, *id.fixed))
+			ignore("this runner sets run_as_%s to %d", id.kind, *id.fixed)
 		case !isNumber:
-			return nil, nil, job.Failf(gitlab.ConfigurationError, "kubernetes:user is %q for %s: expected numbers, as uid or uid:gid", wanted.User, wanted.Image)
+			ignore("%.40q is not a number", id.text)
 		case !allowsID(id.allowed, number):
-			return nil, nil, job.Failf(gitlab.ConfigurationError, "kubernetes:user is %q for %s, and the %s %d is not in this runner's allowed_%[3]ss",
-				wanted.User, wanted.Image, id.kind, number)
+			ignore("%d is not in this runner's allowed_%ss", number, id.kind)
 		default:
 			*id.target = &number
 		}
 	}
-	return security, warnings, nil
+	return security, warnings
 }
 
 func parseID(text string) (int64, bool) {

@@ -115,10 +115,7 @@ func (t *Template) Review(plan *job.Plan) error {
 	}
 	settings := t.settings.BuildContainerSecurityContext
 	for _, container := range append([]job.Container{plan.Build}, plan.Services...) {
-		_, warnings, err := t.jobSecurity(settings, container)
-		if err != nil {
-			return err
-		}
+		_, warnings := t.jobSecurity(settings, container)
 		plan.Warnings, settings = append(plan.Warnings, warnings...), t.settings.ServiceContainerSecurityContext
 	}
 	return nil
