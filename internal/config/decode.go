@@ -42,6 +42,9 @@ func newLoader(reading Reading) *loader {
 
 func decode(root *node, reading Reading) (*loader, *Config) {
 	l, config := newLoader(reading), &Config{}
+	environment := l.reading.LookupEnv
+	l.reading.LookupEnv = withSecretFiles(environment)
+	l.applyVariables(root, environment)
 	l.decodeInto(config, place{"", root, true})
 	return l, config
 }

@@ -60,8 +60,12 @@ func (d *Draft) Set(origin, path string, values ...string) error {
 	if index < 0 || len(values) == 0 {
 		return fmt.Errorf("%s: cannot set runners.%s", origin, path)
 	}
+	return d.set(origin, keys[index], values...)
+}
+
+func (d *Draft) set(origin string, key Key, values ...string) error {
 	target := d.entry
-	for name := range strings.SplitSeq(path, ".") {
+	for name := range strings.SplitSeq(key.Path, ".") {
 		if target.kind != kindTable {
 			return fileError(target.file, target.line, target.name, CodeWrongType, "must be a table")
 		}
@@ -71,7 +75,7 @@ func (d *Draft) Set(origin, path string, values ...string) error {
 		}
 	}
 	for i, value := range values {
-		if err := target.set(origin, keys[index].Shape, value, i == 0); err != nil {
+		if err := target.set(origin, key.Shape, value, i == 0); err != nil {
 			return fmt.Errorf("%s: %w", origin, err)
 		}
 	}

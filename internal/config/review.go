@@ -35,6 +35,8 @@ type Reading struct {
 	Opaque string
 	// LookupEnv stands for the manager's environment. It is this process's if nil.
 	LookupEnv func(name string) (value string, set bool)
+	// Variables are those of `register`, to lay over the only entry. If nil, ApplyVariablesVariable says whether the environment's are.
+	Variables map[string]string
 }
 
 // Review is a file with all that was found in it. Further checks can add to that.

@@ -17,26 +17,12 @@ type Option struct {
 	Variable string
 }
 
-// irregular holds the names of gitlab-runner's that do not follow from their key.
-var irregular = map[string]struct{ flag, variable string }{
-	"url":                          {variable: "CI_SERVER_URL"},
-	"token":                        {variable: "CI_SERVER_TOKEN"},
-	"tls-ca-file":                  {variable: "CI_SERVER_TLS_CA_FILE"},
-	"tls-cert-file":                {variable: "CI_SERVER_TLS_CERT_FILE"},
-	"tls-key-file":                 {variable: "CI_SERVER_TLS_KEY_FILE"},
-	"clone_url":                    {variable: "CLONE_URL"},
-	"environment":                  {flag: "env", variable: "RUNNER_ENV"},
-	"feature_flags":                {variable: "FEATURE_FLAGS"},
-	"cache.MaxUploadedArchiveSize": {variable: "CACHE_MAXIMUM_UPLOADED_ARCHIVE_SIZE"},
-	"docker.tls_cert_path":         {flag: "docker-cert-path", variable: "DOCKER_CERT_PATH"},
-	"docker.tls_verify":            {flag: "docker-tlsverify"},
-	"machine.IdleCount":            {flag: "machine-idle-nodes"},
-	"machine.MachineDriver":        {variable: "MACHINE_DRIVER"},
-	"machine.MachineName":          {variable: "MACHINE_NAME"},
-	"machine.MachineOptions":       {variable: "MACHINE_OPTIONS"},
-	"docker.ipcmode":               {variable: "DOCKER_IPC_MODE"},
-	"cache.gcs.CredentialsFile":    {variable: "GOOGLE_APPLICATION_CREDENTIALS"},
-	"kubernetes.context":           {variable: "KUBECTL_CONTEXT"},
+// irregularFlags holds the names of gitlab-runner's that do not follow from their key.
+var irregularFlags = map[string]string{
+	"environment":          "env",
+	"docker.tls_cert_path": "docker-cert-path",
+	"docker.tls_verify":    "docker-tlsverify",
+	"machine.IdleCount":    "machine-idle-nodes",
 }
 
 // Options returns an option for every key that takes effect, except what GitLab supplies and what only a template can spell.
@@ -44,18 +30,10 @@ func Options() []Option {
 	var options []Option
 	for _, key := range config.RunnerKeys() {
 		if key.Path != "id" && !slices.Contains([]config.Shape{config.ShapeTime, config.ShapeTables, config.ShapeLists}, key.Shape) {
-			options = append(options, Option{key, cmp.Or(irregular[key.Path].flag, words(key.Path, "-")), variableOf(key.Path)})
+			options = append(options, Option{key, cmp.Or(irregularFlags[key.Path], words(key.Path, "-")), config.VariableOf(key.Path)})
 		}
 	}
 	return options
-}
-
-func variableOf(path string) string {
-	regular := strings.ToUpper(words(path, "_"))
-	if !strings.Contains(path, ".") {
-		regular = "RUNNER_" + regular
-	}
-	return cmp.Or(irregular[path].variable, regular)
 }
 
 var camelHump = regexp.MustCompile(`([a-z])([A-Z])`)

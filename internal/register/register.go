@@ -142,7 +142,7 @@ func (r *Request) checkComplete() error {
 	var missing []string
 	for _, key := range []string{"url", "token", "executor"} {
 		if r.Entry.Get(key) == "" {
-			missing = append(missing, fmt.Sprintf("--%s (%s)", key, variableOf(key)))
+			missing = append(missing, fmt.Sprintf("--%s (%s)", key, config.VariableOf(key)))
 		}
 	}
 	if len(missing) > 0 {
