@@ -48,9 +48,17 @@ func member(mapping *yaml.Node, name string) *yaml.Node {
 	return nil
 }
 
-// findValues returns the mappings that hold runners.config: a chart's values, also those of a subchart or in a HelmRelease.
+// findValues returns the mappings that are a chart's values, also those of a subchart or in a HelmRelease.
 func findValues(n *yaml.Node) []*yaml.Node {
-	if text := member(member(n, "runners"), "config"); text != nil && text.Kind == yaml.ScalarNode && text.Tag != "!!null" && text.Value != "" {
+	if kind := member(n, "kind"); kind != nil && (kind.Value == "Runner" || kind.Value == "MultiRunner") {
+		return nil
+	}
+	for name, kind := range marksOfValues {
+		if mark := member(n, name); mark != nil && mark.Kind == kind {
+			return []*yaml.Node{n}
+		}
+	}
+	if member(member(n, "operator"), "enabled") != nil && member(n, "image") != nil {
 		return []*yaml.Node{n}
 	}
 	var found []*yaml.Node
@@ -58,6 +66,12 @@ func findValues(n *yaml.Node) []*yaml.Node {
 		found = append(found, findValues(child)...)
 	}
 	return found
+}
+
+// marksOfValues are keys that tell a runner's values from the rest of a file.
+var marksOfValues = map[string]yaml.Kind{
+	"runners": yaml.MappingNode, "shards": yaml.SequenceNode,
+	"gitlabUrl": yaml.ScalarNode, "runnerToken": yaml.ScalarNode, "runnerRegistrationToken": yaml.ScalarNode,
 }
 
 var (
@@ -83,28 +97,11 @@ func (r *Report) readYAML(data []byte, documents []*yaml.Node, err error) {
 		}
 		for _, values := range findValues(document) {
 			r.Form = "Helm values"
-			r.readValues(data, values)
+			r.readValues(data, document, values)
 		}
 	}
-	if len(r.reviews)+len(r.own) == 0 {
-		r.fail(0, config.CodeMissing, "there is no runners.config in this file, so nothing was checked; name the chart's values, or a config.toml")
-	}
-}
-
-func (r *Report) readValues(data []byte, values *yaml.Node) {
-	scalar := member(member(values, "runners"), "config")
-	text, gaps := renderRoughly(scalar.Value, values)
-	line := lineFinder(data, scalar)
-	executor := config.ExecutorKubernetes
-	if named := member(member(values, "runners"), "executor"); named != nil && named.Value != "" {
-		executor = named.Value
-	}
-	r.reviews = append(r.reviews, examine(r.Path, []byte(text), config.Reading{Purpose: config.ForTemplate, Executor: executor, Line: line, Opaque: standIn}))
-	for _, gap := range gaps {
-		r.own = append(r.own, config.Finding{
-			File: r.Path, Line: line(gap), Key: "runners", Severity: config.SeverityInfo, Code: CodeNotChecked,
-			Message: "what Helm puts here is not checked; to check it, render the chart and name the config that comes out",
-		})
+	if r.Form == "" && len(r.own) == 0 {
+		r.fail(0, config.CodeMissing, "this file has none of runners, shards, gitlabUrl and runnerToken, so nothing was checked; name the chart's values, or a config.toml")
 	}
 }
 

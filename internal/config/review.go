@@ -35,6 +35,8 @@ type Reading struct {
 	Opaque string
 	// LookupEnv stands for the manager's environment. It is this process's if nil.
 	LookupEnv func(name string) (value string, set bool)
+	// KeepsGlobal lists the top-level keys of a template that take effect all the same.
+	KeepsGlobal []string
 	// Variables are those of `register`, to lay over the only entry. If nil, ApplyVariablesVariable says whether the environment's are.
 	Variables map[string]string
 }
@@ -120,7 +122,7 @@ func (l *loader) checkTemplate(root *node) {
 			"a template must have one [[runners]] entry, not %d, or registration fails", len(runners.children))
 	}
 	for _, child := range root.children {
-		if key := Catalog().key(child.name); child != runners && key != nil && !child.isZero() {
+		if key := Catalog().key(child.name); child != runners && key != nil && !child.isZero() && !slices.Contains(l.reading.KeepsGlobal, key.Name) {
 			l.report(place{key: key.Path, node: child}, SeverityWarning, CodeNoEffect,
 				"has no effect: only the [[runners]] entry of a template is used; set it in the config that the entry is added to, or in the chart's own values")
 		}

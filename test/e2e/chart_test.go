@@ -178,7 +178,10 @@ shards:
 		if yaml.Unmarshal([]byte(document), &object) != nil || object.Kind != "ConfigMap" {
 			continue
 		}
-		read := config.Examine("config.toml", []byte(object.Data["config.toml"]), config.Reading{LookupEnv: func(name string) (string, bool) { return name, true }})
+		read := config.Examine("config.toml", []byte(object.Data["config.toml"]), config.Reading{LookupEnv: func(name string) (string, bool) {
+			value, set := map[string]string{"CI_SERVER_TOKEN": name, config.AgentImageVariable: name}[name]
+			return value, set
+		}})
 		for _, finding := range read.Findings() {
 			if finding.Severity != config.SeverityInfo {
 				t.Errorf("%s: %v", object.Name, finding)
@@ -186,11 +189,10 @@ shards:
 		}
 		places := read.Config.Runners[0].Places()
 		last := places[len(places)-1]
-		got = append(got, fmt.Sprint(read.Config.Concurrent, len(places), last.Limit, last.OutputLimit, last.Environment, last.Machine.Options, last.Token,
-			" ", last.Cache.S3.BucketName, " ", last.Cache.S3.SecretKey))
+		got = append(got, fmt.Sprint(read.Config.Concurrent, len(places), last.Limit, last.OutputLimit, last.Environment, last.Machine.Options, last.Token, " ", last.Cache.S3.BucketName))
 	}
-	expectText(t, strings.Join(got, "\n"), `100 1 0 2000000 [A="quoted" \ $B] []CI_SERVER_TOKEN ci CACHE_S3_SECRETKEY`,
-		`900 9 108 2000000 [A="quoted" \ $B] [google-project=ci-9]CI_SERVER_TOKEN ci CACHE_S3_SECRETKEY`)
+	expectText(t, strings.Join(got, "\n"), `100 1 0 2000000 [A="quoted" \ $B] []CI_SERVER_TOKEN ci`,
+		`900 9 108 2000000 [A="quoted" \ $B] [google-project=ci-9]CI_SERVER_TOKEN ci`)
 	if strings.Contains(rendered, "glrt-secret") {
 		t.Error("the token is outside its Secret")
 	}
@@ -206,12 +208,14 @@ func TestTheChartRefusesWithTheCause(t *testing.T) {
 		"":                                   "needs a token of its own",
 		"runnerRegistrationToken: GR1348941": "a registration token will not do",
 		token + "shards: [{name: a}]":        "berth-a needs a token of its own",
-		token + "concurent: 4":               "concurent",
+		token + "persistence: {sise: 4Gi}":   "sise",
 		token + "operator: {enabled: true}":  "not both",
 		token + "image: {image: gitlab-org/gitlab-runner}":                                   "name a build of Berth",
 		token + "runners: {config: 'a = '}":                                                  "runners.config of ci-berth: toml",
 		token + `runners: {config: "[[runners]]\n[[runners]]"}`:                              "use shards",
 		token + `runners: {config: "[[runners]]\nkubernetes.namespace_per_job = true"}`:      "rbac.clusterWideAccess",
+		token + "runners: {configOverride: 'concurrent = 1'}":                                "needs a [[runners]] entry",
+		token + "extraEnv: {KUBERNETES_NAMESPACE_PER_JOB: true}":                             "rbac.clusterWideAccess",
 		token + "replicas: 2\nrunners: {executor: docker+machine}":                           "ReadWriteMany",
 		"shards: [{name: a, runnerToken: glrt-a}, {name: a, runnerToken: glrt-b}]":           "two shards are named a",
 		"shards: [{name: a, runnerToken: glrt-a, projectCount: 0}]":                          "projectCount",

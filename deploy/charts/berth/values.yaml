@@ -6,6 +6,7 @@ image:
   image: ""
   tag: "" # the chart's appVersion
 imagePullPolicy: IfNotPresent
+# They reach the pods of jobs too, for the agent.
 imagePullSecrets: []
 
 gitlabUrl: https://gitlab.com/
@@ -24,14 +25,17 @@ logFormat: runner
 runners:
   # A Secret with the key runner-token.
   secret: ""
+  # A whole config.toml, in place of `config` and of the values that go into one. It is a template.
+  configOverride: ""
+  # The namespace of jobs, unless `config` has one.
+  jobNamespace: ""
   # One [[runners]] entry of config.toml. It is a template. The namespace defaults to the release's.
   config: |
     [[runners]]
       [runners.kubernetes]
         image = "alpine:3"
   cache:
-    # A Secret with accesskey and secretkey, gcs-access-id and gcs-private-key, or azure-account-name and azure-account-key.
-    # It is also mounted at /secrets. One named google-application-credentials has gcs-application-credentials-file instead.
+    # A Secret with the bucket's keys, which is mounted at /secrets. docs/chart.md names its keys.
     secretName: ""
 
 # Each shard is a Deployment with its own token. It takes every key of this file, laid over the values here:
@@ -43,6 +47,13 @@ shards: []
 
 # Secrets that are mounted at /etc/berth/kubeconfigs/<name>/, for cells in other clusters.
 kubeconfigSecrets: []
+# Secrets whose keys are files in /secrets, each with a name and perhaps items.
+secrets: []
+# Files in /configmaps, as name: text.
+configMaps: {}
+configMapLabels: {}
+# Further objects of the release. Each is a template.
+extraObjects: []
 
 rbac:
   # Gives the managers the rights that their config needs, in its namespaces.
@@ -53,7 +64,9 @@ rbac:
   rules: []
 serviceAccount:
   # `create` follows rbac.create, and `name` is the Deployment's, unless they are set.
+  # gitlab-runner's chart names it <release>-gitlab-runner: set `name` to keep what is bound to that.
   annotations: {}
+  imagePullSecrets: []
 
 # With a value, jobs get a PriorityClass of their own, or one for each shard.
 priorityClass: {}
@@ -73,11 +86,19 @@ persistence:
   accessMode: ReadWriteOnce
 
 metrics:
+  # They are always served. `enabled: true` adds the prometheus.io annotations.
   port: 9252
   portName: metrics
+  # Both also take namespace, annotations, jobLabel, interval, scrapeTimeout, scheme, path, tlsConfig, relabelings and metricRelabelings.
   serviceMonitor:
     enabled: false
     labels: {}
+  podMonitor:
+    enabled: false
+    labels: {}
+# A Service for the metrics, besides the headless one. It takes labels, annotations, additionalPorts, and a Service's type and addresses.
+service:
+  enabled: false
 
 # Runs the operator in place of managers. Give it a namespace of its own.
 operator:
@@ -86,10 +107,26 @@ operator:
   # Where any Runner may run jobs, besides its own namespace. "*" is everywhere.
   allowedBuildNamespaces: []
 
-# The rest is as in a pod, for the managers or the operator.
+# By default, new managers are ready before the old ones stop.
+strategy: {}
+deploymentAnnotations: {}
+deploymentLabels: {}
+# The spec of a HorizontalPodAutoscaler and of a PodDisruptionBudget, less their targets.
+hpa: {}
+podDisruptionBudget: {}
+
+# The variables of `register`, such as RUNNER_ENV, configure the runner, and win over runners.config.
 envVars: []
-extraEnv: {}     # NAME: value
-extraEnvFrom: {} # NAME: {secretKeyRef: ...}
+extraEnv: {}         # NAME: value
+extraEnvFrom: {}     # NAME: {secretKeyRef: ...}
+extraEnvFromRefs: [] # a container's envFrom
+
+# The rest is as in a pod, for the managers or the operator. So are automountServiceAccountToken, dnsConfig, dnsPolicy,
+# hostname, runtimeClassName and schedulerName, and a Deployment's revisionHistoryLimit.
+extraContainers: []
+deploymentLifecycle: {}
+livenessProbe: {} # its timings
+readinessProbe: {}
 volumes: []
 volumeMounts: []
 nodeSelector: {}
@@ -104,6 +141,7 @@ resources:
   requests: {cpu: 100m, memory: 128Mi}
 # It outlasts a held job request. Running jobs need none of it.
 terminationGracePeriodSeconds: 90
+# On OpenShift, an id of 65532 is left out, for the cluster to choose.
 podSecurityContext:
   runAsUser: 65532
   runAsGroup: 65532

@@ -1,9 +1,3 @@
-{{- define "berth.serviceAccount" -}}
-apiVersion: v1
-kind: ServiceAccount
-{{ include "berth.metadata" (dict "root" .root "name" .account.name "annotations" .account.annotations) }}
-{{- end }}
-
 {{/* berth.grant takes the root, a name, rules, an account, and a namespace, which is empty for the whole cluster. */}}
 {{- define "berth.grant" -}}
 {{- $kind := empty .namespace | ternary "ClusterRole" "Role" -}}
@@ -16,5 +10,5 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 {{ include "berth.metadata" . }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote .name }}}
-subjects: [{kind: ServiceAccount, name: {{ quote .account.name }}, namespace: {{ quote .root.Release.Namespace }}}]
+subjects: [{kind: ServiceAccount, name: {{ quote .account.name }}, namespace: {{ include "berth.namespace" .root | quote }}}]
 {{- end }}

@@ -26,7 +26,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{- if .Values.resourceQuota.hard }}
+{{- if (.Values.resourceQuota | default dict).hard }}
 {{- range $namespace, $_ := $namespaces }}
 ---
 apiVersion: v1

@@ -4,23 +4,30 @@
 {{- if and .account.create (not (hasKey $accounts .account.name)) }}
 {{- $_ := set $accounts .account.name true }}
 ---
-{{ include "berth.serviceAccount" (dict "root" $ "account" .account) }}
+{{ include "berth.serviceAccount" (dict "root" $ "values" $shard) }}
 {{- end }}
 
 {{- /* Rules are by namespace, where "" is the whole cluster. */}}
-{{- $rules := dict }}
-{{- range $namespace, $needs := .rbac.create | ternary .namespaces dict }}
-  {{- $wanted := list }}
-  {{- range $needs }}{{ $wanted = concat $wanted (get $known .) }}{{ end }}
-  {{- range $shard.rbac.rules }}
-    {{- $wanted = append $wanted (merge (deepCopy .) (dict "apiGroups" (list "") "resources" (list "*") "verbs" (list "*"))) }}
+{{- $rules := dict }}{{ $home := include "berth.namespace" $ }}
+{{- if .rbac.create }}
+  {{- range $namespace, $needs := .namespaces | default (dict $home list) }}
+    {{- $wanted := list }}
+    {{- range $needs }}{{ $wanted = concat $wanted (get $known .) }}{{ end }}
+    {{- range $shard.rbac.rules }}
+      {{- $wanted = append $wanted (merge (deepCopy .) (dict "apiGroups" (list "") "resources" (list "*") "verbs" (list "*"))) }}
+    {{- end }}
+    {{- $where := empty $shard.rbac.clusterWideAccess | ternary $namespace "" }}
+    {{- $_ := set $rules $where (concat (get $rules $where | default list) $wanted | uniq) }}
   {{- end }}
-  {{- $where := $shard.rbac.clusterWideAccess | ternary "" $namespace }}
-  {{- $_ := set $rules $where (concat (get $rules $where | default list) $wanted | uniq) }}
+  {{- with include "berth.pullSecrets" $shard }}
+    {{- /* Jobs pull the agent's image with these, wherever they run. */}}
+    {{- $read := dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (splitList "," .) "verbs" (list "get") }}
+    {{- $_ := set $rules $home (append (get $rules $home | default list) $read) }}
+  {{- end }}
 {{- end }}
-{{- range $namespace, $granted := $rules }}
+{{- range $namespace, $granted := $rules }}{{ if $granted }}
 ---
 {{ include "berth.grant" (dict "root" $ "namespace" $namespace "rules" $granted "account" $shard.account
-  "name" (eq $namespace $.Release.Namespace | ternary $shard.fullname $shard.globalName)) }}
-{{- end }}
+  "name" (eq $namespace $home | ternary $shard.fullname $shard.globalName)) }}
+{{- end }}{{ end }}
 {{- end }}

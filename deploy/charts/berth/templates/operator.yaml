@@ -1,10 +1,8 @@
-{{- if .Values.operator.enabled }}
-{{- $v := deepCopy .Values }}
-{{- $_ := set $v "fullname" (include "berth.fullname" .) }}
-{{- $_ = set $v "account" (include "berth.account" $v | fromJson) }}
+{{- $v := include "berth.release" . | fromJson }}{{ $home := include "berth.namespace" . }}
+{{- if $v.operator.enabled }}
 {{- if $v.account.create }}
 ---
-{{ include "berth.serviceAccount" (dict "root" . "account" $v.account) }}
+{{ include "berth.serviceAccount" (dict "root" . "values" $v) }}
 {{- end }}
 
 {{- if $v.rbac.create }}
@@ -13,9 +11,9 @@
 {{- $rules := concat (.Files.Get "files/operator-rules.yaml" | fromYamlArray) $known.always $known.pod_disruption_budget }}
 {{- range $known.autoscaler }}{{ if has "deployments" .resources }}{{ $rules = append $rules . }}{{ end }}{{ end }}
 ---
-{{ include "berth.grant" (dict "root" . "name" (printf "%s-%s" .Release.Namespace $v.fullname) "namespace" "" "rules" $rules "account" $v.account) }}
+{{ include "berth.grant" (dict "root" . "name" (printf "%s-%s" $home $v.fullname) "namespace" "" "rules" $rules "account" $v.account) }}
 ---
-{{ include "berth.grant" (dict "root" . "name" $v.fullname "namespace" .Release.Namespace "account" $v.account "rules" (list
+{{ include "berth.grant" (dict "root" . "name" $v.fullname "namespace" $home "account" $v.account "rules" (list
   (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "create" "get" "update"))
   (dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create" "patch")))) }}
 {{- end }}
@@ -26,7 +24,7 @@
   "ports" (list (dict "name" $v.metrics.portName "containerPort" $v.metrics.port) (dict "name" "health" "containerPort" 8081))
   "ready" (dict "path" "/readyz" "port" "health") "live" (dict "path" "/healthz" "port" "health")) }}
 ---
-{{ include "berth.service" (dict "root" . "values" $v) }}
+{{ include "berth.metrics" (dict "root" . "values" $v) }}
 
 {{- if $v.operator.installCRDs }}
 {{- /* They are templates so that an upgrade updates them. They are kept, since their deletion would delete every Runner. */}}
