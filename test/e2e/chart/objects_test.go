@@ -49,6 +49,9 @@ func TestValuesReachTheirObjects(t *testing.T) {
 	expect(t, "a number", variable(d, "RUNNER_OUTPUT_LIMIT"), "[2000000]")
 	expect(t, "a variable of the chart's", variable(d, "HOME"), "[/tmp/home]")
 	expect(t, "pull secrets", variable(d, "BERTH_AGENT_PULL_SECRETS"), "[registry,account-registry,old-registry]")
+	expect(t, "their folder", slices.ContainsFunc(pod.Spec.Containers[0].VolumeMounts, func(m corev1.VolumeMount) bool {
+		return m.MountPath == strings.Join(variable(d, "BERTH_AGENT_PULL_SECRETS_DIR"), "")+"/old-registry"
+	}), "true")
 	expect(t, "the right to read them", object[rbacv1.Role](t, manifest, "Role", "ci-runner").Rules[0].ResourceNames, "[registry account-registry old-registry]")
 	expect(t, "the jobs' rights", object[rbacv1.Role](t, manifest, "Role", "managers-ci-runner").Namespace, "jobs")
 	expect(t, "account", object[corev1.ServiceAccount](t, manifest, "ServiceAccount", pod.Spec.ServiceAccountName).Name, "kept")
@@ -98,7 +101,7 @@ func TestOpenShiftChoosesTheIDs(t *testing.T) {
 		{"image: {image: berth}\noperator: {enabled: true, installCRDs: false}", openShift, "[]"},
 		{least + "podSecurityContext: {runAsUser: 1000650000}", openShift, "[1000650000]"},
 	} {
-		manifest, err := helm(parse(t, c.values), slices.Clone(c.args)...)
+		manifest, err := helm(parse(t, c.values), c.args...)
 		if err != nil {
 			t.Fatal(err)
 		}

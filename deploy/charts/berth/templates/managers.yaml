@@ -38,6 +38,16 @@
   {{- $mounts = append $mounts (dict "name" $volume "mountPath" $path "readOnly" true) }}
 {{- end }}{{ end }}
 
+{{- /* A pool's machines have no kubelet to read these, so the manager does. As for a kubelet, one may be missing. */}}
+{{- with include "berth.pullSecrets" $shard }}
+  {{- $env = append $env (dict "name" "BERTH_AGENT_PULL_SECRETS_DIR" "value" "/etc/berth/pull-secrets") }}
+  {{- range $index, $secret := splitList "," . }}
+    {{- $volume := print "berth-pull-secret-" $index }}
+    {{- $volumes = append $volumes (dict "name" $volume "secret" (dict "secretName" $secret "optional" true)) }}
+    {{- $mounts = append $mounts (dict "name" $volume "mountPath" (print "/etc/berth/pull-secrets/" $secret) "readOnly" true) }}
+  {{- end }}
+{{- end }}
+
 {{- $projected := list }}
 {{- with .runners.cache.secretName }}{{ $projected = list (dict "secret" (dict "name" .)) }}{{ end }}
 {{- range .secrets }}{{ $projected = append $projected (dict "secret" .) }}{{ end }}
