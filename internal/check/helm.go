@@ -2,6 +2,7 @@ package check
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"regexp"
@@ -49,29 +50,35 @@ func member(mapping *yaml.Node, name string) *yaml.Node {
 }
 
 // findValues returns the mappings that are a chart's values, also those of a subchart or in a HelmRelease.
-func findValues(n *yaml.Node) []*yaml.Node {
-	if kind := member(n, "kind"); kind != nil && (kind.Value == "Runner" || kind.Value == "MultiRunner") {
+func findValues(document *yaml.Node) []*yaml.Node {
+	if kind := member(document, "kind"); kind != nil && (kind.Value == "Runner" || kind.Value == "MultiRunner") {
 		return nil
 	}
-	for name, kind := range marksOfValues {
-		if mark := member(n, name); mark != nil && mark.Kind == kind {
-			return []*yaml.Node{n}
-		}
+	if found := outermost(document, hasRunners); len(found) > 0 {
+		return found
 	}
-	if member(member(n, "operator"), "enabled") != nil && member(n, "image") != nil {
-		return []*yaml.Node{n}
-	}
-	var found []*yaml.Node
-	for _, child := range n.Content {
-		found = append(found, findValues(child)...)
-	}
-	return found
+	// Other charts have such keys too, so they count only in a file that has nothing better.
+	return outermost(document, func(n *yaml.Node) bool {
+		return cmp.Or(member(n, "gitlabUrl"), member(n, "runnerToken"), member(n, "runnerRegistrationToken")) != nil ||
+			member(member(n, "operator"), "enabled") != nil && member(n, "image") != nil
+	})
 }
 
-// marksOfValues are keys that tell a runner's values from the rest of a file.
-var marksOfValues = map[string]yaml.Kind{
-	"runners": yaml.MappingNode, "shards": yaml.SequenceNode,
-	"gitlabUrl": yaml.ScalarNode, "runnerToken": yaml.ScalarNode, "runnerRegistrationToken": yaml.ScalarNode,
+func hasRunners(n *yaml.Node) bool {
+	runners, shards := member(n, "runners"), member(n, "shards")
+	return runners != nil && runners.Kind == yaml.MappingNode || shards != nil && slices.ContainsFunc(shards.Content, func(shard *yaml.Node) bool {
+		return cmp.Or(member(shard, "runners"), member(shard, "runnerToken")) != nil
+	})
+}
+
+func outermost(n *yaml.Node, match func(*yaml.Node) bool) (found []*yaml.Node) {
+	if match(n) {
+		return []*yaml.Node{n}
+	}
+	for _, child := range n.Content {
+		found = append(found, outermost(child, match)...)
+	}
+	return found
 }
 
 var (

@@ -26,6 +26,9 @@ func TestTheValuesAroundTheConfig(t *testing.T) {
 		{"a whole config is checked as one", "runnerToken: glrt-a\nconcurrent: 4\n" + whole + "    limit = 1", "warning 2 concurrent no-effect; warning 18 limit unknown-key"},
 		{"a whole config needs its variables", whole, "warning 6 runners.token missing"},
 		{"a shard is checked", "shards:\n- name: a\n  useTini: true\n  runnerToken: glrt-a\n  " + strings.ReplaceAll(whole, "\n", "\n  "), "info 3 shards.a.useTini unnecessary"},
+		{"another chart's keys are left alone", "gitlabUrl: a\nshards: [{a: b}]\nci:\n" + indented("useTini: true\n"+config), "info 4 useTini unnecessary"},
+		{"an alias may not hold itself", "runners: &a {cache: *a}", "error 1  syntax"},
+		{"a BOM and CRLF change nothing", "\ufeff" + strings.ReplaceAll("useTini: true\n"+config, "\n", "\r\n"), "info 1 useTini unnecessary"},
 		{"an operator has no config", "image: {image: berth}\noperator: {enabled: true}", ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
