@@ -52,7 +52,6 @@ func TestValuesReachTheirObjects(t *testing.T) {
 	expect(t, "their folder", slices.ContainsFunc(pod.Spec.Containers[0].VolumeMounts, func(m corev1.VolumeMount) bool {
 		return m.MountPath == strings.Join(variable(d, "BERTH_AGENT_PULL_SECRETS_DIR"), "")+"/old-registry"
 	}), "true")
-	expect(t, "the right to read them", object[rbacv1.Role](t, manifest, "Role", "ci-runner").Rules[0].ResourceNames, "[registry account-registry old-registry]")
 	expect(t, "the jobs' rights", object[rbacv1.Role](t, manifest, "Role", "managers-ci-runner").Namespace, "jobs")
 	expect(t, "account", object[corev1.ServiceAccount](t, manifest, "ServiceAccount", pod.Spec.ServiceAccountName).Name, "kept")
 	expect(t, "node port", object[corev1.Service](t, manifest, "Service", "ci-runner-metrics").Spec.Ports[0].NodePort, "30900")

@@ -19,11 +19,6 @@
     {{- $where := empty $shard.rbac.clusterWideAccess | ternary $namespace "" }}
     {{- $_ := set $rules $where (concat (get $rules $where | default list) $wanted | uniq) }}
   {{- end }}
-  {{- with include "berth.pullSecrets" $shard }}
-    {{- /* Jobs pull the agent's image with these, wherever they run. */}}
-    {{- $read := dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (splitList "," .) "verbs" (list "get") }}
-    {{- $_ := set $rules $home (append (get $rules $home | default list) $read) }}
-  {{- end }}
 {{- end }}
 {{- range $namespace, $granted := $rules }}{{ if $granted }}
 ---

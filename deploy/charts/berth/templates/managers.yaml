@@ -38,7 +38,7 @@
   {{- $mounts = append $mounts (dict "name" $volume "mountPath" $path "readOnly" true) }}
 {{- end }}{{ end }}
 
-{{- /* A pool's machines have no kubelet to read these, so the manager does. As for a kubelet, one may be missing. */}}
+{{- /* The manager takes the agent's login from these, for jobs in any namespace, cluster or pool. As for a kubelet, one may be missing. */}}
 {{- with include "berth.pullSecrets" $shard }}
   {{- $env = append $env (dict "name" "BERTH_AGENT_PULL_SECRETS_DIR" "value" "/etc/berth/pull-secrets") }}
   {{- range $index, $secret := splitList "," . }}
