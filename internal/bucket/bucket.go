@@ -45,7 +45,7 @@ func Open(cache config.Cache, trust gitlab.Endpoint) (*Bucket, error) {
 	case config.CacheAzure:
 		b.signer, err = openAzure(cache.Azure, b.client)
 	default:
-		b.signer, err = openS3(cache.S3, b.client)
+		b.signer, err = openS3(cache.S3, transport)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("[runners.cache.%s]: %w", cache.Type, err)

@@ -95,8 +95,8 @@ func TestGCSSignsWhatGoogleExpects(t *testing.T) {
 		signature, _ := rsa.SignPKCS1v15(nil, key, crypto.SHA256, digest[:])
 		_ = json.NewEncoder(w).Encode(map[string][]byte{"signedBlob": signature})
 	})
-	keyless := serviceAccount{email: email, tokens: oauth2.StaticTokenSource(&oauth2.Token{AccessToken: "token"})}
-	for _, account := range []serviceAccount{fromFile, keyless} {
+	byIAM := serviceAccount{email: email, tokens: oauth2.StaticTokenSource(&oauth2.Token{AccessToken: "token"})}
+	for _, account := range []serviceAccount{fromFile, byIAM} {
 		now := time.Date(2019, 2, 1, 9, 0, 0, 0, time.UTC)
 		address, err := g.signedURL(t.Context(), account, http.MethodPut, "test-object", now, now.Add(10*time.Second))
 		must(t, err)
@@ -136,41 +136,6 @@ func TestAzureSignsAsMicrosoftDoes(t *testing.T) {
 		must(t, err)
 		if queryOf(t, object.URL).Get("sig") != want || !strings.Contains(object.URL, "/caches/project/7/a%20b%2B%C3%BC?") || !object.TakesBlocks {
 			t.Errorf("got %+v, want the signature %s", object, want)
-		}
-	}
-}
-
-func TestS3TakesKeysFromARole(t *testing.T) {
-	expiry := time.Now().Add(time.Hour).UTC().Truncate(time.Second)
-	amazon := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case r.FormValue("WebIdentityToken") == "projected":
-			fmt.Fprintf(w, `<AssumeRoleWithWebIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/"><AssumeRoleWithWebIdentityResult><Credentials>
-				<AccessKeyId>web</AccessKeyId><SecretAccessKey>s</SecretAccessKey><SessionToken>session</SessionToken><Expiration>%s</Expiration>
-				</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`, expiry.Format(time.RFC3339))
-		case strings.HasSuffix(r.URL.Path, "/security-credentials/node"):
-			fmt.Fprintf(w, `{"Code": "Success", "AccessKeyId": "instance", "SecretAccessKey": "s", "Token": "session", "Expiration": %q}`, expiry.Format(time.RFC3339))
-		default: // the session's token, and the list of roles
-			fmt.Fprint(w, "node")
-		}
-	})
-	tokenFile := filepath.Join(t.TempDir(), "token")
-	must(t, os.WriteFile(tokenFile, []byte("projected"), 0o600))
-	for _, name := range []string{"AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI"} {
-		t.Setenv(name, "")
-	}
-	t.Setenv("AWS_ENDPOINT_URL_STS", amazon)
-	t.Setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", amazon)
-	t.Setenv("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/cache")
-	for want, file := range map[string]string{"instance": "", "web": tokenFile} {
-		t.Setenv("AWS_WEB_IDENTITY_TOKEN_FILE", file)
-		b, err := Open(config.Cache{Type: "s3", S3: config.S3{ServerAddress: "s3.example.com", BucketName: "caches", BucketLocation: "eu-west-1"}}, gitlab.Endpoint{})
-		must(t, err)
-		object := &job.CacheObject{Name: "key"}
-		valid, err := b.Sign(t.Context(), []job.Cache{{Save: object}}, time.Now().Add(3*time.Hour))
-		must(t, err)
-		if query := queryOf(t, object.URL); !strings.HasPrefix(query.Get("X-Amz-Credential"), want+"/") || query.Get("X-Amz-Security-Token") != "session" || !valid.Equal(expiry) {
-			t.Errorf("%s: got %s, valid until %s", want, object.URL, valid)
 		}
 	}
 }

@@ -7,24 +7,17 @@ import (
 	"crypto"
 	"crypto/rsa"
 	"crypto/sha256"
-	"crypto/x509"
 	"encoding/hex"
 	"encoding/json"
-	"encoding/pem"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 	"time"
 
-	"cloud.google.com/go/compute/metadata"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/google"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -40,13 +33,6 @@ type gcs struct {
 	account   renewing[serviceAccount]
 }
 
-// serviceAccount has a key, or else tokens that let IAM sign for it.
-type serviceAccount struct {
-	email  string
-	key    *rsa.PrivateKey
-	tokens oauth2.TokenSource
-}
-
 // iamKeyLife is how long Google promises that what IAM has signed stays valid.
 const iamKeyLife = 12 * time.Hour
 
@@ -55,66 +41,14 @@ func openGCS(settings config.GCS, client *http.Client) (*gcs, error) {
 	g := &gcs{settings: settings, client: client, host: "storage." + domain, iam: "https://iamcredentials." + domain}
 	g.account.fetch = func(ctx context.Context, _ time.Time) (serviceAccount, time.Time, error) {
 		account, err := g.findAccount(ctx)
-		return account, time.Now().Add(2 * time.Minute), err // a key file may be rotated
+		return account, time.Time{}, err
 	}
+	g.account.rotates = true
 	if settings.CredentialsFile == "" && settings.PrivateKey == "" {
 		return g, nil
 	}
 	_, err := g.findAccount(context.Background())
 	return g, err
-}
-
-func (g *gcs) findAccount(ctx context.Context) (account serviceAccount, err error) {
-	file := struct {
-		Email string `json:"client_email"`
-		Key   string `json:"private_key"`
-	}{g.settings.AccessID, g.settings.PrivateKey}
-	var text []byte
-	switch {
-	case g.settings.CredentialsFile != "":
-		if text, err = os.ReadFile(g.settings.CredentialsFile); err != nil {
-			return account, err
-		}
-	case file.Key == "":
-		// The tokens are fetched long after this call.
-		found, err := google.FindDefaultCredentials(g.withClient(context.WithoutCancel(ctx)), "https://www.googleapis.com/auth/cloud-platform")
-		if err != nil {
-			return account, err
-		}
-		text, account.tokens = found.JSON, found.TokenSource
-	}
-	if text != nil && json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &file) != nil {
-		return account, errors.New("the credentials file is not JSON")
-	}
-	switch account.email = file.Email; {
-	case file.Key != "" || account.tokens == nil:
-		account.key, err = parseKey(file.Key)
-	case account.email == "" && text == nil:
-		account.email, err = metadata.EmailWithContext(ctx, "default")
-	}
-	if err == nil && account.email == "" {
-		err = errors.New("set AccessID to the service account that signs")
-	}
-	return account, err
-}
-
-// withClient makes the oauth2 library call through the bucket's client.
-func (g *gcs) withClient(ctx context.Context) context.Context {
-	return context.WithValue(ctx, oauth2.HTTPClient, g.client)
-}
-
-func parseKey(text string) (*rsa.PrivateKey, error) {
-	// A key that was copied out of its JSON file may still have its line breaks spelt out.
-	if block, _ := pem.Decode([]byte(strings.ReplaceAll(text, `\n`, "\n"))); block != nil {
-		if key, err := x509.ParsePKCS1PrivateKey(block.Bytes); err == nil {
-			return key, nil
-		}
-		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
-		if key, ok := parsed.(*rsa.PrivateKey); ok {
-			return key, nil
-		}
-	}
-	return nil, errors.New("the service account's private key is missing, or is not an RSA key in PEM")
 }
 
 func (g *gcs) sign(ctx context.Context, method string, object *job.CacheObject, until time.Time) (time.Time, error) {
@@ -147,13 +81,18 @@ func (g *gcs) signBytes(ctx context.Context, account serviceAccount, text []byte
 		digest := sha256.Sum256(text)
 		return rsa.SignPKCS1v15(nil, account.key, crypto.SHA256, digest[:])
 	}
+	token, err := account.tokens.Token()
+	if err != nil {
+		return nil, fmt.Errorf("logging in to Google: %w", err)
+	}
 	body, _ := json.Marshal(map[string][]byte{"payload": text})
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, g.iam+"/v1/projects/-/serviceAccounts/"+url.PathEscape(account.email)+":signBlob", nil)
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	_, reply, err := gitlab.Exchange(oauth2.NewClient(g.withClient(ctx), account.tokens), request, int64(len(body)), func() io.Reader { return bytes.NewReader(body) })
+	token.SetAuthHeader(request)
+	_, reply, err := gitlab.Exchange(g.client, request, int64(len(body)), func() io.Reader { return bytes.NewReader(body) })
 	if err != nil {
 		return nil, fmt.Errorf("the manager needs the role Service Account Token Creator on %s: %w", account.email, err)
 	}

@@ -10,6 +10,8 @@ import (
 type renewing[T any] struct {
 	// fetch returns a zero time for a credential that lasts.
 	fetch func(ctx context.Context, until time.Time) (T, time.Time, error)
+	// rotates says that even such a credential may be replaced, as in a file. It is then fetched again after a minute.
+	rotates bool
 
 	mu               sync.Mutex
 	value            T
@@ -21,7 +23,11 @@ func (r *renewing[T]) get(ctx context.Context, until time.Time) (T, time.Time, e
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	usable := !r.fetched.IsZero() && (r.expires.IsZero() || time.Until(r.expires) > time.Minute)
-	if usable && (r.expires.IsZero() || !r.expires.Before(until) || time.Since(r.fetched) < time.Minute) {
+	lasts := !r.expires.Before(until)
+	if r.expires.IsZero() {
+		lasts = !r.rotates
+	}
+	if usable && (lasts || time.Since(r.fetched) < time.Minute) {
 		return r.value, r.expires, nil
 	}
 	value, expires, err := r.fetch(ctx, until)

@@ -1,0 +1,65 @@
+package bucket
+
+import (
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/smithy-go"
+)
+
+const (
+	shortestSession = 15 * time.Minute
+	longestSession  = 12 * time.Hour
+	// safeSession is what every role allows, even one that is assumed from another.
+	safeSession = time.Hour
+	// spareSession is asked for beyond a job's end, so that later jobs can use the same keys.
+	spareSession = time.Hour
+	// limitMemory is how soon a role's maximum is tried again, in case it was raised.
+	limitMemory = 15 * time.Minute
+)
+
+// sessionLimit finds a role's maximum session duration. STS refuses a longer session, and does not say what it would grant.
+type sessionLimit struct {
+	mu      sync.Mutex
+	longest time.Duration
+	learned time.Time
+}
+
+// request asks for a session that lasts until then, and then for shorter ones, in whole hours.
+func (l *sessionLimit) request(until time.Time, ask func(length time.Duration) (aws.Credentials, error)) (aws.Credentials, error) {
+	length := min(max(time.Until(until)+time.Minute, shortestSession), l.current())
+	wasTooLong := false
+	for {
+		keys, err := ask(length)
+		if err == nil && wasTooLong {
+			l.remember(length)
+		}
+		refusal, refused := errors.AsType[smithy.APIError](err)
+		if !refused || length <= safeSession {
+			return keys, err
+		}
+		if wasTooLong = strings.Contains(refusal.ErrorMessage(), "DurationSeconds"); wasTooLong {
+			length = (length - 1).Truncate(time.Hour)
+		} else { // servers other than Amazon's have other words for it
+			length = safeSession
+		}
+	}
+}
+
+func (l *sessionLimit) current() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.learned) > limitMemory {
+		return longestSession
+	}
+	return l.longest
+}
+
+func (l *sessionLimit) remember(longest time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.longest, l.learned = longest, time.Now()
+}
