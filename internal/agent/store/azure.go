@@ -28,11 +28,19 @@ func (b *Bucket) uploadBlocks(ctx context.Context, object job.CacheObject, conte
 	// Two jobs may be saving one cache, and must not list each other's blocks.
 	upload := rand.Text()
 	blocks, err := inParts(ctx, content, func(ctx context.Context, number int, part *io.SectionReader) (string, error) {
-		id := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "%s-%06d", upload, number))
+		id := blockID(upload, number)
 		return "<Latest>" + id + "</Latest>", put(ctx, url.Values{"comp": {"block"}, "blockid": {id}}, part)
 	})
 	if err != nil {
 		return err
 	}
 	return put(ctx, url.Values{"comp": {"blocklist"}}, text(`<?xml version="1.0" encoding="utf-8"?><BlockList>`+strings.Join(blocks, "")+"</BlockList>"))
+}
+
+// blockID has 64 bytes, as in Microsoft's library, which gitlab-runner uses. For a week after an interrupted upload,
+// Azure refuses a blob's blocks unless their ids are as long as that upload's.
+func blockID(upload string, number int) string {
+	var id [64]byte
+	copy(id[:], fmt.Sprintf("%06d-%s", number, upload))
+	return base64.StdEncoding.EncodeToString(id[:])
 }
