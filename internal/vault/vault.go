@@ -11,7 +11,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"time"
 
 	"github.com/berth-ci/berth/internal/backoff"
@@ -28,18 +27,11 @@ const (
 	maxToken = 16 << 10
 )
 
-// Fetch returns a variable for each secret. The server is trusted as GitLab is, or by VAULT_CACERT. Its error is a *job.Failure.
+// Fetch returns a variable for each secret. The server is trusted as GitLab is, or as the VAULT_ variables say. Its error is a *job.Failure.
 func Fetch(ctx context.Context, trust gitlab.Endpoint, requests []job.SecretRequest) ([]gitlab.Variable, error) {
-	if file := os.Getenv("VAULT_CACERT"); file != "" {
-		authority, err := os.ReadFile(file)
-		if err != nil {
-			return nil, job.Failf(gitlab.SystemFailure, "the runner's VAULT_CACERT: %v", err)
-		}
-		trust.CA += "\n" + string(authority)
-	}
-	transport, err := gitlab.Endpoint{CA: trust.CA, Proxy: trust.Proxy}.Transport()
+	transport, err := newTransport(trust)
 	if err != nil {
-		return nil, job.AsFailure(err)
+		return nil, job.Failf(gitlab.SystemFailure, "%v", err)
 	}
 	defer transport.CloseIdleConnections()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
