@@ -7,10 +7,10 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/kubeconfig"
 	"github.com/berth-ci/berth/internal/operator"
 )
 
@@ -36,10 +36,10 @@ namespace but its own. It finds its cluster, and that namespace, by $KUBECONFIG 
 		if options.Image == "" {
 			return errors.New("name Berth's image with --image or $" + config.AgentImageVariable)
 		}
-		found := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{})
+		found := kubeconfig.New("", "")
 		cluster, err := found.ClientConfig()
 		if err == nil {
-			options.Home, _, err = found.Namespace()
+			options.Home, err = found.Namespace()
 		}
 		if err != nil {
 			return fmt.Errorf("finding the cluster: %w", err)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor/docker"
+	"github.com/berth-ci/berth/internal/kubeconfig"
 )
 
 const addressAdvice = "Give --advertise-address a host or host:port at which jobs can reach this machine, or run the drill where they run"
@@ -79,9 +80,7 @@ func splitAdvertised(advertised string) (host, port string, err error) {
 func apiServer(cluster config.Kubernetes) (string, error) {
 	server := cluster.Host
 	if server == "" {
-		rules := clientcmd.NewDefaultClientConfigLoadingRules()
-		rules.ExplicitPath, rules.MigrationRules = cluster.Kubeconfig, nil
-		found, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: cluster.Context}).ClientConfig()
+		found, err := kubeconfig.New(cluster.Kubeconfig, cluster.Context).ClientConfig()
 		if clientcmd.IsEmptyConfig(err) {
 			return "", errors.New("no cluster is configured: run the drill in a pod, set KUBECONFIG, or set kubeconfig or host in [runners.kubernetes]")
 		}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/transport"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/kubeconfig"
 )
 
 // address is a namespace and the way to it. Runner entries with the same address share their watches.
@@ -58,10 +59,7 @@ func (a address) restConfig() (*rest.Config, error) {
 			TLSClientConfig: rest.TLSClientConfig{CAFile: a.caFile, CertFile: a.certFile, KeyFile: a.keyFile},
 		}, nil
 	}
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = a.kubeconfig, nil
-	// With no kubeconfig, this falls back to the pod's own service account.
-	found, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: a.context}).ClientConfig()
+	found, err := kubeconfig.New(a.kubeconfig, a.context).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured: run the manager in a pod, set KUBECONFIG, or set kubeconfig or host in [runners.kubernetes]")
 	}
