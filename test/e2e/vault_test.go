@@ -21,10 +21,11 @@ import (
 )
 
 // startVault starts a real Vault whose role "ci" takes the ID tokens of project 1. It returns its address, and a maker of tokens.
-func startVault(t *testing.T) (url string, idToken func(project int) string) {
+func startVault(t *testing.T, flags ...string) (url string, idToken func(project int) string) {
 	t.Helper()
 	address := newAddress()
 	server := exec.Command("vault", "server", "-dev", "-dev-no-store-token", "-dev-root-token-id", "root", "-dev-listen-address", address)
+	server.Args = append(server.Args, flags...)
 	server.Env = []string{"HOME=" + t.TempDir()}
 	startServer(t, address, server)
 	public, private, _ := ed25519.GenerateKey(nil)

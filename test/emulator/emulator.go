@@ -35,7 +35,7 @@ func Start(t *testing.T, command func(host, port string) *exec.Cmd) string {
 	var output bytes.Buffer
 	server := command(host, port)
 	server.Dir = t.TempDir()
-	server.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + server.Dir, "AWS_EC2_METADATA_DISABLED=true"}
+	server.Env = append(server.Env, "PATH="+os.Getenv("PATH"), "HOME="+server.Dir, "AWS_EC2_METADATA_DISABLED=true")
 	server.Stdout, server.Stderr = &output, &output
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
