@@ -236,8 +236,9 @@ spec:
                         description: The bucket's name. Required.
                         type: string
                       CredentialsFile:
-                        description: 'A service account''s key in JSON. Default: PrivateKey,
-                          or else Google''s default credentials.'
+                        description: 'A service account''s key, or external or impersonated
+                          credentials, in JSON. Default: PrivateKey, or else Google''s
+                          default credentials.'
                         type: string
                       PrivateKey:
                         description: 'That account''s key in PEM. Default: none.'
@@ -277,7 +278,8 @@ spec:
                           the role, and each upload gets its own.'
                         type: boolean
                       DualStack:
-                        description: Uses Amazon's endpoints for IPv4 and IPv6. Default
+                        description: Uses Amazon's endpoints for IPv4 and IPv6, unless
+                          ServerAddress names another than s3.amazonaws.com. Default
                           true.
                         type: boolean
                       Insecure:

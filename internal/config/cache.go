@@ -31,7 +31,7 @@ type Cache struct {
 type GCS struct {
 	// BucketName is the bucket's name. Required.
 	BucketName string `toml:"BucketName"`
-	// CredentialsFile is a service account's key in JSON. Default: PrivateKey, or else Google's default credentials.
+	// CredentialsFile is a service account's key, or external or impersonated credentials, in JSON. Default: PrivateKey, or else Google's default credentials.
 	CredentialsFile string `toml:"CredentialsFile"`
 	// AccessID is the address of the service account that signs. Default: that of the credentials.
 	AccessID string `toml:"AccessID"`
@@ -77,7 +77,7 @@ type S3 struct {
 	Insecure bool `toml:"Insecure"`
 	// PathStyle puts the bucket in the path rather than the host name. Default: by ServerAddress.
 	PathStyle *bool `toml:"PathStyle"`
-	// DualStack uses Amazon's endpoints for IPv4 and IPv6. Default true.
+	// DualStack uses Amazon's endpoints for IPv4 and IPv6, unless ServerAddress names another than s3.amazonaws.com. Default true.
 	DualStack *bool `toml:"DualStack"`
 	// Accelerate uses Amazon's transfer acceleration. Default false.
 	Accelerate bool `toml:"Accelerate"`
