@@ -86,6 +86,7 @@ func tunnel(w http.ResponseWriter, address string) {
 }
 
 func TestMachinesPullNothingFromDockerHub(t *testing.T) {
+	t.Parallel()
 	for _, executor := range []string{"docker-autoscaler", "docker+machine"} {
 		t.Run(executor, func(t *testing.T) {
 			t.Parallel()

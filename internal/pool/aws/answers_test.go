@@ -108,11 +108,11 @@ func TestAGroupWithWeightsIsSizedInItsUnits(t *testing.T) {
 			must(t, err)
 			must(t, group.Create(t.Context(), 2))
 			must(t, group.Delete(t.Context(), []string{"i-24"}))
-			got := fmt.Sprintf("%d pending", listing.Pending)
+			steps := []string{fmt.Sprintf("%d pending", listing.Pending)}
 			for len(changes) > 0 {
-				got += ", " + <-changes
+				steps = append(steps, <-changes)
 			}
-			if got != c.want {
+			if got := strings.Join(steps, ", "); got != c.want {
 				t.Errorf("%+v: got %s", c, got)
 			}
 		}
