@@ -126,16 +126,18 @@ func TestCachesOnAzurite(t *testing.T) {
 		}
 	})
 
-	t.Run("after an interrupted upload by gitlab-runner", func(t *testing.T) {
+	t.Run("after an interrupted upload", func(t *testing.T) {
 		r := start(t, "interrupted", accountKey)
 		expectRoundTrip(r, "first", small)
 		folder := regexp.MustCompile(`<Name>([^<]+)/first</Name>`).FindStringSubmatch(a.call(t, http.MethodGet, "/interrupted?restype=container&comp=list", ""))
 		if folder == nil {
 			t.Fatal("the container lacks the first cache")
 		}
-		// The UploadStream of Microsoft's library gives each block an id of 64 bytes.
-		id := base64.StdEncoding.EncodeToString(make([]byte, 64))
-		a.call(t, http.MethodPut, "/interrupted/"+folder[1]+"/second?comp=block&blockid="+url.QueryEscape(id), "never listed")
-		expectRoundTrip(r, "second", large)
+		// gitlab-runner has the ids of Microsoft's UploadStream.
+		for uploader, idSize := range map[string]int{"gitlab-runner": 64, "earlier-berth": 33} {
+			id := base64.StdEncoding.EncodeToString(make([]byte, idSize))
+			a.call(t, http.MethodPut, "/interrupted/"+folder[1]+"/"+uploader+"?comp=block&blockid="+url.QueryEscape(id), "never listed")
+			expectRoundTrip(r, uploader, large)
+		}
 	})
 }

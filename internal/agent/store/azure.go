@@ -4,12 +4,14 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strings"
 
+	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -35,6 +37,12 @@ func (b *Bucket) uploadBlocks(ctx context.Context, object job.CacheObject, conte
 		return err
 	}
 	return put(ctx, url.Values{"comp": {"blocklist"}}, text(`<?xml version="1.0" encoding="utf-8"?><BlockList>`+strings.Join(blocks, "")+"</BlockList>"))
+}
+
+// hasOtherBlocks reports whether the blob has blocks with ids of another length, which an earlier release left. An upload in one request drops those.
+func hasOtherBlocks(err error) bool {
+	refusal, ok := errors.AsType[*gitlab.StatusError](err)
+	return ok && refusal.Message == "InvalidBlobOrBlock"
 }
 
 // blockID has 64 bytes, as in Microsoft's library, which gitlab-runner uses. For a week after an interrupted upload,

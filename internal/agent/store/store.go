@@ -54,7 +54,9 @@ func (b *Bucket) Upload(ctx context.Context, object job.CacheObject, content *io
 	case large && object.Keys != nil:
 		return multipart{b, object}.upload(ctx, content)
 	case large && object.TakesBlocks:
-		return b.uploadBlocks(ctx, object, content)
+		if err := b.uploadBlocks(ctx, object, content); !hasOtherBlocks(err) {
+			return err
+		}
 	}
 	request, err := object.Request(ctx, http.MethodPut)
 	if err != nil {
