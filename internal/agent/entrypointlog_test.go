@@ -27,7 +27,7 @@ func TestAllThatAnEntrypointHasPrintedIsLoggedMasked(t *testing.T) {
 			if _, err := file.WriteString(text); err != nil {
 				t.Fatal(err)
 			}
-			file.Close()
+			_ = file.Close()
 		}
 		copier.stop()
 		if got.String() != moreThanAPipeHolds+"[MASKED]\n" {

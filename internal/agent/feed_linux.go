@@ -70,7 +70,7 @@ func writeToInput(process, text string) error {
 	if err != nil {
 		return fmt.Errorf("the input of %s: %w", process, err)
 	}
-	defer unix.Close(input)
+	defer func() { _ = unix.Close(input) }()
 	name := "/proc/self/fd/" + strconv.Itoa(input)
 	if info, err := os.Stat(name); err != nil || info.Mode().Type() != fs.ModeNamedPipe {
 		return err
