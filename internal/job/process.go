@@ -17,15 +17,12 @@ type Process struct {
 	Env map[string]string
 }
 
-// maxEnvEntry is the most that Linux passes to a program as one "KEY=value", with the NUL that ends it.
-const maxEnvEntry = 128 << 10
-
 // NewProcess leaves out the variables that would keep any program from starting.
 func NewProcess(args []string, variables []Variable, tempDir string) Process {
 	process := Process{Args: args, Env: map[string]string{}}
 	for _, variable := range variables {
 		value := variable.Exported(tempDir)
-		if len(variable.Key)+len("=")+len(value) < maxEnvEntry && !strings.Contains(value, "\x00") {
+		if FitsEnvironment(variable.Key, value) && !strings.Contains(value, "\x00") {
 			process.Env[variable.Key] = value
 		}
 	}
