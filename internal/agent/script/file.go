@@ -31,7 +31,7 @@ const progressSize = 16
 // file is a script on disk, and the file to which it reports its progress.
 type file struct{ script, progressFile *os.File }
 
-func writeFile(dir string, text []byte) (*file, error) {
+func writeFile(dir string, command Command) (*file, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil { // an earlier script may have removed it
 		return nil, err
 	}
@@ -39,7 +39,8 @@ func writeFile(dir string, text []byte) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	script, err := createWith(dir, ".berth.script", fmt.Sprintf(wrapper, Quote(string(text)), Quote(progressFile.Name())))
+	wrapped := fmt.Sprintf(wrapper, Quote(string(command.Text)), Quote(progressFile.Name()))
+	script, err := createWith(dir, ".berth.script", string(command.Startup)+wrapped)
 	if err != nil {
 		discard(progressFile)
 		return nil, err
@@ -98,7 +99,8 @@ func exitCodeOf(recorded progress, shellStatus int, shell job.Shell) (int, error
 		return 0, errors.New("the shell ended without the script's exit code")
 	case shell.Login:
 		return shellStatus, fmt.Errorf("the login shell ended with exit code %d before it ran the script: "+
-			"look for `exit` or `exec` in the profile of the user that runs jobs (~/.bash_profile, ~/.profile, ~/.bashrc, /etc/profile)", shellStatus)
+			"look for `exit` or `exec` in the profile of the user that runs jobs (~/.bash_profile, ~/.profile, ~/.bashrc, /etc/profile), "+
+			"and in the file that BASH_ENV names", shellStatus)
 	}
 	return shellStatus, fmt.Errorf("the shell ended with exit code %d before it ran the script: look for `exit` or `exec` in the file that BASH_ENV names", shellStatus)
 }

@@ -26,6 +26,8 @@ type Command struct {
 	Shell job.Shell
 	// Env is what the shell starts with, besides the environment of the process that runs it.
 	Env []string
+	// Startup runs where a profile does: if it ends the shell, the script has not started.
+	Startup []byte
 	// Text is not a string, which JSON would force into UTF-8.
 	Text []byte
 }
@@ -67,7 +69,7 @@ func (l *Local) Close() {
 
 // Run implements Runner.
 func (l *Local) Run(ctx context.Context, command Command) (Result, error) {
-	file, err := writeFile(l.dir, command.Text)
+	file, err := writeFile(l.dir, command)
 	if err != nil {
 		return Result{}, fmt.Errorf("writing the script: %w", err)
 	}

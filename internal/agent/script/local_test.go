@@ -49,16 +49,34 @@ func TestTheExitCodeIsTheScriptsOwn(t *testing.T) {
 	}
 }
 
-func TestAShellThatBashEnvEndsHasNotRunTheScript(t *testing.T) {
+// withBashEnv returns a script whose BASH_ENV names a file with that text.
+func withBashEnv(t *testing.T, text string, login bool, entry string) Script {
+	t.Helper()
 	file := filepath.Join(t.TempDir(), "env.sh")
-	if err := os.WriteFile(file, []byte("exit 0\n"), 0o600); err != nil {
+	if err := os.WriteFile(file, []byte(text+"\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	for _, login := range []bool{false, true} {
-		result, printed, err := run(t, Script{Shell: job.Shell{Name: "bash", Login: login}, Env: []string{"BASH_ENV=" + file}, Entries: []string{"exit 3"}})
-		passed := err == nil && result.ExitCode == 0
-		if passed || !strings.Contains(fmt.Sprint(err, printed), "BASH_ENV") {
-			t.Errorf("with a login shell: %t, got %v and exit code %d\n%s", login, err, result.ExitCode, printed)
+	return Script{Shell: job.Shell{Name: "bash", Login: login}, Env: []string{"BASH_ENV=" + file, "OWN=job"}, Entries: []string{entry}}
+}
+
+func TestAShellThatBashEnvEndsHasNotRunTheScript(t *testing.T) {
+	for _, text := range []string{"exit 0", "exec true", "trap 'echo bye' EXIT; exit 0"} {
+		for _, login := range []bool{false, true} {
+			result, printed, err := run(t, withBashEnv(t, text, login, "exit 3"))
+			if !strings.Contains(fmt.Sprint(err), "BASH_ENV") {
+				t.Errorf("%q with a login shell: %t, got %v and exit code %d\n%s", text, login, err, result.ExitCode, printed)
+			}
+		}
+	}
+}
+
+func TestBashEnvChangesNeitherTheExitCodeNorTheJobsVariables(t *testing.T) {
+	for _, text := range []string{"exec sh", "trap 'exit 0' EXIT", "set -eu; export OWN=file"} {
+		for _, login := range []bool{false, true} {
+			result, printed, err := run(t, withBashEnv(t, text, login, `echo "own=$OWN"; exit 3`))
+			if err != nil || result.ExitCode != 3 || !strings.Contains(printed, "own=job\n") {
+				t.Errorf("%q with a login shell: %t, got %v and exit code %d\n%s", text, login, err, result.ExitCode, printed)
+			}
 		}
 	}
 }

@@ -25,19 +25,17 @@ const (
 	reset     = "\x1b[0;m"
 )
 
-// readBashEnv does what bash does at its start. A file that ends the shell must not pass for a script that succeeded.
-const readBashEnv = `if [ -n "${BASH_VERSION-}" ] && [ -r "$BASH_ENV" ]; then
-trap 'echo "The file that BASH_ENV names has ended the shell before the script" >&2; exit 1' EXIT
-. "$BASH_ENV"
-trap - EXIT
-fi
-`
+// readBashEnv does what bash does at its start.
+const readBashEnv = `if [ -n "${BASH_VERSION-}" ] && [ -r "$BASH_ENV" ]; then . "$BASH_ENV"; fi` + "\n"
 
 // Command renders the script. A login shell starts without the job's variables, so that they cannot steer its profile.
 func (s Script) Command() Command {
 	command := Command{Shell: s.Shell, Text: []byte(s.Render())}
-	if !s.Shell.Login {
+	switch {
+	case !s.Shell.Login:
 		command.Env = ForProgram(s.Env)
+	case s.sets("BASH_ENV"):
+		command.Startup = []byte("set +e\n" + s.exports() + readBashEnv)
 	}
 	return command
 }
@@ -58,19 +56,22 @@ func (s Script) Render() string {
 	}
 	// Exports rather than the process's environment, so that they win over a login profile.
 	// They come before errexit, so that a name which the shell keeps read-only only warns.
-	for _, variable := range s.Env {
-		key, value, _ := strings.Cut(variable, "=")
-		fmt.Fprintf(&text, "export %s=%s\n", key, Quote(value))
-	}
-	if s.Shell.Login && s.sets("BASH_ENV") { // any other shell had the variable at its start, and has read the file
-		text.WriteString(readBashEnv)
-	}
+	text.WriteString(s.exports())
 	text.WriteString("if (set -o pipefail) 2>/dev/null; then set -o pipefail; fi\nset -e +C\n")
 	fmt.Fprintf(&text, "cd %s\n", Quote(s.Dir))
 	for number, entry := range s.Entries {
 		s.renderEntry(&text, number, strings.TrimSpace(entry))
 	}
 	text.WriteString(s.Epilogue)
+	return text.String()
+}
+
+func (s Script) exports() string {
+	var text strings.Builder
+	for _, variable := range s.Env {
+		key, value, _ := strings.Cut(variable, "=")
+		fmt.Fprintf(&text, "export %s=%s\n", key, Quote(value))
+	}
 	return text.String()
 }
 
