@@ -87,6 +87,9 @@ func (l *Local) Run(ctx context.Context, command Command) (Result, error) {
 	}
 	shellStatus := l.await(ctx, process)
 	output.await(ctx)
+	if ctx.Err() != nil { // it may have ended only after the shell
+		l.StopBackground()
+	}
 	for _, each := range l.outputs {
 		each.flush()
 	}

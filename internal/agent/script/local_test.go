@@ -2,7 +2,9 @@ package script
 
 import (
 	"bytes"
+	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -91,5 +93,29 @@ func TestASlowFilterIsWaitedForAndAServerIsNot(t *testing.T) {
 	}})
 	if err != nil || !strings.Contains(printed, "filtered 40\n") || time.Since(began) > time.Minute {
 		t.Errorf("%v after %s:\n%s", err, time.Since(began), printed)
+	}
+}
+
+// stopper ends a context with the first output.
+type stopper struct{ stop context.CancelFunc }
+
+func (s stopper) Write(p []byte) (int, error) {
+	s.stop()
+	return len(p), nil
+}
+
+func TestAStopThatComesAfterTheShellsEndReachesTheBackground(t *testing.T) {
+	t.Parallel()
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	dir := t.TempDir()
+	local := NewLocal(dir, io.Discard, stopper{stop}, nil)
+	defer local.Close()
+	defer local.StopBackground()
+	_, err := local.Run(ctx, Script{Shell: job.Shell{Name: "bash"}, Dir: dir, Entries: []string{
+		`(trap ': >stopped; exit' TERM; while kill -0 $$ 2>/dev/null; do echo; sleep 0.1; done; while sleep 0.1; do echo busy >&2; done) &`,
+	}}.Command())
+	if _, statErr := os.Stat(filepath.Join(dir, "stopped")); err != nil || statErr != nil {
+		t.Errorf("the process was not stopped: %v, %v", err, statErr)
 	}
 }
