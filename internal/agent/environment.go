@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -28,6 +29,23 @@ func (e *engine) writeFileVariables() error {
 		}
 	}
 	return os.WriteFile(e.envFile(), nil, 0o666)
+}
+
+// changedFileVariables returns those that a script has moved, removed or edited. Each stage gets them as GitLab sent them.
+func (e *engine) changedFileVariables() []script.File {
+	var changed []script.File
+	seen := map[string]bool{}
+	for _, variable := range slices.Backward(e.plan.Variables) { // of two with one name, the later wins
+		if !variable.File || seen[variable.Key] {
+			continue
+		}
+		seen[variable.Key] = true
+		path := variable.Exported(e.plan.TempDir)
+		if _, err := os.Stat(path); err != nil || readJobFile(path) != variable.Value {
+			changed = append(changed, script.File{Path: path, Content: variable.Value})
+		}
+	}
+	return changed
 }
 
 // environment returns the job's variables as they stand now. Of two with one name, the later wins.

@@ -130,7 +130,7 @@ func (e *engine) runAfterScript(ctx context.Context, runner script.Runner) error
 }
 
 func (e *engine) script(entries []string) script.Script {
-	return script.Script{Shell: e.plan.Shell, Dir: e.plan.ProjectDir, Env: e.environment(), Entries: entries}
+	return script.Script{Shell: e.plan.Shell, Dir: e.plan.ProjectDir, Env: e.environment(), Files: e.changedFileVariables(), Entries: entries}
 }
 
 func (e *engine) runScript(ctx context.Context, runner script.Runner, commands script.Script) error {

@@ -20,6 +20,7 @@ var scriptCases = []jobCase{
 	{"a failing entry ends the script with its exit code", everywhere, failingEntry},
 	{"after_script fails a job only if asked to", everywhere, failingAfterScript},
 	{"variables arrive as written", everywhere, variables},
+	{"each stage gets the file variables as they were sent", everywhere, changedFileVariables},
 	{"secrets are masked across writes, in a stamped log with sections", everywhere, maskedLog},
 	{"CI_DEBUG_TRACE shows each command, and no secret", everywhere, debugTrace},
 	{"output_limit cuts the log and keeps its end", everywhere, limitedLog},
@@ -213,4 +214,17 @@ func coverage(t *testing.T, r *rig.Rig) {
 			t.Errorf("with /%s/ GitLab would record %s from:\n%s", pattern, last, got.Text())
 		}
 	}
+}
+
+func changedFileVariables(_ *testing.T, r *rig.Rig) {
+	r.Enqueue(gitlabsim.Spec{
+		Variables: []gitlab.Variable{
+			{Key: "MOVED", Value: "it's 100%", File: true},
+			{Key: "EDITED", Value: "original", File: true},
+			{Key: "KEPT", Value: "overridden", File: true},
+			{Key: "KEPT", Value: "kept", File: true},
+		},
+		Script:      []string{`mv "$MOVED" key; echo more >> "$EDITED"; chmod 400 "$KEPT"`},
+		AfterScript: []string{`chmod 400 "$MOVED"`, `echo "files=$(cat "$MOVED"), $(cat "$EDITED"), $(cat "$KEPT")"`},
+	}).Expect(rig.Want{Lines: []string{"files=it's 100%, original, kept"}, Lacks: []string{"WARNING", "denied"}})
 }

@@ -3,6 +3,7 @@ package script
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -14,11 +15,16 @@ type Script struct {
 	Shell job.Shell
 	Dir   string
 	// Env holds "KEY=value" entries with valid names.
-	Env     []string
+	Env []string
+	// Files are written first, by the script's own user.
+	Files   []File
 	Entries []string
 	// Epilogue runs unannounced after the last entry.
 	Epilogue string
 }
+
+// File is a file that a script needs.
+type File struct{ Path, Content string }
 
 const (
 	boldGreen = "\x1b[32;1m"
@@ -48,9 +54,13 @@ func ForProgram(env []string) []string {
 	})
 }
 
-// Render returns the script's text. It needs no program but a POSIX shell.
+// Render returns the script's text. It needs no program but a POSIX shell, and mkdir if a file's folder is gone.
 func (s Script) Render() string {
 	var text strings.Builder
+	for _, file := range s.Files {
+		fmt.Fprintf(&text, "[ -d %[1]s ] || mkdir -p %[1]s\n", Quote(path.Dir(file.Path)))
+		fmt.Fprintf(&text, "printf %%s %s >|%s\n", Quote(file.Content), Quote(file.Path))
+	}
 	if s.Shell.Trace {
 		text.WriteString("set -x\n")
 	}
