@@ -16,6 +16,7 @@ var folderCases = []jobCase{
 	{"a reused folder follows the strategy and keeps no token", hostOnly, reusedFolder},
 	{"a damaged folder heals", withDisk, damagedFolder},
 	{"a job whose branch is gone leaves the folder as it was", withDisk, deletedBranch},
+	{"no edit in a submodule reaches the next job", withDisk, editedSubmodules},
 	{"a link in place of the folder costs its target nothing", hostOnly, linkedFolder},
 	{"jobs that check nothing out share a folder side by side", hostOnly, sharedFolder},
 }
@@ -101,6 +102,17 @@ func deletedBranch(_ *testing.T, r *rig.Rig) {
 	r.Enqueue(spec).Expect(rig.Want{})
 	r.Enqueue(gone).Expect(rig.Want{State: gitlab.Failed, Reason: gitlab.ScriptFailure, Once: []string{"couldn't find remote ref"}})
 	r.Enqueue(spec).Expect(rig.Want{Lines: []string{"kept=built clone"}})
+}
+
+func editedSubmodules(_ *testing.T, r *rig.Rig) {
+	library := addProject(r, "jobs/edited-library", map[string]string{"name": "committed"})
+	project := addProject(r, "jobs/edited", nil, gitlabsim.Submodule{Path: "a", Project: library}, gitlabsim.Submodule{Path: "b", Project: library})
+	for _, variables := range [][]string{nil, {"GIT_SUBMODULE_UPDATE_FLAGS", "--remote --merge"}, {"GIT_SUBMODULE_PATHS", "a"}} {
+		r.Enqueue(gitlabsim.Spec{
+			Project: project, Variables: inOneFolder(append(variables, "GIT_SUBMODULE_STRATEGY", "normal")...),
+			Script: []string{`echo "found=$(cat a/name) $(cat b/name)"`, "echo edited | tee a/name b/name"},
+		}).Expect(rig.Want{Lines: []string{"found=committed committed"}, Lacks: []string{"WARNING"}})
+	}
 }
 
 func linkedFolder(t *testing.T, r *rig.Rig) {

@@ -83,7 +83,7 @@ func (c *Checkout) update(ctx context.Context, reused bool) error {
 			return err
 		}
 	}
-	return c.updateSubmodules(ctx)
+	return c.updateSubmodules(ctx, reused)
 }
 
 func (c *Checkout) initialize(ctx context.Context) error {

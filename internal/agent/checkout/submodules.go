@@ -8,12 +8,18 @@ import (
 	"strings"
 )
 
-func (c *Checkout) updateSubmodules(ctx context.Context) error {
+func (c *Checkout) updateSubmodules(ctx context.Context, reused bool) error {
 	source := c.Plan.Source
 	if !source.Submodules.Enabled {
 		return nil
 	}
 	c.Log.Successf("Updating submodules...")
+	if reused {
+		// An update keeps an earlier job's edits if it merges or rebases, and in the submodules that it leaves out.
+		if err := c.download(ctx, c.Git, c.inEachSubmodule("reset", "--quiet", "--hard")...); err != nil {
+			return err
+		}
+	}
 	mayPass := func(err error) bool { return err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable) }
 	err := c.checkOutSubmodules(ctx)
 	for mayPass(err) && slices.Contains(source.Submodules.UpdateFlags, "--remote") && c.trackAllBranches(ctx) {
