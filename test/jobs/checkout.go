@@ -52,6 +52,7 @@ func submodules(_ *testing.T, r *rig.Rig) {
 		Script: []string{
 			`echo "found=$(cat lib/middle/name) $(cat lib/middle/inner/name) unwanted=$(ls unwanted)"`,
 			"git -C lib/middle/inner fetch --quiet",
+			"git config submodule.unwanted.url",
 		},
 	}).Expect(rig.Want{Lines: []string{"found=middle inner unwanted="}})
 }

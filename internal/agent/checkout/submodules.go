@@ -51,9 +51,9 @@ func (c *Checkout) updateSubmodules(ctx context.Context, reused bool) error {
 func (c *Checkout) checkOutSubmodules(ctx context.Context) error {
 	options := c.Plan.Source.Submodules
 	paths := append([]string{"--"}, options.Paths...)
-	// Only a submodule that is in the config has its address brought up to date.
+	// Only a submodule that is in the config has its address brought up to date. All go there, for the script's own `git submodule update`.
 	err := c.Git.runAll(ctx,
-		slices.Concat([]string{"submodule", "--quiet", "init"}, paths),
+		[]string{"submodule", "--quiet", "init"},
 		slices.Concat([]string{"submodule", "--quiet", "sync"}, c.recursion(), paths))
 	if err != nil {
 		return err
