@@ -49,6 +49,7 @@ func TestAFolderThatAJobHasLockedItselfOutOfHeals(t *testing.T) {
 		"find . -depth -exec chmod 644 {} +",
 		"find . -depth -exec chmod 000 {} +",
 		"chmod a-w dir",
+		"chmod a-r dir",
 		"chmod -R a-w .git/objects",
 		`chmod -R a-w "$CI_PROJECT_DIR/.."`,
 		"true",
@@ -56,7 +57,7 @@ func TestAFolderThatAJobHasLockedItselfOutOfHeals(t *testing.T) {
 		must(t, project.Commit(map[string]string{"dir/file": strconv.Itoa(version)}))
 		b.Enqueue(gitlabsim.Spec{
 			Project: project, Variables: []gitlab.Variable{{Key: "GIT_CLEAN_FLAGS", Value: "-ffdx -e target"}},
-			Script: []string{`echo "file=$(cat dir/file) kept=$(cat target)"; printf x >> target; touch untracked`, damage + " || :"},
+			Script: []string{`echo "file=$(cat dir/*) kept=$(cat target)"; printf x >> target; echo left > dir/untracked`, damage + " || :"},
 		}).Expect(rig.Want{Lines: []string{fmt.Sprintf("file=%d kept=%s", version, strings.Repeat("x", version))}})
 		b.awaitNoState() // or the next job would get a second folder
 	}

@@ -13,7 +13,7 @@ import (
 
 // dropLeftovers removes what an earlier job has left that would block git, or run that job's code in this one.
 func (c *Checkout) dropLeftovers(ctx context.Context) error {
-	dropSpecialGitFiles(c.Git.Dir)
+	repairWorktree(c.Git.Dir)
 	gitDir := filepath.Join(c.Git.Dir, ".git")
 	if info, err := os.Lstat(gitDir); err != nil || !info.IsDir() {
 		return os.RemoveAll(gitDir) // a link or a file there would lead git to another repository
@@ -37,10 +37,13 @@ func (c *Checkout) dropLeftovers(ctx context.Context) error {
 	return err
 }
 
-// dropSpecialGitFiles removes each .gitignore, .gitattributes and the like that is a pipe or a device, on which git would wait for ever.
-func dropSpecialGitFiles(dir string) {
+// repairWorktree deals with the damage on which git would not fail. Git waits for ever on a .gitignore or the like that is a pipe
+// or a device, and `git clean` only warns of a folder that it cannot list.
+func repairWorktree(dir string) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		switch {
+		case errors.Is(err, fs.ErrPermission) && RestoreAccess(path):
+			repairWorktree(path)
 		case err != nil, !strings.HasPrefix(entry.Name(), ".git"):
 		case entry.IsDir() && entry.Name() == ".git":
 			return fs.SkipDir
