@@ -10,7 +10,7 @@ import (
 var (
 	// ErrUnavailable marks a git command that failed because its server did not serve it.
 	ErrUnavailable = errors.New("the git server is unavailable")
-	// ErrNoServer is the ErrUnavailable of an address at which there is no server, which may as well be a wrong address.
+	// ErrNoServer is the ErrUnavailable of an address at which there is no git server, which may as well be a wrong address.
 	ErrNoServer = fmt.Errorf("%w at that address", ErrUnavailable)
 	errStalled  = fmt.Errorf("%w: the transfer stalled", ErrUnavailable)
 
@@ -22,12 +22,13 @@ var (
 
 // Git's exit status does not tell a server that is away from one that refuses, so its words have to.
 var (
-	stalled     = regexp.MustCompile(`(?i)operation too slow`)
-	noServer    = regexp.MustCompile(`(?i)could not resolve (host|proxy)|no such host|connection refused|(couldn't|could not) connect to server`)
+	stalled  = regexp.MustCompile(`(?i)operation too slow`)
+	noServer = regexp.MustCompile(`(?i)could not resolve (host|proxy)|no such host|connection refused|(couldn't|could not) connect to server|` +
+		`info/refs not valid`) // a web page has answered
 	unavailable = regexp.MustCompile(`(?i)(returned error:|HTTP|received HTTP code|tunnel failed, response) (408|429|5\d\d)|failed to connect|` +
 		`connection (reset|timed out|timeout)|operation timed out|empty reply from server|early EOF|unexpected (disconnect|EOF)|RPC failed; curl|` +
 		`transfer closed|bytes of (body|length header)|expected (flush|response end packet) after|was not closed cleanly|(recv|send) failure|` +
-		`SSL_ERROR_SYSCALL|non-properly terminated|server is unavailable|Gitaly, is not available|` +
+		`SSL_ERROR_SYSCALL|non-properly terminated|server is unavailable|Gitaly, is not available|bad line length character: <|` +
 		`(server|fatal) error(:| \d+ from HTTP) .*|rate limit exceeded|i/o timeout`) // the last line is git-lfs's
 	// Git only warns of some of these, and exits with 0.
 	notReplaced = regexp.MustCompile(`(?m)^(error|warning): unable to (unlink|create file|create symlink)`)

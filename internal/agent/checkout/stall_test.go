@@ -58,6 +58,11 @@ func status(code int) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
 }
 
+func webPage(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/html")
+	_, _ = io.WriteString(w, "<html>Down for maintenance</html>\n")
+}
+
 // firstTimeout leaves a busy machine the time to start git.
 const firstTimeout = 3 * time.Second
 
@@ -102,6 +107,8 @@ func TestWhatTheRealGitMakesOfAFailingServer(t *testing.T) {
 		"503 for the refs":     {status(http.StatusServiceUnavailable), ErrUnavailable, firstTimeout},
 		"502 for the pack":     {fetchAnswered(status(http.StatusBadGateway)), ErrUnavailable, firstTimeout},
 		"429":                  {status(http.StatusTooManyRequests), ErrUnavailable, firstTimeout},
+		"a page for the refs":  {webPage, ErrNoServer, firstTimeout},
+		"a page for the pack":  {fetchAnswered(webPage), ErrUnavailable, firstTimeout},
 		"no server":            {nil, ErrNoServer, firstTimeout},
 		"404":                  {status(http.StatusNotFound), nil, firstTimeout},
 		"403":                  {status(http.StatusForbidden), nil, firstTimeout},
