@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,15 +22,26 @@ type shellState struct {
 	env   []string
 }
 
-// runForState runs a script beside the agent, and returns the state in which it ends. That is nil if it ends with `exit`.
+// errExited means that a script has succeeded before its end, as with `exit 0`.
+var errExited = errors.New("the script has exited before its end")
+
+// runForState runs a script beside the agent, and returns the state in which it ends. That is nil if the shell cannot tell it.
 func (e *engine) runForState(ctx context.Context, runner script.Runner, commands script.Script, dir string) (*shellState, error) {
 	file := filepath.Join(dir, ".berth.state")
 	defer func() { _ = os.Remove(file) }()
+	const unfinished = "unfinished"
+	if err := os.WriteFile(file, []byte(unfinished), 0o600); err != nil {
+		return nil, err
+	}
 	commands.Epilogue = "{ umask && env -0; } >" + script.Quote(file) + " 2>/dev/null || :\n"
 	if err := e.runScript(ctx, runner, commands); err != nil {
 		return nil, err
 	}
-	return parseShellState(readUnlessLink(file)), nil
+	text := readUnlessLink(file)
+	if text == unfinished {
+		return nil, errExited
+	}
+	return parseShellState(text), nil
 }
 
 func parseShellState(text string) *shellState {

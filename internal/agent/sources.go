@@ -46,6 +46,10 @@ func (e *engine) checkOut(ctx context.Context) error {
 		return err
 	}
 	state, err := e.runHooksBefore(ctx)
+	if errors.Is(err, errExited) { // in gitlab-runner, git's commands follow in the same script
+		e.log.Printf("Skipping the checkout: pre_get_sources_script has exited")
+		return nil
+	}
 	if err != nil {
 		return err
 	}

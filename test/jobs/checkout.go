@@ -12,6 +12,7 @@ var checkoutCases = []jobCase{
 	{"a shallow checkout lets the job fetch more", everywhere, shallowCheckout},
 	{"submodules are checked out recursively", everywhere, submodules},
 	{"hooks run in order and share their exports", everywhere, hooks},
+	{"a hook that exits with 0 skips the checkout", everywhere, exitingHook},
 	{"a failed checkout skips the scripts", everywhere, failedCheckout},
 	{"LFS files are fetched, in submodules too", everywhere, largeFiles},
 	{"the GIT_ variables steer the checkout", everywhere, gitVariables},
@@ -72,6 +73,14 @@ func hooks(t *testing.T, r *rig.Rig) {
 		Script: []string{`grep -q "git fetch" "$RUNNER_TEMP_PROJECT_DIR/trace"`, `echo "script=$KEPT order=$HOOK_ORDER"`},
 	}).Expect(rig.Want{})
 	expectOrder(t, got, "before=", "after=content order=config job", "script=yes order=")
+}
+
+func exitingHook(_ *testing.T, r *rig.Rig) {
+	r.Enqueue(gitlabsim.Spec{
+		Project: addProject(r, "jobs/exiting-hook", map[string]string{"committed": ""}),
+		Edit:    withHookBefore(`touch "$CI_PROJECT_DIR/own"`, "exit 0"),
+		Script:  []string{`echo "found=$(ls)"`},
+	}).Expect(rig.Want{Lines: []string{"found=own"}, Once: []string{"Skipping the checkout"}})
 }
 
 func failedCheckout(t *testing.T, r *rig.Rig) {
