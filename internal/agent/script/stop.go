@@ -12,7 +12,7 @@ const killDelay = 10 * time.Second
 // stopScript ends a script's process group and the background ones, and gives their traps time to run.
 // It returns what exited delivers.
 func stopScript(group int, exited <-chan int, background []int) int {
-	groups := append(background, group)
+	groups := slices.Concat(background, []int{group})
 	deadline := time.Now().Add(killDelay)
 	signalGroups(groups, syscall.SIGTERM)
 	killer := time.AfterFunc(killDelay, func() { signalGroups([]int{group}, syscall.SIGKILL) })
