@@ -190,7 +190,7 @@ func hookState(t *testing.T, r *rig.Rig) {
 		Project: project, Variables: inOneFolder("GIT_INDEX_FILE", "/nowhere/index"),
 		Edit: withHookBefore(
 			`git config --file "$RUNNER_TEMP_PROJECT_DIR/git-template/config" lfs.url "$CI_SERVER_URL/jobs/lfs-store.git/info/lfs"`,
-			"umask 027", "unset GIT_INDEX_FILE"),
+			"umask 027", "unset GIT_INDEX_FILE", "set -o noclobber"),
 		Script: []string{"cat large.bin", `echo "mode=$(ls -l file | cut -c1-10)"`, "rm -rf large.bin .git/lfs; git config --unset lfs.url || :"},
 	}
 	for range 2 { // the second job may find the first one's folder
