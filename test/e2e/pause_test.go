@@ -44,7 +44,7 @@ autoscaler = {pause_pod_image = "testbed.local/pause:1", max_pause_pods = 3, pol
 	open()
 	expectWhole(t, job)
 	c.eventually("fewer pause pods", func() bool { return deployment(".spec.replicas") == "2" })
-	c.quota("gke-resource-quotas", "pods: 3", "")
+	c.kubectl("patch", "quota", "gke-resource-quotas", "-p", `{"spec": {"hard": {"pods": "3"}}}`)
 	c.eventually("the pause pods to give way to jobs", func() bool { return deployment(".spec.replicas") == "0" })
 	manager.Stop(syscall.SIGTERM)
 	c.expectNo("deployments,pods,leases")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/berth-ci/berth/internal/agent/script"
@@ -41,13 +42,12 @@ func (c *Checkout) writeSettings(ctx context.Context) error {
 // Git takes one file in place of its own, so that file gets both.
 func (c *Checkout) writeAuthorities(ctx context.Context) error {
 	file := filepath.Join(c.Plan.TempDir, authoritiesName)
-	if _, err := os.Stat(file); err == nil || c.Plan.GitLab.CA == "" { // an earlier try has written it
+	setting := "http.sslCAInfo=" + file
+	if c.Plan.GitLab.CA == "" || slices.Contains(c.Git.config, setting) { // an earlier try has written it
 		return nil
 	}
 	usual := c.usualAuthorities(ctx)
-	if len(usual) > 0 { // or else git has them from somewhere that the file would hide
-		c.Git = c.Git.with("http.sslCAInfo=" + file)
-	}
+	c.Git = c.Git.with(setting)
 	return os.WriteFile(file, append(usual, "\n"+c.Plan.GitLab.CA...), 0o666)
 }
 
