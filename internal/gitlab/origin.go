@@ -27,7 +27,7 @@ func isGitLabs(response *http.Response, body []byte) bool {
 	if json.Unmarshal(body, &refusal) != nil {
 		return false
 	}
-	if refusal.Error == "insufficient_scope" { // an access token is refused in OAuth's form
+	if refusal.Error == "insufficient_scope" || refusal.Error == "insufficient_granular_scope" { // an access token is refused in OAuth's form
 		return true
 	}
 	return strings.HasPrefix(refusal.Message, status) || strings.HasPrefix(refusal.Error, status)
@@ -51,3 +51,6 @@ func Intercepted(err error) bool {
 
 // Forbidden reports whether GitLab itself has refused the token.
 func Forbidden(err error) bool { return StatusCode(err) == http.StatusForbidden && !Intercepted(err) }
+
+// NotFound reports whether GitLab itself has said that there is no such thing.
+func NotFound(err error) bool { return StatusCode(err) == http.StatusNotFound && !Intercepted(err) }

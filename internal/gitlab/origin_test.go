@@ -17,6 +17,7 @@ func TestOnlyGitLabsOwn403EndsAJobOrCondemnsAToken(t *testing.T) {
 	}{
 		"with the job's status":    {http.Header{"Job-Status": {"canceled"}}, "", true},
 		"with Rails' message":      {nil, `{"message":"403 Forbidden  - Job has been erased!"}`, true},
+		"with OAuth's error":       {nil, `{"error":"insufficient_granular_scope","error_description":"Access denied"}`, true},
 		"a firewall's page":        {nil, "<html><title>403 Forbidden</title></html>", false},
 		"a mesh's text":            {nil, "RBAC: access denied", false},
 		"an API gateway's message": {nil, `{"message":"Forbidden"}`, false},

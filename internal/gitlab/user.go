@@ -92,7 +92,7 @@ func (u Account) FindUnused(ctx context.Context, scope RunnerScope, mark string)
 		}
 		for _, runner := range listed { // a list has no notes
 			details, err := call[record](ctx, u, http.MethodGet, fmt.Sprint("runners/", runner.ID), nil, http.StatusOK)
-			if code := StatusCode(err); err != nil && code != http.StatusForbidden && code != http.StatusNotFound {
+			if err != nil && !Forbidden(err) && !NotFound(err) { // another user's runner, or one that has just gone
 				return nil, err
 			}
 			if strings.Contains(details.Note, mark) {

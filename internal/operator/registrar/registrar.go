@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -171,10 +170,7 @@ func (r *Registrar) store(ctx context.Context, held Registration) error {
 }
 
 // refused is true if the token lacks the right, or the runner is gone.
-func refused(err error) bool {
-	code := gitlab.StatusCode(err)
-	return !gitlab.Intercepted(err) && (code == http.StatusForbidden || code == http.StatusNotFound)
-}
+func refused(err error) bool { return gitlab.Forbidden(err) || gitlab.NotFound(err) }
 
 func (r *Registrar) asRunner(held Registration, call func(*gitlab.Client, gitlab.Identity) error) error {
 	client, err := gitlab.NewClient(gitlab.Endpoint{URL: held.URL, CA: r.Book.CAs[held.URL], Proxy: gitlab.ProxyFromEnvironment()})

@@ -4,7 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
+	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,16 +24,37 @@ type world struct {
 	stored []byte
 	// saves is how many more succeed. After that, the operator is as good as dead.
 	saves int
+	// proxy may answer in GitLab's place, and reports whether it has.
+	proxy atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
 }
 
 func newWorld(t *testing.T, scope string, lifetime time.Duration) *world {
-	server, err := gitlabsim.Start(gitlabsim.Options{})
+	w := &world{t: t, now: time.Now(), stored: []byte("{}"), saves: 1 << 30}
+	server, err := gitlabsim.Start(gitlabsim.Options{Wrap: func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(answer http.ResponseWriter, r *http.Request) {
+			if proxy := w.proxy.Load(); proxy == nil || !(*proxy)(answer, r) {
+				next.ServeHTTP(answer, r)
+			}
+		})
+	}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(server.Close)
-	token := server.AddAccessToken(gitlabsim.AccessToken{Scopes: []string{scope}, RunnerTokenLifetime: lifetime})
-	return &world{t: t, gitlab: server, token: token, now: time.Now(), stored: []byte("{}"), saves: 1 << 30}
+	w.gitlab, w.token = server, server.AddAccessToken(gitlabsim.AccessToken{Scopes: []string{scope}, RunnerTokenLifetime: lifetime})
+	return w
+}
+
+// intercept answers the calls that name a runner by its id.
+func (w *world) intercept(code int, body string) {
+	byID := regexp.MustCompile(`^/api/v4/runners/\d+$`)
+	w.proxy.Store(new(func(answer http.ResponseWriter, r *http.Request) bool {
+		if !byID.MatchString(r.URL.Path) {
+			return false
+		}
+		http.Error(answer, body, code)
+		return true
+	}))
 }
 
 func tagged(tag string) v1beta2.CreateOptions {
@@ -135,5 +159,49 @@ func TestARunnerThatCannotBeFoundIsReported(t *testing.T) {
 	book, left, err := w.pass(tagged("a"), false)
 	if err != nil || len(left) != 1 || !strings.Contains(left[0].Message, "the scope api") || !strings.HasSuffix(w.gitlab.OwnedRunners()[0].MaintenanceNote, book.Doubts[0].Mark) {
 		t.Errorf("got %+v and %v", left, err)
+	}
+}
+
+// GitLab's bodies are those of forbidden! and not_found! in its lib/api/helpers.rb.
+var refusals = map[string]struct {
+	code       int
+	body       string
+	fromGitLab bool
+}{
+	"GitLab's 403":     {http.StatusForbidden, `{"message":"403 Forbidden - No access granted"}`, true},
+	"GitLab's 404":     {http.StatusNotFound, `{"message":"404 Runner Not Found"}`, true},
+	"a firewall's 403": {http.StatusForbidden, "<html>Request blocked</html>", false},
+	"an ingress's 404": {http.StatusNotFound, "default backend - 404", false},
+	"a gateway's 404":  {http.StatusNotFound, `{"message":"no Route matched with those values"}`, false},
+}
+
+func TestOnlyGitLabsOwnRefusalEndsADeletion(t *testing.T) {
+	for name, refusal := range refusals {
+		w := newWorld(t, "api", 0)
+		old := w.settle(tagged("a"), false)
+		old.Token = "glrt-reset-by-somebody"
+		w.intercept(refusal.code, refusal.body)
+		r := &Registrar{Book: &Book{Retired: []Registration{old}}, URL: old.URL, Now: time.Now, AccessToken: func(string) (string, error) { return w.token, nil }}
+		left := r.DeleteRetired(t.Context())
+		if forgotten := len(r.Book.Retired) == 0; forgotten != refusal.fromGitLab || !forgotten && (!left[0].Passing || !strings.Contains(left[0].Message, "proxy")) {
+			t.Errorf("after %s, forgotten is %t, with %+v", name, forgotten, left)
+		}
+	}
+}
+
+func TestOnlyGitLabsOwnRefusalEndsASearch(t *testing.T) {
+	for name, refusal := range refusals {
+		w := newWorld(t, "api", 0)
+		w.saves = 1
+		if _, _, err := w.pass(tagged("a"), false); err == nil {
+			t.Fatal("the crash went unnoticed")
+		}
+		w.saves = 1 << 30
+		w.intercept(refusal.code, refusal.body)
+		_, _, _ = w.pass(tagged("a"), false) // this one creates the runner again, and the next is too late for the first to take effect
+		w.now = w.now.Add(2 * doubtTime)
+		if book, _, err := w.pass(tagged("a"), false); err != nil || (len(book.Doubts) == 0) != refusal.fromGitLab {
+			t.Errorf("after %s, the doubts are %+v (%v)", name, book.Doubts, err)
+		}
 	}
 }

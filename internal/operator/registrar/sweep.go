@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"time"
 
@@ -78,16 +77,23 @@ func (r *Registrar) delete(ctx context.Context, old Registration) error {
 	}
 	err := r.asUser(old, func(user gitlab.Account) error { return user.DeleteRunner(ctx, old.ID) })
 	// A token that was sound, and is now refused, is most likely that of a runner which somebody has deleted.
-	if gitlab.StatusCode(err) == http.StatusNotFound || !old.Unsure && !gitlab.Transient(err) {
+	if gitlab.NotFound(err) || !old.Unsure && !mayPass(err) {
 		return nil
 	}
 	return err
 }
 
+// mayPass is true unless GitLab has given its last word, or could not be asked for lack of a token.
+func mayPass(err error) bool { return gitlab.Transient(err) || gitlab.Intercepted(err) }
+
 func leftover(of Registration, err error, what string) Leftover {
 	advice := ""
-	if !gitlab.Transient(err) {
+	switch {
+	case gitlab.Transient(err):
+	case gitlab.Intercepted(err):
+		advice = "; check the access token, and any proxy in front of GitLab"
+	default:
 		advice = "; delete it in GitLab, or give the access token the scope api"
 	}
-	return Leftover{Message: fmt.Sprintf("%s (%v)%s", what, err, advice), Since: of.Since, Passing: gitlab.Transient(err)}
+	return Leftover{Message: fmt.Sprintf("%s (%v)%s", what, err, advice), Since: of.Since, Passing: mayPass(err)}
 }
