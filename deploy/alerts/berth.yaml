@@ -55,3 +55,10 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A manager of runner {{ $labels.runner_name }} cannot start it, or gets no answers from GitLab.
+
+      - alert: BerthConfigStale
+        expr: max by (instance) (berth_config_stale) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Manager {{ $labels.instance }} could not load its config, and keeps earlier settings.

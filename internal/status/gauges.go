@@ -1,6 +1,7 @@
 package status
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -13,6 +14,7 @@ func gauge(name, labels, help string) *prometheus.Desc {
 // Those that begin with gitlab_runner_ have gitlab-runner's names and labels.
 var (
 	concurrentGauge = gauge("gitlab_runner_concurrent", "", "The config's concurrent.")
+	staleGauge      = gauge("berth_config_stale", "", "1 while the manager, or one of its entries or cells, keeps earlier settings because a reload failed.")
 	limitGauge      = gauge("gitlab_runner_limit", "runner runner_name system_id", "The entry's limit, or 0.")
 	jobsGauge       = gauge("gitlab_runner_jobs", "runner runner_name system_id state stage executor_stage",
 		"Jobs that this manager looks after. Pending ones wait for their pod or machine.")
@@ -26,7 +28,7 @@ var (
 type gauges func() Report
 
 func (gauges) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{concurrentGauge, limitGauge, jobsGauge, upGauge, cellJobsGauge, cellFreeGauge, stateGauge} {
+	for _, description := range []*prometheus.Desc{concurrentGauge, staleGauge, limitGauge, jobsGauge, upGauge, cellJobsGauge, cellFreeGauge, stateGauge} {
 		descriptions <- description
 	}
 }
@@ -43,6 +45,7 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 	}
 	report := g()
 	add(concurrentGauge, report.Concurrent)
+	add(staleGauge, one(hasStaleConfig(report)))
 	for _, r := range report.Runners {
 		id, running := report.Managers[0].SystemID, 0
 		for _, job := range r.Jobs {
@@ -66,6 +69,12 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 			metrics <- metric
 		}
 	}
+}
+
+func hasStaleConfig(report Report) bool {
+	return report.Managers[0].Config.Error != "" || slices.ContainsFunc(report.Runners, func(r Runner) bool {
+		return r.Stale != "" || slices.ContainsFunc(r.Cells, func(c Cell) bool { return c.Stale != "" })
+	})
 }
 
 func one(holds bool) int {

@@ -86,15 +86,21 @@ func TestABadFileKeepsTheOldConfigAndSaysWhy(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			b := newBench(t)
-			m := b.Start(rig.Config{Runner: colour("red")})
+			m := b.Start(rig.Config{Runner: colour("red")}, "--listen-address", "127.0.0.1:0")
+			awaitStale := func(value string) {
+				rig.Eventually(t, "berth_config_stale to be "+value, func() bool { return strings.Contains(m.Metrics(), "\nberth_config_stale "+value+"\n") })
+			}
+			awaitStale("0")
 			test.damage(b, m)
 			m.WaitLog(test.want)
+			awaitStale("1")
 			b.Script("echo $COLOUR").Expect(rig.Want{Lines: []string{"red"}})
 
 			m.Rewrite(b.TOML(rig.Config{Runner: colour("blue")}))
 			rig.Eventually(t, "a job with the mended config", func() bool {
 				return slices.Contains(b.Script("echo $COLOUR").Expect(rig.Want{}).Lines(), "blue")
 			})
+			awaitStale("0")
 		})
 	}
 }

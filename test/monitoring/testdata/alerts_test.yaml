@@ -88,3 +88,15 @@ tests:
         exp_alerts:
           - exp_labels: {runner_name: revoked, severity: critical}
             exp_annotations: {summary: "A manager of runner revoked cannot start it, or gets no answers from GitLab."}
+
+  - name: a failed reload that nobody mends
+    interval: 1m
+    input_series:
+      - {series: 'berth_config_stale{instance="broken"}', values: 0 1x9}
+      - {series: 'berth_config_stale{instance="mended"}', values: 0 1 1 1 0x6}
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: BerthConfigStale
+        exp_alerts:
+          - exp_labels: {instance: broken, severity: warning}
+            exp_annotations: {summary: "Manager broken could not load its config, and keeps earlier settings."}
