@@ -270,6 +270,6 @@ func (a *Account) plentiful(v View, own Load, halves int) bool {
 		}
 	}
 	return !slices.ContainsFunc(v.Quotas.Limiting(own...), func(limit Limit) bool {
-		return exceeds(times(limit.Of(all...), halves), times(v.Room(limit), 2))
+		return exceeds(times(limit.Of(all...), halves), times(v.roomFor(a.unit, limit, nil), 2))
 	})
 }

@@ -60,7 +60,7 @@ func SizeOf(pod *corev1.Pod, objects ...corev1.ResourceName) Size {
 		amounts[name] = one
 	}
 	// A pod that is being deleted counts for a while longer. That is left to the quota's status, since on a lost node it never goes.
-	if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed && pod.DeletionTimestamp == nil {
+	if isActive(pod) {
 		amounts[corev1.ResourcePods] = one
 		options := podresource.PodResourcesOptions{UseStatusResources: true}
 		for name, amount := range podresource.PodRequests(pod, options) {
@@ -73,6 +73,10 @@ func SizeOf(pod *corev1.Pod, objects ...corev1.ResourceName) Size {
 		}
 	}
 	return Size{traitsOf(&pod.Spec), withoutZeros(amounts)}
+}
+
+func isActive(pod *corev1.Pod) bool {
+	return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed && pod.DeletionTimestamp == nil
 }
 
 func traitsOf(spec *corev1.PodSpec) Traits {

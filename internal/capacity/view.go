@@ -29,6 +29,8 @@ type View struct {
 	// Pods are all that are seen, whoever's they are, and Version is that of the newest job pod among them.
 	Pods    Load
 	Version uint64
+	// OtherPods are those among them that are no job's. Headroom is the pods that a rollout of the managers would add.
+	OtherPods, Headroom Load
 	// Shares are those of the managers that live. They no longer cover the pods up to Fence, which must therefore be in view.
 	Shares map[string]Share
 	Fence  uint64
@@ -47,11 +49,16 @@ func (v View) room(limit Limit, unseen Load) resource.Quantity {
 // Room returns what is left of a limit, before any reservation.
 func (v View) Room(limit Limit) resource.Quantity { return v.room(limit, nil) }
 
+// roomFor returns what such a job may use of that.
+func (v View) roomFor(job Size, limit Limit, unseen Load) resource.Quantity {
+	return difference(v.room(limit, unseen), v.HeadroomOf(limit, job))
+}
+
 // Fit returns how many more jobs of the usual size would be taken, if each first needs that reservation. It is false with no limit.
 func (v View) Fit(reserved, usual Size) (int, bool) {
 	limits, fit := v.Quotas.Limiting(reserved), math.MaxInt
 	for _, limit := range limits {
-		spare, each := difference(v.Room(limit), limit.Of(reserved)), limit.Of(usual)
+		spare, each := difference(v.roomFor(reserved, limit, nil), limit.Of(reserved)), limit.Of(usual)
 		if spare.Sign() < 0 {
 			return 0, true
 		}
@@ -105,6 +112,8 @@ type Shortage struct {
 	// The rest is zero for Behind.
 	Limit      Limit
 	Need, Room resource.Quantity
+	// Headroom is free, but is no part of Room.
+	Headroom resource.Quantity
 }
 
 // Shortfall returns how much is missing.
@@ -118,7 +127,11 @@ func (s *Shortage) Error() string {
 	case TooLarge:
 		return fmt.Sprintf("the pod needs %s of %s, and quota %s allows %s in all", &need, s.Limit.Resource, s.Limit.Quota(), &hard)
 	}
-	return fmt.Sprintf("the pod needs %s of %s, and quota %s (%s) is short by %s", &need, s.Limit.Resource, s.Limit.Quota(), &hard, &short)
+	text := fmt.Sprintf("the pod needs %s of %s, and quota %s (%s) is short by %s", &need, s.Limit.Resource, s.Limit.Quota(), &hard, &short)
+	if headroom := s.Headroom; !headroom.IsZero() {
+		text += fmt.Sprintf(", with %s kept free for a rollout of the managers", &headroom)
+	}
+	return text
 }
 
 // demand is what has first call on the room, other than the pods in view.
@@ -134,8 +147,8 @@ func (v View) shortage(size Size, others demand) *Shortage {
 		taken  Load
 	}{{Full, nil}, {Reserved, others.held}, {Queued, others.held.Plus(others.waiting...)}} {
 		for _, limit := range limits {
-			if need, room := limit.Of(size), difference(v.room(limit, others.unseen), limit.Of(step.taken...)); exceeds(need, room) {
-				return &Shortage{Reason: step.reason, Limit: limit, Need: need, Room: room}
+			if need, room := limit.Of(size), difference(v.roomFor(size, limit, others.unseen), limit.Of(step.taken...)); exceeds(need, room) {
+				return &Shortage{Reason: step.reason, Limit: limit, Need: need, Room: room, Headroom: v.HeadroomOf(limit, size)}
 			}
 		}
 	}

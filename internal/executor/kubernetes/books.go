@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 )
 
@@ -28,9 +29,12 @@ type books struct {
 	version uint64
 	// otherPods are not Berth's. They are watched only once there is a quota, and are nil until they are listed.
 	otherPods map[string]capacity.Size
-	ledger    ledger
-	troubles  map[*follower]error
-	changed   chan struct{}
+	// otherLoad is their sum. managerPods are among them, and need that headroom.
+	otherLoad, headroom capacity.Load
+	managerPods         capacity.ManagerPods
+	ledger              ledger
+	troubles            map[*follower]error
+	changed             chan struct{}
 
 	opening            sync.Mutex
 	opened, mayNotRead bool
@@ -62,7 +66,7 @@ func (v *view) openBooks(ctx context.Context) (bool, error) {
 		v.log.Warn("Missing RBAC: " + refused.describe(heedingQuotas))
 		return false, nil
 	}
-	others := b.follower(v.client, listPods, watchPods, "!"+jobpod.OwnerLabel, &corev1.PodList{}, b.replaceOtherPods, b.changeOtherPod)
+	others := b.otherPodsFollower(v.client)
 	b.watchOtherPods = sync.OnceFunc(func() { v.follow(others) })
 	quotas := b.follower(v.client, listQuotas, watchQuotas, "", &corev1.ResourceQuotaList{}, b.replaceQuotas, b.changeQuota)
 	if err := retryWhileThrottled(ctx, func() error { return quotas.relist(ctx) }); err != nil {
@@ -84,6 +88,10 @@ func (b *books) follower(c *client, list, watch Call, selector string, empty run
 		}
 	}
 	return f
+}
+
+func (b *books) otherPodsFollower(c *client) *follower {
+	return b.follower(c, listPods, watchPods, "!"+jobpod.OwnerLabel, &corev1.PodList{}, b.replaceOtherPods, b.changeOtherPod)
 }
 
 // edit locks the books until the function that it returns is called, which wakes all who wait for a change.
@@ -141,8 +149,9 @@ func (b *books) setQuotas(quotas capacity.Quotas) {
 
 func (b *books) replaceOtherPods(objects []runtime.Object) {
 	defer b.edit()()
-	b.pods = b.pods.Minus(slices.Collect(maps.Values(b.otherPods))...)
-	b.otherPods = map[string]capacity.Size{}
+	b.pods = b.pods.Minus(b.otherLoad...)
+	b.otherPods, b.managerPods = map[string]capacity.Size{}, capacity.ManagerPods{}
+	b.otherLoad, b.headroom = nil, nil
 	for _, object := range objects {
 		b.setOtherPod(object, false)
 	}
@@ -154,13 +163,30 @@ func (b *books) changeOtherPod(object runtime.Object, deleted bool) {
 }
 
 func (b *books) setOtherPod(object runtime.Object, deleted bool) {
-	if pod, ok := object.(*corev1.Pod); ok {
-		b.pods = b.pods.Minus(b.otherPods[pod.Name])
-		if delete(b.otherPods, pod.Name); !deleted {
-			b.otherPods[pod.Name] = capacity.SizeOf(pod)
-			b.pods = b.pods.Plus(b.otherPods[pod.Name])
-		}
+	pod, ok := object.(*corev1.Pod)
+	if !ok {
+		return
 	}
+	before := b.otherPods[pod.Name]
+	if delete(b.otherPods, pod.Name); !deleted {
+		b.otherPods[pod.Name] = capacity.SizeOf(pod)
+	}
+	b.pods = b.pods.Minus(before).Plus(b.otherPods[pod.Name])
+	b.otherLoad = b.otherLoad.Minus(before).Plus(b.otherPods[pod.Name])
+	if runsManager(pod) {
+		delete(b.managerPods, pod.Name)
+		if manager, ok := capacity.NewManagerPod(pod); ok && !deleted {
+			b.managerPods[pod.Name] = manager
+		}
+		b.headroom = b.managerPods.Headroom()
+	}
+}
+
+// runsManager goes by the variable that the chart and the operator give every manager, since users choose the labels.
+func runsManager(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
+		return slices.ContainsFunc(container.Env, func(variable corev1.EnvVar) bool { return variable.Name == config.AgentImageVariable })
+	})
 }
 
 // resizeJobPod is followed by advance, which announces it.
@@ -197,6 +223,7 @@ func (v *view) statement() statement {
 		View:   capacity.View{Quotas: b.quotas, Pods: b.pods, Version: b.version, Shares: maps.Clone(b.ledger.shares), Fence: b.ledger.currentFence()},
 		ledger: b.ledger, additions: b.additions, changed: b.changed,
 	}
+	s.OtherPods, s.Headroom = b.otherLoad, b.headroom
 	if len(b.quotas) > 0 && b.otherPods == nil {
 		s.incomplete = errNotListed
 	}

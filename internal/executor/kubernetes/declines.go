@@ -78,7 +78,8 @@ func (d *declines) note(reason capacity.Reason, cause error) {
 	d.logged = true
 	if short, ok := errors.AsType[*capacity.Shortage](cause); ok && reason != capacity.TooLarge {
 		shortfall := short.Shortfall()
-		d.log.Info("Declining jobs: there is no room", "reason", reason, "quota", short.Limit.Quota(), "resource", short.Limit.Resource, "shortfall", &shortfall)
+		d.log.Info("Declining jobs: there is no room", "reason", reason, "quota", short.Limit.Quota(), "resource", short.Limit.Resource, "shortfall", &shortfall,
+			"rollout_headroom", new(short.Headroom))
 	} else {
 		d.log.Error("Declining jobs", "reason", reason, "error", cause)
 	}

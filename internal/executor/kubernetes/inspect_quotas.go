@@ -54,7 +54,18 @@ func (o *observations) inspectQuotas(ctx context.Context, unit *unit, nodes []co
 			o.flag(config.SeverityError, table+".autoscaler", "%v", err)
 		}
 	}
-	o.describeRoom(capacity.View{Quotas: quotas}, reserved.Size, usual, nodes)
+	now := capacity.View{Quotas: quotas}
+	if len(quotas) > 0 {
+		now.OtherPods, now.Headroom = unit.client.readOtherPods(ctx)
+	}
+	o.describeRoom(now, reserved.Size, usual, nodes)
+}
+
+// readOtherPods returns nothing without the right to list pods, which is reported by itself.
+func (c *client) readOtherPods(ctx context.Context) (pods, headroom capacity.Load) {
+	b := newBooks()
+	_ = b.otherPodsFollower(c).relist(ctx)
+	return b.otherLoad, b.headroom
 }
 
 func (o *observations) describeRoom(now capacity.View, reserved, usual capacity.Size, nodes []corev1.Node) {
@@ -68,6 +79,9 @@ func (o *observations) describeRoom(now capacity.View, reserved, usual capacity.
 		line := fmt.Sprintf("quota %s: %s of %s %s is free, and a job takes %s", limit.Quota(), &room, &hard, limit.Resource, &each)
 		if !held.Equal(each) {
 			line += fmt.Sprintf(" (%s is reserved until it is known)", &held)
+		}
+		if headroom := now.HeadroomOf(limit, reserved); !headroom.IsZero() {
+			line += fmt.Sprintf("; jobs leave %s for a rollout of the managers", &headroom)
 		}
 		o.pass(capacityTable, "%s", line)
 		if total, counts := allocatable(nodes, limit.Resource); counts && hard.Cmp(total) > 0 {

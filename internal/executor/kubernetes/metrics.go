@@ -25,6 +25,7 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 
 var (
 	roomGauge      = gauge("room", "What is left of a quota's resource, before reservations, in cores, bytes or objects.", "cluster", "namespace", "quota", "resource")
+	headroomGauge  = gauge("rollout_headroom", "How much of that jobs leave free for a rollout of the managers.", "cluster", "namespace", "quota", "resource")
 	roomJobsGauge  = gauge("room_jobs", "How many more jobs of the configured size the quotas would let in. Absent where none applies.", "runner_name", "cell")
 	limitJobsGauge = gauge("limit_jobs", "How many such jobs they would let into an empty namespace.", "runner_name", "cell")
 	heldGauge      = gauge("reservations", "Reservations held for open job requests, and for pods that are not in view yet.", "runner_name", "cell")
@@ -73,7 +74,7 @@ func (m *capacityMetrics) remove(g *gate) {
 }
 
 func (m *capacityMetrics) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{roomGauge, roomJobsGauge, limitJobsGauge, heldGauge, waitingGauge, decliningGauge} {
+	for _, description := range []*prometheus.Desc{roomGauge, headroomGauge, roomJobsGauge, limitJobsGauge, heldGauge, waitingGauge, decliningGauge} {
 		descriptions <- description
 	}
 }
@@ -99,8 +100,10 @@ func (m *capacityMetrics) Collect(metrics chan<- prometheus.Metric) {
 		s := g.view.statement()
 		reserved, _ := g.unit.reservation(s.Quotas)
 		for _, limit := range s.Quotas.Limiting(reserved.Size) {
-			room := s.Room(limit)
-			values[seriesOf(roomGauge, g.view.client.host, g.view.client.namespace, limit.Quota(), string(limit.Resource))] = room.AsApproximateFloat64()
+			room, headroom := s.Room(limit), s.HeadroomOf(limit, reserved.Size)
+			labels := []string{g.view.client.host, g.view.client.namespace, limit.Quota(), string(limit.Resource)}
+			values[seriesOf(roomGauge, labels...)] = room.AsApproximateFloat64()
+			values[seriesOf(headroomGauge, labels...)] = headroom.AsApproximateFloat64()
 		}
 		g.mu.Lock()
 		values[seriesOf(heldGauge, g.runner, g.cell)] += float64(g.account.Held())
