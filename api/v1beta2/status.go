@@ -58,6 +58,9 @@ const (
 	ReasonDeleting            Reason = "Deleting"
 )
 
+// ReasonManagerUnreachable says that the operator cannot ask a manager how it is. If the pod is ready, then Ready is Unknown.
+const ReasonManagerUnreachable Reason = "ManagerUnreachable"
+
 // The reasons that are only ever a Warning.
 const (
 	ReasonSystemPriority Reason = "SystemPriorityClass"

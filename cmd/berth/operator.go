@@ -12,6 +12,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/kubeconfig"
 	"github.com/berth-ci/berth/internal/operator"
+	"github.com/berth-ci/berth/internal/operator/desired"
 )
 
 func newOperatorCommand(g *globals) *cobra.Command {
@@ -27,11 +28,13 @@ namespace but its own. It finds its cluster, and that namespace, by $KUBECONFIG 
 	}
 	set := cmd.Flags()
 	set.StringVar(&options.Image, "image", "", "Berth's `image`, for managers that name none")
+	set.StringSliceVar(&options.PullSecrets, "image-pull-secrets", nil, "the `Secrets` in the operator's namespace whose logins for that image are copied to the managers that use it")
 	set.StringSliceVar(&options.BuildNamespaces, "allowed-build-namespaces", nil, "the `namespaces` in which any object may run jobs besides its own, or * for all")
 	set.StringVar(&options.MetricsAddress, "metrics-bind-address", ":8080", "serve /metrics at this `host:port`, or 0 for nowhere")
 	set.StringVar(&options.HealthAddress, "health-probe-bind-address", ":8081", "serve /healthz and /readyz at this `host:port`, or 0 for nowhere")
 	set.BoolVar(&options.LeaderElection, "leader-elect", false, "act only while holding a Lease, so that several can run")
 	fromVariable(set, "image", config.AgentImageVariable)
+	fromVariable(set, "image-pull-secrets", desired.PullSecretsVariable)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if options.Image == "" {
 			return errors.New("name Berth's image with --image or $" + config.AgentImageVariable)

@@ -122,7 +122,7 @@ func (p *pass) revoke(ctx context.Context, match func(client.Object) bool) error
 }
 
 func (p *pass) deploy(ctx context.Context, environment []byte) error {
-	want, err := p.owner.Deployment(p.options.Image, environment)
+	want, err := p.owner.Deployment(p.options.Installation, environment)
 	if err != nil {
 		return err
 	}

@@ -2,12 +2,14 @@ package operator
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,7 +39,7 @@ func (p *pass) observe(ctx context.Context) (managers, error) {
 	var askers sync.WaitGroup
 	for i := range all {
 		all[i].Pod = &pods.Items[i]
-		askers.Go(func() { all[i].report = ask(ctx, all[i].Pod) })
+		askers.Go(func() { all[i].report, all[i].askErr = ask(ctx, all[i].Pod) })
 	}
 	askers.Wait()
 	for _, m := range all {
@@ -48,18 +50,25 @@ func (p *pass) observe(ctx context.Context) (managers, error) {
 	return all, nil
 }
 
-// ask returns nil if the manager does not answer, as a NetworkPolicy may see to.
-func ask(ctx context.Context, pod *corev1.Pod) *status.Report {
+// ask returns neither a report nor an error for a pod that has no address yet.
+// Its error is the same each time, so that it does not change the status.
+func ask(ctx context.Context, pod *corev1.Pod) (*status.Report, error) {
 	if pod.Status.PodIP == "" {
-		return nil
+		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	report, err := status.Fetch(ctx, []string{net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(desired.Port))})
-	if err != nil {
-		return nil
+	errno, isErrno := errors.AsType[syscall.Errno](err)
+	switch {
+	case err == nil:
+		return &report, nil
+	case isErrno:
+		return nil, errno
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("no answer within %s", askTimeout)
 	}
-	return &report
+	return nil, errors.New("the answer is not a manager's status")
 }
 
 func (p *pass) nudge(ctx context.Context, m managerPod) error {

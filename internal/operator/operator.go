@@ -4,15 +4,18 @@ package operator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,8 +31,7 @@ import (
 // Options are the operator's flags.
 type Options struct {
 	desired.Policy
-	// Image is for managers that name none.
-	Image                         string
+	desired.Installation
 	MetricsAddress, HealthAddress string
 	LeaderElection                bool
 }
@@ -50,6 +52,9 @@ func Run(ctx context.Context, cluster *rest.Config, options Options, log *slog.L
 	if err != nil {
 		return err
 	}
+	if options.OpenShift, err = isOpenShift(m.GetRESTMapper()); err != nil {
+		return fmt.Errorf("finding out whether the cluster is OpenShift: %w", err)
+	}
 	err = errors.Join(m.AddHealthzCheck("running", healthz.Ping), m.AddReadyzCheck("running", healthz.Ping))
 	for _, kind := range []desired.Kind{desired.Runner, desired.MultiRunner} {
 		c := &controller{Client: m.GetClient(), direct: m.GetAPIReader(), events: m.GetEventRecorder("berth-operator"), options: options, kind: kind}
@@ -59,6 +64,15 @@ func Run(ctx context.Context, cluster *rest.Config, options Options, log *slog.L
 		return err
 	}
 	return m.Start(ctx)
+}
+
+// isOpenShift needs no rights, since every user may ask which kinds there are.
+func isOpenShift(kinds meta.RESTMapper) (bool, error) {
+	_, err := kinds.RESTMapping(schema.GroupKind{Group: "security.openshift.io", Kind: "SecurityContextConstraints"}, "v1")
+	if meta.IsNoMatchError(err) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // cacheOptions keep the operator small in a large cluster: it holds its own objects, and of Secrets and ConfigMaps only the names.

@@ -93,6 +93,9 @@ func (p *pass) provide(ctx context.Context) (review desired.Review, err error) {
 	if err := p.configure(ctx, in); err != nil {
 		return review, err
 	}
+	if err := p.sharePullSecrets(ctx); err != nil {
+		return review, blame(v1beta2.ReasonSecret, err)
+	}
 	return review, blame(v1beta2.ReasonDeployment, p.deploy(ctx, environment))
 }
 
@@ -130,7 +133,7 @@ func (p *pass) clearUp(ctx context.Context, review desired.Review, managers mana
 		if err != nil {
 			return err
 		}
-		if wait := managers.untilMovedOn(p.store.checksum(), time.Now()); wait > 0 || inherited {
+		if wait := managers.untilMovedOn(p.store.checksum(), p.owner.DrainTime(), time.Now()); wait > 0 || inherited {
 			p.lookAgainWithin(max(wait, soon))
 		} else {
 			left = append(left, books.DeleteRetired(ctx)...)

@@ -67,6 +67,9 @@ func (p *pass) dismantle(ctx context.Context) (all managers, waitingFor string, 
 	if err == nil && p.owner.Owns(deployment) {
 		if wait := p.untilDrained(all); wait > 0 {
 			p.lookAgainWithin(wait)
+			if all.anyUnreachable(time.Now()) {
+				return all, "runner_termination_grace_period_seconds to pass, since a manager cannot be asked whether jobs are running", nil
+			}
 			return all, "the running jobs to finish", nil
 		}
 		err = p.Delete(ctx, deployment)
@@ -95,7 +98,7 @@ func (p *pass) untilDrained(all managers) time.Duration {
 		return 0
 	}
 	deadline := p.subject.object().GetDeletionTimestamp().Add(p.owner.DrainTime())
-	return min(all.untilMovedOn(p.store.checksum(), time.Now()), time.Until(deadline))
+	return min(all.untilMovedOn(p.store.checksum(), p.owner.DrainTime(), time.Now()), time.Until(deadline))
 }
 
 // deregister reports whether there is nothing more to wait for. What it has to leave is among the warnings.

@@ -3,7 +3,9 @@ package operator
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -26,27 +28,26 @@ func (p *pass) report(ctx context.Context, managers managers) error {
 		p.subject.list(&p.store.book)
 		s.ConfigVersion = p.store.checksum()
 	}
-	v := managers.judge(p.deployment, s.ConfigVersion)
+	v := managers.judge(p.deployment, s.ConfigVersion, time.Now())
 	if len(p.faults) > 0 {
-		v.ready, v.Problem = false, joined(p.faults)
+		v.ready, v.Problem = metav1.ConditionFalse, joined(p.faults)
 	}
-	if v.aside != nil {
-		p.warnings = append([]*desired.Problem{v.aside}, p.warnings...)
-	}
+	p.warnings = slices.Concat(v.asides, p.warnings)
+	isReady := v.ready == metav1.ConditionTrue
 	switch {
 	case managers.areBehind(s.ConfigVersion):
 		p.lookAgainWithin(soon)
-	case !v.ready || v.aside != nil:
+	case !isReady || len(v.asides) > 0:
 		p.lookAgainWithin(shortly)
 	}
 
-	s.Ready, s.Replicas, s.ObservedGeneration, s.Error = v.ready, v.replicas, generation, ""
+	s.Ready, s.Replicas, s.ObservedGeneration, s.Error = isReady, v.replicas, generation, ""
 	conditions := []metav1.Condition{condition(v1beta2.ConditionReady, v.ready, v.Problem)}
-	if !v.ready {
+	if !isReady {
 		s.Error = conditions[0].Message
 	}
 	if len(p.warnings) > 0 {
-		conditions = append(conditions, condition(v1beta2.ConditionWarning, true, joined(p.warnings)))
+		conditions = append(conditions, condition(v1beta2.ConditionWarning, metav1.ConditionTrue, joined(p.warnings)))
 	} else {
 		meta.RemoveStatusCondition(&s.Conditions, v1beta2.ConditionWarning)
 	}
@@ -79,12 +80,8 @@ func joined(problems []*desired.Problem) *desired.Problem {
 	return &desired.Problem{Reason: problems[0].Reason, Message: strings.Join(messages, "; ")}
 }
 
-func condition(kind string, holds bool, cause *desired.Problem) metav1.Condition {
-	c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: string(cause.Reason), Message: shortened(cause.Message)}
-	if holds {
-		c.Status = metav1.ConditionTrue
-	}
-	return c
+func condition(kind string, status metav1.ConditionStatus, cause *desired.Problem) metav1.Condition {
+	return metav1.Condition{Type: kind, Status: status, Reason: string(cause.Reason), Message: shortened(cause.Message)}
 }
 
 func shortened(message string) string {

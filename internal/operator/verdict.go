@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-ci/berth/api/v1beta2"
 	"github.com/berth-ci/berth/internal/operator/desired"
@@ -21,12 +22,15 @@ const (
 	reloadTime = 5 * time.Second
 	// blindTime is how long a manager that cannot be asked is given to reload.
 	blindTime = 3 * time.Minute
+	// listenTime is how long a manager may take to open its port.
+	listenTime = 30 * time.Second
 )
 
 // managerPod has a nil report if the manager did not answer.
 type managerPod struct {
 	*corev1.Pod
 	report *status.Report
+	askErr error
 }
 
 type managers []managerPod
@@ -60,6 +64,18 @@ func (m managerPod) hasCrashed() bool {
 
 func (m managerPod) isBehind(checksum string) bool {
 	return m.report != nil && m.report.Managers[0].Config.Checksum != checksum
+}
+
+// isUnreachable is true of a manager that should have answered, and has not.
+func (m managerPod) isUnreachable(now time.Time) bool {
+	running := m.container().State.Running
+	return m.askErr != nil && m.DeletionTimestamp == nil && (m.isReady() || running != nil && now.Sub(running.StartedAt.Time) > listenTime)
+}
+
+func (m managerPod) unreachable() *desired.Problem {
+	return desired.Problemf(v1beta2.ReasonManagerUnreachable, "the operator cannot reach the manager %s at port %d (%v), "+
+		"so it does not know whether that has loaded the config, or whether GitLab takes its tokens; let the operator through any NetworkPolicy",
+		m.Name, desired.Port, m.askErr)
 }
 
 // trouble is nil for a manager that is well, or only starting.
@@ -111,51 +127,76 @@ func complaint(report *status.Report) *desired.Problem {
 // verdict is the Ready condition.
 type verdict struct {
 	*desired.Problem
-	ready    bool
+	ready metav1.ConditionStatus
+	// replicas are the pods that are ready. One that keeps an earlier config still takes jobs.
 	replicas int32
-	// aside is another manager's trouble while one is ready, as in a rollout that is stuck. It may be nil.
-	aside *desired.Problem
+	// asides are what else there is to say of the managers, as of a rollout that is stuck.
+	asides []*desired.Problem
 }
 
 // judge takes a nil Deployment for one that was not made.
-func (all managers) judge(deployment *appsv1.Deployment, checksum string) (v verdict) {
-	var trouble *desired.Problem
+func (all managers) judge(deployment *appsv1.Deployment, checksum string, now time.Time) (v verdict) {
+	var (
+		trouble, unreachable    *desired.Problem
+		oneIsWell, oneMayBeWell bool
+	)
 	for _, m := range all {
 		if m.DeletionTimestamp != nil {
 			continue
 		}
 		own := m.trouble()
-		if trouble = cmp.Or(trouble, own); own == nil && m.isReady() {
+		trouble = cmp.Or(trouble, own)
+		if m.isUnreachable(now) {
+			unreachable = cmp.Or(unreachable, m.unreachable())
+		}
+		if m.isReady() {
 			v.replicas++
+			oneIsWell = oneIsWell || own == nil && m.report != nil
+			oneMayBeWell = oneMayBeWell || m.isUnreachable(now)
 		}
 	}
-	if deployment != nil {
-		for _, c := range deployment.Status.Conditions { // the Deployment has this one from its ReplicaSet
-			if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
-				trouble = cmp.Or(trouble, desired.Problemf(v1beta2.ReasonPodRefused, "the cluster refuses a manager's pod: %s", c.Message))
-			}
-		}
-	}
-	switch v.ready = v.replicas > 0; {
-	case v.ready && all.areBehind(checksum):
-		v.Problem, v.aside = desired.Problemf(v1beta2.ReasonReloading, "the managers are about to load a new config"), trouble
-	case v.ready:
-		v.Problem, v.aside = desired.Problemf(v1beta2.ReasonReconciled, "a manager runs, and GitLab accepts its token"), trouble
-	case trouble != nil:
-		v.Problem = trouble
+	trouble = cmp.Or(trouble, podRefusal(deployment))
+	v.ready = metav1.ConditionFalse
+	switch {
+	case oneIsWell && all.areBehind(checksum):
+		v.ready, v.Problem = metav1.ConditionTrue, desired.Problemf(v1beta2.ReasonReloading, "the managers are about to load a new config")
+	case oneIsWell:
+		v.ready, v.Problem = metav1.ConditionTrue, desired.Problemf(v1beta2.ReasonReconciled, "a manager runs, and GitLab accepts its token")
+	case oneMayBeWell:
+		v.ready, v.Problem = metav1.ConditionUnknown, unreachable
+	case trouble != nil || unreachable != nil:
+		v.Problem = cmp.Or(trouble, unreachable)
 	case deployment != nil && *deployment.Spec.Replicas == 0:
 		v.Problem = desired.Problemf(v1beta2.ReasonScaledToZero, "replicas is 0")
 	default:
 		v.Problem = desired.Problemf(v1beta2.ReasonStarting, "waiting for a manager to be ready")
 	}
+	v.asides = slices.DeleteFunc([]*desired.Problem{trouble, unreachable}, func(aside *desired.Problem) bool { return aside == nil || aside == v.Problem })
 	return v
 }
 
+// podRefusal reads the condition that a Deployment has from its ReplicaSet.
+func podRefusal(deployment *appsv1.Deployment) *desired.Problem {
+	for _, c := range cmp.Or(deployment, &appsv1.Deployment{}).Status.Conditions {
+		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
+			return desired.Problemf(v1beta2.ReasonPodRefused, "the cluster refuses a manager's pod: %s", c.Message)
+		}
+	}
+	return nil
+}
+
+func (all managers) anyUnreachable(now time.Time) bool {
+	return slices.ContainsFunc(all, func(m managerPod) bool { return m.isUnreachable(now) })
+}
+
 // untilMovedOn returns 0 if no manager or job uses an earlier config any more, and otherwise when to look again.
-func (all managers) untilMovedOn(checksum string, now time.Time) (wait time.Duration) {
+// A manager that cannot be asked is taken to have jobs until drainTime after its reload.
+func (all managers) untilMovedOn(checksum string, drainTime time.Duration, now time.Time) (wait time.Duration) {
 	for _, m := range all {
 		if m.report == nil {
-			if told, when := m.nudged(); m.container().State.Running != nil && (told != checksum || now.Sub(when) < blindTime) {
+			told, when := m.nudged()
+			isLost := m.DeletionTimestamp != nil && now.After(m.DeletionTimestamp.Time) // with its node
+			if m.container().State.Running != nil && !isLost && (told != checksum || now.Sub(when) < blindTime+drainTime) {
 				return shortly
 			}
 			continue

@@ -1,12 +1,14 @@
 package operator
 
 import (
+	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-ci/berth/api/v1beta2"
 	"github.com/berth-ci/berth/internal/status"
 )
 
@@ -16,33 +18,70 @@ var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 func running(checksum string, jobs ...status.Job) managerPod {
 	report := &status.Report{Time: noon, Managers: make([]status.Manager, 1), Runners: []status.Runner{{Jobs: jobs}}}
 	report.Managers[0].Config.Checksum, report.Managers[0].Config.Read = checksum, noon.Add(-time.Minute)
-	return managerPod{&corev1.Pod{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}}, report}
+	return managerPod{Pod: &corev1.Pod{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}}, report: report}
 }
 
-func TestAStuckRolloutIsOnlyAWarning(t *testing.T) {
+// silent is a manager that has run for that long, and was told of the config "new" at its start. It does not answer.
+func silent(age time.Duration, ready corev1.ConditionStatus) managerPod {
+	began := noon.Add(-age)
+	return managerPod{askErr: syscall.ECONNREFUSED, Pod: &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{annotationNudge: "new " + began.Format(time.RFC3339)}},
+		Status: corev1.PodStatus{
+			Conditions:        []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}},
+			ContainerStatuses: []corev1.ContainerStatus{{Name: "runner", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(began)}}}},
+		},
+	}}
+}
+
+func TestTheVerdictClaimsOnlyWhatIsKnown(t *testing.T) {
 	stuck := managerPod{Pod: &corev1.Pod{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse}}}}}
-	if v := (managers{running("new"), stuck}).judge(nil, "new"); !v.ready || v.replicas != 1 || v.aside.Reason != v1beta2.ReasonUnschedulable {
-		t.Errorf("beside a ready manager: %+v", v)
-	}
-	if v := (managers{stuck}).judge(nil, "new"); v.ready || v.Reason != v1beta2.ReasonUnschedulable {
-		t.Errorf("alone: %+v", v)
-	}
-	if v := (managers{running("old")}).judge(nil, "new"); !v.ready || v.Reason != v1beta2.ReasonReloading {
-		t.Errorf("with an earlier config: %+v", v)
+	stale, halfWell, unreachable := running("new"), running("new"), silent(time.Second, corev1.ConditionTrue)
+	stale.report.Managers[0].Config.Error = "no such file"
+	halfWell.report.Runners = append(halfWell.report.Runners, status.Runner{Trouble: "403 Forbidden"})
+	for name, c := range map[string]struct {
+		managers managers
+		// want is the status, the reason, the replicas and the reasons of the warnings.
+		want string
+	}{
+		"well":                           {managers{running("new")}, "True Reconciled 1"},
+		"yet to reload":                  {managers{running("old")}, "True Reloading 1"},
+		"stuck":                          {managers{stuck}, "False Unschedulable 0"},
+		"a stuck rollout":                {managers{running("new"), stuck}, "True Reconciled 1 Unschedulable"},
+		"serving on a stale config":      {managers{stale}, "False ConfigRenderFailed 1"},
+		"serving one entry of two":       {managers{halfWell}, "False RunnerFailing 1"},
+		"unreachable":                    {managers{unreachable}, "Unknown ManagerUnreachable 1"},
+		"unreachable in a stuck rollout": {managers{unreachable, stuck}, "Unknown ManagerUnreachable 1 Unschedulable"},
+		"one of two is unreachable":      {managers{unreachable, running("new")}, "True Reconciled 2 ManagerUnreachable"},
+		"not listening yet":              {managers{silent(time.Second, corev1.ConditionFalse)}, "False Starting 0"},
+		"unreachable and not ready":      {managers{silent(time.Hour, corev1.ConditionFalse)}, "False ManagerUnreachable 0"},
+	} {
+		v := c.managers.judge(nil, "new", noon)
+		got := fmt.Sprintf("%s %s %d", v.ready, v.Reason, v.replicas)
+		for _, aside := range v.asides {
+			got += " " + string(aside.Reason)
+		}
+		if got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
 	}
 }
 
 func TestWhatAnEarlierConfigNeedsStaysWhileItIsInUse(t *testing.T) {
+	lost := silent(time.Minute, corev1.ConditionFalse)
+	lost.DeletionTimestamp = new(metav1.NewTime(noon.Add(-time.Second)))
 	for name, c := range map[string]struct {
 		manager managerPod
 		waits   bool
 	}{
-		"not reloaded": {running("old"), true},
-		"an older job": {running("new", status.Job{Accepted: noon.Add(-time.Hour)}), true},
-		"a newer job":  {running("new", status.Job{Accepted: noon}), false},
-		"not started":  {managerPod{Pod: &corev1.Pod{}}, false},
+		"not reloaded":                      {running("old"), true},
+		"an older job":                      {running("new", status.Job{Accepted: noon.Add(-time.Hour)}), true},
+		"a newer job":                       {running("new", status.Job{Accepted: noon}), false},
+		"unreachable, and may have jobs":    {silent(30*time.Minute, corev1.ConditionTrue), true},
+		"unreachable past the grace period": {silent(2*time.Hour, corev1.ConditionTrue), false},
+		"lost with its node":                {lost, false},
+		"not started":                       {managerPod{Pod: &corev1.Pod{}}, false},
 	} {
-		if wait := (managers{c.manager}).untilMovedOn("new", noon); (wait > 0) != c.waits {
+		if wait := (managers{c.manager}).untilMovedOn("new", time.Hour, noon); (wait > 0) != c.waits {
 			t.Errorf("%s: the wait is %s", name, wait)
 		}
 	}

@@ -37,14 +37,18 @@ func TestOperator(t *testing.T) {
 	o.kubectl("apply", "-f", "../../deploy/crds")
 	o.kubectl("wait", "--for=condition=Established", "-f", "../../deploy/crds")
 	checkTakeover := leaveACommunityRunner(t)
-	o.helm("operator: {enabled: true, allowedBuildNamespaces: ["+o.builds+"]}", "--take-ownership")
+	o.kubectl("create", "secret", "docker-registry", "registry", "--docker-server=testbed.local", "--docker-username=ci", "--docker-password=first")
+	o.helm("imagePullSecrets: [{name: registry}]\nextraEnv: {BERTH_AGENT_PULL_SECRETS: registry}\n"+
+		"operator: {enabled: true, allowedBuildNamespaces: ["+o.builds+"]}", "--take-ownership")
 
 	t.Run("takeover", checkTakeover)
 	t.Run("crash", o.testACrashLeavesNoRunnerUnrecorded)
+	t.Run("rollout", testAnOperatorsRolloutGetsItsRoom)
 	t.Run("together", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T){
 			"jobs": testChangesDropNoJob, "causes": testNotReadyGivesTheCause, "spelling": testTheWrongSpellingIsRefused, "corpus": testTheCorpusApplies,
 			"secret": testAChangedSecretIsNoticed, "managed": testManagedRunners, "architectures": testEachEntryHasItsArchitecture, "rights": o.testRights,
+			"unknown": o.testWhatIsNotKnownIsNotClaimed, "logins": o.testPullSecretsReachTheManagers,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

@@ -28,6 +28,15 @@ const (
 	nobody      = 65532
 )
 
+// Installation is what all managers take from the operator and its cluster.
+type Installation struct {
+	// Image is for managers that name none. PullSecrets hold its logins, and are in the operator's namespace.
+	Image       string
+	PullSecrets []string
+	// OpenShift gives each pod a user and groups from its namespace's range, and refuses a pod that names others.
+	OpenShift bool
+}
+
 // DrainTime is how long jobs may take once their owner is deleted.
 func (o Owner) DrainTime() time.Duration {
 	if o.GracePeriodSeconds == nil {
@@ -38,8 +47,8 @@ func (o Owner) DrainTime() time.Duration {
 
 // Deployment runs the managers. It holds nothing of the config, which reloads in place.
 // The environment is the values that runner_env takes from other objects.
-func (o Owner) Deployment(defaultImage string, environment []byte) (*appsv1.Deployment, error) {
-	pod, err := o.pod(cmp.Or(o.Image, defaultImage))
+func (o Owner) Deployment(installation Installation, environment []byte) (*appsv1.Deployment, error) {
+	pod, err := o.pod(installation)
 	if err != nil {
 		return nil, err
 	}
@@ -58,18 +67,19 @@ func (o Owner) Deployment(defaultImage string, environment []byte) (*appsv1.Depl
 	return deployment, nil
 }
 
-func (o Owner) pod(image string) (pod corev1.PodSpec, err error) {
+func (o Owner) pod(installation Installation) (pod corev1.PodSpec, err error) {
 	pod = corev1.PodSpec{
-		ServiceAccountName: o.ChildName(), ImagePullSecrets: sorted(slices.Clone(o.ImagePullSecrets)),
-		NodeSelector: o.NodeSelector, Affinity: sortedAffinity(o.Affinity), PriorityClassName: o.PriorityClassName,
+		ServiceAccountName: o.ChildName(),
+		NodeSelector:       o.NodeSelector, Affinity: sortedAffinity(o.Affinity), PriorityClassName: o.PriorityClassName,
 		TerminationGracePeriodSeconds: new(min(int64(o.DrainTime().Seconds()), exitSeconds)),
 		EnableServiceLinks:            new(false),
-		Containers:                    []corev1.Container{o.container(image)},
+		Containers:                    []corev1.Container{o.container(installation)},
 		Volumes: append([]corev1.Volume{
 			{Name: "berth-config", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: o.ChildName()}}},
 			{Name: "berth-scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
 		}, sorted(slices.Clone(o.Volumes))...),
 	}
+	addPullSecrets(&pod, o.pullSecrets(installation))
 	if o.Tolerations != nil {
 		if pod.Tolerations, err = readTolerations(o.Tolerations.Raw); err != nil {
 			return pod, Problemf(v1beta2.ReasonInvalidSpec, "runner_tolerations: %v", err)
@@ -78,7 +88,8 @@ func (o Owner) pod(image string) (pod corev1.PodSpec, err error) {
 	return pod, nil
 }
 
-func (o Owner) container(image string) corev1.Container {
+func (o Owner) container(installation Installation) corev1.Container {
+	image := cmp.Or(o.Image, installation.Image)
 	return corev1.Container{
 		Name: "runner", Image: image, ImagePullPolicy: cmp.Or(o.ImagePullPolicy, corev1.PullIfNotPresent),
 		Command: []string{"/usr/bin/berth", "run", "--config", ConfigFolder + "/" + KeyConfig},
@@ -92,14 +103,22 @@ func (o Owner) container(image string) corev1.Container {
 			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("128Mi")},
 			Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi")},
 		}),
-		SecurityContext: cmp.Or(o.SecurityContext, &corev1.SecurityContext{
-			RunAsNonRoot: new(true), RunAsUser: new(int64(nobody)), RunAsGroup: new(int64(nobody)),
-			ReadOnlyRootFilesystem: new(true), AllowPrivilegeEscalation: new(false),
-			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		}),
+		SecurityContext:          cmp.Or(o.SecurityContext, restricted(installation)),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
+}
+
+// restricted names a user unless the cluster does. The image has none, since a job's agent may need root.
+func restricted(installation Installation) *corev1.SecurityContext {
+	security := &corev1.SecurityContext{
+		RunAsNonRoot: new(true), ReadOnlyRootFilesystem: new(true), AllowPrivilegeEscalation: new(false),
+		Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+	if !installation.OpenShift {
+		security.RunAsUser, security.RunAsGroup = new(int64(nobody)), new(int64(nobody))
+	}
+	return security
 }
 
 // probe sets every number, since a zero would not compare equal to the API server's default.

@@ -49,7 +49,7 @@ cells: [{name: far, count: 2, kubernetes: {kubeconfig: "/k/${CELL}"}}]`)
 	if err != nil {
 		t.Fatal(err)
 	}
-	read := config.Examine("config.toml", text, config.Reading{LookupEnv: func(string) (string, bool) { return "berth:1", true }})
+	read := config.Examine("config.toml", text, config.Reading{LookupEnv: placeholders(text)})
 	if len(read.Findings()) > 0 || len(read.Config.Runners) != 1 {
 		t.Fatalf("%v in:\n%s", read.Findings(), text)
 	}
@@ -65,7 +65,7 @@ cells: [{name: far, count: 2, kubernetes: {kubeconfig: "/k/${CELL}"}}]`)
 func TestOnlyWhatAManagerCannotReloadReplacesIt(t *testing.T) {
 	const base = `runner_tolerations: [{key: a, value: b, effect: NoSchedule}, {key: c, operator: Exists}]`
 	checksum := func(spec, environment string) string {
-		deployment, err := runner(t, spec).Deployment("berth:1", []byte(environment))
+		deployment, err := runner(t, spec).Deployment(Installation{Image: "berth:1"}, []byte(environment))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -110,6 +110,13 @@ func TestRightsFollowTheSpecAndThePolicy(t *testing.T) {
 		if got != want {
 			t.Errorf("%s: got %q, want %q (%v)", spec, got, want, err)
 		}
+	}
+}
+
+func TestASoundSpecHasNoWarning(t *testing.T) {
+	review, err := runner(t, `cache: {Type: s3, s3: {BucketName: b, AccessKey: "${KEY}", SecretKey: "${SECRET}"}}`).Review(Policy{}, nil)
+	if err != nil || len(review.Warnings) > 0 {
+		t.Errorf("%v, %v", review.Warnings, err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package desired
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -45,7 +46,7 @@ func (o Owner) Review(policy Policy, cacheKeys map[string]CacheKeys) (review Rev
 	case len(o.Name) > validation.LabelValueMaxLength:
 		return review, Problemf(v1beta2.ReasonInvalidSpec, "the name is a label of the managers, so it must be at most %d characters", validation.LabelValueMaxLength)
 	}
-	if _, err := o.pod(""); err != nil {
+	if _, err := o.pod(Installation{}); err != nil {
 		return review, err
 	}
 	review.warnOfPriority("runner_priority_class_name", o.PriorityClassName)
@@ -91,7 +92,7 @@ func (r *Review) read(o Owner, entry string, cacheKeys map[string]CacheKeys) (pl
 	if err != nil {
 		return nil, err
 	}
-	read := config.Examine(ConfigFolder+"/"+KeyConfig, text, config.Reading{LookupEnv: func(string) (string, bool) { return "unknown", true }})
+	read := config.Examine(ConfigFolder+"/"+KeyConfig, text, config.Reading{LookupEnv: placeholders(text)})
 	var failures []string
 	for _, finding := range read.Findings() {
 		switch message := o.About(entry) + fieldOf(finding.Key) + ": " + finding.Message; finding.Severity {
@@ -110,6 +111,16 @@ func (r *Review) read(o Owner, entry string, cacheKeys map[string]CacheKeys) (pl
 		}
 	}
 	return places, nil
+}
+
+// placeholders stands for a manager's environment. It has the agent's image and whatever the config names, but no optional setting.
+func placeholders(text []byte) func(string) (string, bool) {
+	return func(name string) (string, bool) {
+		if name == config.AgentImageVariable || bytes.Contains(text, []byte(name)) {
+			return "unknown", true
+		}
+		return "", false
+	}
 }
 
 // fieldOf returns the spec's name for a key of config.toml.
