@@ -2,6 +2,7 @@ package operator
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -56,11 +57,11 @@ func TestTheVerdictClaimsOnlyWhatIsKnown(t *testing.T) {
 		"unreachable and not ready":      {managers{silent(time.Hour, corev1.ConditionFalse)}, "False ManagerUnreachable 0"},
 	} {
 		v := c.managers.judge(nil, "new", noon)
-		got := fmt.Sprintf("%s %s %d", v.ready, v.Reason, v.replicas)
+		words := []string{string(v.ready), string(v.Reason), fmt.Sprint(v.replicas)}
 		for _, aside := range v.asides {
-			got += " " + string(aside.Reason)
+			words = append(words, string(aside.Reason))
 		}
-		if got != c.want {
+		if got := strings.Join(words, " "); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
