@@ -56,15 +56,10 @@ func (v View) roomFor(job Size, limit Limit, unseen Load) resource.Quantity {
 
 // Fit returns how many more jobs of the usual size would be taken, if each first needs that reservation. It is false with no limit.
 func (v View) Fit(reserved, usual Size) (int, bool) {
-	limits, fit := v.Quotas.Limiting(reserved), math.MaxInt
-	for _, limit := range limits {
-		spare, each := difference(v.roomFor(reserved, limit, nil), limit.Of(reserved)), limit.Of(usual)
-		if spare.Sign() < 0 {
-			return 0, true
-		}
-		fit = min(fit, 1+howOften(spare, each))
+	if all := v.Usage(reserved, usual); len(all) > 0 {
+		return all[0].Fit, true
 	}
-	return fit, len(limits) > 0
+	return math.MaxInt, false
 }
 
 // Emptied returns the view as it would be with no pod in the namespace.

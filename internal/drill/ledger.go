@@ -93,6 +93,8 @@ type watchedPlacement struct {
 	ledger *ledger
 }
 
+func (p watchedPlacement) Size() executor.Size { return executor.SizeOf(p.Placement) }
+
 func (p watchedPlacement) Remove(ctx context.Context) error {
 	if err := p.Placement.Remove(ctx); err != nil {
 		return err

@@ -32,8 +32,19 @@ type Room struct {
 	// Jobs is how many more would fit, and Bound what sets that figure.
 	Jobs  *int
 	Bound string
+	// Quotas are those that a job counts against, with the one that sets Jobs first.
+	Quotas []Quota
 	// Broken is why no job is asked for although there may be room, or empty.
 	Broken string
+}
+
+// Quota is one resource of a ResourceQuota. status.Quota explains the figures.
+type Quota struct {
+	Name, Resource     string
+	Hard, Used, Free   string
+	Reservation, Usual string
+	Headroom           string
+	Held, Waiting      string
 }
 
 // NoRoomError says when to try again. The executor has logged the cause.

@@ -43,7 +43,10 @@ type charge struct {
 func (r *runner) newCharge(record job.Record, cell string) *charge {
 	c := &charge{
 		runner: r, record: record, gitlab: r.gitlab.Job(record.ID, record.Token),
-		shown: status.Job{ID: record.ID, Name: record.Mask(record.Name), Project: record.Project, URL: record.Page(), Accepted: record.Accepted},
+		shown: status.Job{
+			ID: record.ID, Name: record.Mask(record.Name), Stage: record.Mask(record.Stage),
+			Project: record.Project, URL: record.Page(), Accepted: record.Accepted,
+		},
 	}
 	c.moveTo(cell)
 	c.ctx, c.stop = context.WithCancelCause(r.working)
@@ -56,7 +59,13 @@ func (c *charge) moveTo(cell string) {
 	if c.log = c.runner.log.With("job", c.record.ID, "project", c.record.Project); cell != "" {
 		c.log = c.log.With("cell", cell)
 	}
-	c.shown.Cell, c.shown.Node = cell, ""
+	c.shown.Cell, c.shown.Node, c.shown.Size = cell, "", status.Size{}
+	c.show(status.JobPlanning)
+}
+
+// show tells the status how far the job has come.
+func (c *charge) show(phase status.JobPhase) {
+	c.shown.Phase = phase
 	c.runner.manager.history.show(c, c.shown)
 }
 
@@ -74,11 +83,14 @@ func (c *charge) close() {
 // await waits for the job's end, and calls started once when its agent runs. It returns false if the job is left to another manager.
 func (c *charge) await(placement executor.Placement, started func()) (job.Outcome, bool) {
 	defer context.AfterFunc(c.runner.watching, func() { c.stop(nil) })()
+	c.shown.Size = status.Size(executor.SizeOf(placement))
+	c.show(status.JobStarting)
 	outcome, ended := placement.Wait(c.ctx, func() {
 		if !c.shown.Running {
 			c.started()
 			c.shown.Running, c.shown.Node = true, placement.Node()
-			c.runner.manager.history.show(c, c.shown)
+			c.shown.Size = status.Size(executor.SizeOf(placement))
+			c.show(status.JobRunning)
 			started()
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/status"
 )
 
 // passage is the way of a job that GitLab has handed over to this manager. Whatever is wrong with the job, it is run or failed.
@@ -142,6 +143,7 @@ func (p *passage) place() (executor.Placement, error) {
 			charge.stop(job.Failf(gitlab.SystemFailure, "the runner's manager was stopped while the job was waiting to be placed").Because(job.CauseManagerStopped))
 		}
 	})()
+	charge.show(status.JobPlacing)
 	placement, err := cell.executor.Place(charge.ctx, executor.Order{
 		Plan: plan, Reservation: p.berth.reservation, Try: p.tries, Move: p.findBetter,
 		Say:    func(line string) { p.opening.say(line) },

@@ -76,6 +76,9 @@ func (c *cell) describe(cell *status.Cell) {
 	c.runner.board.mu.Lock()
 	defer c.runner.board.mu.Unlock()
 	cell.Limit, cell.Room = c.limit(), room.Jobs
+	for _, quota := range room.Quotas {
+		cell.Quotas = append(cell.Quotas, status.Quota(quota))
+	}
 	switch {
 	case c.Runner.Cell.Paused:
 		cell.State, cell.Why = status.Paused, "the config says so"

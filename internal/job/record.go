@@ -26,6 +26,7 @@ type Record struct {
 	URL      string    `json:"url"`
 	Project  string    `json:"project"`
 	Name     string    `json:"name,omitempty"`
+	Stage    string    `json:"stage,omitempty"`
 	Cell     string    `json:"cell,omitempty"`
 	Seat     Seat      `json:"seat"`
 	Accepted time.Time `json:"accepted"`
@@ -49,7 +50,7 @@ func NewRecord(payload *gitlab.Payload, url string, accepted time.Time) Record {
 	}
 	record := Record{
 		Version: RecordVersion, ID: payload.ID, Token: payload.Token, URL: url, Project: projectPath(payload), Name: payload.JobInfo.Name,
-		Accepted: accepted, Deadline: accepted.Add(timeout),
+		Stage: payload.JobInfo.Stage, Accepted: accepted, Deadline: accepted.Add(timeout),
 		Masks: []string{payload.Token}, TokenPrefixes: payload.Features.TokenMaskPrefixes,
 		Timestamps: true, FailureReasons: payload.Features.FailureReasons,
 	}

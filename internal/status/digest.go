@@ -10,30 +10,6 @@ import (
 
 // What the page and the table both say.
 
-// Verdict is the fleet in a word: "broken", "degraded", "full", "busy", "idle" or "paused".
-func (r Report) Verdict() string {
-	var taking, full, broken bool
-	for _, runner := range r.Runners {
-		broken = broken || runner.Trouble != ""
-		for _, cell := range runner.Cells {
-			taking, full, broken = taking || cell.State == Taking, full || cell.State == Full, broken || cell.State.IsBroken()
-		}
-	}
-	switch {
-	case broken && (taking || full):
-		return "degraded"
-	case broken:
-		return "broken"
-	case taking && r.JobCount() > 0:
-		return "busy"
-	case taking:
-		return "idle"
-	case full:
-		return "full"
-	}
-	return "paused"
-}
-
 // QueueTime describes how long the recent jobs were queued in GitLab, or is empty.
 func (r Runner) QueueTime() string {
 	if len(r.QueueSeconds) == 0 {

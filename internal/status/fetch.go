@@ -78,5 +78,6 @@ func fetch(ctx context.Context, base string) (report Report, err error) {
 	if response.StatusCode != http.StatusOK || json.NewDecoder(io.LimitReader(response.Body, maxReport)).Decode(&report) != nil || len(report.Managers) == 0 {
 		return Report{}, fmt.Errorf("%s answers %q, and not with a Berth manager's status", request.URL.Redacted(), response.Status)
 	}
+	report.Managers[0].Address = request.URL.Host
 	return report, nil
 }

@@ -5,21 +5,49 @@ import (
 	"slices"
 )
 
-// Merge adds up the reports of several managers. A cell takes jobs if any manager does there, and keeps another's trouble as its Why.
+// Merge adds up the reports of single managers. A cell takes jobs if any manager does there, and keeps another's trouble as its Why.
 func Merge(reports ...Report) (all Report) {
 	all.Runners = []Runner{}
 	for _, report := range reports {
-		all.Time, all.Managers, all.Concurrent = report.Time, append(all.Managers, report.Managers...), all.Concurrent+report.Concurrent
+		manager := report.summary(reports)
+		all.Time, all.Managers, all.Concurrent = report.Time, append(all.Managers, manager), all.Concurrent+report.Concurrent
 		for _, runner := range report.Runners {
 			at := slices.IndexFunc(all.Runners, func(other Runner) bool { return other.Name == runner.Name && other.URL == runner.URL })
 			if at < 0 {
 				at, all.Runners = len(all.Runners), append(all.Runners, Runner{Name: runner.Name, URL: runner.URL})
 				all.Runners[at].fillLists()
 			}
-			all.Runners[at].add(runner)
+			all.Runners[at].add(runner.signed(manager.Name))
 		}
 	}
 	return all
+}
+
+// summary describes the report's one manager, as one of that fleet.
+func (r Report) summary(fleet []Report) Manager {
+	manager := r.Managers[0]
+	manager.Jobs, manager.Concurrent = new(r.JobCount()), r.Concurrent
+	manager.Verdict, manager.Trouble = r.Verdict(), r.Trouble()
+	onHost := 0
+	for _, other := range fleet {
+		onHost += one(other.Managers[0].Host == manager.Host)
+	}
+	if manager.Name = manager.Host; manager.Host == "" || onHost > 1 {
+		manager.Name = cmp.Or(manager.Address, manager.SystemID)
+	}
+	return manager
+}
+
+// signed returns a copy whose jobs name their manager.
+func (r Runner) signed(manager string) Runner {
+	r.fillLists()
+	for i := range r.Jobs {
+		r.Jobs[i].Manager = manager
+	}
+	for i := range r.Failures {
+		r.Failures[i].Manager = manager
+	}
+	return r
 }
 
 func (r *Runner) add(other Runner) {

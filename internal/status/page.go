@@ -33,11 +33,12 @@ func servePage(w http.ResponseWriter, report Report) {
 }
 
 func page(r Report, nonce g.Node) g.Node {
+	verdict := string(r.Verdict())
 	return h.Doctype(h.HTML(h.Lang("en"),
 		h.Head(
 			h.Meta(h.Charset("utf-8")),
 			h.Meta(h.Name("viewport"), h.Content("width=device-width, initial-scale=1")),
-			h.TitleEl(g.Text("Berth: "+r.Verdict())),
+			h.TitleEl(g.Text("Berth: "+verdict)),
 			h.Link(h.Rel("icon"), h.Href("data:,")),
 			h.StyleEl(nonce, g.Raw(pageStyle)),
 		),
@@ -45,12 +46,15 @@ func page(r Report, nonce g.Node) g.Node {
 			h.P(h.ID("lost"), h.Class("broken"), h.Role("alert"), g.Attr("hidden"), g.Text("The manager does not answer. This is what it last said.")),
 			h.Main(
 				h.Header(
-					h.H1(g.Text("Berth is "), h.Span(h.ID("verdict"), h.Class(r.Verdict()), g.Text(r.Verdict()))),
+					h.H1(g.Text("Berth is "), h.Span(h.ID("verdict"), h.Class(verdict), g.Text(verdict))),
 					h.Span(g.Textf("%d of %d jobs", r.JobCount(), r.Concurrent)),
 					h.Span(h.Class("faint"),
-						g.Map(r.Managers, func(m Manager) g.Node { return g.Textf("%s · %s · %s · ", m.SystemID, m.Phase, m.Version) }),
+						g.Map(r.Managers, func(m Manager) g.Node {
+							return g.Textf("%s · %s · %s · %s · ", m.Host, m.SystemID, m.Phase, m.Version)
+						}),
 						g.Text(r.Time.UTC().Format("15:04:05 MST"))),
 				),
+				g.Map(r.Managers, func(m Manager) g.Node { return staleNotice(m.Config.Error) }),
 				g.Map(r.Runners, func(runner Runner) g.Node { return runnerSection(runner, r.Time) }),
 			),
 			h.Script(nonce, g.Raw(pageScript)),
@@ -71,7 +75,7 @@ func runnerSection(r Runner, now time.Time) g.Node {
 			countTable("By node", r.ByNode(), len(r.Failures)),
 		)),
 		g.If(len(r.Jobs) > 0, g.Group{h.H3(g.Text("Jobs")), h.Table(
-			headings("Job", "Name", "Project", "Cell", "Node", "State", "Age"),
+			headings("Job", "Name", "Project", "Stage", "Size", "Cell", "Node", "State", "Age"),
 			g.Map(r.Jobs[:min(len(r.Jobs), mostListed)], func(job Job) g.Node { return jobRow(job, now) }),
 		)}),
 		g.If(unlisted > 0, h.P(h.Class("faint"), g.Textf("%d more are in ", unlisted), h.A(h.Href("status.json"), g.Text("status.json")), g.Text("."))),
@@ -96,7 +100,8 @@ func cellRow(c Cell) g.Node {
 	return h.Tr(
 		h.Td(orDash(c.Name)), h.Td(g.Text(c.Executor)),
 		h.Td(progressBar(string(c.State), c.Jobs, c.Size()), g.Textf("%d of %d", c.Jobs, c.Size())),
-		h.Td(h.Class("text wide"), h.B(h.Class(string(c.State)), g.Text(c.State.Words())), g.Text(" "+c.Why), staleNotice(c.Stale)),
+		h.Td(h.Class("text wide"), h.B(h.Class(string(c.State)), g.Text(c.State.Words())), g.Text(" "+c.Why),
+			g.If(c.quotaNotice() != "", h.Div(h.Class("faint"), g.Text(c.quotaNotice()))), staleNotice(c.Stale)),
 	)
 }
 
@@ -118,7 +123,8 @@ func jobRow(job Job, now time.Time) g.Node {
 	// bdi keeps a name in another script's direction from turning its row around.
 	isolated := func(text string) g.Node { return h.Td(h.Class("text"), g.El("bdi", g.Text(text))) }
 	return h.Tr(
-		h.Td(number), isolated(job.Name), isolated(job.Project), h.Td(orDash(job.Cell)), h.Td(h.Class("text"), orDash(job.Node)),
-		h.Td(h.Class(job.State()), g.Text(job.State())), h.Td(g.Text(brief(now.Sub(job.Accepted)))),
+		h.Td(number), isolated(job.Name), isolated(job.Project), isolated(job.Stage), h.Td(orDash(job.Size.String())),
+		h.Td(orDash(job.Cell)), h.Td(h.Class("text"), orDash(job.Node)),
+		h.Td(h.Class(job.State()), g.Text(job.progress())), h.Td(g.Text(brief(now.Sub(job.Accepted)))),
 	)
 }

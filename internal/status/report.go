@@ -4,6 +4,7 @@ package status
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -25,10 +26,25 @@ type Report struct {
 
 // Manager is one `berth run`.
 type Manager struct {
+	// SystemID is the same for all replicas of a Deployment.
 	SystemID string `json:"system_id"`
-	Version  string `json:"version"`
-	Phase    Phase  `json:"phase"`
-	Config   Config `json:"config,omitzero"`
+	// Host is the name of its machine or pod.
+	Host    string `json:"host,omitempty"`
+	Version string `json:"version"`
+	Phase   Phase  `json:"phase"`
+	Config  Config `json:"config,omitzero"`
+
+	// Only a merged report has the rest.
+
+	// Name tells it from the others. It is Host, or Address if that would not do.
+	Name string `json:"name,omitempty"`
+	// Address is the host:port at which it was asked.
+	Address    string `json:"address,omitempty"`
+	Jobs       *int   `json:"jobs,omitempty"`
+	Concurrent int    `json:"concurrent,omitempty"`
+	// Verdict is that of its own report, and Trouble the first thing there that needs attention.
+	Verdict Verdict `json:"verdict,omitempty"`
+	Trouble string  `json:"trouble,omitempty"`
 }
 
 // Config is the file that a manager last read.
@@ -106,6 +122,8 @@ type Cell struct {
 	// Free is how many more jobs would be taken there now. Room is what a quota or a pool has left for all managers, if one applies.
 	Free int  `json:"free"`
 	Room *int `json:"room,omitempty"`
+	// Quotas are those that a job counts against, with the one that sets Room first.
+	Quotas []Quota `json:"quotas,omitempty"`
 }
 
 // Job is one that a manager looks after.
@@ -119,7 +137,27 @@ type Job struct {
 	Accepted time.Time `json:"accepted"`
 	// Running is false while the job waits for its pod or machine.
 	Running bool `json:"running"`
+	// Stage is the pipeline's. Which step a running job has reached, only its agent knows.
+	Stage string   `json:"stage,omitempty"`
+	Phase JobPhase `json:"phase,omitempty"`
+	Size  Size     `json:"size,omitzero"`
+	// Manager is the Name of the one that looks after it, in a merged report.
+	Manager string `json:"manager,omitempty"`
 }
+
+// JobPhase is how far a manager has seen a job come.
+type JobPhase string
+
+// The phases. berth_job_start_seconds times the first three.
+const (
+	// JobPlanning lasts while secrets are fetched and cache URLs are signed.
+	JobPlanning JobPhase = "plan"
+	// JobPlacing includes any wait for quota or a machine.
+	JobPlacing JobPhase = "place"
+	// JobStarting includes scheduling, and pulling images.
+	JobStarting JobPhase = "start"
+	JobRunning  JobPhase = "run"
+)
 
 // Failure is a job that has failed.
 type Failure struct {
@@ -132,7 +170,8 @@ type Failure struct {
 
 // NewReport returns the report of a manager with no runners.
 func NewReport(systemID string, phase Phase) Report {
-	return Report{Time: time.Now(), Managers: []Manager{{SystemID: systemID, Version: version.String(), Phase: phase}}, Runners: []Runner{}}
+	host, _ := os.Hostname() // it is only a label
+	return Report{Time: time.Now(), Managers: []Manager{{SystemID: systemID, Host: host, Version: version.String(), Phase: phase}}, Runners: []Runner{}}
 }
 
 // JobCount adds up the jobs of all runners.
@@ -152,6 +191,7 @@ func (r *Report) Settle() {
 		jobs := map[string]int{}
 		for _, job := range runner.Jobs {
 			jobs[job.Cell]++
+			runner.listRemovedCell(job.Cell)
 		}
 		for j := range runner.Cells {
 			cell := &runner.Cells[j]
@@ -159,6 +199,20 @@ func (r *Report) Settle() {
 			cell.settle(runner, spare, r.Managers[0].Phase)
 		}
 	}
+}
+
+// IsRemoved is the Why of a cell that is listed only for the jobs that it still has.
+const IsRemoved = "it is no longer in the config"
+
+// listRemovedCell gives a job's cell a row, if a reload has removed that cell or its whole entry.
+func (r *Runner) listRemovedCell(name string) {
+	if slices.ContainsFunc(r.Cells, func(c Cell) bool { return c.Name == name }) {
+		return
+	}
+	if r.Trouble != "" && len(r.Cells) == 0 { // the entry has not started, so its cells are not known
+		return
+	}
+	r.Cells = append(r.Cells, Cell{Name: name, State: Paused, Why: IsRemoved})
 }
 
 // overdueNotice is empty if no request is overdue.
@@ -192,6 +246,8 @@ func (c *Cell) settle(runner *Runner, spare int, phase Phase) {
 		c.State, c.Why = Paused, "the manager is "+string(phase)
 	case runner.Trouble != "":
 		c.State, c.Why = Down, "job requests are failing"
+	case c.State == Full && len(c.Quotas) > 0:
+		c.Why = c.Quotas[0].String()
 	case c.State == Taking && free <= 0:
 		c.State, c.Why = Full, bound
 	case c.State == Taking:
@@ -206,7 +262,7 @@ func (r Report) Ready() error {
 	}
 	var troubles []string
 	for _, runner := range r.Runners {
-		switch at := slices.IndexFunc(runner.Cells, func(c Cell) bool { return c.State != Down }); {
+		switch at := slices.IndexFunc(runner.Cells, func(c Cell) bool { return c.State != Down && c.Why != IsRemoved }); {
 		case runner.Trouble != "":
 			troubles = append(troubles, runner.Name+": "+runner.Trouble)
 		case at >= 0:

@@ -9,22 +9,29 @@ import (
 	"unicode"
 )
 
-// WriteTable writes the report for a terminal.
+// WriteTable writes a merged report for a terminal.
 func WriteTable(out io.Writer, r Report, withJobs bool) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	row := func(cells ...string) {
 		for i := range cells {
-			cells[i] = printable(cells[i])
+			cells[i] = Printable(cells[i])
 		}
 		fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 	}
-	row(fmt.Sprintf("%s: %d of %d jobs (concurrent), managers: %d", strings.ToUpper(r.Verdict()), r.JobCount(), r.Concurrent, len(r.Managers)))
+	row(fmt.Sprintf("%s: %d of %d jobs (concurrent), managers: %d", strings.ToUpper(string(r.Verdict())), r.JobCount(), r.Concurrent, len(r.Managers)))
+	row()
+	row("MANAGER", "ADDRESS", "VERSION", "PHASE", "JOBS", "STATE")
+	for _, m := range r.Managers {
+		release, _, _ := strings.Cut(m.Version, " ")
+		jobs := fmt.Sprintf("%d of %d", *cmp.Or(m.Jobs, new(0)), m.Concurrent)
+		row(m.Name, cmp.Or(m.Address, "-"), release, string(m.Phase), jobs, strings.TrimSuffix(string(m.Verdict)+": "+m.Trouble, ": "))
+	}
 	row()
 	row("RUNNER", "CELL", "EXECUTOR", "JOBS", "FREE", "ROOM", "STATE")
 	for _, runner := range r.Runners {
 		for _, c := range runner.Cells {
 			state := strings.TrimSuffix(c.State.Words()+": "+c.Why, ": ")
-			row(runner.Name, cmp.Or(c.Name, "-"), c.Executor, fmt.Sprint(c.Jobs), fmt.Sprint(c.Free), bar(c), state)
+			row(runner.Name, cmp.Or(c.Name, "-"), cmp.Or(c.Executor, "-"), fmt.Sprint(c.Jobs), fmt.Sprint(c.Free), bar(c), state)
 		}
 	}
 	for _, runner := range r.Runners {
@@ -37,10 +44,11 @@ func WriteTable(out io.Writer, r Report, withJobs bool) error {
 	}
 	if withJobs {
 		row()
-		row("JOB", "RUNNER", "CELL", "NODE", "STATE", "AGE", "LINK")
+		row("ID", "PROJECT", "STAGE", "JOB", "SIZE", "STATE", "AGE", "MANAGER", "RUNNER", "CELL", "NODE", "LINK")
 		for _, runner := range r.Runners {
 			for _, j := range runner.Jobs {
-				row(j.Name, runner.Name, cmp.Or(j.Cell, "-"), cmp.Or(j.Node, "-"), j.State(), brief(r.Time.Sub(j.Accepted)), j.URL)
+				row(fmt.Sprint(j.ID), cmp.Or(j.Project, "-"), cmp.Or(j.Stage, "-"), cmp.Or(j.Name, "-"), cmp.Or(j.Size.String(), "-"),
+					j.progress(), brief(r.Time.Sub(j.Accepted)), j.Manager, runner.Name, cmp.Or(j.Cell, "-"), cmp.Or(j.Node, "-"), j.URL)
 			}
 		}
 	}
@@ -53,6 +61,19 @@ func (j Job) State() string {
 		return "running"
 	}
 	return "pending"
+}
+
+// progress is State, with what a pending job is waiting for.
+func (j Job) progress() string {
+	switch j.Phase {
+	case JobPlanning:
+		return "planning"
+	case JobPlacing:
+		return "placing"
+	case JobStarting:
+		return "starting"
+	}
+	return j.State()
 }
 
 func bar(c Cell) string {
@@ -76,9 +97,14 @@ func (r Runner) notes() (notes []string) {
 	}
 	note("", r.Trouble)
 	note("", r.overdueNotice())
-	note("earlier settings are still in use: ", r.Stale)
+	note(earlierSettings, r.Stale)
 	for _, c := range r.Cells {
-		note("earlier settings are still in use: ", c.Stale)
+		note(earlierSettings, c.Stale)
+		if c.Name == "" {
+			note("", c.quotaNotice())
+		} else {
+			note("cell "+c.Name+": ", c.quotaNotice())
+		}
 	}
 	note("queue time: ", r.QueueTime())
 	note("failures by cause: ", list(r.ByCause()))
@@ -86,8 +112,8 @@ func (r Runner) notes() (notes []string) {
 	return notes
 }
 
-// printable keeps a job's name from steering the terminal.
-func printable(text string) string {
+// Printable keeps a job's name or a server's answer from steering the terminal.
+func Printable(text string) string {
 	return strings.Map(func(char rune) rune {
 		if !unicode.IsPrint(char) {
 			return ' '

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
@@ -45,6 +46,7 @@ func (p *placement) create(ctx context.Context) error {
 	if err != nil {
 		return refusal(err, e.site.StartTimeout)
 	}
+	p.size = capacity.SizeOf(created)
 	if room != nil {
 		room.placed(pod, created)
 	}

@@ -112,8 +112,8 @@ func (g *gate) ready(trouble error) error {
 func (g *gate) room() (room executor.Room) {
 	s := g.view.statement()
 	reserved, _ := g.unit.reservation(s.Quotas)
-	if fit, limited := s.Fit(reserved.Size, g.unit.estimate(g.unit.usual).Size); limited {
-		room.Jobs, room.Bound = &fit, "the quota has no room for another job"
+	if usage := s.Usage(reserved.Size, g.unit.estimate(g.unit.usual).Size); len(usage) > 0 {
+		room.Jobs, room.Bound, room.Quotas = &usage[0].Fit, "the quota has no room for another job", quotaFigures(usage)
 	}
 	if reason := g.declines.current(); reason == reasonRefused || reason == capacity.TooLarge {
 		room.Broken = "the cluster would not accept a job's pod (" + string(reason) + "); the manager's log says why"

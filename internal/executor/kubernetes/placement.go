@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -47,6 +48,8 @@ type placement struct {
 	podKey
 	uid          types.UID
 	ownNamespace bool
+	// size is that of the pod as it was created, which is known before the watch shows it.
+	size capacity.Size
 
 	// view shows the pod's namespace until leave is called, and client acts in it.
 	view    *view

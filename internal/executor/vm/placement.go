@@ -181,6 +181,8 @@ func (p *placement) NeverRan() bool {
 
 func (p *placement) Node() string { return p.machine.id }
 
+func (p *placement) Size() executor.Size { return executor.SizeOf(p.inner) }
+
 func (p *placement) Remove(ctx context.Context) error {
 	defer p.untrack()
 	return p.clear(ctx)

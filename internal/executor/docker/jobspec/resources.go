@@ -14,6 +14,9 @@ import (
 	"github.com/moby/moby/api/types/container"
 )
 
+// BuildLimits are those of every build container.
+func (t *Template) BuildLimits() container.Resources { return t.build }
+
 func (t *Template) parseResources(p *parser) {
 	s := t.settings
 	t.limits = container.Resources{
