@@ -7,7 +7,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
-	"k8s.io/klog/v2"
 
 	"github.com/berth-ci/berth/internal/check"
 	"github.com/berth-ci/berth/internal/config"
@@ -25,12 +24,12 @@ func newCheckCommand(g *globals) *cobra.Command {
 		Use:     "check [FILE...]",
 		Aliases: []string{"lint"},
 		Short:   "Find what is wrong with a config",
-		Long: `Check reads each config.toml, registration template or Helm values file, and reports
-all that it finds, with the line, the consequence and the fix. It prints no secret.
+		Long: `Check reads each config.toml, registration template, Helm values file or Runner manifest,
+and reports all that it finds, with the line, the consequence and the fix. It prints no secret.
 
 The exit status is 1 if there is an error, or with --strict a warning.`,
 		Example: `  berth check                              # the config that run would read
-  berth check config.toml values.yaml
+  berth check config.toml values.yaml runner.yaml
   berth check --format json --strict config.toml
   berth check --live config.toml           # also ask GitLab, the cluster and the bucket`,
 	}
@@ -55,7 +54,6 @@ func runCheck(ctx context.Context, g *globals, out io.Writer, paths []string, fl
 		return fmt.Errorf("--format must be text or json, not %q", flags.format)
 	}
 	log := g.logger(&config.Config{LogLevel: "warn"})
-	klog.SetSlogLogger(log)
 	clusters := kubernetes.NewClusters(log, prometheus.NewRegistry())
 
 	reports := make([]*check.Report, len(paths))

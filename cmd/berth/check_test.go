@@ -87,3 +87,20 @@ func TestExplain(t *testing.T) {
 	w.fails("explain "+w.write("shell.toml", w.shellConfig("glrt-x")), "nothing to show")
 	w.fails("explain "+w.write("broken.toml", pods+"cpu_limit = 1"), "broken.toml:7")
 }
+
+func TestCheckExplainAndDrillTakeTheSameFiles(t *testing.T) {
+	w := newWorkstation(t, gitlabsim.Options{})
+	for name, text := range map[string]string{
+		"template.toml": "[[runners]]\nname = 'ci'\nkubernetes.memory_request = '3Gi'",
+		"values.yaml":   "runners:\n  config: |\n    [[runners]]\n    name = 'ci'\n    kubernetes.memory_request = '3Gi'",
+		"runner.yaml": `apiVersion: gitlab.k8s.alekc.dev/v1beta2
+kind: Runner
+metadata: {name: ci}
+spec: {authentication: {token: {secret_key_ref: {name: token}}}, executor_config: {memory_request: 3Gi}}`,
+	} {
+		path := w.write(name, text)
+		w.succeeds("check "+path, "no-limits")
+		w.succeeds("explain --image alpine "+path, "memory: 3Gi")
+		w.fails("drill -c "+path, `runner "ci" has no image`)
+	}
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
+	"github.com/berth-ci/berth/internal/check"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/drill"
 	"github.com/berth-ci/berth/internal/executor"
@@ -44,10 +45,11 @@ shows whether they keep within the namespace's quota.`,
 		Example: `  berth drill
   berth drill --config config.toml
   berth drill --config config.toml --name pods --image busybox --advertise-address 10.0.0.7
+  berth drill --config values.yaml --namespace ci
   berth drill --config config.toml --managers 3 --jobs 30 --roll --kill`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			for _, name := range []string{"config", "name", "image", "advertise-address"} {
+			for _, name := range []string{"config", "name", "image", "namespace", "advertise-address"} {
 				if cmd.Flags().Changed(name) && options.ConfigPath == "" {
 					return fmt.Errorf("--%s needs a config file to drill: name one with --config FILE", name)
 				}
@@ -60,10 +62,11 @@ shows whether they keep within the namespace's quota.`,
 	}
 	set := cmd.Flags()
 	// Not configFlag: a drill must never reach a real cluster unasked.
-	set.StringVarP(&options.ConfigPath, "config", "c", "", "drill the runners of this config `file`")
-	_ = cmd.MarkFlagFilename("config", "toml") // fails only for an unknown flag
+	set.StringVarP(&options.ConfigPath, "config", "c", "", "drill the runners of this `file`: a config, Helm values or a Runner manifest")
+	_ = cmd.MarkFlagFilename("config", "toml", "yaml", "yml") // fails only for an unknown flag
 	set.StringVarP(&options.Name, "name", "n", "", "drill only the runner of this `name`, or with runner/cell one cell")
 	set.StringVar(&options.Image, "image", "", "the `image` for jobs, in place of the config's; it needs only sh")
+	set.StringVar(&options.Namespace, "namespace", "", "the `namespace` for pods, in place of the config's")
 	set.StringVar(&options.AdvertiseAddress, "advertise-address", "",
 		"the `host[:port]` at which jobs reach this machine (default: its address on the route to where they run)")
 	set.StringVar(&options.ListenAddress, "listen-address", "", "serve a manager's /metrics and /status at this `host:port` during the drill")
@@ -131,15 +134,12 @@ func runDrill(ctx context.Context, g *globals, options drill.Options) error {
 	}
 
 	if options.ConfigPath != "" {
-		data, err := config.Read(options.ConfigPath)
+		input, err := check.ReadForDrill(options.ConfigPath)
 		if err != nil {
 			return err
 		}
-		var findings config.Findings
-		if options.Config, findings, err = config.Examine(options.ConfigPath, data, config.Reading{Purpose: config.ForDrill}).Result(); err != nil {
-			return err
-		}
-		logFindings(log, findings)
+		logFindings(log, input.Findings)
+		options.Configs, options.FromYAML = input.Configs, input.IsYAML
 	}
 
 	// A reader that goes away, as `head` does, must not end the drill before it has cleared up.

@@ -290,3 +290,12 @@ func TestDrillOfALoadRefusesBadInput(t *testing.T) {
 	n.drill(1, "--format", "json").has("add --jobs")
 	n.drill(1, "--jobs", "1", "--config", n.configFile("user = 'no-such-user'\n[[runners]]\nexecutor = 'shell'")).has("no-such-user")
 }
+
+func TestDrillRunsTheJobsOfHelmValues(t *testing.T) {
+	n := newNewcomer(t)
+	path := filepath.Join(t.TempDir(), "values.yaml")
+	if err := os.WriteFile(path, []byte("concurrent: 4\nrunners:\n  executor: shell\n  config: '[[runners]]'\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	n.drill(0, "-c", path).has("8 passed", "install it with helm").lacks("berth run")
+}

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/klog/v2"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
@@ -18,7 +17,6 @@ import (
 
 // newOpener returns the executors of one manager.
 func newOpener(log *slog.Logger, metrics prometheus.Registerer, host shell.Options) executor.Opener {
-	klog.SetSlogLogger(log)
 	clusters := kubernetes.NewClusters(log, metrics)
 	pools := vm.NewPools(metrics)
 	return func(ctx context.Context, settings executor.Settings) (executor.Executor, error) {

@@ -23,6 +23,7 @@ func newExplainCommand() *cobra.Command {
 		Long: `Explain prints, as YAML, the pod that a config would give a job with that image and those
 variables. Comments say which overrides apply, which are ignored, and why the job would
 fail, in which case the exit status is 1. It calls neither GitLab nor the cluster.
+It takes the same files as check: a config, a template, Helm values or a Runner manifest.
 
 For an entry with machines, it draws how many stay idle in each hour of the week.
 

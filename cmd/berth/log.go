@@ -11,16 +11,26 @@ import (
 	"time"
 )
 
+const logFormatJSON = "json"
+
 // newLogHandler writes one of config.LogFormats. Empty means "runner".
 func newLogHandler(out io.Writer, format string, level slog.Leveler) slog.Handler {
 	switch format {
-	case "json":
-		return slog.NewJSONHandler(out, &slog.HandlerOptions{Level: level, ReplaceAttr: upstreamLevelNames})
+	case logFormatJSON:
+		return slog.NewJSONHandler(out, &slog.HandlerOptions{Level: level, ReplaceAttr: jsonAttribute})
 	case "text":
 		return slog.NewTextHandler(out, &slog.HandlerOptions{Level: level, ReplaceAttr: upstreamLevelNames})
 	}
 	line := &logLine{out: out}
 	return readableHandler{slog.NewTextHandler(&line.attributes, &slog.HandlerOptions{Level: level, ReplaceAttr: onlyAttributes}), line}
+}
+
+// jsonAttribute writes a duration in seconds, and says so in its key, as gitlab-runner's duration_s does.
+func jsonAttribute(groups []string, attr slog.Attr) slog.Attr {
+	if attr.Value.Kind() == slog.KindDuration {
+		return slog.Float64(attr.Key+"_s", attr.Value.Duration().Seconds())
+	}
+	return upstreamLevelNames(groups, attr)
 }
 
 // upstreamLevelNames spells levels as gitlab-runner does, so that existing log queries keep matching.

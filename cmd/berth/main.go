@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	_ "time/tzdata" // policies name zones, and a small image has none
@@ -17,8 +16,9 @@ func main() {
 	if filepath.Base(os.Args[0]) == "berth-agent" || os.Args[0] == job.SharedAgent {
 		os.Exit(agent.Main(os.Args[1:]))
 	}
-	if err := newRootCommand().ExecuteContext(context.Background()); err != nil {
-		fmt.Fprintln(os.Stderr, "berth:", err)
+	g := &globals{stderr: os.Stderr}
+	if err := newRootCommand(g).ExecuteContext(context.Background()); err != nil {
+		g.reportFailure(err)
 		os.Exit(1)
 	}
 }

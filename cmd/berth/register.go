@@ -46,15 +46,15 @@ On a terminal, register asks for what the flags, variables and template leave op
 	// BERTH_AGENT_IMAGE is not written to the file, where it would outlive an upgrade.
 	flags.StringVar(&request.AgentImage, "agent-image", "", "Berth's `image`, for job pods; sets agent_image")
 	settings := addSettingFlags(flags)
-	flags.StringVarP(&request.RegistrationToken, "registration-token", "r", "", "legacy: create the runner with this `token`")
-	flags.StringVar(&request.Server.Tags, "tag-list", "", "legacy: comma-separated `tags`")
-	flags.BoolVar(&request.Server.RunUntagged, "run-untagged", false, "legacy: take jobs without tags, as a runner with no tags does")
-	flags.BoolVar(&locked, "locked", true, "legacy: keep the runner to its project")
-	flags.BoolVar(&request.Server.Paused, "paused", false, "legacy: create the runner paused")
-	flags.StringVar(&request.Server.AccessLevel, "access-level", "", "legacy: not_protected or ref_protected")
-	flags.IntVar(&request.Server.MaximumTimeout, "maximum-timeout", 0, "legacy: the longest job, in `seconds`")
-	flags.StringVar(&request.Server.MaintenanceNote, "maintenance-note", "", "legacy: a note for the runner's page")
-	flags.BoolVar(&request.LeaveRunner, "leave-runner", false, "legacy: keep the runner in GitLab if the file cannot be saved")
+	flags.StringVarP(&request.RegistrationToken, "registration-token", "r", "", "create the runner with this `token`")
+	flags.StringVar(&request.Server.Tags, "tag-list", "", "comma-separated `tags`")
+	flags.BoolVar(&request.Server.RunUntagged, "run-untagged", false, "take jobs without tags, as a runner with no tags does")
+	flags.BoolVar(&locked, "locked", true, "keep the runner to its project")
+	flags.BoolVar(&request.Server.Paused, "paused", false, "create the runner paused")
+	flags.StringVar(&request.Server.AccessLevel, "access-level", "", "not_protected or ref_protected")
+	flags.IntVar(&request.Server.MaximumTimeout, "maximum-timeout", 0, "the longest job, in `seconds`")
+	flags.StringVar(&request.Server.MaintenanceNote, "maintenance-note", "", "a note for the runner's page")
+	flags.BoolVar(&request.LeaveRunner, "leave-runner", false, "keep the runner in GitLab if the file cannot be saved")
 	for _, name := range []string{"non-interactive", "run-untagged", "locked", "paused", "access-level", "maximum-timeout", "maintenance-note", "leave-runner"} {
 		fromVariable(flags, name, "REGISTER_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_")))
 	}
@@ -63,11 +63,15 @@ On a terminal, register asks for what the flags, variables and template leave op
 	fromVariable(flags, "tag-list", "RUNNER_TAG_LIST")
 	completeWith(cmd, "executor", config.Executors...)
 	completeWith(cmd, "access-level", register.AccessLevels...)
+	helpFlags := groupRegisterHelp(cmd, settings)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if *helpFlags != "" {
+			return writeFlagGroup(cmd, *helpFlags)
+		}
 		log := g.logger(nil)
 		request.ConfigPath, request.Server.Unlocked = *path, !locked
-		if request.Entry, err = draftEntry(log, template, settings); err != nil {
+		if request.Entry, err = draftEntry(log, cmd.Flags(), template, settings); err != nil {
 			return err
 		}
 		if !nonInteractive {
@@ -89,20 +93,18 @@ func upstreamSpellings(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 }
 
 // draftEntry lays the flags over the template, if there is one.
-func draftEntry(log *slog.Logger, template string, settings []*setting) (draft *config.Draft, err error) {
+func draftEntry(log *slog.Logger, flags *pflag.FlagSet, template string, settings []*setting) (draft *config.Draft, err error) {
 	draft = config.NewDraft()
 	if template != "" {
 		var warnings config.Findings
 		if draft, warnings, err = config.ReadTemplate(template); err != nil {
 			return nil, err
 		}
-		for _, warning := range warnings {
-			log.Warn(warning.String())
-		}
+		logFindings(log, warnings)
 	}
 	for _, s := range settings {
 		if len(s.values) > 0 {
-			err = errors.Join(err, draft.Set("--"+s.Flag, s.Path, s.values...))
+			err = errors.Join(err, draft.Set(originOf(flags, s.Flag), s.Path, s.values...))
 		}
 	}
 	return draft, err

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,7 +29,7 @@ type workstation struct {
 
 func newWorkstation(t *testing.T, options gitlabsim.Options) workstation {
 	t.Helper()
-	for _, cmd := range newRootCommand().Commands() {
+	for _, cmd := range newRootCommand(&globals{}).Commands() {
 		for _, flags := range []*pflag.FlagSet{cmd.Flags(), cmd.InheritedFlags()} {
 			flags.VisitAll(func(flag *pflag.Flag) {
 				for _, variable := range flag.Annotations[variableAnnotation] {
@@ -51,7 +52,7 @@ func newWorkstation(t *testing.T, options gitlabsim.Options) workstation {
 // berth runs a command line that has no quoting, and returns all that it printed.
 func (w workstation) berth(line string) (string, error) {
 	var output strings.Builder
-	root := newRootCommand()
+	root := newRootCommand(&globals{})
 	root.SetArgs(strings.Fields(line))
 	root.SetIn(strings.NewReader(""))
 	root.SetOut(&output)
@@ -275,4 +276,71 @@ func TestRegisterRefusesBadInputAndWritesNothing(t *testing.T) {
 	if managers := w.gitLab.Managers(); len(managers) > 0 {
 		t.Errorf("GitLab knows %+v", managers)
 	}
+}
+
+func TestRegisterWarnsOfAnEntryWithTheSameName(t *testing.T) {
+	w := newWorkstation(t, gitlabsim.Options{})
+	const warning = "same name"
+	line := w.register() + "--executor shell --name "
+	first := w.gitLab.AddRunner().Token
+	for _, quiet := range []string{"one -t " + first, "one -t " + first, "two -t " + w.gitLab.AddRunner().Token} {
+		if output := w.succeeds(line + quiet); strings.Contains(output, warning) {
+			t.Errorf("there is no twin, but:\n%s", output)
+		}
+	}
+	for _, twin := range []string{"one -t " + w.gitLab.AddRunner().Token, "one -r " + w.gitLab.RegistrationToken()} {
+		if output := w.succeeds(line+twin, warning, w.path+":3", "berth unregister"); strings.Contains(output, first) {
+			t.Errorf("the earlier token is in:\n%s", output)
+		}
+	}
+}
+
+func TestRegisterWritesOnlyTheTablesThatTheEntryReads(t *testing.T) {
+	for name, c := range map[string]struct{ args, env, template, wantTables, wantWarning string }{
+		"a variable that is meant for another program": {args: "--executor shell", env: "DOCKER_HOST", wantWarning: "--docker-host ($DOCKER_HOST)"},
+		"a flag":                       {args: "--executor docker --docker-image a --kubernetes-image b", wantTables: "docker", wantWarning: "[runners.kubernetes] is not written"},
+		"a template":                   {args: "--executor shell", template: "[runners.ssh]\nhost = 'a'", wantWarning: "template.toml"},
+		"a table that a cell reads":    {args: "--executor shell --docker-image a", template: "[[runners.cells]]\nname = 'a'\nexecutor = 'docker'", wantTables: "cells docker"},
+		"Google's own variable":        {args: "--executor shell", env: "GOOGLE_APPLICATION_CREDENTIALS", wantWarning: "[runners.cache.gcs] is not written"},
+		"another type of cache":        {args: "--executor shell --cache-type s3 --cache-s3-bucket-name a --cache-gcs-bucket-name b", wantTables: "cache cache.s3", wantWarning: "cache.gcs"},
+		"a bucket that lacks its type": {args: "--executor shell --cache-s3-bucket-name a", wantTables: "cache cache.s3", wantWarning: "without Type"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorkstation(t, gitlabsim.Options{})
+			if c.env != "" {
+				t.Setenv(c.env, "unix:///absent")
+			}
+			if c.template != "" {
+				t.Setenv("TEMPLATE_CONFIG_FILE", w.write("template.toml", "[[runners]]\n"+c.template))
+			}
+			w.succeeds(w.register()+c.args+" -t "+w.gitLab.AddRunner().Token, c.wantWarning)
+			var tables []string
+			for _, header := range regexp.MustCompile(`\[runners\.([\w.]+)\]`).FindAllStringSubmatch(w.config(), -1) {
+				tables = append(tables, header[1])
+			}
+			if slices.Sort(tables); strings.Join(tables, " ") != c.wantTables {
+				t.Errorf("want the tables %q in:\n%s", c.wantTables, w.config())
+			}
+		})
+	}
+}
+
+func TestRegistersHelpIsShortAndLeadsToEveryFlag(t *testing.T) {
+	w := newWorkstation(t, gitlabsim.Options{})
+	help := w.succeeds("register --help", "Examples:", "--token", "--help-flags GROUP", "--log-level")
+	if lines := strings.Count(help, "\n"); lines > 60 {
+		t.Errorf("the help has %d lines", lines)
+	}
+	listed := help
+	for _, group := range flagGroups[1:] {
+		w.contains(help, "\n  "+group.name+" ")
+		listed += w.succeeds("register --help-flags "+group.name, "  --")
+	}
+	register, _, _ := newRootCommand(&globals{}).Find([]string{"register"})
+	register.Flags().VisitAll(func(flag *pflag.Flag) {
+		if count := len(regexp.MustCompile(`(?m)^ {2}(-\w,| {3}) --`+flag.Name+`[ \[]`).FindAllString(listed, -1)); count != 1 {
+			t.Errorf("--%s is listed %d times", flag.Name, count)
+		}
+	})
+	w.fails("register --help-flags k8s", "kubernetes")
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,12 +21,13 @@ type globals struct {
 	debug     bool
 	logLevel  string
 	logFormat string
-	stderr    io.Writer
-	level     slog.LevelVar
+	// fileLogFormat is the log_format of the config that the command has read, if any.
+	fileLogFormat string
+	stderr        io.Writer
+	level         slog.LevelVar
 }
 
-func newRootCommand() *cobra.Command {
-	g := &globals{}
+func newRootCommand(g *globals) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "berth",
 		Short: "A GitLab CI runner for fleets",
@@ -44,7 +44,11 @@ It reads gitlab-runner's config.toml, and takes the same flags and variables.`,
 			if err := applyVariables(cmd.Flags()); err != nil {
 				return err
 			}
-			return g.check()
+			if err := g.check(); err != nil {
+				return err
+			}
+			g.logger(nil) // for what libraries log before the command has a logger of its own
+			return nil
 		},
 	}
 	// Not cobra's own flag, whose wording takes a template.
@@ -70,7 +74,7 @@ It reads gitlab-runner's config.toml, and takes the same flags and variables.`,
 	completeWith(root, "log-level", "debug", "info", "warn", "error")
 	completeWith(root, "log-format", config.LogFormats...)
 
-	root.AddCommand(newRunCommand(g), newDrillCommand(g), newCheckCommand(g), newExplainCommand(), newStatusCommand(), newOperatorCommand(g), newAgentCommand(),
+	root.AddCommand(newRunCommand(g), newDrillCommand(g), newCheckCommand(g), newExplainCommand(), newStatusCommand(g), newOperatorCommand(g), newAgentCommand(),
 		newRegisterCommand(g), newVerifyCommand(g), newUnregisterCommand(g), newListCommand(g))
 	return root
 }
@@ -85,25 +89,11 @@ func (g *globals) check() error {
 	return nil
 }
 
-// logger returns a logger set up by the flags, then by cfg, which may be nil.
-// The level of every logger that it has returned follows the latest call.
-func (g *globals) logger(cfg *config.Config) *slog.Logger {
-	if cfg == nil {
-		cfg = &config.Config{}
-	}
-	level, _ := config.ParseLogLevel(cmp.Or(g.logLevel, cfg.LogLevel))
-	if g.debug {
-		level = slog.LevelDebug
-	}
-	g.level.Set(level)
-	return slog.New(newLogHandler(g.stderr, cmp.Or(g.logFormat, cfg.LogFormat), &g.level))
-}
-
 // configFlag adds --config to cmd.
 func configFlag(cmd *cobra.Command) *string {
 	path := cmd.Flags().StringP("config", "c", config.DefaultPath(), "the config `file`")
 	fromVariable(cmd.Flags(), "config", "CONFIG_FILE")
-	_ = cmd.MarkFlagFilename("config", "toml") // fails only for an unknown flag
+	_ = cmd.MarkFlagFilename("config", "toml", "yaml", "yml") // fails only for an unknown flag
 	return path
 }
 
@@ -119,7 +109,11 @@ func completeWith(cmd *cobra.Command, flag string, choices ...string) {
 	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // as above
 }
 
-const variableAnnotation = "variable"
+// The annotations of a flag: the variable that may stand in for it, and the one that did.
+const (
+	variableAnnotation = "variable"
+	originAnnotation   = "origin"
+)
 
 // fromVariable lets an environment variable stand in for a flag. It is not the flag's default, which --help would print.
 func fromVariable(flags *pflag.FlagSet, name, variable string) {
@@ -133,7 +127,12 @@ func applyVariables(flags *pflag.FlagSet) error {
 	var invalid []string
 	flags.VisitAll(func(flag *pflag.Flag) {
 		for _, variable := range flag.Annotations[variableAnnotation] {
-			if value := os.Getenv(variable); value != "" && !flag.Changed && flags.Set(flag.Name, value) != nil {
+			value := os.Getenv(variable)
+			if value == "" || flag.Changed {
+				continue
+			}
+			flag.Annotations[originAnnotation] = []string{variable}
+			if flags.Set(flag.Name, value) != nil {
 				invalid = append(invalid, fmt.Sprintf("$%s is not a valid %s for --%s", variable, flag.Value.Type(), flag.Name))
 			}
 		}
@@ -142,4 +141,12 @@ func applyVariables(flags *pflag.FlagSet) error {
 		return errors.New(strings.Join(invalid, "; "))
 	}
 	return nil
+}
+
+// originOf names a flag in messages, with its variable if the value came from there.
+func originOf(flags *pflag.FlagSet, name string) string {
+	if variables := flags.Lookup(name).Annotations[originAnnotation]; len(variables) > 0 {
+		return "--" + name + " ($" + variables[0] + ")"
+	}
+	return "--" + name
 }

@@ -1,8 +1,12 @@
 package main
 
 import (
+	stdlog "log"
 	"strings"
 	"testing"
+	"time"
+
+	"k8s.io/klog/v2"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
@@ -17,7 +21,7 @@ func TestRootCommand(t *testing.T) {
 	w.fails("regster", "register")
 	w.fails("list --log-level loud", "--log-level")
 	t.Setenv("CI_SERVER_TOKEN", "glrt-hidden")
-	if strings.Contains(w.succeeds("register --help", "Examples:", "[$CACHE_S3_SERVER_SIDE_ENCRYPTION_KEY_ID]"), "glrt-hidden") {
+	if strings.Contains(w.succeeds("register --help-flags all", "[$CI_SERVER_TOKEN]", "[$CACHE_S3_SERVER_SIDE_ENCRYPTION_KEY_ID]"), "glrt-hidden") {
 		t.Error("the help shows a variable's value")
 	}
 	t.Setenv("RUNNER_DEBUG", "maybe")
@@ -37,6 +41,18 @@ func TestLoggerFollowsFlagsThenTheLatestFile(t *testing.T) {
 
 	lines := strings.Split(output.String(), "\n")
 	if len(lines) != 3 || !strings.HasSuffix(lines[0], ` DEBUG shown  runner="a b" job=1`) || !strings.HasSuffix(lines[1], `"level":"warning","msg":"loud"}`) {
+		t.Errorf("logged:\n%s", &output)
+	}
+}
+
+func TestLibrariesLogInTheSameFormat(t *testing.T) {
+	var output strings.Builder
+	(&globals{stderr: &output}).logger(&config.Config{LogFormat: "json"})
+	stdlog.Print("http: Accept error") // as net/http does
+	klog.InfoS("Waited before sending request", "delay", 1500*time.Millisecond)
+
+	lines := strings.Split(output.String(), "\n")
+	if len(lines) != 3 || !strings.HasSuffix(lines[0], `"level":"warning","msg":"http: Accept error"}`) || !strings.HasSuffix(lines[1], `"delay_s":1.5}`) {
 		t.Errorf("logged:\n%s", &output)
 	}
 }

@@ -73,17 +73,26 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 	if err != nil {
 		return err
 	}
+	var wrongFolder error
 	if flags.workingDirectory != "" {
 		if err := os.Chdir(flags.workingDirectory); err != nil {
-			return fmt.Errorf("--working-directory: %w", err)
+			wrongFolder = fmt.Errorf("--working-directory: %w", err)
 		}
 	}
 	source := config.NewSource(path, check.Config)
 	cfg, findings, err := source.Load()
-	if err != nil {
+	if err = cmp.Or(wrongFolder, err); err != nil { // only now, since the config says how to log it
+		g.noteRefusedConfig(source.Text())
 		return err
 	}
 	log := g.logger(cfg)
+	if g.format() == logFormatJSON {
+		stop, err := logStderr(log)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
 	log.Info("Starting", "version", version.String(), "config", path)
 	logFindings(log, findings)
 	systemID, err := config.SystemID(path)
@@ -177,7 +186,7 @@ func (r reloader) reload() {
 		r.log.Error("Keeping the old config", "error", err)
 		return
 	}
-	r.globals.logger(cfg) // moves every logger to the new level
+	r.globals.setLevel(cfg)
 	logFindings(r.log, findings)
 	for _, setting := range []struct{ key, flag, was, is string }{
 		{"user", r.flags.user, r.first.User, cfg.User},
@@ -189,14 +198,4 @@ func (r reloader) reload() {
 		}
 	}
 	r.log.Info("Config reloaded")
-}
-
-func logFindings(log *slog.Logger, findings config.Findings) {
-	for _, finding := range findings {
-		level := slog.LevelWarn
-		if finding.Severity == config.SeverityInfo {
-			level = slog.LevelInfo
-		}
-		log.Log(context.Background(), level, finding.String(), "code", finding.Code)
-	}
 }

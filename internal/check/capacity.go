@@ -94,8 +94,8 @@ func (r *Report) ExplainCapacity(out io.Writer, name string, d Deployment) error
 	}
 	var text strings.Builder
 	for _, review := range r.reviews {
-		if review.Template {
-			return fmt.Errorf("%s: the capacity depends on concurrent, which only a whole config has; render the chart, or name the manager's config.toml", r.Path)
+		if review.Template && !r.knowsConcurrent {
+			return fmt.Errorf("%s: the capacity depends on concurrent, which a template lacks; set it once in the values, or name the manager's config.toml", r.Path)
 		}
 		total, entries := 0, 0
 		for i := range review.Config.Runners {

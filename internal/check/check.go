@@ -58,6 +58,10 @@ type Report struct {
 	Passed []string
 	// reviews has one element, except for YAML, which may hold any number of configs.
 	reviews []*config.Review
+	// manifests holds the object that a review's config was made from, if any.
+	manifests map[*config.Review]*manifest
+	// knowsConcurrent is true if Helm values give their templates a concurrent.
+	knowsConcurrent bool
 	// own are the findings that belong to no config.
 	own config.Findings
 }
@@ -76,21 +80,32 @@ func ReadFile(path string) *Report {
 	return report
 }
 
-// File checks a config.toml, a registration template or Helm values, and calls nothing.
+// File checks a config.toml, a registration template, Helm values or Runner manifests, and calls nothing.
 func File(path string, data []byte) *Report {
-	report := &Report{Path: path}
-	extension := strings.ToLower(filepath.Ext(path))
-	if len(data) <= config.MaxSize && extension != ".toml" {
-		documents, err := parseYAML(data)
-		if extension == ".yaml" || extension == ".yml" || err == nil && isValues(documents) {
-			report.readYAML(data, documents, err)
-			return report
-		}
+	if report := yamlFile(path, data); report != nil {
+		return report
 	}
+	report := &Report{Path: path}
 	review := examine(path, data, config.Reading{Purpose: config.ForCheck})
 	if report.reviews = append(report.reviews, review); review.Template {
 		report.Form = "a registration template, since it has no token"
 	}
+	return report
+}
+
+// yamlFile returns nil for a file that is not meant as YAML.
+func yamlFile(path string, data []byte) *Report {
+	extension := strings.ToLower(filepath.Ext(path))
+	if len(data) > config.MaxSize || extension == ".toml" {
+		return nil
+	}
+	documents, err := parseYAML(data)
+	if extension != ".yaml" && extension != ".yml" && (err != nil || !isValues(documents)) {
+		return nil
+	}
+	report := &Report{Path: path, manifests: map[*config.Review]*manifest{}}
+	report.readYAML(data, documents, err)
+	report.applyConcurrent(documents)
 	return report
 }
 
@@ -104,6 +119,9 @@ func (r *Report) Findings() config.Findings {
 	for _, review := range r.reviews {
 		for _, f := range review.Findings() {
 			f.Key, f.Message, f.Excerpt = withoutStandIns(f.Key), withoutStandIns(f.Message), withoutStandIns(f.Excerpt)
+			if manifest := r.manifests[review]; manifest != nil {
+				f.Key, f.Excerpt = manifest.fieldOf(f.Key), "" // the excerpt is TOML
+			}
 			findings = append(findings, f)
 		}
 	}

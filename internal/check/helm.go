@@ -98,10 +98,7 @@ func (r *Report) readYAML(data []byte, documents []*yaml.Node, err error) {
 		return
 	}
 	for _, document := range documents {
-		if kind := member(document, "kind"); kind != nil && (kind.Value == "Runner" || kind.Value == "MultiRunner") {
-			r.fail(kind.Line, config.CodeUnsupported,
-				"a "+kind.Value+" is checked by the cluster: `kubectl apply --dry-run=server` refuses what has the wrong shape, and its conditions give the other findings")
-		}
+		r.readManifests(document)
 		for _, values := range findValues(document) {
 			r.Form = "Helm values"
 			r.readValues(data, document, values)

@@ -38,6 +38,9 @@ func (s *Source) Load() (*Config, Findings, error) {
 	return s.parse(s.path, data)
 }
 
+// Text is what the last Load read.
+func (s *Source) Text() []byte { return s.loaded }
+
 // Checksum is that of what the last Load read.
 func (s *Source) Checksum() string { return Checksum(s.loaded) }
 

@@ -23,13 +23,15 @@ import (
 
 // Options say what to drill.
 type Options struct {
-	// Config is nil to drill the shell executor with its defaults. ConfigPath is where it came from.
-	Config     *config.Config
+	// ConfigPath is empty to drill the shell executor with its defaults. Otherwise Configs are what that file holds.
+	Configs    []*config.Config
 	ConfigPath string
+	// FromYAML is true if the file is Helm values or manifests.
+	FromYAML bool
 	// Name picks the entries of that name. Empty picks all.
 	Name string
-	// Image replaces the entries' own. AdvertiseAddress is the host or host:port at which pods reach this process.
-	Image, AdvertiseAddress string
+	// Image and Namespace replace the entries' own. AdvertiseAddress is the host or host:port at which pods reach this process.
+	Image, Namespace, AdvertiseAddress string
 
 	// ListenAddress is where one of the drill's managers at a time serves its metrics and status. It may be empty.
 	ListenAddress string
@@ -44,6 +46,15 @@ type Options struct {
 	// Out receives a fleet's JSON.
 	Out io.Writer
 	Log *slog.Logger
+
+	// config is that of the entry which is being drilled.
+	config *config.Config
+}
+
+// target is an entry or a cell to drill, and the config that it is in.
+type target struct {
+	entry  config.Runner
+	config *config.Config
 }
 
 // NewOpener returns the executors of one manager.
@@ -56,13 +67,13 @@ func Run(ctx context.Context, o Options) error {
 	if _, err := exec.LookPath("git"); err != nil {
 		return errors.New("the drill needs git, and there is none on the PATH: install git and try again")
 	}
-	if o.Config == nil {
-		o.Config = &config.Config{
+	if o.ConfigPath == "" {
+		o.Configs = []*config.Config{{
 			Concurrent: mostAtOnce, CheckInterval: 1,
 			Runners: []config.Runner{{Name: "shell", Executor: config.ExecutorShell, RequestConcurrency: 1, OutputLimit: 4096}},
-		}
+		}}
 	}
-	entries, err := o.entries()
+	targets, err := o.targets()
 	if err = cmp.Or(err, o.tryListening()); err != nil {
 		return err
 	}
@@ -70,7 +81,9 @@ func Run(ctx context.Context, o Options) error {
 		failed []string
 		loads  []loadReport
 	)
-	for _, entry := range entries {
+	for _, next := range targets {
+		entry := next.entry
+		o.config = next.config
 		o.Display.printf("Drilling %s against a built-in GitLab\n", o.title(entry))
 		var passed bool
 		if o.Fleet == nil {
@@ -99,34 +112,48 @@ func Run(ctx context.Context, o Options) error {
 		return fmt.Errorf("the drill failed for %s", strings.Join(failed, " and "))
 	}
 	if o.Fleet == nil {
-		o.Display.nextSteps(o.ConfigPath)
+		o.Display.nextSteps(o.ConfigPath, o.FromYAML)
 	}
 	return nil
 }
 
-// entries returns the chosen entries, and each of their cells as one, each with a name, once it knows that all of them can be drilled.
-func (o *Options) entries() ([]config.Runner, error) {
+// allTargets returns every entry, and each of its cells as one. One with no name goes by its position in the file.
+func (o *Options) allTargets() (all []target) {
+	position := 0
+	for _, file := range o.Configs {
+		for _, whole := range file.Runners {
+			position++
+			for _, place := range whole.Places() {
+				entry := *place
+				entry.Name = cmp.Or(whole.Name, fmt.Sprintf("#%d", position))
+				entry.Kubernetes.Image = cmp.Or(o.Image, entry.Kubernetes.Image)
+				entry.Kubernetes.Namespace = cmp.Or(o.Namespace, entry.Kubernetes.Namespace)
+				entry.Docker.Image = cmp.Or(o.Image, entry.Docker.Image)
+				all = append(all, target{entry, file})
+			}
+		}
+	}
+	return all
+}
+
+// targets returns the chosen ones, once it knows that all of them can be drilled.
+func (o *Options) targets() ([]target, error) {
 	var (
-		chosen []config.Runner
+		chosen []target
 		names  []string
 	)
-	for position, whole := range o.Config.Runners {
-		whole.Name = cmp.Or(whole.Name, fmt.Sprintf("#%d", position+1))
-		for _, place := range whole.Places() {
-			entry := *place
-			entry.Name = whole.Name
-			entry.Name = entry.Title()
-			entry.Kubernetes.Image = cmp.Or(o.Image, entry.Kubernetes.Image)
-			entry.Docker.Image = cmp.Or(o.Image, entry.Docker.Image)
-			if names = append(names, entry.Name); o.Name != entry.Name && (entry.Cell.Paused || o.Name != "" && o.Name != whole.Name) {
-				continue
-			}
-			if err := drillable(entry); err != nil {
-				return nil, fmt.Errorf("%s: runner %q %w", o.ConfigPath, entry.Name, err)
-			}
-			entry.Cell = config.CellID{}
-			chosen = append(chosen, entry)
+	for _, each := range o.allTargets() {
+		entry := &each.entry
+		runner := entry.Name
+		entry.Name = entry.Title()
+		if names = append(names, entry.Name); o.Name != entry.Name && (entry.Cell.Paused || o.Name != "" && o.Name != runner) {
+			continue
 		}
+		if err := drillable(*entry); err != nil {
+			return nil, fmt.Errorf("%s: runner %q %w", o.ConfigPath, entry.Name, err)
+		}
+		entry.Cell = config.CellID{}
+		chosen = append(chosen, each)
 	}
 	switch {
 	case len(names) == 0:
@@ -160,6 +187,8 @@ func drillable(entry config.Runner) error {
 		return errors.New("has a pool of machines, which a drill would take from the managers that are running; use `berth check --live`, or pick another entry with --name")
 	case inContainers(entry) && imageOf(entry) == "":
 		return fmt.Errorf("has no image in [runners.%s]: name one that has sh with --image", entry.Executor)
+	case inPods(entry) && entry.Kubernetes.Namespace == "":
+		return errors.New("gets its namespace only when it is installed: name one with --namespace")
 	case entry.Cache.HasBucket() && entry.Cache.BucketName() == "":
 		return fmt.Errorf("names no bucket in [runners.cache.%s]", entry.Cache.Type)
 	}

@@ -54,7 +54,7 @@ func TestAProbeWithNoRouteStopsTheDrillWithAdvice(t *testing.T) {
 	}
 	var output strings.Builder
 	err = Run(t.Context(), Options{
-		Config: file, ConfigPath: "config.toml", Image: "sh", AdvertiseAddress: "127.0.0.1",
+		Configs: []*config.Config{file}, ConfigPath: "config.toml", Image: "sh", AdvertiseAddress: "127.0.0.1",
 		Display: NewDisplay(&output), Log: slog.New(slog.DiscardHandler),
 		NewOpener: func(shell.Options, prometheus.Registerer) executor.Opener {
 			return func(_ context.Context, settings executor.Settings) (executor.Executor, error) {

@@ -46,7 +46,7 @@ func (o *Options) drillFleet(ctx context.Context, entry config.Runner) loadRepor
 		return loadReport{Runner: entry.Name, Error: err.Error()}
 	}
 	s.entry.Limit = entry.Limit
-	f := &fleet{stage: s, Fleet: *o.Fleet, concurrent: o.Config.Concurrent}
+	f := &fleet{stage: s, Fleet: *o.Fleet, concurrent: o.config.Concurrent}
 	err = f.run(ctx)
 	if ctx.Err() != nil {
 		o.Display.printf("Canceling the jobs and clearing up...\n")

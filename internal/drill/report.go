@@ -127,7 +127,11 @@ func median(times []time.Duration) time.Duration {
 
 var plainWord = regexp.MustCompile(`^[\w./-]+$`)
 
-func (d *Display) nextSteps(configPath string) {
+func (d *Display) nextSteps(configPath string, fromYAML bool) {
+	if fromYAML {
+		d.printf("Next, install it with helm or kubectl, and run `berth check --live` in a manager's pod.\n")
+		return
+	}
 	if configPath != "" {
 		if !plainWord.MatchString(configPath) {
 			configPath = script.Quote(configPath)

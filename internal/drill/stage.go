@@ -53,7 +53,7 @@ type stage struct {
 }
 
 func newStage(ctx context.Context, o *Options, entry config.Runner) (_ *stage, err error) {
-	s := &stage{options: o, width: width(o.Config.Concurrent, entry), ledger: newLedger()}
+	s := &stage{options: o, width: width(o.config.Concurrent, entry), ledger: newLedger()}
 	listen, host := "127.0.0.1:0", "127.0.0.1"
 	if inContainers(entry) {
 		if listen, host, err = containerAddresses(ctx, o.AdvertiseAddress, entry); err != nil {
@@ -75,7 +75,7 @@ func newStage(ctx context.Context, o *Options, entry config.Runner) (_ *stage, e
 	}
 	s.entry = isolate(entry, surroundings{url: s.gitLab.LocalURL(), runner: s.runner, host: host, noProxy: noProxy, folder: s.folder})
 	if err == nil && !inContainers(entry) {
-		err = s.admit(o.Config.User)
+		err = s.admit(o.config.User)
 	}
 	if err != nil {
 		s.close()
@@ -109,7 +109,7 @@ func (s *stage) admit(name string) error {
 }
 
 func (s *stage) brief(concurrent int) brief {
-	file := s.options.Config
+	file := s.options.config
 	return brief{
 		Config:   &config.Config{Concurrent: concurrent, CheckInterval: file.CheckInterval, AgentImage: file.AgentImage, Runners: []config.Runner{s.entry}},
 		Host:     shell.Options{StateDir: filepath.Join(s.folder, "state"), User: file.User},

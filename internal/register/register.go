@@ -108,6 +108,7 @@ func Register(ctx context.Context, log *slog.Logger, request Request) error {
 	}
 	log.Info("Runner registered successfully. Start it with `berth run`; one that is running will reload.",
 		"runner", runner.Label(), "config", edited.Path)
+	reportNamesakes(log, edited)
 	reportFindings(log, edited)
 	return nil
 }
@@ -123,6 +124,9 @@ func (r *Request) prepare(log *slog.Logger) (runner config.Runner, legacy bool, 
 	}
 	if err := errors.Join(err, r.checkComplete(), r.Server.check()); err != nil {
 		return runner, false, err
+	}
+	for _, note := range r.Entry.DropUnreadTables() {
+		log.Warn(note)
 	}
 	if runner, err = r.Entry.Check(r.ConfigPath); err != nil {
 		return runner, false, err
@@ -173,6 +177,19 @@ func describe(entry *config.Draft, record gitlab.Runner, legacy bool) error {
 		err = errors.Join(err, entry.Set(origin, "token", record.Token))
 	}
 	return err
+}
+
+// reportNamesakes warns of each earlier entry that has the new one's name.
+// It is no error, since scripts register several runners on one host, and the host's name is the default.
+func reportNamesakes(log *slog.Logger, file *config.File) {
+	last := len(file.Entries) - 1
+	for _, earlier := range file.Entries[:last] {
+		if earlier.Name == file.Entries[last].Name {
+			log.Warn("An earlier entry has the same name, and both will take jobs; logs, metrics and --name cannot tell them apart. "+
+				"If the new one replaces it, remove it with `berth unregister --token`, or with `berth verify --delete` if its token was revoked. Otherwise rename one.",
+				"runner", earlier.Name, "token", earlier.RedactedToken(), "config", fmt.Sprintf("%s:%d", file.Path, earlier.Line))
+		}
+	}
 }
 
 // reportFindings says now what `run` would say later: of the new entry, and of anything that stops the file.

@@ -14,7 +14,7 @@ const module = "github.com/berth-ci/berth/"
 var layers = [][]string{
 	{"cmd"},
 	{"drill", "operator", "check", "register"},
-	{"intake", "executor/vm"},
+	{"intake", "executor/vm", "operator/desired"},
 	{"executor/kubernetes", "executor/docker", "pool", "sshlink", "status"},
 	{"agent"},
 	{"keeper"},

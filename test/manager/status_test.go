@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
@@ -93,4 +94,75 @@ func TestHealthMeansWhatItSays(t *testing.T) {
 	r = rig.New(t, gitlabsim.Options{})
 	manager = r.Start(rig.Config{}, append(listening, "--profiling")...)
 	await("/debug/pprof/goroutine?debug=1", http.StatusOK, "goroutine profile")
+}
+
+// statusOf returns the table with single spaces between its columns, and the exit status.
+func statusOf(r *rig.Rig, args ...string) (string, int) {
+	cmd := r.Command(append([]string{"status", "--jobs"}, args...)...)
+	output, _ := cmd.CombinedOutput()
+	return strings.Join(strings.Fields(string(output)), " "), cmd.ProcessState.ExitCode()
+}
+
+func awaitStatus(r *rig.Rig, wantExit int, pattern string, args ...string) {
+	r.T.Helper()
+	var last string
+	defer func() {
+		if r.T.Failed() {
+			r.T.Log(last)
+		}
+	}()
+	rig.Within(r.T, 20*time.Second, fmt.Sprintf("status to exit %d and match %q", wantExit, pattern), func() bool {
+		var exit int
+		last, exit = statusOf(r, args...)
+		return exit == wantExit && regexp.MustCompile(pattern).MatchString(last)
+	})
+}
+
+func TestStatusFailsWhileSomethingNeedsAttention(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, gitlabsim.Options{})
+	config := rig.Config{Global: "check_interval = 1"}
+	manager := r.Start(config, listening...)
+	awaitStatus(r, 0, "^IDLE", manager.URL())
+	manager.Rewrite("concurrent = 'many'")
+	awaitStatus(r, 1, "^DEGRADED.*config.toml:1: concurrent", manager.URL())
+	manager.Rewrite(r.TOML(config))
+	r.GitLab.Close()
+	awaitStatus(r, 1, "^BROKEN.*berth: broken: .*connection refused", manager.URL())
+	awaitStatus(r, 1, `"verdict":"broken"`, "--format", "json", manager.URL())
+}
+
+func TestStatusAsksTheManagerOfItsConfig(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, gitlabsim.Options{})
+	manager := r.Start(rig.Config{}, listening...)
+	address := strings.TrimPrefix(manager.URL(), "http://")
+	manager.Rewrite(r.TOML(rig.Config{Global: fmt.Sprintf("listen_address = %q", address)}))
+	awaitStatus(r, 0, "^IDLE.*"+address, "--config", manager.ConfigFile)
+}
+
+func TestAJobStaysInSightWhenItsCellIsPausedOrRemoved(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, gitlabsim.Options{})
+	const old, next = "[[runners.cells]]\nname = 'old'\n", "[[runners.cells]]\nname = 'next'\n"
+	first := r.Start(rig.Config{Tail: old + next}, listening...)
+	gate := filepath.Join(r.Dir, "gate")
+	job := r.Script("echo waiting", fmt.Sprintf("until [ -e %s ]; do sleep 0.1; done", gate)).AwaitLine("waiting")
+	defer func() {
+		_ = os.WriteFile(gate, nil, 0o600)
+		job.Expect(rig.Want{})
+	}()
+
+	paused := rig.Config{Tail: old + "paused = true\n" + next}
+	const pausedRow = `rig old shell 1 0 \S+ paused: the config says so`
+	first.Rewrite(r.TOML(paused))
+	awaitStatus(r, 0, pausedRow, first.URL())
+	first.Stop(syscall.SIGTERM)
+	second := r.Start(paused, listening...)
+	awaitStatus(r, 0, pausedRow, second.URL())
+
+	second.Rewrite(r.TOML(rig.Config{Tail: next}))
+	awaitStatus(r, 0, `rig old - 1 0 \S+ paused: it is no longer in the config`, second.URL())
+	host, _ := os.Hostname()
+	awaitStatus(r, 0, fmt.Sprintf(`%d drill/app test job - running \d+ s %s rig old`, job.ID(), regexp.QuoteMeta(host)), second.URL())
 }

@@ -93,8 +93,12 @@ func (o Owner) container(installation Installation) corev1.Container {
 	return corev1.Container{
 		Name: "runner", Image: image, ImagePullPolicy: cmp.Or(o.ImagePullPolicy, corev1.PullIfNotPresent),
 		Command: []string{"/usr/bin/berth", "run", "--config", ConfigFolder + "/" + KeyConfig},
-		Env:     append([]corev1.EnvVar{{Name: config.AgentImageVariable, Value: image}, {Name: "HOME", Value: "/tmp"}}, o.Env...),
-		Ports:   []corev1.ContainerPort{{Name: "metrics", ContainerPort: Port}},
+		Env: append([]corev1.EnvVar{
+			{Name: config.AgentImageVariable, Value: image},
+			{Name: "HOME", Value: "/tmp"},
+			{Name: "CONFIG_FILE", Value: ConfigFolder + "/" + KeyConfig}, // for `berth check`, `explain` and `status` in the pod
+		}, o.Env...),
+		Ports: []corev1.ContainerPort{{Name: "metrics", ContainerPort: Port}},
 		VolumeMounts: append([]corev1.VolumeMount{{Name: "berth-config", MountPath: ConfigFolder, ReadOnly: true}, {Name: "berth-scratch", MountPath: "/tmp"}},
 			sorted(slices.Clone(o.VolumeMounts))...),
 		ReadinessProbe: probe("/health/ready", 2),

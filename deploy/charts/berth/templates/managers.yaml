@@ -69,6 +69,8 @@
   {{- $volumes = append $volumes (dict "name" "berth-store" "persistentVolumeClaim" (dict "claimName" (.persistence.existingClaim | default .fullname))) }}
   {{- $mounts = append $mounts (dict "name" "berth-store" "mountPath" "/var/lib/docker-machine") }}
 {{- end }}
+{{- /* For `berth check`, `explain` and `status`, when somebody runs them in the pod. */}}
+{{- $env = append $env (dict "name" "CONFIG_FILE" "value" "/etc/gitlab-runner/config.toml") }}
 {{- if and .needsStore (not .persistence.existingClaim) }}
 ---
 apiVersion: v1

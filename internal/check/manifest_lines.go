@@ -1,0 +1,149 @@
+package check
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2/unstable"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/operator/desired"
+)
+
+// This file leads from the config that the operator makes back to the fields and lines of its manifest.
+
+var listIndex = regexp.MustCompile(`\[\d+\]`)
+
+// finding takes a field such as "spec.entries[1].limit".
+func (m *manifest) finding(file, field string, severity config.Severity, code, message string) config.Finding {
+	path := strings.Split(strings.NewReplacer("[", ".", "]", "").Replace(field), ".")
+	return config.Finding{
+		File: file, Line: nearestLine(m.node, path), Key: listIndex.ReplaceAllString(field, ""),
+		Severity: severity, Code: code, Message: message,
+	}
+}
+
+func (m *manifest) entryPath(index int) string {
+	if m.Kind == desired.Runner {
+		return "spec"
+	}
+	return fmt.Sprintf("spec.entries[%d]", index)
+}
+
+// fieldNamedIn returns the field of the spec that a message of the operator's begins with, or else the spec.
+func (m *manifest) fieldNamedIn(message string) string {
+	first, _, _ := strings.Cut(message, " ")
+	if name := strings.TrimSuffix(first, ":"); member(member(m.node, "spec"), name) != nil {
+		return "spec." + name
+	}
+	return "spec"
+}
+
+// fieldOf returns the manifest's name for a finding's key.
+func (m *manifest) fieldOf(key string) string {
+	return strings.Join(m.specPath(strings.Split(key, ".")), ".")
+}
+
+// specPath respells a path of config.toml, which may have an index after each list's name.
+func (m *manifest) specPath(path []string) []string {
+	spec := []string{"spec"}
+	if path[0] != "runners" {
+		return append(spec, path...)
+	}
+	entry, rest := []string{"spec", "entries"}, path[1:]
+	if len(rest) > 0 && isIndex(rest[0]) {
+		entry, rest = append(entry, rest[0]), rest[1:]
+	}
+	if m.Kind == desired.Runner {
+		entry = spec
+	}
+	switch {
+	case len(rest) == 0:
+		return entry
+	case rest[0] == "url":
+		return append(spec, "gitlab_instance_url")
+	case rest[0] == "token":
+		return append(entry, "authentication")
+	case rest[0] == "kubernetes":
+		return slices.Concat(entry, []string{"executor_config"}, rest[1:])
+	}
+	return slices.Concat(entry, rest)
+}
+
+func isIndex(name string) bool {
+	_, err := strconv.Atoi(name)
+	return err == nil
+}
+
+// lineFinder maps the lines of the operator's config to those of the manifest.
+func (m *manifest) lineFinder(text []byte) func(int) int {
+	lines := map[int]int{}
+	for line, path := range pathsByLine(text) {
+		lines[line] = nearestLine(m.node, m.specPath(path))
+	}
+	return func(line int) int { return cmp.Or(lines[line], m.node.Line) }
+}
+
+// pathsByLine returns the path of each header and key of valid TOML, with an index after each list of tables.
+func pathsByLine(text []byte) map[int][]string {
+	var (
+		parser unstable.Parser
+		table  []string
+		paths  = map[int][]string{}
+		// lengths counts the tables of each list so far, by its path.
+		lengths    = map[string]int{}
+		line, read = 1, 0
+	)
+	for parser.Reset(text); parser.NextExpression(); {
+		expression := parser.Expression()
+		var path []string
+		if expression.Kind == unstable.KeyValue {
+			path = slices.Clone(table)
+		}
+		for names := expression.Key(); names.Next(); {
+			name := names.Node()
+			line, read = line+bytes.Count(text[read:name.Raw.Offset], []byte("\n")), int(name.Raw.Offset)
+			path = append(path, string(name.Data))
+			list := strings.Join(path, "\x00")
+			if expression.Kind == unstable.ArrayTable && names.IsLast() {
+				lengths[list]++
+			}
+			if lengths[list] > 0 {
+				path = append(path, strconv.Itoa(lengths[list]-1))
+			}
+		}
+		if paths[line] = path; expression.Kind != unstable.KeyValue {
+			table = path
+		}
+	}
+	return paths
+}
+
+// nearestLine returns the line of the key or item at the end of a path, or of the last one on it that is written there.
+func nearestLine(node *yaml.Node, path []string) int {
+	line := node.Line
+	for _, name := range path {
+		if index, err := strconv.Atoi(name); err == nil && node.Kind == yaml.SequenceNode && index >= 0 && index < len(node.Content) {
+			node = node.Content[index]
+			line = node.Line
+			continue
+		}
+		value := member(node, name)
+		if value == nil {
+			break
+		}
+		for pair := range slices.Chunk(node.Content, 2) {
+			if pair[0].Value == name {
+				line = pair[0].Line
+			}
+		}
+		node = value
+	}
+	return line
+}
