@@ -31,9 +31,7 @@ func (v View) Usage(reserved, usual Size) []Usage {
 			Limit: limit, Used: difference(limit.Hard(), room), Free: larger(room, resource.Quantity{}),
 			Headroom: v.HeadroomOf(limit, reserved), Reservation: limit.Of(reserved), Usual: limit.Of(usual),
 		}
-		if spare := difference(v.roomFor(reserved, limit, nil), usage.Reservation); spare.Sign() >= 0 {
-			usage.Fit = 1 + howOften(spare, usage.Usual)
-		}
+		usage.Fit = v.fitUnder(limit, reserved, usual)
 		for _, share := range v.Shares {
 			usage.Held = sum(usage.Held, limit.Of(share.Held...))
 			usage.Waiting = sum(usage.Waiting, limit.Of(share.Waiting...))

@@ -56,10 +56,20 @@ func (v View) roomFor(job Size, limit Limit, unseen Load) resource.Quantity {
 
 // Fit returns how many more jobs of the usual size would be taken, if each first needs that reservation. It is false with no limit.
 func (v View) Fit(reserved, usual Size) (int, bool) {
-	if all := v.Usage(reserved, usual); len(all) > 0 {
-		return all[0].Fit, true
+	limits, fit := v.Quotas.Limiting(reserved), math.MaxInt
+	for _, limit := range limits {
+		fit = min(fit, v.fitUnder(limit, reserved, usual))
 	}
-	return math.MaxInt, false
+	return fit, len(limits) > 0
+}
+
+// fitUnder is Fit for one limit alone.
+func (v View) fitUnder(limit Limit, reserved, usual Size) int {
+	spare := difference(v.roomFor(reserved, limit, nil), limit.Of(reserved))
+	if spare.Sign() < 0 {
+		return 0
+	}
+	return 1 + howOften(spare, limit.Of(usual))
 }
 
 // Emptied returns the view as it would be with no pod in the namespace.

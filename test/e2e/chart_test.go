@@ -73,6 +73,7 @@ shards:
 	queued := c.Script(`echo "got $TZ"`)
 	expectQueued(t, queued, "the shard's quota was full")
 	expectText(t, c.kubectl("exec", first, "--", "sh", "-c", "ls /etc/gitlab-runner/certs; berth status 127.0.0.1:9252"), "other.crt", "pods")
+	c.expectCommandsInPod(first)
 
 	c.helm(strings.Replace(values, "[[runners]]", "[[runners]]\n    environment = ['TZ=new']", 1))
 	c.eventually("the first manager to go", func() bool {

@@ -142,6 +142,7 @@ concurrent: 3
 	d, first := newDoor(c.Rig), c.managerPods("deployment=ci")
 	job := d.job().AwaitLine("started")
 	expectText(t, fmt.Sprint(c.podOf(job).Spec.Tolerations), "dedicated Equal ci NoSchedule")
+	c.expectCommandsInPod(first)
 
 	c.runner(placement("b", "a") + "\nenvironment: [GREETING=hello]")
 	c.awaitReady("runner")
