@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/berth-ci/berth/internal/config"
 )
@@ -37,6 +38,10 @@ func ReadForDrill(path string) (DrillInput, error) {
 	}
 	input := DrillInput{Findings: report.Findings(), IsYAML: true}
 	for _, review := range report.reviews {
+		// Checking Helm values may assume an image that the chart would supply. A drill would pull it.
+		if image := &review.Config.AgentImage; report.manifests[review] == nil && (!review.IsSet(image) || !review.IsSound(image)) {
+			*image = os.Getenv(config.AgentImageVariable)
+		}
 		input.Configs = append(input.Configs, review.Config)
 	}
 	return input, nil
