@@ -331,11 +331,12 @@ func TestRegistersHelpIsShortAndLeadsToEveryFlag(t *testing.T) {
 	if lines := strings.Count(help, "\n"); lines > 60 {
 		t.Errorf("the help has %d lines", lines)
 	}
-	listed := help
+	pages := []string{help}
 	for _, group := range flagGroups[1:] {
 		w.contains(help, "\n  "+group.name+" ")
-		listed += w.succeeds("register --help-flags "+group.name, "  --")
+		pages = append(pages, w.succeeds("register --help-flags "+group.name, "  --"))
 	}
+	listed := strings.Join(pages, "")
 	register, _, _ := newRootCommand(&globals{}).Find([]string{"register"})
 	register.Flags().VisitAll(func(flag *pflag.Flag) {
 		if count := len(regexp.MustCompile(`(?m)^ {2}(-\w,| {3}) --`+flag.Name+`[ \[]`).FindAllString(listed, -1)); count != 1 {
