@@ -80,7 +80,7 @@ func (c containerState) deathFailure() *job.Failure {
 	case strings.Contains(c.message, "exec format error"):
 		return job.Failf(gitlab.SystemFailure, "the image %q for the %s container is built for another architecture than its node's (exec format error). "+
 			"Use a multi-architecture image, or choose nodes with the runner's node_selector", c.image, c.name)
-	case c.kind == buildContainer && strings.Contains(c.message, `"sh": executable file not found`):
+	case c.kind == buildContainer && job.MissingProgram(c.message) == "sh":
 		return job.Failf(gitlab.ConfigurationError, "the image %q has no `sh` on its PATH, so it cannot run a script", c.image)
 	case c.kind == helperContainer && strings.Contains(c.message, job.AgentProgram):
 		return job.Failf(gitlab.SystemFailure, "the runner's agent_image %q cannot run %s: %s", c.image, job.AgentProgram, c.message)
