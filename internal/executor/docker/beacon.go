@@ -97,9 +97,5 @@ func (b *beacon) close() {
 	b.keeper.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
-	gone := b.daemon.ContainerWait(ctx, b.spec.Name, client.ContainerWaitOptions{Condition: container.WaitConditionRemoved})
-	select {
-	case <-gone.Result:
-	case <-gone.Error:
-	}
+	b.daemon.waitOnce(ctx, b.spec.Name, container.WaitConditionRemoved)
 }

@@ -10,8 +10,10 @@ import (
 	"net"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -19,8 +21,6 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/volume"
 	"github.com/moby/moby/client"
-
-	"github.com/berth-ci/berth/internal/backoff"
 )
 
 // askTimeout bounds a question, and actTimeout what makes or removes something: a busy daemon can be slow at that.
@@ -80,7 +80,7 @@ func (d *daemon) runAttached(ctx context.Context, spec client.ContainerCreateOpt
 			line.Close()
 		}
 	}
-	if err != nil && (created.ID != "" || errdefs.IsConflict(err)) { // a broken connection or a restart may have left one in the way
+	if err != nil && (created.ID != "" || nameTaken(err)) { // a broken connection or a restart may have left one in the way
 		_ = d.remove(ctx, spec.Name)
 	}
 	return line, err
@@ -105,6 +105,9 @@ func (d *daemon) list(ctx context.Context, labels ...string) ([]container.Summar
 func (d *daemon) remove(ctx context.Context, name string) error {
 	ctx, cancel := d.acting(ctx)
 	defer cancel()
+	if d.podman { // which would first give the container ten seconds to stop
+		_, _ = d.ContainerKill(ctx, name, client.ContainerKillOptions{})
+	}
 	_, err := d.ContainerRemove(ctx, name, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 	return unlessGone(err)
 }
@@ -116,35 +119,19 @@ func unanswered(err error) bool {
 	return failed || broken || client.IsErrConnectionFailed(err) || errors.Is(err, context.Canceled) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
+// takenOnPodman is for a container, a network and a volume. Most releases give it as a server's error, and not as a conflict.
+var takenOnPodman = regexp.MustCompile(`name is already in use|(network|volume) already exists`)
+
+// nameTaken reports whether something could not be created because it exists.
+func nameTaken(err error) bool {
+	return errdefs.IsConflict(err) || err != nil && takenOnPodman.MatchString(err.Error())
+}
+
 func unlessGone(err error) error {
 	if errdefs.IsNotFound(err) {
 		return nil
 	}
 	return err
-}
-
-// awaitExit returns false if ctx ends first. It waits through a restart of the daemon.
-func (d *daemon) awaitExit(ctx context.Context, id string) bool {
-	for pace := (backoff.Backoff{}); ; {
-		if d.waitOnce(ctx, id) {
-			return true
-		}
-		if !backoff.Sleep(ctx, pace.Next(nil)) {
-			return false
-		}
-	}
-}
-
-func (d *daemon) waitOnce(ctx context.Context, id string) bool {
-	ctx, cancel := d.within(ctx, time.Hour)
-	defer cancel()
-	waiting := d.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: container.WaitConditionNotRunning})
-	select {
-	case <-waiting.Result:
-		return true
-	case err := <-waiting.Error:
-		return errdefs.IsNotFound(err)
-	}
 }
 
 // put writes files, by their names below dir, into a container that need not run. Only root can read them.
@@ -189,10 +176,15 @@ func (d *daemon) removeNetwork(ctx context.Context, name string) error {
 	return unlessGone(err)
 }
 
+// volumes returns those that have all of the labels. Podman 4 lists those that have any.
 func (d *daemon) volumes(ctx context.Context, labels ...string) ([]volume.Volume, error) {
 	ctx, cancel := d.within(ctx, askTimeout)
 	defer cancel()
 	found, err := d.VolumeList(ctx, client.VolumeListOptions{Filters: client.Filters{}.Add("label", labels...)})
+	for _, label := range labels {
+		key, value, _ := strings.Cut(label, "=")
+		found.Items = slices.DeleteFunc(found.Items, func(each volume.Volume) bool { return each.Labels[key] != value })
+	}
 	return found.Items, err
 }
 

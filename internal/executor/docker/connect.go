@@ -19,16 +19,22 @@ import (
 	"github.com/moby/moby/client/pkg/versions"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/version"
 )
 
-// oldestAPI is that of Docker 20.10, and macAPI that of Docker 25.
-const oldestAPI, macAPI = "1.41", "1.44"
+const (
+	oldestAPI   = "1.41" // Docker 20.10
+	macAPI      = "1.44" // Docker 25
+	platformAPI = "1.49" // Docker 28.1
+)
 
 // daemon is a connection to one Docker engine.
 type daemon struct {
 	*client.Client
-	release, architecture string
+	release, api, architecture string
+	// podman means that Podman is serving Docker's API. The release is then Podman's.
+	podman bool
 
 	mu sync.Mutex
 	// line ends when the connection is known to be dead, and is then replaced.
@@ -85,17 +91,22 @@ func (d *daemon) greet(ctx context.Context, settings *config.Docker) error {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	server, err := d.ServerVersion(ctx, client.ServerVersionOptions{})
+	d.podman = slices.ContainsFunc(server.Components, isPodman)
 	switch {
 	case err != nil:
 		return err
+	case d.podman && versions.LessThan(server.APIVersion, oldestAPI):
+		return fmt.Errorf("it is Podman %s, and Berth needs 4.3 or later", server.Version)
 	case versions.LessThan(server.APIVersion, oldestAPI):
 		return fmt.Errorf("it is release %s, and Berth needs 20.10 or later", server.Version)
 	case server.Os != "linux":
 		return fmt.Errorf("it runs %s containers, and Berth runs only Linux ones", server.Os)
-	case settings.MACAddress != "" && versions.LessThan(server.APIVersion, macAPI):
+	case d.podman && len(settings.Links) > 0:
+		return errors.New("it is Podman, which has no links. Put those containers on a network, and name it in network_mode")
+	case !d.podman && settings.MACAddress != "" && versions.LessThan(server.APIVersion, macAPI):
 		return fmt.Errorf("it is release %s, and mac_address needs 25 or later", server.Version)
 	}
-	d.release, d.architecture = server.Version, server.Arch
+	d.release, d.api, d.architecture = server.Version, server.APIVersion, server.Arch
 	return nil
 }
 
@@ -113,6 +124,9 @@ func Inspect(ctx context.Context, runner *config.Runner, agentImage string) (str
 		if _, err := ownAgent(ctx, d.architecture); err != nil {
 			return "", err
 		}
+	}
+	if d.podman {
+		return strings.Join(append([]string{fmt.Sprintf("Podman %s answers at %s", d.release, d.DaemonHost())}, jobspec.PodmanWarnings(&runner.Docker)...), ". "), nil
 	}
 	return fmt.Sprintf("Docker %s answers at %s", d.release, d.DaemonHost()), nil
 }

@@ -67,6 +67,9 @@ func OpenOn(ctx context.Context, settings executor.Settings, machine Machine) (_
 		_ = e.daemon.Close()
 		return nil, err
 	}
+	if e.daemon.podman {
+		e.adaptToPodman(settings.Runner)
+	}
 	return e, nil
 }
 

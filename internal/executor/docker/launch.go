@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/moby/moby/api/types/container"
@@ -17,6 +18,12 @@ import (
 	"github.com/berth-ci/berth/internal/registry"
 )
 
+// Docker's words come first in these, and then Podman's.
+var (
+	outOfNetworks = regexp.MustCompile(`address pool|subnet pools`)
+	badProcess    = regexp.MustCompile(`exec: "|unable to find user|command specified|open executable|the path .+ (is not a regular file|is not executable)|no command or entrypoint`)
+)
+
 // enrol makes the helper, unstarted, and puts in it all that another manager would need to go on.
 func (p *placement) enrol(ctx context.Context) (err error) {
 	e := p.executor
@@ -26,16 +33,22 @@ func (p *placement) enrol(ctx context.Context) (err error) {
 		err = p.daemon.createNetwork(ctx, p.NetworkName(), spec.Network(e.manager))
 	}
 	// A daemon has about thirty networks to give unless it is told otherwise.
-	if err != nil && !p.plan.OwnNetwork && strings.Contains(err.Error(), "address pool") {
-		e.log.Warn("The Docker daemon has run out of networks; widen its default-address-pools", "job", p.JobID)
+	if err != nil && !p.plan.OwnNetwork && outOfNetworks.MatchString(err.Error()) {
+		e.log.Warn("The Docker daemon has run out of networks; widen its default-address-pools, or Podman's default_subnet_pools", "job", p.JobID)
 		p.say("WARNING: The daemon has no network to spare, so the job's services cannot reach each other by name")
 		ownNetwork, err = false, nil
 	}
 	if err != nil {
 		return fmt.Errorf("creating the job's network: %w", err)
 	}
+	helper := spec.Helper(e.agentImage, e.manager, ownNetwork)
+	if p.daemon.podman {
+		if err := p.daemon.createReusedVolumes(ctx, helper.HostConfig.Mounts); err != nil {
+			return err
+		}
+	}
 	err = retryUnanswered(ctx, func(bool) (err error) {
-		p.helper, err = p.daemon.ensureContainer(ctx, spec.Helper(e.agentImage, e.manager, ownNetwork))
+		p.helper, err = p.daemon.ensureContainer(ctx, helper)
 		return err
 	})
 	if err != nil {
@@ -147,9 +160,9 @@ func startFailure(what, image string, err error) error {
 	switch {
 	case err == nil, unanswered(err):
 		return err
-	case strings.Contains(err.Error(), `"sh": executable file not found`):
+	case job.MissingProgram(err.Error()) == "sh":
 		return job.Failf(gitlab.ConfigurationError, "the image %q has no `sh` on its PATH", image)
-	case strings.Contains(err.Error(), `exec: "`), strings.Contains(err.Error(), "unable to find user"), strings.Contains(err.Error(), "command specified"):
+	case job.MissingProgram(err.Error()) != "", badProcess.MatchString(err.Error()):
 		return job.Failf(gitlab.ConfigurationError, "%s (%s) cannot start: %v", what, image, err)
 	}
 	return job.Failf(gitlab.SystemFailure, "%s (%s) cannot start: %v", what, image, err)

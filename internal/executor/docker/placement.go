@@ -143,7 +143,12 @@ func (p *placement) destroy(ctx context.Context) error {
 	if p.helper != "" {
 		_, _ = p.daemon.ContainerKill(ctx, p.helper, client.ContainerKillOptions{}) // if it still runs, it holds the network
 	}
-	if err := p.daemon.removeNetwork(ctx, p.NetworkName()); err != nil {
+	err := p.daemon.removeNetwork(ctx, p.NetworkName())
+	if err != nil && p.daemon.podman { // where it does so even when it has stopped
+		p.daemon.disconnect(ctx, p.NetworkName(), cmp.Or(p.helper, p.HelperName(p.executor.manager)))
+		err = p.daemon.removeNetwork(ctx, p.NetworkName())
+	}
+	if err != nil {
 		return err
 	}
 	if err := p.daemon.remove(ctx, cmp.Or(p.helper, p.HelperName(p.executor.manager))); err != nil {

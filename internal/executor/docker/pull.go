@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -14,6 +15,7 @@ import (
 	"github.com/moby/moby/api/types/jsonstream"
 	logins "github.com/moby/moby/api/types/registry"
 	"github.com/moby/moby/client"
+	"github.com/moby/moby/client/pkg/versions"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/berth-ci/berth/internal/backoff"
@@ -77,17 +79,41 @@ func (p puller) provide(ctx context.Context, wanted job.Container) (found image.
 var errAbsent = errors.New("is not on the daemon")
 
 func (p puller) local(ctx context.Context, name string, platform *ocispec.Platform) (image.InspectResponse, error) {
-	var found client.ImageInspectResult
-	err := retryUnanswered(ctx, func(bool) (err error) {
-		found, err = p.daemon.ImageInspect(ctx, name)
-		return err
-	})
+	found, err := p.daemon.inspectImage(ctx, name)
 	switch {
 	case errdefs.IsNotFound(err):
-		err = fmt.Errorf("%w, and the pull policy allows no pull", errAbsent)
-	case err == nil && platform != nil && found.Architecture != platform.Architecture:
-		err = fmt.Errorf("%w for %s, only for %s", errAbsent, platform.Architecture, found.Architecture)
+		return found, fmt.Errorf("%w, and the pull policy allows no pull", errAbsent)
+	case err != nil || platform == nil:
+		return found, err
+	case found.Descriptor != nil && !versions.LessThan(p.daemon.api, platformAPI): // only the containerd store gives a descriptor
+		return p.localPlatform(ctx, found, platform)
+	case found.Architecture != platform.Architecture:
+		return found, absentFor(platform, found)
 	}
+	return found, nil
+}
+
+// localPlatform picks one platform from the containerd store, which keeps all of an image's platforms under one name and id.
+// It asks by that id, since another job's pull can move the name.
+func (p puller) localPlatform(ctx context.Context, all image.InspectResponse, platform *ocispec.Platform) (image.InspectResponse, error) {
+	found, err := p.daemon.inspectImage(ctx, all.ID, client.ImageInspectWithPlatform(platform))
+	if errdefs.IsNotFound(err) || err == nil && found.Architecture == "" { // a pull that was cut short leaves a manifest with no config
+		return found, absentFor(platform, all)
+	}
+	found.ID = all.ID // the answer has the digest of the platform's manifest, from which the daemon cannot create a container
+	return found, err
+}
+
+func absentFor(wanted *ocispec.Platform, found image.InspectResponse) error {
+	return fmt.Errorf("%w for %s, only for %s", errAbsent, path.Join(wanted.Architecture, wanted.Variant), path.Join(found.Architecture, found.Variant))
+}
+
+func (d *daemon) inspectImage(ctx context.Context, name string, options ...client.ImageInspectOption) (image.InspectResponse, error) {
+	var found client.ImageInspectResult
+	err := retryUnanswered(ctx, func(bool) (err error) {
+		found, err = d.ImageInspect(ctx, name, options...)
+		return err
+	})
 	return found.InspectResponse, err
 }
 
@@ -124,7 +150,7 @@ func (p puller) follow(ctx context.Context, name string, options client.ImagePul
 	defer stall.Stop()
 	response, err := p.daemon.ImagePull(ctx, name, options)
 	if err != nil {
-		return cmp.Or(context.Cause(ctx), err)
+		return cmp.Or(context.Cause(ctx), unwrapJSON(err))
 	}
 	defer response.Close()
 	began, due, progress := time.Now(), firstProgress, pullProgress{}

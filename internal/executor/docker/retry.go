@@ -55,7 +55,7 @@ func (d *daemon) inspectPatiently(ctx context.Context, name string) (found conta
 // ensureContainer creates a container, unless an earlier try has. The name is the job's alone.
 func (d *daemon) ensureContainer(ctx context.Context, spec client.ContainerCreateOptions) (id string, err error) {
 	id, err = d.create(ctx, spec)
-	if !errdefs.IsConflict(err) {
+	if !nameTaken(err) {
 		return id, err
 	}
 	found, err := d.inspect(ctx, spec.Name)
@@ -88,7 +88,7 @@ func (d *daemon) createNetwork(ctx context.Context, name string, options client.
 			}
 		}
 		_, err := d.NetworkCreate(ctx, name, options)
-		if repeated && (err == nil || errdefs.IsConflict(err)) { // the daemon may have been at work on the lost request
+		if repeated && (err == nil || nameTaken(err)) { // the daemon may have been at work on the lost request
 			_, err = d.keepOneNetwork(ctx, name)
 		}
 		return err

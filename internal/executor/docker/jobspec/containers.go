@@ -44,7 +44,7 @@ func (j Job) Helper(agentImage, manager string, ownNetwork bool) client.Containe
 	}
 	spec := j.base(j.HelperName(manager), HelperRole, mode)
 	seat, _ := json.Marshal(j.Plan.Record.Seat)
-	spec.Config.Labels[SeatLabel] = string(seat)
+	spec.Config.Labels[SeatLabel], spec.Config.Labels[NetworkModeLabel] = string(seat), string(mode)
 	spec.Config.Image, spec.Config.Entrypoint, spec.Config.User = agentImage, []string{job.AgentProgram, "docker"}, "0:0"
 	if mode.IsUserDefined() { // where a host name resolves, it must lead only to the build container
 		spec.Config.Hostname = j.hostname() + "-helper"
@@ -150,7 +150,15 @@ func (j Job) serviceHosts(services []StartedService) (hosts []string) {
 }
 
 func (j Job) inOwnNetwork(helper container.InspectResponse) bool {
-	return string(helper.HostConfig.NetworkMode) == j.NetworkName()
+	return string(networkMode(helper)) == j.NetworkName()
+}
+
+// networkMode prefers the label, since Podman reports any named network as "bridge". An earlier release's helper has no label.
+func networkMode(helper container.InspectResponse) container.NetworkMode {
+	if mode, labelled := helper.Config.Labels[NetworkModeLabel]; labelled {
+		return container.NetworkMode(mode)
+	}
+	return helper.HostConfig.NetworkMode
 }
 
 func endpoint(mode container.NetworkMode, settings *network.EndpointSettings) *network.NetworkingConfig {
@@ -164,8 +172,11 @@ func (j Job) mount(host *container.HostConfig, ofHelper []container.MountPoint, 
 
 // jobContainer is a container whose image the job chose. It is made from the image's id, since another job's pull can move the name.
 func (j Job) jobContainer(name, role string, wanted job.Container, found image.InspectResponse, helper container.InspectResponse) client.ContainerCreateOptions {
-	spec := j.base(name, role, helper.HostConfig.NetworkMode)
+	spec := j.base(name, role, networkMode(helper))
 	spec.Config.Image, spec.Config.User, spec.Config.Labels[ImageLabel] = found.ID, wanted.User, j.Plan.Record.Mask(wanted.Image)
+	if found.Descriptor != nil { // in the containerd store, the id stands for all of the image's platforms
+		spec.Platform, _ = ParsePlatform(wanted.Platform) // Review has seen to the error
+	}
 	plain, _ := j.splitVariables(wanted)
 	for _, variable := range plain {
 		spec.Config.Env = append(spec.Config.Env, variable.Key+"="+variable.Value)

@@ -10,6 +10,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/image"
 	"github.com/moby/moby/client"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -54,9 +55,13 @@ func hosts(t *testing.T, table string) (j Job, helper, build, service *container
 	if err != nil {
 		t.Fatal(err)
 	}
-	made := container.InspectResponse{HostConfig: j.Helper("agent", "manager", j.WantsNetwork()).HostConfig}
+	made := inspected(j.Helper("agent", "manager", j.WantsNetwork()))
 	started := []StartedService{{ID: "0123456789abcdef", Address: netip.MustParseAddr("192.0.2.9")}}
 	return j, made.HostConfig, j.Build(image.InspectResponse{}, made, started).HostConfig, j.Service(0, image.InspectResponse{}, made).HostConfig
+}
+
+func inspected(spec client.ContainerCreateOptions) container.InspectResponse {
+	return container.InspectResponse{Config: spec.Config, HostConfig: spec.HostConfig}
 }
 
 func equal[T any](t *testing.T, got, want T) {
@@ -142,7 +147,7 @@ func TestOnlyTheBuildContainerHasItsNames(t *testing.T) {
 	helper := j.Helper("agent", "manager", true)
 	build := func() client.ContainerCreateOptions {
 		started := []StartedService{{ID: "0123456789abcdef", Address: netip.MustParseAddr("192.0.2.9")}}
-		return j.Build(image.InspectResponse{}, container.InspectResponse{HostConfig: helper.HostConfig}, started)
+		return j.Build(image.InspectResponse{}, inspected(helper), started)
 	}
 	equal(t, helper.Config.Hostname, "runner-abcdefghi-project-0-concurrent-0-helper")
 	equal(t, build().NetworkingConfig.EndpointsConfig[j.NetworkName()].Aliases, []string{"build", "builder"})
@@ -157,4 +162,15 @@ func TestAHostNameDropsWhatItCannotHoldOfTheToken(t *testing.T) {
 	j, _ := review(t, "", "")
 	j.shortToken = "Ab_c.d-9"
 	equal(t, j.hostname(), "runner-abcd-9-project-0-concurrent-0")
+}
+
+func TestOnlyTheContainerdStoreIsToldThePlatform(t *testing.T) {
+	j, _ := review(t, "", "")
+	j.Plan.Build.Platform, j.Plan.Services[0].Platform = "linux/arm64", "linux/arm/v7"
+	helper, index := inspected(j.Helper("agent", "manager", true)), image.InspectResponse{ID: "sha256:index", Descriptor: &ocispec.Descriptor{}}
+	build := j.Build(index, helper, nil)
+	equal(t, build.Config.Image, "sha256:index")
+	equal(t, build.Platform, &ocispec.Platform{OS: "linux", Architecture: "arm64"})
+	equal(t, j.Service(0, index, helper).Platform, &ocispec.Platform{OS: "linux", Architecture: "arm", Variant: "v7"})
+	equal(t, j.Build(image.InspectResponse{ID: "sha256:config"}, helper, nil).Platform, nil)
 }

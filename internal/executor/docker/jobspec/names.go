@@ -20,6 +20,8 @@ const (
 	// ServiceLabel is the name by which the job knows a service, and ImageLabel its image as the job wrote it.
 	ServiceLabel = keyPrefix + "service"
 	ImageLabel   = keyPrefix + "image"
+	// NetworkModeLabel is the network mode that the helper was made with, and that the job's other containers get.
+	NetworkModeLabel = keyPrefix + "network-mode"
 	// ReusedLabel marks the volumes that outlive jobs.
 	ReusedLabel = keyPrefix + "reused"
 )

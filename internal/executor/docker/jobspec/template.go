@@ -33,6 +33,7 @@ type Template struct {
 	settings   *config.Docker
 	shortToken string
 	site       job.Site
+	podman     bool
 
 	// limits are those of the helper, and the build container has its devices as well.
 	limits, build, service container.Resources
@@ -129,6 +130,9 @@ func (j Job) Review() error {
 	j.dropTakenAliases()
 
 	mounts, err := j.mounts()
+	if err == nil && j.podman {
+		err = reviewForPodman(mounts)
+	}
 	if err != nil {
 		return err
 	}

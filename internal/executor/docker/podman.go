@@ -1,0 +1,68 @@
+package docker
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/jsonstream"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/api/types/system"
+	"github.com/moby/moby/client"
+
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
+)
+
+// This file has the steps that only Podman needs.
+
+// podmanStopping is the state between a stop's signal and the container's end. Podman does not count it as running.
+const podmanStopping container.ContainerState = "stopping"
+
+func isPodman(component system.ComponentVersion) bool { return component.Name == "Podman Engine" }
+
+func (e *Executor) adaptToPodman(runner *config.Runner) {
+	e.template = e.template.ForPodman(&runner.Docker)
+	for _, warning := range jobspec.PodmanWarnings(&runner.Docker) {
+		e.log.Warn(warning)
+	}
+}
+
+// createReusedVolumes makes those that are missing. Podman would make them for the mounts, but without their labels and driver.
+func (d *daemon) createReusedVolumes(ctx context.Context, mounts []mount.Mount) error {
+	for _, each := range mounts {
+		if each.Source == "" {
+			continue
+		}
+		wanted := each.VolumeOptions
+		options := client.VolumeCreateOptions{Name: each.Source, Labels: wanted.Labels, Driver: wanted.DriverConfig.Name, DriverOpts: wanted.DriverConfig.Options}
+		err := retryUnanswered(ctx, func(bool) error {
+			ctx, cancel := d.acting(ctx)
+			defer cancel()
+			_, err := d.VolumeCreate(ctx, options)
+			return err
+		})
+		if err != nil && !nameTaken(err) {
+			return fmt.Errorf("creating the volume for %s: %w", each.Target, err)
+		}
+	}
+	return nil
+}
+
+// unwrapJSON returns the message of a failed pull. Some releases send it as JSON without saying so, and the client then quotes it whole.
+func unwrapJSON(err error) error {
+	var answer jsonstream.Error
+	if body := strings.TrimPrefix(err.Error(), "Error response from daemon: "); json.Unmarshal([]byte(body), &answer) != nil || answer.Message == "" {
+		return err
+	}
+	return &answer
+}
+
+// disconnect takes a container off a network. If that fails, so does the network's removal, which says why.
+func (d *daemon) disconnect(ctx context.Context, network, name string) {
+	ctx, cancel := d.acting(ctx)
+	defer cancel()
+	_, _ = d.NetworkDisconnect(ctx, network, client.NetworkDisconnectOptions{Container: name, Force: true})
+}
