@@ -9,7 +9,7 @@ STAMP := -X github.com/berth-ci/berth/internal/version.revision=$(REVISION)
 RELEASE := $(shell sed -n 's/^const Release = "\(.*\)"/\1/p' internal/version/version.go)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
-.PHONY: build image dist bench test lint unit e2e acceptance emulators testbed-install testbed-image
+.PHONY: build image dist bench test lint unit e2e podman acceptance emulators testbed-install testbed-image
 .NOTPARALLEL:
 
 build:
@@ -45,7 +45,7 @@ lint:
 unit:
 	CGO_ENABLED=1 go test -race -exec 'env CGO_ENABLED=0' ./...
 
-e2e acceptance bench: build
+e2e podman acceptance bench: build
 	test/suites $@
 
 emulators:

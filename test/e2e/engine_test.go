@@ -54,6 +54,11 @@ func (e *engine) docker(args ...string) string {
 	return command(e.T, "docker", args...)
 }
 
+func (e *engine) isPodman() bool {
+	e.T.Helper()
+	return strings.Contains(e.docker("version"), "Podman Engine")
+}
+
 // container waits for the job's container of that role, and returns its name.
 func (e *engine) container(j rig.Job, role string) (name string) {
 	e.T.Helper()
@@ -71,7 +76,7 @@ func (e *engine) expectNoJobs() {
 	for _, list := range [][]string{{"ps", "-a"}, {"network", "ls"}, {"volume", "ls"}} {
 		rig.Eventually(e.T, "`docker "+strings.Join(list, " ")+"` to show nothing of a job", func() bool {
 			time.Sleep(100 * time.Millisecond)
-			return e.docker(append(list, "-q", "-f", "label="+e.label, "-f", "label=berth-ci.github.io/job")...) == ""
+			return e.docker(append(list, "-f", "label="+e.label, "--format", `{{.Label "berth-ci.github.io/job"}}`)...) == ""
 		})
 	}
 }

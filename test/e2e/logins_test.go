@@ -154,7 +154,10 @@ func TestPullPoliciesOnDocker(t *testing.T) {
 		})})
 	}
 	run("", "never").Expect(systemFailure("is not on the daemon"))
-	expectText(t, run("", "if-not-present").Expect(rig.Want{Once: []string{"Pulling " + image, "@sha256:"}}).Text(), "of 1 layers unpacked")
+	pulled := run("", "if-not-present").Expect(rig.Want{Once: []string{"Pulling " + image, "@sha256:"}})
+	if !e.isPodman() { // which says nothing of a layer until its download has begun
+		expectText(t, pulled.Text(), "of 1 layers unpacked")
+	}
 	closed.Store(true)
 	run("linux/"+runtime.GOARCH, "if-not-present").Expect(rig.Want{Lacks: []string{"Pulling"}})
 	run("linux/s390x", "never").Expect(systemFailure("for s390x, only for " + runtime.GOARCH))
