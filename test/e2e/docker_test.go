@@ -143,7 +143,7 @@ devices = ["/dev/zero:/dev/nothing:r"]
 oom_score_adjust = 500
 security_opt = ["seccomp=%s"]
 volumes = ["%s:/from/$CI_PROJECT_NAME:ro"]
-ulimit = {nofile = "1000:2000"}
+ulimit = {nofile = "1000:2000", nproc = "4096"}
 sysctls = {"net.ipv4.tcp_fin_timeout" = "17"}
 tmpfs = {"/scratch" = "size=1m"}
 container_labels = {team = "of-$CI_PROJECT_NAME"}`, profile, host)})
@@ -200,7 +200,7 @@ func TestReusedVolumes(t *testing.T) {
 
 func TestServicesOnDocker(t *testing.T) {
 	t.Parallel()
-	exposing := changeImage(t, "EXPOSE 53/udp 7000 8080")
+	exposing := changeImage(t, "EXPOSE 53/udp", "EXPOSE 7000", "EXPOSE 8080")
 	serve := func(alias, page string) gitlab.Image {
 		return shellService(exposing, alias, "sleep 2; "+page+" >/tmp/index.html; exec httpd -f -p 8080 -h /tmp")
 	}

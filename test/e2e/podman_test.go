@@ -25,7 +25,7 @@ func newPodman(t *testing.T) *engine {
 func TestPodmanKeepsAJobOnTheNamedNetwork(t *testing.T) {
 	t.Parallel()
 	e, network := newPodman(t), uniqueName("network")
-	e.docker("network", "create", "--label", e.label, network)
+	e.docker("network", "create", network) // it goes with Podman's storage
 	e.Start(rig.Config{Table: fmt.Sprintf("network_mode = %q", network)})
 	job := e.held()
 	for _, role := range []string{"helper", "build", "service"} {
