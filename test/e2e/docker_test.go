@@ -149,7 +149,7 @@ tmpfs = {"/scratch" = "size=1m"}
 container_labels = {team = "of-$CI_PROJECT_NAME"}`, profile, host)})
 	job := e.Enqueue(gitlabsim.Spec{Image: busybox, Variables: []gitlab.Variable{{Key: "PASSWORD", Value: "hunter2hunter2", Masked: true}}, Script: []string{
 		"cd /sys/fs/cgroup; echo limits $(cat memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us cpuset/cpuset.cpus /proc/self/oom_score_adj) $(ulimit -n)",
-		"cat /etc/resolv.conf /etc/hosts /etc/hostname; grep CapEff /proc/self/status; echo groups $(id -G)",
+		"cat /etc/resolv.conf /etc/hosts; hostname; grep CapEff /proc/self/status; echo groups $(id -G)",
 		"echo sizes $(df -k /dev/shm /scratch | awk 'NR>1 {print $2}') $(cat /proc/sys/net/ipv4/tcp_fin_timeout) $(head -c 3 /dev/nothing | wc -c)",
 		"test -s /from/app/profile.json; touch /from/app/file || echo read-only; sync || echo confined",
 		`until [ -e "$CI_PROJECT_DIR/go" ]; do sleep 0.1; done`,

@@ -75,7 +75,7 @@ func TestPodmanHasReusedVolumesThatCanBePruned(t *testing.T) {
 func TestPodmanGetsNoMountThatAJobWrote(t *testing.T) {
 	t.Parallel()
 	e := newPodman(t)
-	e.Start(rig.Config{Table: `volumes = ["/data/$CHOICE"]`})
+	e.Start(rig.Config{Table: "volumes = ['/data/$CHOICE']\ndisable_cache = true"})
 	e.Enqueue(gitlabsim.Spec{Variables: variables("CHOICE", "a,source="+uniqueName("other")), Script: []string{"true"}}).Expect(refused("has a comma"))
 }
 

@@ -60,6 +60,14 @@ func unwrapJSON(err error) error {
 	return &answer
 }
 
+// ContainerCommit is the client's, but always sends a body, which Podman 4 insists on.
+func (d *daemon) ContainerCommit(ctx context.Context, id string, options client.ContainerCommitOptions) (client.ContainerCommitResult, error) {
+	if d.podman && options.Config == nil {
+		options.Config = &container.Config{}
+	}
+	return d.Client.ContainerCommit(ctx, id, options)
+}
+
 // disconnect takes a container off a network. If that fails, so does the network's removal, which says why.
 func (d *daemon) disconnect(ctx context.Context, network, name string) {
 	ctx, cancel := d.acting(ctx)
