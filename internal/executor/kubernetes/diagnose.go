@@ -38,7 +38,19 @@ func (c containerState) patience() (time.Duration, bool) {
 	return 0, false
 }
 
+// lacksShell reports whether this is a build container with no sh. CRI-O says so while it creates one, and containerd when it starts it.
+func (c containerState) lacksShell() bool {
+	return c.kind == buildContainer && job.MissingProgram(c.message) == "sh"
+}
+
+func (c containerState) noShellFailure() *job.Failure {
+	return job.Failf(gitlab.ConfigurationError, "the image %q has no `sh` on its PATH, so it cannot run a script", c.image)
+}
+
 func (c containerState) waitFailure() *job.Failure {
+	if c.lacksShell() {
+		return c.noShellFailure()
+	}
 	if !strings.Contains(c.reason, "Image") {
 		return job.Failf(gitlab.SystemFailure, "the %s container cannot be created: %s", c.name, c.message)
 	}
@@ -80,8 +92,8 @@ func (c containerState) deathFailure() *job.Failure {
 	case strings.Contains(c.message, "exec format error"):
 		return job.Failf(gitlab.SystemFailure, "the image %q for the %s container is built for another architecture than its node's (exec format error). "+
 			"Use a multi-architecture image, or choose nodes with the runner's node_selector", c.image, c.name)
-	case c.kind == buildContainer && job.MissingProgram(c.message) == "sh":
-		return job.Failf(gitlab.ConfigurationError, "the image %q has no `sh` on its PATH, so it cannot run a script", c.image)
+	case c.lacksShell():
+		return c.noShellFailure()
 	case c.kind == helperContainer && strings.Contains(c.message, job.AgentProgram):
 		return job.Failf(gitlab.SystemFailure, "the runner's agent_image %q cannot run %s: %s", c.image, job.AgentProgram, c.message)
 	}

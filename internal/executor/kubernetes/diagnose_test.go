@@ -151,3 +151,12 @@ func TestAKillWithNoReasonIsTakenForOutOfMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestAMissingShellIsTheJobsFaultOnCRIO(t *testing.T) {
+	now := time.Now()
+	pod := waiting("CreateContainerError", "container create failed: executable file `sh` not found in $PATH: No such file or directory")
+	failure := newPodState(pod, nil, now).problem(now.Add(shortPatience))
+	if failure == nil || failure.Reason != gitlab.ConfigurationError || !strings.Contains(failure.Message, "has no `sh`") {
+		t.Errorf("the failure is %+v", failure)
+	}
+}
