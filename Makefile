@@ -1,6 +1,6 @@
 # See docs/testing.md.
 
-# Every target but `unit` compiles with the same flags, so they share Go's build cache.
+# Every target that needs no race detector compiles with the same flags, so they share Go's build cache.
 export CGO_ENABLED := 0
 
 TESTBED := test/testbed/testbed
@@ -9,8 +9,21 @@ STAMP := -X github.com/berth-ci/berth/internal/version.revision=$(REVISION)
 RELEASE := $(shell sed -n 's/^const Release = "\(.*\)"/\1/p' internal/version/version.go)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
-.PHONY: build image dist bench test lint unit e2e podman acceptance emulators testbed-install testbed-image
+.PHONY: quick test release-check build image dist lint unit emulators testbed-install testbed-image cross-compile build-race
+.PHONY: e2e podman acceptance bench stress upgrade race browser
 .NOTPARALLEL:
+
+# The tests beside the code. They need only Go and git. `make lint` runs go vet.
+quick:
+	go test -short -vet=off ./api/... ./cmd/... ./internal/... ./tools/... ./test/formats ./test/layers
+
+# What CI runs. The install comes first because unit tests use some of its programs, such as git-lfs.
+test: testbed-install emulators lint unit
+	test/suites e2e acceptance
+
+# What is too slow for every change.
+release-check: cross-compile build build-race
+	test/suites browser upgrade race stress
 
 build:
 	go build -ldflags '$(STAMP)' -o bin/ ./cmd/...
@@ -34,19 +47,28 @@ dist:
 	rm -r dist/files
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz >SHA256SUMS
 
-# The install comes first because unit tests use some of its programs, such as git-lfs.
-test: testbed-install emulators lint unit build
-	test/suites e2e acceptance
-
 lint:
 	test/lint
 
 # The race detector needs cgo. Programs that the tests build do not, and can reuse the cache.
-unit:
-	CGO_ENABLED=1 go test -race -exec 'env CGO_ENABLED=0' ./...
+unit: build
+	BERTH_BIN=$(CURDIR)/bin/berth CGO_ENABLED=1 go test -race -vet=off -exec 'env CGO_ENABLED=0' ./...
 
-e2e podman acceptance bench: build
+e2e podman acceptance bench stress upgrade browser: build
 	test/suites $@
+
+race: build build-race
+	test/suites $@
+
+# It is linked statically, since a manager may copy itself into a container or onto a machine.
+build-race:
+	CGO_ENABLED=1 go build -race -tags netgo,osusergo -ldflags '$(STAMP) -linkmode external -extldflags -static' -o bin/race/ ./cmd/berth
+
+# The output is thrown away, so it need not be optimised.
+cross-compile:
+	for platform in $(filter-out linux-amd64,$(PLATFORMS)); do \
+		GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -gcflags='all=-N -l -dwarf=false' ./cmd/... || exit; \
+	done
 
 emulators:
 	test/emulator/install

@@ -1,6 +1,6 @@
 //go:build e2e
 
-// Package monitoring checks what a manager shows, with the real promtool and the real Chromium.
+// Package monitoring checks the alerts with the real promtool.
 package monitoring
 
 import (
@@ -9,11 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/berth-ci/berth/test/rig"
 )
-
-func TestMain(m *testing.M) { rig.Main(m) }
 
 func TestTheAlertsPassTheirTestsAndAreExplained(t *testing.T) {
 	if output, err := exec.Command("promtool", "test", "rules", "testdata/alerts_test.yaml").CombinedOutput(); err != nil {

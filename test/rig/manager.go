@@ -55,6 +55,9 @@ func (r *Rig) Launch(toml string, args ...string) *Manager {
 		if strings.Contains(text, r.Runner.Token) {
 			r.T.Error("the manager logged the runner's token")
 		}
+		if _, report, found := strings.Cut(text, "WARNING: DATA RACE"); found {
+			r.T.Errorf("the manager had a data race:%s", report[:min(len(report), 8000)])
+		}
 		if r.T.Failed() {
 			r.T.Logf("log of manager %d:\n%s", m.PID(), text[max(len(text)-8000, 0):])
 		}

@@ -1,6 +1,5 @@
-//go:build e2e
-
-package monitoring
+// Package browser checks the status page in the real Chromium. It is a module of its own, so that Berth does not depend on the browser's driver.
+package browser
 
 import (
 	"context"
@@ -18,6 +17,8 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 	"github.com/berth-ci/berth/test/rig"
 )
+
+func TestMain(m *testing.M) { rig.Main(m) }
 
 var screenshots = flag.String("screenshots", "", "a folder for pictures of the page")
 
