@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 // logger returns a logger set up by the flags, then by cfg, which may be nil.
@@ -46,11 +47,11 @@ func (g *globals) format() string {
 	return cmp.Or(g.logFormat, os.Getenv("LOG_FORMAT"), g.fileLogFormat)
 }
 
-var asksForJSON = regexp.MustCompile(`(?m)^\x{feff}?\s*log_format\s*=\s*["']json["']`)
+var asksForJSON = regexp.MustCompile(`(?m)^\s*log_format\s*=\s*["']json["']`)
 
 // noteRefusedConfig takes the log format from the text of a config that did not load, and may not even be TOML.
 func (g *globals) noteRefusedConfig(text []byte) {
-	if asksForJSON.Match(text) {
+	if asksForJSON.Match(textfile.Decode(text)) {
 		g.fileLogFormat = logFormatJSON
 	}
 }

@@ -1,7 +1,6 @@
 package bucket
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rsa"
@@ -18,6 +17,8 @@ import (
 	"cloud.google.com/go/compute/metadata"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
+
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 const googleScope = "https://www.googleapis.com/auth/cloud-platform"
@@ -46,7 +47,7 @@ func (g *gcs) findAccount(ctx context.Context) (serviceAccount, error) {
 		if err != nil {
 			return serviceAccount{}, err
 		}
-		return g.accountInFile(forTokens, bytes.TrimPrefix(text, []byte("\ufeff")))
+		return g.accountInFile(forTokens, textfile.Decode(text))
 	}
 	if g.settings.PrivateKey != "" {
 		return accountWithKey(g.settings.AccessID, g.settings.PrivateKey)

@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 // Label names the entry in logs.
@@ -44,7 +45,7 @@ func (r *Runner) Endpoint() (gitlab.Endpoint, error) {
 		if err != nil {
 			return gitlab.Endpoint{}, fmt.Errorf("%s: %w", file.key, err)
 		}
-		*file.contents = strings.TrimPrefix(string(contents), byteOrderMark)
+		*file.contents = string(textfile.Decode(contents))
 	}
 	endpoint.CA = gitlab.JoinPEM(endpoint.CA, r.sharedCA)
 	return endpoint, nil
@@ -126,7 +127,7 @@ func (l *loader) findSharedCA(r *Runner, folder string) {
 	named := l.getenv("CA_CERTIFICATES_PATH")
 	path := cmp.Or(named, filepath.Join(folder, "certs", "ca.crt"))
 	contents, err := os.ReadFile(path)
-	r.sharedCA = certificatesIn(strings.TrimPrefix(string(contents), byteOrderMark))
+	r.sharedCA = certificatesIn(string(textfile.Decode(contents)))
 	switch {
 	case named == "" && errors.Is(err, fs.ErrNotExist):
 	case err != nil:

@@ -14,7 +14,7 @@ func TestTheSharedAuthoritiesAddToAnEntrysOwn(t *testing.T) {
 	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
 	key := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte("secret")}))
 	for name, c := range map[string]struct{ file, variable, want, warning string }{
-		"a certificate":             {file: byteOrderMark + certificate, want: "own\n" + certificate},
+		"a certificate":             {file: "\ufeff" + certificate, want: "own\n" + certificate},
 		"a key is left out":         {file: key + certificate, want: "own\n" + certificate},
 		"an empty file":             {want: "own", warning: "holds no PEM certificate"},
 		"the variable's file alone": {file: certificate, variable: "/missing.crt", want: "own", warning: "/missing.crt"},

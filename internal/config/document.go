@@ -11,13 +11,16 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 // document is a parsed file: its values for loading, and its layout for editing.
 type document struct {
-	text     []byte
-	encoding encoding
-	root     *node
+	// data is the file as it was saved, and text is the same in UTF-8.
+	data []byte
+	text []byte
+	root *node
 	// sections cover the statements in order. The first is the part before any header.
 	sections []section
 	// statements locate the values of that first part.
@@ -40,21 +43,18 @@ type statement struct {
 	lines span
 }
 
-// parseDocument reads TOML in any encoding that decodeText knows.
+// parseDocument reads TOML in UTF-8, or in UTF-16 with a byte order mark.
 func parseDocument(path string, data []byte) (*document, error) {
 	if len(data) > MaxSize {
 		return nil, fileError(path, 0, "", CodeSyntax, fmt.Sprintf("the file is over the limit of %d MiB", MaxSize>>20))
 	}
-	text, encoding, err := decodeText(data)
-	if err != nil {
-		return nil, fileError(path, 0, "", CodeSyntax, err.Error())
-	}
+	text := textfile.Decode(data)
 	if countKeys(text) > maxKeys {
 		return nil, fileError(path, 0, "", CodeSyntax, fmt.Sprintf("the file is over the limit of %d keys and tables", maxKeys))
 	}
 	root := &node{kind: kindTable, file: path}
 	b := builder{
-		document: &document{text: text, encoding: encoding, root: root, sections: []section{{owner: root}}, statements: map[*node]statement{}},
+		document: &document{data: data, text: text, root: root, sections: []section{{owner: root}}, statements: map[*node]statement{}},
 		byName:   map[childName]*node{},
 		table:    root,
 	}
@@ -260,6 +260,9 @@ func (b *builder) syntaxError(err error) error {
 	}
 	if lines := bytes.Split(b.text, []byte("\n")); line > 0 && line <= len(lines) && bytes.ContainsRune(lines[line-1], '\u00a0') {
 		reason += "; the line has a no-break space, as text copied from a web page often does"
+	}
+	if bytes.ContainsRune(b.text, 0) {
+		reason = "the file has NUL bytes, as UTF-16 without a byte order mark does; save it as UTF-8"
 	}
 	return &InvalidError{Findings{{
 		File: b.root.file, Line: line, Key: key, Severity: SeverityError, Code: CodeSyntax, Message: "not valid TOML: " + reason, Excerpt: shown,

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 // File is a config as the commands that manage its entries need it. Unlike Load, it takes settings
@@ -68,7 +70,7 @@ func (f Findings) about(key string) Findings {
 }
 
 // Bytes returns the contents, in the encoding that they came in.
-func (f *File) Bytes() []byte { return f.doc.encoding.encode(f.doc.text) }
+func (f *File) Bytes() []byte { return f.doc.data }
 
 // CheckEditable reports whether entries can be added and removed.
 func (f *File) CheckEditable() error {
@@ -161,7 +163,7 @@ func splice(text []byte, old span, replacement string) []byte {
 
 // replace parses the edited text, so that an edit can never leave a file that does not read back.
 func (f *File) replace(text []byte) error {
-	edited, err := newFile(f.Path, f.doc.encoding.encode(text))
+	edited, err := newFile(f.Path, textfile.EncodeLike(f.doc.data, text))
 	if err != nil {
 		return fmt.Errorf("the edit would break the file: %w", err)
 	}

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"encoding/binary"
 	"errors"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
 )
 
 const sampleText = "[[runners]]\n  name = \"new\"\n  [runners.kubernetes]\n    image = \"alpine\"\n"
@@ -42,7 +42,7 @@ func remove(t *testing.T, file *File, name string) {
 
 func TestAppendKeepsTheRest(t *testing.T) {
 	windows := func(text string) string {
-		return string(encoding{true, binary.LittleEndian}.encode([]byte(strings.ReplaceAll(text, "\n", "\r\n"))))
+		return inUTF16(t, strings.ReplaceAll(text, "\n", "\r\n"), unicode.UseBOM)
 	}
 	const docker = "# ours\n[[runners]] # old\nexecutor = 'docker'\n[runners.docker]\nimage   = 'é'\n# end\n"
 	for _, test := range []struct{ name, before, want string }{

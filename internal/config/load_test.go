@@ -1,7 +1,6 @@
 package config
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
 )
 
 // Each of these ends on line 5, inside the table that it is named for.
@@ -89,10 +89,9 @@ automount_service_account_token = false
 	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(plain) }
 	head, _, _ := strings.Cut(plain, "[runners.kubernetes]")
 	for name, text := range map[string]string{
-		"a byte order mark":       byteOrderMark + plain,
+		"a byte order mark":       "\ufeff" + plain,
 		"CRLF":                    with("\n", "\r\n"),
-		"UTF-16 from Windows":     string(encoding{true, binary.LittleEndian}.encode([]byte(with("\n", "\r\n")))),
-		"unmarked UTF-16":         string(encoding{false, binary.BigEndian}.encode([]byte(plain))),
+		"UTF-16 from Windows":     inUTF16(t, with("\n", "\r\n"), unicode.UseBOM),
 		"other letter case":       with("concurrent", "CONCURRENT", "runners", "Runners", "pull_policy", "Pull_Policy"),
 		"one table in two cases":  with("kubernetes.node", "Kubernetes.node"),
 		"a string for a list":     with(`["never"]`, `"never"`),
@@ -107,6 +106,22 @@ automount_service_account_token = false
 				t.Error(diff)
 			}
 		})
+	}
+}
+
+func inUTF16(t *testing.T, text string, mark unicode.BOMPolicy) string {
+	t.Helper()
+	encoded, err := unicode.UTF16(unicode.LittleEndian, mark).NewEncoder().String(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return encoded
+}
+
+func TestUTF16WithoutAMarkIsRefusedWithTheFix(t *testing.T) {
+	_, _, err := Parse("config.toml", []byte(inUTF16(t, shellEntry, unicode.IgnoreBOM)))
+	if want := "UTF-16 without a byte order mark does; save it as UTF-8"; !strings.Contains(fmt.Sprint(err), want) {
+		t.Errorf("got %v, want %q", err, want)
 	}
 }
 

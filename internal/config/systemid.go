@@ -12,6 +12,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 var systemIDShape = regexp.MustCompile(`^[sr]_[0-9a-zA-Z]{12}$`)
@@ -33,7 +35,7 @@ func PeekSystemID(configPath string) (id string, stored bool, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", false, fmt.Errorf("read the system ID: %w", err)
 	}
-	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte(byteOrderMark))); systemIDShape.Match(data) {
+	if data = bytes.TrimSpace(textfile.Decode(data)); systemIDShape.Match(data) {
 		return string(data), true, nil
 	}
 	return newSystemID(machineID()), false, nil

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 // gitlab-runner's chart runs `register` in each new pod, so the pod's variables configure the runner.
@@ -119,7 +121,7 @@ func withSecretFiles(lookUp func(string) (string, bool)) func(string) (string, b
 		value, set := lookUp(name)
 		if file := SecretFiles[name]; value == "" && file != "" {
 			if contents, err := os.ReadFile(filepath.Join(folder, file)); err == nil {
-				return strings.TrimSpace(strings.TrimPrefix(string(contents), byteOrderMark)), true
+				return strings.TrimSpace(string(textfile.Decode(contents))), true
 			}
 		}
 		return value, set

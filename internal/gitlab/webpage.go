@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 // sniffSize is how much of a body shows whether it is a web page.
@@ -27,7 +29,7 @@ func readStart(body io.Reader, limit int64) ([]byte, error) {
 
 // isWebPage goes by the body alone: a bucket serves an object with any Content-Type, and may label an empty answer text/html.
 func isWebPage(start []byte) bool {
-	start = bytes.ToLower(bytes.TrimLeft(start, "\ufeff \t\r\n"))
+	start = bytes.ToLower(bytes.TrimLeft(textfile.Decode(start), " \t\r\n"))
 	if !bytes.HasPrefix(start, []byte("<")) {
 		return false
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/distribution/reference"
 
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 // Login is an entry of a Docker config's "auths".
@@ -77,7 +78,7 @@ func NewKeychain(logins job.Logins) *Keychain {
 func fromLegacy(text []byte) []byte { return fmt.Appendf(nil, `{"auths": %s}`, text) }
 
 func (k *Keychain) add(read source, text []byte, err error) {
-	switch text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); {
+	switch text = bytes.TrimSpace(textfile.Decode(text)); {
 	case errors.Is(err, fs.ErrNotExist), err == nil && len(text) == 0:
 	case err != nil:
 		k.Warnings = append(k.Warnings, fmt.Sprintf("Ignoring %s: %v", read.name, err))

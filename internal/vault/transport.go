@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 // variable is a setting of Vault's own client in the manager's environment.
@@ -134,7 +135,7 @@ func (v variable) pem() (string, error) {
 
 func readPEM(file string) (string, error) {
 	text, err := os.ReadFile(file)
-	return strings.TrimPrefix(string(text), "\ufeff"), err
+	return string(textfile.Decode(text)), err
 }
 
 // readFolder joins all files below a folder. It passes over links to folders, which a mounted Secret has, and broken links.

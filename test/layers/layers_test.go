@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"job"},
 	{"config"},
 	{"gitlab"},
-	{"api", "backoff", "capacity", "joblog", "kubeconfig", "schedule", "version"},
+	{"api", "backoff", "capacity", "joblog", "kubeconfig", "schedule", "textfile", "version"},
 }
 
 // place returns a package's layer, and the longest name there that it is under.

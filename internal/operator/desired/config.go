@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-ci/berth/api/v1beta2"
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 // The keys of the owner's Secret, which the managers have as files in ConfigFolder.
@@ -144,4 +145,4 @@ func addCacheKeys(cache table, keys CacheKeys) error {
 }
 
 // Text reads a Secret's value, which is often made from a file that an editor saved.
-func Text(value []byte) string { return strings.TrimSpace(strings.TrimPrefix(string(value), "\ufeff")) }
+func Text(value []byte) string { return strings.TrimSpace(string(textfile.Decode(value))) }

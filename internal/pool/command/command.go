@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/pool"
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 const maxListing = 32 << 20
@@ -42,7 +43,7 @@ func (p *Provider) List(ctx context.Context) (listing pool.Listing, err error) {
 		return listing, err
 	}
 	// Silence must not pass for an empty group, or every job would be failed.
-	if output = bytes.TrimSpace(bytes.TrimPrefix(output, []byte("\ufeff"))); json.Unmarshal(output, &listing.Instances) != nil || output[0] != '[' {
+	if output = bytes.TrimSpace(textfile.Decode(output)); json.Unmarshal(output, &listing.Instances) != nil || output[0] != '[' {
 		return listing, fmt.Errorf(`%s list did not print a JSON array such as [{"id": "a", "state": "running", "address": "10.0.0.7:22"}]`, p.program)
 	}
 	seen := map[string]bool{}

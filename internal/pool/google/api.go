@@ -15,6 +15,7 @@ import (
 	oauth2google "golang.org/x/oauth2/google"
 
 	"github.com/berth-ci/berth/internal/pool"
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 // Google's own client would add gRPC and a quarter to the program's size, for a few calls.
@@ -52,7 +53,7 @@ func readCredentials(ctx context.Context, file string) (*oauth2google.Credential
 		return nil, err
 	}
 	var kind struct{ Type oauth2google.CredentialsType }
-	if text = bytes.TrimPrefix(text, []byte("\ufeff")); json.Unmarshal(text, &kind) != nil {
+	if text = textfile.Decode(text); json.Unmarshal(text, &kind) != nil {
 		return nil, errors.New("it is not JSON")
 	}
 	return oauth2google.CredentialsFromJSONWithType(ctx, text, kind.Type, scope)
