@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"regexp"
 	"slices"
@@ -85,7 +86,11 @@ func (f valuesFile) checkConfig(node *yaml.Node, values helmvalues.Values) {
 	if scalar != nil {
 		template, line = scalar.Value, lineFinder(f.data, scalar)
 	}
-	text, gaps := renderRoughly(template, node)
+	text, gaps, err := renderRoughly(template, node)
+	if invalid, ok := errors.AsType[*templateError](err); ok {
+		f.fail(line(invalid.line), config.CodeSyntax, invalid.Error())
+		return
+	}
 	for _, gap := range gaps {
 		f.notChecked(line(gap), "what Helm puts here is not checked")
 	}
