@@ -47,7 +47,7 @@ func (r *Request) interview(p *prompter) {
 			}
 		}
 	}
-	fill("url", question{text: "Enter the GitLab instance URL (for example, https://gitlab.com/)", accept: func(answer string) bool {
+	fill("url", question{text: "Enter the URL of your GitLab, such as https://gitlab.example.com", accept: func(answer string) bool {
 		_, err := gitlab.BaseURL(answer)
 		return err == nil
 	}})
