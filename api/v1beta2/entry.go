@@ -2,6 +2,10 @@ package v1beta2
 
 import "k8s.io/apimachinery/pkg/runtime"
 
+// The CEL rules (XValidation) on Authentication, Credential and CreateOptions are kept for compatibility with the CRDs of
+// the community's gitlab-runner-operator, group gitlab.k8s.alekc.dev, version v1beta2. They enforce the same constraints,
+// so objects that were stored under either operator stay valid under the other. Do not tighten them.
+
 // Entry is one [[runners]] entry. The CRDs take the schemas of its tables from the types of config.toml.
 type Entry struct {
 	// Where the runner's token comes from.
