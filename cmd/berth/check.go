@@ -58,7 +58,8 @@ func runCheck(ctx context.Context, g *globals, out io.Writer, paths []string, fl
 
 	reports := make([]*check.Report, len(paths))
 	for i, path := range paths {
-		if reports[i] = check.ReadFile(path); flags.live {
+		reports[i] = check.ReadFile(path)
+		if flags.live {
 			reports[i].Live(ctx, clusters.Inspect)
 		}
 	}

@@ -77,7 +77,9 @@ shows whether they keep within the namespace's quota.`,
 	set.StringVar(&format, "format", "text", "text, or json for the load's report")
 	completeWith(cmd, "format", "text", "json")
 	cmd.AddCommand(&cobra.Command{
-		Use: "manager", Hidden: true, Args: noArguments,
+		Use:    "manager",
+		Hidden: true,
+		Args:   noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			log := drillLogger(g)
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a drill that is killed must not take its managers' clearing up with it
@@ -101,8 +103,10 @@ func chooseFleet(cmd *cobra.Command, options *drill.Options, fleet drill.Fleet, 
 	case fleet.Jobs < 1 || fleet.Jobs > mostJobs:
 		return fmt.Errorf("--jobs must be from 1 to %d", mostJobs)
 	}
-	options.Out, options.Display = cmd.OutOrStdout(), drill.NewDisplay(cmd.OutOrStdout())
-	if fleet.JSON = format == "json"; fleet.JSON {
+	options.Out = cmd.OutOrStdout()
+	options.Display = drill.NewDisplay(cmd.OutOrStdout())
+	fleet.JSON = format == "json"
+	if fleet.JSON {
 		options.Display = drill.NewDisplay(cmd.ErrOrStderr())
 	}
 	if asked {
@@ -126,7 +130,8 @@ func runDrill(ctx context.Context, g *globals, options drill.Options) error {
 	if err != nil {
 		return err
 	}
-	options.Log, options.NewOpener = log, drillOpener(log)
+	options.Log = log
+	options.NewOpener = drillOpener(log)
 	options.NewMember = func() *exec.Cmd {
 		member := exec.Command(program, "drill", "manager", "--log-level", g.level.Level().String(), "--log-format", g.logFormat)
 		member.Stderr = g.stderr
@@ -139,13 +144,15 @@ func runDrill(ctx context.Context, g *globals, options drill.Options) error {
 			return err
 		}
 		logFindings(log, input.Findings)
-		options.Configs, options.FromYAML = input.Configs, input.IsYAML
+		options.Configs = input.Configs
+		options.FromYAML = input.IsYAML
 	}
 
 	// A reader that goes away, as `head` does, must not end the drill before it has cleared up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(clearingGrace, stop) })()
+	unregister := context.AfterFunc(ctx, func() { time.AfterFunc(clearingGrace, stop) })
+	defer unregister()
 	return drill.Run(ctx, options)
 }

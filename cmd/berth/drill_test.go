@@ -205,7 +205,8 @@ pre_build_script = 'echo $$ $PPID >>%s; sleep 600'`, pids)))
 		return len(processes) == 4
 	})
 	_ = cmd.Process.Signal(syscall.SIGINT)
-	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 1 {
+	err := cmd.Wait()
+	if cmd.ProcessState.ExitCode() != 1 {
 		t.Errorf("the drill ended with %v, want status 1", err)
 	}
 	drillOutput{t, output.String()}.has(`the drill was interrupted`).lacks(`FAIL|ERROR|Left behind`)

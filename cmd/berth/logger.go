@@ -90,12 +90,14 @@ func logStderr(log *slog.Logger) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	original, done := os.Stderr, make(chan struct{})
+	original := os.Stderr
+	done := make(chan struct{})
 	os.Stderr = writer
 	go func() {
 		defer close(done)
 		const longestLine = 64 << 10 // a longer one becomes several records
-		for lines := bufio.NewReaderSize(reader, longestLine); ; {
+		lines := bufio.NewReaderSize(reader, longestLine)
+		for {
 			line, _, err := lines.ReadLine()
 			if err != nil {
 				return

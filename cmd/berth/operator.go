@@ -47,7 +47,8 @@ namespace but its own. It finds its cluster, and that namespace, by $KUBECONFIG 
 		if err != nil {
 			return fmt.Errorf("finding the cluster: %w", err)
 		}
-		cluster.QPS, cluster.Burst = 50, 100
+		cluster.QPS = 50
+		cluster.Burst = 100
 		log := g.logger(nil)
 		klog.SetSlogLogger(log)
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT)

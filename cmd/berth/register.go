@@ -70,7 +70,8 @@ On a terminal, register asks for what the flags, variables and template leave op
 			return writeFlagGroup(cmd, *helpFlags)
 		}
 		log := g.logger(nil)
-		request.ConfigPath, request.Server.Unlocked = *path, !locked
+		request.ConfigPath = *path
+		request.Server.Unlocked = !locked
 		if request.Entry, err = draftEntry(log, cmd.Flags(), template, settings); err != nil {
 			return err
 		}
@@ -131,8 +132,11 @@ func (s *setting) Type() string {
 }
 
 var repeatedShapes = map[config.Shape]string{
-	config.ShapeList: "string...", config.ShapeIntegers: "int...", config.ShapeMap: "name:value...", config.ShapeSwitches: "name:bool...",
-	config.ShapeCounts: "name:int...",
+	config.ShapeList:     "string...",
+	config.ShapeIntegers: "int...",
+	config.ShapeMap:      "name:value...",
+	config.ShapeSwitches: "name:bool...",
+	config.ShapeCounts:   "name:int...",
 }
 
 var mainSettings = map[string]struct{ shorthand, usage string }{
@@ -146,7 +150,8 @@ var mainSettings = map[string]struct{ shorthand, usage string }{
 func addSettingFlags(flags *pflag.FlagSet) []*setting {
 	var settings []*setting
 	for _, option := range register.Options() {
-		s, main := &setting{Option: option}, mainSettings[option.Path]
+		s := &setting{Option: option}
+		main := mainSettings[option.Path]
 		flag := flags.VarPF(s, option.Flag, main.shorthand, cmp.Or(main.usage, "sets "+option.Path))
 		if option.Shape == config.ShapeBool {
 			flag.NoOptDefVal = "true"

@@ -318,7 +318,8 @@ func TestRegisterWritesOnlyTheTablesThatTheEntryReads(t *testing.T) {
 			for _, header := range regexp.MustCompile(`\[runners\.([\w.]+)\]`).FindAllStringSubmatch(w.config(), -1) {
 				tables = append(tables, header[1])
 			}
-			if slices.Sort(tables); strings.Join(tables, " ") != c.wantTables {
+			slices.Sort(tables)
+			if strings.Join(tables, " ") != c.wantTables {
 				t.Errorf("want the tables %q in:\n%s", c.wantTables, w.config())
 			}
 		})

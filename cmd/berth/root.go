@@ -74,8 +74,19 @@ It reads gitlab-runner's config.toml, and takes the same flags and variables.`,
 	completeWith(root, "log-level", "debug", "info", "warn", "error")
 	completeWith(root, "log-format", config.LogFormats...)
 
-	root.AddCommand(newRunCommand(g), newDrillCommand(g), newCheckCommand(g), newExplainCommand(), newStatusCommand(g), newOperatorCommand(g), newAgentCommand(),
-		newRegisterCommand(g), newVerifyCommand(g), newUnregisterCommand(g), newListCommand(g))
+	root.AddCommand(
+		newRunCommand(g),
+		newDrillCommand(g),
+		newCheckCommand(g),
+		newExplainCommand(),
+		newStatusCommand(g),
+		newOperatorCommand(g),
+		newAgentCommand(),
+		newRegisterCommand(g),
+		newVerifyCommand(g),
+		newUnregisterCommand(g),
+		newListCommand(g),
+	)
 	return root
 }
 

@@ -81,7 +81,8 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 	}
 	source := config.NewSource(path, check.Config)
 	cfg, findings, err := source.Load()
-	if err = cmp.Or(wrongFolder, err); err != nil { // only now, since the config says how to log it
+	err = cmp.Or(wrongFolder, err) // reported only now, since the config says how to log it
+	if err != nil {
 		g.noteRefusedConfig(source.Text())
 		return err
 	}
@@ -112,7 +113,10 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 
 	starting, started := signal.NotifyContext(ctx, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGINT)
 	manager, err := intake.Start(starting, cfg, intake.Options{
-		SystemID: systemID, Log: log, Metrics: server.Metrics, Open: newOpener(log, server.Metrics, shell.Options{User: cmp.Or(flags.user, cfg.User)}),
+		SystemID: systemID,
+		Log:      log,
+		Metrics:  server.Metrics,
+		Open:     newOpener(log, server.Metrics, shell.Options{User: cmp.Or(flags.user, cfg.User)}),
 	})
 	interrupted := starting.Err() != nil
 	started()
@@ -182,7 +186,8 @@ func (r reloader) reload() {
 	if err == nil {
 		err = r.manager.Reload(cfg)
 	}
-	if r.server.NoteConfig(r.source.Checksum(), err); err != nil {
+	r.server.NoteConfig(r.source.Checksum(), err)
+	if err != nil {
 		r.log.Error("Keeping the old config", "error", err)
 		return
 	}

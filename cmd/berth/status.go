@@ -67,7 +67,8 @@ func ownManager(configPath string) string {
 		return address
 	}
 	data, _ := config.ReadFile(configPath)
-	if cfg := config.Examine(configPath, data, config.Reading{Purpose: config.ForCheck}).Config; cfg != nil && cfg.ListenAddress != "" {
+	cfg := config.Examine(configPath, data, config.Reading{Purpose: config.ForCheck}).Config
+	if cfg != nil && cfg.ListenAddress != "" {
 		return cfg.ListenAddress
 	}
 	return "localhost"
@@ -102,8 +103,11 @@ func watchStatus(ctx context.Context, g *globals, out io.Writer, managers []stri
 		} else if err != nil {
 			g.reportFailure(err)
 		}
-		if _, err := frame.WriteTo(out); err != nil || !backoff.Sleep(ctx, watchInterval) {
+		if _, err := frame.WriteTo(out); err != nil {
 			return err
+		}
+		if !backoff.Sleep(ctx, watchInterval) {
+			return nil
 		}
 	}
 }

@@ -20,7 +20,8 @@ With any other token the runner is deleted, for every manager that uses it.`,
   berth unregister --all-runners`,
 		Args: noArguments,
 	}
-	path, filter := configFlag(cmd), filterFlags(cmd)
+	path := configFlag(cmd)
+	filter := filterFlags(cmd)
 	all := cmd.Flags().Bool("all-runners", false, "every runner in the config, whatever --url and --token say")
 	fromVariable(cmd.Flags(), "url", "CI_SERVER_URL")
 	fromVariable(cmd.Flags(), "token", "CI_SERVER_TOKEN")

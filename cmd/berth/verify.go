@@ -17,7 +17,8 @@ The exit status is 1 if GitLab rejects a token or cannot be reached.`,
   berth verify --delete    # remove the entries that GitLab rejects`,
 		Args: noArguments,
 	}
-	path, filter := configFlag(cmd), filterFlags(cmd)
+	path := configFlag(cmd)
+	filter := filterFlags(cmd)
 	prune := cmd.Flags().Bool("delete", false, "remove the entries whose token GitLab rejects")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return register.Verify(cmd.Context(), g.logger(nil), *path, *filter, *prune)
