@@ -131,7 +131,8 @@ const (
 func (a *Autoscaler) Provider() string {
 	name, _, _ := strings.Cut(path.Base(a.Plugin), ":")
 	name, _, _ = strings.Cut(name, "@")
-	switch name = strings.TrimPrefix(name, "fleeting-plugin-"); name {
+	name = strings.TrimPrefix(name, "fleeting-plugin-")
+	switch name {
 	case ProviderAWS, ProviderGoogle, ProviderCommand:
 		return name
 	case "googlecompute": // its first name
@@ -149,9 +150,18 @@ func (r *Runner) PoolPolicies() (policies []schedule.Policy) {
 		return r.Machine.policies()
 	}
 	for _, p := range r.Autoscaler.Policies {
+		preemptive := p.IdleCount > 0
+		if p.PreemptiveMode != nil {
+			preemptive = *p.PreemptiveMode
+		}
 		policies = append(policies, schedule.Policy{
-			Periods: p.Periods, Timezone: p.Timezone, IdleCount: p.IdleCount, ScaleFactor: p.ScaleFactor, ScaleFactorLimit: p.ScaleFactorLimit,
-			IdleTime: time.Duration(p.IdleTime), Preemptive: p.PreemptiveMode == nil && p.IdleCount > 0 || p.PreemptiveMode != nil && *p.PreemptiveMode,
+			Periods:          p.Periods,
+			Timezone:         p.Timezone,
+			IdleCount:        p.IdleCount,
+			ScaleFactor:      p.ScaleFactor,
+			ScaleFactorLimit: p.ScaleFactorLimit,
+			IdleTime:         time.Duration(p.IdleTime),
+			Preemptive:       preemptive,
 		})
 	}
 	return policies

@@ -59,7 +59,8 @@ var catalog = sync.OnceValue(func() *Setting {
 })
 
 func (s *Setting) add(key *Setting) *Setting {
-	key.Path, key.parent = joinKey(s.Path, key.Name), s
+	key.Path = joinKey(s.Path, key.Name)
+	key.parent = s
 	s.Keys = append(s.Keys, key)
 	return key
 }

@@ -79,7 +79,8 @@ var cellName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,62}$`)
 
 // resolveCells decodes and checks each cell as an entry of its own, so that every check of an entry applies to it.
 func (l *loader) resolveCells(r *Runner, want completeness) {
-	entry, lines := l.places[r].node, map[string]int{}
+	entry := l.places[r].node
+	lines := map[string]int{}
 	for group := range r.Cells {
 		c := &r.Cells[group]
 		if !l.checkCell(c, MaxCells-len(r.places)) {
@@ -146,8 +147,13 @@ func cellEntry(entry, cell *node, executor string) *node {
 func (l *loader) decodeCell(r *Runner, id CellID, merged *node, want completeness) *Runner {
 	cell := &Runner{}
 	l.decodeInto(cell, place{"runners", merged, true})
-	cell.Cell, cell.Name, cell.URL, cell.Token = id, r.Name, r.URL, r.Token
-	cell.TLSCAFile, cell.TLSCertFile, cell.TLSKeyFile = r.TLSCAFile, r.TLSCertFile, r.TLSKeyFile
+	cell.Cell = id
+	cell.Name = r.Name
+	cell.URL = r.URL
+	cell.Token = r.Token
+	cell.TLSCAFile = r.TLSCAFile
+	cell.TLSCertFile = r.TLSCertFile
+	cell.TLSKeyFile = r.TLSKeyFile
 	cell.sharedCA = r.sharedCA
 	cell.Executor = cmp.Or(cell.Executor, r.Executor) // a template's is assumed
 	l.checkRunner(cell, want)

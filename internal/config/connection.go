@@ -62,7 +62,8 @@ func (l *loader) checkConnection(r *Runner, folder string, want completeness) {
 		}
 	}
 	l.findSharedCA(r, folder)
-	if l.expand(&r.Token, want) && strings.ContainsFunc(r.Token, func(char rune) bool { return char <= ' ' || char >= unicode.MaxASCII }) {
+	hasToken := l.expand(&r.Token, want)
+	if hasToken && strings.ContainsFunc(r.Token, func(char rune) bool { return char <= ' ' || char >= unicode.MaxASCII }) {
 		l.fail(&r.Token, CodeInvalidValue, "holds a space or another character that no token has")
 	}
 	if (r.TLSCertFile == "") != (r.TLSKeyFile == "") {

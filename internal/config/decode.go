@@ -53,16 +53,23 @@ func (l *loader) decodeInto(table any, at place) { l.decodeValue(reflect.ValueOf
 
 func (l *loader) report(at place, severity Severity, code, format string, args ...any) {
 	finding := Finding{
-		File: at.node.file, Line: at.node.line, Key: at.key, Severity: severity, Code: code, Message: fmt.Sprintf(format, args...),
-		Excerpt: excerpt(at),
+		File:     at.node.file,
+		Line:     at.node.line,
+		Key:      at.key,
+		Severity: severity,
+		Code:     code,
+		Message:  fmt.Sprintf(format, args...),
+		Excerpt:  excerpt(at),
 	}
 	if rest, below := strings.CutPrefix(at.key, "runners."); below && at.node.inCell && !strings.HasPrefix(rest, "cells") {
 		finding.Key = "runners.cells." + rest
 	}
 	// Every cell that inherits a mistake finds it again.
 	gist := finding
-	if gist.Excerpt = ""; !l.reported[gist] {
-		l.findings, l.reported[gist] = append(l.findings, finding), true
+	gist.Excerpt = ""
+	if !l.reported[gist] {
+		l.findings = append(l.findings, finding)
+		l.reported[gist] = true
 	}
 	if severity != SeverityInfo && l.worst[at.node] != SeverityError {
 		l.worst[at.node] = severity
@@ -130,7 +137,8 @@ func (l *loader) convert(target reflect.Value, at place) (wanted string) {
 			return ""
 		}
 	case *Overlay:
-		if *field = n.kind == kindTable; !*field {
+		*field = n.kind == kindTable
+		if !*field {
 			return "a table, headed [" + at.key + "]"
 		}
 		return ""
@@ -220,7 +228,8 @@ func (l *loader) convertMap(target reflect.Value, at place) (wanted string) {
 		target.Set(reflect.MakeMap(target.Type()))
 	}
 	for _, entry := range at.node.children {
-		value, entryAt := reflect.New(target.Type().Elem()).Elem(), place{joinKey(at.key, entry.name), entry, true}
+		value := reflect.New(target.Type().Elem()).Elem()
+		entryAt := place{joinKey(at.key, entry.name), entry, true}
 		if entry.kind == kindTable {
 			l.report(entryAt, SeverityError, CodeWrongType, `must not be a table; a name with dots needs quotes, as in "example.com/name"`)
 			continue
@@ -257,7 +266,8 @@ func (l *loader) convertStruct(target reflect.Value, at place) (wanted string) {
 // markUnset gives every field below target a place, so that a missing key can be reported by name.
 func (l *loader) markUnset(target reflect.Value, at place) {
 	for index, name := range fieldNames(target.Type()) {
-		field, fieldAt := target.Field(index), place{joinKey(at.key, name), at.node, false}
+		field := target.Field(index)
+		fieldAt := place{joinKey(at.key, name), at.node, false}
 		if !l.places[field.Addr().Interface()].set {
 			l.places[field.Addr().Interface()] = fieldAt
 		}

@@ -157,7 +157,8 @@ type Docker struct {
 
 // checkDocker leaves sizes, devices and volumes to the executor, whose parsers `check` runs too.
 func (l *loader) checkDocker(d *Docker) {
-	d.PullPolicy, d.AllowedPullPolicies = l.checkPullPolicies(d.PullPolicy), l.checkPullPolicies(d.AllowedPullPolicies)
+	d.PullPolicy = l.checkPullPolicies(d.PullPolicy)
+	d.AllowedPullPolicies = l.checkPullPolicies(d.AllowedPullPolicies)
 	notNegative(l, &d.CPUShares, &d.ServiceCPUShares, &d.ShmSize)
 	notNegative(l, &d.NetworkMTU)
 	if d.OOMScoreAdjust < -1000 || d.OOMScoreAdjust > 1000 {

@@ -88,7 +88,8 @@ func countKeys(text []byte) (count int) {
 		}
 	}
 	var parser unstable.Parser
-	for parser.Reset(text); parser.NextExpression(); {
+	parser.Reset(text)
+	for parser.NextExpression() {
 		visit(parser.Expression())
 	}
 	return count
@@ -188,8 +189,14 @@ func (b *builder) assign(table *node, keyValue *unstable.Node) *node {
 }
 
 var scalarKinds = map[unstable.Kind]kind{
-	unstable.String: kindString, unstable.Integer: kindInteger, unstable.Float: kindFloat, unstable.Bool: kindBool,
-	unstable.DateTime: kindTime, unstable.LocalDateTime: kindTime, unstable.LocalDate: kindTime, unstable.LocalTime: kindTime,
+	unstable.String:        kindString,
+	unstable.Integer:       kindInteger,
+	unstable.Float:         kindFloat,
+	unstable.Bool:          kindBool,
+	unstable.DateTime:      kindTime,
+	unstable.LocalDateTime: kindTime,
+	unstable.LocalDate:     kindTime,
+	unstable.LocalTime:     kindTime,
 }
 
 func (b *builder) fill(target *node, value *unstable.Node) {
@@ -202,16 +209,19 @@ func (b *builder) fill(target *node, value *unstable.Node) {
 		target.kind = kindList
 		for items := value.Children(); items.Next(); {
 			item := items.Node()
-			b.fill(target.add(b.newNode(kindTable, max(target.line, b.line(int(item.Raw.Offset))))), item)
+			line := max(target.line, b.line(int(item.Raw.Offset)))
+			b.fill(target.add(b.newNode(kindTable, line)), item)
 		}
 	case unstable.String:
-		target.kind, target.text = kindString, string(value.Data)
+		target.kind = kindString
+		target.text = string(value.Data)
 		// The line breaks of a multi-line string are the editor's doing, and a script must not get their CRs.
 		if bytes.Contains(b.text[value.Raw.Offset:][:value.Raw.Length], []byte("\r\n")) {
 			target.text = strings.ReplaceAll(target.text, "\r\n", "\n")
 		}
 	default:
-		target.kind, target.text = scalarKinds[value.Kind], string(value.Data)
+		target.kind = scalarKinds[value.Kind]
+		target.text = string(value.Data)
 	}
 }
 
@@ -265,6 +275,12 @@ func (b *builder) syntaxError(err error) error {
 		reason = "the file has NUL bytes, as UTF-16 without a byte order mark does; save it as UTF-8"
 	}
 	return &InvalidError{Findings{{
-		File: b.root.file, Line: line, Key: key, Severity: SeverityError, Code: CodeSyntax, Message: "not valid TOML: " + reason, Excerpt: shown,
+		File:     b.root.file,
+		Line:     line,
+		Key:      key,
+		Severity: SeverityError,
+		Code:     CodeSyntax,
+		Message:  "not valid TOML: " + reason,
+		Excerpt:  shown,
 	}}}
 }

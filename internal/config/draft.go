@@ -45,7 +45,8 @@ func ReadTemplate(path string) (*Draft, Findings, error) {
 func (d *Draft) Get(path string) string {
 	at := d.entry
 	for name := range strings.SplitSeq(path, ".") {
-		if at = at.child(name); at == nil {
+		at = at.child(name)
+		if at == nil {
 			return ""
 		}
 	}
@@ -70,7 +71,8 @@ func (d *Draft) set(origin string, key Key, values ...string) error {
 			return fileError(target.file, target.line, target.name, CodeWrongType, "must be a table")
 		}
 		parent := target
-		if target = parent.child(name); target == nil {
+		target = parent.child(name)
+		if target == nil {
 			target = parent.add(&node{name: name, kind: kindTable, file: origin})
 		}
 	}

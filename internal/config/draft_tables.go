@@ -14,7 +14,8 @@ func (d *Draft) DropUnreadTables() (notes []string) {
 	if !slices.Contains(Executors, executor) { // Check refuses it
 		return nil
 	}
-	executors, cacheTypes := []string{executor}, []string{d.Get("cache.Type")}
+	executors := []string{executor}
+	cacheTypes := []string{d.Get("cache.Type")}
 	if cells := d.entry.child("cells"); cells != nil {
 		for _, cell := range cells.children {
 			own := &Draft{cell}

@@ -50,8 +50,15 @@ func (r *Runner) CanRun() bool {
 	if len(r.Cells) > 0 {
 		return slices.ContainsFunc(r.places, (*Runner).CanRun)
 	}
+	if !slices.Contains(Executors, r.Executor) {
+		return false
+	}
+	if !r.mayRead("autoscaler") {
+		return true
+	}
 	a := &r.Autoscaler
-	return slices.Contains(Executors, r.Executor) && (!r.mayRead("autoscaler") || (a.Plugin == "" || a.Provider() != "") && a.Connector.speaksSSH())
+	hasProvider := a.Plugin == "" || a.Provider() != ""
+	return hasProvider && a.Connector.speaksSSH()
 }
 
 // HasMachines reports whether the entry's jobs run on a pool.

@@ -51,7 +51,8 @@ func newFile(path string, data []byte) (*File, error) {
 	for i := range config.Runners {
 		r := &config.Runners[i]
 		entry := Entry{node: l.places[r].node}
-		l.findings, l.reported = nil, map[Finding]bool{}
+		l.findings = nil
+		l.reported = map[Finding]bool{}
 		for _, name := range []string{"url", "token"} {
 			if value := entry.node.child(name); value != nil && value.kind != kindString {
 				l.report(place{key: "runners." + name, node: value}, SeverityError, CodeWrongType, "must be a string")
@@ -59,7 +60,8 @@ func newFile(path string, data []byte) (*File, error) {
 		}
 		l.checkConnection(r, filepath.Dir(path), complete)
 		_, entry.Err = l.findings.split()
-		entry.Runner, entry.Line = *r, entry.node.line
+		entry.Runner = *r
+		entry.Line = entry.node.line
 		file.Entries = append(file.Entries, entry)
 	}
 	return file, nil
@@ -139,7 +141,8 @@ func trimBlankLines(lines []byte) []byte {
 
 // SetGlobal gives a top-level key a value: in place, or else after the other top-level keys.
 func (f *File) SetGlobal(key, value string) error {
-	text, assignment := f.doc.text, key+" = "+quote(value)
+	text := f.doc.text
+	assignment := key + " = " + quote(value)
 	if old, ok := f.doc.statements[f.doc.root.child(key)]; ok {
 		return f.replace(splice(text, old.span, assignment))
 	}

@@ -96,7 +96,8 @@ func TestRemoveTakesOnlyThatEntry(t *testing.T) {
 	var before, want string
 	for line := range strings.Lines(marked) {
 		text, doomed := strings.CutPrefix(line, "-")
-		if before += text; !doomed {
+		before += text
+		if !doomed {
 			want += text
 		}
 	}

@@ -66,8 +66,12 @@ func (p PausePods) ScheduledPolicies() (policies []schedule.Policy) {
 			idleTime = time.Duration(*policy.IdleTime)
 		}
 		policies = append(policies, schedule.Policy{
-			Periods: policy.Periods, Timezone: policy.Timezone, IdleCount: policy.IdleCount,
-			ScaleFactor: policy.ScaleFactor, ScaleFactorLimit: policy.ScaleFactorLimit, IdleTime: idleTime,
+			Periods:          policy.Periods,
+			Timezone:         policy.Timezone,
+			IdleCount:        policy.IdleCount,
+			ScaleFactor:      policy.ScaleFactor,
+			ScaleFactorLimit: policy.ScaleFactorLimit,
+			IdleTime:         idleTime,
 		})
 	}
 	return policies

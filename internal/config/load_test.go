@@ -215,7 +215,8 @@ func TestParsePlacesEachProblem(t *testing.T) {
 			var got []string
 			for _, f := range findingsOf(Parse("config.toml", []byte(test.text))) {
 				got = append(got, fmt.Sprint(f.Severity, " ", f.Line, " ", f.Key, " ", f.Code))
-				if t.Log(f); strings.Contains(f.String()+f.Excerpt, "SECRET") || strings.Contains(f.String(), "9999") {
+				t.Log(f)
+				if strings.Contains(f.String()+f.Excerpt, "SECRET") || strings.Contains(f.String(), "9999") {
 					t.Error("the finding holds a secret")
 				}
 			}

@@ -51,14 +51,25 @@ type MachinePeriod struct {
 }
 
 func (m Machine) policies() (policies []schedule.Policy) {
-	always := MachinePeriod{IdleCount: m.IdleCount, IdleScaleFactor: m.IdleScaleFactor, IdleCountMin: m.IdleCountMin, IdleTime: m.IdleTime}
+	always := MachinePeriod{
+		IdleCount:       m.IdleCount,
+		IdleScaleFactor: m.IdleScaleFactor,
+		IdleCountMin:    m.IdleCountMin,
+		IdleTime:        m.IdleTime,
+	}
 	for _, p := range append([]MachinePeriod{always}, m.Periods...) {
 		policy := schedule.Policy{
-			Periods: p.Periods, Timezone: p.Timezone, OfMachine: true,
-			IdleCount: p.IdleCount, IdleTime: time.Duration(min(p.IdleTime, 1<<31-1)) * time.Second, Preemptive: p.IdleCount > 0,
+			Periods:    p.Periods,
+			Timezone:   p.Timezone,
+			OfMachine:  true,
+			IdleCount:  p.IdleCount,
+			IdleTime:   time.Duration(min(p.IdleTime, 1<<31-1)) * time.Second,
+			Preemptive: p.IdleCount > 0,
 		}
 		if p.IdleScaleFactor > 0 && p.IdleCount > 0 {
-			policy.IdleCount, policy.ScaleFactor, policy.ScaleFactorLimit = min(p.IdleCount, max(p.IdleCountMin, 1)), p.IdleScaleFactor, p.IdleCount
+			policy.IdleCount = min(p.IdleCount, max(p.IdleCountMin, 1))
+			policy.ScaleFactor = p.IdleScaleFactor
+			policy.ScaleFactorLimit = p.IdleCount
 		}
 		policies = append(policies, policy)
 	}

@@ -45,7 +45,8 @@ func (n *node) expanded(number string) *node {
 		return n
 	}
 	copied := *n
-	copied.name, copied.text = strings.ReplaceAll(n.name, cellVariable, number), strings.ReplaceAll(n.text, cellVariable, number)
+	copied.name = strings.ReplaceAll(n.name, cellVariable, number)
+	copied.text = strings.ReplaceAll(n.text, cellVariable, number)
 	copied.children = make([]*node, len(n.children))
 	for i, child := range n.children {
 		copied.children[i] = child.expanded(number)

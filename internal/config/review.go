@@ -68,7 +68,9 @@ func Examine(path string, data []byte, reading Reading) *Review {
 	doc.root.moveLines(reading.Line)
 	l, config := decode(doc.root, reading)
 	review := &Review{
-		Config: config, loader: l, secrets: doc.root.secrets(),
+		Config:   config,
+		loader:   l,
+		secrets:  doc.root.secrets(),
 		Template: reading.Purpose == ForTemplate || reading.Purpose == ForCheck && looksLikeTemplate(doc.root),
 	}
 	want := complete
@@ -131,10 +133,13 @@ func (l *loader) checkTemplate(root *node) {
 
 // Findings returns all findings in the order of their lines.
 func (r *Review) Findings() Findings {
-	findings, redact := slices.Clone(r.loader.findings), r.Redactor()
+	findings := slices.Clone(r.loader.findings)
+	redact := r.Redactor()
 	for i := range findings {
 		f := &findings[i]
-		f.Key, f.Message, f.Excerpt = redact.Replace(f.Key), redact.Replace(f.Message), redact.Replace(f.Excerpt)
+		f.Key = redact.Replace(f.Key)
+		f.Message = redact.Replace(f.Message)
+		f.Excerpt = redact.Replace(f.Excerpt)
 	}
 	findings.sort()
 	return findings
@@ -176,7 +181,8 @@ func (r *Review) AddAt(entry *Runner, key string, severity Severity, code, messa
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	at := r.loader.places[entry]
-	if key = strings.TrimPrefix(key, "runners."); key != "" && key != "runners" {
+	key = strings.TrimPrefix(key, "runners.")
+	if key != "" && key != "runners" {
 		at.key = "runners." + key
 		for name := range strings.SplitSeq(key, ".") {
 			if at.node.isTableList() {

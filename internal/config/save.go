@@ -81,7 +81,8 @@ func followLinks(path string) (string, error) {
 		if err != nil {
 			return filepath.Join(folder, name), nil
 		}
-		if path = link; !filepath.IsAbs(link) {
+		path = link
+		if !filepath.IsAbs(link) {
 			path = folder + string(filepath.Separator) + link
 		}
 	}
@@ -122,7 +123,8 @@ func swap(path string, data []byte, old fs.FileInfo) error {
 		owner := old.Sys().(*syscall.Stat_t)
 		err = errors.Join(err, temporary.Chown(int(owner.Uid), int(owner.Gid)), temporary.Chmod(old.Mode()))
 	}
-	if err = errors.Join(err, temporary.Sync(), temporary.Close()); err == nil {
+	err = errors.Join(err, temporary.Sync(), temporary.Close())
+	if err == nil {
 		err = os.Rename(temporary.Name(), path)
 	}
 	if err != nil {

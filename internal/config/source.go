@@ -31,7 +31,8 @@ func (s *Source) Load() (*Config, Findings, error) {
 	info, err := os.Stat(s.path)
 	s.spent = err == nil && info.Mode()&os.ModeNamedPipe != 0
 	data, err := Read(s.path)
-	s.loaded, s.seen = data, data
+	s.loaded = data
+	s.seen = data
 	if err != nil {
 		return nil, nil, err
 	}

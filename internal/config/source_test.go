@@ -40,11 +40,13 @@ func TestSourceReportsAChangeOnceItIsSteady(t *testing.T) {
 			source := loadedSource(t, path)
 			var got []bool
 			for _, text := range test.looks {
-				if writeFile(t, path, text); text == missing {
+				writeFile(t, path, text)
+				if text == missing {
 					_ = os.Remove(path)
 				}
 				changed := source.Changed()
-				if got = append(got, changed); changed {
+				got = append(got, changed)
+				if changed {
 					_, _, _ = source.Load()
 				}
 			}
@@ -68,7 +70,8 @@ func TestSourceFollowsALinkThatIsSwapped(t *testing.T) {
 	mount("old", "concurrent = 1")
 	source := loadedSource(t, link)
 	mount("new", "concurrent = 7")
-	if source.Changed(); !source.Changed() {
+	source.Changed()
+	if !source.Changed() {
 		t.Error("the change went unnoticed")
 	}
 	if cfg, _, err := source.Load(); err != nil || cfg.Concurrent != 7 {
@@ -85,7 +88,8 @@ func TestSourceDoesNotTakeADrainedPipeForAnEmptyConfig(t *testing.T) {
 	fmt.Fprintln(writer, "concurrent = 7")
 	_ = writer.Close()
 	source := loadedSource(t, fmt.Sprintf("/dev/fd/%d", reader.Fd()))
-	if source.Changed(); source.Changed() {
+	source.Changed()
+	if source.Changed() {
 		t.Error("the pipe is said to have changed")
 	}
 	if _, _, err := source.Load(); err == nil || !strings.Contains(err.Error(), "only once") {

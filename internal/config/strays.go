@@ -16,8 +16,10 @@ type stray struct {
 
 func (l *loader) classifyStrays() {
 	for _, s := range l.strays {
-		switch table := Catalog().Find(s.table); {
-		case s.runner != nil && len(s.runner.Cells) > 0 && strings.HasPrefix(s.table, "runners.") && s.table != "runners.cells": // each cell has it too
+		table := Catalog().Find(s.table)
+		inheritedByCells := s.runner != nil && len(s.runner.Cells) > 0 && strings.HasPrefix(s.table, "runners.") && s.table != "runners.cells"
+		switch {
+		case inheritedByCells: // it is reported for the cells
 		case s.table != pluginTable:
 			l.classify(table, s.node, s.runner)
 		case s.runner.Autoscaler.Provider() != "": // gitlab-runner hands the table to its plugin, so no key is unknown to it

@@ -118,11 +118,13 @@ func (s *Setting) similarKey(name string) *Setting {
 	bestDistance := longestKey
 	for _, key := range s.Keys {
 		candidate := withoutSeparators.Replace(strings.ToLower(key.Name))
-		distance, shorter := levenshtein.ComputeDistance(name, candidate), min(len(name), len(candidate))
+		distance := levenshtein.ComputeDistance(name, candidate)
+		shorter := min(len(name), len(candidate))
 		slip := distance <= min((shorter+1)/3, 3)
 		partial := shorter >= 6 && (strings.Contains(candidate, name) || strings.HasPrefix(name, candidate))
 		if (slip || partial) && distance < bestDistance {
-			best, bestDistance = key, distance
+			best = key
+			bestDistance = distance
 		}
 	}
 	return best

@@ -35,7 +35,8 @@ func PeekSystemID(configPath string) (id string, stored bool, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", false, fmt.Errorf("read the system ID: %w", err)
 	}
-	if data = bytes.TrimSpace(textfile.Decode(data)); systemIDShape.Match(data) {
+	data = bytes.TrimSpace(textfile.Decode(data))
+	if systemIDShape.Match(data) {
 		return string(data), true, nil
 	}
 	return newSystemID(machineID()), false, nil

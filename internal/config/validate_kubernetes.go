@@ -111,7 +111,8 @@ func (l *loader) checkHook(hook *Hook) {
 	actions := min(len(hook.Exec.Command), 1)
 	checkPort := func(table any, port *int32) {
 		if at := l.places[table]; at.set && !at.node.isZero() {
-			if actions++; *port < 1 || *port > 65535 {
+			actions++
+			if *port < 1 || *port > 65535 {
 				l.fail(port, CodeInvalidValue, "must be from 1 to 65535")
 			}
 		}

@@ -42,11 +42,15 @@ func (l *loader) checkSecurity(k *Kubernetes) {
 			c.ProcMount = strings.ToUpper(mode[:1]) + strings.ToLower(mode[1:])
 		}
 		l.oneOf(&c.ProcMount, "Default", "Unmasked")
-		if *cmp.Or(c.Privileged, &k.Privileged) && !*cmp.Or(c.AllowPrivilegeEscalation, k.AllowPrivilegeEscalation, new(true)) {
+		privileged := *cmp.Or(c.Privileged, &k.Privileged)
+		mayEscalate := *cmp.Or(c.AllowPrivilegeEscalation, k.AllowPrivilegeEscalation, new(true))
+		if privileged && !mayEscalate {
 			conflict(&c.AllowPrivilegeEscalation, &k.AllowPrivilegeEscalation, c.AllowPrivilegeEscalation != nil,
 				"cannot be false for a privileged container, and Kubernetes refuses such a pod; set privileged = false for that container too")
 		}
-		if *cmp.Or(c.RunAsNonRoot, pod.RunAsNonRoot, new(false)) && *cmp.Or(c.RunAsUser, pod.RunAsUser, new(int64(1))) == 0 {
+		nonRoot := *cmp.Or(c.RunAsNonRoot, pod.RunAsNonRoot, new(false))
+		user := cmp.Or(c.RunAsUser, pod.RunAsUser)
+		if nonRoot && user != nil && *user == 0 {
 			conflict(&c.RunAsUser, &pod.RunAsUser, c.RunAsUser != nil, "cannot be 0 with run_as_non_root, or the container would never start")
 		}
 	}
@@ -69,7 +73,7 @@ func (l *loader) checkID(field any, id int64) {
 func (l *loader) checkProfiles(profiles ...*Profile) {
 	for _, profile := range profiles {
 		l.oneOf(&profile.Type, "RuntimeDefault", "Localhost", "Unconfined")
-		if local := profile.Type == "Localhost"; local {
+		if profile.Type == "Localhost" {
 			l.required(&profile.LocalhostProfile)
 		} else if profile.LocalhostProfile != "" {
 			l.warn(&profile.LocalhostProfile, CodeNoEffect, `has no effect without type = "Localhost"`)

@@ -40,7 +40,8 @@ func (l *loader) checkAutoscaler(a *Autoscaler, want completeness) {
 	if want == partial {
 		return
 	}
-	switch l.required(&a.Plugin); a.Provider() {
+	l.required(&a.Plugin)
+	switch a.Provider() {
 	case ProviderAWS:
 		l.required(&p.Name)
 	case ProviderGoogle:
@@ -130,14 +131,16 @@ func (r *Runner) fillPoolDefaults() {
 		return
 	}
 	a := &r.Autoscaler
-	a.CapacityPerInstance, a.FailureThreshold = cmp.Or(a.CapacityPerInstance, 1), cmp.Or(a.FailureThreshold, 3)
+	a.CapacityPerInstance = cmp.Or(a.CapacityPerInstance, 1)
+	a.FailureThreshold = cmp.Or(a.FailureThreshold, 3)
 	a.InstanceAcquireTimeout = cmp.Or(a.InstanceAcquireTimeout, Duration(15*time.Minute))
 	a.UpdateInterval = cmp.Or(a.UpdateInterval, Duration(time.Minute))
 	a.UpdateIntervalWhenExpecting = cmp.Or(a.UpdateIntervalWhenExpecting, Duration(2*time.Second))
 	a.DeletionRetryInterval = cmp.Or(a.DeletionRetryInterval, Duration(time.Minute))
 	a.ScaleThrottle.Limit = cmp.Or(a.ScaleThrottle.Limit, 100)
 	a.ScaleThrottle.Burst = cmp.Or(a.ScaleThrottle.Burst, a.MaxInstances, a.ScaleThrottle.Limit)
-	a.Connector.Port, a.Connector.Timeout = cmp.Or(a.Connector.Port, 22), cmp.Or(a.Connector.Timeout, Duration(10*time.Minute))
+	a.Connector.Port = cmp.Or(a.Connector.Port, 22)
+	a.Connector.Timeout = cmp.Or(a.Connector.Timeout, Duration(10*time.Minute))
 	a.Connector.Username = cmp.Or(a.Connector.Username, map[string]string{ProviderAWS: "ec2-user", ProviderGoogle: "fleeting"}[a.Provider()], "root")
 	r.Machine.MaxRemovalAttempts = cmp.Or(r.Machine.MaxRemovalAttempts, 30)
 }

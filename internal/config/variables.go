@@ -171,7 +171,8 @@ func (l *loader) applyVariable(draft *Draft, variable Variable, value string, re
 		key.Shape = ShapeString
 	}
 	// gitlab-runner cannot tell false or 0 from a variable that is not set, so its template wins over those.
-	if kind, text, _ := parseScalar(key.Shape, value); (&node{kind: kind, text: text}).isZero() {
+	kind, text, _ := parseScalar(key.Shape, value)
+	if (&node{kind: kind, text: text}).isZero() {
 		replace = false
 	}
 	if !replace && draft.Get(key.Path) != "" {

@@ -57,7 +57,8 @@ func (p *keyPages) section(table *config.Setting) {
 		typeName := nameOf(key.Type)
 		if inner := key.Table(); inner != nil {
 			if p.sections[inner] == nil {
-				p.sections[inner], below = key, append(below, key)
+				p.sections[inner] = key
+				below = append(below, key)
 			}
 			typeName = link(typeName, p.sections[inner])
 		}

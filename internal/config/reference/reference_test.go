@@ -54,7 +54,8 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if files[path] = string(data); slices.Contains(fixtures, path) { // these start inside their entry
+		files[path] = string(data)
+		if slices.Contains(fixtures, path) { // these start inside their entry
 			files[path] = "[[runners]]\n" + files[path]
 		}
 	}

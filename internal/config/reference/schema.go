@@ -36,7 +36,9 @@ type schemaWriter struct {
 func renderSchema(meanings meaning.Index) (string, error) {
 	w := schemaWriter{meanings, map[string]*schema{}}
 	root := w.table(config.Catalog())
-	root.Dialect, root.Title, root.Definitions = "http://json-schema.org/draft-07/schema#", "Berth's config.toml", w.definitions
+	root.Dialect = "http://json-schema.org/draft-07/schema#"
+	root.Title = "Berth's config.toml"
+	root.Definitions = w.definitions
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
@@ -50,7 +52,8 @@ func (w schemaWriter) table(table *config.Setting) *schema {
 	for _, key := range table.Keys {
 		value := w.key(key)
 		// Berth takes any letter case. Lower case is the other one that people write.
-		s.Properties[key.Name], s.Properties[strings.ToLower(key.Name)] = value, value
+		s.Properties[key.Name] = value
+		s.Properties[strings.ToLower(key.Name)] = value
 	}
 	return s
 }
@@ -62,7 +65,8 @@ func (w schemaWriter) key(key *config.Setting) *schema {
 	case "runners.executor", "runners.cells.executor":
 		s.Enum = config.UpstreamExecutors()
 	case "runners.feature_flags":
-		s.Properties, s.Others = map[string]*schema{}, false
+		s.Properties = map[string]*schema{}
+		s.Others = false
 		for _, group := range config.FlagGroups {
 			for _, name := range group.Names() {
 				s.Properties[name] = &schema{Type: "boolean", Description: meaning.Capitalized(fate(group)) + ": " + group.Reason + "."}
@@ -96,7 +100,8 @@ func (w schemaWriter) value(key *config.Setting, t reflect.Type) *schema {
 		if key.Support != config.Honoured {
 			return w.table(key)
 		}
-		if w.definitions[t.Name()] = w.table(key); t == reflect.TypeFor[config.PluginConfig]() {
+		w.definitions[t.Name()] = w.table(key)
+		if t == reflect.TypeFor[config.PluginConfig]() {
 			w.definitions[t.Name()].Others = true // another plugin has keys of its own
 		}
 		// Draft 7 ignores a description that stands beside $ref.

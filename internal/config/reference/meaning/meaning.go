@@ -18,8 +18,11 @@ import (
 type Index map[string]string
 
 var supportNames = map[config.Support]string{
-	config.Unnecessary: "Unnecessary", config.Unsupported: "Unsupported", config.Restricting: "Refused",
-	config.OtherExecutor: "Unsupported", config.Obsolete: "Obsolete",
+	config.Unnecessary:   "Unnecessary",
+	config.Unsupported:   "Unsupported",
+	config.Restricting:   "Refused",
+	config.OtherExecutor: "Unsupported",
+	config.Obsolete:      "Obsolete",
 }
 
 // Of says what a key does, or why it does nothing. It is empty for a key that shares the fate of its table.
@@ -67,7 +70,8 @@ func (m Index) addFields(spec *ast.TypeSpec) {
 		if len(field.Names) != 1 || len(words) < 3 || words[0] != field.Names[0].Name {
 			continue
 		}
-		if words = words[1:]; words[0] == "is" || words[0] == "are" {
+		words = words[1:]
+		if words[0] == "is" || words[0] == "are" {
 			words = words[1:]
 		}
 		m[spec.Name.Name+"."+field.Names[0].Name] = Capitalized(strings.Join(words, " "))
