@@ -71,7 +71,8 @@ func (e entry) tryBucket(ctx context.Context, table string) error {
 		return err
 	}
 	var returned strings.Builder
-	if err = gitlab.Receive(client, get, &returned); err == nil && returned.String() != name {
+	err = gitlab.Receive(client, get, &returned)
+	if err == nil && returned.String() != name {
 		err = errors.New("the server returned something other than what was stored")
 	}
 	if err := store.Remove(ctx, name); err != nil {

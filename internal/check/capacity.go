@@ -48,7 +48,8 @@ func groupsOf(runner *config.Runner, concurrent int) (groups []cellGroup) {
 			groups[last].count++
 			continue
 		}
-		g, machines := cellGroup{first: place, count: 1}, ceiling{}
+		g := cellGroup{first: place, count: 1}
+		machines := ceiling{}
 		if place.HasMachines() {
 			limits := vm.LimitsOf(place)
 			for _, policy := range place.PoolPolicies() {
@@ -59,8 +60,10 @@ func groupsOf(runner *config.Runner, concurrent int) (groups []cellGroup) {
 				machines = ceiling{g.shared, "max_instances"}
 			}
 		}
-		if g.each = lowest(ceiling{place.Limit, "limit"}, machines, ceiling{concurrent, "concurrent"}); place.Cell.Paused || !place.CanRun() {
-			g.each, g.shared = ceiling{0, "paused"}, 0
+		g.each = lowest(ceiling{place.Limit, "limit"}, machines, ceiling{concurrent, "concurrent"})
+		if place.Cell.Paused || !place.CanRun() {
+			g.each = ceiling{0, "paused"}
+			g.shared = 0
 		}
 		groups = append(groups, g)
 	}
@@ -100,7 +103,8 @@ func (r *Report) ExplainCapacity(out io.Writer, name string, d Deployment) error
 		total, entries := 0, 0
 		for i := range review.Config.Runners {
 			if runner := &review.Config.Runners[i]; runner.CanRun() && (name == "" || runner.Name == name) {
-				total, entries = total+d.explain(&text, runner, review.Config.Concurrent), entries+1
+				total += d.explain(&text, runner, review.Config.Concurrent)
+				entries++
 			}
 		}
 		if all := review.Config.Concurrent * d.Replicas; entries > 1 && total > all {

@@ -87,7 +87,8 @@ func File(path string, data []byte) *Report {
 	}
 	report := &Report{Path: path}
 	review := examine(path, data, config.Reading{Purpose: config.ForCheck})
-	if report.reviews = append(report.reviews, review); review.Template {
+	report.reviews = append(report.reviews, review)
+	if review.Template {
 		report.Form = "a registration template, since it has no token"
 	}
 	return report
@@ -118,9 +119,12 @@ func (r *Report) Findings() config.Findings {
 	findings := append(config.Findings{}, r.own...)
 	for _, review := range r.reviews {
 		for _, f := range review.Findings() {
-			f.Key, f.Message, f.Excerpt = withoutStandIns(f.Key), withoutStandIns(f.Message), withoutStandIns(f.Excerpt)
+			f.Key = withoutStandIns(f.Key)
+			f.Message = withoutStandIns(f.Message)
+			f.Excerpt = withoutStandIns(f.Excerpt)
 			if manifest := r.manifests[review]; manifest != nil {
-				f.Key, f.Excerpt = manifest.fieldOf(f.Key), "" // the excerpt is TOML
+				f.Key = manifest.fieldOf(f.Key)
+				f.Excerpt = "" // the excerpt is TOML
 			}
 			findings = append(findings, f)
 		}

@@ -17,7 +17,8 @@ func (r *Report) applyConcurrent(documents []*yaml.Node) {
 	if len(releases) != 1 {
 		return
 	}
-	given, shards := member(releases[0], "concurrent"), member(releases[0], "shards")
+	given := member(releases[0], "concurrent")
+	shards := member(releases[0], "shards")
 	hasItsOwn := func(shard *yaml.Node) bool { return member(shard, "concurrent") != nil }
 	if given == nil || shards != nil && slices.ContainsFunc(shards.Content, hasItsOwn) {
 		return

@@ -80,14 +80,20 @@ func (r *Report) Explain(out io.Writer, question Question) error {
 }
 
 func (r *Report) usable() error {
-	if failures := slices.DeleteFunc(r.Findings(), func(f config.Finding) bool { return f.Severity != config.SeverityError }); len(failures) > 0 {
+	failures := slices.DeleteFunc(r.Findings(), func(f config.Finding) bool { return f.Severity != config.SeverityError })
+	if len(failures) > 0 {
 		return &config.InvalidError{Findings: failures}
 	}
 	return nil
 }
 
 func (r *Report) pick(name, cell string) (entry, error) {
-	all := slices.DeleteFunc(r.entries(), func(e entry) bool { return cell == "" && !e.isFirst() || cell != "" && e.runner.Cell.Name != cell })
+	all := slices.DeleteFunc(r.entries(), func(e entry) bool {
+		if cell == "" {
+			return !e.isFirst()
+		}
+		return e.runner.Cell.Name != cell
+	})
 	if len(all) == 0 && cell != "" {
 		return entry{}, fmt.Errorf("%s: no cell is named %q; a numbered one is named as in vms-1", r.Path, cell)
 	}
@@ -166,7 +172,8 @@ func (e entry) remarks(plan *job.Plan, objects jobpod.Objects) []string {
 }
 
 func podYAML(pod *corev1.Pod, redactor *strings.Replacer) ([]byte, error) {
-	pod.APIVersion, pod.Kind = "v1", "Pod"
+	pod.APIVersion = "v1"
+	pod.Kind = "Pod"
 	encoded, err := json.Marshal(pod)
 	if err != nil {
 		return nil, err

@@ -16,11 +16,14 @@ import (
 )
 
 func parseYAML(data []byte) (documents []*yaml.Node, err error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return documents, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		documents = append(documents, document.Content...)
@@ -40,11 +43,14 @@ func member(mapping *yaml.Node, name string) *yaml.Node {
 		return nil
 	}
 	for pair := range slices.Chunk(mapping.Content, 2) {
-		if key, value := pair[0], pair[1]; key.Value == name && value.Kind == yaml.AliasNode {
-			return value.Alias
-		} else if key.Value == name {
-			return value
+		key, value := pair[0], pair[1]
+		if key.Value != name {
+			continue
 		}
+		if value.Kind == yaml.AliasNode {
+			return value.Alias
+		}
+		return value
 	}
 	return nil
 }
@@ -65,8 +71,12 @@ func findValues(document *yaml.Node) []*yaml.Node {
 }
 
 func hasRunners(n *yaml.Node) bool {
-	runners, shards := member(n, "runners"), member(n, "shards")
-	return runners != nil && runners.Kind == yaml.MappingNode || shards != nil && slices.ContainsFunc(shards.Content, func(shard *yaml.Node) bool {
+	runners := member(n, "runners")
+	shards := member(n, "shards")
+	if runners != nil && runners.Kind == yaml.MappingNode {
+		return true
+	}
+	return shards != nil && slices.ContainsFunc(shards.Content, func(shard *yaml.Node) bool {
 		return cmp.Or(member(shard, "runners"), member(shard, "runnerToken")) != nil
 	})
 }
@@ -115,7 +125,8 @@ func lineFinder(data []byte, scalar *yaml.Node) func(int) int {
 		return func(line int) int { return scalar.Line + line }
 	}
 	// Other styles fold or escape line breaks, so each line is looked for from where the last one was.
-	file, at := strings.Split(string(data), "\n"), scalar.Line
+	file := strings.Split(string(data), "\n")
+	at := scalar.Line
 	lines := []int{at}
 	for line := range strings.SplitSeq(scalar.Value, "\n") {
 		const lookAhead = 3

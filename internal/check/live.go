@@ -31,7 +31,8 @@ func (r *Report) Live(ctx context.Context, inspect Inspector) {
 	for i, e := range entries {
 		askers.Go(func() error {
 			if e.isFirst() && e.whole.CanRun() {
-				passed[i] = e.title(e.whole, entry{e.Review, e.whole, e.whole}.askGitLab(ctx, r.Path))
+				whole := entry{e.Review, e.whole, e.whole}
+				passed[i] = e.title(e.whole, whole.askGitLab(ctx, r.Path))
 			}
 			if e.runner.CanRun() {
 				passed[i] = append(passed[i], e.title(e.runner, e.askPlace(ctx, inspect)...)...)
@@ -105,7 +106,11 @@ func verify(ctx context.Context, runner *config.Runner, configPath string) (gitl
 		return gitlab.Runner{}, err
 	}
 	defer client.Close()
-	return client.Verify(ctx, gitlab.Identity{Token: runner.Token, SystemID: systemID, Info: gitlab.NewInfo(runner.Places()[0].Executor)})
+	return client.Verify(ctx, gitlab.Identity{
+		Token:    runner.Token,
+		SystemID: systemID,
+		Info:     gitlab.NewInfo(runner.Places()[0].Executor),
+	})
 }
 
 func (e entry) askDaemon(ctx context.Context) string {

@@ -106,8 +106,14 @@ func (r *Report) reviewManifest(m *manifest) {
 		return
 	}
 	// ForDrill asks for nothing that the operator supplies.
-	review := examine(r.Path, text, config.Reading{Purpose: config.ForDrill, Line: m.lineFinder(text), Opaque: standIn, LookupEnv: m.lookUpEnv})
-	r.reviews, r.manifests[review] = append(r.reviews, review), m
+	review := examine(r.Path, text, config.Reading{
+		Purpose:   config.ForDrill,
+		Line:      m.lineFinder(text),
+		Opaque:    standIn,
+		LookupEnv: m.lookUpEnv,
+	})
+	r.reviews = append(r.reviews, review)
+	r.manifests[review] = m
 	if _, _, err := review.Result(); err != nil {
 		return
 	}

@@ -24,8 +24,12 @@ var listIndex = regexp.MustCompile(`\[\d+\]`)
 func (m *manifest) finding(file, field string, severity config.Severity, code, message string) config.Finding {
 	path := strings.Split(strings.NewReplacer("[", ".", "]", "").Replace(field), ".")
 	return config.Finding{
-		File: file, Line: nearestLine(m.node, path), Key: listIndex.ReplaceAllString(field, ""),
-		Severity: severity, Code: code, Message: message,
+		File:     file,
+		Line:     nearestLine(m.node, path),
+		Key:      listIndex.ReplaceAllString(field, ""),
+		Severity: severity,
+		Code:     code,
+		Message:  message,
 	}
 }
 
@@ -56,9 +60,11 @@ func (m *manifest) specPath(path []string) []string {
 	if path[0] != "runners" {
 		return append(spec, path...)
 	}
-	entry, rest := []string{"spec", "entries"}, path[1:]
+	entry := []string{"spec", "entries"}
+	rest := path[1:]
 	if len(rest) > 0 && isIndex(rest[0]) {
-		entry, rest = append(entry, rest[0]), rest[1:]
+		entry = append(entry, rest[0])
+		rest = rest[1:]
 	}
 	if m.Kind == desired.Runner {
 		entry = spec
@@ -100,7 +106,8 @@ func pathsByLine(text []byte) map[int][]string {
 		lengths    = map[string]int{}
 		line, read = 1, 0
 	)
-	for parser.Reset(text); parser.NextExpression(); {
+	parser.Reset(text)
+	for parser.NextExpression() {
 		expression := parser.Expression()
 		var path []string
 		if expression.Kind == unstable.KeyValue {
@@ -108,7 +115,8 @@ func pathsByLine(text []byte) map[int][]string {
 		}
 		for names := expression.Key(); names.Next(); {
 			name := names.Node()
-			line, read = line+bytes.Count(text[read:name.Raw.Offset], []byte("\n")), int(name.Raw.Offset)
+			line += bytes.Count(text[read:name.Raw.Offset], []byte("\n"))
+			read = int(name.Raw.Offset)
 			path = append(path, string(name.Data))
 			list := strings.Join(path, "\x00")
 			if expression.Kind == unstable.ArrayTable && names.IsLast() {
@@ -118,7 +126,8 @@ func pathsByLine(text []byte) map[int][]string {
 				path = append(path, strconv.Itoa(lengths[list]-1))
 			}
 		}
-		if paths[line] = path; expression.Kind != unstable.KeyValue {
+		paths[line] = path
+		if expression.Kind != unstable.KeyValue {
 			table = path
 		}
 	}

@@ -57,7 +57,8 @@ func (e entry) samplePod() *corev1.Pod {
 func (e entry) addKeyed(message string, severity config.Severity, code, prefix string) {
 	key, rest, _ := strings.Cut(message, ": ")
 	if !strings.HasPrefix(key, kubernetesTable+".") || config.Catalog().Find(key) == nil {
-		key, rest = kubernetesTable, message
+		key = kubernetesTable
+		rest = message
 	}
 	e.AddAt(e.runner, key, severity, code, prefix+rest)
 }

@@ -76,11 +76,13 @@ func (e entry) adviseOnPool() {
 
 // adviseOnCap takes the most idle slots that any policy asks for.
 func (e entry) adviseOnCap(idle int) {
-	limits, capField := vm.LimitsOf(e.runner), &e.runner.Autoscaler.MaxInstances
+	limits := vm.LimitsOf(e.runner)
+	capField := &e.runner.Autoscaler.MaxInstances
 	if e.runner.Executor == config.ExecutorMachine {
 		capField = &e.runner.Limit
 	}
-	slots, jobs := limits.MaxMachines*limits.Capacity, e.Config.Concurrent
+	slots := limits.MaxMachines * limits.Capacity
+	jobs := e.Config.Concurrent
 	if slots > 0 && idle >= slots && slots > 1 {
 		e.warn(capField, CodeNeverScalesDown, "the idle count of %d fills all of this cap, so the pool never scales down while that policy applies; lower the one or raise the other", idle)
 	}
@@ -101,13 +103,15 @@ func (e entry) adviseOnCap(idle int) {
 
 // explainPool draws the machines that stay idle in each hour of the week that holds now, when there are no jobs.
 func (e entry) explainPool(out io.Writer, now time.Time) error {
-	written, limits := e.runner.PoolPolicies(), vm.LimitsOf(e.runner)
+	written := e.runner.PoolPolicies()
+	limits := vm.LimitsOf(e.runner)
 	policies, err := schedule.NewPolicies(written)
 	if err != nil {
 		return err
 	}
 	now = now.In(policies.Zone())
-	monday := time.Date(now.Year(), now.Month(), now.Day()-(int(now.Weekday())+6)%7, 0, 0, 0, 0, now.Location())
+	daysSinceMonday := (int(now.Weekday()) + 6) % 7
+	monday := time.Date(now.Year(), now.Month(), now.Day()-daysSinceMonday, 0, 0, 0, 0, now.Location())
 	var (
 		peaks        [7][24]int
 		minutes, top int
@@ -116,7 +120,9 @@ func (e entry) explainPool(out io.Writer, now time.Time) error {
 		policy, _ := policies.At(moment)
 		machines := limits.MachinesFor(policy.IdleCount)
 		peak := &peaks[(moment.Weekday()+6)%7][moment.Hour()]
-		*peak, top, minutes = max(*peak, machines), max(top, machines), minutes+machines
+		*peak = max(*peak, machines)
+		top = max(top, machines)
+		minutes += machines
 	}
 
 	var text strings.Builder
@@ -126,11 +132,16 @@ func (e entry) explainPool(out io.Writer, now time.Time) error {
 	for day, hours := range peaks {
 		fmt.Fprintf(&text, "%.3s  ", time.Weekday((day+1)%7))
 		for _, machines := range hours {
-			text.WriteRune(bars[(machines*(len(bars)-1)+top-1)/max(top, 1)*min(top, 1)])
+			height := 0
+			if top > 0 {
+				height = (machines*(len(bars)-1) + top - 1) / top // rounded up, so that one machine shows
+			}
+			text.WriteRune(bars[height])
 		}
 		fmt.Fprintf(&text, "  up to %d\n", slices.Max(hours[:]))
 	}
-	fmt.Fprintf(&text, "\n%s idle machine-hours a week\n", strconv.FormatFloat(math.Round(float64(minutes)/6)/10, 'f', -1, 64))
+	machineHours := math.Round(float64(minutes)/6) / 10 // to one decimal place
+	fmt.Fprintf(&text, "\n%s idle machine-hours a week\n", strconv.FormatFloat(machineHours, 'f', -1, 64))
 	_, err = io.WriteString(out, text.String())
 	return err
 }

@@ -40,7 +40,8 @@ func (e entry) adviseOnResources(pod *corev1.Pod) {
 	k := &e.runner.Kubernetes
 	var patched corev1.ResourceRequirements
 	if pod != nil && len(pod.Spec.Containers) > 0 {
-		patched = pod.Spec.Containers[max(slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == "build" }), 0)].Resources
+		build := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == "build" })
+		patched = pod.Spec.Containers[max(build, 0)].Resources
 	}
 	has := func(amounts corev1.ResourceList, name corev1.ResourceName, fields ...*string) bool {
 		_, found := amounts[name]

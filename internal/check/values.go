@@ -33,8 +33,12 @@ func (r *Report) readValues(data []byte, document, node *yaml.Node) {
 	f := valuesFile{r, data, node, values}
 	for _, remark := range helmvalues.Review(values) {
 		r.own = append(r.own, config.Finding{
-			File: r.Path, Line: lineOf(node, remark.Path), Key: strings.Join(remark.Path, "."),
-			Severity: remark.Severity, Code: remark.Code, Message: remark.Message,
+			File:     r.Path,
+			Line:     lineOf(node, remark.Path),
+			Key:      strings.Join(remark.Path, "."),
+			Severity: remark.Severity,
+			Code:     remark.Code,
+			Message:  remark.Message,
 		})
 	}
 	if values.IsSet("operator.enabled") {
@@ -84,7 +88,8 @@ func (f valuesFile) checkConfig(node *yaml.Node, values helmvalues.Values) {
 	line := func(int) int { return node.Line }
 	template, _ := helmvalues.Values{}.Get("runners.config").(string)
 	if scalar != nil {
-		template, line = scalar.Value, lineFinder(f.data, scalar)
+		template = scalar.Value
+		line = lineFinder(f.data, scalar)
 	}
 	text, gaps, err := renderRoughly(template, node)
 	if invalid, ok := errors.AsType[*templateError](err); ok {
@@ -97,18 +102,25 @@ func (f valuesFile) checkConfig(node *yaml.Node, values helmvalues.Values) {
 	reading := config.Reading{Line: line, Opaque: standIn, Variables: map[string]string{}}
 	if whole != nil {
 		text = withoutGivenVariables(text, values)
-		reading.Purpose, reading.LookupEnv = config.ForCheck, withAgentImage
+		reading.Purpose = config.ForCheck
+		reading.LookupEnv = withAgentImage
 	} else {
-		reading.Purpose, reading.Executor = config.ForTemplate, cmp.Or(values.Text("runners.executor"), config.ExecutorKubernetes)
-		reading.Variables, reading.KeepsGlobal = registerVariables(values), []string{"agent_image"}
+		reading.Purpose = config.ForTemplate
+		reading.Executor = cmp.Or(values.Text("runners.executor"), config.ExecutorKubernetes)
+		reading.Variables = registerVariables(values)
+		reading.KeepsGlobal = []string{"agent_image"}
 	}
 	f.reviews = append(f.reviews, examine(f.Path, []byte(text), reading))
 }
 
 func (r *Report) notChecked(line int, what string) {
 	r.own = append(r.own, config.Finding{
-		File: r.Path, Line: line, Key: "runners", Severity: config.SeverityInfo, Code: CodeNotChecked,
-		Message: what + "; to check it, render the chart and name the config that comes out",
+		File:     r.Path,
+		Line:     line,
+		Key:      "runners",
+		Severity: config.SeverityInfo,
+		Code:     CodeNotChecked,
+		Message:  what + "; to check it, render the chart and name the config that comes out",
 	})
 }
 
