@@ -113,7 +113,11 @@ func notesOn(setting *config.Setting) []Note {
 	case setting.Support == config.Unnecessary:
 		return []Note{{Code: config.CodeUnnecessary, Message: setting.Reason + "; remove it"}}
 	case setting.Support == config.Restricting:
-		return []Note{{Code: CodeDifference, Severity: config.SeverityWarning, Message: setting.Reason + ", so no manager starts while it is on; remove it only if jobs may run without it"}}
+		return []Note{{
+			Code:     CodeDifference,
+			Severity: config.SeverityWarning,
+			Message:  setting.Reason + ", so no manager starts while it is on; remove it only if jobs may run without it",
+		}}
 	default:
 		return []Note{{Code: config.CodeUnsupported, Message: setting.Reason + "; remove it if you can do without"}}
 	}

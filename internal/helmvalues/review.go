@@ -33,7 +33,8 @@ func Review(values Values) []Remark {
 	}
 	r.all(values)
 	for _, own := range shards {
-		r.prefix, r.scopes = []string{"shards", own.Text("name")}, []Values{values.ForShard(own)}
+		r.prefix = []string{"shards", own.Text("name")}
+		r.scopes = []Values{values.ForShard(own)}
 		if own != nil && own["name"] == nil {
 			r.refuse(nil, config.CodeMissing, "each shard needs a name")
 		}
@@ -64,7 +65,8 @@ func (r *review) all(values Values) {
 
 func (r *review) table(path []string, key *Key, values map[string]any, inherited []Note) {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		inner, path := key.Keys[name], append(slices.Clone(path), name)
+		inner := key.Keys[name]
+		path := append(slices.Clone(path), name)
 		switch {
 		case inner == nil && key.Closed:
 			r.refuse(path, config.CodeUnknownKey, "the table takes only "+strings.Join(slices.Sorted(maps.Keys(key.Keys)), ", "))

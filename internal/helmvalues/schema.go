@@ -34,9 +34,14 @@ const generated = "Generated from internal/helmvalues by `go generate ./...`."
 // ChartFiles returns the chart's generated files, by their paths in it.
 func ChartFiles() (map[string][]byte, error) {
 	root := Root().schema()
-	root.Draft, root.Comment = "http://json-schema.org/draft-07/schema#", generated
+	root.Draft = "http://json-schema.org/draft-07/schema#"
+	root.Comment = generated
 	root.Properties["shards"].Items = &schema{AllOf: []*schema{
-		{Ref: "#"}, {Type: []string{"object"}, Required: []string{"name"}, Properties: map[string]*schema{"name": {Type: []string{"string"}}}},
+		{Ref: "#"}, {
+			Type:       []string{"object"},
+			Required:   []string{"name"},
+			Properties: map[string]*schema{"name": {Type: []string{"string"}}},
+		},
 	}}
 	schemaText, errSchema := json.MarshalIndent(root, "", "  ")
 	variables, errVariables := json.MarshalIndent(registerVariables(), "", "  ")
@@ -57,9 +62,11 @@ func (k *Key) schema() *schema {
 	case "":
 		return s
 	case "object":
-		s.Type, s.MaxItems = append(s.Type, "array"), new(0)
+		s.Type = append(s.Type, "array")
+		s.MaxItems = new(0)
 	case "array":
-		s.Type, s.MaxProperties = append(s.Type, "object"), new(0)
+		s.Type = append(s.Type, "object")
+		s.MaxProperties = new(0)
 	}
 	s.Type = append(s.Type, "null")
 	if k.Items != "" {
@@ -80,7 +87,13 @@ func (k *Key) schema() *schema {
 	return s
 }
 
-var typeNames = map[string]string{"object": "a table", "array": "a list", "string": "a string", "integer": "a whole number", "boolean": "true or false"}
+var typeNames = map[string]string{
+	"object":  "a table",
+	"array":   "a list",
+	"string":  "a string",
+	"integer": "a whole number",
+	"boolean": "true or false",
+}
 
 func typeOf(value any) string {
 	switch value := value.(type) {

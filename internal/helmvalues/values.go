@@ -18,7 +18,8 @@ func (v Values) Get(path string) any {
 	for name := range strings.SplitSeq(path, ".") {
 		table, _ := value.(map[string]any)
 		value, given = table[name]
-		if key = key.Keys[name]; key == nil {
+		key = key.Keys[name]
+		if key == nil {
 			key = &Key{}
 		}
 	}
@@ -67,7 +68,12 @@ func (v Values) Shards() (shards []Values) {
 
 // ForShard lays a shard's own values over the release's, of which it inherits no token.
 func (v Values) ForShard(own Values) Values {
-	inherited := overlay(v, Values{"runnerToken": nil, "runnerRegistrationToken": nil, "shards": nil, "runners": map[string]any{"secret": nil}})
+	inherited := overlay(v, Values{
+		"runnerToken":             nil,
+		"runnerRegistrationToken": nil,
+		"shards":                  nil,
+		"runners":                 map[string]any{"secret": nil},
+	})
 	return overlay(inherited, own)
 }
 
