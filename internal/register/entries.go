@@ -50,7 +50,8 @@ func printableURL(address string) string {
 	if err != nil || parsed.Host == "" {
 		return "(invalid)"
 	}
-	parsed.User, parsed.RawQuery = nil, ""
+	parsed.User = nil
+	parsed.RawQuery = ""
 	return parsed.String()
 }
 
@@ -93,7 +94,8 @@ func Verify(ctx context.Context, log *slog.Logger, path string, filter Filter, p
 		// Health probes search for these phrases.
 		good, bad := "is alive", "is removed"
 		if isCreatedInGitLab(entry.Token) {
-			good, bad = "is valid", "is not valid"
+			good = "is valid"
+			bad = "is not valid"
 		}
 		_, err = gitLab.Verify(ctx, gitLab.identity)
 		switch {
@@ -125,13 +127,15 @@ func Unregister(ctx context.Context, log *slog.Logger, path string, filter Filte
 	if err != nil {
 		return err
 	}
-	if filter != (Filter{}) && slices.ContainsFunc(entries[1:], func(other config.Entry) bool { return !sameRunner(&other.Runner, &entries[0].Runner) }) {
+	isAnotherRunner := func(other config.Entry) bool { return !sameRunner(&other.Runner, &entries[0].Runner) }
+	if filter != (Filter{}) && slices.ContainsFunc(entries[1:], isAnotherRunner) {
 		return fmt.Errorf("%s: %d runners match; choose one with --token or --url", path, len(entries))
 	}
 	return forEach(log, path, entries, func(entry config.Entry, gitLab *session) (remove bool, err error) {
 		what := "runner"
 		if isCreatedInGitLab(entry.Token) {
-			what, err = "runner manager", gitLab.leave(ctx)
+			what = "runner manager"
+			err = gitLab.leave(ctx)
 		} else {
 			err = gitLab.DeleteRunner(ctx, gitLab.identity)
 		}

@@ -3,7 +3,6 @@ package register
 import (
 	"cmp"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/berth-ci/berth/internal/config"
@@ -29,9 +28,12 @@ var irregularFlags = map[string]string{
 func Options() []Option {
 	var options []Option
 	for _, key := range config.RunnerKeys() {
-		if key.Path != "id" && !slices.Contains([]config.Shape{config.ShapeTime, config.ShapeTables, config.ShapeLists}, key.Shape) {
-			options = append(options, Option{key, cmp.Or(irregularFlags[key.Path], words(key.Path, "-")), config.VariableOf(key.Path)})
+		needsTemplate := key.Shape == config.ShapeTime || key.Shape == config.ShapeTables || key.Shape == config.ShapeLists
+		if key.Path == "id" || needsTemplate {
+			continue
 		}
+		flag := cmp.Or(irregularFlags[key.Path], words(key.Path, "-"))
+		options = append(options, Option{key, flag, config.VariableOf(key.Path)})
 	}
 	return options
 }

@@ -53,7 +53,9 @@ func (r *Request) interview(p *prompter) {
 	}})
 	if r.Entry.Get("token") == "" && r.RegistrationToken == "" {
 		r.RegistrationToken = p.ask(question{
-			text: "Enter the runner's token (it will not be shown)", secret: true, accept: func(answer string) bool { return answer != "" },
+			text:   "Enter the runner's token (it will not be shown)",
+			secret: true,
+			accept: func(answer string) bool { return answer != "" },
 		})
 	}
 	host, _ := os.Hostname()
@@ -113,7 +115,8 @@ func (p *prompter) ask(q question) string {
 			p.err = errors.New("cancelled; nothing was registered")
 			break
 		}
-		if answer = cmp.Or(strings.TrimSpace(answer), q.fallback); q.accept == nil || q.accept(answer) {
+		answer = cmp.Or(strings.TrimSpace(answer), q.fallback)
+		if q.accept == nil || q.accept(answer) {
 			return answer
 		}
 		fmt.Fprintln(p.terminal, "That is not a valid answer.")

@@ -27,7 +27,8 @@ func converse(t *testing.T, request *Request, script ...string) (string, error) 
 	var screen []byte
 	for buffer, seen := make([]byte, 4096), 0; ; {
 		n, err := user.Read(buffer)
-		if screen = append(screen, buffer[:n]...); err != nil {
+		screen = append(screen, buffer[:n]...)
+		if err != nil {
 			break
 		}
 		if len(script) > 0 && strings.Contains(string(screen[seen:]), script[0]) {

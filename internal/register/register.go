@@ -119,10 +119,12 @@ func (r *Request) prepare(log *slog.Logger) (runner config.Runner, legacy bool, 
 	if !hasOwnToken {
 		err = r.Entry.Set("--registration-token", "token", r.RegistrationToken)
 	}
-	if host, _ := os.Hostname(); r.Entry.Get("name") == "" {
+	host, _ := os.Hostname()
+	if r.Entry.Get("name") == "" {
 		err = errors.Join(err, r.Entry.Set("the host's name", "name", host))
 	}
-	if err := errors.Join(err, r.checkComplete(), r.Server.check()); err != nil {
+	err = errors.Join(err, r.checkComplete(), r.Server.check())
+	if err != nil {
 		return runner, false, err
 	}
 	for _, note := range r.Entry.DropUnreadTables() {
@@ -222,10 +224,16 @@ func (s *session) confirm(ctx context.Context) (gitlab.Runner, error) {
 
 func (s *session) create(ctx context.Context, name string, settings ServerSettings) (gitlab.Runner, error) {
 	record, err := s.Register(ctx, gitlab.Registration{
-		Token: s.identity.Token, Info: s.identity.Info, Description: name,
-		TagList: settings.Tags, RunUntagged: settings.RunUntagged || settings.Tags == "", // or it could take no job
-		Locked: !settings.Unlocked, Paused: settings.Paused, AccessLevel: settings.AccessLevel,
-		MaximumTimeout: settings.MaximumTimeout, MaintenanceNote: settings.MaintenanceNote,
+		Token:           s.identity.Token,
+		Info:            s.identity.Info,
+		Description:     name,
+		TagList:         settings.Tags,
+		RunUntagged:     settings.RunUntagged || settings.Tags == "", // or it could take no job
+		Locked:          !settings.Unlocked,
+		Paused:          settings.Paused,
+		AccessLevel:     settings.AccessLevel,
+		MaximumTimeout:  settings.MaximumTimeout,
+		MaintenanceNote: settings.MaintenanceNote,
 	})
 	switch code := gitlab.StatusCode(err); {
 	case gitlab.Forbidden(err):
