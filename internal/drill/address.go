@@ -64,7 +64,8 @@ func listenFor(advertised string, local []netip.Addr) (listen, host string, err 
 // splitAdvertised returns port "0" if there is none.
 func splitAdvertised(advertised string) (host, port string, err error) {
 	if host, port, err = net.SplitHostPort(advertised); err != nil {
-		host, port = strings.Trim(advertised, "[]"), "0"
+		host = strings.Trim(advertised, "[]")
+		port = "0"
 	}
 	valid := len(validation.IsDNS1123Subdomain(strings.ToLower(strings.TrimSuffix(host, ".")))) == 0
 	if address, err := netip.ParseAddr(host); err == nil {

@@ -45,17 +45,26 @@ func checksFor(entry config.Runner) []check {
 			checks,
 			[]check{{name: "service", proves: "it runs beside the job", perform: checkService, skip: noService(entry)}})
 	}
-	return append(checks, check{name: "restart", proves: "a job outlives its manager, and is adopted", perform: checkRestart, alone: true, held: true})
+	return append(checks, check{
+		name:    "restart",
+		proves:  "a job outlives its manager, and is adopted",
+		perform: checkRestart,
+		alone:   true,
+		held:    true,
+	})
 }
 
 func noService(entry config.Runner) string {
-	patterns := entry.Docker.AllowedServices
-	if inPods(entry) {
-		patterns = entry.Kubernetes.AllowedServices
-	} else if limit := entry.Docker.ServicesLimit; entry.Docker.DisableEntrypointOverwrite || limit != nil && *limit == 0 {
-		return "skipped: the runner allows no such service"
+	patterns := entry.Kubernetes.AllowedServices
+	if !inPods(entry) {
+		patterns = entry.Docker.AllowedServices
+		limit := entry.Docker.ServicesLimit
+		if entry.Docker.DisableEntrypointOverwrite || limit != nil && *limit == 0 {
+			return "skipped: the runner allows no such service"
+		}
 	}
-	if len(patterns) > 0 && !slices.ContainsFunc(patterns, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, imageOf(entry)) }) {
+	matchesImage := func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, imageOf(entry)) }
+	if len(patterns) > 0 && !slices.ContainsFunc(patterns, matchesImage) {
 		return "skipped: the image is not in allowed_services"
 	}
 	return ""
@@ -75,7 +84,8 @@ func checkStart(ctx context.Context, t *trial) error {
 	address := t.stage.gitLab.URL()
 	t.doing("waiting for a job to start and call " + address)
 	probe, err := t.expect(ctx, gitlabsim.Spec{
-		Variables: []gitlab.Variable{{Key: "GIT_STRATEGY", Value: "none"}}, Script: []string{"echo started"},
+		Variables: []gitlab.Variable{{Key: "GIT_STRATEGY", Value: "none"}},
+		Script:    []string{"echo started"},
 	}, result{lines: []string{"started"}})
 	if err == nil {
 		return nil
@@ -126,9 +136,14 @@ func checkVariables(ctx context.Context, t *trial) error {
 
 func checkExitCode(ctx context.Context, t *trial) error {
 	_, err := t.expect(ctx, gitlabsim.Spec{
-		Script: []string{"(exit 42)", "echo carried on"}, AfterScript: []string{showStatus},
+		Script:      []string{"(exit 42)", "echo carried on"},
+		AfterScript: []string{showStatus},
 	}, result{
-		state: gitlab.Failed, reason: gitlab.ScriptFailure, exitCode: 42, lines: []string{"after_script: failed"}, lacks: []string{"carried on"},
+		state:    gitlab.Failed,
+		reason:   gitlab.ScriptFailure,
+		exitCode: 42,
+		lines:    []string{"after_script: failed"},
+		lacks:    []string{"carried on"},
 	})
 	return err
 }
@@ -136,7 +151,8 @@ func checkExitCode(ctx context.Context, t *trial) error {
 func checkArtifacts(ctx context.Context, t *trial) error {
 	proof := nonce()
 	producer, err := t.expect(ctx, gitlabsim.Spec{
-		Script: []string{"echo " + proof + " >built.txt"}, Artifacts: []gitlab.Artifact{{Paths: []string{"built.txt"}}},
+		Script:    []string{"echo " + proof + " >built.txt"},
+		Artifacts: []gitlab.Artifact{{Paths: []string{"built.txt"}}},
 	}, result{})
 	if err != nil {
 		return err
@@ -191,16 +207,19 @@ func checkCancel(ctx context.Context, t *trial) error {
 
 // checkService has the service answer through the builds volume, since sh cannot open a socket.
 func checkService(ctx context.Context, t *trial) error {
-	mailbox, proof := `"$CI_BUILDS_DIR/berth-drill-`+nonce()+`"`, nonce()
+	mailbox := `"$CI_BUILDS_DIR/berth-drill-` + nonce() + `"`
+	proof := nonce()
 	want := result{lines: []string{"found: " + proof}}
 	if inPods(t.stage.entry) { // Docker's aliases are in its DNS, which a shell alone cannot ask
 		want.lines = append(want.lines, "alias: 127.0.0.1")
 	}
 	_, err := t.expect(ctx, gitlabsim.Spec{
 		Services: []gitlab.Image{{
-			Name: imageOf(t.stage.entry), Alias: "drill-service", Entrypoint: []string{"sh", "-c"},
-			Command:   []string{`trap 'exit 0' TERM; echo "$DRILL_PROOF" >` + mailbox + ` && while sleep 1; do :; done 2>/dev/null`},
-			Variables: []gitlab.Variable{{Key: "DRILL_PROOF", Value: proof}},
+			Name:       imageOf(t.stage.entry),
+			Alias:      "drill-service",
+			Entrypoint: []string{"sh", "-c"},
+			Command:    []string{`trap 'exit 0' TERM; echo "$DRILL_PROOF" >` + mailbox + ` && while sleep 1; do :; done 2>/dev/null`},
+			Variables:  []gitlab.Variable{{Key: "DRILL_PROOF", Value: proof}},
 		}},
 		Script: []string{
 			waitUntil("[ -s " + mailbox + " ]"),
@@ -215,11 +234,13 @@ func checkService(ctx context.Context, t *trial) error {
 // and starts another while the job uploads its artifact.
 func checkRestart(ctx context.Context, t *trial) error {
 	s, proof := t.stage, nonce()
-	fetch, upload := s.gates.shut("/info/refs"), s.gates.shut("/artifacts")
+	fetch := s.gates.shut("/info/refs")
+	upload := s.gates.shut("/artifacts")
 	defer fetch.open()
 	defer upload.open()
 	orphan := t.start(gitlabsim.Spec{
-		Script: []string{"echo " + proof + " >built.txt", show("built.txt")}, Artifacts: []gitlab.Artifact{{Paths: []string{"built.txt"}}},
+		Script:    []string{"echo " + proof + " >built.txt", show("built.txt")},
+		Artifacts: []gitlab.Artifact{{Paths: []string{"built.txt"}}},
 	})
 	if err := reach(ctx, orphan, "its checkout", fetch.reached.Load); err != nil {
 		return err
@@ -255,7 +276,8 @@ func checkRestart(ctx context.Context, t *trial) error {
 
 // reach waits until a job that still runs has come to some point.
 func reach(ctx context.Context, job *gitlabsim.Job, point string, reached func() bool) error {
-	if !eventually(ctx, jobTimeout, func() bool { return reached() || hasEnded(job) }) || hasEnded(job) {
+	inTime := eventually(ctx, jobTimeout, func() bool { return reached() || hasEnded(job) })
+	if !inTime || hasEnded(job) {
 		return fmt.Errorf("the job should be in %s, but its state is %s", point, job.Snapshot().State)
 	}
 	return nil

@@ -27,7 +27,12 @@ const (
 )
 
 var marks = [...]struct{ word, colour string }{
-	waiting: {"", faint}, running: {"...", yellow}, passed: {"ok", green}, failed: {"FAIL", red}, skipped: {"skip", faint}, interrupted: {"stop", faint},
+	waiting:     {"", faint},
+	running:     {"...", yellow},
+	passed:      {"ok", green},
+	failed:      {"FAIL", red},
+	skipped:     {"skip", faint},
+	interrupted: {"stop", faint},
 }
 
 // Display shows a drill's progress: redrawn on a terminal, and otherwise as plain lines.
@@ -48,7 +53,8 @@ type Display struct {
 func NewDisplay(out io.Writer) *Display {
 	d := &Display{out: out}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		d.terminal, d.colour = file, os.Getenv("NO_COLOR") == ""
+		d.terminal = file
+		d.colour = os.Getenv("NO_COLOR") == ""
 	}
 	return d
 }
@@ -73,7 +79,8 @@ func (d *Display) printf(format string, args ...any) { fmt.Fprintf(d.Above(d.out
 // erase returns what removes the last frame. It needs d.mu.
 func (d *Display) erase() string {
 	rows := d.drawn
-	if d.drawn = 0; rows == 0 {
+	d.drawn = 0
+	if rows == 0 {
 		return ""
 	}
 	return fmt.Sprintf("\r\x1b[%dA\x1b[J", rows)

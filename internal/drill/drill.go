@@ -69,12 +69,16 @@ func Run(ctx context.Context, o Options) error {
 	}
 	if o.ConfigPath == "" {
 		o.Configs = []*config.Config{{
-			Concurrent: mostAtOnce, CheckInterval: 1,
-			Runners: []config.Runner{{Name: "shell", Executor: config.ExecutorShell, RequestConcurrency: 1, OutputLimit: 4096}},
+			Concurrent:    mostAtOnce,
+			CheckInterval: 1,
+			Runners:       []config.Runner{{Name: "shell", Executor: config.ExecutorShell, RequestConcurrency: 1, OutputLimit: 4096}},
 		}}
 	}
 	targets, err := o.targets()
-	if err = cmp.Or(err, o.tryListening()); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := o.tryListening(); err != nil {
 		return err
 	}
 	var (
@@ -94,7 +98,8 @@ func Run(ctx context.Context, o Options) error {
 			load := o.drillFleet(ctx, entry)
 			o.Display.reportLoad(load)
 			load.Passed = load.passed()
-			passed, loads = load.Passed, append(loads, load)
+			passed = load.Passed
+			loads = append(loads, load)
 		}
 		if ctx.Err() != nil {
 			return errInterrupted
@@ -146,7 +151,10 @@ func (o *Options) targets() ([]target, error) {
 		entry := &each.entry
 		runner := entry.Name
 		entry.Name = entry.Title()
-		if names = append(names, entry.Name); o.Name != entry.Name && (entry.Cell.Paused || o.Name != "" && o.Name != runner) {
+		names = append(names, entry.Name)
+		namesCell := o.Name == entry.Name
+		namesRunner := o.Name == "" || o.Name == runner
+		if !namesCell && (!namesRunner || entry.Cell.Paused) {
 			continue
 		}
 		if err := drillable(*entry); err != nil {
@@ -223,7 +231,8 @@ func (o *Options) drill(ctx context.Context, entry config.Runner) findings {
 		return findings{obstacle: err}
 	}
 	var found findings
-	if found.obstacle = s.startManager(ctx); found.obstacle == nil {
+	found.obstacle = s.startManager(ctx)
+	if found.obstacle == nil {
 		found.trials = s.runChecks(ctx, checksFor(entry), o.Display)
 	}
 	if ctx.Err() != nil {
@@ -240,7 +249,8 @@ func (s *stage) runChecks(ctx context.Context, checks []check, display *Display)
 	for i, check := range checks {
 		trials[i] = &trial{check: check, stage: s}
 	}
-	defer display.follow(trials)()
+	stopDisplay := display.follow(trials)
+	defer stopDisplay()
 
 	var running errgroup.Group
 	running.SetLimit(s.width)
@@ -253,7 +263,8 @@ func (s *stage) runChecks(ctx context.Context, checks []check, display *Display)
 			continue
 		}
 		_ = running.Wait()
-		if t.run(ctx); t.status().state == failed && t.essential {
+		t.run(ctx)
+		if t.status().state == failed && t.essential {
 			break
 		}
 	}

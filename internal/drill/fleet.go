@@ -64,32 +64,41 @@ func (f *fleet) run(ctx context.Context) (err error) {
 	if f.serving, err = f.start(ctx, f.Managers); err != nil {
 		return err
 	}
-	f.room, f.began = f.serving[0].latest().Room, time.Now()
+	f.room = f.serving[0].latest().Room
+	f.began = time.Now()
 	for n := range f.Jobs {
 		f.enqueue(gitlabsim.Spec{
-			Name: "load", Timeout: jobTimeout, Script: []string{fmt.Sprintf("sleep %d || :", 3+n%3)}, // the image may have no sleep
+			Name:      "load",
+			Timeout:   jobTimeout,
+			Script:    []string{fmt.Sprintf("sleep %d || :", 3+n%3)}, // the image may have no sleep
 			Variables: []gitlab.Variable{{Key: "GIT_STRATEGY", Value: "clone"}},
 		})
 	}
 	defer f.options.Display.settle()
 	roll, kill := f.Roll, f.Kill
-	for last, movedAt := (progress{}), time.Now(); last.ended < f.Jobs; {
+	var last progress
+	movedAt := time.Now()
+	for last.ended < f.Jobs {
 		now := f.progress()
 		f.options.Display.showLoad(f, now, now != last)
 		switch taken := now.running + now.ended; {
 		case now != last:
-			last, movedAt = now, time.Now()
+			last = now
+			movedAt = time.Now()
 		case time.Since(movedAt) > stallTimeout:
 			return fmt.Errorf("no job has started or ended for %s; `berth check --live` shows whether a quota has room", stallTimeout)
 		case roll && 3*taken >= f.Jobs:
-			roll, err = false, f.roll(ctx)
+			roll = false
+			err = f.roll(ctx)
 		case kill && 3*taken >= 2*f.Jobs:
-			kill, err = false, f.kill(ctx)
+			kill = false
+			err = f.kill(ctx)
 		}
 		if slices.ContainsFunc(f.all, func(p *process) bool { return p.fate != "" && !p.hasExited() }) {
 			f.gitLab.Ring() // a manager never cancels a held request
 		}
-		if backoff.Sleep(ctx, frameInterval); err != nil || ctx.Err() != nil {
+		backoff.Sleep(ctx, frameInterval)
+		if err != nil || ctx.Err() != nil {
 			return cmp.Or(err, errInterrupted)
 		}
 	}
@@ -146,12 +155,23 @@ func (f *fleet) kill(ctx context.Context) error {
 		}
 	}
 	victim := slices.MaxFunc(f.serving, func(a, b *process) int { return running[a.systemID] - running[b.systemID] })
-	victim.fate, f.killedAt = "killed", time.Now()
+	victim.fate = "killed"
+	f.killedAt = time.Now()
 	victim.kill()
 	f.gates.noJobs.Store(false)
 	next, err := f.start(ctx, 1)
 	f.serving = append(slices.DeleteFunc(f.serving, func(p *process) bool { return p == victim }), next...)
 	return err
+}
+
+// awaitExit reports whether a stopping manager exits in time. It keeps ending long polls, since a manager never cancels one.
+func (f *fleet) awaitExit(p *process) bool {
+	deadline := time.Now().Add(partingTimeout)
+	for !p.hasExited() && time.Now().Before(deadline) {
+		f.gitLab.Ring()
+		time.Sleep(glanceInterval)
+	}
+	return p.hasExited()
 }
 
 // progress counts the jobs.
@@ -182,7 +202,7 @@ func (f *fleet) windDown() {
 		p.dismiss()
 	}
 	for _, p := range f.all {
-		if !eventually(context.Background(), partingTimeout, func() bool { f.gitLab.Ring(); return p.hasExited() }) {
+		if !f.awaitExit(p) {
 			p.kill()
 		}
 	}

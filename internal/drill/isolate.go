@@ -31,8 +31,13 @@ type surroundings struct {
 // isolate returns an entry that places jobs as the given one does, but shares no GitLab, folder or cache with it.
 // An executor knows its jobs by GitLab's address and the runner's id, so it shares none of those either.
 func isolate(entry config.Runner, in surroundings) config.Runner {
-	entry.URL, entry.ID, entry.Token = in.url, in.runner.ID, in.runner.Token
-	entry.CloneURL, entry.TLSCAFile, entry.TLSCertFile, entry.TLSKeyFile = "", "", "", ""
+	entry.URL = in.url
+	entry.ID = in.runner.ID
+	entry.Token = in.runner.Token
+	entry.CloneURL = ""
+	entry.TLSCAFile = ""
+	entry.TLSCertFile = ""
+	entry.TLSKeyFile = ""
 	entry.Environment = bypassProxies(entry.Environment, in.noProxy, in.host)
 	entry.Cache.Path = path.Join(entry.Cache.Path, "berth-drill-"+nonce())
 	// The drill limits its jobs itself, so that a wait for a slot is not timed as a slow pickup.
@@ -41,7 +46,8 @@ func isolate(entry config.Runner, in surroundings) config.Runner {
 	entry.Kubernetes.PausePods = config.PausePods{} // a drill is too short for new nodes to be worth their price
 	entry.Docker.DisableCache = true                // no later job would reuse the volumes, so they would only be left behind
 	if !inContainers(entry) {
-		entry.BuildsDir, entry.CacheDir = filepath.Join(in.folder, "builds"), filepath.Join(in.folder, "cache")
+		entry.BuildsDir = filepath.Join(in.folder, "builds")
+		entry.CacheDir = filepath.Join(in.folder, "cache")
 	}
 	return entry
 }

@@ -24,7 +24,8 @@ func newLedger() *ledger { return &ledger{placed: map[int64]bool{}, adopted: map
 func (l *ledger) record(n news) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if delete(l.placed, n.Cleared); n.Placed != 0 {
+	delete(l.placed, n.Cleared)
+	if n.Placed != 0 {
 		l.placed[n.Placed] = true
 	}
 	if l.tell != nil {

@@ -60,7 +60,9 @@ func (f *fleet) timeline() []managerReport {
 	for _, job := range f.jobs {
 		got := job.Snapshot()
 		if i := slices.IndexFunc(f.all, func(p *process) bool { return p.systemID == got.SystemID }); i >= 0 {
-			managers[i].Jobs = append(managers[i].Jobs, span{got.Accepted.Sub(f.began).Seconds(), cmp.Or(got.Finished, time.Now()).Sub(f.began).Seconds()})
+			start := got.Accepted.Sub(f.began)
+			end := cmp.Or(got.Finished, time.Now()).Sub(f.began)
+			managers[i].Jobs = append(managers[i].Jobs, span{start.Seconds(), end.Seconds()})
 		}
 	}
 	return managers
@@ -108,9 +110,13 @@ func (f *fleet) report() loadReport {
 	)
 	for _, p := range f.all {
 		t := p.latest()
-		r.Declines, r.Rejections, lags, lagSeconds = r.Declines+t.Declines, r.Rejections+t.Rejections, lags+t.Lags, lagSeconds+t.LagSeconds
+		r.Declines += t.Declines
+		r.Rejections += t.Rejections
+		lags += t.Lags
+		lagSeconds += t.LagSeconds
 		if t.Limit != nil && *t.Limit <= r.Budget {
-			r.Budget, r.BudgetFrom = *t.Limit, "quota"
+			r.Budget = *t.Limit
+			r.BudgetFrom = "quota"
 		}
 	}
 	if lags > 0 {
@@ -131,7 +137,8 @@ func (f *fleet) report() loadReport {
 		}
 	}
 	if len(waits) > 0 {
-		r.MedianWait, r.LongestWait = median(waits).Seconds(), slices.Max(waits).Seconds()
+		r.MedianWait = median(waits).Seconds()
+		r.LongestWait = slices.Max(waits).Seconds()
 	}
 	return r
 }
@@ -162,7 +169,10 @@ func (d *Display) showLoad(f *fleet, p progress, changed bool) {
 	line := fmt.Sprintf("  %d queued, %d running, %d ended", f.Jobs-p.running-p.ended, p.running, p.ended)
 	if d.terminal != nil {
 		d.frame(append(chart(f.timeline(), max(time.Since(f.began).Seconds(), 10)), line))
-	} else if tenths := 10 * p.ended / f.Jobs; changed && tenths != d.tenths {
+		return
+	}
+	tenths := 10 * p.ended / f.Jobs
+	if changed && tenths != d.tenths {
 		d.tenths = tenths
 		d.printf("%s\n", line)
 	}

@@ -34,7 +34,10 @@ type brief struct {
 func (b brief) start(ctx context.Context, newOpener NewOpener, server *status.Server, ledger *ledger, log *slog.Logger) (*intake.Manager, error) {
 	open := newOpener(b.Host, server.Metrics)
 	manager, err := intake.Start(ctx, b.Config, intake.Options{
-		SystemID: b.SystemID, Log: log, Metrics: server.Metrics, ContactTimeout: contactTimeout,
+		SystemID:       b.SystemID,
+		Log:            log,
+		Metrics:        server.Metrics,
+		ContactTimeout: contactTimeout,
 		Open: func(ctx context.Context, settings executor.Settings) (executor.Executor, error) {
 			settings.Secrets = append(settings.Secrets, b.Secrets...)
 			opened, err := open(ctx, settings)
@@ -95,7 +98,8 @@ func tallyOf(metrics prometheus.Gatherer) (t tally) {
 			case "berth_capacity_limit_jobs":
 				t.Limit = new(int(metric.GetGauge().GetValue()))
 			case "berth_capacity_quota_lag_seconds":
-				t.Lags, t.LagSeconds = metric.GetHistogram().GetSampleCount(), metric.GetHistogram().GetSampleSum()
+				t.Lags = metric.GetHistogram().GetSampleCount()
+				t.LagSeconds = metric.GetHistogram().GetSampleSum()
 			}
 		}
 	}
@@ -122,14 +126,16 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, newOpener NewOpener
 		dismiss()
 	}()
 
-	server, ledger := status.NewServer(b.SystemID), newLedger()
+	server := status.NewServer(b.SystemID)
+	ledger := newLedger()
 	ledger.tell = tell
 	manager, err := b.start(ctx, newOpener, server, ledger, log)
 	if err != nil {
 		tell(news{Failure: err.Error()})
 		return nil
 	}
-	defer context.AfterFunc(ctx, manager.Stop)()
+	unregister := context.AfterFunc(ctx, manager.Stop)
+	defer unregister()
 	for {
 		tell(news{Tally: new(tallyOf(server.Metrics))})
 		select {

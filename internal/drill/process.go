@@ -47,14 +47,16 @@ func startProcess(cmd *exec.Cmd, b brief, ledger *ledger) (*process, error) {
 func (p *process) listen(output io.Reader, ledger *ledger) {
 	defer close(p.exited)
 	announce := sync.OnceFunc(func() { close(p.ready) })
-	for lines := json.NewDecoder(output); ; {
+	lines := json.NewDecoder(output)
+	for {
 		var n news
 		if lines.Decode(&n) != nil {
 			break
 		}
 		ledger.record(n)
 		p.mu.Lock()
-		if p.failure += n.Failure; n.Tally != nil {
+		p.failure += n.Failure
+		if n.Tally != nil {
 			p.tally = *n.Tally
 			announce()
 		}

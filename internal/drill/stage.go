@@ -73,7 +73,13 @@ func newStage(ctx context.Context, o *Options, entry config.Runner) (_ *stage, e
 	} else {
 		s.folder, err = makeFolder()
 	}
-	s.entry = isolate(entry, surroundings{url: s.gitLab.LocalURL(), runner: s.runner, host: host, noProxy: noProxy, folder: s.folder})
+	s.entry = isolate(entry, surroundings{
+		url:     s.gitLab.LocalURL(),
+		runner:  s.runner,
+		host:    host,
+		noProxy: noProxy,
+		folder:  s.folder,
+	})
 	if err == nil && !inContainers(entry) {
 		err = s.admit(o.config.User)
 	}
@@ -111,9 +117,17 @@ func (s *stage) admit(name string) error {
 func (s *stage) brief(concurrent int) brief {
 	file := s.options.config
 	return brief{
-		Config:   &config.Config{Concurrent: concurrent, CheckInterval: file.CheckInterval, AgentImage: file.AgentImage, Runners: []config.Runner{s.entry}},
-		Host:     shell.Options{StateDir: filepath.Join(s.folder, "state"), User: file.User},
-		SystemID: "r_" + nonce(), AgentURL: s.gitLab.URL(), Secrets: tokensOf(file), ListenAddress: s.options.ListenAddress,
+		Config: &config.Config{
+			Concurrent:    concurrent,
+			CheckInterval: file.CheckInterval,
+			AgentImage:    file.AgentImage,
+			Runners:       []config.Runner{s.entry},
+		},
+		Host:          shell.Options{StateDir: filepath.Join(s.folder, "state"), User: file.User},
+		SystemID:      "r_" + nonce(),
+		AgentURL:      s.gitLab.URL(),
+		Secrets:       tokensOf(file),
+		ListenAddress: s.options.ListenAddress,
 	}
 }
 
@@ -137,7 +151,8 @@ func (s *stage) endManager(windDown func(*intake.Manager)) {
 	manager := s.manager
 	s.manager = nil
 	windDown(manager)
-	defer time.AfterFunc(partingTimeout, manager.Quit).Stop()
+	quitTimer := time.AfterFunc(partingTimeout, manager.Quit)
+	defer quitTimer.Stop()
 	for {
 		s.gitLab.Ring() // a manager never cancels a held request
 		select {

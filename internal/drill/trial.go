@@ -95,7 +95,8 @@ func (t *trial) run(ctx context.Context) {
 
 // start queues a job. Its script may count on a POSIX shell and on nothing else.
 func (t *trial) start(spec gitlabsim.Spec) *gitlabsim.Job {
-	spec.Name, spec.Timeout = t.name, jobTimeout
+	spec.Name = t.name
+	spec.Timeout = jobTimeout
 	spec.Variables = slices.Concat([]gitlab.Variable{
 		// In a folder that is reused, an earlier job's files could pass for a cache or an artifact.
 		{Key: "GIT_STRATEGY", Value: "clone"},
@@ -148,7 +149,8 @@ func (want result) compare(got gitlabsim.Snapshot) error {
 	if got.State == gitlab.Canceled {
 		got.ExitCode = 0
 	}
-	is, should := ending(got.State, got.FailureReason, got.ExitCode), ending(cmp.Or(want.state, gitlab.Success), want.reason, want.exitCode)
+	is := ending(got.State, got.FailureReason, got.ExitCode)
+	should := ending(cmp.Or(want.state, gitlab.Success), want.reason, want.exitCode)
 	switch {
 	case is != should:
 		return fmt.Errorf("the job ended as %s, not as %s", is, should)
