@@ -52,14 +52,18 @@ func count(failures []Failure, key func(Failure) string) []Count {
 	counts := map[string]Count{}
 	for _, failure := range failures {
 		name := key(failure)
-		c := Count{name, counts[name].All + 1, counts[name].System}
+		c := counts[name]
+		c.Name = name
+		c.All++
 		if failure.System {
 			c.System++
 		}
 		counts[name] = c
 	}
 	delete(counts, "")
-	return slices.SortedFunc(maps.Values(counts), func(a, b Count) int { return cmp.Or(b.System-a.System, b.All-a.All, cmp.Compare(a.Name, b.Name)) })
+	return slices.SortedFunc(maps.Values(counts), func(a, b Count) int {
+		return cmp.Or(b.System-a.System, b.All-a.All, cmp.Compare(a.Name, b.Name))
+	})
 }
 
 // Size is the jobs that the cell has, and would take.

@@ -42,27 +42,39 @@ func Fetch(ctx context.Context, managers []string) (Report, error) {
 		fetchers.Go(func() { reports[i], failures[i] = fetch(ctx, urls[i]) })
 	}
 	fetchers.Wait()
-	return Merge(slices.DeleteFunc(reports, func(r Report) bool { return len(r.Managers) == 0 })...), errors.Join(failures...)
+	answered := slices.DeleteFunc(reports, func(r Report) bool { return len(r.Managers) == 0 })
+	return Merge(answered...), errors.Join(failures...)
 }
 
 func locate(ctx context.Context, manager string) (urls []string) {
 	if strings.Contains(manager, "://") {
-		return []string{strings.TrimSuffix(strings.TrimSuffix(strings.TrimSuffix(manager, "/"), ".json"), "/status")}
+		for _, suffix := range []string{"/", ".json", "/status"} {
+			manager = strings.TrimSuffix(manager, suffix)
+		}
+		return []string{manager}
 	}
 	host, port, _ := net.SplitHostPort(config.WithDefaultPort(manager))
-	hosts := []string{host}
-	if host == "" || net.ParseIP(host).IsUnspecified() {
-		hosts = []string{"localhost"}
-	} else if found, err := net.DefaultResolver.LookupHost(ctx, host); err == nil && host != "localhost" {
-		// Where there are two families, each manager is in both.
-		if hosts = slices.DeleteFunc(slices.Clone(found), func(address string) bool { return strings.Contains(address, ":") }); len(hosts) == 0 {
-			hosts = found
-		}
-	}
-	for _, host := range hosts {
-		urls = append(urls, "http://"+net.JoinHostPort(host, port))
+	for _, address := range resolveHost(ctx, host) {
+		urls = append(urls, "http://"+net.JoinHostPort(address, port))
 	}
 	return urls
+}
+
+// resolveHost returns one address for each manager behind a host name, or the name itself if it does not resolve.
+func resolveHost(ctx context.Context, host string) []string {
+	if host == "" || host == "localhost" || net.ParseIP(host).IsUnspecified() {
+		return []string{"localhost"}
+	}
+	found, err := net.DefaultResolver.LookupHost(ctx, host)
+	if err != nil {
+		return []string{host}
+	}
+	// In a dual-stack Service each manager has an address in both families, so only one family is used.
+	isIPv6 := func(address string) bool { return strings.Contains(address, ":") }
+	if ipv4 := slices.DeleteFunc(slices.Clone(found), isIPv6); len(ipv4) > 0 {
+		return ipv4
+	}
+	return found
 }
 
 func fetch(ctx context.Context, base string) (report Report, err error) {
@@ -75,7 +87,10 @@ func fetch(ctx context.Context, base string) (report Report, err error) {
 		return report, err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK || json.NewDecoder(io.LimitReader(response.Body, maxReport)).Decode(&report) != nil || len(report.Managers) == 0 {
+	if response.StatusCode == http.StatusOK {
+		err = json.NewDecoder(io.LimitReader(response.Body, maxReport)).Decode(&report)
+	}
+	if err != nil || len(report.Managers) == 0 {
 		return Report{}, fmt.Errorf("%s answers %q, and not with a Berth manager's status", request.URL.Redacted(), response.Status)
 	}
 	report.Managers[0].Address = request.URL.Host

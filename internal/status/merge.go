@@ -10,11 +10,14 @@ func Merge(reports ...Report) (all Report) {
 	all.Runners = []Runner{}
 	for _, report := range reports {
 		manager := report.summary(reports)
-		all.Time, all.Managers, all.Concurrent = report.Time, append(all.Managers, manager), all.Concurrent+report.Concurrent
+		all.Time = report.Time
+		all.Managers = append(all.Managers, manager)
+		all.Concurrent += report.Concurrent
 		for _, runner := range report.Runners {
 			at := slices.IndexFunc(all.Runners, func(other Runner) bool { return other.Name == runner.Name && other.URL == runner.URL })
 			if at < 0 {
-				at, all.Runners = len(all.Runners), append(all.Runners, Runner{Name: runner.Name, URL: runner.URL})
+				at = len(all.Runners)
+				all.Runners = append(all.Runners, Runner{Name: runner.Name, URL: runner.URL})
 				all.Runners[at].fillLists()
 			}
 			all.Runners[at].add(runner.signed(manager.Name))
@@ -26,13 +29,16 @@ func Merge(reports ...Report) (all Report) {
 // summary describes the report's one manager, as one of that fleet.
 func (r Report) summary(fleet []Report) Manager {
 	manager := r.Managers[0]
-	manager.Jobs, manager.Concurrent = new(r.JobCount()), r.Concurrent
-	manager.Verdict, manager.Trouble = r.Verdict(), r.Trouble()
+	manager.Jobs = new(r.JobCount())
+	manager.Concurrent = r.Concurrent
+	manager.Verdict = r.Verdict()
+	manager.Trouble = r.Trouble()
 	onHost := 0
 	for _, other := range fleet {
 		onHost += one(other.Managers[0].Host == manager.Host)
 	}
-	if manager.Name = manager.Host; manager.Host == "" || onHost > 1 {
+	manager.Name = manager.Host
+	if manager.Host == "" || onHost > 1 {
 		manager.Name = cmp.Or(manager.Address, manager.SystemID)
 	}
 	return manager
@@ -51,9 +57,13 @@ func (r Runner) signed(manager string) Runner {
 }
 
 func (r *Runner) add(other Runner) {
-	r.Limit, r.Trouble, r.Stale = r.Limit+other.Limit, cmp.Or(r.Trouble, other.Trouble), cmp.Or(r.Stale, other.Stale)
+	r.Limit += other.Limit
+	r.Trouble = cmp.Or(r.Trouble, other.Trouble)
+	r.Stale = cmp.Or(r.Stale, other.Stale)
 	r.OverdueRequests += other.OverdueRequests
-	r.Jobs, r.Failures, r.QueueSeconds = append(r.Jobs, other.Jobs...), append(r.Failures, other.Failures...), append(r.QueueSeconds, other.QueueSeconds...)
+	r.Jobs = append(r.Jobs, other.Jobs...)
+	r.Failures = append(r.Failures, other.Failures...)
+	r.QueueSeconds = append(r.QueueSeconds, other.QueueSeconds...)
 	for _, cell := range other.Cells {
 		if at := slices.IndexFunc(r.Cells, func(known Cell) bool { return known.Name == cell.Name }); at >= 0 {
 			r.Cells[at].add(cell)
@@ -67,7 +77,10 @@ func (c *Cell) add(other Cell) {
 	if slices.Index(States, other.State) < slices.Index(States, c.State) {
 		*c, other = other, *c
 	}
-	c.Limit, c.Jobs, c.Free, c.Stale = c.Limit+other.Limit, c.Jobs+other.Jobs, c.Free+other.Free, cmp.Or(c.Stale, other.Stale)
+	c.Limit += other.Limit
+	c.Jobs += other.Jobs
+	c.Free += other.Free
+	c.Stale = cmp.Or(c.Stale, other.Stale)
 	if c.Room != nil {
 		c.Free = min(c.Free, *c.Room)
 	}

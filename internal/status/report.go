@@ -171,7 +171,11 @@ type Failure struct {
 // NewReport returns the report of a manager with no runners.
 func NewReport(systemID string, phase Phase) Report {
 	host, _ := os.Hostname() // it is only a label
-	return Report{Time: time.Now(), Managers: []Manager{{SystemID: systemID, Host: host, Version: version.String(), Phase: phase}}, Runners: []Runner{}}
+	return Report{
+		Time:     time.Now(),
+		Managers: []Manager{{SystemID: systemID, Host: host, Version: version.String(), Phase: phase}},
+		Runners:  []Runner{},
+	}
 }
 
 // JobCount adds up the jobs of all runners.
@@ -225,17 +229,21 @@ func (r *Runner) overdueNotice() string {
 
 // fillLists keeps null out of the JSON.
 func (r *Runner) fillLists() {
-	r.Cells, r.Jobs = append([]Cell{}, r.Cells...), append([]Job{}, r.Jobs...)
-	r.Failures, r.QueueSeconds = append([]Failure{}, r.Failures...), append([]float64{}, r.QueueSeconds...)
+	r.Cells = append([]Cell{}, r.Cells...)
+	r.Jobs = append([]Job{}, r.Jobs...)
+	r.Failures = append([]Failure{}, r.Failures...)
+	r.QueueSeconds = append([]float64{}, r.QueueSeconds...)
 }
 
 func (c *Cell) settle(runner *Runner, spare int, phase Phase) {
 	free, bound := spare, "concurrent is reached"
 	if left := runner.Limit - len(runner.Jobs); runner.Limit > 0 && left <= free {
-		free, bound = left, "the runner's limit is reached"
+		free = left
+		bound = "the runner's limit is reached"
 	}
 	if left := c.Limit - c.Jobs; c.Limit > 0 && left <= free {
-		free, bound = left, "the cell's limit is reached"
+		free = left
+		bound = "the cell's limit is reached"
 	}
 	if c.Room != nil {
 		free = min(free, *c.Room)
@@ -243,13 +251,16 @@ func (c *Cell) settle(runner *Runner, spare int, phase Phase) {
 	switch {
 	case c.State.IsBroken(), c.State == Paused:
 	case phase != Running:
-		c.State, c.Why = Paused, "the manager is "+string(phase)
+		c.State = Paused
+		c.Why = "the manager is " + string(phase)
 	case runner.Trouble != "":
-		c.State, c.Why = Down, "job requests are failing"
+		c.State = Down
+		c.Why = "job requests are failing"
 	case c.State == Full && len(c.Quotas) > 0:
 		c.Why = c.Quotas[0].String()
 	case c.State == Taking && free <= 0:
-		c.State, c.Why = Full, bound
+		c.State = Full
+		c.Why = bound
 	case c.State == Taking:
 		c.Free = free
 	}
@@ -262,10 +273,11 @@ func (r Report) Ready() error {
 	}
 	var troubles []string
 	for _, runner := range r.Runners {
-		switch at := slices.IndexFunc(runner.Cells, func(c Cell) bool { return c.State != Down && c.Why != IsRemoved }); {
+		hasUsableCell := slices.ContainsFunc(runner.Cells, func(c Cell) bool { return c.State != Down && c.Why != IsRemoved })
+		switch {
 		case runner.Trouble != "":
 			troubles = append(troubles, runner.Name+": "+runner.Trouble)
-		case at >= 0:
+		case hasUsableCell:
 			return nil
 		case len(runner.Cells) > 0:
 			troubles = append(troubles, runner.Name+": "+runner.Cells[0].Why)

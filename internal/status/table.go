@@ -78,7 +78,10 @@ func (j Job) progress() string {
 
 func bar(c Cell) string {
 	const width = 10
-	used := (c.Jobs*width + c.Size() - 1) / max(c.Size(), 1) * min(c.Size(), 1)
+	used := 0
+	if size := c.Size(); size > 0 {
+		used = (c.Jobs*width + size - 1) / size // rounded up, so that one job shows
+	}
 	return strings.Repeat("█", used) + strings.Repeat("░", width-used)
 }
 

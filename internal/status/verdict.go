@@ -25,7 +25,8 @@ func (r Report) Verdict() Verdict {
 	var taking, full bool
 	for _, runner := range r.Runners {
 		for _, cell := range runner.Cells {
-			taking, full = taking || cell.State == Taking, full || cell.State == Full
+			taking = taking || cell.State == Taking
+			full = full || cell.State == Full
 		}
 	}
 	switch {
