@@ -24,12 +24,16 @@ const (
 	annotationOwn = "berth-ci.github.io/annotations"
 )
 
-// ensure creates a child, or has edit bring the one that exists up to date. It returns the child as it is stored.
-func ensure[T any, Child interface {
+// objectPointer is a pointer to a Kubernetes object of type T.
+type objectPointer[T any] interface {
 	*T
 	client.Object
-}](ctx context.Context, p *pass, kind string, want Child, edit func(found Child)) (Child, error) {
-	found, key := Child(new(T)), client.ObjectKeyFromObject(want)
+}
+
+// ensure creates a child, or has edit bring the one that exists up to date. It returns the child as it is stored.
+func ensure[T any, Child objectPointer[T]](ctx context.Context, p *pass, kind string, want Child, edit func(found Child)) (Child, error) {
+	found := Child(new(T))
+	key := client.ObjectKeyFromObject(want)
 	err := p.Get(ctx, key, found)
 	if apierrors.IsNotFound(err) { // the cache has only what is labelled
 		err = p.direct.Get(ctx, key, found)
@@ -44,7 +48,8 @@ func ensure[T any, Child interface {
 	}
 	old := found.DeepCopyObject()
 	edit(found)
-	if claim(found, want); equality.Semantic.DeepEqual(old, found) {
+	claim(found, want)
+	if equality.Semantic.DeepEqual(old, found) {
 		return found, nil
 	}
 	return found, p.Update(ctx, found)
@@ -70,7 +75,8 @@ func merged(under, over map[string]string) map[string]string {
 
 func (p *pass) grant(ctx context.Context, review desired.Review) error {
 	account := p.owner.ServiceAccount()
-	account.Annotations = merged(account.Annotations, map[string]string{annotationOwn: strings.Join(slices.Sorted(maps.Keys(account.Annotations)), " ")})
+	fromSpec := strings.Join(slices.Sorted(maps.Keys(account.Annotations)), " ")
+	account.Annotations = merged(account.Annotations, map[string]string{annotationOwn: fromSpec})
 	_, err := ensure(ctx, p, "ServiceAccount", account, func(found *corev1.ServiceAccount) {
 		for name := range strings.FieldsSeq(found.Annotations[annotationOwn]) {
 			delete(found.Annotations, name)

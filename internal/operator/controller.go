@@ -30,7 +30,9 @@ const (
 	workers = 8
 	// No watch tells of what happens inside a manager or in GitLab, so each owner is looked at again: soon while a change is under way,
 	// and seldom while all is well.
-	soon, shortly, seldom = 2 * time.Second, 15 * time.Second, time.Minute
+	soon    = 2 * time.Second
+	shortly = 15 * time.Second
+	seldom  = time.Minute
 )
 
 // controller serves one kind. Its Client reads from the cache.
@@ -65,11 +67,13 @@ func (c *controller) register(ctx context.Context, m manager.Manager) error {
 }
 
 func (c *controller) ownerOf(_ context.Context, child client.Object) []reconcile.Request {
-	labels, owner := child.GetLabels(), client.ObjectKeyFromObject(child)
+	labels := child.GetLabels()
+	owner := client.ObjectKeyFromObject(child)
 	if labels[desired.LabelKind] != string(c.kind) {
 		return nil
 	}
-	if owner.Name = labels[desired.LabelName]; labels[desired.LabelOwnerNamespace] != "" {
+	owner.Name = labels[desired.LabelName]
+	if labels[desired.LabelOwnerNamespace] != "" {
 		owner.Namespace = labels[desired.LabelOwnerNamespace]
 	}
 	return []reconcile.Request{{NamespacedName: owner}}
@@ -79,12 +83,13 @@ func (c *controller) referrers(holder desired.Holder) handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (owners []reconcile.Request) {
 		_, list := blank(c.kind)
 		name := desired.Reference{Holder: holder, Name: changed.GetName()}.Object()
-		if c.List(ctx, list, client.InNamespace(changed.GetNamespace()), client.MatchingFields{watchedIndex: name}) == nil { // else the next look will do
-			_ = meta.EachListItem(list, func(each runtime.Object) error {
-				owners = append(owners, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(each.(client.Object))})
-				return nil
-			})
+		if err := c.List(ctx, list, client.InNamespace(changed.GetNamespace()), client.MatchingFields{watchedIndex: name}); err != nil {
+			return nil // the periodic requeue finds the change
 		}
+		_ = meta.EachListItem(list, func(each runtime.Object) error {
+			owners = append(owners, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(each.(client.Object))})
+			return nil
+		})
 		return owners
 	})
 }
@@ -92,13 +97,15 @@ func (c *controller) referrers(holder desired.Holder) handler.EventHandler {
 // Reconcile makes one pass over an owner.
 func (c *controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	object, _ := blank(c.kind)
-	if err := c.Get(ctx, request.NamespacedName, object); apierrors.IsNotFound(err) {
+	err := c.Get(ctx, request.NamespacedName, object)
+	if apierrors.IsNotFound(err) {
 		return reconcile.Result{}, c.releaseSecret(ctx, client.ObjectKey{Namespace: request.Namespace, Name: c.kind.ChildName(request.Name)})
-	} else if err != nil {
+	}
+	if err != nil {
 		return reconcile.Result{}, err
 	}
 	p := newPass(c, subjectOf(object))
-	err := p.run(ctx)
+	err = p.run(ctx)
 	if isStale(err) {
 		return reconcile.Result{RequeueAfter: soon}, nil
 	}

@@ -29,7 +29,8 @@ func (p *pass) holder(ctx context.Context, reference desired.Reference) (map[str
 	if known, read := p.holders[reference.Object()]; read {
 		return known.data, known.err
 	}
-	found, key := holding{data: map[string][]byte{}}, client.ObjectKey{Namespace: p.owner.Namespace, Name: reference.Name}
+	found := holding{data: map[string][]byte{}}
+	key := client.ObjectKey{Namespace: p.owner.Namespace, Name: reference.Name}
 	if reference.Holder == desired.Secret {
 		secret := &corev1.Secret{}
 		found.err = p.Get(ctx, key, secret)

@@ -44,10 +44,15 @@ func Run(ctx context.Context, cluster *rest.Config, options Options, log *slog.L
 		return err
 	}
 	m, err := manager.New(cluster, manager.Options{
-		Scheme: scheme, Cache: cacheOptions(),
-		Client:  client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}}}},
-		Metrics: metrics.Options{BindAddress: options.MetricsAddress}, HealthProbeBindAddress: options.HealthAddress,
-		LeaderElection: options.LeaderElection, LeaderElectionID: "berth-operator", LeaderElectionNamespace: options.Home, LeaderElectionReleaseOnCancel: true,
+		Scheme:                        scheme,
+		Cache:                         cacheOptions(),
+		Client:                        client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}}}},
+		Metrics:                       metrics.Options{BindAddress: options.MetricsAddress},
+		HealthProbeBindAddress:        options.HealthAddress,
+		LeaderElection:                options.LeaderElection,
+		LeaderElectionID:              "berth-operator",
+		LeaderElectionNamespace:       options.Home,
+		LeaderElectionReleaseOnCancel: true,
 	})
 	if err != nil {
 		return err
@@ -57,7 +62,13 @@ func Run(ctx context.Context, cluster *rest.Config, options Options, log *slog.L
 	}
 	err = errors.Join(m.AddHealthzCheck("running", healthz.Ping), m.AddReadyzCheck("running", healthz.Ping))
 	for _, kind := range []desired.Kind{desired.Runner, desired.MultiRunner} {
-		c := &controller{Client: m.GetClient(), direct: m.GetAPIReader(), events: m.GetEventRecorder("berth-operator"), options: options, kind: kind}
+		c := &controller{
+			Client:  m.GetClient(),
+			direct:  m.GetAPIReader(),
+			events:  m.GetEventRecorder("berth-operator"),
+			options: options,
+			kind:    kind,
+		}
 		err = errors.Join(err, c.register(ctx, m))
 	}
 	if err != nil {
@@ -83,12 +94,17 @@ func cacheOptions() cache.Options {
 	}
 	return cache.Options{
 		ByObject: map[client.Object]cache.ByObject{
-			&corev1.Pod{}: having(desired.LabelKind), &corev1.ServiceAccount{}: having(desired.LabelKind), &appsv1.Deployment{}: having(desired.LabelKind),
-			&rbacv1.Role{}: having(desired.LabelOwnerUID), &rbacv1.RoleBinding{}: having(desired.LabelOwnerUID),
+			&corev1.Pod{}:            having(desired.LabelKind),
+			&corev1.ServiceAccount{}: having(desired.LabelKind),
+			&appsv1.Deployment{}:     having(desired.LabelKind),
+			&rbacv1.Role{}:           having(desired.LabelOwnerUID),
+			&rbacv1.RoleBinding{}:    having(desired.LabelOwnerUID),
 		},
 		DefaultTransform: func(object any) (any, error) {
 			if partial, ok := object.(*metav1.PartialObjectMetadata); ok {
-				partial.Labels, partial.Annotations, partial.ManagedFields = nil, nil, nil
+				partial.Labels = nil
+				partial.Annotations = nil
+				partial.ManagedFields = nil
 			}
 			return object, nil
 		},

@@ -33,7 +33,14 @@ type pass struct {
 }
 
 func newPass(c *controller, s subject) *pass {
-	return &pass{controller: c, subject: s, owner: s.owner(), before: s.object().DeepCopyObject().(client.Object), holders: map[string]holding{}, again: seldom}
+	return &pass{
+		controller: c,
+		subject:    s,
+		owner:      s.owner(),
+		before:     s.object().DeepCopyObject().(client.Object),
+		holders:    map[string]holding{},
+		again:      seldom,
+	}
 }
 
 func (p *pass) lookAgainWithin(wait time.Duration) { p.again = max(min(p.again, wait), time.Second) }

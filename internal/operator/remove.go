@@ -82,9 +82,10 @@ func (p *pass) dismantle(ctx context.Context) (all managers, waitingFor string, 
 		return all, "GitLab to delete the runners", err
 	}
 	// They need their rights to leave tidily. A pod on a node that is gone never does leave.
-	if slices.ContainsFunc(all, func(m managerPod) bool {
+	mayStillExit := func(m managerPod) bool {
 		return m.DeletionTimestamp == nil || time.Now().Before(m.DeletionTimestamp.Time)
-	}) {
+	}
+	if slices.ContainsFunc(all, mayStillExit) {
 		p.lookAgainWithin(shortly)
 		if time.Since(p.subject.object().GetDeletionTimestamp().Time) < p.owner.DrainTime()+gitLabPatience {
 			return all, "the managers to exit", nil
@@ -111,5 +112,6 @@ func (p *pass) deregister(ctx context.Context) (bool, error) {
 	left := append(books.DeleteRetired(ctx), books.LiftDoubts(ctx)...)
 	p.warnOf(left)
 	hopeful := slices.ContainsFunc(left, func(each registrar.Leftover) bool { return each.Passing && time.Since(each.Since) < gitLabPatience })
-	return p.store.book.IsEmpty() || len(left) > 0 && !hopeful, p.store.save(ctx)
+	done := p.store.book.IsEmpty() || len(left) > 0 && !hopeful
+	return done, p.store.save(ctx)
 }

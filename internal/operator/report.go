@@ -23,14 +23,16 @@ const longestMessage = 1000
 
 // report writes the status, and announces each condition that has changed.
 func (p *pass) report(ctx context.Context, managers managers) error {
-	s, generation := p.subject.status(), p.subject.object().GetGeneration()
+	s := p.subject.status()
+	generation := p.subject.object().GetGeneration()
 	if p.store != nil {
 		p.subject.list(&p.store.book)
 		s.ConfigVersion = p.store.checksum()
 	}
 	v := managers.judge(p.deployment, s.ConfigVersion, time.Now())
 	if len(p.faults) > 0 {
-		v.ready, v.Problem = metav1.ConditionFalse, joined(p.faults)
+		v.ready = metav1.ConditionFalse
+		v.Problem = joined(p.faults)
 	}
 	p.warnings = slices.Concat(v.asides, p.warnings)
 	isReady := v.ready == metav1.ConditionTrue
@@ -41,7 +43,10 @@ func (p *pass) report(ctx context.Context, managers managers) error {
 		p.lookAgainWithin(shortly)
 	}
 
-	s.Ready, s.Replicas, s.ObservedGeneration, s.Error = isReady, v.replicas, generation, ""
+	s.Ready = isReady
+	s.Replicas = v.replicas
+	s.ObservedGeneration = generation
+	s.Error = ""
 	conditions := []metav1.Condition{condition(v1beta2.ConditionReady, v.ready, v.Problem)}
 	if !isReady {
 		s.Error = conditions[0].Message

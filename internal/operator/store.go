@@ -51,7 +51,8 @@ func (p *pass) openStore(ctx context.Context) error {
 	case !p.owner.Owns(found):
 		return blame(v1beta2.ReasonSecret, errTaken("Secret", found))
 	default:
-		s.secret, s.saved = found.DeepCopy(), found
+		s.secret = found.DeepCopy()
+		s.saved = found
 		claim(s.secret, &meta)
 	}
 	if s.secret.Data == nil {
@@ -71,7 +72,10 @@ func (p *pass) openStore(ctx context.Context) error {
 func (p *pass) inherit(s *store) {
 	for _, entry := range p.owner.Entries {
 		if known := p.subject.listed(entry.Name); known.ID != 0 && entry.Authentication.CreateOptions != nil {
-			known.Entry, known.URL, known.Token, known.Since = entry.Name, p.gitLab(), s.token(entry.Name), time.Now()
+			known.Entry = entry.Name
+			known.URL = p.gitLab()
+			known.Token = s.token(entry.Name)
+			known.Since = time.Now()
 			s.book.Inherit(known, *entry.Authentication.CreateOptions)
 		}
 	}
@@ -83,7 +87,8 @@ func (s *store) token(entry string) string { return string(s.secret.Data[tokenPr
 func (s *store) setConfig(text []byte, in desired.Inputs) {
 	data := s.secret.Data
 	maps.DeleteFunc(data, func(key string, _ []byte) bool { return key == desired.KeyCA || strings.HasPrefix(key, tokenPrefix) })
-	if data[desired.KeyConfig] = text; in.CA != "" {
+	data[desired.KeyConfig] = text
+	if in.CA != "" {
 		data[desired.KeyCA] = []byte(in.CA + "\n")
 	}
 	for entry, token := range in.Tokens {
@@ -119,7 +124,8 @@ func (s *store) save(ctx context.Context) (err error) {
 		return s.client.Patch(ctx, written, client.MergeFrom(s.saved))
 	})
 	if err == nil {
-		s.secret, s.saved = written.DeepCopy(), written
+		s.secret = written.DeepCopy()
+		s.saved = written
 	}
 	return err
 }
@@ -132,8 +138,11 @@ func isPassing(err error) bool {
 // releaseSecret lets the Secret of an owner that has gone follow it.
 func (c *controller) releaseSecret(ctx context.Context, key client.ObjectKey) error {
 	secret := &corev1.Secret{}
-	if err := c.Get(ctx, key, secret); err != nil || !controllerutil.RemoveFinalizer(secret, bookFinalizer) {
+	if err := c.Get(ctx, key, secret); err != nil {
 		return client.IgnoreNotFound(err)
+	}
+	if !controllerutil.RemoveFinalizer(secret, bookFinalizer) {
+		return nil
 	}
 	return client.IgnoreNotFound(c.Update(ctx, secret))
 }

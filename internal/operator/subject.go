@@ -51,7 +51,9 @@ func (r runner) listed(string) registrar.Registration {
 
 func (r runner) list(book *registrar.Book) {
 	held := book.Current[r.Name]
-	r.Status.RunnerID, r.Status.RegistrationHash, r.Status.TokenExpiresAt = held.ID, held.Hash, nil
+	r.Status.RunnerID = held.ID
+	r.Status.RegistrationHash = held.Hash
+	r.Status.TokenExpiresAt = nil
 	if !held.Expires.IsZero() {
 		r.Status.TokenExpiresAt = new(metav1.NewTime(held.Expires).Rfc3339Copy())
 	}
@@ -65,14 +67,22 @@ func (r multiRunner) status() *v1beta2.Status { return &r.Status.Status }
 func (r multiRunner) finalizer() string       { return v1beta2.GroupVersion.Group + "/mr-finalizer" }
 
 func (r multiRunner) listed(entry string) registrar.Registration {
-	return registrar.Registration{ID: r.Status.RunnerIDs[entry], Hash: r.Status.RegistrationHashes[entry], Expires: r.Status.TokenExpiresAt[entry].Time}
+	return registrar.Registration{
+		ID:      r.Status.RunnerIDs[entry],
+		Hash:    r.Status.RegistrationHashes[entry],
+		Expires: r.Status.TokenExpiresAt[entry].Time,
+	}
 }
 
 func (r multiRunner) list(book *registrar.Book) {
 	s := &r.Status
-	s.RunnerIDs, s.RegistrationHashes, s.TokenExpiresAt = map[string]int64{}, map[string]string{}, map[string]metav1.Time{}
+	s.RunnerIDs = map[string]int64{}
+	s.RegistrationHashes = map[string]string{}
+	s.TokenExpiresAt = map[string]metav1.Time{}
 	for entry, held := range book.Current {
-		if s.RunnerIDs[entry], s.RegistrationHashes[entry] = held.ID, held.Hash; !held.Expires.IsZero() {
+		s.RunnerIDs[entry] = held.ID
+		s.RegistrationHashes[entry] = held.Hash
+		if !held.Expires.IsZero() {
 			s.TokenExpiresAt[entry] = metav1.NewTime(held.Expires).Rfc3339Copy()
 		}
 	}

@@ -22,7 +22,12 @@ func (p *pass) gitLab() string {
 
 func (p *pass) registrar(ctx context.Context) *registrar.Registrar {
 	return &registrar.Registrar{
-		Book: &p.store.book, Save: p.store.save, Owner: p.owner.String(), SystemID: p.owner.SystemID(), URL: p.gitLab(), Now: time.Now,
+		Book:     &p.store.book,
+		Save:     p.store.save,
+		Owner:    p.owner.String(),
+		SystemID: p.owner.SystemID(),
+		URL:      p.gitLab(),
+		Now:      time.Now,
 		AccessToken: func(name string) (string, error) {
 			managed := slices.DeleteFunc(slices.Clone(p.owner.Entries), func(e v1beta2.NamedEntry) bool { return e.Authentication.AccessToken == nil })
 			if len(managed) == 0 {
@@ -36,22 +41,26 @@ func (p *pass) registrar(ctx context.Context) *registrar.Registrar {
 
 // obtainTokens returns them by entry. An entry in trouble keeps the token that it has, if any, and holds up no other.
 func (p *pass) obtainTokens(ctx context.Context, ca string) (map[string]string, error) {
-	books, tokens := p.registrar(ctx), map[string]string{}
+	books := p.registrar(ctx)
+	tokens := map[string]string{}
 	var managed, given []string
 	for _, entry := range p.owner.Entries {
 		var (
 			token string
 			err   error
-			sink  = &p.faults
+			// An error is only a warning while a managed entry still has a token.
+			problems = &p.faults
 		)
 		if options := entry.Authentication.CreateOptions; options != nil {
 			books.Trust(ca)
 			err = books.Ensure(ctx, entry.Name, *options, !p.subject.status().Ready)
 			held := p.store.book.Current[entry.Name]
 			if held.URL == books.URL && held.Token != "" { // its manager says whether it still works
-				token, sink = held.Token, &p.warnings
+				token = held.Token
+				problems = &p.warnings
 			}
-			if managed = append(managed, entry.Name); err == nil && !held.Expires.IsZero() {
+			managed = append(managed, entry.Name)
+			if err == nil && !held.Expires.IsZero() {
 				p.lookAgainWithin(time.Until(held.RenewAt()))
 			}
 		} else {
@@ -64,7 +73,7 @@ func (p *pass) obtainTokens(ctx context.Context, ca string) (map[string]string, 
 			return nil, err
 		}
 		if err != nil {
-			*sink = append(*sink, desired.Problemf(v1beta2.ReasonAuth, "%s%v", p.owner.About(entry.Name), err))
+			*problems = append(*problems, desired.Problemf(v1beta2.ReasonAuth, "%s%v", p.owner.About(entry.Name), err))
 			p.lookAgainWithin(shortly)
 		}
 		if token != "" {

@@ -81,7 +81,8 @@ func (m managerPod) unreachable() *desired.Problem {
 // trouble is nil for a manager that is well, or only starting.
 func (m managerPod) trouble() *desired.Problem {
 	c := m.container()
-	waiting, last := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{}), cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
+	waiting := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{})
+	last := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
 	switch scheduled := m.condition(corev1.PodScheduled); {
 	case scheduled.Status == corev1.ConditionFalse:
 		return desired.Problemf(v1beta2.ReasonUnschedulable, "no node can run a manager: %s", scheduled.Message)
@@ -159,11 +160,14 @@ func (all managers) judge(deployment *appsv1.Deployment, checksum string, now ti
 	v.ready = metav1.ConditionFalse
 	switch {
 	case oneIsWell && all.areBehind(checksum):
-		v.ready, v.Problem = metav1.ConditionTrue, desired.Problemf(v1beta2.ReasonReloading, "the managers are about to load a new config")
+		v.ready = metav1.ConditionTrue
+		v.Problem = desired.Problemf(v1beta2.ReasonReloading, "the managers are about to load a new config")
 	case oneIsWell:
-		v.ready, v.Problem = metav1.ConditionTrue, desired.Problemf(v1beta2.ReasonReconciled, "a manager runs, and GitLab accepts its token")
+		v.ready = metav1.ConditionTrue
+		v.Problem = desired.Problemf(v1beta2.ReasonReconciled, "a manager runs, and GitLab accepts its token")
 	case oneMayBeWell:
-		v.ready, v.Problem = metav1.ConditionUnknown, unreachable
+		v.ready = metav1.ConditionUnknown
+		v.Problem = unreachable
 	case trouble != nil || unreachable != nil:
 		v.Problem = cmp.Or(trouble, unreachable)
 	case deployment != nil && *deployment.Spec.Replicas == 0:

@@ -79,9 +79,15 @@ func complete(spec schema, meanings meaning.Index) {
 	if entries, several := spec.Properties["entries"]; several {
 		entry = *entries.Items.Schema
 	}
-	for field, path := range map[string]string{"executor_config": "runners.kubernetes", "cache": "runners.cache", "cells": "runners.cells"} {
-		table, old := schemaOf(config.Catalog().Find(path), meanings), entry.Properties[field]
-		table.Description, table.MaxItems = old.Description, old.MaxItems
+	for field, path := range map[string]string{
+		"executor_config": "runners.kubernetes",
+		"cache":           "runners.cache",
+		"cells":           "runners.cells",
+	} {
+		table := schemaOf(config.Catalog().Find(path), meanings)
+		old := entry.Properties[field]
+		table.Description = old.Description
+		table.MaxItems = old.MaxItems
 		entry.Properties[field] = table
 	}
 	refuse(*entry.Properties["cells"].Items.Schema, "executor_config", "object", "kubernetes")
@@ -102,7 +108,8 @@ func below(s schema, visit func(table schema)) {
 func dropDescriptions(s schema) {
 	below(s, func(table schema) {
 		for name, key := range table.Properties {
-			if key.Description = ""; key.Items != nil {
+			key.Description = ""
+			if key.Items != nil {
 				key.Items.Schema.Description = ""
 			}
 			table.Properties[name] = key

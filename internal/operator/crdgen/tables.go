@@ -63,7 +63,8 @@ func tableOf(table *config.Setting, meanings meaning.Index) schema {
 	case reflect.TypeFor[config.Kubernetes]():
 		s.Properties["terminationGracePeriodSeconds"] = schema{Type: "integer", Description: "Has no effect; see pod_termination_grace_period_seconds."}
 		s.Properties["node_tolerations"] = schema{
-			XPreserveUnknownFields: new(true), Description: s.Properties["node_tolerations"].Description + " A list as in a pod works too.",
+			XPreserveUnknownFields: new(true),
+			Description:            s.Properties["node_tolerations"].Description + " A list as in a pod works too.",
 		}
 		refusePodFields(s)
 	}

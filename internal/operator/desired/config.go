@@ -37,9 +37,12 @@ type CacheKeys map[string][]byte
 
 // cacheKeyPaths maps the keys of such a Secret, which are those of gitlab-runner's chart, to their tables and keys.
 var cacheKeyPaths = map[string][2]string{
-	"accesskey": {"s3", "AccessKey"}, "secretkey": {"s3", "SecretKey"},
-	"gcs-access-id": {"gcs", "AccessID"}, "gcs-private-key": {"gcs", "PrivateKey"},
-	"azure-account-name": {"azure", "AccountName"}, "azure-account-key": {"azure", "AccountKey"},
+	"accesskey":          {"s3", "AccessKey"},
+	"secretkey":          {"s3", "SecretKey"},
+	"gcs-access-id":      {"gcs", "AccessID"},
+	"gcs-private-key":    {"gcs", "PrivateKey"},
+	"azure-account-name": {"azure", "AccountName"},
+	"azure-account-key":  {"azure", "AccountKey"},
 }
 
 // file has no agent_image. That goes with each manager's own release, so it is in the pod.
@@ -75,8 +78,12 @@ func (o Owner) GitLab() string { return cmp.Or(o.URL, "https://gitlab.com/") }
 // Config returns the managers' config.toml.
 func (o Owner) Config(in Inputs) ([]byte, error) {
 	f := file{
-		Concurrent: max(o.Concurrent, 1), CheckInterval: o.CheckInterval, ListenAddress: fmt.Sprint(":", Port),
-		LogLevel: o.LogLevel, LogFormat: o.LogFormat, SentryDSN: o.SentryDSN,
+		Concurrent:    max(o.Concurrent, 1),
+		CheckInterval: o.CheckInterval,
+		ListenAddress: fmt.Sprint(":", Port),
+		LogLevel:      o.LogLevel,
+		LogFormat:     o.LogFormat,
+		SentryDSN:     o.SentryDSN,
 	}
 	for _, entry := range o.Entries {
 		if in.Tokens[entry.Name] == "" {
@@ -105,9 +112,15 @@ func (o Owner) About(entry string) string {
 
 func (o Owner) entry(entry v1beta2.NamedEntry, in Inputs) (e fileEntry, err error) {
 	e = fileEntry{
-		Name: entry.Name, URL: o.GitLab(), Token: in.Tokens[entry.Name], Executor: config.ExecutorKubernetes,
-		Limit: entry.Limit, RequestConcurrency: entry.RequestConcurrency, OutputLimit: entry.OutputLimit,
-		Environment: entry.Environment, CellPolicy: entry.CellPolicy,
+		Name:               entry.Name,
+		URL:                o.GitLab(),
+		Token:              in.Tokens[entry.Name],
+		Executor:           config.ExecutorKubernetes,
+		Limit:              entry.Limit,
+		RequestConcurrency: entry.RequestConcurrency,
+		OutputLimit:        entry.OutputLimit,
+		Environment:        entry.Environment,
+		CellPolicy:         entry.CellPolicy,
 	}
 	if in.CA != "" {
 		e.CAFile = ConfigFolder + "/" + KeyCA
@@ -135,7 +148,8 @@ func addCacheKeys(cache table, keys CacheKeys) error {
 	added := false
 	for key, path := range cacheKeyPaths {
 		if value := Text(keys[key]); value != "" {
-			cache.below(path[0])[path[1]], added = value, true
+			cache.below(path[0])[path[1]] = value
+			added = true
 		}
 	}
 	if keys != nil && !added {

@@ -69,8 +69,10 @@ func (o Owner) Deployment(installation Installation, environment []byte) (*appsv
 
 func (o Owner) pod(installation Installation) (pod corev1.PodSpec, err error) {
 	pod = corev1.PodSpec{
-		ServiceAccountName: o.ChildName(),
-		NodeSelector:       o.NodeSelector, Affinity: sortedAffinity(o.Affinity), PriorityClassName: o.PriorityClassName,
+		ServiceAccountName:            o.ChildName(),
+		NodeSelector:                  o.NodeSelector,
+		Affinity:                      sortedAffinity(o.Affinity),
+		PriorityClassName:             o.PriorityClassName,
 		TerminationGracePeriodSeconds: new(min(int64(o.DrainTime().Seconds()), exitSeconds)),
 		EnableServiceLinks:            new(false),
 		Containers:                    []corev1.Container{o.container(installation)},
@@ -91,8 +93,10 @@ func (o Owner) pod(installation Installation) (pod corev1.PodSpec, err error) {
 func (o Owner) container(installation Installation) corev1.Container {
 	image := cmp.Or(o.Image, installation.Image)
 	return corev1.Container{
-		Name: "runner", Image: image, ImagePullPolicy: cmp.Or(o.ImagePullPolicy, corev1.PullIfNotPresent),
-		Command: []string{"/usr/bin/berth", "run", "--config", ConfigFolder + "/" + KeyConfig},
+		Name:            "runner",
+		Image:           image,
+		ImagePullPolicy: cmp.Or(o.ImagePullPolicy, corev1.PullIfNotPresent),
+		Command:         []string{"/usr/bin/berth", "run", "--config", ConfigFolder + "/" + KeyConfig},
 		Env: append([]corev1.EnvVar{
 			{Name: config.AgentImageVariable, Value: image},
 			{Name: "HOME", Value: "/tmp"},
@@ -115,12 +119,15 @@ func (o Owner) container(installation Installation) corev1.Container {
 // restricted names a user unless the cluster does. The image has none, since a job's agent may need root.
 func restricted(installation Installation) *corev1.SecurityContext {
 	security := &corev1.SecurityContext{
-		RunAsNonRoot: new(true), ReadOnlyRootFilesystem: new(true), AllowPrivilegeEscalation: new(false),
-		Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		RunAsNonRoot:             new(true),
+		ReadOnlyRootFilesystem:   new(true),
+		AllowPrivilegeEscalation: new(false),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
 	if !installation.OpenShift {
-		security.RunAsUser, security.RunAsGroup = new(int64(nobody)), new(int64(nobody))
+		security.RunAsUser = new(int64(nobody))
+		security.RunAsGroup = new(int64(nobody))
 	}
 	return security
 }
@@ -128,7 +135,10 @@ func restricted(installation Installation) *corev1.SecurityContext {
 // probe sets every number, since a zero would not compare equal to the API server's default.
 func probe(path string, period int32) *corev1.Probe {
 	return &corev1.Probe{
-		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString("metrics")}},
-		PeriodSeconds: period, TimeoutSeconds: 5, SuccessThreshold: 1, FailureThreshold: 3,
+		ProbeHandler:     corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString("metrics")}},
+		PeriodSeconds:    period,
+		TimeoutSeconds:   5,
+		SuccessThreshold: 1,
+		FailureThreshold: 3,
 	}
 }

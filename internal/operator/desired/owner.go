@@ -50,14 +50,26 @@ type Owner struct {
 // OfRunner gives the one entry the object's name.
 func OfRunner(r *v1beta2.Runner) Owner {
 	return Owner{
-		Manager: r.Spec.Manager, Kind: Runner, Namespace: r.Namespace, Name: r.Name, UID: r.UID,
-		Entries: []v1beta2.NamedEntry{{Name: r.Name, Entry: r.Spec.Entry}},
+		Manager:   r.Spec.Manager,
+		Kind:      Runner,
+		Namespace: r.Namespace,
+		Name:      r.Name,
+		UID:       r.UID,
+		Entries:   []v1beta2.NamedEntry{{Name: r.Name, Entry: r.Spec.Entry}},
 	}
 }
 
 // OfMultiRunner keeps the entries' order.
 func OfMultiRunner(r *v1beta2.MultiRunner) Owner {
-	return Owner{Manager: r.Spec.Manager, Kind: MultiRunner, Namespace: r.Namespace, Name: r.Name, UID: r.UID, Entries: r.Spec.Entries, SentryDSN: r.Spec.SentryDSN}
+	return Owner{
+		Manager:   r.Spec.Manager,
+		Kind:      MultiRunner,
+		Namespace: r.Namespace,
+		Name:      r.Name,
+		UID:       r.UID,
+		Entries:   r.Spec.Entries,
+		SentryDSN: r.Spec.SentryDSN,
+	}
 }
 
 func (o Owner) String() string { return fmt.Sprintf("%s %s/%s", o.Kind, o.Namespace, o.Name) }
@@ -76,10 +88,19 @@ func (o Owner) Selector() map[string]string {
 // Meta is that of a child in the owner's namespace.
 func (o Owner) Meta() metav1.ObjectMeta {
 	labels := o.Selector()
-	labels[LabelOwnerUID], labels[LabelOwnerNamespace] = string(o.UID), o.Namespace
+	labels[LabelOwnerUID] = string(o.UID)
+	labels[LabelOwnerNamespace] = o.Namespace
 	return metav1.ObjectMeta{
-		Namespace: o.Namespace, Name: o.ChildName(), Labels: labels,
-		OwnerReferences: []metav1.OwnerReference{{APIVersion: v1beta2.GroupVersion.String(), Kind: string(o.Kind), Name: o.Name, UID: o.UID, Controller: new(true)}},
+		Namespace: o.Namespace,
+		Name:      o.ChildName(),
+		Labels:    labels,
+		OwnerReferences: []metav1.OwnerReference{{
+			APIVersion: v1beta2.GroupVersion.String(),
+			Kind:       string(o.Kind),
+			Name:       o.Name,
+			UID:        o.UID,
+			Controller: new(true),
+		}},
 	}
 }
 

@@ -30,8 +30,9 @@ func (o Owner) sharedPullSecretName() string { return "berth-pull-" + o.ChildNam
 // SharedPullSecret is that copy. A pod cannot use a Secret of another namespace.
 func (o Owner) SharedPullSecret(logins Logins) *corev1.Secret {
 	secret := &corev1.Secret{
-		ObjectMeta: o.Meta(), Type: corev1.SecretTypeDockerConfigJson,
-		Data: map[string][]byte{corev1.DockerConfigJsonKey: jsonOf(dockerConfig{Auths: logins})},
+		ObjectMeta: o.Meta(),
+		Type:       corev1.SecretTypeDockerConfigJson,
+		Data:       map[string][]byte{corev1.DockerConfigJsonKey: jsonOf(dockerConfig{Auths: logins})},
 	}
 	secret.Name = o.sharedPullSecretName()
 	return secret
@@ -104,6 +105,10 @@ func addPullSecrets(pod *corev1.PodSpec, names []string) {
 		source := &corev1.SecretVolumeSource{SecretName: name, Optional: new(true)} // as a pull Secret is to the kubelet
 		pod.ImagePullSecrets = append(pod.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
 		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{Secret: source}})
-		manager.VolumeMounts = append(manager.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: pullSecretsDir + "/" + name, ReadOnly: true})
+		manager.VolumeMounts = append(manager.VolumeMounts, corev1.VolumeMount{
+			Name:      volume,
+			MountPath: pullSecretsDir + "/" + name,
+			ReadOnly:  true,
+		})
 	}
 }

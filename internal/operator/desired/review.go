@@ -24,7 +24,10 @@ type Policy struct {
 
 // Allows reports whether an owner in one namespace may run jobs in the other.
 func (p Policy) Allows(owner, build string) bool {
-	return owner != p.Home && build != p.Home && (build == owner || slices.Contains(p.BuildNamespaces, build) || slices.Contains(p.BuildNamespaces, "*"))
+	if owner == p.Home || build == p.Home {
+		return false
+	}
+	return build == owner || slices.Contains(p.BuildNamespaces, build) || slices.Contains(p.BuildNamespaces, "*")
 }
 
 // Review is what a sound spec needs, and what is doubtful about it.
@@ -95,7 +98,8 @@ func (r *Review) read(o Owner, entry string, cacheKeys map[string]CacheKeys) (pl
 	read := config.Examine(ConfigFolder+"/"+KeyConfig, text, config.Reading{LookupEnv: placeholders(text)})
 	var failures []string
 	for _, finding := range read.Findings() {
-		switch message := o.About(entry) + fieldOf(finding.Key) + ": " + finding.Message; finding.Severity {
+		message := o.About(entry) + fieldOf(finding.Key) + ": " + finding.Message
+		switch finding.Severity {
 		case config.SeverityError:
 			failures = append(failures, message)
 		case config.SeverityWarning:

@@ -19,7 +19,8 @@ func (o Owner) ServiceAccount() *corev1.ServiceAccount {
 func (o Owner) Grant(namespace string, rules []rbacv1.PolicyRule) (*rbacv1.Role, *rbacv1.RoleBinding) {
 	meta := o.Meta()
 	meta.Name = fmt.Sprintf("%s-%.5x", o.ChildName(), sha256.Sum256([]byte(o.String())))
-	if meta.Namespace = namespace; namespace != o.Namespace {
+	meta.Namespace = namespace
+	if namespace != o.Namespace {
 		meta.OwnerReferences = nil
 	}
 	return &rbacv1.Role{ObjectMeta: meta, Rules: rules}, &rbacv1.RoleBinding{

@@ -49,7 +49,8 @@ func (b *Book) IsEmpty() bool { return len(b.Current)+len(b.Retired)+len(b.Doubt
 // Inherit records a runner of which only the community operator's traces are known. The token may be empty.
 // If the options have changed since, its scope is unknown, and so it will be replaced.
 func (b *Book) Inherit(known Registration, options v1beta2.CreateOptions) {
-	if known.Unsure = known.Token == ""; known.Hash == Hash(options) {
+	known.Unsure = known.Token == ""
+	if known.Hash == Hash(options) {
 		known.Scope = scopeOf(options)
 	}
 	b.hold(known)
@@ -104,8 +105,13 @@ func settingsOf(options v1beta2.CreateOptions, signature string) gitlab.RunnerSe
 		note = string(own[:min(len(own), longestNote-len(signature)-2)]) + "\n\n" + signature
 	}
 	return gitlab.RunnerSettings{
-		Description: options.Description, Paused: or(options.Paused, false), Locked: or(options.Locked, false), RunUntagged: or(options.RunUntagged, true),
-		Tags: append([]string{}, options.TagList...), AccessLevel: cmp.Or(options.AccessLevel, "not_protected"), MaximumTimeout: options.MaximumTimeout,
+		Description:     options.Description,
+		Paused:          or(options.Paused, false),
+		Locked:          or(options.Locked, false),
+		RunUntagged:     or(options.RunUntagged, true),
+		Tags:            append([]string{}, options.TagList...),
+		AccessLevel:     cmp.Or(options.AccessLevel, "not_protected"),
+		MaximumTimeout:  options.MaximumTimeout,
 		MaintenanceNote: note,
 	}
 }

@@ -32,7 +32,8 @@ func (r *Registrar) Trust(ca string) {
 	if r.Book.CAs == nil {
 		r.Book.CAs = map[string]string{}
 	}
-	if r.Book.CAs[r.URL] = ca; ca == "" {
+	r.Book.CAs[r.URL] = ca
+	if ca == "" {
 		delete(r.Book.CAs, r.URL)
 	}
 }
@@ -130,7 +131,8 @@ func (r *Registrar) create(ctx context.Context, entry string, options v1beta2.Cr
 	doubts := slices.Clone(r.Book.Doubts)
 	err := r.asUser(attempt, func(user gitlab.Account) error {
 		if earlier >= 0 {
-			attempt.Mark, r.Book.Doubts[earlier].Since = doubts[earlier].Mark, attempt.Since
+			attempt.Mark = doubts[earlier].Mark
+			r.Book.Doubts[earlier].Since = attempt.Since
 		} else {
 			r.Book.Doubts = append(r.Book.Doubts, attempt)
 		}
@@ -146,7 +148,8 @@ func (r *Registrar) create(ctx context.Context, entry string, options v1beta2.Cr
 			return errors.Join(err, r.Save(ctx))
 		}
 		r.Book.retire(entry, r.Now())
-		attempt.ID, attempt.Hash = fresh.ID, Hash(options)
+		attempt.ID = fresh.ID
+		attempt.Hash = Hash(options)
 		return r.take(ctx, &attempt, fresh)
 	})
 	if err != nil {
@@ -160,7 +163,10 @@ func (r *Registrar) signature(mark string) string {
 }
 
 func (r *Registrar) take(ctx context.Context, held *Registration, fresh gitlab.Runner) error {
-	held.Token, held.Expires, held.Since, held.Unsure = fresh.Token, fresh.TokenExpiresAt, r.Now(), false
+	held.Token = fresh.Token
+	held.Expires = fresh.TokenExpiresAt
+	held.Since = r.Now()
+	held.Unsure = false
 	return r.store(ctx, *held)
 }
 

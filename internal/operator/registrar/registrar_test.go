@@ -69,7 +69,8 @@ func (w *world) pass(options v1beta2.CreateOptions, suspect bool) (book Book, le
 	r := &Registrar{Book: &book, Owner: "Runner a/b", URL: w.gitlab.URL(), Now: func() time.Time { return w.now }}
 	r.AccessToken = func(string) (string, error) { return w.token, nil }
 	r.Save = func(context.Context) (err error) {
-		if w.saves--; w.saves < 0 {
+		w.saves--
+		if w.saves < 0 {
 			return errors.New("killed")
 		}
 		w.stored, err = json.Marshal(book)
@@ -106,7 +107,8 @@ func TestATagIsChangedInPlaceWhereTheTokenAllows(t *testing.T) {
 func TestATokenIsRenewedOnceNearItsEnd(t *testing.T) {
 	w := newWorld(t, "create_runner", 4*time.Hour)
 	first := w.settle(tagged("a"), false)
-	if w.now = w.now.Add(2 * time.Hour); w.settle(tagged("a"), true).Token != first.Token {
+	w.now = w.now.Add(2 * time.Hour)
+	if w.settle(tagged("a"), true).Token != first.Token {
 		t.Error("a token was renewed halfway through its life")
 	}
 	w.now = w.now.Add(90 * time.Minute)
@@ -118,7 +120,8 @@ func TestATokenIsRenewedOnceNearItsEnd(t *testing.T) {
 func TestARunnerThatWasDeletedInGitLabIsReplaced(t *testing.T) {
 	w := newWorld(t, "create_runner", 0)
 	first := w.settle(tagged("a"), false)
-	if w.gitlab.RevokeRunner(first.Token); w.settle(tagged("a"), true).ID == first.ID {
+	w.gitlab.RevokeRunner(first.Token)
+	if w.settle(tagged("a"), true).ID == first.ID {
 		t.Error("it is still the same")
 	}
 }
@@ -131,7 +134,8 @@ func TestACrashAtAnyStepLeavesNothingBehind(t *testing.T) {
 		w.saves = saves
 		var last v1beta2.CreateOptions
 		for step, options := range []v1beta2.CreateOptions{tagged("a"), tagged("b"), tagged("b"), moved} {
-			if last = options; step == 2 { // the token is due
+			last = options
+			if step == 2 { // the token is due
 				w.now = w.now.Add(210 * time.Minute)
 			}
 			if _, _, err := w.pass(options, false); err != nil {

@@ -37,35 +37,56 @@ func (r *Registrar) Keep(entries, givenTokens []string) {
 
 // DeleteRetired deletes the runners that no entry has any more. The caller saves the book.
 func (r *Registrar) DeleteRetired(ctx context.Context) (left []Leftover) {
-	r.Book.Retired = slices.DeleteFunc(r.Book.Retired, func(old Registration) bool {
+	var remaining []Registration
+	for _, old := range r.Book.Retired {
 		err := r.delete(ctx, old)
-		if err != nil {
-			left = append(left, leftover(old, err, fmt.Sprintf("runner %d could not be deleted", old.ID)))
+		if err == nil {
+			continue
 		}
-		return err == nil || r.Now().Sub(old.Since) > patience
-	})
+		left = append(left, leftover(old, err, fmt.Sprintf("runner %d could not be deleted", old.ID)))
+		if r.Now().Sub(old.Since) <= patience {
+			remaining = append(remaining, old)
+		}
+	}
+	r.Book.Retired = remaining
 	return left
 }
 
 // LiftDoubts deletes the runners whose creation was never recorded. The caller saves the book.
 func (r *Registrar) LiftDoubts(ctx context.Context) (left []Leftover) {
-	r.Book.Doubts = slices.DeleteFunc(r.Book.Doubts, func(doubt Registration) bool {
+	var remaining []Registration
+	for _, doubt := range r.Book.Doubts {
 		age := r.Now().Sub(doubt.Since)
-		err := r.asUser(doubt, func(user gitlab.Account) error {
-			found, err := user.FindUnused(ctx, doubt.Scope, doubt.Mark)
-			for _, id := range found {
-				if err == nil && id != r.Book.Current[doubt.Entry].ID {
-					err = user.DeleteRunner(ctx, id)
-				}
-			}
-			return err
-		})
+		err := r.deleteUnrecorded(ctx, doubt)
 		if err != nil {
 			left = append(left, leftover(doubt, err, "a creation was cut short, and may have left an unused runner whose maintenance note ends in "+doubt.Mark))
 		}
-		return err == nil && age > doubtTime || age > patience
-	})
+		resolved := err == nil && age > doubtTime
+		if !resolved && age <= patience {
+			remaining = append(remaining, doubt)
+		}
+	}
+	r.Book.Doubts = remaining
 	return left
+}
+
+// deleteUnrecorded deletes the unused runners that carry a create request's mark, except the entry's current one.
+func (r *Registrar) deleteUnrecorded(ctx context.Context, doubt Registration) error {
+	return r.asUser(doubt, func(user gitlab.Account) error {
+		found, err := user.FindUnused(ctx, doubt.Scope, doubt.Mark)
+		if err != nil {
+			return err
+		}
+		for _, id := range found {
+			if id == r.Book.Current[doubt.Entry].ID {
+				continue
+			}
+			if err := user.DeleteRunner(ctx, id); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func (r *Registrar) delete(ctx context.Context, old Registration) error {
