@@ -49,7 +49,9 @@ func openAzure(settings config.Azure, client *http.Client) (*azure, error) {
 		return nil, errors.New("AccountKey is not in base64")
 	}
 	a := &azure{
-		settings: settings, service: "https://" + settings.AccountName + "." + cmp.Or(settings.StorageDomain, "blob.core.windows.net"), client: client,
+		settings: settings,
+		service:  "https://" + settings.AccountName + "." + cmp.Or(settings.StorageDomain, "blob.core.windows.net"),
+		client:   client,
 		identity: sync.OnceValues(func() (azcore.TokenCredential, error) {
 			return azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: azcore.ClientOptions{Transport: client}})
 		}),
@@ -76,7 +78,11 @@ func (a *azure) fetchKey(ctx context.Context, until time.Time) (key azureKey, ex
 	if err != nil {
 		return key, expires, err
 	}
-	request.Header = http.Header{"Authorization": {"Bearer " + token.Token}, "X-Ms-Version": {azureVersion}, "Content-Type": {"application/xml"}}
+	request.Header = http.Header{
+		"Authorization": {"Bearer " + token.Token},
+		"X-Ms-Version":  {azureVersion},
+		"Content-Type":  {"application/xml"},
+	}
 	// It starts early for the sake of clocks, and ends late so that other jobs can use it.
 	start := time.Now().Add(-5 * time.Minute)
 	expires = earlier(until.Add(12*time.Hour), start.Add(longestSignature))
@@ -101,7 +107,13 @@ func (a *azure) sign(ctx context.Context, method string, object *job.CacheObject
 		return until, errors.New("the signing key is not in base64")
 	}
 	until = earlier(until, expires)
-	query := url.Values{"sp": {azurePermissions[method]}, "se": {azureTime(until)}, "spr": {"https"}, "sv": {azureVersion}, "sr": {"b"}}
+	query := url.Values{
+		"sp":  {azurePermissions[method]},
+		"se":  {azureTime(until)},
+		"spr": {"https"},
+		"sv":  {azureVersion},
+		"sr":  {"b"},
+	}
 	grantor := []string{"si"}
 	if key.SignedOid != "" {
 		grantor = []string{"skoid", "sktid", "skt", "ske", "sks", "skv", "saoid", "suoid", "scid"}
@@ -118,8 +130,10 @@ func (a *azure) sign(ctx context.Context, method string, object *job.CacheObject
 	mac.Write([]byte(strings.Join(fields, "\n")))
 	query.Set("sig", base64.StdEncoding.EncodeToString(mac.Sum(nil)))
 
-	if object.URL = a.service + s3utils.EncodePath(path) + "?" + query.Encode(); method == http.MethodPut {
-		object.Header, object.TakesBlocks = http.Header{"X-Ms-Blob-Type": {"BlockBlob"}}, true
+	object.URL = a.service + s3utils.EncodePath(path) + "?" + query.Encode()
+	if method == http.MethodPut {
+		object.Header = http.Header{"X-Ms-Blob-Type": {"BlockBlob"}}
+		object.TakesBlocks = true
 	}
 	return until, nil
 }

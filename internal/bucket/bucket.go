@@ -95,7 +95,8 @@ func (b *Bucket) Remove(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if _, _, err = gitlab.Exchange(b.client, request, 0, func() io.Reader { return http.NoBody }); gitlab.StatusCode(err) == http.StatusNotFound {
+	_, _, err = gitlab.Exchange(b.client, request, 0, func() io.Reader { return http.NoBody })
+	if gitlab.StatusCode(err) == http.StatusNotFound {
 		return nil
 	}
 	return err

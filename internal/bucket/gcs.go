@@ -57,7 +57,8 @@ func (g *gcs) sign(ctx context.Context, method string, object *job.CacheObject, 
 		return until, err
 	}
 	now := time.Now().UTC()
-	if object.URL, err = g.signedURL(ctx, account, method, object.Name, now, until); account.key == nil {
+	object.URL, err = g.signedURL(ctx, account, method, object.Name, now, until)
+	if account.key == nil {
 		until = earlier(until, now.Add(iamKeyLife))
 	}
 	return until, err
@@ -65,14 +66,20 @@ func (g *gcs) sign(ctx context.Context, method string, object *job.CacheObject, 
 
 func (g *gcs) signedURL(ctx context.Context, account serviceAccount, method, name string, now, until time.Time) (string, error) {
 	const algorithm = "GOOG4-RSA-SHA256"
-	stamp, scope := now.Format("20060102T150405Z"), now.Format("20060102")+"/auto/storage/goog4_request"
+	stamp := now.Format("20060102T150405Z")
+	scope := now.Format("20060102") + "/auto/storage/goog4_request"
 	path := s3utils.EncodePath("/" + g.settings.BucketName + "/" + name)
 	query := s3utils.QueryEncode(url.Values{
-		"X-Goog-Algorithm": {algorithm}, "X-Goog-Credential": {account.email + "/" + scope}, "X-Goog-Date": {stamp},
-		"X-Goog-Expires": {strconv.Itoa(int(until.Sub(now).Seconds()))}, "X-Goog-SignedHeaders": {"host"},
+		"X-Goog-Algorithm":     {algorithm},
+		"X-Goog-Credential":    {account.email + "/" + scope},
+		"X-Goog-Date":          {stamp},
+		"X-Goog-Expires":       {strconv.Itoa(int(until.Sub(now).Seconds()))},
+		"X-Goog-SignedHeaders": {"host"},
 	})
-	request := sha256.Sum256([]byte(strings.Join([]string{method, path, query, "host:" + g.host, "", "host", "UNSIGNED-PAYLOAD"}, "\n")))
-	signature, err := g.signBytes(ctx, account, []byte(strings.Join([]string{algorithm, stamp, scope, hex.EncodeToString(request[:])}, "\n")))
+	canonicalRequest := strings.Join([]string{method, path, query, "host:" + g.host, "", "host", "UNSIGNED-PAYLOAD"}, "\n")
+	digest := sha256.Sum256([]byte(canonicalRequest))
+	stringToSign := strings.Join([]string{algorithm, stamp, scope, hex.EncodeToString(digest[:])}, "\n")
+	signature, err := g.signBytes(ctx, account, []byte(stringToSign))
 	return "https://" + g.host + path + "?" + query + "&X-Goog-Signature=" + hex.EncodeToString(signature), err
 }
 

@@ -33,9 +33,12 @@ func (r *renewing[T]) get(ctx context.Context, until time.Time) (T, time.Time, e
 	value, expires, err := r.fetch(ctx, until)
 	switch {
 	case err == nil:
-		r.value, r.expires, r.fetched = value, expires, time.Now()
+		r.value = value
+		r.expires = expires
+		r.fetched = time.Now()
 	case usable: // the old one will do for now
-		r.fetched, err = time.Now(), nil
+		r.fetched = time.Now()
+		err = nil
 	}
 	return r.value, r.expires, err
 }

@@ -33,7 +33,8 @@ type s3 struct {
 
 func openS3(settings config.S3, transport *http.Transport) (*s3, error) {
 	s := &s3{settings: settings, transport: transport, account: newS3Account(settings, transport)}
-	if s.signing = &s.account.own; settings.RoleARN != "" {
+	s.signing = &s.account.own
+	if settings.RoleARN != "" {
 		s.signing = &renewing[aws.Credentials]{fetch: func(ctx context.Context, until time.Time) (aws.Credentials, time.Time, error) {
 			keys, err := s.account.assume(ctx, settings.RoleARN, nil, until.Add(spareSession))
 			return keys, keys.Expires, err
@@ -47,13 +48,18 @@ func openS3(settings config.S3, transport *http.Transport) (*s3, error) {
 func (s *s3) client(keys aws.Credentials, region string) (*minio.Client, error) {
 	lookup := minio.BucketLookupAuto
 	if style := s.settings.PathStyle; style != nil {
-		if lookup = minio.BucketLookupDNS; *style {
+		lookup = minio.BucketLookupDNS
+		if *style {
 			lookup = minio.BucketLookupPath
 		}
 	}
 	client, err := minio.New(cmp.Or(s.settings.ServerAddress, amazonAddress), &minio.Options{
-		Creds:  credentials.NewStaticV4(keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken),
-		Secure: !s.settings.Insecure, Region: region, BucketLookup: lookup, Transport: s.transport, MaxRetries: 2,
+		Creds:        credentials.NewStaticV4(keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken),
+		Secure:       !s.settings.Insecure,
+		Region:       region,
+		BucketLookup: lookup,
+		Transport:    s.transport,
+		MaxRetries:   2,
 	})
 	if err != nil {
 		return nil, err
@@ -113,7 +119,12 @@ func (s *s3) sign(ctx context.Context, method string, object *job.CacheObject, u
 			return until, err
 		}
 		expires = keys.Expires
-		object.Keys = &job.S3Keys{AccessKey: keys.AccessKeyID, SecretKey: keys.SecretAccessKey, SessionToken: keys.SessionToken, Region: region}
+		object.Keys = &job.S3Keys{
+			AccessKey:    keys.AccessKeyID,
+			SecretKey:    keys.SecretAccessKey,
+			SessionToken: keys.SessionToken,
+			Region:       region,
+		}
 	}
 	client, err := s.client(keys, region)
 	if err != nil {

@@ -39,7 +39,8 @@ type s3Account struct {
 
 func newS3Account(settings config.S3, transport *http.Transport) *s3Account {
 	a := &s3Account{settings: settings, transport: transport}
-	a.own.fetch, a.own.rotates = a.findKeys, true
+	a.own.fetch = a.findKeys
+	a.own.rotates = true
 	a.sts.fetch = a.newSTSClient
 	return a
 }
@@ -144,7 +145,9 @@ func (a *s3Account) assume(ctx context.Context, role string, policy *string, unt
 	client := sts.New(shared.Options(), func(o *sts.Options) { o.Credentials = credentials.StaticCredentialsProvider{Value: own} })
 	keys, err := a.roleLimit.request(until, func(length time.Duration) (aws.Credentials, error) {
 		return stscreds.NewAssumeRoleProvider(client, role, func(o *stscreds.AssumeRoleOptions) {
-			o.RoleSessionName, o.Policy, o.Duration = "berth-cache", policy, length
+			o.RoleSessionName = "berth-cache"
+			o.Policy = policy
+			o.Duration = length
 		}).Retrieve(ctx)
 	})
 	if err != nil {

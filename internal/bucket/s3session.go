@@ -41,7 +41,8 @@ func (l *sessionLimit) request(until time.Time, ask func(length time.Duration) (
 		if !refused || length <= safeSession {
 			return keys, err
 		}
-		if wasTooLong = strings.Contains(refusal.ErrorMessage(), "DurationSeconds"); wasTooLong {
+		wasTooLong = strings.Contains(refusal.ErrorMessage(), "DurationSeconds")
+		if wasTooLong {
 			length = (length - 1).Truncate(time.Hour)
 		} else { // servers other than Amazon's have other words for it
 			length = safeSession
@@ -61,5 +62,6 @@ func (l *sessionLimit) current() time.Duration {
 func (l *sessionLimit) remember(longest time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.longest, l.learned = longest, time.Now()
+	l.longest = longest
+	l.learned = time.Now()
 }
