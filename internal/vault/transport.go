@@ -99,7 +99,8 @@ func authorities() (text string, err error) {
 
 // clientCertificate returns nil if there is none.
 func clientCertificate() (*tls.Certificate, error) {
-	cert, key := firstSet("CLIENT_CERT", "CLIENT_CERT_BYTES"), firstSet("CLIENT_KEY", "CLIENT_KEY_BYTES")
+	cert := firstSet("CLIENT_CERT", "CLIENT_CERT_BYTES")
+	key := firstSet("CLIENT_KEY", "CLIENT_KEY_BYTES")
 	if cert.value == "" && key.value == "" {
 		return nil, nil
 	}

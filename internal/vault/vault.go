@@ -41,9 +41,11 @@ func Fetch(ctx context.Context, trust gitlab.Endpoint, requests []job.SecretRequ
 	var variables []gitlab.Variable
 	size := 0
 	for _, request := range requests {
-		switch request.Variable.Value, err = s.read(ctx, request); {
+		request.Variable.Value, err = s.read(ctx, request)
+		switch {
 		case err == nil:
-			if size += len(request.Variable.Value); size > job.MaxMasked {
+			size += len(request.Variable.Value)
+			if size > job.MaxMasked {
 				return nil, job.Failf(gitlab.ConfigurationError, "with %s, the job's secrets are larger than the limit of %d MiB", request.Variable.Key, job.MaxMasked>>20)
 			}
 			variables = append(variables, request.Variable)
@@ -130,27 +132,36 @@ func (s session) call(ctx context.Context, login job.VaultLogin, method, path st
 	if err != nil || server.Host == "" || server.Scheme != "http" && server.Scheme != "https" {
 		return found, errors.New("the server's address (VAULT_SERVER_URL) is not an HTTP or HTTPS URL")
 	}
-	address, left := server.JoinPath("v1", path), tries
-	err = backoff.Retry(ctx, func(err error) bool { left--; return left > 0 && transient(err) }, func() error {
-		request, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
-		if err != nil {
-			return err
-		}
-		for name, value := range map[string]string{"X-Vault-Token": s.tokens[login], "X-Vault-Namespace": login.Namespace} {
-			if value != "" {
-				request.Header.Set(name, value)
-			}
-		}
-		response, err := s.client.Do(request)
-		if err != nil {
-			return gitlab.NewNetworkError(request, err)
-		}
-		defer response.Body.Close()
-		found = answer{}
-		if json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(&found) != nil || response.StatusCode != http.StatusOK {
-			return &refusalError{address.Redacted(), response.StatusCode, found.Errors}
-		}
-		return nil
+	address := server.JoinPath("v1", path)
+	attempts := 0
+	shouldRetry := func(err error) bool { return attempts < tries && transient(err) }
+	err = backoff.Retry(ctx, shouldRetry, func() (err error) {
+		attempts++
+		found, err = s.callOnce(ctx, login, method, address, body)
+		return err
 	})
 	return found, err
+}
+
+func (s session) callOnce(ctx context.Context, login job.VaultLogin, method string, address *url.URL, body []byte) (found answer, err error) {
+	request, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
+	if err != nil {
+		return found, err
+	}
+	if token := s.tokens[login]; token != "" {
+		request.Header.Set("X-Vault-Token", token)
+	}
+	if login.Namespace != "" {
+		request.Header.Set("X-Vault-Namespace", login.Namespace)
+	}
+	response, err := s.client.Do(request)
+	if err != nil {
+		return found, gitlab.NewNetworkError(request, err)
+	}
+	defer response.Body.Close()
+	err = json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(&found)
+	if err != nil || response.StatusCode != http.StatusOK {
+		return found, &refusalError{address.Redacted(), response.StatusCode, found.Errors}
+	}
+	return found, nil
 }
