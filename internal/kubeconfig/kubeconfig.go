@@ -16,7 +16,8 @@ type Loader struct{ found clientcmd.ClientConfig }
 // New uses the file, or else $KUBECONFIG, ~/.kube/config or the pod's own service account. An empty context is the current one.
 func New(file, context string) Loader {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = file, nil
+	rules.ExplicitPath = file
+	rules.MigrationRules = nil
 	return Loader{clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})}
 }
 

@@ -69,7 +69,8 @@ func TestAnOIDCTokenIsRefreshedWhetherOrNotItCanBeSaved(t *testing.T) {
 				response, err := client.Get(api.URL)
 				must(t, err)
 				sent, _ := io.ReadAll(response.Body)
-				if response.Body.Close(); string(sent) != "Bearer "+fresh {
+				response.Body.Close()
+				if string(sent) != "Bearer "+fresh {
 					t.Errorf("the API server got %q", sent)
 				}
 			}
