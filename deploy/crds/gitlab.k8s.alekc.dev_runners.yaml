@@ -4297,7 +4297,9 @@ spec:
                     type: string
                   helper_image:
                     description: 'Runs the agent in place of agent_image, at the price
-                      of an init container. Default: none.'
+                      of an init container. A value with variables is ignored, unless
+                      its tag is just `${CI_RUNNER_VERSION}`, which is Berth''s release.
+                      Default: none.'
                     type: string
                   helper_image_autoset_arch_and_os:
                     description: 'Unnecessary: one agent_image serves amd64 and arm64
