@@ -22,8 +22,8 @@ import (
 	"github.com/berth-ci/berth/internal/executor/shell"
 )
 
-// clearingGrace is how long after the first signal others are ignored, so that a double Ctrl-C leaves nothing behind.
-const clearingGrace = 5 * time.Second
+// cleanupGrace is how long after the first signal others are ignored, so that a double Ctrl-C leaves nothing behind.
+const cleanupGrace = 5 * time.Second
 
 func newDrillCommand(g *globals) *cobra.Command {
 	var (
@@ -132,10 +132,10 @@ func runDrill(ctx context.Context, g *globals, options drill.Options) error {
 	}
 	options.Log = log
 	options.NewOpener = drillOpener(log)
-	options.NewMember = func() *exec.Cmd {
-		member := exec.Command(program, "drill", "manager", "--log-level", g.level.Level().String(), "--log-format", g.logFormat)
-		member.Stderr = g.stderr
-		return member
+	options.NewManagerCommand = func() *exec.Cmd {
+		manager := exec.Command(program, "drill", "manager", "--log-level", g.level.Level().String(), "--log-format", g.logFormat)
+		manager.Stderr = g.stderr
+		return manager
 	}
 
 	if options.ConfigPath != "" {
@@ -152,7 +152,7 @@ func runDrill(ctx context.Context, g *globals, options drill.Options) error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	unregister := context.AfterFunc(ctx, func() { time.AfterFunc(clearingGrace, stop) })
+	unregister := context.AfterFunc(ctx, func() { time.AfterFunc(cleanupGrace, stop) })
 	defer unregister()
 	return drill.Run(ctx, options)
 }

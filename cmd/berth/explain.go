@@ -13,7 +13,7 @@ import (
 
 func newExplainCommand() *cobra.Command {
 	var (
-		question   check.Question
+		question   check.SampleJob
 		variables  []string
 		deployment check.Deployment
 	)

@@ -49,8 +49,8 @@ func (g *globals) format() string {
 
 var asksForJSON = regexp.MustCompile(`(?m)^\s*log_format\s*=\s*["']json["']`)
 
-// noteRefusedConfig takes the log format from the text of a config that did not load, and may not even be TOML.
-func (g *globals) noteRefusedConfig(text []byte) {
+// useLogFormatOf takes the log format from the text of a config that did not load, and may not even be TOML.
+func (g *globals) useLogFormatOf(text []byte) {
 	if asksForJSON.Match(textfile.Decode(text)) {
 		g.fileLogFormat = logFormatJSON
 	}

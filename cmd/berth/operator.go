@@ -42,7 +42,7 @@ namespace but its own. It finds its cluster, and that namespace, by $KUBECONFIG 
 		found := kubeconfig.New("", "")
 		cluster, err := found.ClientConfig()
 		if err == nil {
-			options.Home, err = found.Namespace()
+			options.OperatorNamespace, err = found.Namespace()
 		}
 		if err != nil {
 			return fmt.Errorf("finding the cluster: %w", err)

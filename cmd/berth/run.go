@@ -73,17 +73,17 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 	if err != nil {
 		return err
 	}
-	var wrongFolder error
+	var chdirErr error
 	if flags.workingDirectory != "" {
 		if err := os.Chdir(flags.workingDirectory); err != nil {
-			wrongFolder = fmt.Errorf("--working-directory: %w", err)
+			chdirErr = fmt.Errorf("--working-directory: %w", err)
 		}
 	}
 	source := config.NewSource(path, check.Config)
 	cfg, findings, err := source.Load()
-	err = cmp.Or(wrongFolder, err) // reported only now, since the config says how to log it
+	err = cmp.Or(chdirErr, err) // reported only now, since the config says how to log it
 	if err != nil {
-		g.noteRefusedConfig(source.Text())
+		g.useLogFormatOf(source.Text())
 		return err
 	}
 	log := g.logger(cfg)
@@ -102,7 +102,7 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 	}
 
 	server := status.NewServer(systemID)
-	server.NoteConfig(source.Checksum(), nil)
+	server.RecordConfig(source.Checksum(), nil)
 	if address := cmp.Or(flags.listenAddress, cfg.ListenAddress); address != "" {
 		stop, err := server.Listen(config.WithDefaultPort(address), flags.profiling, log)
 		if err != nil {
@@ -126,15 +126,15 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 	if err != nil {
 		return err
 	}
-	server.Follow(manager.Status)
+	server.SetSource(manager.Status)
 	debug.FreeOSMemory() // what starting left behind would stay for minutes in an idle manager
-	reloader := reloader{globals: g, flags: flags, log: log, source: source, manager: manager, server: server, first: cfg}
-	steer(manager, signals, reloader, log)
+	reloader := reloader{globals: g, flags: flags, log: log, source: source, manager: manager, server: server, initial: cfg}
+	handleSignals(manager, signals, reloader, log)
 	return nil
 }
 
-// steer passes signals and config changes on to the manager until it is done.
-func steer(manager *intake.Manager, signals <-chan os.Signal, reloader reloader, log *slog.Logger) {
+// handleSignals passes signals and config changes on to the manager until it is done.
+func handleSignals(manager *intake.Manager, signals <-chan os.Signal, reloader reloader, log *slog.Logger) {
 	ticker := time.NewTicker(configInterval)
 	defer ticker.Stop()
 	var draining, stopping bool
@@ -177,8 +177,8 @@ type reloader struct {
 	source  *config.Source
 	manager *intake.Manager
 	server  *status.Server
-	// first is the config that the process started with.
-	first *config.Config
+	// initial is the config that the process started with.
+	initial *config.Config
 }
 
 func (r reloader) reload() {
@@ -186,7 +186,7 @@ func (r reloader) reload() {
 	if err == nil {
 		err = r.manager.Reload(cfg)
 	}
-	r.server.NoteConfig(r.source.Checksum(), err)
+	r.server.RecordConfig(r.source.Checksum(), err)
 	if err != nil {
 		r.log.Error("Keeping the old config", "error", err)
 		return
@@ -194,9 +194,9 @@ func (r reloader) reload() {
 	r.globals.setLevel(cfg)
 	logFindings(r.log, findings)
 	for _, setting := range []struct{ key, flag, was, is string }{
-		{"user", r.flags.user, r.first.User, cfg.User},
-		{"listen_address", r.flags.listenAddress, r.first.ListenAddress, cfg.ListenAddress},
-		{"log_format", r.globals.logFormat, r.first.LogFormat, cfg.LogFormat},
+		{"user", r.flags.user, r.initial.User, cfg.User},
+		{"listen_address", r.flags.listenAddress, r.initial.ListenAddress, cfg.ListenAddress},
+		{"log_format", r.globals.logFormat, r.initial.LogFormat, cfg.LogFormat},
 	} {
 		if setting.flag == "" && setting.is != setting.was {
 			r.log.Warn("A change to " + setting.key + " takes effect only after a restart")

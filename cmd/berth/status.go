@@ -46,7 +46,7 @@ The exit status is 1 if the fleet is broken or degraded, or a manager does not a
 			return fmt.Errorf("--format must be text or json, not %q", flags.format)
 		}
 		if len(managers) == 0 {
-			managers = []string{ownManager(*path)}
+			managers = []string{localManagerAddress(*path)}
 		}
 		if flags.watch {
 			return watchStatus(cmd.Context(), g, cmd.OutOrStdout(), managers, flags)
@@ -61,8 +61,8 @@ The exit status is 1 if the fleet is broken or degraded, or a manager does not a
 	return cmd
 }
 
-// ownManager returns where a manager with this environment and config listens. The config need not exist, or be valid.
-func ownManager(configPath string) string {
+// localManagerAddress returns where a manager with this environment and config listens. The config need not exist, or be valid.
+func localManagerAddress(configPath string) string {
 	if address := os.Getenv("LISTEN_ADDRESS"); address != "" {
 		return address
 	}
@@ -80,14 +80,14 @@ func showStatus(ctx context.Context, out io.Writer, managers []string, flags sta
 	if len(report.Managers) == 0 {
 		return fmt.Errorf("no manager answers; each needs a listen_address: %w", missing)
 	}
-	var unwell error
+	var unhealthy error
 	if trouble := report.Trouble(); trouble != "" {
-		unwell = fmt.Errorf("%s: %s", report.Verdict(), status.Printable(trouble))
+		unhealthy = fmt.Errorf("%s: %s", report.Verdict(), status.Printable(trouble))
 	}
 	if flags.format == "json" {
-		return errors.Join(json.NewEncoder(out).Encode(report), missing, unwell)
+		return errors.Join(json.NewEncoder(out).Encode(report), missing, unhealthy)
 	}
-	return errors.Join(status.WriteTable(out, report, flags.jobs), missing, unwell)
+	return errors.Join(status.WriteTable(out, report, flags.jobs), missing, unhealthy)
 }
 
 func watchStatus(ctx context.Context, g *globals, out io.Writer, managers []string, flags statusFlags) error {

@@ -35,7 +35,7 @@ type azure struct {
 	service  string
 	client   *http.Client
 	identity func() (azcore.TokenCredential, error)
-	key      renewing[azureKey]
+	key      refreshingCache[azureKey]
 }
 
 // azureKey is the account's own, or with the other fields one that was delegated to the manager's identity.
@@ -85,7 +85,7 @@ func (a *azure) fetchKey(ctx context.Context, until time.Time) (key azureKey, ex
 	}
 	// It starts early for the sake of clocks, and ends late so that other jobs can use it.
 	start := time.Now().Add(-5 * time.Minute)
-	expires = earlier(until.Add(12*time.Hour), start.Add(longestSignature))
+	expires = earlier(until.Add(12*time.Hour), start.Add(maxSignatureLifetime))
 	body := fmt.Sprintf(`%s<KeyInfo><Start>%s</Start><Expiry>%s</Expiry></KeyInfo>`, xml.Header, azureTime(start), azureTime(expires))
 	_, reply, err := gitlab.Exchange(a.client, request, int64(len(body)), func() io.Reader { return strings.NewReader(body) })
 	if err != nil {

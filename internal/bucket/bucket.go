@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// longestSignature is the limit of all three stores.
-	longestSignature = 7 * 24 * time.Hour
+	// maxSignatureLifetime is the limit of all three stores.
+	maxSignatureLifetime = 7 * 24 * time.Hour
 	// lookupTimeout bounds the search for keys and the like, which a job waits for.
 	lookupTimeout = 10 * time.Second
 )
@@ -58,7 +58,7 @@ func Open(cache config.Cache, trust gitlab.Endpoint) (*Bucket, error) {
 func (b *Bucket) Sign(ctx context.Context, caches []job.Cache, until time.Time) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	expiry := earlier(until, time.Now().Add(longestSignature))
+	expiry := earlier(until, time.Now().Add(maxSignatureLifetime))
 	until = expiry
 	for _, cache := range caches {
 		for i := range cache.Restore {

@@ -153,7 +153,7 @@ func TestCredentialsAreRenewedBeforeTheyAreTooShortForAJob(t *testing.T) {
 			fetches int
 			outage  error
 		)
-		keys := renewing[int]{fetch: func(context.Context, time.Time) (int, time.Time, error) {
+		keys := refreshingCache[int]{fetch: func(context.Context, time.Time) (int, time.Time, error) {
 			fetches++
 			return fetches, time.Now().Add(time.Hour), outage
 		}}

@@ -30,11 +30,11 @@ type gcs struct {
 	client   *http.Client
 	// host serves the objects, and iam signs for an account whose key the manager does not have.
 	host, iam string
-	account   renewing[serviceAccount]
+	account   refreshingCache[serviceAccount]
 }
 
-// iamKeyLife is how long Google promises that what IAM has signed stays valid.
-const iamKeyLife = 12 * time.Hour
+// iamKeyLifetime is how long Google promises that what IAM has signed stays valid.
+const iamKeyLifetime = 12 * time.Hour
 
 func openGCS(settings config.GCS, client *http.Client) (*gcs, error) {
 	domain := cmp.Or(settings.UniverseDomain, "googleapis.com")
@@ -59,7 +59,7 @@ func (g *gcs) sign(ctx context.Context, method string, object *job.CacheObject, 
 	now := time.Now().UTC()
 	object.URL, err = g.signedURL(ctx, account, method, object.Name, now, until)
 	if account.key == nil {
-		until = earlier(until, now.Add(iamKeyLife))
+		until = earlier(until, now.Add(iamKeyLifetime))
 	}
 	return until, err
 }

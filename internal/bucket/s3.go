@@ -27,16 +27,16 @@ type s3 struct {
 	transport *http.Transport
 	account   *s3Account
 	// signing has the keys of RoleARN if there is one, or else the account's own.
-	signing *renewing[aws.Credentials]
-	region  renewing[string]
+	signing *refreshingCache[aws.Credentials]
+	region  refreshingCache[string]
 }
 
 func openS3(settings config.S3, transport *http.Transport) (*s3, error) {
 	s := &s3{settings: settings, transport: transport, account: newS3Account(settings, transport)}
 	s.signing = &s.account.own
 	if settings.RoleARN != "" {
-		s.signing = &renewing[aws.Credentials]{fetch: func(ctx context.Context, until time.Time) (aws.Credentials, time.Time, error) {
-			keys, err := s.account.assume(ctx, settings.RoleARN, nil, until.Add(spareSession))
+		s.signing = &refreshingCache[aws.Credentials]{fetch: func(ctx context.Context, until time.Time) (aws.Credentials, time.Time, error) {
+			keys, err := s.account.assume(ctx, settings.RoleARN, nil, until.Add(sessionMargin))
 			return keys, keys.Expires, err
 		}}
 	}
@@ -138,8 +138,8 @@ func (s *s3) sign(ctx context.Context, method string, object *job.CacheObject, u
 	return earlier(until, expires), nil
 }
 
-// literally keeps a cache's key, which its job chooses, from being a wildcard or a variable in a policy.
-var literally = strings.NewReplacer("*", "${*}", "?", "${?}", "$", "${$}")
+// policyEscaper keeps a cache's key, which its job chooses, from being a wildcard or a variable in a policy.
+var policyEscaper = strings.NewReplacer("*", "${*}", "?", "${?}", "$", "${$}")
 
 func uploadPolicy(role string, settings config.S3, name string) string {
 	type statement struct {
@@ -152,7 +152,7 @@ func uploadPolicy(role string, settings config.S3, name string) string {
 		partition = parts[1]
 	}
 	statements := []statement{
-		{"Allow", []string{"s3:PutObject", "s3:AbortMultipartUpload"}, "arn:" + partition + ":s3:::" + settings.BucketName + "/" + literally.Replace(name)},
+		{"Allow", []string{"s3:PutObject", "s3:AbortMultipartUpload"}, "arn:" + partition + ":s3:::" + settings.BucketName + "/" + policyEscaper.Replace(name)},
 	}
 	if strings.HasSuffix(settings.ServerSideEncryption, "KMS") {
 		key := settings.ServerSideEncryptionKeyID

@@ -31,8 +31,8 @@ const defaultRegion = "us-east-1"
 type s3Account struct {
 	settings  config.S3
 	transport *http.Transport
-	own       renewing[aws.Credentials]
-	sts       renewing[*sts.Client]
+	own       refreshingCache[aws.Credentials]
+	sts       refreshingCache[*sts.Client]
 	// ownLimit is that of the role which the SDK assumes by itself, and roleLimit that of the config's.
 	ownLimit, roleLimit sessionLimit
 }
@@ -67,7 +67,7 @@ func (a *s3Account) findKeys(ctx context.Context, until time.Time) (aws.Credenti
 	if s := a.settings; s.AuthenticationType != "iam" && s.AccessKey != "" && s.SecretKey != "" {
 		return aws.Credentials{AccessKeyID: s.AccessKey, SecretAccessKey: s.SecretKey, SessionToken: s.SessionToken}, time.Time{}, nil
 	}
-	keys, err := a.ownLimit.request(until.Add(spareSession), func(length time.Duration) (aws.Credentials, error) {
+	keys, err := a.ownLimit.request(until.Add(sessionMargin), func(length time.Duration) (aws.Credentials, error) {
 		return a.fromDefaultChain(ctx, length)
 	})
 	if err != nil {

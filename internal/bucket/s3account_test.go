@@ -59,7 +59,7 @@ func TestARaisedMaximumIsNoticed(t *testing.T) {
 		}
 		expect(time.Hour, time.Hour)
 		expect(4*time.Hour, time.Hour)
-		time.Sleep(limitMemory + time.Second)
+		time.Sleep(limitTTL + time.Second)
 		expect(4*time.Hour, 4*time.Hour)
 	})
 }

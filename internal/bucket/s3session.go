@@ -11,14 +11,14 @@ import (
 )
 
 const (
-	shortestSession = 15 * time.Minute
-	longestSession  = 12 * time.Hour
+	minSession = 15 * time.Minute
+	maxSession = 12 * time.Hour
 	// safeSession is what every role allows, even one that is assumed from another.
 	safeSession = time.Hour
-	// spareSession is asked for beyond a job's end, so that later jobs can use the same keys.
-	spareSession = time.Hour
-	// limitMemory is how soon a role's maximum is tried again, in case it was raised.
-	limitMemory = 15 * time.Minute
+	// sessionMargin is asked for beyond a job's end, so that later jobs can use the same keys.
+	sessionMargin = time.Hour
+	// limitTTL is how soon a role's maximum is tried again, in case it was raised.
+	limitTTL = 15 * time.Minute
 )
 
 // sessionLimit finds a role's maximum session duration. STS refuses a longer session, and does not say what it would grant.
@@ -30,7 +30,7 @@ type sessionLimit struct {
 
 // request asks for a session that lasts until then, and then for shorter ones, in whole hours.
 func (l *sessionLimit) request(until time.Time, ask func(length time.Duration) (aws.Credentials, error)) (aws.Credentials, error) {
-	length := min(max(time.Until(until)+time.Minute, shortestSession), l.current())
+	length := min(max(time.Until(until)+time.Minute, minSession), l.current())
 	wasTooLong := false
 	for {
 		keys, err := ask(length)
@@ -53,8 +53,8 @@ func (l *sessionLimit) request(until time.Time, ask func(length time.Duration) (
 func (l *sessionLimit) current() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if time.Since(l.learned) > limitMemory {
-		return longestSession
+	if time.Since(l.learned) > limitTTL {
+		return maxSession
 	}
 	return l.longest
 }

@@ -24,7 +24,7 @@ func (e entry) advise() {
 	if e.runner.HasMachines() {
 		e.adviseOnPool()
 	}
-	if first := e.whole.Places()[0]; first.InContainers() != e.runner.InContainers() {
+	if first := e.parent.Places()[0]; first.InContainers() != e.runner.InContainers() {
 		e.warn(&e.runner.Executor, CodeMixedCells, "a job may get any cell, but its image and services are used by only one of %q and %q; give each a runner of its own",
 			first.Executor, e.runner.Executor)
 	}
@@ -42,7 +42,7 @@ func (e entry) adviseOnKubernetes() {
 	}
 	e.adviseOnPatterns(k.AllowedImages, "image")
 	e.adviseOnPatterns(k.AllowedServices, "service")
-	e.adviseOnGuards()
+	e.adviseOnOverwritePatterns()
 	e.compareResources()
 	e.tryPod()
 }
@@ -58,7 +58,7 @@ func (e entry) adviseOnCache() {
 }
 
 // isUnread reports whether a field has a value that is wrong, or not known until Helm has run.
-func (e entry) isUnread(field *string) bool { return *field == "" && !e.IsSound(field) }
+func (e entry) isUnread(field *string) bool { return *field == "" && !e.IsUsable(field) }
 
 func (e entry) hasCacheVolume() bool {
 	volumes := e.runner.Kubernetes.Volumes
@@ -81,9 +81,9 @@ var (
 	anyPairs = []string{"node-role.kubernetes.io/control-plane=true", "app=web", "q7=z9"}
 )
 
-func (e entry) adviseOnGuards() {
+func (e entry) adviseOnOverwritePatterns() {
 	k := &e.runner.Kubernetes
-	for _, guard := range []struct {
+	for _, setting := range []struct {
 		pattern     *string
 		probes      []string
 		consequence string
@@ -95,15 +95,15 @@ func (e entry) adviseOnGuards() {
 		{&k.PodLabelsOverwriteAllowed, anyPairs, "take any label, and so join Services and NetworkPolicies meant for others"},
 		{&k.PodAnnotationsOverwriteAllowed, anyPairs, "set any annotation, such as one that grants a cloud role"},
 	} {
-		allowed, err := regexp.Compile(*guard.pattern)
-		if *guard.pattern == "" || err != nil {
+		allowed, err := regexp.Compile(*setting.pattern)
+		if *setting.pattern == "" || err != nil {
 			continue
 		}
-		if _, err := strconv.ParseBool(*guard.pattern); err == nil {
-			e.warn(guard.pattern, config.CodeNoEffect,
-				`this is a regular expression, not a switch, so only values that contain %q pass; name what jobs may set, as in "^ci-.+$", or remove the key to allow none`, *guard.pattern)
-		} else if !slices.ContainsFunc(guard.probes, func(probe string) bool { return !allowed.MatchString(probe) }) {
-			e.warn(guard.pattern, CodeOpenGuard, `this allows anything, so any job can %s; name what jobs may set, as in "^ci-.+$"`, guard.consequence)
+		if _, err := strconv.ParseBool(*setting.pattern); err == nil {
+			e.warn(setting.pattern, config.CodeNoEffect,
+				`this is a regular expression, not a switch, so only values that contain %q pass; name what jobs may set, as in "^ci-.+$", or remove the key to allow none`, *setting.pattern)
+		} else if !slices.ContainsFunc(setting.probes, func(probe string) bool { return !allowed.MatchString(probe) }) {
+			e.warn(setting.pattern, CodeOpenOverride, `this allows anything, so any job can %s; name what jobs may set, as in "^ci-.+$"`, setting.consequence)
 		}
 	}
 }

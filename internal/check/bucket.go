@@ -19,13 +19,13 @@ import (
 
 const bucketTimeout = 30 * time.Second
 
-func (e entry) askBucket(ctx context.Context) string {
+func (e entry) checkBucket(ctx context.Context) string {
 	cache := &e.runner.Cache
 	table := "runners.cache." + cache.Type
 	switch s3 := &cache.S3; {
 	case !cache.HasBucket():
 		return ""
-	case !e.IsSound(cache) || cache.BucketName() == "":
+	case !e.IsUsable(cache) || cache.BucketName() == "":
 		e.skip(table, "the bucket", "not all of its settings are known and valid")
 		return ""
 	case e.Template && cache.Type == config.CacheS3 && s3.AuthenticationType != "iam" && (s3.AccessKey == "" || s3.SecretKey == ""):
@@ -34,7 +34,7 @@ func (e entry) askBucket(ctx context.Context) string {
 	}
 	if err := e.tryBucket(ctx, table); err != nil {
 		e.AddAt(e.runner, table, config.SeverityError, CodeBucket,
-			e.about(fmt.Sprintf("jobs would run without their caches: %v; check the address, the bucket's name, and that the keys may put and get objects", err)))
+			e.withCellPrefix(fmt.Sprintf("jobs would run without their caches: %v; check the address, the bucket's name, and that the keys may put and get objects", err)))
 		return ""
 	}
 	return fmt.Sprintf("the bucket %s stores and returns an object by signed URLs", cache.BucketName())

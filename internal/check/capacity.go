@@ -20,63 +20,63 @@ type Deployment struct {
 	OtherRequests int
 }
 
-// ceiling is a number of jobs, and the setting that it comes from. Zero is none.
-type ceiling struct {
+// jobLimit is a number of jobs, and the setting that it comes from. Zero is none.
+type jobLimit struct {
 	jobs    int
 	setting string
 }
 
 // lowest returns the first of those that bind.
-func lowest(ceilings ...ceiling) ceiling {
-	ceilings = slices.DeleteFunc(ceilings, func(c ceiling) bool { return c.jobs <= 0 })
-	return slices.MinFunc(ceilings, func(a, b ceiling) int { return a.jobs - b.jobs })
+func lowest(limits ...jobLimit) jobLimit {
+	limits = slices.DeleteFunc(limits, func(c jobLimit) bool { return c.jobs <= 0 })
+	return slices.MinFunc(limits, func(a, b jobLimit) int { return a.jobs - b.jobs })
 }
 
 // cellGroup is one table of cells, for each of them.
 type cellGroup struct {
 	first *config.Runner
 	count int
-	// each holds for one manager. shared is the slots of a pool whose machines all managers use, or 0.
-	each   ceiling
-	shared int
-	warm   int
+	// perManager holds for one manager. shared is the slots of a pool whose machines all managers use, or 0.
+	perManager  jobLimit
+	sharedSlots int
+	warm        int
 }
 
 func groupsOf(runner *config.Runner, concurrent int) (groups []cellGroup) {
-	for _, place := range runner.Places() {
-		if last := len(groups) - 1; last >= 0 && groups[last].first.Cell.Group == place.Cell.Group {
+	for _, cell := range runner.Places() {
+		if last := len(groups) - 1; last >= 0 && groups[last].first.Cell.Group == cell.Cell.Group {
 			groups[last].count++
 			continue
 		}
-		g := cellGroup{first: place, count: 1}
-		machines := ceiling{}
-		if place.HasMachines() {
-			limits := vm.LimitsOf(place)
-			for _, policy := range place.PoolPolicies() {
+		g := cellGroup{first: cell, count: 1}
+		machines := jobLimit{}
+		if cell.HasMachines() {
+			limits := vm.LimitsOf(cell)
+			for _, policy := range cell.PoolPolicies() {
 				g.warm = max(g.warm, limits.MachinesFor(policy.IdleCount))
 			}
-			if place.Executor != config.ExecutorMachine {
-				g.shared = limits.MaxMachines * limits.Capacity
-				machines = ceiling{g.shared, "max_instances"}
+			if cell.Executor != config.ExecutorMachine {
+				g.sharedSlots = limits.MaxMachines * limits.Capacity
+				machines = jobLimit{g.sharedSlots, "max_instances"}
 			}
 		}
-		g.each = lowest(ceiling{place.Limit, "limit"}, machines, ceiling{concurrent, "concurrent"})
-		if place.Cell.Paused || !place.CanRun() {
-			g.each = ceiling{0, "paused"}
-			g.shared = 0
+		g.perManager = lowest(jobLimit{cell.Limit, "limit"}, machines, jobLimit{concurrent, "concurrent"})
+		if cell.Cell.Paused || !cell.CanRun() {
+			g.perManager = jobLimit{0, "paused"}
+			g.sharedSlots = 0
 		}
 		groups = append(groups, g)
 	}
 	return groups
 }
 
-// inAll is the jobs of the whole group, under that many managers.
-func (g cellGroup) inAll(managers int) int {
-	return g.count * min(g.each.jobs*managers, cmp.Or(g.shared, g.each.jobs*managers))
+// totalJobs is the jobs of the whole group, under that many managers.
+func (g cellGroup) totalJobs(managers int) int {
+	return g.count * min(g.perManager.jobs*managers, cmp.Or(g.sharedSlots, g.perManager.jobs*managers))
 }
 
-// warmInAll counts a shared pool's machines once.
-func (g cellGroup) warmInAll(managers int) int {
+// totalWarm counts a shared pool's machines once.
+func (g cellGroup) totalWarm(managers int) int {
 	if g.first.Executor != config.ExecutorMachine {
 		managers = 1
 	}
@@ -92,7 +92,7 @@ func (g cellGroup) name() string {
 
 // ExplainCapacity writes how many jobs each entry of that name, or every entry, can run at once. It calls nothing.
 func (r *Report) ExplainCapacity(out io.Writer, name string, d Deployment) error {
-	if err := r.usable(); err != nil {
+	if err := r.errorIfInvalid(); err != nil {
 		return err
 	}
 	var text strings.Builder
@@ -126,7 +126,7 @@ func (d Deployment) explain(text *strings.Builder, runner *config.Runner, concur
 	fmt.Fprintln(table, "  CELL\tEXECUTOR\tJOBS PER CELL\tSET BY\tCELLS\tPER MANAGER\tIN ALL\tWARM MACHINES")
 	for _, g := range groups {
 		fmt.Fprintf(table, "  %s\t%s\t%d\t%s\t%d\t%d\t%d\t%d\n",
-			g.name(), g.first.Executor, g.each.jobs, g.each.setting, g.count, g.inAll(1), g.inAll(d.Replicas), g.warmInAll(d.Replicas))
+			g.name(), g.first.Executor, g.perManager.jobs, g.perManager.setting, g.count, g.totalJobs(1), g.totalJobs(d.Replicas), g.totalWarm(d.Replicas))
 	}
 	_ = table.Flush() // it writes to memory
 
@@ -136,23 +136,23 @@ func (d Deployment) explain(text *strings.Builder, runner *config.Runner, concur
 		}
 		return total
 	}
-	most := func(managers int) ceiling {
-		cells := sum(cellGroup.inAll, managers)
+	most := func(managers int) jobLimit {
+		cells := sum(cellGroup.totalJobs, managers)
 		if cells == 0 {
-			return ceiling{0, "every cell is paused"}
+			return jobLimit{0, "every cell is paused"}
 		}
 		source := "the cells' limits"
 		if len(runner.Cells) == 0 {
-			source = groups[0].each.setting
+			source = groups[0].perManager.setting
 		}
-		return lowest(ceiling{concurrent * managers, "concurrent"}, ceiling{runner.Limit * managers, "the runner's limit"}, ceiling{cells, source})
+		return lowest(jobLimit{concurrent * managers, "concurrent"}, jobLimit{runner.Limit * managers, "the runner's limit"}, jobLimit{cells, source})
 	}
 	one, all := most(1), most(d.Replicas)
 	requests := runner.RequestConcurrency * d.Replicas
-	fmt.Fprintf(text, "\n  Each manager:      %d jobs (its cells allow %d, and concurrent %d)\n", one.jobs, sum(cellGroup.inAll, 1), concurrent)
+	fmt.Fprintf(text, "\n  Each manager:      %d jobs (its cells allow %d, and concurrent %d)\n", one.jobs, sum(cellGroup.totalJobs, 1), concurrent)
 	fmt.Fprintf(text, "  In all:            %d jobs, bound by %s\n", all.jobs, all.setting)
 	fmt.Fprintf(text, "  During a rollout:  up to %d jobs, while old and new managers overlap\n", most(2*d.Replicas).jobs)
-	fmt.Fprintf(text, "  Warm machines:     up to %d\n", sum(cellGroup.warmInAll, d.Replicas))
+	fmt.Fprintf(text, "  Warm machines:     up to %d\n", sum(cellGroup.totalWarm, d.Replicas))
 	fmt.Fprintf(text, "  Share of requests: %s\n", d.share(requests))
 	if slices.ContainsFunc(groups, func(g cellGroup) bool { return g.first.Executor == config.ExecutorKubernetes }) {
 		text.WriteString("  A ResourceQuota may bind sooner, and holds during a rollout too. `berth check --live` shows its room.\n")

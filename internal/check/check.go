@@ -20,7 +20,7 @@ const (
 	CodeNoSharedCache      = "no-shared-cache"
 	CodeShortPollTimeout   = "short-poll-timeout"
 	CodeSystemPriority     = "system-priority-class"
-	CodeOpenGuard          = "open-override"
+	CodeOpenOverride       = "open-override"
 	CodeInvalidPod         = "invalid-pod"
 	CodeNotChecked         = "not-checked"
 	CodeGitLab             = "gitlab"
@@ -62,8 +62,8 @@ type Report struct {
 	manifests map[*config.Review]*manifest
 	// knowsConcurrent is true if Helm values give their templates a concurrent.
 	knowsConcurrent bool
-	// own are the findings that belong to no config.
-	own config.Findings
+	// fileFindings are the findings that belong to no config.
+	fileFindings config.Findings
 }
 
 // ReadFile checks the file at path. One that cannot be read is a finding too.
@@ -111,17 +111,17 @@ func yamlFile(path string, data []byte) *Report {
 }
 
 func (r *Report) fail(line int, code, message string) {
-	r.own = append(r.own, config.Finding{File: r.Path, Line: line, Severity: config.SeverityError, Code: code, Message: message})
+	r.fileFindings = append(r.fileFindings, config.Finding{File: r.Path, Line: line, Severity: config.SeverityError, Code: code, Message: message})
 }
 
 // Findings returns all that was found so far.
 func (r *Report) Findings() config.Findings {
-	findings := append(config.Findings{}, r.own...)
+	findings := append(config.Findings{}, r.fileFindings...)
 	for _, review := range r.reviews {
 		for _, f := range review.Findings() {
-			f.Key = withoutStandIns(f.Key)
-			f.Message = withoutStandIns(f.Message)
-			f.Excerpt = withoutStandIns(f.Excerpt)
+			f.Key = withoutPlaceholders(f.Key)
+			f.Message = withoutPlaceholders(f.Message)
+			f.Excerpt = withoutPlaceholders(f.Excerpt)
 			if manifest := r.manifests[review]; manifest != nil {
 				f.Key = manifest.fieldOf(f.Key)
 				f.Excerpt = "" // the excerpt is TOML
@@ -145,8 +145,8 @@ func entriesOf(review *config.Review) (entries []entry) {
 		return nil
 	}
 	for i := range review.Config.Runners {
-		for _, place := range review.Config.Runners[i].Places() {
-			entries = append(entries, entry{review, place, &review.Config.Runners[i]})
+		for _, cell := range review.Config.Runners[i].Places() {
+			entries = append(entries, entry{review, cell, &review.Config.Runners[i]})
 		}
 	}
 	return entries
@@ -155,14 +155,14 @@ func entriesOf(review *config.Review) (entries []entry) {
 // entry is a [[runners]] entry as it is in one cell, and where its findings go.
 type entry struct {
 	*config.Review
-	// whole is runner too, unless the entry has cells.
-	runner, whole *config.Runner
+	// parent is runner too, unless the entry has cells.
+	runner, parent *config.Runner
 }
 
-func (e entry) isFirst() bool { return e.runner == e.whole.Places()[0] }
+func (e entry) isFirst() bool { return e.runner == e.parent.Places()[0] }
 
-// about begins a message that may be one of many at the same line.
-func (e entry) about(message string) string {
+// withCellPrefix begins a message that may be one of many at the same line.
+func (e entry) withCellPrefix(message string) string {
 	if e.runner.Cell.Name == "" {
 		return message
 	}

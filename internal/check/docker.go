@@ -16,7 +16,7 @@ func (e entry) adviseOnDocker() {
 	if !d.Privileged && len(d.AllowedPrivilegedImages) > 0 {
 		e.warn(&d.AllowedPrivilegedImages, config.CodeNoEffect, "has no effect without privileged = true")
 	}
-	if !e.IsSound(d) {
+	if !e.IsUsable(d) {
 		return
 	}
 	if _, err := jobspec.NewTemplate(e.runner); err != nil {

@@ -28,18 +28,18 @@ func ReadForDrill(path string) (DrillInput, error) {
 		cfg, findings, err := config.Examine(path, data, config.Reading{Purpose: config.ForDrill}).Result()
 		return DrillInput{Configs: []*config.Config{cfg}, Findings: findings}, err
 	}
-	if err := report.usable(); err != nil {
+	if err := report.errorIfInvalid(); err != nil {
 		return DrillInput{}, err
 	}
 	for _, e := range report.entries() {
-		if err := e.leaveOutUnknowns(report.manifests[e.Review]); err != nil {
+		if err := e.dropUnknownSettings(report.manifests[e.Review]); err != nil {
 			return DrillInput{}, fmt.Errorf("%s: %w", path, err)
 		}
 	}
 	input := DrillInput{Findings: report.Findings(), IsYAML: true}
 	for _, review := range report.reviews {
 		// Checking Helm values may assume an image that the chart would supply. A drill would pull it.
-		if image := &review.Config.AgentImage; report.manifests[review] == nil && (!review.IsSet(image) || !review.IsSound(image)) {
+		if image := &review.Config.AgentImage; report.manifests[review] == nil && (!review.IsSet(image) || !review.IsUsable(image)) {
 			*image = os.Getenv(config.AgentImageVariable)
 		}
 		input.Configs = append(input.Configs, review.Config)
@@ -47,10 +47,10 @@ func ReadForDrill(path string) (DrillInput, error) {
 	return input, nil
 }
 
-// leaveOutUnknowns keeps a default from standing in for what only Helm, kubectl or a Secret can supply, where that would
+// dropUnknownSettings keeps a default from standing in for what only Helm, kubectl or a Secret can supply, where that would
 // send the drill to another cluster, namespace or account. The manifest is nil for Helm values.
-func (e entry) leaveOutUnknowns(from *manifest) error {
-	if cache := &e.runner.Cache; cache.HasBucket() && !e.IsSound(cache) {
+func (e entry) dropUnknownSettings(from *manifest) error {
+	if cache := &e.runner.Cache; cache.HasBucket() && !e.IsUsable(cache) {
 		e.AddAt(e.runner, "runners.cache", config.SeverityWarning, CodeNotChecked, "the drill runs without the bucket, since not all of its settings and keys are in this file")
 		cache.Type = ""
 	}
@@ -58,14 +58,14 @@ func (e entry) leaveOutUnknowns(from *manifest) error {
 		return nil
 	}
 	k := &e.runner.Kubernetes
-	if !e.IsSound(&k.Host) || !e.IsSound(&k.Kubeconfig) || !e.IsSound(&k.Context) {
+	if !e.IsUsable(&k.Host) || !e.IsUsable(&k.Kubeconfig) || !e.IsUsable(&k.Context) {
 		return fmt.Errorf("only Helm can tell which cluster %q uses; render the chart, and drill the config that comes out", e.runner.Title())
 	}
 	isLeftToKubectl := from != nil && from.Namespace == "" && k.Namespace == "default"
-	if isLeftToKubectl || !e.IsSet(&k.Namespace) || !e.IsSound(&k.Namespace) {
+	if isLeftToKubectl || !e.IsSet(&k.Namespace) || !e.IsUsable(&k.Namespace) {
 		k.Namespace = ""
 	}
-	if !e.IsSound(k) {
+	if !e.IsUsable(k) {
 		e.AddAt(e.runner, kubernetesTable, config.SeverityWarning, CodeNotChecked, "the drill leaves out the values that only Helm can fill in")
 	}
 	return nil

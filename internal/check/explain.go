@@ -20,8 +20,8 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// Question is a made-up job.
-type Question struct {
+// SampleJob is a made-up job.
+type SampleJob struct {
 	// Name picks the runner entry. It may be empty if only one has pods.
 	Name string
 	// Cell picks one of its cells. Empty is the first.
@@ -36,18 +36,18 @@ type Question struct {
 var ErrJobWouldFail = errors.New("the job would fail")
 
 // Explain writes the job's pod as YAML, after comments on what the job would meet, or a pool's week. It calls nothing.
-func (r *Report) Explain(out io.Writer, question Question) error {
-	if err := r.usable(); err != nil {
+func (r *Report) Explain(out io.Writer, sample SampleJob) error {
+	if err := r.errorIfInvalid(); err != nil {
 		return err
 	}
-	e, err := r.pick(question.Name, question.Cell)
+	e, err := r.pick(sample.Name, sample.Cell)
 	if err != nil {
 		return err
 	}
 	if e.runner.HasMachines() {
 		return e.explainPool(out, time.Now())
 	}
-	plan, objects, err := e.answer(question)
+	plan, objects, err := e.planSample(sample)
 	var failures []string
 	if failure, ok := errors.AsType[*job.Failure](err); ok {
 		failures = append(failures, failure.Error())
@@ -62,7 +62,7 @@ func (r *Report) Explain(out io.Writer, question Question) error {
 			return err
 		}
 	}
-	comments := e.remarks(plan, objects)
+	comments := e.comments(plan, objects)
 	for _, failure := range failures {
 		comments = append(comments, "The job would fail: "+failure)
 	}
@@ -79,7 +79,7 @@ func (r *Report) Explain(out io.Writer, question Question) error {
 	return nil
 }
 
-func (r *Report) usable() error {
+func (r *Report) errorIfInvalid() error {
 	failures := slices.DeleteFunc(r.Findings(), func(f config.Finding) bool { return f.Severity != config.SeverityError })
 	if len(failures) > 0 {
 		return &config.InvalidError{Findings: failures}
@@ -125,11 +125,11 @@ func namesOf(entries []entry) string {
 	return strings.Join(names, ", ")
 }
 
-// answer plans the job. Its services go in as the runner's own, so allowed_services is applied here.
-func (e entry) answer(question Question) (*job.Plan, jobpod.Objects, error) {
+// planSample plans the job. Its services go in as the runner's own, so allowed_services is applied here.
+func (e entry) planSample(sample SampleJob) (*job.Plan, jobpod.Objects, error) {
 	runner, own := *e.runner, e.runner.Kubernetes
 	runner.Kubernetes.Services = slices.Clone(own.Services)
-	for _, image := range question.Services {
+	for _, image := range sample.Services {
 		allowed := len(own.AllowedServices) == 0 ||
 			slices.ContainsFunc(own.AllowedServices, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, image) }) ||
 			slices.ContainsFunc(own.Services, func(service config.Service) bool { return service.Name == image })
@@ -139,36 +139,36 @@ func (e entry) answer(question Question) (*job.Plan, jobpod.Objects, error) {
 		}
 		runner.Kubernetes.Services = append(runner.Kubernetes.Services, config.Service{Name: image})
 	}
-	return jobpod.Sample(&runner, e.agentImage(), question.Image, question.Variables)
+	return jobpod.Sample(&runner, e.agentImage(), sample.Image, sample.Variables)
 }
 
-func (e entry) remarks(plan *job.Plan, objects jobpod.Objects) []string {
-	var remarks []string
+func (e entry) comments(plan *job.Plan, objects jobpod.Objects) []string {
+	var comments []string
 	if cell := e.runner.Cell.Name; cell != "" {
-		remarks = append(remarks, "In cell "+cell+". --cell picks another.")
+		comments = append(comments, "In cell "+cell+". --cell picks another.")
 	}
 	if objects.Pod != nil {
-		remarks = append(remarks, "The pod of a made-up job. Its Secret, which holds the job's variables, is not shown.")
+		comments = append(comments, "The pod of a made-up job. Its Secret, which holds the job's variables, is not shown.")
 		if e.Config.AgentImage == "" {
-			remarks = append(remarks, "agent_image is not set, so an example stands in for it.")
+			comments = append(comments, "agent_image is not set, so an example stands in for it.")
 		}
 	}
-	if !e.IsSound(&e.runner.Kubernetes) {
-		remarks = append(remarks, "Values that only Helm can fill in are left out.")
+	if !e.IsUsable(&e.runner.Kubernetes) {
+		comments = append(comments, "Values that only Helm can fill in are left out.")
 	}
 	if objects.OwnNamespace {
-		remarks = append(remarks, "The namespace is created for this job, and deleted after it.")
+		comments = append(comments, "The namespace is created for this job, and deleted after it.")
 	}
 	if objects.DisruptionBudget {
-		remarks = append(remarks, "The pod also gets a PodDisruptionBudget.")
+		comments = append(comments, "The pod also gets a PodDisruptionBudget.")
 	}
 	if plan != nil {
-		remarks = append(remarks, plan.Notes...)
+		comments = append(comments, plan.Notes...)
 		for _, warning := range plan.Warnings {
-			remarks = append(remarks, "Warning: "+warning)
+			comments = append(comments, "Warning: "+warning)
 		}
 	}
-	return remarks
+	return comments
 }
 
 func podYAML(pod *corev1.Pod, redactor *strings.Replacer) ([]byte, error) {

@@ -11,18 +11,18 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// standIn starts the text that replaces a value which only Helm knows. A number follows, since TOML keys must differ.
-const standIn = "berth-helm-value-"
+// placeholder starts the text that replaces a value which only Helm knows. A number follows, since TOML keys must differ.
+const placeholder = "berth-helm-value-"
 
 var (
-	standIns = regexp.MustCompile(standIn + `\d+`)
+	placeholders = regexp.MustCompile(placeholder + `\d+`)
 	// trimMarker matches the "-" of "{{- " and " -}}", with the blanks beside it.
 	trimMarker = regexp.MustCompile(`(\{\{)-(?:[ \t]+|(\s))|(?:[ \t]+|(\s))-(\}\})`)
 	// tomlToken finds strings and comments, whole or cut off by the end of the text.
 	tomlToken = regexp.MustCompile(`(?s)""".*?(?:"""|\z)|'''.*?(?:'''|\z)|"(?:\\.|[^"\\\n])*"?|'[^'\n]*'?|#[^\n]*`)
 )
 
-func withoutStandIns(text string) string { return standIns.ReplaceAllString(text, "{{…}}") }
+func withoutPlaceholders(text string) string { return placeholders.ReplaceAllString(text, "{{…}}") }
 
 // templateError is a template that Helm could not parse. It drops the parser's message, which may quote a secret.
 type templateError struct{ line int }
@@ -78,7 +78,7 @@ func (r *renderer) renderList(list *parse.ListNode) {
 		case *parse.RangeNode:
 			r.renderFirstBranch(&node.BranchNode)
 		case *parse.TemplateNode:
-			r.writeStandIn(restOfLine(list.Nodes[i+1:]))
+			r.writePlaceholder(restOfLine(list.Nodes[i+1:]))
 		case *parse.ActionNode:
 			if len(node.Pipe.Decl) > 0 { // an assignment prints nothing
 				continue
@@ -86,7 +86,7 @@ func (r *renderer) renderList(list *parse.ListNode) {
 			if value, known := r.evaluate(node.Pipe); known {
 				r.out.WriteString(value)
 			} else {
-				r.writeStandIn(restOfLine(list.Nodes[i+1:]))
+				r.writePlaceholder(restOfLine(list.Nodes[i+1:]))
 			}
 		}
 	}
@@ -126,10 +126,10 @@ func restOfLine(nodes []parse.Node) string {
 	return line
 }
 
-// writeStandIn writes valid TOML in place of an unknown result. One that would be whole statements becomes a gap instead.
-func (r *renderer) writeStandIn(after string) {
+// writePlaceholder writes valid TOML in place of an unknown result. One that would be whole statements becomes a gap instead.
+func (r *renderer) writePlaceholder(after string) {
 	text := r.out.String()
-	name := standIn + strconv.Itoa(len(text))
+	name := placeholder + strconv.Itoa(len(text))
 	startsLine := strings.TrimSpace(text[strings.LastIndexByte(text, '\n')+1:]) == ""
 	isKeyOrItem := strings.HasPrefix(strings.TrimSpace(after), "=") || strings.HasPrefix(after, ",")
 	switch {

@@ -33,7 +33,7 @@ func TestATemplateBecomesTOMLWithTheSameLines(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			text, gaps, err := renderRoughly(c.template, documents[0])
-			if got := withoutStandIns(text); got != c.want || !slices.Equal(gaps, c.gaps) || err != nil {
+			if got := withoutPlaceholders(text); got != c.want || !slices.Equal(gaps, c.gaps) || err != nil {
 				t.Errorf("got %q with gaps %v (%v), want %q with gaps %v", got, gaps, err, c.want, c.gaps)
 			}
 		})
@@ -42,7 +42,7 @@ func TestATemplateBecomesTOMLWithTheSameLines(t *testing.T) {
 
 func TestATemplateThatHelmCannotParseIsAnErrorThatQuotesNothing(t *testing.T) {
 	for _, action := range []string{"{{ end }}", "{{ if .x }}", "token = '{{ 1SECRET }}'", "{{ $SECRET }}"} {
-		report := File("values.yaml", []byte("runners:\n  config: |\n"+indented(sound+action)))
+		report := File("values.yaml", []byte("runners:\n  config: |\n"+indented(validTemplate+action)))
 		if got, want := describe(report), "error 11  syntax"; got != want {
 			t.Fatalf("%s: got %q, want %q", action, got, want)
 		}

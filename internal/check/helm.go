@@ -114,7 +114,7 @@ func (r *Report) readYAML(data []byte, documents []*yaml.Node, err error) {
 			r.readValues(data, document, values)
 		}
 	}
-	if r.Form == "" && len(r.own) == 0 {
+	if r.Form == "" && len(r.fileFindings) == 0 {
 		r.fail(0, config.CodeMissing, "this file has none of runners, shards, gitlabUrl and runnerToken, so nothing was checked; name the chart's values, or a config.toml")
 	}
 }

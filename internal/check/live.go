@@ -26,42 +26,42 @@ type Inspector func(ctx context.Context, runner *config.Runner, agentImage strin
 func (r *Report) Live(ctx context.Context, inspect Inspector) {
 	entries := r.entries()
 	passed := make([][]string, len(entries))
-	var askers errgroup.Group
-	askers.SetLimit(16) // a cell that is silent costs many seconds
+	var checks errgroup.Group
+	checks.SetLimit(16) // a cell that is silent costs many seconds
 	for i, e := range entries {
-		askers.Go(func() error {
-			if e.isFirst() && e.whole.CanRun() {
-				whole := entry{e.Review, e.whole, e.whole}
-				passed[i] = e.title(e.whole, whole.askGitLab(ctx, r.Path))
+		checks.Go(func() error {
+			if e.isFirst() && e.parent.CanRun() {
+				whole := entry{e.Review, e.parent, e.parent}
+				passed[i] = e.withTitle(e.parent, whole.checkGitLab(ctx, r.Path))
 			}
 			if e.runner.CanRun() {
-				passed[i] = append(passed[i], e.title(e.runner, e.askPlace(ctx, inspect)...)...)
+				passed[i] = append(passed[i], e.withTitle(e.runner, e.checkCell(ctx, inspect)...)...)
 			}
 			return nil
 		})
 	}
-	_ = askers.Wait()
+	_ = checks.Wait()
 	r.Passed = slices.Concat(passed...)
 }
 
-func (e entry) askPlace(ctx context.Context, inspect Inspector) []string {
-	passed := []string{e.askBucket(ctx)}
+func (e entry) checkCell(ctx context.Context, inspect Inspector) []string {
+	passed := []string{e.checkBucket(ctx)}
 	switch {
 	case e.runner.Executor == config.ExecutorKubernetes:
-		return append(passed, e.askCluster(ctx, inspect)...)
+		return append(passed, e.checkCluster(ctx, inspect)...)
 	case e.runner.Executor == config.ExecutorDocker:
-		return append(passed, e.askDaemon(ctx))
+		return append(passed, e.checkDaemon(ctx))
 	case e.runner.HasMachines():
-		return append(passed, e.askProvider(ctx))
+		return append(passed, e.checkProvider(ctx))
 	}
 	return passed
 }
 
-// title says whom each line is about, and drops the empty ones.
-func (e entry) title(of *config.Runner, lines ...string) (titled []string) {
+// withTitle says whom each line is about, and drops the empty ones.
+func (e entry) withTitle(of *config.Runner, lines ...string) (titled []string) {
 	for _, line := range lines {
 		if line != "" {
-			titled = append(titled, withoutStandIns(e.Redactor().Replace(cmp.Or(of.Title(), "the entry")+": "+line)))
+			titled = append(titled, withoutPlaceholders(e.Redactor().Replace(cmp.Or(of.Title(), "the entry")+": "+line)))
 		}
 	}
 	return titled
@@ -71,10 +71,10 @@ func (e entry) skip(key, what, reason string) {
 	e.AddAt(e.runner, key, config.SeverityInfo, CodeNotChecked, fmt.Sprintf("%s was not asked: %s", what, reason))
 }
 
-// askGitLab returns a line on success, as do the other questions.
-func (e entry) askGitLab(ctx context.Context, configPath string) string {
+// checkGitLab returns a line on success, as do the other questions.
+func (e entry) checkGitLab(ctx context.Context, configPath string) string {
 	r := e.runner
-	if r.URL == "" || r.Token == "" || !e.IsSound(&r.URL) || !e.IsSound(&r.Token) {
+	if r.URL == "" || r.Token == "" || !e.IsUsable(&r.URL) || !e.IsUsable(&r.Token) {
 		e.skip("runners.token", "GitLab", "that takes a usable url and token")
 		return ""
 	}
@@ -113,40 +113,40 @@ func verify(ctx context.Context, runner *config.Runner, configPath string) (gitl
 	})
 }
 
-func (e entry) askDaemon(ctx context.Context) string {
-	if !e.IsSound(&e.runner.Docker) {
+func (e entry) checkDaemon(ctx context.Context) string {
+	if !e.IsUsable(&e.runner.Docker) {
 		e.skip(dockerTable, "the Docker daemon", "not all of the table's settings are known and valid")
 		return ""
 	}
 	line, err := docker.Inspect(ctx, e.runner, e.Config.AgentImage)
 	if err != nil {
-		e.AddAt(e.runner, dockerTable, config.SeverityError, CodeDocker, e.about("the runner would not start: "+err.Error()))
+		e.AddAt(e.runner, dockerTable, config.SeverityError, CodeDocker, e.withCellPrefix("the runner would not start: "+err.Error()))
 	}
 	return line
 }
 
-func (e entry) askProvider(ctx context.Context) string {
-	if !e.IsSound(e.poolTable()) || !e.IsValid(&e.runner.Docker) {
+func (e entry) checkProvider(ctx context.Context) string {
+	if !e.IsUsable(e.poolTable()) || !e.IsValid(&e.runner.Docker) {
 		e.skip("runners.executor", "the provider", "not all of the settings are known and valid")
 		return ""
 	}
 	line, warnings, err := vm.Inspect(ctx, executor.Settings{Runner: e.runner, Log: slog.New(slog.DiscardHandler)})
 	for _, warning := range warnings {
-		e.Add(e.poolTable(), config.SeverityWarning, CodeProvider, "%s", e.about(warning))
+		e.Add(e.poolTable(), config.SeverityWarning, CodeProvider, "%s", e.withCellPrefix(warning))
 	}
 	if err != nil {
-		e.Add(e.poolTable(), config.SeverityError, CodeProvider, "%s: %v", e.about("the runner would get no machines"), err)
+		e.Add(e.poolTable(), config.SeverityError, CodeProvider, "%s: %v", e.withCellPrefix("the runner would get no machines"), err)
 		return ""
 	}
 	return line
 }
 
-func (e entry) askCluster(ctx context.Context, inspect Inspector) (passed []string) {
+func (e entry) checkCluster(ctx context.Context, inspect Inspector) (passed []string) {
 	if !e.IsValid(&e.runner.Kubernetes) {
 		e.skip(kubernetesTable, "the cluster", "the table has errors")
 		return nil
 	}
-	if !e.IsSound(&e.runner.Kubernetes) {
+	if !e.IsUsable(&e.runner.Kubernetes) {
 		e.skip(kubernetesTable, "the cluster", "the table has values that only Helm can fill in; render the chart, and check the config that comes out")
 		return nil
 	}
@@ -154,7 +154,7 @@ func (e entry) askCluster(ctx context.Context, inspect Inspector) (passed []stri
 		if seen.Passed {
 			passed = append(passed, seen.Message)
 		} else {
-			e.AddAt(e.runner, cmp.Or(seen.Key, kubernetesTable), seen.Severity, CodeCluster, e.about(seen.Message))
+			e.AddAt(e.runner, cmp.Or(seen.Key, kubernetesTable), seen.Severity, CodeCluster, e.withCellPrefix(seen.Message))
 		}
 	}
 	return passed

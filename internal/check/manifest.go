@@ -17,8 +17,8 @@ import (
 	"github.com/berth-ci/berth/internal/operator/desired"
 )
 
-// secretStandIn takes the place of what the operator would read from a Secret.
-const secretStandIn = standIn + "0"
+// secretPlaceholder takes the place of what the operator would read from a Secret.
+const secretPlaceholder = placeholder + "0"
 
 // manifest is a Runner or a MultiRunner, with the nodes that know its lines.
 type manifest struct {
@@ -107,10 +107,10 @@ func (r *Report) reviewManifest(m *manifest) {
 	}
 	// ForDrill asks for nothing that the operator supplies.
 	review := examine(r.Path, text, config.Reading{
-		Purpose:   config.ForDrill,
-		Line:      m.lineFinder(text),
-		Opaque:    standIn,
-		LookupEnv: m.lookUpEnv,
+		Purpose:     config.ForDrill,
+		Line:        m.lineFinder(text),
+		Placeholder: placeholder,
+		LookupEnv:   m.lookUpEnv,
 	})
 	r.reviews = append(r.reviews, review)
 	r.manifests[review] = m
@@ -118,14 +118,14 @@ func (r *Report) reviewManifest(m *manifest) {
 		return
 	}
 	// Only the operator knows its flags and its own namespace, which is never "-".
-	accepted, err := m.Review(desired.Policy{BuildNamespaces: []string{"*"}, Home: "-"}, m.inputs().CacheKeys)
+	accepted, err := m.Review(desired.Policy{BuildNamespaces: []string{"*"}, OperatorNamespace: "-"}, m.inputs().CacheKeys)
 	if err != nil {
 		r.failField(m, m.fieldNamedIn(err.Error()), config.CodeInvalidValue, review.Redactor().Replace(err.Error()))
 	}
 	const managersClass = "runner_priority_class_name" // the review has all other warnings
 	for _, warning := range accepted.Warnings {
 		if strings.HasPrefix(warning.Message, managersClass) {
-			r.own = append(r.own, m.finding(r.Path, "spec."+managersClass, config.SeverityWarning, CodeSystemPriority, warning.Message))
+			r.fileFindings = append(r.fileFindings, m.finding(r.Path, "spec."+managersClass, config.SeverityWarning, CodeSystemPriority, warning.Message))
 		}
 	}
 }
@@ -151,23 +151,23 @@ func (r *Report) checkRequiredFields(m *manifest) {
 func (m *manifest) inputs() desired.Inputs {
 	in := desired.Inputs{Tokens: map[string]string{}, CacheKeys: map[string]desired.CacheKeys{}}
 	for _, entry := range m.Entries {
-		in.Tokens[entry.Name] = secretStandIn
+		in.Tokens[entry.Name] = secretPlaceholder
 		// Without the manifest's CA, a live check would blame GitLab's certificate.
 		if token := entry.Authentication.Token; token != nil && m.CA == nil {
-			in.Tokens[entry.Name] = cmp.Or(desired.Text([]byte(token.Value)), secretStandIn)
+			in.Tokens[entry.Name] = cmp.Or(desired.SecretText([]byte(token.Value)), secretPlaceholder)
 		}
 		if entry.CacheSecretName != "" && entry.Cache != nil {
-			in.CacheKeys[entry.Name] = cacheKeyStandIns(entry.Cache.Raw)
+			in.CacheKeys[entry.Name] = cacheKeyPlaceholders(entry.Cache.Raw)
 		}
 	}
 	return in
 }
 
-// cacheKeyStandIns returns the keys that a cache of this type takes from its Secret, or nil.
-func cacheKeyStandIns(cache []byte) desired.CacheKeys {
+// cacheKeyPlaceholders returns the keys that a cache of this type takes from its Secret, or nil.
+func cacheKeyPlaceholders(cache []byte) desired.CacheKeys {
 	var table struct{ Type string }
 	_ = json.Unmarshal(cache, &table) // another shape gets its own finding
-	value := []byte(secretStandIn)
+	value := []byte(secretPlaceholder)
 	switch table.Type {
 	case config.CacheS3:
 		return desired.CacheKeys{"accesskey": value, "secretkey": value}
@@ -193,5 +193,5 @@ func (m *manifest) lookUpEnv(name string) (string, bool) {
 }
 
 func (r *Report) failField(m *manifest, field, code, message string) {
-	r.own = append(r.own, m.finding(r.Path, field, config.SeverityError, code, message))
+	r.fileFindings = append(r.fileFindings, m.finding(r.Path, field, config.SeverityError, code, message))
 }

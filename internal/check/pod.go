@@ -21,7 +21,7 @@ func (e entry) agentImage() string {
 // tryPod builds the pod of a job that overrides nothing. A table that already has an error would only repeat it.
 func (e entry) tryPod() {
 	var pod *corev1.Pod
-	if e.IsSound(&e.runner.Kubernetes) {
+	if e.IsUsable(&e.runner.Kubernetes) {
 		pod = e.samplePod()
 	}
 	e.adviseOnResources(pod)

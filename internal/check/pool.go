@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// plentyIdle is as many idle machines as the largest fleets need.
-	plentyIdle = 40
+	// largeIdleCount is as many idle machines as the largest fleets need.
+	largeIdleCount = 40
 	// churn is the share of single-use machines that are coming or going at full load.
 	churn = 0.08
 )
@@ -47,7 +47,7 @@ func (e entry) adviseOnPool() {
 	}
 	written := e.runner.PoolPolicies()
 	policies, err := schedule.NewPolicies(written)
-	if err != nil || !e.IsSound(e.poolTable()) {
+	if err != nil || !e.IsUsable(e.poolTable()) {
 		return
 	}
 	applies, shrinks := policies.Reach(time.Now())
@@ -89,8 +89,8 @@ func (e entry) adviseOnCap(idle int) {
 	if e.runner.Executor != config.ExecutorMachine {
 		return
 	}
-	if idle > plentyIdle {
-		e.Add(&e.runner.Machine.IdleCount, config.SeverityInfo, CodeLargeIdleCount, "%d idle machines cost much and gain little: %d are plenty even for a large fleet", idle, plentyIdle)
+	if idle > largeIdleCount {
+		e.Add(&e.runner.Machine.IdleCount, config.SeverityInfo, CodeLargeIdleCount, "%d idle machines cost much and gain little: %d are plenty even for a large fleet", idle, largeIdleCount)
 	}
 	// With other entries, concurrent says nothing of this one's share.
 	if limits.MaxUses == 0 || slots == 0 || e.Template || len(entriesOf(e.Review)) > 1 && slots < jobs {

@@ -10,27 +10,27 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-// Tally counts findings by severity.
-type Tally struct{ Errors, Warnings, Notes int }
+// Counts counts findings by severity.
+type Counts struct{ Errors, Warnings, Notes int }
 
 // Count adds up the findings of the reports.
-func Count(reports ...*Report) (tally Tally) {
+func Count(reports ...*Report) (counts Counts) {
 	for _, report := range reports {
 		for _, finding := range report.Findings() {
 			switch finding.Severity {
 			case config.SeverityError:
-				tally.Errors++
+				counts.Errors++
 			case config.SeverityWarning:
-				tally.Warnings++
+				counts.Warnings++
 			default:
-				tally.Notes++
+				counts.Notes++
 			}
 		}
 	}
-	return tally
+	return counts
 }
 
-func (t Tally) String() string {
+func (t Counts) String() string {
 	var parts []string
 	for _, part := range []struct {
 		count int

@@ -32,7 +32,7 @@ func (r *Report) readValues(data []byte, document, node *yaml.Node) {
 	}
 	f := valuesFile{r, data, node, values}
 	for _, remark := range helmvalues.Review(values) {
-		r.own = append(r.own, config.Finding{
+		r.fileFindings = append(r.fileFindings, config.Finding{
 			File:     r.Path,
 			Line:     lineOf(node, remark.Path),
 			Key:      strings.Join(remark.Path, "."),
@@ -62,7 +62,7 @@ func (r *Report) readValues(data []byte, document, node *yaml.Node) {
 
 // decodeValues reads a node as Helm does, for which "yes" is true and a key may come twice. Its aliases may point anywhere in the document.
 func decodeValues(document, node *yaml.Node) (helmvalues.Values, error) {
-	node.Anchor = cmp.Or(node.Anchor, standIn+"anchor")
+	node.Anchor = cmp.Or(node.Anchor, placeholder+"anchor")
 	text, err := yaml.Marshal(&yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{document, {Kind: yaml.AliasNode, Value: node.Anchor}}})
 	if err != nil {
 		return nil, err
@@ -99,7 +99,7 @@ func (f valuesFile) checkConfig(node *yaml.Node, values helmvalues.Values) {
 	for _, gap := range gaps {
 		f.notChecked(line(gap), "what Helm puts here is not checked")
 	}
-	reading := config.Reading{Line: line, Opaque: standIn, Variables: map[string]string{}}
+	reading := config.Reading{Line: line, Placeholder: placeholder, Variables: map[string]string{}}
 	if whole != nil {
 		text = withoutGivenVariables(text, values)
 		reading.Purpose = config.ForCheck
@@ -114,7 +114,7 @@ func (f valuesFile) checkConfig(node *yaml.Node, values helmvalues.Values) {
 }
 
 func (r *Report) notChecked(line int, what string) {
-	r.own = append(r.own, config.Finding{
+	r.fileFindings = append(r.fileFindings, config.Finding{
 		File:     r.Path,
 		Line:     line,
 		Key:      "runners",
@@ -130,7 +130,7 @@ func registerVariables(values helmvalues.Values) map[string]string {
 	for _, variable := range values.Variables() {
 		variables[variable.Name] = variable.Value
 		if variable.Indirect || strings.Contains(variable.Value, "$(") {
-			variables[variable.Name] = standIn + "0"
+			variables[variable.Name] = placeholder + "0"
 		}
 	}
 	for _, variable := range config.Variables() {
@@ -156,7 +156,7 @@ func withoutGivenVariables(text string, values helmvalues.Values) string {
 		given := values.IsSet("extraEnvFromRefs") || hasSecrets && config.SecretFiles[name] != "" ||
 			slices.ContainsFunc(variables, func(variable helmvalues.Variable) bool { return variable.Name == name })
 		if given && name != "CELL" && os.Getenv(name) == "" {
-			return standIn + "0" + name
+			return placeholder + "0" + name
 		}
 		return reference
 	}

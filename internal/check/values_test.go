@@ -6,8 +6,8 @@ import (
 )
 
 func TestTheValuesAroundTheConfig(t *testing.T) {
-	config := "runners:\n  config: |\n" + indented(sound) + "\n"
-	whole := "runners:\n  configOverride: |\n" + indented("concurrent = 9\n"+strings.Replace(sound, "\n",
+	config := "runners:\n  config: |\n" + indented(validTemplate) + "\n"
+	whole := "runners:\n  configOverride: |\n" + indented("concurrent = 9\n"+strings.Replace(validTemplate, "\n",
 		"\nurl = 'https://gitlab.example.com'\ntoken = '${CI_SERVER_TOKEN}'\nexecutor = 'kubernetes'\n", 1)) + "\n"
 	t.Setenv("CI_SERVER_TOKEN", "")
 	t.Setenv("RUNNER_LIMIT", "not the manager's")

@@ -112,16 +112,16 @@ func (l *loader) checkCache(c *Cache, want completeness) {
 
 func (l *loader) checkUntypedCache(c *Cache) {
 	const problem = `has no effect without Type, so jobs run with no shared cache; set Type = %[1]q in [runners.cache], and name a bucket in [runners.cache.%[1]s]`
-	if l.isSet(&c.Type) && !l.places[&c.Type].set { // it could not be read
+	if l.isSet(&c.Type) && !l.locations[&c.Type].set { // it could not be read
 		return
 	}
-	for _, table := range []place{l.places[&c.S3], l.places[&c.GCS], l.places[&c.Azure]} {
+	for _, table := range []location{l.locations[&c.S3], l.locations[&c.GCS], l.locations[&c.Azure]} {
 		if table.set && !table.node.isZero() {
 			l.report(table, SeverityWarning, CodeNoEffect, problem, strings.ToLower(table.node.name))
 			return
 		}
 	}
-	if l.places[c].set && (c.Path != "" || c.Shared || c.MaxUploadedArchiveSize > 0) {
+	if l.locations[c].set && (c.Path != "" || c.Shared || c.MaxUploadedArchiveSize > 0) {
 		l.warn(c, CodeNoEffect, problem, CacheS3)
 	}
 }

@@ -85,7 +85,7 @@ func (s *Setting) addGroup(group keyGroup) {
 		word, registered, _ := strings.Cut(word, "=")
 		name, typeName, _ := strings.Cut(word, ":")
 		key := &Setting{Name: name, Type: upstreamTypes[typeName], Support: group.support, Reason: group.reason, registered: registered}
-		if group.support == likeItsTable {
+		if group.support == sameAsTable {
 			key.Support = s.Support
 		}
 		s.add(key).addFields()

@@ -79,14 +79,14 @@ var cellName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,62}$`)
 
 // resolveCells decodes and checks each cell as an entry of its own, so that every check of an entry applies to it.
 func (l *loader) resolveCells(r *Runner, want completeness) {
-	entry := l.places[r].node
+	entry := l.locations[r].node
 	lines := map[string]int{}
 	for group := range r.Cells {
 		c := &r.Cells[group]
 		if !l.checkCell(c, MaxCells-len(r.places)) {
 			continue
 		}
-		table := l.places[c].node
+		table := l.locations[c].node
 		table.markInCell()
 		for number := 1; number <= max(c.Count, 1); number++ {
 			id := CellID{Name: c.nameOf(number), Group: group, Paused: c.Paused}
@@ -111,7 +111,7 @@ func (c *Cell) nameOf(number int) string {
 
 // checkCell reports whether the table can be made into cells, of which there is room for that many.
 func (l *loader) checkCell(c *Cell, room int) bool {
-	if !l.places[c].set {
+	if !l.locations[c].set {
 		return false
 	}
 	switch {
@@ -119,7 +119,7 @@ func (l *loader) checkCell(c *Cell, room int) bool {
 		l.fail(&c.Name, CodeMissing, "is required")
 	case !cellName.MatchString(c.nameOf(max(c.Count, 1))):
 		l.fail(&c.Name, CodeInvalidValue, "must be up to 63 letters, digits, dots, dashes and underscores")
-	case c.Count < 1 && l.places[&c.Count].set:
+	case c.Count < 1 && l.locations[&c.Count].set:
 		l.fail(&c.Count, CodeInvalidValue, "must be at least 1; to stop using a cell, set paused = true")
 	case max(c.Count, 1) > room:
 		l.fail(&c.Count, CodeInvalidValue, "makes more than %d cells for this runner, which is the limit", MaxCells)
@@ -141,12 +141,12 @@ func cellEntry(entry, cell *node, executor string) *node {
 		known := Catalog().Find("runners.cells").key(key.name)
 		return known == nil || known.Overlaid() != nil && key.kind != kindTable || slices.Contains([]string{"name", "count", "paused"}, known.Name)
 	})
-	return inherited.under(own, Catalog().Find("runners"))
+	return inherited.mergedWith(own, Catalog().Find("runners"))
 }
 
 func (l *loader) decodeCell(r *Runner, id CellID, merged *node, want completeness) *Runner {
 	cell := &Runner{}
-	l.decodeInto(cell, place{"runners", merged, true})
+	l.decodeInto(cell, location{"runners", merged, true})
 	cell.Cell = id
 	cell.Name = r.Name
 	cell.URL = r.URL
@@ -162,10 +162,10 @@ func (l *loader) decodeCell(r *Runner, id CellID, merged *node, want completenes
 
 // checkInherited reports the runner's executor tables that no cell reads.
 func (l *loader) checkInherited(r *Runner) {
-	for _, table := range l.places[r].node.children {
+	for _, table := range l.locations[r].node.children {
 		name := strings.ToLower(table.name)
 		if isExecutorTable(name) && len(r.places) > 0 && !slices.ContainsFunc(r.places, func(cell *Runner) bool { return cell.mayRead(name) }) {
-			l.report(place{"runners." + name, table, true}, unlessZero(table), CodeNoEffect, "has no effect: no cell's executor reads it; remove the table")
+			l.report(location{"runners." + name, table, true}, warnUnlessZero(table), CodeNoEffect, "has no effect: no cell's executor reads it; remove the table")
 		}
 	}
 }

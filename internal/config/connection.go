@@ -82,8 +82,8 @@ func (l *loader) checkConnection(r *Runner, folder string, want completeness) {
 // TokenExpiryFormat is the message of CodeTokenExpires. It takes the date.
 const TokenExpiryFormat = "Berth does not rotate tokens, so this runner gets no jobs after %s; reset its token in GitLab before then, and put the new one here"
 
-// lacksVariable reports what the manager's environment has to supply, and this one does not.
-func (l *loader) lacksVariable(at place, format string, args ...any) {
+// reportMissingVariable reports what the manager's environment has to supply, and this one does not.
+func (l *loader) reportMissingVariable(at location, format string, args ...any) {
 	if l.reading.Purpose == ForRun {
 		l.report(at, SeverityError, CodeMissing, format, args...)
 		return
@@ -107,7 +107,7 @@ func (l *loader) expand(field *string, want completeness) bool {
 	switch {
 	case want == partial:
 	case unset != "":
-		l.lacksVariable(l.places[field], "the environment variable %s is not set", unset)
+		l.reportMissingVariable(l.locations[field], "the environment variable %s is not set", unset)
 	case *field == "":
 		l.fail(field, CodeMissing, "is required")
 	}

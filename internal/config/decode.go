@@ -12,8 +12,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-// place is where a field was set. For one that was not, it is where its table starts.
-type place struct {
+// location is where a field was set. For one that was not, it is where its table starts.
+type location struct {
 	key  string
 	node *node
 	set  bool
@@ -21,14 +21,14 @@ type place struct {
 
 // loader fills the types from a document, then checks them, and collects every problem on the way.
 type loader struct {
-	// places is keyed by a pointer to the field, so that a check names a field and never spells out its key.
-	places   map[any]place
-	strays   []stray
-	findings Findings
-	reported map[Finding]bool
-	// worst holds the values that have an error, or else a warning.
-	worst   map[*node]Severity
-	reading Reading
+	// locations is keyed by a pointer to the field, so that a check names a field and never spells out its key.
+	locations  map[any]location
+	unreadKeys []unreadKey
+	findings   Findings
+	reported   map[Finding]bool
+	// worstSeverity holds the values that have an error, or else a warning.
+	worstSeverity map[*node]Severity
+	reading       Reading
 	// runner is the entry being decoded.
 	runner *Runner
 }
@@ -37,7 +37,7 @@ func newLoader(reading Reading) *loader {
 	if reading.LookupEnv == nil {
 		reading.LookupEnv = os.LookupEnv
 	}
-	return &loader{places: map[any]place{}, reported: map[Finding]bool{}, worst: map[*node]Severity{}, reading: reading}
+	return &loader{locations: map[any]location{}, reported: map[Finding]bool{}, worstSeverity: map[*node]Severity{}, reading: reading}
 }
 
 func decode(root *node, reading Reading) (*loader, *Config) {
@@ -45,13 +45,13 @@ func decode(root *node, reading Reading) (*loader, *Config) {
 	environment := l.reading.LookupEnv
 	l.reading.LookupEnv = withSecretFiles(environment)
 	l.applyVariables(root, environment)
-	l.decodeInto(config, place{"", root, true})
+	l.decodeInto(config, location{"", root, true})
 	return l, config
 }
 
-func (l *loader) decodeInto(table any, at place) { l.decodeValue(reflect.ValueOf(table).Elem(), at) }
+func (l *loader) decodeInto(table any, at location) { l.decodeValue(reflect.ValueOf(table).Elem(), at) }
 
-func (l *loader) report(at place, severity Severity, code, format string, args ...any) {
+func (l *loader) report(at location, severity Severity, code, format string, args ...any) {
 	finding := Finding{
 		File:     at.node.file,
 		Line:     at.node.line,
@@ -65,14 +65,14 @@ func (l *loader) report(at place, severity Severity, code, format string, args .
 		finding.Key = "runners.cells." + rest
 	}
 	// Every cell that inherits a mistake finds it again.
-	gist := finding
-	gist.Excerpt = ""
-	if !l.reported[gist] {
+	dedupKey := finding
+	dedupKey.Excerpt = ""
+	if !l.reported[dedupKey] {
 		l.findings = append(l.findings, finding)
-		l.reported[gist] = true
+		l.reported[dedupKey] = true
 	}
-	if severity != SeverityInfo && l.worst[at.node] != SeverityError {
-		l.worst[at.node] = severity
+	if severity != SeverityInfo && l.worstSeverity[at.node] != SeverityError {
+		l.worstSeverity[at.node] = severity
 	}
 }
 
@@ -81,29 +81,29 @@ func (l *loader) getenv(name string) string {
 	return value
 }
 
-func (l *loader) isOpaque(text string) bool {
-	return l.reading.Opaque != "" && strings.Contains(text, l.reading.Opaque)
+func (l *loader) hasPlaceholder(text string) bool {
+	return l.reading.Placeholder != "" && strings.Contains(text, l.reading.Placeholder)
 }
 
 // isSet counts a value that could not be read.
 func (l *loader) isSet(field any) bool {
-	at, placed := l.places[field]
-	return at.set || !placed
+	at, located := l.locations[field]
+	return at.set || !located
 }
 
 // decodeValue sets target. A value of the wrong type leaves it zero and without a place, so that no check adds to the complaint.
-func (l *loader) decodeValue(target reflect.Value, at place) {
+func (l *loader) decodeValue(target reflect.Value, at location) {
 	field := target.Addr().Interface()
-	if l.isOpaque(at.node.text) {
-		delete(l.places, field)
+	if l.hasPlaceholder(at.node.text) {
+		delete(l.locations, field)
 		return
 	}
-	l.places[field] = at
+	l.locations[field] = at
 	wanted := l.convert(target, at)
 	if wanted == "" {
 		return
 	}
-	delete(l.places, field)
+	delete(l.locations, field)
 	problem := fmt.Sprintf("must be %s, not %s", wanted, at.node.kind)
 	switch {
 	case wanted == string(kindString) && at.node.kind != kindList && at.node.kind != kindTable:
@@ -122,7 +122,7 @@ func (l *loader) decodeValue(target reflect.Value, at place) {
 }
 
 // convert sets target, or returns what the value should have been.
-func (l *loader) convert(target reflect.Value, at place) (wanted string) {
+func (l *loader) convert(target reflect.Value, at location) (wanted string) {
 	n := at.node
 	switch field := target.Addr().Interface().(type) {
 	case *time.Time:
@@ -205,7 +205,7 @@ func convertTime(target *time.Time, n *node) (wanted string) {
 	return "a date and time, such as 2030-01-31T12:00:00Z"
 }
 
-func (l *loader) convertList(target reflect.Value, at place) (wanted string) {
+func (l *loader) convertList(target reflect.Value, at location) (wanted string) {
 	if at.node.kind != kindList {
 		if target.Type().Elem().Kind() == reflect.Struct {
 			return "a list of tables, each headed [[" + at.key + "]]"
@@ -215,12 +215,12 @@ func (l *loader) convertList(target reflect.Value, at place) (wanted string) {
 	items := at.node.children
 	target.Set(reflect.MakeSlice(target.Type(), len(items), len(items)))
 	for i, item := range items {
-		l.decodeValue(target.Index(i), place{at.key, item, true})
+		l.decodeValue(target.Index(i), location{at.key, item, true})
 	}
 	return ""
 }
 
-func (l *loader) convertMap(target reflect.Value, at place) (wanted string) {
+func (l *loader) convertMap(target reflect.Value, at location) (wanted string) {
 	if at.node.kind != kindTable {
 		return "a table, headed [" + at.key + "]"
 	}
@@ -229,7 +229,7 @@ func (l *loader) convertMap(target reflect.Value, at place) (wanted string) {
 	}
 	for _, entry := range at.node.children {
 		value := reflect.New(target.Type().Elem()).Elem()
-		entryAt := place{joinKey(at.key, entry.name), entry, true}
+		entryAt := location{joinKey(at.key, entry.name), entry, true}
 		if entry.kind == kindTable {
 			l.report(entryAt, SeverityError, CodeWrongType, `must not be a table; a name with dots needs quotes, as in "example.com/name"`)
 			continue
@@ -240,7 +240,7 @@ func (l *loader) convertMap(target reflect.Value, at place) (wanted string) {
 	return ""
 }
 
-func (l *loader) convertStruct(target reflect.Value, at place) (wanted string) {
+func (l *loader) convertStruct(target reflect.Value, at location) (wanted string) {
 	if at.node.kind != kindTable {
 		return "a table, headed [" + at.key + "]"
 	}
@@ -249,10 +249,10 @@ func (l *loader) convertStruct(target reflect.Value, at place) (wanted string) {
 	for _, child := range at.node.children {
 		index := indexFold(names, child.name)
 		if index < 0 {
-			l.strays = append(l.strays, stray{at.key, child, l.runner})
+			l.unreadKeys = append(l.unreadKeys, unreadKey{at.key, child, l.runner})
 			continue
 		}
-		childAt := place{joinKey(at.key, names[index]), child, true}
+		childAt := location{joinKey(at.key, names[index]), child, true}
 		// Tables that differ only in letter case add up; of other values, one has to win.
 		if winner := at.node.child(names[index]); winner != child && (child.kind != kindTable || winner.kind != kindTable) {
 			l.report(childAt, SeverityWarning, CodeDuplicate, "ignored: line %d sets the same key in other letter case", winner.line)
@@ -264,12 +264,12 @@ func (l *loader) convertStruct(target reflect.Value, at place) (wanted string) {
 }
 
 // markUnset gives every field below target a place, so that a missing key can be reported by name.
-func (l *loader) markUnset(target reflect.Value, at place) {
+func (l *loader) markUnset(target reflect.Value, at location) {
 	for index, name := range fieldNames(target.Type()) {
 		field := target.Field(index)
-		fieldAt := place{joinKey(at.key, name), at.node, false}
-		if !l.places[field.Addr().Interface()].set {
-			l.places[field.Addr().Interface()] = fieldAt
+		fieldAt := location{joinKey(at.key, name), at.node, false}
+		if !l.locations[field.Addr().Interface()].set {
+			l.locations[field.Addr().Interface()] = fieldAt
 		}
 		if isTable(field.Type()) {
 			l.markUnset(field, fieldAt)

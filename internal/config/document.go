@@ -261,7 +261,7 @@ func (b *builder) syntaxError(err error) error {
 		b.build(line - 1)
 		if match := nextKey.FindSubmatch(b.text[b.sections[len(b.sections)-1].end:]); match != nil {
 			key = strings.TrimPrefix(b.tableKey+"."+string(match[1]), ".")
-			shown = string(match[1]) + " = " + hidden
+			shown = string(match[1]) + " = " + ellipsis
 		}
 	}
 	reason := quotedInput.ReplaceAllString(strings.TrimPrefix(err.Error(), "toml: "), "")

@@ -167,7 +167,7 @@ func parseScalar(shape Shape, value string) (kind, string, error) {
 // Keys that Berth does not know are left to Parse, which sees them once they are in the file.
 func (d *Draft) Check(path string) (Runner, error) {
 	l, runner := newLoader(Reading{}), Runner{}
-	l.decodeValue(reflect.ValueOf(&runner).Elem(), place{"runners", d.entry, true})
+	l.decodeValue(reflect.ValueOf(&runner).Elem(), location{"runners", d.entry, true})
 	l.checkConnection(&runner, filepath.Dir(path), complete)
 	l.checkRunner(&runner, partial)
 	l.requireOwnExecutor()

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// hidden stands for a value that is not shown.
-const hidden = "…"
+// ellipsis stands for a value that is not shown.
+const ellipsis = "…"
 
 var (
 	// showable matches the keys whose text may be printed. Any other may hold a secret, as may a comment:
@@ -23,7 +23,7 @@ var (
 func LooksSecret(name string) bool { return secretVariable.MatchString(name) }
 
 // excerpt shows how a value is written.
-func excerpt(at place) string {
+func excerpt(at location) string {
 	n := at.node
 	switch {
 	case n.header != "":
@@ -33,7 +33,7 @@ func excerpt(at place) string {
 	}
 	value := []rune(showValue(n, showable.MatchString(at.key), secretName.MatchString(at.key)))
 	if longest := 100; len(value) > longest {
-		value = append(value[:longest], []rune(hidden)...)
+		value = append(value[:longest], []rune(ellipsis)...)
 	}
 	if n.name == "" {
 		return string(value)
@@ -44,7 +44,7 @@ func excerpt(at place) string {
 func showValue(n *node, showText, secret bool) string {
 	switch {
 	case n.kind == kindTable:
-		return "{" + hidden + "}"
+		return "{" + ellipsis + "}"
 	case n.kind == kindList:
 		items := make([]string, len(n.children))
 		for i, item := range n.children {
@@ -52,14 +52,14 @@ func showValue(n *node, showText, secret bool) string {
 		}
 		return "[" + strings.Join(items, ", ") + "]"
 	case n.kind != kindString && n.kind != kindBool && secret:
-		return hidden
+		return ellipsis
 	case n.kind != kindString, n.text == "", showText && !secret:
 		return renderValue(n)
 	}
 	if name, _, found := strings.Cut(n.text, "="); found && flagName.MatchString(name) {
-		return quote(name + "=" + hidden)
+		return quote(name + "=" + ellipsis)
 	}
-	return quote(hidden)
+	return quote(ellipsis)
 }
 
 // secrets returns the values below n that are known to be secret.

@@ -58,7 +58,7 @@ func (r *Runner) CanRun() bool {
 	}
 	a := &r.Autoscaler
 	hasProvider := a.Plugin == "" || a.Provider() != ""
-	return hasProvider && a.Connector.speaksSSH()
+	return hasProvider && a.Connector.usesSSH()
 }
 
 // HasMachines reports whether the entry's jobs run on a pool.
@@ -111,28 +111,28 @@ func guessExecutor(entry *node) string {
 func (l *loader) checkExecutor(r *Runner, want completeness) {
 	switch {
 	case r.Executor == "" && want == complete:
-		l.fail(&r.Executor, CodeMissing, "is required: %s", either(Executors))
+		l.fail(&r.Executor, CodeMissing, "is required: %s", quoteChoices(Executors))
 	case slices.Contains(Executors, r.Executor) || !slices.Contains(UpstreamExecutors(), r.Executor):
 		l.oneOf(&r.Executor, Executors...)
 	default:
 		l.warn(&r.Executor, CodeUnsupportedExecutor, "Berth has no %q executor, so it takes no jobs for this entry; keep gitlab-runner for it, or use %s",
-			r.Executor, either(Executors))
+			r.Executor, quoteChoices(Executors))
 	}
 	if !slices.Contains(UpstreamExecutors(), r.Executor) {
 		return
 	}
-	for _, table := range l.places[r].node.children {
+	for _, table := range l.locations[r].node.children {
 		key := Catalog().Find("runners").key(table.name)
 		if key == nil || !isExecutorTable(key.Name) || slices.Contains(r.tables(), key.Name) {
 			continue
 		}
-		l.report(place{key.Path, table, true}, unlessZero(table), CodeNoEffect,
+		l.report(location{key.Path, table, true}, warnUnlessZero(table), CodeNoEffect,
 			"has no effect: this runner's executor is %q; remove the table, or change the executor", r.Executor)
 	}
 }
 
-// unlessZero is the severity of a moot setting: one that holds nothing misleads nobody.
-func unlessZero(n *node) Severity {
+// warnUnlessZero is the severity of a moot setting: one that holds nothing misleads nobody.
+func warnUnlessZero(n *node) Severity {
 	if n.isZero() {
 		return SeverityInfo
 	}

@@ -50,12 +50,12 @@ func newFile(path string, data []byte) (*File, error) {
 	file := &File{Path: path, AgentImage: config.AgentImage, doc: doc}
 	for i := range config.Runners {
 		r := &config.Runners[i]
-		entry := Entry{node: l.places[r].node}
+		entry := Entry{node: l.locations[r].node}
 		l.findings = nil
 		l.reported = map[Finding]bool{}
 		for _, name := range []string{"url", "token"} {
 			if value := entry.node.child(name); value != nil && value.kind != kindString {
-				l.report(place{key: "runners." + name, node: value}, SeverityError, CodeWrongType, "must be a string")
+				l.report(location{key: "runners." + name, node: value}, SeverityError, CodeWrongType, "must be a string")
 			}
 		}
 		l.checkConnection(r, filepath.Dir(path), complete)
@@ -111,16 +111,16 @@ func (f *File) Remove(match func(Entry) bool) error {
 	if err := f.CheckEditable(); err != nil {
 		return err
 	}
-	doomed := map[*node]bool{}
+	toRemove := map[*node]bool{}
 	for _, entry := range f.Entries {
-		doomed[entry.node] = match(entry)
+		toRemove[entry.node] = match(entry)
 	}
 	var kept []byte
 	var previous section
 	for _, current := range f.doc.sections {
 		between := f.doc.text[previous.end:current.start]
 		switch {
-		case !doomed[current.owner]:
+		case !toRemove[current.owner]:
 			kept = append(kept, f.doc.text[previous.end:current.end]...)
 		case current.owner != previous.owner:
 			kept = append(kept, trimBlankLines(between)...)

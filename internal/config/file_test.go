@@ -95,9 +95,9 @@ func TestRemoveTakesOnlyThatEntry(t *testing.T) {
 `
 	var before, want string
 	for line := range strings.Lines(marked) {
-		text, doomed := strings.CutPrefix(line, "-")
+		text, toRemove := strings.CutPrefix(line, "-")
 		before += text
-		if !doomed {
+		if !toRemove {
 			want += text
 		}
 	}

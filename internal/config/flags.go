@@ -88,18 +88,18 @@ func findFlag(name string) (FlagGroup, bool) {
 func (l *loader) checkFeatureFlags(r *Runner) {
 	for _, at := range l.entries(&r.FeatureFlags) {
 		group, known := findFlag(at.node.name)
-		if !known && !l.isOpaque(at.node.name) {
+		if !known && !l.hasPlaceholder(at.node.name) {
 			l.report(at, SeverityWarning, CodeNoEffect, "this is no feature flag, so it is ignored; %s", suggestFlag(at.node.name))
 		} else if at.node.kind == kindBool {
-			l.judgeFlag(at, group, at.node.name, at.node.text == "true")
+			l.reportFlag(at, group, at.node.name, at.node.text == "true")
 		}
 	}
 	for _, item := range l.entries(&r.Environment) {
 		name, value, _ := strings.Cut(item.node.text, "=")
-		if !flagName.MatchString(name) || l.isOpaque(item.node.text) {
+		if !flagName.MatchString(name) || l.hasPlaceholder(item.node.text) {
 			continue
 		}
-		at := place{l.places[&r.Environment].key, item.node, true}
+		at := location{l.locations[&r.Environment].key, item.node, true}
 		group, known := findFlag(name)
 		on, err := strconv.ParseBool(value)
 		switch {
@@ -108,12 +108,12 @@ func (l *loader) checkFeatureFlags(r *Runner) {
 		case err != nil && group.Support == Honoured && !strings.Contains(value, "$"):
 			l.report(at, SeverityWarning, CodeNoEffect, "%s is ignored: its value must be true or false", name)
 		default:
-			l.judgeFlag(at, group, name, on)
+			l.reportFlag(at, group, name, on)
 		}
 	}
 }
 
-func (l *loader) judgeFlag(at place, group FlagGroup, name string, on bool) {
+func (l *loader) reportFlag(at location, group FlagGroup, name string, on bool) {
 	switch {
 	case group.Support == Honoured:
 	case group.Support == Unnecessary:

@@ -83,7 +83,7 @@ func (l *loader) checkCapacity(k *Kubernetes) {
 	for _, at := range l.entries(&c.Reservation) {
 		name := at.node.name
 		switch value, read := c.Reservation[name]; {
-		case !read || at.node.kind != kindString || l.isOpaque(at.node.text):
+		case !read || at.node.kind != kindString || l.hasPlaceholder(at.node.text):
 		case !isPodResource(name):
 			l.report(at, SeverityError, CodeInvalidValue, `is not a quota's name for what a pod uses, such as "requests.memory" or "limits.cpu"`)
 		case !quantity.MatchString(value):
@@ -98,7 +98,7 @@ func (l *loader) checkCapacity(k *Kubernetes) {
 	for i := range k.PausePods.Policies {
 		l.checkPolicy(&k.PausePods.Policies[i])
 	}
-	if at := l.places[&k.PausePods]; at.set && !at.node.isZero() && !l.isSet(&k.PausePods.Policies) {
+	if at := l.locations[&k.PausePods]; at.set && !at.node.isZero() && !l.isSet(&k.PausePods.Policies) {
 		l.warn(&k.PausePods, CodeNoEffect, "has no effect without a policy; add [[runners.kubernetes.autoscaler.policy]] with an idle_count")
 	}
 }

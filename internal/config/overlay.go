@@ -5,9 +5,9 @@ import (
 	"strings"
 )
 
-// under returns a table with another laid over it: tables merge, and all else is replaced.
+// mergedWith returns a table with another laid over it: tables merge, and all else is replaced.
 // Letter case counts only in a free-form table, for which setting is nil or has no keys.
-func (n *node) under(over *node, setting *Setting) *node {
+func (n *node) mergedWith(over *node, setting *Setting) *node {
 	merged := *over
 	merged.children = slices.Clone(n.children)
 	fixed := setting != nil && len(setting.Keys) > 0
@@ -23,7 +23,7 @@ func (n *node) under(over *node, setting *Setting) *node {
 		case at < 0:
 			merged.add(child)
 		case child.kind == kindTable && merged.children[at].kind == kindTable:
-			merged.children[at] = merged.children[at].under(child, key)
+			merged.children[at] = merged.children[at].mergedWith(child, key)
 		default:
 			merged.children[at] = child
 		}
@@ -39,7 +39,7 @@ func (n *node) without(unwanted func(*node) bool) *node {
 
 // expanded returns n with the cell's number in place of its variable. What holds none is shared.
 func (n *node) expanded(number string) *node {
-	if !n.holds(func(n *node) bool {
+	if !n.contains(func(n *node) bool {
 		return strings.Contains(n.text, cellVariable) || strings.Contains(n.name, cellVariable)
 	}) {
 		return n

@@ -31,8 +31,8 @@ type Reading struct {
 	Executor string
 	// Line maps the lines of TOML that is embedded in another file. It may be nil.
 	Line func(int) int
-	// Opaque marks text that a template engine will replace. A value that holds it is left zero, and passes every check.
-	Opaque string
+	// Placeholder marks text that a template engine will replace. A value that holds it is left zero, and passes every check.
+	Placeholder string
 	// LookupEnv stands for the manager's environment. It is this process's if nil.
 	LookupEnv func(name string) (value string, set bool)
 	// KeepsGlobal lists the top-level keys of a template that take effect all the same.
@@ -80,8 +80,8 @@ func Examine(path string, data []byte, reading Reading) *Review {
 	if review.Template || reading.Purpose == ForDrill {
 		want = partial
 		for i := range config.Runners {
-			if r := &config.Runners[i]; r.Executor == "" && l.places[r].set {
-				r.Executor = cmp.Or(reading.Executor, guessExecutor(l.places[r].node))
+			if r := &config.Runners[i]; r.Executor == "" && l.locations[r].set {
+				r.Executor = cmp.Or(reading.Executor, guessExecutor(l.locations[r].node))
 			}
 		}
 	}
@@ -120,12 +120,12 @@ func looksLikeTemplate(root *node) bool {
 func (l *loader) checkTemplate(root *node) {
 	runners := cmp.Or(root.child("runners"), &node{kind: kindList, file: root.file})
 	if runners.kind == kindList && len(runners.children) != 1 {
-		l.report(place{key: "runners", node: runners}, SeverityError, CodeInvalidValue,
+		l.report(location{key: "runners", node: runners}, SeverityError, CodeInvalidValue,
 			"a template must have one [[runners]] entry, not %d, or registration fails", len(runners.children))
 	}
 	for _, child := range root.children {
 		if key := Catalog().key(child.name); child != runners && key != nil && !child.isZero() && !slices.Contains(l.reading.KeepsGlobal, key.Name) {
-			l.report(place{key: key.Path, node: child}, SeverityWarning, CodeNoEffect,
+			l.report(location{key: key.Path, node: child}, SeverityWarning, CodeNoEffect,
 				"has no effect: only the [[runners]] entry of a template is used; set it in the config that the entry is added to, or in the chart's own values")
 		}
 	}
@@ -151,7 +151,7 @@ func (r *Review) Redactor() *strings.Replacer {
 	var pairs []string
 	// The longest goes first, since one secret may start with another.
 	for _, secret := range slices.SortedFunc(slices.Values(r.secrets), func(a, b string) int { return len(b) - len(a) }) {
-		if len(secret) >= shortest && !r.loader.isOpaque(secret) {
+		if len(secret) >= shortest && !r.loader.hasPlaceholder(secret) {
 			pairs = append(pairs, secret, "[MASKED]")
 		}
 	}
@@ -171,7 +171,7 @@ func (r *Review) Result() (*Config, Findings, error) {
 func (r *Review) Add(field any, severity Severity, code, format string, args ...any) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if at, ok := r.loader.places[field]; ok {
+	if at, ok := r.loader.locations[field]; ok {
 		r.loader.report(at, severity, code, format, args...)
 	}
 }
@@ -180,7 +180,7 @@ func (r *Review) Add(field any, severity Severity, code, format string, args ...
 func (r *Review) AddAt(entry *Runner, key string, severity Severity, code, message string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	at := r.loader.places[entry]
+	at := r.loader.locations[entry]
 	key = strings.TrimPrefix(key, "runners.")
 	if key != "" && key != "runners" {
 		at.key = "runners." + key
@@ -203,27 +203,27 @@ func (r *Review) IsSet(field any) bool { return r.loader.isSet(field) }
 
 // IsValid reports whether a field, given by pointer, and all that is in it have no error so far.
 func (r *Review) IsValid(field any) bool {
-	return !r.holds(field, func(n *node) bool { return r.loader.worst[n] == SeverityError })
+	return !r.fieldContains(field, func(n *node) bool { return r.loader.worstSeverity[n] == SeverityError })
 }
 
-// IsSound is IsValid for a field that must also hold nothing opaque.
-func (r *Review) IsSound(field any) bool {
-	return r.IsValid(field) && !r.holds(field, func(n *node) bool { return r.loader.isOpaque(n.text) || r.loader.isOpaque(n.name) })
+// IsUsable is IsValid for a field that must also hold nothing opaque.
+func (r *Review) IsUsable(field any) bool {
+	return r.IsValid(field) && !r.fieldContains(field, func(n *node) bool { return r.loader.hasPlaceholder(n.text) || r.loader.hasPlaceholder(n.name) })
 }
 
 // HasFinding reports whether there is a warning or an error about a field, or about anything in it.
 func (r *Review) HasFinding(field any) bool {
-	return r.holds(field, func(n *node) bool { return r.loader.worst[n] != "" })
+	return r.fieldContains(field, func(n *node) bool { return r.loader.worstSeverity[n] != "" })
 }
 
-// holds counts a field that could not be read as a match.
-func (r *Review) holds(field any, match func(*node) bool) bool {
+// fieldContains counts a field that could not be read as a match.
+func (r *Review) fieldContains(field any, match func(*node) bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	at, placed := r.loader.places[field]
-	return !placed || at.set && at.node.holds(match)
+	at, located := r.loader.locations[field]
+	return !located || at.set && at.node.contains(match)
 }
 
-func (n *node) holds(match func(*node) bool) bool {
-	return match(n) || slices.ContainsFunc(n.children, func(child *node) bool { return child.holds(match) })
+func (n *node) contains(match func(*node) bool) bool {
+	return match(n) || slices.ContainsFunc(n.children, func(child *node) bool { return child.contains(match) })
 }

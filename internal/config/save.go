@@ -93,7 +93,7 @@ func followLinks(path string) (string, error) {
 func save(path string, data []byte) error {
 	old, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return swap(path, data, nil)
+		return replaceAtomically(path, data, nil)
 	}
 	if err != nil {
 		return err
@@ -104,7 +104,7 @@ func save(path string, data []byte) error {
 	if err := unix.Access(path, unix.W_OK); err != nil {
 		return err
 	}
-	err = swap(path, data, old)
+	err = replaceAtomically(path, data, old)
 	// A file that is a mount of its own, or is in a folder or has an owner that is not ours, can only be rewritten.
 	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EROFS) || errors.Is(err, fs.ErrPermission) {
 		return os.WriteFile(path, data, 0o600)
@@ -112,8 +112,8 @@ func save(path string, data []byte) error {
 	return err
 }
 
-// swap writes a new file beside path and renames it into place. With no old file, only its owner can read it.
-func swap(path string, data []byte, old fs.FileInfo) error {
+// replaceAtomically writes a new file beside path and renames it into place. With no old file, only its owner can read it.
+func replaceAtomically(path string, data []byte, old fs.FileInfo) error {
 	temporary, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
 		return err

@@ -16,8 +16,8 @@ type Source struct {
 	parse Parser
 	// loaded is what the last Load read, and seen what the last look did. Both are nil for a file that could not be read.
 	loaded, seen []byte
-	// spent is true once a pipe, such as --config <(...), has been read. Another read would find it empty, or hang.
-	spent bool
+	// pipeConsumed is true once a pipe, such as --config <(...), has been read. Another read would find it empty, or hang.
+	pipeConsumed bool
 }
 
 // NewSource reads nothing yet.
@@ -25,11 +25,11 @@ func NewSource(path string, parse Parser) *Source { return &Source{path: path, p
 
 // Load reads and parses the file, and remembers what it read.
 func (s *Source) Load() (*Config, Findings, error) {
-	if s.spent {
+	if s.pipeConsumed {
 		return nil, nil, fmt.Errorf("%s is a pipe, which can be read only once", s.path)
 	}
 	info, err := os.Stat(s.path)
-	s.spent = err == nil && info.Mode()&os.ModeNamedPipe != 0
+	s.pipeConsumed = err == nil && info.Mode()&os.ModeNamedPipe != 0
 	data, err := Read(s.path)
 	s.loaded = data
 	s.seen = data
@@ -51,7 +51,7 @@ func Checksum(data []byte) string { return fmt.Sprintf("%.10x", sha256.Sum256(da
 // Changed reports whether the file differs from the last Load, and has been the same for two looks.
 // Half of a file that is being written can be a valid config.
 func (s *Source) Changed() bool {
-	if s.spent {
+	if s.pipeConsumed {
 		return false
 	}
 	data, _ := Read(s.path)

@@ -47,25 +47,25 @@ func suggest(table *Setting, n *node, runner *Runner) string {
 	if table.Path == "runners.cells" && table.parent.key(n.name) != nil {
 		return "a cell cannot change it, so it belongs under [[runners]]"
 	}
-	for _, home := range nearbyTables(table, runner) {
-		if home.key(n.name) != nil {
-			return "it belongs " + home.location() + whyMisplaced(table, home)
+	for _, candidate := range nearbyTables(table, runner) {
+		if candidate.key(n.name) != nil {
+			return "it belongs " + candidate.describeTable() + whyMisplaced(table, candidate)
 		}
 	}
 	if similar := table.similarKey(n.name); similar != nil {
 		return fmt.Sprintf("did you mean %s?", similar.Name)
 	}
 	if key := anyKeyNamed(n.name); key != nil {
-		return "a key of that name exists only " + key.parent.location()
+		return "a key of that name exists only " + key.parent.describeTable()
 	}
-	var swallowed []string
+	var topLevelKeys []string
 	for _, child := range n.children {
 		if key := Catalog().key(child.name); key != nil {
-			swallowed = append(swallowed, key.Name)
+			topLevelKeys = append(topLevelKeys, key.Name)
 		}
 	}
-	if len(swallowed) > 0 {
-		return fmt.Sprintf("remove it, and move what is written below it (%s) to the top of the file", strings.Join(swallowed, ", "))
+	if len(topLevelKeys) > 0 {
+		return fmt.Sprintf("remove it, and move what is written below it (%s) to the top of the file", strings.Join(topLevelKeys, ", "))
 	}
 	return "remove it, or look up the right name in the configuration reference"
 }
@@ -90,7 +90,7 @@ func nearbyTables(table *Setting, runner *Runner) []*Setting {
 	return tables
 }
 
-func (s *Setting) location() string {
+func (s *Setting) describeTable() string {
 	if s.parent == nil {
 		return "at the top of the file"
 	}
@@ -98,8 +98,8 @@ func (s *Setting) location() string {
 }
 
 // whyMisplaced explains TOML's commonest trap, where it applies.
-func whyMisplaced(table, home *Setting) string {
-	if home.parent != nil && !strings.HasPrefix(table.Path, home.Path+".") {
+func whyMisplaced(table, candidate *Setting) string {
+	if candidate.parent != nil && !strings.HasPrefix(table.Path, candidate.Path+".") {
 		return ""
 	}
 	return ": move it up, since a key goes to the last header above it, however it is indented"
@@ -120,9 +120,9 @@ func (s *Setting) similarKey(name string) *Setting {
 		candidate := withoutSeparators.Replace(strings.ToLower(key.Name))
 		distance := levenshtein.ComputeDistance(name, candidate)
 		shorter := min(len(name), len(candidate))
-		slip := distance <= min((shorter+1)/3, 3)
+		isTypo := distance <= min((shorter+1)/3, 3)
 		partial := shorter >= 6 && (strings.Contains(candidate, name) || strings.HasPrefix(name, candidate))
-		if (slip || partial) && distance < bestDistance {
+		if (isTypo || partial) && distance < bestDistance {
 			best = key
 			bestDistance = distance
 		}

@@ -13,8 +13,8 @@ type keyGroup struct {
 	reason string
 }
 
-// likeItsTable marks keys that get no finding of their own.
-const likeItsTable Support = -1
+// sameAsTable marks keys that get no finding of their own.
+const sameAsTable Support = -1
 
 // FreeForm is a table that a plugin reads, so that any key may be in it.
 type FreeForm map[string]any
@@ -46,15 +46,15 @@ var upstreamKeys = []keyGroup{
 	{".", Unsupported, "sentry_dsn", "errors go to the log only, not to Sentry"},
 	{". runners", Unsupported, "labels:map", "Berth sends GitLab no labels for a runner"},
 	{".", Unsupported, "experimental:table", "Berth writes no usage log for billing"},
-	{"experimental", likeItsTable, "usage_logger:table", ""},
-	{"experimental.usage_logger", likeItsTable, "enabled:bool logrotate:table snowplow_billing:table writers:list", ""},
-	{"experimental.usage_logger experimental.usage_logger.logrotate", likeItsTable,
+	{"experimental", sameAsTable, "usage_logger:table", ""},
+	{"experimental.usage_logger", sameAsTable, "enabled:bool logrotate:table snowplow_billing:table writers:list", ""},
+	{"experimental.usage_logger experimental.usage_logger.logrotate", sameAsTable,
 		"labels:map log_dir max_backup_files:int max_rotation_age:duration", ""},
-	{"experimental.usage_logger.snowplow_billing", likeItsTable, `app_id batch_delivery_duration_buckets:floats category collector_uri
+	{"experimental.usage_logger.snowplow_billing", sameAsTable, `app_id batch_delivery_duration_buckets:floats category collector_uri
 		deployment_type enable_oidc:bool metadata:map realm skip_oidc_if_unsupported_cloud:bool skip_runner_system_failure:bool`, ""},
 	{".", Unsupported, "machine:table", "a manager that exits leaves docker+machine's machines to the next"},
-	{"machine", likeItsTable, "shutdown_drain:table", ""},
-	{"machine.shutdown_drain", likeItsTable, "concurrency:int enabled:bool max_retries:int retry_backoff:duration", ""},
+	{"machine", sameAsTable, "shutdown_drain:table", ""},
+	{"machine.shutdown_drain", sameAsTable, "concurrency:int enabled:bool max_retries:int retry_backoff:duration", ""},
 	{".", Unsupported, "session_server:table", ""},
 	{"session_server", Unsupported, "advertise_address listen_address", "Berth has no interactive web terminal"},
 	{"session_server", Unnecessary, "session_timeout:int=1800", "there is no web terminal to keep open"},
@@ -64,21 +64,21 @@ var upstreamKeys = []keyGroup{
 		"a runner whose requests fail backs off and keeps trying; it is never switched off"},
 	{"runners", Unnecessary, "safe_directory_checkout:bool", "the checkout works whoever owns the folder"},
 	{"runners", Unnecessary, "artifact:table", "a transfer may take any time, and is given up only when it stalls"},
-	{"runners.artifact", likeItsTable, "response_header_timeout:duration upload_timeout:duration", ""},
+	{"runners.artifact", sameAsTable, "response_header_timeout:duration upload_timeout:duration", ""},
 	{"runners", Unsupported, "strict_check_interval:bool", "after taking a job, a runner with room asks for the next at once"},
 	{"runners", Unsupported, "proxy_exec:bool", "scripts cannot add masks while they run"},
 	{"runners", Unsupported, "step_runner_image", "Berth does not run `run:` steps"},
 	{"runners", Restricting, "use_slot_cgroups:bool", "Berth does not put jobs in a cgroup for each slot"},
 	{"runners", Unsupported, "slot_cgroup_template", "Berth does not put jobs in a cgroup for each slot"},
 	{"runners", Unsupported, "experimental:table", "Berth runs no trial job when it starts"},
-	{"runners.experimental", likeItsTable, "boot_verify:table", ""},
-	{"runners.experimental.boot_verify", likeItsTable, "acquire_max_backoff:duration acquire_min_backoff:duration enabled:bool timeout:duration", ""},
+	{"runners.experimental", sameAsTable, "boot_verify:table", ""},
+	{"runners.experimental.boot_verify", sameAsTable, "acquire_max_backoff:duration acquire_min_backoff:duration enabled:bool timeout:duration", ""},
 	{"runners", Unsupported, "monitoring:table", "Berth does not count the jobs that were queued for longer than a threshold"},
-	{"runners.monitoring", likeItsTable, "job_queuing_durations:tables", ""},
-	{"runners.monitoring.job_queuing_durations", likeItsTable, "jobs_running_for_project periods:list threshold:duration timezone", ""},
+	{"runners.monitoring", sameAsTable, "job_queuing_durations:tables", ""},
+	{"runners.monitoring.job_queuing_durations", sameAsTable, "jobs_running_for_project periods:list threshold:duration timezone", ""},
 	{"runners", Unsupported, "referees:table", "Berth does not attach Prometheus queries to a job as an artifact"},
-	{"runners.referees", likeItsTable, "metrics:table", ""},
-	{"runners.referees.metrics", likeItsTable, "prometheus_address queries:list query_interval:int", ""},
+	{"runners.referees", sameAsTable, "metrics:table", ""},
+	{"runners.referees.metrics", sameAsTable, "prometheus_address queries:list query_interval:int", ""},
 
 	{"runners.cache.s3", Unnecessary, "AssumeRoleMaxConcurrency:int DisableAssumeRoleCredentialsCaching:bool",
 		"downloads share one session of the role, and each upload gets its own"},
@@ -101,7 +101,7 @@ var upstreamKeys = []keyGroup{
 	{kubernetesTable + ".autoscaler.policy", Obsolete, "preemptive_mode:bool", "it is for VMs, and pause pods never hold a job request back"},
 
 	{"runners.autoscaler", Unnecessary, "state_storage:table", "each machine holds its own state"},
-	{"runners.autoscaler.state_storage", likeItsTable, "dir enabled:bool keep_instance_with_acquisitions:bool", ""},
+	{"runners.autoscaler.state_storage", sameAsTable, "dir enabled:bool keep_instance_with_acquisitions:bool", ""},
 	{"runners.autoscaler", Unnecessary, "reservation_throttling:bool", "a job is asked for only with room for it"},
 	{"runners.autoscaler", Unnecessary, "shutdown_deletion_interval:duration shutdown_deletion_retries:int", "the next manager finishes what one that exits has begun"},
 	{"runners.autoscaler", Unsupported, `instance_creation_time_buckets:floats instance_deletion_time_buckets:floats instance_is_running_time_buckets:floats
@@ -109,7 +109,7 @@ var upstreamKeys = []keyGroup{
 	{"runners.autoscaler", Unnecessary, "vm_isolation:table", ""},
 	{"runners.autoscaler.vm_isolation", Restricting, "enabled:bool", noNesting},
 	{"runners.autoscaler.vm_isolation", Unsupported, "connector_config:table image nesting_config:free nesting_host", noNesting},
-	{"runners.autoscaler.vm_isolation.connector_config", likeItsTable, `arch keepalive:duration key_path
+	{"runners.autoscaler.vm_isolation.connector_config", sameAsTable, `arch keepalive:duration key_path
 		os password protocol protocol_port:int timeout:duration use_external_addr:bool use_static_credentials:bool username`, ""},
 	{"runners.instance", Unsupported, "allowed_images:list", noNesting},
 	{"runners.autoscaler.connector_config", Unnecessary, "arch os", "each machine is asked what it is"},
@@ -118,11 +118,11 @@ var upstreamKeys = []keyGroup{
 		"gitlab-runner dropped off-peak mode; write the periods as [[runners.machine.autoscaling]]"},
 
 	{"runners", OtherExecutor, "custom:table parallels:table ssh:table virtualbox:table", "Berth does not have these executors"},
-	{"runners.custom", likeItsTable, `cleanup_args:list cleanup_exec cleanup_exec_timeout:int config_args:list config_exec
+	{"runners.custom", sameAsTable, `cleanup_args:list cleanup_exec cleanup_exec_timeout:int config_args:list config_exec
 		config_exec_timeout:int force_kill_timeout:int graceful_kill_timeout:int prepare_args:list prepare_exec prepare_exec_timeout:int
 		run_args:list run_exec`, ""},
-	{"runners.parallels runners.virtualbox", likeItsTable, "allowed_images:list base_name disable_snapshots:bool", ""},
-	{"runners.parallels", likeItsTable, "template_name time_server", ""},
-	{"runners.virtualbox", likeItsTable, "base_folder base_snapshot start_type", ""},
-	{"runners.ssh", likeItsTable, "disable_strict_host_key_checking:bool host identity_file known_hosts_file password port user", ""},
+	{"runners.parallels runners.virtualbox", sameAsTable, "allowed_images:list base_name disable_snapshots:bool", ""},
+	{"runners.parallels", sameAsTable, "template_name time_server", ""},
+	{"runners.virtualbox", sameAsTable, "base_folder base_snapshot start_type", ""},
+	{"runners.ssh", sameAsTable, "disable_strict_host_key_checking:bool host identity_file known_hosts_file password port user", ""},
 }

@@ -31,26 +31,26 @@ func ParseLogLevel(name string) (level slog.Level, ok bool) {
 
 // fail reports an error at a field, given by pointer, unless decoding has already reported one.
 func (l *loader) fail(field any, code, format string, args ...any) {
-	if at, ok := l.places[field]; ok {
+	if at, ok := l.locations[field]; ok {
 		l.report(at, SeverityError, code, format, args...)
 	}
 }
 
 func (l *loader) warn(field any, code, format string, args ...any) {
-	if at, ok := l.places[field]; ok {
+	if at, ok := l.locations[field]; ok {
 		l.report(at, SeverityWarning, code, format, args...)
 	}
 }
 
 // entries returns the places of a map's entries.
-func (l *loader) entries(field any) []place {
-	at := l.places[field]
+func (l *loader) entries(field any) []location {
+	at := l.locations[field]
 	if !at.set {
 		return nil
 	}
-	entries := make([]place, len(at.node.children))
+	entries := make([]location, len(at.node.children))
 	for i, entry := range at.node.children {
-		entries[i] = place{joinKey(at.key, entry.name), entry, true}
+		entries[i] = location{joinKey(at.key, entry.name), entry, true}
 	}
 	return entries
 }
@@ -58,11 +58,11 @@ func (l *loader) entries(field any) []place {
 // oneOf allows a field to be empty or one of the choices. It quotes the value, so it is not for secrets.
 func (l *loader) oneOf(field *string, choices ...string) {
 	if *field != "" && !slices.Contains(choices, *field) {
-		l.fail(field, CodeInvalidValue, "must be %s, not %.40q", either(choices), *field)
+		l.fail(field, CodeInvalidValue, "must be %s, not %.40q", quoteChoices(choices), *field)
 	}
 }
 
-func either(choices []string) string {
+func quoteChoices(choices []string) string {
 	last := len(choices) - 1
 	return fmt.Sprintf(`"%s" or "%s"`, strings.Join(choices[:last], `", "`), choices[last])
 }
@@ -78,7 +78,7 @@ func notNegative[T ~int | ~int64](l *loader, fields ...*T) {
 // checkConfig checks all of a decoded file that is kept in folder.
 func (l *loader) checkConfig(c *Config, folder string, want completeness) {
 	notNegative(l, &c.Concurrent, &c.CheckInterval)
-	if want == complete && c.Concurrent == 0 && l.places[&c.Concurrent].set {
+	if want == complete && c.Concurrent == 0 && l.locations[&c.Concurrent].set {
 		l.fail(&c.Concurrent, CodeInvalidValue, "must be at least 1, or no job could run")
 	}
 	if _, ok := ParseLogLevel(c.LogLevel); !ok {
@@ -98,7 +98,7 @@ func (l *loader) checkConfig(c *Config, folder string, want completeness) {
 		l.checkEntry(r, want)
 		for _, cell := range r.Places() {
 			if want == complete && cell.Executor == ExecutorKubernetes && c.AgentImage == "" && l.getenv(AgentImageVariable) == "" {
-				l.lacksVariable(place{key: "agent_image", node: l.places[&cell.Executor].node},
+				l.reportMissingVariable(location{key: "agent_image", node: l.locations[&cell.Executor].node},
 					"the kubernetes executor needs Berth's image: set agent_image at the top of the file, or the variable %s", AgentImageVariable)
 			}
 		}
@@ -107,10 +107,10 @@ func (l *loader) checkConfig(c *Config, folder string, want completeness) {
 			if first, seen := lines[identity]; seen {
 				l.warn(&r.Token, CodeDuplicate, "the same as on line %d, so either entry may get any of that runner's jobs", first)
 			}
-			lines[identity] = l.places[&r.Token].node.line
+			lines[identity] = l.locations[&r.Token].node.line
 		}
 	}
-	l.classifyStrays()
+	l.classifyUnreadKeys()
 }
 
 func isHostPort(address string) bool {

@@ -35,13 +35,13 @@ func (l *loader) checkKubernetes(k *Kubernetes, want completeness) {
 		if !toleration.MatchString(at.node.name) {
 			l.report(at, SeverityError, CodeInvalidValue, `a toleration must have the form "key=value", "key=" or "key"`)
 		} else if effect := k.NodeTolerations[at.node.name]; effect != "" && !slices.Contains(taintEffects, effect) {
-			l.report(at, SeverityError, CodeInvalidValue, "the effect must be %s, or empty for any, not %.40q", either(taintEffects), effect)
+			l.report(at, SeverityError, CodeInvalidValue, "the effect must be %s, or empty for any, not %.40q", quoteChoices(taintEffects), effect)
 		}
 	}
 	l.checkServices(k.Services)
 	l.resolveHelperImage(&k.HelperImage)
 	l.checkCapacity(k)
-	l.checkGuards(k)
+	l.checkOverwritePatterns(k)
 	l.checkSecurity(k)
 	l.checkAffinity(&k.Affinity)
 	l.checkVolumes(&k.Volumes)
@@ -69,14 +69,14 @@ func (l *loader) required(fields ...*string) {
 	}
 }
 
-// checkGuards only warns: a broken guard lets nothing through, and jobs that do not meet it run.
-func (l *loader) checkGuards(k *Kubernetes) {
-	for _, guard := range []*string{
+// checkOverwritePatterns only warns: a broken guard lets nothing through, and jobs that do not meet it run.
+func (l *loader) checkOverwritePatterns(k *Kubernetes) {
+	for _, pattern := range []*string{
 		&k.NamespaceOverwriteAllowed, &k.ServiceAccountOverwriteAllowed, &k.PodLabelsOverwriteAllowed,
 		&k.PodAnnotationsOverwriteAllowed, &k.NodeSelectorOverwriteAllowed, &k.NodeTolerationsOverwriteAllowed,
 	} {
-		if _, err := regexp.Compile(*guard); err != nil {
-			l.warn(guard, CodeInvalidValue, `%.40q is not a regular expression, so every job that sets the variable fails; write one such as "^ci-.*$"`, *guard)
+		if _, err := regexp.Compile(*pattern); err != nil {
+			l.warn(pattern, CodeInvalidValue, `%.40q is not a regular expression, so every job that sets the variable fails; write one such as "^ci-.*$"`, *pattern)
 		}
 	}
 }
@@ -110,7 +110,7 @@ func (l *loader) checkIP(field *string) {
 func (l *loader) checkHook(hook *Hook) {
 	actions := min(len(hook.Exec.Command), 1)
 	checkPort := func(table any, port *int32) {
-		if at := l.places[table]; at.set && !at.node.isZero() {
+		if at := l.locations[table]; at.set && !at.node.isZero() {
 			actions++
 			if *port < 1 || *port > 65535 {
 				l.fail(port, CodeInvalidValue, "must be from 1 to 65535")

@@ -31,7 +31,7 @@ func (l *loader) checkAutoscaler(a *Autoscaler, want completeness) {
 		l.refuseEntry(&a.Plugin, `Berth runs no plugins, and has only "aws" and "googlecloud" built in, so it takes no jobs for this entry; `+
 			`for any other cloud, write plugin = "command" and name a program in plugin_config.program`)
 		return
-	case !c.speaksSSH():
+	case !c.usesSSH():
 		l.refuseEntry(&c.Protocol, "Berth reaches machines only by SSH, so it takes no jobs for this entry; keep gitlab-runner for it")
 		return
 	}
@@ -57,7 +57,7 @@ func (l *loader) checkAutoscaler(a *Autoscaler, want completeness) {
 	}
 }
 
-func (c Connector) speaksSSH() bool { return c.Protocol == "" || c.Protocol == "ssh" }
+func (c Connector) usesSSH() bool { return c.Protocol == "" || c.Protocol == "ssh" }
 
 // refuseEntry reports why an entry takes no jobs. That stops `run` only if no other entry does.
 func (l *loader) refuseEntry(field *string, problem string) {
@@ -118,7 +118,7 @@ func (l *loader) expandBraces(fields ...*string) {
 			name := reference[2 : len(reference)-1]
 			value, set := l.reading.LookupEnv(name)
 			if !set {
-				l.lacksVariable(l.places[field], "the environment variable %s is not set", name)
+				l.reportMissingVariable(l.locations[field], "the environment variable %s is not set", name)
 				return reference
 			}
 			return value

@@ -65,17 +65,17 @@ var irregularVariables = map[string]string{
 	"kubernetes.retry_backoff_max": "KUBERNETES_REQUEST_RETRY_BACKOFF_MAX",
 }
 
-// secondVariables holds gitlab-runner's name where `berth register` has the regular one.
-var secondVariables = map[string]string{
+// aliasVariables holds gitlab-runner's name where `berth register` has the regular one.
+var aliasVariables = map[string]string{
 	"kubernetes.retry_limit":         "KUBERNETES_REQUEST_RETRY_LIMIT",
 	"machine.MachineOptionsWithName": "MACHINE_OPTIONS_WITH_NAME",
 }
 
-var camelHump = regexp.MustCompile(`([a-z])([A-Z])`)
+var camelCaseBoundary = regexp.MustCompile(`([a-z])([A-Z])`)
 
 // VariableOf returns the variable by which `register` sets a key. The path is that of a Key.
 func VariableOf(path string) string {
-	regular := strings.ToUpper(strings.NewReplacer(".", "_", "-", "_").Replace(camelHump.ReplaceAllString(path, "$1.$2")))
+	regular := strings.ToUpper(strings.NewReplacer(".", "_", "-", "_").Replace(camelCaseBoundary.ReplaceAllString(path, "$1.$2")))
 	if !strings.Contains(path, ".") {
 		regular = "RUNNER_" + regular
 	}
@@ -103,7 +103,7 @@ func variablesOf(table *Setting) (found []Variable) {
 			found = append(found, variablesOf(setting)...)
 		case VariableOf(key.Path) != googleCredentialsVariable: // every Google client reads that one by itself
 			found = append(found, Variable{VariableOf(key.Path), key, setting})
-			if second := secondVariables[key.Path]; second != "" {
+			if second := aliasVariables[key.Path]; second != "" {
 				found = append(found, Variable{second, key, setting})
 			}
 		}
@@ -167,7 +167,7 @@ func (l *loader) applyVariable(draft *Draft, variable Variable, value string, re
 		return
 	}
 	origin, key := "$"+variable.Name, variable.Key
-	if l.isOpaque(value) {
+	if l.hasPlaceholder(value) {
 		key.Shape = ShapeString
 	}
 	// gitlab-runner cannot tell false or 0 from a variable that is not set, so its template wins over those.
@@ -178,9 +178,9 @@ func (l *loader) applyVariable(draft *Draft, variable Variable, value string, re
 	if !replace && draft.Get(key.Path) != "" {
 		return
 	}
-	trial := NewDraft()
-	if err := trial.set(origin, key, value); err != nil {
-		l.report(place{key: "runners." + key.Path, node: &node{file: origin}}, SeverityError, CodeWrongType, "%v", errors.Unwrap(err))
+	scratch := NewDraft()
+	if err := scratch.set(origin, key, value); err != nil {
+		l.report(location{key: "runners." + key.Path, node: &node{file: origin}}, SeverityError, CodeWrongType, "%v", errors.Unwrap(err))
 		return
 	}
 	_ = draft.set(origin, key, value) // fails only if the file has something else in a table's place, which gets its own finding
@@ -193,7 +193,7 @@ func (l *loader) applyTemplate(draft *Draft) {
 	}
 	data, err := ReadFile(path)
 	if err != nil {
-		l.report(place{node: &node{file: "$" + templateVariable}}, SeverityError, CodeMissing, "%v", err)
+		l.report(location{node: &node{file: "$" + templateVariable}}, SeverityError, CodeMissing, "%v", err)
 		return
 	}
 	template, err := parseDocument(path, data)
@@ -203,7 +203,7 @@ func (l *loader) applyTemplate(draft *Draft) {
 	}
 	l.checkTemplate(template.root)
 	if entry := onlyEntry(template.root); entry != nil {
-		*draft.entry = *entry.under(draft.entry, Catalog().key("runners"))
+		*draft.entry = *entry.mergedWith(draft.entry, Catalog().key("runners"))
 	}
 }
 

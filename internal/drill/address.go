@@ -44,7 +44,7 @@ func containerAddresses(ctx context.Context, advertised string, entry config.Run
 	}
 	if source.IsLoopback() {
 		return "", "", fmt.Errorf("the server is at %s, which says nothing of how jobs reach this machine. %s%s",
-			server, addressAdvice, candidates(local))
+			server, addressAdvice, addressHint(local))
 	}
 	return net.JoinHostPort(source.String(), "0"), source.String(), nil
 }
@@ -132,7 +132,7 @@ func localAddresses() []netip.Addr {
 	return addresses
 }
 
-func candidates(local []netip.Addr) string {
+func addressHint(local []netip.Addr) string {
 	if len(local) == 0 {
 		return ""
 	}

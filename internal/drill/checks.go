@@ -27,13 +27,13 @@ func checksFor(entry config.Runner) []check {
 		noCache = "skipped: there is no bucket in [runners.cache]"
 	}
 	checks := []check{
-		{name: "checkout", proves: "the job has the pipeline's commit", perform: checkCheckout},
-		{name: "cancel", proves: "the script stops, and after_script runs", perform: checkCancel, held: true},
-		{name: "variables", proves: "values arrive, and secrets are masked", perform: checkVariables},
-		{name: "exit code", proves: "a failure is reported, and after_script runs", perform: checkExitCode},
-		{name: "artifacts", proves: "a later job gets an earlier one's files", perform: checkArtifacts},
-		{name: "report", proves: "a JUnit report reaches GitLab", perform: checkReport},
-		{name: "cache", proves: "one job saves it, and the next restores it", perform: checkCache, skip: noCache},
+		{name: "checkout", proves: "the job has the pipeline's commit", fn: checkCheckout},
+		{name: "cancel", proves: "the script stops, and after_script runs", fn: checkCancel, excludeFromTimings: true},
+		{name: "variables", proves: "values arrive, and secrets are masked", fn: checkVariables},
+		{name: "exit code", proves: "a failure is reported, and after_script runs", fn: checkExitCode},
+		{name: "artifacts", proves: "a later job gets an earlier one's files", fn: checkArtifacts},
+		{name: "report", proves: "a JUnit report reaches GitLab", fn: checkReport},
+		{name: "cache", proves: "one job saves it, and the next restores it", fn: checkCache, skip: noCache},
 	}
 	if inContainers(entry) {
 		unit := "container"
@@ -41,20 +41,20 @@ func checksFor(entry config.Runner) []check {
 			unit = "pod"
 		}
 		checks = slices.Concat(
-			[]check{{name: unit, proves: "a " + unit + " starts and reaches GitLab", perform: checkStart, alone: true, essential: true}},
+			[]check{{name: unit, proves: "a " + unit + " starts and reaches GitLab", fn: checkStart, exclusive: true, essential: true}},
 			checks,
-			[]check{{name: "service", proves: "it runs beside the job", perform: checkService, skip: noService(entry)}})
+			[]check{{name: "service", proves: "it runs beside the job", fn: checkService, skip: serviceSkipReason(entry)}})
 	}
 	return append(checks, check{
-		name:    "restart",
-		proves:  "a job outlives its manager, and is adopted",
-		perform: checkRestart,
-		alone:   true,
-		held:    true,
+		name:               "restart",
+		proves:             "a job outlives its manager, and is adopted",
+		fn:                 checkRestart,
+		exclusive:          true,
+		excludeFromTimings: true,
 	})
 }
 
-func noService(entry config.Runner) string {
+func serviceSkipReason(entry config.Runner) string {
 	patterns := entry.Kubernetes.AllowedServices
 	if !inPods(entry) {
 		patterns = entry.Docker.AllowedServices
@@ -70,8 +70,8 @@ func noService(entry config.Runner) string {
 	return ""
 }
 
-// show is a script entry that prints "found: " and a file's first line.
-func show(file string) string { return `read -r line <` + file + `; echo "found: $line"` }
+// printFirstLine is a script entry that prints "found: " and a file's first line.
+func printFirstLine(file string) string { return `read -r line <` + file + `; echo "found: $line"` }
 
 // waitUntil is a script entry. It spins in an image that has no sleep.
 func waitUntil(condition string) string {
@@ -80,9 +80,9 @@ func waitUntil(condition string) string {
 
 const showStatus = `echo "after_script: $CI_JOB_STATUS"`
 
-func checkStart(ctx context.Context, t *trial) error {
-	address := t.stage.gitLab.URL()
-	t.doing("waiting for a job to start and call " + address)
+func checkStart(ctx context.Context, t *checkRun) error {
+	address := t.sandbox.gitLab.URL()
+	t.setActivity("waiting for a job to start and call " + address)
 	probe, err := t.expect(ctx, gitlabsim.Spec{
 		Variables: []gitlab.Variable{{Key: "GIT_STRATEGY", Value: "none"}},
 		Script:    []string{"echo started"},
@@ -92,7 +92,7 @@ func checkStart(ctx context.Context, t *trial) error {
 	}
 	switch got := probe.Snapshot(); {
 	case strings.Contains(got.Text(), job.ErrNoRoute.Error()):
-		t.advice = addressAdvice + candidates(localAddresses()) + "."
+		t.advice = addressAdvice + addressHint(localAddresses()) + "."
 		return fmt.Errorf("jobs cannot reach the drill at %s", address)
 	case !hasEnded(probe):
 		t.advice = addressAdvice + "."
@@ -100,16 +100,16 @@ func checkStart(ctx context.Context, t *trial) error {
 	return err
 }
 
-func checkCheckout(ctx context.Context, t *trial) error {
+func checkCheckout(ctx context.Context, t *checkRun) error {
 	proof := nonce()
-	if err := t.stage.gitLab.DefaultProject().Commit(map[string]string{"src/proof": proof + "\n"}); err != nil {
+	if err := t.sandbox.gitLab.DefaultProject().Commit(map[string]string{"src/proof": proof + "\n"}); err != nil {
 		return err
 	}
-	_, err := t.expect(ctx, gitlabsim.Spec{Script: []string{show("src/proof")}}, result{lines: []string{"found: " + proof}})
+	_, err := t.expect(ctx, gitlabsim.Spec{Script: []string{printFirstLine("src/proof")}}, result{lines: []string{"found: " + proof}})
 	return err
 }
 
-func checkVariables(ctx context.Context, t *trial) error {
+func checkVariables(ctx context.Context, t *checkRun) error {
 	const awkward = `it's "$HOME" and $(this)`
 	secret, content := nonce()+"-ending", nonce()
 	_, err := t.expect(ctx, gitlabsim.Spec{
@@ -122,7 +122,7 @@ func checkVariables(ctx context.Context, t *trial) error {
 		Script: []string{
 			`echo "expanded: $DRILL_EXPANDED"`,
 			`echo "raw: $DRILL_RAW"`,
-			show(`"$DRILL_FILE"`),
+			printFirstLine(`"$DRILL_FILE"`),
 			`echo "secret: $DRILL_SECRET"`,
 			`printf 'in two writes: %s' "${DRILL_SECRET%-*}"; echo "-${DRILL_SECRET#*-}"`,
 			`echo "token: $CI_JOB_TOKEN"`,
@@ -134,7 +134,7 @@ func checkVariables(ctx context.Context, t *trial) error {
 	return err
 }
 
-func checkExitCode(ctx context.Context, t *trial) error {
+func checkExitCode(ctx context.Context, t *checkRun) error {
 	_, err := t.expect(ctx, gitlabsim.Spec{
 		Script:      []string{"(exit 42)", "echo carried on"},
 		AfterScript: []string{showStatus},
@@ -148,7 +148,7 @@ func checkExitCode(ctx context.Context, t *trial) error {
 	return err
 }
 
-func checkArtifacts(ctx context.Context, t *trial) error {
+func checkArtifacts(ctx context.Context, t *checkRun) error {
 	proof := nonce()
 	producer, err := t.expect(ctx, gitlabsim.Spec{
 		Script:    []string{"echo " + proof + " >built.txt"},
@@ -157,11 +157,11 @@ func checkArtifacts(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	_, err = t.expect(ctx, gitlabsim.Spec{Needs: []*gitlabsim.Job{producer}, Script: []string{show("built.txt")}}, result{lines: []string{"found: " + proof}})
+	_, err = t.expect(ctx, gitlabsim.Spec{Needs: []*gitlabsim.Job{producer}, Script: []string{printFirstLine("built.txt")}}, result{lines: []string{"found: " + proof}})
 	return err
 }
 
-func checkReport(ctx context.Context, t *trial) error {
+func checkReport(ctx context.Context, t *checkRun) error {
 	report := `<testsuite><testcase name="` + nonce() + `"/></testsuite>`
 	tester, err := t.expect(ctx, gitlabsim.Spec{
 		Script:    []string{"printf %s '" + report + "' >junit.xml"},
@@ -180,7 +180,7 @@ func checkReport(ctx context.Context, t *trial) error {
 	return nil
 }
 
-func checkCache(ctx context.Context, t *trial) error {
+func checkCache(ctx context.Context, t *checkRun) error {
 	proof := nonce()
 	cache := func(policy string) []gitlab.Cache {
 		return []gitlab.Cache{{Key: "drill", Paths: []string{"cached.txt"}, Policy: policy}}
@@ -191,39 +191,39 @@ func checkCache(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	_, err = t.expect(ctx, gitlabsim.Spec{Cache: cache("pull"), Script: []string{show("cached.txt")}}, result{lines: []string{"found: " + proof}})
+	_, err = t.expect(ctx, gitlabsim.Spec{Cache: cache("pull"), Script: []string{printFirstLine("cached.txt")}}, result{lines: []string{"found: " + proof}})
 	return err
 }
 
-func checkCancel(ctx context.Context, t *trial) error {
+func checkCancel(ctx context.Context, t *checkRun) error {
 	endless := t.start(gitlabsim.Spec{Script: []string{"echo waiting", waitUntil("false")}, AfterScript: []string{showStatus}})
-	if err := reach(ctx, endless, "its script", func() bool { return slices.Contains(endless.Snapshot().Lines(), "waiting") }); err != nil {
+	if err := awaitStep(ctx, endless, "its script", func() bool { return slices.Contains(endless.Snapshot().Lines(), "waiting") }); err != nil {
 		return err
 	}
-	t.doing("canceling")
+	t.setActivity("canceling")
 	endless.Cancel()
 	return result{state: gitlab.Canceled, lines: []string{"after_script: canceled"}}.await(ctx, endless)
 }
 
 // checkService has the service answer through the builds volume, since sh cannot open a socket.
-func checkService(ctx context.Context, t *trial) error {
-	mailbox := `"$CI_BUILDS_DIR/berth-drill-` + nonce() + `"`
+func checkService(ctx context.Context, t *checkRun) error {
+	sharedFile := `"$CI_BUILDS_DIR/berth-drill-` + nonce() + `"`
 	proof := nonce()
 	want := result{lines: []string{"found: " + proof}}
-	if inPods(t.stage.entry) { // Docker's aliases are in its DNS, which a shell alone cannot ask
+	if inPods(t.sandbox.entry) { // Docker's aliases are in its DNS, which a shell alone cannot ask
 		want.lines = append(want.lines, "alias: 127.0.0.1")
 	}
 	_, err := t.expect(ctx, gitlabsim.Spec{
 		Services: []gitlab.Image{{
-			Name:       imageOf(t.stage.entry),
+			Name:       imageOf(t.sandbox.entry),
 			Alias:      "drill-service",
 			Entrypoint: []string{"sh", "-c"},
-			Command:    []string{`trap 'exit 0' TERM; echo "$DRILL_PROOF" >` + mailbox + ` && while sleep 1; do :; done 2>/dev/null`},
+			Command:    []string{`trap 'exit 0' TERM; echo "$DRILL_PROOF" >` + sharedFile + ` && while sleep 1; do :; done 2>/dev/null`},
 			Variables:  []gitlab.Variable{{Key: "DRILL_PROOF", Value: proof}},
 		}},
 		Script: []string{
-			waitUntil("[ -s " + mailbox + " ]"),
-			show(mailbox),
+			waitUntil("[ -s " + sharedFile + " ]"),
+			printFirstLine(sharedFile),
 			`while read -r address names; do case $names in *drill-service*) echo "alias: $address" ;; esac; done </etc/hosts`,
 		},
 	}, want)
@@ -232,24 +232,24 @@ func checkService(ctx context.Context, t *trial) error {
 
 // checkRestart stops the manager during a job's checkout, lets the script run with no manager at all,
 // and starts another while the job uploads its artifact.
-func checkRestart(ctx context.Context, t *trial) error {
-	s, proof := t.stage, nonce()
-	fetch := s.gates.shut("/info/refs")
-	upload := s.gates.shut("/artifacts")
+func checkRestart(ctx context.Context, t *checkRun) error {
+	s, proof := t.sandbox, nonce()
+	fetch := s.gates.closeAt("/info/refs")
+	upload := s.gates.closeAt("/artifacts")
 	defer fetch.open()
 	defer upload.open()
 	orphan := t.start(gitlabsim.Spec{
-		Script:    []string{"echo " + proof + " >built.txt", show("built.txt")},
+		Script:    []string{"echo " + proof + " >built.txt", printFirstLine("built.txt")},
 		Artifacts: []gitlab.Artifact{{Paths: []string{"built.txt"}}},
 	})
-	if err := reach(ctx, orphan, "its checkout", fetch.reached.Load); err != nil {
+	if err := awaitStep(ctx, orphan, "its checkout", fetch.reached.Load); err != nil {
 		return err
 	}
 
-	t.doing("running with no manager")
-	s.endManager((*intake.Manager).Stop)
+	t.setActivity("running with no manager")
+	s.stopManager((*intake.Manager).Stop)
 	fetch.open()
-	err := reach(ctx, orphan, "its upload", upload.reached.Load)
+	err := awaitStep(ctx, orphan, "its upload", upload.reached.Load)
 	// Whatever has happened, only a manager can clear up.
 	if err := s.startManager(context.WithoutCancel(ctx)); err != nil {
 		return fmt.Errorf("the second manager did not start: %w", err)
@@ -258,24 +258,24 @@ func checkRestart(ctx context.Context, t *trial) error {
 		return err
 	}
 
-	t.doing("waiting for the second manager to adopt the job")
-	const promptly = 5 * time.Second
-	adopted := func() bool { return s.ledger.wasAdopted(orphan.ID()) }
-	if !eventually(ctx, promptly, adopted) && inPods(s.entry) {
+	t.setActivity("waiting for the second manager to adopt the job")
+	const adoptionTimeout = 5 * time.Second
+	adopted := func() bool { return s.tracker.wasAdopted(orphan.ID()) }
+	if !eventually(ctx, adoptionTimeout, adopted) && inPods(s.entry) {
 		t.advice = "The job was not adopted while it ran. A manager with no right to Leases adopts a job only 30 s after its end."
 	}
 	upload.open()
 	if err := (result{lines: []string{"found: " + proof}}).await(ctx, orphan); err != nil {
 		return err
 	}
-	if !eventually(ctx, clearingTimeout, func() bool { return adopted() && !slices.Contains(s.ledger.outstanding(), orphan.ID()) }) {
+	if !eventually(ctx, cleanupTimeout, func() bool { return adopted() && !slices.Contains(s.tracker.outstanding(), orphan.ID()) }) {
 		return errors.New("the job succeeded, but the second manager did not adopt it and clear up")
 	}
 	return nil
 }
 
-// reach waits until a job that still runs has come to some point.
-func reach(ctx context.Context, job *gitlabsim.Job, point string, reached func() bool) error {
+// awaitStep waits until a job that still runs has come to some point.
+func awaitStep(ctx context.Context, job *gitlabsim.Job, point string, reached func() bool) error {
 	inTime := eventually(ctx, jobTimeout, func() bool { return reached() || hasEnded(job) })
 	if !inTime || hasEnded(job) {
 		return fmt.Errorf("the job should be in %s, but its state is %s", point, job.Snapshot().State)

@@ -26,7 +26,7 @@ const (
 	yellow = "33"
 )
 
-var marks = [...]struct{ word, colour string }{
+var stateLabels = [...]struct{ word, colour string }{
 	waiting:     {"", faint},
 	running:     {"...", yellow},
 	passed:      {"ok", green},
@@ -60,24 +60,24 @@ func NewDisplay(out io.Writer) *Display {
 }
 
 // Above returns a writer for whole lines, such as a log's, which may go to the same terminal.
-func (d *Display) Above(w io.Writer) io.Writer { return above{d, w} }
+func (d *Display) Above(w io.Writer) io.Writer { return aboveWriter{d, w} }
 
-type above struct {
+type aboveWriter struct {
 	display *Display
 	w       io.Writer
 }
 
-func (a above) Write(p []byte) (int, error) {
+func (a aboveWriter) Write(p []byte) (int, error) {
 	a.display.mu.Lock()
 	defer a.display.mu.Unlock()
-	fmt.Fprint(a.display.out, a.display.erase())
+	fmt.Fprint(a.display.out, a.display.eraseLocked())
 	return a.w.Write(p)
 }
 
 func (d *Display) printf(format string, args ...any) { fmt.Fprintf(d.Above(d.out), format, args...) }
 
-// erase returns what removes the last frame. It needs d.mu.
-func (d *Display) erase() string {
+// eraseLocked returns what removes the last frame. It needs d.mu.
+func (d *Display) eraseLocked() string {
 	rows := d.drawn
 	d.drawn = 0
 	if rows == 0 {
@@ -94,39 +94,39 @@ func (d *Display) paint(colour, text string) string {
 }
 
 // follow shows the trials until the function that it returns is called.
-func (d *Display) follow(trials []*trial) (stop func()) {
+func (d *Display) follow(runs []*checkRun) (stop func()) {
 	show := d.redraw
 	if d.terminal == nil {
-		show = (&plainLines{display: d, reminded: map[*trial]time.Time{}, ended: map[*trial]bool{}}).add
+		show = (&plainLines{display: d, reminded: map[*checkRun]time.Time{}, ended: map[*checkRun]bool{}}).add
 	}
 	var (
-		painter sync.WaitGroup
+		drawing sync.WaitGroup
 		done    = make(chan struct{})
 	)
-	painter.Go(func() {
+	drawing.Go(func() {
 		for {
 			select {
 			case <-time.After(frameInterval):
-				show(trials)
+				show(runs)
 			case <-done:
-				show(trials)
+				show(runs)
 				return
 			}
 		}
 	})
 	return func() {
 		close(done)
-		painter.Wait()
+		drawing.Wait()
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.drawn = 0 // the last frame stays
 	}
 }
 
-func (d *Display) redraw(trials []*trial) {
+func (d *Display) redraw(runs []*checkRun) {
 	columns, _, _ := term.GetSize(int(d.terminal.Fd()))
 	var rows []string
-	for _, t := range trials {
+	for _, t := range runs {
 		status := t.status()
 		status.detail = shorten(status.detail, cmp.Or(columns, 80)-len(fmt.Sprintf(rowFormat, "", "", "", "")))
 		rows = append(rows, strings.TrimSuffix(d.row(t.name, status), "\n"))
@@ -138,7 +138,7 @@ func (d *Display) redraw(trials []*trial) {
 func (d *Display) frame(rows []string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	fmt.Fprint(d.out, d.erase(), "\x1b[?7l", strings.Join(rows, "\n"), "\n\x1b[?7h")
+	fmt.Fprint(d.out, d.eraseLocked(), "\x1b[?7l", strings.Join(rows, "\n"), "\n\x1b[?7h")
 	d.drawn = len(rows)
 }
 
@@ -153,27 +153,27 @@ func shorten(text string, room int) string {
 
 const rowFormat = "  %-4s  %-9s  %7s  %s\n"
 
-func (d *Display) row(name string, status standing) string {
+func (d *Display) row(name string, status checkStatus) string {
 	var took string
 	switch status.state {
 	case running:
-		took = seconds(time.Since(status.began))
+		took = formatSeconds(time.Since(status.began))
 	case passed, failed:
-		took = seconds(status.ended.Sub(status.began))
+		took = formatSeconds(status.ended.Sub(status.began))
 	}
-	mark := marks[status.state]
+	mark := stateLabels[status.state]
 	return fmt.Sprintf(rowFormat, d.paint(mark.colour, fmt.Sprintf("%-4s", mark.word)), name, took, status.detail)
 }
 
 // plainLines prints each trial's end, and now and then what a slow one is waiting for.
 type plainLines struct {
 	display  *Display
-	reminded map[*trial]time.Time
-	ended    map[*trial]bool
+	reminded map[*checkRun]time.Time
+	ended    map[*checkRun]bool
 }
 
-func (p *plainLines) add(trials []*trial) {
-	for _, t := range trials {
+func (p *plainLines) add(runs []*checkRun) {
+	for _, t := range runs {
 		switch status := t.status(); {
 		case status.state == waiting, p.ended[t]:
 		case status.state != running:

@@ -40,9 +40,9 @@ type Options struct {
 	Fleet *Fleet
 
 	NewOpener NewOpener
-	// NewMember returns a command that calls Serve.
-	NewMember func() *exec.Cmd
-	Display   *Display
+	// NewManagerCommand returns a command that calls Serve.
+	NewManagerCommand func() *exec.Cmd
+	Display           *Display
 	// Out receives a fleet's JSON.
 	Out io.Writer
 	Log *slog.Logger
@@ -69,7 +69,7 @@ func Run(ctx context.Context, o Options) error {
 	}
 	if o.ConfigPath == "" {
 		o.Configs = []*config.Config{{
-			Concurrent:    mostAtOnce,
+			Concurrent:    maxParallelJobs,
 			CheckInterval: 1,
 			Runners:       []config.Runner{{Name: "shell", Executor: config.ExecutorShell, RequestConcurrency: 1, OutputLimit: 4096}},
 		}}
@@ -78,7 +78,7 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	if err := o.tryListening(); err != nil {
+	if err := o.checkListenAddress(); err != nil {
 		return err
 	}
 	var (
@@ -157,7 +157,7 @@ func (o *Options) targets() ([]target, error) {
 		if !namesCell && (!namesRunner || entry.Cell.Paused) {
 			continue
 		}
-		if err := drillable(*entry); err != nil {
+		if err := validateEntry(*entry); err != nil {
 			return nil, fmt.Errorf("%s: runner %q %w", o.ConfigPath, entry.Name, err)
 		}
 		entry.Cell = config.CellID{}
@@ -175,7 +175,7 @@ func (o *Options) targets() ([]target, error) {
 	return chosen, nil
 }
 
-func (o *Options) tryListening() error {
+func (o *Options) checkListenAddress() error {
 	if o.ListenAddress == "" {
 		return nil
 	}
@@ -186,8 +186,8 @@ func (o *Options) tryListening() error {
 	return listener.Close()
 }
 
-// drillable covers what a template may leave out, but a drill needs.
-func drillable(entry config.Runner) error {
+// validateEntry covers what a template may leave out, but a drill needs.
+func validateEntry(entry config.Runner) error {
 	switch {
 	case entry.Executor == "":
 		return fmt.Errorf("has no executor: set it to %s", strings.Join(config.Executors, " or "))
@@ -224,38 +224,38 @@ func (o *Options) title(entry config.Runner) string {
 	return fmt.Sprintf("runner %q (%s)", entry.Name, entry.Executor)
 }
 
-func (o *Options) drill(ctx context.Context, entry config.Runner) findings {
+func (o *Options) drill(ctx context.Context, entry config.Runner) checksReport {
 	began := time.Now()
-	s, err := newStage(ctx, o, entry)
+	s, err := newSandbox(ctx, o, entry)
 	if err != nil {
-		return findings{obstacle: err}
+		return checksReport{startErr: err}
 	}
-	var found findings
-	found.obstacle = s.startManager(ctx)
-	if found.obstacle == nil {
-		found.trials = s.runChecks(ctx, checksFor(entry), o.Display)
+	var found checksReport
+	found.startErr = s.startManager(ctx)
+	if found.startErr == nil {
+		found.runs = s.runChecks(ctx, checksFor(entry), o.Display)
 	}
 	if ctx.Err() != nil {
 		o.Display.printf("Canceling the jobs and clearing up...\n")
 	}
-	found.left = s.close()
+	found.leftBehind = s.close()
 	found.took = time.Since(began)
 	return found
 }
 
 // runChecks runs the checks in order, side by side where they allow it.
-func (s *stage) runChecks(ctx context.Context, checks []check, display *Display) []*trial {
-	trials := make([]*trial, len(checks))
+func (s *sandbox) runChecks(ctx context.Context, checks []check, display *Display) []*checkRun {
+	runs := make([]*checkRun, len(checks))
 	for i, check := range checks {
-		trials[i] = &trial{check: check, stage: s}
+		runs[i] = &checkRun{check: check, sandbox: s}
 	}
-	stopDisplay := display.follow(trials)
+	stopDisplay := display.follow(runs)
 	defer stopDisplay()
 
 	var running errgroup.Group
-	running.SetLimit(s.width)
-	for _, t := range trials {
-		if !t.alone {
+	running.SetLimit(s.parallelism)
+	for _, t := range runs {
+		if !t.exclusive {
 			running.Go(func() error {
 				t.run(ctx)
 				return nil
@@ -269,5 +269,5 @@ func (s *stage) runChecks(ctx context.Context, checks []check, display *Display)
 		}
 	}
 	_ = running.Wait()
-	return trials
+	return runs
 }

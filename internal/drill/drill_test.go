@@ -75,7 +75,7 @@ func TestAProbeWithNoRouteStopsTheDrillWithAdvice(t *testing.T) {
 
 func TestIsolateKeepsTheBucketButNotItsPrefix(t *testing.T) {
 	entry := config.Runner{Executor: config.ExecutorKubernetes, BuildsDir: "/ci", Cache: config.Cache{Type: "s3", Path: "ci/", Shared: true}}
-	first, second := isolate(entry, surroundings{}), isolate(entry, surroundings{})
+	first, second := isolate(entry, overrides{}), isolate(entry, overrides{})
 	if !strings.HasPrefix(first.Cache.Path, "ci/berth-drill-") || first.Cache.Path == second.Cache.Path {
 		t.Errorf("two drills have the cache paths %q and %q", first.Cache.Path, second.Cache.Path)
 	}

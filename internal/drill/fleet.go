@@ -23,36 +23,36 @@ type Fleet struct {
 
 const (
 	// stallTimeout is how long the drill goes on while no job starts or ends.
-	stallTimeout = longestPodStart*time.Second + time.Minute
+	stallTimeout = maxPodStartSeconds*time.Second + time.Minute
 	// leaseExpiry is when the survivors will have removed a killed manager's Lease.
 	leaseExpiry = 35 * time.Second
 )
 
 // fleet is one entry's drill under load.
 type fleet struct {
-	*stage
+	*sandbox
 	Fleet
 	concurrent int
 	// all has every manager that was started, and serving those that take jobs.
-	all, serving []*process
+	all, serving []*managerProcess
 	began        time.Time
 	room         *int
 	killedAt     time.Time
 }
 
 func (o *Options) drillFleet(ctx context.Context, entry config.Runner) loadReport {
-	s, err := newStage(ctx, o, entry)
+	s, err := newSandbox(ctx, o, entry)
 	if err != nil {
 		return loadReport{Runner: entry.Name, Error: err.Error()}
 	}
 	s.entry.Limit = entry.Limit
-	f := &fleet{stage: s, Fleet: *o.Fleet, concurrent: o.config.Concurrent}
+	f := &fleet{sandbox: s, Fleet: *o.Fleet, concurrent: o.config.Concurrent}
 	err = f.run(ctx)
 	if ctx.Err() != nil {
 		o.Display.printf("Canceling the jobs and clearing up...\n")
 	}
 	report := f.report()
-	f.windDown()
+	f.shutDown()
 	report.Left = s.close()
 	if err != nil {
 		report.Error = err.Error()
@@ -64,7 +64,7 @@ func (f *fleet) run(ctx context.Context) (err error) {
 	if f.serving, err = f.start(ctx, f.Managers); err != nil {
 		return err
 	}
-	f.room = f.serving[0].latest().Room
+	f.room = f.serving[0].latestCapacity().Room
 	f.began = time.Now()
 	for n := range f.Jobs {
 		f.enqueue(gitlabsim.Spec{
@@ -74,7 +74,7 @@ func (f *fleet) run(ctx context.Context) (err error) {
 			Variables: []gitlab.Variable{{Key: "GIT_STRATEGY", Value: "clone"}},
 		})
 	}
-	defer f.options.Display.settle()
+	defer f.options.Display.clearFrame()
 	roll, kill := f.Roll, f.Kill
 	var last progress
 	movedAt := time.Now()
@@ -94,7 +94,7 @@ func (f *fleet) run(ctx context.Context) (err error) {
 			kill = false
 			err = f.kill(ctx)
 		}
-		if slices.ContainsFunc(f.all, func(p *process) bool { return p.fate != "" && !p.hasExited() }) {
+		if slices.ContainsFunc(f.all, func(p *managerProcess) bool { return p.endReason != "" && !p.hasExited() }) {
 			f.gitLab.Ring() // a manager never cancels a held request
 		}
 		backoff.Sleep(ctx, frameInterval)
@@ -105,9 +105,9 @@ func (f *fleet) run(ctx context.Context) (err error) {
 	return nil
 }
 
-func (f *fleet) start(ctx context.Context, count int) ([]*process, error) {
+func (f *fleet) start(ctx context.Context, count int) ([]*managerProcess, error) {
 	for range count {
-		p, err := startProcess(f.options.NewMember(), f.brief(f.concurrent), f.ledger)
+		p, err := startProcess(f.options.NewManagerCommand(), f.managerSpec(f.concurrent), f.tracker)
 		if p != nil {
 			f.all = append(f.all, p)
 		}
@@ -131,8 +131,8 @@ func (f *fleet) roll(ctx context.Context) error {
 		return err
 	}
 	for _, p := range f.serving {
-		p.fate = "replaced"
-		p.dismiss()
+		p.endReason = "replaced"
+		p.stop()
 	}
 	f.serving = next
 	return nil
@@ -140,10 +140,10 @@ func (f *fleet) roll(ctx context.Context) error {
 
 // kill picks the manager with the most jobs. It waits until every job is placed: one that is not would be lost.
 func (f *fleet) kill(ctx context.Context) error {
-	f.gates.noJobs.Store(true)
+	f.gates.refuseJobRequests.Store(true)
 	backoff.Sleep(ctx, frameInterval)
 	eventually(ctx, contactTimeout, func() bool {
-		placed := f.ledger.outstanding()
+		placed := f.tracker.outstanding()
 		return !slices.ContainsFunc(f.jobs, func(job *gitlabsim.Job) bool {
 			return job.Snapshot().State == gitlab.Running && !slices.Contains(placed, job.ID())
 		})
@@ -154,22 +154,22 @@ func (f *fleet) kill(ctx context.Context) error {
 			running[got.SystemID]++
 		}
 	}
-	victim := slices.MaxFunc(f.serving, func(a, b *process) int { return running[a.systemID] - running[b.systemID] })
-	victim.fate = "killed"
+	victim := slices.MaxFunc(f.serving, func(a, b *managerProcess) int { return running[a.systemID] - running[b.systemID] })
+	victim.endReason = "killed"
 	f.killedAt = time.Now()
 	victim.kill()
-	f.gates.noJobs.Store(false)
+	f.gates.refuseJobRequests.Store(false)
 	next, err := f.start(ctx, 1)
-	f.serving = append(slices.DeleteFunc(f.serving, func(p *process) bool { return p == victim }), next...)
+	f.serving = append(slices.DeleteFunc(f.serving, func(p *managerProcess) bool { return p == victim }), next...)
 	return err
 }
 
 // awaitExit reports whether a stopping manager exits in time. It keeps ending long polls, since a manager never cancels one.
-func (f *fleet) awaitExit(p *process) bool {
-	deadline := time.Now().Add(partingTimeout)
+func (f *fleet) awaitExit(p *managerProcess) bool {
+	deadline := time.Now().Add(stopTimeout)
 	for !p.hasExited() && time.Now().Before(deadline) {
 		f.gitLab.Ring()
-		time.Sleep(glanceInterval)
+		time.Sleep(pollInterval)
 	}
 	return p.hasExited()
 }
@@ -188,18 +188,18 @@ func (f *fleet) progress() (p progress) {
 	return p
 }
 
-// windDown lets the managers clear up, also after one that was killed, and then ends them.
-func (f *fleet) windDown() {
+// shutDown lets the managers clear up, also after one that was killed, and then ends them.
+func (f *fleet) shutDown() {
 	for _, job := range f.jobs {
 		job.Cancel()
 	}
 	if wait := leaseExpiry - time.Since(f.killedAt); wait > 0 && inPods(f.entry) {
-		f.options.Display.printf("Waiting %s for the killed manager's Lease to expire, so that nothing is left...\n", seconds(wait))
+		f.options.Display.printf("Waiting %s for the killed manager's Lease to expire, so that nothing is left...\n", formatSeconds(wait))
 		time.Sleep(wait)
 	}
-	eventually(context.Background(), clearingTimeout, func() bool { return len(f.ledger.outstanding()) == 0 })
+	eventually(context.Background(), cleanupTimeout, func() bool { return len(f.tracker.outstanding()) == 0 })
 	for _, p := range f.all {
-		p.dismiss()
+		p.stop()
 	}
 	for _, p := range f.all {
 		if !f.awaitExit(p) {

@@ -20,8 +20,8 @@ type gate struct {
 }
 
 type gates struct {
-	// noJobs turns job requests away. Held at a gate, one would still get a job after its manager was killed.
-	noJobs atomic.Bool
+	// refuseJobRequests turns job requests away. Held at a gate, one would still get a job after its manager was killed.
+	refuseJobRequests atomic.Bool
 
 	mu  sync.Mutex
 	all []*gate
@@ -36,8 +36,8 @@ func (g *gates) checkoutOf(job *gitlabsim.Job) (time.Time, bool) {
 	return began, ok
 }
 
-// shut holds the requests whose path has that ending, until the gate is opened.
-func (g *gates) shut(pathSuffix string) *gate {
+// closeAt holds the requests whose path has that ending, until the gate is opened.
+func (g *gates) closeAt(pathSuffix string) *gate {
 	added := &gate{pathSuffix: pathSuffix, opened: make(chan struct{})}
 	added.open = sync.OnceFunc(func() { close(added.opened) })
 	g.mu.Lock()
@@ -49,7 +49,7 @@ func (g *gates) shut(pathSuffix string) *gate {
 func (g *gates) wrap(next http.Handler) http.Handler {
 	g.checkouts = map[string]time.Time{}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if g.noJobs.Load() && strings.HasSuffix(r.URL.Path, "/jobs/request") {
+		if g.refuseJobRequests.Load() && strings.HasSuffix(r.URL.Path, "/jobs/request") {
 			w.WriteHeader(http.StatusConflict)
 			return
 		}

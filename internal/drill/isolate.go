@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	// mostAtOnce keeps a drill from crowding out the real jobs beside it.
-	mostAtOnce = 4
-	// longestPodStart caps poll_timeout, in seconds. It leaves time for a new node and a first pull.
-	longestPodStart = 120
+	// maxParallelJobs keeps a drill from crowding out the real jobs beside it.
+	maxParallelJobs = 4
+	// maxPodStartSeconds caps poll_timeout, in seconds. It leaves time for a new node and a first pull.
+	maxPodStartSeconds = 120
 )
 
-// surroundings are what the drill puts in place of an entry's own.
-type surroundings struct {
+// overrides are what the drill puts in place of an entry's own.
+type overrides struct {
 	url    string
 	runner gitlabsim.Runner
 	// host is the simulator's, as jobs name it. noProxy is the manager's own list of exceptions.
@@ -30,7 +30,7 @@ type surroundings struct {
 
 // isolate returns an entry that places jobs as the given one does, but shares no GitLab, folder or cache with it.
 // An executor knows its jobs by GitLab's address and the runner's id, so it shares none of those either.
-func isolate(entry config.Runner, in surroundings) config.Runner {
+func isolate(entry config.Runner, in overrides) config.Runner {
 	entry.URL = in.url
 	entry.ID = in.runner.ID
 	entry.Token = in.runner.Token
@@ -42,7 +42,7 @@ func isolate(entry config.Runner, in surroundings) config.Runner {
 	entry.Cache.Path = path.Join(entry.Cache.Path, "berth-drill-"+nonce())
 	// The drill limits its jobs itself, so that a wait for a slot is not timed as a slow pickup.
 	entry.Limit = 0
-	entry.Kubernetes.PollTimeout = min(entry.Kubernetes.PollTimeout, longestPodStart)
+	entry.Kubernetes.PollTimeout = min(entry.Kubernetes.PollTimeout, maxPodStartSeconds)
 	entry.Kubernetes.PausePods = config.PausePods{} // a drill is too short for new nodes to be worth their price
 	entry.Docker.DisableCache = true                // no later job would reuse the volumes, so they would only be left behind
 	if !inContainers(entry) {
@@ -52,9 +52,9 @@ func isolate(entry config.Runner, in surroundings) config.Runner {
 	return entry
 }
 
-// width is how many jobs the drill runs at once.
-func width(concurrent int, entry config.Runner) int {
-	return min(concurrent, cmp.Or(entry.Limit, mostAtOnce), mostAtOnce)
+// parallelismFor is how many jobs the drill runs at once.
+func parallelismFor(concurrent int, entry config.Runner) int {
+	return min(concurrent, cmp.Or(entry.Limit, maxParallelJobs), maxParallelJobs)
 }
 
 // bypassProxies adds host to the exceptions of the jobs' proxies. The proxies stay, since the bucket may need them.

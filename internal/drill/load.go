@@ -41,7 +41,7 @@ type loadReport struct {
 }
 
 type managerReport struct {
-	Fate string `json:"fate,omitempty"`
+	EndReason string `json:"fate,omitempty"`
 	// Jobs has the start and the end of each job that it accepted, in seconds from the drill's beginning.
 	Jobs []span `json:"jobs"`
 }
@@ -55,11 +55,11 @@ func (r loadReport) passed() bool {
 func (f *fleet) timeline() []managerReport {
 	managers := make([]managerReport, len(f.all))
 	for i, p := range f.all {
-		managers[i] = managerReport{Fate: p.fate, Jobs: []span{}}
+		managers[i] = managerReport{EndReason: p.endReason, Jobs: []span{}}
 	}
 	for _, job := range f.jobs {
 		got := job.Snapshot()
-		if i := slices.IndexFunc(f.all, func(p *process) bool { return p.systemID == got.SystemID }); i >= 0 {
+		if i := slices.IndexFunc(f.all, func(p *managerProcess) bool { return p.systemID == got.SystemID }); i >= 0 {
 			start := got.Accepted.Sub(f.began)
 			end := cmp.Or(got.Finished, time.Now()).Sub(f.began)
 			managers[i].Jobs = append(managers[i].Jobs, span{start.Seconds(), end.Seconds()})
@@ -109,7 +109,7 @@ func (f *fleet) report() loadReport {
 		lagSeconds float64
 	)
 	for _, p := range f.all {
-		t := p.latest()
+		t := p.latestCapacity()
 		r.Declines += t.Declines
 		r.Rejections += t.Rejections
 		lags += t.Lags
@@ -159,7 +159,7 @@ func chart(managers []managerReport, duration float64) []string {
 	}
 	var rows []string
 	for i, manager := range managers {
-		rows = append(rows, row(fmt.Sprint("m", i+1), manager.Jobs, manager.Fate))
+		rows = append(rows, row(fmt.Sprint("m", i+1), manager.Jobs, manager.EndReason))
 	}
 	return append(rows, row("all", allSpans(managers), ""), fmt.Sprintf("      0%*s", chartWidth+1, fmt.Sprintf("%.0f s", duration)))
 }
@@ -178,8 +178,8 @@ func (d *Display) showLoad(f *fleet, p progress, changed bool) {
 	}
 }
 
-// settle removes the last frame, which the report replaces.
-func (d *Display) settle() { d.printf("") }
+// clearFrame removes the last frame, which the report replaces.
+func (d *Display) clearFrame() { d.printf("") }
 
 func (d *Display) reportLoad(r loadReport) {
 	if r.Duration > 0 {
@@ -190,22 +190,22 @@ func (d *Display) reportLoad(r loadReport) {
 		}
 		lag := "not measured"
 		if r.QuotaLag != nil {
-			lag = precisely(fromSeconds(*r.QuotaLag)) + " on average"
+			lag = formatDuration(fromSeconds(*r.QuotaLag)) + " on average"
 		}
 		for _, row := range [][2]string{
 			{"peak jobs", budget},
 			{"declines", fmt.Sprint(r.Declines)},
 			{"quota rejections", fmt.Sprint(r.Rejections)},
-			{"wait for checkout", fmt.Sprintf("median %s, longest %s", precisely(fromSeconds(r.MedianWait)), precisely(fromSeconds(r.LongestWait)))},
+			{"wait for checkout", fmt.Sprintf("median %s, longest %s", formatDuration(fromSeconds(r.MedianWait)), formatDuration(fromSeconds(r.LongestWait)))},
 			{"quota lag", lag},
-			{"failed", fmt.Sprintf("%d of %d jobs, in %s", r.Failed, r.Jobs, seconds(fromSeconds(r.Duration)))},
+			{"failed", fmt.Sprintf("%d of %d jobs, in %s", r.Failed, r.Jobs, formatSeconds(fromSeconds(r.Duration)))},
 		} {
 			d.printf("  %-18s %s\n", row[0], row[1])
 		}
 	}
 	if r.firstFailure != nil {
 		d.printf("\n%s\n", d.paint(red, "The first job that failed:"))
-		d.tail(r.firstFailure)
+		d.printLogTail(r.firstFailure)
 	}
 	if r.Error != "" {
 		d.printf("\n%s %s\n", d.paint(red, "Stopped:"), r.Error)

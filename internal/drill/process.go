@@ -11,22 +11,22 @@ import (
 	"time"
 )
 
-// process is the drill's end of one manager.
-type process struct {
+// managerProcess is the drill's end of one manager.
+type managerProcess struct {
 	systemID string
 	cmd      *exec.Cmd
 	input    io.Closer
 	// ready is closed once it takes jobs, and exited once it has gone.
 	ready, exited chan struct{}
-	// fate is how it was ended before its time, if it was.
-	fate string
+	// endReason is how it was ended before its time, if it was.
+	endReason string
 
-	mu      sync.Mutex
-	tally   tally
-	failure string
+	mu       sync.Mutex
+	capacity capacityMetrics
+	failure  string
 }
 
-func startProcess(cmd *exec.Cmd, b brief, ledger *ledger) (*process, error) {
+func startProcess(cmd *exec.Cmd, b managerSpec, tracker *jobTracker) (*managerProcess, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C is for the drill, which has to clear up first
 	input, err := cmd.StdinPipe()
 	if err != nil {
@@ -39,26 +39,26 @@ func startProcess(cmd *exec.Cmd, b brief, ledger *ledger) (*process, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p := &process{systemID: b.SystemID, cmd: cmd, input: input, ready: make(chan struct{}), exited: make(chan struct{})}
-	go p.listen(output, ledger)
+	p := &managerProcess{systemID: b.SystemID, cmd: cmd, input: input, ready: make(chan struct{}), exited: make(chan struct{})}
+	go p.readEvents(output, tracker)
 	return p, json.NewEncoder(input).Encode(b)
 }
 
-func (p *process) listen(output io.Reader, ledger *ledger) {
+func (p *managerProcess) readEvents(output io.Reader, tracker *jobTracker) {
 	defer close(p.exited)
-	announce := sync.OnceFunc(func() { close(p.ready) })
+	markReady := sync.OnceFunc(func() { close(p.ready) })
 	lines := json.NewDecoder(output)
 	for {
-		var n news
+		var n managerEvent
 		if lines.Decode(&n) != nil {
 			break
 		}
-		ledger.record(n)
+		tracker.record(n)
 		p.mu.Lock()
 		p.failure += n.Failure
-		if n.Tally != nil {
-			p.tally = *n.Tally
-			announce()
+		if n.Capacity != nil {
+			p.capacity = *n.Capacity
+			markReady()
 		}
 		p.mu.Unlock()
 	}
@@ -66,7 +66,7 @@ func (p *process) listen(output io.Reader, ledger *ledger) {
 	_ = p.cmd.Wait()
 }
 
-func (p *process) awaitReady(ctx context.Context) error {
+func (p *managerProcess) awaitReady(ctx context.Context) error {
 	select {
 	case <-p.ready:
 		return nil
@@ -80,21 +80,21 @@ func (p *process) awaitReady(ctx context.Context) error {
 	}
 }
 
-func (p *process) latest() tally {
+func (p *managerProcess) latestCapacity() capacityMetrics {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.tally
+	return p.capacity
 }
 
-// dismiss has the effect of SIGTERM.
-func (p *process) dismiss() { _ = p.input.Close() }
+// stop has the effect of SIGTERM.
+func (p *managerProcess) stop() { _ = p.input.Close() }
 
-func (p *process) kill() {
+func (p *managerProcess) kill() {
 	_ = p.cmd.Process.Kill()
 	<-p.exited
 }
 
-func (p *process) hasExited() bool {
+func (p *managerProcess) hasExited() bool {
 	select {
 	case <-p.exited:
 		return true

@@ -14,18 +14,18 @@ import (
 // tailLines is how much of a failed job's log is shown.
 const tailLines = 15
 
-// findings are what one entry's drill came to.
-type findings struct {
-	// obstacle is why no check was tried.
-	obstacle error
-	trials   []*trial
-	// left describes what could not be cleared up.
-	left []string
-	took time.Duration
+// checksReport are what one entry's drill came to.
+type checksReport struct {
+	// startErr is why no check was tried.
+	startErr error
+	runs     []*checkRun
+	// leftBehind describes what could not be cleared up.
+	leftBehind []string
+	took       time.Duration
 }
 
-func (f findings) count(wanted state) (count int) {
-	for _, t := range f.trials {
+func (f checksReport) count(wanted state) (count int) {
+	for _, t := range f.runs {
 		if t.status().state == wanted {
 			count++
 		}
@@ -33,11 +33,11 @@ func (f findings) count(wanted state) (count int) {
 	return count
 }
 
-func (f findings) passed() bool {
-	return f.obstacle == nil && f.count(passed)+f.count(skipped) == len(f.trials)
+func (f checksReport) passed() bool {
+	return f.startErr == nil && f.count(passed)+f.count(skipped) == len(f.runs)
 }
 
-func (f findings) tally() string {
+func (f checksReport) summary() string {
 	parts := []string{fmt.Sprintf("%d passed", f.count(passed))}
 	for _, part := range []struct {
 		state state
@@ -47,19 +47,19 @@ func (f findings) tally() string {
 			parts = append(parts, fmt.Sprintf("%d %s", count, part.word))
 		}
 	}
-	return strings.Join(parts, ", ") + " in " + seconds(f.took)
+	return strings.Join(parts, ", ") + " in " + formatSeconds(f.took)
 }
 
 // timings are by the simulator's clock, over the jobs of the checks that passed.
-func (f findings) timings() (pickups, durations []time.Duration) {
-	for _, t := range f.trials {
+func (f checksReport) timings() (pickups, durations []time.Duration) {
+	for _, t := range f.runs {
 		if t.status().state != passed {
 			continue
 		}
 		for _, job := range t.jobs {
 			got := job.Snapshot()
 			pickups = append(pickups, got.Accepted.Sub(got.Queued))
-			if !t.held {
+			if !t.excludeFromTimings {
 				durations = append(durations, got.Finished.Sub(got.Accepted))
 			}
 		}
@@ -67,25 +67,25 @@ func (f findings) timings() (pickups, durations []time.Duration) {
 	return pickups, durations
 }
 
-func (d *Display) report(f findings, wasInterrupted bool) {
+func (d *Display) report(f checksReport, wasInterrupted bool) {
 	switch {
 	case wasInterrupted:
-	case f.obstacle != nil:
-		d.printf("\n%s %v\n", d.paint(red, "Cannot start:"), f.obstacle)
+	case f.startErr != nil:
+		d.printf("\n%s %v\n", d.paint(red, "Cannot start:"), f.startErr)
 	default:
-		for _, t := range f.trials {
-			d.explain(t)
+		for _, t := range f.runs {
+			d.printFailure(t)
 		}
 		colour := red
 		if f.passed() {
 			colour = green
 		}
-		d.printf("\n%s\n", d.paint(colour, f.tally()))
+		d.printf("\n%s\n", d.paint(colour, f.summary()))
 		pickups, durations := f.timings()
-		d.spread("pickup", pickups)
-		d.spread("accept to result", durations)
+		d.printTimings("pickup", pickups)
+		d.printTimings("accept to result", durations)
 	}
-	d.leftBehind(f.left)
+	d.leftBehind(f.leftBehind)
 }
 
 func (d *Display) leftBehind(things []string) {
@@ -95,18 +95,18 @@ func (d *Display) leftBehind(things []string) {
 	d.printf("\n")
 }
 
-func (d *Display) tail(job *gitlabsim.Job) {
+func (d *Display) printLogTail(job *gitlabsim.Job) {
 	lines := job.Snapshot().Lines()
 	for _, line := range lines[max(len(lines)-tailLines, 0):] {
 		d.printf("  %s %s\n", d.paint(faint, "|"), line[strings.LastIndexByte(line, '\r')+1:])
 	}
 }
 
-func (d *Display) explain(t *trial) {
+func (d *Display) printFailure(t *checkRun) {
 	if status := t.status(); status.state == failed {
 		d.printf("\n%s %s\n", d.paint(red, t.name+" failed:"), status.detail)
 		if len(t.jobs) > 0 {
-			d.tail(t.jobs[len(t.jobs)-1])
+			d.printLogTail(t.jobs[len(t.jobs)-1])
 		}
 	}
 	if t.advice != "" {
@@ -114,9 +114,9 @@ func (d *Display) explain(t *trial) {
 	}
 }
 
-func (d *Display) spread(name string, times []time.Duration) {
+func (d *Display) printTimings(name string, times []time.Duration) {
 	if len(times) > 0 {
-		d.printf("  %-16s  median %7s, slowest %7s\n", name, precisely(median(times)), precisely(slices.Max(times)))
+		d.printf("  %-16s  median %7s, slowest %7s\n", name, formatDuration(median(times)), formatDuration(slices.Max(times)))
 	}
 }
 
@@ -142,11 +142,11 @@ func (d *Display) nextSteps(configPath string, fromYAML bool) {
 	d.printf("Next, take jobs from your GitLab. Create a runner there (Settings > CI/CD > Runners), then:\n  berth register\n  berth run\n")
 }
 
-func seconds(d time.Duration) string { return fmt.Sprintf("%.1f s", d.Seconds()) }
+func formatSeconds(d time.Duration) string { return fmt.Sprintf("%.1f s", d.Seconds()) }
 
-func precisely(d time.Duration) string {
+func formatDuration(d time.Duration) string {
 	if d < time.Second {
 		return fmt.Sprintf("%d ms", d.Round(time.Millisecond).Milliseconds())
 	}
-	return seconds(d)
+	return formatSeconds(d)
 }

@@ -72,7 +72,7 @@ type table struct {
 	Keys          map[string]*Key `json:"keys"`
 }
 
-var known = sync.OnceValue(func() (t table) {
+var keyTable = sync.OnceValue(func() (t table) {
 	if err := yaml.UnmarshalStrict(source, &t); err != nil {
 		panic(fmt.Errorf("keys.yaml: %w", err))
 	}
@@ -80,7 +80,7 @@ var known = sync.OnceValue(func() (t table) {
 })
 
 // Root returns the top-level table. Callers must not change it.
-func Root() *Key { return &Key{Type: "object", Keys: known().Keys} }
+func Root() *Key { return &Key{Type: "object", Keys: keyTable().Keys} }
 
 // registerVariables has each variable of `register`, with a note if Berth has no use for it.
 var registerVariables = sync.OnceValue(func() map[string][]Note {
@@ -88,7 +88,7 @@ var registerVariables = sync.OnceValue(func() map[string][]Note {
 	for _, variable := range config.Variables() {
 		variables[variable.Name] = notesOn(variable.Setting)
 	}
-	inGitLab := known().Keys["runners"].Keys["tags"].Notes
+	inGitLab := keyTable().Keys["runners"].Keys["tags"].Notes
 	for _, name := range []string{
 		"RUNNER_TAG_LIST", "REGISTER_LOCKED", "REGISTER_RUN_UNTAGGED", "REGISTER_ACCESS_LEVEL",
 		"REGISTER_MAXIMUM_TIMEOUT", "REGISTER_PAUSED", "REGISTER_MAINTENANCE_NOTE",

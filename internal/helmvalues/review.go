@@ -11,8 +11,8 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-// Remark is a value that the chart's schema refuses, which is an error, or that its notes name.
-type Remark struct {
+// Finding is a value that the chart's schema refuses, which is an error, or that its notes name.
+type Finding struct {
 	// Path leads to the value. It has a shard's or a variable's name in place of its position.
 	Path     []string
 	Severity config.Severity
@@ -22,8 +22,8 @@ type Remark struct {
 }
 
 // Review returns what the chart would say of the values. templates/_notes.tpl does the same inside Helm.
-func Review(values Values) []Remark {
-	r := &review{text: textOf(map[string]any(values)), scopes: []Values{values}}
+func Review(values Values) []Finding {
+	r := &reviewer{text: textOf(map[string]any(values)), scopes: []Values{values}}
 	shards := values.Shards()
 	if len(shards) > 0 {
 		r.scopes = nil
@@ -36,42 +36,42 @@ func Review(values Values) []Remark {
 		r.prefix = []string{"shards", own.Text("name")}
 		r.scopes = []Values{values.ForShard(own)}
 		if own != nil && own["name"] == nil {
-			r.refuse(nil, config.CodeMissing, "each shard needs a name")
+			r.addError(nil, config.CodeMissing, "each shard needs a name")
 		}
 		r.all(own)
 	}
-	return r.remarks
+	return r.findings
 }
 
-type review struct {
+type reviewer struct {
 	// text is all of the values, whose own templates may read keys that the chart does not.
 	text string
 	// scopes are the whole values of each Deployment that the keys under review reach.
 	scopes []Values
 	// prefix leads to the shard under review.
-	prefix  []string
-	remarks []Remark
+	prefix   []string
+	findings []Finding
 }
 
-func (r *review) all(values Values) {
+func (r *reviewer) all(values Values) {
 	r.table(nil, Root(), values, nil)
 	for _, variable := range values.Variables() {
 		own, isRegisters := registerVariables()[variable.Name]
 		if isRegisters && !r.mentions(`\$\{?`+variable.Name+`\b`) {
-			r.note([]string{variable.From, variable.Name}, slices.Concat(known().VariableNotes, own))
+			r.note([]string{variable.From, variable.Name}, slices.Concat(keyTable().VariableNotes, own))
 		}
 	}
 }
 
-func (r *review) table(path []string, key *Key, values map[string]any, inherited []Note) {
+func (r *reviewer) table(path []string, key *Key, values map[string]any, inherited []Note) {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		inner := key.Keys[name]
 		path := append(slices.Clone(path), name)
 		switch {
 		case inner == nil && key.Closed:
-			r.refuse(path, config.CodeUnknownKey, "the table takes only "+strings.Join(slices.Sorted(maps.Keys(key.Keys)), ", "))
+			r.addError(path, config.CodeUnknownKey, "the table takes only "+strings.Join(slices.Sorted(maps.Keys(key.Keys)), ", "))
 		case inner == nil:
-			r.value(path, &Key{Notes: []Note{known().Unknown}}, values[name], nil)
+			r.value(path, &Key{Notes: []Note{keyTable().Unknown}}, values[name], nil)
 		case name == "enabled":
 			r.value(path, inner, values[name], nil)
 		default:
@@ -80,13 +80,13 @@ func (r *review) table(path []string, key *Key, values map[string]any, inherited
 	}
 }
 
-func (r *review) value(path []string, key *Key, value any, inherited []Note) {
+func (r *reviewer) value(path []string, key *Key, value any, inherited []Note) {
 	if problem := key.wrongType(value); problem != "" {
-		r.refuse(path, config.CodeWrongType, problem)
+		r.addError(path, config.CodeWrongType, problem)
 		return
 	}
 	if problem := key.outOfRange(value); problem != "" {
-		r.refuse(path, config.CodeInvalidValue, problem)
+		r.addError(path, config.CodeInvalidValue, problem)
 		return
 	}
 	notes := slices.Concat(inherited, key.Notes)
@@ -103,12 +103,12 @@ func (r *review) value(path []string, key *Key, value any, inherited []Note) {
 	}
 }
 
-func (r *review) mentions(pattern string) bool {
+func (r *reviewer) mentions(pattern string) bool {
 	return regexp.MustCompile(pattern).MatchString(r.text)
 }
 
 // note adds the first note that applies in the first scope, unless there is a scope in which none does.
-func (r *review) note(path []string, notes []Note) {
+func (r *reviewer) note(path []string, notes []Note) {
 	var chosen *Note
 	for _, scope := range r.scopes {
 		index := slices.IndexFunc(notes, func(note Note) bool {
@@ -119,16 +119,16 @@ func (r *review) note(path []string, notes []Note) {
 		}
 		chosen = cmp.Or(chosen, &notes[index])
 	}
-	remark := Remark{slices.Concat(r.prefix, path), config.SeverityWarning, chosen.Code, chosen.Message}
+	finding := Finding{slices.Concat(r.prefix, path), config.SeverityWarning, chosen.Code, chosen.Message}
 	if chosen.Code != CodeDifference {
-		remark.Message = "ignored: " + remark.Message
+		finding.Message = "ignored: " + finding.Message
 	}
 	if chosen.Code == CodeDifference || chosen.Code == config.CodeUnnecessary {
-		remark.Severity = cmp.Or(chosen.Severity, config.SeverityInfo)
+		finding.Severity = cmp.Or(chosen.Severity, config.SeverityInfo)
 	}
-	r.remarks = append(r.remarks, remark)
+	r.findings = append(r.findings, finding)
 }
 
-func (r *review) refuse(path []string, code, problem string) {
-	r.remarks = append(r.remarks, Remark{slices.Concat(r.prefix, path), config.SeverityError, code, "the chart refuses it: " + problem})
+func (r *reviewer) addError(path []string, code, problem string) {
+	r.findings = append(r.findings, Finding{slices.Concat(r.prefix, path), config.SeverityError, code, "the chart refuses it: " + problem})
 }

@@ -20,8 +20,8 @@ import (
 
 const (
 	annotationRestart = "kubectl.kubernetes.io/restartedAt"
-	// annotationOwn lists the annotations that came from the spec, so that one which leaves it can be taken off.
-	annotationOwn = "berth-ci.github.io/annotations"
+	// annotationFromSpec lists the annotations that came from the spec, so that one which leaves it can be taken off.
+	annotationFromSpec = "berth-ci.github.io/annotations"
 )
 
 // objectPointer is a pointer to a Kubernetes object of type T.
@@ -31,12 +31,12 @@ type objectPointer[T any] interface {
 }
 
 // ensure creates a child, or has edit bring the one that exists up to date. It returns the child as it is stored.
-func ensure[T any, Child objectPointer[T]](ctx context.Context, p *pass, kind string, want Child, edit func(found Child)) (Child, error) {
+func ensure[T any, Child objectPointer[T]](ctx context.Context, p *reconciliation, kind string, want Child, edit func(found Child)) (Child, error) {
 	found := Child(new(T))
 	key := client.ObjectKeyFromObject(want)
 	err := p.Get(ctx, key, found)
 	if apierrors.IsNotFound(err) { // the cache has only what is labelled
-		err = p.direct.Get(ctx, key, found)
+		err = p.apiReader.Get(ctx, key, found)
 	}
 	switch {
 	case apierrors.IsNotFound(err):
@@ -44,23 +44,23 @@ func ensure[T any, Child objectPointer[T]](ctx context.Context, p *pass, kind st
 	case err != nil:
 		return nil, err
 	case !p.owner.Owns(found):
-		return nil, errTaken(kind, found)
+		return nil, errNotOwned(kind, found)
 	}
 	old := found.DeepCopyObject()
 	edit(found)
-	claim(found, want)
+	setOwnership(found, want)
 	if equality.Semantic.DeepEqual(old, found) {
 		return found, nil
 	}
 	return found, p.Update(ctx, found)
 }
 
-func errTaken(kind string, object client.Object) error {
+func errNotOwned(kind string, object client.Object) error {
 	return fmt.Errorf("the %s %s/%s exists, and belongs to something else; remove it, or choose another name", kind, object.GetNamespace(), object.GetName())
 }
 
-// claim gives a child its owner and its labels and annotations, and leaves it those of others.
-func claim(child, want metav1.Object) {
+// setOwnership gives a child its owner and its labels and annotations, and leaves it those of others.
+func setOwnership(child, want metav1.Object) {
 	child.SetLabels(merged(child.GetLabels(), want.GetLabels()))
 	child.SetAnnotations(merged(child.GetAnnotations(), want.GetAnnotations()))
 	child.SetOwnerReferences(want.GetOwnerReferences())
@@ -73,12 +73,12 @@ func merged(under, over map[string]string) map[string]string {
 	return all
 }
 
-func (p *pass) grant(ctx context.Context, review desired.Review) error {
+func (p *reconciliation) grantRBAC(ctx context.Context, review desired.Review) error {
 	account := p.owner.ServiceAccount()
 	fromSpec := strings.Join(slices.Sorted(maps.Keys(account.Annotations)), " ")
-	account.Annotations = merged(account.Annotations, map[string]string{annotationOwn: fromSpec})
+	account.Annotations = merged(account.Annotations, map[string]string{annotationFromSpec: fromSpec})
 	_, err := ensure(ctx, p, "ServiceAccount", account, func(found *corev1.ServiceAccount) {
-		for name := range strings.FieldsSeq(found.Annotations[annotationOwn]) {
+		for name := range strings.FieldsSeq(found.Annotations[annotationFromSpec]) {
 			delete(found.Annotations, name)
 		}
 	})
@@ -86,7 +86,7 @@ func (p *pass) grant(ctx context.Context, review desired.Review) error {
 		return err
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(review.Rules)) {
-		role, binding := p.owner.Grant(namespace, review.Rules[namespace])
+		role, binding := p.owner.RoleAndBinding(namespace, review.Rules[namespace])
 		if _, err := ensure(ctx, p, "Role", role, func(found *rbacv1.Role) { found.Rules = role.Rules }); err != nil {
 			return err
 		}
@@ -97,8 +97,8 @@ func (p *pass) grant(ctx context.Context, review desired.Review) error {
 	return nil
 }
 
-// grants returns those of the owner's bindings and Roles that match, in all namespaces. The community operator's are among them.
-func (p *pass) grants(ctx context.Context, match func(client.Object) bool) (found []client.Object, err error) {
+// listRBAC returns those of the owner's bindings and Roles that match, in all namespaces. The community operator's are among them.
+func (p *reconciliation) listRBAC(ctx context.Context, match func(client.Object) bool) (found []client.Object, err error) {
 	var (
 		bindings rbacv1.RoleBindingList
 		roles    rbacv1.RoleList
@@ -117,8 +117,8 @@ func (p *pass) grants(ctx context.Context, match func(client.Object) bool) (foun
 	return slices.DeleteFunc(found, func(grant client.Object) bool { return !match(grant) }), nil
 }
 
-func (p *pass) revoke(ctx context.Context, match func(client.Object) bool) error {
-	grants, err := p.grants(ctx, match)
+func (p *reconciliation) revokeRBAC(ctx context.Context, match func(client.Object) bool) error {
+	grants, err := p.listRBAC(ctx, match)
 	for _, grant := range grants {
 		if err := p.Delete(ctx, grant); client.IgnoreNotFound(err) != nil {
 			return err
@@ -127,7 +127,7 @@ func (p *pass) revoke(ctx context.Context, match func(client.Object) bool) error
 	return err
 }
 
-func (p *pass) deploy(ctx context.Context, environment []byte) error {
+func (p *reconciliation) deploy(ctx context.Context, environment []byte) error {
 	want, err := p.owner.Deployment(p.options.Installation, environment)
 	if err != nil {
 		return err
@@ -149,10 +149,10 @@ func (p *pass) deploy(ctx context.Context, environment []byte) error {
 	return err
 }
 
-// hasInheritedPods reports whether a gitlab-runner of the community operator's is still finishing its jobs.
-func (p *pass) hasInheritedPods(ctx context.Context) (bool, error) {
+// hasCommunityOperatorPods reports whether a gitlab-runner of the community operator's is still finishing its jobs.
+func (p *reconciliation) hasCommunityOperatorPods(ctx context.Context) (bool, error) {
 	var pods corev1.PodList
-	err := p.direct.List(ctx, &pods, client.InNamespace(p.owner.Namespace), client.MatchingLabels{desired.LabelName: p.owner.Name})
+	err := p.apiReader.List(ctx, &pods, client.InNamespace(p.owner.Namespace), client.MatchingLabels{desired.LabelName: p.owner.Name})
 	return slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
 		return pod.Labels[desired.LabelKind] == "" && pod.Spec.ServiceAccountName == p.owner.ChildName() && !hasEnded(&pod)
 	}), err

@@ -30,23 +30,23 @@ const (
 	workers = 8
 	// No watch tells of what happens inside a manager or in GitLab, so each owner is looked at again: soon while a change is under way,
 	// and seldom while all is well.
-	soon    = 2 * time.Second
-	shortly = 15 * time.Second
-	seldom  = time.Minute
+	requeueChanging  = 2 * time.Second
+	requeueUnhealthy = 15 * time.Second
+	requeueHealthy   = time.Minute
 )
 
 // controller serves one kind. Its Client reads from the cache.
 type controller struct {
 	client.Client
-	direct  client.Reader
-	events  events.EventRecorder
-	options Options
-	kind    desired.Kind
+	apiReader client.Reader
+	events    events.EventRecorder
+	options   Options
+	kind      desired.Kind
 }
 
 func (c *controller) register(ctx context.Context, m manager.Manager) error {
-	object, _ := blank(c.kind)
-	err := m.GetFieldIndexer().IndexField(ctx, object, watchedIndex, func(each client.Object) []string { return subjectOf(each).owner().Watched() })
+	object, _ := newObjects(c.kind)
+	err := m.GetFieldIndexer().IndexField(ctx, object, watchedIndex, func(each client.Object) []string { return wrapOwner(each).owner().Watched() })
 	if err != nil {
 		return fmt.Errorf("watching %ss, whose CRD is in deploy/crds: %w", c.kind, err)
 	}
@@ -79,10 +79,10 @@ func (c *controller) ownerOf(_ context.Context, child client.Object) []reconcile
 	return []reconcile.Request{{NamespacedName: owner}}
 }
 
-func (c *controller) referrers(holder desired.Holder) handler.EventHandler {
+func (c *controller) referrers(holder desired.ObjectKind) handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (owners []reconcile.Request) {
-		_, list := blank(c.kind)
-		name := desired.Reference{Holder: holder, Name: changed.GetName()}.Object()
+		_, list := newObjects(c.kind)
+		name := desired.Reference{Kind: holder, Name: changed.GetName()}.Object()
 		if err := c.List(ctx, list, client.InNamespace(changed.GetNamespace()), client.MatchingFields{watchedIndex: name}); err != nil {
 			return nil // the periodic requeue finds the change
 		}
@@ -96,7 +96,7 @@ func (c *controller) referrers(holder desired.Holder) handler.EventHandler {
 
 // Reconcile makes one pass over an owner.
 func (c *controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	object, _ := blank(c.kind)
+	object, _ := newObjects(c.kind)
 	err := c.Get(ctx, request.NamespacedName, object)
 	if apierrors.IsNotFound(err) {
 		return reconcile.Result{}, c.releaseSecret(ctx, client.ObjectKey{Namespace: request.Namespace, Name: c.kind.ChildName(request.Name)})
@@ -104,16 +104,16 @@ func (c *controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	p := newPass(c, subjectOf(object))
+	p := newReconciliation(c, wrapOwner(object))
 	err = p.run(ctx)
-	if isStale(err) {
-		return reconcile.Result{RequeueAfter: soon}, nil
+	if isConflict(err) {
+		return reconcile.Result{RequeueAfter: requeueChanging}, nil
 	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: p.again}, nil
+	return reconcile.Result{RequeueAfter: p.requeueAfter}, nil
 }
 
-// isStale is true of a write that was based on a cache which is behind.
-func isStale(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+// isConflict is true of a write that was based on a cache which is behind.
+func isConflict(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }

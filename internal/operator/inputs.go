@@ -19,19 +19,19 @@ import (
 
 var errMissing = errors.New("does not exist")
 
-// holding is the data of a Secret or a ConfigMap. A pass reads each once.
-type holding struct {
+// objectData is the data of a Secret or a ConfigMap. A pass reads each once.
+type objectData struct {
 	data map[string][]byte
 	err  error
 }
 
-func (p *pass) holder(ctx context.Context, reference desired.Reference) (map[string][]byte, error) {
-	if known, read := p.holders[reference.Object()]; read {
+func (p *reconciliation) readObject(ctx context.Context, reference desired.Reference) (map[string][]byte, error) {
+	if known, read := p.objects[reference.Object()]; read {
 		return known.data, known.err
 	}
-	found := holding{data: map[string][]byte{}}
+	found := objectData{data: map[string][]byte{}}
 	key := client.ObjectKey{Namespace: p.owner.Namespace, Name: reference.Name}
-	if reference.Holder == desired.Secret {
+	if reference.Kind == desired.Secret {
 		secret := &corev1.Secret{}
 		found.err = p.Get(ctx, key, secret)
 		maps.Copy(found.data, secret.Data)
@@ -46,13 +46,13 @@ func (p *pass) holder(ctx context.Context, reference desired.Reference) (map[str
 	if apierrors.IsNotFound(found.err) {
 		found.err = fmt.Errorf("the %s %w", reference.Object(), errMissing)
 	}
-	p.holders[reference.Object()] = found
+	p.objects[reference.Object()] = found
 	return found.data, found.err
 }
 
-// value returns nothing for a reference that names no key.
-func (p *pass) value(ctx context.Context, reference desired.Reference) ([]byte, error) {
-	data, err := p.holder(ctx, reference)
+// readKey returns nothing for a reference that names no key.
+func (p *reconciliation) readKey(ctx context.Context, reference desired.Reference) ([]byte, error) {
+	data, err := p.readObject(ctx, reference)
 	value, found := data[reference.Key]
 	if err == nil && !found && reference.Key != "" {
 		err = fmt.Errorf("the key %s of the %s %w", reference.Key, reference.Object(), errMissing)
@@ -60,16 +60,16 @@ func (p *pass) value(ctx context.Context, reference desired.Reference) ([]byte, 
 	return value, err
 }
 
-func (p *pass) credential(ctx context.Context, credential *v1beta2.Credential) (string, error) {
+func (p *reconciliation) credential(ctx context.Context, credential *v1beta2.Credential) (string, error) {
 	value, where := []byte(credential.Value), "the value"
 	if reference, ok := desired.CredentialReference(credential); ok {
 		var err error
-		if value, err = p.value(ctx, reference); err != nil {
+		if value, err = p.readKey(ctx, reference); err != nil {
 			return "", err
 		}
 		where = fmt.Sprintf("the key %s of the %s", reference.Key, reference.Object())
 	}
-	token := desired.Text(value)
+	token := desired.SecretText(value)
 	if token == "" || strings.ContainsFunc(token, func(char rune) bool { return char <= ' ' || char == '$' || char >= unicode.MaxASCII }) {
 		return "", errors.New(where + " is empty, or holds a space or another character that no token has")
 	}
@@ -77,21 +77,21 @@ func (p *pass) credential(ctx context.Context, credential *v1beta2.Credential) (
 }
 
 // readInputs returns all but the tokens, and the values that the managers' variables take from other objects.
-func (p *pass) readInputs(ctx context.Context) (in desired.Inputs, environment []byte, err error) {
+func (p *reconciliation) readInputs(ctx context.Context) (in desired.Inputs, environment []byte, err error) {
 	if in.CA, err = p.readCA(ctx); err != nil {
-		return in, nil, blame(v1beta2.ReasonCA, fmt.Errorf("caCertificate: %w", err))
+		return in, nil, asProblem(v1beta2.ReasonCA, fmt.Errorf("caCertificate: %w", err))
 	}
 	in.CacheKeys = map[string]desired.CacheKeys{}
 	for _, entry := range p.owner.Entries {
 		if entry.CacheSecretName == "" {
 			continue
 		}
-		if in.CacheKeys[entry.Name], err = p.holder(ctx, desired.Reference{Holder: desired.Secret, Name: entry.CacheSecretName}); err != nil {
-			return in, nil, desired.Problemf(v1beta2.ReasonMissingReference, "%scache_secret_name: %v", p.owner.About(entry.Name), err)
+		if in.CacheKeys[entry.Name], err = p.readObject(ctx, desired.Reference{Kind: desired.Secret, Name: entry.CacheSecretName}); err != nil {
+			return in, nil, desired.Problemf(v1beta2.ReasonMissingReference, "%scache_secret_name: %v", p.owner.MessagePrefix(entry.Name), err)
 		}
 	}
 	for _, reference := range p.owner.PodReferences() {
-		value, err := p.value(ctx, reference.Reference)
+		value, err := p.readKey(ctx, reference.Reference)
 		if err != nil && (!reference.Optional || !errors.Is(err, errMissing)) {
 			return in, nil, desired.Problemf(v1beta2.ReasonMissingReference, "runner_env or runner_volumes: %v", err)
 		}
@@ -102,18 +102,18 @@ func (p *pass) readInputs(ctx context.Context) (in desired.Inputs, environment [
 	return in, environment, nil
 }
 
-func (p *pass) readCA(ctx context.Context) (string, error) {
+func (p *reconciliation) readCA(ctx context.Context) (string, error) {
 	if p.owner.CA == nil {
 		return "", nil
 	}
 	value := []byte(p.owner.CA.Value)
 	if reference, ok := p.owner.CAReference(); ok {
 		var err error
-		if value, err = p.value(ctx, reference); err != nil {
+		if value, err = p.readKey(ctx, reference); err != nil {
 			return "", err
 		}
 	}
-	ca := desired.Text(value)
+	ca := desired.SecretText(value)
 	_, err := gitlab.Endpoint{CA: ca}.Transport()
 	return ca, err
 }

@@ -51,7 +51,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options, log *slog.L
 		HealthProbeBindAddress:        options.HealthAddress,
 		LeaderElection:                options.LeaderElection,
 		LeaderElectionID:              "berth-operator",
-		LeaderElectionNamespace:       options.Home,
+		LeaderElectionNamespace:       options.OperatorNamespace,
 		LeaderElectionReleaseOnCancel: true,
 	})
 	if err != nil {
@@ -63,11 +63,11 @@ func Run(ctx context.Context, cluster *rest.Config, options Options, log *slog.L
 	err = errors.Join(m.AddHealthzCheck("running", healthz.Ping), m.AddReadyzCheck("running", healthz.Ping))
 	for _, kind := range []desired.Kind{desired.Runner, desired.MultiRunner} {
 		c := &controller{
-			Client:  m.GetClient(),
-			direct:  m.GetAPIReader(),
-			events:  m.GetEventRecorder("berth-operator"),
-			options: options,
-			kind:    kind,
+			Client:    m.GetClient(),
+			apiReader: m.GetAPIReader(),
+			events:    m.GetEventRecorder("berth-operator"),
+			options:   options,
+			kind:      kind,
 		}
 		err = errors.Join(err, c.register(ctx, m))
 	}

@@ -13,21 +13,21 @@ import (
 
 // sharePullSecrets copies the operator's logins for its image to the owner's namespace.
 // A Secret that is missing or unusable is only a warning, since the image may need no login.
-func (p *pass) sharePullSecrets(ctx context.Context) error {
+func (p *reconciliation) sharePullSecrets(ctx context.Context) error {
 	if !p.owner.SharesPullSecrets(p.options.Installation) {
 		return nil
 	}
 	logins := desired.Logins{}
 	for _, name := range p.options.PullSecrets {
 		var secret corev1.Secret
-		err := p.Get(ctx, client.ObjectKey{Namespace: p.options.Home, Name: name}, &secret)
+		err := p.Get(ctx, client.ObjectKey{Namespace: p.options.OperatorNamespace, Name: name}, &secret)
 		if err == nil {
 			err = logins.Add(&secret, p.options.Image)
 		} else if !apierrors.IsNotFound(err) {
 			return err
 		}
 		if err != nil {
-			p.warnings = append(p.warnings, desired.Problemf(v1beta2.ReasonMissingReference, "the operator's pull Secret %s/%s: %v", p.options.Home, name, err))
+			p.warnings = append(p.warnings, desired.Problemf(v1beta2.ReasonMissingReference, "the operator's pull Secret %s/%s: %v", p.options.OperatorNamespace, name, err))
 		}
 	}
 	want := p.owner.SharedPullSecret(logins)

@@ -16,12 +16,12 @@ import (
 	"github.com/berth-ci/berth/internal/operator/registrar"
 )
 
-// gitLabPatience is how long a deletion waits for a GitLab that is away.
-const gitLabPatience = 5 * time.Minute
+// deregisterTimeout is how long a deletion waits for a GitLab that is away.
+const deregisterTimeout = 5 * time.Minute
 
 // remove lets the jobs finish, and then takes away the managers, the runners in GitLab and the rights, in that order.
-func (p *pass) remove(ctx context.Context) error {
-	if !controllerutil.ContainsFinalizer(p.subject.object(), p.subject.finalizer()) {
+func (p *reconciliation) remove(ctx context.Context) error {
+	if !controllerutil.ContainsFinalizer(p.resource.object(), p.resource.finalizer()) {
 		return nil
 	}
 	// A Secret that is another's, or is damaged, is no reason to stay for ever.
@@ -31,20 +31,20 @@ func (p *pass) remove(ctx context.Context) error {
 		}
 	}
 	if p.store != nil && p.store.saved == nil {
-		p.store.unkept = true
+		p.store.skipSave = true
 	}
-	managers, waitingFor, err := p.dismantle(ctx)
+	managers, waitingFor, err := p.tearDown(ctx)
 	if err != nil {
 		return err
 	}
 	if waitingFor != "" {
-		p.faults = append(p.faults, desired.Problemf(v1beta2.ReasonDeleting, "waiting for %s", waitingFor))
-		return p.report(ctx, managers)
+		p.errs = append(p.errs, desired.Problemf(v1beta2.ReasonDeleting, "waiting for %s", waitingFor))
+		return p.updateStatus(ctx, managers)
 	}
 	for _, warning := range p.warnings {
-		p.announce(ctx, warning.Reason, warning.Message)
+		p.recordEvent(ctx, warning.Reason, warning.Message)
 	}
-	if err := p.revoke(ctx, func(client.Object) bool { return true }); err != nil {
+	if err := p.revokeRBAC(ctx, func(client.Object) bool { return true }); err != nil {
 		return err
 	}
 	if err := p.releaseSecret(ctx, client.ObjectKey{Namespace: p.owner.Namespace, Name: p.owner.ChildName()}); err != nil {
@@ -53,7 +53,7 @@ func (p *pass) remove(ctx context.Context) error {
 	return p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
 }
 
-func (p *pass) dismantle(ctx context.Context) (all managers, waitingFor string, err error) {
+func (p *reconciliation) tearDown(ctx context.Context) (all managerPods, waitingFor string, err error) {
 	if p.store != nil {
 		if err := p.configure(ctx, desired.Inputs{}); err != nil { // with no entries, a manager only sees its jobs through
 			return nil, "", err
@@ -63,10 +63,10 @@ func (p *pass) dismantle(ctx context.Context) (all managers, waitingFor string, 
 		return nil, "", err
 	}
 	deployment := &appsv1.Deployment{}
-	err = p.direct.Get(ctx, client.ObjectKey{Namespace: p.owner.Namespace, Name: p.owner.ChildName()}, deployment)
+	err = p.apiReader.Get(ctx, client.ObjectKey{Namespace: p.owner.Namespace, Name: p.owner.ChildName()}, deployment)
 	if err == nil && p.owner.Owns(deployment) {
 		if wait := p.untilDrained(all); wait > 0 {
-			p.lookAgainWithin(wait)
+			p.requeueWithin(wait)
 			if all.anyUnreachable(time.Now()) {
 				return all, "runner_termination_grace_period_seconds to pass, since a manager cannot be asked whether jobs are running", nil
 			}
@@ -78,7 +78,7 @@ func (p *pass) dismantle(ctx context.Context) (all managers, waitingFor string, 
 		return nil, "", err
 	}
 	if done, err := p.deregister(ctx); !done || err != nil {
-		p.lookAgainWithin(shortly)
+		p.requeueWithin(requeueUnhealthy)
 		return all, "GitLab to delete the runners", err
 	}
 	// They need their rights to leave tidily. A pod on a node that is gone never does leave.
@@ -86,32 +86,34 @@ func (p *pass) dismantle(ctx context.Context) (all managers, waitingFor string, 
 		return m.DeletionTimestamp == nil || time.Now().Before(m.DeletionTimestamp.Time)
 	}
 	if slices.ContainsFunc(all, mayStillExit) {
-		p.lookAgainWithin(shortly)
-		if time.Since(p.subject.object().GetDeletionTimestamp().Time) < p.owner.DrainTime()+gitLabPatience {
+		p.requeueWithin(requeueUnhealthy)
+		if time.Since(p.resource.object().GetDeletionTimestamp().Time) < p.owner.DrainTime()+deregisterTimeout {
 			return all, "the managers to exit", nil
 		}
 	}
 	return all, "", nil
 }
 
-func (p *pass) untilDrained(all managers) time.Duration {
-	if p.store == nil || p.store.unkept {
+func (p *reconciliation) untilDrained(all managerPods) time.Duration {
+	if p.store == nil || p.store.skipSave {
 		return 0
 	}
-	deadline := p.subject.object().GetDeletionTimestamp().Add(p.owner.DrainTime())
-	return min(all.untilMovedOn(p.store.checksum(), p.owner.DrainTime(), time.Now()), time.Until(deadline))
+	deadline := p.resource.object().GetDeletionTimestamp().Add(p.owner.DrainTime())
+	return min(all.untilOldConfigUnused(p.store.checksum(), p.owner.DrainTime(), time.Now()), time.Until(deadline))
 }
 
 // deregister reports whether there is nothing more to wait for. What it has to leave is among the warnings.
-func (p *pass) deregister(ctx context.Context) (bool, error) {
+func (p *reconciliation) deregister(ctx context.Context) (bool, error) {
 	if p.store == nil {
 		return true, nil
 	}
-	books := p.registrar(ctx)
-	books.Keep(nil, nil)
-	left := append(books.DeleteRetired(ctx), books.LiftDoubts(ctx)...)
-	p.warnOf(left)
-	hopeful := slices.ContainsFunc(left, func(each registrar.Leftover) bool { return each.Passing && time.Since(each.Since) < gitLabPatience })
-	done := p.store.book.IsEmpty() || len(left) > 0 && !hopeful
+	reg := p.registrar(ctx)
+	reg.RetireOthers(nil, nil)
+	left := append(reg.DeleteRetired(ctx), reg.ResolvePendingCreates(ctx)...)
+	p.warnOfLeftovers(left)
+	worthRetrying := slices.ContainsFunc(left, func(each registrar.Leftover) bool {
+		return each.Transient && time.Since(each.Since) < deregisterTimeout
+	})
+	done := p.store.registrations.IsEmpty() || len(left) > 0 && !worthRetrying
 	return done, p.store.save(ctx)
 }

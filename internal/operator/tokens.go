@@ -12,21 +12,21 @@ import (
 	"github.com/berth-ci/berth/internal/operator/registrar"
 )
 
-// gitLab is the owner's, in its one spelling, so that a trailing slash does not replace a runner.
-func (p *pass) gitLab() string {
+// gitLabURL is the owner's, in its one spelling, so that a trailing slash does not replace a runner.
+func (p *reconciliation) gitLabURL() string {
 	if base, err := gitlab.BaseURL(p.owner.GitLab()); err == nil {
 		return base
 	}
 	return p.owner.GitLab()
 }
 
-func (p *pass) registrar(ctx context.Context) *registrar.Registrar {
+func (p *reconciliation) registrar(ctx context.Context) *registrar.Registrar {
 	return &registrar.Registrar{
-		Book:     &p.store.book,
+		Book:     &p.store.registrations,
 		Save:     p.store.save,
 		Owner:    p.owner.String(),
 		SystemID: p.owner.SystemID(),
-		URL:      p.gitLab(),
+		URL:      p.gitLabURL(),
 		Now:      time.Now,
 		AccessToken: func(name string) (string, error) {
 			managed := slices.DeleteFunc(slices.Clone(p.owner.Entries), func(e v1beta2.NamedEntry) bool { return e.Authentication.AccessToken == nil })
@@ -40,8 +40,8 @@ func (p *pass) registrar(ctx context.Context) *registrar.Registrar {
 }
 
 // obtainTokens returns them by entry. An entry in trouble keeps the token that it has, if any, and holds up no other.
-func (p *pass) obtainTokens(ctx context.Context, ca string) (map[string]string, error) {
-	books := p.registrar(ctx)
+func (p *reconciliation) obtainTokens(ctx context.Context, ca string) (map[string]string, error) {
+	reg := p.registrar(ctx)
 	tokens := map[string]string{}
 	var managed, given []string
 	for _, entry := range p.owner.Entries {
@@ -49,19 +49,19 @@ func (p *pass) obtainTokens(ctx context.Context, ca string) (map[string]string, 
 			token string
 			err   error
 			// An error is only a warning while a managed entry still has a token.
-			problems = &p.faults
+			problems = &p.errs
 		)
 		if options := entry.Authentication.CreateOptions; options != nil {
-			books.Trust(ca)
-			err = books.Ensure(ctx, entry.Name, *options, !p.subject.status().Ready)
-			held := p.store.book.Current[entry.Name]
-			if held.URL == books.URL && held.Token != "" { // its manager says whether it still works
-				token = held.Token
+			reg.SetCA(ca)
+			err = reg.Ensure(ctx, entry.Name, *options, !p.resource.status().Ready)
+			current := p.store.registrations.Current[entry.Name]
+			if current.URL == reg.URL && current.Token != "" { // its manager says whether it still works
+				token = current.Token
 				problems = &p.warnings
 			}
 			managed = append(managed, entry.Name)
-			if err == nil && !held.Expires.IsZero() {
-				p.lookAgainWithin(time.Until(held.RenewAt()))
+			if err == nil && !current.Expires.IsZero() {
+				p.requeueWithin(time.Until(current.RenewAt()))
 			}
 		} else {
 			if token, err = p.credential(ctx, entry.Authentication.Token); err != nil {
@@ -69,17 +69,17 @@ func (p *pass) obtainTokens(ctx context.Context, ca string) (map[string]string, 
 			}
 			given = append(given, token)
 		}
-		if isStale(err) {
+		if isConflict(err) {
 			return nil, err
 		}
 		if err != nil {
-			*problems = append(*problems, desired.Problemf(v1beta2.ReasonAuth, "%s%v", p.owner.About(entry.Name), err))
-			p.lookAgainWithin(shortly)
+			*problems = append(*problems, desired.Problemf(v1beta2.ReasonAuth, "%s%v", p.owner.MessagePrefix(entry.Name), err))
+			p.requeueWithin(requeueUnhealthy)
 		}
 		if token != "" {
 			tokens[entry.Name] = token
 		}
 	}
-	books.Keep(managed, given)
+	reg.RetireOthers(managed, given)
 	return tokens, nil
 }

@@ -90,14 +90,14 @@ func Verify(ctx context.Context, log *slog.Logger, path string, filter Filter, p
 	if err != nil {
 		return err
 	}
-	return forEach(log, path, entries, func(entry config.Entry, gitLab *session) (remove bool, err error) {
+	return forEach(log, path, entries, func(entry config.Entry, client *runnerClient) (remove bool, err error) {
 		// Health probes search for these phrases.
 		good, bad := "is alive", "is removed"
 		if isCreatedInGitLab(entry.Token) {
 			good = "is valid"
 			bad = "is not valid"
 		}
-		_, err = gitLab.Verify(ctx, gitLab.identity)
+		_, err = client.Verify(ctx, client.identity)
 		switch {
 		case err == nil:
 			log.Info("Verifying runner... "+good, "runner", entry.Label())
@@ -131,13 +131,13 @@ func Unregister(ctx context.Context, log *slog.Logger, path string, filter Filte
 	if filter != (Filter{}) && slices.ContainsFunc(entries[1:], isAnotherRunner) {
 		return fmt.Errorf("%s: %d runners match; choose one with --token or --url", path, len(entries))
 	}
-	return forEach(log, path, entries, func(entry config.Entry, gitLab *session) (remove bool, err error) {
+	return forEach(log, path, entries, func(entry config.Entry, client *runnerClient) (remove bool, err error) {
 		what := "runner"
 		if isCreatedInGitLab(entry.Token) {
 			what = "runner manager"
-			err = gitLab.leave(ctx)
+			err = client.deleteThisManager(ctx)
 		} else {
-			err = gitLab.DeleteRunner(ctx, gitLab.identity)
+			err = client.DeleteRunner(ctx, client.identity)
 		}
 		if gitlab.Forbidden(err) {
 			err = fmt.Errorf("%w; if the runner is gone, `berth verify --delete` removes the entry", err)
@@ -150,8 +150,8 @@ func Unregister(ctx context.Context, log *slog.Logger, path string, filter Filte
 	})
 }
 
-// leave deletes this manager's record.
-func (s *session) leave(ctx context.Context) error {
+// deleteThisManager deletes this manager's record.
+func (s *runnerClient) deleteThisManager(ctx context.Context) error {
 	err := s.DeleteManager(ctx, s.identity)
 	if gitlab.StatusCode(err) != http.StatusNotFound {
 		return err
@@ -164,7 +164,7 @@ func (s *session) leave(ctx context.Context) error {
 }
 
 // forEach calls GitLab for every entry, whatever becomes of the others, then removes those that call asked for.
-func forEach(log *slog.Logger, path string, entries []config.Entry, call func(config.Entry, *session) (remove bool, err error)) error {
+func forEach(log *slog.Logger, path string, entries []config.Entry, call func(config.Entry, *runnerClient) (remove bool, err error)) error {
 	var failures []error
 	var gone []config.Entry
 	isGone := func(entry config.Entry) bool {
@@ -176,10 +176,10 @@ func forEach(log *slog.Logger, path string, entries []config.Entry, call func(co
 			continue
 		}
 		remove := false
-		gitLab, err := connect(path, &entry.Runner)
+		client, err := connect(path, &entry.Runner)
 		if err == nil {
-			remove, err = call(entry, gitLab)
-			gitLab.Close()
+			remove, err = call(entry, client)
+			client.Close()
 		}
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s:%d: runner %q: %w", path, entry.Line, entry.Label(), err))

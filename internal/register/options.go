@@ -32,16 +32,16 @@ func Options() []Option {
 		if key.Path == "id" || needsTemplate {
 			continue
 		}
-		flag := cmp.Or(irregularFlags[key.Path], words(key.Path, "-"))
+		flag := cmp.Or(irregularFlags[key.Path], joinWords(key.Path, "-"))
 		options = append(options, Option{key, flag, config.VariableOf(key.Path)})
 	}
 	return options
 }
 
-var camelHump = regexp.MustCompile(`([a-z])([A-Z])`)
+var camelCaseBoundary = regexp.MustCompile(`([a-z])([A-Z])`)
 
-// words respells "cache.s3.BucketName" as "cache-s3-bucket-name".
-func words(path, separator string) string {
-	spaced := strings.ToLower(camelHump.ReplaceAllString(path, "$1.$2"))
+// joinWords respells "cache.s3.BucketName" as "cache-s3-bucket-name".
+func joinWords(path, separator string) string {
+	spaced := strings.ToLower(camelCaseBoundary.ReplaceAllString(path, "$1.$2"))
 	return strings.NewReplacer(".", separator, "_", separator, "-", separator).Replace(spaced)
 }

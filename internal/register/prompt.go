@@ -35,11 +35,11 @@ func (r *Request) Ask(in io.Reader, out io.Writer) error {
 	if width, height, err := term.GetSize(fd); err == nil && width > 0 {
 		_ = p.terminal.SetSize(width, height) // a failed write shows at the first question
 	}
-	r.interview(&p)
+	r.askMissing(&p)
 	return p.err
 }
 
-func (r *Request) interview(p *prompter) {
+func (r *Request) askMissing(p *prompter) {
 	fill := func(key string, q question) {
 		if r.Entry.Get(key) == "" {
 			if answer := p.ask(q); answer != "" {

@@ -58,7 +58,7 @@ func Register(ctx context.Context, log *slog.Logger, request Request) error {
 		return err
 	}
 	var (
-		gitLab  *session
+		client  *runnerClient
 		record  gitlab.Runner
 		edited  *config.File
 		present int
@@ -67,14 +67,14 @@ func Register(ctx context.Context, log *slog.Logger, request Request) error {
 		if err := file.CheckEditable(); err != nil {
 			return err
 		}
-		if gitLab, err = connect(request.ConfigPath, &runner); err != nil {
+		if client, err = connect(request.ConfigPath, &runner); err != nil {
 			return err
 		}
-		defer gitLab.Close()
+		defer client.Close()
 		if legacy {
-			record, err = gitLab.create(ctx, runner.Name, request.Server)
+			record, err = client.create(ctx, runner.Name, request.Server)
 		} else {
-			record, err = gitLab.confirm(ctx)
+			record, err = client.verifyToken(ctx)
 		}
 		if err != nil {
 			return err
@@ -89,14 +89,14 @@ func Register(ctx context.Context, log *slog.Logger, request Request) error {
 		if present >= 0 {
 			return nil
 		}
-		if err := describe(request.Entry, record, legacy); err != nil {
+		if err := recordRunner(request.Entry, record, legacy); err != nil {
 			return err
 		}
 		return file.Append(request.Entry)
 	})
 	if err != nil {
 		if legacy && record.Token != "" && !request.LeaveRunner {
-			err = errors.Join(err, gitLab.discard(ctx, record))
+			err = errors.Join(err, client.deleteCreated(ctx, record))
 		}
 		return err
 	}
@@ -108,7 +108,7 @@ func Register(ctx context.Context, log *slog.Logger, request Request) error {
 	}
 	log.Info("Runner registered successfully. Start it with `berth run`; one that is running will reload.",
 		"runner", runner.Label(), "config", edited.Path)
-	reportNamesakes(log, edited)
+	warnOfDuplicateNames(log, edited)
 	reportFindings(log, edited)
 	return nil
 }
@@ -167,8 +167,8 @@ func (s ServerSettings) check() error {
 	return nil
 }
 
-// describe adds what GitLab said of the runner. Any other token stays as it was given, which may be as $NAME.
-func describe(entry *config.Draft, record gitlab.Runner, legacy bool) error {
+// recordRunner adds what GitLab said of the runner. Any other token stays as it was given, which may be as $NAME.
+func recordRunner(entry *config.Draft, record gitlab.Runner, legacy bool) error {
 	const origin = "GitLab's answer"
 	err := errors.Join(
 		entry.Set(origin, "id", strconv.FormatInt(record.ID, 10)),
@@ -181,9 +181,9 @@ func describe(entry *config.Draft, record gitlab.Runner, legacy bool) error {
 	return err
 }
 
-// reportNamesakes warns of each earlier entry that has the new one's name.
+// warnOfDuplicateNames warns of each earlier entry that has the new one's name.
 // It is no error, since scripts register several runners on one host, and the host's name is the default.
-func reportNamesakes(log *slog.Logger, file *config.File) {
+func warnOfDuplicateNames(log *slog.Logger, file *config.File) {
 	last := len(file.Entries) - 1
 	for _, earlier := range file.Entries[:last] {
 		if earlier.Name == file.Entries[last].Name {
@@ -207,7 +207,7 @@ func reportFindings(log *slog.Logger, file *config.File) {
 	}
 }
 
-func (s *session) confirm(ctx context.Context) (gitlab.Runner, error) {
+func (s *runnerClient) verifyToken(ctx context.Context) (gitlab.Runner, error) {
 	record, err := s.Verify(ctx, s.identity)
 	if gitlab.Forbidden(err) {
 		advice := "check it on the runner's page in GitLab"
@@ -222,7 +222,7 @@ func (s *session) confirm(ctx context.Context) (gitlab.Runner, error) {
 	return record, nil
 }
 
-func (s *session) create(ctx context.Context, name string, settings ServerSettings) (gitlab.Runner, error) {
+func (s *runnerClient) create(ctx context.Context, name string, settings ServerSettings) (gitlab.Runner, error) {
 	record, err := s.Register(ctx, gitlab.Registration{
 		Token:           s.identity.Token,
 		Info:            s.identity.Info,
@@ -248,8 +248,8 @@ func (s *session) create(ctx context.Context, name string, settings ServerSettin
 	return record, nil
 }
 
-// discard deletes a runner whose token could not be saved, and which nobody could ever use.
-func (s *session) discard(ctx context.Context, record gitlab.Runner) error {
+// deleteCreated deletes a runner whose token could not be saved, and which nobody could ever use.
+func (s *runnerClient) deleteCreated(ctx context.Context, record gitlab.Runner) error {
 	if err := s.DeleteRunner(context.WithoutCancel(ctx), gitlab.Identity{Token: record.Token}); err != nil {
 		return fmt.Errorf("runner %d is left in GitLab: %w", record.ID, err)
 	}

@@ -29,7 +29,7 @@ func Fetch(ctx context.Context, managers []string) (Report, error) {
 	defer cancel()
 	var urls []string
 	for _, manager := range managers {
-		urls = append(urls, locate(ctx, manager)...)
+		urls = append(urls, resolveURLs(ctx, manager)...)
 	}
 	slices.Sort(urls)
 	urls = slices.Compact(urls)
@@ -46,7 +46,7 @@ func Fetch(ctx context.Context, managers []string) (Report, error) {
 	return Merge(answered...), errors.Join(failures...)
 }
 
-func locate(ctx context.Context, manager string) (urls []string) {
+func resolveURLs(ctx context.Context, manager string) (urls []string) {
 	if strings.Contains(manager, "://") {
 		for _, suffix := range []string{"/", ".json", "/status"} {
 			manager = strings.TrimSuffix(manager, suffix)

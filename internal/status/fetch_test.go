@@ -20,7 +20,7 @@ func TestEachSpellingOfAnAddressLeadsToTheManager(t *testing.T) {
 		"https://localhost/ci/status":   "https://localhost/ci",
 		"https://localhost/status.json": "https://localhost",
 	} {
-		if got := locate(t.Context(), address); !slices.Equal(got, []string{want}) {
+		if got := resolveURLs(t.Context(), address); !slices.Equal(got, []string{want}) {
 			t.Errorf("%s leads to %q, want %s", address, got, want)
 		}
 	}

@@ -24,16 +24,16 @@ var (
 	stateGauge    = gauge("berth_cell_state", "runner_name cell state", "1 for the state that the cell is in.")
 )
 
-// gauges reads a manager's report at each scrape.
-type gauges func() Report
+// reportCollector reads a manager's report at each scrape.
+type reportCollector func() Report
 
-func (gauges) Describe(descriptions chan<- *prometheus.Desc) {
+func (reportCollector) Describe(descriptions chan<- *prometheus.Desc) {
 	for _, description := range []*prometheus.Desc{concurrentGauge, staleGauge, limitGauge, jobsGauge, upGauge, cellJobsGauge, cellFreeGauge, stateGauge} {
 		descriptions <- description
 	}
 }
 
-func (g gauges) Collect(metrics chan<- prometheus.Metric) {
+func (g reportCollector) Collect(metrics chan<- prometheus.Metric) {
 	type series struct {
 		gauge  *prometheus.Desc
 		labels string
@@ -45,21 +45,21 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 	}
 	report := g()
 	add(concurrentGauge, report.Concurrent)
-	add(staleGauge, one(hasStaleConfig(report)))
+	add(staleGauge, boolToInt(hasStaleConfig(report)))
 	for _, r := range report.Runners {
 		id, running := report.Managers[0].SystemID, 0
 		for _, job := range r.Jobs {
-			running += one(job.Running)
+			running += boolToInt(job.Running)
 		}
 		add(limitGauge, r.Limit, r.ShortToken, r.Name, id)
 		add(jobsGauge, len(r.Jobs)-running, r.ShortToken, r.Name, id, "pending", "prepare_executor", "prepare")
 		add(jobsGauge, running, r.ShortToken, r.Name, id, "running", "", "run") // only the agent knows the stage
-		add(upGauge, one(r.Trouble == ""), r.Name)
+		add(upGauge, boolToInt(r.Trouble == ""), r.Name)
 		for _, c := range r.Cells {
 			add(cellJobsGauge, c.Jobs, r.Name, c.Name)
 			add(cellFreeGauge, c.Free, r.Name, c.Name)
 			for _, state := range States {
-				add(stateGauge, one(c.State == state), r.Name, c.Name, string(state))
+				add(stateGauge, boolToInt(c.State == state), r.Name, c.Name, string(state))
 			}
 		}
 	}
@@ -77,7 +77,7 @@ func hasStaleConfig(report Report) bool {
 	})
 }
 
-func one(holds bool) int {
+func boolToInt(holds bool) int {
 	if holds {
 		return 1
 	}

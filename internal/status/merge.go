@@ -18,9 +18,9 @@ func Merge(reports ...Report) (all Report) {
 			if at < 0 {
 				at = len(all.Runners)
 				all.Runners = append(all.Runners, Runner{Name: runner.Name, URL: runner.URL})
-				all.Runners[at].fillLists()
+				all.Runners[at].cloneLists()
 			}
-			all.Runners[at].add(runner.signed(manager.Name))
+			all.Runners[at].add(runner.withManager(manager.Name))
 		}
 	}
 	return all
@@ -35,7 +35,7 @@ func (r Report) summary(fleet []Report) Manager {
 	manager.Trouble = r.Trouble()
 	onHost := 0
 	for _, other := range fleet {
-		onHost += one(other.Managers[0].Host == manager.Host)
+		onHost += boolToInt(other.Managers[0].Host == manager.Host)
 	}
 	manager.Name = manager.Host
 	if manager.Host == "" || onHost > 1 {
@@ -44,9 +44,9 @@ func (r Report) summary(fleet []Report) Manager {
 	return manager
 }
 
-// signed returns a copy whose jobs name their manager.
-func (r Runner) signed(manager string) Runner {
-	r.fillLists()
+// withManager returns a copy whose jobs name their manager.
+func (r Runner) withManager(manager string) Runner {
+	r.cloneLists()
 	for i := range r.Jobs {
 		r.Jobs[i].Manager = manager
 	}

@@ -20,8 +20,8 @@ var (
 	pageScript string
 )
 
-// mostListed keeps the page of a large manager readable. The JSON has all jobs.
-const mostListed = 100
+// maxListedJobs keeps the page of a large manager readable. The JSON has all jobs.
+const maxListedJobs = 100
 
 func servePage(w http.ResponseWriter, report Report) {
 	nonce := rand.Text()
@@ -63,7 +63,7 @@ func page(r Report, nonce g.Node) g.Node {
 }
 
 func runnerSection(r Runner, now time.Time) g.Node {
-	unlisted := len(r.Jobs) - mostListed
+	unlisted := len(r.Jobs) - maxListedJobs
 	return h.Section(
 		h.Header(h.H2(g.Text(r.Name)), h.Span(h.Class("faint"), g.Text(r.URL)), g.If(r.QueueTime() != "", h.Span(g.Text("Queue time: "+r.QueueTime())))),
 		g.If(r.Trouble != "", h.P(h.Class("broken"), g.Text(r.Trouble))),
@@ -76,7 +76,7 @@ func runnerSection(r Runner, now time.Time) g.Node {
 		)),
 		g.If(len(r.Jobs) > 0, g.Group{h.H3(g.Text("Jobs")), h.Table(
 			headings("Job", "Name", "Project", "Stage", "Size", "Cell", "Node", "State", "Age"),
-			g.Map(r.Jobs[:min(len(r.Jobs), mostListed)], func(job Job) g.Node { return jobRow(job, now) }),
+			g.Map(r.Jobs[:min(len(r.Jobs), maxListedJobs)], func(job Job) g.Node { return jobRow(job, now) }),
 		)}),
 		g.If(unlisted > 0, h.P(h.Class("faint"), g.Textf("%d more are in ", unlisted), h.A(h.Href("status.json"), g.Text("status.json")), g.Text("."))),
 	)
@@ -100,7 +100,7 @@ func cellRow(c Cell) g.Node {
 	return h.Tr(
 		h.Td(orDash(c.Name)), h.Td(g.Text(c.Executor)),
 		h.Td(progressBar(string(c.State), c.Jobs, c.Size()), g.Textf("%d of %d", c.Jobs, c.Size())),
-		h.Td(h.Class("text wide"), h.B(h.Class(string(c.State)), g.Text(c.State.Words())), g.Text(" "+c.Why),
+		h.Td(h.Class("text wide"), h.B(h.Class(string(c.State)), g.Text(c.State.Label())), g.Text(" "+c.Why),
 			g.If(c.quotaNotice() != "", h.Div(h.Class("faint"), g.Text(c.quotaNotice()))), staleNotice(c.Stale)),
 	)
 }
@@ -125,6 +125,6 @@ func jobRow(job Job, now time.Time) g.Node {
 	return h.Tr(
 		h.Td(number), isolated(job.Name), isolated(job.Project), isolated(job.Stage), h.Td(orDash(job.Size.String())),
 		h.Td(orDash(job.Cell)), h.Td(h.Class("text"), orDash(job.Node)),
-		h.Td(h.Class(job.State()), g.Text(job.progress())), h.Td(g.Text(brief(now.Sub(job.Accepted)))),
+		h.Td(h.Class(job.State()), g.Text(job.phaseLabel())), h.Td(g.Text(formatDuration(now.Sub(job.Accepted)))),
 	)
 }

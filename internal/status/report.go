@@ -188,10 +188,10 @@ func (r Report) JobCount() (count int) {
 
 // Settle works out, for one manager, how the limits above each cell bear on it.
 func (r *Report) Settle() {
-	spare := r.Concurrent - r.JobCount()
+	freeOverall := r.Concurrent - r.JobCount()
 	for i := range r.Runners {
 		runner := &r.Runners[i]
-		runner.fillLists()
+		runner.cloneLists()
 		jobs := map[string]int{}
 		for _, job := range runner.Jobs {
 			jobs[job.Cell]++
@@ -200,7 +200,7 @@ func (r *Report) Settle() {
 		for j := range runner.Cells {
 			cell := &runner.Cells[j]
 			cell.Jobs = jobs[cell.Name]
-			cell.settle(runner, spare, r.Managers[0].Phase)
+			cell.applyLimits(runner, freeOverall, r.Managers[0].Phase)
 		}
 	}
 }
@@ -227,16 +227,16 @@ func (r *Runner) overdueNotice() string {
 	return fmt.Sprintf("job requests that are overdue and still open: %d", r.OverdueRequests)
 }
 
-// fillLists keeps null out of the JSON.
-func (r *Runner) fillLists() {
+// cloneLists keeps null out of the JSON.
+func (r *Runner) cloneLists() {
 	r.Cells = append([]Cell{}, r.Cells...)
 	r.Jobs = append([]Job{}, r.Jobs...)
 	r.Failures = append([]Failure{}, r.Failures...)
 	r.QueueSeconds = append([]float64{}, r.QueueSeconds...)
 }
 
-func (c *Cell) settle(runner *Runner, spare int, phase Phase) {
-	free, bound := spare, "concurrent is reached"
+func (c *Cell) applyLimits(runner *Runner, freeOverall int, phase Phase) {
+	free, bound := freeOverall, "concurrent is reached"
 	if left := runner.Limit - len(runner.Jobs); runner.Limit > 0 && left <= free {
 		free = left
 		bound = "the runner's limit is reached"

@@ -28,16 +28,16 @@ type Server struct {
 func NewServer(systemID string) *Server {
 	s := &Server{Metrics: prometheus.NewRegistry()}
 	s.config.Store(&Config{})
-	s.Follow(func() Report { return NewReport(systemID, Starting) })
-	s.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), gauges(s.report))
+	s.SetSource(func() Report { return NewReport(systemID, Starting) })
+	s.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), reportCollector(s.report))
 	return s
 }
 
-// Follow takes reports from a manager that has started.
-func (s *Server) Follow(source func() Report) { s.source.Store(&source) }
+// SetSource takes reports from a manager that has started.
+func (s *Server) SetSource(source func() Report) { s.source.Store(&source) }
 
-// NoteConfig records that a file was read, and the error that kept it from being used, if any.
-func (s *Server) NoteConfig(checksum string, err error) {
+// RecordConfig records that a file was read, and the error that kept it from being used, if any.
+func (s *Server) RecordConfig(checksum string, err error) {
 	config := &Config{Checksum: checksum, Read: time.Now()}
 	if err != nil {
 		config.Error = err.Error()

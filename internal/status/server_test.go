@@ -12,7 +12,7 @@ import (
 // serving returns a server for a manager that always gives that report.
 func serving(report Report) *Server {
 	server := NewServer(report.Managers[0].SystemID)
-	server.Follow(func() Report { return report })
+	server.SetSource(func() Report { return report })
 	return server
 }
 
@@ -80,11 +80,11 @@ func TestARefusedConfigShowsUntilOneLoads(t *testing.T) {
 	server := serving(replica("a", nil, Cell{State: Taking}))
 	routes := server.Routes(false)
 
-	server.NoteConfig("first", errors.New("not TOML"))
+	server.RecordConfig("first", errors.New("not TOML"))
 	expectText(t, get(routes, "/metrics").Body.String(), "\nberth_config_stale 1\n")
 	expectText(t, get(routes, "/status").Body.String(), "Earlier settings are still in use: not TOML")
 
-	server.NoteConfig("second", nil)
+	server.RecordConfig("second", nil)
 	expectText(t, get(routes, "/metrics").Body.String(), "\nberth_config_stale 0\n")
 	var report Report
 	if err := json.NewDecoder(get(routes, "/status.json").Body).Decode(&report); err != nil {

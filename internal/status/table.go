@@ -30,8 +30,8 @@ func WriteTable(out io.Writer, r Report, withJobs bool) error {
 	row("RUNNER", "CELL", "EXECUTOR", "JOBS", "FREE", "ROOM", "STATE")
 	for _, runner := range r.Runners {
 		for _, c := range runner.Cells {
-			state := strings.TrimSuffix(c.State.Words()+": "+c.Why, ": ")
-			row(runner.Name, cmp.Or(c.Name, "-"), cmp.Or(c.Executor, "-"), fmt.Sprint(c.Jobs), fmt.Sprint(c.Free), bar(c), state)
+			state := strings.TrimSuffix(c.State.Label()+": "+c.Why, ": ")
+			row(runner.Name, cmp.Or(c.Name, "-"), cmp.Or(c.Executor, "-"), fmt.Sprint(c.Jobs), fmt.Sprint(c.Free), usageBar(c), state)
 		}
 	}
 	for _, runner := range r.Runners {
@@ -48,7 +48,7 @@ func WriteTable(out io.Writer, r Report, withJobs bool) error {
 		for _, runner := range r.Runners {
 			for _, j := range runner.Jobs {
 				row(fmt.Sprint(j.ID), cmp.Or(j.Project, "-"), cmp.Or(j.Stage, "-"), cmp.Or(j.Name, "-"), cmp.Or(j.Size.String(), "-"),
-					j.progress(), brief(r.Time.Sub(j.Accepted)), j.Manager, runner.Name, cmp.Or(j.Cell, "-"), cmp.Or(j.Node, "-"), j.URL)
+					j.phaseLabel(), formatDuration(r.Time.Sub(j.Accepted)), j.Manager, runner.Name, cmp.Or(j.Cell, "-"), cmp.Or(j.Node, "-"), j.URL)
 			}
 		}
 	}
@@ -63,8 +63,8 @@ func (j Job) State() string {
 	return "pending"
 }
 
-// progress is State, with what a pending job is waiting for.
-func (j Job) progress() string {
+// phaseLabel is State, with what a pending job is waiting for.
+func (j Job) phaseLabel() string {
 	switch j.Phase {
 	case JobPlanning:
 		return "planning"
@@ -76,7 +76,7 @@ func (j Job) progress() string {
 	return j.State()
 }
 
-func bar(c Cell) string {
+func usageBar(c Cell) string {
 	const width = 10
 	used := 0
 	if size := c.Size(); size > 0 {

@@ -30,7 +30,7 @@ func (r Report) Verdict() Verdict {
 		}
 	}
 	switch {
-	case r.fault() != "" && !taking && !full:
+	case r.firstFailure() != "" && !taking && !full:
 		return VerdictBroken
 	case r.Trouble() != "":
 		return VerdictDegraded
@@ -50,18 +50,18 @@ func (r Report) Trouble() string {
 	if at := slices.IndexFunc(r.Managers, func(m Manager) bool { return m.Trouble != "" }); at >= 0 {
 		return r.Managers[at].Name + ": " + r.Managers[at].Trouble
 	}
-	return cmp.Or(r.fault(), r.staleness())
+	return cmp.Or(r.firstFailure(), r.staleReason())
 }
 
-// fault is why the first broken entry or cell takes no jobs, or empty.
-func (r Report) fault() string {
+// firstFailure is why the first broken entry or cell takes no jobs, or empty.
+func (r Report) firstFailure() string {
 	for _, runner := range r.Runners {
 		if runner.Trouble != "" {
 			return runner.Name + ": " + runner.Trouble
 		}
 		for _, cell := range runner.Cells {
 			if cell.State.IsBroken() {
-				return runner.title(cell) + ": " + cmp.Or(cell.Why, cell.State.Words())
+				return runner.title(cell) + ": " + cmp.Or(cell.Why, cell.State.Label())
 			}
 		}
 	}
@@ -70,8 +70,8 @@ func (r Report) fault() string {
 
 const earlierSettings = "earlier settings are still in use: "
 
-// staleness is why a change to the config has not taken effect, or empty.
-func (r Report) staleness() string {
+// staleReason is why a change to the config has not taken effect, or empty.
+func (r Report) staleReason() string {
 	for _, manager := range r.Managers {
 		if manager.Config.Error != "" {
 			return earlierSettings + manager.Config.Error

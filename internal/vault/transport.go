@@ -34,7 +34,7 @@ func (v variable) invalid(err error) error { return fmt.Errorf("the runner's %s:
 // newTransport starts from the authorities and the proxy that serve for GitLab, and applies the variables.
 // It reads their files each time, so they may be rotated.
 func newTransport(trust gitlab.Endpoint) (*http.Transport, error) {
-	extra, err := authorities()
+	extra, err := readCAs()
 	if err != nil {
 		return nil, err
 	}
@@ -77,8 +77,8 @@ func firstSet(settings ...string) variable {
 	return variable{}
 }
 
-// authorities returns the certificates of the first variable that names any.
-func authorities() (text string, err error) {
+// readCAs returns the certificates of the first variable that names any.
+func readCAs() (text string, err error) {
 	source := firstSet("CACERT", "CACERT_BYTES", "CAPATH")
 	switch {
 	case source.value == "":

@@ -20,11 +20,11 @@ import (
 
 const (
 	// timeout covers all of a job's secrets. Until the job is placed, the manager holds its only record.
-	timeout   = 30 * time.Second
-	tries     = 3
-	maxAnswer = 4 << 20
-	// maxToken bounds what is kept of each login. The job chooses the server.
-	maxToken = 16 << 10
+	timeout         = 30 * time.Second
+	maxAttempts     = 3
+	maxResponseSize = 4 << 20
+	// maxTokenSize bounds what is kept of each login. The job chooses the server.
+	maxTokenSize = 16 << 10
 )
 
 // Fetch returns a variable for each secret. The server is trusted as GitLab is, or as the VAULT_ variables say. Its error is a *job.Failure.
@@ -50,7 +50,7 @@ func Fetch(ctx context.Context, trust gitlab.Endpoint, requests []job.SecretRequ
 			}
 			variables = append(variables, request.Variable)
 		case errors.Is(err, errMissing) && request.Optional:
-		case transient(err):
+		case isTransient(err):
 			return nil, job.Failf(gitlab.DependencyFailure, "the secret %s could not be fetched: %v", request.Variable.Key, err)
 		default:
 			return nil, job.Failf(gitlab.ConfigurationError, "the secret %s could not be fetched: %v", request.Variable.Key, err)
@@ -67,7 +67,7 @@ type session struct {
 	tokens map[job.VaultLogin]string
 }
 
-type answer struct {
+type apiResponse struct {
 	Auth struct {
 		Token string `json:"client_token"`
 	} `json:"auth"`
@@ -83,13 +83,13 @@ func (s session) read(ctx context.Context, request job.SecretRequest) (string, e
 		if err != nil {
 			return "", fmt.Errorf("logging in: %w", err)
 		}
-		if len(granted.Auth.Token) > maxToken {
-			return "", fmt.Errorf("logging in: the token is larger than the limit of %d KiB", maxToken>>10)
+		if len(granted.Auth.Token) > maxTokenSize {
+			return "", fmt.Errorf("logging in: the token is larger than the limit of %d KiB", maxTokenSize>>10)
 		}
 		s.tokens[login] = granted.Auth.Token
 	}
 	found, err := s.call(ctx, login, http.MethodGet, request.Path, nil)
-	if refusal, ok := errors.AsType[*refusalError](err); ok && refusal.status == http.StatusNotFound {
+	if failure, ok := errors.AsType[*statusError](err); ok && failure.status == http.StatusNotFound {
 		return "", fmt.Errorf("%s: %w", request.Path, errMissing)
 	}
 	if err != nil {
@@ -109,32 +109,32 @@ func (s session) read(ctx context.Context, request job.SecretRequest) (string, e
 	return text, nil
 }
 
-// refusalError quotes only the server's list of errors. The job chooses the address, and must not get to read any other answer.
-type refusalError struct {
+// statusError quotes only the server's list of errors. The job chooses the address, and must not get to read any other answer.
+type statusError struct {
 	address string
 	status  int
 	reasons []string
 }
 
-func (e *refusalError) Error() string {
+func (e *statusError) Error() string {
 	return fmt.Sprintf("%s answered %d %.300q", e.address, e.status, e.reasons)
 }
 
-func transient(err error) bool {
-	if refusal, ok := errors.AsType[*refusalError](err); ok {
-		return refusal.status >= 500 || refusal.status == http.StatusTooManyRequests || refusal.status == http.StatusPreconditionFailed // a replica that lags
+func isTransient(err error) bool {
+	if failure, ok := errors.AsType[*statusError](err); ok {
+		return failure.status >= 500 || failure.status == http.StatusTooManyRequests || failure.status == http.StatusPreconditionFailed // a replica that lags
 	}
 	return gitlab.Transient(err)
 }
 
-func (s session) call(ctx context.Context, login job.VaultLogin, method, path string, body []byte) (found answer, err error) {
+func (s session) call(ctx context.Context, login job.VaultLogin, method, path string, body []byte) (found apiResponse, err error) {
 	server, err := url.Parse(login.URL)
 	if err != nil || server.Host == "" || server.Scheme != "http" && server.Scheme != "https" {
 		return found, errors.New("the server's address (VAULT_SERVER_URL) is not an HTTP or HTTPS URL")
 	}
 	address := server.JoinPath("v1", path)
 	attempts := 0
-	shouldRetry := func(err error) bool { return attempts < tries && transient(err) }
+	shouldRetry := func(err error) bool { return attempts < maxAttempts && isTransient(err) }
 	err = backoff.Retry(ctx, shouldRetry, func() (err error) {
 		attempts++
 		found, err = s.callOnce(ctx, login, method, address, body)
@@ -143,7 +143,7 @@ func (s session) call(ctx context.Context, login job.VaultLogin, method, path st
 	return found, err
 }
 
-func (s session) callOnce(ctx context.Context, login job.VaultLogin, method string, address *url.URL, body []byte) (found answer, err error) {
+func (s session) callOnce(ctx context.Context, login job.VaultLogin, method string, address *url.URL, body []byte) (found apiResponse, err error) {
 	request, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
 	if err != nil {
 		return found, err
@@ -159,9 +159,9 @@ func (s session) callOnce(ctx context.Context, login job.VaultLogin, method stri
 		return found, gitlab.NewNetworkError(request, err)
 	}
 	defer response.Body.Close()
-	err = json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(&found)
+	err = json.NewDecoder(io.LimitReader(response.Body, maxResponseSize)).Decode(&found)
 	if err != nil || response.StatusCode != http.StatusOK {
-		return found, &refusalError{address.Redacted(), response.StatusCode, found.Errors}
+		return found, &statusError{address.Redacted(), response.StatusCode, found.Errors}
 	}
 	return found, nil
 }

@@ -123,12 +123,12 @@ func renderCompatibility() string {
 	}
 	page.WriteString("\n## Feature flags\n\n| Flag | Here | Effect or reason |\n|---|---|---|\n")
 	for _, group := range config.FlagGroups {
-		fmt.Fprintf(&page, "| `%s` | %s | %s. |\n", strings.Join(group.Names(), "`, `"), fate(group), markdown(meaning.Capitalized(group.Reason)))
+		fmt.Fprintf(&page, "| `%s` | %s | %s. |\n", strings.Join(group.Names(), "`, `"), supportLabel(group), markdown(meaning.Capitalized(group.Reason)))
 	}
 	return page.String()
 }
 
-func fate(group config.FlagGroup) string {
+func supportLabel(group config.FlagGroup) string {
 	switch group.Support {
 	case config.Honoured:
 		return "honoured"

@@ -69,7 +69,7 @@ func (w schemaWriter) key(key *config.Setting) *schema {
 		s.Others = false
 		for _, group := range config.FlagGroups {
 			for _, name := range group.Names() {
-				s.Properties[name] = &schema{Type: "boolean", Description: meaning.Capitalized(fate(group)) + ": " + group.Reason + "."}
+				s.Properties[name] = &schema{Type: "boolean", Description: meaning.Capitalized(supportLabel(group)) + ": " + group.Reason + "."}
 			}
 		}
 	}

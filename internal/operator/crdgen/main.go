@@ -94,19 +94,19 @@ func complete(spec schema, meanings meaning.Index) {
 	forbidOtherNamespaces(entry.Properties["executor_config"])
 }
 
-// below calls visit for each table under s, s included.
-func below(s schema, visit func(table schema)) {
+// walkTables calls visit for each table under s, s included.
+func walkTables(s schema, visit func(table schema)) {
 	if s.Items != nil {
 		s = *s.Items.Schema
 	}
 	for _, key := range s.Properties {
-		below(key, visit)
+		walkTables(key, visit)
 	}
 	visit(s)
 }
 
 func dropDescriptions(s schema) {
-	below(s, func(table schema) {
+	walkTables(s, func(table schema) {
 		for name, key := range table.Properties {
 			key.Description = ""
 			if key.Items != nil {

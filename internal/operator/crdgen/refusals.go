@@ -10,28 +10,28 @@ import (
 )
 
 // The API server drops unknown keys before any rule can see them. So each likely mistake is a key of the schema, whose rule always fails.
-const never = "false"
+const alwaysFails = "false"
 
 func refuse(table schema, wrong, kind, right string) {
-	decoy := schema{Type: kind, XValidations: apiextensions.ValidationRules{{Rule: never, Message: "write " + right}}}
+	rejected := schema{Type: kind, XValidations: apiextensions.ValidationRules{{Rule: alwaysFails, Message: "write " + right}}}
 	switch kind {
 	case "array":
-		decoy.Items = &apiextensions.JSONSchemaPropsOrArray{Schema: &schema{Type: "object", XPreserveUnknownFields: new(true)}}
+		rejected.Items = &apiextensions.JSONSchemaPropsOrArray{Schema: &schema{Type: "object", XPreserveUnknownFields: new(true)}}
 		if known := table.Properties[right].Items; known != nil && known.Schema.Type != "object" {
-			decoy.Items = known
+			rejected.Items = known
 		}
 	case "object":
-		decoy.XPreserveUnknownFields = new(true)
+		rejected.XPreserveUnknownFields = new(true)
 	}
-	table.Properties[wrong] = decoy
+	table.Properties[wrong] = rejected
 }
 
 // refuseOtherCase refuses camelCase where snake_case belongs, and the reverse, at every depth.
 func refuseOtherCase(s schema) {
-	below(s, func(table schema) {
+	walkTables(s, func(table schema) {
 		for _, name := range slices.Sorted(maps.Keys(table.Properties)) {
 			key := table.Properties[name]
-			if len(key.XValidations) > 0 && key.XValidations[0].Rule == never {
+			if len(key.XValidations) > 0 && key.XValidations[0].Rule == alwaysFails {
 				continue
 			}
 			for _, other := range []string{snakeCase(name), camelCase(name)} {

@@ -10,8 +10,8 @@ import (
 	"github.com/berth-ci/berth/internal/config/reference/meaning"
 )
 
-// anything leaves a value for the operator to check, where one type cannot describe it.
-var anything = schema{XPreserveUnknownFields: new(true)}
+// anyValue leaves a value for the operator to check, where one type cannot describe it.
+var anyValue = schema{XPreserveUnknownFields: new(true)}
 
 // schemaOf describes a key of config.toml.
 func schemaOf(key *config.Setting, meanings meaning.Index) schema {
@@ -31,7 +31,7 @@ func valueOf(key *config.Setting, t reflect.Type, meanings meaning.Index) schema
 	case reflect.TypeFor[time.Time]():
 		return schema{Type: "string"}
 	case reflect.TypeFor[config.StringList](), reflect.TypeFor[config.FreeForm]():
-		return anything
+		return anyValue
 	}
 	switch t.Kind() {
 	case reflect.Pointer:

@@ -91,7 +91,7 @@ func (o Owner) Config(in Inputs) ([]byte, error) {
 		}
 		written, err := o.entry(entry, in)
 		if err != nil {
-			return nil, Problemf(v1beta2.ReasonInvalidSpec, "%s%v", o.About(entry.Name), err)
+			return nil, Problemf(v1beta2.ReasonInvalidSpec, "%s%v", o.MessagePrefix(entry.Name), err)
 		}
 		f.Runners = append(f.Runners, written)
 	}
@@ -102,8 +102,8 @@ func (o Owner) Config(in Inputs) ([]byte, error) {
 	return text, err
 }
 
-// About begins a message about an entry, where there may be several.
-func (o Owner) About(entry string) string {
+// MessagePrefix begins a message about an entry, where there may be several.
+func (o Owner) MessagePrefix(entry string) string {
 	if o.Kind == Runner {
 		return ""
 	}
@@ -147,8 +147,8 @@ func (o Owner) entry(entry v1beta2.NamedEntry, in Inputs) (e fileEntry, err erro
 func addCacheKeys(cache table, keys CacheKeys) error {
 	added := false
 	for key, path := range cacheKeyPaths {
-		if value := Text(keys[key]); value != "" {
-			cache.below(path[0])[path[1]] = value
+		if value := SecretText(keys[key]); value != "" {
+			cache.subtable(path[0])[path[1]] = value
 			added = true
 		}
 	}
@@ -158,5 +158,5 @@ func addCacheKeys(cache table, keys CacheKeys) error {
 	return nil
 }
 
-// Text reads a Secret's value, which is often made from a file that an editor saved.
-func Text(value []byte) string { return strings.TrimSpace(string(textfile.Decode(value))) }
+// SecretText reads a Secret's value, which is often made from a file that an editor saved.
+func SecretText(value []byte) string { return strings.TrimSpace(string(textfile.Decode(value))) }

@@ -23,9 +23,9 @@ const (
 	// annotationStart changes with what a manager reads only at its start.
 	annotationStart = "berth-ci.github.io/start"
 
-	// exitSeconds outlasts a held job request, and the placing of a last job.
-	exitSeconds = 90
-	nobody      = 65532
+	// maxGraceSeconds outlasts a held job request, and the placing of a last job.
+	maxGraceSeconds = 90
+	nonRootID       = 65532
 )
 
 // Installation is what all managers take from the operator and its cluster.
@@ -73,7 +73,7 @@ func (o Owner) pod(installation Installation) (pod corev1.PodSpec, err error) {
 		NodeSelector:                  o.NodeSelector,
 		Affinity:                      sortedAffinity(o.Affinity),
 		PriorityClassName:             o.PriorityClassName,
-		TerminationGracePeriodSeconds: new(min(int64(o.DrainTime().Seconds()), exitSeconds)),
+		TerminationGracePeriodSeconds: new(min(int64(o.DrainTime().Seconds()), maxGraceSeconds)),
 		EnableServiceLinks:            new(false),
 		Containers:                    []corev1.Container{o.container(installation)},
 		Volumes: append([]corev1.Volume{
@@ -126,8 +126,8 @@ func restricted(installation Installation) *corev1.SecurityContext {
 		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
 	if !installation.OpenShift {
-		security.RunAsUser = new(int64(nobody))
-		security.RunAsGroup = new(int64(nobody))
+		security.RunAsUser = new(int64(nonRootID))
+		security.RunAsGroup = new(int64(nonRootID))
 	}
 	return security
 }

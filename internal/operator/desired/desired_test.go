@@ -89,7 +89,7 @@ func TestOnlyWhatAManagerCannotReloadReplacesIt(t *testing.T) {
 }
 
 func TestRightsFollowTheSpecAndThePolicy(t *testing.T) {
-	policy := Policy{Home: "operator", BuildNamespaces: []string{"builds", "operator"}}
+	policy := Policy{OperatorNamespace: "operator", BuildNamespaces: []string{"builds", "operator"}}
 	for spec, want := range map[string]string{
 		``: "team",
 		`cells: [{name: a}, {name: b, kubernetes: {namespace: builds}}]`:       "builds team",

@@ -8,23 +8,23 @@ import (
 	"github.com/berth-ci/berth/api/v1beta2"
 )
 
-// Holder is a kind of object that has keys.
-type Holder string
+// ObjectKind is a kind of object that has keys.
+type ObjectKind string
 
 // The holders.
 const (
-	Secret    Holder = "Secret"
-	ConfigMap Holder = "ConfigMap"
+	Secret    ObjectKind = "Secret"
+	ConfigMap ObjectKind = "ConfigMap"
 )
 
 // Reference names an object in the owner's namespace, and perhaps one of its keys.
 type Reference struct {
-	Holder    Holder
+	Kind      ObjectKind
 	Name, Key string
 }
 
 // Object leaves the key out.
-func (r Reference) Object() string { return string(r.Holder) + " " + r.Name }
+func (r Reference) Object() string { return string(r.Kind) + " " + r.Name }
 
 // CredentialReference is false for a token that is written in the spec.
 func CredentialReference(credential *v1beta2.Credential) (Reference, bool) {
@@ -54,8 +54,8 @@ type PodReference struct {
 
 // PodReferences are in the order of the spec.
 func (o Owner) PodReferences() (all []PodReference) {
-	add := func(holder Holder, name, key string, optional *bool) {
-		all = append(all, PodReference{Reference{holder, name, key}, optional != nil && *optional})
+	add := func(kind ObjectKind, name, key string, optional *bool) {
+		all = append(all, PodReference{Reference{kind, name, key}, optional != nil && *optional})
 	}
 	for _, variable := range o.Env {
 		from := cmp.Or(variable.ValueFrom, &corev1.EnvVarSource{})
@@ -84,12 +84,12 @@ func (o Owner) Watched() (objects []string) {
 			objects = append(objects, reference.Object())
 		}
 	}
-	add(Reference{Holder: Secret, Name: o.ChildName()}, true)
+	add(Reference{Kind: Secret, Name: o.ChildName()}, true)
 	add(o.CAReference())
 	for _, entry := range o.Entries {
 		add(CredentialReference(entry.Authentication.Token))
 		add(CredentialReference(entry.Authentication.AccessToken))
-		add(Reference{Holder: Secret, Name: entry.CacheSecretName}, entry.CacheSecretName != "")
+		add(Reference{Kind: Secret, Name: entry.CacheSecretName}, entry.CacheSecretName != "")
 	}
 	for _, reference := range o.PodReferences() {
 		add(reference.Reference, true)

@@ -18,13 +18,13 @@ import (
 type Policy struct {
 	// BuildNamespaces may be used by every owner, besides its own. "*" is all.
 	BuildNamespaces []string
-	// Home is the operator's namespace. A pod there could run as the operator, so no owner may use it.
-	Home string
+	// OperatorNamespace is the operator's namespace. A pod there could run as the operator, so no owner may use it.
+	OperatorNamespace string
 }
 
 // Allows reports whether an owner in one namespace may run jobs in the other.
 func (p Policy) Allows(owner, build string) bool {
-	if owner == p.Home || build == p.Home {
+	if owner == p.OperatorNamespace || build == p.OperatorNamespace {
 		return false
 	}
 	return build == owner || slices.Contains(p.BuildNamespaces, build) || slices.Contains(p.BuildNamespaces, "*")
@@ -42,7 +42,7 @@ var upstreamImage = regexp.MustCompile(`(^|/)gitlab-runner(-ocp|-ubi[\w-]*)?([:@
 // Review checks the spec before anything is made for it. Its error is a *Problem.
 func (o Owner) Review(policy Policy, cacheKeys map[string]CacheKeys) (review Review, err error) {
 	switch {
-	case o.Namespace == policy.Home:
+	case o.Namespace == policy.OperatorNamespace:
 		return review, Problemf(v1beta2.ReasonNamespaceNotAllowed, "this is the operator's own namespace, where a job could take on its rights; put the %s in another", o.Kind)
 	case upstreamImage.MatchString(o.Image):
 		return review, Problemf(v1beta2.ReasonUnsupportedImage, "runner_image %s is gitlab-runner's; remove the field to use the operator's image, or name a build of Berth", o.Image)
@@ -55,16 +55,16 @@ func (o Owner) Review(policy Policy, cacheKeys map[string]CacheKeys) (review Rev
 	review.warnOfPriority("runner_priority_class_name", o.PriorityClassName)
 	uses := map[string][]*config.Kubernetes{}
 	for _, entry := range o.Entries {
-		places, err := review.read(o, entry.Name, cacheKeys)
+		clusters, err := review.loadEntry(o, entry.Name, cacheKeys)
 		if err != nil {
 			return review, err
 		}
-		for _, k := range places {
-			review.warnOfPriority(o.About(entry.Name)+"priority_class_name", k.PriorityClassName)
+		for _, k := range clusters {
+			review.warnOfPriority(o.MessagePrefix(entry.Name)+"priority_class_name", k.PriorityClassName)
 			if k.Host != "" || k.Kubeconfig != "" || k.Context != "" { // with credentials of its own
 				continue
 			}
-			if err := o.checkReach(policy, k); err != nil {
+			if err := o.checkNamespace(policy, k); err != nil {
 				return review, err
 			}
 			uses[k.Namespace] = append(uses[k.Namespace], k)
@@ -77,11 +77,11 @@ func (o Owner) Review(policy Policy, cacheKeys map[string]CacheKeys) (review Rev
 	return review, nil
 }
 
-func (o Owner) checkReach(policy Policy, k *config.Kubernetes) error {
+func (o Owner) checkNamespace(policy Policy, k *config.Kubernetes) error {
 	switch {
 	case k.NamespacePerJob || k.NamespaceOverwriteAllowed != "":
 		return Problemf(v1beta2.ReasonNamespaceNotAllowed, "namespace_per_job and namespace_overwrite_allowed need rights in every namespace; run such a manager with the chart")
-	case k.Namespace == policy.Home:
+	case k.Namespace == policy.OperatorNamespace:
 		return Problemf(v1beta2.ReasonNamespaceNotAllowed, "jobs may not run in %s, which is the operator's own namespace", k.Namespace)
 	case !policy.Allows(o.Namespace, k.Namespace):
 		return Problemf(v1beta2.ReasonNamespaceNotAllowed, "jobs may not run in the namespace %s; an administrator can add it to the operator's --allowed-build-namespaces", k.Namespace)
@@ -89,8 +89,8 @@ func (o Owner) checkReach(policy Policy, k *config.Kubernetes) error {
 	return nil
 }
 
-// read loads one entry as a manager would, but sees nothing of the operator's environment. It returns the places that are clusters.
-func (r *Review) read(o Owner, entry string, cacheKeys map[string]CacheKeys) (places []*config.Kubernetes, err error) {
+// loadEntry loads one entry as a manager would, but sees nothing of the operator's environment. It returns the places that are clusters.
+func (r *Review) loadEntry(o Owner, entry string, cacheKeys map[string]CacheKeys) (clusters []*config.Kubernetes, err error) {
 	text, err := o.Config(Inputs{Tokens: map[string]string{entry: "glrt-not-known-yet"}, CacheKeys: cacheKeys})
 	if err != nil {
 		return nil, err
@@ -98,7 +98,7 @@ func (r *Review) read(o Owner, entry string, cacheKeys map[string]CacheKeys) (pl
 	read := config.Examine(ConfigFolder+"/"+KeyConfig, text, config.Reading{LookupEnv: placeholders(text)})
 	var failures []string
 	for _, finding := range read.Findings() {
-		message := o.About(entry) + fieldOf(finding.Key) + ": " + finding.Message
+		message := o.MessagePrefix(entry) + fieldOf(finding.Key) + ": " + finding.Message
 		switch finding.Severity {
 		case config.SeverityError:
 			failures = append(failures, message)
@@ -111,10 +111,10 @@ func (r *Review) read(o Owner, entry string, cacheKeys map[string]CacheKeys) (pl
 	}
 	for _, place := range read.Config.Runners[0].Places() {
 		if place.Executor == config.ExecutorKubernetes {
-			places = append(places, &place.Kubernetes)
+			clusters = append(clusters, &place.Kubernetes)
 		}
 	}
-	return places, nil
+	return clusters, nil
 }
 
 // placeholders stands for a manager's environment. It has the agent's image and whatever the config names, but no optional setting.

@@ -27,7 +27,7 @@ func readTable(raw *runtime.RawExtension) (table, error) {
 	return t, t.mapTolerations()
 }
 
-func (t table) below(name string) table {
+func (t table) subtable(name string) table {
 	inner, ok := t[name].(map[string]any)
 	if !ok {
 		inner = map[string]any{}

@@ -19,8 +19,8 @@ type Book struct {
 	Current map[string]Registration `json:"current,omitempty"`
 	// Retired are to be deleted.
 	Retired []Registration `json:"retired,omitempty"`
-	// Doubts are creations that may have taken effect, though no answer was recorded. They have no ID and no token.
-	Doubts []Registration `json:"doubts,omitempty"`
+	// PendingCreates are creations that may have taken effect, though no answer was recorded. They have no ID and no token.
+	PendingCreates []Registration `json:"doubts,omitempty"`
 	// CAs is by URL, and outlasts the object that it came from.
 	CAs map[string]string `json:"cas,omitempty"`
 }
@@ -30,33 +30,33 @@ type Registration struct {
 	Entry string             `json:"entry"`
 	URL   string             `json:"url"`
 	Scope gitlab.RunnerScope `json:"scope"`
-	// Mark is in the runner's maintenance note, by which it can be found.
-	Mark string `json:"mark,omitempty"`
-	ID   int64  `json:"id,omitempty"`
+	// Marker is in the runner's maintenance note, by which it can be found.
+	Marker string `json:"mark,omitempty"`
+	ID     int64  `json:"id,omitempty"`
 	// Hash is that of the options that GitLab has.
 	Hash    string    `json:"hash,omitempty"`
 	Token   string    `json:"token,omitempty"`
 	Expires time.Time `json:"expires,omitzero"`
-	// Unsure is true if the runner may have another token than Token.
-	Unsure bool `json:"unsure,omitempty"`
+	// TokenUnconfirmed is true if the runner may have another token than Token.
+	TokenUnconfirmed bool `json:"unsure,omitempty"`
 	// Since is when the token was obtained, the runner was retired, or the creation was last tried.
 	Since time.Time `json:"since"`
 }
 
 // IsEmpty reports whether the book knows of nothing in GitLab.
-func (b *Book) IsEmpty() bool { return len(b.Current)+len(b.Retired)+len(b.Doubts) == 0 }
+func (b *Book) IsEmpty() bool { return len(b.Current)+len(b.Retired)+len(b.PendingCreates) == 0 }
 
-// Inherit records a runner of which only the community operator's traces are known. The token may be empty.
+// Import records a runner of which only the community operator's traces are known. The token may be empty.
 // If the options have changed since, its scope is unknown, and so it will be replaced.
-func (b *Book) Inherit(known Registration, options v1beta2.CreateOptions) {
-	known.Unsure = known.Token == ""
+func (b *Book) Import(known Registration, options v1beta2.CreateOptions) {
+	known.TokenUnconfirmed = known.Token == ""
 	if known.Hash == Hash(options) {
 		known.Scope = scopeOf(options)
 	}
-	b.hold(known)
+	b.setCurrent(known)
 }
 
-func (b *Book) hold(r Registration) {
+func (b *Book) setCurrent(r Registration) {
 	if b.Current == nil {
 		b.Current = map[string]Registration{}
 	}
@@ -64,7 +64,7 @@ func (b *Book) hold(r Registration) {
 }
 
 func (b *Book) retire(entry string, now time.Time) {
-	if old, held := b.Current[entry]; held {
+	if old, current := b.Current[entry]; current {
 		old.Since = now
 		b.Retired = append(b.Retired, old)
 		delete(b.Current, entry)
@@ -85,30 +85,30 @@ func Hash(options v1beta2.CreateOptions) string {
 	return fmt.Sprintf("%x", sha1.Sum(text))
 }
 
-func or[T any](set *T, fallback T) T { return *cmp.Or(set, &fallback) }
+func valueOr[T any](set *T, fallback T) T { return *cmp.Or(set, &fallback) }
 
 func scopeOf(options v1beta2.CreateOptions) gitlab.RunnerScope {
 	switch options.RunnerType {
 	case "group_type":
-		return gitlab.RunnerScope{Type: options.RunnerType, GroupID: or(options.GroupID, 0)}
+		return gitlab.RunnerScope{Type: options.RunnerType, GroupID: valueOr(options.GroupID, 0)}
 	case "project_type":
-		return gitlab.RunnerScope{Type: options.RunnerType, ProjectID: or(options.ProjectID, 0)}
+		return gitlab.RunnerScope{Type: options.RunnerType, ProjectID: valueOr(options.ProjectID, 0)}
 	}
 	return gitlab.RunnerScope{Type: options.RunnerType}
 }
 
 // settingsOf gives what is not set GitLab's defaults.
-func settingsOf(options v1beta2.CreateOptions, signature string) gitlab.RunnerSettings {
+func settingsOf(options v1beta2.CreateOptions, ownerNote string) gitlab.RunnerSettings {
 	const longestNote = 1024
-	note := signature
+	note := ownerNote
 	if own := []rune(options.MaintenanceNote); len(own) > 0 {
-		note = string(own[:min(len(own), longestNote-len(signature)-2)]) + "\n\n" + signature
+		note = string(own[:min(len(own), longestNote-len(ownerNote)-2)]) + "\n\n" + ownerNote
 	}
 	return gitlab.RunnerSettings{
 		Description:     options.Description,
-		Paused:          or(options.Paused, false),
-		Locked:          or(options.Locked, false),
-		RunUntagged:     or(options.RunUntagged, true),
+		Paused:          valueOr(options.Paused, false),
+		Locked:          valueOr(options.Locked, false),
+		RunUntagged:     valueOr(options.RunUntagged, true),
 		Tags:            append([]string{}, options.TagList...),
 		AccessLevel:     cmp.Or(options.AccessLevel, "not_protected"),
 		MaximumTimeout:  options.MaximumTimeout,

@@ -62,7 +62,7 @@ func tagged(tag string) v1beta2.CreateOptions {
 }
 
 // pass does what the operator does for one entry.
-func (w *world) pass(options v1beta2.CreateOptions, suspect bool) (book Book, left []Leftover, err error) {
+func (w *world) pass(options v1beta2.CreateOptions, verify bool) (book Book, left []Leftover, err error) {
 	if err := json.Unmarshal(w.stored, &book); err != nil {
 		w.t.Fatal(err)
 	}
@@ -77,22 +77,22 @@ func (w *world) pass(options v1beta2.CreateOptions, suspect bool) (book Book, le
 		return err
 	}
 	ctx := w.t.Context()
-	if err := r.Ensure(ctx, "ci", options, suspect); err != nil {
+	if err := r.Ensure(ctx, "ci", options, verify); err != nil {
 		return book, nil, err
 	}
-	left = append(r.LiftDoubts(ctx), r.DeleteRetired(ctx)...)
+	left = append(r.ResolvePendingCreates(ctx), r.DeleteRetired(ctx)...)
 	return book, left, r.Save(ctx)
 }
 
 // settle expects GitLab to end up with the one runner that the book has.
-func (w *world) settle(options v1beta2.CreateOptions, suspect bool) Registration {
+func (w *world) settle(options v1beta2.CreateOptions, verify bool) Registration {
 	w.t.Helper()
-	book, left, err := w.pass(options, suspect)
-	held, owned := book.Current["ci"], w.gitlab.OwnedRunners()
-	if err != nil || len(left) > 0 || len(owned) != 1 || owned[0].ID != held.ID || owned[0].Token != held.Token || owned[0].Tags[0] != options.TagList[0] {
+	book, left, err := w.pass(options, verify)
+	current, owned := book.Current["ci"], w.gitlab.OwnedRunners()
+	if err != nil || len(left) > 0 || len(owned) != 1 || owned[0].ID != current.ID || owned[0].Token != current.Token || owned[0].Tags[0] != options.TagList[0] {
 		w.t.Fatalf("the book has %+v, and GitLab %+v (%v, %v)", book, owned, left, err)
 	}
-	return held
+	return current
 }
 
 func TestATagIsChangedInPlaceWhereTheTokenAllows(t *testing.T) {
@@ -161,7 +161,7 @@ func TestARunnerThatCannotBeFoundIsReported(t *testing.T) {
 	}
 	w.saves = 1 << 30
 	book, left, err := w.pass(tagged("a"), false)
-	if err != nil || len(left) != 1 || !strings.Contains(left[0].Message, "the scope api") || !strings.HasSuffix(w.gitlab.OwnedRunners()[0].MaintenanceNote, book.Doubts[0].Mark) {
+	if err != nil || len(left) != 1 || !strings.Contains(left[0].Message, "the scope api") || !strings.HasSuffix(w.gitlab.OwnedRunners()[0].MaintenanceNote, book.PendingCreates[0].Marker) {
 		t.Errorf("got %+v and %v", left, err)
 	}
 }
@@ -187,7 +187,7 @@ func TestOnlyGitLabsOwnRefusalEndsADeletion(t *testing.T) {
 		w.intercept(refusal.code, refusal.body)
 		r := &Registrar{Book: &Book{Retired: []Registration{old}}, URL: old.URL, Now: time.Now, AccessToken: func(string) (string, error) { return w.token, nil }}
 		left := r.DeleteRetired(t.Context())
-		if forgotten := len(r.Book.Retired) == 0; forgotten != refusal.fromGitLab || !forgotten && (!left[0].Passing || !strings.Contains(left[0].Message, "proxy")) {
+		if forgotten := len(r.Book.Retired) == 0; forgotten != refusal.fromGitLab || !forgotten && (!left[0].Transient || !strings.Contains(left[0].Message, "proxy")) {
 			t.Errorf("after %s, forgotten is %t, with %+v", name, forgotten, left)
 		}
 	}
@@ -203,9 +203,9 @@ func TestOnlyGitLabsOwnRefusalEndsASearch(t *testing.T) {
 		w.saves = 1 << 30
 		w.intercept(refusal.code, refusal.body)
 		_, _, _ = w.pass(tagged("a"), false) // this one creates the runner again, and the next is too late for the first to take effect
-		w.now = w.now.Add(2 * doubtTime)
-		if book, _, err := w.pass(tagged("a"), false); err != nil || (len(book.Doubts) == 0) != refusal.fromGitLab {
-			t.Errorf("after %s, the doubts are %+v (%v)", name, book.Doubts, err)
+		w.now = w.now.Add(2 * createSettleTime)
+		if book, _, err := w.pass(tagged("a"), false); err != nil || (len(book.PendingCreates) == 0) != refusal.fromGitLab {
+			t.Errorf("after %s, the doubts are %+v (%v)", name, book.PendingCreates, err)
 		}
 	}
 }

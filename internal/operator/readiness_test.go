@@ -25,8 +25,8 @@ func running(checksum string, jobs ...status.Job) managerPod {
 // silent is a manager that has run for that long, and was told of the config "new" at its start. It does not answer.
 func silent(age time.Duration, ready corev1.ConditionStatus) managerPod {
 	began := noon.Add(-age)
-	return managerPod{askErr: syscall.ECONNREFUSED, Pod: &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{annotationNudge: "new " + began.Format(time.RFC3339)}},
+	return managerPod{statusErr: syscall.ECONNREFUSED, Pod: &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{annotationReload: "new " + began.Format(time.RFC3339)}},
 		Status: corev1.PodStatus{
 			Conditions:        []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}},
 			ContainerStatuses: []corev1.ContainerStatus{{Name: "runner", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(began)}}}},
@@ -40,26 +40,26 @@ func TestTheVerdictClaimsOnlyWhatIsKnown(t *testing.T) {
 	stale.report.Managers[0].Config.Error = "no such file"
 	halfWell.report.Runners = append(halfWell.report.Runners, status.Runner{Trouble: "403 Forbidden"})
 	for name, c := range map[string]struct {
-		managers managers
+		managers managerPods
 		// want is the status, the reason, the replicas and the reasons of the warnings.
 		want string
 	}{
-		"well":                           {managers{running("new")}, "True Reconciled 1"},
-		"yet to reload":                  {managers{running("old")}, "True Reloading 1"},
-		"stuck":                          {managers{stuck}, "False Unschedulable 0"},
-		"a stuck rollout":                {managers{running("new"), stuck}, "True Reconciled 1 Unschedulable"},
-		"serving on a stale config":      {managers{stale}, "False ConfigRenderFailed 1"},
-		"serving one entry of two":       {managers{halfWell}, "False RunnerFailing 1"},
-		"unreachable":                    {managers{unreachable}, "Unknown ManagerUnreachable 1"},
-		"unreachable in a stuck rollout": {managers{unreachable, stuck}, "Unknown ManagerUnreachable 1 Unschedulable"},
-		"one of two is unreachable":      {managers{unreachable, running("new")}, "True Reconciled 2 ManagerUnreachable"},
-		"not listening yet":              {managers{silent(time.Second, corev1.ConditionFalse)}, "False Starting 0"},
-		"unreachable and not ready":      {managers{silent(time.Hour, corev1.ConditionFalse)}, "False ManagerUnreachable 0"},
+		"well":                           {managerPods{running("new")}, "True Reconciled 1"},
+		"yet to reload":                  {managerPods{running("old")}, "True Reloading 1"},
+		"stuck":                          {managerPods{stuck}, "False Unschedulable 0"},
+		"a stuck rollout":                {managerPods{running("new"), stuck}, "True Reconciled 1 Unschedulable"},
+		"serving on a stale config":      {managerPods{stale}, "False ConfigRenderFailed 1"},
+		"serving one entry of two":       {managerPods{halfWell}, "False RunnerFailing 1"},
+		"unreachable":                    {managerPods{unreachable}, "Unknown ManagerUnreachable 1"},
+		"unreachable in a stuck rollout": {managerPods{unreachable, stuck}, "Unknown ManagerUnreachable 1 Unschedulable"},
+		"one of two is unreachable":      {managerPods{unreachable, running("new")}, "True Reconciled 2 ManagerUnreachable"},
+		"not listening yet":              {managerPods{silent(time.Second, corev1.ConditionFalse)}, "False Starting 0"},
+		"unreachable and not ready":      {managerPods{silent(time.Hour, corev1.ConditionFalse)}, "False ManagerUnreachable 0"},
 	} {
-		v := c.managers.judge(nil, "new", noon)
+		v := c.managers.readiness(nil, "new", noon)
 		words := []string{string(v.ready), string(v.Reason), fmt.Sprint(v.replicas)}
-		for _, aside := range v.asides {
-			words = append(words, string(aside.Reason))
+		for _, problem := range v.warnings {
+			words = append(words, string(problem.Reason))
 		}
 		if got := strings.Join(words, " "); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
@@ -82,7 +82,7 @@ func TestWhatAnEarlierConfigNeedsStaysWhileItIsInUse(t *testing.T) {
 		"lost with its node":                {lost, false},
 		"not started":                       {managerPod{Pod: &corev1.Pod{}}, false},
 	} {
-		if wait := (managers{c.manager}).untilMovedOn("new", time.Hour, noon); (wait > 0) != c.waits {
+		if wait := (managerPods{c.manager}).untilOldConfigUnused("new", time.Hour, noon); (wait > 0) != c.waits {
 			t.Errorf("%s: the wait is %s", name, wait)
 		}
 	}

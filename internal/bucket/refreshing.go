@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// renewing holds a credential that may expire.
-type renewing[T any] struct {
+// refreshingCache holds a credential that may expire.
+type refreshingCache[T any] struct {
 	// fetch returns a zero time for a credential that lasts.
 	fetch func(ctx context.Context, until time.Time) (T, time.Time, error)
 	// rotates says that even such a credential may be replaced, as in a file. It is then fetched again after a minute.
@@ -19,7 +19,7 @@ type renewing[T any] struct {
 }
 
 // get returns a credential that lasts until then, or else the freshest there is. A source that has nothing longer is asked once a minute.
-func (r *renewing[T]) get(ctx context.Context, until time.Time) (T, time.Time, error) {
+func (r *refreshingCache[T]) get(ctx context.Context, until time.Time) (T, time.Time, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	usable := !r.fetched.IsZero() && (r.expires.IsZero() || time.Until(r.expires) > time.Minute)

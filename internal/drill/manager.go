@@ -19,8 +19,8 @@ import (
 
 // A fleet's managers are processes, so that one can really be killed. Each reads a brief from the drill, and writes news to it.
 
-// brief is all that a drill's manager is started with. It holds secrets, so it travels in a pipe.
-type brief struct {
+// managerSpec is all that a drill's manager is started with. It holds secrets, so it travels in a pipe.
+type managerSpec struct {
 	Config   *config.Config
 	Host     shell.Options
 	SystemID string
@@ -31,7 +31,7 @@ type brief struct {
 	ListenAddress string
 }
 
-func (b brief) start(ctx context.Context, newOpener NewOpener, server *status.Server, ledger *ledger, log *slog.Logger) (*intake.Manager, error) {
+func (b managerSpec) start(ctx context.Context, newOpener NewOpener, server *status.Server, tracker *jobTracker, log *slog.Logger) (*intake.Manager, error) {
 	open := newOpener(b.Host, server.Metrics)
 	manager, err := intake.Start(ctx, b.Config, intake.Options{
 		SystemID:       b.SystemID,
@@ -41,18 +41,18 @@ func (b brief) start(ctx context.Context, newOpener NewOpener, server *status.Se
 		Open: func(ctx context.Context, settings executor.Settings) (executor.Executor, error) {
 			settings.Secrets = append(settings.Secrets, b.Secrets...)
 			opened, err := open(ctx, settings)
-			return watchedExecutor{Executor: opened, ledger: ledger, agentURL: b.AgentURL}, err
+			return trackingExecutor{Executor: opened, tracker: tracker, agentURL: b.AgentURL}, err
 		},
 	})
 	if err == nil && b.ListenAddress != "" {
-		server.Follow(manager.Status)
+		server.SetSource(manager.Status)
 		go b.serve(server, manager, log)
 	}
 	return manager, err
 }
 
 // serve waits its turn, since a manager that is being replaced still has the address.
-func (b brief) serve(server *status.Server, manager *intake.Manager, log *slog.Logger) {
+func (b managerSpec) serve(server *status.Server, manager *intake.Manager, log *slog.Logger) {
 	for {
 		stop, err := server.Listen(config.WithDefaultPort(b.ListenAddress), false, log)
 		if err == nil {
@@ -68,15 +68,16 @@ func (b brief) serve(server *status.Server, manager *intake.Manager, log *slog.L
 	}
 }
 
-// news is one line from a manager. It has one of these.
-type news struct {
-	Failure         string `json:",omitempty"`
-	Placed, Cleared int64  `json:",omitempty"`
-	Tally           *tally `json:",omitempty"`
+// managerEvent is one line from a manager. It has one of these.
+type managerEvent struct {
+	Failure  string           `json:",omitempty"`
+	Placed   int64            `json:",omitempty"`
+	Removed  int64            `json:"Cleared,omitempty"`
+	Capacity *capacityMetrics `json:"Tally,omitempty"`
 }
 
-// tally is what a manager's metrics say about room.
-type tally struct {
+// capacityMetrics is what a manager's metrics say about room.
+type capacityMetrics struct {
 	Declines, Rejections int
 	// Room and Limit are in jobs, and nil where no quota applies.
 	Room, Limit *int
@@ -84,7 +85,7 @@ type tally struct {
 	LagSeconds  float64
 }
 
-func tallyOf(metrics prometheus.Gatherer) (t tally) {
+func readCapacityMetrics(metrics prometheus.Gatherer) (t capacityMetrics) {
 	families, _ := metrics.Gather() // what could be gathered is returned either way
 	for _, family := range families {
 		for _, metric := range family.GetMetric() {
@@ -109,38 +110,38 @@ func tallyOf(metrics prometheus.Gatherer) (t tally) {
 // Serve is one manager of a fleet. It stops, leaving its jobs to the others, when its input ends.
 func Serve(ctx context.Context, in io.Reader, out io.Writer, newOpener NewOpener, log *slog.Logger) error {
 	var (
-		b       brief
+		b       managerSpec
 		writing sync.Mutex
 	)
 	if err := json.NewDecoder(in).Decode(&b); err != nil {
 		return err
 	}
-	tell := func(n news) {
+	send := func(n managerEvent) {
 		writing.Lock()
 		defer writing.Unlock()
 		_ = json.NewEncoder(out).Encode(n) // if the drill has gone, so has the input
 	}
-	ctx, dismiss := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		_, _ = io.Copy(io.Discard, in)
-		dismiss()
+		cancel()
 	}()
 
 	server := status.NewServer(b.SystemID)
-	ledger := newLedger()
-	ledger.tell = tell
-	manager, err := b.start(ctx, newOpener, server, ledger, log)
+	tracker := newJobTracker()
+	tracker.forward = send
+	manager, err := b.start(ctx, newOpener, server, tracker, log)
 	if err != nil {
-		tell(news{Failure: err.Error()})
+		send(managerEvent{Failure: err.Error()})
 		return nil
 	}
 	unregister := context.AfterFunc(ctx, manager.Stop)
 	defer unregister()
 	for {
-		tell(news{Tally: new(tallyOf(server.Metrics))})
+		send(managerEvent{Capacity: new(readCapacityMetrics(server.Metrics))})
 		select {
 		case <-manager.Done():
-			tell(news{Tally: new(tallyOf(server.Metrics))})
+			send(managerEvent{Capacity: new(readCapacityMetrics(server.Metrics))})
 			return nil
 		case <-time.After(250 * time.Millisecond):
 		}

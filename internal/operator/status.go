@@ -21,26 +21,26 @@ import (
 // longestMessage is what an event can hold.
 const longestMessage = 1000
 
-// report writes the status, and announces each condition that has changed.
-func (p *pass) report(ctx context.Context, managers managers) error {
-	s := p.subject.status()
-	generation := p.subject.object().GetGeneration()
+// updateStatus writes the status, and announces each condition that has changed.
+func (p *reconciliation) updateStatus(ctx context.Context, managers managerPods) error {
+	s := p.resource.status()
+	generation := p.resource.object().GetGeneration()
 	if p.store != nil {
-		p.subject.list(&p.store.book)
+		p.resource.setRunnersInStatus(&p.store.registrations)
 		s.ConfigVersion = p.store.checksum()
 	}
-	v := managers.judge(p.deployment, s.ConfigVersion, time.Now())
-	if len(p.faults) > 0 {
+	v := managers.readiness(p.deployment, s.ConfigVersion, time.Now())
+	if len(p.errs) > 0 {
 		v.ready = metav1.ConditionFalse
-		v.Problem = joined(p.faults)
+		v.Problem = joined(p.errs)
 	}
-	p.warnings = slices.Concat(v.asides, p.warnings)
+	p.warnings = slices.Concat(v.warnings, p.warnings)
 	isReady := v.ready == metav1.ConditionTrue
 	switch {
-	case managers.areBehind(s.ConfigVersion):
-		p.lookAgainWithin(soon)
-	case !isReady || len(v.asides) > 0:
-		p.lookAgainWithin(shortly)
+	case managers.haveOldConfig(s.ConfigVersion):
+		p.requeueWithin(requeueChanging)
+	case !isReady || len(v.warnings) > 0:
+		p.requeueWithin(requeueUnhealthy)
 	}
 
 	s.Ready = isReady
@@ -56,22 +56,22 @@ func (p *pass) report(ctx context.Context, managers managers) error {
 	} else {
 		meta.RemoveStatusCondition(&s.Conditions, v1beta2.ConditionWarning)
 	}
-	var news []metav1.Condition
+	var changed []metav1.Condition
 	for _, c := range conditions {
 		if old := cmp.Or(meta.FindStatusCondition(s.Conditions, c.Type), &metav1.Condition{}); old.Reason != c.Reason || old.Message != c.Message {
-			news = append(news, c)
+			changed = append(changed, c)
 		}
 		c.ObservedGeneration = generation
 		meta.SetStatusCondition(&s.Conditions, c)
 	}
-	if equality.Semantic.DeepEqual(p.before, p.subject.object()) {
+	if equality.Semantic.DeepEqual(p.before, p.resource.object()) {
 		return nil
 	}
-	if err := p.Status().Update(ctx, p.subject.object()); err != nil {
+	if err := p.Status().Update(ctx, p.resource.object()); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	for _, c := range news {
-		p.announce(ctx, v1beta2.Reason(c.Reason), c.Message)
+	for _, c := range changed {
+		p.recordEvent(ctx, v1beta2.Reason(c.Reason), c.Message)
 	}
 	return nil
 }
@@ -96,12 +96,12 @@ func shortened(message string) string {
 	return strings.ToValidUTF8(message[:longestMessage], "") + "..."
 }
 
-func (p *pass) announce(ctx context.Context, reason v1beta2.Reason, message string) {
+func (p *reconciliation) recordEvent(ctx context.Context, reason v1beta2.Reason, message string) {
 	kind := corev1.EventTypeWarning
 	switch reason {
 	case v1beta2.ReasonReconciled, v1beta2.ReasonReloading, v1beta2.ReasonStarting, v1beta2.ReasonScaledToZero, v1beta2.ReasonDeleting:
 		kind = corev1.EventTypeNormal
 	}
 	log.FromContext(ctx).Info(message, "reason", reason)
-	p.events.Eventf(p.subject.object(), nil, kind, string(reason), "Reconcile", "%s", shortened(message))
+	p.events.Eventf(p.resource.object(), nil, kind, string(reason), "Reconcile", "%s", shortened(message))
 }

@@ -15,8 +15,8 @@ func (o Owner) ServiceAccount() *corev1.ServiceAccount {
 	return account
 }
 
-// Grant gives the managers those rights in a namespace. Namesakes from elsewhere may use it too, so the names end in a checksum.
-func (o Owner) Grant(namespace string, rules []rbacv1.PolicyRule) (*rbacv1.Role, *rbacv1.RoleBinding) {
+// RoleAndBinding gives the managers those rights in a namespace. Namesakes from elsewhere may use it too, so the names end in a checksum.
+func (o Owner) RoleAndBinding(namespace string, rules []rbacv1.PolicyRule) (*rbacv1.Role, *rbacv1.RoleBinding) {
 	meta := o.Meta()
 	meta.Name = fmt.Sprintf("%s-%.5x", o.ChildName(), sha256.Sum256([]byte(o.String())))
 	meta.Namespace = namespace

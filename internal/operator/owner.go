@@ -9,25 +9,25 @@ import (
 	"github.com/berth-ci/berth/internal/operator/registrar"
 )
 
-// subject hides how the two kinds differ.
-type subject interface {
+// ownerObject hides how the two kinds differ.
+type ownerObject interface {
 	object() client.Object
 	owner() desired.Owner
 	status() *v1beta2.Status
 	finalizer() string
-	// listed returns what the status says of an entry's runner. The id is 0 if that is nothing.
-	listed(entry string) registrar.Registration
-	list(*registrar.Book)
+	// runnerInStatus returns what the status says of an entry's runner. The id is 0 if that is nothing.
+	runnerInStatus(entry string) registrar.Registration
+	setRunnersInStatus(*registrar.Book)
 }
 
-func subjectOf(object client.Object) subject {
+func wrapOwner(object client.Object) ownerObject {
 	if multi, ok := object.(*v1beta2.MultiRunner); ok {
 		return multiRunner{multi}
 	}
 	return runner{object.(*v1beta2.Runner)}
 }
 
-func blank(kind desired.Kind) (client.Object, client.ObjectList) {
+func newObjects(kind desired.Kind) (client.Object, client.ObjectList) {
 	if kind == desired.MultiRunner {
 		return &v1beta2.MultiRunner{}, &v1beta2.MultiRunnerList{}
 	}
@@ -41,7 +41,7 @@ func (r runner) owner() desired.Owner    { return desired.OfRunner(r.Runner) }
 func (r runner) status() *v1beta2.Status { return &r.Status.Status }
 func (r runner) finalizer() string       { return v1beta2.GroupVersion.Group + "/finalizer" }
 
-func (r runner) listed(string) registrar.Registration {
+func (r runner) runnerInStatus(string) registrar.Registration {
 	known := registrar.Registration{ID: r.Status.RunnerID, Hash: r.Status.RegistrationHash}
 	if r.Status.TokenExpiresAt != nil {
 		known.Expires = r.Status.TokenExpiresAt.Time
@@ -49,13 +49,13 @@ func (r runner) listed(string) registrar.Registration {
 	return known
 }
 
-func (r runner) list(book *registrar.Book) {
-	held := book.Current[r.Name]
-	r.Status.RunnerID = held.ID
-	r.Status.RegistrationHash = held.Hash
+func (r runner) setRunnersInStatus(book *registrar.Book) {
+	current := book.Current[r.Name]
+	r.Status.RunnerID = current.ID
+	r.Status.RegistrationHash = current.Hash
 	r.Status.TokenExpiresAt = nil
-	if !held.Expires.IsZero() {
-		r.Status.TokenExpiresAt = new(metav1.NewTime(held.Expires).Rfc3339Copy())
+	if !current.Expires.IsZero() {
+		r.Status.TokenExpiresAt = new(metav1.NewTime(current.Expires).Rfc3339Copy())
 	}
 }
 
@@ -66,7 +66,7 @@ func (r multiRunner) owner() desired.Owner    { return desired.OfMultiRunner(r.M
 func (r multiRunner) status() *v1beta2.Status { return &r.Status.Status }
 func (r multiRunner) finalizer() string       { return v1beta2.GroupVersion.Group + "/mr-finalizer" }
 
-func (r multiRunner) listed(entry string) registrar.Registration {
+func (r multiRunner) runnerInStatus(entry string) registrar.Registration {
 	return registrar.Registration{
 		ID:      r.Status.RunnerIDs[entry],
 		Hash:    r.Status.RegistrationHashes[entry],
@@ -74,16 +74,16 @@ func (r multiRunner) listed(entry string) registrar.Registration {
 	}
 }
 
-func (r multiRunner) list(book *registrar.Book) {
+func (r multiRunner) setRunnersInStatus(book *registrar.Book) {
 	s := &r.Status
 	s.RunnerIDs = map[string]int64{}
 	s.RegistrationHashes = map[string]string{}
 	s.TokenExpiresAt = map[string]metav1.Time{}
-	for entry, held := range book.Current {
-		s.RunnerIDs[entry] = held.ID
-		s.RegistrationHashes[entry] = held.Hash
-		if !held.Expires.IsZero() {
-			s.TokenExpiresAt[entry] = metav1.NewTime(held.Expires).Rfc3339Copy()
+	for entry, current := range book.Current {
+		s.RunnerIDs[entry] = current.ID
+		s.RegistrationHashes[entry] = current.Hash
+		if !current.Expires.IsZero() {
+			s.TokenExpiresAt[entry] = metav1.NewTime(current.Expires).Rfc3339Copy()
 		}
 	}
 }

@@ -20,8 +20,8 @@ import (
 const (
 	// reloadTime is how long after a reload a job may still arrive under the earlier config.
 	reloadTime = 5 * time.Second
-	// blindTime is how long a manager that cannot be asked is given to reload.
-	blindTime = 3 * time.Minute
+	// unreachableReloadTime is how long a manager that cannot be asked is given to reload.
+	unreachableReloadTime = 3 * time.Minute
 	// listenTime is how long a manager may take to open its port.
 	listenTime = 30 * time.Second
 )
@@ -29,11 +29,11 @@ const (
 // managerPod has a nil report if the manager did not answer.
 type managerPod struct {
 	*corev1.Pod
-	report *status.Report
-	askErr error
+	report    *status.Report
+	statusErr error
 }
 
-type managers []managerPod
+type managerPods []managerPod
 
 func hasEnded(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
@@ -62,24 +62,24 @@ func (m managerPod) hasCrashed() bool {
 	return c.State.Running == nil && cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated) != nil
 }
 
-func (m managerPod) isBehind(checksum string) bool {
+func (m managerPod) hasOldConfig(checksum string) bool {
 	return m.report != nil && m.report.Managers[0].Config.Checksum != checksum
 }
 
 // isUnreachable is true of a manager that should have answered, and has not.
 func (m managerPod) isUnreachable(now time.Time) bool {
 	running := m.container().State.Running
-	return m.askErr != nil && m.DeletionTimestamp == nil && (m.isReady() || running != nil && now.Sub(running.StartedAt.Time) > listenTime)
+	return m.statusErr != nil && m.DeletionTimestamp == nil && (m.isReady() || running != nil && now.Sub(running.StartedAt.Time) > listenTime)
 }
 
 func (m managerPod) unreachable() *desired.Problem {
 	return desired.Problemf(v1beta2.ReasonManagerUnreachable, "the operator cannot reach the manager %s at port %d (%v), "+
 		"so it does not know whether that has loaded the config, or whether GitLab takes its tokens; let the operator through any NetworkPolicy",
-		m.Name, desired.Port, m.askErr)
+		m.Name, desired.Port, m.statusErr)
 }
 
-// trouble is nil for a manager that is well, or only starting.
-func (m managerPod) trouble() *desired.Problem {
+// problem is nil for a manager that is well, or only starting.
+func (m managerPod) problem() *desired.Problem {
 	c := m.container()
 	waiting := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{})
 	last := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
@@ -91,22 +91,22 @@ func (m managerPod) trouble() *desired.Problem {
 	case strings.HasSuffix(waiting.Reason, "Error"):
 		return desired.Problemf(v1beta2.ReasonManagerFailed, "a manager cannot start: %s", waiting.Message)
 	case last != nil && !m.isReady() && (m.report == nil || m.report.Managers[0].Phase == status.Starting):
-		return desired.Problemf(v1beta2.ReasonManagerFailed, "a manager exited with %s: %s", cmp.Or(last.Reason, "no reason"), lastWords(last.Message))
+		return desired.Problemf(v1beta2.ReasonManagerFailed, "a manager exited with %s: %s", cmp.Or(last.Reason, "no reason"), exitError(last.Message))
 	case m.report != nil:
-		return complaint(m.report)
+		return reportedProblem(m.report)
 	}
 	return nil
 }
 
-// lastWords returns the error with which the program ended, out of the end of its log.
-func lastWords(log string) string {
+// exitError returns the error with which the program ended, out of the end of its log.
+func exitError(log string) string {
 	if at := strings.LastIndex("\n"+log, "\nberth: "); at >= 0 {
 		log = log[at+len("berth: "):]
 	}
 	return strings.TrimSpace(log)
 }
 
-func complaint(report *status.Report) *desired.Problem {
+func reportedProblem(report *status.Report) *desired.Problem {
 	if failure := report.Managers[0].Config.Error; failure != "" {
 		return desired.Problemf(v1beta2.ReasonInvalidSpec, "the managers keep their earlier config: %s", failure)
 	}
@@ -125,57 +125,57 @@ func complaint(report *status.Report) *desired.Problem {
 	return nil
 }
 
-// verdict is the Ready condition.
-type verdict struct {
+// readiness is the Ready condition.
+type readiness struct {
 	*desired.Problem
 	ready metav1.ConditionStatus
 	// replicas are the pods that are ready. One that keeps an earlier config still takes jobs.
 	replicas int32
-	// asides are what else there is to say of the managers, as of a rollout that is stuck.
-	asides []*desired.Problem
+	// warnings are what else there is to say of the managers, as of a rollout that is stuck.
+	warnings []*desired.Problem
 }
 
-// judge takes a nil Deployment for one that was not made.
-func (all managers) judge(deployment *appsv1.Deployment, checksum string, now time.Time) (v verdict) {
+// readiness takes a nil Deployment for one that was not made.
+func (all managerPods) readiness(deployment *appsv1.Deployment, checksum string, now time.Time) (v readiness) {
 	var (
-		trouble, unreachable    *desired.Problem
-		oneIsWell, oneMayBeWell bool
+		podProblem, unreachable       *desired.Problem
+		oneIsHealthy, oneMayBeHealthy bool
 	)
 	for _, m := range all {
 		if m.DeletionTimestamp != nil {
 			continue
 		}
-		own := m.trouble()
-		trouble = cmp.Or(trouble, own)
+		own := m.problem()
+		podProblem = cmp.Or(podProblem, own)
 		if m.isUnreachable(now) {
 			unreachable = cmp.Or(unreachable, m.unreachable())
 		}
 		if m.isReady() {
 			v.replicas++
-			oneIsWell = oneIsWell || own == nil && m.report != nil
-			oneMayBeWell = oneMayBeWell || m.isUnreachable(now)
+			oneIsHealthy = oneIsHealthy || own == nil && m.report != nil
+			oneMayBeHealthy = oneMayBeHealthy || m.isUnreachable(now)
 		}
 	}
-	trouble = cmp.Or(trouble, podRefusal(deployment))
+	podProblem = cmp.Or(podProblem, podRefusal(deployment))
 	v.ready = metav1.ConditionFalse
 	switch {
-	case oneIsWell && all.areBehind(checksum):
+	case oneIsHealthy && all.haveOldConfig(checksum):
 		v.ready = metav1.ConditionTrue
 		v.Problem = desired.Problemf(v1beta2.ReasonReloading, "the managers are about to load a new config")
-	case oneIsWell:
+	case oneIsHealthy:
 		v.ready = metav1.ConditionTrue
 		v.Problem = desired.Problemf(v1beta2.ReasonReconciled, "a manager runs, and GitLab accepts its token")
-	case oneMayBeWell:
+	case oneMayBeHealthy:
 		v.ready = metav1.ConditionUnknown
 		v.Problem = unreachable
-	case trouble != nil || unreachable != nil:
-		v.Problem = cmp.Or(trouble, unreachable)
+	case podProblem != nil || unreachable != nil:
+		v.Problem = cmp.Or(podProblem, unreachable)
 	case deployment != nil && *deployment.Spec.Replicas == 0:
 		v.Problem = desired.Problemf(v1beta2.ReasonScaledToZero, "replicas is 0")
 	default:
 		v.Problem = desired.Problemf(v1beta2.ReasonStarting, "waiting for a manager to be ready")
 	}
-	v.asides = slices.DeleteFunc([]*desired.Problem{trouble, unreachable}, func(aside *desired.Problem) bool { return aside == nil || aside == v.Problem })
+	v.warnings = slices.DeleteFunc([]*desired.Problem{podProblem, unreachable}, func(problem *desired.Problem) bool { return problem == nil || problem == v.Problem })
 	return v
 }
 
@@ -189,26 +189,26 @@ func podRefusal(deployment *appsv1.Deployment) *desired.Problem {
 	return nil
 }
 
-func (all managers) anyUnreachable(now time.Time) bool {
+func (all managerPods) anyUnreachable(now time.Time) bool {
 	return slices.ContainsFunc(all, func(m managerPod) bool { return m.isUnreachable(now) })
 }
 
-// untilMovedOn returns 0 if no manager or job uses an earlier config any more, and otherwise when to look again.
+// untilOldConfigUnused returns 0 if no manager or job uses an earlier config any more, and otherwise when to look again.
 // A manager that cannot be asked is taken to have jobs until drainTime after its reload.
-func (all managers) untilMovedOn(checksum string, drainTime time.Duration, now time.Time) (wait time.Duration) {
+func (all managerPods) untilOldConfigUnused(checksum string, drainTime time.Duration, now time.Time) (wait time.Duration) {
 	for _, m := range all {
 		if m.report == nil {
-			told, when := m.nudged()
+			triggered, when := m.lastReloadTrigger()
 			isLost := m.DeletionTimestamp != nil && now.After(m.DeletionTimestamp.Time) // with its node
-			if m.container().State.Running != nil && !isLost && (told != checksum || now.Sub(when) < blindTime+drainTime) {
-				return shortly
+			if m.container().State.Running != nil && !isLost && (triggered != checksum || now.Sub(when) < unreachableReloadTime+drainTime) {
+				return requeueUnhealthy
 			}
 			continue
 		}
 		config := m.report.Managers[0].Config
 		settled := config.Read.Add(reloadTime)
 		if config.Checksum != checksum || m.report.Time.Before(settled) {
-			wait = soon
+			wait = requeueChanging
 		}
 		for _, r := range m.report.Runners {
 			if config.Error != "" || r.Stale != "" || slices.ContainsFunc(r.Jobs, func(job status.Job) bool { return job.Accepted.Before(settled) }) {
@@ -219,6 +219,6 @@ func (all managers) untilMovedOn(checksum string, drainTime time.Duration, now t
 	return wait
 }
 
-func (all managers) areBehind(checksum string) bool {
-	return slices.ContainsFunc(all, func(m managerPod) bool { return m.DeletionTimestamp == nil && m.isBehind(checksum) })
+func (all managerPods) haveOldConfig(checksum string) bool {
+	return slices.ContainsFunc(all, func(m managerPod) bool { return m.DeletionTimestamp == nil && m.hasOldConfig(checksum) })
 }

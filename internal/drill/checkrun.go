@@ -15,18 +15,18 @@ import (
 )
 
 // jobTimeout covers the longest wait for a pod, and a script that takes all that it is allowed.
-const jobTimeout = longestPodStart*time.Second + 2*time.Minute
+const jobTimeout = maxPodStartSeconds*time.Second + 2*time.Minute
 
 // check is one thing that the drill proves.
 type check struct {
 	name, proves string
-	perform      func(context.Context, *trial) error
+	fn           func(context.Context, *checkRun) error
 	// skip says why the entry cannot have this check.
 	skip string
-	// alone keeps other checks from running meanwhile. If an essential one fails, the rest are not tried.
-	alone, essential bool
-	// held means that the drill keeps the job waiting, so its duration says nothing about the runner.
-	held bool
+	// exclusive keeps other checks from running meanwhile. If an essential one fails, the rest are not tried.
+	exclusive, essential bool
+	// excludeFromTimings means that the drill keeps the job waiting, so its duration says nothing about the runner.
+	excludeFromTimings bool
 }
 
 type state int
@@ -40,41 +40,41 @@ const (
 	interrupted
 )
 
-// standing is how far a trial has come.
-type standing struct {
+// checkStatus is how far a trial has come.
+type checkStatus struct {
 	state state
 	// detail is what it is doing, and then what it proved or why it did not.
 	detail       string
 	began, ended time.Time
 }
 
-// trial is one run of a check.
-type trial struct {
+// checkRun is one run of a check.
+type checkRun struct {
 	check
-	stage *stage
+	sandbox *sandbox
 	// jobs and advice may be read once the trial has ended. The last job is the one that a failure is about.
 	jobs   []*gitlabsim.Job
 	advice string
 
 	mu      sync.Mutex
-	current standing
+	current checkStatus
 }
 
-func (t *trial) status() standing {
+func (t *checkRun) status() checkStatus {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.current
 }
 
-func (t *trial) set(state state, detail string) {
+func (t *checkRun) set(state state, detail string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.current = standing{state: state, detail: detail, began: cmp.Or(t.current.began, time.Now()), ended: time.Now()}
+	t.current = checkStatus{state: state, detail: detail, began: cmp.Or(t.current.began, time.Now()), ended: time.Now()}
 }
 
-func (t *trial) doing(what string) { t.set(running, what) }
+func (t *checkRun) setActivity(what string) { t.set(running, what) }
 
-func (t *trial) run(ctx context.Context) {
+func (t *checkRun) run(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
@@ -82,8 +82,8 @@ func (t *trial) run(ctx context.Context) {
 		t.set(skipped, t.skip)
 		return
 	}
-	t.doing("running")
-	switch err := t.perform(ctx, t); {
+	t.setActivity("running")
+	switch err := t.fn(ctx, t); {
 	case err == nil:
 		t.set(passed, t.proves)
 	case ctx.Err() != nil:
@@ -94,7 +94,7 @@ func (t *trial) run(ctx context.Context) {
 }
 
 // start queues a job. Its script may count on a POSIX shell and on nothing else.
-func (t *trial) start(spec gitlabsim.Spec) *gitlabsim.Job {
+func (t *checkRun) start(spec gitlabsim.Spec) *gitlabsim.Job {
 	spec.Name = t.name
 	spec.Timeout = jobTimeout
 	spec.Variables = slices.Concat([]gitlab.Variable{
@@ -104,13 +104,13 @@ func (t *trial) start(spec gitlabsim.Spec) *gitlabsim.Job {
 		// A script that waits must end by itself if the drill is killed.
 		{Key: "RUNNER_SCRIPT_TIMEOUT", Value: "1m"},
 	}, spec.Variables)
-	job := t.stage.enqueue(spec)
+	job := t.sandbox.enqueue(spec)
 	t.jobs = append(t.jobs, job)
 	return job
 }
 
 // expect runs a job to its end.
-func (t *trial) expect(ctx context.Context, spec gitlabsim.Spec, want result) (*gitlabsim.Job, error) {
+func (t *checkRun) expect(ctx context.Context, spec gitlabsim.Spec, want result) (*gitlabsim.Job, error) {
 	job := t.start(spec)
 	return job, want.await(ctx, job)
 }
@@ -149,8 +149,8 @@ func (want result) compare(got gitlabsim.Snapshot) error {
 	if got.State == gitlab.Canceled {
 		got.ExitCode = 0
 	}
-	is := ending(got.State, got.FailureReason, got.ExitCode)
-	should := ending(cmp.Or(want.state, gitlab.Success), want.reason, want.exitCode)
+	is := describeResult(got.State, got.FailureReason, got.ExitCode)
+	should := describeResult(cmp.Or(want.state, gitlab.Success), want.reason, want.exitCode)
 	switch {
 	case is != should:
 		return fmt.Errorf("the job ended as %s, not as %s", is, should)
@@ -174,7 +174,7 @@ func (want result) compare(got gitlabsim.Snapshot) error {
 	return nil
 }
 
-func ending(state gitlab.State, reason gitlab.FailureReason, exitCode int) string {
+func describeResult(state gitlab.State, reason gitlab.FailureReason, exitCode int) string {
 	switch {
 	case exitCode != 0:
 		return fmt.Sprintf("%s (%s, exit code %d)", state, reason, exitCode)

@@ -7,13 +7,13 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-// session calls GitLab as one runner entry.
-type session struct {
+// runnerClient calls GitLab as one runner entry.
+type runnerClient struct {
 	*gitlab.Client
 	identity gitlab.Identity
 }
 
-func connect(configPath string, runner *config.Runner) (*session, error) {
+func connect(configPath string, runner *config.Runner) (*runnerClient, error) {
 	endpoint, err := runner.Endpoint()
 	if err != nil {
 		return nil, err
@@ -26,7 +26,7 @@ func connect(configPath string, runner *config.Runner) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &session{client, gitlab.Identity{Token: runner.Token, SystemID: systemID, Info: gitlab.NewInfo(runner.Executor)}}, nil
+	return &runnerClient{client, gitlab.Identity{Token: runner.Token, SystemID: systemID, Info: gitlab.NewInfo(runner.Executor)}}, nil
 }
 
 func sameRunner(a, b *config.Runner) bool { return a.Token == b.Token && sameGitLab(a.URL, b.URL) }

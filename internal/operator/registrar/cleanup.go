@@ -11,22 +11,22 @@ import (
 )
 
 const (
-	// doubtTime is how long after its request a creation may still take effect.
-	doubtTime = 2 * time.Minute
-	// patience is how long a runner that cannot be deleted is reported.
-	patience = 30 * 24 * time.Hour
+	// createSettleTime is how long after its request a creation may still take effect.
+	createSettleTime = 2 * time.Minute
+	// leftoverRetention is how long a runner that cannot be deleted is reported.
+	leftoverRetention = 30 * 24 * time.Hour
 )
 
 // Leftover is a runner that may still be in GitLab, though it should not.
 type Leftover struct {
 	Message string
 	// Since is when it should have gone. Passing is true if a later try may do better.
-	Since   time.Time
-	Passing bool
+	Since     time.Time
+	Transient bool
 }
 
-// Keep retires the runners of all other entries. One whose token is now given in the spec is only forgotten: it is the user's.
-func (r *Registrar) Keep(entries, givenTokens []string) {
+// RetireOthers retires the runners of all other entries. One whose token is now given in the spec is only forgotten: it is the user's.
+func (r *Registrar) RetireOthers(entries, givenTokens []string) {
 	for _, entry := range slices.Sorted(maps.Keys(r.Book.Current)) {
 		if !slices.Contains(entries, entry) {
 			r.Book.retire(entry, r.Now())
@@ -44,7 +44,7 @@ func (r *Registrar) DeleteRetired(ctx context.Context) (left []Leftover) {
 			continue
 		}
 		left = append(left, leftover(old, err, fmt.Sprintf("runner %d could not be deleted", old.ID)))
-		if r.Now().Sub(old.Since) <= patience {
+		if r.Now().Sub(old.Since) <= leftoverRetention {
 			remaining = append(remaining, old)
 		}
 	}
@@ -52,33 +52,33 @@ func (r *Registrar) DeleteRetired(ctx context.Context) (left []Leftover) {
 	return left
 }
 
-// LiftDoubts deletes the runners whose creation was never recorded. The caller saves the book.
-func (r *Registrar) LiftDoubts(ctx context.Context) (left []Leftover) {
+// ResolvePendingCreates deletes the runners whose creation was never recorded. The caller saves the book.
+func (r *Registrar) ResolvePendingCreates(ctx context.Context) (left []Leftover) {
 	var remaining []Registration
-	for _, doubt := range r.Book.Doubts {
-		age := r.Now().Sub(doubt.Since)
-		err := r.deleteUnrecorded(ctx, doubt)
+	for _, pending := range r.Book.PendingCreates {
+		age := r.Now().Sub(pending.Since)
+		err := r.deleteUnrecorded(ctx, pending)
 		if err != nil {
-			left = append(left, leftover(doubt, err, "a creation was cut short, and may have left an unused runner whose maintenance note ends in "+doubt.Mark))
+			left = append(left, leftover(pending, err, "a creation was cut short, and may have left an unused runner whose maintenance note ends in "+pending.Marker))
 		}
-		resolved := err == nil && age > doubtTime
-		if !resolved && age <= patience {
-			remaining = append(remaining, doubt)
+		resolved := err == nil && age > createSettleTime
+		if !resolved && age <= leftoverRetention {
+			remaining = append(remaining, pending)
 		}
 	}
-	r.Book.Doubts = remaining
+	r.Book.PendingCreates = remaining
 	return left
 }
 
 // deleteUnrecorded deletes the unused runners that carry a create request's mark, except the entry's current one.
-func (r *Registrar) deleteUnrecorded(ctx context.Context, doubt Registration) error {
-	return r.asUser(doubt, func(user gitlab.Account) error {
-		found, err := user.FindUnused(ctx, doubt.Scope, doubt.Mark)
+func (r *Registrar) deleteUnrecorded(ctx context.Context, pending Registration) error {
+	return r.asUser(pending, func(user gitlab.Account) error {
+		found, err := user.FindUnused(ctx, pending.Scope, pending.Marker)
 		if err != nil {
 			return err
 		}
 		for _, id := range found {
-			if id == r.Book.Current[doubt.Entry].ID {
+			if id == r.Book.Current[pending.Entry].ID {
 				continue
 			}
 			if err := user.DeleteRunner(ctx, id); err != nil {
@@ -98,14 +98,14 @@ func (r *Registrar) delete(ctx context.Context, old Registration) error {
 	}
 	err := r.asUser(old, func(user gitlab.Account) error { return user.DeleteRunner(ctx, old.ID) })
 	// A token that was sound, and is now refused, is most likely that of a runner which somebody has deleted.
-	if gitlab.NotFound(err) || !old.Unsure && !mayPass(err) {
+	if gitlab.NotFound(err) || !old.TokenUnconfirmed && !isTransient(err) {
 		return nil
 	}
 	return err
 }
 
-// mayPass is true unless GitLab has given its last word, or could not be asked for lack of a token.
-func mayPass(err error) bool { return gitlab.Transient(err) || gitlab.Intercepted(err) }
+// isTransient is true unless GitLab has given its last word, or could not be asked for lack of a token.
+func isTransient(err error) bool { return gitlab.Transient(err) || gitlab.Intercepted(err) }
 
 func leftover(of Registration, err error, what string) Leftover {
 	advice := ""
@@ -116,5 +116,5 @@ func leftover(of Registration, err error, what string) Leftover {
 	default:
 		advice = "; delete it in GitLab, or give the access token the scope api"
 	}
-	return Leftover{Message: fmt.Sprintf("%s (%v)%s", what, err, advice), Since: of.Since, Passing: mayPass(err)}
+	return Leftover{Message: fmt.Sprintf("%s (%v)%s", what, err, advice), Since: of.Since, Transient: isTransient(err)}
 }

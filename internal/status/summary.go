@@ -16,11 +16,11 @@ func (r Runner) QueueTime() string {
 		return ""
 	}
 	sorted := slices.Sorted(slices.Values(r.QueueSeconds))
-	of := func(seconds float64) string { return brief(time.Duration(seconds * float64(time.Second))) }
+	of := func(seconds float64) string { return formatDuration(time.Duration(seconds * float64(time.Second))) }
 	return fmt.Sprintf("median %s, longest %s", of(sorted[len(sorted)/2]), of(sorted[len(sorted)-1]))
 }
 
-func brief(d time.Duration) string {
+func formatDuration(d time.Duration) string {
 	switch {
 	case d < time.Minute:
 		return fmt.Sprintf("%.0f s", d.Seconds())
@@ -69,8 +69,8 @@ func count(failures []Failure, key func(Failure) string) []Count {
 // Size is the jobs that the cell has, and would take.
 func (c Cell) Size() int { return c.Jobs + c.Free }
 
-// Words is the state for people.
-func (s State) Words() string {
+// Label is the state for people.
+func (s State) Label() string {
 	switch s {
 	case Taking:
 		return "taking jobs"

@@ -6,16 +6,16 @@ import (
 	"time"
 )
 
-// stray is a key that no field reads.
-type stray struct {
+// unreadKey is a key that no field reads.
+type unreadKey struct {
 	table string
 	node  *node
 	// runner is the entry that it is in, if any.
 	runner *Runner
 }
 
-func (l *loader) classifyStrays() {
-	for _, s := range l.strays {
+func (l *loader) classifyUnreadKeys() {
+	for _, s := range l.unreadKeys {
 		table := Catalog().Find(s.table)
 		inheritedByCells := s.runner != nil && len(s.runner.Cells) > 0 && strings.HasPrefix(s.table, "runners.") && s.table != "runners.cells"
 		switch {
@@ -23,7 +23,7 @@ func (l *loader) classifyStrays() {
 		case s.table != pluginTable:
 			l.classify(table, s.node, s.runner)
 		case s.runner.Autoscaler.Provider() != "": // gitlab-runner hands the table to its plugin, so no key is unknown to it
-			l.report(place{joinKey(s.table, s.node.name), s.node, true}, SeverityWarning, CodeUnsupported,
+			l.report(location{joinKey(s.table, s.node.name), s.node, true}, SeverityWarning, CodeUnsupported,
 				"Berth's own provider does not read this, so it is ignored; %s", suggest(table, s.node, s.runner))
 		}
 	}
@@ -33,16 +33,16 @@ func (l *loader) classifyStrays() {
 func (l *loader) classify(table *Setting, n *node, runner *Runner) {
 	key := table.key(n.name)
 	if key == nil {
-		if !l.isOpaque(n.name) {
-			l.report(place{joinKey(table.Path, n.name), n, true}, SeverityWarning, CodeUnknownKey, "unknown key, so it is ignored; %s", suggest(table, n, runner))
+		if !l.hasPlaceholder(n.name) {
+			l.report(location{joinKey(table.Path, n.name), n, true}, SeverityWarning, CodeUnknownKey, "unknown key, so it is ignored; %s", suggest(table, n, runner))
 		}
 		return
 	}
-	at := place{key.Path, n, true}
+	at := location{key.Path, n, true}
 	// A table for another executor has one finding as a whole.
 	executorTable, _, _ := strings.Cut(strings.TrimPrefix(key.Path, "runners."), ".")
 	if key.Reason != "" && (runner == nil || !isExecutorTable(executorTable) || runner.mayRead(executorTable)) {
-		l.judge(key, at)
+		l.reportUpstreamKey(key, at)
 	}
 	switch {
 	case key.Type == reflect.TypeFor[FreeForm]() && n.kind == kindTable:
@@ -63,11 +63,11 @@ func (l *loader) classifyAll(table *Setting, n *node, runner *Runner) {
 	}
 }
 
-// judge says what becomes of a key of gitlab-runner's. It keeps quiet about what `register` writes unasked.
-func (l *loader) judge(key *Setting, at place) {
+// reportUpstreamKey says what becomes of a key of gitlab-runner's. It keeps quiet about what `register` writes unasked.
+func (l *loader) reportUpstreamKey(key *Setting, at location) {
 	switch {
 	case key.Support == Obsolete:
-		l.report(at, unlessZero(at.node), CodeNoEffect, "has no effect: %s", key.Reason)
+		l.report(at, warnUnlessZero(at.node), CodeNoEffect, "has no effect: %s", key.Reason)
 	case at.node.isZero() || sameValue(at.node.text, key.registered):
 	case key.Support == Unnecessary:
 		l.report(at, SeverityInfo, CodeUnnecessary, unnecessaryFormat, key.Reason)

@@ -27,33 +27,33 @@ const (
 	longPoll = 50 * time.Second
 	// contactTimeout is short, since a wrong address is far likelier than a simulator that is away.
 	contactTimeout = 8 * time.Second
-	// clearingTimeout allows for a manager that has no right to Leases, and so adopts only after half a minute.
-	clearingTimeout = 50 * time.Second
-	partingTimeout  = 25 * time.Second
-	bucketTimeout   = 10 * time.Second
-	glanceInterval  = 20 * time.Millisecond
+	// cleanupTimeout allows for a manager that has no right to Leases, and so adopts only after half a minute.
+	cleanupTimeout = 50 * time.Second
+	stopTimeout    = 25 * time.Second
+	bucketTimeout  = 10 * time.Second
+	pollInterval   = 20 * time.Millisecond
 )
 
-// stage is one entry's drill: a simulator, a manager for it, and all that must be undone afterwards.
-type stage struct {
+// sandbox is one entry's drill: a simulator, a manager for it, and all that must be undone afterwards.
+type sandbox struct {
 	options *Options
 	// entry is isolated.
-	entry  config.Runner
-	width  int
-	folder string
+	entry       config.Runner
+	parallelism int
+	folder      string
 
 	gitLab  *gitlabsim.Server
 	runner  gitlabsim.Runner
 	gates   gates
-	ledger  *ledger
+	tracker *jobTracker
 	manager *intake.Manager
 
 	mu   sync.Mutex
 	jobs []*gitlabsim.Job
 }
 
-func newStage(ctx context.Context, o *Options, entry config.Runner) (_ *stage, err error) {
-	s := &stage{options: o, width: width(o.config.Concurrent, entry), ledger: newLedger()}
+func newSandbox(ctx context.Context, o *Options, entry config.Runner) (_ *sandbox, err error) {
+	s := &sandbox{options: o, parallelism: parallelismFor(o.config.Concurrent, entry), tracker: newJobTracker()}
 	listen, host := "127.0.0.1:0", "127.0.0.1"
 	if inContainers(entry) {
 		if listen, host, err = containerAddresses(ctx, o.AdvertiseAddress, entry); err != nil {
@@ -73,7 +73,7 @@ func newStage(ctx context.Context, o *Options, entry config.Runner) (_ *stage, e
 	} else {
 		s.folder, err = makeFolder()
 	}
-	s.entry = isolate(entry, surroundings{
+	s.entry = isolate(entry, overrides{
 		url:     s.gitLab.LocalURL(),
 		runner:  s.runner,
 		host:    host,
@@ -81,7 +81,7 @@ func newStage(ctx context.Context, o *Options, entry config.Runner) (_ *stage, e
 		folder:  s.folder,
 	})
 	if err == nil && !inContainers(entry) {
-		err = s.admit(o.config.User)
+		err = s.grantFolders(o.config.User)
 	}
 	if err != nil {
 		s.close()
@@ -98,8 +98,8 @@ func makeFolder() (string, error) {
 	return os.MkdirTemp(temp, "berth-drill-")
 }
 
-// admit gives the user that runs the jobs a place for builds and caches. The executor refuses one that we cannot become.
-func (s *stage) admit(name string) error {
+// grantFolders gives the user that runs the jobs a place for builds and caches. The executor refuses one that we cannot become.
+func (s *sandbox) grantFolders(name string) error {
 	if name == "" || os.Geteuid() != 0 {
 		return nil
 	}
@@ -114,9 +114,9 @@ func (s *stage) admit(name string) error {
 	return errors.Join(err, os.Chmod(s.folder, 0o711))
 }
 
-func (s *stage) brief(concurrent int) brief {
+func (s *sandbox) managerSpec(concurrent int) managerSpec {
 	file := s.options.config
-	return brief{
+	return managerSpec{
 		Config: &config.Config{
 			Concurrent:    concurrent,
 			CheckInterval: file.CheckInterval,
@@ -131,9 +131,9 @@ func (s *stage) brief(concurrent int) brief {
 	}
 }
 
-func (s *stage) startManager(ctx context.Context) (err error) {
-	b := s.brief(s.width + s.entry.RequestConcurrency)
-	s.manager, err = b.start(ctx, s.options.NewOpener, status.NewServer(b.SystemID), s.ledger, s.options.Log)
+func (s *sandbox) startManager(ctx context.Context) (err error) {
+	b := s.managerSpec(s.parallelism + s.entry.RequestConcurrency)
+	s.manager, err = b.start(ctx, s.options.NewOpener, status.NewServer(b.SystemID), s.tracker, s.options.Log)
 	return err
 }
 
@@ -146,24 +146,24 @@ func tokensOf(file *config.Config) (tokens []string) {
 	return tokens
 }
 
-// endManager winds the manager down in the given way, and waits until it has gone.
-func (s *stage) endManager(windDown func(*intake.Manager)) {
+// stopManager winds the manager down in the given way, and waits until it has gone.
+func (s *sandbox) stopManager(beginStop func(*intake.Manager)) {
 	manager := s.manager
 	s.manager = nil
-	windDown(manager)
-	quitTimer := time.AfterFunc(partingTimeout, manager.Quit)
+	beginStop(manager)
+	quitTimer := time.AfterFunc(stopTimeout, manager.Quit)
 	defer quitTimer.Stop()
 	for {
 		s.gitLab.Ring() // a manager never cancels a held request
 		select {
 		case <-manager.Done():
 			return
-		case <-time.After(glanceInterval):
+		case <-time.After(pollInterval):
 		}
 	}
 }
 
-func (s *stage) enqueue(spec gitlabsim.Spec) *gitlabsim.Job {
+func (s *sandbox) enqueue(spec gitlabsim.Spec) *gitlabsim.Job {
 	job := s.gitLab.Enqueue(s.runner, spec)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -172,16 +172,16 @@ func (s *stage) enqueue(spec gitlabsim.Spec) *gitlabsim.Job {
 }
 
 // close cancels what still runs and clears up. It describes each thing that it had to leave.
-func (s *stage) close() (left []string) {
+func (s *sandbox) close() (left []string) {
 	for _, job := range s.jobs {
 		job.Cancel()
 	}
 	if s.manager != nil {
 		// A manager that drains adopts nothing more.
-		eventually(context.Background(), clearingTimeout, func() bool { return len(s.ledger.outstanding()) == 0 })
-		s.endManager((*intake.Manager).Drain)
+		eventually(context.Background(), cleanupTimeout, func() bool { return len(s.tracker.outstanding()) == 0 })
+		s.stopManager((*intake.Manager).Drain)
 	}
-	for _, id := range s.ledger.outstanding() {
+	for _, id := range s.tracker.outstanding() {
 		switch s.entry.Executor {
 		case config.ExecutorKubernetes:
 			left = append(left, fmt.Sprintf("the pod of job %d in namespace %s, whose name holds that number", id, s.entry.Kubernetes.Namespace))
@@ -195,7 +195,7 @@ func (s *stage) close() (left []string) {
 	if err := os.RemoveAll(s.folder); err != nil {
 		left = append(left, fmt.Sprintf("the folder %s: %v", s.folder, err))
 	}
-	for _, name := range s.ledger.uploads() {
+	for _, name := range s.tracker.uploads() {
 		if err := removeObject(&s.entry, name); err != nil {
 			left = append(left, fmt.Sprintf("the object %s in bucket %s, if it was saved: %v", name, s.entry.Cache.BucketName(), err))
 		}
@@ -218,11 +218,11 @@ func removeObject(entry *config.Runner, name string) error {
 }
 
 // eventually reports whether the condition comes to hold before patience or ctx ends.
-func eventually(ctx context.Context, patience time.Duration, holds func() bool) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func eventually(ctx context.Context, timeout time.Duration, holds func() bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for !holds() {
-		if !backoff.Sleep(ctx, glanceInterval) {
+		if !backoff.Sleep(ctx, pollInterval) {
 			return false
 		}
 	}
