@@ -4784,7 +4784,7 @@ spec:
                     type: integer
                   retry_limit:
                     description: 'Caps the tries at creating a job''s objects while
-                      the API server is unwell. Default: they go on until poll_timeout.'
+                      the API server returns errors. Default: they go on until poll_timeout.'
                     type: integer
                   retry_limits:
                     additionalProperties:

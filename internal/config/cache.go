@@ -87,7 +87,7 @@ type S3 struct {
 	ServerSideEncryptionKeyID string `toml:"ServerSideEncryptionKeyID"`
 }
 
-// checkCache also clears a Type that Berth has no backend for, and gives the S3 choices their one spelling.
+// checkCache validates [runners.cache]. It also clears a Type that Berth has no backend for, and normalizes the S3 choices.
 func (l *loader) checkCache(c *Cache, want completeness) {
 	notNegative(l, &c.MaxUploadedArchiveSize)
 	l.expandBraces(&c.S3.AccessKey, &c.S3.SecretKey, &c.S3.SessionToken, &c.GCS.AccessID, &c.GCS.PrivateKey, &c.Azure.AccountName, &c.Azure.AccountKey)

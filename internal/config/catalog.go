@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-// Support is what becomes of a key or a feature flag.
+// Support says how Berth treats one of gitlab-runner's keys or feature flags.
 type Support int
 
 const (
@@ -32,7 +32,7 @@ type Setting struct {
 	// Type is what the value is decoded into.
 	Type    reflect.Type
 	Support Support
-	// Reason explains any Support but Honoured. It is empty for a key that shares the fate of its table.
+	// Reason explains any Support but Honoured. It is empty for a key that is covered by its table's finding.
 	Reason string
 	// Field is the Go field of a key that is honoured, as "Type.Field".
 	Field string
@@ -104,7 +104,7 @@ func (s *Setting) Table() reflect.Type {
 	return t
 }
 
-// Overlaid returns the runner's table that a cell's is laid over, and nil for any other key.
+// Overlaid returns the runner's table that this table of a cell overrides, and nil for any other key.
 func (s *Setting) Overlaid() *Setting {
 	if s.Type != reflect.TypeFor[Overlay]() {
 		return nil

@@ -48,10 +48,10 @@ type Cell struct {
 	Kubernetes Overlay `toml:"kubernetes"`
 }
 
-// Overlay is true where a cell has a table to lay over the runner's of the same name. Runner.Places has the outcome.
+// Overlay is true where a cell has a table that overrides the runner's of the same name. Runner.Places returns the merged result.
 type Overlay bool
 
-// CellID says which cell a place is. It is zero for a runner that has no cells.
+// CellID identifies the cell of a Runner that Places returned. It is zero for a runner that has no cells.
 type CellID struct {
 	Name string
 	// Group is the position of the cell's table, which numbered cells share.
@@ -59,15 +59,15 @@ type CellID struct {
 	Paused bool
 }
 
-// Places returns the entry as it applies in each cell. An entry without cells is its own only place.
+// Places returns the entry as it applies in each cell. For an entry without cells it returns the entry itself.
 func (r *Runner) Places() []*Runner {
 	if len(r.Cells) == 0 {
 		return []*Runner{r}
 	}
-	return r.places
+	return r.resolvedCells
 }
 
-// Title names a place for people.
+// Title returns "runner/cell", or the runner's label if it has no cells.
 func (r *Runner) Title() string {
 	if r.Cell.Name == "" {
 		return r.Label()
@@ -83,7 +83,7 @@ func (l *loader) resolveCells(r *Runner, want completeness) {
 	lines := map[string]int{}
 	for group := range r.Cells {
 		c := &r.Cells[group]
-		if !l.checkCell(c, MaxCells-len(r.places)) {
+		if !l.checkCell(c, MaxCells-len(r.resolvedCells)) {
 			continue
 		}
 		table := l.locations[c].node
@@ -96,7 +96,7 @@ func (l *loader) resolveCells(r *Runner, want completeness) {
 			}
 			lines[id.Name] = table.line
 			merged := cellEntry(entry, table, cmp.Or(c.Executor, r.Executor)).expanded(strconv.Itoa(number))
-			r.places = append(r.places, l.decodeCell(r, id, merged, want))
+			r.resolvedCells = append(r.resolvedCells, l.decodeCell(r, id, merged, want))
 		}
 	}
 	l.checkInherited(r)
@@ -109,7 +109,7 @@ func (c *Cell) nameOf(number int) string {
 	return strings.ReplaceAll(c.Name, cellVariable, strconv.Itoa(number))
 }
 
-// checkCell reports whether the table can be made into cells, of which there is room for that many.
+// checkCell reports whether the table is valid, and makes no more than room cells.
 func (l *loader) checkCell(c *Cell, room int) bool {
 	if !l.locations[c].set {
 		return false
@@ -129,7 +129,7 @@ func (l *loader) checkCell(c *Cell, room int) bool {
 	return false
 }
 
-// cellEntry returns the [[runners]] table that a cell comes to.
+// cellEntry merges a cell's table over its entry, and returns the result as a [[runners]] table.
 func cellEntry(entry, cell *node, executor string) *node {
 	reads := (&Runner{Executor: executor}).mayRead
 	inherited := entry.without(func(key *node) bool {
@@ -164,7 +164,7 @@ func (l *loader) decodeCell(r *Runner, id CellID, merged *node, want completenes
 func (l *loader) checkInherited(r *Runner) {
 	for _, table := range l.locations[r].node.children {
 		name := strings.ToLower(table.name)
-		if isExecutorTable(name) && len(r.places) > 0 && !slices.ContainsFunc(r.places, func(cell *Runner) bool { return cell.mayRead(name) }) {
+		if isExecutorTable(name) && len(r.resolvedCells) > 0 && !slices.ContainsFunc(r.resolvedCells, func(cell *Runner) bool { return cell.mayRead(name) }) {
 			l.report(location{"runners." + name, table, true}, warnUnlessZero(table), CodeNoEffect, "has no effect: no cell's executor reads it; remove the table")
 		}
 	}

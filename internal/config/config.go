@@ -105,8 +105,8 @@ type Runner struct {
 	Cells []Cell `toml:"cells"`
 
 	// Cell is set in what Places returns. From here on, no field is a key.
-	Cell   CellID
-	places []*Runner
+	Cell          CellID
+	resolvedCells []*Runner
 	// sharedCA holds the authorities that every entry trusts, in PEM.
 	sharedCA string
 }

@@ -21,7 +21,7 @@ import (
 // Label names the entry in logs.
 func (r *Runner) Label() string { return cmp.Or(r.Name, r.RedactedToken()) }
 
-// RedactedToken is the start of the token that GitLab shows, and never more than half of it.
+// RedactedToken returns the start of the token that GitLab shows, and never more than half of it.
 func (r *Runner) RedactedToken() string {
 	short := gitlab.ShortToken(r.Token)
 	return short[:min(len(short), len(r.Token)/2)]
@@ -51,7 +51,7 @@ func (r *Runner) Endpoint() (gitlab.Endpoint, error) {
 	return endpoint, nil
 }
 
-// checkConnection resolves and checks what it takes to call GitLab. Certificates are looked for in folder.
+// checkConnection resolves and checks url, token and the TLS files. Default certificates are looked for in folder.
 func (l *loader) checkConnection(r *Runner, folder string, want completeness) {
 	if l.expand(&r.URL, want) {
 		// The value is not quoted: it may be a token in the wrong place.
@@ -82,7 +82,8 @@ func (l *loader) checkConnection(r *Runner, folder string, want completeness) {
 // TokenExpiryFormat is the message of CodeTokenExpires. It takes the date.
 const TokenExpiryFormat = "Berth does not rotate tokens, so this runner gets no jobs after %s; reset its token in GitLab before then, and put the new one here"
 
-// reportMissingVariable reports what the manager's environment has to supply, and this one does not.
+// reportMissingVariable reports an environment variable that is not set. That is an error for `run`,
+// and otherwise a warning, since the manager's environment may have it.
 func (l *loader) reportMissingVariable(at location, format string, args ...any) {
 	if l.reading.Purpose == ForRun {
 		l.report(at, SeverityError, CodeMissing, format, args...)
@@ -138,7 +139,7 @@ func (l *loader) findSharedCA(r *Runner, folder string) {
 	}
 }
 
-// certificatesIn leaves out all else that a PEM file holds. Jobs get the result, and must not get a private key with it.
+// certificatesIn returns only the certificates of a PEM file. Jobs get the result, and must not get a private key with it.
 func certificatesIn(text string) string {
 	var certificates []byte
 	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {

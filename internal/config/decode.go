@@ -12,7 +12,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-// location is where a field was set. For one that was not, it is where its table starts.
+// location is where a field was set in the file. For one that was not set, it is where its table starts.
 type location struct {
 	key  string
 	node *node
@@ -26,7 +26,7 @@ type loader struct {
 	unreadKeys []unreadKey
 	findings   Findings
 	reported   map[Finding]bool
-	// worstSeverity holds the values that have an error, or else a warning.
+	// worstSeverity holds the highest severity that each value was reported with, apart from SeverityInfo.
 	worstSeverity map[*node]Severity
 	reading       Reading
 	// runner is the entry being decoded.
@@ -51,6 +51,7 @@ func decode(root *node, reading Reading) (*loader, *Config) {
 
 func (l *loader) decodeInto(table any, at location) { l.decodeValue(reflect.ValueOf(table).Elem(), at) }
 
+// report adds a finding, unless an equal one has been added.
 func (l *loader) report(at location, severity Severity, code, format string, args ...any) {
 	finding := Finding{
 		File:     at.node.file,
@@ -85,13 +86,13 @@ func (l *loader) hasPlaceholder(text string) bool {
 	return l.reading.Placeholder != "" && strings.Contains(text, l.reading.Placeholder)
 }
 
-// isSet counts a value that could not be read.
+// isSet reports whether the file gives the field a value, even one that could not be read.
 func (l *loader) isSet(field any) bool {
 	at, located := l.locations[field]
 	return at.set || !located
 }
 
-// decodeValue sets target. A value of the wrong type leaves it zero and without a place, so that no check adds to the complaint.
+// decodeValue sets target. A value of the wrong type leaves it zero and without a location, so that later checks do not report it again.
 func (l *loader) decodeValue(target reflect.Value, at location) {
 	field := target.Addr().Interface()
 	if l.hasPlaceholder(at.node.text) {
@@ -263,7 +264,7 @@ func (l *loader) convertStruct(target reflect.Value, at location) (wanted string
 	return ""
 }
 
-// markUnset gives every field below target a place, so that a missing key can be reported by name.
+// markUnset gives every field below target a location, so that a missing key can be reported by name.
 func (l *loader) markUnset(target reflect.Value, at location) {
 	for index, name := range fieldNames(target.Type()) {
 		field := target.Field(index)

@@ -155,7 +155,7 @@ type Docker struct {
 	ServiceGPUs string `toml:"service_gpus"`
 }
 
-// checkDocker leaves sizes, devices and volumes to the executor, whose parsers `check` runs too.
+// checkDocker validates [runners.docker]. Sizes, devices and volumes are left to the executor, whose parsers `check` runs too.
 func (l *loader) checkDocker(d *Docker) {
 	d.PullPolicy = l.checkPullPolicies(d.PullPolicy)
 	d.AllowedPullPolicies = l.checkPullPolicies(d.AllowedPullPolicies)

@@ -75,7 +75,7 @@ func parseDocument(path string, data []byte) (*document, error) {
 // maxKeys bounds the library's search for repeated keys, which is quadratic.
 const maxKeys = 50_000
 
-// countKeys counts up to the first mistake.
+// countKeys counts the keys and tables, up to the first syntax error.
 func countKeys(text []byte) (count int) {
 	var visit func(*unstable.Node)
 	visit = func(n *unstable.Node) {
@@ -253,7 +253,7 @@ var (
 	quotedInput = regexp.MustCompile(`: strconv\..*`)
 )
 
-// syntaxError places the library's error, and names the statement that it stopped in.
+// syntaxError turns the library's error into a finding, with the line and the key of the statement that it stopped in.
 func (b *builder) syntaxError(err error) error {
 	line, key, shown := 0, "", ""
 	if failure, ok := errors.AsType[*toml.DecodeError](err); ok {

@@ -14,7 +14,7 @@ import (
 	"unicode/utf8"
 )
 
-// Draft is a runner entry on its way into a file. It can hold keys that Berth does not know.
+// Draft is a runner entry that `register` builds before writing it. It can hold keys that Berth does not know.
 type Draft struct {
 	entry *node
 }

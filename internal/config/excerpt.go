@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// ellipsis stands for a value that is not shown.
+// ellipsis replaces a value that is not shown.
 const ellipsis = "…"
 
 var (
@@ -22,7 +22,7 @@ var (
 // LooksSecret reports whether the name of a variable, an option or a header suggests that its value is a secret.
 func LooksSecret(name string) bool { return secretVariable.MatchString(name) }
 
-// excerpt shows how a value is written.
+// excerpt returns a key and its value as TOML, with any text that could be a secret left out.
 func excerpt(at location) string {
 	n := at.node
 	switch {

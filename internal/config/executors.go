@@ -48,7 +48,7 @@ func UpstreamExecutors() []string {
 // CanRun reports whether Berth has the entry's executor, and a way to its machines, or has them for any of its cells.
 func (r *Runner) CanRun() bool {
 	if len(r.Cells) > 0 {
-		return slices.ContainsFunc(r.places, (*Runner).CanRun)
+		return slices.ContainsFunc(r.resolvedCells, (*Runner).CanRun)
 	}
 	if !slices.Contains(Executors, r.Executor) {
 		return false
@@ -107,7 +107,8 @@ func guessExecutor(entry *node) string {
 	return ""
 }
 
-// checkExecutor leaves it to the caller whether an executor that Berth lacks is an error: other entries may still run.
+// checkExecutor validates executor, and reports the tables that it does not read. One that Berth lacks is only a warning here,
+// since other entries may still run.
 func (l *loader) checkExecutor(r *Runner, want completeness) {
 	switch {
 	case r.Executor == "" && want == complete:
@@ -131,7 +132,7 @@ func (l *loader) checkExecutor(r *Runner, want completeness) {
 	}
 }
 
-// warnUnlessZero is the severity of a moot setting: one that holds nothing misleads nobody.
+// warnUnlessZero returns the severity of a setting that has no effect. An empty one misleads nobody, so it is only a note.
 func warnUnlessZero(n *node) Severity {
 	if n.isZero() {
 		return SeverityInfo
@@ -139,7 +140,7 @@ func warnUnlessZero(n *node) Severity {
 	return SeverityWarning
 }
 
-// requireOwnExecutor makes the executors that Berth lacks into errors.
+// requireOwnExecutor turns the warnings about executors that Berth lacks into errors.
 func (l *loader) requireOwnExecutor() {
 	for i := range l.findings {
 		if l.findings[i].Code == CodeUnsupportedExecutor {

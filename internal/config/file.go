@@ -10,7 +10,7 @@ import (
 	"github.com/berth-ci/berth/internal/textfile"
 )
 
-// File is a config as the commands that manage its entries need it. Unlike Load, it takes settings
+// File is a config as the commands that manage its entries need it. Unlike Parse, it takes settings
 // that Berth cannot run, and each edit leaves every other byte as it was.
 type File struct {
 	Path    string
@@ -164,7 +164,7 @@ func splice(text []byte, old span, replacement string) []byte {
 	return slices.Concat(text[:old.start], []byte(replacement), text[old.end:])
 }
 
-// replace parses the edited text, so that an edit can never leave a file that does not read back.
+// replace sets the file's text, and parses it again, so that an edit can never leave a file that does not read back.
 func (f *File) replace(text []byte) error {
 	edited, err := newFile(f.Path, textfile.EncodeLike(f.doc.data, text))
 	if err != nil {

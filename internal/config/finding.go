@@ -26,7 +26,7 @@ const (
 	CodeMissing             = "missing"              // a required key or variable is not set
 	CodeDuplicate           = "duplicate"            // given twice
 	CodeUnknownKey          = "unknown-key"          // nothing reads it, here or in gitlab-runner
-	CodeNoEffect            = "no-effect"            // read, but other settings make it moot
+	CodeNoEffect            = "no-effect"            // read, but other settings leave it without effect
 	CodeUnnecessary         = "unnecessary"          // gitlab-runner's, and Berth has no use for it
 	CodeUnsupported         = "unsupported"          // gitlab-runner's, and Berth lacks it; an error if jobs must not run without it
 	CodeUnsupportedExecutor = "unsupported-executor" // the entry takes no jobs

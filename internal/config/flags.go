@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// FlagGroup is feature flags of gitlab-runner that share a fate.
+// FlagGroup is a set of gitlab-runner's feature flags that Berth treats alike.
 type FlagGroup struct {
 	// Support is Honoured, Unnecessary or Unsupported.
 	Support Support
@@ -113,6 +113,7 @@ func (l *loader) checkFeatureFlags(r *Runner) {
 	}
 }
 
+// reportFlag reports a flag that Berth does not honour.
 func (l *loader) reportFlag(at location, group FlagGroup, name string, on bool) {
 	switch {
 	case group.Support == Honoured:

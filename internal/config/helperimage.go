@@ -7,10 +7,11 @@ import (
 	"github.com/berth-ci/berth/internal/version"
 )
 
-// ownTag is a tag that is Berth's release or revision and nothing else. Those of gitlab-runner's helper have a "v" or an architecture too.
+// ownTag matches an image whose tag is only Berth's release or revision. Those of gitlab-runner's helper have a "v" or an architecture too.
 var ownTag = regexp.MustCompile(`^([^$]+):\$\{?CI_RUNNER_(VERSION|REVISION)\}?$`)
 
-// resolveHelperImage fills in such a tag, and drops any other helper_image that has a variable: no registry has the image that it would name.
+// resolveHelperImage fills in a tag that matches ownTag. It drops any other helper_image that has a variable,
+// since no registry has the image that it would name.
 func (l *loader) resolveHelperImage(image *string) {
 	match := ownTag.FindStringSubmatch(*image)
 	switch {

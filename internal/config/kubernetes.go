@@ -31,7 +31,7 @@ type Kubernetes struct {
 	NamespacePerJob bool `toml:"namespace_per_job"`
 	// PollTimeout is the seconds that a pod may take to start. Default 180.
 	PollTimeout int `toml:"poll_timeout"`
-	// RetryLimit caps the tries at creating a job's objects while the API server is unwell. Default: they go on until poll_timeout.
+	// RetryLimit caps the tries at creating a job's objects while the API server returns errors. Default: they go on until poll_timeout.
 	RetryLimit int `toml:"retry_limit"`
 	// RetryLimits gives errors that hold some text their own number of tries, even those that would fail a job at once. Default: none.
 	RetryLimits map[string]int `toml:"retry_limits"`

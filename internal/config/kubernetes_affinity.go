@@ -1,6 +1,6 @@
 package config
 
-// Affinity steers the scheduler.
+// Affinity holds the scheduling constraints of job pods.
 type Affinity struct {
 	// NodeAffinity chooses nodes by their labels and fields.
 	NodeAffinity NodeAffinity `toml:"node_affinity"`

@@ -20,10 +20,10 @@ type Capacity struct {
 	Reservation map[string]string `toml:"reservation"`
 }
 
-// IsOn reports whether quotas are heeded.
+// IsOn reports whether job requests wait for room in the quotas.
 func (c Capacity) IsOn() bool { return c.Enabled == nil || *c.Enabled }
 
-// IsAskedFor reports whether the table says that quotas must be heeded.
+// IsAskedFor reports whether that is on explicitly, rather than by default.
 func (c Capacity) IsAskedFor() bool {
 	return c.IsOn() && (c.Enabled != nil || c.Quota != "" || c.Reserve != "" || len(c.Reservation) > 0)
 }

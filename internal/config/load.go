@@ -86,7 +86,7 @@ func (r *Runner) fillDefaults() {
 	k.APIBurst = cmp.Or(k.APIBurst, 2*k.APIQPS)
 	k.Namespace = cmp.Or(k.Namespace, "default")
 	k.PollTimeout = cmp.Or(k.PollTimeout, 180)
-	for _, cell := range r.places {
+	for _, cell := range r.resolvedCells {
 		cell.fillDefaults()
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// mergedWith returns a table with another laid over it: tables merge, and all else is replaced.
+// mergedWith returns a copy of a table with another's values over it: tables merge, and all else is replaced.
 // Letter case counts only in a free-form table, for which setting is nil or has no keys.
 func (n *node) mergedWith(over *node, setting *Setting) *node {
 	merged := *over
@@ -37,7 +37,7 @@ func (n *node) without(unwanted func(*node) bool) *node {
 	return &rest
 }
 
-// expanded returns n with the cell's number in place of its variable. What holds none is shared.
+// expanded returns n with ${CELL} replaced by the cell's number. Nodes without it are shared, not copied.
 func (n *node) expanded(number string) *node {
 	if !n.contains(func(n *node) bool {
 		return strings.Contains(n.text, cellVariable) || strings.Contains(n.name, cellVariable)

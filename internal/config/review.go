@@ -24,14 +24,14 @@ const (
 	ForDrill
 )
 
-// Reading says how to examine a file.
+// Reading holds the options of Examine.
 type Reading struct {
 	Purpose Purpose
 	// Executor is assumed for a template that names none. Empty goes by the template's tables.
 	Executor string
 	// Line maps the lines of TOML that is embedded in another file. It may be nil.
 	Line func(int) int
-	// Placeholder marks text that a template engine will replace. A value that holds it is left zero, and passes every check.
+	// Placeholder marks text that a template engine will replace. A value that contains it is left zero, and passes every check.
 	Placeholder string
 	// LookupEnv stands for the manager's environment. It is this process's if nil.
 	LookupEnv func(name string) (value string, set bool)
@@ -41,7 +41,7 @@ type Reading struct {
 	Variables map[string]string
 }
 
-// Review is a file with all that was found in it. Further checks can add to that.
+// Review is a parsed file and its findings. Further checks can add to them.
 type Review struct {
 	// Config has its defaults, and zero for each value of the wrong type. It is nil if the file is not TOML.
 	Config *Config
@@ -145,7 +145,7 @@ func (r *Review) Findings() Findings {
 	return findings
 }
 
-// Redactor masks the file's tokens, keys and passwords wherever else they turn up.
+// Redactor returns a replacer that masks the file's tokens, keys and passwords in any text.
 func (r *Review) Redactor() *strings.Replacer {
 	const shortest = 8 // anything shorter may be part of a word
 	var pairs []string
@@ -206,7 +206,7 @@ func (r *Review) IsValid(field any) bool {
 	return !r.fieldContains(field, func(n *node) bool { return r.loader.worstSeverity[n] == SeverityError })
 }
 
-// IsUsable is IsValid for a field that must also hold nothing opaque.
+// IsUsable reports whether a field is valid, and holds no placeholder.
 func (r *Review) IsUsable(field any) bool {
 	return r.IsValid(field) && !r.fieldContains(field, func(n *node) bool { return r.loader.hasPlaceholder(n.text) || r.loader.hasPlaceholder(n.name) })
 }
@@ -216,7 +216,7 @@ func (r *Review) HasFinding(field any) bool {
 	return r.fieldContains(field, func(n *node) bool { return r.loader.worstSeverity[n] != "" })
 }
 
-// fieldContains counts a field that could not be read as a match.
+// fieldContains reports whether any value in a field matches. A field that could not be read counts as a match.
 func (r *Review) fieldContains(field any, match func(*node) bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()

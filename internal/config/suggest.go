@@ -70,7 +70,7 @@ func suggest(table *Setting, n *node, runner *Runner) string {
 	return "remove it, or look up the right name in the configuration reference"
 }
 
-// nearbyTables returns where a key that strayed into table is most likely to belong, best first.
+// nearbyTables returns the tables in which a misplaced key of table most likely belongs, best first.
 func nearbyTables(table *Setting, runner *Runner) []*Setting {
 	var tables []*Setting
 	for above := table.parent; above != nil; above = above.parent {
@@ -97,7 +97,7 @@ func (s *Setting) describeTable() string {
 	return "under " + s.Header()
 }
 
-// whyMisplaced explains TOML's commonest trap, where it applies.
+// whyMisplaced explains that a key belongs to the last header above it, where that is the likely mistake.
 func whyMisplaced(table, candidate *Setting) string {
 	if candidate.parent != nil && !strings.HasPrefix(table.Path, candidate.Path+".") {
 		return ""
@@ -107,7 +107,7 @@ func whyMisplaced(table, candidate *Setting) string {
 
 var withoutSeparators = strings.NewReplacer("_", "", "-", "")
 
-// similarKey returns the key that name is a slip for, or nil.
+// similarKey returns the key that name is probably a typo of, or nil.
 func (s *Setting) similarKey(name string) *Setting {
 	const longestKey = 100
 	if len(name) > longestKey {

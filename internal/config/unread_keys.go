@@ -14,6 +14,7 @@ type unreadKey struct {
 	runner *Runner
 }
 
+// classifyUnreadKeys reports each key that no field reads: as unknown, or as one of gitlab-runner's that Berth does not honour.
 func (l *loader) classifyUnreadKeys() {
 	for _, s := range l.unreadKeys {
 		table := Catalog().Find(s.table)
@@ -63,7 +64,7 @@ func (l *loader) classifyAll(table *Setting, n *node, runner *Runner) {
 	}
 }
 
-// reportUpstreamKey says what becomes of a key of gitlab-runner's. It keeps quiet about what `register` writes unasked.
+// reportUpstreamKey reports a key of gitlab-runner that Berth does not honour. It skips the defaults that its `register` writes.
 func (l *loader) reportUpstreamKey(key *Setting, at location) {
 	switch {
 	case key.Support == Obsolete:

@@ -199,12 +199,12 @@ func TestCatalogAgreesWithTheReferenceList(t *testing.T) {
 func TestUnknownKeysComeWithTheirFix(t *testing.T) {
 	docker := strings.Replace(shellEntry, "shell", "docker", 1)
 	for _, test := range []struct{ name, text, want string }{
-		{"a slip", kubernetesEntry + "memroy_limit = '1Gi'", "did you mean memory_limit?"},
+		{"a typo", kubernetesEntry + "memroy_limit = '1Gi'", "did you mean memory_limit?"},
 		{"camel case", kubernetesEntry + "nodeSelector.a = 'b'", "did you mean node_selector?"},
 		{"underscores for hyphens", shellEntry + "tls_ca_file = 'a'", "did you mean tls-ca-file?"},
 		{"Kubernetes's own name", kubernetesEntry + "tolerations.a = 'b'", "did you mean node_tolerations?"},
-		{"a slip in a header", shellEntry + "[runners.kubernets]", "did you mean kubernetes?"},
-		{"a slip in another executor's table", docker + "[runners.docker]\nprivilged = true", "did you mean privileged?"},
+		{"a typo in a header", shellEntry + "[runners.kubernets]", "did you mean kubernetes?"},
+		{"a typo in another executor's table", docker + "[runners.docker]\nprivilged = true", "did you mean privileged?"},
 		{"a runner's key under a later header", kubernetesEntry + "limit = 1", "it belongs under [[runners]]: move it up"},
 		{"a global key in an entry", shellEntry + "concurrent = 1", "it belongs at the top of the file"},
 		{"an executor's key in the entry", docker + "image = 'a'", "it belongs under [runners.docker]"},

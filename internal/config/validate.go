@@ -42,7 +42,7 @@ func (l *loader) warn(field any, code, format string, args ...any) {
 	}
 }
 
-// entries returns the places of a map's entries.
+// entries returns the locations of a map's entries.
 func (l *loader) entries(field any) []location {
 	at := l.locations[field]
 	if !at.set {
@@ -167,7 +167,7 @@ func (r *Runner) HasWindowsShell() bool {
 	return r.Shell == "pwsh" || r.Shell == "powershell" || r.Shell == "cmd"
 }
 
-// checkShell lets the manager start with a Windows shell, since the file's other entries can run.
+// checkShell validates shell. For `run`, a Windows shell is only a warning, since the file's other entries can run.
 func (l *loader) checkShell(r *Runner) {
 	const problem = `Berth does not run %s, so every job of this entry fails; write "bash" or "sh", or keep gitlab-runner for it`
 	switch {
@@ -181,7 +181,7 @@ func (l *loader) checkShell(r *Runner) {
 	}
 }
 
-// checkEnvironment also drops the empty entries that templating leaves behind.
+// checkEnvironment validates "NAME=value" entries, and drops the empty ones that templating leaves behind.
 func (l *loader) checkEnvironment(environment *[]string) {
 	for i, entry := range *environment {
 		if name, _, found := strings.Cut(entry, "="); entry != "" && (!found || name == "") {

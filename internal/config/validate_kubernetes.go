@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	// quantity is Kubernetes's grammar, less the negative numbers. Its own parser would make the agent heavy.
+	// quantity matches a Kubernetes quantity that is not negative. Importing Kubernetes's own parser would make the agent large.
 	quantity      = regexp.MustCompile(`^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$`)
 	namespaceName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 	toleration    = regexp.MustCompile(`^([\w./-]+(=[\w.-]*)?)?$`)
@@ -69,7 +69,8 @@ func (l *loader) required(fields ...*string) {
 	}
 }
 
-// checkOverwritePatterns only warns: a broken guard lets nothing through, and jobs that do not meet it run.
+// checkOverwritePatterns validates the *_overwrite_allowed patterns. A broken one is only a warning:
+// it allows nothing, and jobs that do not set the variable still run.
 func (l *loader) checkOverwritePatterns(k *Kubernetes) {
 	for _, pattern := range []*string{
 		&k.NamespaceOverwriteAllowed, &k.ServiceAccountOverwriteAllowed, &k.PodLabelsOverwriteAllowed,
@@ -125,7 +126,7 @@ func (l *loader) checkHook(hook *Hook) {
 	}
 }
 
-// checkPatch also reads patch_path into Patch, so that a pod depends on nothing but the loaded config.
+// checkPatch validates a pod_spec patch. It also reads patch_path into Patch, so that a pod depends on nothing but the loaded config.
 func (l *loader) checkPatch(p *PodPatch, want completeness) {
 	l.oneOf(&p.PatchType, "strategic", "merge", "json")
 	switch {

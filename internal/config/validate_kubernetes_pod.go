@@ -142,7 +142,7 @@ func (l *loader) checkRequirements(requirements []Requirement, operators []strin
 
 var volumeName = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$`)
 
-// checkVolumes checks each by itself. How they fit together depends on the pod.
+// checkVolumes validates each volume by itself. How they fit together depends on the pod.
 func (l *loader) checkVolumes(volumes *Volumes) {
 	for i := range volumes.HostPath {
 		v := &volumes.HostPath[i]

@@ -28,7 +28,7 @@ func TestKubernetesMistakesAreFoundOnTheirLine(t *testing.T) {
 	)
 	for _, c := range []struct{ name, table, want string }{
 		{"a ceiling is a quantity", "pod_cpu_limit_overwrite_max_allowed = 'lots'", "error 1 pod_cpu_limit_overwrite_max_allowed invalid-value"},
-		{"a guard that is a glob only warns", "namespace_overwrite_allowed = '*'", "warning 1 namespace_overwrite_allowed invalid-value"},
+		{"a pattern that is a glob only warns", "namespace_overwrite_allowed = '*'", "warning 1 namespace_overwrite_allowed invalid-value"},
 		{"a user's name allows nobody", "allowed_users = ['1000', 'ci']", "warning 1 allowed_users no-effect"},
 		{"an id is not negative", "pod_security_context.supplemental_groups = [-1]", "error 1 pod_security_context.supplemental_groups invalid-value"},
 		{"a profile has a known type", build + ".seccomp_profile.type = 'default'", "error 1 " + build + ".seccomp_profile.type invalid-value"},

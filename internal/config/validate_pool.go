@@ -109,9 +109,10 @@ func (l *loader) checkScaling(factor *float64, periods []string, zone *string, p
 	}
 }
 
-// A bare $ is left alone: it is common in passwords and scripts.
+// bracedVariable matches ${NAME}. A bare $ is left alone, since it is common in passwords and scripts.
 var bracedVariable = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
 
+// expandBraces replaces ${NAME} in the fields with the manager's variables.
 func (l *loader) expandBraces(fields ...*string) {
 	for _, field := range fields {
 		*field = bracedVariable.ReplaceAllStringFunc(*field, func(reference string) string {

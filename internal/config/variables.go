@@ -43,7 +43,7 @@ var SecretFiles = map[string]string{
 	"CACHE_AZURE_ACCOUNT_KEY":  "azure-account-key",
 }
 
-// irregularVariables holds the names of gitlab-runner's that do not follow from their key.
+// irregularVariables holds the variables of gitlab-runner whose names do not follow from their keys.
 var irregularVariables = map[string]string{
 	"url":                          "CI_SERVER_URL",
 	"token":                        tokenVariable,
@@ -65,7 +65,7 @@ var irregularVariables = map[string]string{
 	"kubernetes.retry_backoff_max": "KUBERNETES_REQUEST_RETRY_BACKOFF_MAX",
 }
 
-// aliasVariables holds gitlab-runner's name where `berth register` has the regular one.
+// aliasVariables holds gitlab-runner's name for a variable that `berth register` knows by its regular name.
 var aliasVariables = map[string]string{
 	"kubernetes.retry_limit":         "KUBERNETES_REQUEST_RETRY_LIMIT",
 	"machine.MachineOptionsWithName": "MACHINE_OPTIONS_WITH_NAME",
@@ -138,8 +138,8 @@ func withSecretFiles(lookUp func(string) (string, bool)) func(string) (string, b
 	}
 }
 
-// applyVariables makes of a file's only entry what `register` would. Variables come first, then the entry,
-// then the template that TEMPLATE_CONFIG_FILE names, and last the secrets' folder.
+// applyVariables sets keys of a file's only entry as `register` would. In order of precedence: variables, the entry,
+// the template that TEMPLATE_CONFIG_FILE names, and the secrets' folder.
 func (l *loader) applyVariables(root *node, environment func(string) (string, bool)) {
 	draft := &Draft{onlyEntry(root)}
 	if draft.entry == nil {

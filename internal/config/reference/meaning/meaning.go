@@ -25,7 +25,7 @@ var supportNames = map[config.Support]string{
 	config.Obsolete:      "Obsolete",
 }
 
-// Of says what a key does, or why it does nothing. It is empty for a key that shares the fate of its table.
+// Of says what a key does, or why it does nothing. It is empty for a key that is covered by its table.
 func (m Index) Of(key *config.Setting) string {
 	if key.Reason != "" {
 		return supportNames[key.Support] + ": " + key.Reason + "."
@@ -33,7 +33,7 @@ func (m Index) Of(key *config.Setting) string {
 	return m[key.Field]
 }
 
-// Read takes the folder of package config.
+// Read builds the index from the source files of package config, in that folder.
 func Read(source string) (Index, error) {
 	paths, err := filepath.Glob(filepath.Join(source, "*.go"))
 	if err != nil {
@@ -59,7 +59,7 @@ func Read(source string) (Index, error) {
 	return found, err
 }
 
-// addFields turns "Limit is the most jobs" into "The most jobs".
+// addFields adds the comment of each field of a struct, with "Limit is the most jobs" turned into "The most jobs".
 func (m Index) addFields(spec *ast.TypeSpec) {
 	table, ok := spec.Type.(*ast.StructType)
 	if !ok {
@@ -78,7 +78,7 @@ func (m Index) addFields(spec *ast.TypeSpec) {
 	}
 }
 
-// Capitalized leaves a name such as gitlab-runner or pod_spec as it is spelt.
+// Capitalized upper-cases the first letter, except of a name such as gitlab-runner or pod_spec.
 func Capitalized(text string) string {
 	if first, _, _ := strings.Cut(text, " "); strings.ContainsAny(first, "_-") {
 		return text
@@ -86,7 +86,7 @@ func Capitalized(text string) string {
 	return strings.ToUpper(text[:1]) + text[1:]
 }
 
-// ScalarName is that of JSON Schema.
+// ScalarName returns the JSON Schema type of a scalar.
 func ScalarName(t reflect.Type) string {
 	switch t.Kind() {
 	case reflect.String:
