@@ -8,7 +8,7 @@ import (
 	"github.com/berth-ci/berth/internal/agent"
 )
 
-// newAgentCommand is berth-agent inside berth, so that the shell executor needs only one program.
+// newAgentCommand returns a hidden command that acts as berth-agent, so that the shell executor needs only one program.
 func newAgentCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:                "agent",

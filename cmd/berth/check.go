@@ -66,8 +66,8 @@ func runCheck(ctx context.Context, g *globals, out io.Writer, paths []string, fl
 	if err := write(out, reports); err != nil {
 		return err
 	}
-	if tally := check.Count(reports...); tally.Errors > 0 || flags.strict && tally.Warnings > 0 {
-		return fmt.Errorf("the check failed: %s", tally)
+	if counts := check.Count(reports...); counts.Errors > 0 || flags.strict && counts.Warnings > 0 {
+		return fmt.Errorf("the check failed: %s", counts)
 	}
 	return nil
 }

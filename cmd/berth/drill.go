@@ -82,14 +82,15 @@ shows whether they keep within the namespace's quota.`,
 		Args:   noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			log := drillLogger(g)
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a drill that is killed must not take its managers' clearing up with it
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // the manager must still clean up if the drill is killed
 			return drill.Serve(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout(), drillOpener(log), log)
 		},
 	})
 	return cmd
 }
 
-// chooseFleet also decides where progress is shown, since JSON needs standard output to itself.
+// chooseFleet validates the flags of a load drill, and sets the options from them.
+// With JSON, progress goes to standard error, so that standard output has only the report.
 func chooseFleet(cmd *cobra.Command, options *drill.Options, fleet drill.Fleet, format string) error {
 	const mostManagers, mostJobs = 50, 10_000
 	asked := slices.ContainsFunc([]string{"managers", "jobs", "roll", "kill"}, cmd.Flags().Changed)
@@ -148,7 +149,7 @@ func runDrill(ctx context.Context, g *globals, options drill.Options) error {
 		options.FromYAML = input.IsYAML
 	}
 
-	// A reader that goes away, as `head` does, must not end the drill before it has cleared up.
+	// A reader that goes away, as `head` does, must not end the drill before it has cleaned up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()

@@ -42,7 +42,7 @@ func (g *globals) setLevel(cfg *config.Config) {
 	g.level.Set(level)
 }
 
-// format reads the variable itself, since a command line that cannot be parsed fails before variables are applied.
+// format returns the log format. It reads LOG_FORMAT itself, since a command line that cannot be parsed fails before variables are applied.
 func (g *globals) format() string {
 	return cmp.Or(g.logFormat, os.Getenv("LOG_FORMAT"), g.fileLogFormat)
 }

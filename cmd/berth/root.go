@@ -108,7 +108,7 @@ func configFlag(cmd *cobra.Command) *string {
 	return path
 }
 
-// noArguments does not repeat the argument, which may be a token that lost its flag.
+// noArguments rejects positional arguments. It does not quote them, since one may be a token that lost its flag.
 func noArguments(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return fmt.Errorf("%s takes only flags, and a switch takes its value as --flag=false; see `%s --help`", cmd.Name(), cmd.CommandPath())

@@ -23,7 +23,7 @@ import (
 	"github.com/berth-ci/berth/internal/version"
 )
 
-// configInterval is how often the config file is looked at for a change.
+// configInterval is how often the config file is checked for a change.
 const configInterval = time.Second
 
 type runFlags struct {
@@ -64,6 +64,7 @@ by itself, so it goes on when this process ends, and the next manager adopts it.
 	return cmd
 }
 
+// run starts a manager, and returns when it has stopped.
 func run(ctx context.Context, g *globals, flags runFlags) error {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
@@ -169,7 +170,7 @@ func handleSignals(manager *intake.Manager, signals <-chan os.Signal, reloader r
 	}
 }
 
-// reloader moves a manager to what its config file holds now.
+// reloader applies the config file's current contents to a running manager.
 type reloader struct {
 	globals *globals
 	flags   runFlags
