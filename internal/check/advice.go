@@ -9,10 +9,10 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-// newNodeSeconds allows for a cluster autoscaler to boot a node, and for that node to pull the images.
+// newNodeSeconds is the shortest poll_timeout that lets a cluster autoscaler boot a node, and that node pull the images.
 const newNodeSeconds = 180
 
-// advise reports on settings that are valid, but will not serve their owner.
+// advise reports settings that are valid, but unlikely to do what their author wants.
 func (e entry) advise() {
 	e.adviseOnCache()
 	switch e.runner.Executor {
@@ -65,6 +65,7 @@ func (e entry) hasCacheVolume() bool {
 	return e.IsSet(&e.runner.CacheDir) && len(volumes.PVC)+len(volumes.NFS)+len(volumes.CSI)+len(volumes.HostPath) > 0
 }
 
+// adviseOnPatterns warns of an image pattern such as "*", which does not match "/".
 func (e entry) adviseOnPatterns(patterns []string, kind string) {
 	crossesSlash := slices.ContainsFunc(patterns, func(pattern string) bool {
 		return strings.HasPrefix(pattern, "*") && strings.Contains(pattern, "/") || pattern == "**"
@@ -75,7 +76,7 @@ func (e entry) adviseOnPatterns(patterns []string, kind string) {
 	}
 }
 
-// A guard that lets all of these through restricts nothing.
+// Sample values for the *_overwrite_allowed patterns. One that matches all of them restricts nothing.
 var (
 	anyNames = []string{"kube-system", "default", "q7"}
 	anyPairs = []string{"node-role.kubernetes.io/control-plane=true", "app=web", "q7=z9"}

@@ -19,6 +19,7 @@ import (
 
 const bucketTimeout = 30 * time.Second
 
+// checkBucket stores and fetches a test object. It returns a line on success.
 func (e entry) checkBucket(ctx context.Context) string {
 	cache := &e.runner.Cache
 	table := "runners.cache." + cache.Type
@@ -40,11 +41,11 @@ func (e entry) checkBucket(ctx context.Context) string {
 	return fmt.Sprintf("the bucket %s stores and returns an object by signed URLs", cache.BucketName())
 }
 
-// tryBucket uses the bucket as a job does.
+// tryBucket uploads and downloads an object by signed URLs, as a job does, and then deletes it.
 func (e entry) tryBucket(ctx context.Context, table string) error {
 	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
-	// Jobs trust the runner's authorities for the bucket too. If they cannot be read, askGitLab has said so.
+	// Jobs trust the runner's authorities for the bucket too. If they cannot be read, checkGitLab has said so.
 	endpoint, _ := e.runner.Endpoint()
 	store, err := bucket.Open(e.runner.Cache, endpoint)
 	if err != nil {

@@ -13,30 +13,30 @@ import (
 	"github.com/berth-ci/berth/internal/executor/vm"
 )
 
-// Deployment is how a config is run.
+// Deployment describes the managers that run a config.
 type Deployment struct {
 	Replicas int
 	// OtherRequests is the request_concurrency of all other managers on the same token, added up.
 	OtherRequests int
 }
 
-// jobLimit is a number of jobs, and the setting that it comes from. Zero is none.
+// jobLimit is a number of jobs, and the setting that it comes from. Zero means no limit.
 type jobLimit struct {
 	jobs    int
 	setting string
 }
 
-// lowest returns the first of those that bind.
+// lowest returns the tightest limit, or the first of several that are equal.
 func lowest(limits ...jobLimit) jobLimit {
 	limits = slices.DeleteFunc(limits, func(c jobLimit) bool { return c.jobs <= 0 })
 	return slices.MinFunc(limits, func(a, b jobLimit) int { return a.jobs - b.jobs })
 }
 
-// cellGroup is one table of cells, for each of them.
+// cellGroup is the cells of one [[runners.cells]] table. Its figures are for each of them.
 type cellGroup struct {
 	first *config.Runner
 	count int
-	// perManager holds for one manager. shared is the slots of a pool whose machines all managers use, or 0.
+	// perManager is one manager's limit. sharedSlots is the size of a pool whose machines all managers use, or 0.
 	perManager  jobLimit
 	sharedSlots int
 	warm        int
@@ -70,12 +70,12 @@ func groupsOf(runner *config.Runner, concurrent int) (groups []cellGroup) {
 	return groups
 }
 
-// totalJobs is the jobs of the whole group, under that many managers.
+// totalJobs returns how many jobs the whole group can run under that many managers.
 func (g cellGroup) totalJobs(managers int) int {
 	return g.count * min(g.perManager.jobs*managers, cmp.Or(g.sharedSlots, g.perManager.jobs*managers))
 }
 
-// totalWarm counts a shared pool's machines once.
+// totalWarm returns the group's idle machines under that many managers. A shared pool's machines count once.
 func (g cellGroup) totalWarm(managers int) int {
 	if g.first.Executor != config.ExecutorMachine {
 		managers = 1
@@ -118,7 +118,7 @@ func (r *Report) ExplainCapacity(out io.Writer, name string, d Deployment) error
 	return err
 }
 
-// explain returns the entry's jobs in all.
+// explain writes one entry's capacity, and returns how many jobs it can run in all.
 func (d Deployment) explain(text *strings.Builder, runner *config.Runner, concurrent int) int {
 	groups := groupsOf(runner, concurrent)
 	fmt.Fprintf(text, "Runner %s, replicas: %d\n\n", oneLine(runner.Label()), d.Replicas)

@@ -94,7 +94,7 @@ func File(path string, data []byte) *Report {
 	return report
 }
 
-// yamlFile returns nil for a file that is not meant as YAML.
+// yamlFile checks Helm values or manifests. It returns nil for a file that is not meant as YAML.
 func yamlFile(path string, data []byte) *Report {
 	extension := strings.ToLower(filepath.Ext(path))
 	if len(data) > config.MaxSize || extension == ".toml" {
@@ -132,7 +132,7 @@ func (r *Report) Findings() config.Findings {
 	return findings
 }
 
-// entries returns the places of every config in the file.
+// entries returns an entry for each cell of every config in the file.
 func (r *Report) entries() (entries []entry) {
 	for _, review := range r.reviews {
 		entries = append(entries, entriesOf(review)...)
@@ -152,16 +152,16 @@ func entriesOf(review *config.Review) (entries []entry) {
 	return entries
 }
 
-// entry is a [[runners]] entry as it is in one cell, and where its findings go.
+// entry is a [[runners]] entry as it applies in one cell, with the Review that takes its findings.
 type entry struct {
 	*config.Review
-	// parent is runner too, unless the entry has cells.
+	// parent is the entry as it is written. It is the same as runner, unless the entry has cells.
 	runner, parent *config.Runner
 }
 
 func (e entry) isFirst() bool { return e.runner == e.parent.Places()[0] }
 
-// withCellPrefix begins a message that may be one of many at the same line.
+// withCellPrefix names the cell in a message, since several cells may report at the same line.
 func (e entry) withCellPrefix(message string) string {
 	if e.runner.Cell.Name == "" {
 		return message

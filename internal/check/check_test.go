@@ -33,7 +33,7 @@ func describe(report *Report) string {
 func TestAdvice(t *testing.T) {
 	without := func(text string) string { return strings.Replace(validTemplate, text, "", 1) }
 	for _, c := range []struct{ name, file, want string }{
-		{"a sound file passes", validTemplate, ""},
+		{"a valid file passes", validTemplate, ""},
 		{"a BOM and CRLF change nothing", "\ufeff" + strings.ReplaceAll(validTemplate+"limit = 1\n", "\n", "\r\n"), "warning 9 limit unknown-key"},
 		{"CPU is not reserved", without(`cpu_request = "1"`), "warning 5 cpu_request no-requests"},
 		{"memory has no limit", without(`memory_limit = "4Gi"`), "warning 5 memory_limit no-limits"},
@@ -46,9 +46,9 @@ func TestAdvice(t *testing.T) {
 		{"a bucket has no Type", without(`Type = "s3"`), "warning 4 runners.cache.s3 no-effect"},
 		{"a new node takes longer", validTemplate + "poll_timeout = 60", "warning 9 poll_timeout short-poll-timeout"},
 		{"jobs outrank the cluster's own pods", validTemplate + `priority_class_name = "system-node-critical"`, "warning 9 priority_class_name system-priority-class"},
-		{"a guard allows anything", validTemplate + `namespace_overwrite_allowed = ".*"`, "warning 9 namespace_overwrite_allowed open-override"},
-		{"a guard is no switch", validTemplate + `namespace_overwrite_allowed = "true"`, "warning 9 namespace_overwrite_allowed no-effect"},
-		{"a narrow guard passes", validTemplate + `namespace_overwrite_allowed = "^ci-.+$"`, ""},
+		{"a pattern allows anything", validTemplate + `namespace_overwrite_allowed = ".*"`, "warning 9 namespace_overwrite_allowed open-override"},
+		{"a pattern is no switch", validTemplate + `namespace_overwrite_allowed = "true"`, "warning 9 namespace_overwrite_allowed no-effect"},
+		{"a narrow pattern passes", validTemplate + `namespace_overwrite_allowed = "^ci-.+$"`, ""},
 		{"a star stops at a slash", validTemplate + `allowed_images = ["*"]`, "warning 9 allowed_images no-effect"},
 		{"a patch is for a container that is not there", validTemplate +
 			`pod_spec = [{patch = '{"initContainers": [{"name": "init-permissions", "workingDir": "/"}]}'}]`, "warning 9 pod_spec no-effect"},

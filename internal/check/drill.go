@@ -47,7 +47,7 @@ func ReadForDrill(path string) (DrillInput, error) {
 	return input, nil
 }
 
-// dropUnknownSettings keeps a default from standing in for what only Helm, kubectl or a Secret can supply, where that would
+// dropUnknownSettings clears or rejects the settings that only Helm, kubectl or a Secret can supply. Their defaults could
 // send the drill to another cluster, namespace or account. The manifest is nil for Helm values.
 func (e entry) dropUnknownSettings(from *manifest) error {
 	if cache := &e.runner.Cache; cache.HasBucket() && !e.IsUsable(cache) {

@@ -20,7 +20,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// SampleJob is a made-up job.
+// SampleJob is the made-up job that Explain shows the pod of.
 type SampleJob struct {
 	// Name picks the runner entry. It may be empty if only one has pods.
 	Name string
@@ -32,7 +32,7 @@ type SampleJob struct {
 	Variables []gitlab.Variable
 }
 
-// ErrJobWouldFail follows an explanation that says why.
+// ErrJobWouldFail is returned by Explain after it has written why.
 var ErrJobWouldFail = errors.New("the job would fail")
 
 // Explain writes the job's pod as YAML, after comments on what the job would meet, or a pool's week. It calls nothing.
@@ -87,6 +87,7 @@ func (r *Report) errorIfInvalid() error {
 	return nil
 }
 
+// pick returns the one entry or cell that --name and --cell select.
 func (r *Report) pick(name, cell string) (entry, error) {
 	all := slices.DeleteFunc(r.entries(), func(e entry) bool {
 		if cell == "" {
@@ -125,7 +126,8 @@ func namesOf(entries []entry) string {
 	return strings.Join(names, ", ")
 }
 
-// planSample plans the job. Its services go in as the runner's own, so allowed_services is applied here.
+// planSample builds the plan and the pod of the sample job. Its services are added as the runner's own,
+// so allowed_services is applied here.
 func (e entry) planSample(sample SampleJob) (*job.Plan, jobpod.Objects, error) {
 	runner, own := *e.runner, e.runner.Kubernetes
 	runner.Kubernetes.Services = slices.Clone(own.Services)

@@ -30,7 +30,8 @@ func parseYAML(data []byte) (documents []*yaml.Node, err error) {
 	}
 }
 
-// isValues tells YAML from TOML, which YAML can also take for a mapping if one of its strings has a colon.
+// isValues reports whether the documents are Helm values or manifests. Parsing as YAML is not proof:
+// TOML parses as a mapping too, if one of its strings has a colon.
 func isValues(documents []*yaml.Node) bool {
 	return slices.ContainsFunc(documents, func(document *yaml.Node) bool {
 		return member(document, "kind") != nil || len(findValues(document)) > 0
@@ -81,6 +82,7 @@ func hasRunners(n *yaml.Node) bool {
 	})
 }
 
+// outermost returns the matching nodes that are not inside another match.
 func outermost(n *yaml.Node, match func(*yaml.Node) bool) (found []*yaml.Node) {
 	if match(n) {
 		return []*yaml.Node{n}
@@ -97,6 +99,7 @@ var (
 	quotedAnchor = regexp.MustCompile(`anchor '.*'`)
 )
 
+// readYAML checks the parsed documents, or reports err, the error from parsing them.
 func (r *Report) readYAML(data []byte, documents []*yaml.Node, err error) {
 	if err != nil {
 		line, reason := 0, err.Error()

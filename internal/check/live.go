@@ -21,7 +21,7 @@ import (
 // Inspector asks an entry's cluster whether it would run the entry's pods.
 type Inspector func(ctx context.Context, runner *config.Runner, agentImage string) []kubernetes.Observation
 
-// Live adds what GitLab says of each entry that Berth can run, and what the bucket and the cluster, daemon or provider say of each cell.
+// Live checks each entry that Berth can run against GitLab, and each cell against its bucket and its cluster, daemon or provider.
 // It takes no job.
 func (r *Report) Live(ctx context.Context, inspect Inspector) {
 	entries := r.entries()
@@ -44,6 +44,7 @@ func (r *Report) Live(ctx context.Context, inspect Inspector) {
 	r.Passed = slices.Concat(passed...)
 }
 
+// checkCell runs the live checks of one cell. It returns a line for each that passed.
 func (e entry) checkCell(ctx context.Context, inspect Inspector) []string {
 	passed := []string{e.checkBucket(ctx)}
 	switch {
@@ -57,7 +58,7 @@ func (e entry) checkCell(ctx context.Context, inspect Inspector) []string {
 	return passed
 }
 
-// withTitle says whom each line is about, and drops the empty ones.
+// withTitle prefixes each line with the entry's name, and drops the empty ones.
 func (e entry) withTitle(of *config.Runner, lines ...string) (titled []string) {
 	for _, line := range lines {
 		if line != "" {
@@ -67,11 +68,12 @@ func (e entry) withTitle(of *config.Runner, lines ...string) (titled []string) {
 	return titled
 }
 
+// skip notes that a live check was left out, and why.
 func (e entry) skip(key, what, reason string) {
 	e.AddAt(e.runner, key, config.SeverityInfo, CodeNotChecked, fmt.Sprintf("%s was not asked: %s", what, reason))
 }
 
-// checkGitLab returns a line on success, as do the other questions.
+// checkGitLab verifies the token. Like the other live checks, it returns a line on success and adds a finding on failure.
 func (e entry) checkGitLab(ctx context.Context, configPath string) string {
 	r := e.runner
 	if r.URL == "" || r.Token == "" || !e.IsUsable(&r.URL) || !e.IsUsable(&r.Token) {

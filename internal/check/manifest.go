@@ -147,7 +147,7 @@ func (r *Report) checkRequiredFields(m *manifest) {
 	}
 }
 
-// inputs stand in for the Secrets that the manifest names.
+// inputs returns placeholders for the Secrets that the manifest names.
 func (m *manifest) inputs() desired.Inputs {
 	in := desired.Inputs{Tokens: map[string]string{}, CacheKeys: map[string]desired.CacheKeys{}}
 	for _, entry := range m.Entries {
@@ -179,7 +179,7 @@ func cacheKeyPlaceholders(cache []byte) desired.CacheKeys {
 	return nil
 }
 
-// lookUpEnv is the managers' environment as far as the manifest spells it out, over this process's.
+// lookUpEnv looks a variable up in the managers' environment, as far as the manifest gives it, and then in this process's.
 func (m *manifest) lookUpEnv(name string) (string, bool) {
 	for _, variable := range slices.Backward(m.Env) {
 		if variable.Name == name && variable.ValueFrom == nil {

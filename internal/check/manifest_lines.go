@@ -16,11 +16,11 @@ import (
 	"github.com/berth-ci/berth/internal/operator/desired"
 )
 
-// This file leads from the config that the operator makes back to the fields and lines of its manifest.
+// This file maps the keys and lines of the operator's config.toml back to those of its manifest.
 
 var listIndex = regexp.MustCompile(`\[\d+\]`)
 
-// finding takes a field such as "spec.entries[1].limit".
+// finding returns a finding at a field of the manifest, such as "spec.entries[1].limit".
 func (m *manifest) finding(file, field string, severity config.Severity, code, message string) config.Finding {
 	path := strings.Split(strings.NewReplacer("[", ".", "]", "").Replace(field), ".")
 	return config.Finding{
@@ -54,7 +54,7 @@ func (m *manifest) fieldOf(key string) string {
 	return strings.Join(m.specPath(strings.Split(key, ".")), ".")
 }
 
-// specPath respells a path of config.toml, which may have an index after each list's name.
+// specPath converts a path of config.toml to one of the manifest. It may have an index after each list's name.
 func (m *manifest) specPath(path []string) []string {
 	spec := []string{"spec"}
 	if path[0] != "runners" {

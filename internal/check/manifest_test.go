@@ -28,7 +28,7 @@ func TestManifests(t *testing.T) {
 		"    executor_config: &pods {cpu_request: '1', memory_request: 1Gi, memory_limit: 1Gi}\n"
 	multi := manifestHead + "kind: MultiRunner\nspec:\n  entries:\n  - name: a\n" + strings.Replace(entry, "$", "a", 1) + "  - name: b\n" + strings.Replace(entry, "$", "b", 1)
 	for _, c := range []struct{ name, file, want string }{
-		{"a sound one", validRunner, ""},
+		{"a valid one", validRunner, ""},
 		{"a finding has the manifest's field and line", validRunner + "    poll_timeout: 5", "warning 12 spec.executor_config.poll_timeout short-poll-timeout"},
 		{"a misspelt key", validRunner + "    imgae: a", "warning 12 spec.executor_config.imgae unknown-key"},
 		{"a misspelt field", validRunner + "  concurent: 3", "error 12 spec.concurent unknown-key"},

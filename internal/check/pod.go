@@ -13,12 +13,13 @@ import (
 
 const kubernetesTable = "runners.kubernetes"
 
-// agentImage falls back on an example, for a file whose manager gets the image from its environment.
+// agentImage returns agent_image, or an example for a file whose manager gets the image from its environment.
 func (e entry) agentImage() string {
 	return cmp.Or(e.Config.AgentImage, "registry.example.com/berth:"+version.Release)
 }
 
-// tryPod builds the pod of a job that overrides nothing. A table that already has an error would only repeat it.
+// tryPod builds the pod of a job that overrides nothing, and checks its resources.
+// It builds none from a table that already has an error, which would only be repeated.
 func (e entry) tryPod() {
 	var pod *corev1.Pod
 	if e.IsUsable(&e.runner.Kubernetes) {

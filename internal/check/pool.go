@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// largeIdleCount is as many idle machines as the largest fleets need.
+	// largeIdleCount is the idle count above which a note is given. Even the largest fleets need no more.
 	largeIdleCount = 40
 	// churn is the share of single-use machines that are coming or going at full load.
 	churn = 0.08
@@ -74,7 +74,7 @@ func (e entry) adviseOnPool() {
 	e.adviseOnCap(most)
 }
 
-// adviseOnCap takes the most idle slots that any policy asks for.
+// adviseOnCap compares the pool's cap with concurrent, and with idle, the most idle slots that any policy asks for.
 func (e entry) adviseOnCap(idle int) {
 	limits := vm.LimitsOf(e.runner)
 	capField := &e.runner.Autoscaler.MaxInstances

@@ -91,7 +91,7 @@ func WriteText(out io.Writer, reports []*Report) error {
 	return err
 }
 
-// oneLine keeps text from a file or a server from steering the terminal, or ending a YAML comment.
+// oneLine replaces control characters with spaces, so that text from a file or a server cannot control the terminal, or end a YAML comment.
 func oneLine(text string) string {
 	return strings.TrimSpace(strings.Map(func(char rune) rune {
 		if !unicode.IsPrint(char) {

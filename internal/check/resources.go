@@ -18,6 +18,7 @@ func exceeds(a, b string) bool {
 	return errA == nil && errB == nil && first.Cmp(second) > 0
 }
 
+// compareResources reports a request above its limit, and an *_overwrite_max_allowed below its default.
 func (e entry) compareResources() {
 	settings := e.runner.Kubernetes.ResourceSettings()
 	for pair := range slices.Chunk(settings, 2) {
@@ -35,7 +36,7 @@ func (e entry) compareResources() {
 	}
 }
 
-// adviseOnResources goes by the keys, and by the pod if there is one, since a patch can set resources too.
+// adviseOnResources warns of missing requests and limits. It also looks at the pod, if there is one, since a patch can set them too.
 func (e entry) adviseOnResources(pod *corev1.Pod) {
 	k := &e.runner.Kubernetes
 	var patched corev1.ResourceRequirements

@@ -124,7 +124,7 @@ func (r *Report) notChecked(line int, what string) {
 	})
 }
 
-// registerVariables returns those that Berth honours or refuses. The others have a note already.
+// registerVariables returns the variables of `register` that the values set, and that Berth honours or refuses. The others have a note already.
 func registerVariables(values helmvalues.Values) map[string]string {
 	variables := map[string]string{}
 	for _, variable := range values.Variables() {
@@ -147,7 +147,7 @@ var (
 	variableReference = regexp.MustCompile(`\$\{\w+\}|\$\w+`)
 )
 
-// withoutGivenVariables puts a stand-in for each variable of a whole config that the manager's pod may have, and this process lacks.
+// withoutGivenVariables puts a placeholder for each variable of a whole config that the manager's pod may have, and this process lacks.
 func withoutGivenVariables(text string, values helmvalues.Values) string {
 	hasSecrets := slices.ContainsFunc([]string{"runnerToken", "runnerRegistrationToken", "runners.secret", "runners.cache.secretName", "secrets"}, values.IsSet)
 	variables := values.Variables()

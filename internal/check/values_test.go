@@ -13,7 +13,7 @@ func TestTheValuesAroundTheConfig(t *testing.T) {
 	t.Setenv("RUNNER_LIMIT", "not the manager's")
 	for _, c := range []struct{ name, file, want string }{
 		{"a value of no use is named", "concurrent: 4\nuseTini: true\n" + config, "info 2 useTini unnecessary"},
-		{"a slip is named", "concurent: 4\n" + config, "warning 1 concurent unknown-key"},
+		{"a typo is named", "concurent: 4\n" + config, "warning 1 concurent unknown-key"},
 		{"what the schema refuses is an error", "metrics:\n  port: 80\n" + config, "error 2 metrics.port invalid-value"},
 		{"YAML is read as Helm reads it", "base: &base {create: yes}\nci:\n" + indented("rbac: {<<: *base}\nreplicas: a\nreplicas: 1\n"+config), ""},
 		{"gitlab-runner's image is named", "image: {image: gitlab-org/gitlab-runner}\n" + config, "warning 1 image.image chart-difference"},
