@@ -20,7 +20,7 @@ const CodeDifference = "chart-difference"
 //go:embed keys.yaml
 var source []byte
 
-// Key is one value. A null, and an empty list or table in the other's place, count as leaving it out.
+// Key describes one value of the chart. Setting it to null, or to an empty list or table in the other's place, counts as leaving it out.
 type Key struct {
 	// Type is a type of JSON Schema, and Or a second one. With neither, anything is accepted.
 	Type string `json:"type"`
@@ -35,7 +35,7 @@ type Key struct {
 	Keys map[string]*Key `json:"keys"`
 	// Closed makes an unknown key an error, and not a note. Only what gitlab-runner's users cannot have added to is closed.
 	Closed bool `json:"closed"`
-	// Default never gets a note, since a template cannot tell it from a value that nobody set.
+	// Default is the chart's default. A value that equals it gets no note, since a template cannot tell it from one that nobody set.
 	Default any `json:"default"`
 	// Notes are tried in order, after those of the tables around the key. A key named "enabled" inherits none.
 	Notes []Note `json:"notes"`

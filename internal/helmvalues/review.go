@@ -11,7 +11,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-// Finding is a value that the chart's schema refuses, which is an error, or that its notes name.
+// Finding is a value that the chart's schema rejects, which is an error, or that the chart's notes mention.
 type Finding struct {
 	// Path leads to the value. It has a shard's or a variable's name in place of its position.
 	Path     []string
@@ -43,6 +43,7 @@ func Review(values Values) []Finding {
 	return r.findings
 }
 
+// reviewer walks the values, and collects findings.
 type reviewer struct {
 	// text is all of the values, whose own templates may read keys that the chart does not.
 	text string
@@ -103,6 +104,7 @@ func (r *reviewer) value(path []string, key *Key, value any, inherited []Note) {
 	}
 }
 
+// mentions reports whether a pattern occurs anywhere in the values, as in a user's own template.
 func (r *reviewer) mentions(pattern string) bool {
 	return regexp.MustCompile(pattern).MatchString(r.text)
 }

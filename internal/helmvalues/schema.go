@@ -113,8 +113,8 @@ func typeOf(value any) string {
 	return ""
 }
 
-// wrongType says what the schema wants in the value's place, or "" if it takes its type.
-// A library could tell too, but would compile its own schemas at each start of the program.
+// wrongType returns what the schema requires in place of the value, or "" if its type is right.
+// A JSON Schema library could do this too, but would compile its own schemas at each start of the program.
 func (k *Key) wrongType(value any) string {
 	isCollection := func(name string) bool { return name == "object" || name == "array" }
 	switch found := typeOf(value); {
@@ -127,7 +127,7 @@ func (k *Key) wrongType(value any) string {
 	return ""
 }
 
-// outOfRange is wrongType for the schema's other limits.
+// outOfRange returns which enum, pattern or bound the value violates, or "".
 func (k *Key) outOfRange(value any) string {
 	text, isText := value.(string)
 	number, isNumber := value.(float64)

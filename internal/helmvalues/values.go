@@ -66,7 +66,7 @@ func (v Values) Shards() (shards []Values) {
 	return shards
 }
 
-// ForShard lays a shard's own values over the release's, of which it inherits no token.
+// ForShard merges a shard's own values over the release's. A shard inherits no token.
 func (v Values) ForShard(own Values) Values {
 	inherited := overlay(v, Values{
 		"runnerToken":             nil,
@@ -98,7 +98,7 @@ type Variable struct {
 	Indirect bool
 }
 
-// Variables returns them in the chart's order, in which the last of a name wins.
+// Variables returns the managers' variables in the chart's order, in which the last of a name wins.
 func (v Values) Variables() (variables []Variable) {
 	items, _ := v["envVars"].([]any)
 	for _, item := range items {
