@@ -7,7 +7,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-// runnerClient calls GitLab as one runner entry.
+// runnerClient is a GitLab client with the identity of one runner entry.
 type runnerClient struct {
 	*gitlab.Client
 	identity gitlab.Identity

@@ -26,7 +26,7 @@ func (f Filter) matches(entry config.Entry) bool {
 	return (f.Name == "" || f.Name == entry.Name) && (f.Token == "" || f.Token == entry.Token) && (f.URL == "" || sameGitLab(f.URL, entry.URL))
 }
 
-// pick fails if a filter matches nothing.
+// pick returns the entries that match. It fails if a filter is set and matches nothing.
 func (f Filter) pick(file *config.File) ([]config.Entry, error) {
 	entries := slices.DeleteFunc(slices.Clone(file.Entries), func(entry config.Entry) bool { return !f.matches(entry) })
 	if len(entries) > 0 || f == (Filter{}) {
@@ -150,7 +150,7 @@ func Unregister(ctx context.Context, log *slog.Logger, path string, filter Filte
 	})
 }
 
-// deleteThisManager deletes this manager's record.
+// deleteThisManager deletes this manager's record in GitLab, and leaves the runner.
 func (s *runnerClient) deleteThisManager(ctx context.Context) error {
 	err := s.DeleteManager(ctx, s.identity)
 	if gitlab.StatusCode(err) != http.StatusNotFound {
@@ -163,7 +163,7 @@ func (s *runnerClient) deleteThisManager(ctx context.Context) error {
 	return s.DeleteManager(ctx, s.identity)
 }
 
-// forEach calls GitLab for every entry, whatever becomes of the others, then removes those that call asked for.
+// forEach calls GitLab for every entry, even after a failure. It then removes from the file those for which call returned true.
 func forEach(log *slog.Logger, path string, entries []config.Entry, call func(config.Entry, *runnerClient) (remove bool, err error)) error {
 	var failures []error
 	var gone []config.Entry

@@ -16,7 +16,7 @@ type Option struct {
 	Variable string
 }
 
-// irregularFlags holds the names of gitlab-runner's that do not follow from their key.
+// irregularFlags holds the flags of gitlab-runner whose names do not follow from their keys.
 var irregularFlags = map[string]string{
 	"environment":          "env",
 	"docker.tls_cert_path": "docker-cert-path",
@@ -24,7 +24,7 @@ var irregularFlags = map[string]string{
 	"machine.IdleCount":    "machine-idle-nodes",
 }
 
-// Options returns an option for every key that takes effect, except what GitLab supplies and what only a template can spell.
+// Options returns an option for every key that takes effect, except those that GitLab supplies or only a template can express.
 func Options() []Option {
 	var options []Option
 	for _, key := range config.RunnerKeys() {

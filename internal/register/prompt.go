@@ -39,6 +39,7 @@ func (r *Request) Ask(in io.Reader, out io.Writer) error {
 	return p.err
 }
 
+// askMissing prompts for each setting that the request lacks.
 func (r *Request) askMissing(p *prompter) {
 	fill := func(key string, q question) {
 		if r.Entry.Get(key) == "" {
@@ -92,7 +93,7 @@ type question struct {
 	accept func(string) bool
 }
 
-// prompter asks nothing more after its first error.
+// prompter asks questions on a terminal. After its first error it asks nothing more.
 type prompter struct {
 	terminal *term.Terminal
 	err      error

@@ -113,7 +113,7 @@ func Register(ctx context.Context, log *slog.Logger, request Request) error {
 	return nil
 }
 
-// prepare completes and checks the entry, all before GitLab hears of it. With legacy, its token is a registration token.
+// prepare completes and checks the entry, before any call to GitLab. legacy reports that its token is a registration token.
 func (r *Request) prepare(log *slog.Logger) (runner config.Runner, legacy bool, err error) {
 	hasOwnToken := r.Entry.Get("token") != ""
 	if !hasOwnToken {
@@ -167,7 +167,8 @@ func (s ServerSettings) check() error {
 	return nil
 }
 
-// recordRunner adds what GitLab said of the runner. Any other token stays as it was given, which may be as $NAME.
+// recordRunner adds GitLab's id and token times to the entry. The token is written only for a legacy registration:
+// any other stays as it was given, which may be as $NAME.
 func recordRunner(entry *config.Draft, record gitlab.Runner, legacy bool) error {
 	const origin = "GitLab's answer"
 	err := errors.Join(
@@ -194,7 +195,7 @@ func warnOfDuplicateNames(log *slog.Logger, file *config.File) {
 	}
 }
 
-// reportFindings says now what `run` would say later: of the new entry, and of anything that stops the file.
+// reportFindings logs the warnings that `run` would give for the new entry, and any error that would stop the file from loading.
 func reportFindings(log *slog.Logger, file *config.File) {
 	_, warnings, err := config.Parse(file.Path, file.Bytes())
 	for _, warning := range warnings {
@@ -207,6 +208,7 @@ func reportFindings(log *slog.Logger, file *config.File) {
 	}
 }
 
+// verifyToken checks a runner token with GitLab, and returns the runner.
 func (s *runnerClient) verifyToken(ctx context.Context) (gitlab.Runner, error) {
 	record, err := s.Verify(ctx, s.identity)
 	if gitlab.Forbidden(err) {
@@ -222,6 +224,7 @@ func (s *runnerClient) verifyToken(ctx context.Context) (gitlab.Runner, error) {
 	return record, nil
 }
 
+// create creates a runner with a legacy registration token.
 func (s *runnerClient) create(ctx context.Context, name string, settings ServerSettings) (gitlab.Runner, error) {
 	record, err := s.Register(ctx, gitlab.Registration{
 		Token:           s.identity.Token,
@@ -248,7 +251,7 @@ func (s *runnerClient) create(ctx context.Context, name string, settings ServerS
 	return record, nil
 }
 
-// deleteCreated deletes a runner whose token could not be saved, and which nobody could ever use.
+// deleteCreated deletes a new runner whose token could not be saved, since nobody could ever use it.
 func (s *runnerClient) deleteCreated(ctx context.Context, record gitlab.Runner) error {
 	if err := s.DeleteRunner(context.WithoutCancel(ctx), gitlab.Identity{Token: record.Token}); err != nil {
 		return fmt.Errorf("runner %d is left in GitLab: %w", record.ID, err)
