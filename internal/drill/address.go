@@ -49,7 +49,8 @@ func containerAddresses(ctx context.Context, advertised string, entry config.Run
 	return net.JoinHostPort(source.String(), "0"), source.String(), nil
 }
 
-// listenFor listens on every interface for a name or a foreign address: what that leads to is the cluster's business.
+// listenFor returns the address to listen on for an advertised one. For a host name, or an address that is not this
+// machine's, it listens on every interface, since only the cluster knows where that leads.
 func listenFor(advertised string, local []netip.Addr) (listen, host string, err error) {
 	host, port, err := splitAdvertised(advertised)
 	if err != nil {
@@ -61,7 +62,7 @@ func listenFor(advertised string, local []netip.Addr) (listen, host string, err 
 	return ":" + port, host, nil
 }
 
-// splitAdvertised returns port "0" if there is none.
+// splitAdvertised parses --advertise-address. The port is "0" if there is none.
 func splitAdvertised(advertised string) (host, port string, err error) {
 	if host, port, err = net.SplitHostPort(advertised); err != nil {
 		host = strings.Trim(advertised, "[]")
@@ -132,6 +133,7 @@ func localAddresses() []netip.Addr {
 	return addresses
 }
 
+// addressHint lists this machine's addresses, for the end of an error message.
 func addressHint(local []netip.Addr) string {
 	if len(local) == 0 {
 		return ""

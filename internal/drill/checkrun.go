@@ -14,21 +14,24 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 )
 
-// jobTimeout covers the longest wait for a pod, and a script that takes all that it is allowed.
+// jobTimeout limits each job of the drill. It covers the longest wait for a pod, and a script that runs to its own timeout.
 const jobTimeout = maxPodStartSeconds*time.Second + 2*time.Minute
 
-// check is one thing that the drill proves.
+// check is one behaviour that the drill verifies by running jobs.
 type check struct {
 	name, proves string
 	fn           func(context.Context, *checkRun) error
 	// skip says why the entry cannot have this check.
 	skip string
-	// exclusive keeps other checks from running meanwhile. If an essential one fails, the rest are not tried.
-	exclusive, essential bool
-	// excludeFromTimings means that the drill keeps the job waiting, so its duration says nothing about the runner.
+	// exclusive keeps other checks from running at the same time.
+	exclusive bool
+	// essential stops the drill if this exclusive check fails.
+	essential bool
+	// excludeFromTimings is set where the drill keeps the job waiting, since its duration says nothing about the runner.
 	excludeFromTimings bool
 }
 
+// state is where a checkRun is in its life.
 type state int
 
 const (
@@ -40,10 +43,10 @@ const (
 	interrupted
 )
 
-// checkStatus is how far a trial has come.
+// checkStatus is a snapshot of a checkRun, for display.
 type checkStatus struct {
 	state state
-	// detail is what it is doing, and then what it proved or why it did not.
+	// detail is the current activity, and at the end what was proved or why it failed.
 	detail       string
 	began, ended time.Time
 }
@@ -52,7 +55,7 @@ type checkStatus struct {
 type checkRun struct {
 	check
 	sandbox *sandbox
-	// jobs and advice may be read once the trial has ended. The last job is the one that a failure is about.
+	// jobs and advice may be read once the check has ended. The last job is the one that a failure is about.
 	jobs   []*gitlabsim.Job
 	advice string
 
@@ -93,7 +96,7 @@ func (t *checkRun) run(ctx context.Context) {
 	}
 }
 
-// start queues a job. Its script may count on a POSIX shell and on nothing else.
+// start queues a job for this check. Its script may rely on a POSIX shell and on nothing else.
 func (t *checkRun) start(spec gitlabsim.Spec) *gitlabsim.Job {
 	spec.Name = t.name
 	spec.Timeout = jobTimeout
@@ -109,7 +112,7 @@ func (t *checkRun) start(spec gitlabsim.Spec) *gitlabsim.Job {
 	return job
 }
 
-// expect runs a job to its end.
+// expect runs a job to its end, and fails unless it has the wanted result.
 func (t *checkRun) expect(ctx context.Context, spec gitlabsim.Spec, want result) (*gitlabsim.Job, error) {
 	job := t.start(spec)
 	return job, want.await(ctx, job)
@@ -125,6 +128,7 @@ type result struct {
 	lines, lacks []string
 }
 
+// await waits for the job to end, and compares it with the wanted result.
 func (want result) await(ctx context.Context, job *gitlabsim.Job) error {
 	if !eventually(ctx, jobTimeout, func() bool { return hasEnded(job) }) {
 		return fmt.Errorf("the job is still %s after %s", job.Snapshot().State, jobTimeout)

@@ -54,6 +54,7 @@ func checksFor(entry config.Runner) []check {
 	})
 }
 
+// serviceSkipReason says why the entry's config does not allow the service check, or returns "".
 func serviceSkipReason(entry config.Runner) string {
 	patterns := entry.Kubernetes.AllowedServices
 	if !inPods(entry) {
@@ -70,16 +71,17 @@ func serviceSkipReason(entry config.Runner) string {
 	return ""
 }
 
-// printFirstLine is a script entry that prints "found: " and a file's first line.
+// printFirstLine returns a script line that prints "found: " and a file's first line.
 func printFirstLine(file string) string { return `read -r line <` + file + `; echo "found: $line"` }
 
-// waitUntil is a script entry. It spins in an image that has no sleep.
+// waitUntil returns a script line that waits for a shell condition. It busy-waits in an image that has no sleep.
 func waitUntil(condition string) string {
 	return "until " + condition + "; do sleep 0.1 || sleep 1 || :; done 2>/dev/null"
 }
 
 const showStatus = `echo "after_script: $CI_JOB_STATUS"`
 
+// checkStart verifies that a job starts and can call the simulator. If not, it advises on --advertise-address.
 func checkStart(ctx context.Context, t *checkRun) error {
 	address := t.sandbox.gitLab.URL()
 	t.setActivity("waiting for a job to start and call " + address)
@@ -205,7 +207,7 @@ func checkCancel(ctx context.Context, t *checkRun) error {
 	return result{state: gitlab.Canceled, lines: []string{"after_script: canceled"}}.await(ctx, endless)
 }
 
-// checkService has the service answer through the builds volume, since sh cannot open a socket.
+// checkService verifies that a service runs beside the job. It answers through the builds volume, since sh cannot open a socket.
 func checkService(ctx context.Context, t *checkRun) error {
 	sharedFile := `"$CI_BUILDS_DIR/berth-drill-` + nonce() + `"`
 	proof := nonce()
@@ -250,7 +252,7 @@ func checkRestart(ctx context.Context, t *checkRun) error {
 	s.stopManager((*intake.Manager).Stop)
 	fetch.open()
 	err := awaitStep(ctx, orphan, "its upload", upload.reached.Load)
-	// Whatever has happened, only a manager can clear up.
+	// Whatever has happened, only a manager can clean up.
 	if err := s.startManager(context.WithoutCancel(ctx)); err != nil {
 		return fmt.Errorf("the second manager did not start: %w", err)
 	}
@@ -269,12 +271,12 @@ func checkRestart(ctx context.Context, t *checkRun) error {
 		return err
 	}
 	if !eventually(ctx, cleanupTimeout, func() bool { return adopted() && !slices.Contains(s.tracker.outstanding(), orphan.ID()) }) {
-		return errors.New("the job succeeded, but the second manager did not adopt it and clear up")
+		return errors.New("the job succeeded, but the second manager did not adopt it and clean up")
 	}
 	return nil
 }
 
-// awaitStep waits until a job that still runs has come to some point.
+// awaitStep waits until a running job has reached some point. It fails if the job ends first.
 func awaitStep(ctx context.Context, job *gitlabsim.Job, point string, reached func() bool) error {
 	inTime := eventually(ctx, jobTimeout, func() bool { return reached() || hasEnded(job) })
 	if !inTime || hasEnded(job) {

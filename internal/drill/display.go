@@ -49,7 +49,7 @@ type Display struct {
 	drawn int
 }
 
-// NewDisplay honours NO_COLOR and TERM=dumb.
+// NewDisplay returns a display that writes to out. It honours NO_COLOR and TERM=dumb.
 func NewDisplay(out io.Writer) *Display {
 	d := &Display{out: out}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
@@ -59,7 +59,7 @@ func NewDisplay(out io.Writer) *Display {
 	return d
 }
 
-// Above returns a writer for whole lines, such as a log's, which may go to the same terminal.
+// Above wraps a writer of whole lines, such as a log's, so that they appear above the progress rows on the same terminal.
 func (d *Display) Above(w io.Writer) io.Writer { return aboveWriter{d, w} }
 
 type aboveWriter struct {
@@ -76,7 +76,7 @@ func (a aboveWriter) Write(p []byte) (int, error) {
 
 func (d *Display) printf(format string, args ...any) { fmt.Fprintf(d.Above(d.out), format, args...) }
 
-// eraseLocked returns what removes the last frame. It needs d.mu.
+// eraseLocked returns the escape codes that remove the last frame.
 func (d *Display) eraseLocked() string {
 	rows := d.drawn
 	d.drawn = 0
@@ -93,7 +93,7 @@ func (d *Display) paint(colour, text string) string {
 	return "\x1b[" + colour + "m" + text + "\x1b[0m"
 }
 
-// follow shows the trials until the function that it returns is called.
+// follow shows the checks' progress until stop is called.
 func (d *Display) follow(runs []*checkRun) (stop func()) {
 	show := d.redraw
 	if d.terminal == nil {
@@ -134,7 +134,7 @@ func (d *Display) redraw(runs []*checkRun) {
 	d.frame(rows)
 }
 
-// frame replaces the last one. A row that wrapped would throw the count off, so the terminal is told to cut it.
+// frame draws the rows in place of the last frame. Line wrapping is turned off, since it would falsify the count of rows.
 func (d *Display) frame(rows []string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -165,7 +165,7 @@ func (d *Display) row(name string, status checkStatus) string {
 	return fmt.Sprintf(rowFormat, d.paint(mark.colour, fmt.Sprintf("%-4s", mark.word)), name, took, status.detail)
 }
 
-// plainLines prints each trial's end, and now and then what a slow one is waiting for.
+// plainLines is the output without a terminal. It prints each check's end, and at intervals what a slow one is waiting for.
 type plainLines struct {
 	display  *Display
 	reminded map[*checkRun]time.Time

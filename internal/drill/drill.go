@@ -40,7 +40,7 @@ type Options struct {
 	Fleet *Fleet
 
 	NewOpener NewOpener
-	// NewManagerCommand returns a command that calls Serve.
+	// NewManagerCommand returns the command of one manager process, which must call Serve.
 	NewManagerCommand func() *exec.Cmd
 	Display           *Display
 	// Out receives a fleet's JSON.
@@ -62,7 +62,7 @@ type NewOpener func(shell.Options, prometheus.Registerer) executor.Opener
 
 var errInterrupted = errors.New("the drill was interrupted")
 
-// Run drills each entry in turn, and fails unless all pass. When ctx ends, it cancels its jobs and still clears up.
+// Run drills each entry in turn, and fails unless all pass. When ctx ends, it cancels its jobs and still cleans up.
 func Run(ctx context.Context, o Options) error {
 	if _, err := exec.LookPath("git"); err != nil {
 		return errors.New("the drill needs git, and there is none on the PATH: install git and try again")
@@ -122,14 +122,14 @@ func Run(ctx context.Context, o Options) error {
 	return nil
 }
 
-// allTargets returns every entry, and each of its cells as one. One with no name goes by its position in the file.
+// allTargets returns a target for each cell of each entry. An entry with no name is named by its position in the file.
 func (o *Options) allTargets() (all []target) {
 	position := 0
 	for _, file := range o.Configs {
 		for _, whole := range file.Runners {
 			position++
-			for _, place := range whole.Places() {
-				entry := *place
+			for _, cell := range whole.Places() {
+				entry := *cell
 				entry.Name = cmp.Or(whole.Name, fmt.Sprintf("#%d", position))
 				entry.Kubernetes.Image = cmp.Or(o.Image, entry.Kubernetes.Image)
 				entry.Kubernetes.Namespace = cmp.Or(o.Namespace, entry.Kubernetes.Namespace)
@@ -141,7 +141,7 @@ func (o *Options) allTargets() (all []target) {
 	return all
 }
 
-// targets returns the chosen ones, once it knows that all of them can be drilled.
+// targets returns those that --name selects. It fails if any of them cannot be drilled.
 func (o *Options) targets() ([]target, error) {
 	var (
 		chosen []target
@@ -175,6 +175,7 @@ func (o *Options) targets() ([]target, error) {
 	return chosen, nil
 }
 
+// checkListenAddress fails early if --listen-address cannot be bound.
 func (o *Options) checkListenAddress() error {
 	if o.ListenAddress == "" {
 		return nil
@@ -186,7 +187,7 @@ func (o *Options) checkListenAddress() error {
 	return listener.Close()
 }
 
-// validateEntry covers what a template may leave out, but a drill needs.
+// validateEntry checks for the settings that a template may leave out, but a drill needs.
 func validateEntry(entry config.Runner) error {
 	switch {
 	case entry.Executor == "":
@@ -224,6 +225,7 @@ func (o *Options) title(entry config.Runner) string {
 	return fmt.Sprintf("runner %q (%s)", entry.Name, entry.Executor)
 }
 
+// drill runs the checks for one entry, and cleans up.
 func (o *Options) drill(ctx context.Context, entry config.Runner) checksReport {
 	began := time.Now()
 	s, err := newSandbox(ctx, o, entry)
@@ -236,7 +238,7 @@ func (o *Options) drill(ctx context.Context, entry config.Runner) checksReport {
 		found.runs = s.runChecks(ctx, checksFor(entry), o.Display)
 	}
 	if ctx.Err() != nil {
-		o.Display.printf("Canceling the jobs and clearing up...\n")
+		o.Display.printf("Canceling the jobs and cleaning up...\n")
 	}
 	found.leftBehind = s.close()
 	found.took = time.Since(began)

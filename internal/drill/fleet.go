@@ -40,6 +40,7 @@ type fleet struct {
 	killedAt     time.Time
 }
 
+// drillFleet runs the load for one entry, and cleans up.
 func (o *Options) drillFleet(ctx context.Context, entry config.Runner) loadReport {
 	s, err := newSandbox(ctx, o, entry)
 	if err != nil {
@@ -49,7 +50,7 @@ func (o *Options) drillFleet(ctx context.Context, entry config.Runner) loadRepor
 	f := &fleet{sandbox: s, Fleet: *o.Fleet, concurrent: o.config.Concurrent}
 	err = f.run(ctx)
 	if ctx.Err() != nil {
-		o.Display.printf("Canceling the jobs and clearing up...\n")
+		o.Display.printf("Canceling the jobs and cleaning up...\n")
 	}
 	report := f.report()
 	f.shutDown()
@@ -60,6 +61,7 @@ func (o *Options) drillFleet(ctx context.Context, entry config.Runner) loadRepor
 	return report
 }
 
+// run starts the managers, queues the jobs, and waits for all of them to end. On the way it rolls and kills managers, if asked to.
 func (f *fleet) run(ctx context.Context) (err error) {
 	if f.serving, err = f.start(ctx, f.Managers); err != nil {
 		return err
@@ -95,7 +97,7 @@ func (f *fleet) run(ctx context.Context) (err error) {
 			err = f.kill(ctx)
 		}
 		if slices.ContainsFunc(f.all, func(p *managerProcess) bool { return p.endReason != "" && !p.hasExited() }) {
-			f.gitLab.Ring() // a manager never cancels a held request
+			f.gitLab.Ring() // ends the long polls, which a stopping manager never cancels
 		}
 		backoff.Sleep(ctx, frameInterval)
 		if err != nil || ctx.Err() != nil {
@@ -105,6 +107,7 @@ func (f *fleet) run(ctx context.Context) (err error) {
 	return nil
 }
 
+// start launches that many managers, and waits until each takes jobs.
 func (f *fleet) start(ctx context.Context, count int) ([]*managerProcess, error) {
 	for range count {
 		p, err := startProcess(f.options.NewManagerCommand(), f.managerSpec(f.concurrent), f.tracker)
@@ -124,7 +127,7 @@ func (f *fleet) start(ctx context.Context, count int) ([]*managerProcess, error)
 	return started, nil
 }
 
-// roll overlaps the two generations, as a surge rollout does.
+// roll replaces every manager. The old and the new ones overlap, as in a Deployment's surge rollout.
 func (f *fleet) roll(ctx context.Context) error {
 	next, err := f.start(ctx, f.Managers)
 	if err != nil {
@@ -138,7 +141,8 @@ func (f *fleet) roll(ctx context.Context) error {
 	return nil
 }
 
-// kill picks the manager with the most jobs. It waits until every job is placed: one that is not would be lost.
+// kill kills the manager that has the most jobs, and starts another. It first waits until every accepted job is placed,
+// since one that is not would be lost.
 func (f *fleet) kill(ctx context.Context) error {
 	f.gates.refuseJobRequests.Store(true)
 	backoff.Sleep(ctx, frameInterval)
@@ -188,7 +192,7 @@ func (f *fleet) progress() (p progress) {
 	return p
 }
 
-// shutDown lets the managers clear up, also after one that was killed, and then ends them.
+// shutDown cancels the jobs, waits for the managers to clean up, also after one that was killed, and then stops them.
 func (f *fleet) shutDown() {
 	for _, job := range f.jobs {
 		job.Cancel()

@@ -19,8 +19,9 @@ type gate struct {
 	open       func()
 }
 
+// gates is HTTP middleware in front of the simulator. It holds or refuses requests, and records when checkouts begin.
 type gates struct {
-	// refuseJobRequests turns job requests away. Held at a gate, one would still get a job after its manager was killed.
+	// refuseJobRequests answers job requests with 409. Holding one at a gate would give it a job after its manager was killed.
 	refuseJobRequests atomic.Bool
 
 	mu  sync.Mutex
@@ -36,7 +37,7 @@ func (g *gates) checkoutOf(job *gitlabsim.Job) (time.Time, bool) {
 	return began, ok
 }
 
-// closeAt holds the requests whose path has that ending, until the gate is opened.
+// closeAt adds a closed gate, which holds the requests whose path has that suffix until it is opened.
 func (g *gates) closeAt(pathSuffix string) *gate {
 	added := &gate{pathSuffix: pathSuffix, opened: make(chan struct{})}
 	added.open = sync.OnceFunc(func() { close(added.opened) })

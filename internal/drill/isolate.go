@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	// maxParallelJobs keeps a drill from crowding out the real jobs beside it.
+	// maxParallelJobs limits the drill's jobs, so that they do not crowd out the real ones.
 	maxParallelJobs = 4
 	// maxPodStartSeconds caps poll_timeout, in seconds. It leaves time for a new node and a first pull.
 	maxPodStartSeconds = 120
 )
 
-// overrides are what the drill puts in place of an entry's own.
+// overrides are the settings that the drill puts in place of an entry's own.
 type overrides struct {
 	url    string
 	runner gitlabsim.Runner
@@ -52,7 +52,7 @@ func isolate(entry config.Runner, in overrides) config.Runner {
 	return entry
 }
 
-// parallelismFor is how many jobs the drill runs at once.
+// parallelismFor returns how many jobs the drill runs at once.
 func parallelismFor(concurrent int, entry config.Runner) int {
 	return min(concurrent, cmp.Or(entry.Limit, maxParallelJobs), maxParallelJobs)
 }
@@ -68,6 +68,7 @@ func bypassProxies(environment []string, except, host string) []string {
 	return slices.Concat(environment, []string{"no_proxy=" + except, "NO_PROXY=" + except})
 }
 
+// withException adds a host to a no_proxy list.
 func withException(except, host string) string {
 	switch strings.TrimSpace(except) {
 	case "":

@@ -12,7 +12,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 )
 
-// loadReport is what a fleet's drill came to. Scripts read its JSON, so fields are only ever added.
+// loadReport is the result of a fleet's drill. Scripts read its JSON, so fields are only ever added.
 type loadReport struct {
 	Runner string `json:"runner"`
 	Passed bool   `json:"passed"`
@@ -46,12 +46,14 @@ type managerReport struct {
 	Jobs []span `json:"jobs"`
 }
 
+// span is the start and the end of a job, in seconds from the drill's beginning.
 type span [2]float64
 
 func (r loadReport) passed() bool {
 	return r.Error == "" && r.Failed == 0 && r.Rejections == 0 && r.Peak <= r.Budget && len(r.Left) == 0
 }
 
+// timeline returns the jobs that each manager accepted.
 func (f *fleet) timeline() []managerReport {
 	managers := make([]managerReport, len(f.all))
 	for i, p := range f.all {
@@ -109,13 +111,13 @@ func (f *fleet) report() loadReport {
 		lagSeconds float64
 	)
 	for _, p := range f.all {
-		t := p.latestCapacity()
-		r.Declines += t.Declines
-		r.Rejections += t.Rejections
-		lags += t.Lags
-		lagSeconds += t.LagSeconds
-		if t.Limit != nil && *t.Limit <= r.Budget {
-			r.Budget = *t.Limit
+		capacity := p.latestCapacity()
+		r.Declines += capacity.Declines
+		r.Rejections += capacity.Rejections
+		lags += capacity.Lags
+		lagSeconds += capacity.LagSeconds
+		if capacity.Limit != nil && *capacity.Limit <= r.Budget {
+			r.Budget = *capacity.Limit
 			r.BudgetFrom = "quota"
 		}
 	}

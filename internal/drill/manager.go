@@ -17,9 +17,10 @@ import (
 	"github.com/berth-ci/berth/internal/status"
 )
 
-// A fleet's managers are processes, so that one can really be killed. Each reads a brief from the drill, and writes news to it.
+// A fleet's managers are separate processes, so that one can really be killed.
+// Each reads a managerSpec from its standard input, and writes managerEvents to its standard output.
 
-// managerSpec is all that a drill's manager is started with. It holds secrets, so it travels in a pipe.
+// managerSpec is all that a drill's manager is started with. It holds secrets, so it is sent through a pipe.
 type managerSpec struct {
 	Config   *config.Config
 	Host     shell.Options
@@ -31,30 +32,31 @@ type managerSpec struct {
 	ListenAddress string
 }
 
-func (b managerSpec) start(ctx context.Context, newOpener NewOpener, server *status.Server, tracker *jobTracker, log *slog.Logger) (*intake.Manager, error) {
-	open := newOpener(b.Host, server.Metrics)
-	manager, err := intake.Start(ctx, b.Config, intake.Options{
-		SystemID:       b.SystemID,
+// start starts a manager in this process, with executors that report to the tracker.
+func (spec managerSpec) start(ctx context.Context, newOpener NewOpener, server *status.Server, tracker *jobTracker, log *slog.Logger) (*intake.Manager, error) {
+	open := newOpener(spec.Host, server.Metrics)
+	manager, err := intake.Start(ctx, spec.Config, intake.Options{
+		SystemID:       spec.SystemID,
 		Log:            log,
 		Metrics:        server.Metrics,
 		ContactTimeout: contactTimeout,
 		Open: func(ctx context.Context, settings executor.Settings) (executor.Executor, error) {
-			settings.Secrets = append(settings.Secrets, b.Secrets...)
+			settings.Secrets = append(settings.Secrets, spec.Secrets...)
 			opened, err := open(ctx, settings)
-			return trackingExecutor{Executor: opened, tracker: tracker, agentURL: b.AgentURL}, err
+			return trackingExecutor{Executor: opened, tracker: tracker, agentURL: spec.AgentURL}, err
 		},
 	})
-	if err == nil && b.ListenAddress != "" {
+	if err == nil && spec.ListenAddress != "" {
 		server.SetSource(manager.Status)
-		go b.serve(server, manager, log)
+		go spec.serve(server, manager, log)
 	}
 	return manager, err
 }
 
-// serve waits its turn, since a manager that is being replaced still has the address.
-func (b managerSpec) serve(server *status.Server, manager *intake.Manager, log *slog.Logger) {
+// serve serves the manager's status until it is done. It retries the address, which a manager that is being replaced may still hold.
+func (spec managerSpec) serve(server *status.Server, manager *intake.Manager, log *slog.Logger) {
 	for {
-		stop, err := server.Listen(config.WithDefaultPort(b.ListenAddress), false, log)
+		stop, err := server.Listen(config.WithDefaultPort(spec.ListenAddress), false, log)
 		if err == nil {
 			<-manager.Done()
 			stop()
@@ -68,7 +70,7 @@ func (b managerSpec) serve(server *status.Server, manager *intake.Manager, log *
 	}
 }
 
-// managerEvent is one line from a manager. It has one of these.
+// managerEvent is one line of JSON from a manager process. Only one field is set.
 type managerEvent struct {
 	Failure  string           `json:",omitempty"`
 	Placed   int64            `json:",omitempty"`
@@ -76,7 +78,7 @@ type managerEvent struct {
 	Capacity *capacityMetrics `json:"Tally,omitempty"`
 }
 
-// capacityMetrics is what a manager's metrics say about room.
+// capacityMetrics are the values of a manager's berth_capacity_ metrics.
 type capacityMetrics struct {
 	Declines, Rejections int
 	// Room and Limit are in jobs, and nil where no quota applies.
@@ -85,41 +87,41 @@ type capacityMetrics struct {
 	LagSeconds  float64
 }
 
-func readCapacityMetrics(metrics prometheus.Gatherer) (t capacityMetrics) {
+func readCapacityMetrics(metrics prometheus.Gatherer) (capacity capacityMetrics) {
 	families, _ := metrics.Gather() // what could be gathered is returned either way
 	for _, family := range families {
 		for _, metric := range family.GetMetric() {
 			switch family.GetName() {
 			case "berth_capacity_declines_total":
-				t.Declines += int(metric.GetCounter().GetValue())
+				capacity.Declines += int(metric.GetCounter().GetValue())
 			case "berth_capacity_rejections_total":
-				t.Rejections += int(metric.GetCounter().GetValue())
+				capacity.Rejections += int(metric.GetCounter().GetValue())
 			case "berth_capacity_room_jobs":
-				t.Room = new(int(metric.GetGauge().GetValue()))
+				capacity.Room = new(int(metric.GetGauge().GetValue()))
 			case "berth_capacity_limit_jobs":
-				t.Limit = new(int(metric.GetGauge().GetValue()))
+				capacity.Limit = new(int(metric.GetGauge().GetValue()))
 			case "berth_capacity_quota_lag_seconds":
-				t.Lags = metric.GetHistogram().GetSampleCount()
-				t.LagSeconds = metric.GetHistogram().GetSampleSum()
+				capacity.Lags = metric.GetHistogram().GetSampleCount()
+				capacity.LagSeconds = metric.GetHistogram().GetSampleSum()
 			}
 		}
 	}
-	return t
+	return capacity
 }
 
-// Serve is one manager of a fleet. It stops, leaving its jobs to the others, when its input ends.
+// Serve runs one manager of a fleet. When its input ends it stops, and leaves its jobs to the others.
 func Serve(ctx context.Context, in io.Reader, out io.Writer, newOpener NewOpener, log *slog.Logger) error {
 	var (
-		b       managerSpec
+		spec    managerSpec
 		writing sync.Mutex
 	)
-	if err := json.NewDecoder(in).Decode(&b); err != nil {
+	if err := json.NewDecoder(in).Decode(&spec); err != nil {
 		return err
 	}
-	send := func(n managerEvent) {
+	send := func(event managerEvent) {
 		writing.Lock()
 		defer writing.Unlock()
-		_ = json.NewEncoder(out).Encode(n) // if the drill has gone, so has the input
+		_ = json.NewEncoder(out).Encode(event) // if the drill has gone, so has the input
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
@@ -127,10 +129,10 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, newOpener NewOpener
 		cancel()
 	}()
 
-	server := status.NewServer(b.SystemID)
+	server := status.NewServer(spec.SystemID)
 	tracker := newJobTracker()
 	tracker.forward = send
-	manager, err := b.start(ctx, newOpener, server, tracker, log)
+	manager, err := spec.start(ctx, newOpener, server, tracker, log)
 	if err != nil {
 		send(managerEvent{Failure: err.Error()})
 		return nil

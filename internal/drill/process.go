@@ -11,14 +11,14 @@ import (
 	"time"
 )
 
-// managerProcess is the drill's end of one manager.
+// managerProcess is the drill's handle on a manager that runs Serve.
 type managerProcess struct {
 	systemID string
 	cmd      *exec.Cmd
 	input    io.Closer
 	// ready is closed once it takes jobs, and exited once it has gone.
 	ready, exited chan struct{}
-	// endReason is how it was ended before its time, if it was.
+	// endReason is "replaced" or "killed" if the drill ended it early.
 	endReason string
 
 	mu       sync.Mutex
@@ -26,8 +26,9 @@ type managerProcess struct {
 	failure  string
 }
 
-func startProcess(cmd *exec.Cmd, b managerSpec, tracker *jobTracker) (*managerProcess, error) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C is for the drill, which has to clear up first
+// startProcess starts the command and sends it its spec. If only the sending fails, it returns the process too.
+func startProcess(cmd *exec.Cmd, spec managerSpec, tracker *jobTracker) (*managerProcess, error) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C is for the drill, which has to clean up first
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -39,25 +40,26 @@ func startProcess(cmd *exec.Cmd, b managerSpec, tracker *jobTracker) (*managerPr
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p := &managerProcess{systemID: b.SystemID, cmd: cmd, input: input, ready: make(chan struct{}), exited: make(chan struct{})}
+	p := &managerProcess{systemID: spec.SystemID, cmd: cmd, input: input, ready: make(chan struct{}), exited: make(chan struct{})}
 	go p.readEvents(output, tracker)
-	return p, json.NewEncoder(input).Encode(b)
+	return p, json.NewEncoder(input).Encode(spec)
 }
 
+// readEvents applies the manager's events until it exits.
 func (p *managerProcess) readEvents(output io.Reader, tracker *jobTracker) {
 	defer close(p.exited)
 	markReady := sync.OnceFunc(func() { close(p.ready) })
 	lines := json.NewDecoder(output)
 	for {
-		var n managerEvent
-		if lines.Decode(&n) != nil {
+		var event managerEvent
+		if lines.Decode(&event) != nil {
 			break
 		}
-		tracker.record(n)
+		tracker.record(event)
 		p.mu.Lock()
-		p.failure += n.Failure
-		if n.Capacity != nil {
-			p.capacity = *n.Capacity
+		p.failure += event.Failure
+		if event.Capacity != nil {
+			p.capacity = *event.Capacity
 			markReady()
 		}
 		p.mu.Unlock()
@@ -86,7 +88,7 @@ func (p *managerProcess) latestCapacity() capacityMetrics {
 	return p.capacity
 }
 
-// stop has the effect of SIGTERM.
+// stop closes the manager's input, which has the effect of SIGTERM.
 func (p *managerProcess) stop() { _ = p.input.Close() }
 
 func (p *managerProcess) kill() {

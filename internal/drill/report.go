@@ -14,12 +14,12 @@ import (
 // tailLines is how much of a failed job's log is shown.
 const tailLines = 15
 
-// checksReport are what one entry's drill came to.
+// checksReport is the result of one entry's checks.
 type checksReport struct {
 	// startErr is why no check was tried.
 	startErr error
 	runs     []*checkRun
-	// leftBehind describes what could not be cleared up.
+	// leftBehind describes what could not be cleaned up.
 	leftBehind []string
 	took       time.Duration
 }
@@ -50,7 +50,7 @@ func (f checksReport) summary() string {
 	return strings.Join(parts, ", ") + " in " + formatSeconds(f.took)
 }
 
-// timings are by the simulator's clock, over the jobs of the checks that passed.
+// timings returns how long the jobs of the passed checks were queued, and how long they ran, by the simulator's clock.
 func (f checksReport) timings() (pickups, durations []time.Duration) {
 	for _, t := range f.runs {
 		if t.status().state != passed {
@@ -88,6 +88,7 @@ func (d *Display) report(f checksReport, wasInterrupted bool) {
 	d.leftBehind(f.leftBehind)
 }
 
+// leftBehind prints what could not be cleaned up.
 func (d *Display) leftBehind(things []string) {
 	for _, thing := range things {
 		d.printf("%s %s\n", d.paint(yellow, "Left behind:"), thing)

@@ -23,21 +23,21 @@ import (
 )
 
 const (
-	// longPoll is GitLab's own.
+	// longPoll is how long the simulator holds a job request, as GitLab does.
 	longPoll = 50 * time.Second
-	// contactTimeout is short, since a wrong address is far likelier than a simulator that is away.
+	// contactTimeout is how long an agent tries to reach the simulator. It is short, since a wrong address is the likely cause.
 	contactTimeout = 8 * time.Second
-	// cleanupTimeout allows for a manager that has no right to Leases, and so adopts only after half a minute.
+	// cleanupTimeout is how long the managers get to remove all jobs. One with no right to Leases adopts only after half a minute.
 	cleanupTimeout = 50 * time.Second
 	stopTimeout    = 25 * time.Second
 	bucketTimeout  = 10 * time.Second
 	pollInterval   = 20 * time.Millisecond
 )
 
-// sandbox is one entry's drill: a simulator, a manager for it, and all that must be undone afterwards.
+// sandbox is the environment of one entry's drill: a GitLab simulator, a manager for it, and a record of what to clean up.
 type sandbox struct {
 	options *Options
-	// entry is isolated.
+	// entry is the drilled entry, after isolate.
 	entry       config.Runner
 	parallelism int
 	folder      string
@@ -98,7 +98,7 @@ func makeFolder() (string, error) {
 	return os.MkdirTemp(temp, "berth-drill-")
 }
 
-// grantFolders gives the user that runs the jobs a place for builds and caches. The executor refuses one that we cannot become.
+// grantFolders creates builds and cache folders that belong to the jobs' user. Only root can; otherwise the executor refuses that user.
 func (s *sandbox) grantFolders(name string) error {
 	if name == "" || os.Geteuid() != 0 {
 		return nil
@@ -132,8 +132,8 @@ func (s *sandbox) managerSpec(concurrent int) managerSpec {
 }
 
 func (s *sandbox) startManager(ctx context.Context) (err error) {
-	b := s.managerSpec(s.parallelism + s.entry.RequestConcurrency)
-	s.manager, err = b.start(ctx, s.options.NewOpener, status.NewServer(b.SystemID), s.tracker, s.options.Log)
+	spec := s.managerSpec(s.parallelism + s.entry.RequestConcurrency)
+	s.manager, err = spec.start(ctx, s.options.NewOpener, status.NewServer(spec.SystemID), s.tracker, s.options.Log)
 	return err
 }
 
@@ -146,7 +146,7 @@ func tokensOf(file *config.Config) (tokens []string) {
 	return tokens
 }
 
-// stopManager winds the manager down in the given way, and waits until it has gone.
+// stopManager calls beginStop on the manager, and waits until it has exited.
 func (s *sandbox) stopManager(beginStop func(*intake.Manager)) {
 	manager := s.manager
 	s.manager = nil
@@ -154,7 +154,7 @@ func (s *sandbox) stopManager(beginStop func(*intake.Manager)) {
 	quitTimer := time.AfterFunc(stopTimeout, manager.Quit)
 	defer quitTimer.Stop()
 	for {
-		s.gitLab.Ring() // a manager never cancels a held request
+		s.gitLab.Ring() // ends the long polls, which a stopping manager never cancels
 		select {
 		case <-manager.Done():
 			return
@@ -171,13 +171,13 @@ func (s *sandbox) enqueue(spec gitlabsim.Spec) *gitlabsim.Job {
 	return job
 }
 
-// close cancels what still runs and clears up. It describes each thing that it had to leave.
+// close cancels the remaining jobs and cleans up. It describes each thing that it had to leave.
 func (s *sandbox) close() (left []string) {
 	for _, job := range s.jobs {
 		job.Cancel()
 	}
 	if s.manager != nil {
-		// A manager that drains adopts nothing more.
+		// The wait comes first, since a draining manager adopts nothing more.
 		eventually(context.Background(), cleanupTimeout, func() bool { return len(s.tracker.outstanding()) == 0 })
 		s.stopManager((*intake.Manager).Drain)
 	}
@@ -217,7 +217,7 @@ func removeObject(entry *config.Runner, name string) error {
 	return opened.Remove(ctx, name)
 }
 
-// eventually reports whether the condition comes to hold before patience or ctx ends.
+// eventually polls a condition, and reports whether it held before the timeout or the end of ctx.
 func eventually(ctx context.Context, timeout time.Duration, holds func() bool) bool {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

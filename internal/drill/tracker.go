@@ -9,13 +9,14 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 )
 
-// jobTracker records what the drill's managers have put in the executor and the bucket.
+// jobTracker records the jobs and cache objects that the drill's managers have created, so that it can verify their removal.
 type jobTracker struct {
 	mu sync.Mutex
-	// placed are the jobs that are not cleared up yet.
+	// placed are the jobs that are not removed yet, and adopted those that a second manager took over.
 	placed, adopted map[int64]bool
 	objects         []string
-	// forward passes changes on to the drill, from a manager that is a process of its own. It may be nil.
+// forward sends each event on to the drill, from a manager that is a separate process. It may be nil.
+// It runs with mu held, and takes Serve's lock on the output after that.
 	forward func(managerEvent)
 }
 
@@ -23,38 +24,39 @@ func newJobTracker() *jobTracker {
 	return &jobTracker{placed: map[int64]bool{}, adopted: map[int64]bool{}}
 }
 
-func (l *jobTracker) record(n managerEvent) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.placed, n.Removed)
-	if n.Placed != 0 {
-		l.placed[n.Placed] = true
+func (t *jobTracker) record(event managerEvent) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.placed, event.Removed)
+	if event.Placed != 0 {
+		t.placed[event.Placed] = true
 	}
-	if l.forward != nil {
-		l.forward(n)
+	if t.forward != nil {
+		t.forward(event)
 	}
 }
 
-func (l *jobTracker) outstanding() []int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Sorted(maps.Keys(l.placed))
+// outstanding returns the ids of the jobs that are placed and not yet removed.
+func (t *jobTracker) outstanding() []int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Sorted(maps.Keys(t.placed))
 }
 
-func (l *jobTracker) wasAdopted(id int64) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.adopted[id]
+func (t *jobTracker) wasAdopted(id int64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.adopted[id]
 }
 
 // uploads names the objects that jobs were allowed to write.
-func (l *jobTracker) uploads() []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.objects)
+func (t *jobTracker) uploads() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.objects)
 }
 
-// trackingExecutor is the real one, with two additions: it keeps the ledger, and it gives agents their own address
+// trackingExecutor wraps a real executor. It reports to the tracker, and gives agents their own address
 // for the simulator, which the manager may be unable to reach.
 type trackingExecutor struct {
 	executor.Executor
@@ -91,6 +93,7 @@ func (e trackingExecutor) Adopt(ctx context.Context) []executor.Placement {
 	return placements
 }
 
+// trackingPlacement tells the tracker when its job is removed.
 type trackingPlacement struct {
 	executor.Placement
 	tracker *jobTracker
