@@ -46,6 +46,7 @@ func Fetch(ctx context.Context, managers []string) (Report, error) {
 	return Merge(answered...), errors.Join(failures...)
 }
 
+// resolveURLs turns an address from the command line into the base URL of each manager behind it.
 func resolveURLs(ctx context.Context, manager string) (urls []string) {
 	if strings.Contains(manager, "://") {
 		for _, suffix := range []string{"/", ".json", "/status"} {

@@ -11,7 +11,7 @@ func gauge(name, labels, help string) *prometheus.Desc {
 	return prometheus.NewDesc(name, help, strings.Fields(labels), nil)
 }
 
-// Those that begin with gitlab_runner_ have gitlab-runner's names and labels.
+// The gauges. Those that begin with gitlab_runner_ have gitlab-runner's names and labels.
 var (
 	concurrentGauge = gauge("gitlab_runner_concurrent", "", "The config's concurrent.")
 	staleGauge      = gauge("berth_config_stale", "", "1 while the manager, or one of its entries or cells, keeps earlier settings because a reload failed.")
@@ -24,7 +24,7 @@ var (
 	stateGauge    = gauge("berth_cell_state", "runner_name cell state", "1 for the state that the cell is in.")
 )
 
-// reportCollector reads a manager's report at each scrape.
+// reportCollector is a Prometheus collector that derives the gauges from a manager's report at each scrape.
 type reportCollector func() Report
 
 func (reportCollector) Describe(descriptions chan<- *prometheus.Desc) {
@@ -38,7 +38,7 @@ func (g reportCollector) Collect(metrics chan<- prometheus.Metric) {
 		gauge  *prometheus.Desc
 		labels string
 	}
-	// Two entries may have one name, and one series must not be sent twice.
+	// Values are summed by series, since two entries may have one name, and a series must not be sent twice.
 	values := map[series]int{}
 	add := func(gauge *prometheus.Desc, value int, labels ...string) {
 		values[series{gauge, strings.Join(append(labels, ""), "\x00")}] += value

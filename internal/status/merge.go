@@ -5,7 +5,8 @@ import (
 	"slices"
 )
 
-// Merge adds up the reports of single managers. A cell takes jobs if any manager does there, and keeps another's trouble as its Why.
+// Merge adds up the reports of single managers. A cell gets the best state that any manager reports for it.
+// If it is broken for another manager, its Why says so.
 func Merge(reports ...Report) (all Report) {
 	all.Runners = []Runner{}
 	for _, report := range reports {
@@ -26,7 +27,7 @@ func Merge(reports ...Report) (all Report) {
 	return all
 }
 
-// summary describes the report's one manager, as one of that fleet.
+// summary returns the report's manager with its totals, and a name that is unique in the fleet.
 func (r Report) summary(fleet []Report) Manager {
 	manager := r.Managers[0]
 	manager.Jobs = new(r.JobCount())
@@ -44,7 +45,7 @@ func (r Report) summary(fleet []Report) Manager {
 	return manager
 }
 
-// withManager returns a copy whose jobs name their manager.
+// withManager returns a copy whose jobs and failures name their manager.
 func (r Runner) withManager(manager string) Runner {
 	r.cloneLists()
 	for i := range r.Jobs {

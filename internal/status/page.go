@@ -20,7 +20,7 @@ var (
 	pageScript string
 )
 
-// maxListedJobs keeps the page of a large manager readable. The JSON has all jobs.
+// maxListedJobs caps each runner's jobs on the page, so that it stays readable. The JSON has all of them.
 const maxListedJobs = 100
 
 func servePage(w http.ResponseWriter, report Report) {

@@ -55,7 +55,7 @@ type Config struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Phase is how far a manager is in its life.
+// Phase is the stage of a manager's lifecycle.
 type Phase string
 
 // The phases.
@@ -72,7 +72,7 @@ const IsStarting = "it is starting"
 // Runner is a [[runners]] entry.
 type Runner struct {
 	Name string `json:"name"`
-	// ShortToken is what GitLab shows of it.
+	// ShortToken is the start of the token, as GitLab shows it. It is only a label of metrics.
 	ShortToken string `json:"-"`
 	URL        string `json:"url"`
 	Limit      int    `json:"limit,omitempty"`
@@ -105,10 +105,10 @@ const (
 // States are from the best to the worst.
 var States = []State{Taking, Full, Paused, Probing, Aside, Down}
 
-// IsBroken is true for what needs somebody's attention.
+// IsBroken reports whether the state needs somebody's attention.
 func (s State) IsBroken() bool { return s == Probing || s == Aside || s == Down }
 
-// Cell is one of an entry's cells, or with no name the entry's only place.
+// Cell is one of an entry's cells. An entry without cells has one, with no name.
 type Cell struct {
 	Name     string `json:"name"`
 	Executor string `json:"executor"`
@@ -126,7 +126,7 @@ type Cell struct {
 	Quotas []Quota `json:"quotas,omitempty"`
 }
 
-// Job is one that a manager looks after.
+// Job is a job that a manager has accepted or adopted, and that has not ended.
 type Job struct {
 	ID       int64     `json:"id"`
 	Name     string    `json:"name"`
@@ -137,11 +137,11 @@ type Job struct {
 	Accepted time.Time `json:"accepted"`
 	// Running is false while the job waits for its pod or machine.
 	Running bool `json:"running"`
-	// Stage is the pipeline's. Which step a running job has reached, only its agent knows.
+	// Stage is the job's stage in its pipeline. Which step a running job has reached, only its agent knows.
 	Stage string   `json:"stage,omitempty"`
 	Phase JobPhase `json:"phase,omitempty"`
 	Size  Size     `json:"size,omitzero"`
-	// Manager is the Name of the one that looks after it, in a merged report.
+	// Manager is the Name of the job's manager, in a merged report.
 	Manager string `json:"manager,omitempty"`
 }
 
@@ -163,7 +163,7 @@ const (
 type Failure struct {
 	Job
 	Cause string `json:"cause"`
-	// System is true if it was not the job's own doing.
+	// System is true if the infrastructure caused the failure, rather than the job.
 	System bool      `json:"system"`
 	Ended  time.Time `json:"ended"`
 }
@@ -186,7 +186,7 @@ func (r Report) JobCount() (count int) {
 	return count
 }
 
-// Settle works out, for one manager, how the limits above each cell bear on it.
+// Settle completes one manager's report. It counts each cell's jobs, and derives its state and free slots from the limits.
 func (r *Report) Settle() {
 	freeOverall := r.Concurrent - r.JobCount()
 	for i := range r.Runners {
@@ -208,7 +208,7 @@ func (r *Report) Settle() {
 // IsRemoved is the Why of a cell that is listed only for the jobs that it still has.
 const IsRemoved = "it is no longer in the config"
 
-// listRemovedCell gives a job's cell a row, if a reload has removed that cell or its whole entry.
+// listRemovedCell adds a row for a job's cell, if a reload has removed that cell or its whole entry.
 func (r *Runner) listRemovedCell(name string) {
 	if slices.ContainsFunc(r.Cells, func(c Cell) bool { return c.Name == name }) {
 		return
@@ -219,7 +219,7 @@ func (r *Runner) listRemovedCell(name string) {
 	r.Cells = append(r.Cells, Cell{Name: name, State: Paused, Why: IsRemoved})
 }
 
-// overdueNotice is empty if no request is overdue.
+// overdueNotice describes the overdue job requests, or returns "" if there are none.
 func (r *Runner) overdueNotice() string {
 	if r.OverdueRequests == 0 {
 		return ""
@@ -227,7 +227,7 @@ func (r *Runner) overdueNotice() string {
 	return fmt.Sprintf("job requests that are overdue and still open: %d", r.OverdueRequests)
 }
 
-// cloneLists keeps null out of the JSON.
+// cloneLists replaces each list with a copy that is not nil, so that the JSON has [] rather than null.
 func (r *Runner) cloneLists() {
 	r.Cells = append([]Cell{}, r.Cells...)
 	r.Jobs = append([]Job{}, r.Jobs...)
@@ -235,6 +235,7 @@ func (r *Runner) cloneLists() {
 	r.QueueSeconds = append([]float64{}, r.QueueSeconds...)
 }
 
+// applyLimits sets the cell's state and free slots from the tightest of concurrent, the two limits and the quota.
 func (c *Cell) applyLimits(runner *Runner, freeOverall int, phase Phase) {
 	free, bound := freeOverall, "concurrent is reached"
 	if left := runner.Limit - len(runner.Jobs); runner.Limit > 0 && left <= free {

@@ -41,7 +41,7 @@ func (q Quota) String() string {
 	return text
 }
 
-// quotaNotice gives the figures of the tightest quota, unless Why has them.
+// quotaNotice describes the tightest quota. It is empty if there is none, or if Why already does.
 func (c Cell) quotaNotice() string {
 	if len(c.Quotas) == 0 || c.Why == c.Quotas[0].String() {
 		return ""
@@ -55,7 +55,7 @@ type Size struct {
 	MemoryBytes int64 `json:"memory_bytes,omitempty"`
 }
 
-// String is as in "0.5 CPU, 96Mi", or empty.
+// String returns text such as "0.5 CPU, 96Mi", or "" for a size that is not known.
 func (s Size) String() string {
 	const mebibyte, gibibyte = 1 << 20, 1 << 30
 	var parts []string

@@ -16,15 +16,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// Server is what a manager serves at its listen_address. Nothing there changes anything.
+// Server serves a manager's status, metrics and health at its listen_address. All routes are read-only.
 type Server struct {
-	// Metrics already describes the process, and the manager's state.
+	// Metrics is the registry behind /metrics. It starts with the collectors of the process and of the report.
 	Metrics *prometheus.Registry
 	source  atomic.Pointer[func() Report]
 	config  atomic.Pointer[Config]
 }
 
-// NewServer reports a manager that is starting, until Follow.
+// NewServer returns a server that reports a starting manager, until SetSource is called.
 func NewServer(systemID string) *Server {
 	s := &Server{Metrics: prometheus.NewRegistry()}
 	s.config.Store(&Config{})
@@ -33,7 +33,7 @@ func NewServer(systemID string) *Server {
 	return s
 }
 
-// SetSource takes reports from a manager that has started.
+// SetSource makes the server take its reports from a manager that has started.
 func (s *Server) SetSource(source func() Report) { s.source.Store(&source) }
 
 // RecordConfig records that a file was read, and the error that kept it from being used, if any.
@@ -52,7 +52,7 @@ func (s *Server) report() Report {
 	return report
 }
 
-// Routes has Go's profiles only if they are asked for: they show the command line, and cost time to take.
+// Routes returns the handler. It serves pprof only with profiling, since profiles show the command line and cost time to take.
 func (s *Server) Routes(profiling bool) http.Handler {
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
@@ -62,7 +62,7 @@ func (s *Server) Routes(profiling bool) http.Handler {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(s.report()) // the reader has gone
 	})
-	// A report takes every lock that the taking of jobs does, so a manager that is stuck does not answer.
+	// Liveness builds a report, which takes the manager's locks. So a deadlocked manager does not answer.
 	routes.HandleFunc("GET /health/live", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, s.report().Managers[0].Phase) })
 	routes.HandleFunc("GET /health/ready", func(w http.ResponseWriter, _ *http.Request) {
 		if err := s.report().Ready(); err != nil {

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// What the page and the table both say.
+// This file holds the summaries that both the page and the table show.
 
 // QueueTime describes how long the recent jobs were queued in GitLab, or is empty.
 func (r Runner) QueueTime() string {
@@ -20,6 +20,7 @@ func (r Runner) QueueTime() string {
 	return fmt.Sprintf("median %s, longest %s", of(sorted[len(sorted)/2]), of(sorted[len(sorted)-1]))
 }
 
+// formatDuration rounds a duration to whole seconds, minutes or hours.
 func formatDuration(d time.Duration) string {
 	switch {
 	case d < time.Minute:
@@ -30,18 +31,18 @@ func formatDuration(d time.Duration) string {
 	return fmt.Sprintf("%.0f h", d.Hours())
 }
 
-// Count is how many failures have something in common. System counts those that were not the jobs' own doing.
+// Count is the number of failures that share a cause or a node. System counts those that the infrastructure caused.
 type Count struct {
 	Name        string
 	All, System int
 }
 
-// ByCause counts the recent failures, with the system's first.
+// ByCause counts the recent failures by cause, with system failures first.
 func (r Runner) ByCause() []Count {
 	return count(r.Failures, func(f Failure) string { return f.Cause })
 }
 
-// ByNode does the same for the nodes with the most.
+// ByNode counts the recent failures of the nodes that have the most.
 func (r Runner) ByNode() []Count {
 	const most = 8
 	counts := count(r.Failures, func(f Failure) string { return f.Node })
@@ -66,10 +67,10 @@ func count(failures []Failure, key func(Failure) string) []Count {
 	})
 }
 
-// Size is the jobs that the cell has, and would take.
+// Size returns the cell's jobs plus its free slots.
 func (c Cell) Size() int { return c.Jobs + c.Free }
 
-// Label is the state for people.
+// Label returns the state as the page and the table show it.
 func (s State) Label() string {
 	switch s {
 	case Taking:

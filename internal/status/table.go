@@ -55,7 +55,7 @@ func WriteTable(out io.Writer, r Report, withJobs bool) error {
 	return table.Flush()
 }
 
-// State is as gitlab_runner_jobs has it.
+// State returns "running" or "pending", as the state label of gitlab_runner_jobs does.
 func (j Job) State() string {
 	if j.Running {
 		return "running"
@@ -63,7 +63,7 @@ func (j Job) State() string {
 	return "pending"
 }
 
-// phaseLabel is State, with what a pending job is waiting for.
+// phaseLabel returns State, or for a pending job the phase that it is in.
 func (j Job) phaseLabel() string {
 	switch j.Phase {
 	case JobPlanning:
@@ -76,6 +76,7 @@ func (j Job) phaseLabel() string {
 	return j.State()
 }
 
+// usageBar draws how full a cell is.
 func usageBar(c Cell) string {
 	const width = 10
 	used := 0
@@ -85,6 +86,7 @@ func usageBar(c Cell) string {
 	return strings.Repeat("█", used) + strings.Repeat("░", width-used)
 }
 
+// notes returns the lines that follow the table for one runner.
 func (r Runner) notes() (notes []string) {
 	note := func(title, text string) {
 		if text != "" {
@@ -115,7 +117,7 @@ func (r Runner) notes() (notes []string) {
 	return notes
 }
 
-// Printable keeps a job's name or a server's answer from steering the terminal.
+// Printable replaces control characters with spaces, so that a job's name or a server's answer cannot control the terminal.
 func Printable(text string) string {
 	return strings.Map(func(char rune) rune {
 		if !unicode.IsPrint(char) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Verdict is a manager or a fleet in a word.
+// Verdict is the overall state of a manager or a fleet.
 type Verdict string
 
 // The verdicts.
@@ -44,7 +44,7 @@ func (r Report) Verdict() Verdict {
 	return VerdictPaused
 }
 
-// Trouble is the first thing that needs attention. It is empty unless the verdict is broken or degraded.
+// Trouble returns the first problem that needs attention. It is empty unless the verdict is broken or degraded.
 func (r Report) Trouble() string {
 	// In a merged report, a cell that works for one manager hides that it is down for another.
 	if at := slices.IndexFunc(r.Managers, func(m Manager) bool { return m.Trouble != "" }); at >= 0 {
@@ -53,7 +53,7 @@ func (r Report) Trouble() string {
 	return cmp.Or(r.firstFailure(), r.staleReason())
 }
 
-// firstFailure is why the first broken entry or cell takes no jobs, or empty.
+// firstFailure returns why the first broken entry or cell takes no jobs, or "".
 func (r Report) firstFailure() string {
 	for _, runner := range r.Runners {
 		if runner.Trouble != "" {
@@ -70,7 +70,7 @@ func (r Report) firstFailure() string {
 
 const earlierSettings = "earlier settings are still in use: "
 
-// staleReason is why a change to the config has not taken effect, or empty.
+// staleReason returns why a change to the config has not taken effect, or "".
 func (r Report) staleReason() string {
 	for _, manager := range r.Managers {
 		if manager.Config.Error != "" {
@@ -89,7 +89,7 @@ func (r Report) staleReason() string {
 	return ""
 }
 
-// title names a cell as runner/cell, and an entry's only place as the entry.
+// title returns "runner/cell", or the runner's name for a cell that has none.
 func (r Runner) title(c Cell) string {
 	if c.Name == "" {
 		return r.Name
