@@ -20,7 +20,7 @@ import (
 
 const (
 	annotationRestart = "kubectl.kubernetes.io/restartedAt"
-	// annotationFromSpec lists the annotations that came from the spec, so that one which leaves it can be taken off.
+	// annotationFromSpec lists the annotations that came from the spec, so that one which is removed there can be removed here.
 	annotationFromSpec = "berth-ci.github.io/annotations"
 )
 
@@ -30,20 +30,20 @@ type objectPointer[T any] interface {
 	client.Object
 }
 
-// ensure creates a child, or has edit bring the one that exists up to date. It returns the child as it is stored.
-func ensure[T any, Child objectPointer[T]](ctx context.Context, p *reconciliation, kind string, want Child, edit func(found Child)) (Child, error) {
+// ensure creates a child object, or updates the existing one with edit. It returns the object as it is stored.
+func ensure[T any, Child objectPointer[T]](ctx context.Context, r *reconciliation, kind string, want Child, edit func(found Child)) (Child, error) {
 	found := Child(new(T))
 	key := client.ObjectKeyFromObject(want)
-	err := p.Get(ctx, key, found)
+	err := r.Get(ctx, key, found)
 	if apierrors.IsNotFound(err) { // the cache has only what is labelled
-		err = p.apiReader.Get(ctx, key, found)
+		err = r.apiReader.Get(ctx, key, found)
 	}
 	switch {
 	case apierrors.IsNotFound(err):
-		return want, p.Create(ctx, want)
+		return want, r.Create(ctx, want)
 	case err != nil:
 		return nil, err
-	case !p.owner.Owns(found):
+	case !r.owner.Owns(found):
 		return nil, errNotOwned(kind, found)
 	}
 	old := found.DeepCopyObject()
@@ -52,14 +52,14 @@ func ensure[T any, Child objectPointer[T]](ctx context.Context, p *reconciliatio
 	if equality.Semantic.DeepEqual(old, found) {
 		return found, nil
 	}
-	return found, p.Update(ctx, found)
+	return found, r.Update(ctx, found)
 }
 
 func errNotOwned(kind string, object client.Object) error {
 	return fmt.Errorf("the %s %s/%s exists, and belongs to something else; remove it, or choose another name", kind, object.GetNamespace(), object.GetName())
 }
 
-// setOwnership gives a child its owner and its labels and annotations, and leaves it those of others.
+// setOwnership gives a child the wanted owner, labels and annotations. It keeps those that others have added.
 func setOwnership(child, want metav1.Object) {
 	child.SetLabels(merged(child.GetLabels(), want.GetLabels()))
 	child.SetAnnotations(merged(child.GetAnnotations(), want.GetAnnotations()))
@@ -73,11 +73,12 @@ func merged(under, over map[string]string) map[string]string {
 	return all
 }
 
-func (p *reconciliation) grantRBAC(ctx context.Context, review desired.Review) error {
-	account := p.owner.ServiceAccount()
+// grantRBAC ensures the managers' ServiceAccount, and a Role and a RoleBinding in each namespace that they use.
+func (r *reconciliation) grantRBAC(ctx context.Context, review desired.Review) error {
+	account := r.owner.ServiceAccount()
 	fromSpec := strings.Join(slices.Sorted(maps.Keys(account.Annotations)), " ")
 	account.Annotations = merged(account.Annotations, map[string]string{annotationFromSpec: fromSpec})
-	_, err := ensure(ctx, p, "ServiceAccount", account, func(found *corev1.ServiceAccount) {
+	_, err := ensure(ctx, r, "ServiceAccount", account, func(found *corev1.ServiceAccount) {
 		for name := range strings.FieldsSeq(found.Annotations[annotationFromSpec]) {
 			delete(found.Annotations, name)
 		}
@@ -86,25 +87,25 @@ func (p *reconciliation) grantRBAC(ctx context.Context, review desired.Review) e
 		return err
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(review.Rules)) {
-		role, binding := p.owner.RoleAndBinding(namespace, review.Rules[namespace])
-		if _, err := ensure(ctx, p, "Role", role, func(found *rbacv1.Role) { found.Rules = role.Rules }); err != nil {
+		role, binding := r.owner.RoleAndBinding(namespace, review.Rules[namespace])
+		if _, err := ensure(ctx, r, "Role", role, func(found *rbacv1.Role) { found.Rules = role.Rules }); err != nil {
 			return err
 		}
-		if _, err := ensure(ctx, p, "RoleBinding", binding, func(found *rbacv1.RoleBinding) { found.Subjects = binding.Subjects }); err != nil {
+		if _, err := ensure(ctx, r, "RoleBinding", binding, func(found *rbacv1.RoleBinding) { found.Subjects = binding.Subjects }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// listRBAC returns those of the owner's bindings and Roles that match, in all namespaces. The community operator's are among them.
-func (p *reconciliation) listRBAC(ctx context.Context, match func(client.Object) bool) (found []client.Object, err error) {
+// listRBAC returns the owner's RoleBindings and Roles that match, in all namespaces, including the community operator's.
+func (r *reconciliation) listRBAC(ctx context.Context, match func(client.Object) bool) (found []client.Object, err error) {
 	var (
 		bindings rbacv1.RoleBindingList
 		roles    rbacv1.RoleList
 	)
 	for _, list := range []client.ObjectList{&bindings, &roles} {
-		if err := p.List(ctx, list, client.MatchingLabels{desired.LabelOwnerUID: string(p.owner.UID)}); err != nil {
+		if err := r.List(ctx, list, client.MatchingLabels{desired.LabelOwnerUID: string(r.owner.UID)}); err != nil {
 			return nil, err
 		}
 	}
@@ -117,22 +118,24 @@ func (p *reconciliation) listRBAC(ctx context.Context, match func(client.Object)
 	return slices.DeleteFunc(found, func(grant client.Object) bool { return !match(grant) }), nil
 }
 
-func (p *reconciliation) revokeRBAC(ctx context.Context, match func(client.Object) bool) error {
-	grants, err := p.listRBAC(ctx, match)
+// revokeRBAC deletes the owner's RoleBindings and Roles that match.
+func (r *reconciliation) revokeRBAC(ctx context.Context, match func(client.Object) bool) error {
+	grants, err := r.listRBAC(ctx, match)
 	for _, grant := range grants {
-		if err := p.Delete(ctx, grant); client.IgnoreNotFound(err) != nil {
+		if err := r.Delete(ctx, grant); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
 	return err
 }
 
-func (p *reconciliation) deploy(ctx context.Context, environment []byte) error {
-	want, err := p.owner.Deployment(p.options.Installation, environment)
+// deploy ensures the managers' Deployment.
+func (r *reconciliation) deploy(ctx context.Context, environment []byte) error {
+	want, err := r.owner.Deployment(r.options.Installation, environment)
 	if err != nil {
 		return err
 	}
-	stored, err := ensure(ctx, p, "Deployment", want, func(found *appsv1.Deployment) {
+	stored, err := ensure(ctx, r, "Deployment", want, func(found *appsv1.Deployment) {
 		// A selector cannot change, and the community operator's is wider.
 		want.Spec.Selector = found.Spec.Selector
 		if restart := found.Spec.Template.Annotations[annotationRestart]; restart != "" {
@@ -144,16 +147,16 @@ func (p *reconciliation) deploy(ctx context.Context, environment []byte) error {
 		}
 	})
 	if err == nil {
-		p.deployment = stored
+		r.deployment = stored
 	}
 	return err
 }
 
-// hasCommunityOperatorPods reports whether a gitlab-runner of the community operator's is still finishing its jobs.
-func (p *reconciliation) hasCommunityOperatorPods(ctx context.Context) (bool, error) {
+// hasCommunityOperatorPods reports whether a gitlab-runner pod of the community operator is still finishing its jobs.
+func (r *reconciliation) hasCommunityOperatorPods(ctx context.Context) (bool, error) {
 	var pods corev1.PodList
-	err := p.apiReader.List(ctx, &pods, client.InNamespace(p.owner.Namespace), client.MatchingLabels{desired.LabelName: p.owner.Name})
+	err := r.apiReader.List(ctx, &pods, client.InNamespace(r.owner.Namespace), client.MatchingLabels{desired.LabelName: r.owner.Name})
 	return slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
-		return pod.Labels[desired.LabelKind] == "" && pod.Spec.ServiceAccountName == p.owner.ChildName() && !hasEnded(&pod)
+		return pod.Labels[desired.LabelKind] == "" && pod.Spec.ServiceAccountName == r.owner.ChildName() && !hasEnded(&pod)
 	}), err
 }

@@ -25,17 +25,19 @@ import (
 )
 
 const (
+// watchedIndex indexes owners by the Secrets and ConfigMaps that they refer to.
 	watchedIndex = "watched"
-	// workers keeps a GitLab that hangs from holding up the owners of others.
+	// workers is how many objects are reconciled at once, so that a GitLab that hangs does not hold up the others.
 	workers = 8
-	// No watch tells of what happens inside a manager or in GitLab, so each owner is looked at again: soon while a change is under way,
-	// and seldom while all is well.
+
+	// Each owner is requeued, since no watch reports what happens inside a manager or in GitLab.
+	// The interval depends on whether a change is under way, something is wrong, or all is well.
 	requeueChanging  = 2 * time.Second
 	requeueUnhealthy = 15 * time.Second
 	requeueHealthy   = time.Minute
 )
 
-// controller serves one kind. Its Client reads from the cache.
+// controller reconciles one kind. Its Client reads from the cache, and apiReader from the API server.
 type controller struct {
 	client.Client
 	apiReader client.Reader
@@ -44,6 +46,7 @@ type controller struct {
 	kind      desired.Kind
 }
 
+// register adds the controller and its watches to the controller-runtime manager.
 func (c *controller) register(ctx context.Context, m manager.Manager) error {
 	object, _ := newObjects(c.kind)
 	err := m.GetFieldIndexer().IndexField(ctx, object, watchedIndex, func(each client.Object) []string { return wrapOwner(each).owner().Watched() })
@@ -66,6 +69,7 @@ func (c *controller) register(ctx context.Context, m manager.Manager) error {
 	return b.Complete(c)
 }
 
+// ownerOf maps a child object to its owner. It uses labels, since an owner reference cannot cross namespaces.
 func (c *controller) ownerOf(_ context.Context, child client.Object) []reconcile.Request {
 	labels := child.GetLabels()
 	owner := client.ObjectKeyFromObject(child)
@@ -79,10 +83,11 @@ func (c *controller) ownerOf(_ context.Context, child client.Object) []reconcile
 	return []reconcile.Request{{NamespacedName: owner}}
 }
 
-func (c *controller) referrers(holder desired.ObjectKind) handler.EventHandler {
+// referrers maps a changed Secret or ConfigMap to the owners that refer to it.
+func (c *controller) referrers(kind desired.ObjectKind) handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (owners []reconcile.Request) {
 		_, list := newObjects(c.kind)
-		name := desired.Reference{Kind: holder, Name: changed.GetName()}.Object()
+		name := desired.Reference{Kind: kind, Name: changed.GetName()}.Object()
 		if err := c.List(ctx, list, client.InNamespace(changed.GetNamespace()), client.MatchingFields{watchedIndex: name}); err != nil {
 			return nil // the periodic requeue finds the change
 		}
@@ -94,7 +99,7 @@ func (c *controller) referrers(holder desired.ObjectKind) handler.EventHandler {
 	})
 }
 
-// Reconcile makes one pass over an owner.
+// Reconcile brings one Runner or MultiRunner to its desired state.
 func (c *controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	object, _ := newObjects(c.kind)
 	err := c.Get(ctx, request.NamespacedName, object)
@@ -104,16 +109,16 @@ func (c *controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	p := newReconciliation(c, wrapOwner(object))
-	err = p.run(ctx)
+	r := newReconciliation(c, wrapOwner(object))
+	err = r.run(ctx)
 	if isConflict(err) {
 		return reconcile.Result{RequeueAfter: requeueChanging}, nil
 	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: p.requeueAfter}, nil
+	return reconcile.Result{RequeueAfter: r.requeueAfter}, nil
 }
 
-// isConflict is true of a write that was based on a cache which is behind.
+// isConflict reports whether a write failed because it was based on a stale cache.
 func isConflict(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }

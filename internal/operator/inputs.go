@@ -19,25 +19,26 @@ import (
 
 var errMissing = errors.New("does not exist")
 
-// objectData is the data of a Secret or a ConfigMap. A pass reads each once.
+// objectData is the result of reading a Secret or a ConfigMap.
 type objectData struct {
 	data map[string][]byte
 	err  error
 }
 
-func (p *reconciliation) readObject(ctx context.Context, reference desired.Reference) (map[string][]byte, error) {
-	if known, read := p.objects[reference.Object()]; read {
+// readObject returns the data of a Secret or a ConfigMap. Each is read once in a reconciliation.
+func (r *reconciliation) readObject(ctx context.Context, reference desired.Reference) (map[string][]byte, error) {
+	if known, read := r.objects[reference.Object()]; read {
 		return known.data, known.err
 	}
 	found := objectData{data: map[string][]byte{}}
-	key := client.ObjectKey{Namespace: p.owner.Namespace, Name: reference.Name}
+	key := client.ObjectKey{Namespace: r.owner.Namespace, Name: reference.Name}
 	if reference.Kind == desired.Secret {
 		secret := &corev1.Secret{}
-		found.err = p.Get(ctx, key, secret)
+		found.err = r.Get(ctx, key, secret)
 		maps.Copy(found.data, secret.Data)
 	} else {
 		configMap := &corev1.ConfigMap{}
-		found.err = p.Get(ctx, key, configMap)
+		found.err = r.Get(ctx, key, configMap)
 		maps.Copy(found.data, configMap.BinaryData)
 		for name, text := range configMap.Data {
 			found.data[name] = []byte(text)
@@ -46,13 +47,13 @@ func (p *reconciliation) readObject(ctx context.Context, reference desired.Refer
 	if apierrors.IsNotFound(found.err) {
 		found.err = fmt.Errorf("the %s %w", reference.Object(), errMissing)
 	}
-	p.objects[reference.Object()] = found
+	r.objects[reference.Object()] = found
 	return found.data, found.err
 }
 
-// readKey returns nothing for a reference that names no key.
-func (p *reconciliation) readKey(ctx context.Context, reference desired.Reference) ([]byte, error) {
-	data, err := p.readObject(ctx, reference)
+// readKey returns the value that a reference names. For one without a key, it only checks that the object exists.
+func (r *reconciliation) readKey(ctx context.Context, reference desired.Reference) ([]byte, error) {
+	data, err := r.readObject(ctx, reference)
 	value, found := data[reference.Key]
 	if err == nil && !found && reference.Key != "" {
 		err = fmt.Errorf("the key %s of the %s %w", reference.Key, reference.Object(), errMissing)
@@ -60,11 +61,12 @@ func (p *reconciliation) readKey(ctx context.Context, reference desired.Referenc
 	return value, err
 }
 
-func (p *reconciliation) credential(ctx context.Context, credential *v1beta2.Credential) (string, error) {
+// credential returns a token from the spec or from its Secret.
+func (r *reconciliation) credential(ctx context.Context, credential *v1beta2.Credential) (string, error) {
 	value, where := []byte(credential.Value), "the value"
 	if reference, ok := desired.CredentialReference(credential); ok {
 		var err error
-		if value, err = p.readKey(ctx, reference); err != nil {
+		if value, err = r.readKey(ctx, reference); err != nil {
 			return "", err
 		}
 		where = fmt.Sprintf("the key %s of the %s", reference.Key, reference.Object())
@@ -76,22 +78,22 @@ func (p *reconciliation) credential(ctx context.Context, credential *v1beta2.Cre
 	return token, nil
 }
 
-// readInputs returns all but the tokens, and the values that the managers' variables take from other objects.
-func (p *reconciliation) readInputs(ctx context.Context) (in desired.Inputs, environment []byte, err error) {
-	if in.CA, err = p.readCA(ctx); err != nil {
+// readInputs reads the CA and the cache keys. environment holds the values that runner_env takes from other objects.
+func (r *reconciliation) readInputs(ctx context.Context) (in desired.Inputs, environment []byte, err error) {
+	if in.CA, err = r.readCA(ctx); err != nil {
 		return in, nil, asProblem(v1beta2.ReasonCA, fmt.Errorf("caCertificate: %w", err))
 	}
 	in.CacheKeys = map[string]desired.CacheKeys{}
-	for _, entry := range p.owner.Entries {
+	for _, entry := range r.owner.Entries {
 		if entry.CacheSecretName == "" {
 			continue
 		}
-		if in.CacheKeys[entry.Name], err = p.readObject(ctx, desired.Reference{Kind: desired.Secret, Name: entry.CacheSecretName}); err != nil {
-			return in, nil, desired.Problemf(v1beta2.ReasonMissingReference, "%scache_secret_name: %v", p.owner.MessagePrefix(entry.Name), err)
+		if in.CacheKeys[entry.Name], err = r.readObject(ctx, desired.Reference{Kind: desired.Secret, Name: entry.CacheSecretName}); err != nil {
+			return in, nil, desired.Problemf(v1beta2.ReasonMissingReference, "%scache_secret_name: %v", r.owner.MessagePrefix(entry.Name), err)
 		}
 	}
-	for _, reference := range p.owner.PodReferences() {
-		value, err := p.readKey(ctx, reference.Reference)
+	for _, reference := range r.owner.PodReferences() {
+		value, err := r.readKey(ctx, reference.Reference)
 		if err != nil && (!reference.Optional || !errors.Is(err, errMissing)) {
 			return in, nil, desired.Problemf(v1beta2.ReasonMissingReference, "runner_env or runner_volumes: %v", err)
 		}
@@ -102,14 +104,14 @@ func (p *reconciliation) readInputs(ctx context.Context) (in desired.Inputs, env
 	return in, environment, nil
 }
 
-func (p *reconciliation) readCA(ctx context.Context) (string, error) {
-	if p.owner.CA == nil {
+func (r *reconciliation) readCA(ctx context.Context) (string, error) {
+	if r.owner.CA == nil {
 		return "", nil
 	}
-	value := []byte(p.owner.CA.Value)
-	if reference, ok := p.owner.CAReference(); ok {
+	value := []byte(r.owner.CA.Value)
+	if reference, ok := r.owner.CAReference(); ok {
 		var err error
-		if value, err = p.readKey(ctx, reference); err != nil {
+		if value, err = r.readKey(ctx, reference); err != nil {
 			return "", err
 		}
 	}

@@ -20,17 +20,17 @@ import (
 )
 
 const (
-	// annotationReload is a config's checksum, and when the pod was told of it. A change to a pod has its kubelet
-	// refresh the pod's files at once, rather than within a minute or two.
+	// annotationReload holds a config's checksum, and when it was set on the pod. Changing a pod makes its kubelet
+	// refresh the mounted Secret at once, rather than within a minute or two.
 	annotationReload      = "berth-ci.github.io/config"
 	reloadTriggerInterval = 5 * time.Second
 	statusTimeout         = 2 * time.Second
 )
 
-// observe asks each manager how it is, and sees to it that each gets the present config.
-func (p *reconciliation) observe(ctx context.Context) (managerPods, error) {
+// observe fetches the status of each manager, and triggers a reload in those that lack the current config.
+func (r *reconciliation) observe(ctx context.Context) (managerPods, error) {
 	var pods corev1.PodList
-	if err := p.List(ctx, &pods, client.InNamespace(p.owner.Namespace), client.MatchingLabels(p.owner.Selector())); err != nil {
+	if err := r.List(ctx, &pods, client.InNamespace(r.owner.Namespace), client.MatchingLabels(r.owner.Selector())); err != nil {
 		return nil, err
 	}
 	pods.Items = slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return hasEnded(&pod) })
@@ -43,15 +43,15 @@ func (p *reconciliation) observe(ctx context.Context) (managerPods, error) {
 	}
 	fetches.Wait()
 	for _, m := range all {
-		if err := p.triggerReload(ctx, m); client.IgnoreNotFound(err) != nil {
+		if err := r.triggerReload(ctx, m); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
 	}
 	return all, nil
 }
 
-// fetchStatus returns neither a report nor an error for a pod that has no address yet.
-// Its error is the same each time, so that it does not change the status.
+// fetchStatus gets a manager's report. It returns neither a report nor an error for a pod that has no address yet.
+// The error's text is the same each time, so that it does not keep changing the owner's status.
 func fetchStatus(ctx context.Context, pod *corev1.Pod) (*status.Report, error) {
 	if pod.Status.PodIP == "" {
 		return nil, nil
@@ -71,23 +71,25 @@ func fetchStatus(ctx context.Context, pod *corev1.Pod) (*status.Report, error) {
 	return nil, errors.New("the answer is not a manager's status")
 }
 
-func (p *reconciliation) triggerReload(ctx context.Context, m managerPod) error {
-	if p.store == nil || m.DeletionTimestamp != nil {
+// triggerReload gets the current config to a manager quickly: it annotates the pod, or deletes one that is in a crash loop.
+func (r *reconciliation) triggerReload(ctx context.Context, m managerPod) error {
+	if r.store == nil || m.DeletionTimestamp != nil {
 		return nil
 	}
-	checksum := p.store.checksum()
+	checksum := r.store.checksum()
 	triggered, when := m.lastReloadTrigger()
 	switch {
-	case triggered != "" && triggered != checksum && m.hasCrashed(): // it would wait for minutes before it tried the new config
-		return p.Delete(ctx, m.Pod)
+	case triggered != "" && triggered != checksum && m.hasCrashed(): // CrashLoopBackOff would delay the new config for minutes
+		return r.Delete(ctx, m.Pod)
 	case triggered == checksum && (!m.hasOldConfig(checksum) || time.Since(when) < reloadTriggerInterval):
 		return nil
 	}
 	old := m.DeepCopy()
 	m.Annotations = merged(m.Annotations, map[string]string{annotationReload: fmt.Sprint(checksum, " ", time.Now().UTC().Format(time.RFC3339))})
-	return p.Patch(ctx, m.Pod, client.MergeFrom(old))
+	return r.Patch(ctx, m.Pod, client.MergeFrom(old))
 }
 
+// lastReloadTrigger parses annotationReload.
 func (m managerPod) lastReloadTrigger() (checksum string, when time.Time) {
 	checksum, text, _ := strings.Cut(m.Annotations[annotationReload], " ")
 	when, _ = time.Parse(time.RFC3339, text) // zero is long ago

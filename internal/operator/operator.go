@@ -1,4 +1,5 @@
-// Package operator runs managers for Runners and MultiRunners. Package desired says what to make, and this one makes it and reports.
+// Package operator runs managers for Runners and MultiRunners.
+// Package desired computes the objects; this one applies them and writes the status.
 package operator
 
 import (
@@ -77,7 +78,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options, log *slog.L
 	return m.Start(ctx)
 }
 
-// isOpenShift needs no rights, since every user may ask which kinds there are.
+// isOpenShift reports whether the cluster has SecurityContextConstraints. It uses discovery, which needs no rights.
 func isOpenShift(kinds meta.RESTMapper) (bool, error) {
 	_, err := kinds.RESTMapping(schema.GroupKind{Group: "security.openshift.io", Kind: "SecurityContextConstraints"}, "v1")
 	if meta.IsNoMatchError(err) {
@@ -86,7 +87,8 @@ func isOpenShift(kinds meta.RESTMapper) (bool, error) {
 	return err == nil, err
 }
 
-// cacheOptions keep the operator small in a large cluster: it holds its own objects, and of Secrets and ConfigMaps only the names.
+// cacheOptions limits the cache to the operator's own objects, and to the names of Secrets and ConfigMaps.
+// That keeps it small in a large cluster.
 func cacheOptions() cache.Options {
 	having := func(label string) cache.ByObject {
 		selector, _ := labels.Parse(label) // a constant

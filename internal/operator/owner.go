@@ -9,7 +9,7 @@ import (
 	"github.com/berth-ci/berth/internal/operator/registrar"
 )
 
-// ownerObject hides how the two kinds differ.
+// ownerObject is a Runner or a MultiRunner, behind one interface.
 type ownerObject interface {
 	object() client.Object
 	owner() desired.Owner
@@ -17,9 +17,11 @@ type ownerObject interface {
 	finalizer() string
 	// runnerInStatus returns what the status says of an entry's runner. The id is 0 if that is nothing.
 	runnerInStatus(entry string) registrar.Registration
+// setRunnersInStatus copies the ids, hashes and expiry times of the current runners to the status.
 	setRunnersInStatus(*registrar.Book)
 }
 
+// wrapOwner returns the ownerObject of a Runner or a MultiRunner.
 func wrapOwner(object client.Object) ownerObject {
 	if multi, ok := object.(*v1beta2.MultiRunner); ok {
 		return multiRunner{multi}
@@ -27,6 +29,7 @@ func wrapOwner(object client.Object) ownerObject {
 	return runner{object.(*v1beta2.Runner)}
 }
 
+// newObjects returns an empty object and an empty list of the kind.
 func newObjects(kind desired.Kind) (client.Object, client.ObjectList) {
 	if kind == desired.MultiRunner {
 		return &v1beta2.MultiRunner{}, &v1beta2.MultiRunnerList{}

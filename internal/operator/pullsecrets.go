@@ -13,24 +13,24 @@ import (
 
 // sharePullSecrets copies the operator's logins for its image to the owner's namespace.
 // A Secret that is missing or unusable is only a warning, since the image may need no login.
-func (p *reconciliation) sharePullSecrets(ctx context.Context) error {
-	if !p.owner.SharesPullSecrets(p.options.Installation) {
+func (r *reconciliation) sharePullSecrets(ctx context.Context) error {
+	if !r.owner.SharesPullSecrets(r.options.Installation) {
 		return nil
 	}
 	logins := desired.Logins{}
-	for _, name := range p.options.PullSecrets {
+	for _, name := range r.options.PullSecrets {
 		var secret corev1.Secret
-		err := p.Get(ctx, client.ObjectKey{Namespace: p.options.OperatorNamespace, Name: name}, &secret)
+		err := r.Get(ctx, client.ObjectKey{Namespace: r.options.OperatorNamespace, Name: name}, &secret)
 		if err == nil {
-			err = logins.Add(&secret, p.options.Image)
+			err = logins.Add(&secret, r.options.Image)
 		} else if !apierrors.IsNotFound(err) {
 			return err
 		}
 		if err != nil {
-			p.warnings = append(p.warnings, desired.Problemf(v1beta2.ReasonMissingReference, "the operator's pull Secret %s/%s: %v", p.options.OperatorNamespace, name, err))
+			r.warnings = append(r.warnings, desired.Problemf(v1beta2.ReasonMissingReference, "the operator's pull Secret %s/%s: %v", r.options.OperatorNamespace, name, err))
 		}
 	}
-	want := p.owner.SharedPullSecret(logins)
-	_, err := ensure(ctx, p, "Secret", want, func(found *corev1.Secret) { found.Data = want.Data })
+	want := r.owner.SharedPullSecret(logins)
+	_, err := ensure(ctx, r, "Secret", want, func(found *corev1.Secret) { found.Data = want.Data })
 	return err
 }

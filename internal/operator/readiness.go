@@ -15,18 +15,18 @@ import (
 	"github.com/berth-ci/berth/internal/status"
 )
 
-// Nothing here makes a call.
+// This file derives the Ready condition from pods and their reports. It has no I/O.
 
 const (
 	// reloadTime is how long after a reload a job may still arrive under the earlier config.
 	reloadTime = 5 * time.Second
-	// unreachableReloadTime is how long a manager that cannot be asked is given to reload.
+	// unreachableReloadTime is how long a manager that does not answer is assumed to need for a reload.
 	unreachableReloadTime = 3 * time.Minute
 	// listenTime is how long a manager may take to open its port.
 	listenTime = 30 * time.Second
 )
 
-// managerPod has a nil report if the manager did not answer.
+// managerPod is a manager's pod and its status report, which is nil if the manager did not answer.
 type managerPod struct {
 	*corev1.Pod
 	report    *status.Report
@@ -66,7 +66,7 @@ func (m managerPod) hasOldConfig(checksum string) bool {
 	return m.report != nil && m.report.Managers[0].Config.Checksum != checksum
 }
 
-// isUnreachable is true of a manager that should have answered, and has not.
+// isUnreachable reports whether the manager did not answer, although it has had time to open its port.
 func (m managerPod) isUnreachable(now time.Time) bool {
 	running := m.container().State.Running
 	return m.statusErr != nil && m.DeletionTimestamp == nil && (m.isReady() || running != nil && now.Sub(running.StartedAt.Time) > listenTime)
@@ -78,7 +78,7 @@ func (m managerPod) unreachable() *desired.Problem {
 		m.Name, desired.Port, m.statusErr)
 }
 
-// problem is nil for a manager that is well, or only starting.
+// problem returns what is wrong with a manager, or nil if it is healthy or still starting.
 func (m managerPod) problem() *desired.Problem {
 	c := m.container()
 	waiting := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{})
@@ -98,7 +98,7 @@ func (m managerPod) problem() *desired.Problem {
 	return nil
 }
 
-// exitError returns the error with which the program ended, out of the end of its log.
+// exitError extracts the error with which the program exited from the end of its log.
 func exitError(log string) string {
 	if at := strings.LastIndex("\n"+log, "\nberth: "); at >= 0 {
 		log = log[at+len("berth: "):]
@@ -106,6 +106,7 @@ func exitError(log string) string {
 	return strings.TrimSpace(log)
 }
 
+// reportedProblem returns the first problem in a manager's own report, or nil.
 func reportedProblem(report *status.Report) *desired.Problem {
 	if failure := report.Managers[0].Config.Error; failure != "" {
 		return desired.Problemf(v1beta2.ReasonInvalidSpec, "the managers keep their earlier config: %s", failure)
@@ -125,17 +126,17 @@ func reportedProblem(report *status.Report) *desired.Problem {
 	return nil
 }
 
-// readiness is the Ready condition.
+// readiness is the Ready condition, and the warnings that go with it.
 type readiness struct {
 	*desired.Problem
 	ready metav1.ConditionStatus
 	// replicas are the pods that are ready. One that keeps an earlier config still takes jobs.
 	replicas int32
-	// warnings are what else there is to say of the managers, as of a rollout that is stuck.
+	// warnings are problems of other managers than the one that decides the condition, as in a rollout that is stuck.
 	warnings []*desired.Problem
 }
 
-// readiness takes a nil Deployment for one that was not made.
+// readiness derives the Ready condition from the managers. The Deployment is nil if it was not created.
 func (all managerPods) readiness(deployment *appsv1.Deployment, checksum string, now time.Time) (v readiness) {
 	var (
 		podProblem, unreachable       *desired.Problem
@@ -179,7 +180,7 @@ func (all managerPods) readiness(deployment *appsv1.Deployment, checksum string,
 	return v
 }
 
-// podRefusal reads the condition that a Deployment has from its ReplicaSet.
+// podRefusal returns why the API server rejects the managers' pods, from the Deployment's ReplicaFailure condition, or nil.
 func podRefusal(deployment *appsv1.Deployment) *desired.Problem {
 	for _, c := range cmp.Or(deployment, &appsv1.Deployment{}).Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
@@ -193,8 +194,8 @@ func (all managerPods) anyUnreachable(now time.Time) bool {
 	return slices.ContainsFunc(all, func(m managerPod) bool { return m.isUnreachable(now) })
 }
 
-// untilOldConfigUnused returns 0 if no manager or job uses an earlier config any more, and otherwise when to look again.
-// A manager that cannot be asked is taken to have jobs until drainTime after its reload.
+// untilOldConfigUnused returns 0 if no manager or job uses an earlier config any more, and otherwise when to check again.
+// A manager that does not answer is assumed to have jobs until drainTime after its reload.
 func (all managerPods) untilOldConfigUnused(checksum string, drainTime time.Duration, now time.Time) (wait time.Duration) {
 	for _, m := range all {
 		if m.report == nil {

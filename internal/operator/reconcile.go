@@ -15,7 +15,7 @@ import (
 	"github.com/berth-ci/berth/internal/operator/registrar"
 )
 
-// reconciliation is one look at an owner.
+// reconciliation holds the state of one Reconcile call.
 type reconciliation struct {
 	*controller
 	resource ownerObject
@@ -43,81 +43,84 @@ func newReconciliation(c *controller, s ownerObject) *reconciliation {
 	}
 }
 
-func (p *reconciliation) requeueWithin(wait time.Duration) {
-	p.requeueAfter = max(min(p.requeueAfter, wait), time.Second)
+// requeueWithin lowers the time until the next reconciliation, but not below a second.
+func (r *reconciliation) requeueWithin(wait time.Duration) {
+	r.requeueAfter = max(min(r.requeueAfter, wait), time.Second)
 }
 
-func (p *reconciliation) run(ctx context.Context) error {
-	if p.resource.object().GetDeletionTimestamp() != nil {
-		return p.remove(ctx)
+// run applies the spec, observes the managers, cleans up after earlier specs, and updates the status.
+func (r *reconciliation) run(ctx context.Context) error {
+	if r.resource.object().GetDeletionTimestamp() != nil {
+		return r.remove(ctx)
 	}
-	if err := p.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
+	if err := r.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
 		return err
 	}
-	// An administrator's no holds at once, whatever else is wrong.
-	if err := p.revokeRBAC(ctx, func(grant client.Object) bool { return !p.options.Allows(p.owner.Namespace, grant.GetNamespace()) }); err != nil {
+	// Rights that the policy no longer allows are revoked first, so that no later error can keep them in place.
+	if err := r.revokeRBAC(ctx, func(grant client.Object) bool { return !r.options.Allows(r.owner.Namespace, grant.GetNamespace()) }); err != nil {
 		return err
 	}
-	review, err := p.apply(ctx)
+	review, err := r.apply(ctx)
 	if problem, ok := errors.AsType[*desired.Problem](err); ok {
-		p.errs = append(p.errs, problem)
+		r.errs = append(r.errs, problem)
 	} else if err != nil {
 		return err
 	}
 	applied := err == nil
-	managers, err := p.observe(ctx)
+	managers, err := r.observe(ctx)
 	if err != nil {
 		return err
 	}
 	if applied {
-		if err := p.cleanUp(ctx, review, managers); err != nil {
+		if err := r.cleanUp(ctx, review, managers); err != nil {
 			return err
 		}
 	}
-	return p.updateStatus(ctx, managers)
+	return r.updateStatus(ctx, managers)
 }
 
-// apply makes all that the spec asks for. What users can mend is a *desired.Problem.
-func (p *reconciliation) apply(ctx context.Context) (review desired.Review, err error) {
-	in, environment, err := p.readInputs(ctx)
+// apply creates or updates all that the spec asks for. An error that users can fix is a *desired.Problem.
+func (r *reconciliation) apply(ctx context.Context) (review desired.Review, err error) {
+	in, environment, err := r.readInputs(ctx)
 	if err != nil {
 		return review, err
 	}
-	if review, err = p.owner.Review(p.options.Policy, in.CacheKeys); err != nil {
+	if review, err = r.owner.Review(r.options.Policy, in.CacheKeys); err != nil {
 		return review, err
 	}
-	p.warnings = append(p.warnings, review.Warnings...)
-	if err := p.grantRBAC(ctx, review); err != nil {
+	r.warnings = append(r.warnings, review.Warnings...)
+	if err := r.grantRBAC(ctx, review); err != nil {
 		return review, asProblem(v1beta2.ReasonRBAC, err)
 	}
-	if err := p.openStore(ctx); err != nil {
+	if err := r.openStore(ctx); err != nil {
 		return review, asProblem(v1beta2.ReasonSecret, err)
 	}
-	if in.Tokens, err = p.obtainTokens(ctx, in.CA); err != nil {
+	if in.Tokens, err = r.obtainTokens(ctx, in.CA); err != nil {
 		return review, err
 	}
-	if len(in.Tokens) == 0 { // a fault says why
-		return review, asProblem(v1beta2.ReasonSecret, p.store.save(ctx))
+	if len(in.Tokens) == 0 { // errs says why
+		return review, asProblem(v1beta2.ReasonSecret, r.store.save(ctx))
 	}
-	if err := p.configure(ctx, in); err != nil {
+	if err := r.configure(ctx, in); err != nil {
 		return review, err
 	}
-	if err := p.sharePullSecrets(ctx); err != nil {
+	if err := r.sharePullSecrets(ctx); err != nil {
 		return review, asProblem(v1beta2.ReasonSecret, err)
 	}
-	return review, asProblem(v1beta2.ReasonDeployment, p.deploy(ctx, environment))
+	return review, asProblem(v1beta2.ReasonDeployment, r.deploy(ctx, environment))
 }
 
-func (p *reconciliation) configure(ctx context.Context, in desired.Inputs) error {
-	text, err := p.owner.Config(in)
+// configure renders config.toml, and saves it in the Secret.
+func (r *reconciliation) configure(ctx context.Context, in desired.Inputs) error {
+	text, err := r.owner.Config(in)
 	if err != nil {
 		return err
 	}
-	p.store.setConfig(text, in)
-	return asProblem(v1beta2.ReasonSecret, p.store.save(ctx))
+	r.store.setConfig(text, in)
+	return asProblem(v1beta2.ReasonSecret, r.store.save(ctx))
 }
 
-// asProblem makes an error a cause for the status, unless it only calls for another pass.
+// asProblem turns an error into a cause for the status. A conflict stays as it is, since it only calls for a retry.
 func asProblem(reason v1beta2.Reason, err error) error {
 	if _, known := errors.AsType[*desired.Problem](err); err == nil || known || isConflict(err) {
 		return err
@@ -125,49 +128,50 @@ func asProblem(reason v1beta2.Reason, err error) error {
 	return &desired.Problem{Reason: reason, Message: err.Error()}
 }
 
-// cleanUp takes away the runners and the rights that only an earlier spec had, once no job can still need them.
-func (p *reconciliation) cleanUp(ctx context.Context, review desired.Review, managers managerPods) error {
-	reg := p.registrar(ctx)
+// cleanUp deletes the runners and the rights that only an earlier spec had, once no job can still need them.
+func (r *reconciliation) cleanUp(ctx context.Context, review desired.Review, managers managerPods) error {
+	reg := r.registrar(ctx)
 	left := reg.ResolvePendingCreates(ctx)
 	unwanted := func(grant client.Object) bool {
-		role, _ := p.owner.RoleAndBinding(grant.GetNamespace(), nil)
+		role, _ := r.owner.RoleAndBinding(grant.GetNamespace(), nil)
 		return review.Rules[grant.GetNamespace()] == nil || grant.GetName() != role.Name
 	}
-	grants, err := p.listRBAC(ctx, unwanted)
+	grants, err := r.listRBAC(ctx, unwanted)
 	if err != nil {
 		return err
 	}
-	if len(grants)+len(p.store.registrations.Retired) > 0 {
-		inherited, err := p.hasCommunityOperatorPods(ctx)
+	if len(grants)+len(r.store.registrations.Retired) > 0 {
+		inherited, err := r.hasCommunityOperatorPods(ctx)
 		if err != nil {
 			return err
 		}
-		if wait := managers.untilOldConfigUnused(p.store.checksum(), p.owner.DrainTime(), time.Now()); wait > 0 || inherited {
-			p.requeueWithin(max(wait, requeueChanging))
+		if wait := managers.untilOldConfigUnused(r.store.checksum(), r.owner.DrainTime(), time.Now()); wait > 0 || inherited {
+			r.requeueWithin(max(wait, requeueChanging))
 		} else {
 			left = append(left, reg.DeleteRetired(ctx)...)
-			if err := p.revokeRBAC(ctx, unwanted); err != nil {
+			if err := r.revokeRBAC(ctx, unwanted); err != nil {
 				return err
 			}
 		}
 	}
-	p.warnOfLeftovers(left)
-	return p.store.save(ctx)
+	r.warnOfLeftovers(left)
+	return r.store.save(ctx)
 }
 
-func (p *reconciliation) warnOfLeftovers(left []registrar.Leftover) {
+func (r *reconciliation) warnOfLeftovers(left []registrar.Leftover) {
 	for _, each := range left {
-		p.warnings = append(p.warnings, &desired.Problem{Reason: v1beta2.ReasonRunnerLeft, Message: each.Message})
+		r.warnings = append(r.warnings, &desired.Problem{Reason: v1beta2.ReasonRunnerLeft, Message: each.Message})
 	}
 }
 
-func (p *reconciliation) setFinalizer(ctx context.Context, edit func(client.Object, string) bool) error {
-	object := p.resource.object()
+// setFinalizer applies AddFinalizer or RemoveFinalizer to the owner, and patches it if that changed anything.
+func (r *reconciliation) setFinalizer(ctx context.Context, edit func(client.Object, string) bool) error {
+	object := r.resource.object()
 	old := object.DeepCopyObject().(client.Object)
-	if !edit(object, p.resource.finalizer()) {
+	if !edit(object, r.resource.finalizer()) {
 		return nil
 	}
-	if err := p.Patch(ctx, object, client.MergeFromWithOptions(old, client.MergeFromWithOptimisticLock{})); client.IgnoreNotFound(err) != nil {
+	if err := r.Patch(ctx, object, client.MergeFromWithOptions(old, client.MergeFromWithOptimisticLock{})); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("setting the finalizer: %w", err)
 	}
 	return nil

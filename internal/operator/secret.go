@@ -25,30 +25,31 @@ const (
 	keyRegistrations = "registrations.json"
 	// tokenPrefix begins the key of each entry's token, as with the community operator.
 	tokenPrefix = "authentication-token-"
-	// registrationsFinalizer keeps the record of runners in GitLab while a namespace is being deleted.
+	// registrationsFinalizer keeps the Secret, which is the only record of the runners in GitLab, while its namespace is being deleted.
 	registrationsFinalizer = "berth-ci.github.io/registrations"
 	saveTimeout            = 20 * time.Second
 )
 
-// secretStore is an owner's Secret: the managers' files, and the book of its runners.
+// secretStore is an owner's Secret. It holds the managers' files, and the record of the runners that the operator created.
 type secretStore struct {
 	client client.Client
 	// saved is nil until the Secret exists.
 	secret, saved *corev1.Secret
 	registrations registrar.Book
-	// skipSave is true where the Secret has gone and its owner is going, so that none is made.
+	// skipSave is set if the Secret is gone and its owner is being deleted, so that it is not created again.
 	skipSave bool
 }
 
-func (p *reconciliation) openStore(ctx context.Context) error {
-	meta := p.owner.Meta()
-	s := &secretStore{client: p.Client, secret: &corev1.Secret{ObjectMeta: meta}}
+// openStore reads the owner's Secret, or prepares a new one.
+func (r *reconciliation) openStore(ctx context.Context) error {
+	meta := r.owner.Meta()
+	s := &secretStore{client: r.Client, secret: &corev1.Secret{ObjectMeta: meta}}
 	found := &corev1.Secret{}
-	switch err := p.Get(ctx, client.ObjectKeyFromObject(s.secret), found); {
+	switch err := r.Get(ctx, client.ObjectKeyFromObject(s.secret), found); {
 	case apierrors.IsNotFound(err):
 	case err != nil:
 		return err
-	case !p.owner.Owns(found):
+	case !r.owner.Owns(found):
 		return asProblem(v1beta2.ReasonSecret, errNotOwned("Secret", found))
 	default:
 		s.secret = found.DeepCopy()
@@ -58,22 +59,22 @@ func (p *reconciliation) openStore(ctx context.Context) error {
 	if s.secret.Data == nil {
 		s.secret.Data = map[string][]byte{}
 	}
-	s.secret.Data[desired.KeySystemID] = []byte(p.owner.SystemID())
+	s.secret.Data[desired.KeySystemID] = []byte(r.owner.SystemID())
 	if text, kept := s.secret.Data[keyRegistrations]; !kept {
-		p.importFromStatus(s)
+		r.importFromStatus(s)
 	} else if json.Unmarshal(text, &s.registrations) != nil { // the error could quote a token
 		return desired.Problemf(v1beta2.ReasonSecret, "%s in the Secret %s is damaged; remove that key, and the runners are taken from the status", keyRegistrations, meta.Name)
 	}
-	p.store = s
+	r.store = s
 	return nil
 }
 
-// importFromStatus goes by the status, which is all that the community operator keeps of a runner besides its token.
-func (p *reconciliation) importFromStatus(s *secretStore) {
-	for _, entry := range p.owner.Entries {
-		if known := p.resource.runnerInStatus(entry.Name); known.ID != 0 && entry.Authentication.CreateOptions != nil {
+// importFromStatus records the runners that the community operator created. It keeps their ids only in the status.
+func (r *reconciliation) importFromStatus(s *secretStore) {
+	for _, entry := range r.owner.Entries {
+		if known := r.resource.runnerInStatus(entry.Name); known.ID != 0 && entry.Authentication.CreateOptions != nil {
 			known.Entry = entry.Name
-			known.URL = p.gitLabURL()
+			known.URL = r.gitLabURL()
 			known.Token = s.token(entry.Name)
 			known.Since = time.Now()
 			s.registrations.Import(known, *entry.Authentication.CreateOptions)
@@ -81,9 +82,10 @@ func (p *reconciliation) importFromStatus(s *secretStore) {
 	}
 }
 
-// token returns the one that the entry last had.
+// token returns the token that the entry last had.
 func (s *secretStore) token(entry string) string { return string(s.secret.Data[tokenPrefix+entry]) }
 
+// setConfig replaces the config, the CA and the tokens. It does not save.
 func (s *secretStore) setConfig(text []byte, in desired.Inputs) {
 	data := s.secret.Data
 	maps.DeleteFunc(data, func(key string, _ []byte) bool { return key == desired.KeyCA || strings.HasPrefix(key, tokenPrefix) })
@@ -98,10 +100,10 @@ func (s *secretStore) setConfig(text []byte, in desired.Inputs) {
 	}
 }
 
-// checksum is what a manager reports once it has read the config.
+// checksum returns that of the stored config, which a manager reports once it has loaded it.
 func (s *secretStore) checksum() string { return config.Checksum(s.secret.Data[desired.KeyConfig]) }
 
-// save holds on through a shutdown or a hiccup, since the book may have a token that exists nowhere else.
+// save writes the Secret if it has changed. It retries, even during a shutdown, since it may hold the only copy of a token.
 func (s *secretStore) save(ctx context.Context) (err error) {
 	if s.secret.Data[keyRegistrations], err = json.Marshal(s.registrations); err != nil {
 		return err
@@ -135,7 +137,7 @@ func isTransient(err error) bool {
 		apierrors.IsTooManyRequests(err) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err)
 }
 
-// releaseSecret lets the Secret of an owner that has gone follow it.
+// releaseSecret removes the Secret's finalizer, so that it is garbage-collected with its owner.
 func (c *controller) releaseSecret(ctx context.Context, key client.ObjectKey) error {
 	secret := &corev1.Secret{}
 	if err := c.Get(ctx, key, secret); err != nil {

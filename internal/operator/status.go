@@ -18,29 +18,29 @@ import (
 	"github.com/berth-ci/berth/internal/operator/desired"
 )
 
-// longestMessage is what an event can hold.
+// longestMessage is the most bytes of a message that are kept, so that it fits an Event.
 const longestMessage = 1000
 
-// updateStatus writes the status, and announces each condition that has changed.
-func (p *reconciliation) updateStatus(ctx context.Context, managers managerPods) error {
-	s := p.resource.status()
-	generation := p.resource.object().GetGeneration()
-	if p.store != nil {
-		p.resource.setRunnersInStatus(&p.store.registrations)
-		s.ConfigVersion = p.store.checksum()
+// updateStatus writes the status, and records an Event for each condition that has changed.
+func (r *reconciliation) updateStatus(ctx context.Context, managers managerPods) error {
+	s := r.resource.status()
+	generation := r.resource.object().GetGeneration()
+	if r.store != nil {
+		r.resource.setRunnersInStatus(&r.store.registrations)
+		s.ConfigVersion = r.store.checksum()
 	}
-	v := managers.readiness(p.deployment, s.ConfigVersion, time.Now())
-	if len(p.errs) > 0 {
+	v := managers.readiness(r.deployment, s.ConfigVersion, time.Now())
+	if len(r.errs) > 0 {
 		v.ready = metav1.ConditionFalse
-		v.Problem = joined(p.errs)
+		v.Problem = joined(r.errs)
 	}
-	p.warnings = slices.Concat(v.warnings, p.warnings)
+	r.warnings = slices.Concat(v.warnings, r.warnings)
 	isReady := v.ready == metav1.ConditionTrue
 	switch {
 	case managers.haveOldConfig(s.ConfigVersion):
-		p.requeueWithin(requeueChanging)
+		r.requeueWithin(requeueChanging)
 	case !isReady || len(v.warnings) > 0:
-		p.requeueWithin(requeueUnhealthy)
+		r.requeueWithin(requeueUnhealthy)
 	}
 
 	s.Ready = isReady
@@ -51,8 +51,8 @@ func (p *reconciliation) updateStatus(ctx context.Context, managers managerPods)
 	if !isReady {
 		s.Error = conditions[0].Message
 	}
-	if len(p.warnings) > 0 {
-		conditions = append(conditions, condition(v1beta2.ConditionWarning, metav1.ConditionTrue, joined(p.warnings)))
+	if len(r.warnings) > 0 {
+		conditions = append(conditions, condition(v1beta2.ConditionWarning, metav1.ConditionTrue, joined(r.warnings)))
 	} else {
 		meta.RemoveStatusCondition(&s.Conditions, v1beta2.ConditionWarning)
 	}
@@ -64,19 +64,19 @@ func (p *reconciliation) updateStatus(ctx context.Context, managers managerPods)
 		c.ObservedGeneration = generation
 		meta.SetStatusCondition(&s.Conditions, c)
 	}
-	if equality.Semantic.DeepEqual(p.before, p.resource.object()) {
+	if equality.Semantic.DeepEqual(r.before, r.resource.object()) {
 		return nil
 	}
-	if err := p.Status().Update(ctx, p.resource.object()); err != nil {
+	if err := r.Status().Update(ctx, r.resource.object()); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	for _, c := range changed {
-		p.recordEvent(ctx, v1beta2.Reason(c.Reason), c.Message)
+		r.recordEvent(ctx, v1beta2.Reason(c.Reason), c.Message)
 	}
 	return nil
 }
 
-// joined has the first one's reason.
+// joined merges problems into one, which has the first one's reason.
 func joined(problems []*desired.Problem) *desired.Problem {
 	var messages []string
 	for _, problem := range problems {
@@ -96,12 +96,12 @@ func shortened(message string) string {
 	return strings.ToValidUTF8(message[:longestMessage], "") + "..."
 }
 
-func (p *reconciliation) recordEvent(ctx context.Context, reason v1beta2.Reason, message string) {
+func (r *reconciliation) recordEvent(ctx context.Context, reason v1beta2.Reason, message string) {
 	kind := corev1.EventTypeWarning
 	switch reason {
 	case v1beta2.ReasonReconciled, v1beta2.ReasonReloading, v1beta2.ReasonStarting, v1beta2.ReasonScaledToZero, v1beta2.ReasonDeleting:
 		kind = corev1.EventTypeNormal
 	}
 	log.FromContext(ctx).Info(message, "reason", reason)
-	p.events.Eventf(p.resource.object(), nil, kind, string(reason), "Reconcile", "%s", shortened(message))
+	r.events.Eventf(r.resource.object(), nil, kind, string(reason), "Reconcile", "%s", shortened(message))
 }

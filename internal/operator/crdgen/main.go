@@ -67,6 +67,7 @@ func generate(repository string) (map[string][]byte, error) {
 	return files, nil
 }
 
+// complete adds the schemas of config.toml's tables, and the rules against misspelt keys, to a CRD's spec.
 func complete(spec schema, meanings meaning.Index) {
 	// Kubernetes describes its own types at a length that would not fit the annotation of `kubectl apply`.
 	for _, name := range []string{"runner_affinity", "runner_env", "runner_resources", "runner_security_context", "runner_volumes", "runner_volume_mounts"} {

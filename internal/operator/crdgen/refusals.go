@@ -9,9 +9,11 @@ import (
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 )
 
-// The API server drops unknown keys before any rule can see them. So each likely mistake is a key of the schema, whose rule always fails.
+// alwaysFails is the CEL rule of a key that is a likely mistake. Such a key must be in the schema,
+// since the API server drops unknown keys before any rule can see them.
 const alwaysFails = "false"
 
+// refuse adds the wrong key to a table, with a rule that rejects it and names the right one.
 func refuse(table schema, wrong, kind, right string) {
 	rejected := schema{Type: kind, XValidations: apiextensions.ValidationRules{{Rule: alwaysFails, Message: "write " + right}}}
 	switch kind {

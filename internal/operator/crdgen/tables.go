@@ -10,7 +10,7 @@ import (
 	"github.com/berth-ci/berth/internal/config/reference/meaning"
 )
 
-// anyValue leaves a value for the operator to check, where one type cannot describe it.
+// anyValue is the schema of a value that has no single type. The operator checks it instead.
 var anyValue = schema{XPreserveUnknownFields: new(true)}
 
 // schemaOf describes a key of config.toml.

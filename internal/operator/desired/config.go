@@ -45,7 +45,8 @@ var cacheKeyPaths = map[string][2]string{
 	"azure-account-key":  {"azure", "AccountKey"},
 }
 
-// file has no agent_image. That goes with each manager's own release, so it is in the pod.
+// file is the config.toml that the operator writes. It has no agent_image: that is a variable of the pod,
+// so that it matches each manager's own release.
 type file struct {
 	Concurrent    int         `toml:"concurrent"`
 	CheckInterval int         `toml:"check_interval,omitempty"`
@@ -102,7 +103,7 @@ func (o Owner) Config(in Inputs) ([]byte, error) {
 	return text, err
 }
 
-// MessagePrefix begins a message about an entry, where there may be several.
+// MessagePrefix returns "entry NAME: " for a MultiRunner, and "" for a Runner.
 func (o Owner) MessagePrefix(entry string) string {
 	if o.Kind == Runner {
 		return ""
@@ -144,6 +145,7 @@ func (o Owner) entry(entry v1beta2.NamedEntry, in Inputs) (e fileEntry, err erro
 	return e, addCacheKeys(e.Cache, in.CacheKeys[entry.Name])
 }
 
+// addCacheKeys copies a bucket's keys from their Secret into the cache table.
 func addCacheKeys(cache table, keys CacheKeys) error {
 	added := false
 	for key, path := range cacheKeyPaths {
@@ -158,5 +160,5 @@ func addCacheKeys(cache table, keys CacheKeys) error {
 	return nil
 }
 
-// SecretText reads a Secret's value, which is often made from a file that an editor saved.
+// SecretText returns a Secret's value without a byte order mark or surrounding space, since it often comes from a saved file.
 func SecretText(value []byte) string { return strings.TrimSpace(string(textfile.Decode(value))) }

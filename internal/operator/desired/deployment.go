@@ -20,10 +20,10 @@ import (
 const (
 	// AnnotationSpec is a checksum of a Deployment's spec as it was asked for, before the API server's defaults.
 	AnnotationSpec = "berth-ci.github.io/spec"
-	// annotationStart changes with what a manager reads only at its start.
+	// annotationStart is a checksum of what a manager reads only at its start, so that a change to that replaces the pods.
 	annotationStart = "berth-ci.github.io/start"
 
-	// maxGraceSeconds outlasts a held job request, and the placing of a last job.
+	// maxGraceSeconds caps the pod's termination grace period. It is enough for a long poll to end and a last job to be placed.
 	maxGraceSeconds = 90
 	nonRootID       = 65532
 )
@@ -37,7 +37,7 @@ type Installation struct {
 	OpenShift bool
 }
 
-// DrainTime is how long jobs may take once their owner is deleted.
+// DrainTime returns how long jobs may take once their owner is deleted.
 func (o Owner) DrainTime() time.Duration {
 	if o.GracePeriodSeconds == nil {
 		return time.Hour
@@ -45,8 +45,8 @@ func (o Owner) DrainTime() time.Duration {
 	return time.Duration(min(*o.GracePeriodSeconds, 1<<31)) * time.Second
 }
 
-// Deployment runs the managers. It holds nothing of the config, which reloads in place.
-// The environment is the values that runner_env takes from other objects.
+// Deployment returns the managers' Deployment. It holds nothing of the config, which is reloaded in place.
+// environment is the values that runner_env takes from other objects.
 func (o Owner) Deployment(installation Installation, environment []byte) (*appsv1.Deployment, error) {
 	pod, err := o.pod(installation)
 	if err != nil {
@@ -116,7 +116,8 @@ func (o Owner) container(installation Installation) corev1.Container {
 	}
 }
 
-// restricted names a user unless the cluster does. The image has none, since a job's agent may need root.
+// restricted returns a security context for the restricted Pod Security level. It names a user, except on OpenShift,
+// which assigns one. The image names none, since a job's agent may need root.
 func restricted(installation Installation) *corev1.SecurityContext {
 	security := &corev1.SecurityContext{
 		RunAsNonRoot:             new(true),
@@ -132,7 +133,7 @@ func restricted(installation Installation) *corev1.SecurityContext {
 	return security
 }
 
-// probe sets every number, since a zero would not compare equal to the API server's default.
+// probe returns an HTTP probe. It sets every number, since a zero would not compare equal to the API server's default.
 func probe(path string, period int32) *corev1.Probe {
 	return &corev1.Probe{
 		ProbeHandler:     corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString("metrics")}},

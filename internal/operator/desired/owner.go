@@ -1,4 +1,4 @@
-// Package desired says what a Runner or a MultiRunner comes to: a config, and the objects that run it. It has no I/O.
+// Package desired computes the config and the Kubernetes objects for a Runner or a MultiRunner. It has no I/O.
 package desired
 
 import (
@@ -37,7 +37,7 @@ func (k Kind) ChildName(owner string) string {
 	return "gitlab-runner-" + owner
 }
 
-// Owner is an object of either kind.
+// Owner is a Runner or a MultiRunner, in a form that is the same for both.
 type Owner struct {
 	v1beta2.Manager
 	Kind            Kind
@@ -47,7 +47,7 @@ type Owner struct {
 	SentryDSN       string
 }
 
-// OfRunner gives the one entry the object's name.
+// OfRunner converts a Runner. Its one entry gets the object's name.
 func OfRunner(r *v1beta2.Runner) Owner {
 	return Owner{
 		Manager:   r.Spec.Manager,
@@ -59,7 +59,7 @@ func OfRunner(r *v1beta2.Runner) Owner {
 	}
 }
 
-// OfMultiRunner keeps the entries' order.
+// OfMultiRunner converts a MultiRunner, and keeps the entries' order.
 func OfMultiRunner(r *v1beta2.MultiRunner) Owner {
 	return Owner{
 		Manager:   r.Spec.Manager,
@@ -77,15 +77,15 @@ func (o Owner) String() string { return fmt.Sprintf("%s %s/%s", o.Kind, o.Namesp
 // ChildName is Kind.ChildName for this owner.
 func (o Owner) ChildName() string { return o.Kind.ChildName(o.Name) }
 
-// SystemID outlives the pods, so that GitLab's list of managers does not grow with every roll.
+// SystemID returns the system ID of all the owner's managers. It outlives the pods, so that GitLab's list does not grow with every rollout.
 func (o Owner) SystemID() string { return fmt.Sprintf("r_%.6x", sha256.Sum256([]byte(o.UID))) }
 
-// Selector matches the owner's managers, and not those of the other kind's namesake.
+// Selector returns the labels of the owner's managers. The kind is among them, since a Runner and a MultiRunner may share a name.
 func (o Owner) Selector() map[string]string {
 	return map[string]string{LabelName: o.Name, LabelKind: string(o.Kind)}
 }
 
-// Meta is that of a child in the owner's namespace.
+// Meta returns the metadata of a child in the owner's namespace.
 func (o Owner) Meta() metav1.ObjectMeta {
 	labels := o.Selector()
 	labels[LabelOwnerUID] = string(o.UID)
@@ -104,7 +104,7 @@ func (o Owner) Meta() metav1.ObjectMeta {
 	}
 }
 
-// Owns reports whether an object that exists is the owner's to change. One of an earlier owner of the same name is.
+// Owns reports whether the owner may change an existing object. That includes the objects of an earlier owner of the same name.
 func (o Owner) Owns(object metav1.Object) bool {
 	if controller := metav1.GetControllerOf(object); controller != nil {
 		return strings.HasPrefix(controller.APIVersion, v1beta2.GroupVersion.Group+"/") && controller.Kind == string(o.Kind) && controller.Name == o.Name
@@ -113,13 +113,13 @@ func (o Owner) Owns(object metav1.Object) bool {
 	return labels[LabelKind] == string(o.Kind) && labels[LabelName] == o.Name && labels[LabelOwnerNamespace] == o.Namespace
 }
 
-// Problem is a cause, as a condition gives it.
+// Problem is the reason and the message of a condition.
 type Problem struct {
 	Reason  v1beta2.Reason
 	Message string
 }
 
-// Problemf formats the message.
+// Problemf returns a Problem with a formatted message.
 func Problemf(reason v1beta2.Reason, format string, args ...any) *Problem {
 	return &Problem{reason, fmt.Sprintf(format, args...)}
 }

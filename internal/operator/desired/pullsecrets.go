@@ -27,7 +27,7 @@ func (o Owner) SharesPullSecrets(installation Installation) bool {
 
 func (o Owner) sharedPullSecretName() string { return "berth-pull-" + o.ChildName() }
 
-// SharedPullSecret is that copy. A pod cannot use a Secret of another namespace.
+// SharedPullSecret returns the copy of the operator's logins. It is needed because a pod cannot use a Secret of another namespace.
 func (o Owner) SharedPullSecret(logins Logins) *corev1.Secret {
 	secret := &corev1.Secret{
 		ObjectMeta: o.Meta(),
@@ -63,7 +63,7 @@ func (l Logins) Add(secret *corev1.Secret, image string) error {
 	return nil
 }
 
-// isRegistryOf takes the key of a login, which may be a URL, and may have wildcards in its host.
+// isRegistryOf reports whether a login's key names the image's registry. The key may be a URL, and may have wildcards in its host.
 func isRegistryOf(image, key string) bool {
 	named, err := reference.ParseNormalizedNamed(image)
 	if err != nil {
@@ -91,7 +91,7 @@ func (o Owner) pullSecrets(installation Installation) (names []string) {
 	return slices.Compact(names)
 }
 
-// addPullSecrets gives them to the kubelet, and to the manager for its jobs' agents.
+// addPullSecrets adds the Secrets to the pod for the kubelet, and mounts them so that the manager can pull its jobs' agents.
 func addPullSecrets(pod *corev1.PodSpec, names []string) {
 	if len(names) == 0 {
 		return

@@ -8,14 +8,15 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 )
 
-// ServiceAccount is the managers'.
+// ServiceAccount returns the account that the managers run as.
 func (o Owner) ServiceAccount() *corev1.ServiceAccount {
 	account := &corev1.ServiceAccount{ObjectMeta: o.Meta()}
 	account.Annotations = o.ServiceAccountAnnotations
 	return account
 }
 
-// RoleAndBinding gives the managers those rights in a namespace. Namesakes from elsewhere may use it too, so the names end in a checksum.
+// RoleAndBinding returns the objects that give the managers those rights in a namespace. Their name ends in a checksum,
+// since owners of the same name in other namespaces may use that namespace too.
 func (o Owner) RoleAndBinding(namespace string, rules []rbacv1.PolicyRule) (*rbacv1.Role, *rbacv1.RoleBinding) {
 	meta := o.Meta()
 	meta.Name = fmt.Sprintf("%s-%.5x", o.ChildName(), sha256.Sum256([]byte(o.String())))

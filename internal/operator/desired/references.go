@@ -8,10 +8,10 @@ import (
 	"github.com/berth-ci/berth/api/v1beta2"
 )
 
-// ObjectKind is a kind of object that has keys.
+// ObjectKind is the kind of object that a Reference names.
 type ObjectKind string
 
-// The holders.
+// The kinds that a spec can refer to.
 const (
 	Secret    ObjectKind = "Secret"
 	ConfigMap ObjectKind = "ConfigMap"
@@ -23,10 +23,10 @@ type Reference struct {
 	Name, Key string
 }
 
-// Object leaves the key out.
+// Object returns the kind and the name, as in "Secret tokens".
 func (r Reference) Object() string { return string(r.Kind) + " " + r.Name }
 
-// CredentialReference is false for a token that is written in the spec.
+// CredentialReference returns the Secret key that holds a token. It returns false for a token that is written in the spec.
 func CredentialReference(credential *v1beta2.Credential) (Reference, bool) {
 	if credential == nil || credential.SecretKey == nil {
 		return Reference{}, false
@@ -34,7 +34,7 @@ func CredentialReference(credential *v1beta2.Credential) (Reference, bool) {
 	return Reference{Secret, credential.SecretKey.Name, cmp.Or(credential.SecretKey.Key, "token")}, true
 }
 
-// CAReference is false if there is no CA, or it is written in the spec.
+// CAReference returns the key that holds the CA. It returns false if there is no CA, or it is written in the spec.
 func (o Owner) CAReference() (Reference, bool) {
 	switch {
 	case o.CA == nil:
@@ -46,13 +46,13 @@ func (o Owner) CAReference() (Reference, bool) {
 	return Reference{}, false
 }
 
-// PodReference is one that the managers' pods make. Those with a key are variables, and the others volumes.
+// PodReference is a reference from the managers' pod: a variable if it has a key, and otherwise a volume.
 type PodReference struct {
 	Reference
 	Optional bool
 }
 
-// PodReferences are in the order of the spec.
+// PodReferences returns those of runner_env and runner_volumes, in the order of the spec.
 func (o Owner) PodReferences() (all []PodReference) {
 	add := func(kind ObjectKind, name, key string, optional *bool) {
 		all = append(all, PodReference{Reference{kind, name, key}, optional != nil && *optional})

@@ -30,7 +30,7 @@ func (p Policy) Allows(owner, build string) bool {
 	return build == owner || slices.Contains(p.BuildNamespaces, build) || slices.Contains(p.BuildNamespaces, "*")
 }
 
-// Review is what a sound spec needs, and what is doubtful about it.
+// Review holds the rights that a valid spec needs, and the warnings about it.
 type Review struct {
 	// Rules are the managers' rights in this cluster, by namespace.
 	Rules    map[string][]rbacv1.PolicyRule
@@ -77,6 +77,7 @@ func (o Owner) Review(policy Policy, cacheKeys map[string]CacheKeys) (review Rev
 	return review, nil
 }
 
+// checkNamespace fails if the entry's jobs could run in a namespace that the policy does not allow.
 func (o Owner) checkNamespace(policy Policy, k *config.Kubernetes) error {
 	switch {
 	case k.NamespacePerJob || k.NamespaceOverwriteAllowed != "":
@@ -89,7 +90,7 @@ func (o Owner) checkNamespace(policy Policy, k *config.Kubernetes) error {
 	return nil
 }
 
-// loadEntry loads one entry as a manager would, but sees nothing of the operator's environment. It returns the places that are clusters.
+// loadEntry loads one entry as a manager would, without the operator's own environment. It returns the Kubernetes table of each cell.
 func (r *Review) loadEntry(o Owner, entry string, cacheKeys map[string]CacheKeys) (clusters []*config.Kubernetes, err error) {
 	text, err := o.Config(Inputs{Tokens: map[string]string{entry: "glrt-not-known-yet"}, CacheKeys: cacheKeys})
 	if err != nil {
@@ -109,15 +110,16 @@ func (r *Review) loadEntry(o Owner, entry string, cacheKeys map[string]CacheKeys
 	if failures != nil {
 		return nil, &Problem{v1beta2.ReasonInvalidSpec, strings.Join(failures, "; ")}
 	}
-	for _, place := range read.Config.Runners[0].Places() {
-		if place.Executor == config.ExecutorKubernetes {
-			clusters = append(clusters, &place.Kubernetes)
+	for _, cell := range read.Config.Runners[0].Places() {
+		if cell.Executor == config.ExecutorKubernetes {
+			clusters = append(clusters, &cell.Kubernetes)
 		}
 	}
 	return clusters, nil
 }
 
-// placeholders stands for a manager's environment. It has the agent's image and whatever the config names, but no optional setting.
+// placeholders returns a lookup that simulates a manager's environment. It has the agent's image and each variable
+// that the config names, but no optional setting.
 func placeholders(text []byte) func(string) (string, bool) {
 	return func(name string) (string, bool) {
 		if name == config.AgentImageVariable || bytes.Contains(text, []byte(name)) {

@@ -14,7 +14,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 )
 
-// readTolerations takes a pod's list or the runner's map, and returns the list in its one spelling.
+// readTolerations parses a pod's list or config.toml's map, and returns a normalized list.
 func readTolerations(text []byte) ([]corev1.Toleration, error) {
 	var (
 		list  []corev1.Toleration
@@ -33,7 +33,7 @@ func readTolerations(text []byte) ([]corev1.Toleration, error) {
 	return sorted(list), nil
 }
 
-// tolerationTable refuses what the map cannot say.
+// tolerationTable converts tolerations to config.toml's map. It fails for those that the map cannot express.
 func tolerationTable(list []corev1.Toleration) (map[string]string, error) {
 	table := map[string]string{}
 	for _, toleration := range list {
@@ -65,6 +65,7 @@ func jsonOf[T any](value T) []byte {
 	return text
 }
 
+// sortedAffinity returns a copy with every list sorted, or nil for an empty affinity.
 func sortedAffinity(affinity *corev1.Affinity) *corev1.Affinity {
 	if affinity == nil || *affinity == (corev1.Affinity{}) {
 		return nil

@@ -8,10 +8,10 @@ import (
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// table is a table of config.toml on its way from JSON. Package config gives it its types when it reads the file.
+// table is a table of config.toml, decoded from the spec's JSON. It is untyped, since package config validates the rendered file.
 type table map[string]any
 
-// readTable returns an empty table for nil.
+// readTable decodes a table of the spec. For nil it returns an empty one.
 func readTable(raw *runtime.RawExtension) (table, error) {
 	read := map[string]any{}
 	if raw == nil || len(raw.Raw) == 0 {
@@ -27,6 +27,7 @@ func readTable(raw *runtime.RawExtension) (table, error) {
 	return t, t.mapTolerations()
 }
 
+// subtable returns the table of that name, and adds it if there is none.
 func (t table) subtable(name string) table {
 	inner, ok := t[name].(map[string]any)
 	if !ok {
@@ -36,7 +37,7 @@ func (t table) subtable(name string) table {
 	return inner
 }
 
-// mapTolerations lets node_tolerations be a list as in a pod. The CRD takes any shape there, so this refuses all others.
+// mapTolerations converts node_tolerations from a pod's list to a map. The CRD accepts any shape there, so this rejects all others.
 func (t table) mapTolerations() error {
 	const key = "node_tolerations"
 	if t[key] == nil {

@@ -1,4 +1,4 @@
-// Package registrar creates, updates, renews and deletes runners in GitLab. It writes down each step before it takes it,
+// Package registrar creates, updates, renews and deletes runners in GitLab. It saves each step before it takes it,
 // so that no crash leaves a runner of which there is no record.
 package registrar
 
@@ -15,13 +15,13 @@ import (
 
 // Book is the record of one owner's runners. It is stored as JSON, so fields are only ever added.
 type Book struct {
-	// Current is by entry.
+	// Current holds each entry's runner, by the entry's name.
 	Current map[string]Registration `json:"current,omitempty"`
-	// Retired are to be deleted.
+	// Retired are runners that no entry uses any more, and that are to be deleted.
 	Retired []Registration `json:"retired,omitempty"`
-	// PendingCreates are creations that may have taken effect, though no answer was recorded. They have no ID and no token.
+	// PendingCreates are create requests that may have taken effect, though no answer was recorded. They have no ID and no token.
 	PendingCreates []Registration `json:"doubts,omitempty"`
-	// CAs is by URL, and outlasts the object that it came from.
+	// CAs holds the authorities to trust, by GitLab URL. They are kept here so that runners can be deleted after the spec has changed.
 	CAs map[string]string `json:"cas,omitempty"`
 }
 
@@ -30,7 +30,7 @@ type Registration struct {
 	Entry string             `json:"entry"`
 	URL   string             `json:"url"`
 	Scope gitlab.RunnerScope `json:"scope"`
-	// Marker is in the runner's maintenance note, by which it can be found.
+	// Marker is a random string in the runner's maintenance note, by which it can be found.
 	Marker string `json:"mark,omitempty"`
 	ID     int64  `json:"id,omitempty"`
 	// Hash is that of the options that GitLab has.
@@ -46,7 +46,7 @@ type Registration struct {
 // IsEmpty reports whether the book knows of nothing in GitLab.
 func (b *Book) IsEmpty() bool { return len(b.Current)+len(b.Retired)+len(b.PendingCreates) == 0 }
 
-// Import records a runner of which only the community operator's traces are known. The token may be empty.
+// Import records a runner that the community operator created. The token may be empty.
 // If the options have changed since, its scope is unknown, and so it will be replaced.
 func (b *Book) Import(known Registration, options v1beta2.CreateOptions) {
 	known.TokenUnconfirmed = known.Token == ""
@@ -71,7 +71,7 @@ func (b *Book) retire(entry string, now time.Time) {
 	}
 }
 
-// RenewAt is three quarters into the token's life, or zero if it does not expire.
+// RenewAt returns the time three quarters into the token's life, or zero if it does not expire.
 func (r Registration) RenewAt() time.Time {
 	if r.Expires.IsZero() {
 		return time.Time{}
@@ -79,7 +79,7 @@ func (r Registration) RenewAt() time.Time {
 	return r.Expires.Add(-r.Expires.Sub(r.Since) / 4)
 }
 
-// Hash is the community operator's registration_hash.
+// Hash returns the checksum of the options, computed as the community operator's registration_hash is.
 func Hash(options v1beta2.CreateOptions) string {
 	text, _ := json.Marshal(options) // the API's types always can be
 	return fmt.Sprintf("%x", sha1.Sum(text))
@@ -97,7 +97,7 @@ func scopeOf(options v1beta2.CreateOptions) gitlab.RunnerScope {
 	return gitlab.RunnerScope{Type: options.RunnerType}
 }
 
-// settingsOf gives what is not set GitLab's defaults.
+// settingsOf converts the options for GitLab's API, with GitLab's defaults for those that are not set.
 func settingsOf(options v1beta2.CreateOptions, ownerNote string) gitlab.RunnerSettings {
 	const longestNote = 1024
 	note := ownerNote

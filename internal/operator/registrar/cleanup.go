@@ -13,19 +13,20 @@ import (
 const (
 	// createSettleTime is how long after its request a creation may still take effect.
 	createSettleTime = 2 * time.Minute
-	// leftoverRetention is how long a runner that cannot be deleted is reported.
+	// leftoverRetention is how long a runner that cannot be deleted is still retried and reported.
 	leftoverRetention = 30 * 24 * time.Hour
 )
 
 // Leftover is a runner that may still be in GitLab, though it should not.
 type Leftover struct {
 	Message string
-	// Since is when it should have gone. Passing is true if a later try may do better.
+	// Since is when it should have been deleted. Transient is true if a later try may succeed.
 	Since     time.Time
 	Transient bool
 }
 
-// RetireOthers retires the runners of all other entries. One whose token is now given in the spec is only forgotten: it is the user's.
+// RetireOthers retires the runners of all entries but those. A runner whose token is now given in the spec
+// is forgotten rather than deleted, since the user has taken it over.
 func (r *Registrar) RetireOthers(entries, givenTokens []string) {
 	for _, entry := range slices.Sorted(maps.Keys(r.Book.Current)) {
 		if !slices.Contains(entries, entry) {
@@ -89,6 +90,7 @@ func (r *Registrar) deleteUnrecorded(ctx context.Context, pending Registration) 
 	})
 }
 
+// delete deletes a runner with its own token, or else with the access token.
 func (r *Registrar) delete(ctx context.Context, old Registration) error {
 	if old.Token != "" {
 		err := r.asRunner(old, func(client *gitlab.Client, identity gitlab.Identity) error { return client.DeleteRunner(ctx, identity) })
@@ -97,14 +99,14 @@ func (r *Registrar) delete(ctx context.Context, old Registration) error {
 		}
 	}
 	err := r.asUser(old, func(user gitlab.Account) error { return user.DeleteRunner(ctx, old.ID) })
-	// A token that was sound, and is now refused, is most likely that of a runner which somebody has deleted.
+	// A token that was valid, and is now refused, most likely belongs to a runner that somebody has already deleted.
 	if gitlab.NotFound(err) || !old.TokenUnconfirmed && !isTransient(err) {
 		return nil
 	}
 	return err
 }
 
-// isTransient is true unless GitLab has given its last word, or could not be asked for lack of a token.
+// isTransient reports whether a retry may succeed. It is false for GitLab's own refusal, and for a missing access token.
 func isTransient(err error) bool { return gitlab.Transient(err) || gitlab.Intercepted(err) }
 
 func leftover(of Registration, err error, what string) Leftover {

@@ -12,7 +12,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-// Registrar works on one owner's book.
+// Registrar manages the runners of one Runner or MultiRunner, and records them in its Book.
 type Registrar struct {
 	Book *Book
 	// Save stores the book, if it has changed.
@@ -22,7 +22,7 @@ type Registrar struct {
 	SystemID string
 	// URL is the GitLab that the owner names now. Access tokens go to no other.
 	URL string
-	// AccessToken returns an entry's, or for an entry that has gone, another's.
+	// AccessToken returns an entry's access token. For an entry that was removed, it returns another entry's.
 	AccessToken func(entry string) (string, error)
 	Now         func() time.Time
 }
@@ -39,7 +39,7 @@ func (r *Registrar) SetCA(ca string) {
 }
 
 // Ensure leaves the entry with a runner that has those options, and a token that is not about to expire.
-// It asks GitLab whether the token works only if there is cause to suspect it.
+// It asks GitLab whether the token works only if verify is set, or the token is unconfirmed.
 func (r *Registrar) Ensure(ctx context.Context, entry string, options v1beta2.CreateOptions, verify bool) error {
 	current, found := r.Book.Current[entry]
 	usable := found && current.URL == r.URL && current.Scope == scopeOf(options)
@@ -59,7 +59,7 @@ func (r *Registrar) Ensure(ctx context.Context, entry string, options v1beta2.Cr
 	return r.create(ctx, entry, options)
 }
 
-// verifyToken reports whether the runner has a token that works, or could be given one.
+// verifyToken checks the runner's token, and resets one that GitLab rejects. It reports whether the runner can still be used.
 func (r *Registrar) verifyToken(ctx context.Context, current *Registration) (bool, error) {
 	if current.Token != "" {
 		err := r.asRunner(*current, func(client *gitlab.Client, identity gitlab.Identity) error {
@@ -88,7 +88,8 @@ func (r *Registrar) verifyToken(ctx context.Context, current *Registration) (boo
 	return true, r.storeToken(ctx, current, fresh)
 }
 
-// renew keeps the runner's id, and needs no access token.
+// renew replaces a token that is about to expire, and reports whether the runner can still be used.
+// It keeps the runner's id, and needs no access token.
 func (r *Registrar) renew(ctx context.Context, current *Registration) (bool, error) {
 	current.TokenUnconfirmed = true
 	if err := r.store(ctx, *current); err != nil {
@@ -108,7 +109,7 @@ func (r *Registrar) renew(ctx context.Context, current *Registration) (bool, err
 	return true, r.storeToken(ctx, current, fresh)
 }
 
-// update reports whether the access token allows that.
+// update changes the runner's options in GitLab. It returns false if the access token does not allow that.
 func (r *Registrar) update(ctx context.Context, current *Registration, options v1beta2.CreateOptions) (bool, error) {
 	err := r.asUser(*current, func(user gitlab.Account) error {
 		return user.UpdateRunner(ctx, current.ID, settingsOf(options, r.ownerNote(current.Marker)))
@@ -123,10 +124,10 @@ func (r *Registrar) update(ctx context.Context, current *Registration, options v
 	return true, r.store(ctx, *current)
 }
 
-// create retires the entry's runner only once it has another.
+// create creates a runner for the entry. The previous one is retired only once the new one exists.
 func (r *Registrar) create(ctx context.Context, entry string, options v1beta2.CreateOptions) error {
 	attempt := Registration{Entry: entry, URL: r.URL, Scope: scopeOf(options), Marker: rand.Text(), Since: r.Now()}
-	// Tries share one doubt, which only a search can then lift.
+	// Retries share one pending record and its marker. After a lost answer, only ResolvePendingCreates can remove it.
 	earlier := slices.IndexFunc(r.Book.PendingCreates, func(d Registration) bool { return d.Entry == entry && d.URL == r.URL && d.Scope == attempt.Scope })
 	pendingBefore := slices.Clone(r.Book.PendingCreates)
 	err := r.asUser(attempt, func(user gitlab.Account) error {
@@ -162,6 +163,7 @@ func (r *Registrar) ownerNote(marker string) string {
 	return fmt.Sprintf("Managed by Berth's operator for %s. %s", r.Owner, marker)
 }
 
+// storeToken saves a token that GitLab has just issued.
 func (r *Registrar) storeToken(ctx context.Context, current *Registration, fresh gitlab.Runner) error {
 	current.Token = fresh.Token
 	current.Expires = fresh.TokenExpiresAt
@@ -175,9 +177,10 @@ func (r *Registrar) store(ctx context.Context, current Registration) error {
 	return r.Save(ctx)
 }
 
-// refused is true if the token lacks the right, or the runner is gone.
+// refused reports whether the token lacks the right, or the runner is gone.
 func refused(err error) bool { return gitlab.Forbidden(err) || gitlab.NotFound(err) }
 
+// asRunner calls GitLab with the runner's own token.
 func (r *Registrar) asRunner(current Registration, call func(*gitlab.Client, gitlab.Identity) error) error {
 	client, err := gitlab.NewClient(gitlab.Endpoint{URL: current.URL, CA: r.Book.CAs[current.URL], Proxy: gitlab.ProxyFromEnvironment()})
 	if err != nil {
@@ -187,6 +190,7 @@ func (r *Registrar) asRunner(current Registration, call func(*gitlab.Client, git
 	return call(client, gitlab.Identity{Token: current.Token, SystemID: r.SystemID, Info: gitlab.NewInfo("kubernetes")})
 }
 
+// asUser calls GitLab with the entry's access token, which is sent only to the owner's current URL.
 func (r *Registrar) asUser(current Registration, call func(gitlab.Account) error) error {
 	if current.URL != r.URL {
 		return errors.New("there is no access token for " + gitlab.PublicURL(current.URL))

@@ -15,7 +15,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 )
 
-// world keeps the book as the Secret would: a pass sees only what an earlier one saved.
+// world keeps the book as the Secret would: a reconciliation sees only what an earlier one saved.
 type world struct {
 	t      *testing.T
 	gitlab *gitlabsim.Server
@@ -61,8 +61,8 @@ func tagged(tag string) v1beta2.CreateOptions {
 	return v1beta2.CreateOptions{RunnerType: "project_type", ProjectID: new(int64(3)), TagList: []string{tag}}
 }
 
-// pass does what the operator does for one entry.
-func (w *world) pass(options v1beta2.CreateOptions, verify bool) (book Book, left []Leftover, err error) {
+// reconcile does what the operator does for one entry.
+func (w *world) reconcile(options v1beta2.CreateOptions, verify bool) (book Book, left []Leftover, err error) {
 	if err := json.Unmarshal(w.stored, &book); err != nil {
 		w.t.Fatal(err)
 	}
@@ -87,7 +87,7 @@ func (w *world) pass(options v1beta2.CreateOptions, verify bool) (book Book, lef
 // settle expects GitLab to end up with the one runner that the book has.
 func (w *world) settle(options v1beta2.CreateOptions, verify bool) Registration {
 	w.t.Helper()
-	book, left, err := w.pass(options, verify)
+	book, left, err := w.reconcile(options, verify)
 	current, owned := book.Current["ci"], w.gitlab.OwnedRunners()
 	if err != nil || len(left) > 0 || len(owned) != 1 || owned[0].ID != current.ID || owned[0].Token != current.Token || owned[0].Tags[0] != options.TagList[0] {
 		w.t.Fatalf("the book has %+v, and GitLab %+v (%v, %v)", book, owned, left, err)
@@ -138,7 +138,7 @@ func TestACrashAtAnyStepLeavesNothingBehind(t *testing.T) {
 			if step == 2 { // the token is due
 				w.now = w.now.Add(210 * time.Minute)
 			}
-			if _, _, err := w.pass(options, false); err != nil {
+			if _, _, err := w.reconcile(options, false); err != nil {
 				break
 			}
 		}
@@ -156,11 +156,11 @@ func TestACrashAtAnyStepLeavesNothingBehind(t *testing.T) {
 func TestARunnerThatCannotBeFoundIsReported(t *testing.T) {
 	w := newWorld(t, "create_runner", 0)
 	w.saves = 1
-	if _, _, err := w.pass(tagged("a"), false); err == nil {
+	if _, _, err := w.reconcile(tagged("a"), false); err == nil {
 		t.Fatal("the crash went unnoticed")
 	}
 	w.saves = 1 << 30
-	book, left, err := w.pass(tagged("a"), false)
+	book, left, err := w.reconcile(tagged("a"), false)
 	if err != nil || len(left) != 1 || !strings.Contains(left[0].Message, "the scope api") || !strings.HasSuffix(w.gitlab.OwnedRunners()[0].MaintenanceNote, book.PendingCreates[0].Marker) {
 		t.Errorf("got %+v and %v", left, err)
 	}
@@ -197,15 +197,15 @@ func TestOnlyGitLabsOwnRefusalEndsASearch(t *testing.T) {
 	for name, refusal := range refusals {
 		w := newWorld(t, "api", 0)
 		w.saves = 1
-		if _, _, err := w.pass(tagged("a"), false); err == nil {
+		if _, _, err := w.reconcile(tagged("a"), false); err == nil {
 			t.Fatal("the crash went unnoticed")
 		}
 		w.saves = 1 << 30
 		w.intercept(refusal.code, refusal.body)
-		_, _, _ = w.pass(tagged("a"), false) // this one creates the runner again, and the next is too late for the first to take effect
+		_, _, _ = w.reconcile(tagged("a"), false) // this one creates the runner again, and the next is too late for the first to take effect
 		w.now = w.now.Add(2 * createSettleTime)
-		if book, _, err := w.pass(tagged("a"), false); err != nil || (len(book.PendingCreates) == 0) != refusal.fromGitLab {
-			t.Errorf("after %s, the doubts are %+v (%v)", name, book.PendingCreates, err)
+		if book, _, err := w.reconcile(tagged("a"), false); err != nil || (len(book.PendingCreates) == 0) != refusal.fromGitLab {
+			t.Errorf("after %s, the pending creates are %+v (%v)", name, book.PendingCreates, err)
 		}
 	}
 }
