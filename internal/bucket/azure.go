@@ -26,7 +26,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// azureVersion fixes the fields that a signature covers.
+// azureVersion is the API version of the signatures. It decides which fields a signature covers.
 const azureVersion = "2020-12-06"
 
 // azure makes shared access signatures for single blobs. Microsoft's blob library does too, but would bring Apache Arrow.
@@ -38,7 +38,7 @@ type azure struct {
 	key      refreshingCache[azureKey]
 }
 
-// azureKey is the account's own, or with the other fields one that was delegated to the manager's identity.
+// azureKey is a signing key: the account key, which has only Value, or a user delegation key.
 type azureKey struct {
 	Value                                                                         string
 	SignedOid, SignedTid, SignedStart, SignedExpiry, SignedService, SignedVersion string
@@ -62,6 +62,7 @@ func openAzure(settings config.Azure, client *http.Client) (*azure, error) {
 
 func azureTime(moment time.Time) string { return moment.UTC().Format(time.RFC3339) }
 
+// fetchKey returns the account key, or else requests a user delegation key with the manager's identity.
 func (a *azure) fetchKey(ctx context.Context, until time.Time) (key azureKey, expires time.Time, err error) {
 	if a.settings.AccountKey != "" {
 		return azureKey{Value: a.settings.AccountKey}, time.Time{}, nil
@@ -83,7 +84,7 @@ func (a *azure) fetchKey(ctx context.Context, until time.Time) (key azureKey, ex
 		"X-Ms-Version":  {azureVersion},
 		"Content-Type":  {"application/xml"},
 	}
-	// It starts early for the sake of clocks, and ends late so that other jobs can use it.
+	// The key starts early to allow for clock skew, and ends late so that later jobs can reuse it.
 	start := time.Now().Add(-5 * time.Minute)
 	expires = earlier(until.Add(12*time.Hour), start.Add(maxSignatureLifetime))
 	body := fmt.Sprintf(`%s<KeyInfo><Start>%s</Start><Expiry>%s</Expiry></KeyInfo>`, xml.Header, azureTime(start), azureTime(expires))

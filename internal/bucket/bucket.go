@@ -14,25 +14,25 @@ import (
 )
 
 const (
-	// maxSignatureLifetime is the limit of all three stores.
+	// maxSignatureLifetime is the longest that S3, Google Cloud Storage and Azure let a signed URL last.
 	maxSignatureLifetime = 7 * 24 * time.Hour
-	// lookupTimeout bounds the search for keys and the like, which a job waits for.
+	// lookupTimeout limits the fetching of credentials and regions, which a job waits for.
 	lookupTimeout = 10 * time.Second
 )
 
-// A signer gives an object an address that allows one method until then, or until the earlier time that it returns.
+// A signer sets an object's URL to a signed one that allows one method. It returns the expiry, which may be before until.
 type signer interface {
 	sign(ctx context.Context, method string, object *job.CacheObject, until time.Time) (time.Time, error)
 }
 
-// Bucket is in S3, Google Cloud Storage or Azure Blob Storage. It is safe for concurrent use.
+// Bucket signs URLs for a bucket in S3, Google Cloud Storage or Azure Blob Storage. It is safe for concurrent use.
 type Bucket struct {
 	signer
 	name   string
 	client *http.Client
 }
 
-// Open prepares to sign for the bucket. It makes no call. Later calls use the authorities and the proxy that serve for GitLab.
+// Open returns a Bucket, without calling its server. Later calls use the same CAs and proxy as those to GitLab.
 func Open(cache config.Cache, trust gitlab.Endpoint) (*Bucket, error) {
 	transport, err := gitlab.Endpoint{CA: trust.CA, Proxy: trust.Proxy}.Transport()
 	if err != nil {
@@ -53,8 +53,8 @@ func Open(cache config.Cache, trust gitlab.Endpoint) (*Bucket, error) {
 	return b, nil
 }
 
-// Sign gives each object of the caches an address that allows one thing to be done to it. It returns when the first upload's
-// expires, which is before until if the keys that signed it do.
+// Sign sets a signed download or upload URL on each object of the caches. It returns the earliest expiry of an upload URL,
+// which is before until if the signing keys expire sooner.
 func (b *Bucket) Sign(ctx context.Context, caches []job.Cache, until time.Time) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
@@ -77,7 +77,7 @@ func (b *Bucket) Sign(ctx context.Context, caches []job.Cache, until time.Time) 
 	return expiry, nil
 }
 
-// earlier takes zero for never.
+// earlier returns the earlier of two expiry times, where zero means never.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b

@@ -83,6 +83,7 @@ func (g *gcs) signedURL(ctx context.Context, account serviceAccount, method, nam
 	return "https://" + g.host + path + "?" + query + "&X-Goog-Signature=" + hex.EncodeToString(signature), err
 }
 
+// signBytes signs with the account's private key, or else through IAM's signBlob.
 func (g *gcs) signBytes(ctx context.Context, account serviceAccount, text []byte) ([]byte, error) {
 	if account.key != nil {
 		digest := sha256.Sum256(text)

@@ -23,14 +23,14 @@ import (
 
 const googleScope = "https://www.googleapis.com/auth/cloud-platform"
 
-// serviceAccount has a key, or else tokens that let IAM sign for it.
+// serviceAccount is the account that signs. It has a private key, or else tokens with which IAM signs for it.
 type serviceAccount struct {
 	email  string
 	key    *rsa.PrivateKey
 	tokens oauth2.TokenSource
 }
 
-// googleFile is what a credentials file of any type says about who signs.
+// googleFile holds the fields of a credentials file, of any type, that identify the signing account.
 type googleFile struct {
 	Type             google.CredentialsType `json:"type"`
 	Email            string                 `json:"client_email"`

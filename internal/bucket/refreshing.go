@@ -6,11 +6,12 @@ import (
 	"time"
 )
 
-// refreshingCache holds a credential that may expire.
+// refreshingCache caches a value that may expire, such as a credential, and fetches it again when needed.
 type refreshingCache[T any] struct {
-	// fetch returns a zero time for a credential that lasts.
+	// fetch returns a fresh value and its expiry, which is zero if it has none. It runs with mu held, and may use another cache:
+	// the lock order is s3.region, s3.signing, then s3Account.own or s3Account.sts.
 	fetch func(ctx context.Context, until time.Time) (T, time.Time, error)
-	// rotates says that even such a credential may be replaced, as in a file. It is then fetched again after a minute.
+	// rotates says that a value without an expiry may still be replaced, as in a file. It is then fetched again after a minute.
 	rotates bool
 
 	mu               sync.Mutex
@@ -18,7 +19,8 @@ type refreshingCache[T any] struct {
 	fetched, expires time.Time
 }
 
-// get returns a credential that lasts until then, or else the freshest there is. A source that has nothing longer is asked once a minute.
+// get returns a value that lasts until then, or else the freshest there is.
+// A source that has nothing longer is asked at most once a minute.
 func (r *refreshingCache[T]) get(ctx context.Context, until time.Time) (T, time.Time, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

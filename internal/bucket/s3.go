@@ -18,10 +18,11 @@ import (
 
 const (
 	amazonAddress = "s3.amazonaws.com"
-	// regionTimeout leaves most of lookupTimeout for signing.
+	// regionTimeout limits the request for the bucket's region. It leaves most of lookupTimeout for signing.
 	regionTimeout = 3 * time.Second
 )
 
+// s3 makes presigned URLs for Amazon S3 and compatible servers.
 type s3 struct {
 	settings  config.S3
 	transport *http.Transport
@@ -71,7 +72,8 @@ func (s *s3) client(keys aws.Credentials, region string) (*minio.Client, error) 
 	return client, nil
 }
 
-// usesDualStack applies DualStack only to Amazon's default address. A named one may be all that a VPC endpoint or a firewall lets through.
+// usesDualStack reports whether to use dual-stack endpoints. DualStack applies only to Amazon's default address,
+// since a named one may be all that a VPC endpoint or a firewall lets through.
 func usesDualStack(settings config.S3) bool {
 	if address := strings.TrimSuffix(settings.ServerAddress, ":443"); address != "" && address != amazonAddress {
 		return strings.Contains(address, ".dualstack.")
@@ -79,7 +81,8 @@ func usesDualStack(settings config.S3) bool {
 	return settings.DualStack == nil || *settings.DualStack
 }
 
-// findRegion asks the server. If that fails it guesses, since jobs may reach a bucket that the manager cannot.
+// findRegion returns the configured region, or else asks the server. If that fails it guesses,
+// since jobs may reach a bucket that the manager cannot.
 func (s *s3) findRegion(ctx context.Context, until time.Time) (string, time.Time, error) {
 	if region := s.settings.BucketLocation; region != "" {
 		return region, time.Time{}, nil
@@ -138,9 +141,10 @@ func (s *s3) sign(ctx context.Context, method string, object *job.CacheObject, u
 	return earlier(until, expires), nil
 }
 
-// policyEscaper keeps a cache's key, which its job chooses, from being a wildcard or a variable in a policy.
+// policyEscaper escapes the wildcards and variables of an IAM policy, since the job chooses its cache's key.
 var policyEscaper = strings.NewReplacer("*", "${*}", "?", "${?}", "$", "${$}")
 
+// uploadPolicy returns a session policy that allows only the upload of that object.
 func uploadPolicy(role string, settings config.S3, name string) string {
 	type statement struct {
 		Effect   string
@@ -168,6 +172,7 @@ func uploadPolicy(role string, settings config.S3, name string) string {
 	return string(encoded)
 }
 
+// encryption returns the headers that request server-side encryption, or nil.
 func encryption(settings config.S3) http.Header {
 	const header = "X-Amz-Server-Side-Encryption"
 	algorithm := map[string]string{"S3": "AES256", "KMS": "aws:kms", "DSSE-KMS": "aws:kms:dsse"}[settings.ServerSideEncryption]

@@ -27,13 +27,13 @@ import (
 
 const defaultRegion = "us-east-1"
 
-// s3Account has the manager's own keys, and assumes roles with them.
+// s3Account finds the manager's own AWS keys, and assumes roles with them.
 type s3Account struct {
 	settings  config.S3
 	transport *http.Transport
 	own       refreshingCache[aws.Credentials]
 	sts       refreshingCache[*sts.Client]
-	// ownLimit is that of the role which the SDK assumes by itself, and roleLimit that of the config's.
+	// ownLimit is the session limit of a role that the SDK assumes by itself, and roleLimit that of the config's role.
 	ownLimit, roleLimit sessionLimit
 }
 
@@ -76,7 +76,8 @@ func (a *s3Account) findKeys(ctx context.Context, until time.Time) (aws.Credenti
 	return keys, expiryOf(keys), nil
 }
 
-// fromDefaultChain asks for a session of that length, where the keys come from STS and the profile names no length.
+// fromDefaultChain gets keys from the SDK's default chain. Where they come from STS and the profile names no duration,
+// it asks for a session of that length.
 func (a *s3Account) fromDefaultChain(ctx context.Context, length time.Duration) (aws.Credentials, error) {
 	account, err := a.load(ctx,
 		awsconfig.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) { o.Duration = length }),
@@ -124,7 +125,7 @@ func withoutProcessOutput(err error) error {
 	return err
 }
 
-// expiryOf is zero for keys that last.
+// expiryOf returns when the keys expire, or zero if they do not.
 func expiryOf(keys aws.Credentials) time.Time {
 	if !keys.CanExpire {
 		return time.Time{}
@@ -178,7 +179,7 @@ func isAmazon(settings config.S3) bool {
 	return settings.ServerAddress == "" || strings.Contains(settings.ServerAddress, ".amazonaws.")
 }
 
-// likelyRegion stands in for a region that the server did not tell. On Amazon it is the manager's own.
+// likelyRegion guesses the region when the server did not tell. On Amazon it is the manager's own.
 func (a *s3Account) likelyRegion(ctx context.Context) string {
 	if isAmazon(a.settings) {
 		if account, err := a.load(ctx); err == nil {

@@ -13,11 +13,11 @@ import (
 const (
 	minSession = 15 * time.Minute
 	maxSession = 12 * time.Hour
-	// safeSession is what every role allows, even one that is assumed from another.
+	// safeSession is the duration that every role allows, even one that is assumed from another.
 	safeSession = time.Hour
 	// sessionMargin is asked for beyond a job's end, so that later jobs can use the same keys.
 	sessionMargin = time.Hour
-	// limitTTL is how soon a role's maximum is tried again, in case it was raised.
+	// limitTTL is how long a role's maximum is remembered. After that it is probed again, in case it was raised.
 	limitTTL = 15 * time.Minute
 )
 
@@ -28,7 +28,7 @@ type sessionLimit struct {
 	learned time.Time
 }
 
-// request asks for a session that lasts until then, and then for shorter ones, in whole hours.
+// request asks for a session that lasts until then. If STS refuses, it tries shorter ones, in whole hours.
 func (l *sessionLimit) request(until time.Time, ask func(length time.Duration) (aws.Credentials, error)) (aws.Credentials, error) {
 	length := min(max(time.Until(until)+time.Minute, minSession), l.current())
 	wasTooLong := false
