@@ -21,7 +21,7 @@ import (
 // variable is a setting of Vault's own client in the manager's environment.
 type variable struct{ name, value string }
 
-// lookup prefers OpenBao's name to Vault's, even where its value is empty, as gitlab-runner's client does.
+// lookup reads BAO_<setting>, or else VAULT_<setting>. The first wins even if it is empty, as in gitlab-runner's client.
 func lookup(setting string) variable {
 	if value, ok := os.LookupEnv("BAO_" + setting); ok {
 		return variable{"BAO_" + setting, value}
@@ -31,7 +31,7 @@ func lookup(setting string) variable {
 
 func (v variable) invalid(err error) error { return fmt.Errorf("the runner's %s: %w", v.name, err) }
 
-// newTransport starts from the authorities and the proxy that serve for GitLab, and applies the variables.
+// newTransport returns a transport with GitLab's CAs and proxy, changed as the variables say.
 // It reads their files each time, so they may be rotated.
 func newTransport(trust gitlab.Endpoint) (*http.Transport, error) {
 	extra, err := readCAs()
@@ -67,7 +67,7 @@ func newTransport(trust gitlab.Endpoint) (*http.Transport, error) {
 	return transport, nil
 }
 
-// firstSet returns the zero variable if none has a value.
+// firstSet returns the first variable that has a value, or the zero variable.
 func firstSet(settings ...string) variable {
 	for _, setting := range settings {
 		if found := lookup(setting); found.value != "" {
@@ -97,7 +97,7 @@ func readCAs() (text string, err error) {
 	return text, nil
 }
 
-// clientCertificate returns nil if there is none.
+// clientCertificate loads the client certificate that the variables name. It returns nil if there is none.
 func clientCertificate() (*tls.Certificate, error) {
 	cert := firstSet("CLIENT_CERT", "CLIENT_CERT_BYTES")
 	key := firstSet("CLIENT_KEY", "CLIENT_KEY_BYTES")

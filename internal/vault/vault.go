@@ -1,5 +1,5 @@
 // Package vault fetches a job's secrets from Vault or OpenBao, with the job's own ID token.
-// It takes a login and a read, which is too little to be worth the servers' client libraries.
+// That needs only a login and a read, which is too little to justify the servers' client libraries.
 package vault
 
 import (
@@ -19,11 +19,11 @@ import (
 )
 
 const (
-	// timeout covers all of a job's secrets. Until the job is placed, the manager holds its only record.
+	// timeout limits the fetching of all of a job's secrets. It is short, since the manager holds the job's only record until it is placed.
 	timeout         = 30 * time.Second
 	maxAttempts     = 3
 	maxResponseSize = 4 << 20
-	// maxTokenSize bounds what is kept of each login. The job chooses the server.
+	// maxTokenSize limits the token that is kept from each login, since the job chooses the server.
 	maxTokenSize = 16 << 10
 )
 
@@ -61,7 +61,7 @@ func Fetch(ctx context.Context, trust gitlab.Endpoint, requests []job.SecretRequ
 
 var errMissing = errors.New("it does not exist")
 
-// session logs in once for all the secrets that share a login.
+// session reads one job's secrets. It logs in once for all those that share a login.
 type session struct {
 	client *http.Client
 	tokens map[job.VaultLogin]string
@@ -75,6 +75,7 @@ type apiResponse struct {
 	Errors []string                   `json:"errors"`
 }
 
+// read returns one secret's value, and logs in first if need be.
 func (s session) read(ctx context.Context, request job.SecretRequest) (string, error) {
 	login := request.Login
 	if s.tokens[login] == "" {
@@ -109,7 +110,8 @@ func (s session) read(ctx context.Context, request job.SecretRequest) (string, e
 	return text, nil
 }
 
-// statusError quotes only the server's list of errors. The job chooses the address, and must not get to read any other answer.
+// statusError is an answer other than a 200 with JSON. It quotes only the server's list of errors,
+// since the job chooses the address and must not get to read any other response.
 type statusError struct {
 	address string
 	status  int
@@ -127,6 +129,7 @@ func isTransient(err error) bool {
 	return gitlab.Transient(err)
 }
 
+// call sends a request to the server's API, and retries transient failures.
 func (s session) call(ctx context.Context, login job.VaultLogin, method, path string, body []byte) (found apiResponse, err error) {
 	server, err := url.Parse(login.URL)
 	if err != nil || server.Host == "" || server.Scheme != "http" && server.Scheme != "https" {
