@@ -10,10 +10,11 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth"
 )
 
-// Loader reads a kubeconfig when it is first asked.
+// Loader finds a cluster's address and credentials. It reads the kubeconfig on first use.
 type Loader struct{ found clientcmd.ClientConfig }
 
-// New uses the file, or else $KUBECONFIG, ~/.kube/config or the pod's own service account. An empty context is the current one.
+// New returns a Loader for the file, or else for $KUBECONFIG, ~/.kube/config or the pod's own service account.
+// An empty context means the current one.
 func New(file, context string) Loader {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = file
@@ -21,7 +22,7 @@ func New(file, context string) Loader {
 	return Loader{clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})}
 }
 
-// ClientConfig returns the way to the cluster. If there is none, its error satisfies clientcmd.IsEmptyConfig.
+// ClientConfig returns the cluster's REST config. If no cluster is configured, its error satisfies clientcmd.IsEmptyConfig.
 func (l Loader) ClientConfig() (*rest.Config, error) {
 	cluster, err := l.found.ClientConfig()
 	if err == nil && cluster.AuthConfigPersister != nil {
@@ -30,13 +31,14 @@ func (l Loader) ClientConfig() (*rest.Config, error) {
 	return cluster, err
 }
 
-// Namespace returns that of the context or of the pod.
+// Namespace returns the namespace of the context, or of the pod.
 func (l Loader) Namespace() (string, error) {
 	namespace, _, err := l.found.Namespace()
 	return namespace, err
 }
 
-// optionalPersister lets a kubeconfig be read-only, as a mounted Secret is. client-go would drop tokens that it cannot write back.
+// optionalPersister ignores a failure to write refreshed tokens back, so that the kubeconfig may be read-only, as a mounted
+// Secret is. client-go would otherwise drop those tokens.
 type optionalPersister struct {
 	file rest.AuthProviderConfigPersister
 }
