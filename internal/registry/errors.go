@@ -1,9 +1,12 @@
 package registry
 
 import (
+	"bytes"
 	"regexp"
 	"strings"
 )
+
+// This file has every decision that rests on the text of a registry's or a credential helper's message.
 
 // Outlook is whether a failed pull is worth another try.
 type Outlook int
@@ -47,4 +50,9 @@ func (o Outlook) Advice() string {
 		return "The registry is throttling or unwell: use a mirror"
 	}
 	return "Check the image's name, and that the job has credentials for its registry"
+}
+
+// helperHasNoLogin reports whether a credential helper that failed only has no login for the server.
+func helperHasNoLogin(output []byte) bool {
+	return bytes.Contains(output, []byte("credentials not found"))
 }

@@ -173,7 +173,7 @@ func askHelper(ctx context.Context, name, server string) (Login, error) {
 	output, err := helper.Output()
 	var answer struct{ Username, Secret string }
 	switch {
-	case err != nil && bytes.Contains(output, []byte("credentials not found")):
+	case err != nil && helperHasNoLogin(output):
 		return Login{}, nil
 	case err != nil:
 		return Login{}, fmt.Errorf("docker-credential-%s has no login for %s: %w", name, server, err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 	"sync"
 	"time"
 
@@ -31,7 +30,7 @@ func lightBeacon(ctx context.Context, e *Executor) (*beacon, error) {
 	b := &beacon{daemon: e.daemon, spec: e.attendant(jobspec.BeaconRole)}
 	line, err := b.light(ctx)
 	if err != nil {
-		if strings.Contains(err.Error(), job.AgentProgram) {
+		if isAgentMissing(err) {
 			err = fmt.Errorf("%w; agent_image must be Berth's own image", err)
 		}
 		return nil, err

@@ -7,10 +7,7 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"net"
-	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -110,28 +107,6 @@ func (d *daemon) remove(ctx context.Context, name string) error {
 	}
 	_, err := d.ContainerRemove(ctx, name, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 	return unlessGone(err)
-}
-
-// unanswered reports whether a call failed for its connection, rather than by the daemon's word.
-func unanswered(err error) bool {
-	_, failed := errors.AsType[*url.Error](err)
-	_, broken := errors.AsType[*net.OpError](err) // in the middle of an answer
-	return failed || broken || client.IsErrConnectionFailed(err) || errors.Is(err, context.Canceled) || errors.Is(err, io.ErrUnexpectedEOF)
-}
-
-// takenOnPodman is for a container, a network and a volume. Most releases give it as a server's error, and not as a conflict.
-var takenOnPodman = regexp.MustCompile(`name is already in use|(network|volume) already exists`)
-
-// nameTaken reports whether something could not be created because it exists.
-func nameTaken(err error) bool {
-	return errdefs.IsConflict(err) || err != nil && takenOnPodman.MatchString(err.Error())
-}
-
-func unlessGone(err error) error {
-	if errdefs.IsNotFound(err) {
-		return nil
-	}
-	return err
 }
 
 // put writes files, by their names below dir, into a container that need not run. Only root can read them.

@@ -67,7 +67,7 @@ func cause(outcome job.Outcome, helper, build remains) *job.Failure {
 	case !spoke:
 		return job.Failf(gitlab.SystemFailure, "the job's helper container ended with exit code %d and no result. It was killed, or its daemon or machine restarted%s",
 			helper.ExitCode, quoted(helper.lastLines))
-	case outcome.Failure.Message == job.ErrInterrupted.Error():
+	case wasSignalled(outcome.Failure):
 		return job.Failf(gitlab.SystemFailure, "the job's helper container was stopped by something other than its manager, such as a restart of the Docker daemon. "+
 			"With live-restore, jobs outlive that")
 	case build.State == nil:
@@ -76,7 +76,7 @@ func cause(outcome job.Outcome, helper, build remains) *job.Failure {
 		return &job.Failure{Reason: gitlab.ScriptFailure, Cause: job.CauseOutOfMemory, ExitCode: sigkill, Message: job.OutOfMemory("build", job.FormatLimit(build.memoryLimit), jobspec.MemoryAdvice)}
 	case build.Running:
 		return job.Failf(gitlab.ConfigurationError, "the entrypoint of the image %q did not run the job's script. %s%s", build.image, job.EntrypointAdvice, quoted(build.lastLines))
-	case strings.Contains(build.lastLines, "exec format error"):
+	case showsWrongArchitecture(build.lastLines):
 		return job.Failf(gitlab.ConfigurationError, "the image %q is built for another architecture than the daemon's (exec format error)", build.image)
 	case build.ExitCode == sigkill && build.memoryLimit > 0:
 		message := job.ProbablyOutOfMemory("build", job.FormatLimit(build.memoryLimit), jobspec.MemoryAdvice)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/moby/moby/api/types/container"
@@ -13,15 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
-	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/registry"
-)
-
-// Docker's words come first in these, and then Podman's.
-var (
-	outOfNetworks = regexp.MustCompile(`address pool|subnet pools`)
-	badProcess    = regexp.MustCompile(`exec: "|unable to find user|command specified|open executable|the path .+ (is not a regular file|is not executable)|no command or entrypoint`)
 )
 
 // enrol makes the helper, unstarted, and puts in it all that another manager would need to go on.
@@ -33,7 +25,7 @@ func (p *placement) enrol(ctx context.Context) (err error) {
 		err = p.daemon.createNetwork(ctx, p.NetworkName(), spec.Network(e.manager))
 	}
 	// A daemon has about thirty networks to give unless it is told otherwise.
-	if err != nil && !p.plan.OwnNetwork && outOfNetworks.MatchString(err.Error()) {
+	if isOutOfNetworks(err) && !p.plan.OwnNetwork {
 		e.log.Warn("The Docker daemon has run out of networks; widen its default-address-pools, or Podman's default_subnet_pools", "job", p.JobID)
 		p.say("WARNING: The daemon has no network to spare, so the job's services cannot reach each other by name")
 		ownNetwork, err = false, nil
@@ -153,17 +145,4 @@ func (p *placement) pullImages(ctx context.Context) ([]image.InspectResponse, er
 	}
 	p.say(strings.Join(lines, "\n"))
 	return all, nil
-}
-
-// startFailure tells the job's mistakes from the runner's. A runtime gives no code, only text.
-func startFailure(what, image string, err error) error {
-	switch {
-	case err == nil, unanswered(err):
-		return err
-	case job.MissingProgram(err.Error()) == "sh":
-		return job.Failf(gitlab.ConfigurationError, "the image %q has no `sh` on its PATH", image)
-	case job.MissingProgram(err.Error()) != "", badProcess.MatchString(err.Error()):
-		return job.Failf(gitlab.ConfigurationError, "%s (%s) cannot start: %v", what, image, err)
-	}
-	return job.Failf(gitlab.SystemFailure, "%s (%s) cannot start: %v", what, image, err)
 }

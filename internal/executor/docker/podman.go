@@ -2,12 +2,9 @@ package docker
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"strings"
 
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/api/types/jsonstream"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/api/types/system"
 	"github.com/moby/moby/client"
@@ -49,15 +46,6 @@ func (d *daemon) createReusedVolumes(ctx context.Context, mounts []mount.Mount) 
 		}
 	}
 	return nil
-}
-
-// unwrapJSON returns the message of a failed pull. Some releases send it as JSON without saying so, and the client then quotes it whole.
-func unwrapJSON(err error) error {
-	var answer jsonstream.Error
-	if body := strings.TrimPrefix(err.Error(), "Error response from daemon: "); json.Unmarshal([]byte(body), &answer) != nil || answer.Message == "" {
-		return err
-	}
-	return &answer
 }
 
 // ContainerCommit is the client's, but always sends a body, which Podman 4 insists on.

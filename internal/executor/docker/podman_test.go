@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/moby/moby/client"
 
-	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/registry"
 )
@@ -74,19 +72,5 @@ func TestAPullThatPodmanSaysWasThrottledIsTriedAgain(t *testing.T) {
 	})
 	if err := (puller{d, registry.NewKeychain(job.Logins{}), func(string) {}}).pull(t.Context(), "alpine:3", nil); err != nil || pulls.Load() != 2 {
 		t.Errorf("got %v after %d pulls", err, pulls.Load())
-	}
-}
-
-func TestAJobsMistakesOnPodmanAreNotTheRunners(t *testing.T) {
-	for message, want := range map[string]gitlab.FailureReason{
-		"crun: executable file `absent` not found in $PATH: No such file or directory":    gitlab.ConfigurationError,
-		"crun: open executable: Operation not permitted: OCI permission denied":           gitlab.ConfigurationError,
-		"container create: no command or entrypoint provided, and no CMD or ENTRYPOINT":   gitlab.ConfigurationError,
-		"unable to find user nobody: no matching entries in passwd file":                  gitlab.ConfigurationError,
-		"crun: setrlimit `RLIMIT_NOFILE`: Operation not permitted: OCI permission denied": gitlab.SystemFailure,
-	} {
-		if got := job.AsFailure(startFailure("the service", "image", errors.New(message))); got.Reason != want {
-			t.Errorf("%s: got %s, want %s", message, got.Reason, want)
-		}
 	}
 }

@@ -69,7 +69,7 @@ func (p puller) provide(ctx context.Context, wanted job.Container) (found image.
 	case errors.Is(err, errAbsent):
 		return found, job.Failf(gitlab.ImagePullFailure, "the image %q %v", wanted.Image, err)
 	}
-	outlook, cause := registry.Judge(err.Error(), wanted.Image), job.CauseImage
+	outlook, cause := classifyPullError(err, wanted.Image), job.CauseImage
 	if outlook == registry.MayPass {
 		cause = job.CauseRegistry
 	}
@@ -134,7 +134,7 @@ func (p puller) pull(ctx context.Context, name string, platform *ocispec.Platfor
 	left := pullTries
 	return backoff.Retry(ctx, func(err error) bool {
 		left--
-		return left > 0 && !unanswered(err) && registry.Judge(err.Error(), name) == registry.MayPass
+		return left > 0 && !unanswered(err) && classifyPullError(err, name) == registry.MayPass
 	}, func() error {
 		return retryUnanswered(ctx, func(bool) error { return p.follow(ctx, name, options) })
 	})

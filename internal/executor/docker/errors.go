@@ -1,0 +1,108 @@
+package docker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/jsonstream"
+	"github.com/moby/moby/client"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/registry"
+)
+
+// This file classifies the errors of Docker and Podman, and has every decision that rests on a message's text.
+
+// Each pattern has Docker's words first, and then Podman's.
+var (
+	outOfNetworks = regexp.MustCompile(`address pool|subnet pools`)
+	badProcess    = regexp.MustCompile(`exec: "|unable to find user|command specified|` +
+		`open executable|the path .+ (is not a regular file|is not executable)|no command or entrypoint`)
+)
+
+// takenOnPodman matches Podman's refusal of a container's, network's or volume's name.
+// Most releases send it as a server's error, and not as a conflict.
+var takenOnPodman = regexp.MustCompile(`name is already in use|(network|volume) already exists`)
+
+// unanswered reports whether a call failed because of its connection. The request may have taken effect all the same.
+func unanswered(err error) bool {
+	_, requestFailed := errors.AsType[*url.Error](err)
+	_, replyBroke := errors.AsType[*net.OpError](err)
+	return requestFailed || replyBroke ||
+		client.IsErrConnectionFailed(err) ||
+		errors.Is(err, context.Canceled) ||
+		errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// unlessGone returns err, or nil if it says that the object does not exist.
+func unlessGone(err error) error {
+	if errdefs.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// nameTaken reports whether something could not be created because it exists.
+func nameTaken(err error) bool {
+	return errdefs.IsConflict(err) || err != nil && takenOnPodman.MatchString(err.Error())
+}
+
+// isOutOfNetworks reports whether the daemon has no subnet left for a new network.
+func isOutOfNetworks(err error) bool {
+	return err != nil && outOfNetworks.MatchString(err.Error())
+}
+
+// isAgentMissing reports whether a container did not start because its image lacks the agent.
+func isAgentMissing(err error) bool {
+	return strings.Contains(err.Error(), job.AgentProgram)
+}
+
+// showsWrongArchitecture reports whether a container's log says that its program is for another architecture.
+func showsWrongArchitecture(log string) bool {
+	return strings.Contains(log, "exec format error")
+}
+
+// wasSignalled reports whether an agent's failure says that it got a signal.
+func wasSignalled(failure *job.Failure) bool {
+	return failure.Message == job.ErrInterrupted.Error()
+}
+
+// classifyPullError says whether a pull of the image is worth another try.
+func classifyPullError(err error, image string) registry.Outlook {
+	return registry.Judge(err.Error(), image)
+}
+
+// startFailure turns the error of a container's creation or start into a *job.Failure, whose reason says whether the job
+// or the runner is at fault. It returns nil and connection errors as they are.
+func startFailure(what, image string, err error) error {
+	if err == nil || unanswered(err) {
+		return err
+	}
+	missing := job.MissingProgram(err.Error())
+	switch {
+	case missing == "sh":
+		return job.Failf(gitlab.ConfigurationError, "the image %q has no `sh` on its PATH", image)
+	case missing != "", badProcess.MatchString(err.Error()):
+		return job.Failf(gitlab.ConfigurationError, "%s (%s) cannot start: %v", what, image, err)
+	}
+	return job.Failf(gitlab.SystemFailure, "%s (%s) cannot start: %v", what, image, err)
+}
+
+// unwrapJSON returns the message in a failed pull's error. Some releases of Podman send JSON without saying so,
+// and the client then quotes it whole.
+func unwrapJSON(err error) error {
+	body := strings.TrimPrefix(err.Error(), "Error response from daemon: ")
+	var reply jsonstream.Error
+	if json.Unmarshal([]byte(body), &reply) != nil || reply.Message == "" {
+		return err
+	}
+	return &reply
+}
