@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/netip"
 	"net/url"
@@ -66,7 +65,7 @@ func connect(ctx context.Context, settings *config.Docker, dial func(context.Con
 	}
 	if err := d.greet(ctx, settings); err != nil {
 		_ = d.Close()
-		if errors.Is(err, fs.ErrPermission) {
+		if isSocketForbidden(err) {
 			err = fmt.Errorf("%w; add the manager's user to the group that owns the socket", err)
 		}
 		return nil, fmt.Errorf("the Docker daemon at %s: %w", host, err)

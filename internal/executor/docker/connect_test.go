@@ -1,13 +1,16 @@
 package docker
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/moby/moby/api/types/system"
@@ -56,6 +59,14 @@ func TestAHostThatIsNeitherASocketNorTCPIsRefusedWithoutQuotingIt(t *testing.T) 
 				"the Docker daemon's address (host, or DOCKER_HOST) must be unix:///path or tcp://host:port")
 		})
 	}
+}
+
+func TestASocketThatTheManagerMayNotUseComesWithAdvice(t *testing.T) {
+	denied := func(context.Context) (net.Conn, error) {
+		return nil, &net.OpError{Op: "dial", Net: "unix", Err: os.NewSyscallError("connect", syscall.EACCES)}
+	}
+	_, err := OpenOn(t.Context(), settingsOf(runnerWith(t)), Machine{Dial: denied})
+	contains(t, "the error", fmt.Sprint(err), "permission denied", "add the manager's user to the group that owns the socket")
 }
 
 func TestAnAgentImageWithoutTheAgentIsRefusedAndLeavesNoContainer(t *testing.T) {

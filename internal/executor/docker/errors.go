@@ -55,6 +55,12 @@ func nameTaken(err error) bool {
 	return errdefs.IsConflict(err) || err != nil && takenOnPodman.MatchString(err.Error())
 }
 
+// isSocketForbidden reports whether the manager's user may not open the daemon's socket.
+// The client replaces that error with a sentence of its own, so errors.Is cannot find it.
+func isSocketForbidden(err error) bool {
+	return client.IsErrConnectionFailed(err) && strings.Contains(err.Error(), "permission denied")
+}
+
 // isOutOfNetworks reports whether the daemon has no subnet left for a new network.
 func isOutOfNetworks(err error) bool {
 	return err != nil && outOfNetworks.MatchString(err.Error())
