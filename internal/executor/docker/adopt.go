@@ -39,8 +39,9 @@ func (e *Executor) Adopt(ctx context.Context) (adopted []executor.Placement) {
 		err = errors.Join(err, e.daemon.removeVolume(ctx, name))
 	}
 	for _, helper := range found.orphans {
-		p, failure := e.adopt(ctx, helper)
-		if err = errors.Join(err, failure); p != nil {
+		p, adoptErr := e.adopt(ctx, helper)
+		err = errors.Join(err, adoptErr)
+		if p != nil {
 			adopted = append(adopted, p)
 		}
 	}
@@ -57,15 +58,18 @@ func (e *Executor) look(ctx context.Context) (_ findings, err error) {
 	if time.Since(e.sweptAt) > sweepInterval {
 		asking, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
-		listed, _ := e.daemon.NetworkList(asking, client.NetworkListOptions{Filters: client.Filters{}.Add("label", label)}) // the next sweep will do
-		seen.networks, e.sweptAt = listed.Items, time.Now()
+		// If one of these lists fails, the next sweep will do.
+		listed, _ := e.daemon.NetworkList(asking, client.NetworkListOptions{Filters: client.Filters{}.Add("label", label)})
+		seen.networks = listed.Items
+		e.sweptAt = time.Now()
 		seen.volumes, _ = e.daemon.volumes(ctx, label)
 	}
 	seen.containers, err = e.daemon.list(ctx, label)
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.unreachable = err; err != nil {
+	e.unreachable = err
+	if err != nil {
 		return findings{}, err
 	}
 	found := seen.review(e.manager, e.tracked, time.Now())
@@ -75,9 +79,12 @@ func (e *Executor) look(ctx context.Context) (_ findings, err error) {
 
 // adopt returns nil if another manager was quicker, or if there is no job to look after.
 func (e *Executor) adopt(ctx context.Context, helper container.Summary) (*placement, error) {
-	names := jobspec.Names{Owner: e.owner, JobID: jobOf(helper.Labels)}
-	if old, name := nameOf(helper), names.HelperName(e.manager); old != name {
-		if _, err := e.daemon.ContainerRename(ctx, old, client.ContainerRenameOptions{NewName: name}); err != nil {
+	orphan := e.newPlacement(jobOf(helper.Labels))
+	orphan.helper = helper.ID
+	// Of two managers that rename the helper by its old name, only one succeeds.
+	if oldName := nameOf(helper); oldName != orphan.ownHelperName() {
+		_, err := e.daemon.ContainerRename(ctx, oldName, client.ContainerRenameOptions{NewName: orphan.ownHelperName()})
+		if err != nil {
 			return nil, unlessGone(err)
 		}
 	}
@@ -86,12 +93,13 @@ func (e *Executor) adopt(ctx context.Context, helper container.Summary) (*placem
 		return nil, err
 	}
 	record, err := job.DecodeRecord(encoded)
-	if err != nil || record.ID != names.JobID {
+	if err != nil || record.ID != orphan.JobID {
 		// Its manager died between its two writes, or was just removing it. Without the token, nobody can tell GitLab.
-		return nil, (&placement{Names: names, executor: e, daemon: e.daemon, helper: helper.ID}).destroy(ctx)
+		return nil, orphan.destroy(ctx)
 	}
 	p := e.track(record)
-	p.helper, p.resume = helper.ID, p.pickUp
+	p.helper = helper.ID
+	p.adopted = true
 	return p, nil
 }
 

@@ -26,7 +26,7 @@ import (
 const gitImage = "alpine/git:v2.49.1@sha256:c0280cf9572316299b08544065d3bf35db65043d5e3963982ec50647d2746e26"
 
 // provideAgent returns the id of an image that has the agent and git.
-func (d *daemon) provideAgent(ctx context.Context, settings executor.Settings, images *registry.Cache) (string, error) {
+func (d *daemon) provideAgent(ctx context.Context, settings executor.Settings, cache *registry.Cache) (string, error) {
 	helperImage := settings.Runner.Docker.HelperImage
 	wanted := job.Container{Image: cmp.Or(helperImage, settings.AgentImage, gitImage), PullPolicies: []string{"if-not-present"}}
 	if slices.Equal(settings.Runner.Docker.PullPolicy, []string{"never"}) {
@@ -41,18 +41,12 @@ func (d *daemon) provideAgent(ctx context.Context, settings executor.Settings, i
 			return "", err
 		}
 	}
-	logins := job.Logins{Config: os.Getenv("DOCKER_AUTH_CONFIG")}
-	for _, entry := range settings.Runner.Environment {
-		if config, found := strings.CutPrefix(entry, "DOCKER_AUTH_CONFIG="); found {
-			logins.Config = config
-		}
+	images := puller{
+		daemon:   d,
+		keychain: agentKeychain(settings),
+		say:      func(line string) { settings.Log.Info(line) },
 	}
-	keychain := registry.NewKeychain(logins)
-	keychain.AddAgentPullSecrets()
-	for _, warning := range keychain.Warnings {
-		settings.Log.Warn(warning)
-	}
-	base, err := puller{d, keychain, func(line string) { settings.Log.Info(line) }}.provideOrSend(ctx, wanted, images)
+	base, err := images.provideOrSend(ctx, wanted, cache)
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("%w. The job's agent runs in that image: helper_image can name any other that has git", err)
@@ -64,6 +58,22 @@ func (d *daemon) provideAgent(ctx context.Context, settings executor.Settings, i
 		return "", fmt.Errorf("adding the agent to the image %s: %w", wanted.Image, err)
 	}
 	return id, nil
+}
+
+// agentKeychain returns the logins that the agent's image may be pulled with, and logs those that cannot be read.
+func agentKeychain(settings executor.Settings) *registry.Keychain {
+	logins := job.Logins{Config: os.Getenv("DOCKER_AUTH_CONFIG")}
+	for _, entry := range settings.Runner.Environment {
+		if config, found := strings.CutPrefix(entry, "DOCKER_AUTH_CONFIG="); found {
+			logins.Config = config
+		}
+	}
+	keychain := registry.NewKeychain(logins)
+	keychain.AddAgentPullSecrets()
+	for _, warning := range keychain.Warnings {
+		settings.Log.Warn(warning)
+	}
+	return keychain
 }
 
 func ownAgent(ctx context.Context, architecture string) (string, error) {
@@ -82,10 +92,11 @@ func (d *daemon) addAgent(ctx context.Context, base, program string, owner job.O
 	}
 	defer file.Close()
 	hash := sha256.New()
-	size, err := io.Copy(hash, io.MultiReader(file, strings.NewReader(base)))
+	size, err := io.Copy(hash, file)
 	if err != nil {
 		return "", err
 	}
+	hash.Write([]byte(base))
 	name := fmt.Sprintf("berth-agent:%s-%x", strings.ReplaceAll(version.Release, "+", "-"), hash.Sum(nil)[:8])
 	if found, err := d.ImageInspect(ctx, name); err == nil {
 		return found.ID, nil
@@ -93,7 +104,11 @@ func (d *daemon) addAgent(ctx context.Context, base, program string, owner job.O
 
 	// If this manager is killed now, the label lets another remove the container.
 	id, err := d.create(ctx, client.ContainerCreateOptions{
-		Config: &container.Config{Image: base, Entrypoint: []string{job.AgentProgram}, Labels: map[string]string{jobspec.OwnerLabel: string(owner)}},
+		Config: &container.Config{
+			Image:      base,
+			Entrypoint: []string{job.AgentProgram},
+			Labels:     map[string]string{jobspec.OwnerLabel: string(owner)},
+		},
 	})
 	if err != nil {
 		return "", err
@@ -102,12 +117,14 @@ func (d *daemon) addAgent(ctx context.Context, base, program string, owner job.O
 	packed, packing := io.Pipe()
 	defer packed.Close()
 	go func() {
-		packing.CloseWithError(packAgent(packing, io.NewSectionReader(file, 0, size-int64(len(base)))))
+		err := packAgent(packing, io.NewSectionReader(file, 0, size))
+		packing.CloseWithError(err)
 	}()
 	if _, err := d.CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: "/", Content: packed}); err != nil {
 		return "", err
 	}
-	made, err := d.ContainerCommit(ctx, id, client.ContainerCommitOptions{Reference: name, Changes: []string{"LABEL " + jobspec.OwnerLabel + `=""`}})
+	clearLabel := "LABEL " + jobspec.OwnerLabel + `=""` // or every container of the image would inherit it
+	made, err := d.ContainerCommit(ctx, id, client.ContainerCommitOptions{Reference: name, Changes: []string{clearLabel}})
 	return made.ID, err
 }
 

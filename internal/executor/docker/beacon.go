@@ -26,6 +26,34 @@ type beacon struct {
 	out error
 }
 
+// attendant describes a container of the manager's own, which runs the agent in that role.
+// It ends, and removes itself, when its input closes.
+func (e *Executor) attendant(role string, args ...string) client.ContainerCreateOptions {
+	return client.ContainerCreateOptions{
+		Name: fmt.Sprintf("berth-%s-%s-%s", e.owner, role, e.manager),
+		Config: &container.Config{
+			Image:           e.agentImage,
+			Entrypoint:      append([]string{job.AgentProgram, role}, args...),
+			User:            "65534",
+			OpenStdin:       true,
+			StdinOnce:       true,
+			NetworkDisabled: true,
+			Labels: map[string]string{
+				jobspec.OwnerLabel:   string(e.owner),
+				jobspec.RoleLabel:    role,
+				jobspec.ManagerLabel: e.manager,
+			},
+		},
+		HostConfig: &container.HostConfig{
+			AutoRemove:     true,
+			NetworkMode:    "none",
+			ReadonlyRootfs: true,
+			CapDrop:        []string{"ALL"},
+			LogConfig:      container.LogConfig{Type: "none"},
+		},
+	}
+}
+
 func lightBeacon(ctx context.Context, e *Executor) (*beacon, error) {
 	b := &beacon{daemon: e.daemon, spec: e.attendant(jobspec.BeaconRole)}
 	line, err := b.light(ctx)
@@ -52,14 +80,25 @@ func (b *beacon) light(ctx context.Context) (client.ContainerAttachResult, error
 func (b *beacon) keep(ctx context.Context, line client.ContainerAttachResult) {
 	for {
 		beat(ctx, line)
-		err := fmt.Errorf("the manager's sign of life, the container %s, has stopped", b.spec.Name)
-		for pace := (backoff.Backoff{}); err != nil; line, err = b.light(ctx) {
-			if b.note(err); !backoff.Sleep(ctx, pace.Next(nil)) {
-				return
-			}
+		b.note(fmt.Errorf("the manager's sign of life, the container %s, has stopped", b.spec.Name))
+		var restarted bool
+		if line, restarted = b.restart(ctx); !restarted {
+			return
 		}
-		b.note(nil)
 	}
+}
+
+// restart tries to start the container until it runs. It returns false if ctx ends first.
+func (b *beacon) restart(ctx context.Context) (client.ContainerAttachResult, bool) {
+	var pace backoff.Backoff
+	for backoff.Sleep(ctx, pace.Next(nil)) {
+		line, err := b.light(ctx)
+		b.note(err)
+		if err == nil {
+			return line, true
+		}
+	}
+	return client.ContainerAttachResult{}, false
 }
 
 // beat returns when the line has closed, and closes it when ctx ends.

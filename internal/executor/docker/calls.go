@@ -20,8 +20,12 @@ import (
 	"github.com/moby/moby/client"
 )
 
-// askTimeout bounds a question, and actTimeout what makes or removes something: a busy daemon can be slow at that.
-const askTimeout, actTimeout = 15 * time.Second, 2 * time.Minute
+const (
+	// askTimeout bounds a call that only reads.
+	askTimeout = 15 * time.Second
+	// actTimeout bounds a call that creates or removes something, which a busy daemon can be slow at.
+	actTimeout = 2 * time.Minute
+)
 
 // acting outlasts ctx. A daemon finishes what it has begun even if its caller hangs up, and then nobody would know of the result.
 func (d *daemon) acting(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -64,23 +68,34 @@ func (d *daemon) start(ctx context.Context, name string) error {
 }
 
 // runAttached starts a container, and returns the line to its input and output.
-func (d *daemon) runAttached(ctx context.Context, spec client.ContainerCreateOptions) (line client.ContainerAttachResult, err error) {
-	// Unlike a job's containers, this one is cleared up even if nobody learns that it was made.
-	asking, cancel := d.within(ctx, actTimeout)
+func (d *daemon) runAttached(ctx context.Context, spec client.ContainerCreateOptions) (client.ContainerAttachResult, error) {
+	// These calls may end with ctx: unlike a job's containers, this one is cleaned up even if nobody learns that it was made.
+	callCtx, cancel := d.within(ctx, actTimeout)
 	defer cancel()
-	created, err := d.ContainerCreate(asking, spec)
-	if err == nil {
-		line, err = d.ContainerAttach(asking, created.ID, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
-	}
-	if err == nil {
-		if _, err = d.ContainerStart(asking, created.ID, client.ContainerStartOptions{}); err != nil {
-			line.Close()
+	created, err := d.ContainerCreate(callCtx, spec)
+	if err != nil {
+		if nameTaken(err) { // a broken connection or a restart has left one, which would block the next try too
+			_ = d.remove(ctx, spec.Name)
 		}
+		return client.ContainerAttachResult{}, err
 	}
-	if err != nil && (created.ID != "" || nameTaken(err)) { // a broken connection or a restart may have left one in the way
+	line, err := d.attachAndStart(callCtx, created.ID)
+	if err != nil {
 		_ = d.remove(ctx, spec.Name)
 	}
 	return line, err
+}
+
+func (d *daemon) attachAndStart(ctx context.Context, id string) (client.ContainerAttachResult, error) {
+	line, err := d.ContainerAttach(ctx, id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	if err != nil {
+		return client.ContainerAttachResult{}, err
+	}
+	if _, err := d.ContainerStart(ctx, id, client.ContainerStartOptions{}); err != nil {
+		line.Close()
+		return client.ContainerAttachResult{}, err
+	}
+	return line, nil
 }
 
 func (d *daemon) inspect(ctx context.Context, name string) (container.InspectResponse, error) {
@@ -114,7 +129,8 @@ func (d *daemon) put(ctx context.Context, name, dir string, files map[string][]b
 	var packed bytes.Buffer
 	archive := tar.NewWriter(&packed)
 	for _, file := range slices.Sorted(maps.Keys(files)) {
-		if err := archive.WriteHeader(&tar.Header{Name: path.Clean("./" + file), Mode: 0o600, Size: int64(len(files[file])), ModTime: time.Now()}); err != nil {
+		header := &tar.Header{Name: path.Clean("./" + file), Mode: 0o600, Size: int64(len(files[file])), ModTime: time.Now()}
+		if err := archive.WriteHeader(header); err != nil {
 			return err
 		}
 		_, _ = archive.Write(files[file]) // Close reports it
@@ -167,10 +183,11 @@ func (d *daemon) volumes(ctx context.Context, labels ...string) ([]volume.Volume
 func (d *daemon) removeVolume(ctx context.Context, name string) error {
 	ctx, cancel := d.acting(ctx)
 	defer cancel()
-	if _, err := d.VolumeRemove(ctx, name, client.VolumeRemoveOptions{}); !errdefs.IsConflict(err) {
-		return unlessGone(err)
+	_, err := d.VolumeRemove(ctx, name, client.VolumeRemoveOptions{})
+	if errdefs.IsConflict(err) {
+		return nil
 	}
-	return nil
+	return unlessGone(err)
 }
 
 // lastLines returns whole lines only: one that was cut may hold part of a secret, which could then not be masked.
@@ -178,14 +195,16 @@ func (d *daemon) lastLines(ctx context.Context, id string, count int, timestamps
 	const maxRead = 4 << 20
 	ctx, cancel := d.within(ctx, askTimeout)
 	defer cancel()
-	stream, err := d.ContainerLogs(ctx, id, client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Tail: strconv.Itoa(count), Timestamps: timestamps})
+	options := client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Tail: strconv.Itoa(count), Timestamps: timestamps}
+	stream, err := d.ContainerLogs(ctx, id, options)
 	if err != nil {
 		return nil // the daemon's log driver may keep none
 	}
 	defer stream.Close()
 	var text bytes.Buffer
 	limited := &io.LimitedReader{R: stream, N: maxRead}
-	if _, err := stdcopy.StdCopy(&text, &text, limited); err != nil || limited.N == 0 {
+	_, err = stdcopy.StdCopy(&text, &text, limited)
+	if err != nil || limited.N == 0 {
 		text.Truncate(bytes.LastIndexByte(text.Bytes(), '\n') + 1)
 	}
 	return text.Bytes()

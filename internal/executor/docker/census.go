@@ -49,42 +49,71 @@ type findings struct {
 }
 
 func (c census) review(self string, tracked map[int64]job.Seat, now time.Time) (found findings) {
-	living, enrolled := map[string]bool{}, map[int64]bool{}
-	for _, each := range c.containers {
-		switch each.Labels[jobspec.RoleLabel] {
-		case jobspec.BeaconRole:
-			living[each.Labels[jobspec.ManagerLabel]] = each.State == container.StateRunning || each.State == container.StatePaused
-		case jobspec.HelperRole:
-			enrolled[jobOf(each.Labels)] = true
-		}
+	living := c.livingManagers()
+	delete(living, self) // a job that this manager does not track is free, even if it has this manager's name
+	hasHelper := c.jobsWithHelper()
+	isTracked := func(id int64) bool {
+		_, ok := tracked[id]
+		return ok
 	}
-	living[self] = false // what we do not track is free, even if it has our name
+	// isLeftOver reports whether an object of that job has nobody to remove it.
+	isLeftOver := func(id int64) bool { return !isTracked(id) && !hasHelper[id] }
+
 	for _, each := range c.containers {
 		id := jobOf(each.Labels)
-		_, ours := tracked[id]
-		switch role := each.Labels[jobspec.RoleLabel]; {
-		case ours:
-		case role == jobspec.HelperRole && living[jobspec.ManagerOf(nameOf(each))]:
-			var seat job.Seat
-			_ = json.Unmarshal([]byte(each.Labels[jobspec.SeatLabel]), &seat) // at worst, two jobs take turns in one folder
-			found.othersSeats = append(found.othersSeats, seat)
-		case role == jobspec.HelperRole:
+		isHelper := each.Labels[jobspec.RoleLabel] == jobspec.HelperRole
+		switch {
+		case isTracked(id):
+		case isHelper && living[jobspec.ManagerOf(nameOf(each))]:
+			found.othersSeats = append(found.othersSeats, seatOf(each.Labels))
+		case isHelper:
 			found.orphans = append(found.orphans, each)
-		case id != 0 && !enrolled[id], id == 0 && each.State != container.StateRunning && now.Sub(time.Unix(each.Created, 0)) > settlingTime:
+		case id != 0 && isLeftOver(id), id == 0 && isAbandoned(each, now):
 			found.strays = append(found.strays, each.ID)
 		}
 	}
 	for _, each := range c.networks {
-		id := jobOf(each.Labels)
-		if _, ours := tracked[id]; !ours && !enrolled[id] && !living[each.Labels[jobspec.ManagerLabel]] {
+		// A living manager may be about to create the network's helper.
+		if isLeftOver(jobOf(each.Labels)) && !living[each.Labels[jobspec.ManagerLabel]] {
 			found.strayNetworks = append(found.strayNetworks, each.ID)
 		}
 	}
 	for _, each := range c.volumes {
-		id := jobOf(each.Labels)
-		if _, ours := tracked[id]; !ours && id != 0 && !enrolled[id] {
+		if id := jobOf(each.Labels); id != 0 && isLeftOver(id) {
 			found.strayVolumes = append(found.strayVolumes, each.Name)
 		}
 	}
 	return found
+}
+
+// livingManagers returns the managers whose heartbeat container runs.
+func (c census) livingManagers() map[string]bool {
+	living := map[string]bool{}
+	for _, each := range c.containers {
+		if each.Labels[jobspec.RoleLabel] == jobspec.BeaconRole {
+			manager := each.Labels[jobspec.ManagerLabel]
+			living[manager] = each.State == container.StateRunning || each.State == container.StatePaused
+		}
+	}
+	return living
+}
+
+func (c census) jobsWithHelper() map[int64]bool {
+	jobs := map[int64]bool{}
+	for _, each := range c.containers {
+		if each.Labels[jobspec.RoleLabel] == jobspec.HelperRole {
+			jobs[jobOf(each.Labels)] = true
+		}
+	}
+	return jobs
+}
+
+// isAbandoned reports whether a container of a manager's own does not run, and is too old to be about to.
+func isAbandoned(own container.Summary, now time.Time) bool {
+	return own.State != container.StateRunning && now.Sub(time.Unix(own.Created, 0)) > settlingTime
+}
+
+func seatOf(labels map[string]string) (seat job.Seat) {
+	_ = json.Unmarshal([]byte(labels[jobspec.SeatLabel]), &seat) // at worst, two jobs take turns in one folder
+	return seat
 }

@@ -48,12 +48,13 @@ func Host(settings *config.Docker) string {
 
 func connect(ctx context.Context, settings *config.Docker, dial func(context.Context) (net.Conn, error)) (_ *daemon, err error) {
 	host := Host(settings)
-	if address, err := url.Parse(host); err != nil || !slices.Contains([]string{"unix", "tcp"}, address.Scheme) || address.User != nil {
+	if !isSupportedHost(host) {
 		return nil, errors.New("the Docker daemon's address (host, or DOCKER_HOST) must be unix:///path or tcp://host:port")
 	}
 	options := []client.Opt{client.WithHost(host), client.WithUserAgent("berth/" + version.String())}
 	if dir := certificateDir(settings); dir != "" && strings.HasPrefix(host, "tcp:") {
-		options = append(options, client.WithTLSClientConfig(filepath.Join(dir, "ca.pem"), filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")))
+		tls := client.WithTLSClientConfig(filepath.Join(dir, "ca.pem"), filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem"))
+		options = append(options, tls)
 	}
 	if dial != nil {
 		options = append(options, client.WithDialContext(func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }))
@@ -73,11 +74,17 @@ func connect(ctx context.Context, settings *config.Docker, dial func(context.Con
 	return d, nil
 }
 
+func isSupportedHost(host string) bool {
+	address, err := url.Parse(host)
+	return err == nil && (address.Scheme == "unix" || address.Scheme == "tcp") && address.User == nil
+}
+
 // certificateDir is empty for no TLS. The environment's certificates go only with the environment's host.
 func certificateDir(settings *config.Docker) string {
 	dir, verify := settings.TLSCertPath, settings.TLSVerify
 	if settings.Host == "" {
-		dir, verify = cmp.Or(dir, os.Getenv("DOCKER_CERT_PATH")), verify || os.Getenv("DOCKER_TLS_VERIFY") != ""
+		dir = cmp.Or(dir, os.Getenv("DOCKER_CERT_PATH"))
+		verify = verify || os.Getenv("DOCKER_TLS_VERIFY") != ""
 	}
 	if dir == "" && verify {
 		home, _ := os.UserHomeDir()
@@ -90,10 +97,11 @@ func (d *daemon) greet(ctx context.Context, settings *config.Docker) error {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	server, err := d.ServerVersion(ctx, client.ServerVersionOptions{})
+	if err != nil {
+		return err
+	}
 	d.podman = slices.ContainsFunc(server.Components, isPodman)
 	switch {
-	case err != nil:
-		return err
 	case d.podman && versions.LessThan(server.APIVersion, oldestAPI):
 		return fmt.Errorf("it is Podman %s, and Berth needs 4.3 or later", server.Version)
 	case versions.LessThan(server.APIVersion, oldestAPI):
@@ -105,7 +113,9 @@ func (d *daemon) greet(ctx context.Context, settings *config.Docker) error {
 	case !d.podman && settings.MACAddress != "" && versions.LessThan(server.APIVersion, macAPI):
 		return fmt.Errorf("it is release %s, and mac_address needs 25 or later", server.Version)
 	}
-	d.release, d.api, d.architecture = server.Version, server.APIVersion, server.Arch
+	d.release = server.Version
+	d.api = server.APIVersion
+	d.architecture = server.Arch
 	return nil
 }
 
@@ -125,7 +135,9 @@ func Inspect(ctx context.Context, runner *config.Runner, agentImage string) (str
 		}
 	}
 	if d.podman {
-		return strings.Join(append([]string{fmt.Sprintf("Podman %s answers at %s", d.release, d.DaemonHost())}, jobspec.PodmanWarnings(&runner.Docker)...), ". "), nil
+		sentences := []string{fmt.Sprintf("Podman %s answers at %s", d.release, d.DaemonHost())}
+		sentences = append(sentences, jobspec.PodmanWarnings(&runner.Docker)...)
+		return strings.Join(sentences, ". "), nil
 	}
 	return fmt.Sprintf("Docker %s answers at %s", d.release, d.DaemonHost()), nil
 }

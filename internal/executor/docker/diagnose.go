@@ -14,9 +14,12 @@ import (
 )
 
 const (
-	// lastWords is how many lines of a dead container go into the job's log, in at most maxLastWords bytes.
-	lastWords, maxLastWords = 20, 4 << 10
-	sigkill                 = 137
+	// lastWords is how many of an ended container's last lines go into the job's log.
+	lastWords = 20
+	// maxLastWords bounds those lines, in bytes.
+	maxLastWords = 4 << 10
+	// sigkill is the exit code of a process that got SIGKILL.
+	sigkill = 137
 )
 
 // remains is what is known of a container after its job's end.
@@ -32,8 +35,15 @@ func (p *placement) remainsOf(ctx context.Context, found container.InspectRespon
 	if found.State == nil {
 		return remains{}
 	}
-	lines := p.record.Mask(strings.TrimSpace(string(p.daemon.lastLines(ctx, found.ID, lastWords, false))))
-	return remains{found.State, found.Config.Labels[jobspec.ImageLabel], found.HostConfig.Memory, strings.ToValidUTF8(lines[max(len(lines)-maxLastWords, 0):], "")}
+	log := p.daemon.lastLines(ctx, found.ID, lastWords, false)
+	lines := p.record.Mask(strings.TrimSpace(string(log)))
+	lines = lines[max(len(lines)-maxLastWords, 0):] // only after masking, since half a secret would not be masked
+	return remains{
+		State:       found.State,
+		image:       found.Config.Labels[jobspec.ImageLabel],
+		memoryLimit: found.HostConfig.Memory,
+		lastLines:   strings.ToValidUTF8(lines, ""),
+	}
 }
 
 func (r remains) outOfMemory() bool {
@@ -50,37 +60,50 @@ func (p *placement) diagnose(ctx context.Context, helper container.InspectRespon
 		build, _ = p.daemon.inspect(ctx, build.ID)
 	}
 	failure := cause(outcome, p.remainsOf(ctx, helper), p.remainsOf(ctx, build))
-	if _, services, _ := p.endedServices(ctx); services != "" { // they only add to a cause
-		failure.Message += "\n" + services
+	_, notice, _ := p.endedServices(ctx) // the failure stands without it
+	if notice != "" {
+		failure.Message += "\n" + notice
 	}
 	return failure
 }
 
+// cause explains a job's end from its agent's outcome, which may be zero, and from the states of its two containers.
 func cause(outcome job.Outcome, helper, build remains) *job.Failure {
-	switch spoke := outcome.Failure != nil; {
-	case spoke && !outcome.Interrupted:
+	hasOutcome := outcome.Failure != nil
+	switch {
+	case hasOutcome && !outcome.Interrupted:
 		return outcome.Failure
 	case helper.State == nil || helper.Status == container.StateRemoving || helper.Dead:
 		return job.Failf(gitlab.SystemFailure, "the job's helper container was removed while the job needed it").Because(job.CauseDeleted)
-	case !spoke && helper.outOfMemory():
-		return job.Failf(gitlab.SystemFailure, "%s", job.OutOfMemory("helper", job.FormatLimit(helper.memoryLimit), jobspec.MemoryAdvice)).Because(job.CauseOutOfMemory)
-	case !spoke:
-		return job.Failf(gitlab.SystemFailure, "the job's helper container ended with exit code %d and no result. It was killed, or its daemon or machine restarted%s",
-			helper.ExitCode, quoted(helper.lastLines))
+	case !hasOutcome && helper.outOfMemory():
+		message := job.OutOfMemory("helper", job.FormatLimit(helper.memoryLimit), jobspec.MemoryAdvice)
+		return job.Failf(gitlab.SystemFailure, "%s", message).Because(job.CauseOutOfMemory)
+	case !hasOutcome:
+		return job.Failf(gitlab.SystemFailure, "the job's helper container ended with exit code %d and no result. "+
+			"It was killed, or its daemon or machine restarted%s", helper.ExitCode, quoted(helper.lastLines))
 	case wasSignalled(outcome.Failure):
-		return job.Failf(gitlab.SystemFailure, "the job's helper container was stopped by something other than its manager, such as a restart of the Docker daemon. "+
-			"With live-restore, jobs outlive that")
+		return job.Failf(gitlab.SystemFailure, "the job's helper container was stopped by something other than its manager, "+
+			"such as a restart of the Docker daemon. With live-restore, jobs outlive that")
+	}
+	return buildFailure(build)
+}
+
+// buildFailure explains a job whose agent lost its build container, or never heard from it.
+func buildFailure(build remains) *job.Failure {
+	limit := job.FormatLimit(build.memoryLimit)
+	switch {
 	case build.State == nil:
 		return job.Failf(gitlab.SystemFailure, "the job's build container was removed while the job needed it").Because(job.CauseDeleted)
 	case build.outOfMemory():
-		return &job.Failure{Reason: gitlab.ScriptFailure, Cause: job.CauseOutOfMemory, ExitCode: sigkill, Message: job.OutOfMemory("build", job.FormatLimit(build.memoryLimit), jobspec.MemoryAdvice)}
+		return outOfMemoryFailure(job.OutOfMemory("build", limit, jobspec.MemoryAdvice))
 	case build.Running:
-		return job.Failf(gitlab.ConfigurationError, "the entrypoint of the image %q did not run the job's script. %s%s", build.image, job.EntrypointAdvice, quoted(build.lastLines))
+		return job.Failf(gitlab.ConfigurationError, "the entrypoint of the image %q did not run the job's script. %s%s",
+			build.image, job.EntrypointAdvice, quoted(build.lastLines))
 	case showsWrongArchitecture(build.lastLines):
-		return job.Failf(gitlab.ConfigurationError, "the image %q is built for another architecture than the daemon's (exec format error)", build.image)
+		return job.Failf(gitlab.ConfigurationError, "the image %q is built for another architecture than the daemon's (exec format error)",
+			build.image)
 	case build.ExitCode == sigkill && build.memoryLimit > 0:
-		message := job.ProbablyOutOfMemory("build", job.FormatLimit(build.memoryLimit), jobspec.MemoryAdvice)
-		return &job.Failure{Reason: gitlab.ScriptFailure, Cause: job.CauseOutOfMemory, ExitCode: sigkill, Message: message}
+		return outOfMemoryFailure(job.ProbablyOutOfMemory("build", limit, jobspec.MemoryAdvice))
 	case build.ExitCode == sigkill:
 		return job.Failf(gitlab.SystemFailure, "the job's build container was killed")
 	}
@@ -88,6 +111,10 @@ func cause(outcome job.Outcome, helper, build remains) *job.Failure {
 		build.image, build.ExitCode, job.EntrypointAdvice, quoted(build.lastLines))
 	failure.ExitCode = build.ExitCode
 	return failure
+}
+
+func outOfMemoryFailure(message string) *job.Failure {
+	return &job.Failure{Reason: gitlab.ScriptFailure, Cause: job.CauseOutOfMemory, ExitCode: sigkill, Message: message}
 }
 
 func quoted(lines string) string {
@@ -113,8 +140,9 @@ func (p *placement) endedServices(ctx context.Context) (ended job.EndedServices,
 		if err != nil || found.State.Running {
 			continue
 		}
-		dead, why := p.remainsOf(ctx, found), ""
+		dead := p.remainsOf(ctx, found)
 		name := service.Labels[jobspec.ServiceLabel]
+		var why string
 		if dead.outOfMemory() {
 			why = job.OutOfMemory(name, job.FormatLimit(dead.memoryLimit), "Raise service_memory in the runner's [runners.docker]")
 		}

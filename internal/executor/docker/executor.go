@@ -52,18 +52,24 @@ func Open(ctx context.Context, settings executor.Settings) (*Executor, error) {
 
 // OpenOn is Open for the daemon of a pool's machine.
 func OpenOn(ctx context.Context, settings executor.Settings, machine Machine) (_ *Executor, err error) {
-	e := &Executor{owner: settings.Owner, manager: strings.ToLower(rand.Text()[:10]), log: settings.Log, tracked: map[int64]job.Seat{}}
-	e.complaints.Interval = 5 * time.Minute
+	e := &Executor{
+		owner:      settings.Owner,
+		manager:    strings.ToLower(rand.Text()[:10]),
+		log:        settings.Log,
+		complaints: rate.Sometimes{Interval: 5 * time.Minute},
+		tracked:    map[int64]job.Seat{},
+	}
 	if e.template, err = newTemplate(settings.Runner); err != nil {
 		return nil, err
 	}
 	if e.daemon, err = connect(ctx, &settings.Runner.Docker, machine.Dial); err != nil {
 		return nil, err
 	}
-	if e.agentImage, err = e.daemon.provideAgent(ctx, settings, machine.Images); err == nil {
-		e.beacon, err = lightBeacon(ctx, e)
+	if e.agentImage, err = e.daemon.provideAgent(ctx, settings, machine.Images); err != nil {
+		_ = e.daemon.Close()
+		return nil, err
 	}
-	if err != nil {
+	if e.beacon, err = lightBeacon(ctx, e); err != nil {
 		_ = e.daemon.Close()
 		return nil, err
 	}
@@ -74,23 +80,33 @@ func OpenOn(ctx context.Context, settings executor.Settings, machine Machine) (_
 }
 
 // newTemplate also reads the seccomp profiles that the settings name, since the daemon takes only their text.
-func newTemplate(runner *config.Runner) (*jobspec.Template, error) {
+func newTemplate(runner *config.Runner) (_ *jobspec.Template, err error) {
 	copied := *runner
-	for _, options := range []*[]string{&copied.Docker.SecurityOpt, &copied.Docker.ServicesSecurityOpt} {
-		*options = slices.Clone(*options)
-		for i, option := range *options {
-			file, found := strings.CutPrefix(strings.Replace(option, "seccomp:", "seccomp=", 1), "seccomp=")
-			if !found || file == "unconfined" || file == "builtin" || json.Valid([]byte(file)) {
-				continue
-			}
-			profile, err := os.ReadFile(file)
-			if err != nil {
-				return nil, fmt.Errorf("the seccomp profile in [runners.docker]: %w", err)
-			}
-			(*options)[i] = "seccomp=" + string(profile)
-		}
+	if copied.Docker.SecurityOpt, err = inlineSeccompProfiles(runner.Docker.SecurityOpt); err != nil {
+		return nil, err
+	}
+	if copied.Docker.ServicesSecurityOpt, err = inlineSeccompProfiles(runner.Docker.ServicesSecurityOpt); err != nil {
+		return nil, err
 	}
 	return jobspec.NewTemplate(&copied)
+}
+
+// inlineSeccompProfiles returns the security options with each profile's text in place of its path.
+func inlineSeccompProfiles(options []string) ([]string, error) {
+	inlined := slices.Clone(options)
+	for i, option := range options {
+		option = strings.Replace(option, "seccomp:", "seccomp=", 1)
+		file, isSeccomp := strings.CutPrefix(option, "seccomp=")
+		if !isSeccomp || file == "unconfined" || file == "builtin" || json.Valid([]byte(file)) {
+			continue
+		}
+		profile, err := os.ReadFile(file)
+		if err != nil {
+			return nil, fmt.Errorf("the seccomp profile in [runners.docker]: %w", err)
+		}
+		inlined[i] = "seccomp=" + string(profile)
+	}
+	return inlined, nil
 }
 
 // Site implements executor.Executor.
@@ -130,23 +146,37 @@ func (e *Executor) Seats() []job.Seat {
 // Place implements executor.Executor. It only records the job, so that another manager can go on from here: Wait pulls and starts.
 func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
 	p := e.track(order.Plan.Record)
-	p.plan, p.say = order.Plan, order.Say
-	if err := p.enrol(ctx); err != nil {
-		// Adopt finds what is left, and would go on with a helper that has the plan.
-		if p.destroy(ctx) == nil || p.helper == "" {
-			err = executor.Unstarted(err)
-		}
-		e.untrack(p)
-		return nil, err
+	p.plan = order.Plan
+	p.say = order.Say
+	err := p.enrol(ctx)
+	if err == nil {
+		return p, nil
 	}
-	return p, nil
+	defer e.untrack(p)
+	removeErr := p.destroy(ctx)
+	if removeErr != nil && p.helper != "" {
+		return nil, err // Adopt finds what is left, and would start a helper that has the plan
+	}
+	return nil, executor.Unstarted(err)
+}
+
+// newPlacement returns a placement that knows only the names of a job's objects.
+func (e *Executor) newPlacement(jobID int64) *placement {
+	return &placement{
+		Names:    jobspec.Names{Owner: e.owner, JobID: jobID},
+		executor: e,
+		daemon:   e.daemon,
+		say:      func(string) {},
+	}
 }
 
 func (e *Executor) track(record job.Record) *placement {
+	p := e.newPlacement(record.ID)
+	p.record = record
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.tracked[record.ID] = record.Seat
-	return &placement{executor: e, daemon: e.daemon, Names: jobspec.Names{Owner: e.owner, JobID: record.ID}, record: record, say: func(string) {}}
+	return p
 }
 
 func (e *Executor) untrack(p *placement) {

@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,27 +8,20 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/image"
+	"github.com/moby/moby/client"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/registry"
 )
 
-// enrol makes the helper, unstarted, and puts in it all that another manager would need to go on.
-func (p *placement) enrol(ctx context.Context) (err error) {
+// enrol creates the job's helper without starting it, and copies into it all that another manager would need to go on.
+func (p *placement) enrol(ctx context.Context) error {
 	e := p.executor
 	spec := e.template.For(e.owner, p.plan)
-	ownNetwork := spec.WantsNetwork()
-	if ownNetwork {
-		err = p.daemon.createNetwork(ctx, p.NetworkName(), spec.Network(e.manager))
-	}
-	// A daemon has about thirty networks to give unless it is told otherwise.
-	if isOutOfNetworks(err) && !p.plan.OwnNetwork {
-		e.log.Warn("The Docker daemon has run out of networks; widen its default-address-pools, or Podman's default_subnet_pools", "job", p.JobID)
-		p.say("WARNING: The daemon has no network to spare, so the job's services cannot reach each other by name")
-		ownNetwork, err = false, nil
-	}
+	ownNetwork, err := p.createNetworkIfWanted(ctx, spec)
 	if err != nil {
 		return fmt.Errorf("creating the job's network: %w", err)
 	}
@@ -49,6 +41,22 @@ func (p *placement) enrol(ctx context.Context) (err error) {
 	return p.handOver(ctx)
 }
 
+// createNetworkIfWanted reports whether the job now has a network of its own. A daemon has about thirty to give by default,
+// so a job that did not ask for one does without when they run out.
+func (p *placement) createNetworkIfWanted(ctx context.Context, spec jobspec.Job) (bool, error) {
+	if !spec.WantsNetwork() {
+		return false, nil
+	}
+	e := p.executor
+	err := p.daemon.createNetwork(ctx, p.NetworkName(), spec.Network(e.manager))
+	if isOutOfNetworks(err) && !p.plan.OwnNetwork {
+		e.log.Warn("The Docker daemon has run out of networks; widen its default-address-pools, or Podman's default_subnet_pools", "job", p.JobID)
+		p.say("WARNING: The daemon has no network to spare, so the job's services cannot reach each other by name")
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // handOver copies the job into its helper. Anyone who may inspect a container could read its environment, but not its files.
 func (p *placement) handOver(ctx context.Context) error {
 	plan, err := p.plan.Encode()
@@ -57,78 +65,73 @@ func (p *placement) handOver(ctx context.Context) error {
 	}
 	record, _ := json.Marshal(p.record)
 	files := map[string][]byte{job.PlanFile: plan, jobspec.RecordFile: record}
-	if err := p.retry(ctx, func() error { return p.daemon.put(ctx, p.helper, "/", files) }); err != nil {
+	err = p.retry(ctx, func() error { return p.daemon.put(ctx, p.helper, "/", files) })
+	if err != nil {
 		return fmt.Errorf("copying the job into its helper container: %w", err)
+	}
+	return nil
+}
+
+// ensureRunning does what is left to do before the job runs. For an adopted job that may be nothing.
+func (p *placement) ensureRunning(ctx context.Context) error {
+	if p.adopted {
+		if err := p.retry(ctx, func() error { return p.pickUp(ctx) }); err != nil {
+			return err
+		}
+	}
+	if p.plan == nil {
+		return nil
+	}
+	err := p.launch(ctx)
+	if !p.begun || !unanswered(err) {
+		return err
+	}
+	// The connection broke during a start, which may have taken effect, so the job must go on.
+	if retryErr := p.finishStarting(ctx); retryErr != nil {
+		return err
 	}
 	return nil
 }
 
 // launch pulls the job's images, and starts its services and then the job.
 func (p *placement) launch(ctx context.Context) error {
-	plan := p.plan
-	spec := p.executor.template.For(p.Owner, plan)
+	spec := p.executor.template.For(p.Owner, p.plan)
 	images, err := p.pullImages(ctx)
 	if err != nil {
 		return err
 	}
 	var helper container.InspectResponse
 	err = retryUnanswered(ctx, func(bool) (err error) {
-		// By its name, as below: another manager may have taken the job over during the pulls.
-		helper, err = p.daemon.inspect(ctx, p.HelperName(p.executor.manager))
+		helper, err = p.daemon.inspect(ctx, p.ownHelperName()) // another manager may have adopted the job during the pulls
 		return err
 	})
 	if err != nil {
 		return fmt.Errorf("the job's helper container: %w", err)
 	}
-	started := make([]jobspec.StartedService, len(plan.Services))
-	var services errgroup.Group
-	for position := range plan.Services {
-		services.Go(func() (err error) {
-			started[position], err = p.startService(ctx, spec, position, images[1+position], helper)
-			return err
-		})
-	}
-	if err := cmp.Or(services.Wait(), ctx.Err()); err != nil {
+	services, err := p.startServices(ctx, spec, images.services, helper)
+	if err != nil {
 		return err
 	}
-	for position := range plan.Services {
-		plan.Services[position].Endpoints = jobspec.Endpoints(plan.Services[position], images[1+position], started[position].Address)
-	}
-	entrypoint := jobspec.Entrypoint(plan.Build, images[0])
-	plan.Build.RunsEntrypoint = len(entrypoint) > 0
-	if plan.Build.RunsEntrypoint {
-		plan.Build.Entrypoint = entrypoint
-	}
+	completePlan(p.plan, images, services)
 
-	var making, starting errgroup.Group
-	making.Go(func() error { return p.handOver(ctx) }) // the plan has grown
-	making.Go(func() error {
-		err := p.retry(ctx, func() error {
-			_, err := p.daemon.ensureContainer(ctx, spec.Build(images[0], helper, started))
-			return err
-		})
-		return startFailure("the build container", plan.Build.Image, err)
-	})
-	if err := making.Wait(); err != nil {
+	var steps errgroup.Group
+	steps.Go(func() error { return p.handOver(ctx) }) // again, since the plan has grown
+	steps.Go(func() error { return p.createBuild(ctx, spec.Build(images.build, helper, services)) })
+	if err := steps.Wait(); err != nil {
 		return err
 	}
-	p.begun = true
-	starting.Go(func() error {
-		// By its name, so that this fails if another manager has taken the job over.
-		if err := p.daemon.start(ctx, p.HelperName(p.executor.manager)); err != nil {
-			return fmt.Errorf("starting the job's helper container: %w", err)
-		}
-		return nil
-	})
-	starting.Go(func() error {
-		return startFailure("the build container", plan.Build.Image, p.daemon.start(ctx, p.BuildName()))
-	})
-	return starting.Wait()
+	return p.startHelperAndBuild(ctx)
 }
 
-// pullImages returns the job's image, and then those of its services.
-func (p *placement) pullImages(ctx context.Context) ([]image.InspectResponse, error) {
-	images := puller{p.daemon, registry.NewKeychain(p.plan.Logins), p.say}
+// jobImages are a job's images as the daemon has them. The services' are in the plan's order.
+type jobImages struct {
+	build    image.InspectResponse
+	services []image.InspectResponse
+}
+
+// pullImages gets the job's images onto the daemon, and logs which each name stands for.
+func (p *placement) pullImages(ctx context.Context) (jobImages, error) {
+	images := puller{daemon: p.daemon, keychain: registry.NewKeychain(p.plan.Logins), say: p.say}
 	for _, warning := range images.keychain.Warnings {
 		p.say("WARNING: " + warning)
 	}
@@ -139,10 +142,73 @@ func (p *placement) pullImages(ctx context.Context) ([]image.InspectResponse, er
 	for _, wanted := range append([]job.Container{p.plan.Build}, p.plan.Services...) {
 		found, err := images.provide(ctx, wanted)
 		if err != nil {
-			return nil, err
+			return jobImages{}, err
 		}
-		all, lines = append(all, found), append(lines, fmt.Sprintf("The image %s is %s", wanted.Image, append(found.RepoDigests, found.ID)[0]))
+		digest := found.ID
+		if len(found.RepoDigests) > 0 {
+			digest = found.RepoDigests[0]
+		}
+		all = append(all, found)
+		lines = append(lines, fmt.Sprintf("The image %s is %s", wanted.Image, digest))
 	}
 	p.say(strings.Join(lines, "\n"))
-	return all, nil
+	return jobImages{build: all[0], services: all[1:]}, nil
+}
+
+// completePlan adds what is known only once the images are pulled and the services run.
+func completePlan(plan *job.Plan, images jobImages, started []jobspec.StartedService) {
+	for position, service := range plan.Services {
+		plan.Services[position].Endpoints = jobspec.Endpoints(service, images.services[position], started[position].Address)
+	}
+	entrypoint := jobspec.Entrypoint(plan.Build, images.build)
+	plan.Build.RunsEntrypoint = len(entrypoint) > 0
+	if plan.Build.RunsEntrypoint {
+		plan.Build.Entrypoint = entrypoint
+	}
+}
+
+func (p *placement) createBuild(ctx context.Context, spec client.ContainerCreateOptions) error {
+	err := p.retry(ctx, func() error {
+		_, err := p.daemon.ensureContainer(ctx, spec)
+		return err
+	})
+	return startFailure("the build container", p.plan.Build.Image, err)
+}
+
+// startHelperAndBuild asks once for both starts. It does not retry, since a second start would run an exited helper again.
+func (p *placement) startHelperAndBuild(ctx context.Context) error {
+	p.begun = true
+	var starts errgroup.Group
+	starts.Go(func() error {
+		if err := p.daemon.start(ctx, p.ownHelperName()); err != nil {
+			return fmt.Errorf("starting the job's helper container: %w", err)
+		}
+		return nil
+	})
+	starts.Go(func() error {
+		err := p.daemon.start(ctx, p.BuildName())
+		return startFailure("the build container", p.plan.Build.Image, err)
+	})
+	return starts.Wait()
+}
+
+// finishStarting starts those of the job's containers that have never run.
+func (p *placement) finishStarting(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, actTimeout)
+	defer cancel()
+	return backoff.Retry(ctx, unanswered, func() error {
+		all, err := p.containers(ctx)
+		if err != nil {
+			return err
+		}
+		for _, each := range all {
+			if each.State != container.StateCreated {
+				continue
+			}
+			if err := p.daemon.start(ctx, each.ID); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }

@@ -7,12 +7,9 @@ import (
 	"net"
 
 	"github.com/moby/moby/api/pkg/stdcopy"
-	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
 
-	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
-	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/registry"
 )
 
@@ -26,8 +23,11 @@ type Machine struct {
 	Images *registry.Cache
 }
 
-// ledgerVolume is the same for every runner and release, since the ledger is the machine's.
-const ledgerVolume, ledgerDir = "berth-machine", "/berth-machine"
+// The host agent keeps the machine's slot file in this volume, which every runner and release shares.
+const (
+	ledgerVolume = "berth-machine"
+	ledgerDir    = "/berth-machine"
+)
 
 // StartKeeper runs this manager's keeper in a container, and returns its input and output.
 func (e *Executor) StartKeeper(ctx context.Context) (io.ReadWriteCloser, error) {
@@ -58,26 +58,12 @@ func (l keeperLine) Close() error {
 	return l.PipeReader.Close()
 }
 
-// attendant describes a container of the manager's own, which ends and removes itself when its input closes.
-func (e *Executor) attendant(role string, args ...string) client.ContainerCreateOptions {
-	return client.ContainerCreateOptions{
-		Name: fmt.Sprintf("berth-%s-%s-%s", e.owner, role, e.manager),
-		Config: &container.Config{
-			Image: e.agentImage, Entrypoint: append([]string{job.AgentProgram, role}, args...), User: "65534", OpenStdin: true, StdinOnce: true, NetworkDisabled: true,
-			Labels: map[string]string{jobspec.OwnerLabel: string(e.owner), jobspec.RoleLabel: role, jobspec.ManagerLabel: e.manager},
-		},
-		HostConfig: &container.HostConfig{
-			AutoRemove: true, NetworkMode: "none", ReadonlyRootfs: true, CapDrop: []string{"ALL"}, LogConfig: container.LogConfig{Type: "none"},
-		},
-	}
-}
-
 // HangUp ends the calls that are under way, once the connection is known to be dead.
 func (e *Executor) HangUp() { e.daemon.hangUp() }
 
 // Holds reports whether the daemon has any container of the job.
 func (e *Executor) Holds(ctx context.Context, id int64) (bool, error) {
-	found, err := (&placement{Names: jobspec.Names{Owner: e.owner, JobID: id}, daemon: e.daemon}).containers(ctx)
+	found, err := e.newPlacement(id).containers(ctx)
 	return len(found) > 0, err
 }
 
@@ -91,6 +77,3 @@ func (e *Executor) ServesGitLabRunner(ctx context.Context, ever bool) (bool, err
 	volumes, err := e.daemon.volumes(ctx, label)
 	return len(volumes) > 0, err
 }
-
-// NeverRan is true if this manager placed the job, and has not asked the daemon to start its agent.
-func (p *placement) NeverRan() bool { return p.resume == nil && !p.begun }

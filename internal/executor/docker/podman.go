@@ -34,7 +34,12 @@ func (d *daemon) createReusedVolumes(ctx context.Context, mounts []mount.Mount) 
 			continue
 		}
 		wanted := each.VolumeOptions
-		options := client.VolumeCreateOptions{Name: each.Source, Labels: wanted.Labels, Driver: wanted.DriverConfig.Name, DriverOpts: wanted.DriverConfig.Options}
+		options := client.VolumeCreateOptions{
+			Name:       each.Source,
+			Labels:     wanted.Labels,
+			Driver:     wanted.DriverConfig.Name,
+			DriverOpts: wanted.DriverConfig.Options,
+		}
 		err := retryUnanswered(ctx, func(bool) error {
 			ctx, cancel := d.acting(ctx)
 			defer cancel()

@@ -9,10 +9,8 @@ import (
 	"time"
 
 	"github.com/containerd/errdefs"
-	"github.com/docker/go-units"
 	"github.com/moby/moby/api/pkg/authconfig"
 	"github.com/moby/moby/api/types/image"
-	"github.com/moby/moby/api/types/jsonstream"
 	logins "github.com/moby/moby/api/types/registry"
 	"github.com/moby/moby/client"
 	"github.com/moby/moby/client/pkg/versions"
@@ -51,29 +49,42 @@ func (p puller) provide(ctx context.Context, wanted job.Container) (found image.
 		if i > 0 {
 			p.say(fmt.Sprintf("WARNING: %v. Trying the pull policy %s...", err, policy))
 		}
-		if policy != "always" {
-			found, err = p.local(ctx, wanted.Image, platform)
-		}
-		if policy == "always" || policy == "if-not-present" && errors.Is(err, errAbsent) {
-			if err = p.pull(ctx, wanted.Image, platform); err == nil {
-				found, err = p.local(ctx, wanted.Image, platform)
-			}
-		}
+		found, err = p.applyPolicy(ctx, policy, wanted.Image, platform)
 		if err == nil || ctx.Err() != nil {
 			return found, err
 		}
 	}
+	return found, pullFailure(wanted.Image, err)
+}
+
+// applyPolicy returns the image, after a pull if the policy calls for one.
+func (p puller) applyPolicy(ctx context.Context, policy, name string, platform *ocispec.Platform) (image.InspectResponse, error) {
+	if policy != "always" {
+		found, err := p.local(ctx, name, platform)
+		if policy != "if-not-present" || !errors.Is(err, errAbsent) {
+			return found, err
+		}
+	}
+	if err := p.pull(ctx, name, platform); err != nil {
+		return image.InspectResponse{}, err
+	}
+	return p.local(ctx, name, platform)
+}
+
+// pullFailure explains to the job's author why the last pull policy gave no image.
+func pullFailure(name string, err error) *job.Failure {
 	switch {
 	case unanswered(err):
-		return found, job.AsFailure(err)
+		return job.AsFailure(err)
 	case errors.Is(err, errAbsent):
-		return found, job.Failf(gitlab.ImagePullFailure, "the image %q %v", wanted.Image, err)
+		return job.Failf(gitlab.ImagePullFailure, "the image %q %v", name, err)
 	}
-	outlook, cause := classifyPullError(err, wanted.Image), job.CauseImage
+	outlook := classifyPullError(err, name)
+	cause := job.CauseImage
 	if outlook == registry.MayPass {
 		cause = job.CauseRegistry
 	}
-	return found, job.Failf(gitlab.ImagePullFailure, "the image %q cannot be pulled: %v. %s", wanted.Image, err, outlook.Advice()).Because(cause)
+	return job.Failf(gitlab.ImagePullFailure, "the image %q cannot be pulled: %v. %s", name, err, outlook.Advice()).Because(cause)
 }
 
 var errAbsent = errors.New("is not on the daemon")
@@ -105,7 +116,9 @@ func (p puller) localPlatform(ctx context.Context, all image.InspectResponse, pl
 }
 
 func absentFor(wanted *ocispec.Platform, found image.InspectResponse) error {
-	return fmt.Errorf("%w for %s, only for %s", errAbsent, path.Join(wanted.Architecture, wanted.Variant), path.Join(found.Architecture, found.Variant))
+	missing := path.Join(wanted.Architecture, wanted.Variant)
+	present := path.Join(found.Architecture, found.Variant)
+	return fmt.Errorf("%w for %s, only for %s", errAbsent, missing, present)
 }
 
 func (d *daemon) inspectImage(ctx context.Context, name string, options ...client.ImageInspectOption) (image.InspectResponse, error) {
@@ -118,26 +131,34 @@ func (d *daemon) inspectImage(ctx context.Context, name string, options ...clien
 }
 
 func (p puller) pull(ctx context.Context, name string, platform *ocispec.Platform) error {
-	var options client.ImagePullOptions
+	options := client.ImagePullOptions{RegistryAuth: p.announcePull(ctx, name)}
 	if platform != nil {
 		options.Platforms = []ocispec.Platform{*platform}
 	}
-	switch login, err := p.keychain.Find(ctx, name); {
-	case err != nil:
-		p.say(fmt.Sprintf("WARNING: %v\nPulling %s without a login...", err, name))
-	case login == nil:
-		p.say(fmt.Sprintf("Pulling %s...", name))
-	default:
-		p.say(fmt.Sprintf("Pulling %s with a login from %s...", name, login.Source))
-		options.RegistryAuth, _ = authconfig.Encode(logins.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken})
+	tries := 0
+	isRetryable := func(err error) bool {
+		return tries < pullTries && !unanswered(err) && classifyPullError(err, name) == registry.MayPass
 	}
-	left := pullTries
-	return backoff.Retry(ctx, func(err error) bool {
-		left--
-		return left > 0 && !unanswered(err) && classifyPullError(err, name) == registry.MayPass
-	}, func() error {
+	return backoff.Retry(ctx, isRetryable, func() error {
+		tries++
 		return retryUnanswered(ctx, func(bool) error { return p.follow(ctx, name, options) })
 	})
+}
+
+// announcePull logs that the image is pulled, and with whose login. It returns that login as the daemon takes it, or "".
+func (p puller) announcePull(ctx context.Context, name string) string {
+	login, err := p.keychain.Find(ctx, name)
+	switch {
+	case err != nil:
+		p.say(fmt.Sprintf("WARNING: %v\nPulling %s without a login...", err, name))
+		return ""
+	case login == nil:
+		p.say(fmt.Sprintf("Pulling %s...", name))
+		return ""
+	}
+	p.say(fmt.Sprintf("Pulling %s with a login from %s...", name, login.Source))
+	encoded, _ := authconfig.Encode(logins.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken})
+	return encoded
 }
 
 // follow makes one pull, and says now and then how far it is.
@@ -153,7 +174,9 @@ func (p puller) follow(ctx context.Context, name string, options client.ImagePul
 		return cmp.Or(context.Cause(ctx), unwrapJSON(err))
 	}
 	defer response.Close()
-	began, due, progress := time.Now(), firstProgress, pullProgress{}
+	began := time.Now()
+	due := firstProgress
+	progress := pullProgress{}
 	for message, err := range response.JSONMessages(ctx) {
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
@@ -162,47 +185,11 @@ func (p puller) follow(ctx context.Context, name string, options client.ImagePul
 			return message.Error
 		}
 		stall.Reset(pullStall)
-		if progress.note(message); time.Since(began) >= due && len(progress) > 0 {
+		progress.note(message)
+		if time.Since(began) >= due && len(progress) > 0 {
 			p.say(progress.String())
 			due = time.Since(began) * 3 / 2
 		}
 	}
 	return context.Cause(ctx)
-}
-
-// pullProgress holds each layer that the daemon lacks.
-type pullProgress map[string]layerProgress
-
-type layerProgress struct {
-	fetched, size int64
-	unpacked      bool
-}
-
-func (p pullProgress) note(message jsonstream.Message) {
-	layer := p[message.ID]
-	switch message.Status {
-	case "Pulling fs layer":
-	case "Downloading":
-		if message.Progress != nil {
-			layer.fetched, layer.size = message.Progress.Current, message.Progress.Total
-		}
-	case "Download complete", "Pull complete":
-		layer.fetched, layer.unpacked = max(layer.fetched, layer.size), message.Status == "Pull complete"
-	default:
-		return
-	}
-	p[message.ID] = layer
-}
-
-func (p pullProgress) String() string {
-	var (
-		fetched  int64
-		unpacked int
-	)
-	for _, layer := range p {
-		if fetched += layer.fetched; layer.unpacked {
-			unpacked++
-		}
-	}
-	return fmt.Sprintf("  %s downloaded, %d of %d layers unpacked", units.HumanSize(float64(fetched)), unpacked, len(p))
 }

@@ -67,7 +67,8 @@ func (s *containerdStore) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if s.moved && r.URL.Path == "/images/alpine:3/json" {
 		id, user = "sha256:other", "other"
 	}
-	if s.moved = s.nameMoves; !slices.Contains(s.architectures, platform.Architecture) {
+	s.moved = s.nameMoves
+	if !slices.Contains(s.architectures, platform.Architecture) {
 		http.Error(w, "image with reference alpine:3 was found but does not provide the specified platform", http.StatusNotFound)
 		return
 	}

@@ -22,20 +22,28 @@ var errStillCreating = errors.New("the daemon is still creating a container of t
 // retryUnanswered repeats a step until the daemon answers it, or for outageLimit after it first did not.
 // A request may take effect although its answer is lost, so the step must be safe to repeat.
 func retryUnanswered(ctx context.Context, step func(repeated bool) error) error {
-	var deadline time.Time
-	return backoff.Retry(ctx, func(err error) bool {
-		if deadline.IsZero() {
+	var deadline time.Time // zero until a try has failed
+	isRetryable := func(err error) bool {
+		return (unanswered(err) || errors.Is(err, errStillCreating)) && time.Now().Before(deadline)
+	}
+	return backoff.Retry(ctx, isRetryable, func() error {
+		repeated := !deadline.IsZero()
+		err := step(repeated)
+		if err != nil && !repeated {
 			deadline = time.Now().Add(outageLimit)
 		}
-		return (unanswered(err) || errors.Is(err, errStillCreating)) && time.Now().Before(deadline)
-	}, func() error { return step(!deadline.IsZero()) })
+		return err
+	})
 }
+
+// anyError makes backoff.Retry try again after every error.
+func anyError(error) bool { return true }
 
 // retry is retryUnanswered for a job that has its helper. A break also stops the beacon, so the job may be another manager's by now.
 func (p *placement) retry(ctx context.Context, step func() error) error {
 	return retryUnanswered(ctx, func(repeated bool) error {
 		if repeated {
-			if _, err := p.daemon.inspect(ctx, p.HelperName(p.executor.manager)); err != nil {
+			if _, err := p.daemon.inspect(ctx, p.ownHelperName()); err != nil {
 				return fmt.Errorf("the job's helper container: %w", err)
 			}
 		}

@@ -76,9 +76,11 @@ func (d *daemon) load(ctx context.Context, archive io.Reader) error {
 		return err
 	}
 	defer response.Close()
-	for messages := json.NewDecoder(response); ; {
+	messages := json.NewDecoder(response)
+	for {
 		var message jsonstream.Message
-		switch err := messages.Decode(&message); {
+		err := messages.Decode(&message)
+		switch {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:

@@ -12,32 +12,53 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/image"
 	"github.com/moby/moby/client"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// startService returns no address for a service that has ended already.
-func (p *placement) startService(ctx context.Context, spec jobspec.Job, position int, found image.InspectResponse, helper container.InspectResponse) (jobspec.StartedService, error) {
-	var (
-		id      string
-		service container.InspectResponse
-	)
-	err := p.retry(ctx, func() (err error) {
-		id, err = p.daemon.ensureContainer(ctx, spec.Service(position, found, helper))
-		return err
-	})
-	if process := spec.ServiceProcess(position, found); err == nil && process != nil {
-		err = p.retry(ctx, func() error { return p.daemon.installProcess(ctx, p.helper, id, process) })
-	}
-	if err == nil {
-		err = p.retry(ctx, func() (err error) {
-			service, err = p.daemon.ensureStarted(ctx, id)
-			return err
+// startServices starts the job's services at the same time. The images and the results are in the plan's order.
+func (p *placement) startServices(
+	ctx context.Context, spec jobspec.Job, images []image.InspectResponse, helper container.InspectResponse,
+) ([]jobspec.StartedService, error) {
+	started := make([]jobspec.StartedService, len(images))
+	var starts errgroup.Group
+	for position, found := range images {
+		starts.Go(func() (err error) {
+			started[position], err = p.startService(ctx, spec.Service(position, found, helper), spec.ServiceProcess(position, found))
+			return startFailure("the service", spec.Plan.Services[position].Image, err)
 		})
 	}
+	if err := starts.Wait(); err != nil {
+		return nil, err
+	}
+	return started, ctx.Err()
+}
+
+// startService creates and starts one service, through the agent if it has a process. One that has ended already gets no address.
+func (p *placement) startService(ctx context.Context, spec client.ContainerCreateOptions, process *job.Process) (jobspec.StartedService, error) {
+	var id string
+	err := p.retry(ctx, func() (err error) {
+		id, err = p.daemon.ensureContainer(ctx, spec)
+		return err
+	})
 	if err != nil {
-		return jobspec.StartedService{}, startFailure("the service", spec.Plan.Services[position].Image, err)
+		return jobspec.StartedService{}, err
+	}
+	if process != nil {
+		err = p.retry(ctx, func() error { return p.daemon.installProcess(ctx, p.helper, id, process) })
+		if err != nil {
+			return jobspec.StartedService{}, err
+		}
+	}
+	var service container.InspectResponse
+	err = p.retry(ctx, func() (err error) {
+		service, err = p.daemon.ensureStarted(ctx, id)
+		return err
+	})
+	if err != nil {
+		return jobspec.StartedService{}, err
 	}
 	return jobspec.StartedService{ID: id, Address: addressOf(service)}, nil
 }
@@ -68,7 +89,10 @@ func (d *daemon) installProcess(ctx context.Context, helper, service string, pro
 	defer agent.Content.Close()
 	packed, packing := io.Pipe()
 	defer packed.Close()
-	go func() { packing.CloseWithError(packProcess(packing, tar.NewReader(agent.Content), process.Encode())) }()
+	go func() {
+		err := packProcess(packing, tar.NewReader(agent.Content), process.Encode())
+		packing.CloseWithError(err)
+	}()
 	_, err = d.CopyToContainer(ctx, service, client.CopyToContainerOptions{DestinationPath: "/", Content: packed})
 	return err
 }

@@ -20,14 +20,13 @@ const (
 
 // awaitExit returns false if ctx ends first. It waits through a restart of the daemon.
 func (d *daemon) awaitExit(ctx context.Context, id string) bool {
-	for pace := (backoff.Backoff{}); ; {
-		if d.waitOnce(ctx, id, container.WaitConditionNotRunning) {
-			return true
-		}
+	var pace backoff.Backoff
+	for !d.waitOnce(ctx, id, container.WaitConditionNotRunning) {
 		if !backoff.Sleep(ctx, pace.Next(nil)) {
 			return false
 		}
 	}
+	return true
 }
 
 // waitOnce returns false if the wait ends before the container has come to the condition, or has gone.

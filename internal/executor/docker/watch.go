@@ -24,11 +24,7 @@ func (p *placement) watch(ctx context.Context) error {
 	defer watchers.Wait()
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
-	watchers.Go(func() {
-		if p.daemon.awaitExit(watching, p.BuildName()) && backoff.Sleep(watching, partingLag) {
-			p.tell(watching, job.BuildEndedFile, "")
-		}
-	})
+	watchers.Go(func() { p.watchBuild(watching) })
 	watchers.Go(func() { p.watchServices(watching) })
 	if !p.daemon.awaitExit(ctx, p.helper) {
 		return ctx.Err()
@@ -36,9 +32,19 @@ func (p *placement) watch(ctx context.Context) error {
 	return nil
 }
 
+// watchBuild tells the agent of a build container that ends without it.
+func (p *placement) watchBuild(ctx context.Context) {
+	if !p.daemon.awaitExit(ctx, p.BuildName()) {
+		return
+	}
+	if backoff.Sleep(ctx, partingLag) {
+		p.tell(ctx, job.BuildEndedFile, "")
+	}
+}
+
 func (p *placement) watchServices(ctx context.Context) {
 	var services []container.Summary
-	_ = backoff.Retry(ctx, func(error) bool { return true }, func() (err error) {
+	_ = backoff.Retry(ctx, anyError, func() (err error) {
 		services, err = p.services(ctx)
 		return err
 	})
@@ -57,14 +63,25 @@ func (p *placement) watchServices(ctx context.Context) {
 			p.tellOfEndedServices(ctx)
 		})
 	}
-	for told := ""; p.record.DebugServices && backoff.Sleep(ctx, job.ServiceLogInterval); {
+	if p.record.DebugServices {
+		p.relayServiceLogs(ctx, services)
+	}
+}
+
+// relayServiceLogs copies the services' last lines to the agent whenever they change, until ctx ends.
+func (p *placement) relayServiceLogs(ctx context.Context, services []container.Summary) {
+	var relayed string
+	for backoff.Sleep(ctx, job.ServiceLogInterval) {
 		logs := make([]job.ServiceLog, len(services))
 		for i, service := range services {
-			logs[i] = job.ServiceLog{Name: service.Labels[jobspec.ServiceLabel], Lines: p.daemon.lastLines(ctx, service.ID, job.ServiceLogLines, true)}
+			logs[i] = job.ServiceLog{
+				Name:  service.Labels[jobspec.ServiceLabel],
+				Lines: p.daemon.lastLines(ctx, service.ID, job.ServiceLogLines, true),
+			}
 		}
-		if encoded := p.record.EncodeServiceLogs(logs); encoded != told {
+		if encoded := p.record.EncodeServiceLogs(logs); encoded != relayed {
 			p.tell(ctx, job.DockerServiceLogsFile, encoded)
-			told = encoded
+			relayed = encoded
 		}
 	}
 }

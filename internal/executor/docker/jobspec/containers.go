@@ -24,13 +24,15 @@ var sharedVolume = volume{target: job.SharedDir, lifetime: forJob}
 
 // WantsNetwork reports whether the job gets a network of its own. Links reach only containers on the daemon's bridge.
 func (j Job) WantsNetwork() bool {
-	return j.settings.NetworkMode == "" && (j.Plan.OwnNetwork || len(j.Plan.Services) > 0 && len(j.settings.Links) == 0)
+	forServices := len(j.Plan.Services) > 0 && len(j.settings.Links) == 0
+	return j.settings.NetworkMode == "" && (j.Plan.OwnNetwork || forServices)
 }
 
 // Network describes that network.
 func (j Job) Network(manager string) client.NetworkCreateOptions {
 	options := client.NetworkCreateOptions{Labels: j.labels(""), EnableIPv6: &j.settings.EnableIPv6}
-	if options.Labels[ManagerLabel] = manager; j.settings.NetworkMTU > 0 {
+	options.Labels[ManagerLabel] = manager
+	if j.settings.NetworkMTU > 0 {
 		options.Options = map[string]string{"com.docker.network.driver.mtu": strconv.Itoa(j.settings.NetworkMTU)}
 	}
 	return options
@@ -44,13 +46,17 @@ func (j Job) Helper(agentImage, manager string, ownNetwork bool) client.Containe
 	}
 	spec := j.base(j.HelperName(manager), HelperRole, mode)
 	seat, _ := json.Marshal(j.Plan.Record.Seat)
-	spec.Config.Labels[SeatLabel], spec.Config.Labels[NetworkModeLabel] = string(seat), string(mode)
-	spec.Config.Image, spec.Config.Entrypoint, spec.Config.User = agentImage, []string{job.AgentProgram, "docker"}, "0:0"
+	spec.Config.Labels[SeatLabel] = string(seat)
+	spec.Config.Labels[NetworkModeLabel] = string(mode)
+	spec.Config.Image = agentImage
+	spec.Config.Entrypoint = []string{job.AgentProgram, "docker"}
+	spec.Config.User = "0:0"
 	if mode.IsUserDefined() { // where a host name resolves, it must lead only to the build container
 		spec.Config.Hostname = j.hostname() + "-helper"
 	}
 	host := spec.HostConfig
-	host.Resources, host.SecurityOpt = j.limits, j.settings.SecurityOpt
+	host.Resources = j.limits
+	host.SecurityOpt = j.settings.SecurityOpt
 	// The job's hooks run here, so it has no more rights than the build container, but for handing files over.
 	host.CapAdd = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER"}
 
@@ -67,15 +73,28 @@ func (j Job) Service(position int, found image.InspectResponse, helper container
 	wanted, settings := j.Plan.Services[position], j.settings
 	spec := j.jobContainer(j.NetworkName()+"-"+job.ServiceMark(position), ServiceRole, wanted, found, helper)
 	names := slices.Concat(wanted.Aliases, wanted.Hostnames)
-	spec.Config.Labels[ServiceLabel] = j.Plan.Record.Mask(append(names, "svc-"+strconv.Itoa(position))[0])
-	spec.Config.Entrypoint, spec.Config.Cmd, spec.Config.Hostname = wanted.Entrypoint, wanted.Command, ""
+	label := "svc-" + strconv.Itoa(position)
+	if len(names) > 0 {
+		label = names[0]
+	}
+	spec.Config.Labels[ServiceLabel] = j.Plan.Record.Mask(label)
+	spec.Config.Entrypoint = wanted.Entrypoint
+	spec.Config.Cmd = wanted.Command
+	spec.Config.Hostname = ""
 	if j.ServiceProcess(position, found) != nil {
-		spec.Config.Entrypoint, spec.Config.Cmd = []string{job.ServiceAgent, "exec"}, nil
+		spec.Config.Entrypoint = []string{job.ServiceAgent, "exec"}
+		spec.Config.Cmd = nil
 	}
 
 	host := spec.HostConfig
-	host.Resources, host.SecurityOpt, host.Tmpfs = j.service, settings.ServicesSecurityOpt, settings.ServicesTmpfs
-	host.Privileged = *cmp.Or(settings.ServicesPrivileged, &settings.Privileged) && matches(settings.AllowedPrivilegedServices, wanted.Image)
+	host.Resources = j.service
+	host.SecurityOpt = settings.ServicesSecurityOpt
+	host.Tmpfs = settings.ServicesTmpfs
+	privileged := settings.Privileged
+	if settings.ServicesPrivileged != nil {
+		privileged = *settings.ServicesPrivileged
+	}
+	host.Privileged = privileged && matches(settings.AllowedPrivilegedServices, wanted.Image)
 	for _, pattern := range slices.Sorted(maps.Keys(j.serviceDevices)) {
 		if matches([]string{pattern}, wanted.Image) {
 			host.Devices = slices.Concat(host.Devices, j.serviceDevices[pattern])
@@ -105,10 +124,15 @@ func (j Job) Build(found image.InspectResponse, helper container.InspectResponse
 	}
 
 	host := spec.HostConfig
-	host.Resources, host.SecurityOpt, host.Tmpfs = j.build, settings.SecurityOpt, settings.Tmpfs
+	host.Resources = j.build
+	host.SecurityOpt = settings.SecurityOpt
+	host.Tmpfs = settings.Tmpfs
 	host.Privileged = settings.Privileged && matches(settings.AllowedPrivilegedImages, wanted.Image)
-	host.GroupAdd, host.Sysctls, host.Links = settings.GroupAdd, settings.Sysctls, settings.Links
-	host.IpcMode, host.PidMode = container.IpcMode(settings.IPCMode), container.PidMode(settings.PIDMode)
+	host.GroupAdd = settings.GroupAdd
+	host.Sysctls = settings.Sysctls
+	host.Links = settings.Links
+	host.IpcMode = container.IpcMode(settings.IPCMode)
+	host.PidMode = container.PidMode(settings.PIDMode)
 	j.mount(host, helper.Mounts, sharedVolume)
 	// On a network that jobs share, their services' aliases would clash.
 	// And unless a job asks for a network, its script may look for its services in /etc/hosts, as under gitlab-runner.
@@ -162,7 +186,8 @@ func networkMode(helper container.InspectResponse) container.NetworkMode {
 }
 
 func endpoint(mode container.NetworkMode, settings *network.EndpointSettings) *network.NetworkingConfig {
-	return &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{cmp.Or(string(mode), "default"): settings}}
+	name := cmp.Or(string(mode), "default")
+	return &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{name: settings}}
 }
 
 func (j Job) mount(host *container.HostConfig, ofHelper []container.MountPoint, own ...volume) {
@@ -171,9 +196,13 @@ func (j Job) mount(host *container.HostConfig, ofHelper []container.MountPoint, 
 }
 
 // jobContainer is a container whose image the job chose. It is made from the image's id, since another job's pull can move the name.
-func (j Job) jobContainer(name, role string, wanted job.Container, found image.InspectResponse, helper container.InspectResponse) client.ContainerCreateOptions {
+func (j Job) jobContainer(
+	name, role string, wanted job.Container, found image.InspectResponse, helper container.InspectResponse,
+) client.ContainerCreateOptions {
 	spec := j.base(name, role, networkMode(helper))
-	spec.Config.Image, spec.Config.User, spec.Config.Labels[ImageLabel] = found.ID, wanted.User, j.Plan.Record.Mask(wanted.Image)
+	spec.Config.Image = found.ID
+	spec.Config.User = wanted.User
+	spec.Config.Labels[ImageLabel] = j.Plan.Record.Mask(wanted.Image)
 	if found.Descriptor != nil { // in the containerd store, the id stands for all of the image's platforms
 		spec.Platform, _ = ParsePlatform(wanted.Platform) // Review has seen to the error
 	}
@@ -181,17 +210,22 @@ func (j Job) jobContainer(name, role string, wanted job.Container, found image.I
 	for _, variable := range plain {
 		spec.Config.Env = append(spec.Config.Env, variable.Key+"="+variable.Value)
 	}
-	spec.HostConfig.CapAdd, spec.HostConfig.ShmSize = j.settings.CapAdd, j.settings.ShmSize
+	spec.HostConfig.CapAdd = j.settings.CapAdd
+	spec.HostConfig.ShmSize = j.settings.ShmSize
 	return spec
 }
 
 func (j Job) base(name, role string, mode container.NetworkMode) client.ContainerCreateOptions {
 	settings := j.settings
 	spec := client.ContainerCreateOptions{
-		Name: name, Config: &container.Config{Labels: map[string]string{}},
+		Name:   name,
+		Config: &container.Config{Labels: map[string]string{}},
 		HostConfig: &container.HostConfig{
-			NetworkMode: mode, CapDrop: settings.CapDrop, Runtime: settings.Runtime,
-			UsernsMode: container.UsernsMode(settings.UsernsMode), OomScoreAdj: settings.OOMScoreAdjust,
+			NetworkMode: mode,
+			CapDrop:     settings.CapDrop,
+			Runtime:     settings.Runtime,
+			UsernsMode:  container.UsernsMode(settings.UsernsMode),
+			OomScoreAdj: settings.OOMScoreAdjust,
 		},
 	}
 	for key, value := range settings.ContainerLabels {
@@ -203,7 +237,9 @@ func (j Job) base(name, role string, mode container.NetworkMode) client.Containe
 	}
 	if !mode.IsContainer() { // which has all of these from the other container
 		spec.Config.Hostname = cmp.Or(settings.Hostname, j.hostname())
-		spec.HostConfig.DNS, spec.HostConfig.DNSSearch, spec.HostConfig.ExtraHosts = j.dns, settings.DNSSearch, settings.ExtraHosts
+		spec.HostConfig.DNS = j.dns
+		spec.HostConfig.DNSSearch = settings.DNSSearch
+		spec.HostConfig.ExtraHosts = settings.ExtraHosts
 	}
 	return spec
 }
@@ -212,7 +248,8 @@ var notInHostname = regexp.MustCompile(`[^a-z0-9-]`)
 
 // hostname is the one that gitlab-runner gives the job's container.
 func (j Job) hostname() string {
-	seat, runner := j.Plan.Record.Seat, notInHostname.ReplaceAllString(strings.ToLower(j.shortToken), "")
+	seat := j.Plan.Record.Seat
+	runner := notInHostname.ReplaceAllString(strings.ToLower(j.shortToken), "")
 	return fmt.Sprintf("runner-%s-project-%d-concurrent-%d", runner, seat.ProjectID, seat.InProject)
 }
 
@@ -239,6 +276,9 @@ const mostPorts = 20
 
 // Endpoints returns where a service may come to listen: at the port that the job named, or else at any that its image exposes.
 func Endpoints(wanted job.Container, found image.InspectResponse, address netip.Addr) (endpoints []string) {
+	if !address.IsValid() {
+		return nil
+	}
 	var ports []int
 	if wanted.HealthPort != 0 {
 		ports = []int{wanted.HealthPort}
@@ -251,9 +291,7 @@ func Endpoints(wanted job.Container, found image.InspectResponse, address netip.
 	}
 	slices.Sort(ports)
 	for _, port := range ports[:min(len(ports), mostPorts)] {
-		if address.IsValid() {
-			endpoints = append(endpoints, net.JoinHostPort(address.String(), strconv.Itoa(port)))
-		}
+		endpoints = append(endpoints, net.JoinHostPort(address.String(), strconv.Itoa(port)))
 	}
 	return endpoints
 }

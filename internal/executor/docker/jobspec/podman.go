@@ -13,7 +13,8 @@ import (
 // since Podman takes a seccomp profile's path where Docker takes its text.
 func (t *Template) ForPodman(written *config.Docker) *Template {
 	adapted := *t
-	adapted.podman, adapted.settings = true, written
+	adapted.podman = true
+	adapted.settings = written
 	return &adapted
 }
 

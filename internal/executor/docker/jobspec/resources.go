@@ -20,15 +20,24 @@ func (t *Template) BuildLimits() container.Resources { return t.build }
 func (t *Template) parseResources(p *parser) {
 	s := t.settings
 	t.limits = container.Resources{
-		NanoCPUs: one(p, "cpus", s.CPUs, parseCPUs), CPUShares: s.CPUShares, CpusetCpus: s.CPUSetCPUs, CpusetMems: s.CPUSetMems,
-		Memory: one(p, "memory", s.Memory, parseSize), MemorySwap: one(p, "memory_swap", s.MemorySwap, parseSize),
-		MemoryReservation: one(p, "memory_reservation", s.MemoryReservation, parseSize), CgroupParent: s.CgroupParent,
+		NanoCPUs:          one(p, "cpus", s.CPUs, parseCPUs),
+		CPUShares:         s.CPUShares,
+		CpusetCpus:        s.CPUSetCPUs,
+		CpusetMems:        s.CPUSetMems,
+		Memory:            one(p, "memory", s.Memory, parseSize),
+		MemorySwap:        one(p, "memory_swap", s.MemorySwap, parseSize),
+		MemoryReservation: one(p, "memory_reservation", s.MemoryReservation, parseSize),
+		CgroupParent:      s.CgroupParent,
 	}
 	t.service = container.Resources{
-		NanoCPUs: one(p, "service_cpus", s.ServiceCPUs, parseCPUs), CPUShares: s.ServiceCPUShares, CpusetCpus: s.ServiceCPUSetCPUs,
-		Memory: one(p, "service_memory", s.ServiceMemory, parseSize), MemorySwap: one(p, "service_memory_swap", s.ServiceMemorySwap, parseSize),
-		MemoryReservation: one(p, "service_memory_reservation", s.ServiceMemoryReservation, parseSize), CgroupParent: s.ServiceCgroupParent,
-		DeviceRequests: one(p, "service_gpus", s.ServiceGPUs, parseGPUs),
+		NanoCPUs:          one(p, "service_cpus", s.ServiceCPUs, parseCPUs),
+		CPUShares:         s.ServiceCPUShares,
+		CpusetCpus:        s.ServiceCPUSetCPUs,
+		Memory:            one(p, "service_memory", s.ServiceMemory, parseSize),
+		MemorySwap:        one(p, "service_memory_swap", s.ServiceMemorySwap, parseSize),
+		MemoryReservation: one(p, "service_memory_reservation", s.ServiceMemoryReservation, parseSize),
+		CgroupParent:      s.ServiceCgroupParent,
+		DeviceRequests:    one(p, "service_gpus", s.ServiceGPUs, parseGPUs),
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Ulimit)) {
 		t.limits.Ulimits = append(t.limits.Ulimits, one(p, "ulimit", name+"="+s.Ulimit[name], units.ParseUlimit))
@@ -36,10 +45,12 @@ func (t *Template) parseResources(p *parser) {
 	t.service.Ulimits = t.limits.Ulimits
 
 	t.build = t.limits
-	t.build.Devices, t.build.DeviceCgroupRules = each(p, "devices", s.Devices, parseDevice), s.DeviceCgroupRules
+	t.build.Devices = each(p, "devices", s.Devices, parseDevice)
+	t.build.DeviceCgroupRules = s.DeviceCgroupRules
 	t.build.DeviceRequests = one(p, "gpus", s.GPUs, parseGPUs)
 	if s.OOMKillDisable {
-		t.build.OomKillDisable, t.service.OomKillDisable = new(true), new(true)
+		t.build.OomKillDisable = new(true)
+		t.service.OomKillDisable = new(true)
 	}
 	t.serviceDevices = map[string][]container.DeviceMapping{}
 	for _, pattern := range slices.Sorted(maps.Keys(s.ServicesDevices)) {
@@ -70,7 +81,8 @@ func parseDevice(text string) (container.DeviceMapping, error) {
 	parts := strings.Split(text, ":")
 	device := container.DeviceMapping{PathOnHost: parts[0], PathInContainer: parts[0], CgroupPermissions: "rwm"}
 	if last := len(parts) - 1; last > 0 && parts[last] != "" && strings.Trim(parts[last], "rwm") == "" {
-		device.CgroupPermissions, parts = parts[last], parts[:last]
+		device.CgroupPermissions = parts[last]
+		parts = parts[:last]
 	}
 	if len(parts) == 2 {
 		device.PathInContainer = parts[1]

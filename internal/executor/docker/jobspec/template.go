@@ -47,14 +47,21 @@ type Template struct {
 func NewTemplate(runner *config.Runner) (*Template, error) {
 	settings := &runner.Docker
 	t := &Template{
-		settings: settings, shortToken: gitlab.ShortToken(runner.Token),
+		settings:   settings,
+		shortToken: gitlab.ShortToken(runner.Token),
 		site: job.Site{
 			BuildsDir: path.Join("/", cmp.Or(runner.BuildsDir, "builds")),
 			Images: &job.ImagePolicy{
-				Docker: true, Default: settings.Image, Services: settings.Services, PullPolicies: settings.PullPolicy,
-				AllowedImages: settings.AllowedImages, AllowedServices: settings.AllowedServices, AllowedPullPolicies: settings.AllowedPullPolicies,
+				Docker:              true,
+				Default:             settings.Image,
+				Services:            settings.Services,
+				PullPolicies:        settings.PullPolicy,
+				AllowedImages:       settings.AllowedImages,
+				AllowedServices:     settings.AllowedServices,
+				AllowedPullPolicies: settings.AllowedPullPolicies,
 			},
-			StartTimeout: startTimeout, MemoryAdvice: MemoryAdvice,
+			StartTimeout: startTimeout,
+			MemoryAdvice: MemoryAdvice,
 		},
 	}
 	if len(settings.PullPolicy)+len(settings.AllowedPullPolicies) == 0 {
@@ -104,17 +111,18 @@ type Job struct {
 
 // For returns the job that a plan is for this runner.
 func (t *Template) For(owner job.Owner, plan *job.Plan) Job {
-	return Job{t, Names{owner, plan.Record.ID}, plan}
+	return Job{Template: t, Names: Names{Owner: owner, JobID: plan.Record.ID}, Plan: plan}
 }
 
 // Review applies the runner's guards to a new plan, and adds what the agent must know. Its error is a *job.Failure.
 func (j Job) Review() error {
 	settings, plan := j.settings, j.Plan
-	if limit, named := settings.ServicesLimit, len(plan.Services)-len(settings.Services); limit != nil && *limit >= 0 && named > *limit {
+	named := len(plan.Services) - len(settings.Services) // the runner's own services come first, and do not count
+	if limit := settings.ServicesLimit; limit != nil && *limit >= 0 && named > *limit {
 		return job.Failf(gitlab.ConfigurationError, "the job has %d services, and this runner's services_limit is %d", named, *limit)
 	}
 	if settings.User != "" && plan.Build.User != "" && plan.Build.User != settings.User {
-		plan.Warnings = append(plan.Warnings, "Ignoring docker:user: this runner runs every job as "+settings.User)
+		j.warnf("Ignoring docker:user: this runner runs every job as %s", settings.User)
 	}
 	if settings.User != "" {
 		plan.Build.User = ""
@@ -123,18 +131,21 @@ func (j Job) Review() error {
 		return err
 	}
 	for position := range plan.Services {
-		if err := j.reviewContainer(&plan.Services[position], position >= len(settings.Services)); err != nil {
+		byJob := position >= len(settings.Services)
+		if err := j.reviewContainer(&plan.Services[position], byJob); err != nil {
 			return err
 		}
 	}
 	j.dropTakenAliases()
 
 	mounts, err := j.mounts()
-	if err == nil && j.podman {
-		err = reviewForPodman(mounts)
-	}
 	if err != nil {
 		return err
+	}
+	if j.podman {
+		if err := reviewForPodman(mounts); err != nil {
+			return err
+		}
 	}
 	plan.OpenDirs = j.openDirs(mounts)
 	plan.ServicePatience = time.Duration(settings.WaitForServicesTimeout) * time.Second
@@ -150,7 +161,7 @@ func (j Job) reviewContainer(wanted *job.Container, byJob bool) error {
 		return job.Failf(gitlab.ConfigurationError, "the user %q is not in this runner's allowed_users (%s)", wanted.User, strings.Join(users, ", "))
 	}
 	if byJob && j.settings.DisableEntrypointOverwrite && len(wanted.Entrypoint) > 0 {
-		j.Plan.Warnings = append(j.Plan.Warnings, fmt.Sprintf("Ignoring the entrypoint for %s: this runner has disable_entrypoint_overwrite", wanted.Image))
+		j.warnf("Ignoring the entrypoint for %s: this runner has disable_entrypoint_overwrite", wanted.Image)
 		wanted.Entrypoint = nil
 	}
 	_, err := ParsePlatform(wanted.Platform)
@@ -159,25 +170,41 @@ func (j Job) reviewContainer(wanted *job.Container, byJob bool) error {
 
 // dropTakenAliases leaves each name with the first service that has it. A name that was asked for beats one that was derived.
 func (j Job) dropTakenAliases() {
-	var taken []string
-	isTaken := func(name string) bool {
-		taken = append(taken, name)
-		return slices.Contains(taken[:len(taken)-1], name)
+	taken := map[string]bool{}
+	// take splits names into those that were free, which are taken from now on, and the rest.
+	take := func(names []string) (granted, refused []string) {
+		granted = names[:0]
+		for _, name := range names {
+			if taken[name] {
+				refused = append(refused, name)
+			} else {
+				taken[name] = true
+				granted = append(granted, name)
+			}
+		}
+		return granted, refused
 	}
 	for i := range j.Plan.Services {
 		service := &j.Plan.Services[i]
-		service.Aliases = slices.DeleteFunc(service.Aliases, func(alias string) bool {
-			if !isTaken(alias) {
-				return false
-			}
-			j.Plan.Warnings = append(j.Plan.Warnings, fmt.Sprintf("The service %s does not get the alias %q, which is taken", service.Image, alias))
-			return true
-		})
+		var refused []string
+		service.Aliases, refused = take(service.Aliases)
+		for _, alias := range refused {
+			j.warnf("The service %s does not get the alias %q, which is taken", service.Image, alias)
+		}
 	}
 	for i := range j.Plan.Services {
-		j.Plan.Services[i].Hostnames = slices.DeleteFunc(j.Plan.Services[i].Hostnames, isTaken)
+		service := &j.Plan.Services[i]
+		service.Hostnames, _ = take(service.Hostnames)
 	}
 }
+
+// warnf adds a warning to the start of the job's log.
+func (j Job) warnf(format string, args ...any) {
+	j.Plan.Warnings = append(j.Plan.Warnings, fmt.Sprintf(format, args...))
+}
+
+// architectureAliases maps the kernel's names for architectures to those of images.
+var architectureAliases = map[string]string{"x86_64": "amd64", "aarch64": "arm64", "i386": "386"}
 
 // ParsePlatform reads "linux/arm64/v8", "linux/amd64" or "arm64". It returns nil for none. Its error is a *job.Failure.
 func ParsePlatform(text string) (*ocispec.Platform, error) {
@@ -188,11 +215,17 @@ func ParsePlatform(text string) (*ocispec.Platform, error) {
 	if len(parts) > 2 || slices.Contains(parts, "") || parts[0] == "windows" {
 		return nil, job.Failf(gitlab.ConfigurationError, "docker:platform is %q: expected a Linux platform, such as linux/arm64", text)
 	}
-	architecture := cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64", "i386": "386"}[parts[0]], parts[0])
-	return &ocispec.Platform{OS: "linux", Architecture: architecture, Variant: append(parts, "")[1]}, nil
+	platform := &ocispec.Platform{OS: "linux", Architecture: cmp.Or(architectureAliases[parts[0]], parts[0])}
+	if len(parts) == 2 {
+		platform.Variant = parts[1]
+	}
+	return platform, nil
 }
 
 // matches is true for an empty list.
 func matches(patterns []string, image string) bool {
-	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, image) })
+	if len(patterns) == 0 {
+		return true
+	}
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, image) })
 }

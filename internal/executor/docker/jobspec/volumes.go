@@ -41,9 +41,11 @@ var volumeMode = regexp.MustCompile(`^(,?(r[ow]|[zZ]|r?(shared|slave|private)|no
 func parseVolume(text string) (v volume, err error) {
 	parts := strings.Split(text, ":")
 	if last := len(parts) - 1; last > 0 && volumeMode.MatchString(parts[last]) {
-		v.mode, parts = parts[last], parts[:last]
+		v.mode = parts[last]
+		parts = parts[:last]
 	}
-	if v.target = path.Clean(parts[len(parts)-1]); len(parts) == 2 {
+	v.target = path.Clean(parts[len(parts)-1])
+	if len(parts) == 2 {
 		v.source = parts[0]
 	}
 	if len(parts) > 2 || v.target == "/" || !strings.ContainsAny(v.target[:1], "/$") {
@@ -78,7 +80,8 @@ func (t *Template) placeFolders(cacheDir string) {
 // mounts returns the volumes that all of the job's containers have. Its error is a *job.Failure.
 func (j Job) mounts() (volumes []volume, err error) {
 	for _, v := range j.volumes {
-		if v.source, err = j.expandPath(v.source); err == nil {
+		v.source, err = j.expandPath(v.source)
+		if err == nil {
 			v.target, err = j.expandPath(v.target)
 		}
 		if err != nil {
@@ -134,17 +137,35 @@ func (j Job) attach(host *container.HostConfig, volumes []volume, ofHelper []con
 			host.Binds = append(host.Binds, strings.TrimSuffix(v.source+":"+v.target+":"+v.mode, ":"))
 			continue
 		}
-		options := &mount.VolumeOptions{Labels: j.labels("")}
-		mounted := mount.Mount{Type: mount.TypeVolume, Target: v.target, ReadOnly: slices.Contains(strings.Split(v.mode, ","), "ro"), VolumeOptions: options}
-		if v.lifetime != forJob {
-			mounted.Source, options.Labels = j.reusedName(v), map[string]string{OwnerLabel: string(j.Owner), ReusedLabel: "true"}
-			options.DriverConfig = &mount.Driver{Name: settings.VolumeDriver, Options: settings.VolumeDriverOps}
-		} else if i := slices.IndexFunc(ofHelper, func(point container.MountPoint) bool { return point.Destination == v.target }); i >= 0 {
-			mounted.Source = ofHelper[i].Name
-		}
-		host.Mounts = append(host.Mounts, mounted)
+		host.Mounts = append(host.Mounts, j.volumeMount(v, ofHelper))
 	}
-	host.VolumeDriver, host.VolumesFrom = settings.VolumeDriver, settings.VolumesFrom
+	host.VolumeDriver = settings.VolumeDriver
+	host.VolumesFrom = settings.VolumesFrom
+}
+
+// volumeMount describes the mount of a volume that has no source in the config.
+func (j Job) volumeMount(v volume, ofHelper []container.MountPoint) mount.Mount {
+	mounted := mount.Mount{
+		Type:     mount.TypeVolume,
+		Target:   v.target,
+		ReadOnly: slices.Contains(strings.Split(v.mode, ","), "ro"),
+	}
+	if v.lifetime != forJob {
+		mounted.Source = j.reusedName(v)
+		mounted.VolumeOptions = &mount.VolumeOptions{
+			Labels:       map[string]string{OwnerLabel: string(j.Owner), ReusedLabel: "true"},
+			DriverConfig: &mount.Driver{Name: j.settings.VolumeDriver, Options: j.settings.VolumeDriverOps},
+		}
+		return mounted
+	}
+	mounted.VolumeOptions = &mount.VolumeOptions{Labels: j.labels("")}
+	for _, point := range ofHelper {
+		if point.Destination == v.target {
+			mounted.Source = point.Name
+			break
+		}
+	}
+	return mounted
 }
 
 // reusedName keeps protected branches apart, since a job can leave anything in a volume for the next.
