@@ -63,6 +63,9 @@ func reveals(entry, secret string) bool {
 // crossesUsers reports whether another user's jobs get this entry of root's environment. The rest may be root's secrets.
 func crossesUsers(entry string) bool {
 	key, _, _ := strings.Cut(strings.ToUpper(entry), "=")
-	return strings.HasPrefix(key, "LC_") ||
-		slices.Contains([]string{"PATH", "LANG", "TZ", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}, key)
+	switch key {
+	case "PATH", "LANG", "TZ", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR":
+		return true
+	}
+	return strings.HasPrefix(key, "LC_")
 }

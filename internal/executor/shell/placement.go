@@ -57,7 +57,8 @@ func (p *placement) start(plan *job.Plan) error {
 	}
 	defer input.Close()
 	_, err = input.WriteAt(encoded, 0)
-	if err = errors.Join(err, os.Remove(input.Name())); err != nil {
+	removeErr := os.Remove(input.Name())
+	if err := errors.Join(err, removeErr); err != nil {
 		return err
 	}
 	outcome, err := openLocked(p.dir.file(outcomeFile), os.O_WRONLY|os.O_CREATE)
@@ -71,21 +72,12 @@ func (p *placement) start(plan *job.Plan) error {
 	}
 	defer stderr.Close()
 
-	command := func(program string) *exec.Cmd {
-		return &exec.Cmd{
-			Path: program, Args: []string{"berth", "agent", "host"}, Dir: "/", Env: p.executor.account.env,
-			Stdin: input, Stderr: stderr, ExtraFiles: []*os.File{outcome},
-			SysProcAttr: &syscall.SysProcAttr{Setsid: true, Credential: p.executor.account.credential},
-		}
+	agent, err := p.executor.startAgent(input, stderr, outcome)
+	if err != nil {
+		return err
 	}
-	agent := command(p.executor.light.path)
-	if !p.executor.light.isUsable() || agent.Start() != nil { // the job's account may not be able to reach it
-		agent = command(p.executor.program)
-		if err := agent.Start(); err != nil {
-			return err
-		}
-	}
-	if err := os.WriteFile(p.dir.file(pidFile), []byte(strconv.Itoa(agent.Process.Pid)), 0o600); err != nil {
+	pid := strconv.Itoa(agent.Process.Pid)
+	if err := os.WriteFile(p.dir.file(pidFile), []byte(pid), 0o600); err != nil {
 		_ = agent.Process.Kill()
 		return errors.Join(err, agent.Wait())
 	}
@@ -95,6 +87,30 @@ func (p *placement) start(plan *job.Plan) error {
 		close(p.exited)
 	}()
 	return nil
+}
+
+// startAgent starts an agent in a session of its own, so that it outlives the manager.
+// It tries the standalone program first, which the job's account may not be able to reach.
+func (e *Executor) startAgent(plan, stderr, outcome *os.File) (*exec.Cmd, error) {
+	start := func(program string) (*exec.Cmd, error) {
+		agent := &exec.Cmd{
+			Path:        program,
+			Args:        []string{"berth", "agent", "host"},
+			Dir:         "/",
+			Env:         e.account.env,
+			Stdin:       plan,
+			Stderr:      stderr,
+			ExtraFiles:  []*os.File{outcome},
+			SysProcAttr: &syscall.SysProcAttr{Setsid: true, Credential: e.account.credential},
+		}
+		return agent, agent.Start()
+	}
+	if e.light.isUsable() {
+		if agent, err := start(e.light.path); err == nil {
+			return agent, nil
+		}
+	}
+	return start(e.program)
 }
 
 func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
@@ -110,19 +126,24 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 		p.dir.leave()
 		return job.Outcome{}, false
 	}
-	for _, signal := range []string{"TERM", "KILL"} {
-		p.signal(signal)
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
-		exited := p.awaitExit(grace)
-		cancel()
-		if exited {
-			break
-		}
-	}
+	p.stop(context.WithoutCancel(ctx))
 	if outcome := p.outcome(); outcome.Reported {
 		return outcome, true
 	}
 	return job.Outcome{Failure: cause}, true
+}
+
+// stop signals the agent, and waits for it to exit. One that outlasts stopGrace is killed.
+func (p *placement) stop(ctx context.Context) {
+	for _, signal := range []string{"TERM", "KILL"} {
+		p.signal(signal)
+		grace, cancel := context.WithTimeout(ctx, stopGrace)
+		exited := p.awaitExit(grace)
+		cancel()
+		if exited {
+			return
+		}
+	}
 }
 
 func (p *placement) awaitExit(ctx context.Context) bool {
@@ -147,7 +168,8 @@ func (p *placement) signal(name string) {
 	pid, err := strconv.Atoi(string(p.dir.head(pidFile)))
 	if err == nil && pid > 1 {
 		kill := exec.Command("/bin/sh", "-c", fmt.Sprintf("kill -s %s %d", name, pid))
-		kill.Env, kill.SysProcAttr = []string{}, &syscall.SysProcAttr{Credential: p.executor.account.credential}
+		kill.Env = []string{}
+		kill.SysProcAttr = &syscall.SysProcAttr{Credential: p.executor.account.credential}
 		err = kill.Run()
 	}
 	if err != nil {

@@ -68,7 +68,8 @@ func Open(settings executor.Settings, options Options) (_ *Executor, err error) 
 		return nil, err
 	}
 	// This link keeps to the running release after an upgrade has replaced the file.
-	if e.program = "/proc/self/exe"; runtime.GOOS != "linux" {
+	e.program = "/proc/self/exe"
+	if runtime.GOOS != "linux" {
 		if e.program, err = os.Executable(); err != nil {
 			return nil, err
 		}
@@ -113,7 +114,7 @@ func (e *Executor) Close() {}
 // Place implements executor.Executor.
 func (e *Executor) Place(_ context.Context, order executor.Order) (executor.Placement, error) {
 	plan := order.Plan
-	dir, err := createJobDir(filepath.Join(e.jobsDir, strconv.FormatInt(plan.Record.ID, 10)), plan.Record)
+	dir, err := createJobDir(e.jobDirPath(plan.Record.ID), plan.Record)
 	if err != nil {
 		return nil, executor.Unstarted(fmt.Errorf("saving the job's record: %w", err))
 	}
@@ -135,7 +136,7 @@ func (e *Executor) Seats() []job.Seat {
 
 // Holds reports whether the job has a record here, whichever manager it has.
 func (e *Executor) Holds(id int64) bool {
-	_, err := os.Stat(filepath.Join(e.jobsDir, strconv.FormatInt(id, 10)))
+	_, err := os.Stat(e.jobDirPath(id))
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
@@ -147,17 +148,23 @@ func (e *Executor) Adopt(context.Context) []executor.Placement {
 		if !ok {
 			continue
 		}
-		switch record, err := readRecord(path); {
+		record, err := readRecord(path)
+		switch {
 		case err == nil:
 			adopted = append(adopted, &placement{executor: e, dir: dir, record: record})
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, errBadRecord):
-			e.log.Error("Removing a job's folder that holds no record", "path", path, "error", errors.Join(err, dir.remove()))
+			removeErr := dir.remove()
+			e.log.Error("Removing a job's folder that holds no record", "path", path, "error", errors.Join(err, removeErr))
 		default: // such as too many open files
 			e.complaints.Do(func() { e.log.Error("Job could not be adopted yet", "error", err) })
 			dir.leave()
 		}
 	}
 	return adopted
+}
+
+func (e *Executor) jobDirPath(id int64) string {
+	return filepath.Join(e.jobsDir, strconv.FormatInt(id, 10))
 }
 
 func (e *Executor) jobDirs() []string {
