@@ -25,10 +25,13 @@ import (
 )
 
 const (
-	// resolveTimeout is short, since a manager may have no route to a registry that its machines reach.
-	resolveTimeout, downloadTimeout = 15 * time.Second, 5 * time.Minute
-	// maxImage is the most that an image's compressed layers may add up to, and maxManifest the most for their list.
-	maxImage, maxManifest = 2 << 30, 4 << 20
+	// resolveTimeout bounds the look-up of an image's digest. It is short, since a manager may have no route to a registry
+	// that its machines reach.
+	resolveTimeout  = 15 * time.Second
+	downloadTimeout = 5 * time.Minute
+	// maxImage is the most that an image's compressed layers may add up to.
+	maxImage    = 2 << 30
+	maxManifest = 4 << 20
 )
 
 // Archive is an image as `docker load` reads it. Its file has no name, so it goes with the last Archive or with the process.
@@ -77,23 +80,17 @@ func download(ctx context.Context, key imageKey, keychain *Keychain, known *Arch
 	}
 	ctx, cancel = context.WithTimeout(ctx, downloadTimeout)
 	defer cancel()
-	_, text, err := oras.FetchBytes(ctx, repository, root.Digest.String(), oras.FetchBytesOptions{
-		FetchOptions: oras.FetchOptions{ResolveOptions: oras.ResolveOptions{TargetPlatform: &ocispec.Platform{OS: "linux", Architecture: key.architecture}}},
-		MaxBytes:     maxManifest,
-	})
+	manifest, err := fetchManifest(ctx, repository, root.Digest, key.architecture)
 	if err != nil {
 		return nil, err
-	}
-	var manifest ocispec.Manifest
-	if err := json.Unmarshal(text, &manifest); err != nil {
-		return nil, fmt.Errorf("its manifest: %w", err)
 	}
 	file, err := os.CreateTemp("", "berth-image")
 	if err != nil {
 		return nil, err
 	}
 	archive := &Archive{file: file, manifest: root.Digest}
-	if err = os.Remove(file.Name()); err == nil {
+	err = os.Remove(file.Name())
+	if err == nil {
 		err = writeArchive(ctx, file, repository, manifest, LoadedName(key.image))
 	}
 	if err == nil {
@@ -103,6 +100,21 @@ func download(ctx context.Context, key imageKey, keychain *Keychain, known *Arch
 		return nil, errors.Join(err, file.Close())
 	}
 	return archive, nil
+}
+
+// fetchManifest returns the manifest for Linux on that architecture. The digest is of an index, or of the manifest itself.
+func fetchManifest(ctx context.Context, repository *remote.Repository, root digest.Digest, architecture string) (ocispec.Manifest, error) {
+	options := oras.FetchBytesOptions{MaxBytes: maxManifest}
+	options.TargetPlatform = &ocispec.Platform{OS: "linux", Architecture: architecture}
+	_, text, err := oras.FetchBytes(ctx, repository, root.String(), options)
+	if err != nil {
+		return ocispec.Manifest{}, err
+	}
+	var manifest ocispec.Manifest
+	if err := json.Unmarshal(text, &manifest); err != nil {
+		return ocispec.Manifest{}, fmt.Errorf("its manifest: %w", err)
+	}
+	return manifest, nil
 }
 
 func openRepository(ctx context.Context, image string, keychain *Keychain) (*remote.Repository, error) {
@@ -118,9 +130,11 @@ func openRepository(ctx context.Context, image string, keychain *Keychain) (*rem
 	client.SetUserAgent("berth/" + version.String())
 	// Where a helper fails, the image may yet be public.
 	if login, err := keychain.Find(ctx, image); err == nil && login != nil {
-		client.Credential = auth.StaticCredential(reference.Domain(named), auth.Credential{Username: login.Username, Password: login.Password, RefreshToken: login.IdentityToken})
+		credential := auth.Credential{Username: login.Username, Password: login.Password, RefreshToken: login.IdentityToken}
+		client.Credential = auth.StaticCredential(reference.Domain(named), credential)
 	}
-	repository.Client, repository.PlainHTTP = client, isLoopback(reference.Domain(named))
+	repository.Client = client
+	repository.PlainHTTP = isLoopback(reference.Domain(named))
 	return repository, nil
 }
 
@@ -150,9 +164,11 @@ func writeArchive(ctx context.Context, w io.Writer, from content.Fetcher, manife
 		if blob.Size < 0 || blob.Size > room {
 			return fmt.Errorf("it is larger than %d GiB", maxImage>>30)
 		}
-		files, room = append(files, blob.Digest.Encoded()), room-blob.Size
+		files = append(files, blob.Digest.Encoded())
+		room -= blob.Size
 	}
-	archive, written := tar.NewWriter(w), map[string]bool{}
+	archive := tar.NewWriter(w)
+	written := map[string]bool{}
 	for i, blob := range blobs {
 		if written[files[i]] { // an image can have one layer twice
 			continue

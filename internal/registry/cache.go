@@ -62,7 +62,7 @@ func (c *Cache) refresh(ctx context.Context, key imageKey, keychain *Keychain) a
 	if c.answers == nil {
 		c.answers = map[imageKey]answer{}
 	}
-	c.answers[key] = answer{archive, err, time.Now()}
+	c.answers[key] = answer{archive: archive, err: err, at: time.Now()}
 	return c.answers[key]
 }
 

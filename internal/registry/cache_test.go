@@ -135,7 +135,8 @@ func TestManyDaemonsCostOneDownloadForEachArchitecture(t *testing.T) {
 			}
 		})
 	}
-	if daemons.Wait(); r.layerPulled != 2 {
+	daemons.Wait()
+	if r.layerPulled != 2 {
 		t.Errorf("%d layers were downloaded", r.layerPulled)
 	}
 }

@@ -33,7 +33,9 @@ var (
 // Judge reads a container runtime's message. Runtimes give no code, only text.
 func Judge(message, image string) Outlook {
 	// An image's name, which the message quotes, can hold any word.
-	switch message = quoted.ReplaceAllString(strings.ReplaceAll(message, image, ""), ""); {
+	message = strings.ReplaceAll(message, image, "")
+	message = quoted.ReplaceAllString(message, "")
+	switch {
 	case mayPass.MatchString(message):
 		return MayPass
 	case hopeless.MatchString(message):

@@ -59,11 +59,7 @@ type Keychain struct {
 func NewKeychain(logins job.Logins) *Keychain {
 	k := &Keychain{}
 	k.add(source{name: "$DOCKER_AUTH_CONFIG"}, []byte(logins.Config), nil)
-	home, _ := os.UserHomeDir()
-	own, err := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker")), "config.json"))
-	if legacy, errLegacy := os.ReadFile(filepath.Join(home, ".dockercfg")); errors.Is(err, fs.ErrNotExist) && errLegacy == nil {
-		own, err = fromLegacy(legacy), nil
-	}
+	own, err := readOwnConfig()
 	k.add(source{name: "the runner's Docker config"}, own, err)
 
 	sent := source{name: "GitLab", Auths: map[string]Login{}}
@@ -74,19 +70,39 @@ func NewKeychain(logins job.Logins) *Keychain {
 	return k
 }
 
+// readOwnConfig returns the Docker config of the manager's user. Without a config.json, it takes a .dockercfg.
+func readOwnConfig() ([]byte, error) {
+	home, _ := os.UserHomeDir()
+	dir := cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker"))
+	text, err := os.ReadFile(filepath.Join(dir, "config.json"))
+	if errors.Is(err, fs.ErrNotExist) {
+		if legacy, err := os.ReadFile(filepath.Join(home, ".dockercfg")); err == nil {
+			return fromLegacy(legacy), nil
+		}
+	}
+	return text, err
+}
+
 // fromLegacy turns a .dockercfg into a config.json.
 func fromLegacy(text []byte) []byte { return fmt.Appendf(nil, `{"auths": %s}`, text) }
 
 func (k *Keychain) add(read source, text []byte, err error) {
-	switch text = bytes.TrimSpace(textfile.Decode(text)); {
-	case errors.Is(err, fs.ErrNotExist), err == nil && len(text) == 0:
-	case err != nil:
-		k.Warnings = append(k.Warnings, fmt.Sprintf("Ignoring %s: %v", read.name, err))
-	case json.Unmarshal(text, &read) != nil:
-		k.Warnings = append(k.Warnings, fmt.Sprintf("Ignoring %s: it is not a Docker config in JSON", read.name))
-	default:
-		k.sources = append(k.sources, read)
+	if errors.Is(err, fs.ErrNotExist) {
+		return
 	}
+	if err != nil {
+		k.Warnings = append(k.Warnings, fmt.Sprintf("Ignoring %s: %v", read.name, err))
+		return
+	}
+	text = bytes.TrimSpace(textfile.Decode(text))
+	if len(text) == 0 {
+		return
+	}
+	if err := json.Unmarshal(text, &read); err != nil { // whose text could quote a secret
+		k.Warnings = append(k.Warnings, fmt.Sprintf("Ignoring %s: it is not a Docker config in JSON", read.name))
+		return
+	}
+	k.sources = append(k.sources, read)
 }
 
 const dockerHub = "docker.io"
@@ -97,7 +113,8 @@ func scopeOf(key string) string {
 		key = rest
 	}
 	host, path, _ := strings.Cut(strings.Trim(key, "/"), "/")
-	if host = strings.ToLower(host); host == "index.docker.io" || host == "registry-1.docker.io" {
+	host = strings.ToLower(host)
+	if host == "index.docker.io" || host == "registry-1.docker.io" {
 		host = dockerHub
 	}
 	if path == "" || path == "v1" || path == "v2" {
@@ -112,10 +129,12 @@ func (k *Keychain) Find(ctx context.Context, image string) (*Found, error) {
 	if err != nil {
 		return nil, nil // the pull says what is wrong with the name
 	}
-	for scope := scopeOf(named.Name()); ; {
+	scope := scopeOf(named.Name())
+	for {
 		for _, source := range k.sources {
-			if login, err := source.find(ctx, scope); err != nil || login != (Login{}) {
-				return &Found{login.spelledOut(), source.name}, err
+			login, err := source.find(ctx, scope)
+			if err != nil || login != (Login{}) {
+				return &Found{Login: login.spelledOut(), Source: source.name}, err
 			}
 		}
 		slash := strings.LastIndexByte(scope, '/')
@@ -169,17 +188,20 @@ func askHelper(ctx context.Context, name, server string) (Login, error) {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	helper := exec.CommandContext(ctx, "docker-credential-"+name, "get")
-	helper.Stdin, helper.WaitDelay = strings.NewReader(server), time.Second
+	helper.Stdin = strings.NewReader(server)
+	helper.WaitDelay = time.Second
 	output, err := helper.Output()
-	var answer struct{ Username, Secret string }
-	switch {
-	case err != nil && helperHasNoLogin(output):
-		return Login{}, nil
-	case err != nil:
+	if err != nil {
+		if helperHasNoLogin(output) {
+			return Login{}, nil
+		}
 		return Login{}, fmt.Errorf("docker-credential-%s has no login for %s: %w", name, server, err)
-	case json.Unmarshal(output, &answer) != nil:
+	}
+	var answer struct{ Username, Secret string }
+	if err := json.Unmarshal(output, &answer); err != nil {
 		return Login{}, fmt.Errorf("docker-credential-%s did not answer in JSON", name)
-	case answer.Username == "<token>":
+	}
+	if answer.Username == "<token>" {
 		return Login{IdentityToken: answer.Secret}, nil
 	}
 	return Login{Username: answer.Username, Password: answer.Secret}, nil

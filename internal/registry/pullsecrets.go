@@ -23,7 +23,8 @@ func (k *Keychain) AddAgentPullSecrets() {
 		return
 	}
 	for name := range strings.SplitSeq(os.Getenv(pullSecretsVariable), ",") {
-		if name = strings.TrimSpace(name); name == "" {
+		name = strings.TrimSpace(name)
+		if name == "" {
 			continue
 		}
 		text, err := readPullSecret(filepath.Join(dir, name))
