@@ -19,23 +19,25 @@ import (
 )
 
 const (
+	// sweepInterval is how often Adopt also looks for leftover networks and volumes.
 	sweepInterval = 30 * time.Second
-	maxPlan       = 256 << 20
+	// maxPlanSize bounds what is read of a helper's plan or record.
+	maxPlanSize = 256 << 20
 )
 
-// Adopt implements executor.Executor.
+// Adopt implements executor.Executor. It also removes the containers, networks and volumes that belong to no job.
 func (e *Executor) Adopt(ctx context.Context) (adopted []executor.Placement) {
-	found, err := e.look(ctx)
+	found, err := e.takeInventory(ctx)
 	if err != nil {
 		return nil
 	}
-	for _, id := range found.strays {
+	for _, id := range found.leftoverContainers {
 		err = errors.Join(err, e.daemon.remove(ctx, id))
 	}
-	for _, id := range found.strayNetworks {
+	for _, id := range found.leftoverNetworks {
 		err = errors.Join(err, e.daemon.removeNetwork(ctx, id))
 	}
-	for _, name := range found.strayVolumes {
+	for _, name := range found.leftoverVolumes {
 		err = errors.Join(err, e.daemon.removeVolume(ctx, name))
 	}
 	for _, helper := range found.orphans {
@@ -46,20 +48,21 @@ func (e *Executor) Adopt(ctx context.Context) (adopted []executor.Placement) {
 		}
 	}
 	if err != nil && ctx.Err() == nil {
-		e.complaints.Do(func() { e.log.Warn("What another manager left could not be adopted or removed yet", "error", err) })
+		e.adoptWarnings.Do(func() { e.log.Warn("What another manager left could not be adopted or removed yet", "error", err) })
 	}
 	return adopted
 }
 
-func (e *Executor) look(ctx context.Context) (_ findings, err error) {
-	var seen census
+// takeInventory lists and classifies the runner's objects on the daemon. It also updates what Ready and Seats return.
+func (e *Executor) takeInventory(ctx context.Context) (_ inventoryReport, err error) {
+	var seen inventory
 	label := fmt.Sprintf("%s=%s", jobspec.OwnerLabel, e.owner)
-	// Networks come first: the beacon of a network's maker is older than it, and so is sure to be among the containers.
+	// Networks are listed first. The heartbeat of a network's creator is older than the network, so the containers include it.
 	if time.Since(e.sweptAt) > sweepInterval {
-		asking, cancel := context.WithTimeout(ctx, askTimeout)
+		listCtx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 		// If one of these lists fails, the next sweep will do.
-		listed, _ := e.daemon.NetworkList(asking, client.NetworkListOptions{Filters: client.Filters{}.Add("label", label)})
+		listed, _ := e.daemon.NetworkList(listCtx, client.NetworkListOptions{Filters: client.Filters{}.Add("label", label)})
 		seen.networks = listed.Items
 		e.sweptAt = time.Now()
 		seen.volumes, _ = e.daemon.volumes(ctx, label)
@@ -70,41 +73,43 @@ func (e *Executor) look(ctx context.Context) (_ findings, err error) {
 	defer e.mu.Unlock()
 	e.unreachable = err
 	if err != nil {
-		return findings{}, err
+		return inventoryReport{}, err
 	}
-	found := seen.review(e.manager, e.tracked, time.Now())
+	found := seen.classify(e.managerID, e.tracked, time.Now())
 	e.othersSeats = found.othersSeats
 	return found, nil
 }
 
-// adopt returns nil if another manager was quicker, or if there is no job to look after.
+// adopt takes over the job of a helper that has no manager. It returns nil if another manager was quicker,
+// or if the helper has no record, in which case it removes the job.
 func (e *Executor) adopt(ctx context.Context, helper container.Summary) (*placement, error) {
 	orphan := e.newPlacement(jobOf(helper.Labels))
-	orphan.helper = helper.ID
+	orphan.helperID = helper.ID
 	// Of two managers that rename the helper by its old name, only one succeeds.
 	if oldName := nameOf(helper); oldName != orphan.ownHelperName() {
 		_, err := e.daemon.ContainerRename(ctx, oldName, client.ContainerRenameOptions{NewName: orphan.ownHelperName()})
 		if err != nil {
-			return nil, unlessGone(err)
+			return nil, ignoreNotFound(err)
 		}
 	}
-	encoded, err := e.daemon.get(ctx, helper.ID, jobspec.RecordFile, maxPlan)
+	encoded, err := e.daemon.readFile(ctx, helper.ID, jobspec.RecordFile, maxPlanSize)
 	if err != nil && !errdefs.IsNotFound(err) && helper.State != container.StateDead {
 		return nil, err
 	}
 	record, err := job.DecodeRecord(encoded)
 	if err != nil || record.ID != orphan.JobID {
 		// Its manager died between its two writes, or was just removing it. Without the token, nobody can tell GitLab.
-		return nil, orphan.destroy(ctx)
+		return nil, orphan.tryRemove(ctx)
 	}
 	p := e.track(record)
-	p.helper = helper.ID
+	p.helperID = helper.ID
 	p.adopted = true
 	return p, nil
 }
 
-// pickUp finds out how far the job's last manager had got.
-func (p *placement) pickUp(ctx context.Context) error {
+// resumeLaunch continues from where the job's last manager stopped. If the helper never started, it reads the plan back
+// and removes the other containers, so that the launch starts over.
+func (p *placement) resumeLaunch(ctx context.Context) error {
 	all, err := p.containers(ctx)
 	if err != nil {
 		return err
@@ -116,14 +121,14 @@ func (p *placement) pickUp(ctx context.Context) error {
 	}
 	switch {
 	case unstarted(jobspec.HelperRole):
-		encoded, err := p.daemon.get(ctx, p.helper, job.PlanFile, maxPlan)
+		encoded, err := p.daemon.readFile(ctx, p.helperID, job.PlanFile, maxPlanSize)
 		if err != nil {
 			return err
 		}
 		if p.plan, err = job.DecodePlan(bytes.NewReader(encoded)); err != nil {
 			return job.Failf(gitlab.SystemFailure, "the job's manager went before the job started, and the next cannot start it: %v", err)
 		}
-		return p.removeOthers(ctx)
+		return p.removeBuildAndServices(ctx)
 	case unstarted(jobspec.BuildRole):
 		return p.daemon.start(ctx, p.BuildName())
 	}

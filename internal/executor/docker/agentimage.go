@@ -22,11 +22,11 @@ import (
 	"github.com/berth-ci/berth/internal/version"
 )
 
-// gitImage has git, git-lfs, sh and certificates, for several architectures.
+// gitImage is the base of the agent's image if the config names none. It has git, git-lfs, sh and certificates, for several architectures.
 const gitImage = "alpine/git:v2.49.1@sha256:c0280cf9572316299b08544065d3bf35db65043d5e3963982ec50647d2746e26"
 
-// provideAgent returns the id of an image that has the agent and git.
-func (d *daemon) provideAgent(ctx context.Context, settings executor.Settings, cache *registry.Cache) (string, error) {
+// ensureAgentImage returns the id of an image that has the agent and git.
+func (d *daemon) ensureAgentImage(ctx context.Context, settings executor.Settings, cache *registry.Cache) (string, error) {
 	helperImage := settings.Runner.Docker.HelperImage
 	wanted := job.Container{Image: cmp.Or(helperImage, settings.AgentImage, gitImage), PullPolicies: []string{"if-not-present"}}
 	if slices.Equal(settings.Runner.Docker.PullPolicy, []string{"never"}) {
@@ -37,16 +37,16 @@ func (d *daemon) provideAgent(ctx context.Context, settings executor.Settings, c
 		err     error
 	)
 	if helperImage != "" || settings.AgentImage == "" {
-		if program, err = ownAgent(ctx, d.architecture); err != nil {
+		if program, err = findAgentProgram(ctx, d.architecture); err != nil {
 			return "", err
 		}
 	}
 	images := puller{
 		daemon:   d,
 		keychain: agentKeychain(settings),
-		say:      func(line string) { settings.Log.Info(line) },
+		logLine:  func(line string) { settings.Log.Info(line) },
 	}
-	base, err := images.provideOrSend(ctx, wanted, cache)
+	base, err := images.pullOrLoad(ctx, wanted, cache)
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("%w. The job's agent runs in that image: helper_image can name any other that has git", err)
@@ -76,7 +76,7 @@ func agentKeychain(settings executor.Settings) *registry.Keychain {
 	return keychain
 }
 
-func ownAgent(ctx context.Context, architecture string) (string, error) {
+func findAgentProgram(ctx context.Context, architecture string) (string, error) {
 	program, err := executor.FindAgent(ctx, "linux", architecture)
 	if err != nil {
 		return "", fmt.Errorf("%w; or set agent_image to Berth's image, and no helper_image", err)
@@ -84,7 +84,7 @@ func ownAgent(ctx context.Context, architecture string) (string, error) {
 	return program, nil
 }
 
-// addAgent returns the base image with the program on top. It is named after both, so it is made once for each release.
+// addAgent returns the id of an image that is the base with the program on top. It is named after both, so it is made once for each release.
 func (d *daemon) addAgent(ctx context.Context, base, program string, owner job.Owner) (string, error) {
 	file, err := os.Open(program)
 	if err != nil {
@@ -114,13 +114,13 @@ func (d *daemon) addAgent(ctx context.Context, base, program string, owner job.O
 		return "", err
 	}
 	defer func() { _ = d.remove(ctx, id) }()
-	packed, packing := io.Pipe()
-	defer packed.Close()
+	tarball, pipeWriter := io.Pipe()
+	defer tarball.Close()
 	go func() {
-		err := packAgent(packing, io.NewSectionReader(file, 0, size))
-		packing.CloseWithError(err)
+		err := packAgent(pipeWriter, io.NewSectionReader(file, 0, size))
+		pipeWriter.CloseWithError(err)
 	}()
-	if _, err := d.CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: "/", Content: packed}); err != nil {
+	if _, err := d.CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: "/", Content: tarball}); err != nil {
 		return "", err
 	}
 	clearLabel := "LABEL " + jobspec.OwnerLabel + `=""` // or every container of the image would inherit it

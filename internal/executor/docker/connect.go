@@ -23,6 +23,8 @@ import (
 )
 
 const (
+	// oldestAPI is the lowest version of Docker's API that works. The other two first have a MAC address for each network,
+	// and an image's inspection by platform.
 	oldestAPI   = "1.41" // Docker 20.10
 	macAPI      = "1.44" // Docker 25
 	platformAPI = "1.49" // Docker 28.1
@@ -31,14 +33,17 @@ const (
 // daemon is a connection to one Docker engine.
 type daemon struct {
 	*client.Client
-	release, api, architecture string
+	release      string
+	apiVersion   string
+	architecture string
 	// podman means that Podman is serving Docker's API. The release is then Podman's.
 	podman bool
 
+	// mu guards calls and cancelCalls. No other lock is taken while it is held.
 	mu sync.Mutex
-	// line ends when the connection is known to be dead, and is then replaced.
-	line context.Context
-	cut  context.CancelFunc
+	// calls is the parent of the calls that are under way. abortCalls cancels and replaces it.
+	calls       context.Context
+	cancelCalls context.CancelFunc
 }
 
 // Host returns the address of the runner's daemon.
@@ -46,6 +51,7 @@ func Host(settings *config.Docker) string {
 	return cmp.Or(settings.Host, os.Getenv("DOCKER_HOST"), client.DefaultDockerHost)
 }
 
+// connect returns a connection to the runner's daemon, once that has proved usable. A nil dial means the client's own.
 func connect(ctx context.Context, settings *config.Docker, dial func(context.Context) (net.Conn, error)) (_ *daemon, err error) {
 	host := Host(settings)
 	if !isSupportedHost(host) {
@@ -60,11 +66,11 @@ func connect(ctx context.Context, settings *config.Docker, dial func(context.Con
 		options = append(options, client.WithDialContext(func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }))
 	}
 	d := &daemon{}
-	d.line, d.cut = context.WithCancel(context.Background())
+	d.calls, d.cancelCalls = context.WithCancel(context.Background())
 	if d.Client, err = client.New(options...); err != nil {
 		return nil, fmt.Errorf("the Docker daemon at %s: %w", host, err)
 	}
-	if err := d.greet(ctx, settings); err != nil {
+	if err := d.checkVersion(ctx, settings); err != nil {
 		_ = d.Close()
 		if isSocketForbidden(err) {
 			err = fmt.Errorf("%w; add the manager's user to the group that owns the socket", err)
@@ -79,7 +85,7 @@ func isSupportedHost(host string) bool {
 	return err == nil && (address.Scheme == "unix" || address.Scheme == "tcp") && address.User == nil
 }
 
-// certificateDir is empty for no TLS. The environment's certificates go only with the environment's host.
+// certificateDir returns the folder of the TLS certificates, or "" for no TLS. The environment's go only with the environment's host.
 func certificateDir(settings *config.Docker) string {
 	dir, verify := settings.TLSCertPath, settings.TLSVerify
 	if settings.Host == "" {
@@ -93,8 +99,9 @@ func certificateDir(settings *config.Docker) string {
 	return dir
 }
 
-func (d *daemon) greet(ctx context.Context, settings *config.Docker) error {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+// checkVersion asks what the daemon is, and returns an error if it cannot run jobs with these settings.
+func (d *daemon) checkVersion(ctx context.Context, settings *config.Docker) error {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	server, err := d.ServerVersion(ctx, client.ServerVersionOptions{})
 	if err != nil {
@@ -114,7 +121,7 @@ func (d *daemon) greet(ctx context.Context, settings *config.Docker) error {
 		return fmt.Errorf("it is release %s, and mac_address needs 25 or later", server.Version)
 	}
 	d.release = server.Version
-	d.api = server.APIVersion
+	d.apiVersion = server.APIVersion
 	d.architecture = server.Arch
 	return nil
 }
@@ -130,7 +137,7 @@ func Inspect(ctx context.Context, runner *config.Runner, agentImage string) (str
 	}
 	defer d.Close()
 	if agentImage == "" || runner.Docker.HelperImage != "" {
-		if _, err := ownAgent(ctx, d.architecture); err != nil {
+		if _, err := findAgentProgram(ctx, d.architecture); err != nil {
 			return "", err
 		}
 	}

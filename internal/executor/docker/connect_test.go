@@ -71,7 +71,7 @@ func TestASocketThatTheManagerMayNotUseComesWithAdvice(t *testing.T) {
 
 func TestAnAgentImageWithoutTheAgentIsRefusedAndLeavesNoContainer(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
-		d.fail("start "+jobspec.BeaconRole, always, fmt.Sprintf("exec: %q: no such file or directory", job.AgentProgram))
+		d.fail("start "+jobspec.HeartbeatRole, always, fmt.Sprintf("exec: %q: no such file or directory", job.AgentProgram))
 		contains(t, "the error", d.openError(settingsOf(runnerWith(t))), "agent_image must be Berth's own image")
 		d.edit(func() { equal(t, "containers", len(d.containers), 0) })
 	})

@@ -28,12 +28,12 @@ var (
 		`open executable|the path .+ (is not a regular file|is not executable)|no command or entrypoint`)
 )
 
-// takenOnPodman matches Podman's refusal of a container's, network's or volume's name.
+// podmanNameConflict matches Podman's refusal of a container's, network's or volume's name.
 // Most releases send it as a server's error, and not as a conflict.
-var takenOnPodman = regexp.MustCompile(`name is already in use|(network|volume) already exists`)
+var podmanNameConflict = regexp.MustCompile(`name is already in use|(network|volume) already exists`)
 
-// unanswered reports whether a call failed because of its connection. The request may have taken effect all the same.
-func unanswered(err error) bool {
+// isConnectionError reports whether a call failed because of its connection. The request may have taken effect all the same.
+func isConnectionError(err error) bool {
 	_, requestFailed := errors.AsType[*url.Error](err)
 	_, replyBroke := errors.AsType[*net.OpError](err)
 	return requestFailed || replyBroke ||
@@ -42,17 +42,17 @@ func unanswered(err error) bool {
 		errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-// unlessGone returns err, or nil if it says that the object does not exist.
-func unlessGone(err error) error {
+// ignoreNotFound returns err, or nil if it says that the object does not exist.
+func ignoreNotFound(err error) error {
 	if errdefs.IsNotFound(err) {
 		return nil
 	}
 	return err
 }
 
-// nameTaken reports whether something could not be created because it exists.
-func nameTaken(err error) bool {
-	return errdefs.IsConflict(err) || err != nil && takenOnPodman.MatchString(err.Error())
+// isNameConflict reports whether something could not be created because it exists.
+func isNameConflict(err error) bool {
+	return errdefs.IsConflict(err) || err != nil && podmanNameConflict.MatchString(err.Error())
 }
 
 // isSocketForbidden reports whether the manager's user may not open the daemon's socket.
@@ -89,7 +89,7 @@ func classifyPullError(err error, image string) registry.Outlook {
 // startFailure turns the error of a container's creation or start into a *job.Failure, whose reason says whether the job
 // or the runner is at fault. It returns nil and connection errors as they are.
 func startFailure(what, image string, err error) error {
-	if err == nil || unanswered(err) {
+	if err == nil || isConnectionError(err) {
 		return err
 	}
 	missing := job.MissingProgram(err.Error())

@@ -11,9 +11,9 @@ import (
 func TestADaemonsMessageIsTakenForOneThingOnly(t *testing.T) {
 	classes := map[string]func(error) bool{
 		"out of networks":    isOutOfNetworks,
-		"name taken":         nameTaken,
+		"name taken":         isNameConflict,
 		"agent missing":      isAgentMissing,
-		"connection":         unanswered,
+		"connection":         isConnectionError,
 		"wrong architecture": func(err error) bool { return showsWrongArchitecture(err.Error()) },
 	}
 	for _, c := range []struct{ class, message string }{

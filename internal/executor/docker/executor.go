@@ -1,4 +1,11 @@
-// Package docker runs each job in containers of one Docker daemon, which is also the only record of it.
+// Package docker runs each job in containers of one Docker or Podman daemon, which is also the only record of the job.
+//
+// A job has a helper container, which runs the agent and holds the job's record, a build container, and its services.
+// Place creates the helper (launch.go). Wait pulls the images, starts the containers (launch.go), watches them (watch.go),
+// and explains an end that the agent did not report (diagnose.go). Remove deletes them (remove.go).
+//
+// Each manager keeps a heartbeat container running (heartbeat.go), and a helper's name ends in the id of its manager.
+// When a heartbeat stops, another manager adopts each of the jobs by renaming its helper (adopt.go).
 package docker
 
 import (
@@ -27,25 +34,29 @@ type Executor struct {
 	daemon   *daemon
 	template *jobspec.Template
 	owner    job.Owner
-	manager  string
-	// agentImage is an id. The beacon runs it, which keeps it from being pruned.
+	// managerID names this manager in its containers' names and labels. It is new for each Open.
+	managerID string
+	// agentImage is the id of the helpers' image. The heartbeat container runs it too, which keeps it from being pruned.
 	agentImage string
-	beacon     *beacon
+	heartbeat  *heartbeatContainer
 	log        *slog.Logger
 
 	// sweptAt is when Adopt last looked for networks and volumes that were left behind.
 	sweptAt time.Time
-	// complaints keeps Adopt, which is called every second, from flooding the log.
-	complaints rate.Sometimes
+	// adoptWarnings keeps Adopt, which is called every second, from flooding the log.
+	adoptWarnings rate.Sometimes
 
+	// mu guards the fields below. Lock order: mu, then heartbeatContainer.mu. No lock is held during a call to the daemon.
 	mu sync.Mutex
-	// tracked are the jobs that this manager looks after, and othersSeats those of the other managers' jobs.
-	tracked     map[int64]job.Seat
+	// tracked has the jobs that this manager looks after.
+	tracked map[int64]job.Seat
+	// othersSeats are those of the other managers' jobs, as of the last Adopt.
 	othersSeats []job.Seat
+	// unreachable is why the last Adopt could not list the containers, or nil.
 	unreachable error
 }
 
-// Open connects to the daemon, gives it the agent, and announces this manager to the others.
+// Open connects to the daemon, makes sure that it has the agent's image, and starts this manager's heartbeat.
 func Open(ctx context.Context, settings executor.Settings) (*Executor, error) {
 	return OpenOn(ctx, settings, Machine{})
 }
@@ -53,11 +64,11 @@ func Open(ctx context.Context, settings executor.Settings) (*Executor, error) {
 // OpenOn is Open for the daemon of a pool's machine.
 func OpenOn(ctx context.Context, settings executor.Settings, machine Machine) (_ *Executor, err error) {
 	e := &Executor{
-		owner:      settings.Owner,
-		manager:    strings.ToLower(rand.Text()[:10]),
-		log:        settings.Log,
-		complaints: rate.Sometimes{Interval: 5 * time.Minute},
-		tracked:    map[int64]job.Seat{},
+		owner:         settings.Owner,
+		managerID:     strings.ToLower(rand.Text()[:10]),
+		log:           settings.Log,
+		adoptWarnings: rate.Sometimes{Interval: 5 * time.Minute},
+		tracked:       map[int64]job.Seat{},
 	}
 	if e.template, err = newTemplate(settings.Runner); err != nil {
 		return nil, err
@@ -65,11 +76,11 @@ func OpenOn(ctx context.Context, settings executor.Settings, machine Machine) (_
 	if e.daemon, err = connect(ctx, &settings.Runner.Docker, machine.Dial); err != nil {
 		return nil, err
 	}
-	if e.agentImage, err = e.daemon.provideAgent(ctx, settings, machine.Images); err != nil {
+	if e.agentImage, err = e.daemon.ensureAgentImage(ctx, settings, machine.Images); err != nil {
 		_ = e.daemon.Close()
 		return nil, err
 	}
-	if e.beacon, err = lightBeacon(ctx, e); err != nil {
+	if e.heartbeat, err = startHeartbeat(ctx, e); err != nil {
 		_ = e.daemon.Close()
 		return nil, err
 	}
@@ -79,7 +90,7 @@ func OpenOn(ctx context.Context, settings executor.Settings, machine Machine) (_
 	return e, nil
 }
 
-// newTemplate also reads the seccomp profiles that the settings name, since the daemon takes only their text.
+// newTemplate parses the runner's settings. It reads the seccomp profiles that they name, since Docker takes only their text.
 func newTemplate(runner *config.Runner) (_ *jobspec.Template, err error) {
 	copied := *runner
 	if copied.Docker.SecurityOpt, err = inlineSeccompProfiles(runner.Docker.SecurityOpt); err != nil {
@@ -119,7 +130,7 @@ func (e *Executor) Ready() error {
 	if e.unreachable != nil {
 		return e.unreachable
 	}
-	return e.beacon.trouble()
+	return e.heartbeat.err()
 }
 
 // Reserve implements executor.Executor.
@@ -143,18 +154,18 @@ func (e *Executor) Seats() []job.Seat {
 	return slices.AppendSeq(slices.Clone(e.othersSeats), maps.Values(e.tracked))
 }
 
-// Place implements executor.Executor. It only records the job, so that another manager can go on from here: Wait pulls and starts.
+// Place implements executor.Executor. It only creates the helper, from which any manager can go on: Wait pulls and starts.
 func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
 	p := e.track(order.Plan.Record)
 	p.plan = order.Plan
-	p.say = order.Say
-	err := p.enrol(ctx)
+	p.logLine = order.Say
+	err := p.createHelper(ctx)
 	if err == nil {
 		return p, nil
 	}
 	defer e.untrack(p)
-	removeErr := p.destroy(ctx)
-	if removeErr != nil && p.helper != "" {
+	removeErr := p.tryRemove(ctx)
+	if removeErr != nil && p.helperID != "" {
 		return nil, err // Adopt finds what is left, and would start a helper that has the plan
 	}
 	return nil, executor.Unstarted(err)
@@ -166,10 +177,11 @@ func (e *Executor) newPlacement(jobID int64) *placement {
 		Names:    jobspec.Names{Owner: e.owner, JobID: jobID},
 		executor: e,
 		daemon:   e.daemon,
-		say:      func(string) {},
+		logLine:  func(string) {},
 	}
 }
 
+// track returns a placement for the job, and keeps Adopt away from it until untrack.
 func (e *Executor) track(record job.Record) *placement {
 	p := e.newPlacement(record.ID)
 	p.record = record
@@ -185,8 +197,8 @@ func (e *Executor) untrack(p *placement) {
 	delete(e.tracked, p.JobID)
 }
 
-// Close implements executor.Executor. The jobs that still run are free to adopt as soon as the beacon is out.
+// Close implements executor.Executor. The jobs that still run are free to adopt as soon as the heartbeat has stopped.
 func (e *Executor) Close() {
-	e.beacon.close()
+	e.heartbeat.close()
 	_ = e.daemon.Close()
 }

@@ -285,9 +285,9 @@ func (d *fakeDaemon) writeFilesLocked(_ http.ResponseWriter, r *http.Request, c 
 	}
 }
 
-func (d *fakeDaemon) untar(packed io.Reader) map[string]string {
+func (d *fakeDaemon) untar(tarball io.Reader) map[string]string {
 	files := map[string]string{}
-	for archive := tar.NewReader(packed); ; {
+	for archive := tar.NewReader(tarball); ; {
 		header, err := archive.Next()
 		if err == io.EOF {
 			return files

@@ -17,28 +17,28 @@ import (
 	"github.com/berth-ci/berth/internal/registry"
 )
 
-// enrol creates the job's helper without starting it, and copies into it all that another manager would need to go on.
-func (p *placement) enrol(ctx context.Context) error {
+// createHelper creates the job's helper without starting it, and copies into it all that another manager would need to go on.
+func (p *placement) createHelper(ctx context.Context) error {
 	e := p.executor
 	spec := e.template.For(e.owner, p.plan)
 	ownNetwork, err := p.createNetworkIfWanted(ctx, spec)
 	if err != nil {
 		return fmt.Errorf("creating the job's network: %w", err)
 	}
-	helper := spec.Helper(e.agentImage, e.manager, ownNetwork)
+	helper := spec.Helper(e.agentImage, e.managerID, ownNetwork)
 	if p.daemon.podman {
 		if err := p.daemon.createReusedVolumes(ctx, helper.HostConfig.Mounts); err != nil {
 			return err
 		}
 	}
-	err = retryUnanswered(ctx, func(bool) (err error) {
-		p.helper, err = p.daemon.ensureContainer(ctx, helper)
+	err = retryThroughOutage(ctx, func(bool) (err error) {
+		p.helperID, err = p.daemon.ensureContainer(ctx, helper)
 		return err
 	})
 	if err != nil {
 		return fmt.Errorf("creating the job's helper container: %w", err)
 	}
-	return p.handOver(ctx)
+	return p.writePlanAndRecord(ctx)
 }
 
 // createNetworkIfWanted reports whether the job now has a network of its own. A daemon has about thirty to give by default,
@@ -48,24 +48,24 @@ func (p *placement) createNetworkIfWanted(ctx context.Context, spec jobspec.Job)
 		return false, nil
 	}
 	e := p.executor
-	err := p.daemon.createNetwork(ctx, p.NetworkName(), spec.Network(e.manager))
+	err := p.daemon.createNetwork(ctx, p.NetworkName(), spec.Network(e.managerID))
 	if isOutOfNetworks(err) && !p.plan.OwnNetwork {
 		e.log.Warn("The Docker daemon has run out of networks; widen its default-address-pools, or Podman's default_subnet_pools", "job", p.JobID)
-		p.say("WARNING: The daemon has no network to spare, so the job's services cannot reach each other by name")
+		p.logLine("WARNING: The daemon has no network to spare, so the job's services cannot reach each other by name")
 		return false, nil
 	}
 	return err == nil, err
 }
 
-// handOver copies the job into its helper. Anyone who may inspect a container could read its environment, but not its files.
-func (p *placement) handOver(ctx context.Context) error {
+// writePlanAndRecord copies the job into its helper, as files. A container's environment would show to anyone who may inspect it.
+func (p *placement) writePlanAndRecord(ctx context.Context) error {
 	plan, err := p.plan.Encode()
 	if err != nil {
 		return err
 	}
 	record, _ := json.Marshal(p.record)
 	files := map[string][]byte{job.PlanFile: plan, jobspec.RecordFile: record}
-	err = p.retry(ctx, func() error { return p.daemon.put(ctx, p.helper, "/", files) })
+	err = p.retry(ctx, func() error { return p.daemon.writeFiles(ctx, p.helperID, "/", files) })
 	if err != nil {
 		return fmt.Errorf("copying the job into its helper container: %w", err)
 	}
@@ -75,7 +75,7 @@ func (p *placement) handOver(ctx context.Context) error {
 // ensureRunning does what is left to do before the job runs. For an adopted job that may be nothing.
 func (p *placement) ensureRunning(ctx context.Context) error {
 	if p.adopted {
-		if err := p.retry(ctx, func() error { return p.pickUp(ctx) }); err != nil {
+		if err := p.retry(ctx, func() error { return p.resumeLaunch(ctx) }); err != nil {
 			return err
 		}
 	}
@@ -83,7 +83,7 @@ func (p *placement) ensureRunning(ctx context.Context) error {
 		return nil
 	}
 	err := p.launch(ctx)
-	if !p.begun || !unanswered(err) {
+	if !p.startRequested || !isConnectionError(err) {
 		return err
 	}
 	// The connection broke during a start, which may have taken effect, so the job must go on.
@@ -101,7 +101,7 @@ func (p *placement) launch(ctx context.Context) error {
 		return err
 	}
 	var helper container.InspectResponse
-	err = retryUnanswered(ctx, func(bool) (err error) {
+	err = retryThroughOutage(ctx, func(bool) (err error) {
 		helper, err = p.daemon.inspect(ctx, p.ownHelperName()) // another manager may have adopted the job during the pulls
 		return err
 	})
@@ -115,7 +115,7 @@ func (p *placement) launch(ctx context.Context) error {
 	completePlan(p.plan, images, services)
 
 	var steps errgroup.Group
-	steps.Go(func() error { return p.handOver(ctx) }) // again, since the plan has grown
+	steps.Go(func() error { return p.writePlanAndRecord(ctx) }) // again, since the plan has grown
 	steps.Go(func() error { return p.createBuild(ctx, spec.Build(images.build, helper, services)) })
 	if err := steps.Wait(); err != nil {
 		return err
@@ -131,16 +131,16 @@ type jobImages struct {
 
 // pullImages gets the job's images onto the daemon, and logs which each name stands for.
 func (p *placement) pullImages(ctx context.Context) (jobImages, error) {
-	images := puller{daemon: p.daemon, keychain: registry.NewKeychain(p.plan.Logins), say: p.say}
+	images := puller{daemon: p.daemon, keychain: registry.NewKeychain(p.plan.Logins), logLine: p.logLine}
 	for _, warning := range images.keychain.Warnings {
-		p.say("WARNING: " + warning)
+		p.logLine("WARNING: " + warning)
 	}
 	var (
 		all   []image.InspectResponse
 		lines []string
 	)
 	for _, wanted := range append([]job.Container{p.plan.Build}, p.plan.Services...) {
-		found, err := images.provide(ctx, wanted)
+		found, err := images.ensureImage(ctx, wanted)
 		if err != nil {
 			return jobImages{}, err
 		}
@@ -151,7 +151,7 @@ func (p *placement) pullImages(ctx context.Context) (jobImages, error) {
 		all = append(all, found)
 		lines = append(lines, fmt.Sprintf("The image %s is %s", wanted.Image, digest))
 	}
-	p.say(strings.Join(lines, "\n"))
+	p.logLine(strings.Join(lines, "\n"))
 	return jobImages{build: all[0], services: all[1:]}, nil
 }
 
@@ -177,7 +177,7 @@ func (p *placement) createBuild(ctx context.Context, spec client.ContainerCreate
 
 // startHelperAndBuild asks once for both starts. It does not retry, since a second start would run an exited helper again.
 func (p *placement) startHelperAndBuild(ctx context.Context) error {
-	p.begun = true
+	p.startRequested = true
 	var starts errgroup.Group
 	starts.Go(func() error {
 		if err := p.daemon.start(ctx, p.ownHelperName()); err != nil {
@@ -194,9 +194,9 @@ func (p *placement) startHelperAndBuild(ctx context.Context) error {
 
 // finishStarting starts those of the job's containers that have never run.
 func (p *placement) finishStarting(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, actTimeout)
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	return backoff.Retry(ctx, unanswered, func() error {
+	return backoff.Retry(ctx, isConnectionError, func() error {
 		all, err := p.containers(ctx)
 		if err != nil {
 			return err

@@ -15,51 +15,55 @@ import (
 
 // This file is for a daemon that is one of a pool's machines.
 
-// Machine is how a pool's daemon differs from any other.
+// Machine has the options for the daemon of a pool's machine.
 type Machine struct {
-	// Dial is the only way to the daemon, unless it is nil.
+	// Dial opens each connection to the daemon. Nil means that the runner's host is dialled.
 	Dial func(context.Context) (net.Conn, error)
-	// Images lets the manager send the daemon the agent's image, unless it is nil.
+	// Images lets the manager download the agent's image for the daemon. Nil means that only the daemon pulls.
 	Images *registry.Cache
 }
 
+// hostAgentRole is the agent's command for a host agent, and is part of that container's name and labels.
+const hostAgentRole = "keeper"
+
 // The host agent keeps the machine's slot file in this volume, which every runner and release shares.
 const (
-	ledgerVolume = "berth-machine"
-	ledgerDir    = "/berth-machine"
+	slotFileVolume = "berth-machine"
+	slotFileDir    = "/berth-machine"
 )
 
-// StartKeeper runs this manager's keeper in a container, and returns its input and output.
+// StartKeeper runs this manager's host agent in a container, and returns a connection to its input and output.
 func (e *Executor) StartKeeper(ctx context.Context) (io.ReadWriteCloser, error) {
-	spec := e.attendant("keeper", ledgerDir)
+	spec := e.managerContainer(hostAgentRole, slotFileDir)
 	spec.Config.User = "0:0"
-	spec.HostConfig.Mounts = []mount.Mount{{Type: mount.TypeVolume, Source: ledgerVolume, Target: ledgerDir}}
-	line, err := e.daemon.runAttached(ctx, spec)
+	spec.HostConfig.Mounts = []mount.Mount{{Type: mount.TypeVolume, Source: slotFileVolume, Target: slotFileDir}}
+	conn, err := e.daemon.runAttached(ctx, spec)
 	if err != nil {
-		return nil, fmt.Errorf("starting the machine's keeper: %w", err)
+		return nil, fmt.Errorf("starting the machine's host agent: %w", err)
 	}
 	output, written := io.Pipe()
 	go func() {
-		_, err := stdcopy.StdCopy(written, written, line.Reader)
+		_, err := stdcopy.StdCopy(written, written, conn.Reader)
 		written.CloseWithError(err)
 	}()
-	return keeperLine{output, line}, nil
+	return hostAgentConn{output, conn}, nil
 }
 
-type keeperLine struct {
+// hostAgentConn reads the host agent's output, and writes to its input.
+type hostAgentConn struct {
 	*io.PipeReader
 	attached client.ContainerAttachResult
 }
 
-func (l keeperLine) Write(p []byte) (int, error) { return l.attached.Conn.Write(p) }
+func (c hostAgentConn) Write(p []byte) (int, error) { return c.attached.Conn.Write(p) }
 
-func (l keeperLine) Close() error {
-	l.attached.Close()
-	return l.PipeReader.Close()
+func (c hostAgentConn) Close() error {
+	c.attached.Close()
+	return c.PipeReader.Close()
 }
 
 // HangUp ends the calls that are under way, once the connection is known to be dead.
-func (e *Executor) HangUp() { e.daemon.hangUp() }
+func (e *Executor) HangUp() { e.daemon.abortCalls() }
 
 // Holds reports whether the daemon has any container of the job.
 func (e *Executor) Holds(ctx context.Context, id int64) (bool, error) {
@@ -67,7 +71,7 @@ func (e *Executor) Holds(ctx context.Context, id int64) (bool, error) {
 	return len(found) > 0, err
 }
 
-// ServesGitLabRunner reports whether that runner has a job on the daemon, or with ever, has had one.
+// ServesGitLabRunner reports whether gitlab-runner has a job on the daemon, or with ever, has had one.
 func (e *Executor) ServesGitLabRunner(ctx context.Context, ever bool) (bool, error) {
 	const label = "com.gitlab.gitlab-runner.managed=true"
 	containers, err := e.daemon.list(ctx, label)

@@ -156,7 +156,7 @@ func TestAManagerKeepsItsJobsThroughAQuietHour(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
 		running := d.open().start()
 		time.Sleep(61 * time.Minute)
-		equal(t, "heartbeat containers that were started", d.count("start "+jobspec.BeaconRole), 1)
+		equal(t, "heartbeat containers that were started", d.count("start "+jobspec.HeartbeatRole), 1)
 		d.open().wantNoAdoption()
 		running.succeed()
 	})

@@ -16,38 +16,39 @@ import (
 )
 
 const (
-	// stopGrace covers the agent's own wait for the script, and its last append to the log.
+	// stopGrace is how long an agent has to exit before it is killed. It covers the agent's wait for the script and its last log append.
 	stopGrace = 15 * time.Second
-	// clearingPatience is how long a removal is tried. After that, Adopt finds the job again.
-	clearingPatience = 30 * time.Second
+	// cleanupTimeout is how long a removal is tried. After that, Adopt finds the job again.
+	cleanupTimeout = 30 * time.Second
 )
 
-// placement is a job and its containers.
+// placement implements executor.Placement for a job and its containers. One goroutine uses it at a time.
 type placement struct {
 	jobspec.Names
 	executor *Executor
 	daemon   *daemon
 	record   job.Record
-	// helper is that container's id.
-	helper string
-	// plan is nil once the agent has it. say adds to the job's log until then.
+	// helperID is the id of the helper container, or empty until its creation is confirmed.
+	helperID string
+	// plan is what is still to be launched. It is nil once the agent has it, and for an adopted job that runs already.
 	plan *job.Plan
-	say  func(string)
-	// begun means that the daemon was asked to start the agent.
-	begun bool
+	// logLine adds to the job's log, until the agent has the plan.
+	logLine func(string)
+	// startRequested means that the daemon was asked to start the agent.
+	startRequested bool
 	// adopted means that another manager placed the job.
 	adopted bool
 }
 
 // ownHelperName is the helper's name for as long as this manager has the job. A call by that name fails once another has adopted it.
-func (p *placement) ownHelperName() string { return p.HelperName(p.executor.manager) }
+func (p *placement) ownHelperName() string { return p.HelperName(p.executor.managerID) }
 
 func (p *placement) Record() job.Record { return p.record }
 
 func (p *placement) Node() string { return p.daemon.DaemonHost() }
 
 // NeverRan is true if this manager placed the job, and has not asked the daemon to start its agent.
-func (p *placement) NeverRan() bool { return !p.adopted && !p.begun }
+func (p *placement) NeverRan() bool { return !p.adopted && !p.startRequested }
 
 // Wait starts the job unless it runs already, and watches it until its helper ends.
 func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
@@ -58,7 +59,7 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 		err = p.watch(ctx)
 	}
 	if err == nil {
-		return p.conclude(ctx, nil)
+		return p.finalOutcome(ctx, nil)
 	}
 
 	failure := executor.StopCause(ctx)
@@ -68,22 +69,22 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 	if !p.NeverRan() {
 		p.stop(context.WithoutCancel(ctx))
 	}
-	return p.conclude(ctx, cmp.Or(failure, job.AsFailure(err)))
+	return p.finalOutcome(ctx, cmp.Or(failure, job.AsFailure(err)))
 }
 
-// conclude returns the outcome of a job whose agent has ended or never started. The agent's own report comes first,
+// finalOutcome returns the outcome of a job whose agent has ended or never started. The agent's own report comes first,
 // then the failure that the job was stopped for, and without either, what its containers show.
-func (p *placement) conclude(ctx context.Context, failure *job.Failure) (job.Outcome, bool) {
+func (p *placement) finalOutcome(ctx context.Context, failure *job.Failure) (job.Outcome, bool) {
 	detached := context.WithoutCancel(ctx)
 	var outcome job.Outcome
 	if !p.NeverRan() {
-		outcome = p.outcome(detached)
+		outcome = p.readOutcome(detached)
 	}
 	if outcome.Reported {
 		return outcome, true
 	}
-	helper := p.daemon.inspectPatiently(ctx, p.helper) // if it has gone, that is the cause
-	if helper.ID != "" && jobspec.ManagerOf(helper.Name) != p.executor.manager {
+	helper := p.daemon.inspectWithRetry(ctx, p.helperID) // if it has gone, that is the cause
+	if helper.ID != "" && jobspec.ManagerOf(helper.Name) != p.executor.managerID {
 		return p.leave() // it was adopted while this manager's heartbeat was down
 	}
 	if failure == nil {
@@ -98,23 +99,23 @@ func (p *placement) leave() (job.Outcome, bool) {
 	return job.Outcome{}, false
 }
 
-// stop ends the agent, and waits until it writes no more. If that fails, it stops when GitLab tells it that the job has failed.
+// stop ends the agent, and waits until it writes no more. If that fails, the agent exits when GitLab tells it that the job has failed.
 func (p *placement) stop(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, stopGrace+askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, stopGrace+readTimeout)
 	defer cancel()
 	options := client.ContainerStopOptions{Timeout: new(int(stopGrace.Seconds()))}
 	_, err := p.daemon.ContainerStop(ctx, p.ownHelperName(), options)
-	if unlessGone(err) != nil {
+	if ignoreNotFound(err) != nil {
 		p.executor.log.Warn("Job's agent could not be stopped", "job", p.JobID, "error", err)
 	}
 }
 
-// outcome is zero if the agent has left none.
-func (p *placement) outcome(ctx context.Context) (outcome job.Outcome) {
-	ctx, cancel := context.WithTimeout(ctx, clearingPatience)
+// readOutcome returns the outcome that the agent left in its helper, or the zero value.
+func (p *placement) readOutcome(ctx context.Context) (outcome job.Outcome) {
+	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
-	_ = backoff.Retry(ctx, unanswered, func() error {
-		encoded, err := p.daemon.get(ctx, p.helper, job.DockerOutcomeFile, 2*job.MaxOutcome)
+	_ = backoff.Retry(ctx, isConnectionError, func() error {
+		encoded, err := p.daemon.readFile(ctx, p.helperID, job.DockerOutcomeFile, 2*job.MaxOutcome)
 		outcome, _ = job.DecodeOutcome(encoded)
 		return err
 	})
@@ -125,6 +126,7 @@ func (p *placement) containers(ctx context.Context) ([]container.Summary, error)
 	return p.daemon.list(ctx, p.labels()...)
 }
 
+// labels returns the filter that finds the job's objects.
 func (p *placement) labels() []string {
 	return []string{
 		fmt.Sprintf("%s=%s", jobspec.OwnerLabel, p.Owner),

@@ -27,7 +27,7 @@ func (e *Executor) adaptToPodman(runner *config.Runner) {
 	}
 }
 
-// createReusedVolumes makes those that are missing. Podman would make them for the mounts, but without their labels and driver.
+// createReusedVolumes creates the named volumes that are missing. Podman would do so for the mounts, but without their labels and driver.
 func (d *daemon) createReusedVolumes(ctx context.Context, mounts []mount.Mount) error {
 	for _, each := range mounts {
 		if each.Source == "" {
@@ -40,20 +40,20 @@ func (d *daemon) createReusedVolumes(ctx context.Context, mounts []mount.Mount) 
 			Driver:     wanted.DriverConfig.Name,
 			DriverOpts: wanted.DriverConfig.Options,
 		}
-		err := retryUnanswered(ctx, func(bool) error {
-			ctx, cancel := d.acting(ctx)
+		err := retryThroughOutage(ctx, func(bool) error {
+			ctx, cancel := d.writeContext(ctx)
 			defer cancel()
 			_, err := d.VolumeCreate(ctx, options)
 			return err
 		})
-		if err != nil && !nameTaken(err) {
+		if err != nil && !isNameConflict(err) {
 			return fmt.Errorf("creating the volume for %s: %w", each.Target, err)
 		}
 	}
 	return nil
 }
 
-// ContainerCommit is the client's, but always sends a body, which Podman 4 insists on.
+// ContainerCommit wraps the client's method to always send a body, which Podman 4 requires.
 func (d *daemon) ContainerCommit(ctx context.Context, id string, options client.ContainerCommitOptions) (client.ContainerCommitResult, error) {
 	if d.podman && options.Config == nil {
 		options.Config = &container.Config{}
@@ -63,7 +63,7 @@ func (d *daemon) ContainerCommit(ctx context.Context, id string, options client.
 
 // disconnect takes a container off a network. If that fails, so does the network's removal, which says why.
 func (d *daemon) disconnect(ctx context.Context, network, name string) {
-	ctx, cancel := d.acting(ctx)
+	ctx, cancel := d.writeContext(ctx)
 	defer cancel()
 	_, _ = d.NetworkDisconnect(ctx, network, client.NetworkDisconnectOptions{Container: name, Force: true})
 }

@@ -24,30 +24,30 @@ import (
 )
 
 const (
-	// pullTries are for a registry that is throttling or unwell.
+	// pullTries is how often a pull is tried while its registry is throttling or unavailable.
 	pullTries = 4
-	// firstProgress is when a pull first says how far it is. Each later time is half as long again after the start.
+	// firstProgress is when a pull first logs its progress. Each later line comes at 1.5 times the age of the one before.
 	firstProgress = 3 * time.Second
-	// pullStall is how long a pull may go without any news.
-	pullStall = 10 * time.Minute
+	// pullStallTimeout is how long a pull may go without a message from the daemon.
+	pullStallTimeout = 10 * time.Minute
 )
 
 // puller gets images onto the daemon.
 type puller struct {
 	daemon   *daemon
 	keychain *registry.Keychain
-	say      func(string)
+	logLine  func(string)
 }
 
-// provide tries the container's pull policies in order. Its error is a *job.Failure.
-func (p puller) provide(ctx context.Context, wanted job.Container) (found image.InspectResponse, err error) {
+// ensureImage gets a container's image onto the daemon, by trying its pull policies in order. Its error is a *job.Failure.
+func (p puller) ensureImage(ctx context.Context, wanted job.Container) (found image.InspectResponse, err error) {
 	platform, err := jobspec.ParsePlatform(wanted.Platform)
 	if err != nil {
 		return found, err
 	}
 	for i, policy := range wanted.PullPolicies {
 		if i > 0 {
-			p.say(fmt.Sprintf("WARNING: %v. Trying the pull policy %s...", err, policy))
+			p.logLine(fmt.Sprintf("WARNING: %v. Trying the pull policy %s...", err, policy))
 		}
 		found, err = p.applyPolicy(ctx, policy, wanted.Image, platform)
 		if err == nil || ctx.Err() != nil {
@@ -60,23 +60,23 @@ func (p puller) provide(ctx context.Context, wanted job.Container) (found image.
 // applyPolicy returns the image, after a pull if the policy calls for one.
 func (p puller) applyPolicy(ctx context.Context, policy, name string, platform *ocispec.Platform) (image.InspectResponse, error) {
 	if policy != "always" {
-		found, err := p.local(ctx, name, platform)
-		if policy != "if-not-present" || !errors.Is(err, errAbsent) {
+		found, err := p.inspectLocal(ctx, name, platform)
+		if policy != "if-not-present" || !errors.Is(err, errImageMissing) {
 			return found, err
 		}
 	}
 	if err := p.pull(ctx, name, platform); err != nil {
 		return image.InspectResponse{}, err
 	}
-	return p.local(ctx, name, platform)
+	return p.inspectLocal(ctx, name, platform)
 }
 
 // pullFailure explains to the job's author why the last pull policy gave no image.
 func pullFailure(name string, err error) *job.Failure {
 	switch {
-	case unanswered(err):
+	case isConnectionError(err):
 		return job.AsFailure(err)
-	case errors.Is(err, errAbsent):
+	case errors.Is(err, errImageMissing):
 		return job.Failf(gitlab.ImagePullFailure, "the image %q %v", name, err)
 	}
 	outlook := classifyPullError(err, name)
@@ -87,49 +87,51 @@ func pullFailure(name string, err error) *job.Failure {
 	return job.Failf(gitlab.ImagePullFailure, "the image %q cannot be pulled: %v. %s", name, err, outlook.Advice()).Because(cause)
 }
 
-var errAbsent = errors.New("is not on the daemon")
+var errImageMissing = errors.New("is not on the daemon")
 
-func (p puller) local(ctx context.Context, name string, platform *ocispec.Platform) (image.InspectResponse, error) {
+// inspectLocal returns an image that the daemon has for the platform, which may be nil. Otherwise its error wraps errImageMissing.
+func (p puller) inspectLocal(ctx context.Context, name string, platform *ocispec.Platform) (image.InspectResponse, error) {
 	found, err := p.daemon.inspectImage(ctx, name)
 	switch {
 	case errdefs.IsNotFound(err):
-		return found, fmt.Errorf("%w, and the pull policy allows no pull", errAbsent)
+		return found, fmt.Errorf("%w, and the pull policy allows no pull", errImageMissing)
 	case err != nil || platform == nil:
 		return found, err
-	case found.Descriptor != nil && !versions.LessThan(p.daemon.api, platformAPI): // only the containerd store gives a descriptor
-		return p.localPlatform(ctx, found, platform)
+	case found.Descriptor != nil && !versions.LessThan(p.daemon.apiVersion, platformAPI): // only the containerd store gives a descriptor
+		return p.inspectPlatform(ctx, found, platform)
 	case found.Architecture != platform.Architecture:
-		return found, absentFor(platform, found)
+		return found, platformMissingError(platform, found)
 	}
 	return found, nil
 }
 
-// localPlatform picks one platform from the containerd store, which keeps all of an image's platforms under one name and id.
+// inspectPlatform picks one platform from the containerd store, which keeps all of an image's platforms under one name and id.
 // It asks by that id, since another job's pull can move the name.
-func (p puller) localPlatform(ctx context.Context, all image.InspectResponse, platform *ocispec.Platform) (image.InspectResponse, error) {
+func (p puller) inspectPlatform(ctx context.Context, all image.InspectResponse, platform *ocispec.Platform) (image.InspectResponse, error) {
 	found, err := p.daemon.inspectImage(ctx, all.ID, client.ImageInspectWithPlatform(platform))
 	if errdefs.IsNotFound(err) || err == nil && found.Architecture == "" { // a pull that was cut short leaves a manifest with no config
-		return found, absentFor(platform, all)
+		return found, platformMissingError(platform, all)
 	}
 	found.ID = all.ID // the answer has the digest of the platform's manifest, from which the daemon cannot create a container
 	return found, err
 }
 
-func absentFor(wanted *ocispec.Platform, found image.InspectResponse) error {
+func platformMissingError(wanted *ocispec.Platform, found image.InspectResponse) error {
 	missing := path.Join(wanted.Architecture, wanted.Variant)
 	present := path.Join(found.Architecture, found.Variant)
-	return fmt.Errorf("%w for %s, only for %s", errAbsent, missing, present)
+	return fmt.Errorf("%w for %s, only for %s", errImageMissing, missing, present)
 }
 
 func (d *daemon) inspectImage(ctx context.Context, name string, options ...client.ImageInspectOption) (image.InspectResponse, error) {
 	var found client.ImageInspectResult
-	err := retryUnanswered(ctx, func(bool) (err error) {
+	err := retryThroughOutage(ctx, func(bool) (err error) {
 		found, err = d.ImageInspect(ctx, name, options...)
 		return err
 	})
 	return found.InspectResponse, err
 }
 
+// pull has the daemon pull an image, and tries again after errors that may pass.
 func (p puller) pull(ctx context.Context, name string, platform *ocispec.Platform) error {
 	options := client.ImagePullOptions{RegistryAuth: p.announcePull(ctx, name)}
 	if platform != nil {
@@ -137,11 +139,11 @@ func (p puller) pull(ctx context.Context, name string, platform *ocispec.Platfor
 	}
 	tries := 0
 	isRetryable := func(err error) bool {
-		return tries < pullTries && !unanswered(err) && classifyPullError(err, name) == registry.MayPass
+		return tries < pullTries && !isConnectionError(err) && classifyPullError(err, name) == registry.MayPass
 	}
 	return backoff.Retry(ctx, isRetryable, func() error {
 		tries++
-		return retryUnanswered(ctx, func(bool) error { return p.follow(ctx, name, options) })
+		return retryThroughOutage(ctx, func(bool) error { return p.pullOnce(ctx, name, options) })
 	})
 }
 
@@ -150,24 +152,24 @@ func (p puller) announcePull(ctx context.Context, name string) string {
 	login, err := p.keychain.Find(ctx, name)
 	switch {
 	case err != nil:
-		p.say(fmt.Sprintf("WARNING: %v\nPulling %s without a login...", err, name))
+		p.logLine(fmt.Sprintf("WARNING: %v\nPulling %s without a login...", err, name))
 		return ""
 	case login == nil:
-		p.say(fmt.Sprintf("Pulling %s...", name))
+		p.logLine(fmt.Sprintf("Pulling %s...", name))
 		return ""
 	}
-	p.say(fmt.Sprintf("Pulling %s with a login from %s...", name, login.Source))
+	p.logLine(fmt.Sprintf("Pulling %s with a login from %s...", name, login.Source))
 	encoded, _ := authconfig.Encode(logins.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken})
 	return encoded
 }
 
-// follow makes one pull, and says now and then how far it is.
-func (p puller) follow(ctx context.Context, name string, options client.ImagePullOptions) error {
-	ctx, cancel := p.daemon.within(ctx, 24*time.Hour)
+// pullOnce makes one try at a pull, and logs its progress now and then.
+func (p puller) pullOnce(ctx context.Context, name string, options client.ImagePullOptions) error {
+	ctx, cancel := p.daemon.callContext(ctx, 24*time.Hour)
 	defer cancel()
-	ctx, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
-	stall := time.AfterFunc(pullStall, func() { giveUp(fmt.Errorf("the pull made no progress for %s", pullStall)) })
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	stall := time.AfterFunc(pullStallTimeout, func() { abort(fmt.Errorf("the pull made no progress for %s", pullStallTimeout)) })
 	defer stall.Stop()
 	response, err := p.daemon.ImagePull(ctx, name, options)
 	if err != nil {
@@ -184,10 +186,10 @@ func (p puller) follow(ctx context.Context, name string, options client.ImagePul
 		if message.Error != nil {
 			return message.Error
 		}
-		stall.Reset(pullStall)
-		progress.note(message)
+		stall.Reset(pullStallTimeout)
+		progress.update(message)
 		if time.Since(began) >= due && len(progress) > 0 {
-			p.say(progress.String())
+			p.logLine(progress.String())
 			due = time.Since(began) * 3 / 2
 		}
 	}

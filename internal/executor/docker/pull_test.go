@@ -30,7 +30,8 @@ func standIn(t *testing.T, version string, handler http.HandlerFunc) *daemon {
 	listening := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Api-Version", server.APIVersion)
 		w.Header().Set("Content-Type", "application/json")
-		switch r.URL.Path = strings.TrimPrefix(r.URL.Path, "/v"+server.APIVersion); r.URL.Path {
+		r.URL.Path = strings.TrimPrefix(r.URL.Path, "/v"+server.APIVersion)
+		switch r.URL.Path {
 		case "/_ping":
 		case "/version":
 			fmt.Fprint(w, version)
@@ -89,7 +90,7 @@ func TestAPlatformIsPickedFromTheContainerdStore(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			d := standIn(t, fmt.Sprintf(`{"ApiVersion": %q, "Os": "linux", "Arch": "amd64"}`, c.api), c.store.ServeHTTP)
 			wanted := job.Container{Image: "alpine:3", Platform: c.platform, PullPolicies: []string{c.policy}}
-			found, err := puller{d, registry.NewKeychain(job.Logins{}), func(string) {}}.provide(t.Context(), wanted)
+			found, err := puller{d, registry.NewKeychain(job.Logins{}), func(string) {}}.ensureImage(t.Context(), wanted)
 			got := fmt.Sprint(err)
 			if err == nil {
 				got = found.ID + " " + found.Config.User

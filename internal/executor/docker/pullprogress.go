@@ -7,7 +7,7 @@ import (
 	"github.com/moby/moby/api/types/jsonstream"
 )
 
-// pullProgress holds each layer that the daemon lacks.
+// pullProgress tracks the layers that a pull has to fetch, by their ids.
 type pullProgress map[string]layerProgress
 
 type layerProgress struct {
@@ -15,7 +15,7 @@ type layerProgress struct {
 	unpacked      bool
 }
 
-func (p pullProgress) note(message jsonstream.Message) {
+func (p pullProgress) update(message jsonstream.Message) {
 	layer := p[message.ID]
 	switch message.Status {
 	case "Pulling fs layer":

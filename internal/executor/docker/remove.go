@@ -15,21 +15,21 @@ import (
 // Remove implements executor.Placement. If it fails, Adopt finds the job again.
 func (p *placement) Remove(ctx context.Context) error {
 	defer p.executor.untrack(p)
-	ctx, cancel := context.WithTimeout(ctx, clearingPatience)
+	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
-	return backoff.Retry(ctx, anyError, func() error { return p.destroy(ctx) })
+	return backoff.Retry(ctx, anyError, func() error { return p.tryRemove(ctx) })
 }
 
-// destroy makes one try at removing the job's containers, network and volumes.
+// tryRemove makes one try at removing the job's containers, network and volumes.
 // The helper goes last, since it leads another manager to the rest, and takes the job's volumes with it.
-func (p *placement) destroy(ctx context.Context) error {
-	if err := p.removeOthers(ctx); err != nil {
+func (p *placement) tryRemove(ctx context.Context) error {
+	if err := p.removeBuildAndServices(ctx); err != nil {
 		return err
 	}
-	if p.helper != "" {
-		_, _ = p.daemon.ContainerKill(ctx, p.helper, client.ContainerKillOptions{}) // if it still runs, it holds the network
+	if p.helperID != "" {
+		_, _ = p.daemon.ContainerKill(ctx, p.helperID, client.ContainerKillOptions{}) // if it still runs, it holds the network
 	}
-	helper := cmp.Or(p.helper, p.ownHelperName())
+	helper := cmp.Or(p.helperID, p.ownHelperName())
 	err := p.daemon.removeNetwork(ctx, p.NetworkName())
 	if err != nil && p.daemon.podman { // where even a container that has stopped holds its network
 		p.daemon.disconnect(ctx, p.NetworkName(), helper)
@@ -49,8 +49,8 @@ func (p *placement) destroy(ctx context.Context) error {
 	return err
 }
 
-// removeOthers removes all of the job's containers but the helper.
-func (p *placement) removeOthers(ctx context.Context) error {
+// removeBuildAndServices removes all of the job's containers but the helper.
+func (p *placement) removeBuildAndServices(ctx context.Context) error {
 	all, err := p.containers(ctx)
 	var removers errgroup.Group
 	for _, each := range all {

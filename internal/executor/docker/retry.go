@@ -13,24 +13,24 @@ import (
 	"github.com/berth-ci/berth/internal/backoff"
 )
 
-// outageLimit is how long a job that is being placed waits for its daemon to answer again.
-const outageLimit = 15 * time.Second
+// outageTimeout is how long a job that is being placed waits for its daemon to answer again.
+const outageTimeout = 15 * time.Second
 
 // errStillCreating means that the daemon is still at work on a request whose answer was lost.
 var errStillCreating = errors.New("the daemon is still creating a container of that name")
 
-// retryUnanswered repeats a step until the daemon answers it, or for outageLimit after it first did not.
+// retryThroughOutage repeats a step until the daemon answers it, or until outageTimeout after its first failure.
 // A request may take effect although its answer is lost, so the step must be safe to repeat.
-func retryUnanswered(ctx context.Context, step func(repeated bool) error) error {
+func retryThroughOutage(ctx context.Context, step func(repeated bool) error) error {
 	var deadline time.Time // zero until a try has failed
 	isRetryable := func(err error) bool {
-		return (unanswered(err) || errors.Is(err, errStillCreating)) && time.Now().Before(deadline)
+		return (isConnectionError(err) || errors.Is(err, errStillCreating)) && time.Now().Before(deadline)
 	}
 	return backoff.Retry(ctx, isRetryable, func() error {
 		repeated := !deadline.IsZero()
 		err := step(repeated)
 		if err != nil && !repeated {
-			deadline = time.Now().Add(outageLimit)
+			deadline = time.Now().Add(outageTimeout)
 		}
 		return err
 	})
@@ -39,9 +39,10 @@ func retryUnanswered(ctx context.Context, step func(repeated bool) error) error 
 // anyError makes backoff.Retry try again after every error.
 func anyError(error) bool { return true }
 
-// retry is retryUnanswered for a job that has its helper. A break also stops the beacon, so the job may be another manager's by now.
+// retry is retryThroughOutage for a job that has its helper. An outage also stops the heartbeat, so before each repeat
+// it checks that no other manager has adopted the job.
 func (p *placement) retry(ctx context.Context, step func() error) error {
-	return retryUnanswered(ctx, func(repeated bool) error {
+	return retryThroughOutage(ctx, func(repeated bool) error {
 		if repeated {
 			if _, err := p.daemon.inspect(ctx, p.ownHelperName()); err != nil {
 				return fmt.Errorf("the job's helper container: %w", err)
@@ -51,19 +52,20 @@ func (p *placement) retry(ctx context.Context, step func() error) error {
 	})
 }
 
-// inspectPatiently returns the zero value for a container that has gone. If ctx has ended, it still asks once.
-func (d *daemon) inspectPatiently(ctx context.Context, name string) (found container.InspectResponse) {
-	_ = retryUnanswered(ctx, func(bool) (err error) {
+// inspectWithRetry inspects a container through an outage. It returns the zero value if the container has gone or no answer comes.
+// If ctx has ended, it still asks once.
+func (d *daemon) inspectWithRetry(ctx context.Context, name string) (found container.InspectResponse) {
+	_ = retryThroughOutage(ctx, func(bool) (err error) {
 		found, err = d.inspect(context.WithoutCancel(ctx), name)
 		return err
 	})
 	return found
 }
 
-// ensureContainer creates a container, unless an earlier try has. The name is the job's alone.
+// ensureContainer creates a container, or finds the one that an earlier try created. Only this job uses its name.
 func (d *daemon) ensureContainer(ctx context.Context, spec client.ContainerCreateOptions) (id string, err error) {
 	id, err = d.create(ctx, spec)
-	if !nameTaken(err) {
+	if !isNameConflict(err) {
 		return id, err
 	}
 	found, err := d.inspect(ctx, spec.Name)
@@ -85,10 +87,11 @@ func (d *daemon) ensureStarted(ctx context.Context, id string) (container.Inspec
 	return d.inspect(ctx, id)
 }
 
-// createNetwork leaves one network of that name, however often it has to ask. Before release 25, a daemon makes one for each request.
+// createNetwork creates exactly one network of that name, however often it has to ask.
+// Before release 25, Docker creates another for each request.
 func (d *daemon) createNetwork(ctx context.Context, name string, options client.NetworkCreateOptions) error {
-	return retryUnanswered(ctx, func(repeated bool) error {
-		ctx, cancel := d.acting(ctx)
+	return retryThroughOutage(ctx, func(repeated bool) error {
+		ctx, cancel := d.writeContext(ctx)
 		defer cancel()
 		if repeated {
 			if found, err := d.keepOneNetwork(ctx, name); found || err != nil {
@@ -96,13 +99,14 @@ func (d *daemon) createNetwork(ctx context.Context, name string, options client.
 			}
 		}
 		_, err := d.NetworkCreate(ctx, name, options)
-		if repeated && (err == nil || nameTaken(err)) { // the daemon may have been at work on the lost request
+		if repeated && (err == nil || isNameConflict(err)) { // the daemon may have been at work on the lost request
 			_, err = d.keepOneNetwork(ctx, name)
 		}
 		return err
 	})
 }
 
+// keepOneNetwork removes all but the first network of that name, and reports whether there is one.
 func (d *daemon) keepOneNetwork(ctx context.Context, name string) (found bool, err error) {
 	similar, err := d.NetworkList(ctx, client.NetworkListOptions{Filters: client.Filters{}.Add("name", name)})
 	for _, each := range similar.Items {

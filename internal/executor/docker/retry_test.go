@@ -27,7 +27,7 @@ func TestOnlyAStepWithNoAnswerIsRepeatedAndNotForEver(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
-			err := retryUnanswered(t.Context(), func(repeated bool) error {
+			err := retryThroughOutage(t.Context(), func(repeated bool) error {
 				if repeated != (time.Since(began) > 0) {
 					t.Errorf("%s: repeated is %t after %s", c.name, repeated, time.Since(began))
 				}

@@ -47,7 +47,7 @@ func (p *placement) startService(ctx context.Context, spec client.ContainerCreat
 		return jobspec.StartedService{}, err
 	}
 	if process != nil {
-		err = p.retry(ctx, func() error { return p.daemon.installProcess(ctx, p.helper, id, process) })
+		err = p.retry(ctx, func() error { return p.daemon.installProcess(ctx, p.helperID, id, process) })
 		if err != nil {
 			return jobspec.StartedService{}, err
 		}
@@ -63,6 +63,7 @@ func (p *placement) startService(ctx context.Context, spec client.ContainerCreat
 	return jobspec.StartedService{ID: id, Address: addressOf(service)}, nil
 }
 
+// addressOf returns the address at which the job reaches a service. It is invalid if the service has none.
 func addressOf(service container.InspectResponse) netip.Addr {
 	if mode := service.HostConfig.NetworkMode; mode.IsHost() || mode.IsContainer() {
 		return netip.MustParseAddr("127.0.0.1")
@@ -73,10 +74,10 @@ func addressOf(service container.InspectResponse) netip.Addr {
 	return netip.Addr{}
 }
 
-// installProcess copies the helper's agent into a service's container, with the process that it is to become.
+// installProcess copies the helper's agent into a service's container, with the process that the agent is to execute.
 // The shared volume has the agent too, but also the key to the helper, which no service may have.
 func (d *daemon) installProcess(ctx context.Context, helper, service string, process *job.Process) error {
-	ctx, cancel := d.within(ctx, actTimeout)
+	ctx, cancel := d.callContext(ctx, writeTimeout)
 	defer cancel()
 	agent, err := d.CopyFromContainer(ctx, helper, client.CopyFromContainerOptions{SourcePath: job.AgentProgram})
 	if err == nil && agent.Stat.LinkTarget != "" {
@@ -87,17 +88,17 @@ func (d *daemon) installProcess(ctx context.Context, helper, service string, pro
 		return err
 	}
 	defer agent.Content.Close()
-	packed, packing := io.Pipe()
-	defer packed.Close()
+	tarball, pipeWriter := io.Pipe()
+	defer tarball.Close()
 	go func() {
-		err := packProcess(packing, tar.NewReader(agent.Content), process.Encode())
-		packing.CloseWithError(err)
+		err := packProcess(pipeWriter, tar.NewReader(agent.Content), process.Encode())
+		pipeWriter.CloseWithError(err)
 	}()
-	_, err = d.CopyToContainer(ctx, service, client.CopyToContainerOptions{DestinationPath: "/", Content: packed})
+	_, err = d.CopyToContainer(ctx, service, client.CopyToContainerOptions{DestinationPath: "/", Content: tarball})
 	return err
 }
 
-// packProcess makes the files readable by all, since the service may have any user.
+// packProcess writes the agent and the process as a tar archive. Anyone can read them, since the service may have any user.
 func packProcess(w io.Writer, agent *tar.Reader, process []byte) error {
 	program, err := agent.Next()
 	if err != nil {

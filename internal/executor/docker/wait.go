@@ -13,12 +13,13 @@ import (
 )
 
 const (
-	// Before podmanWaits, Podman keeps a core busy for as long as each wait lasts. From then on it looks every pollInterval.
-	podmanWaits  = "4.6"
+	// podmanWaitRelease is the first Podman whose wait call is used. Earlier ones keep a core busy for as long as each wait lasts.
+	podmanWaitRelease = "4.6"
+	// pollInterval is how often a container is inspected instead, which is how often later ones look.
 	pollInterval = 250 * time.Millisecond
 )
 
-// awaitExit returns false if ctx ends first. It waits through a restart of the daemon.
+// awaitExit waits until a container has exited or gone, even through a restart of the daemon. It returns false if ctx ends first.
 func (d *daemon) awaitExit(ctx context.Context, id string) bool {
 	var pace backoff.Backoff
 	for !d.waitOnce(ctx, id, container.WaitConditionNotRunning) {
@@ -29,11 +30,11 @@ func (d *daemon) awaitExit(ctx context.Context, id string) bool {
 	return true
 }
 
-// waitOnce returns false if the wait ends before the container has come to the condition, or has gone.
+// waitOnce waits until a container has reached the condition or gone. It returns false if the wait ends before that.
 func (d *daemon) waitOnce(ctx context.Context, id string, condition container.WaitCondition) bool {
-	ctx, cancel := d.within(ctx, time.Hour)
+	ctx, cancel := d.callContext(ctx, time.Hour)
 	defer cancel()
-	if d.podman && versions.LessThan(d.release, podmanWaits) {
+	if d.podman && versions.LessThan(d.release, podmanWaitRelease) {
 		for !d.hasReached(ctx, id, condition) {
 			if !backoff.Sleep(ctx, pollInterval) {
 				return false
@@ -50,6 +51,7 @@ func (d *daemon) waitOnce(ctx context.Context, id string, condition container.Wa
 	}
 }
 
+// hasReached inspects a container, and reports whether it has reached the condition or gone.
 func (d *daemon) hasReached(ctx context.Context, id string, condition container.WaitCondition) bool {
 	found, err := d.inspect(ctx, id)
 	if err != nil {

@@ -15,18 +15,19 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// partingLag is how long after the build container the helper ends, when a job ends as it should.
-const partingLag = 500 * time.Millisecond
+// helperExitLag is how long after the build container the helper ends, when a job ends as it should.
+const helperExitLag = 500 * time.Millisecond
 
-// watch returns nil once the helper has ended. Until then it tells the agent, which is the log's writer, what becomes of the others.
+// watch waits until the helper has ended, or returns the error of ctx. Meanwhile it tells the agent, which alone may write the log,
+// what becomes of the build container and the services.
 func (p *placement) watch(ctx context.Context) error {
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
-	watching, stop := context.WithCancel(ctx)
+	watchCtx, stop := context.WithCancel(ctx)
 	defer stop()
-	watchers.Go(func() { p.watchBuild(watching) })
-	watchers.Go(func() { p.watchServices(watching) })
-	if !p.daemon.awaitExit(ctx, p.helper) {
+	watchers.Go(func() { p.watchBuild(watchCtx) })
+	watchers.Go(func() { p.watchServices(watchCtx) })
+	if !p.daemon.awaitExit(ctx, p.helperID) {
 		return ctx.Err()
 	}
 	return nil
@@ -37,11 +38,12 @@ func (p *placement) watchBuild(ctx context.Context) {
 	if !p.daemon.awaitExit(ctx, p.BuildName()) {
 		return
 	}
-	if backoff.Sleep(ctx, partingLag) {
-		p.tell(ctx, job.BuildEndedFile, "")
+	if backoff.Sleep(ctx, helperExitLag) {
+		p.writeForAgent(ctx, job.BuildEndedFile, "")
 	}
 }
 
+// watchServices tells the agent of each service that ends, and relays their logs if the job asked for that.
 func (p *placement) watchServices(ctx context.Context) {
 	var services []container.Summary
 	_ = backoff.Retry(ctx, anyError, func() (err error) {
@@ -49,8 +51,8 @@ func (p *placement) watchServices(ctx context.Context) {
 		return err
 	})
 	var (
-		watchers sync.WaitGroup
-		telling  sync.Mutex
+		watchers  sync.WaitGroup
+		reporting sync.Mutex
 	)
 	defer watchers.Wait()
 	for _, service := range services {
@@ -58,9 +60,9 @@ func (p *placement) watchServices(ctx context.Context) {
 			if !p.daemon.awaitExit(ctx, service.ID) {
 				return
 			}
-			telling.Lock()
-			defer telling.Unlock()
-			p.tellOfEndedServices(ctx)
+			reporting.Lock()
+			defer reporting.Unlock()
+			p.reportEndedServices(ctx)
 		})
 	}
 	if p.record.DebugServices {
@@ -80,27 +82,29 @@ func (p *placement) relayServiceLogs(ctx context.Context, services []container.S
 			}
 		}
 		if encoded := p.record.EncodeServiceLogs(logs); encoded != relayed {
-			p.tell(ctx, job.DockerServiceLogsFile, encoded)
+			p.writeForAgent(ctx, job.DockerServiceLogsFile, encoded)
 			relayed = encoded
 		}
 	}
 }
 
-func (p *placement) tellOfEndedServices(ctx context.Context) {
-	_ = backoff.Retry(ctx, unanswered, func() error {
+// reportEndedServices gives the agent the list of all services that have ended so far.
+func (p *placement) reportEndedServices(ctx context.Context) {
+	_ = backoff.Retry(ctx, isConnectionError, func() error {
 		ended, notice, err := p.endedServices(ctx)
 		if err != nil {
 			return err
 		}
 		if notice != "" {
 			p.executor.log.Info("Job's service has died", "job", p.JobID, "notice", notice)
-			p.tell(ctx, job.DockerNoticeFile, notice)
+			p.writeForAgent(ctx, job.DockerNoticeFile, notice)
 		}
-		p.tell(ctx, job.DockerEndedServicesFile, ended.Encode())
+		p.writeForAgent(ctx, job.DockerEndedServicesFile, ended.Encode())
 		return nil
 	})
 }
 
+// services lists the job's service containers, sorted by name.
 func (p *placement) services(ctx context.Context) ([]container.Summary, error) {
 	all, err := p.containers(ctx)
 	all = slices.DeleteFunc(all, func(each container.Summary) bool { return each.Labels[jobspec.RoleLabel] != jobspec.ServiceRole })
@@ -110,11 +114,12 @@ func (p *placement) services(ctx context.Context) ([]container.Summary, error) {
 	return all, err
 }
 
-func (p *placement) tell(ctx context.Context, file, text string) {
-	err := backoff.Retry(ctx, unanswered, func() error {
-		return p.daemon.put(ctx, p.helper, path.Dir(file), map[string][]byte{path.Base(file): []byte(text)})
+// writeForAgent writes a file in the helper, where the agent looks for it.
+func (p *placement) writeForAgent(ctx context.Context, file, text string) {
+	err := backoff.Retry(ctx, isConnectionError, func() error {
+		return p.daemon.writeFiles(ctx, p.helperID, path.Dir(file), map[string][]byte{path.Base(file): []byte(text)})
 	})
-	if unlessGone(err) != nil {
+	if ignoreNotFound(err) != nil {
 		p.executor.log.Warn("Job's agent could not be told of its other containers", "job", p.JobID, "error", err)
 	}
 }

@@ -28,7 +28,7 @@ func (j Job) WantsNetwork() bool {
 	return j.settings.NetworkMode == "" && (j.Plan.OwnNetwork || forServices)
 }
 
-// Network describes that network.
+// Network describes the job's own network.
 func (j Job) Network(manager string) client.NetworkCreateOptions {
 	options := client.NetworkCreateOptions{Labels: j.labels(""), EnableIPv6: &j.settings.EnableIPv6}
 	options.Labels[ManagerLabel] = manager
@@ -44,7 +44,7 @@ func (j Job) Helper(agentImage, manager string, ownNetwork bool) client.Containe
 	if ownNetwork {
 		mode = container.NetworkMode(j.NetworkName())
 	}
-	spec := j.base(j.HelperName(manager), HelperRole, mode)
+	spec := j.baseContainer(j.HelperName(manager), HelperRole, mode)
 	seat, _ := json.Marshal(j.Plan.Record.Seat)
 	spec.Config.Labels[SeatLabel] = string(seat)
 	spec.Config.Labels[NetworkModeLabel] = string(mode)
@@ -55,7 +55,7 @@ func (j Job) Helper(agentImage, manager string, ownNetwork bool) client.Containe
 		spec.Config.Hostname = j.hostname() + "-helper"
 	}
 	host := spec.HostConfig
-	host.Resources = j.limits
+	host.Resources = j.helperResources
 	host.SecurityOpt = j.settings.SecurityOpt
 	// The job's hooks run here, so it has no more rights than the build container, but for handing files over.
 	host.CapAdd = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER"}
@@ -87,16 +87,16 @@ func (j Job) Service(position int, found image.InspectResponse, helper container
 	}
 
 	host := spec.HostConfig
-	host.Resources = j.service
+	host.Resources = j.serviceResources
 	host.SecurityOpt = settings.ServicesSecurityOpt
 	host.Tmpfs = settings.ServicesTmpfs
 	privileged := settings.Privileged
 	if settings.ServicesPrivileged != nil {
 		privileged = *settings.ServicesPrivileged
 	}
-	host.Privileged = privileged && matches(settings.AllowedPrivilegedServices, wanted.Image)
+	host.Privileged = privileged && matchesAny(settings.AllowedPrivilegedServices, wanted.Image)
 	for _, pattern := range slices.Sorted(maps.Keys(j.serviceDevices)) {
-		if matches([]string{pattern}, wanted.Image) {
+		if matchesAny([]string{pattern}, wanted.Image) {
 			host.Devices = slices.Concat(host.Devices, j.serviceDevices[pattern])
 		}
 	}
@@ -124,10 +124,10 @@ func (j Job) Build(found image.InspectResponse, helper container.InspectResponse
 	}
 
 	host := spec.HostConfig
-	host.Resources = j.build
+	host.Resources = j.buildResources
 	host.SecurityOpt = settings.SecurityOpt
 	host.Tmpfs = settings.Tmpfs
-	host.Privileged = settings.Privileged && matches(settings.AllowedPrivilegedImages, wanted.Image)
+	host.Privileged = settings.Privileged && matchesAny(settings.AllowedPrivilegedImages, wanted.Image)
 	host.GroupAdd = settings.GroupAdd
 	host.Sysctls = settings.Sysctls
 	host.Links = settings.Links
@@ -150,7 +150,7 @@ func (j Job) Build(found image.InspectResponse, helper container.InspectResponse
 	return spec
 }
 
-// buildAliases are the names by which services reach the script. A service that has one of them keeps it to itself.
+// buildAliases returns the names by which services reach the build container, without those that a service has itself.
 func (j Job) buildAliases(hostname string) []string {
 	return slices.DeleteFunc([]string{"build", hostname}, func(name string) bool {
 		return slices.ContainsFunc(j.Plan.Services, func(service job.Container) bool {
@@ -159,6 +159,7 @@ func (j Job) buildAliases(hostname string) []string {
 	})
 }
 
+// serviceHosts returns the entries of /etc/hosts that lead to the services.
 func (j Job) serviceHosts(services []StartedService) (hosts []string) {
 	const shortID = 12
 	for position, started := range services {
@@ -177,7 +178,8 @@ func (j Job) inOwnNetwork(helper container.InspectResponse) bool {
 	return string(networkMode(helper)) == j.NetworkName()
 }
 
-// networkMode prefers the label, since Podman reports any named network as "bridge". An earlier release's helper has no label.
+// networkMode returns the mode that the helper was created with. It prefers the label, since Podman reports any named network
+// as "bridge". An earlier release's helper has no label.
 func networkMode(helper container.InspectResponse) container.NetworkMode {
 	if mode, labelled := helper.Config.Labels[NetworkModeLabel]; labelled {
 		return container.NetworkMode(mode)
@@ -190,16 +192,17 @@ func endpoint(mode container.NetworkMode, settings *network.EndpointSettings) *n
 	return &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{name: settings}}
 }
 
-func (j Job) mount(host *container.HostConfig, ofHelper []container.MountPoint, own ...volume) {
+// mount gives a container the volumes that all of the job's containers have, and its own.
+func (j Job) mount(host *container.HostConfig, helperMounts []container.MountPoint, own ...volume) {
 	volumes, _ := j.mounts() // Review has seen to the error
-	j.attach(host, append(volumes, own...), ofHelper)
+	j.attach(host, append(volumes, own...), helperMounts)
 }
 
-// jobContainer is a container whose image the job chose. It is made from the image's id, since another job's pull can move the name.
+// jobContainer describes a container whose image the job chose. It names the image by id, since another job's pull can move the name.
 func (j Job) jobContainer(
 	name, role string, wanted job.Container, found image.InspectResponse, helper container.InspectResponse,
 ) client.ContainerCreateOptions {
-	spec := j.base(name, role, networkMode(helper))
+	spec := j.baseContainer(name, role, networkMode(helper))
 	spec.Config.Image = found.ID
 	spec.Config.User = wanted.User
 	spec.Config.Labels[ImageLabel] = j.Plan.Record.Mask(wanted.Image)
@@ -215,7 +218,8 @@ func (j Job) jobContainer(
 	return spec
 }
 
-func (j Job) base(name, role string, mode container.NetworkMode) client.ContainerCreateOptions {
+// baseContainer describes what all of the job's containers have in common.
+func (j Job) baseContainer(name, role string, mode container.NetworkMode) client.ContainerCreateOptions {
 	settings := j.settings
 	spec := client.ContainerCreateOptions{
 		Name:   name,
@@ -246,7 +250,7 @@ func (j Job) base(name, role string, mode container.NetworkMode) client.Containe
 
 var notInHostname = regexp.MustCompile(`[^a-z0-9-]`)
 
-// hostname is the one that gitlab-runner gives the job's container.
+// hostname returns the host name that gitlab-runner gives the job's container.
 func (j Job) hostname() string {
 	seat := j.Plan.Record.Seat
 	runner := notInHostname.ReplaceAllString(strings.ToLower(j.shortToken), "")
@@ -271,8 +275,8 @@ func (j Job) variable(name string) string {
 	return ""
 }
 
-// mostPorts bounds the wait on an image that exposes a whole range.
-const mostPorts = 20
+// maxPorts bounds the wait on an image that exposes a whole range.
+const maxPorts = 20
 
 // Endpoints returns where a service may come to listen: at the port that the job named, or else at any that its image exposes.
 func Endpoints(wanted job.Container, found image.InspectResponse, address netip.Addr) (endpoints []string) {
@@ -290,7 +294,7 @@ func Endpoints(wanted job.Container, found image.InspectResponse, address netip.
 		}
 	}
 	slices.Sort(ports)
-	for _, port := range ports[:min(len(ports), mostPorts)] {
+	for _, port := range ports[:min(len(ports), maxPorts)] {
 		endpoints = append(endpoints, net.JoinHostPort(address.String(), strconv.Itoa(port)))
 	}
 	return endpoints

@@ -15,7 +15,7 @@ const (
 	JobLabel   = keyPrefix + "job"
 	RoleLabel  = keyPrefix + "role"
 	SeatLabel  = keyPrefix + "seat"
-	// ManagerLabel names the manager that made a beacon or a network.
+	// ManagerLabel names the manager that created a heartbeat container or a network.
 	ManagerLabel = keyPrefix + "manager"
 	// ServiceLabel is the name by which the job knows a service, and ImageLabel its image as the job wrote it.
 	ServiceLabel = keyPrefix + "service"
@@ -31,7 +31,8 @@ const (
 	BuildRole   = "build"
 	HelperRole  = "helper"
 	ServiceRole = "service"
-	BeaconRole  = "beacon"
+	// HeartbeatRole is also the agent's command in that container.
+	HeartbeatRole = "beacon"
 )
 
 // RecordFile is in the helper container.
@@ -43,16 +44,17 @@ type Names struct {
 	JobID int64
 }
 
-// NetworkName is that of the job's own network, and begins those of its containers.
+// NetworkName returns the name of the job's own network, which also begins the names of its containers.
 func (n Names) NetworkName() string { return fmt.Sprintf("berth-%s-%d", n.Owner, n.JobID) }
 
-// BuildName is that of the build container.
+// BuildName returns the name of the build container.
 func (n Names) BuildName() string { return n.NetworkName() + "-build" }
 
-// HelperName says which manager looks after the job. Labels cannot change, and of two renames only one succeeds.
+// HelperName returns the name of the helper while that manager has the job.
+// The manager is in the name because labels cannot change, and of two renames only one succeeds.
 func (n Names) HelperName(manager string) string { return n.NetworkName() + "-helper-" + manager }
 
-// ManagerOf reads a helper's name.
+// ManagerOf returns the manager in a helper's name.
 func ManagerOf(helperName string) string {
 	_, manager, _ := strings.Cut(helperName, "-helper-")
 	return manager

@@ -18,7 +18,7 @@ func (t *Template) ForPodman(written *config.Docker) *Template {
 	return &adapted
 }
 
-// PodmanWarnings name the settings that Podman accepts and then ignores.
+// PodmanWarnings returns a warning for each setting that Podman accepts and then ignores.
 func PodmanWarnings(settings *config.Docker) (warnings []string) {
 	if settings.Runtime != "" {
 		warnings = append(warnings, fmt.Sprintf("Podman ignores runtime = %q: set runtime in its containers.conf", settings.Runtime))
@@ -29,9 +29,9 @@ func PodmanWarnings(settings *config.Docker) (warnings []string) {
 	return warnings
 }
 
-// reviewForPodman refuses a path that a job could use to mount another's volume: Podman joins a mount's fields
+// validateForPodman refuses a path that a job could use to mount another's volume: Podman joins a mount's fields
 // into a line of CSV without quoting them, and then parses it. Its error is a *job.Failure.
-func reviewForPodman(volumes []volume) error {
+func validateForPodman(volumes []volume) error {
 	for _, v := range volumes {
 		if strings.ContainsAny(v.target, ",\"\r\n") {
 			return job.Failf(gitlab.ConfigurationError, "Podman cannot mount a volume at %.200q, which has a comma, a quote or a line break", v.target)

@@ -9,7 +9,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// Entrypoint returns the one that a container runs: the job's, or else the image's. It is empty for none.
+// Entrypoint returns the entrypoint that a container runs: the job's, or else the image's. It is empty for none.
 func Entrypoint(wanted job.Container, found image.InspectResponse) []string {
 	entrypoint := wanted.Entrypoint
 	if len(entrypoint) == 0 && found.Config != nil {
@@ -42,7 +42,7 @@ func (j Job) ServiceProcess(position int, found image.InspectResponse) *job.Proc
 	return new(job.NewProcess(args, secret, j.Plan.TempDir))
 }
 
-// splitVariables tells the variables that a container's config may show from the rest. Even a public one can refer to a secret.
+// splitVariables separates the variables that a container's config may show from those that hold a secret, as even a public one can.
 func (j Job) splitVariables(wanted job.Container) (plain, secret []job.Variable) {
 	for _, variable := range wanted.Variables {
 		if j.holdsSecret(variable.Value) {

@@ -14,47 +14,47 @@ import (
 	"github.com/moby/moby/api/types/container"
 )
 
-// BuildLimits are those of every build container.
-func (t *Template) BuildLimits() container.Resources { return t.build }
+// BuildLimits returns the resources of every build container.
+func (t *Template) BuildLimits() container.Resources { return t.buildResources }
 
 func (t *Template) parseResources(p *parser) {
 	s := t.settings
-	t.limits = container.Resources{
-		NanoCPUs:          one(p, "cpus", s.CPUs, parseCPUs),
+	t.helperResources = container.Resources{
+		NanoCPUs:          parseValue(p, "cpus", s.CPUs, parseCPUs),
 		CPUShares:         s.CPUShares,
 		CpusetCpus:        s.CPUSetCPUs,
 		CpusetMems:        s.CPUSetMems,
-		Memory:            one(p, "memory", s.Memory, parseSize),
-		MemorySwap:        one(p, "memory_swap", s.MemorySwap, parseSize),
-		MemoryReservation: one(p, "memory_reservation", s.MemoryReservation, parseSize),
+		Memory:            parseValue(p, "memory", s.Memory, parseSize),
+		MemorySwap:        parseValue(p, "memory_swap", s.MemorySwap, parseSize),
+		MemoryReservation: parseValue(p, "memory_reservation", s.MemoryReservation, parseSize),
 		CgroupParent:      s.CgroupParent,
 	}
-	t.service = container.Resources{
-		NanoCPUs:          one(p, "service_cpus", s.ServiceCPUs, parseCPUs),
+	t.serviceResources = container.Resources{
+		NanoCPUs:          parseValue(p, "service_cpus", s.ServiceCPUs, parseCPUs),
 		CPUShares:         s.ServiceCPUShares,
 		CpusetCpus:        s.ServiceCPUSetCPUs,
-		Memory:            one(p, "service_memory", s.ServiceMemory, parseSize),
-		MemorySwap:        one(p, "service_memory_swap", s.ServiceMemorySwap, parseSize),
-		MemoryReservation: one(p, "service_memory_reservation", s.ServiceMemoryReservation, parseSize),
+		Memory:            parseValue(p, "service_memory", s.ServiceMemory, parseSize),
+		MemorySwap:        parseValue(p, "service_memory_swap", s.ServiceMemorySwap, parseSize),
+		MemoryReservation: parseValue(p, "service_memory_reservation", s.ServiceMemoryReservation, parseSize),
 		CgroupParent:      s.ServiceCgroupParent,
-		DeviceRequests:    one(p, "service_gpus", s.ServiceGPUs, parseGPUs),
+		DeviceRequests:    parseValue(p, "service_gpus", s.ServiceGPUs, parseGPUs),
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Ulimit)) {
-		t.limits.Ulimits = append(t.limits.Ulimits, one(p, "ulimit", name+"="+s.Ulimit[name], units.ParseUlimit))
+		t.helperResources.Ulimits = append(t.helperResources.Ulimits, parseValue(p, "ulimit", name+"="+s.Ulimit[name], units.ParseUlimit))
 	}
-	t.service.Ulimits = t.limits.Ulimits
+	t.serviceResources.Ulimits = t.helperResources.Ulimits
 
-	t.build = t.limits
-	t.build.Devices = each(p, "devices", s.Devices, parseDevice)
-	t.build.DeviceCgroupRules = s.DeviceCgroupRules
-	t.build.DeviceRequests = one(p, "gpus", s.GPUs, parseGPUs)
+	t.buildResources = t.helperResources
+	t.buildResources.Devices = parseList(p, "devices", s.Devices, parseDevice)
+	t.buildResources.DeviceCgroupRules = s.DeviceCgroupRules
+	t.buildResources.DeviceRequests = parseValue(p, "gpus", s.GPUs, parseGPUs)
 	if s.OOMKillDisable {
-		t.build.OomKillDisable = new(true)
-		t.service.OomKillDisable = new(true)
+		t.buildResources.OomKillDisable = new(true)
+		t.serviceResources.OomKillDisable = new(true)
 	}
 	t.serviceDevices = map[string][]container.DeviceMapping{}
 	for _, pattern := range slices.Sorted(maps.Keys(s.ServicesDevices)) {
-		t.serviceDevices[pattern] = each(p, "services_devices", s.ServicesDevices[pattern], parseDevice)
+		t.serviceDevices[pattern] = parseList(p, "services_devices", s.ServicesDevices[pattern], parseDevice)
 	}
 }
 
@@ -93,7 +93,7 @@ func parseDevice(text string) (container.DeviceMapping, error) {
 	return device, nil
 }
 
-// parseGPUs reads `docker run --gpus`: a line of CSV, so that a list of devices is quoted.
+// parseGPUs reads a value of `docker run --gpus`. That is a line of CSV, so a list of devices is quoted.
 func parseGPUs(text string) ([]container.DeviceRequest, error) {
 	malformed := errors.New(`expected "all", a number, or fields such as "device=0" and "capabilities=compute"`)
 	fields, err := csv.NewReader(strings.NewReader(text)).Read()

@@ -35,12 +35,12 @@ type Template struct {
 	site       job.Site
 	podman     bool
 
-	// limits are those of the helper, and the build container has its devices as well.
-	limits, build, service container.Resources
-	serviceDevices         map[string][]container.DeviceMapping
-	volumes                []volume
-	dns                    []netip.Addr
-	mac                    net.HardwareAddr
+	// The build container's resources are the helper's, plus devices and GPUs.
+	helperResources, buildResources, serviceResources container.Resources
+	serviceDevices                                    map[string][]container.DeviceMapping
+	volumes                                           []volume
+	dns                                               []netip.Addr
+	mac                                               net.HardwareAddr
 }
 
 // NewTemplate parses a runner's settings. Each line of its error begins with a key and a colon.
@@ -69,17 +69,18 @@ func NewTemplate(runner *config.Runner) (*Template, error) {
 	}
 	var p parser
 	t.parseResources(&p)
-	t.volumes = each(&p, "volumes", settings.Volumes, parseVolume)
-	t.dns = each(&p, "dns", settings.DNS, netip.ParseAddr)
-	t.mac = one(&p, "mac_address", settings.MACAddress, net.ParseMAC)
-	t.placeFolders(path.Join("/", cmp.Or(runner.CacheDir, "cache")))
+	t.volumes = parseList(&p, "volumes", settings.Volumes, parseVolume)
+	t.dns = parseList(&p, "dns", settings.DNS, netip.ParseAddr)
+	t.mac = parseValue(&p, "mac_address", settings.MACAddress, net.ParseMAC)
+	t.resolveDirs(path.Join("/", cmp.Or(runner.CacheDir, "cache")))
 	return t, errors.Join(p.errs...)
 }
 
 // parser collects what is wrong with the settings.
 type parser struct{ errs []error }
 
-func one[T any](p *parser, key, text string, parse func(string) (T, error)) (value T) {
+// parseValue parses one setting, and gives its error to the parser. An empty setting is the zero value.
+func parseValue[T any](p *parser, key, text string, parse func(string) (T, error)) (value T) {
 	if strings.TrimSpace(text) == "" {
 		return value
 	}
@@ -90,10 +91,11 @@ func one[T any](p *parser, key, text string, parse func(string) (T, error)) (val
 	return value
 }
 
-func each[T any](p *parser, key string, texts []string, parse func(string) (T, error)) (values []T) {
+// parseList is parseValue for each entry of a list that is not empty.
+func parseList[T any](p *parser, key string, texts []string, parse func(string) (T, error)) (values []T) {
 	for _, text := range texts {
 		if strings.TrimSpace(text) != "" {
-			values = append(values, one(p, key, text, parse))
+			values = append(values, parseValue(p, key, text, parse))
 		}
 	}
 	return values
@@ -102,14 +104,14 @@ func each[T any](p *parser, key string, texts []string, parse func(string) (T, e
 // Site returns what job.Build needs to know about these containers.
 func (t *Template) Site() job.Site { return t.site }
 
-// Job is a plan in a runner's containers.
+// Job describes the containers, volumes and network of one plan.
 type Job struct {
 	*Template
 	Names
 	Plan *job.Plan
 }
 
-// For returns the job that a plan is for this runner.
+// For applies the template to a plan.
 func (t *Template) For(owner job.Owner, plan *job.Plan) Job {
 	return Job{Template: t, Names: Names{Owner: owner, JobID: plan.Record.ID}, Plan: plan}
 }
@@ -127,12 +129,12 @@ func (j Job) Review() error {
 	if settings.User != "" {
 		plan.Build.User = ""
 	}
-	if err := j.reviewContainer(&plan.Build, true); err != nil {
+	if err := j.validateContainer(&plan.Build, true); err != nil {
 		return err
 	}
 	for position := range plan.Services {
 		byJob := position >= len(settings.Services)
-		if err := j.reviewContainer(&plan.Services[position], byJob); err != nil {
+		if err := j.validateContainer(&plan.Services[position], byJob); err != nil {
 			return err
 		}
 	}
@@ -143,7 +145,7 @@ func (j Job) Review() error {
 		return err
 	}
 	if j.podman {
-		if err := reviewForPodman(mounts); err != nil {
+		if err := validateForPodman(mounts); err != nil {
 			return err
 		}
 	}
@@ -156,7 +158,8 @@ func (j Job) Review() error {
 	return nil
 }
 
-func (j Job) reviewContainer(wanted *job.Container, byJob bool) error {
+// validateContainer applies the runner's guards to one container. byJob means that the job named it, and not the runner's config.
+func (j Job) validateContainer(wanted *job.Container, byJob bool) error {
 	if users := j.settings.AllowedUsers; wanted.User != "" && len(users) > 0 && !slices.Contains(users, wanted.User) {
 		return job.Failf(gitlab.ConfigurationError, "the user %q is not in this runner's allowed_users (%s)", wanted.User, strings.Join(users, ", "))
 	}
@@ -222,8 +225,8 @@ func ParsePlatform(text string) (*ocispec.Platform, error) {
 	return platform, nil
 }
 
-// matches is true for an empty list.
-func matches(patterns []string, image string) bool {
+// matchesAny reports whether the image matches one of the patterns. An empty list allows every image.
+func matchesAny(patterns []string, image string) bool {
 	if len(patterns) == 0 {
 		return true
 	}

@@ -24,9 +24,11 @@ const projectCacheDir = "/berth-cache"
 type lifetime int
 
 const (
-	// forSlot is for the project's jobs that have the same CI_CONCURRENT_PROJECT_ID, and so never run together.
+	// forSlot is shared by the project's jobs that have the same CI_CONCURRENT_PROJECT_ID, and so never run together.
 	forSlot lifetime = iota
+	// forProject is shared by all of the project's jobs.
 	forProject
+	// forJob is removed with the job.
 	forJob
 )
 
@@ -54,23 +56,24 @@ func parseVolume(text string) (v volume, err error) {
 	return v, nil
 }
 
-func within(dir, parent string) bool { return strings.HasPrefix(dir+"/", parent+"/") }
+func isWithin(dir, parent string) bool { return strings.HasPrefix(dir+"/", parent+"/") }
 
-// holder returns the configured volume that dir is in.
-func (t *Template) holder(dir string) (found volume, ok bool) {
+// volumeContaining returns the innermost configured volume that dir is in.
+func (t *Template) volumeContaining(dir string) (found volume, ok bool) {
 	for _, v := range t.volumes {
-		if within(dir, v.target) && len(v.target) > len(found.target) {
+		if isWithin(dir, v.target) && len(v.target) > len(found.target) {
 			found, ok = v, true
 		}
 	}
 	return found, ok
 }
 
-func (t *Template) placeFolders(cacheDir string) {
-	builds, _ := t.holder(t.site.BuildsDir)
+// resolveDirs tells the site where caches go, and whether the builds folder outlives a job, from the configured volumes.
+func (t *Template) resolveDirs(cacheDir string) {
+	builds, _ := t.volumeContaining(t.site.BuildsDir)
 	t.site.KeepsBuilds = builds.source != ""
 	t.site.OwnTempVolume = true
-	if cache, _ := t.holder(cacheDir); cache.source != "" {
+	if cache, _ := t.volumeContaining(cacheDir); cache.source != "" {
 		t.site.CacheDir = cacheDir
 	} else if !t.settings.DisableCache {
 		t.site.CacheDir = projectCacheDir
@@ -89,7 +92,7 @@ func (j Job) mounts() (volumes []volume, err error) {
 		}
 		volumes = append(volumes, v)
 	}
-	if _, configured := j.holder(j.site.BuildsDir); !configured {
+	if _, configured := j.volumeContaining(j.site.BuildsDir); !configured {
 		builds := volume{target: j.site.BuildsDir, lifetime: forJob}
 		if j.Plan.Source.Strategy == job.Fetch {
 			builds.lifetime = forSlot
@@ -116,7 +119,7 @@ func (j Job) openDirs(volumes []volume) []string {
 			dirs = append(dirs, v.target)
 		}
 	}
-	for dir := path.Dir(j.Plan.ProjectDir); within(dir, j.site.BuildsDir) && dir != j.site.BuildsDir; dir = path.Dir(dir) {
+	for dir := path.Dir(j.Plan.ProjectDir); isWithin(dir, j.site.BuildsDir) && dir != j.site.BuildsDir; dir = path.Dir(dir) {
 		dirs = append(dirs, dir)
 	}
 	return dirs
@@ -124,7 +127,7 @@ func (j Job) openDirs(volumes []volume) []string {
 
 // attach gives a container its volumes. The job's own have no name, so that they go with the helper, which is made first.
 // The other containers find them among the helper's mounts.
-func (j Job) attach(host *container.HostConfig, volumes []volume, ofHelper []container.MountPoint) {
+func (j Job) attach(host *container.HostConfig, volumes []volume, helperMounts []container.MountPoint) {
 	settings := j.settings
 	for _, v := range volumes {
 		if v.source == "" && settings.DisableCache {
@@ -137,14 +140,14 @@ func (j Job) attach(host *container.HostConfig, volumes []volume, ofHelper []con
 			host.Binds = append(host.Binds, strings.TrimSuffix(v.source+":"+v.target+":"+v.mode, ":"))
 			continue
 		}
-		host.Mounts = append(host.Mounts, j.volumeMount(v, ofHelper))
+		host.Mounts = append(host.Mounts, j.volumeMount(v, helperMounts))
 	}
 	host.VolumeDriver = settings.VolumeDriver
 	host.VolumesFrom = settings.VolumesFrom
 }
 
 // volumeMount describes the mount of a volume that has no source in the config.
-func (j Job) volumeMount(v volume, ofHelper []container.MountPoint) mount.Mount {
+func (j Job) volumeMount(v volume, helperMounts []container.MountPoint) mount.Mount {
 	mounted := mount.Mount{
 		Type:     mount.TypeVolume,
 		Target:   v.target,
@@ -159,7 +162,7 @@ func (j Job) volumeMount(v volume, ofHelper []container.MountPoint) mount.Mount 
 		return mounted
 	}
 	mounted.VolumeOptions = &mount.VolumeOptions{Labels: j.labels("")}
-	for _, point := range ofHelper {
+	for _, point := range helperMounts {
 		if point.Destination == v.target {
 			mounted.Source = point.Name
 			break
@@ -168,7 +171,8 @@ func (j Job) volumeMount(v volume, ofHelper []container.MountPoint) mount.Mount 
 	return mounted
 }
 
-// reusedName keeps protected branches apart, since a job can leave anything in a volume for the next.
+// reusedName returns the name of a volume that outlives the job. Protected branches get their own,
+// since a job can leave anything in a volume for the next.
 func (j Job) reusedName(v volume) string {
 	seat := j.Plan.Record.Seat
 	name := fmt.Sprintf("berth-%s-project-%d", j.Owner, seat.ProjectID)

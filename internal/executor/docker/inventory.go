@@ -14,22 +14,24 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// settlingTime is far longer than a living manager takes between making a container and using it.
-const settlingTime = 5 * time.Minute
+// abandonedAfter is the age at which a manager's own container that does not run is removed.
+// It is far longer than a manager takes between creating a container and starting it.
+const abandonedAfter = 5 * time.Minute
 
-// census is what the daemon holds of one runner.
-type census struct {
+// inventory lists one runner's objects on the daemon.
+type inventory struct {
 	containers []container.Summary
 	networks   []network.Summary
 	volumes    []volume.Volume
 }
 
+// jobOf returns the id of the job that an object belongs to, or 0.
 func jobOf(labels map[string]string) int64 {
 	id, _ := strconv.ParseInt(labels[jobspec.JobLabel], 10, 64)
 	return id
 }
 
-// nameOf skips the names that links add, which have a second slash.
+// nameOf returns a container's own name. The names that links add have a second slash.
 func nameOf(each container.Summary) string {
 	for _, name := range each.Names {
 		if strings.Count(name, "/") == 1 {
@@ -39,19 +41,23 @@ func nameOf(each container.Summary) string {
 	return ""
 }
 
-// findings are what a manager must act on.
-type findings struct {
+// inventoryReport is what Adopt acts on.
+type inventoryReport struct {
 	// orphans are the helpers of jobs that have no manager.
 	orphans []container.Summary
-	// These belong to no job.
-	strays, strayNetworks, strayVolumes []string
-	othersSeats                         []job.Seat
+	// The leftovers belong to no job.
+	leftoverContainers []string
+	leftoverNetworks   []string
+	leftoverVolumes    []string
+	// othersSeats are those of the jobs that other managers have.
+	othersSeats []job.Seat
 }
 
-func (c census) review(self string, tracked map[int64]job.Seat, now time.Time) (found findings) {
-	living := c.livingManagers()
+// classify finds the jobs to adopt and the objects to remove, for the manager self, which has the tracked jobs.
+func (inv inventory) classify(self string, tracked map[int64]job.Seat, now time.Time) (found inventoryReport) {
+	living := inv.livingManagers()
 	delete(living, self) // a job that this manager does not track is free, even if it has this manager's name
-	hasHelper := c.jobsWithHelper()
+	hasHelper := inv.jobsWithHelper()
 	isTracked := func(id int64) bool {
 		_, ok := tracked[id]
 		return ok
@@ -59,7 +65,7 @@ func (c census) review(self string, tracked map[int64]job.Seat, now time.Time) (
 	// isLeftOver reports whether an object of that job has nobody to remove it.
 	isLeftOver := func(id int64) bool { return !isTracked(id) && !hasHelper[id] }
 
-	for _, each := range c.containers {
+	for _, each := range inv.containers {
 		id := jobOf(each.Labels)
 		isHelper := each.Labels[jobspec.RoleLabel] == jobspec.HelperRole
 		switch {
@@ -69,28 +75,28 @@ func (c census) review(self string, tracked map[int64]job.Seat, now time.Time) (
 		case isHelper:
 			found.orphans = append(found.orphans, each)
 		case id != 0 && isLeftOver(id), id == 0 && isAbandoned(each, now):
-			found.strays = append(found.strays, each.ID)
+			found.leftoverContainers = append(found.leftoverContainers, each.ID)
 		}
 	}
-	for _, each := range c.networks {
+	for _, each := range inv.networks {
 		// A living manager may be about to create the network's helper.
 		if isLeftOver(jobOf(each.Labels)) && !living[each.Labels[jobspec.ManagerLabel]] {
-			found.strayNetworks = append(found.strayNetworks, each.ID)
+			found.leftoverNetworks = append(found.leftoverNetworks, each.ID)
 		}
 	}
-	for _, each := range c.volumes {
+	for _, each := range inv.volumes {
 		if id := jobOf(each.Labels); id != 0 && isLeftOver(id) {
-			found.strayVolumes = append(found.strayVolumes, each.Name)
+			found.leftoverVolumes = append(found.leftoverVolumes, each.Name)
 		}
 	}
 	return found
 }
 
 // livingManagers returns the managers whose heartbeat container runs.
-func (c census) livingManagers() map[string]bool {
+func (inv inventory) livingManagers() map[string]bool {
 	living := map[string]bool{}
-	for _, each := range c.containers {
-		if each.Labels[jobspec.RoleLabel] == jobspec.BeaconRole {
+	for _, each := range inv.containers {
+		if each.Labels[jobspec.RoleLabel] == jobspec.HeartbeatRole {
 			manager := each.Labels[jobspec.ManagerLabel]
 			living[manager] = each.State == container.StateRunning || each.State == container.StatePaused
 		}
@@ -98,9 +104,9 @@ func (c census) livingManagers() map[string]bool {
 	return living
 }
 
-func (c census) jobsWithHelper() map[int64]bool {
+func (inv inventory) jobsWithHelper() map[int64]bool {
 	jobs := map[int64]bool{}
-	for _, each := range c.containers {
+	for _, each := range inv.containers {
 		if each.Labels[jobspec.RoleLabel] == jobspec.HelperRole {
 			jobs[jobOf(each.Labels)] = true
 		}
@@ -110,7 +116,7 @@ func (c census) jobsWithHelper() map[int64]bool {
 
 // isAbandoned reports whether a container of a manager's own does not run, and is too old to be about to.
 func isAbandoned(own container.Summary, now time.Time) bool {
-	return own.State != container.StateRunning && now.Sub(time.Unix(own.Created, 0)) > settlingTime
+	return own.State != container.StateRunning && now.Sub(time.Unix(own.Created, 0)) > abandonedAfter
 }
 
 func seatOf(labels map[string]string) (seat job.Seat) {

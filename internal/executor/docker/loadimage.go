@@ -20,24 +20,25 @@ import (
 
 const loadTimeout = 10 * time.Minute
 
-// provideOrSend is provide for the agent's image. Given a cache, the manager can also get the image itself, and send it to the daemon.
+// pullOrLoad gets the agent's image onto the daemon. Given a cache, there are two ways, and it tries both: the daemon pulls
+// the image, or the manager downloads it and loads it into the daemon.
 //
 // The manager goes first for Docker Hub, whose limit on pulls a fleet behind one address shares. Any other registry may be nearer
-// to the machines, so they go first until the manager has had to step in.
-func (p puller) provideOrSend(ctx context.Context, wanted job.Container, cache *registry.Cache) (image.InspectResponse, error) {
+// to the machines, so they go first until the manager has had to download the image.
+func (p puller) pullOrLoad(ctx context.Context, wanted job.Container, cache *registry.Cache) (image.InspectResponse, error) {
 	if cache == nil {
-		return p.provide(ctx, wanted)
+		return p.ensureImage(ctx, wanted)
 	}
 	for _, name := range []string{wanted.Image, registry.LoadedName(wanted.Image)} {
-		if found, err := p.local(ctx, name, nil); !errors.Is(err, errAbsent) {
+		if found, err := p.inspectLocal(ctx, name, nil); !errors.Is(err, errImageMissing) {
 			return found, err
 		}
 	}
-	pull := func() (image.InspectResponse, error) { return p.provide(ctx, wanted) }
+	pull := func() (image.InspectResponse, error) { return p.ensureImage(ctx, wanted) }
 	if slices.Contains(wanted.PullPolicies, "never") {
 		return pull()
 	}
-	send := func() (image.InspectResponse, error) { return p.send(ctx, wanted.Image, cache) }
+	send := func() (image.InspectResponse, error) { return p.loadFromCache(ctx, wanted.Image, cache) }
 	first, second := pull, send
 	if registry.IsOnDockerHub(wanted.Image) || cache.Has(wanted.Image, p.daemon.architecture) {
 		first, second = send, pull
@@ -46,7 +47,7 @@ func (p puller) provideOrSend(ctx context.Context, wanted job.Container, cache *
 	if errFirst == nil || ctx.Err() != nil {
 		return found, errFirst
 	}
-	p.say(fmt.Sprintf("Trying another way to get the agent's image, as %v", errFirst))
+	p.logLine(fmt.Sprintf("Trying another way to get the agent's image, as %v", errFirst))
 	found, err := second()
 	if err != nil {
 		return found, fmt.Errorf("%w; and %w", errFirst, err)
@@ -54,22 +55,23 @@ func (p puller) provideOrSend(ctx context.Context, wanted job.Container, cache *
 	return found, nil
 }
 
-func (p puller) send(ctx context.Context, name string, cache *registry.Cache) (found image.InspectResponse, err error) {
+// loadFromCache downloads the image on the manager, unless the cache has it, and loads it into the daemon.
+func (p puller) loadFromCache(ctx context.Context, name string, cache *registry.Cache) (found image.InspectResponse, err error) {
 	archive, err := cache.Get(ctx, name, p.daemon.architecture, p.keychain)
 	if err != nil {
 		return found, fmt.Errorf("the manager cannot download the image %q for %s: %w", name, p.daemon.architecture, err)
 	}
 	content := archive.Reader()
-	p.say(fmt.Sprintf("Sending %s (%s)...", name, units.HumanSize(float64(content.Size()))))
+	p.logLine(fmt.Sprintf("Sending %s (%s)...", name, units.HumanSize(float64(content.Size()))))
 	if err := p.daemon.load(ctx, content); err != nil {
 		return found, fmt.Errorf("the daemon cannot load the image %q: %w", name, err)
 	}
-	return p.local(ctx, registry.LoadedName(name), nil)
+	return p.inspectLocal(ctx, registry.LoadedName(name), nil)
 }
 
-// load is `docker load`, whose failures come in the body of a 200.
+// load does what `docker load` does. The daemon reports a failure in the body of a 200.
 func (d *daemon) load(ctx context.Context, archive io.Reader) error {
-	ctx, cancel := d.within(ctx, loadTimeout)
+	ctx, cancel := d.callContext(ctx, loadTimeout)
 	defer cancel()
 	response, err := d.ImageLoad(ctx, archive, client.ImageLoadWithQuiet(true))
 	if err != nil {
