@@ -17,22 +17,23 @@ import (
 const (
 	recordFile = "record.json"
 	pidFile    = "pid"
-	// outcomeFile is locked for as long as the agent lives.
+	// outcomeFile receives the agent's outcome, and is locked for as long as the agent runs.
 	outcomeFile = "outcome"
 	stderrFile  = "stderr"
 )
 
-// jobDir is a job's folder. Whichever manager holds its lock looks after the job, and a manager's death frees it.
+// jobDir is a job's folder, with its lock held. The manager that holds the lock looks after the job, and its death frees the lock.
 type jobDir struct {
 	path string
 	lock *os.File
 }
 
+// createJobDir creates and locks a job's folder, and writes the record in it.
 func createJobDir(path string, record job.Record) (*jobDir, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
-	lock, err := openLocked(path, os.O_RDONLY)
+	lock, err := openWithLock(path, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
@@ -44,31 +45,32 @@ func createJobDir(path string, record job.Record) (*jobDir, error) {
 	return dir, nil
 }
 
-// claimJobDir returns false if the job has a manager.
+// claimJobDir locks a job's folder for adoption. It returns false if the job has a manager.
 func claimJobDir(path string) (*jobDir, bool) {
 	// A folder with no record is being made or removed, unless it has been so for long.
-	settled := func() bool {
+	isClaimable := func() bool {
 		if _, err := os.Stat(filepath.Join(path, recordFile)); err == nil {
 			return true
 		}
 		info, err := os.Stat(path)
 		return err == nil && time.Since(info.ModTime()) > time.Minute
 	}
-	if !settled() {
+	if !isClaimable() {
 		return nil, false
 	}
-	lock, err := openLocked(path, os.O_RDONLY)
+	lock, err := openWithLock(path, os.O_RDONLY)
 	if err != nil {
 		return nil, false
 	}
-	if !settled() {
+	if !isClaimable() {
 		_ = lock.Close()
 		return nil, false
 	}
 	return &jobDir{path: path, lock: lock}, true
 }
 
-func openLocked(path string, flag int) (*os.File, error) {
+// openWithLock opens a file and takes its exclusive lock, without waiting. Closing the file frees the lock.
+func openWithLock(path string, flag int) (*os.File, error) {
 	file, err := os.OpenFile(path, flag, 0o600)
 	if err != nil {
 		return nil, err
@@ -96,9 +98,10 @@ func readRecord(path string) (job.Record, error) {
 
 func (d *jobDir) file(name string) string { return filepath.Join(d.path, name) }
 
-// agentLives is true unless there is proof to the contrary: a manager that is short of descriptors must not fail a job for it.
-func (d *jobDir) agentLives() bool {
-	file, err := openLocked(d.file(outcomeFile), os.O_RDONLY)
+// agentIsRunning reports whether the agent still holds its lock. In doubt it is true, so that a manager that is short of
+// file descriptors does not fail a job.
+func (d *jobDir) agentIsRunning() bool {
+	file, err := openWithLock(d.file(outcomeFile), os.O_RDONLY)
 	if err != nil {
 		return !errors.Is(err, os.ErrNotExist)
 	}
@@ -106,8 +109,8 @@ func (d *jobDir) agentLives() bool {
 	return false
 }
 
-// head returns the start of a file, which the agent may have made as long as it likes.
-func (d *jobDir) head(name string) []byte {
+// readStart returns the start of a file, or nil. The agent may have made the file as long as it likes.
+func (d *jobDir) readStart(name string) []byte {
 	file, err := os.Open(d.file(name))
 	if err != nil {
 		return nil
@@ -117,9 +120,10 @@ func (d *jobDir) head(name string) []byte {
 	return data
 }
 
-func (d *jobDir) leave() { _ = d.lock.Close() }
+// unlock leaves the job to whichever manager adopts it.
+func (d *jobDir) unlock() { _ = d.lock.Close() }
 
 func (d *jobDir) remove() error {
-	defer d.leave()
+	defer d.unlock()
 	return os.RemoveAll(d.path)
 }

@@ -19,25 +19,27 @@ import (
 )
 
 const (
-	// stopGrace covers the agent's own wait for the script, and its last append to the log.
+	// stopGrace is how long an agent has to exit after a signal. It covers the agent's wait for the script and its last log append.
 	stopGrace = 15 * time.Second
-	// lockInterval is how often the lock of an agent that is not our child is looked at.
-	lockInterval = 250 * time.Millisecond
+	// lockPollInterval is how often the lock of an adopted agent is tried, since only a child process can be waited for.
+	lockPollInterval = 250 * time.Millisecond
 )
 
+// placement implements executor.Placement for a job and its agent's process.
 type placement struct {
 	executor *Executor
 	dir      *jobDir
 	record   job.Record
+	// startErr is why the agent could not be started, or nil.
 	startErr error
-	// exited is closed once our own child has, with exitErr. It is nil for an adopted agent.
+	// exited is closed when the agent has exited, with exitErr. It is nil for an adopted agent.
 	exited  chan struct{}
 	exitErr error
 }
 
 func (p *placement) Record() job.Record { return p.record }
 
-// NeverRan is false even after a failed start, which may have been killed a moment late.
+// NeverRan is always false. Even after a failed start, the agent may have run for a moment before it was killed.
 func (*placement) NeverRan() bool { return false }
 
 func (*placement) Node() string {
@@ -45,6 +47,7 @@ func (*placement) Node() string {
 	return name
 }
 
+// start starts the job's agent, with the plan as its input and the locked outcome file as descriptor 3.
 func (p *placement) start(plan *job.Plan) error {
 	encoded, err := plan.Encode()
 	if err != nil {
@@ -61,7 +64,7 @@ func (p *placement) start(plan *job.Plan) error {
 	if err := errors.Join(err, removeErr); err != nil {
 		return err
 	}
-	outcome, err := openLocked(p.dir.file(outcomeFile), os.O_WRONLY|os.O_CREATE)
+	outcome, err := openWithLock(p.dir.file(outcomeFile), os.O_WRONLY|os.O_CREATE)
 	if err != nil {
 		return err
 	}
@@ -105,8 +108,8 @@ func (e *Executor) startAgent(plan, stderr, outcome *os.File) (*exec.Cmd, error)
 		}
 		return agent, agent.Start()
 	}
-	if e.light.isUsable() {
-		if agent, err := start(e.light.path); err == nil {
+	if e.standalone.isUsable() {
+		if agent, err := start(e.standalone.path); err == nil {
 			return agent, nil
 		}
 	}
@@ -123,7 +126,7 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 	}
 	cause := executor.StopCause(ctx)
 	if cause == nil {
-		p.dir.leave()
+		p.dir.unlock()
 		return job.Outcome{}, false
 	}
 	p.stop(context.WithoutCancel(ctx))
@@ -146,26 +149,27 @@ func (p *placement) stop(ctx context.Context) {
 	}
 }
 
+// awaitExit waits until the agent has exited. It returns false if ctx ends first.
 func (p *placement) awaitExit(ctx context.Context) bool {
 	if p.exited != nil {
 		select {
 		case <-p.exited:
 			return true
 		case <-ctx.Done():
-			return !p.dir.agentLives() // if both have happened, its id may be another process's by now
+			return !p.dir.agentIsRunning() // if both have happened, its id may be another process's by now
 		}
 	}
-	for p.dir.agentLives() {
-		if !backoff.Sleep(ctx, lockInterval) {
+	for p.dir.agentIsRunning() {
+		if !backoff.Sleep(ctx, lockPollInterval) {
 			return false
 		}
 	}
 	return true
 }
 
-// signal is sent as the job's user. If the id has passed to another user's process, nothing happens.
+// signal sends the agent a signal, as the job's user. If the process id has passed to another user's process, nothing happens.
 func (p *placement) signal(name string) {
-	pid, err := strconv.Atoi(string(p.dir.head(pidFile)))
+	pid, err := strconv.Atoi(string(p.dir.readStart(pidFile)))
 	if err == nil && pid > 1 {
 		kill := exec.Command("/bin/sh", "-c", fmt.Sprintf("kill -s %s %d", name, pid))
 		kill.Env = []string{}
@@ -177,8 +181,9 @@ func (p *placement) signal(name string) {
 	}
 }
 
+// outcome returns what the agent wrote, or else a failure that says what is known of its end.
 func (p *placement) outcome() job.Outcome {
-	if outcome, ok := job.DecodeOutcome(p.dir.head(outcomeFile)); ok {
+	if outcome, ok := job.DecodeOutcome(p.dir.readStart(outcomeFile)); ok {
 		if outcome.Interrupted {
 			outcome.Failure = job.Failf(gitlab.SystemFailure, "the job's agent was told to stop by something other than its manager, "+
 				"such as a shutdown. Under systemd, KillMode=process lets jobs outlive the manager")
@@ -189,15 +194,15 @@ func (p *placement) outcome() job.Outcome {
 	if err := p.exitError(); err != nil {
 		message += " (" + err.Error() + ")"
 	}
-	if complaint, _, _ := bytes.Cut(p.dir.head(stderrFile), []byte("\n")); len(complaint) > 0 {
-		message += ": " + strings.ToValidUTF8(string(complaint), "")
+	if firstLine, _, _ := bytes.Cut(p.dir.readStart(stderrFile), []byte("\n")); len(firstLine) > 0 {
+		message += ": " + strings.ToValidUTF8(string(firstLine), "")
 	} else {
 		message += ". It was killed, or the machine restarted"
 	}
 	return job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "%s", message)}
 }
 
-// exitError is nil unless our own child has exited, and badly.
+// exitError returns the error of an agent that is this manager's child and has exited, or nil.
 func (p *placement) exitError() error {
 	select {
 	case <-p.exited:

@@ -1,4 +1,7 @@
 // Package shell runs each job as a detached agent process on the manager's own machine.
+//
+// Each job has a folder with its record (jobdir.go). Two file locks stand for two processes: the manager that looks after the job
+// holds the folder's, and the agent holds the outcome file's. A manager adopts a job by taking the folder's lock.
 package shell
 
 import (
@@ -26,11 +29,11 @@ type Options struct {
 	StateDir string
 	// User is the account that agents, and so jobs, run as. Empty means the manager's own.
 	User string
-	// Agent is a program of this release that starts sooner than the manager's own. It may be empty.
+	// Agent is the path of this release's berth-agent, which starts sooner than the manager's own program. It may be empty.
 	Agent string
 }
 
-// DefaultStateDir is where any manager of this user looks for jobs, whatever its config file.
+// DefaultStateDir returns where any manager of this user looks for jobs, whatever its config file.
 func DefaultStateDir() (string, error) {
 	if dirs := filepath.SplitList(os.Getenv("STATE_DIRECTORY")); len(dirs) > 0 { // set by systemd's StateDirectory=
 		return dirs[0], nil
@@ -47,17 +50,17 @@ type Executor struct {
 	site    job.Site
 	jobsDir string
 	// program runs the agent when given the arguments "agent host".
-	program string
-	light   lightAgent
-	account account
-	log     *slog.Logger
-	// complaints keeps Adopt, which is called every second, from flooding the log.
-	complaints rate.Sometimes
+	program    string
+	standalone standaloneAgent
+	account    account
+	log        *slog.Logger
+	// adoptWarnings keeps Adopt, which is called every second, from flooding the log.
+	adoptWarnings rate.Sometimes
 }
 
 // Open prepares to run a runner's jobs.
 func Open(settings executor.Settings, options Options) (_ *Executor, err error) {
-	e := &Executor{log: settings.Log, complaints: rate.Sometimes{Interval: 5 * time.Minute}}
+	e := &Executor{log: settings.Log, adoptWarnings: rate.Sometimes{Interval: 5 * time.Minute}}
 	if e.account, err = lookUpAccount(options.User, settings.Secrets); err != nil {
 		return nil, err
 	}
@@ -74,7 +77,7 @@ func Open(settings executor.Settings, options Options) (_ *Executor, err error) 
 			return nil, err
 		}
 	}
-	e.light = noteAgent(options.Agent)
+	e.standalone = statAgent(options.Agent)
 	if options.StateDir == "" {
 		options.StateDir, err = DefaultStateDir()
 	}
@@ -156,8 +159,8 @@ func (e *Executor) Adopt(context.Context) []executor.Placement {
 			removeErr := dir.remove()
 			e.log.Error("Removing a job's folder that holds no record", "path", path, "error", errors.Join(err, removeErr))
 		default: // such as too many open files
-			e.complaints.Do(func() { e.log.Error("Job could not be adopted yet", "error", err) })
-			dir.leave()
+			e.adoptWarnings.Do(func() { e.log.Error("Job could not be adopted yet", "error", err) })
+			dir.unlock()
 		}
 	}
 	return adopted

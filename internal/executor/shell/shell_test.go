@@ -46,7 +46,7 @@ func TestAJobHasOneManagerAtATime(t *testing.T) {
 	if diff := cmp.Diff([]job.Seat{sampleRecord.Seat}, e.Seats()); diff != "" {
 		t.Errorf("seats (-want +got):\n%s", diff)
 	}
-	dir.leave()
+	dir.unlock()
 	adopted := e.Adopt(t.Context())
 	if again := e.Adopt(t.Context()); len(adopted) != 1 || len(again) != 0 {
 		t.Fatalf("a job that was left was adopted %d times and then %d, want 1 and 0", len(adopted), len(again))
@@ -128,13 +128,13 @@ func TestTheConfigsSecretsAreLeftOutOfAJobsEnvironment(t *testing.T) {
 
 func TestAnAgentThatWasReplacedIsNotUsed(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "berth-agent")
-	absent := noteAgent(path)
+	absent := statAgent(path)
 	for _, name := range []string{path, path + ".new"} {
 		if err := os.WriteFile(name, nil, 0o700); err != nil {
 			t.Fatal(err)
 		}
 	}
-	agent := noteAgent(path)
+	agent := statAgent(path)
 	if absent.isUsable() || !agent.isUsable() {
 		t.Error("only the one that was there at the start is to be used")
 	}
