@@ -41,7 +41,7 @@ type Archive struct {
 	manifest digest.Digest
 }
 
-// Reader may be called any number of times, also at once.
+// Reader returns a new reader of the whole archive. Any number of them can be used at once.
 func (a *Archive) Reader() *io.SectionReader { return io.NewSectionReader(a.file, 0, a.size) }
 
 // LoadedName returns the name that an image has once its Archive is loaded. Only a pull can give an image a name with a digest.
@@ -62,16 +62,16 @@ func IsOnDockerHub(image string) bool {
 	return err == nil && reference.Domain(named) == dockerHub
 }
 
-// download returns the archive of an image for Linux. That is known, if it is still what the name stands for.
+// download returns the archive of an image for Linux. If the name still stands for the known archive, which may be nil, it returns that.
 func download(ctx context.Context, key imageKey, keychain *Keychain, known *Archive) (*Archive, error) {
 	repository, err := openRepository(ctx, key.image, keychain)
 	if err != nil {
 		return nil, err
 	}
-	resolving, cancel := context.WithTimeout(ctx, resolveTimeout)
+	resolveCtx, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
 	// This only asks for the headers, which Docker Hub does not count as a pull.
-	root, err := repository.Resolve(resolving, repository.Reference.Reference)
+	root, err := repository.Resolve(resolveCtx, repository.Reference.Reference)
 	if err != nil {
 		return nil, err
 	}
@@ -138,34 +138,34 @@ func openRepository(ctx context.Context, image string, keychain *Keychain) (*rem
 	return repository, nil
 }
 
-// isLoopback is true of the registries that Docker, too, reaches without TLS.
+// isLoopback reports whether a registry is on this machine. Docker, too, reaches those without TLS.
 func isLoopback(hostAndPort string) bool {
 	host := (&url.URL{Host: hostAndPort}).Hostname()
 	address, err := netip.ParseAddr(host)
 	return host == "localhost" || err == nil && address.IsLoopback()
 }
 
-// archiveEntry is one of an archive's manifest.json. Config and Layers name its other files.
+// archiveEntry is an entry of an archive's manifest.json. Config and Layers name the archive's other files.
 type archiveEntry struct {
 	Config   string
 	RepoTags []string
 	Layers   []string
 }
 
-// writeArchive leaves the layers compressed.
+// writeArchive fetches an image's config and layers, and writes them as `docker load` reads them. The layers stay compressed.
 func writeArchive(ctx context.Context, w io.Writer, from content.Fetcher, manifest ocispec.Manifest, name string) error {
 	blobs := append([]ocispec.Descriptor{manifest.Config}, manifest.Layers...)
 	var files []string
-	room := int64(maxImage)
+	remaining := int64(maxImage)
 	for _, blob := range blobs {
 		if err := blob.Digest.Validate(); err != nil {
 			return fmt.Errorf("its manifest: %w", err)
 		}
-		if blob.Size < 0 || blob.Size > room {
+		if blob.Size < 0 || blob.Size > remaining {
 			return fmt.Errorf("it is larger than %d GiB", maxImage>>30)
 		}
 		files = append(files, blob.Digest.Encoded())
-		room -= blob.Size
+		remaining -= blob.Size
 	}
 	archive := tar.NewWriter(w)
 	written := map[string]bool{}

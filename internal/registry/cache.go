@@ -8,21 +8,22 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-// answerLifetime is how long a registry's answer stands, good or bad, before it is asked again.
-const answerLifetime = time.Minute
+// entryLifetime is how long the result of a download is reused, good or bad, before the registry is asked again.
+const entryLifetime = time.Minute
 
 // Cache downloads each image once, for any number of daemons. The zero value is ready, and safe for concurrent use.
 type Cache struct {
 	downloads singleflight.Group
 
+	// mu guards entries. It is never held during a download.
 	mu      sync.Mutex
-	answers map[imageKey]answer
+	entries map[imageKey]cacheEntry
 }
 
 type imageKey struct{ image, architecture string }
 
-// answer has an archive or an error.
-type answer struct {
+// cacheEntry is the result of a download: an archive or an error.
+type cacheEntry struct {
 	archive *Archive
 	err     error
 	at      time.Time
@@ -30,7 +31,7 @@ type answer struct {
 
 // Has reports whether Get has an archive to return. It makes no call.
 func (c *Cache) Has(image, architecture string) bool {
-	return c.last(imageKey{image, architecture}).archive != nil
+	return c.lookup(imageKey{image, architecture}).archive != nil
 }
 
 // Get returns an image for Linux. It follows a tag that moves, and while the registry fails, it returns the archive that it has.
@@ -48,9 +49,10 @@ func (c *Cache) Get(ctx context.Context, image, architecture string, keychain *K
 	}
 }
 
-func (c *Cache) refresh(ctx context.Context, key imageKey, keychain *Keychain) answer {
-	last := c.last(key)
-	if time.Since(last.at) < answerLifetime {
+// refresh returns the key's entry, after a new download if the entry is old.
+func (c *Cache) refresh(ctx context.Context, key imageKey, keychain *Keychain) cacheEntry {
+	last := c.lookup(key)
+	if time.Since(last.at) < entryLifetime {
 		return last
 	}
 	archive, err := download(ctx, key, keychain, last.archive)
@@ -59,15 +61,15 @@ func (c *Cache) refresh(ctx context.Context, key imageKey, keychain *Keychain) a
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.answers == nil {
-		c.answers = map[imageKey]answer{}
+	if c.entries == nil {
+		c.entries = map[imageKey]cacheEntry{}
 	}
-	c.answers[key] = answer{archive: archive, err: err, at: time.Now()}
-	return c.answers[key]
+	c.entries[key] = cacheEntry{archive: archive, err: err, at: time.Now()}
+	return c.entries[key]
 }
 
-func (c *Cache) last(key imageKey) answer {
+func (c *Cache) lookup(key imageKey) cacheEntry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.answers[key]
+	return c.entries[key]
 }

@@ -112,9 +112,9 @@ func describe(archive *Archive, err error) string {
 }
 
 func expire(c *Cache) {
-	for key, each := range c.answers {
-		each.at = time.Now().Add(-answerLifetime)
-		c.answers[key] = each
+	for key, each := range c.entries {
+		each.at = time.Now().Add(-entryLifetime)
+		c.entries[key] = each
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 // PullSecret holds the logins for a pod's images and no others, by the keys that a kubelet looks for.
 type PullSecret map[string]Login
 
-// Add adds the keychain's login for an image, if it has one. A credential helper that fails is only a warning there.
+// Add adds the keychain's login for an image, if it has one. A credential helper that fails adds a warning to the keychain.
 func (s PullSecret) Add(ctx context.Context, keychain *Keychain, image string) {
 	found, err := keychain.Find(ctx, image)
 	if err != nil {

@@ -32,13 +32,14 @@ type Login struct {
 	IdentityToken string `json:"identitytoken,omitempty"`
 }
 
-// Found is the login for an image.
+// Found is the login for an image, and where it came from.
 type Found struct {
 	Login
-	// Source says where it came from, for the job's log.
+	// Source names the config that has the login, for the job's log.
 	Source string
 }
 
+// source is one Docker config.
 type source struct {
 	name string
 	// wildcards lets a key be a pattern, such as "*.example.com".
@@ -55,7 +56,7 @@ type Keychain struct {
 	Warnings []string
 }
 
-// NewKeychain takes the job's DOCKER_AUTH_CONFIG, then the manager's own Docker config, then what GitLab sent.
+// NewKeychain returns a keychain with the job's DOCKER_AUTH_CONFIG, then the manager's own Docker config, then what GitLab sent.
 func NewKeychain(logins job.Logins) *Keychain {
 	k := &Keychain{}
 	k.add(source{name: "$DOCKER_AUTH_CONFIG"}, []byte(logins.Config), nil)
@@ -86,6 +87,7 @@ func readOwnConfig() ([]byte, error) {
 // fromLegacy turns a .dockercfg into a config.json.
 func fromLegacy(text []byte) []byte { return fmt.Appendf(nil, `{"auths": %s}`, text) }
 
+// add appends a source, given the result of reading it. One that is missing or empty is skipped, and one that is bad adds a warning.
 func (k *Keychain) add(read source, text []byte, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return
@@ -134,7 +136,7 @@ func (k *Keychain) Find(ctx context.Context, image string) (*Found, error) {
 		for _, source := range k.sources {
 			login, err := source.find(ctx, scope)
 			if err != nil || login != (Login{}) {
-				return &Found{Login: login.spelledOut(), Source: source.name}, err
+				return &Found{Login: login.withAuthDecoded(), Source: source.name}, err
 			}
 		}
 		slash := strings.LastIndexByte(scope, '/')
@@ -145,10 +147,11 @@ func (k *Keychain) Find(ctx context.Context, image string) (*Found, error) {
 	}
 }
 
+// find returns the source's login for exactly that scope, or the zero value.
 func (s source) find(ctx context.Context, scope string) (Login, error) {
 	for key, helper := range s.CredHelpers {
 		if scopeOf(key) == scope {
-			return askHelper(ctx, helper, key)
+			return runCredentialHelper(ctx, helper, key)
 		}
 	}
 	for key, login := range s.Auths {
@@ -165,12 +168,13 @@ func (s source) find(ctx context.Context, scope string) (Login, error) {
 	case s.CredsStore == "" || strings.Contains(scope, "/"):
 		return Login{}, nil
 	case scope == dockerHub:
-		return askHelper(ctx, s.CredsStore, "https://index.docker.io/v1/")
+		return runCredentialHelper(ctx, s.CredsStore, "https://index.docker.io/v1/")
 	}
-	return askHelper(ctx, s.CredsStore, scope)
+	return runCredentialHelper(ctx, s.CredsStore, scope)
 }
 
-func (l Login) spelledOut() Login {
+// withAuthDecoded returns the login with its base64 Auth turned into Username and Password.
+func (l Login) withAuthDecoded() Login {
 	if decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(l.Auth)); err == nil && l.Auth != "" {
 		l.Username, l.Password, _ = strings.Cut(strings.TrimRight(string(decoded), "\r\n"), ":") // `echo | base64` adds a line break
 	}
@@ -180,8 +184,8 @@ func (l Login) spelledOut() Login {
 
 var helperName = regexp.MustCompile(`^[\w.-]+$`)
 
-// askHelper runs a credential helper on the manager. A job can name only one that is installed on the PATH.
-func askHelper(ctx context.Context, name, server string) (Login, error) {
+// runCredentialHelper runs a credential helper on the manager. A job can name only one that is installed on the PATH.
+func runCredentialHelper(ctx context.Context, name, server string) (Login, error) {
 	if !helperName.MatchString(name) {
 		return Login{}, fmt.Errorf("%.60q is not the name of a credential helper", name)
 	}

@@ -45,7 +45,7 @@ func readPullSecret(dir string) ([]byte, error) {
 	return fromLegacy(text), err
 }
 
-// matchesWildcard compares as the kubelet does, where a "*" stands for part of one label of a host.
+// matchesWildcard reports whether a login's key fits a scope. As for the kubelet, a "*" stands for part of one label of a host.
 func matchesWildcard(pattern, scope string) bool {
 	patternHost, patternPath, _ := strings.Cut(pattern, "/")
 	host, repository, _ := strings.Cut(scope, "/")
