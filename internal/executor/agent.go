@@ -15,7 +15,7 @@ import (
 )
 
 // FindAgent returns the path of a program that can be the agent on any machine of that platform.
-// It looks beside this program, which will do itself if it is the only one that fits.
+// It looks beside this program, and falls back on this program itself if that is statically linked.
 func FindAgent(ctx context.Context, system, architecture string) (string, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -54,6 +54,7 @@ func SiblingAgent(ctx context.Context) string {
 	return ""
 }
 
+// isStatic reports whether a program needs no dynamic loader, and so runs in any image.
 func isStatic(program string) bool {
 	file, err := elf.Open(program)
 	if err != nil {

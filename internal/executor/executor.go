@@ -1,5 +1,7 @@
 // Package executor defines what the manager needs from a place to run jobs.
-// An executor says where the agent and the script run. It holds no job semantics.
+// An executor decides where the agent and the script run. It holds no job semantics.
+//
+// The package executortest checks an executor against the promises in these comments.
 package executor
 
 import (
@@ -12,7 +14,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// Settings is what an executor is opened with.
+// Settings are what an executor is opened with.
 type Settings struct {
 	Runner     *config.Runner
 	AgentImage string
@@ -20,7 +22,7 @@ type Settings struct {
 	Owner job.Owner
 	// Secrets are the manager's own, which a job must not inherit.
 	Secrets []string
-	// CheckInterval is how often an idle runner asks for a job, where its requests are not held.
+	// CheckInterval is how often an idle runner asks for a job, where GitLab does not long-poll.
 	CheckInterval time.Duration
 	Log           *slog.Logger
 }
@@ -30,42 +32,45 @@ type Opener func(ctx context.Context, settings Settings) (Executor, error)
 
 // Executor runs the jobs of one runner entry. It is safe for concurrent use.
 type Executor interface {
+	// Site describes the place for job.Build.
 	Site() job.Site
-	// Ready returns why no job should be asked for now, or nil. It makes no call.
+	// Ready returns why no job should be asked for now, or nil. It does no I/O.
 	Ready() error
-	// Reserve holds room for a job that is about to be asked for. It does not wait for room: its error is then a *NoRoomError.
+	// Reserve holds room for a job that is about to be asked for. With no room, it returns a *NoRoomError and does not wait.
 	Reserve(ctx context.Context) (Reservation, error)
-	// Room says how much of it there is. It makes no call.
+	// Room says how many more jobs fit. It does no I/O.
 	Room() Room
-	// Seats lists those that the runner's jobs hold here, whichever manager they have.
+	// Seats lists the concurrent ids that the runner's jobs use here, whichever manager they have.
 	Seats() []job.Seat
-	// Review adds to a new plan what the job should be told of this place. Its error fails the job. It makes no call.
+	// Review validates a new plan, and adds to it what the job should know of this place. Its error fails the job. It does no I/O.
 	Review(plan *job.Plan) error
-	// Place starts the job's agent. A *job.Failure in its error gives the reason, and Unstarted says that the job may be tried elsewhere.
+	// Place stores the job's record and starts its agent, or leaves the start to Wait.
+	// A *job.Failure in its error gives the reason. Only after an Unstarted error may the job be tried elsewhere.
 	Place(ctx context.Context, order Order) (Placement, error)
-	// Adopt takes over the runner's jobs that have lost their manager. It is cheap when there are none.
+	// Adopt takes over the runner's jobs that have lost their manager. Each job goes to one manager.
+	// It is called every second, one call at a time, and is cheap when there are none.
 	Adopt(ctx context.Context) []Placement
-	// Retire says that no more jobs will be asked for. Those that run are still seen through.
+	// Retire says that no more jobs will be asked for. Those that run go on to their end.
 	Retire()
-	// Close leaves the jobs that still run to the next manager.
+	// Close frees the executor's connections, and leaves the jobs that still run to the next manager.
 	Close()
 }
 
-// Vacater is an Executor that keeps things warm which outlast Close.
+// Vacater is an Executor whose idle resources, such as machines, outlast Close.
 type Vacater interface {
-	// Vacate removes those that no other manager uses. It comes after the last job, if the config has let go of the place.
+	// Vacate removes the idle resources that no other manager uses. It is called after the last job, if the config no longer has this place.
 	Vacate(ctx context.Context)
 }
 
 // Order is a job to place.
 type Order struct {
 	Plan *job.Plan
-	// Reservation is the one that the job was asked for with. It may have been released since, or be nil.
+	// Reservation is the room that the job was asked for with. It may have been released since, or be nil.
 	Reservation Reservation
-	// Try counts the job's earlier orders, whose remains may be in the same place.
+	// Try counts the job's earlier orders, which may have left objects in the same place.
 	Try int
-	// Move is for a job that has to wait, and of which nothing can run yet. It reports whether another cell has taken room for the job.
-	// If so, Place must end with an Unstarted error that says what the job was waiting for.
+	// Move tries to reserve room for the job in another cell, and reports whether it did. Place may call it while the job has to wait
+	// and nothing of it can run yet. After true, Place must return an Unstarted error that says what the job was waiting for.
 	Move func() bool
 	// Say adds a line to the job's log, and so to the plan's preamble. It may be called only until the agent has the plan.
 	Say func(line string)
@@ -75,18 +80,20 @@ type Order struct {
 
 // Placement is one job in an executor.
 type Placement interface {
+	// Record returns what any manager needs to look after the job.
 	Record() job.Record
-	// Wait returns once the agent has ended or is gone, so that the caller is the log's only writer.
+	// Wait returns the job's outcome and true once the agent has ended or is gone, so that the caller is the log's only writer.
 	// It calls started, perhaps often, once the agent runs.
 	//
-	// If ctx ends with a *job.Failure as its cause, Wait stops the job and returns that as its outcome.
-	// With any other cause it leaves the job to another manager, and returns false.
+	// If ctx ends with a *job.Failure as its cause, Wait stops the job and returns that failure, unless the agent has reported first.
+	// With any other cause it leaves the job to another manager, and returns false. So it does if another has adopted the job.
 	Wait(ctx context.Context, started func()) (job.Outcome, bool)
-	// NeverRan is true only on proof, which no job can forge, that nothing has run and nothing will once it is removed.
+	// NeverRan reports whether nothing of the job has run, and nothing will once it is removed.
+	// It is true only on proof that no job can forge.
 	NeverRan() bool
 	// Node names the machine that the job is or was on, or is empty. Only Wait's goroutine may call it.
 	Node() string
-	// Remove clears up, and so destroys the record. Clearing up twice is harmless.
+	// Remove deletes all that the job has in this place, including its record. Removing twice is harmless.
 	Remove(ctx context.Context) error
 }
 

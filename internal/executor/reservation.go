@@ -7,7 +7,7 @@ import (
 
 // Reservation is room for one job. GitLab never takes a job back, so each job request is backed by one.
 type Reservation interface {
-	// Scarce reports whether others may need this very room, so that it must not wait in a held request.
+	// Scarce reports whether others may need this very room, so that it must not be held during a long poll.
 	Scarce() bool
 	// Unused releases the room because GitLab had no job.
 	Unused()
@@ -29,8 +29,9 @@ func (Unlimited) Release() {}
 
 // Room is what a place has left, for all managers together. It is zero where only the manager's own limits apply.
 type Room struct {
-	// Jobs is how many more would fit, and Bound what sets that figure.
-	Jobs  *int
+	// Jobs is how many more would fit, or nil for no limit.
+	Jobs *int
+	// Bound says what sets Jobs.
 	Bound string
 	// Quotas are those that a job counts against, with the one that sets Jobs first.
 	Quotas []Quota
@@ -47,19 +48,19 @@ type Quota struct {
 	Held, Waiting      string
 }
 
-// NoRoomError says when to try again. The executor has logged the cause.
+// NoRoomError is Reserve's error when no job fits. It says when to try again. The executor has logged the cause.
 type NoRoomError struct {
 	// Changed is closed when there may be room. It may be nil.
 	Changed <-chan struct{}
 	// Retry is the longest to wait for that.
 	Retry time.Duration
-	// Brief means that the place is not full, so the job is not to be asked for on behalf of a later cell.
+	// Brief means that the place is not full, so the manager does not turn to a later cell.
 	Brief bool
 }
 
 func (*NoRoomError) Error() string { return "there is no room for a job" }
 
-// Wait returns false if ctx ends first.
+// Wait waits until it is time to try again. It returns false if ctx ends first.
 func (e *NoRoomError) Wait(ctx context.Context) bool {
 	select {
 	case <-e.Changed:

@@ -8,11 +8,11 @@ type Size struct {
 
 // Sized is a Placement whose job has a size.
 type Sized interface {
-	// Size makes no call. Only Wait's goroutine may call it.
+	// Size returns the job's size. It does no I/O, and only Wait's goroutine may call it.
 	Size() Size
 }
 
-// SizeOf is zero for a placement that is not Sized.
+// SizeOf returns a placement's size, or zero if it is not Sized.
 func SizeOf(placement Placement) Size {
 	if sized, ok := placement.(Sized); ok {
 		return sized.Size()
