@@ -1,0 +1,59 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/berth-ci/berth/internal/job"
+)
+
+func TestAnUnstartedErrorKeepsItsMarkAndItsFailureWhenWrapped(t *testing.T) {
+	failure := job.Canceled()
+	err := fmt.Errorf("placing: %w", Unstarted(failure))
+	if !IsUnstarted(err) || job.AsFailure(err) != failure {
+		t.Errorf("%v has lost its mark or its failure", err)
+	}
+	if IsUnstarted(failure) {
+		t.Error("an error without the mark is Unstarted")
+	}
+}
+
+func TestOnlyAFailureIsAStopCause(t *testing.T) {
+	failure := job.Canceled()
+	for cause, want := range map[error]*job.Failure{failure: failure, errors.New("leaving"): nil} {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		cancel(cause)
+		if got := StopCause(ctx); got != want {
+			t.Errorf("%v: got %v", cause, got)
+		}
+	}
+}
+
+func TestAWaitForRoomEndsWithWhicheverComesFirst(t *testing.T) {
+	const soon, late = time.Second, time.Hour
+	for _, c := range []struct {
+		name                   string
+		change, retry, timeout time.Duration
+		want                   bool
+	}{
+		{"a change", soon, late, late, true},
+		{"the retry", late, soon, late, true},
+		{"the context", late, late, soon, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), c.timeout)
+			defer cancel()
+			changed := make(chan struct{})
+			defer time.AfterFunc(c.change, func() { close(changed) }).Stop()
+			began := time.Now()
+			got := (&NoRoomError{Changed: changed, Retry: c.retry}).Wait(ctx)
+			if got != c.want || time.Since(began) != soon {
+				t.Errorf("%s: got %t after %s", c.name, got, time.Since(began))
+			}
+		})
+	}
+}
