@@ -1,11 +1,13 @@
 package shell
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -44,8 +46,10 @@ func agentFile(buildsDir string, jobID int64, name string) string {
 	return filepath.Join(buildsDir, fmt.Sprintf("%d-%s", jobID, name))
 }
 
-// runFakeAgent runs until it finds its exit file, or the test's folder has gone.
+// runFakeAgent runs until it finds its exit file, it gets SIGTERM, or the test's folder has gone.
 func runFakeAgent() error {
+	terminated, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
 	plan, err := job.DecodePlan(os.Stdin)
 	if err != nil {
 		return err
@@ -65,7 +69,9 @@ func runFakeAgent() error {
 	if err := syscall.Flock(alive, syscall.LOCK_EX); err != nil {
 		return err
 	}
-	for {
+	// An exit frees a process's locks in no set order, and this one must go before the executor's.
+	defer func() { _ = syscall.Close(alive) }()
+	for terminated.Err() == nil {
 		if outcome, err := os.ReadFile(agentFile(dir, id, exitFile)); err == nil {
 			_, err = os.NewFile(3, "outcome").Write(outcome)
 			return err
@@ -75,6 +81,7 @@ func runFakeAgent() error {
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
+	return nil
 }
 
 func buildsDirOf(plan *job.Plan) string {

@@ -142,3 +142,33 @@ func TestAnAgentThatWasReplacedIsNotUsed(t *testing.T) {
 		t.Errorf("another release's agent would be used (%v)", err)
 	}
 }
+
+func TestAJobsFolderInTheFirstFormatIsAdopted(t *testing.T) {
+	e := open(t)
+	dir := filepath.Join(e.jobsDir, "7")
+	must(t, os.Mkdir(dir, 0o700))
+	must(t, os.WriteFile(filepath.Join(dir, "record.json"), []byte(`{"version":1,"id":7,"token":"old-token"}`), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "outcome"), []byte(`{"reported":true}`), 0o600))
+	adopted := e.Adopt(t.Context())
+	if len(adopted) != 1 || adopted[0].Record().Token != "old-token" || !e.Holds(7) {
+		t.Fatalf("Adopt() = %+v, want the job", adopted)
+	}
+	if outcome, ended := adopted[0].Wait(t.Context(), func() {}); !ended || !outcome.Reported {
+		t.Errorf("Wait() = %+v, %t; want the agent's report", outcome, ended)
+	}
+	must(t, adopted[0].Remove(t.Context()))
+	if e.Holds(7) {
+		t.Error("Holds is true after Remove")
+	}
+}
+
+func TestAnotherUsersJobsGetOnlyHarmlessVariables(t *testing.T) {
+	for entry, want := range map[string]bool{
+		"PATH=/usr/bin": true, "LC_ALL=C": true, "https_proxy=http://proxy.invalid": true,
+		"HOME=/root": false, "AWS_SECRET_ACCESS_KEY=PATH": false,
+	} {
+		if got := passesToOtherUsers(entry); got != want {
+			t.Errorf("%s: got %t", entry, got)
+		}
+	}
+}
