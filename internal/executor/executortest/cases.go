@@ -48,13 +48,13 @@ func runsOnce(f *fixture) {
 		f.t.Error("NeverRan is true for a job that ran")
 	}
 	running.remove()
-	f.wantStarts(firstJob, 1)
+	f.wantOneStart(firstJob)
 }
 
 func removesTwice(f *fixture) {
 	m := f.open(runner)
 	running := m.start(firstJob)
-	f.eventually("Seats lists the job's seat", func() bool { return m.listsSeatOf(firstJob) })
+	f.eventually("Seats lists the job's seat", func() bool { return m.listsFirstJobsSeat() })
 	f.platform.Finish(firstJob, succeeded())
 	running.wantOutcome(succeeded())
 	if len(f.platform.Objects(firstJob)) == 0 {
@@ -62,7 +62,7 @@ func removesTwice(f *fixture) {
 	}
 	running.remove()
 	running.remove()
-	f.eventually("the job's seat is free", func() bool { return !m.listsSeatOf(firstJob) })
+	f.eventually("the job's seat is free", func() bool { return !m.listsFirstJobsSeat() })
 }
 
 func removesOnlyItsOwn(f *fixture) {
@@ -80,7 +80,7 @@ func stopsOnFailure(f *fixture) {
 	running := f.open(runner).start(firstJob)
 	running.stop()
 	running.remove()
-	f.wantStarts(firstJob, 1)
+	f.wantOneStart(firstJob)
 }
 
 func stopsAtOnce(f *fixture) {
@@ -114,7 +114,7 @@ func failsWhenKilled(f *fixture) {
 	}
 	running.remove()
 	f.wantNoAdoption(m)
-	f.wantStarts(firstJob, 1)
+	f.wantOneStart(firstJob)
 }
 
 func keepsItsManager(f *fixture) {
@@ -122,7 +122,7 @@ func keepsItsManager(f *fixture) {
 	running := first.start(firstJob)
 	second := f.open(runner)
 	f.wantNoAdoption(first, second)
-	f.eventually("the other manager's Seats lists the job's seat", func() bool { return second.listsSeatOf(firstJob) })
+	f.eventually("the other manager's Seats lists the job's seat", func() bool { return second.listsFirstJobsSeat() })
 	running.finish()
 }
 
@@ -134,7 +134,7 @@ func adoptsOnce(f *fixture) {
 	if !f.platform.Running(firstJob) {
 		f.t.Fatal("the job ended with its manager")
 	}
-	adopted := f.adopt(firstJob, survivors...)
+	adopted := f.adoptFirstJob(survivors...)
 	adopted.awaitStart()
 	f.wantNoAdoption(survivors...)
 	if adopted.placement.Record().Seat != seatOf(firstJob) {
@@ -147,7 +147,7 @@ func adoptsRightAfterPlace(f *fixture) {
 	first := f.open(runner)
 	first.wait(first.place(firstJob, first.reserve()), errLeaving).wantLeft()
 	first.close()
-	adopted := f.adopt(firstJob, f.open(runner))
+	adopted := f.adoptFirstJob(f.open(runner))
 	adopted.awaitStart()
 	adopted.finish()
 }
@@ -158,24 +158,24 @@ func adoptsEndedJob(f *fixture) {
 	first.close()
 	f.platform.Finish(firstJob, scriptFailed())
 	f.eventually("the agent has ended", func() bool { return !f.platform.Running(firstJob) })
-	adopted := f.adopt(firstJob, f.open(runner))
+	adopted := f.adoptFirstJob(f.open(runner))
 	adopted.wantOutcome(scriptFailed())
 	if adopted.placement.NeverRan() {
 		f.t.Error("NeverRan is true for a job that ran")
 	}
 	adopted.remove()
-	f.wantStarts(firstJob, 1)
+	f.wantOneStart(firstJob)
 }
 
 func stopsAdoptedJob(f *fixture) {
 	first := f.open(runner)
 	first.start(firstJob).leave()
 	first.close()
-	adopted := f.adopt(firstJob, f.open(runner))
+	adopted := f.adoptFirstJob(f.open(runner))
 	adopted.awaitStart()
 	adopted.stop()
 	adopted.remove()
-	f.wantStarts(firstJob, 1)
+	f.wantOneStart(firstJob)
 }
 
 func forgetsRemovedJob(f *fixture) {
@@ -183,7 +183,7 @@ func forgetsRemovedJob(f *fixture) {
 	first.start(firstJob).finish()
 	first.close()
 	f.wantNoAdoption(f.open(runner))
-	f.wantStarts(firstJob, 1)
+	f.wantOneStart(firstJob)
 }
 
 func ignoresOtherRunners(f *fixture) {
@@ -192,14 +192,14 @@ func ignoresOtherRunners(f *fixture) {
 	first.close()
 	other := f.open(otherRunner)
 	f.wantNoAdoption(other)
-	if other.listsSeatOf(firstJob) {
+	if other.listsFirstJobsSeat() {
 		f.t.Error("Seats lists another runner's job")
 	}
 	other.close()
 	if !f.platform.Running(firstJob) {
 		f.t.Fatal("another runner's manager ended the job")
 	}
-	f.adopt(firstJob, f.open(runner)).finish()
+	f.adoptFirstJob(f.open(runner)).finish()
 }
 
 func finishesAfterRetire(f *fixture) {

@@ -67,10 +67,10 @@ func (f *fixture) eventually(what string, condition func() bool) {
 	}
 }
 
-func (f *fixture) wantStarts(jobID int64, want int) {
+func (f *fixture) wantOneStart(jobID int64) {
 	f.t.Helper()
-	if got := f.platform.Starts(jobID); got != want {
-		f.t.Errorf("job %d started %d times, want %d", jobID, got, want)
+	if got := f.platform.Starts(jobID); got != 1 {
+		f.t.Errorf("job %d started %d times, want 1", jobID, got)
 	}
 }
 
@@ -98,8 +98,8 @@ func (f *fixture) race(managers []*manager) []adoption {
 	return adoptions
 }
 
-// adopt waits until exactly one of the managers has adopted the job, and calls Wait for it.
-func (f *fixture) adopt(jobID int64, managers ...*manager) *runningJob {
+// adoptFirstJob waits until exactly one of the managers has adopted the job, and calls Wait for it.
+func (f *fixture) adoptFirstJob(managers ...*manager) *runningJob {
 	f.t.Helper()
 	var adoptions []adoption
 	f.eventually("the job is adopted", func() bool {
@@ -110,8 +110,8 @@ func (f *fixture) adopt(jobID int64, managers ...*manager) *runningJob {
 		f.t.Fatalf("one job was adopted %d times", len(adoptions))
 	}
 	winner := adoptions[0]
-	if record := winner.placement.Record(); record.ID != jobID || record.Token != tokenOf(jobID) {
-		f.t.Fatalf("the adopted job has the record %+v, want that of job %d", record, jobID)
+	if record := winner.placement.Record(); record.ID != firstJob || record.Token != tokenOf(firstJob) {
+		f.t.Fatalf("the adopted job has the record %+v, want that of job %d", record, firstJob)
 	}
 	return winner.manager.wait(winner.placement, nil)
 }

@@ -50,8 +50,8 @@ func (m *manager) close() {
 	m.executor.Close()
 }
 
-func (m *manager) listsSeatOf(jobID int64) bool {
-	return slices.Contains(m.executor.Seats(), seatOf(jobID))
+func (m *manager) listsFirstJobsSeat() bool {
+	return slices.Contains(m.executor.Seats(), seatOf(firstJob))
 }
 
 // reserve waits until the executor is ready and has room.
@@ -235,5 +235,5 @@ func (j *runningJob) finish() {
 	j.platform.Finish(j.id, succeeded())
 	j.wantOutcome(succeeded())
 	j.remove()
-	j.wantStarts(j.id, 1)
+	j.wantOneStart(j.id)
 }
