@@ -101,7 +101,7 @@ func TestDockerGetsASeccompProfilesTextAndPodmanItsPath(t *testing.T) {
 				want = "seccomp=" + file
 			}
 			d.open(fmt.Sprintf(`security_opt = ["seccomp=%s", "no-new-privileges"]`, file)).start()
-			equal(t, "the options", d.container(jobID, jobspec.BuildRole).HostConfig.SecurityOpt, []string{want, "no-new-privileges"})
+			equal(t, "the options", d.container(jobspec.BuildRole).HostConfig.SecurityOpt, []string{want, "no-new-privileges"})
 		})
 	})
 }

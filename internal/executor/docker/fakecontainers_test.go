@@ -331,7 +331,7 @@ func (d *fakeDaemon) change(jobID int64, role string, change func(*fakeContainer
 }
 
 // container returns a copy of the job's container of that role.
-func (d *fakeDaemon) container(jobID int64, role string) (copied fakeContainer) {
+func (d *fakeDaemon) container(role string) (copied fakeContainer) {
 	d.t.Helper()
 	d.change(jobID, role, func(c *fakeContainer) {
 		copied = *c

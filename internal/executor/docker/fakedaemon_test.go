@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -237,9 +238,7 @@ func (d *fakeDaemon) locked(serve http.HandlerFunc) http.HandlerFunc {
 		r.Body = io.NopCloser(strings.NewReader(string(body)))
 		recorded := httptest.NewRecorder()
 		d.edit(func() { serve(recorded, r) })
-		for key, values := range recorded.Header() {
-			w.Header()[key] = values
-		}
+		maps.Copy(w.Header(), recorded.Header())
 		w.WriteHeader(recorded.Code)
 		_, _ = recorded.Body.WriteTo(w)
 	}

@@ -265,7 +265,7 @@ func (j *waitingJob) leave() {
 }
 
 // wantFailure checks that the job ends with a failure for the manager to report.
-func (j *waitingJob) wantFailure(reason gitlab.FailureReason, inMessage ...string) *job.Failure {
+func (j *waitingJob) wantFailure(reason gitlab.FailureReason, inMessage ...string) job.Failure {
 	j.t.Helper()
 	outcome, ended := j.result()
 	if !ended || outcome.Reported || outcome.Failure == nil {
@@ -273,7 +273,7 @@ func (j *waitingJob) wantFailure(reason gitlab.FailureReason, inMessage ...strin
 	}
 	equal(j.t, "the failure's reason", outcome.Failure.Reason, reason)
 	contains(j.t, "the failure", outcome.Failure.Message, inMessage...)
-	return outcome.Failure
+	return *outcome.Failure
 }
 
 // removeAll removes the job, and checks that nothing of it is left.
@@ -301,7 +301,7 @@ func (j *waitingJob) succeed() {
 // helperFile returns a file of the job's helper, or "".
 func (d *fakeDaemon) helperFile(name string) string {
 	d.t.Helper()
-	return d.container(jobID, jobspec.HelperRole).files[name]
+	return d.container(jobspec.HelperRole).files[name]
 }
 
 // agentsPlan returns the plan that the job's agent was given.

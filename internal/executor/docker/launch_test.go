@@ -32,7 +32,7 @@ func TestAJobRunsInTheImageThatWasPulledWithItsLimits(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
 		m := d.open(`cpus = "1.5"`, `memory = "1g"`)
 		running := m.start()
-		equal(t, "the build container's image", d.container(jobID, jobspec.BuildRole).Image, "sha256:alpine")
+		equal(t, "the build container's image", d.container(jobspec.BuildRole).Image, "sha256:alpine")
 		equal(t, "the size", executor.SizeOf(running.Placement), executor.Size{MilliCPU: 1500, MemoryBytes: 1 << 30})
 		equal(t, "the job's log", m.jobLog.String(), "Pulling alpine:3...\nThe image alpine:3 is sha256:alpine\n")
 		running.succeed()
@@ -55,13 +55,13 @@ func TestNoContainersConfigShowsTheJobsToken(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
 		running := d.open().start(withService, withVariable("PASSWORD", jobToken))
 		for _, role := range []string{jobspec.HelperRole, jobspec.BuildRole, jobspec.ServiceRole} {
-			shown, err := json.Marshal(d.container(jobID, role).CreateRequest)
+			shown, err := json.Marshal(d.container(role).CreateRequest)
 			must(t, err)
 			if strings.Contains(string(shown), jobToken) {
 				t.Errorf("the %s container shows it: %s", role, shown)
 			}
 		}
-		files := d.container(jobID, jobspec.ServiceRole).files
+		files := d.container(jobspec.ServiceRole).files
 		equal(t, "the service's copy of the agent", files[job.ServiceAgent], fakeAgentProgram)
 		contains(t, "the service's process", files[job.ServiceProcessFile], "postgres", jobToken)
 		running.succeed()
@@ -120,7 +120,7 @@ func TestAContainerThatCannotStartFailsTheJobWithWhoseFaultItIs(t *testing.T) {
 				failed := d.open().run(withService)
 				failed.wantFailure(c.reason, c.want)
 				equal(t, "NeverRan", failed.NeverRan(), c.neverRan)
-				equal(t, "whether the helper runs", d.container(jobID, jobspec.HelperRole).state.Running, false)
+				equal(t, "whether the helper runs", d.container(jobspec.HelperRole).state.Running, false)
 				failed.removeAll()
 			})
 		})
@@ -133,7 +133,7 @@ func TestAJobThatIsCanceledDuringItsPullNeverRan(t *testing.T) {
 		pulling := d.open().run()
 		synctest.Wait()
 		pulling.cancel(job.Canceled())
-		equal(t, "the failure", pulling.wantFailure(gitlab.UnknownFailure), job.Canceled())
+		equal(t, "the failure", pulling.wantFailure(gitlab.UnknownFailure), *job.Canceled())
 		equal(t, "NeverRan", pulling.NeverRan(), true)
 		pulling.removeAll()
 	})
@@ -156,7 +156,7 @@ func TestAJobFallsBackToTheBridgeOnlyIfItDidNotAskForANetwork(t *testing.T) {
 		d.fail("create network", always, exhausted)
 		m := d.open()
 		running := m.start(withService)
-		equal(t, "the service's network", d.container(jobID, jobspec.ServiceRole).network, "")
+		equal(t, "the service's network", d.container(jobspec.ServiceRole).network, "")
 		contains(t, "the job's log", m.jobLog.String(), "WARNING: The daemon has no network to spare")
 		running.succeed()
 

@@ -14,9 +14,9 @@ import (
 func TestTheAgentIsToldWhereAServiceListens(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
 		running := d.open().start(withService)
-		address := d.container(jobID, jobspec.ServiceRole).address.String()
+		address := d.container(jobspec.ServiceRole).address.String()
 		equal(t, "the endpoints", d.agentsPlan().Services[0].Endpoints, []string{address + ":5432"})
-		if hosts := d.container(jobID, jobspec.BuildRole).HostConfig.ExtraHosts; !slices.Contains(hosts, "db:"+address) {
+		if hosts := d.container(jobspec.BuildRole).HostConfig.ExtraHosts; !slices.Contains(hosts, "db:"+address) {
 			t.Errorf("the build container's hosts are %q", hosts)
 		}
 		running.succeed()
@@ -84,7 +84,7 @@ func TestTheAgentIsToldOfABuildContainerThatEndsWithoutIt(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
 		d.open().start()
 		wasTold := func() bool {
-			_, found := d.container(jobID, jobspec.HelperRole).files[job.BuildEndedFile]
+			_, found := d.container(jobspec.HelperRole).files[job.BuildEndedFile]
 			return found
 		}
 		d.exit(jobID, jobspec.BuildRole, 1, "")
