@@ -40,7 +40,7 @@ func (e *engine) download(ctx context.Context, dependency gitlab.Dependency) err
 		return err
 	}
 	defer file.Close()
-	source := e.gitlab.Job(dependency.ID, cmp.Or(dependency.Token, e.plan.Record.Token))
+	source := e.clients.gitlabJob(dependency.ID, cmp.Or(dependency.Token, e.plan.Record.Token))
 	fetch := func(direct bool) error {
 		w, err := refill(file)
 		if err != nil {
@@ -131,7 +131,7 @@ func (e *engine) upload(ctx context.Context, artifact gitlab.Artifact) error {
 }
 
 func (e *engine) sendArtifact(ctx context.Context, upload gitlab.Upload) error {
-	owner := e.gitlab.Job(e.plan.Record.ID, e.plan.Record.Token)
+	owner := e.clients.gitlabJob(e.plan.Record.ID, e.plan.Record.Token)
 	send := func() error {
 		err := owner.UploadArtifact(ctx, upload)
 		if gitlab.Stalled(err) {

@@ -80,7 +80,7 @@ func (e *engine) fetchAndUnpack(ctx context.Context, object job.CacheObject) (co
 	}
 	defer file.Close()
 	if object.File == "" {
-		if err := e.bucket.Download(ctx, object, func() (io.Writer, error) { return refill(file) }); err != nil {
+		if err := e.clients.bucket.Download(ctx, object, func() (io.Writer, error) { return refill(file) }); err != nil {
 			return content, err
 		}
 	}
@@ -206,5 +206,5 @@ func (e *engine) saveToBucket(ctx context.Context, object job.CacheObject, pack 
 	if limit := e.plan.MaxCacheSize; limit > 0 && content.Size() > limit {
 		return fmt.Errorf("it is %d bytes, and the runner's MaxUploadedArchiveSize is %d", content.Size(), limit)
 	}
-	return e.bucket.Upload(ctx, object, content)
+	return e.clients.bucket.Upload(ctx, object, content)
 }

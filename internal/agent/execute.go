@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/berth-ci/berth/internal/agent/archive"
 	"github.com/berth-ci/berth/internal/agent/script"
-	"github.com/berth-ci/berth/internal/agent/store"
 	"github.com/berth-ci/berth/internal/agent/uplink"
 	"github.com/berth-ci/berth/internal/agent/usage"
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -25,13 +23,12 @@ const partingFlush = 10 * time.Second
 
 // engine is one run of a plan.
 type engine struct {
-	plan   *job.Plan
-	at     place
-	gitlab *gitlab.Client
-	bucket *store.Bucket
-	uplink *uplink.Uplink
-	log    *joblog.Log
-	local  *script.Local
+	plan    *job.Plan
+	at      place
+	clients clients
+	uplink  *uplink.Uplink
+	log     *joblog.Log
+	local   *script.Local
 
 	stdout, stderr *joblog.Stream
 	// status is CI_JOB_STATUS.
@@ -55,7 +52,16 @@ type engine struct {
 // execute runs the job and reports it. Only what the agent cannot explain is left to the manager.
 func execute(interrupt context.Context, plan *job.Plan, at place) job.Outcome {
 	defer at.close()
-	e, err := newEngine(plan, at)
+	clients, err := newClients(plan.GitLab)
+	if err != nil {
+		return job.Outcome{Failure: job.AsFailure(err)}
+	}
+	return executeWith(interrupt, plan, at, clients)
+}
+
+// executeWith is execute with the given clients. The caller closes the place.
+func executeWith(interrupt context.Context, plan *job.Plan, at place, clients clients) job.Outcome {
+	e, err := newEngine(plan, at, clients)
 	if err != nil {
 		return job.Outcome{Failure: job.AsFailure(err)}
 	}
@@ -80,26 +86,17 @@ func execute(interrupt context.Context, plan *job.Plan, at place) job.Outcome {
 	return outcome
 }
 
-func newEngine(plan *job.Plan, at place) (*engine, error) {
-	client, err := gitlab.NewClient(plan.GitLab)
-	if err != nil {
-		return nil, err
-	}
-	// The bucket may share GitLab's authority and proxy, but has no business with its client certificate.
-	transport, err := gitlab.Endpoint{CA: plan.GitLab.CA, Proxy: plan.GitLab.Proxy}.Transport()
-	if err != nil {
-		return nil, err
-	}
+func newEngine(plan *job.Plan, at place, clients clients) (*engine, error) {
 	e := &engine{
 		plan:     plan,
 		at:       at,
-		gitlab:   client,
-		bucket:   store.New(&http.Client{Transport: transport}),
+		clients:  clients,
 		status:   "running",
 		baseEnv:  os.Environ(),
 		restored: map[string]archive.Fingerprint{},
 	}
-	e.uplink, err = uplink.Open(client.Job(plan.Record.ID, plan.Record.Token), uplink.Options{
+	var err error
+	e.uplink, err = uplink.Open(clients.gitlabJob(plan.Record.ID, plan.Record.Token), uplink.Options{
 		ScratchDir: at.scratchDir(),
 		Preamble:   plan.Preamble,
 		Debug:      plan.Record.DebugTrace,

@@ -5,12 +5,15 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/joblog"
 )
 
 func TestOnlyAServicesOwnEndStopsTheWaitForIt(t *testing.T) {
@@ -47,4 +50,45 @@ func TestOnlyAServicesOwnEndStopsTheWaitForIt(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOnlyAFailedJobWaitsForTheManagersNoticeOfAService(t *testing.T) {
+	for name, c := range map[string]struct {
+		failed       bool
+		arrivesAfter time.Duration
+		shown        bool
+		longestWait  time.Duration
+	}{
+		"a success does not wait":    {false, time.Second, false, 0},
+		"a failure waits for it":     {true, time.Second, true, 1100 * time.Millisecond},
+		"but only for a few seconds": {true, time.Minute, false, noticeDelay},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := servicesIn(t.TempDir())
+				defer time.AfterFunc(c.arrivesAfter, func() { _ = publishFile(s.noticeFile, []byte("postgres ended")) }).Stop()
+				var logged strings.Builder
+				began := time.Now()
+				s.explain(t.Context(), joblog.New(&logged, joblog.Options{}), c.failed)
+				if took := time.Since(began); took > c.longestWait || strings.Contains(logged.String(), "postgres ended") != c.shown {
+					t.Errorf("after %s the log has %q", took, logged.String())
+				}
+			})
+		})
+	}
+}
+
+func TestAServicesLastLinesAreWaitedForAndEachIsShownOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const first, last = "db 2026-01-01T00:00:01Z starting\n", "db 2026-01-01T00:00:02Z stopping\n"
+		s := servicesIn(t.TempDir())
+		var logged strings.Builder
+		log := joblog.New(&logged, joblog.Options{})
+		s.showLogs(log)
+		must(t, publishFile(s.logsFile, []byte(first)))
+		time.Sleep(time.Minute)
+		time.AfterFunc(job.ServiceLogInterval, func() { _ = publishFile(s.logsFile, []byte(first+last)) })
+		s.explain(t.Context(), log, false)
+		expectEqual(t, "log", "[service:db] starting\n[service:db] stopping\n", logged.String())
+	})
 }

@@ -1,0 +1,251 @@
+package agent
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/berth-ci/berth/internal/agent/guard"
+	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/joblog"
+)
+
+// fakeGitLab is one running job in GitLab, in memory, so that a test's clock can be a fake.
+// It answers as gitlabsim does. The tests in host_test.go use the real client.
+type fakeGitLab struct {
+	mu    sync.Mutex
+	state gitlab.State
+	// outage is the error of every call until outageEnd.
+	outage    error
+	outageEnd time.Time
+
+	log   []byte
+	final gitlab.Update
+
+	// uploadErrors are the answers to the next uploads.
+	uploadErrors []error
+	uploadTries  int
+	uploads      []uploaded
+	// downloads are the answers to the next downloads. Once they are used up, the answer is 404.
+	downloads     [][]byte
+	downloadTries []downloadTry
+}
+
+type uploaded struct {
+	gitlab.Upload
+	data []byte
+}
+
+type downloadTry struct {
+	JobID  int64
+	Token  string
+	Direct bool
+}
+
+func gitlabError(code int) error { return &gitlab.StatusError{Code: code, FromGitLab: true} }
+
+func (g *fakeGitLab) setState(state gitlab.State) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.state = state
+}
+
+func (g *fakeGitLab) startOutage(err error, length time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.outage = err
+	g.outageEnd = time.Now().Add(length)
+}
+
+// serve calls handle under the lock, unless GitLab is down or has ended the job.
+func (g *fakeGitLab) serve(ctx context.Context, handle func() error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case ctx.Err() != nil:
+		return &gitlab.NetworkError{Err: ctx.Err()}
+	case time.Now().Before(g.outageEnd):
+		return g.outage
+	case g.state != gitlab.Running && g.state != gitlab.Canceling:
+		return &gitlab.StatusError{Code: http.StatusForbidden, FromGitLab: true, JobStatus: g.state}
+	}
+	return handle()
+}
+
+// fakeJobAPI is fakeGitLab as one job token sees it.
+type fakeJobAPI struct {
+	*fakeGitLab
+	id    int64
+	token string
+}
+
+func (a fakeJobAPI) Update(ctx context.Context, _ gitlab.Update) (reply gitlab.Reply, err error) {
+	err = a.serve(ctx, func() error {
+		reply.Status = a.state
+		return nil
+	})
+	return reply, err
+}
+
+func (a fakeJobAPI) AppendLog(ctx context.Context, offset int64, data []byte, _ bool) (reply gitlab.Reply, err error) {
+	err = a.serve(ctx, func() error {
+		if offset == int64(len(a.log)) {
+			a.log = append(a.log, data...)
+		}
+		reply = gitlab.Reply{Status: a.state, LogSize: int64(len(a.log))}
+		return nil
+	})
+	return reply, err
+}
+
+func (a fakeJobAPI) Finish(ctx context.Context, final gitlab.Update) error {
+	return backoff.Retry(ctx, gitlab.Recoverable, func() error {
+		return a.serve(ctx, func() error {
+			a.final = final
+			a.state = final.State
+			return nil
+		})
+	})
+}
+
+func (a fakeJobAPI) UploadArtifact(ctx context.Context, upload gitlab.Upload) error {
+	return a.serve(ctx, func() error {
+		a.uploadTries++
+		if len(a.uploadErrors) > 0 {
+			err := a.uploadErrors[0]
+			a.uploadErrors = a.uploadErrors[1:]
+			return err
+		}
+		data, err := io.ReadAll(io.NewSectionReader(upload.Content, 0, upload.Content.Size()))
+		a.uploads = append(a.uploads, uploaded{upload, data})
+		return err
+	})
+}
+
+func (a fakeJobAPI) DownloadArtifacts(ctx context.Context, w io.Writer, direct bool) error {
+	return a.serve(ctx, func() error {
+		a.downloadTries = append(a.downloadTries, downloadTry{a.id, a.token, direct})
+		if len(a.downloads) == 0 {
+			return gitlabError(http.StatusNotFound)
+		}
+		_, err := w.Write(a.downloads[0])
+		a.downloads = a.downloads[1:]
+		return err
+	})
+}
+
+// fakeBucket is an http.RoundTripper that keeps objects by their paths.
+type fakeBucket struct {
+	objects map[string][]byte
+	// requests holds entries such as "GET main".
+	requests []string
+	down     bool
+}
+
+func (b *fakeBucket) RoundTrip(request *http.Request) (*http.Response, error) {
+	key := strings.TrimPrefix(request.URL.Path, "/")
+	b.requests = append(b.requests, request.Method+" "+key)
+	recorder := httptest.NewRecorder()
+	object, found := b.objects[key]
+	switch {
+	case b.down:
+		recorder.WriteHeader(http.StatusServiceUnavailable)
+	case request.Method == http.MethodPut:
+		b.objects[key], _ = io.ReadAll(request.Body)
+	case found:
+		_, _ = recorder.Write(object)
+	default:
+		recorder.WriteHeader(http.StatusNotFound)
+	}
+	response := recorder.Result()
+	response.Request = request
+	return response, nil
+}
+
+// A fakeScript stands for what a script's last entry does.
+type fakeScript func(ctx context.Context) (script.Result, error)
+
+func exitsWith(code int) fakeScript {
+	return func(context.Context) (script.Result, error) { return script.Result{ExitCode: code}, nil }
+}
+
+// hangs runs until it is stopped, and then exits with 0 as a script with a trap may.
+func hangs(ctx context.Context) (script.Result, error) {
+	<-ctx.Done()
+	return script.Result{}, nil
+}
+
+func does(action func()) fakeScript {
+	return func(context.Context) (script.Result, error) {
+		action()
+		return script.Result{}, nil
+	}
+}
+
+func doesAndHangs(action func()) fakeScript {
+	return func(ctx context.Context) (script.Result, error) {
+		action()
+		return hangs(ctx)
+	}
+}
+
+// fakeRunner is a script.Runner that starts no process. It knows a script by its last entry, and one that it does not know succeeds.
+type fakeRunner struct {
+	behaviour map[string]fakeScript
+	ran       []string
+	commands  map[string]script.Command
+}
+
+func (r *fakeRunner) Run(ctx context.Context, command script.Command) (script.Result, error) {
+	lines := strings.Split(strings.TrimSpace(string(command.Text)), "\n")
+	entry := lines[len(lines)-1]
+	r.ran = append(r.ran, entry)
+	r.commands[entry] = command
+	if behave, known := r.behaviour[entry]; known {
+		return behave(ctx)
+	}
+	return script.Result{}, nil
+}
+
+// variable returns the value that a variable had for a script.
+func (r *fakeRunner) variable(entry, name string) string {
+	return valuesOf(r.commands[entry].Env)[name]
+}
+
+// fakePlace has real folders, and runs the job's scripts on a fakeRunner.
+type fakePlace struct {
+	folder
+	dir    string
+	runner *fakeRunner
+	// startErr is why the build container does not start.
+	startErr error
+	log      *joblog.Log
+}
+
+func (p *fakePlace) scratchDir() string { return p.dir }
+
+func (p *fakePlace) scriptDir(*job.Plan) string { return p.dir }
+
+func (p *fakePlace) processGuard() *guard.Guard { return nil }
+
+func (p *fakePlace) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
+	p.log = log
+	return p.claim(ctx, plan, log, 0o700)
+}
+
+func (p *fakePlace) scripts(context.Context, *job.Plan, *joblog.Log, script.Runner) (script.Runner, error) {
+	return p.runner, p.startErr
+}
+
+func (p *fakePlace) explain(context.Context, *job.Plan, *joblog.Log, bool) {}
+
+func (p *fakePlace) mute() {}
+
+func (p *fakePlace) close() { p.release() }

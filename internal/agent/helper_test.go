@@ -1,0 +1,185 @@
+package agent
+
+import (
+	"bytes"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/joblog"
+)
+
+// helperFixture is the helper container's side of a job, with its files in a temporary folder.
+type helperFixture struct {
+	t          *testing.T
+	containers containers
+	plan       *job.Plan
+	log        *joblog.Log
+	logged     bytes.Buffer
+}
+
+func newHelperFixture(t *testing.T) *helperFixture {
+	dir := t.TempDir()
+	f := &helperFixture{t: t, plan: &job.Plan{
+		ProjectDir:   filepath.Join(dir, "app"),
+		TempDir:      filepath.Join(dir, "app.tmp"),
+		StartTimeout: time.Minute,
+	}}
+	f.log = joblog.New(&f.logged, joblog.Options{})
+	f.containers.services = servicesIn(dir)
+	var err error
+	f.containers.listener, err = script.Listen(script.Address{Network: "tcp", Name: "127.0.0.1:0"})
+	must(t, err)
+	return f
+}
+
+func servicesIn(dir string) services {
+	return services{noticeFile: filepath.Join(dir, "notice"), endedFile: filepath.Join(dir, "ended"), logsFile: filepath.Join(dir, "logs")}
+}
+
+// start prepares the place, plays the build container, and returns what the place gives the engine.
+func (f *helperFixture) start(at place) (script.Runner, error) {
+	scratch := f.t.TempDir()
+	must(f.t, at.prepare(f.t.Context(), f.plan, f.log))
+	var build sync.WaitGroup
+	build.Go(func() {
+		if err := script.Serve(f.containers.listener.Invitation, scratch); err != nil {
+			f.t.Error(err)
+		}
+	})
+	f.t.Cleanup(func() {
+		at.close()
+		build.Wait()
+	})
+	return at.scripts(f.t.Context(), f.plan, f.log, nil)
+}
+
+func (f *helperFixture) endServices(ended job.EndedServices) {
+	must(f.t, os.WriteFile(f.containers.services.endedFile, []byte(ended.Encode()), 0o600))
+}
+
+func openPort(t *testing.T) int {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener.Addr().(*net.TCPAddr).Port
+}
+
+// closedPort returns a port that refuses connections. It stays bound, so that nothing else can take it.
+func closedPort(t *testing.T) int {
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	must(t, err)
+	t.Cleanup(func() { _ = syscall.Close(socket) })
+	must(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	address, err := syscall.Getsockname(socket)
+	must(t, err)
+	return address.(*syscall.SockaddrInet4).Port
+}
+
+func onLoopback(port int) []string {
+	return []string{net.JoinHostPort("127.0.0.1", strconv.Itoa(port))}
+}
+
+func TestScriptsRunInTheBuildContainerAndPrintToTheLogUntilItIsMuted(t *testing.T) {
+	for name, newPlace := range map[string]func(containers) place{
+		"pod":    func(c containers) place { return &pod{c} },
+		"docker": func(c containers) place { return &docker{containers: c} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newHelperFixture(t)
+			port := openPort(t)
+			f.plan.Services = []job.Container{{Image: "postgres", HealthPort: port, Endpoints: onLoopback(port)}}
+			f.plan.ServicePatience = time.Minute
+			at := newPlace(f.containers)
+			runner, err := f.start(at)
+			must(t, err)
+
+			command := script.Script{Dir: f.plan.ProjectDir, Entries: []string{"echo $((6*7)); exit 3"}}.Command()
+			result, err := runner.Run(t.Context(), command)
+			must(t, err)
+			expectEqual(t, "exit code", 3, result.ExitCode)
+			printed := f.logged.String()
+			expectText(t, printed, "Waiting for service postgres...", "42\n")
+
+			at.mute()
+			_, err = runner.Run(t.Context(), command)
+			must(t, err)
+			expectEqual(t, "log", printed, f.logged.String())
+		})
+	}
+}
+
+func TestInAPodAServiceThatEndsBeforeItsPortOpensFailsTheJob(t *testing.T) {
+	f := newHelperFixture(t)
+	f.plan.Services = []job.Container{{Image: "redis"}, {Image: "postgres", HealthPort: closedPort(t)}}
+	f.endServices(job.EndedServices{1: "It needs a password."})
+	_, err := f.start(&pod{f.containers})
+	if err == nil {
+		t.Fatal("no error")
+	}
+	expectText(t, err.Error(), "a service never opened port", "It needs a password.")
+}
+
+func TestOnDockerAServiceThatDoesNotOpenItsPortOnlyWarnsAndOnlyOnce(t *testing.T) {
+	f := newHelperFixture(t)
+	f.plan.Services = []job.Container{
+		{Image: "postgres", Endpoints: onLoopback(closedPort(t))},
+		{Image: "redis", Endpoints: onLoopback(closedPort(t))},
+	}
+	f.plan.ServicePatience = 20 * time.Millisecond
+	f.endServices(job.EndedServices{0: "It needs a password."})
+	must(t, os.WriteFile(f.containers.services.noticeFile, []byte("It needs a password.\nRedis has ended too."), 0o600))
+	at := &docker{containers: f.containers}
+	_, err := f.start(at)
+	must(t, err)
+	at.explain(t.Context(), f.plan, f.log, true)
+
+	expectText(t, f.logged.String(), "Service postgres did not open", "It needs a password.", "Service redis did not open", "within 20ms", "Redis has ended too.")
+	expectEqual(t, "mentions", 1, bytes.Count(f.logged.Bytes(), []byte("It needs a password.")))
+}
+
+func TestABuildContainerThatNeverConnectsUnderAnEntrypointGetsAdvice(t *testing.T) {
+	f := newHelperFixture(t)
+	f.plan.StartTimeout = time.Millisecond
+	f.plan.Build.RunsEntrypoint = true
+	_, err := (&pod{f.containers}).scripts(t.Context(), f.plan, f.log, nil)
+	if !errors.Is(err, errNotStarted) {
+		t.Fatalf("got %v", err)
+	}
+	expectText(t, err.Error(), job.EntrypointAdvice)
+}
+
+func TestTheImagesUserCanChangeTheProjectsFilesButNotWhatALinkLeadsTo(t *testing.T) {
+	const user = 54321
+	dir, outside := t.TempDir(), filepath.Join(t.TempDir(), "outside")
+	writeFiles(t, dir, map[string]string{"src/main.c": ""})
+	must(t, os.WriteFile(outside, nil, 0o600))
+	must(t, os.Symlink(outside, filepath.Join(dir, "link")))
+	must(t, handOver(dir, script.Account{UID: user, GID: user}))
+
+	for file, want := range map[string]bool{filepath.Join(dir, "src"): true, filepath.Join(dir, "src/main.c"): true, outside: false} {
+		info, err := os.Stat(file)
+		must(t, err)
+		// Root gives the files away, and any other user opens them to all.
+		writable := info.Sys().(*syscall.Stat_t).Uid == user || info.Mode()&0o002 != 0
+		expectEqual(t, file, want, writable)
+	}
+}
+
+func TestAPublishedFileCanBeTakenOnlyOnce(t *testing.T) {
+	dir := t.TempDir()
+	name := filepath.Join(dir, "file")
+	must(t, publishFile(name, []byte("content")))
+	content, err := takeFile(name)
+	must(t, err)
+	expectEqual(t, "content", "content", string(content))
+	expectEqual(t, "files left", nil, readFiles(t, os.DirFS(dir)))
+}
