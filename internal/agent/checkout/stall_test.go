@@ -66,6 +66,13 @@ func webPage(w http.ResponseWriter, _ *http.Request) {
 // firstTimeout leaves a busy machine the time to start git.
 const firstTimeout = 3 * time.Second
 
+func skipStallIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("git takes seconds of real time to notice a stall")
+	}
+}
+
 func checkoutFrom(t *testing.T, server string) (*Checkout, *strings.Builder) {
 	dir := t.TempDir()
 	plan := &job.Plan{ProjectDir: filepath.Join(dir, "app"), TempDir: filepath.Join(dir, "app.tmp"), Source: job.Source{URL: server + "/app.git"}}
@@ -76,6 +83,7 @@ func checkoutFrom(t *testing.T, server string) (*Checkout, *strings.Builder) {
 }
 
 func TestAHandshakeThatIsNeverAnsweredIsAStall(t *testing.T) {
+	skipStallIfShort(t)
 	t.Parallel()
 	listener, err := net.Listen("tcp", "127.0.0.1:0") // the kernel accepts the connection
 	if err != nil {
@@ -114,6 +122,9 @@ func TestWhatTheRealGitMakesOfAFailingServer(t *testing.T) {
 		"403":                  {status(http.StatusForbidden), nil, firstTimeout},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if errors.Is(c.want, errStalled) {
+				skipStallIfShort(t)
+			}
 			t.Parallel()
 			server := httptest.NewServer(c.server)
 			defer server.Close()
