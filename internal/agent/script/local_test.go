@@ -36,7 +36,7 @@ func TestTheExitCodeIsTheScriptsOwn(t *testing.T) {
 			"exec 3>&1 8>&1 9>&1; exit 6":  6,
 			"cat; exit 7":                  7,
 			"if then":                      2,
-			"kill -KILL $$; sleep 5":       137,
+			"exec >&- 2>&-; kill -KILL $$": 137,
 			`rm -f "$0"; exit 8`:           8,
 			"sh -c 'kill -KILL $$'; false": 137,
 		} {
@@ -61,9 +61,17 @@ func withBashEnv(t *testing.T, text string, login bool, entry string) Script {
 	return Script{Shell: job.Shell{Name: "bash", Login: login}, Env: []string{"BASH_ENV=" + file, "OWN=job"}, Entries: []string{entry}}
 }
 
+// loginModes returns the values of Shell.Login to test. A login shell reads the machine's own profile, which may take any time.
+func loginModes() []bool {
+	if testing.Short() {
+		return []bool{false}
+	}
+	return []bool{false, true}
+}
+
 func TestAShellThatBashEnvEndsHasNotRunTheScript(t *testing.T) {
 	for _, text := range []string{"exit 0", "exec true", "trap 'echo bye' EXIT; exit 0"} {
-		for _, login := range []bool{false, true} {
+		for _, login := range loginModes() {
 			result, printed, err := run(t, withBashEnv(t, text, login, "exit 3"))
 			if !strings.Contains(fmt.Sprint(err), "BASH_ENV") {
 				t.Errorf("%q with a login shell: %t, got %v and exit code %d\n%s", text, login, err, result.ExitCode, printed)
@@ -74,7 +82,7 @@ func TestAShellThatBashEnvEndsHasNotRunTheScript(t *testing.T) {
 
 func TestBashEnvChangesNeitherTheExitCodeNorTheJobsVariables(t *testing.T) {
 	for _, text := range []string{"exec sh", "trap 'exit 0' EXIT", "set -eu; export OWN=file"} {
-		for _, login := range []bool{false, true} {
+		for _, login := range loginModes() {
 			result, printed, err := run(t, withBashEnv(t, text, login, `echo "own=$OWN"; exit 3`))
 			if err != nil || result.ExitCode != 3 || !strings.Contains(printed, "own=job\n") {
 				t.Errorf("%q with a login shell: %t, got %v and exit code %d\n%s", text, login, err, result.ExitCode, printed)
@@ -84,6 +92,9 @@ func TestBashEnvChangesNeitherTheExitCodeNorTheJobsVariables(t *testing.T) {
 }
 
 func TestASlowFilterIsWaitedForAndAServerIsNot(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for real processes for seconds")
+	}
 	t.Parallel()
 	began := time.Now()
 	_, printed, err := run(t, Script{Shell: job.Shell{Name: "bash"}, Entries: []string{
@@ -105,6 +116,9 @@ func (s stopper) Write(p []byte) (int, error) {
 }
 
 func TestAStopThatComesAfterTheShellsEndReachesTheBackground(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for real processes for seconds")
+	}
 	t.Parallel()
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
