@@ -58,6 +58,7 @@ func stepsOver(t testing.TB, source *os.Root) (names []string, steps []func()) {
 
 // Each system call on a name allocates, so allocations count the work however busy the machine is.
 func TestWorkGrowsInStepWithDepth(t *testing.T) {
+	skipIfShort(t, "needs a tree that is 400 folders deep")
 	names, shallow := stepsOver(t, deepTree(t, 100))
 	_, deep := stepsOver(t, deepTree(t, 400))
 	for i, name := range names {
@@ -68,6 +69,7 @@ func TestWorkGrowsInStepWithDepth(t *testing.T) {
 }
 
 func TestADeepTreeTakesFewDescriptors(t *testing.T) {
+	skipIfShort(t, "needs a tree that is 600 folders deep")
 	_, steps := stepsOver(t, deepTree(t, 600))
 	var limit syscall.Rlimit
 	must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))

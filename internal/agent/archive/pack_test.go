@@ -38,8 +38,12 @@ func TestRoundTripKeepsNamesContentsAndLinks(t *testing.T) {
 		items = append(items, "caf\xe9/\xff=latin")
 	}
 	source := project(t, items...)
+	levels := []Level{Fastest, Fast, Default, Slow, Slowest, "", "unheard-of"}
+	if testing.Short() {
+		levels = []Level{Fastest, Default}
+	}
 	eachFormat(t, func(t *testing.T, format Format) {
-		for _, level := range []Level{Fastest, Fast, Default, Slow, Slowest, "", "unheard-of"} {
+		for _, level := range levels {
 			target := project(t)
 			must(t, unpack(t, target, packAll(t, source, format, level)))
 			same(t, "level "+string(level), contents(t, source.Name()), contents(t, target.Name()))
@@ -92,6 +96,7 @@ func TestZipIsOrdinaryAndFollowsTheLevel(t *testing.T) {
 }
 
 func TestZipHoldsMoreThan65535Entries(t *testing.T) {
+	skipIfShort(t, "needs 65,537 entries")
 	var archive bytes.Buffer
 	names := append(slices.Repeat([]string{"dir"}, 1<<16), "last")
 	must(t, Pack(t.Context(), &archive, project(t, "dir/", "last=x"), names, Zip, Default))
@@ -160,6 +165,7 @@ type writerFunc func(p []byte) (int, error)
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func TestPackOfAFileThatChangesMeanwhile(t *testing.T) {
+	skipIfShort(t, "needs files of 16 MiB")
 	onTwoCores(t)
 	const size = 16 << 20 // more than is read ahead
 	data := noise(size)
@@ -236,6 +242,7 @@ func mostHeld(work func()) int64 {
 }
 
 func TestMemoryDoesNotGrowWithFileSize(t *testing.T) {
+	skipIfShort(t, "needs files of 128 MiB")
 	onTwoCores(t)
 	const size = 128 << 20
 	source := project(t, "big")
