@@ -67,21 +67,27 @@ func Build(in Input) (*Plan, error) {
 
 func (in *Input) plan(dirs folders, vars *scope) (_ *Plan, err error) {
 	plan := &Plan{
-		Record: in.Record, GitLab: in.endpoint(), ContactTimeout: in.ContactTimeout, StartTimeout: in.Site.StartTimeout,
-		LogLimit: int64(in.Runner.OutputLimit) << 10, Sections: in.Payload.Features.TraceSections,
-		ProjectDir: dirs.project, SharesProjectDir: dirs.shared, TempDir: dirs.temp, Shell: in.shell(vars),
+		Record:             in.Record,
+		GitLab:             in.endpoint(),
+		ContactTimeout:     in.ContactTimeout,
+		StartTimeout:       in.Site.StartTimeout,
+		LogLimit:           int64(in.Runner.OutputLimit) << 10,
+		Sections:           in.Payload.Features.TraceSections,
+		ProjectDir:         dirs.project,
+		SharesProjectDir:   dirs.shared,
+		TempDir:            dirs.temp,
+		Shell:              in.shell(vars),
 		AfterScriptCounts:  !vars.boolean("AFTER_SCRIPT_IGNORE_ERRORS", true),
 		ScriptTimeout:      vars.duration("RUNNER_SCRIPT_TIMEOUT", 0),
 		AfterScriptTimeout: vars.duration("RUNNER_AFTER_SCRIPT_TIMEOUT", 5*time.Minute),
 		MemoryAdvice:       in.Site.MemoryAdvice,
 		CachePacking:       Packing{Format: vars.get("CACHE_COMPRESSION_FORMAT"), Level: vars.get("CACHE_COMPRESSION_LEVEL")},
 		MaxCacheSize:       in.Runner.Cache.MaxUploadedArchiveSize,
-		Dependencies: slices.DeleteFunc(slices.Clone(in.Payload.Dependencies), func(dependency gitlab.Dependency) bool {
-			return dependency.ArtifactsFile.Filename == ""
-		}),
-		Artifacts: in.Payload.Artifacts, ArtifactPacking: Packing{Level: vars.get("ARTIFACT_COMPRESSION_LEVEL")},
-		Provenance: vars.boolean("RUNNER_GENERATE_ARTIFACTS_METADATA", false),
-		Protected:  isProtected(in.Payload),
+		Dependencies:       withArtifacts(in.Payload.Dependencies),
+		Artifacts:          in.Payload.Artifacts,
+		ArtifactPacking:    Packing{Level: vars.get("ARTIFACT_COMPRESSION_LEVEL")},
+		Provenance:         vars.boolean("RUNNER_GENERATE_ARTIFACTS_METADATA", false),
+		Protected:          isProtected(in.Payload),
 	}
 	variables, masks := vars.resolve()
 	plan.Variables = variables
@@ -108,9 +114,17 @@ func (in *Input) plan(dirs folders, vars *scope) (_ *Plan, err error) {
 	return plan, nil
 }
 
+// withArtifacts returns the dependencies that have an archive to download.
+func withArtifacts(dependencies []gitlab.Dependency) []gitlab.Dependency {
+	return slices.DeleteFunc(slices.Clone(dependencies), func(dependency gitlab.Dependency) bool {
+		return dependency.ArtifactsFile.Filename == ""
+	})
+}
+
 // unsupported refuses a job that would otherwise run without something that it asked for.
 func (in *Input) unsupported() *Failure {
-	switch payload := in.Payload; {
+	payload := in.Payload
+	switch {
 	case in.Runner.HasWindowsShell():
 		return Failf(gitlab.ConfigurationError, "this runner is set to the shell %s, and Berth runs only bash and sh", in.Runner.Shell)
 	case payload.Run != "":
@@ -155,28 +169,41 @@ func (in *Input) scope(dirs folders) *scope {
 	if in.shared() {
 		environment = "CI_SHARED_ENVIRONMENT"
 	}
-	var files []gitlab.Variable
-	for _, file := range [][2]string{{CAFile, in.authorities()}, {CertFile, in.GitLab.Cert}, {KeyFile, in.GitLab.Key}} {
-		if file[1] != "" {
-			files = append(files, gitlab.Variable{Key: file[0], Value: file[1], File: true, Raw: true})
-		}
-	}
+	timeout := in.Record.Deadline.Sub(in.Record.Accepted)
 	return newScope(dirs.temp,
 		[]gitlab.Variable{{Key: "CI_JOB_IMAGE", Value: in.imageName(), Public: true}},
-		public("CI_RUNNER_SHORT_TOKEN", gitlab.ShortToken(in.Runner.Token)),
+		[]gitlab.Variable{public("CI_RUNNER_SHORT_TOKEN", gitlab.ShortToken(in.Runner.Token))},
 		assignments(in.Runner.Environment),
-		public(
-			"CI_BUILDS_DIR", in.Site.BuildsDir, "CI_PROJECT_DIR", dirs.project,
-			"CI_CONCURRENT_ID", strconv.Itoa(in.Record.Seat.Number), "CI_CONCURRENT_PROJECT_ID", strconv.Itoa(in.Record.Seat.InProject),
-			"CI_SERVER", "yes", "CI_JOB_STATUS", "running",
-			"CI_JOB_TIMEOUT", strconv.Itoa(int(in.Record.Deadline.Sub(in.Record.Accepted).Seconds()))),
-		files,
+		[]gitlab.Variable{
+			public("CI_BUILDS_DIR", in.Site.BuildsDir),
+			public("CI_PROJECT_DIR", dirs.project),
+			public("CI_CONCURRENT_ID", strconv.Itoa(in.Record.Seat.Number)),
+			public("CI_CONCURRENT_PROJECT_ID", strconv.Itoa(in.Record.Seat.InProject)),
+			public("CI_SERVER", "yes"),
+			public("CI_JOB_STATUS", "running"),
+			public("CI_JOB_TIMEOUT", strconv.Itoa(int(timeout.Seconds()))),
+		},
+		in.tlsVariables(),
 		in.Payload.Variables,
-		public(
-			environment, "true", "CI_RUNNER_VERSION", version.Release, "CI_RUNNER_REVISION", version.Revision(),
-			"CI_RUNNER_EXECUTABLE_ARCH", version.Platform),
+		[]gitlab.Variable{
+			public(environment, "true"),
+			public("CI_RUNNER_VERSION", version.Release),
+			public("CI_RUNNER_REVISION", version.Revision()),
+			public("CI_RUNNER_EXECUTABLE_ARCH", version.Platform),
+		},
 		in.Secrets,
-		public("RUNNER_TEMP_PROJECT_DIR", dirs.temp))
+		[]gitlab.Variable{public("RUNNER_TEMP_PROJECT_DIR", dirs.temp)},
+	)
+}
+
+// tlsVariables returns a file variable for each TLS setting that the runner has.
+func (in *Input) tlsVariables() []gitlab.Variable {
+	files := []gitlab.Variable{
+		{Key: CAFile, Value: in.authorities(), File: true, Raw: true},
+		{Key: CertFile, Value: in.GitLab.Cert, File: true, Raw: true},
+		{Key: KeyFile, Value: in.GitLab.Key, File: true, Raw: true},
+	}
+	return slices.DeleteFunc(files, func(file gitlab.Variable) bool { return file.Value == "" })
 }
 
 // The file variables that hold the runner's TLS settings.

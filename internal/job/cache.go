@@ -85,7 +85,8 @@ func (in *Input) caches(vars *scope) ([]Cache, error) {
 			vars.warnf("The cache with key %q is skipped: nothing is left of the key as a path", written)
 			continue
 		}
-		cache, hashed := Cache{Paths: entry.Paths, Untracked: entry.Untracked, When: entry.When}, in.flag(vars, "FF_HASH_CACHE_KEYS", false)
+		cache := Cache{Paths: entry.Paths, Untracked: entry.Untracked, When: entry.When}
+		hashed := in.flag(vars, "FF_HASH_CACHE_KEYS", false)
 		if policy != "pull" {
 			cache.Save = new(in.cacheObject(written, hashed))
 		}
@@ -113,7 +114,18 @@ func restoreKeys(main string, fallbacks []string, vars *scope) []string {
 		vars.warnf("Ignoring CACHE_FALLBACK_KEY=%q: it may not end in -protected", last)
 		last = ""
 	}
-	return slices.DeleteFunc(append(keys, last), func(key string) bool { return !keyFits(key, vars) || sanitizeKey(key) == "" })
+	keys = append(keys, last)
+
+	var usable []string
+	for _, key := range keys {
+		if !keyFits(key, vars) {
+			continue
+		}
+		if sanitizeKey(key) != "" {
+			usable = append(usable, key)
+		}
+	}
+	return usable
 }
 
 // keyFits warns of a key that is longer than any bucket allows.
@@ -127,7 +139,8 @@ func keyFits(key string, vars *scope) bool {
 
 // cacheObject uses gitlab-runner's names, so that both runners can share a bucket.
 func (in *Input) cacheObject(written string, hashed bool) CacheObject {
-	settings, key := in.Runner.Cache, sanitizeKey(written)
+	settings := in.Runner.Cache
+	key := sanitizeKey(written)
 	folder, object := key, key
 	if hashed {
 		sum := sha256.Sum256([]byte(written))

@@ -32,10 +32,27 @@ const (
 )
 
 var (
-	jobCauses   = []Cause{CauseScript, CauseOutOfMemory, CauseTimeout, CauseCanceled, CauseConfiguration, CauseImage, CauseManagerStopped}
+	jobCauses = []Cause{
+		CauseScript,
+		CauseOutOfMemory,
+		CauseTimeout,
+		CauseCanceled,
+		CauseConfiguration,
+		CauseImage,
+		CauseManagerStopped,
+	}
 	placeCauses = []Cause{
-		CauseRegistry, CauseNoRoom, CauseRefused, CauseUnschedulable, CauseStartTimeout, CauseEvicted, CausePreempted, CauseNodeLost, CauseDeleted,
-		CauseNoRoute, CauseSystem,
+		CauseRegistry,
+		CauseNoRoom,
+		CauseRefused,
+		CauseUnschedulable,
+		CauseStartTimeout,
+		CauseEvicted,
+		CausePreempted,
+		CauseNodeLost,
+		CauseDeleted,
+		CauseNoRoute,
+		CauseSystem,
 	}
 )
 

@@ -63,15 +63,42 @@ func (in *Input) imageName() string {
 	return cmp.Or(in.Payload.Image.Name, in.Site.Images.Default)
 }
 
-func (in *Input) addContainers(plan *Plan, vars *scope) (err error) {
-	policy := in.Site.Images
-	if policy == nil {
+// addContainers adds the build container, the services and the registry logins to the plan.
+func (in *Input) addContainers(plan *Plan, vars *scope) error {
+	if in.shared() {
 		if len(in.Payload.Services) > 0 {
 			vars.warnf("The job's services are not started: this runner runs jobs on its host, not in containers")
 		}
 		return nil
 	}
 
+	if err := in.addBuildContainer(plan, vars); err != nil {
+		return err
+	}
+	budget := containerBudget(maxContainers)
+	if err := budget.charge(plan.Build); err != nil {
+		return err
+	}
+	if err := in.addServices(plan, vars, &budget); err != nil {
+		return err
+	}
+
+	notForRegistry := func(credential gitlab.Credential) bool { return credential.Type != "registry" }
+	plan.Logins = Logins{
+		Config:      vars.final("DOCKER_AUTH_CONFIG"),
+		Credentials: slices.DeleteFunc(slices.Clone(in.Payload.Credentials), notForRegistry),
+	}
+	if plan.Logins.size() > maxLogins {
+		return tooLarge("DOCKER_AUTH_CONFIG and the job's other registry credentials", maxLogins)
+	}
+	plan.OwnNetwork = in.flag(vars, "FF_NETWORK_PER_BUILD", false)
+	plan.Record.DebugServices = len(plan.Services) > 0 && vars.boolean("CI_DEBUG_SERVICES", false)
+	return nil
+}
+
+// addBuildContainer adds the job's image, or else the runner's default.
+func (in *Input) addBuildContainer(plan *Plan, vars *scope) (err error) {
+	policy := in.Site.Images
 	image := in.Payload.Image
 	image.Name = cmp.Or(vars.expand(image.Name), vars.expand(policy.Default))
 	switch {
@@ -86,23 +113,40 @@ func (in *Input) addContainers(plan *Plan, vars *scope) (err error) {
 	if plan.Build, err = policy.container(image, vars); err != nil {
 		return err
 	}
-	if policy.Docker || in.flag(vars, "FF_KUBERNETES_HONOR_ENTRYPOINT", false) && !slices.Equal(image.Entrypoint, []string{""}) {
-		plan.Build.RunsEntrypoint, plan.Build.Entrypoint = true, image.Entrypoint
+	if in.runsEntrypoint(image, vars) {
+		plan.Build.RunsEntrypoint = true
+		plan.Build.Entrypoint = image.Entrypoint
 		plan.Build.Variables = containerVariables(publicValues(plan.Variables))
 	}
-	budget := containerBudget(maxContainers)
-	if err := budget.charge(plan.Build); err != nil {
-		return err
-	}
+	return nil
+}
 
+// runsEntrypoint reports whether the build container starts with the image's entrypoint.
+func (in *Input) runsEntrypoint(image gitlab.Image, vars *scope) bool {
+	if in.Site.Images.Docker {
+		return true
+	}
+	honored := in.flag(vars, "FF_KUBERNETES_HONOR_ENTRYPOINT", false)
+	cleared := slices.Equal(image.Entrypoint, []string{""})
+	return honored && !cleared
+}
+
+// addServices adds the config's services, and then the job's.
+func (in *Input) addServices(plan *Plan, vars *scope, budget *containerBudget) error {
+	policy := in.Site.Images
 	var services []gitlab.Image
 	for _, service := range policy.Services {
 		services = append(services, gitlab.Image{
-			Name: service.Name, Alias: service.Alias, Entrypoint: service.Entrypoint, Command: service.Command,
-			Variables: assignments(service.Environment),
+			Name:       service.Name,
+			Alias:      service.Alias,
+			Entrypoint: service.Entrypoint,
+			Command:    service.Command,
+			Variables:  assignments(service.Environment),
 		})
 	}
-	for position, service := range append(services, in.Payload.Services...) {
+	services = append(services, in.Payload.Services...)
+
+	for position, service := range services {
 		service.Name = vars.expand(service.Name)
 		if len(service.Name) > maxName {
 			return tooLarge("a service's image name", maxName)
@@ -119,15 +163,6 @@ func (in *Input) addContainers(plan *Plan, vars *scope) (err error) {
 			return err
 		}
 	}
-	plan.Logins = Logins{
-		Config:      vars.final("DOCKER_AUTH_CONFIG"),
-		Credentials: slices.DeleteFunc(slices.Clone(in.Payload.Credentials), func(credential gitlab.Credential) bool { return credential.Type != "registry" }),
-	}
-	if plan.Logins.size() > maxLogins {
-		return tooLarge("DOCKER_AUTH_CONFIG and the job's other registry credentials", maxLogins)
-	}
-	plan.OwnNetwork = in.flag(vars, "FF_NETWORK_PER_BUILD", false)
-	plan.Record.DebugServices = len(plan.Services) > 0 && vars.boolean("CI_DEBUG_SERVICES", false)
 	return nil
 }
 
@@ -142,30 +177,43 @@ func refusal(kind, name, key string, list []string) *Failure {
 	return Failf(gitlab.ConfigurationError, "the %s %q is not in this runner's %s (%s)", kind, name, key, strings.Join(list, ", "))
 }
 
+// container returns the settings that the build container and the services have in common.
 func (p *ImagePolicy) container(image gitlab.Image, vars *scope) (Container, error) {
 	container := Container{Image: image.Name, User: vars.expand(string(image.ExecutorOpts.Kubernetes.User))}
-	if options := image.ExecutorOpts.Docker; p.Docker {
-		container.User, container.Platform = vars.expand(string(options.User)), vars.expand(options.Platform)
+	if p.Docker {
+		options := image.ExecutorOpts.Docker
+		container.User = vars.expand(string(options.User))
+		container.Platform = vars.expand(options.Platform)
 	}
 	if len(container.User)+len(container.Platform) > maxName {
 		return Container{}, tooLarge("an image's user and platform", maxName)
 	}
-	wanted, permitted, key := image.PullPolicy, p.AllowedPullPolicies, "allowed_pull_policies"
+	var err error
+	container.PullPolicies, err = p.pullPolicies(image.PullPolicy)
+	return container, err
+}
+
+// pullPolicies returns those of the job's pull policies that the runner allows. A job that names none gets the runner's.
+func (p *ImagePolicy) pullPolicies(wanted []string) ([]string, error) {
 	if len(wanted) == 0 {
 		wanted = p.PullPolicies
 	}
+	permitted := p.AllowedPullPolicies
+	setting := "allowed_pull_policies"
 	if len(permitted) == 0 {
-		permitted, key = p.PullPolicies, "pull_policy"
+		permitted = p.PullPolicies
+		setting = "pull_policy"
 	}
-	container.PullPolicies = slices.DeleteFunc(slices.Clone(wanted), func(policy string) bool { return len(permitted) > 0 && !slices.Contains(permitted, policy) })
+	isForbidden := func(policy string) bool { return len(permitted) > 0 && !slices.Contains(permitted, policy) }
+	policies := slices.DeleteFunc(slices.Clone(wanted), isForbidden)
 	switch {
-	case len(container.PullPolicies) > 0:
+	case len(policies) > 0:
 	case len(wanted) > 0:
-		return Container{}, refusal("pull policy", strings.Join(wanted, ", "), key, permitted)
+		return nil, refusal("pull policy", strings.Join(wanted, ", "), setting, permitted)
 	case len(permitted) > 0: // the executor's default might be one that is not allowed
-		container.PullPolicies = permitted[:1]
+		policies = permitted[:1]
 	}
-	return container, nil
+	return policies, nil
 }
 
 func (p *ImagePolicy) addService(plan *Plan, image gitlab.Image, vars *scope) error {
@@ -176,7 +224,8 @@ func (p *ImagePolicy) addService(plan *Plan, image gitlab.Image, vars *scope) er
 	if err != nil {
 		return err
 	}
-	service.Entrypoint, service.Command = image.Entrypoint, image.Command
+	service.Entrypoint = image.Entrypoint
+	service.Command = image.Command
 	aliases := vars.expand(image.Alias)
 	if len(aliases) > maxName {
 		return tooLarge("a service's aliases", maxName)
@@ -195,7 +244,7 @@ func (p *ImagePolicy) addService(plan *Plan, image gitlab.Image, vars *scope) er
 		if variable.Masked {
 			plan.Record.Masks = append(plan.Record.Masks, variable.Value)
 		}
-		if variable.Key == "HEALTHCHECK_TCP_PORT" {
+		if variable.Key == HealthPortVariable {
 			port, err := strconv.ParseUint(variable.Value, 10, 16)
 			if err != nil {
 				return Failf(gitlab.ConfigurationError, "HEALTHCHECK_TCP_PORT=%q of service %s is not a port", variable.Value, image.Name)

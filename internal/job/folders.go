@@ -30,8 +30,10 @@ func projectPath(payload *gitlab.Payload) string {
 
 func (in *Input) folders() (folders, error) {
 	dir := path.Join(in.Site.BuildsDir, in.Record.Project)
-	if in.shared() && !in.Site.CommonFolder || in.Site.KeepsBuilds {
-		dir = path.Join(in.Site.BuildsDir, gitlab.ShortToken(in.Runner.Token), strconv.Itoa(in.Record.Seat.InProject), in.Record.Project)
+	needsOwnFolder := in.Site.KeepsBuilds || (in.shared() && !in.Site.CommonFolder)
+	if needsOwnFolder {
+		concurrentID := strconv.Itoa(in.Record.Seat.InProject)
+		dir = path.Join(in.Site.BuildsDir, gitlab.ShortToken(in.Runner.Token), concurrentID, in.Record.Project)
 	}
 	vars := in.scope(foldersAt(dir))
 	custom := vars.get("GIT_CLONE_PATH")

@@ -114,7 +114,10 @@ func (o Outcome) Encode() []byte {
 // DecodeOutcome returns false for anything that an agent did not write, such as a crash's last lines.
 func DecodeOutcome(data []byte) (Outcome, bool) {
 	var outcome Outcome
-	if json.Unmarshal(data, &outcome) != nil || (!outcome.Reported && outcome.Failure == nil) {
+	if err := json.Unmarshal(data, &outcome); err != nil {
+		return Outcome{}, false
+	}
+	if !outcome.Reported && outcome.Failure == nil {
 		return Outcome{}, false
 	}
 	return outcome, true

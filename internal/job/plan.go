@@ -112,7 +112,9 @@ type Packing struct{ Format, Level string }
 // LogOptions returns how the job's log is written once it holds that many bytes.
 func (p *Plan) LogOptions(written int64) joblog.Options {
 	options := p.Record.LogOptions()
-	options.Sections, options.Limit, options.Written = p.Sections, p.LogLimit, written
+	options.Sections = p.Sections
+	options.Limit = p.LogLimit
+	options.Written = written
 	return options
 }
 

@@ -49,10 +49,19 @@ func NewRecord(payload *gitlab.Payload, url string, accepted time.Time) Record {
 		timeout = time.Duration(min(seconds, 1<<31-1)) * time.Second
 	}
 	record := Record{
-		Version: RecordVersion, ID: payload.ID, Token: payload.Token, URL: url, Project: projectPath(payload), Name: payload.JobInfo.Name,
-		Stage: payload.JobInfo.Stage, Accepted: accepted, Deadline: accepted.Add(timeout),
-		Masks: []string{payload.Token}, TokenPrefixes: payload.Features.TokenMaskPrefixes,
-		Timestamps: true, FailureReasons: payload.Features.FailureReasons,
+		Version:        RecordVersion,
+		ID:             payload.ID,
+		Token:          payload.Token,
+		URL:            url,
+		Project:        projectPath(payload),
+		Name:           payload.JobInfo.Name,
+		Stage:          payload.JobInfo.Stage,
+		Accepted:       accepted,
+		Deadline:       accepted.Add(timeout),
+		Masks:          []string{payload.Token},
+		TokenPrefixes:  payload.Features.TokenMaskPrefixes,
+		Timestamps:     true,
+		FailureReasons: payload.Features.FailureReasons,
 	}
 	for _, variable := range payload.Variables {
 		if variable.Masked {
@@ -124,14 +133,16 @@ type Seat struct {
 // FreeSeat returns the lowest numbers that are not taken.
 func FreeSeat(projectID int64, taken []Seat) Seat {
 	// One more than are taken always leaves one free.
-	numbers, inProject := make([]bool, len(taken)+1), make([]bool, len(taken)+1)
+	numbers := make([]bool, len(taken)+1)
+	inProject := make([]bool, len(taken)+1)
 	mark := func(used []bool, number int) {
 		if number >= 0 && number < len(used) {
 			used[number] = true
 		}
 	}
 	for _, seat := range taken {
-		if mark(numbers, seat.Number); seat.ProjectID == projectID {
+		mark(numbers, seat.Number)
+		if seat.ProjectID == projectID {
 			mark(inProject, seat.InProject)
 		}
 	}

@@ -187,7 +187,8 @@ func (s *scope) duration(key string, fallback time.Duration) time.Duration {
 
 // flags splits a variable into command-line flags. "none" means no flags.
 func (s *scope) flags(key string, fallback ...string) []string {
-	switch flags := strings.Fields(s.get(key)); {
+	flags := strings.Fields(s.get(key))
+	switch {
 	case len(flags) == 0:
 		return fallback
 	case len(flags) == 1 && flags[0] == "none":

@@ -63,7 +63,8 @@ func SecretRequests(in Input) ([]SecretRequest, error) {
 }
 
 func secretRequest(name string, secret gitlab.Secret, vars *scope) (SecretRequest, error) {
-	source, expand := secret.Vault, vars.expand
+	source := secret.Vault
+	expand := vars.expand
 	var login VaultLogin
 	switch {
 	case source != nil:
@@ -72,24 +73,36 @@ func secretRequest(name string, secret gitlab.Secret, vars *scope) (SecretReques
 			return SecretRequest{}, Failf(gitlab.ConfigurationError, "the secret %s logs in by %q, and this runner knows only jwt", name, method)
 		}
 		login = VaultLogin{
-			URL: expand(source.Server.URL), Namespace: expand(source.Server.Namespace), Path: path.Join("auth", expand(auth.Path), "login"),
+			URL:        expand(source.Server.URL),
+			Namespace:  expand(source.Server.Namespace),
+			Path:       path.Join("auth", expand(auth.Path), "login"),
 			VaultLogin: gitlab.VaultLogin{JWT: expand(auth.Data.JWT), Role: expand(auth.Data.Role)},
 		}
 	case secret.Manager != nil:
 		// GitLab wrote all of this one, so a job's variables have no say in it.
-		source, expand = secret.Manager, func(text string) string { return text }
+		source = secret.Manager
+		expand = func(text string) string { return text }
 		auth := source.Server.InlineAuth
-		login = VaultLogin{URL: source.Server.URL, Path: cmp.Or(auth.Path, path.Join("auth", auth.Mount, "login")), VaultLogin: auth.VaultLogin}
+		login = VaultLogin{
+			URL:        source.Server.URL,
+			Path:       cmp.Or(auth.Path, path.Join("auth", auth.Mount, "login")),
+			VaultLogin: auth.VaultLogin,
+		}
 	default:
 		return SecretRequest{}, Failf(gitlab.ConfigurationError,
 			"this runner does not fetch secrets from %s (%s), only from Vault and GitLab's secrets manager; use `id_tokens:` and fetch it in the script",
 			providerOf(secret), name)
 	}
 
-	request := SecretRequest{Login: login, Path: path.Join(expand(source.Engine.Path), expand(source.Path)), Field: expand(source.Field)}
+	request := SecretRequest{
+		Login: login,
+		Path:  path.Join(expand(source.Engine.Path), expand(source.Path)),
+		Field: expand(source.Field),
+	}
 	switch engine := expand(source.Engine.Name); engine {
 	case "kv-v2":
-		request.Path, request.Versioned = path.Join(expand(source.Engine.Path), "data", expand(source.Path)), true
+		request.Path = path.Join(expand(source.Engine.Path), "data", expand(source.Path))
+		request.Versioned = true
 	case "kv-v1", "generic":
 	default:
 		return SecretRequest{}, Failf(gitlab.ConfigurationError, "the secret %s is in the engine %q: expected kv-v2, kv-v1 or generic", name, engine)

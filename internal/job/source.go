@@ -64,17 +64,21 @@ var commitID = regexp.MustCompile(`^[0-9a-fA-F]{7,64}$`)
 func (in *Input) source(vars *scope) (Source, error) {
 	info := in.Payload.GitInfo
 	source := Source{
-		Strategy: in.strategy(vars), Ref: info.Ref, SHA: info.SHA, ObjectFormat: info.ObjectFormat,
-		Refspecs: info.Refspecs, Depth: info.Depth,
-		FetchFlags:  vars.flags("GIT_FETCH_EXTRA_FLAGS", "--prune", "--quiet"),
-		Checkout:    vars.boolean("GIT_CHECKOUT", true),
-		CleanFlags:  vars.flags("GIT_CLEAN_FLAGS", "-ffdx"),
-		CleanConfig: orElse(in.Runner.CleanGitConfig, !in.shared()),
-		LFS:         !vars.boolean("GIT_LFS_SKIP_SMUDGE", false),
-		Before:      slices.Concat(entry(in.Runner.PreGetSourcesScript), in.hook("pre_get_sources_script")),
-		After:       slices.Concat(in.hook("post_get_sources_script"), entry(in.Runner.PostGetSourcesScript)),
-		Attempts:    min(max(vars.number("GET_SOURCES_ATTEMPTS", 1), 1), 10),
-		Timeout:     time.Duration(in.Runner.GetSourcesTimeout),
+		Strategy:     in.strategy(vars),
+		Ref:          info.Ref,
+		SHA:          info.SHA,
+		ObjectFormat: info.ObjectFormat,
+		Refspecs:     info.Refspecs,
+		Depth:        info.Depth,
+		FetchFlags:   vars.flags("GIT_FETCH_EXTRA_FLAGS", "--prune", "--quiet"),
+		Checkout:     vars.boolean("GIT_CHECKOUT", true),
+		CleanFlags:   vars.flags("GIT_CLEAN_FLAGS", "-ffdx"),
+		CleanConfig:  orElse(in.Runner.CleanGitConfig, !in.shared()),
+		LFS:          !vars.boolean("GIT_LFS_SKIP_SMUDGE", false),
+		Before:       slices.Concat(entry(in.Runner.PreGetSourcesScript), in.hook("pre_get_sources_script")),
+		After:        slices.Concat(in.hook("post_get_sources_script"), entry(in.Runner.PostGetSourcesScript)),
+		Attempts:     min(max(vars.number("GET_SOURCES_ATTEMPTS", 1), 1), 10),
+		Timeout:      time.Duration(in.Runner.GetSourcesTimeout),
 	}
 	if source.Strategy == None || source.Strategy == Empty {
 		return Source{Strategy: source.Strategy}, nil
@@ -97,7 +101,8 @@ func (in *Input) source(vars *scope) (Source, error) {
 	// GitLab may be served below a path, which its SSH addresses lack.
 	server, found := strings.CutSuffix(source.URL, "/"+repository)
 	if found && len(httpServers(server)) > 0 && vars.boolean("GIT_SUBMODULE_FORCE_HTTPS", false) {
-		source.Submodules.SSHPrefixes, source.Submodules.HTTPPrefix = sshPrefixes(vars, remote.Hostname()), server+"/"
+		source.Submodules.SSHPrefixes = sshPrefixes(vars, remote.Hostname())
+		source.Submodules.HTTPPrefix = server + "/"
 	}
 	return source, err
 }
@@ -171,7 +176,8 @@ func submodules(vars *scope, depth int) (Submodules, error) {
 			return Submodules{}, err
 		}
 		return Submodules{
-			Enabled: true, Recursive: strategy == "recursive",
+			Enabled:     true,
+			Recursive:   strategy == "recursive",
 			Paths:       paths,
 			Depth:       vars.number("GIT_SUBMODULE_DEPTH", depth),
 			UpdateFlags: vars.flags("GIT_SUBMODULE_UPDATE_FLAGS"),

@@ -76,13 +76,9 @@ const MaxVariableSize = 128 << 10
 // FitsEnvironment reports whether a program can be started with the variable in its environment.
 func FitsEnvironment(key, value string) bool { return len(key)+1+len(value)+1 <= MaxVariableSize }
 
-// public returns runner-made variables from keys and values in turn. Their values are final.
-func public(pairs ...string) []gitlab.Variable {
-	var variables []gitlab.Variable
-	for pair := range slices.Chunk(pairs, 2) {
-		variables = append(variables, gitlab.Variable{Key: pair[0], Value: pair[1], Public: true, Raw: true})
-	}
-	return variables
+// public returns a variable that the runner sets. Its value is not expanded.
+func public(key, value string) gitlab.Variable {
+	return gitlab.Variable{Key: key, Value: value, Public: true, Raw: true}
 }
 
 // assignments reads the config's "KEY=value" entries.
