@@ -87,7 +87,8 @@ func (e *engine) uploadArtifacts(ctx context.Context, succeeded bool) error {
 	}
 	return e.stage(ctx, name, title, func(ctx context.Context) (earliest error) {
 		for _, artifact := range due {
-			artifact.Type, artifact.Format = cmp.Or(artifact.Type, "archive"), cmp.Or(artifact.Format, "zip")
+			artifact.Type = cmp.Or(artifact.Type, "archive")
+			artifact.Format = cmp.Or(artifact.Format, "zip")
 			if err := e.upload(ctx, artifact); err != nil {
 				err = transferFailure("uploading the "+artifact.Type+" artifact", err)
 				if !succeeded || earliest != nil { // otherwise it is the job's verdict
@@ -121,7 +122,11 @@ func (e *engine) upload(ctx context.Context, artifact gitlab.Artifact) error {
 		return err
 	}
 	upload := gitlab.Upload{
-		Filename: name, Type: artifact.Type, Format: artifact.Format, ExpireIn: artifact.ExpireIn, Content: content,
+		Filename: name,
+		Type:     artifact.Type,
+		Format:   artifact.Format,
+		ExpireIn: artifact.ExpireIn,
+		Content:  content,
 	}
 	if err := e.sendArtifact(ctx, upload); err != nil {
 		return err
@@ -139,7 +144,9 @@ func (e *engine) sendArtifact(ctx context.Context, upload gitlab.Upload) error {
 		}
 		return err
 	}
-	return e.repeat(ctx, artifactTries, mayBeStorageError, func() error { return e.persist(ctx, gitlab.Transient, send) })
+	return e.repeat(ctx, artifactTries, mayBeStorageError, func() error {
+		return e.persist(ctx, gitlab.Transient, send)
+	})
 }
 
 // mayBeStorageError reports whether a refused upload is worth sending again. GitLab answers 400 to most errors of its storage.
@@ -169,7 +176,8 @@ func (e *engine) packArtifact(ctx context.Context, w io.Writer, artifact gitlab.
 }
 
 func filename(name, format string) string {
-	if name = path.Base(name); name == "." || name == "/" {
+	name = path.Base(name)
+	if name == "." || name == "/" {
 		name = "artifacts"
 	}
 	switch archive.Format(format) {

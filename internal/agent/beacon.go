@@ -14,10 +14,12 @@ func runBeacon(ctx context.Context) {
 	silence := time.AfterFunc(job.BeaconTimeout, end)
 	go func() {
 		defer end()
-		for beat := make([]byte, 64); ; silence.Reset(job.BeaconTimeout) {
+		beat := make([]byte, 64)
+		for {
 			if _, err := os.Stdin.Read(beat); err != nil {
 				return
 			}
+			silence.Reset(job.BeaconTimeout)
 		}
 	}()
 	<-ctx.Done()

@@ -37,7 +37,8 @@ func (e *engine) restoreCaches(ctx context.Context) {
 func (e *engine) restoreFirst(ctx context.Context, cache job.Cache) {
 	for _, object := range cache.Restore {
 		e.log.Successf("Checking cache for %s...", object.Key)
-		switch err := e.restore(ctx, cache, object); {
+		err := e.restore(ctx, cache, object)
+		switch {
 		case err == nil:
 			e.log.Printf("Successfully extracted cache")
 			return
@@ -84,12 +85,14 @@ func (e *engine) fetchAndUnpack(ctx context.Context, object job.CacheObject) (co
 			return content, err
 		}
 	}
-	if content, err = e.unpack(ctx, file); err == nil {
-		if info, err := file.Stat(); err == nil {
-			e.noteCache(object, "hit, "+usage.Size(info.Size()))
-		}
+	content, err = e.unpack(ctx, file)
+	if err != nil {
+		return content, err
 	}
-	return content, err
+	if info, err := file.Stat(); err == nil {
+		e.noteCache(object, "hit, "+usage.Size(info.Size()))
+	}
+	return content, nil
 }
 
 func (e *engine) noteCache(object job.CacheObject, what string) {
@@ -131,7 +134,10 @@ func (e *engine) saveCaches(ctx context.Context, succeeded bool) {
 
 // shareFiles reports whether two caches name some of the same files, as any cache does with itself.
 func shareFiles(a, b job.Cache) bool {
-	return a.Untracked && b.Untracked || slices.ContainsFunc(a.Paths, func(path string) bool { return slices.Contains(b.Paths, path) })
+	if a.Untracked && b.Untracked {
+		return true
+	}
+	return slices.ContainsFunc(a.Paths, func(path string) bool { return slices.Contains(b.Paths, path) })
 }
 
 func (e *engine) save(ctx context.Context, cache job.Cache) error {
@@ -156,19 +162,21 @@ func (e *engine) save(ctx context.Context, cache job.Cache) error {
 	if format := archive.Format(packing.Format); format != archive.Zip && format != archive.ZipZstd {
 		packing.Format = string(archive.TarZstd)
 	}
-	packed, save := &sizer{}, e.saveToBucket
+	packed := &sizer{}
 	pack := func(w io.Writer) error {
 		packed.Writer = w
 		return files.pack(ctx, packed, packing)
 	}
+	save := e.saveToBucket
 	if cache.Save.File != "" {
 		save = saveToDisk
 	}
-	if err = save(ctx, *cache.Save, pack); err == nil {
-		e.log.Printf("Created cache")
-		e.noteCache(*cache.Save, "saved, "+usage.Size(packed.size))
+	if err := save(ctx, *cache.Save, pack); err != nil {
+		return err
 	}
-	return err
+	e.log.Printf("Created cache")
+	e.noteCache(*cache.Save, "saved, "+usage.Size(packed.size))
+	return nil
 }
 
 // saveToDisk replaces the archive in one step, since other jobs may be reading it.
@@ -181,7 +189,9 @@ func saveToDisk(_ context.Context, object job.CacheObject, pack func(io.Writer) 
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(pack(file), file.Close()); err == nil {
+	err = pack(file)
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), object.File)
 	}
 	if err != nil {

@@ -23,7 +23,8 @@ func trustMountedCA(plan *job.Plan) {
 			path = cmp.Or(variable.Value, path)
 		}
 	}
-	if text := readJobFile(path); x509.NewCertPool().AppendCertsFromPEM([]byte(text)) {
+	text := readJobFile(path)
+	if x509.NewCertPool().AppendCertsFromPEM([]byte(text)) {
 		plan.GitLab.CA = gitlab.JoinPEM(plan.GitLab.CA, text)
 	}
 }

@@ -28,7 +28,11 @@ func runOnDocker(ctx context.Context) error {
 			addresses = append(addresses, script.Address{Network: "tcp", Name: net.JoinHostPort(ownAddress(), "0")})
 		}
 		d := &docker{}
-		d.services = services{noticeFile: job.DockerNoticeFile, endedFile: job.DockerEndedServicesFile, logsFile: job.DockerServiceLogsFile}
+		d.services = services{
+			noticeFile: job.DockerNoticeFile,
+			endedFile:  job.DockerEndedServicesFile,
+			logsFile:   job.DockerServiceLogsFile,
+		}
 		return d, errors.Join(err, d.invite(addresses...))
 	})
 }
@@ -77,7 +81,8 @@ func (d *docker) startEntrypoint(plan *job.Plan, log *joblog.Log) (err error) {
 	if err != nil {
 		return err
 	}
-	return publishFile(readyFile, job.NewProcess(plan.Build.Entrypoint, plan.Variables, plan.TempDir).Encode())
+	entrypoint := job.NewProcess(plan.Build.Entrypoint, plan.Variables, plan.TempDir)
+	return publishFile(readyFile, entrypoint.Encode())
 }
 
 func (d *docker) mute() {
@@ -96,8 +101,10 @@ func (d *docker) awaitServices(ctx context.Context, plan *job.Plan, log *joblog.
 			continue
 		}
 		log.Printf("Waiting for service %s...", service.Image)
-		closed, ports := closedPorts{position: service.Endpoints}, strings.Join(service.Endpoints, " or ")
-		switch ended := d.services.await(waiting, closed); {
+		closed := closedPorts{position: service.Endpoints}
+		ended := d.services.await(waiting, closed)
+		ports := strings.Join(service.Endpoints, " or ")
+		switch {
 		case len(ended) > 0:
 			log.Warnf("Service %s did not open %s. %s", service.Image, ports, ended[position])
 			d.services.shown = append(d.services.shown, ended[position])

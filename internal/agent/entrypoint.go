@@ -54,7 +54,10 @@ func setInput(text string) error {
 	}
 	defer reader.Close()
 	_, err = writer.WriteString(text)
-	return errors.Join(err, writer.Close(), unix.Dup2(int(reader.Fd()), unix.Stdin))
+	if err := errors.Join(err, writer.Close()); err != nil {
+		return err
+	}
+	return unix.Dup2(int(reader.Fd()), unix.Stdin)
 }
 
 // setOutput sends standard output and error to one file, which keeps them in order. Restore takes standard error back.
@@ -69,7 +72,9 @@ func setOutput(name string) (restore func(), err error) {
 		return nil, err
 	}
 	restore = func() { _ = unix.Dup2(stderr, unix.Stderr) }
-	return restore, errors.Join(unix.Dup2(int(file.Fd()), unix.Stdout), unix.Dup2(int(file.Fd()), unix.Stderr))
+	stdoutErr := unix.Dup2(int(file.Fd()), unix.Stdout)
+	stderrErr := unix.Dup2(int(file.Fd()), unix.Stderr)
+	return restore, errors.Join(stdoutErr, stderrErr)
 }
 
 // execService leaves the file in place, so that the container can be restarted.
@@ -96,5 +101,6 @@ func execProcess(process job.Process) error {
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return fmt.Errorf("the image's entrypoint: %w", err)
 	}
-	return fmt.Errorf("the image's entrypoint %s: %w", program, syscall.Exec(program, process.Args, os.Environ()))
+	err = syscall.Exec(program, process.Args, os.Environ())
+	return fmt.Errorf("the image's entrypoint %s: %w", program, err)
 }

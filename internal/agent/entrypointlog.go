@@ -52,7 +52,8 @@ func openEntrypointLog(name string, sandboxed bool, to flushWriter) (_ *entrypoi
 
 func (l *entrypointLog) poll(ctx context.Context) {
 	const shortest, longest = time.Millisecond, 200 * time.Millisecond
-	for pause := shortest; backoff.Sleep(ctx, pause); {
+	pause := shortest
+	for backoff.Sleep(ctx, pause) {
 		pause = min(2*pause, longest)
 		if l.copyAvailable() > 0 {
 			pause = shortest

@@ -101,7 +101,8 @@ func explainSize(env []string) string {
 			largest = entry
 		}
 	}
-	switch key, value, _ := strings.Cut(largest, "="); {
+	key, value, _ := strings.Cut(largest, "=")
+	switch {
 	case !job.FitsEnvironment(key, value):
 		return fmt.Sprintf("no program can start while the variable %s is over %d KiB. Make it a file variable", key, job.MaxVariableSize>>10)
 	case total > usualEnvironmentLimit:

@@ -106,7 +106,8 @@ func newEngine(plan *job.Plan, at place, clients clients) (*engine, error) {
 		return nil, err
 	}
 	e.log = joblog.New(e.uplink, plan.LogOptions(int64(len(plan.Preamble))))
-	e.stdout, e.stderr = e.log.Stream(joblog.Commands, joblog.Stdout), e.log.Stream(joblog.Commands, joblog.Stderr)
+	e.stdout = e.log.Stream(joblog.Commands, joblog.Stdout)
+	e.stderr = e.log.Stream(joblog.Commands, joblog.Stderr)
 	e.local = script.NewLocal(at.scriptDir(plan), e.stdout, e.stderr, at.processGuard())
 	return e, nil
 }
@@ -134,18 +135,25 @@ func outcomeOnceEnded(err error) job.Outcome {
 func (e *engine) runToEnd(interrupt context.Context) error {
 	ctx, end := context.WithCancelCause(context.WithoutCancel(interrupt))
 	defer end(nil)
-	defer context.AfterFunc(interrupt, func() {
+
+	stopOnInterrupt := context.AfterFunc(interrupt, func() {
 		e.uplink.Hurry() // the grace period may be shorter than the script takes to stop
 		end(job.ErrInterrupted)
-	})()
-	defer context.AfterFunc(e.uplink.Ended, func() { end(context.Cause(e.uplink.Ended)) })()
+	})
+	defer stopOnInterrupt()
+
+	stopOnEnded := context.AfterFunc(e.uplink.Ended, func() { end(context.Cause(e.uplink.Ended)) })
+	defer stopOnEnded()
+
 	timeOut := func() { end(e.plan.Record.TimedOut()) }
-	defer time.AfterFunc(time.Until(e.plan.Record.TokenExpiry()), timeOut).Stop()
-	defer time.AfterFunc(time.Until(e.plan.Record.Deadline), func() {
+	tokenExpiry := time.AfterFunc(time.Until(e.plan.Record.TokenExpiry()), timeOut)
+	defer tokenExpiry.Stop()
+	deadline := time.AfterFunc(time.Until(e.plan.Record.Deadline), func() {
 		if !e.delivering.Load() || !e.uplink.Away() { // GitLab's absence is not the job's fault
 			timeOut()
 		}
-	}).Stop()
+	})
+	defer deadline.Stop()
 
 	err := e.runStages(ctx)
 	if err != nil && ctx.Err() != nil {

@@ -98,7 +98,11 @@ func locateInput(process string) (fd int, err error) {
 	// These calls apply to one thread. Where they are not allowed, the entrypoint could not change its user either.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	_, _ = unix.Setfsgid(gid), unix.Setfsuid(uid)
-	defer func() { _, _ = unix.Setfsuid(os.Geteuid()), unix.Setfsgid(os.Getegid()) }()
+	_ = unix.Setfsgid(gid)
+	_ = unix.Setfsuid(uid)
+	defer func() {
+		_ = unix.Setfsuid(os.Geteuid())
+		_ = unix.Setfsgid(os.Getegid())
+	}()
 	return unix.Open(process+"/fd/0", unix.O_PATH|unix.O_CLOEXEC, 0)
 }

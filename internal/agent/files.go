@@ -24,7 +24,8 @@ func (e *engine) choose(ctx context.Context, selection archive.Selection, untrac
 	if err != nil {
 		return chosen{}, err
 	}
-	selection.Paths, selection.Exclude = e.shellExpand(selection.Paths...), e.shellExpand(selection.Exclude...)
+	selection.Paths = e.shellExpand(selection.Paths...)
+	selection.Exclude = e.shellExpand(selection.Exclude...)
 	if untracked {
 		if selection.Extra, err = e.git().Untracked(ctx); err != nil {
 			e.log.Warnf("untracked: %v", err)
@@ -81,7 +82,10 @@ const betweenTries = time.Second
 // repeat makes a transfer up to tries times, for as long as its error is one that may not come again.
 func (e *engine) repeat(ctx context.Context, tries int, mayPass func(error) bool, transfer func() error) error {
 	err := transfer()
-	for try := 2; try <= tries && mayPass(err) && backoff.Sleep(ctx, betweenTries); try++ {
+	for try := 2; try <= tries && mayPass(err); try++ {
+		if !backoff.Sleep(ctx, betweenTries) {
+			break
+		}
 		e.log.Warnf("%v. Attempt %d of %d...", err, try, tries)
 		err = transfer()
 	}
@@ -112,4 +116,9 @@ func contentOf(file *os.File) (*io.SectionReader, error) {
 }
 
 // refill returns a writer that replaces the file's content, for a download that may be repeated.
-func refill(file *os.File) (io.Writer, error) { return io.NewOffsetWriter(file, 0), file.Truncate(0) }
+func refill(file *os.File) (io.Writer, error) {
+	if err := file.Truncate(0); err != nil {
+		return nil, err
+	}
+	return io.NewOffsetWriter(file, 0), nil
+}

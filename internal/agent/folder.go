@@ -34,7 +34,11 @@ func (f *folder) claim(ctx context.Context, plan *job.Plan, log *joblog.Log, tem
 			return err
 		}
 	}
-	return errors.Join(checkout.MakeDir(plan.ProjectDir), removeTemp(plan.TempDir), os.MkdirAll(plan.TempDir, tempMode))
+	return errors.Join(
+		checkout.MakeDir(plan.ProjectDir),
+		removeTemp(plan.TempDir),
+		os.MkdirAll(plan.TempDir, tempMode),
+	)
 }
 
 // hasNestedTemp reports whether the job's temporary folder is inside the one that is beside the project folder.
@@ -55,10 +59,17 @@ func (f *folder) openLock(projectDir string) (err error) {
 // clearTemp removes the job's temporary folder. The last of the jobs that share a project folder also removes the one that held theirs.
 func (f *folder) clearTemp(plan *job.Plan) error {
 	dir := plan.TempDir
-	if hasNestedTemp(plan) && syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
-		dir = filepath.Dir(dir)
+	if hasNestedTemp(plan) {
+		isLastJob := f.tryLock(syscall.LOCK_EX) == nil
+		if isLastJob {
+			dir = filepath.Dir(dir)
+		}
 	}
 	return removeTemp(dir)
+}
+
+func (f *folder) tryLock(mode int) error {
+	return syscall.Flock(int(f.lock.Fd()), mode|syscall.LOCK_NB)
 }
 
 // removeTemp leaves an empty folder where that is a volume of its own.
@@ -77,7 +88,7 @@ func (f *folder) awaitTurn(ctx context.Context, plan *job.Plan, log *joblog.Log)
 		mode = syscall.LOCK_SH
 	}
 	for waited := false; ; waited = true {
-		if err := syscall.Flock(int(f.lock.Fd()), mode|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+		if err := f.tryLock(mode); !errors.Is(err, syscall.EWOULDBLOCK) {
 			return nil // a file system that has no locks is no reason to fail a job
 		}
 		if !waited {

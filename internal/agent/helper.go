@@ -107,7 +107,9 @@ func starting(ctx context.Context, plan *job.Plan) (context.Context, context.Can
 
 // admit waits for the build container, and gives its user the job's folders.
 func (c *containers) admit(ctx context.Context, plan *job.Plan, log *joblog.Log) (err error) {
-	c.build, err = c.listener.Accept(ctx, log.Stream(joblog.Commands, joblog.Stdout), log.Stream(joblog.Commands, joblog.Stderr))
+	stdout := log.Stream(joblog.Commands, joblog.Stdout)
+	stderr := log.Stream(joblog.Commands, joblog.Stderr)
+	c.build, err = c.listener.Accept(ctx, stdout, stderr)
 	if err != nil {
 		return err
 	}
@@ -127,8 +129,12 @@ func handOver(dir string, account script.Account) error {
 		if errors.Is(err, fs.ErrPermission) {
 			return nil // an earlier job's, on a volume that is kept
 		}
-		if err != nil || os.Lchown(path, account.UID, account.GID) == nil || entry.Type() == fs.ModeSymlink {
+		if err != nil {
 			return err
+		}
+		err = os.Lchown(path, account.UID, account.GID)
+		if err == nil || entry.Type() == fs.ModeSymlink {
+			return nil
 		}
 		if info, err := entry.Info(); err == nil {
 			owner := info.Mode().Perm() >> 6

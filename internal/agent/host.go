@@ -19,7 +19,8 @@ func runHost(ctx context.Context) error {
 	const outcomeDescriptor = 3
 	syscall.CloseOnExec(outcomeDescriptor)
 	file := os.NewFile(outcomeDescriptor, "outcome")
-	_, err := file.Write(run(ctx, os.Stdin, func(*job.Plan) (place, error) { return &host{}, nil }).Encode())
+	outcome := run(ctx, os.Stdin, func(*job.Plan) (place, error) { return &host{}, nil })
+	_, err := file.Write(outcome.Encode())
 	return err
 }
 

@@ -34,8 +34,12 @@ func Main(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
 
+	var role string
+	if len(args) > 0 {
+		role = args[0]
+	}
 	var err error
-	switch role := append(args, "")[0]; role {
+	switch role {
 	case "helper":
 		err = runInPod(ctx)
 	case "docker":
@@ -47,7 +51,11 @@ func Main(args []string) int {
 	case "exec":
 		err = execService()
 	case "keeper":
-		err = keeper.Serve(ctx, append(args, ".")[1], os.Stdin, os.Stdout)
+		dir := "."
+		if len(args) > 1 {
+			dir = args[1]
+		}
+		err = keeper.Serve(ctx, dir, os.Stdin, os.Stdout)
 	case "agent": // as the shell executor starts it
 		return Main(args[1:])
 	case "beacon":

@@ -48,10 +48,14 @@ func (r retrier) run(ctx context.Context, transient func(error) bool, transfer f
 			return err
 		case wasAway:
 			r.log.Printf("GitLab was away. Trying again...")
-			pace, failingSince = backoff.Backoff{}, time.Time{}
+			pace = backoff.Backoff{}
+			failingSince = time.Time{}
+			continue
 		case failingFor >= timeoutAfter(err):
 			return err
-		case !backoff.Sleep(ctx, max(pace.Next(err), failingFor/4)): // each try may move gigabytes
+		}
+		delay := max(pace.Next(err), failingFor/4) // each try may move gigabytes
+		if !backoff.Sleep(ctx, delay) {
 			return err
 		}
 	}

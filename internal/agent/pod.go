@@ -17,7 +17,12 @@ import (
 
 func runInPod(ctx context.Context) error {
 	return runHelper(ctx, job.OutcomeFile, func(*job.Plan) (place, error) {
-		p := &pod{containers{services: services{noticeFile: job.NoticeFile, endedFile: job.EndedServicesFile, logsFile: job.ServiceLogsFile}}}
+		p := &pod{}
+		p.services = services{
+			noticeFile: job.NoticeFile,
+			endedFile:  job.EndedServicesFile,
+			logsFile:   job.ServiceLogsFile,
+		}
 		// The socket is abstract: under gVisor, a pod's containers share those but not socket files.
 		return p, p.invite(script.Address{Network: "unix", Name: "@berth-" + rand.Text()})
 	})
@@ -46,7 +51,10 @@ func (p *pod) awaitServices(ctx context.Context, services []job.Container, log *
 	visible := started(job.HelperMark)
 	for position, service := range services {
 		log.Printf("Waiting for service %s...", service.Image)
-		if visible && !eventually(ctx, func() bool { return started(job.ServiceMark(position)) }) {
+		if !visible {
+			continue
+		}
+		if !eventually(ctx, func() bool { return started(job.ServiceMark(position)) }) {
 			return context.Cause(ctx)
 		}
 	}

@@ -54,17 +54,28 @@ func (e *engine) writeProvenance(ctx context.Context, root *os.Root, names []str
 	for _, digest := range digests {
 		s.Subject = append(s.Subject, resource{Name: digest.Name, Digest: map[string]string{"sha256": hex.EncodeToString(digest.Sum)}})
 	}
-	expand, id := e.expander(), strconv.FormatInt(e.plan.Record.ID, 10)
-	build, run := &s.Predicate.BuildDefinition, &s.Predicate.RunDetails
+	expand := e.expander()
+	id := strconv.FormatInt(e.plan.Record.ID, 10)
+
+	build := &s.Predicate.BuildDefinition
 	build.BuildType = "https://github.com/berth-ci/berth/blob/main/docs/jobs.md#artifacts"
 	build.ExternalParameters = map[string]string{"source": expand("$CI_PROJECT_URL"), "entryPoint": expand("$CI_JOB_NAME")}
 	for _, variable := range e.plan.Variables {
 		build.ExternalParameters[variable.Key] = ""
 	}
 	build.InternalParameters = map[string]string{"job": id, "architecture": version.Platform}
-	build.ResolvedDependencies = []resource{{URI: expand("$CI_PROJECT_URL"), Digest: map[string]string{"gitCommit": expand("$CI_COMMIT_SHA")}}}
-	run.Builder.ID, run.Builder.Version = expand("$CI_PROJECT_URL/-/runners/$CI_RUNNER_ID"), map[string]string{"berth": version.Release}
-	run.Metadata.InvocationID, run.Metadata.StartedOn, run.Metadata.FinishedOn = id, e.plan.Record.Accepted.UTC(), time.Now().UTC()
+	build.ResolvedDependencies = []resource{{
+		URI:    expand("$CI_PROJECT_URL"),
+		Digest: map[string]string{"gitCommit": expand("$CI_COMMIT_SHA")},
+	}}
+
+	run := &s.Predicate.RunDetails
+	run.Builder.ID = expand("$CI_PROJECT_URL/-/runners/$CI_RUNNER_ID")
+	run.Builder.Version = map[string]string{"berth": version.Release}
+	run.Metadata.InvocationID = id
+	run.Metadata.StartedOn = e.plan.Record.Accepted.UTC()
+	run.Metadata.FinishedOn = time.Now().UTC()
+
 	encoded, err := json.MarshalIndent(s, "", "  ")
 	if err != nil {
 		return err

@@ -35,7 +35,11 @@ type closedPorts map[int][]string
 // or else with those that are left and have ended, and so never will.
 func (s *services) await(ctx context.Context, closed closedPorts) (ended job.EndedServices) {
 	eventually(ctx, func() bool {
-		maps.DeleteFunc(closed, func(_ int, endpoints []string) bool { return slices.ContainsFunc(endpoints, listening) })
+		for position, endpoints := range closed {
+			if slices.ContainsFunc(endpoints, listening) {
+				delete(closed, position)
+			}
+		}
 		ended = job.DecodeEndedServices(readJobFile(s.endedFile))
 		maps.DeleteFunc(ended, func(position int, _ string) bool { return closed[position] == nil })
 		return len(closed) == 0 || len(ended) > 0
@@ -56,10 +60,12 @@ func (s *services) showLogs(log *joblog.Log) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var shower sync.WaitGroup
 	shower.Go(func() {
-		stream, shown := log.Stream(joblog.Services, joblog.Stdout), job.ServiceLogCursor{}
+		stream := log.Stream(joblog.Services, joblog.Stdout)
+		cursor := job.ServiceLogCursor{}
 		for more := true; more; {
 			more = backoff.Sleep(ctx, job.ServiceLogInterval/4)
-			_, _ = io.WriteString(stream, shown.Advance(readJobFile(s.logsFile)))
+			newLines := cursor.Advance(readJobFile(s.logsFile))
+			_, _ = io.WriteString(stream, newLines)
 		}
 	})
 	s.stopShowing = func() {
@@ -89,7 +95,8 @@ func (s *services) explain(ctx context.Context, log *joblog.Log, failed bool) {
 	for _, part := range s.shown {
 		notice = strings.Replace(notice, part, "", 1)
 	}
-	if notice = strings.TrimSpace(notice); notice != "" {
+	notice = strings.TrimSpace(notice)
+	if notice != "" {
 		log.Warnf("%s", notice)
 	}
 }

@@ -30,7 +30,10 @@ func (e *engine) getSources(ctx context.Context) error {
 	ctx, cancel := withLimit(ctx, source.Timeout, "the checkout", "get_sources_timeout")
 	defer cancel()
 	err := e.checkOut(ctx)
-	for attempt := 2; err != nil && attempt <= source.Attempts && backoff.Sleep(ctx, betweenAttempts); attempt++ {
+	for attempt := 2; err != nil && attempt <= source.Attempts; attempt++ {
+		if !backoff.Sleep(ctx, betweenAttempts) {
+			break
+		}
 		e.log.Warnf("%v. Attempt %d of %d...", err, attempt, source.Attempts)
 		err = e.checkOut(ctx)
 	}
@@ -54,10 +57,14 @@ func (e *engine) checkOut(ctx context.Context) error {
 		return err
 	}
 	if state != nil {
-		defer syscall.Umask(syscall.Umask(state.umask))
+		previous := syscall.Umask(state.umask)
+		defer syscall.Umask(previous)
 	}
-	if err := e.runGit(ctx); err != nil || len(e.plan.Source.After) == 0 {
+	if err := e.runGit(ctx); err != nil {
 		return err
+	}
+	if len(e.plan.Source.After) == 0 {
+		return nil
 	}
 	hooks := e.script(e.plan.Source.After)
 	hooks.Env = e.hookChanges.apply(hooks.Env)
@@ -95,16 +102,28 @@ func (e *engine) runGit(ctx context.Context) error {
 }
 
 func (e *engine) git() checkout.Git {
-	var proxies []string
-	proxy := e.plan.GitLab.Proxy
-	for _, pair := range [][2]string{{"http_proxy", proxy.HTTP}, {"https_proxy", proxy.HTTPS}, {"no_proxy", proxy.Except}} {
-		if pair[1] != "" {
-			proxies = append(proxies, pair[0]+"="+pair[1])
-		}
-	}
+	env := slices.Concat(e.baseEnv, proxyVariables(e.plan.GitLab.Proxy), e.environment())
 	return checkout.Git{
-		Dir: e.plan.ProjectDir, Settings: checkout.SettingsFile(e.plan), Stdout: e.stdout, Stderr: e.stderr,
-		Env:   script.ForProgram(e.hookChanges.apply(slices.Concat(e.baseEnv, proxies, e.environment()))),
-		Guard: e.at.processGuard(),
+		Dir:      e.plan.ProjectDir,
+		Settings: checkout.SettingsFile(e.plan),
+		Env:      script.ForProgram(e.hookChanges.apply(env)),
+		Stdout:   e.stdout,
+		Stderr:   e.stderr,
+		Guard:    e.at.processGuard(),
 	}
+}
+
+// proxyVariables returns the "KEY=value" entries that make git use the proxy.
+func proxyVariables(proxy gitlab.Proxy) []string {
+	var env []string
+	if proxy.HTTP != "" {
+		env = append(env, "http_proxy="+proxy.HTTP)
+	}
+	if proxy.HTTPS != "" {
+		env = append(env, "https_proxy="+proxy.HTTPS)
+	}
+	if proxy.Except != "" {
+		env = append(env, "no_proxy="+proxy.Except)
+	}
+	return env
 }

@@ -25,7 +25,8 @@ func (e *engine) runStages(ctx context.Context) error {
 	// A graceful cancel stops only what comes before after_script.
 	cancelable, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(e.uplink.Canceling, func() { cancel(errCanceled) })()
+	stopOnCancel := context.AfterFunc(e.uplink.Canceling, func() { cancel(errCanceled) })
+	defer stopOnCancel()
 	if e.uplink.Canceling.Err() != nil {
 		return errCanceled
 	}
@@ -46,7 +47,8 @@ func (e *engine) runStages(ctx context.Context) error {
 		e.log.AvoidCoverageMatches()
 		e.status = statusAfter(err)
 		if ctx.Err() == nil && !errors.Is(err, script.ErrLost) {
-			err = cmp.Or(err, e.runAfterScript(ctx, runner))
+			afterScriptErr := e.runAfterScript(ctx, runner)
+			err = cmp.Or(err, afterScriptErr)
 			e.at.explain(ctx, e.plan, e.log, e.status == "failed")
 		}
 	}
@@ -55,8 +57,10 @@ func (e *engine) runStages(ctx context.Context) error {
 	}
 	e.status = statusAfter(err)
 	e.delivering.Store(true)
-	e.saveCaches(ctx, err == nil)
-	return cmp.Or(err, e.uploadArtifacts(ctx, err == nil))
+	succeeded := err == nil
+	e.saveCaches(ctx, succeeded)
+	uploadErr := e.uploadArtifacts(ctx, succeeded)
+	return cmp.Or(err, uploadErr)
 }
 
 // stage runs work under a heading. If it fails after ctx has ended, the error is why ctx did.
@@ -64,10 +68,14 @@ func (e *engine) stage(ctx context.Context, name, title string, work func(contex
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	defer func(began time.Time) { e.summary.Stages.Add(name, time.Since(began)) }(time.Now())
-	defer e.log.Section(name, title)()
-	defer e.stderr.Flush()
-	defer e.stdout.Flush()
+	began := time.Now()
+	endSection := e.log.Section(name, title)
+	defer func() {
+		e.stdout.Flush()
+		e.stderr.Flush()
+		endSection()
+		e.summary.Stages.Add(name, time.Since(began))
+	}()
 	err := work(ctx)
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -86,7 +94,10 @@ func (e *engine) prepare(ctx context.Context) error {
 		return err
 	}
 	e.ownsFolder = true
-	return cmp.Or(e.writeFileVariables(), e.pinProjectDir())
+	if err := e.writeFileVariables(); err != nil {
+		return err
+	}
+	return e.pinProjectDir()
 }
 
 // fill puts sources, caches and earlier jobs' artifacts in the project folder.
@@ -130,7 +141,13 @@ func (e *engine) runAfterScript(ctx context.Context, runner script.Runner) error
 }
 
 func (e *engine) script(entries []string) script.Script {
-	return script.Script{Shell: e.plan.Shell, Dir: e.plan.ProjectDir, Env: e.environment(), Files: e.changedFileVariables(), Entries: entries}
+	return script.Script{
+		Shell:   e.plan.Shell,
+		Dir:     e.plan.ProjectDir,
+		Env:     e.environment(),
+		Files:   e.changedFileVariables(),
+		Entries: entries,
+	}
 }
 
 func (e *engine) runScript(ctx context.Context, runner script.Runner, commands script.Script) error {
@@ -157,7 +174,8 @@ func (e *engine) runScript(ctx context.Context, runner script.Runner, commands s
 	}
 	failure := &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: result.ExitCode, Message: fmt.Sprintf("exit code %d", result.ExitCode)}
 	if killed {
-		failure.Cause, failure.Message = job.CauseOutOfMemory, failure.Message+": "+outOfMemory
+		failure.Cause = job.CauseOutOfMemory
+		failure.Message += ": " + outOfMemory
 	}
 	if tooLarge := explainSize(commands.Env); tooLarge != "" && result.ExitCode == cannotExecute {
 		failure.Message += ": " + tooLarge
@@ -174,7 +192,8 @@ func (e *engine) summarize(succeeded bool) {
 	}
 	end := e.log.CollapsedSection("job_usage", "Time and resources")
 	e.log.Printf("%s", strings.Join(lines, "\n"))
-	if end(); !succeeded {
+	end()
+	if !succeeded {
 		return
 	}
 	for _, suggestion := range e.summary.Suggestions() {
@@ -187,7 +206,8 @@ func withLimit(ctx context.Context, limit time.Duration, what, setting string) (
 	if limit == 0 {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeoutCause(ctx, limit, job.Failf(gitlab.ExecutionTimeout, "%s took longer than %s (%s)", what, limit, setting))
+	cause := job.Failf(gitlab.ExecutionTimeout, "%s took longer than %s (%s)", what, limit, setting)
+	return context.WithTimeoutCause(ctx, limit, cause)
 }
 
 // statusAfter returns CI_JOB_STATUS once the script has ended.

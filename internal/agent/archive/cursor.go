@@ -62,7 +62,8 @@ func (c *cursor) locate(name string) (*os.Root, fs.FileInfo, error) {
 // open moves to the folder with a clean, local name. The result is valid until the next move.
 func (c *cursor) open(name string) (*os.Root, error) {
 	name = c.throughKnownLinks(name)
-	for c.ascendTo(name); c.top().name != name; {
+	c.ascendTo(name)
+	for c.top().name != name {
 		base, rest := firstBelow(c.top().name, name)
 		isLink, err := c.inspect(base)
 		switch {

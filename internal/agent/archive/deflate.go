@@ -41,7 +41,11 @@ type discarder struct{ io.Writer }
 func (discarder) Close() error { return nil }
 
 func newDeflatePacker(w io.Writer, level Level) (packer, error) {
-	p := &deflatePacker{zip: zip.NewWriter(w), compressors: make(chan *flate.Writer, workers()), queue: make(chan *piece, 8+4*workers())}
+	p := &deflatePacker{
+		zip:         zip.NewWriter(w),
+		compressors: make(chan *flate.Writer, workers()),
+		queue:       make(chan *piece, 8+4*workers()),
+	}
 	p.zip.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) {
 		p.packed = w
 		return discarder{io.Discard}, nil
@@ -72,15 +76,19 @@ func (p *deflatePacker) Write(content []byte) (int, error) {
 			}
 		}
 		n := min(len(rest), pieceSize-len(p.filling.plain))
-		p.filling.plain, rest = append(p.filling.plain, rest[:n]...), rest[n:]
+		p.filling.plain = append(p.filling.plain, rest[:n]...)
+		rest = rest[n:]
 	}
 	return len(content), nil
 }
 
 // turn begins the next piece: of a new entry, or with a nil header, of the same.
 func (p *deflatePacker) turn(header *zip.FileHeader) error {
-	full, next := p.filling, &piece{}
-	p.submit(header != nil)
+	full := p.filling
+	endsEntry := header != nil
+	p.submit(endsEntry)
+
+	next := &piece{}
 	if len(p.queue) == cap(p.queue) {
 		next = <-p.queue
 		if err := p.emit(next); err != nil {
@@ -88,7 +96,10 @@ func (p *deflatePacker) turn(header *zip.FileHeader) error {
 			return err
 		}
 	}
-	next.header, next.history, next.plain, p.filling = header, next.history[:0], next.plain[:0], next
+	next.header = header
+	next.history = next.history[:0]
+	next.plain = next.plain[:0]
+	p.filling = next
 	if header == nil {
 		next.history = append(next.history, full.plain[pieceSize-deflateWindow:]...)
 	}
@@ -100,7 +111,8 @@ func (p *deflatePacker) submit(endsEntry bool) {
 	if piece == nil {
 		return
 	}
-	p.filling, piece.done = nil, make(chan struct{})
+	p.filling = nil
+	piece.done = make(chan struct{})
 	p.queue <- piece
 	go func() {
 		defer close(piece.done)
@@ -120,13 +132,17 @@ func (p *deflatePacker) submit(endsEntry bool) {
 func (p *deflatePacker) emit(piece *piece) (err error) {
 	<-piece.done
 	if piece.header != nil {
-		if p.plain, err = p.zip.CreateHeader(piece.header); err != nil || piece.header.Mode().IsDir() {
+		if p.plain, err = p.zip.CreateHeader(piece.header); err != nil {
 			return err
 		}
+		if piece.header.Mode().IsDir() {
+			return nil
+		}
 	}
-	if _, err = p.plain.Write(piece.plain); err == nil {
-		_, err = piece.packed.WriteTo(p.packed)
+	if _, err := p.plain.Write(piece.plain); err != nil {
+		return err
 	}
+	_, err = piece.packed.WriteTo(p.packed)
 	return err
 }
 
@@ -134,7 +150,8 @@ func (p *deflatePacker) close() error {
 	if p.broken {
 		return nil
 	}
-	for p.submit(true); len(p.queue) > 0; {
+	p.submit(true)
+	for len(p.queue) > 0 {
 		if err := p.emit(<-p.queue); err != nil {
 			return err
 		}

@@ -51,8 +51,10 @@ func (f *fillers) fill(ctx context.Context, c copier, b blank) error {
 	if err == nil {
 		err = errors.Join(b.file.Chmod(b.mode.Perm()), f.setTime(b))
 	}
-	if err = errors.Join(err, b.file.Close()); err != nil {
-		return errors.Join(err, unlessAbsent(f.root.Remove(b.name)))
+	err = errors.Join(err, b.file.Close())
+	if err != nil {
+		removeErr := f.root.Remove(b.name)
+		return errors.Join(err, unlessAbsent(removeErr))
 	}
 	return nil
 }
@@ -68,9 +70,11 @@ func copyContent(ctx context.Context, c copier, b blank) error {
 
 // setTime goes by the descriptor where it can, which saves walking the path.
 func (f *fillers) setTime(b blank) error {
-	at := syscall.Timeval{Sec: b.modified.Unix()}
-	if b.modified.Nanosecond() == 0 && syscall.Futimes(int(b.file.Fd()), []syscall.Timeval{at, at}) == nil {
-		return nil
+	if b.modified.Nanosecond() == 0 {
+		at := syscall.Timeval{Sec: b.modified.Unix()}
+		if err := syscall.Futimes(int(b.file.Fd()), []syscall.Timeval{at, at}); err == nil {
+			return nil
+		}
 	}
 	return f.root.Chtimes(b.name, time.Time{}, b.modified)
 }

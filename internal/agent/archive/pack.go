@@ -33,8 +33,9 @@ func Pack(ctx context.Context, w io.Writer, root *os.Root, names []string, forma
 	}
 	source := packSource{folder: newCursor(root), copier: newCopier(), exactSizes: format == TarZstd}
 	defer source.folder.close()
-	// After an error too, so that nothing is still writing.
-	if err := cmp.Or(source.packAll(ctx, p, names), p.close()); err != nil {
+	packErr := source.packAll(ctx, p, names)
+	closeErr := p.close() // after an error too, so that nothing is still writing
+	if err := cmp.Or(packErr, closeErr); err != nil {
 		return err
 	}
 	return buffered.Flush()

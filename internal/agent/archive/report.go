@@ -37,7 +37,8 @@ func (p *gzipPacker) add(e entry) (io.Writer, error) {
 	}
 	p.begun = true
 	p.member.Reset(p.w)
-	p.member.Name, p.member.ModTime = asciiOnly(path.Base(e.name)), e.modified
+	p.member.Name = asciiOnly(path.Base(e.name))
+	p.member.ModTime = e.modified
 	return p.member, nil
 }
 

@@ -132,7 +132,8 @@ func findLiterals(ctx context.Context, folder *cursor, names []string, found map
 		if name == "." {
 			continue
 		}
-		switch _, info, err := folder.locate(name); {
+		_, info, err := folder.locate(name)
+		switch {
 		case absent(err):
 		case err != nil:
 			faulty = append(faulty, Match{Pattern: given, Err: err})
@@ -159,7 +160,9 @@ func (f *finder) glob(ctx context.Context, dir, pattern string) {
 	segment, rest, deeper := strings.Cut(pattern, "/")
 	switch {
 	case pattern == "**":
-		if _, info, err := f.folder.locate(dir); f.ok(err) && info.IsDir() {
+		_, info, err := f.folder.locate(dir)
+		f.noteError(err)
+		if err == nil && info.IsDir() {
 			f.add(dir)
 		}
 		f.takeContents(ctx, dir)
@@ -167,7 +170,8 @@ func (f *finder) glob(ctx context.Context, dir, pattern string) {
 		f.search(ctx, dir, "", pattern)
 	case strings.ContainsAny(segment, `*?[{\`):
 		for _, e := range f.list(ctx, dir) {
-			switch name := path.Join(dir, e.Name()); {
+			name := path.Join(dir, e.Name())
+			switch {
 			case !doublestar.MatchUnvalidated(segment, e.Name()):
 			case !deeper:
 				f.take(ctx, name, e.Type())
@@ -179,7 +183,9 @@ func (f *finder) glob(ctx context.Context, dir, pattern string) {
 		f.glob(ctx, path.Join(dir, segment), rest)
 	default:
 		name := path.Join(dir, segment)
-		if _, info, err := f.folder.locate(name); f.ok(err) {
+		_, info, err := f.folder.locate(name)
+		f.noteError(err)
+		if err == nil {
 			f.take(ctx, name, info.Mode())
 		}
 	}
@@ -224,18 +230,18 @@ func (f *finder) list(ctx context.Context, dir string) []fs.DirEntry {
 		return nil
 	}
 	opened, err := f.folder.open(dir)
-	if !f.ok(err) {
+	if err != nil {
+		f.noteError(err)
 		return nil
 	}
 	entries, err := readDir(opened, ".")
-	f.ok(err)
+	f.noteError(err)
 	return entries
 }
 
-// ok reports whether err is nil, and keeps the first error worth telling.
-func (f *finder) ok(err error) bool {
+// noteError keeps the first error, other than that of a missing file.
+func (f *finder) noteError(err error) {
 	if f.err == nil && !absent(err) {
 		f.err = err
 	}
-	return err == nil
 }

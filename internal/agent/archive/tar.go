@@ -47,7 +47,8 @@ func (p tarPacker) add(e entry) (io.Writer, error) {
 	}
 	switch {
 	case e.mode.IsDir():
-		header.Typeflag, header.Name = tar.TypeDir, e.name+"/"
+		header.Typeflag = tar.TypeDir
+		header.Name += "/"
 	case e.mode&fs.ModeSymlink != 0:
 		header.Typeflag = tar.TypeSymlink
 	}
@@ -114,13 +115,19 @@ func checkTar(ctx context.Context, archive io.ReaderAt, size int64) error {
 // tarEntry takes a small file out of the stream, so that it can be written while the next is read.
 func tarEntry(header *tar.Header, content io.Reader) (e entry, err error) {
 	e = entry{
-		name: header.Name, mode: header.FileInfo().Mode(), modified: header.ModTime, size: header.Size,
-		target: header.Linkname, hardLink: header.Typeflag == tar.TypeLink, inStream: true,
+		name:     header.Name,
+		mode:     header.FileInfo().Mode(),
+		modified: header.ModTime,
+		size:     header.Size,
+		target:   header.Linkname,
+		hardLink: header.Typeflag == tar.TypeLink,
+		inStream: true,
 	}
 	if header.Typeflag == tar.TypeReg && e.size <= bufferSize {
 		data := make([]byte, e.size)
 		_, err = io.ReadFull(content, data)
-		content, e.inStream = bytes.NewReader(data), false
+		content = bytes.NewReader(data)
+		e.inStream = false
 	}
 	e.open = func() (io.ReadCloser, error) { return io.NopCloser(content), nil }
 	return e, damaged(err)

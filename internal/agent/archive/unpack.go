@@ -47,12 +47,14 @@ func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64)
 	err := read(archive, size, func(e entry) error { return u.place(ctx, e) })
 	u.fillers.wait()
 	u.folder.close()
-	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+	err = cmp.Or(context.Cause(ctx), err)
+	if err != nil {
 		if left := u.changes.undo(root); left != nil {
 			err = fmt.Errorf("%w; %w", err, left)
 		}
 	}
-	return u.written, errors.Join(err, u.finishFolders())
+	foldersErr := u.finishFolders()
+	return u.written, errors.Join(err, foldersErr)
 }
 
 type unpacker struct {
@@ -76,8 +78,12 @@ type folderState struct {
 
 func newUnpacker(root *os.Root, fillers *fillers) *unpacker {
 	u := &unpacker{
-		root: root, folder: newCursor(root), copier: newCopier(), fillers: fillers,
-		folders: map[string]folderState{}, changes: changes{created: map[string]bool{}},
+		root:            root,
+		folder:          newCursor(root),
+		copier:          newCopier(),
+		fillers:         fillers,
+		folders:         map[string]folderState{},
+		changes:         changes{created: map[string]bool{}},
 		beforeReplacing: func() error { return nil },
 	}
 	u.folder.beforeEntering = u.provideFolder
@@ -103,7 +109,8 @@ func (u *unpacker) place(ctx context.Context, e entry) error {
 		return err
 	}
 	u.written.add(e)
-	switch base := path.Base(name); {
+	base := path.Base(name)
+	switch {
 	case e.hardLink:
 		return u.hardLink(base, path.Clean(e.target))
 	case e.mode.IsDir():
@@ -141,7 +148,8 @@ func (u *unpacker) writeFile(ctx context.Context, dir *os.Root, base string, e e
 	if err != nil {
 		return err
 	}
-	if e.name = u.folder.realName(base); e.inStream {
+	e.name = u.folder.realName(base)
+	if e.inStream {
 		return u.fillers.fill(ctx, u.copier, blank{e, file})
 	}
 	u.fillers.blanks <- blank{e, file}
@@ -172,7 +180,8 @@ func (u *unpacker) replace(base string, create func() error) error {
 
 // remove clears a name in the cursor's folder.
 func (u *unpacker) remove(base string) error {
-	dir, name := u.folder.top().dir, u.folder.realName(base)
+	dir := u.folder.top().dir
+	name := u.folder.realName(base)
 	info, err := dir.Lstat(base)
 	if err != nil {
 		return err

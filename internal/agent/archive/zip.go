@@ -87,8 +87,15 @@ func readZip(archive io.ReaderAt, size int64, visit func(entry) error) error {
 	r.RegisterDecompressor(zstd.ZipMethodWinZip, unzstd)
 	r.RegisterDecompressor(zstd.ZipMethodPKWare, unzstd)
 	for _, file := range r.File {
-		e := entry{name: file.Name, mode: zipMode(file), modified: file.Modified, size: int64(file.UncompressedSize64), open: file.Open}
-		if e.target, err = linkTarget(e); err == nil {
+		e := entry{
+			name:     file.Name,
+			mode:     zipMode(file),
+			modified: file.Modified,
+			size:     int64(file.UncompressedSize64),
+			open:     file.Open,
+		}
+		e.target, err = linkTarget(e)
+		if err == nil {
 			err = visit(e)
 		}
 		if err != nil {
@@ -136,7 +143,8 @@ func linkTarget(e entry) (string, error) {
 
 // zipMode supplies the usual permissions where a zip has no Unix mode.
 func zipMode(file *zip.File) fs.FileMode {
-	switch mode := file.Mode(); {
+	mode := file.Mode()
+	switch {
 	case file.ExternalAttrs>>16 != 0:
 		return mode
 	case mode.IsDir():

@@ -70,7 +70,8 @@ func (c *Checkout) update(ctx context.Context, reused bool) error {
 	}
 	c.Log.Successf("Checking out %s as detached HEAD (ref is %s)...", source.SHA[:min(len(source.SHA), 8)], source.Ref)
 	// A partial clone fetches its files now.
-	if err := c.download(ctx, c.Git.with("submodule.recurse=false"), "checkout", "--quiet", "--force", "--detach", source.SHA); err != nil {
+	withoutSubmodules := c.Git.with("submodule.recurse=false")
+	if err := c.download(ctx, withoutSubmodules, "checkout", "--quiet", "--force", "--detach", source.SHA); err != nil {
 		return err
 	}
 	if reused && len(source.CleanFlags) > 0 {
@@ -104,8 +105,9 @@ func (c *Checkout) initialize(ctx context.Context) error {
 		{"config", "--replace-all", "remote.origin.fetch", allBranches},
 		c.includeSettings(),
 	}
-	if hadConfig && !holdsText(filepath.Join(gitDir, "config"), filepath.Join(template, "config")) {
-		commands = append(commands, []string{"config", "--replace-all", "include.path", filepath.Join(template, "config"), "git-template/config$"})
+	templateConfig := filepath.Join(template, "config")
+	if hadConfig && !holdsText(filepath.Join(gitDir, "config"), templateConfig) {
+		commands = append(commands, []string{"config", "--replace-all", "include.path", templateConfig, "git-template/config$"})
 	}
 	if err := MakeTemplate(c.Plan); err != nil { // a hook may have removed it
 		return err
@@ -135,5 +137,6 @@ func (c *Checkout) fetch(ctx context.Context) error {
 	}
 	ctx, stop := c.untilSilent(ctx)
 	defer stop()
-	return c.download(ctx, c.Git, slices.Concat([]string{"fetch", "origin", "--no-recurse-submodules"}, source.Refspecs, depth, source.FetchFlags)...)
+	args := slices.Concat([]string{"fetch", "origin", "--no-recurse-submodules"}, source.Refspecs, depth, source.FetchFlags)
+	return c.download(ctx, c.Git, args...)
 }

@@ -57,12 +57,17 @@ func RestoreAccess(path string) (changed bool) {
 		return false
 	}
 	wanted := info.Mode() | neededAccess(path, info.Mode())
-	return wanted != info.Mode() && os.Chmod(path, wanted) == nil
+	if wanted == info.Mode() {
+		return false
+	}
+	return os.Chmod(path, wanted) == nil
 }
 
 func restoreTreeAccess(tree string) (changed bool) {
 	_ = filepath.WalkDir(tree, func(path string, _ fs.DirEntry, _ error) error {
-		changed = RestoreAccess(path) || changed
+		if RestoreAccess(path) {
+			changed = true
+		}
 		return nil
 	})
 	return changed

@@ -37,20 +37,23 @@ func (g Git) with(config ...string) Git {
 }
 
 func (g Git) command(ctx context.Context, args ...string) *exec.Cmd {
-	var options []string
-	for _, setting := range slices.Concat([]string{
+	always := []string{
 		"include.path=" + g.Settings, // also reaches submodules that are not cloned yet
 		"safe.directory=*",           // the folder may belong to the image's user
 		"gc.autoDetach=false",        // nothing may work on the folder once the job is over
-	}, withoutLFSFilter, g.config) {
+	}
+	var options []string
+	for _, setting := range slices.Concat(always, withoutLFSFilter, g.config) {
 		options = append(options, "-c", setting)
 	}
 	cmd := exec.CommandContext(ctx, g.program(), append(options, args...)...)
 	cmd.Dir = g.Dir
 	cmd.Env = slices.Concat(g.Env, []string{
-		"GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "GIT_LFS_SKIP_SMUDGE=1",
+		"GIT_TERMINAL_PROMPT=0",
+		"GCM_INTERACTIVE=never",
+		"GIT_LFS_SKIP_SMUDGE=1",
 		"GIT_CEILING_DIRECTORIES=" + filepath.Dir(g.Dir), // past a damaged .git, git would work on any repository above
-		"LANGUAGE=en", // for classify
+		"LANGUAGE=en",                                    // for classify
 	})
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
@@ -81,7 +84,8 @@ func (g Git) getenv(name string) string {
 func (g Git) run(ctx context.Context, args ...string) error {
 	var complaints tail
 	cmd := g.command(ctx, args...)
-	cmd.Stdout, cmd.Stderr = g.Stdout, io.MultiWriter(g.Stderr, &complaints)
+	cmd.Stdout = g.Stdout
+	cmd.Stderr = io.MultiWriter(g.Stderr, &complaints)
 	err := cmd.Start()
 	if err == nil {
 		ended := g.Guard.Watch(cmd.Process.Pid)
@@ -108,7 +112,8 @@ func (g Git) runAll(ctx context.Context, commands ...[]string) error {
 
 // quiet returns a Git that adds nothing to the log.
 func (g Git) quiet() Git {
-	g.Stdout, g.Stderr = io.Discard, io.Discard
+	g.Stdout = io.Discard
+	g.Stderr = io.Discard
 	return g
 }
 

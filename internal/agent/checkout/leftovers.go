@@ -42,8 +42,10 @@ func (c *Checkout) dropLeftovers(ctx context.Context) error {
 func repairWorktree(dir string) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		switch {
-		case errors.Is(err, fs.ErrPermission) && RestoreAccess(path):
-			repairWorktree(path)
+		case errors.Is(err, fs.ErrPermission):
+			if RestoreAccess(path) {
+				repairWorktree(path)
+			}
 		case err != nil, !strings.HasPrefix(entry.Name(), ".git"):
 		case entry.IsDir() && entry.Name() == ".git":
 			return fs.SkipDir

@@ -14,7 +14,11 @@ import (
 func (c *Checkout) reuse(ctx context.Context) error {
 	mayBeDamage := func(err error) bool { return err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable) }
 	err := c.updateInPlace(ctx)
-	if mayBeDamage(err) && restoreTreeAccess(c.Git.Dir) {
+	if !mayBeDamage(err) {
+		return err
+	}
+
+	if changed := restoreTreeAccess(c.Git.Dir); changed {
 		c.Log.Warnf("%v. Trying again, now that the folder is writable...", err)
 		err = c.updateInPlace(ctx)
 	}
@@ -22,7 +26,8 @@ func (c *Checkout) reuse(ctx context.Context) error {
 		return err
 	}
 
-	switch trialErr := c.tryElsewhere(ctx); {
+	trialErr := c.tryElsewhere(ctx)
+	switch {
 	case errors.Is(trialErr, ErrUnavailable):
 		return trialErr
 	case trialErr != nil:
@@ -50,7 +55,12 @@ func (c *Checkout) tryElsewhere(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = Remove(dir) }()
-	trial := Checkout{Plan: c.Plan, Git: c.Git.quiet(), Log: joblog.New(io.Discard, joblog.Options{}), StallTimeout: c.StallTimeout}
+	trial := Checkout{
+		Plan:         c.Plan,
+		Git:          c.Git.quiet(),
+		Log:          joblog.New(io.Discard, joblog.Options{}),
+		StallTimeout: c.StallTimeout,
+	}
 	trial.Git.Dir = dir
 	err = trial.update(ctx, false)
 	c.StallTimeout = trial.StallTimeout

@@ -56,12 +56,20 @@ func (c *Checkout) usualAuthorities(ctx context.Context) []byte {
 	outside := c.Git.quiet()
 	outside.Dir = c.Plan.TempDir
 	configured, _ := outside.output(ctx, "config", "--path", "http.sslCAInfo") // it fails if there is none
-	systemFiles := []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+	paths := []string{
+		strings.TrimSpace(configured),
+		c.Git.getenv("SSL_CERT_FILE"),
+		"/etc/ssl/certs/ca-certificates.crt",
+		"/etc/pki/tls/certs/ca-bundle.crt",
+		"/etc/ssl/ca-bundle.pem",
+		"/etc/ssl/cert.pem",
+	}
 	var authorities []byte
-	for _, path := range append([]string{strings.TrimSpace(configured), c.Git.getenv("SSL_CERT_FILE")}, systemFiles...) {
+	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			text, _ := os.ReadFile(path)
-			authorities = append(append(authorities, text...), '\n')
+			authorities = append(authorities, text...)
+			authorities = append(authorities, '\n')
 		}
 	}
 	return authorities

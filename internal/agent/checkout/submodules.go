@@ -22,7 +22,10 @@ func (c *Checkout) updateSubmodules(ctx context.Context, reused bool) error {
 	}
 	mayPass := func(err error) bool { return err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable) }
 	err := c.checkOutSubmodules(ctx)
-	for mayPass(err) && slices.Contains(source.Submodules.UpdateFlags, "--remote") && c.trackAllBranches(ctx) {
+	for mayPass(err) && slices.Contains(source.Submodules.UpdateFlags, "--remote") {
+		if changed := c.trackAllBranches(ctx); !changed {
+			break
+		}
 		c.Log.Printf("Trying again, with all branches of the submodules...")
 		err = c.checkOutSubmodules(ctx)
 	}
@@ -63,7 +66,8 @@ func (c *Checkout) checkOutSubmodules(ctx context.Context) error {
 	if options.Depth > 0 {
 		depth = []string{"--depth", strconv.Itoa(options.Depth)}
 	}
-	return c.download(ctx, c.Git, slices.Concat([]string{"submodule", "update", "--init", "--force"}, c.recursion(), depth, options.UpdateFlags, paths)...)
+	args := slices.Concat([]string{"submodule", "update", "--init", "--force"}, c.recursion(), depth, options.UpdateFlags, paths)
+	return c.download(ctx, c.Git, args...)
 }
 
 // trackAllBranches reports whether that was news to any submodule. A shallow clone tracks only the default branch,
@@ -71,8 +75,10 @@ func (c *Checkout) checkOutSubmodules(ctx context.Context) error {
 func (c *Checkout) trackAllBranches(ctx context.Context) (changed bool) {
 	tracked, _ := c.Git.quiet().output(ctx, c.inEachSubmodule("config", "remote.origin.fetch")...)
 	isNarrow := func(refspec string) bool { return refspec != allBranches }
-	return slices.ContainsFunc(strings.Fields(tracked), isNarrow) &&
-		c.Git.succeeds(ctx, c.inEachSubmodule("config", "--replace-all", "remote.origin.fetch", allBranches)...)
+	if !slices.ContainsFunc(strings.Fields(tracked), isNarrow) {
+		return false
+	}
+	return c.Git.succeeds(ctx, c.inEachSubmodule("config", "--replace-all", "remote.origin.fetch", allBranches)...)
 }
 
 func (c *Checkout) inEachSubmodule(gitArgs ...string) []string {

@@ -46,7 +46,8 @@ func (g *Guard) Start(tempDir string, lock *os.File) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	g.cmd, g.events = cmd, events
+	g.cmd = cmd
+	g.events = events
 	return nil
 }
 

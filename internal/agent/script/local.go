@@ -143,7 +143,8 @@ func startShell(command Command, file *file, output *output) (*os.Process, error
 		cmd.Env = append(os.Environ(), env...)
 		// A profile that ends in `exec bash` drops the arguments, and the new shell reads the script from its input.
 		cmd.Stdin = file.script
-		cmd.Stdout, cmd.Stderr = output.stdout.writer, output.stderr.writer
+		cmd.Stdout = output.stdout.writer
+		cmd.Stderr = output.stderr.writer
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		err := cmd.Start()
 		return cmd.Process, err
@@ -175,7 +176,8 @@ func (l *Local) reap(pid int) int {
 	}
 	for {
 		var status syscall.WaitStatus
-		switch reaped, err := syscall.Wait4(target, &status, 0, nil); {
+		reaped, err := syscall.Wait4(target, &status, 0, nil)
+		switch {
 		case errors.Is(err, syscall.EINTR):
 		case err != nil:
 			return 255

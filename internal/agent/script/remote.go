@@ -27,10 +27,12 @@ func Listen(addresses ...Address) (*Listener, error) {
 	var failures error
 	for _, address := range addresses {
 		listener, err := net.Listen(address.Network, address.Name)
-		if failures = errors.Join(failures, err); err == nil {
-			l.listeners = append(l.listeners, listener)
-			l.Invitation.Addresses = append(l.Invitation.Addresses, Address{address.Network, listener.Addr().String()})
+		if err != nil {
+			failures = errors.Join(failures, err)
+			continue
 		}
+		l.listeners = append(l.listeners, listener)
+		l.Invitation.Addresses = append(l.Invitation.Addresses, Address{address.Network, listener.Addr().String()})
 	}
 	if len(l.listeners) == 0 {
 		return nil, failures
@@ -67,18 +69,31 @@ func (l *Listener) Accept(ctx context.Context, stdout, stderr io.Writer) (*Remot
 
 func (l *Listener) admit(ctx context.Context, conn net.Conn, admitted chan<- *Remote) {
 	caller := &wire{conn: conn, maxFrame: chunkSize}
-	giveUp := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	kind, body, err := caller.receive()
-	var greeting hello
-	if giveUp() && err == nil && kind == frameHello && json.Unmarshal(body, &greeting) == nil &&
-		subtle.ConstantTimeCompare([]byte(greeting.Key), []byte(l.Invitation.Key)) == 1 {
-		select {
-		case admitted <- &Remote{Account: greeting.Account, wire: caller, results: make(chan ended, 1)}:
-			return
-		case <-ctx.Done():
-		}
+	stopClosing := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	account, hasKey := l.receiveHello(caller)
+	stillOpen := stopClosing()
+	if !stillOpen || !hasKey {
+		_ = conn.Close()
+		return
 	}
-	_ = conn.Close()
+	select {
+	case admitted <- &Remote{Account: account, wire: caller, results: make(chan ended, 1)}:
+	case <-ctx.Done():
+		_ = conn.Close()
+	}
+}
+
+// receiveHello reads a caller's first frame, and reports whether that is a hello with the right key.
+func (l *Listener) receiveHello(caller *wire) (account Account, hasKey bool) {
+	kind, body, err := caller.receive()
+	if err != nil || kind != frameHello {
+		return Account{}, false
+	}
+	var greeting hello
+	if err := json.Unmarshal(body, &greeting); err != nil {
+		return Account{}, false
+	}
+	return greeting.Account, subtle.ConstantTimeCompare([]byte(greeting.Key), []byte(l.Invitation.Key)) == 1
 }
 
 // Remote runs scripts in the build container.
@@ -96,15 +111,22 @@ func (r *Remote) relay(stdout, stderr io.Writer) {
 	defer r.Close()
 	for {
 		kind, body, err := r.wire.receive()
-		var end ended
-		switch {
-		case err != nil:
+		if err != nil {
 			return
-		case kind == frameStdout:
+		}
+		switch kind {
+		case frameStdout:
 			r.print(stdout, body)
-		case kind == frameStderr:
+		case frameStderr:
 			r.print(stderr, body)
-		case kind == frameEnded && json.Unmarshal(body, &end) == nil && len(r.results) == 0:
+		case frameEnded:
+			var end ended
+			if err := json.Unmarshal(body, &end); err != nil {
+				return
+			}
+			if len(r.results) > 0 { // a second result for one script
+				return
+			}
 			r.results <- end
 		default:
 			return
@@ -132,14 +154,16 @@ func (r *Remote) Run(ctx context.Context, command Command) (Result, error) {
 	// The build side is the job's to tamper with, so its obedience is not waited for without limit.
 	finished := make(chan struct{})
 	defer close(finished)
-	defer context.AfterFunc(ctx, func() {
+	stopWatchdog := context.AfterFunc(ctx, func() {
 		select {
 		case <-finished:
 		case <-time.After(killDelay + 5*time.Second):
 			r.Close()
 		}
-	})()
-	if sendJSON(r.wire, frameRun, command) != nil {
+	})
+	defer stopWatchdog()
+
+	if err := sendJSON(r.wire, frameRun, command); err != nil {
 		return Result{}, ErrLost
 	}
 	var (

@@ -21,7 +21,8 @@ func Serve(invitation Invitation, scratchDir string) error {
 	local := NewLocal(scratchDir, stream{helper, frameStdout}, stream{helper, frameStderr}, nil)
 	defer local.Close()
 	local.asInit = os.Getpid() == 1
-	if err := sendJSON(helper, frameHello, hello{invitation.Key, Account{os.Getuid(), os.Getgid()}}); err != nil {
+	greeting := hello{Key: invitation.Key, Account: Account{UID: os.Getuid(), GID: os.Getgid()}}
+	if err := sendJSON(helper, frameHello, greeting); err != nil {
 		return err
 	}
 
@@ -47,7 +48,10 @@ func Serve(invitation Invitation, scratchDir string) error {
 		}
 		ctx, cancel := context.WithCancel(context.Background())
 		stop = cancel
-		running.Go(func() { _ = sendJSON(helper, frameEnded, runMeasured(ctx, local, meter, command)) })
+		running.Go(func() {
+			end := runMeasured(ctx, local, meter, command)
+			_ = sendJSON(helper, frameEnded, end)
+		})
 	}
 }
 

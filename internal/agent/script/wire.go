@@ -71,7 +71,8 @@ type wire struct {
 func (w *wire) send(kind frameKind, body []byte) error {
 	w.sending.Lock()
 	defer w.sending.Unlock()
-	frame := net.Buffers{binary.BigEndian.AppendUint32([]byte{byte(kind)}, uint32(len(body))), body}
+	header := binary.BigEndian.AppendUint32([]byte{byte(kind)}, uint32(len(body)))
+	frame := net.Buffers{header, body}
 	_, err := frame.WriteTo(w.conn)
 	return err
 }

@@ -31,12 +31,14 @@ func (b *Bucket) uploadBlocks(ctx context.Context, object job.CacheObject, conte
 	upload := rand.Text()
 	blocks, err := inParts(ctx, content, func(ctx context.Context, number int, part *io.SectionReader) (string, error) {
 		id := blockID(upload, number)
-		return "<Latest>" + id + "</Latest>", put(ctx, url.Values{"comp": {"block"}, "blockid": {id}}, part)
+		err := put(ctx, url.Values{"comp": {"block"}, "blockid": {id}}, part)
+		return "<Latest>" + id + "</Latest>", err
 	})
 	if err != nil {
 		return err
 	}
-	return put(ctx, url.Values{"comp": {"blocklist"}}, text(`<?xml version="1.0" encoding="utf-8"?><BlockList>`+strings.Join(blocks, "")+"</BlockList>"))
+	list := `<?xml version="1.0" encoding="utf-8"?><BlockList>` + strings.Join(blocks, "") + "</BlockList>"
+	return put(ctx, url.Values{"comp": {"blocklist"}}, text(list))
 }
 
 // hasOtherBlocks reports whether the blob has blocks with ids of another length, which an earlier release left. An upload in one request drops those.

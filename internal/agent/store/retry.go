@@ -44,7 +44,9 @@ func (b *Bucket) retry(ctx context.Context, call func(gitlab.Timeouts) error) er
 		case left <= 0 && try >= leastTries:
 			b.down.Store(true)
 			return err
-		case !backoff.Sleep(ctx, min(pace.Next(err), left)):
+		}
+		delay := min(pace.Next(err), left)
+		if !backoff.Sleep(ctx, delay) {
 			return err
 		}
 	}

@@ -39,11 +39,13 @@ func (m multipart) upload(ctx context.Context, content *io.SectionReader) error 
 	}
 	upload := url.Values{"uploadId": {begun.UploadID}}
 	parts, err := inParts(ctx, content, func(ctx context.Context, number int, part *io.SectionReader) (string, error) {
-		stored, err := m.call(ctx, http.MethodPut, url.Values{"uploadId": {begun.UploadID}, "partNumber": {strconv.Itoa(number)}}, nil, part)
+		query := url.Values{"uploadId": {begun.UploadID}, "partNumber": {strconv.Itoa(number)}}
+		stored, err := m.call(ctx, http.MethodPut, query, nil, part)
 		return fmt.Sprintf("<Part><PartNumber>%d</PartNumber><ETag>%s</ETag></Part>", number, html.EscapeString(stored.etag)), err
 	})
 	if err == nil {
-		_, err = m.call(ctx, http.MethodPost, upload, nil, text("<CompleteMultipartUpload>"+strings.Join(parts, "")+"</CompleteMultipartUpload>"))
+		list := "<CompleteMultipartUpload>" + strings.Join(parts, "") + "</CompleteMultipartUpload>"
+		_, err = m.call(ctx, http.MethodPost, upload, nil, text(list))
 	}
 	if err != nil { // parts that are left cost their owner money
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
@@ -54,7 +56,7 @@ func (m multipart) upload(ctx context.Context, content *io.SectionReader) error 
 }
 
 func (m multipart) call(ctx context.Context, method string, query url.Values, header http.Header, content *io.SectionReader) (answer s3Answer, err error) {
-	object, keys := m.object, m.object.Keys
+	object := m.object
 	object.Header = header
 	request, err := object.Request(ctx, method)
 	if err != nil {
@@ -62,9 +64,12 @@ func (m multipart) call(ctx context.Context, method string, query url.Values, he
 	}
 	request.URL.RawQuery = query.Encode()
 	request.Header.Set("X-Amz-Content-Sha256", "UNSIGNED-PAYLOAD")
-	reply, err := m.bucket.send(signer.SignV4(*request, keys.AccessKey, keys.SecretKey, keys.SessionToken, keys.Region), content)
+	keys := object.Keys
+	signed := signer.SignV4(*request, keys.AccessKey, keys.SecretKey, keys.SessionToken, keys.Region)
+	reply, err := m.bucket.send(signed, content)
 	_ = xml.Unmarshal(reply.Body, &answer) // some replies have no body
-	if answer.etag = reply.Header.Get("ETag"); err == nil && answer.Code != "" {
+	answer.etag = reply.Header.Get("ETag")
+	if err == nil && answer.Code != "" {
 		err = fmt.Errorf("the server says %s: %.200s", answer.Code, answer.Message)
 	}
 	return answer, err

@@ -50,7 +50,8 @@ func (b *Bucket) Download(ctx context.Context, object job.CacheObject, start fun
 
 // Upload sends a large archive in parts, where the object allows that. It holds none of it in memory.
 func (b *Bucket) Upload(ctx context.Context, object job.CacheObject, content *io.SectionReader) error {
-	switch large := content.Size() > partSize; {
+	large := content.Size() > partSize
+	switch {
 	case large && object.Keys != nil:
 		return multipart{b, object}.upload(ctx, content)
 	case large && object.TakesBlocks:
@@ -62,15 +63,17 @@ func (b *Bucket) Upload(ctx context.Context, object job.CacheObject, content *io
 	if err != nil {
 		return err
 	}
-	if _, err = b.send(request, content); err != nil && content.Size() > largestS3Put && request.URL.Query().Has("X-Amz-Signature") {
+	_, err = b.send(request, content)
+	if err != nil && content.Size() > largestS3Put && request.URL.Query().Has("X-Amz-Signature") {
 		return fmt.Errorf("%w; S3 takes an archive over 5 GB only if the runner sets RoleARN", err)
 	}
 	return err
 }
 
 func (b *Bucket) send(request *http.Request, content *io.SectionReader) (reply gitlab.TransferReply, err error) {
+	newBody := func() io.Reader { return io.NewSectionReader(content, 0, content.Size()) }
 	err = b.retry(request.Context(), func(timeouts gitlab.Timeouts) error {
-		reply, err = timeouts.Exchange(b.client, request, content.Size(), func() io.Reader { return io.NewSectionReader(content, 0, content.Size()) })
+		reply, err = timeouts.Exchange(b.client, request, content.Size(), newBody)
 		return err
 	})
 	return reply, err
@@ -89,7 +92,8 @@ func inParts(ctx context.Context, content *io.SectionReader, send func(ctx conte
 	for i := range results {
 		senders.Go(func() (err error) {
 			offset := int64(i) * size
-			results[i], err = send(ctx, i+1, io.NewSectionReader(content, offset, min(size, content.Size()-offset)))
+			part := io.NewSectionReader(content, offset, min(size, content.Size()-offset))
+			results[i], err = send(ctx, i+1, part)
 			return err
 		})
 	}

@@ -34,7 +34,11 @@ func (u *Uplink) Flush(ctx context.Context) error {
 			continue
 		}
 		left := u.logTimeout(err) - time.Since(lastProgress)
-		if left <= 0 || !backoff.Sleep(ctx, min(pace.Next(err), longestInterval, left)) {
+		if left <= 0 {
+			return err
+		}
+		delay := min(pace.Next(err), longestInterval, left)
+		if !backoff.Sleep(ctx, delay) {
 			return err
 		}
 	}

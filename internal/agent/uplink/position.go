@@ -17,13 +17,15 @@ func (p *position) offset() int64 { return p.sent + p.shift }
 
 // stored moves to the size that GitLab reports.
 func (p *position) stored(size int64) {
-	switch own := size - p.shift; {
+	own := size - p.shift
+	switch {
 	case own == p.end:
 		p.sent = p.end
 	case own < p.sent:
 		// What is missing goes again by itself: the manager's append of the preamble may yet arrive.
 		p.shift = min(p.shift, size)
-		p.sent, p.end = size-p.shift, p.sent
+		p.end = p.sent
+		p.sent = size - p.shift
 	default:
 		p.shift = size - p.sent
 	}

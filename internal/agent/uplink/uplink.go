@@ -98,7 +98,9 @@ func (u *Uplink) Write(p []byte) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if size/gitlab.MaxLogChunk != (size-int64(len(p)))/gitlab.MaxLogChunk {
+	sizeBefore := size - int64(len(p))
+	filledChunk := size/gitlab.MaxLogChunk != sizeBefore/gitlab.MaxLogChunk
+	if filledChunk {
 		u.Hurry()
 	}
 	return len(p), nil
@@ -119,12 +121,14 @@ func (u *Uplink) Away() bool { return u.away.Load() }
 // patience with no answer or only refusals: that is how a blocked route looks.
 func (u *Uplink) Contact(ctx context.Context, patience time.Duration) error {
 	deadline := time.Now().Add(patience)
-	return backoff.Retry(ctx, func(err error) bool {
+	shouldRetry := func(err error) bool { return !errors.Is(err, ErrEnded) && time.Now().Before(deadline) }
+	return backoff.Retry(ctx, shouldRetry, func() error {
+		err := u.heartbeat(ctx)
 		if gitlab.Transient(err) && gitlab.StatusCode(err) != 0 {
 			deadline = time.Now().Add(patience)
 		}
-		return !errors.Is(err, ErrEnded) && time.Now().Before(deadline)
-	}, func() error { return u.heartbeat(ctx) })
+		return err
+	})
 }
 
 // AwaitGitLab returns once GitLab answers, and reports whether it had been away.
@@ -189,7 +193,8 @@ func (u *Uplink) warning(text string) []byte {
 }
 
 func (u *Uplink) heartbeat(ctx context.Context) error {
-	return u.hear(u.job.Update(ctx, gitlab.Update{State: gitlab.Running}))
+	reply, err := u.job.Update(ctx, gitlab.Update{State: gitlab.Running})
+	return u.hear(reply, err)
 }
 
 // hear acts on what any answer says about the job.

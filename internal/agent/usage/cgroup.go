@@ -40,23 +40,35 @@ func findCgroup(root fs.FS) cgroup {
 }
 
 func readV2(f folder) reading {
-	memory, cpu := f.text("memory.stat"), f.text("cpu.stat")
+	memory := f.text("memory.stat")
+	cpu := f.text("cpu.stat")
 	quota, period, _ := strings.Cut(f.text("cpu.max"), " ")
 	return reading{
-		memory: f.number("memory.current"), kernelPeak: f.number("memory.peak"), memoryLimit: f.number("memory.max"),
-		files: field(memory, "active_file") + field(memory, "inactive_file"), kills: field(f.text("memory.events"), "oom_kill"),
-		cpu: time.Duration(field(cpu, "usage_usec")) * time.Microsecond, cpuLimit: ratio(number(quota), number(period)),
-		periods: field(cpu, "nr_periods"), throttled: field(cpu, "nr_throttled"),
+		memory:      f.number("memory.current"),
+		kernelPeak:  f.number("memory.peak"),
+		memoryLimit: f.number("memory.max"),
+		files:       field(memory, "active_file") + field(memory, "inactive_file"),
+		kills:       field(f.text("memory.events"), "oom_kill"),
+		cpu:         time.Duration(field(cpu, "usage_usec")) * time.Microsecond,
+		cpuLimit:    ratio(number(quota), number(period)),
+		periods:     field(cpu, "nr_periods"),
+		throttled:   field(cpu, "nr_throttled"),
 	}
 }
 
 func readV1(f folder) reading {
-	memory, cpu := f.text("memory/memory.stat"), f.text("cpu/cpu.stat")
+	memory := f.text("memory/memory.stat")
+	cpu := f.text("cpu/cpu.stat")
 	return reading{
-		memory: f.number("memory/memory.usage_in_bytes"), kernelPeak: f.number("memory/memory.max_usage_in_bytes"), memoryLimit: f.number("memory/memory.limit_in_bytes"),
-		files: field(memory, "total_active_file") + field(memory, "total_inactive_file"), kills: field(f.text("memory/memory.oom_control"), "oom_kill"),
-		cpu: time.Duration(f.number("cpuacct/cpuacct.usage")), cpuLimit: ratio(f.number("cpu/cpu.cfs_quota_us"), f.number("cpu/cpu.cfs_period_us")),
-		periods: field(cpu, "nr_periods"), throttled: field(cpu, "nr_throttled"),
+		memory:      f.number("memory/memory.usage_in_bytes"),
+		kernelPeak:  f.number("memory/memory.max_usage_in_bytes"),
+		memoryLimit: f.number("memory/memory.limit_in_bytes"),
+		files:       field(memory, "total_active_file") + field(memory, "total_inactive_file"),
+		kills:       field(f.text("memory/memory.oom_control"), "oom_kill"),
+		cpu:         time.Duration(f.number("cpuacct/cpuacct.usage")),
+		cpuLimit:    ratio(f.number("cpu/cpu.cfs_quota_us"), f.number("cpu/cpu.cfs_period_us")),
+		periods:     field(cpu, "nr_periods"),
+		throttled:   field(cpu, "nr_throttled"),
 	}
 }
 

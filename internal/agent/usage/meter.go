@@ -38,24 +38,33 @@ func NewMeter(root fs.FS) *Meter { return &Meter{read: findCgroup(root)} }
 
 // During measures while the script runs, and returns all that was used so far.
 func (m *Meter) During(script func()) Usage {
-	began, before, done := time.Now(), m.read(), make(chan struct{})
-	m.windowAt, m.windowCPU = began, before.cpu
+	began := time.Now()
+	before := m.read()
+	m.startCPUWindow(before, began)
+
+	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		script()
 	}()
-	for running := true; running; {
+	for {
 		select {
-		case <-done:
-			running = false
 		case <-time.After(sampleInterval):
-		}
-		now := m.read()
-		if m.sample(now, time.Now()); !running {
-			m.usage.Time, m.usage.CPU, m.usage.Kills = m.usage.Time+time.Since(began), m.usage.CPU+now.cpu-before.cpu, m.usage.Kills+now.kills-before.kills
+			m.sample(m.read(), time.Now())
+		case <-done:
+			after := m.read()
+			m.sample(after, time.Now())
+			m.usage.Time += time.Since(began)
+			m.usage.CPU += after.cpu - before.cpu
+			m.usage.Kills += after.kills - before.kills
+			return m.usage
 		}
 	}
-	return m.usage
+}
+
+func (m *Meter) startCPUWindow(now reading, at time.Time) {
+	m.windowAt = at
+	m.windowCPU = now.cpu
 }
 
 // sample takes the larger of two lower bounds. The kernel's own peak catches what falls between samples, but has the page cache in it.
@@ -63,9 +72,11 @@ func (m *Meter) sample(now reading, at time.Time) {
 	u := &m.usage
 	m.mostFiles = max(m.mostFiles, now.files)
 	u.PeakMemory = max(u.PeakMemory, now.memory-now.files, now.kernelPeak-m.mostFiles)
-	u.MemoryLimit, u.CPULimit, u.Throttled = now.memoryLimit, now.cpuLimit, ratio(now.throttled, now.periods)
+	u.MemoryLimit = now.memoryLimit
+	u.CPULimit = now.cpuLimit
+	u.Throttled = ratio(now.throttled, now.periods)
 	if span := at.Sub(m.windowAt); span >= cpuWindow {
 		u.PeakCores = max(u.PeakCores, (now.cpu-m.windowCPU).Seconds()/span.Seconds())
-		m.windowAt, m.windowCPU = at, now.cpu
+		m.startCPUWindow(now, at)
 	}
 }

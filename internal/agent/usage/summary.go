@@ -84,24 +84,47 @@ func Size(bytes int64) string {
 }
 
 // Suggestions has a line for each request that is far from what the job used. Small differences are not worth anybody's time.
-func (s Summary) Suggestions() (lines []string) {
-	const (
-		memoryStep, memorySlack = 64 * mebibyte, 128 * mebibyte
-		coreSlack               = 0.5
-		shortest                = 10 * time.Second
-	)
-	r, u := s.Requests, s.Usage
-	if peak := u.PeakMemory; r.MemorySetting != "" && peak > 0 && farOff(float64(peak), float64(r.Memory), memorySlack) {
-		enough := (peak + peak/4 + memoryStep - 1) / memoryStep * memoryStep
-		if u.MemoryLimit > 0 {
-			enough = min(enough, u.MemoryLimit)
-		}
-		lines = append(lines, fmt.Sprintf("The job peaked at %s. A memory request of %s would fit it better: set %s", Size(peak), job.FormatLimit(enough), r.MemorySetting))
+func (s Summary) Suggestions() []string {
+	var lines []string
+	if line, ok := s.suggestMemory(); ok {
+		lines = append(lines, line)
 	}
-	if mean := s.meanCores(); r.CoresSetting != "" && u.CPU > 0 && u.Time >= shortest && farOff(mean, r.Cores, coreSlack) {
-		lines = append(lines, fmt.Sprintf("The job used %s of CPU on average. A CPU request of %.0fm would fit it better: set %s", cores(mean), math.Ceil(mean*10)*100, r.CoresSetting))
+	if line, ok := s.suggestCPU(); ok {
+		lines = append(lines, line)
 	}
 	return lines
+}
+
+// suggestMemory proposes the peak and a quarter more, rounded up, and within the limit.
+func (s Summary) suggestMemory() (line string, ok bool) {
+	const (
+		step  = 64 * mebibyte
+		slack = 128 * mebibyte
+	)
+	peak := s.Usage.PeakMemory
+	if s.Requests.MemorySetting == "" || peak <= 0 || !farOff(float64(peak), float64(s.Requests.Memory), slack) {
+		return "", false
+	}
+	enough := (peak + peak/4 + step - 1) / step * step
+	if s.Usage.MemoryLimit > 0 {
+		enough = min(enough, s.Usage.MemoryLimit)
+	}
+	return fmt.Sprintf("The job peaked at %s. A memory request of %s would fit it better: set %s",
+		Size(peak), job.FormatLimit(enough), s.Requests.MemorySetting), true
+}
+
+// suggestCPU proposes the mean, rounded up to a tenth of a core.
+func (s Summary) suggestCPU() (line string, ok bool) {
+	const (
+		slack       = 0.5
+		shortestJob = 10 * time.Second
+	)
+	mean := s.meanCores()
+	if s.Requests.CoresSetting == "" || s.Usage.CPU <= 0 || s.Usage.Time < shortestJob || !farOff(mean, s.Requests.Cores, slack) {
+		return "", false
+	}
+	return fmt.Sprintf("The job used %s of CPU on average. A CPU request of %.0fm would fit it better: set %s",
+		cores(mean), math.Ceil(mean*10)*100, s.Requests.CoresSetting), true
 }
 
 func farOff(used, request, slack float64) bool {
