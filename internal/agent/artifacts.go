@@ -23,10 +23,10 @@ func (e *engine) downloadArtifacts(ctx context.Context) error {
 	if len(e.plan.Dependencies) == 0 {
 		return nil
 	}
-	return e.stage(ctx, "download_artifacts", "Downloading artifacts", func(ctx context.Context) error {
+	return e.runStage(ctx, "download_artifacts", "Downloading artifacts", func(ctx context.Context) error {
 		for _, dependency := range e.plan.Dependencies {
 			e.log.Successf("Downloading artifacts for %s (%d)...", dependency.Name, dependency.ID)
-			if err := e.download(ctx, dependency); err != nil {
+			if err := e.downloadDependency(ctx, dependency); err != nil {
 				return transferFailure("downloading the artifacts of "+dependency.Name, err)
 			}
 		}
@@ -34,15 +34,15 @@ func (e *engine) downloadArtifacts(ctx context.Context) error {
 	})
 }
 
-func (e *engine) download(ctx context.Context, dependency gitlab.Dependency) error {
-	file, err := e.spare()
+func (e *engine) downloadDependency(ctx context.Context, dependency gitlab.Dependency) error {
+	file, err := e.tempFile()
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	source := e.clients.gitlabJob(dependency.ID, cmp.Or(dependency.Token, e.plan.Record.Token))
 	fetch := func(direct bool) error {
-		w, err := refill(file)
+		w, err := overwrite(file)
 		if err != nil {
 			return err
 		}
@@ -50,9 +50,9 @@ func (e *engine) download(ctx context.Context, dependency gitlab.Dependency) err
 	}
 	// Object storage is quicker, but only GitLab is sure to be in the job's reach.
 	fetched := fetch(true) == nil
-	return e.repeat(ctx, artifactTries, isWorthDownloadingAgain, func() error {
+	return e.retryUpTo(ctx, artifactTries, shouldRetryDownload, func() error {
 		if !fetched {
-			if err := e.persist(ctx, gitlab.Transient, func() error { return fetch(false) }); err != nil {
+			if err := e.retryThroughOutage(ctx, gitlab.Transient, func() error { return fetch(false) }); err != nil {
 				return err
 			}
 		}
@@ -62,7 +62,7 @@ func (e *engine) download(ctx context.Context, dependency gitlab.Dependency) err
 	})
 }
 
-func isWorthDownloadingAgain(err error) bool {
+func shouldRetryDownload(err error) bool {
 	return isDamaged(err) || isRefusalOtherThan(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound)
 }
 
@@ -85,30 +85,30 @@ func (e *engine) uploadArtifacts(ctx context.Context, succeeded bool) error {
 	if !succeeded {
 		name, title = "upload_artifacts_on_failure", "Uploading artifacts for failed job"
 	}
-	return e.stage(ctx, name, title, func(ctx context.Context) (earliest error) {
+	return e.runStage(ctx, name, title, func(ctx context.Context) (firstErr error) {
 		for _, artifact := range due {
 			artifact.Type = cmp.Or(artifact.Type, "archive")
 			artifact.Format = cmp.Or(artifact.Format, "zip")
-			if err := e.upload(ctx, artifact); err != nil {
+			if err := e.uploadArtifact(ctx, artifact); err != nil {
 				err = transferFailure("uploading the "+artifact.Type+" artifact", err)
-				if !succeeded || earliest != nil { // otherwise it is the job's verdict
+				if !succeeded || firstErr != nil { // otherwise it is the job's verdict
 					e.log.Errorf("%v", err)
 				}
-				earliest = cmp.Or(earliest, err)
+				firstErr = cmp.Or(firstErr, err)
 			}
 		}
-		return earliest
+		return firstErr
 	})
 }
 
-func (e *engine) upload(ctx context.Context, artifact gitlab.Artifact) error {
+func (e *engine) uploadArtifact(ctx context.Context, artifact gitlab.Artifact) error {
 	e.log.Successf("Uploading the %s artifact...", artifact.Type)
-	file, err := e.spare()
+	file, err := e.tempFile()
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	name := filename(e.shellExpand(artifact.Name)[0], artifact.Format)
+	name := artifactFilename(e.shellExpand(artifact.Name)[0], artifact.Format)
 	err = e.packArtifact(ctx, file, artifact, name)
 	if errors.Is(err, archive.ErrNoRegularFile) {
 		e.log.Warnf("No files to upload")
@@ -136,27 +136,27 @@ func (e *engine) upload(ctx context.Context, artifact gitlab.Artifact) error {
 }
 
 func (e *engine) sendArtifact(ctx context.Context, upload gitlab.Upload) error {
-	owner := e.clients.gitlabJob(e.plan.Record.ID, e.plan.Record.Token)
+	api := e.clients.gitlabJob(e.plan.Record.ID, e.plan.Record.Token)
 	send := func() error {
-		err := owner.UploadArtifact(ctx, upload)
+		err := api.UploadArtifact(ctx, upload)
 		if gitlab.Stalled(err) {
 			upload.Stalls++
 		}
 		return err
 	}
-	return e.repeat(ctx, artifactTries, mayBeStorageError, func() error {
-		return e.persist(ctx, gitlab.Transient, send)
+	return e.retryUpTo(ctx, artifactTries, shouldRetryUpload, func() error {
+		return e.retryThroughOutage(ctx, gitlab.Transient, send)
 	})
 }
 
-// mayBeStorageError reports whether a refused upload is worth sending again. GitLab answers 400 to most errors of its storage.
-func mayBeStorageError(err error) bool {
+// shouldRetryUpload reports whether a refused upload is worth sending again. GitLab answers 400 to most errors of its storage.
+func shouldRetryUpload(err error) bool {
 	isTooLarge := gitlab.StatusCode(err) == http.StatusRequestEntityTooLarge // whoever says so
 	return !isTooLarge && isRefusalOtherThan(err, http.StatusForbidden)
 }
 
 func (e *engine) packArtifact(ctx context.Context, w io.Writer, artifact gitlab.Artifact, name string) error {
-	files, err := e.choose(ctx, archive.Selection{Paths: artifact.Paths, Exclude: artifact.Exclude}, artifact.Untracked)
+	files, err := e.selectFiles(ctx, archive.Selection{Paths: artifact.Paths, Exclude: artifact.Exclude}, artifact.Untracked)
 	if err != nil {
 		return err
 	}
@@ -175,7 +175,7 @@ func (e *engine) packArtifact(ctx context.Context, w io.Writer, artifact gitlab.
 	return files.pack(ctx, w, job.Packing{Format: artifact.Format, Level: e.plan.ArtifactPacking.Level})
 }
 
-func filename(name, format string) string {
+func artifactFilename(name, format string) string {
 	name = path.Base(name)
 	if name == "." || name == "/" {
 		name = "artifacts"

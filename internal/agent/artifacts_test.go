@@ -45,7 +45,7 @@ func TestAnArtifactsFileIsNamedForItsFormat(t *testing.T) {
 		{"junit.xml", "gzip", "junit.xml.gz"},
 		{"report.json", "raw", "report.json"},
 	} {
-		expectEqual(t, c.name, c.want, filename(c.name, c.format))
+		expectEqual(t, c.name, c.want, artifactFilename(c.name, c.format))
 	}
 }
 
@@ -136,7 +136,7 @@ func TestProvenanceHasEachFilesDigestAndNoVariablesValue(t *testing.T) {
 		if len(j.gitlab.uploads) != 1 {
 			t.Fatalf("got %d uploads\n%s", len(j.gitlab.uploads), j.log())
 		}
-		var got statement
+		var got provenanceStatement
 		must(t, json.Unmarshal([]byte(unzip(t, j.gitlab.uploads[0].data)["app-metadata.json"]), &got))
 		sum := sha256.Sum256([]byte("library"))
 		expectEqual(t, "subject", []resource{{Name: "deps/lib.a", Digest: map[string]string{"sha256": hex.EncodeToString(sum[:])}}}, got.Subject)

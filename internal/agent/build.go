@@ -12,12 +12,12 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// startBuild is the command by which an entrypoint's shell starts runBuild.
-const startBuild = "exec " + job.SharedAgent + " build"
+// buildAgentCommand is the command by which an entrypoint's shell starts runBuild.
+const buildAgentCommand = "exec " + job.SharedAgent + " build"
 
 // runBuild does not act on SIGTERM. The helper gets one too and stops the script, and so knows why it stopped.
 func runBuild(ctx context.Context) error {
-	encoded, err := takeFile(job.InvitationFile)
+	encoded, err := takeFile(job.ConnectInfoFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		// The entrypoint has run both its arguments and its input. To exit could end the container under the first agent.
 		<-ctx.Done()
@@ -26,8 +26,8 @@ func runBuild(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var invitation script.Invitation
-	if err := json.Unmarshal(encoded, &invitation); err != nil {
+	var connectInfo script.ConnectInfo
+	if err := json.Unmarshal(encoded, &connectInfo); err != nil {
 		return err
 	}
 	// The checkout may belong to another user than the script's, and git would then refuse to work in it.
@@ -35,7 +35,7 @@ func runBuild(ctx context.Context) error {
 	if err := os.Setenv(gitSettings, strings.TrimSpace(os.Getenv(gitSettings)+" 'safe.directory=*'")); err != nil {
 		return err
 	}
-	return script.Serve(invitation, job.SharedDir)
+	return script.Serve(connectInfo, job.SharedDir)
 }
 
 // takeFile reads a file and removes it. Of two callers, only one succeeds.

@@ -26,18 +26,18 @@ func (e *engine) restoreCaches(ctx context.Context) {
 	if !slices.ContainsFunc(e.plan.Caches, func(cache job.Cache) bool { return len(cache.Restore) > 0 }) {
 		return
 	}
-	_ = e.stage(ctx, "restore_cache", "Restoring cache", func(ctx context.Context) error {
+	_ = e.runStage(ctx, "restore_cache", "Restoring cache", func(ctx context.Context) error {
 		for _, cache := range e.plan.Caches {
-			e.restoreFirst(ctx, cache)
+			e.restoreCache(ctx, cache)
 		}
 		return nil
 	})
 }
 
-func (e *engine) restoreFirst(ctx context.Context, cache job.Cache) {
+func (e *engine) restoreCache(ctx context.Context, cache job.Cache) {
 	for _, object := range cache.Restore {
 		e.log.Successf("Checking cache for %s...", object.Key)
-		err := e.restore(ctx, cache, object)
+		err := e.restoreObject(ctx, cache, object)
 		switch {
 		case err == nil:
 			e.log.Printf("Successfully extracted cache")
@@ -46,17 +46,17 @@ func (e *engine) restoreFirst(ctx context.Context, cache job.Cache) {
 			return
 		case errors.Is(err, fs.ErrNotExist), gitlab.StatusCode(err) == http.StatusNotFound:
 			e.log.Printf("There is no cache with this key yet")
-			e.noteCache(object, "miss")
+			e.addCacheSummary(object, "miss")
 		default:
 			e.log.Warnf("The cache could not be restored: %v", err)
 		}
 	}
 }
 
-// restore records what an object left in the folder: all of it, nothing, or a part that must not be saved.
-func (e *engine) restore(ctx context.Context, cache job.Cache, object job.CacheObject) error {
+// restoreObject records what an object left in the folder: all of it, nothing, or a part that must not be saved.
+func (e *engine) restoreObject(ctx context.Context, cache job.Cache, object job.CacheObject) error {
 	partly := false
-	err := e.repeat(ctx, cacheTries, isDamaged, func() error {
+	err := e.retryUpTo(ctx, cacheTries, isDamaged, func() error {
 		content, err := e.fetchAndUnpack(ctx, object)
 		if err == nil {
 			e.restored[object.Name+object.File] = content
@@ -71,7 +71,7 @@ func (e *engine) restore(ctx context.Context, cache job.Cache, object job.CacheO
 }
 
 func (e *engine) fetchAndUnpack(ctx context.Context, object job.CacheObject) (content archive.Fingerprint, err error) {
-	open := e.spare
+	open := e.tempFile
 	if object.File != "" {
 		open = func() (*os.File, error) { return os.Open(object.File) }
 	}
@@ -81,7 +81,7 @@ func (e *engine) fetchAndUnpack(ctx context.Context, object job.CacheObject) (co
 	}
 	defer file.Close()
 	if object.File == "" {
-		if err := e.clients.bucket.Download(ctx, object, func() (io.Writer, error) { return refill(file) }); err != nil {
+		if err := e.clients.bucket.Download(ctx, object, func() (io.Writer, error) { return overwrite(file) }); err != nil {
 			return content, err
 		}
 	}
@@ -90,22 +90,22 @@ func (e *engine) fetchAndUnpack(ctx context.Context, object job.CacheObject) (co
 		return content, err
 	}
 	if info, err := file.Stat(); err == nil {
-		e.noteCache(object, "hit, "+usage.Size(info.Size()))
+		e.addCacheSummary(object, "hit, "+usage.FormatSize(info.Size()))
 	}
 	return content, nil
 }
 
-func (e *engine) noteCache(object job.CacheObject, what string) {
+func (e *engine) addCacheSummary(object job.CacheObject, what string) {
 	e.summary.Caches = append(e.summary.Caches, object.Key+": "+what)
 }
 
-// sizer counts what passes through it.
-type sizer struct {
+// countingWriter counts what passes through it.
+type countingWriter struct {
 	io.Writer
 	size int64
 }
 
-func (s *sizer) Write(p []byte) (int, error) {
+func (s *countingWriter) Write(p []byte) (int, error) {
 	s.size += int64(len(p))
 	return s.Writer.Write(p)
 }
@@ -121,10 +121,10 @@ func (e *engine) saveCaches(ctx context.Context, succeeded bool) {
 	if !succeeded {
 		name, title = "archive_cache_on_failure", "Saving cache for failed job"
 	}
-	_ = e.stage(ctx, name, title, func(ctx context.Context) error {
+	_ = e.runStage(ctx, name, title, func(ctx context.Context) error {
 		for _, cache := range due {
 			e.log.Successf("Creating cache %s...", cache.Save.Key)
-			if err := e.save(ctx, cache); err != nil {
+			if err := e.saveCache(ctx, cache); err != nil {
 				e.log.Warnf("The cache was not saved: %v", err)
 			}
 		}
@@ -140,11 +140,11 @@ func shareFiles(a, b job.Cache) bool {
 	return slices.ContainsFunc(a.Paths, func(path string) bool { return slices.Contains(b.Paths, path) })
 }
 
-func (e *engine) save(ctx context.Context, cache job.Cache) error {
+func (e *engine) saveCache(ctx context.Context, cache job.Cache) error {
 	if slices.ContainsFunc(e.partlyRestored, func(other job.Cache) bool { return shareFiles(cache, other) }) {
 		return errors.New("it was only partly restored, so its files may be incomplete or damaged")
 	}
-	files, err := e.choose(ctx, archive.Selection{Paths: cache.Paths}, cache.Untracked)
+	files, err := e.selectFiles(ctx, archive.Selection{Paths: cache.Paths}, cache.Untracked)
 	if err != nil {
 		return err
 	}
@@ -162,7 +162,7 @@ func (e *engine) save(ctx context.Context, cache job.Cache) error {
 	if format := archive.Format(packing.Format); format != archive.Zip && format != archive.ZipZstd {
 		packing.Format = string(archive.TarZstd)
 	}
-	packed := &sizer{}
+	packed := &countingWriter{}
 	pack := func(w io.Writer) error {
 		packed.Writer = w
 		return files.pack(ctx, packed, packing)
@@ -175,7 +175,7 @@ func (e *engine) save(ctx context.Context, cache job.Cache) error {
 		return err
 	}
 	e.log.Printf("Created cache")
-	e.noteCache(*cache.Save, "saved, "+usage.Size(packed.size))
+	e.addCacheSummary(*cache.Save, "saved, "+usage.FormatSize(packed.size))
 	return nil
 }
 
@@ -201,7 +201,7 @@ func saveToDisk(_ context.Context, object job.CacheObject, pack func(io.Writer) 
 }
 
 func (e *engine) saveToBucket(ctx context.Context, object job.CacheObject, pack func(io.Writer) error) error {
-	file, err := e.spare()
+	file, err := e.tempFile()
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 const entrypointStream joblog.StreamID = 2
 
 func runOnDocker(ctx context.Context) error {
-	return runHelper(ctx, job.DockerOutcomeFile, func(plan *job.Plan) (place, error) {
+	return runHelper(ctx, job.DockerOutcomeFile, func(plan *job.Plan) (backend, error) {
 		// Without its plan, a container that is started again cannot run the job twice.
 		err := os.Remove(job.PlanFile)
 		for _, dir := range plan.OpenDirs {
@@ -27,13 +27,13 @@ func runOnDocker(ctx context.Context) error {
 		if plan.Sandboxed {
 			addresses = append(addresses, script.Address{Network: "tcp", Name: net.JoinHostPort(ownAddress(), "0")})
 		}
-		d := &docker{}
-		d.services = services{
+		d := &dockerBackend{}
+		d.services = serviceWatcher{
 			noticeFile: job.DockerNoticeFile,
 			endedFile:  job.DockerEndedServicesFile,
 			logsFile:   job.DockerServiceLogsFile,
 		}
-		return d, errors.Join(err, d.invite(addresses...))
+		return d, errors.Join(err, d.listen(addresses...))
 	})
 }
 
@@ -47,14 +47,14 @@ func ownAddress() string {
 	return "127.0.0.1"
 }
 
-// docker is a place where each container has its own address, and the manager has started the services already.
-type docker struct {
-	containers
+// dockerBackend is a place where each container has its own address, and the manager has started the services already.
+type dockerBackend struct {
+	containerBackend
 	// entrypointLog is nil until an entrypoint runs.
 	entrypointLog *entrypointLog
 }
 
-func (d *docker) scripts(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (script.Runner, error) {
+func (d *dockerBackend) scriptRunner(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (script.Runner, error) {
 	d.awaitServices(ctx, plan, log)
 	if plan.Build.RunsEntrypoint {
 		if err := d.startEntrypoint(plan, log); err != nil {
@@ -62,38 +62,38 @@ func (d *docker) scripts(ctx context.Context, plan *job.Plan, log *joblog.Log, _
 		}
 		defer d.entrypointLog.flush()
 	}
-	ctx, lose := context.WithCancelCause(ctx)
-	defer lose(nil)
+	ctx, cancelWait := context.WithCancelCause(ctx)
+	defer cancelWait(nil)
 	go func() {
-		eventually(ctx, func() bool { return exists(job.BuildEndedFile) })
-		lose(script.ErrLost)
+		pollUntil(ctx, func() bool { return exists(job.BuildEndedFile) })
+		cancelWait(script.ErrBuildContainerGone)
 	}()
-	limited, cancel := starting(ctx, plan)
+	limited, cancel := withStartTimeout(ctx, plan)
 	defer cancel()
-	if err := d.admit(limited, plan, log); err != nil {
+	if err := d.acceptBuildContainer(limited, plan, log); err != nil {
 		return nil, err
 	}
 	return d.build, nil
 }
 
-func (d *docker) startEntrypoint(plan *job.Plan, log *joblog.Log) (err error) {
+func (d *dockerBackend) startEntrypoint(plan *job.Plan, log *joblog.Log) (err error) {
 	d.entrypointLog, err = openEntrypointLog(entrypointOutputFile, plan.Sandboxed, log.Stream(entrypointStream, joblog.Stdout))
 	if err != nil {
 		return err
 	}
 	entrypoint := job.NewProcess(plan.Build.Entrypoint, plan.Variables, plan.TempDir)
-	return publishFile(readyFile, entrypoint.Encode())
+	return publishFile(entrypointFile, entrypoint.Encode())
 }
 
-func (d *docker) mute() {
-	d.containers.mute()
+func (d *dockerBackend) discardOutput() {
+	d.containerBackend.discardOutput()
 	if d.entrypointLog != nil {
 		d.entrypointLog.stop()
 	}
 }
 
 // awaitServices only warns of a service that stays shut: an image may expose a port that this job has no use for.
-func (d *docker) awaitServices(ctx context.Context, plan *job.Plan, log *joblog.Log) {
+func (d *dockerBackend) awaitServices(ctx context.Context, plan *job.Plan, log *joblog.Log) {
 	waiting, cancel := context.WithTimeout(ctx, plan.ServicePatience)
 	defer cancel()
 	for position, service := range plan.Services {
@@ -102,12 +102,12 @@ func (d *docker) awaitServices(ctx context.Context, plan *job.Plan, log *joblog.
 		}
 		log.Printf("Waiting for service %s...", service.Image)
 		closed := closedPorts{position: service.Endpoints}
-		ended := d.services.await(waiting, closed)
+		ended := d.services.awaitPorts(waiting, closed)
 		ports := strings.Join(service.Endpoints, " or ")
 		switch {
 		case len(ended) > 0:
 			log.Warnf("Service %s did not open %s. %s", service.Image, ports, ended[position])
-			d.services.shown = append(d.services.shown, ended[position])
+			d.services.logged = append(d.services.logged, ended[position])
 		case len(closed) > 0 && ctx.Err() == nil:
 			log.Warnf("Service %s did not open %s within %s (wait_for_services_timeout)", service.Image, ports, plan.ServicePatience)
 		}

@@ -14,19 +14,19 @@ import (
 )
 
 const (
-	// readyFile holds the image's entrypoint as a job.Process, and lets the build container run it.
-	readyFile = job.SharedDir + "/ready"
+	// entrypointFile holds the image's entrypoint as a job.Process, and lets the build container run it.
+	entrypointFile = job.SharedDir + "/ready"
 	// entrypointOutputFile takes what it prints to the helper.
 	entrypointOutputFile = job.SharedDir + "/entrypoint-output"
 )
 
-// enter becomes the image's entrypoint. That may look for the checkout, or for what a service has written, so it waits for both.
+// execEntrypoint becomes the image's entrypoint. That may look for the checkout, or for what a service has written, so it waits for both.
 // Some entrypoints run their arguments, and others are a shell that reads its input, so the agent is started by either.
-func enter(ctx context.Context) error {
-	if !eventually(ctx, func() bool { return exists(readyFile) }) {
+func execEntrypoint(ctx context.Context) error {
+	if !pollUntil(ctx, func() bool { return exists(entrypointFile) }) {
 		return nil
 	}
-	encoded, err := takeFile(readyFile)
+	encoded, err := takeFile(entrypointFile)
 	if err != nil {
 		return err
 	}
@@ -34,8 +34,8 @@ func enter(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	entrypoint.Args = append(entrypoint.Args, "sh", "-c", startBuild)
-	if err := setInput(startBuild + "\n"); err != nil {
+	entrypoint.Args = append(entrypoint.Args, "sh", "-c", buildAgentCommand)
+	if err := setInput(buildAgentCommand + "\n"); err != nil {
 		return err
 	}
 	restore, err := setOutput(entrypointOutputFile)

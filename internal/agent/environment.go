@@ -55,7 +55,7 @@ func (e *engine) environment() []string {
 		env = append(env, variable.Key+"="+variable.Exported(e.plan.TempDir))
 	}
 	env = append(env, "CI_JOB_STATUS="+e.status, "GITLAB_ENV="+e.envFile())
-	return append(env, assignments(readUnlessLink(e.envFile()), "\n")...)
+	return append(env, splitEnv(readUnlessLink(e.envFile()), "\n")...)
 }
 
 // readJobFile returns nothing for a file that the job has removed, or made a pipe.
@@ -80,8 +80,8 @@ func readUnlessLink(path string) string {
 	return readJobFile(path)
 }
 
-// assignments returns the "KEY=value" entries of a text.
-func assignments(text, separator string) []string {
+// splitEnv returns the "KEY=value" entries of a text.
+func splitEnv(text, separator string) []string {
 	return slices.DeleteFunc(strings.Split(text, separator), func(entry string) bool {
 		key, _, found := strings.Cut(entry, "=")
 		return !found || !job.ValidName(key)
@@ -91,8 +91,8 @@ func assignments(text, separator string) []string {
 // usualEnvironmentLimit is what Linux allows for a program's arguments and environment, with the usual stack of 8 MiB.
 const usualEnvironmentLimit = 2 << 20
 
-// explainSize says why no program can start with these variables. It is empty if they are small enough.
-func explainSize(env []string) string {
+// explainOversizedEnv says why no program can start with these variables. It is empty if they are small enough.
+func explainOversizedEnv(env []string) string {
 	var largest string
 	total := 0
 	for _, entry := range env {
@@ -113,6 +113,6 @@ func explainSize(env []string) string {
 
 // expander returns a function that fills the job's variables into a text.
 func (e *engine) expander() func(string) string {
-	values := valuesOf(e.environment())
+	values := envMap(e.environment())
 	return func(text string) string { return job.Expand(text, func(name string) string { return values[name] }) }
 }

@@ -18,13 +18,13 @@ import (
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
-// partingFlush is how long an agent that is being stopped tries to send the rest of its log.
-const partingFlush = 10 * time.Second
+// shutdownFlushTimeout is how long an agent that is being stopped tries to send the rest of its log.
+const shutdownFlushTimeout = 10 * time.Second
 
 // engine is one run of a plan.
 type engine struct {
 	plan    *job.Plan
-	at      place
+	backend backend
 	clients clients
 	uplink  *uplink.Uplink
 	log     *joblog.Log
@@ -42,35 +42,35 @@ type engine struct {
 	// partlyRestored are the caches whose failed restore left files in the folder.
 	partlyRestored []job.Cache
 	// projectDir and tempDir are set once the folders are made.
-	projectDir, tempDir pinnedDir
-	// delivering is true once only uploads are left.
-	delivering atomic.Bool
-	ownsFolder bool
-	summary    usage.Summary
+	projectDir, tempDir resolvedDir
+	// uploading is true once only uploads are left.
+	uploading atomic.Bool
+	hasDirs   bool
+	summary   usage.Summary
 }
 
 // execute runs the job and reports it. Only what the agent cannot explain is left to the manager.
-func execute(interrupt context.Context, plan *job.Plan, at place) job.Outcome {
-	defer at.close()
+func execute(interrupt context.Context, plan *job.Plan, backend backend) job.Outcome {
+	defer backend.close()
 	clients, err := newClients(plan.GitLab)
 	if err != nil {
 		return job.Outcome{Failure: job.AsFailure(err)}
 	}
-	return executeWith(interrupt, plan, at, clients)
+	return executeWith(interrupt, plan, backend, clients)
 }
 
 // executeWith is execute with the given clients. The caller closes the place.
-func executeWith(interrupt context.Context, plan *job.Plan, at place, clients clients) job.Outcome {
-	e, err := newEngine(plan, at, clients)
+func executeWith(interrupt context.Context, plan *job.Plan, backend backend, clients clients) job.Outcome {
+	e, err := newEngine(plan, backend, clients)
 	if err != nil {
 		return job.Outcome{Failure: job.AsFailure(err)}
 	}
 	defer e.uplink.Close()
 
-	alive, cancel := context.WithDeadline(interrupt, plan.Record.TokenExpiry())
+	untilTokenExpiry, cancel := context.WithDeadline(interrupt, plan.Record.TokenExpiry())
 	defer cancel()
 	// Nothing runs until GitLab has answered: a script behind a blocked route could be neither seen nor cancelled.
-	if err := e.uplink.Contact(alive, plan.ContactTimeout); err != nil {
+	if err := e.uplink.AwaitFirstReply(untilTokenExpiry, plan.ContactTimeout); err != nil {
 		e.local.Close()
 		return outcomeWithoutContact(err, interrupt.Err() != nil)
 	}
@@ -81,15 +81,15 @@ func executeWith(interrupt context.Context, plan *job.Plan, at place, clients cl
 	err = e.runToEnd(interrupt)
 	stopSending()
 	sender.Wait()
-	outcome := e.report(alive, err)
+	outcome := e.report(untilTokenExpiry, err)
 	outcome.Stages = e.summary.Stages
 	return outcome
 }
 
-func newEngine(plan *job.Plan, at place, clients clients) (*engine, error) {
+func newEngine(plan *job.Plan, backend backend, clients clients) (*engine, error) {
 	e := &engine{
 		plan:     plan,
-		at:       at,
+		backend:  backend,
 		clients:  clients,
 		status:   "running",
 		baseEnv:  os.Environ(),
@@ -97,7 +97,7 @@ func newEngine(plan *job.Plan, at place, clients clients) (*engine, error) {
 	}
 	var err error
 	e.uplink, err = uplink.Open(clients.gitlabJob(plan.Record.ID, plan.Record.Token), uplink.Options{
-		ScratchDir: at.scratchDir(),
+		ScratchDir: backend.scratchDir(),
 		Preamble:   plan.Preamble,
 		Debug:      plan.Record.DebugTrace,
 		Timestamps: plan.Record.Timestamps,
@@ -108,7 +108,7 @@ func newEngine(plan *job.Plan, at place, clients clients) (*engine, error) {
 	e.log = joblog.New(e.uplink, plan.LogOptions(int64(len(plan.Preamble))))
 	e.stdout = e.log.Stream(joblog.Commands, joblog.Stdout)
 	e.stderr = e.log.Stream(joblog.Commands, joblog.Stderr)
-	e.local = script.NewLocal(at.scriptDir(plan), e.stdout, e.stderr, at.processGuard())
+	e.local = script.NewLocal(backend.scriptDir(plan), e.stdout, e.stderr, backend.processGuard())
 	return e, nil
 }
 
@@ -137,7 +137,7 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 	defer end(nil)
 
 	stopOnInterrupt := context.AfterFunc(interrupt, func() {
-		e.uplink.Hurry() // the grace period may be shorter than the script takes to stop
+		e.uplink.SendNow() // the grace period may be shorter than the script takes to stop
 		end(job.ErrInterrupted)
 	})
 	defer stopOnInterrupt()
@@ -149,7 +149,7 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 	tokenExpiry := time.AfterFunc(time.Until(e.plan.Record.TokenExpiry()), timeOut)
 	defer tokenExpiry.Stop()
 	deadline := time.AfterFunc(time.Until(e.plan.Record.Deadline), func() {
-		if !e.delivering.Load() || !e.uplink.Away() { // GitLab's absence is not the job's fault
+		if !e.uploading.Load() || !e.uplink.GitLabDown() { // GitLab's absence is not the job's fault
 			timeOut()
 		}
 	})
@@ -161,13 +161,13 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 		e.local.StopBackground()
 	}
 	e.local.Close()
-	e.at.mute()
-	if e.ownsFolder {
-		if err := e.at.clearTemp(e.plan); err != nil {
+	e.backend.discardOutput()
+	if e.hasDirs {
+		if err := e.backend.removeTempDir(e.plan); err != nil {
 			e.log.Warnf("The job's file variables could not be removed: %v", err)
 		}
 	}
-	e.summarize(err == nil)
+	e.logSummary(err == nil)
 	e.log.Finish()
 	return err
 }
@@ -180,8 +180,8 @@ func (e *engine) report(ctx context.Context, err error) job.Outcome {
 	switch {
 	case errors.Is(err, uplink.ErrEnded):
 		return outcomeOnceEnded(err)
-	case errors.Is(err, job.ErrInterrupted), errors.Is(err, script.ErrLost), errors.Is(err, errNotStarted):
-		e.part(ctx)
+	case errors.Is(err, job.ErrInterrupted), errors.Is(err, script.ErrBuildContainerGone), errors.Is(err, errNotStarted):
+		e.flushLog(ctx)
 		return job.Outcome{Interrupted: true, Failure: failure}
 	case failure == nil:
 		e.log.Successf("Job succeeded")
@@ -193,9 +193,9 @@ func (e *engine) report(ctx context.Context, err error) job.Outcome {
 	err = e.uplink.Finish(ctx, final)
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		// Told to stop with only the report left: the grace period may be enough for it.
-		parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingFlush)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownFlushTimeout)
 		defer cancel()
-		err = e.uplink.Finish(parting, final)
+		err = e.uplink.Finish(grace, final)
 	}
 	if errors.Is(err, uplink.ErrEnded) {
 		return outcomeOnceEnded(err)
@@ -209,11 +209,11 @@ func (e *engine) report(ctx context.Context, err error) job.Outcome {
 	return job.Outcome{Reported: true, Failure: failure}
 }
 
-// part sends the rest of the log, so that the manager can go on from its end.
-func (e *engine) part(ctx context.Context) {
+// flushLog sends the rest of the log, so that the manager can go on from its end.
+func (e *engine) flushLog(ctx context.Context) {
 	if e.uplink.Flush(ctx) != nil {
-		parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingFlush)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownFlushTimeout)
 		defer cancel()
-		_ = e.uplink.Flush(parting) // the manager's report will show that the log breaks off
+		_ = e.uplink.Flush(grace) // the manager's report will show that the log breaks off
 	}
 }

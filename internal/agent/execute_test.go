@@ -28,7 +28,7 @@ func TestTheLogFollowsThePreambleMaskedAndWithItsChecksum(t *testing.T) {
 			j.plan.Preamble = []byte(preamble)
 			j.plan.Record.Masks = []string{"hunter2"}
 			j.gitlab.log = []byte(alreadyStored)
-			j.on("build", does(func() { j.place.log.Printf("the password is hunter2") }))
+			j.on("build", does(func() { j.backend.log.Printf("the password is hunter2") }))
 			j.run()
 
 			j.expectLog(preamble, "the password is [MASKED]")
@@ -155,7 +155,7 @@ func TestTheResultAndTheWholeLogArriveAfterAnOutage(t *testing.T) {
 	withJob(t, func(_ *testing.T, j *testJob) {
 		j.on("build", does(func() {
 			j.gitlab.startOutage(errUnreachable, 20*time.Minute)
-			j.place.log.Printf("printed during the outage")
+			j.backend.log.Printf("printed during the outage")
 		}))
 		j.run()
 
@@ -168,9 +168,9 @@ func TestTheResultAndTheWholeLogArriveAfterAnOutage(t *testing.T) {
 func TestWhatOnlyTheManagerCanExplainIsLeftToItWithTheLogSent(t *testing.T) {
 	for want, arrange := range map[error]func(*testJob){
 		job.ErrInterrupted: func(j *testJob) { j.on("build", doesAndHangs(j.interrupt)) },
-		errNotStarted:      func(j *testJob) { j.place.startErr = errNotStarted },
-		script.ErrLost: func(j *testJob) {
-			j.on("build", func(context.Context) (script.Result, error) { return script.Result{}, script.ErrLost })
+		errNotStarted:      func(j *testJob) { j.backend.startErr = errNotStarted },
+		script.ErrBuildContainerGone: func(j *testJob) {
+			j.on("build", func(context.Context) (script.Result, error) { return script.Result{}, script.ErrBuildContainerGone })
 		},
 	} {
 		t.Run(want.Error(), func(t *testing.T) {

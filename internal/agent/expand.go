@@ -13,7 +13,7 @@ const maxExpanded = 16 << 10
 
 // shellVariables returns all that the job's shell has in its environment.
 func (e *engine) shellVariables() map[string]string {
-	return valuesOf(slices.Concat(e.baseEnv, []string{"PWD=" + e.plan.ProjectDir}, e.environment()))
+	return envMap(slices.Concat(e.baseEnv, []string{"PWD=" + e.plan.ProjectDir}, e.environment()))
 }
 
 // shellExpand fills in paths or names. One that is faulty stays as it is written: without its variable, it could match far more.

@@ -216,12 +216,12 @@ func (r *fakeRunner) Run(ctx context.Context, command script.Command) (script.Re
 
 // variable returns the value that a variable had for a script.
 func (r *fakeRunner) variable(entry, name string) string {
-	return valuesOf(r.commands[entry].Env)[name]
+	return envMap(r.commands[entry].Env)[name]
 }
 
-// fakePlace has real folders, and runs the job's scripts on a fakeRunner.
-type fakePlace struct {
-	folder
+// fakeBackend has real folders, and runs the job's scripts on a fakeRunner.
+type fakeBackend struct {
+	jobDirs
 	dir    string
 	runner *fakeRunner
 	// startErr is why the build container does not start.
@@ -229,23 +229,23 @@ type fakePlace struct {
 	log      *joblog.Log
 }
 
-func (p *fakePlace) scratchDir() string { return p.dir }
+func (p *fakeBackend) scratchDir() string { return p.dir }
 
-func (p *fakePlace) scriptDir(*job.Plan) string { return p.dir }
+func (p *fakeBackend) scriptDir(*job.Plan) string { return p.dir }
 
-func (p *fakePlace) processGuard() *guard.Guard { return nil }
+func (p *fakeBackend) processGuard() *guard.Guard { return nil }
 
-func (p *fakePlace) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
+func (p *fakeBackend) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
 	p.log = log
-	return p.claim(ctx, plan, log, 0o700)
+	return p.acquire(ctx, plan, log, 0o700)
 }
 
-func (p *fakePlace) scripts(context.Context, *job.Plan, *joblog.Log, script.Runner) (script.Runner, error) {
+func (p *fakeBackend) scriptRunner(context.Context, *job.Plan, *joblog.Log, script.Runner) (script.Runner, error) {
 	return p.runner, p.startErr
 }
 
-func (p *fakePlace) explain(context.Context, *job.Plan, *joblog.Log, bool) {}
+func (p *fakeBackend) reportServices(context.Context, *job.Plan, *joblog.Log, bool) {}
 
-func (p *fakePlace) mute() {}
+func (p *fakeBackend) discardOutput() {}
 
-func (p *fakePlace) close() { p.release() }
+func (p *fakeBackend) close() { p.release() }

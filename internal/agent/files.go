@@ -12,17 +12,17 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// chosen is files of the project. Its user closes the root.
-type chosen struct {
+// selectedFiles is files of the project. Its user closes the root.
+type selectedFiles struct {
 	root  *os.Root
 	names []string
 }
 
-// choose selects files of the project, and says in the log what it found.
-func (e *engine) choose(ctx context.Context, selection archive.Selection, untracked bool) (chosen, error) {
+// selectFiles selects files of the project, and says in the log what it found.
+func (e *engine) selectFiles(ctx context.Context, selection archive.Selection, untracked bool) (selectedFiles, error) {
 	root, err := e.projectDir.open()
 	if err != nil {
-		return chosen{}, err
+		return selectedFiles{}, err
 	}
 	selection.Paths = e.shellExpand(selection.Paths...)
 	selection.Exclude = e.shellExpand(selection.Exclude...)
@@ -35,17 +35,17 @@ func (e *engine) choose(ctx context.Context, selection archive.Selection, untrac
 	files, err := archive.Select(ctx, root, selection)
 	if err != nil {
 		_ = root.Close()
-		return chosen{}, err
+		return selectedFiles{}, err
 	}
-	e.describe(files)
-	return chosen{root, files.Names}, nil
+	e.logMatches(files)
+	return selectedFiles{root, files.Names}, nil
 }
 
-func (c chosen) pack(ctx context.Context, w io.Writer, packing job.Packing) error {
+func (c selectedFiles) pack(ctx context.Context, w io.Writer, packing job.Packing) error {
 	return archive.Pack(ctx, w, c.root, c.names, archive.Format(packing.Format), archive.Level(packing.Level))
 }
 
-func (e *engine) describe(files archive.Files) {
+func (e *engine) logMatches(files archive.Files) {
 	for _, match := range files.Matches {
 		switch {
 		case match.Err != nil:
@@ -77,13 +77,13 @@ func (e *engine) unpack(ctx context.Context, file *os.File) (archive.Fingerprint
 
 func isDamaged(err error) bool { return errors.Is(err, archive.ErrDamaged) }
 
-const betweenTries = time.Second
+const retryDelay = time.Second
 
-// repeat makes a transfer up to tries times, for as long as its error is one that may not come again.
-func (e *engine) repeat(ctx context.Context, tries int, mayPass func(error) bool, transfer func() error) error {
+// retryUpTo makes a transfer up to tries times, for as long as its error is one that may not come again.
+func (e *engine) retryUpTo(ctx context.Context, tries int, retryable func(error) bool, transfer func() error) error {
 	err := transfer()
-	for try := 2; try <= tries && mayPass(err); try++ {
-		if !backoff.Sleep(ctx, betweenTries) {
+	for try := 2; try <= tries && retryable(err); try++ {
+		if !backoff.Sleep(ctx, retryDelay) {
 			break
 		}
 		e.log.Warnf("%v. Attempt %d of %d...", err, try, tries)
@@ -92,8 +92,8 @@ func (e *engine) repeat(ctx context.Context, tries int, mayPass func(error) bool
 	return err
 }
 
-// spare returns a file that has no name, on the disk that was sized for the project.
-func (e *engine) spare() (*os.File, error) {
+// tempFile returns a file that has no name, on the disk that was sized for the project.
+func (e *engine) tempFile() (*os.File, error) {
 	if err := e.tempDir.checkNoLink(); err != nil {
 		return nil, err
 	}
@@ -115,8 +115,8 @@ func contentOf(file *os.File) (*io.SectionReader, error) {
 	return io.NewSectionReader(file, 0, info.Size()), nil
 }
 
-// refill returns a writer that replaces the file's content, for a download that may be repeated.
-func refill(file *os.File) (io.Writer, error) {
+// overwrite returns a writer that replaces the file's content, for a download that may be repeated.
+func overwrite(file *os.File) (io.Writer, error) {
 	if err := file.Truncate(0); err != nil {
 		return nil, err
 	}

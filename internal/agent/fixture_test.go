@@ -29,12 +29,12 @@ const jobTimeout = time.Hour
 
 // testJob is a job whose script is "build" and whose after_script is "clean up", with fakes all around it.
 type testJob struct {
-	t      *testing.T
-	plan   *job.Plan
-	gitlab *fakeGitLab
-	bucket *fakeBucket
-	runner *fakeRunner
-	place  *fakePlace
+	t       *testing.T
+	plan    *job.Plan
+	gitlab  *fakeGitLab
+	bucket  *fakeBucket
+	runner  *fakeRunner
+	backend *fakeBackend
 
 	ctx context.Context
 	// interrupt acts as a signal to the agent.
@@ -69,7 +69,7 @@ func newTestJob(t *testing.T) *testJob {
 			AfterScript:    []string{"clean up"},
 		},
 	}
-	j.place = &fakePlace{dir: dir, runner: j.runner}
+	j.backend = &fakeBackend{dir: dir, runner: j.runner}
 	j.ctx, j.interrupt = context.WithCancel(t.Context())
 	return j
 }
@@ -83,9 +83,9 @@ func (j *testJob) writes(files map[string]string) fakeScript {
 }
 
 func (j *testJob) run() {
-	defer j.place.close()
+	defer j.backend.close()
 	began := time.Now()
-	j.outcome = executeWith(j.ctx, j.plan, j.place, clients{
+	j.outcome = executeWith(j.ctx, j.plan, j.backend, clients{
 		gitlabJob: func(id int64, token string) jobAPI { return fakeJobAPI{j.gitlab, id, token} },
 		bucket:    store.New(&http.Client{Transport: j.bucket}),
 	})

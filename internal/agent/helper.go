@@ -19,7 +19,7 @@ import (
 )
 
 // runHelper runs the job from the helper container.
-func runHelper(ctx context.Context, outcomeFile string, settle func(*job.Plan) (place, error)) error {
+func runHelper(ctx context.Context, outcomeFile string, newBackend func(*job.Plan) (backend, error)) error {
 	// The job's image may run as any user, or change user on the way.
 	syscall.Umask(0)
 	plan, err := os.Open(job.PlanFile)
@@ -27,32 +27,32 @@ func runHelper(ctx context.Context, outcomeFile string, settle func(*job.Plan) (
 		return err
 	}
 	defer plan.Close()
-	outcome := run(ctx, plan, func(plan *job.Plan) (place, error) {
+	outcome := run(ctx, plan, func(plan *job.Plan) (backend, error) {
 		trustMountedCA(plan)
-		return settle(plan)
+		return newBackend(plan)
 	})
 	return os.WriteFile(outcomeFile, outcome.Encode(), 0o666)
 }
 
-// containers is what all places share where the agent is the helper, and scripts run in the build container.
-type containers struct {
-	folder
-	services services
+// containerBackend is what all places share where the agent is the helper, and scripts run in the build container.
+type containerBackend struct {
+	jobDirs
+	services serviceWatcher
 	listener *script.Listener
 	build    *script.Remote
 }
 
-// invite lets the build container, which waits for the invitation in `sh`, go on.
+// listen lets the build container, which waits for the invitation in `sh`, go on.
 // It comes before any child is started: a program cannot be run while any process has it open for writing.
-func (c *containers) invite(addresses ...script.Address) (err error) {
+func (c *containerBackend) listen(addresses ...script.Address) (err error) {
 	if c.listener, err = script.Listen(addresses...); err != nil {
 		return err
 	}
-	if err := install(); err != nil {
+	if err := installAgent(); err != nil {
 		return fmt.Errorf("copying the agent for the build container: %w", err)
 	}
-	encoded, _ := json.Marshal(c.listener.Invitation)
-	if err := publishFile(job.InvitationFile, encoded); err != nil {
+	encoded, _ := json.Marshal(c.listener.ConnectInfo)
+	if err := publishFile(job.ConnectInfoFile, encoded); err != nil {
 		return err
 	}
 	return os.WriteFile(job.InstalledFile, nil, 0o644)
@@ -67,8 +67,8 @@ func publishFile(name string, content []byte) error {
 	return os.Rename(unfinished, name)
 }
 
-// install copies this program to the shared volume, unless an init container has.
-func install() error {
+// installAgent copies this program to the shared volume, unless an init container has.
+func installAgent() error {
 	self, err := os.Open("/proc/self/exe")
 	if err != nil {
 		return err
@@ -85,36 +85,36 @@ func install() error {
 	return errors.Join(err, duplicate.Close())
 }
 
-func (*containers) scratchDir() string { return job.SharedDir }
+func (*containerBackend) scratchDir() string { return job.SharedDir }
 
-func (*containers) scriptDir(*job.Plan) string { return job.SharedDir }
+func (*containerBackend) scriptDir(*job.Plan) string { return job.SharedDir }
 
-func (*containers) processGuard() *guard.Guard { return nil }
+func (*containerBackend) processGuard() *guard.Guard { return nil }
 
-func (c *containers) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
+func (c *containerBackend) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
 	if plan.Record.DebugServices {
-		c.services.showLogs(log)
+		c.services.startCopyingLogs(log)
 	}
-	return c.claim(ctx, plan, log, 0o777)
+	return c.acquire(ctx, plan, log, 0o777)
 }
 
 var errNotStarted = errors.New("the job's containers did not all start")
 
-// starting bounds the wait for the other containers. The manager sees why one does not start, so the agent leaves the explaining to it.
-func starting(ctx context.Context, plan *job.Plan) (context.Context, context.CancelFunc) {
+// withStartTimeout bounds the wait for the other containers. The manager sees why one does not start, so the agent leaves the explaining to it.
+func withStartTimeout(ctx context.Context, plan *job.Plan) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, plan.StartTimeout, fmt.Errorf("%w within %s", errNotStarted, plan.StartTimeout))
 }
 
-// admit waits for the build container, and gives its user the job's folders.
-func (c *containers) admit(ctx context.Context, plan *job.Plan, log *joblog.Log) (err error) {
+// acceptBuildContainer waits for the build container, and gives its user the job's folders.
+func (c *containerBackend) acceptBuildContainer(ctx context.Context, plan *job.Plan, log *joblog.Log) (err error) {
 	stdout := log.Stream(joblog.Commands, joblog.Stdout)
 	stderr := log.Stream(joblog.Commands, joblog.Stderr)
 	c.build, err = c.listener.Accept(ctx, stdout, stderr)
 	if err != nil {
 		return err
 	}
-	if account := c.build.Account; account.UID != 0 && account.UID != os.Getuid() {
-		err = errors.Join(handOver(plan.ProjectDir, account), handOver(plan.TempDir, account))
+	if user := c.build.User; user.UID != 0 && user.UID != os.Getuid() {
+		err = errors.Join(grantAccess(plan.ProjectDir, user), grantAccess(plan.TempDir, user))
 	}
 	if err != nil {
 		return job.Failf(gitlab.SystemFailure, "giving the project folder to the image's user: %v", err)
@@ -122,9 +122,9 @@ func (c *containers) admit(ctx context.Context, plan *job.Plan, log *joblog.Log)
 	return nil
 }
 
-// handOver lets the image's user change what the agent made. Ownership is best, since git insists on it,
+// grantAccess lets the image's user change what the agent made. Ownership is best, since git insists on it,
 // but only root can give files away.
-func handOver(dir string, account script.Account) error {
+func grantAccess(dir string, user script.User) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if errors.Is(err, fs.ErrPermission) {
 			return nil // an earlier job's, on a volume that is kept
@@ -132,7 +132,7 @@ func handOver(dir string, account script.Account) error {
 		if err != nil {
 			return err
 		}
-		err = os.Lchown(path, account.UID, account.GID)
+		err = os.Lchown(path, user.UID, user.GID)
 		if err == nil || entry.Type() == fs.ModeSymlink {
 			return nil
 		}
@@ -144,21 +144,21 @@ func handOver(dir string, account script.Account) error {
 	})
 }
 
-func (c *containers) explain(ctx context.Context, plan *job.Plan, log *joblog.Log, failed bool) {
+func (c *containerBackend) reportServices(ctx context.Context, plan *job.Plan, log *joblog.Log, failed bool) {
 	if len(plan.Services) > 0 {
-		c.services.explain(ctx, log, failed)
+		c.services.reportServices(ctx, log, failed)
 	}
 }
 
-// mute leaves the build container running: were it to exit before the helper, the manager would take it for dead.
-func (c *containers) mute() {
-	c.services.hideLogs()
+// discardOutput leaves the build container running: were it to exit before the helper, the manager would take it for dead.
+func (c *containerBackend) discardOutput() {
+	c.services.stopCopyingLogs()
 	if c.build != nil {
-		c.build.Mute()
+		c.build.DiscardOutput()
 	}
 }
 
-func (c *containers) close() {
+func (c *containerBackend) close() {
 	c.release()
 	if c.build != nil {
 		c.build.Close()

@@ -20,7 +20,7 @@ import (
 // helperFixture is the helper container's side of a job, with its files in a temporary folder.
 type helperFixture struct {
 	t          *testing.T
-	containers containers
+	containers containerBackend
 	plan       *job.Plan
 	log        *joblog.Log
 	logged     bytes.Buffer
@@ -41,25 +41,25 @@ func newHelperFixture(t *testing.T) *helperFixture {
 	return f
 }
 
-func servicesIn(dir string) services {
-	return services{noticeFile: filepath.Join(dir, "notice"), endedFile: filepath.Join(dir, "ended"), logsFile: filepath.Join(dir, "logs")}
+func servicesIn(dir string) serviceWatcher {
+	return serviceWatcher{noticeFile: filepath.Join(dir, "notice"), endedFile: filepath.Join(dir, "ended"), logsFile: filepath.Join(dir, "logs")}
 }
 
 // start prepares the place, plays the build container, and returns what the place gives the engine.
-func (f *helperFixture) start(at place) (script.Runner, error) {
+func (f *helperFixture) start(backend backend) (script.Runner, error) {
 	scratch := f.t.TempDir()
-	must(f.t, at.prepare(f.t.Context(), f.plan, f.log))
+	must(f.t, backend.prepare(f.t.Context(), f.plan, f.log))
 	var build sync.WaitGroup
 	build.Go(func() {
-		if err := script.Serve(f.containers.listener.Invitation, scratch); err != nil {
+		if err := script.Serve(f.containers.listener.ConnectInfo, scratch); err != nil {
 			f.t.Error(err)
 		}
 	})
 	f.t.Cleanup(func() {
-		at.close()
+		backend.close()
 		build.Wait()
 	})
-	return at.scripts(f.t.Context(), f.plan, f.log, nil)
+	return backend.scriptRunner(f.t.Context(), f.plan, f.log, nil)
 }
 
 func (f *helperFixture) endServices(ended job.EndedServices) {
@@ -89,17 +89,17 @@ func onLoopback(port int) []string {
 }
 
 func TestScriptsRunInTheBuildContainerAndPrintToTheLogUntilItIsMuted(t *testing.T) {
-	for name, newPlace := range map[string]func(containers) place{
-		"pod":    func(c containers) place { return &pod{c} },
-		"docker": func(c containers) place { return &docker{containers: c} },
+	for name, newBackend := range map[string]func(containerBackend) backend{
+		"pod":    func(c containerBackend) backend { return &podBackend{c} },
+		"docker": func(c containerBackend) backend { return &dockerBackend{containerBackend: c} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newHelperFixture(t)
 			port := openPort(t)
 			f.plan.Services = []job.Container{{Image: "postgres", HealthPort: port, Endpoints: onLoopback(port)}}
 			f.plan.ServicePatience = time.Minute
-			at := newPlace(f.containers)
-			runner, err := f.start(at)
+			backend := newBackend(f.containers)
+			runner, err := f.start(backend)
 			must(t, err)
 
 			command := script.Script{Dir: f.plan.ProjectDir, Entries: []string{"echo $((6*7)); exit 3"}}.Command()
@@ -109,7 +109,7 @@ func TestScriptsRunInTheBuildContainerAndPrintToTheLogUntilItIsMuted(t *testing.
 			printed := f.logged.String()
 			expectText(t, printed, "Waiting for service postgres...", "42\n")
 
-			at.mute()
+			backend.discardOutput()
 			_, err = runner.Run(t.Context(), command)
 			must(t, err)
 			expectEqual(t, "log", printed, f.logged.String())
@@ -121,7 +121,7 @@ func TestInAPodAServiceThatEndsBeforeItsPortOpensFailsTheJob(t *testing.T) {
 	f := newHelperFixture(t)
 	f.plan.Services = []job.Container{{Image: "redis"}, {Image: "postgres", HealthPort: closedPort(t)}}
 	f.endServices(job.EndedServices{1: "It needs a password."})
-	_, err := f.start(&pod{f.containers})
+	_, err := f.start(&podBackend{f.containers})
 	if err == nil {
 		t.Fatal("no error")
 	}
@@ -137,10 +137,10 @@ func TestOnDockerAServiceThatDoesNotOpenItsPortOnlyWarnsAndOnlyOnce(t *testing.T
 	f.plan.ServicePatience = 20 * time.Millisecond
 	f.endServices(job.EndedServices{0: "It needs a password."})
 	must(t, os.WriteFile(f.containers.services.noticeFile, []byte("It needs a password.\nRedis has ended too."), 0o600))
-	at := &docker{containers: f.containers}
-	_, err := f.start(at)
+	backend := &dockerBackend{containerBackend: f.containers}
+	_, err := f.start(backend)
 	must(t, err)
-	at.explain(t.Context(), f.plan, f.log, true)
+	backend.reportServices(t.Context(), f.plan, f.log, true)
 
 	expectText(t, f.logged.String(), "Service postgres did not open", "It needs a password.", "Service redis did not open", "within 20ms", "Redis has ended too.")
 	expectEqual(t, "mentions", 1, bytes.Count(f.logged.Bytes(), []byte("It needs a password.")))
@@ -150,7 +150,7 @@ func TestABuildContainerThatNeverConnectsUnderAnEntrypointGetsAdvice(t *testing.
 	f := newHelperFixture(t)
 	f.plan.StartTimeout = time.Millisecond
 	f.plan.Build.RunsEntrypoint = true
-	_, err := (&pod{f.containers}).scripts(t.Context(), f.plan, f.log, nil)
+	_, err := (&podBackend{f.containers}).scriptRunner(t.Context(), f.plan, f.log, nil)
 	if !errors.Is(err, errNotStarted) {
 		t.Fatalf("got %v", err)
 	}
@@ -163,7 +163,7 @@ func TestTheImagesUserCanChangeTheProjectsFilesButNotWhatALinkLeadsTo(t *testing
 	writeFiles(t, dir, map[string]string{"src/main.c": ""})
 	must(t, os.WriteFile(outside, nil, 0o600))
 	must(t, os.Symlink(outside, filepath.Join(dir, "link")))
-	must(t, handOver(dir, script.Account{UID: user, GID: user}))
+	must(t, grantAccess(dir, script.User{UID: user, GID: user}))
 
 	for file, want := range map[string]bool{filepath.Join(dir, "src"): true, filepath.Join(dir, "src/main.c"): true, outside: false} {
 		info, err := os.Stat(file)

@@ -19,25 +19,25 @@ func runHost(ctx context.Context) error {
 	const outcomeDescriptor = 3
 	syscall.CloseOnExec(outcomeDescriptor)
 	file := os.NewFile(outcomeDescriptor, "outcome")
-	outcome := run(ctx, os.Stdin, func(*job.Plan) (place, error) { return &host{}, nil })
+	outcome := run(ctx, os.Stdin, func(*job.Plan) (backend, error) { return &hostBackend{}, nil })
 	_, err := file.Write(outcome.Encode())
 	return err
 }
 
-// host is a place where the agent and the scripts share a machine with other jobs.
-type host struct {
-	folder
+// hostBackend is a place where the agent and the scripts share a machine with other jobs.
+type hostBackend struct {
+	jobDirs
 	guard guard.Guard
 }
 
-func (*host) scratchDir() string { return os.TempDir() }
+func (*hostBackend) scratchDir() string { return os.TempDir() }
 
-func (*host) scriptDir(plan *job.Plan) string { return plan.TempDir }
+func (*hostBackend) scriptDir(plan *job.Plan) string { return plan.TempDir }
 
-func (h *host) processGuard() *guard.Guard { return &h.guard }
+func (h *hostBackend) processGuard() *guard.Guard { return &h.guard }
 
-func (h *host) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
-	err := h.claim(ctx, plan, log, 0o700)
+func (h *hostBackend) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
+	err := h.acquire(ctx, plan, log, 0o700)
 	if errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w; the runner's builds_dir must be writable by the user that runs jobs", err)
 	}
@@ -47,15 +47,15 @@ func (h *host) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) err
 	return h.guard.Start(plan.TempDir, h.lock)
 }
 
-func (*host) scripts(_ context.Context, _ *job.Plan, _ *joblog.Log, local script.Runner) (script.Runner, error) {
+func (*hostBackend) scriptRunner(_ context.Context, _ *job.Plan, _ *joblog.Log, local script.Runner) (script.Runner, error) {
 	return local, nil
 }
 
-func (*host) explain(context.Context, *job.Plan, *joblog.Log, bool) {}
+func (*hostBackend) reportServices(context.Context, *job.Plan, *joblog.Log, bool) {}
 
-func (*host) mute() {}
+func (*hostBackend) discardOutput() {}
 
-func (h *host) close() {
+func (h *hostBackend) close() {
 	h.guard.Close()
 	h.release()
 }

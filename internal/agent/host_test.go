@@ -63,7 +63,7 @@ func (j hostJob) run() gitlabsim.Snapshot {
 	j.t.Helper()
 	encoded, err := j.plan.Encode()
 	must(j.t, err)
-	outcome := run(j.t.Context(), bytes.NewReader(encoded), func(*job.Plan) (place, error) { return &host{}, nil })
+	outcome := run(j.t.Context(), bytes.NewReader(encoded), func(*job.Plan) (backend, error) { return &hostBackend{}, nil })
 	if !outcome.Reported {
 		j.t.Fatalf("the outcome is %s", outcome.Encode())
 	}
@@ -168,7 +168,7 @@ func TestAPlanThatCannotBeRunBecomesAMaskedOutcome(t *testing.T) {
 		"reading the job's plan":       []byte("not a plan"),
 		`"[MASKED]" is not an address`: badAddress,
 	} {
-		outcome := run(t.Context(), bytes.NewReader(encoded), func(*job.Plan) (place, error) { return &host{}, nil })
+		outcome := run(t.Context(), bytes.NewReader(encoded), func(*job.Plan) (backend, error) { return &hostBackend{}, nil })
 		if outcome.Reported || outcome.Failure == nil || !strings.Contains(outcome.Failure.Message, want) {
 			t.Errorf("got %s, want %s", outcome.Encode(), want)
 		}

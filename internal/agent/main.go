@@ -45,9 +45,9 @@ func Main(args []string) int {
 	case "docker":
 		err = runOnDocker(ctx)
 	case "enter":
-		err = enter(ctx)
+		err = execEntrypoint(ctx)
 	case "feed":
-		err = feedShell(ctx)
+		err = startInEntrypointShell(ctx)
 	case "exec":
 		err = execService()
 	case "keeper":
@@ -59,11 +59,11 @@ func Main(args []string) int {
 	case "agent": // as the shell executor starts it
 		return Main(args[1:])
 	case "beacon":
-		runBeacon(ctx)
+		runHeartbeat(ctx)
 	case "build":
 		err = runBuild(ctx)
 	case "install":
-		err = install()
+		err = installAgent()
 	case "host":
 		err = runHost(ctx)
 	case "--version":
@@ -80,16 +80,16 @@ func Main(args []string) int {
 }
 
 // run decodes a plan and runs it in the place that settle returns. When ctx ends, the job is interrupted.
-func run(ctx context.Context, encodedPlan io.Reader, settle func(*job.Plan) (place, error)) job.Outcome {
+func run(ctx context.Context, encodedPlan io.Reader, newBackend func(*job.Plan) (backend, error)) job.Outcome {
 	plan, err := job.DecodePlan(encodedPlan)
 	if err != nil {
 		return job.Outcome{Failure: job.AsFailure(err)}
 	}
-	at, err := settle(plan)
+	backend, err := newBackend(plan)
 	if err != nil {
 		return job.Outcome{Failure: job.AsFailure(err)}
 	}
-	outcome := execute(ctx, plan, at)
+	outcome := execute(ctx, plan, backend)
 	if outcome.Failure != nil { // the outcome can be read by whoever may see the pod
 		outcome.Failure.Message = plan.Record.Mask(outcome.Failure.Message)
 	}

@@ -16,25 +16,25 @@ import (
 )
 
 func runInPod(ctx context.Context) error {
-	return runHelper(ctx, job.OutcomeFile, func(*job.Plan) (place, error) {
-		p := &pod{}
-		p.services = services{
+	return runHelper(ctx, job.OutcomeFile, func(*job.Plan) (backend, error) {
+		p := &podBackend{}
+		p.services = serviceWatcher{
 			noticeFile: job.NoticeFile,
 			endedFile:  job.EndedServicesFile,
 			logsFile:   job.ServiceLogsFile,
 		}
 		// The socket is abstract: under gVisor, a pod's containers share those but not socket files.
-		return p, p.invite(script.Address{Network: "unix", Name: "@berth-" + rand.Text()})
+		return p, p.listen(script.Address{Network: "unix", Name: "@berth-" + rand.Text()})
 	})
 }
 
-// pod is a place where the containers share a network, and start as the kubelet gets to them.
-type pod struct{ containers }
+// podBackend is a place where the containers share a network, and start as the kubelet gets to them.
+type podBackend struct{ containerBackend }
 
-func (p *pod) scripts(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (script.Runner, error) {
-	ctx, cancel := starting(ctx, plan)
+func (p *podBackend) scriptRunner(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (script.Runner, error) {
+	ctx, cancel := withStartTimeout(ctx, plan)
 	defer cancel()
-	err := p.admit(ctx, plan, log)
+	err := p.acceptBuildContainer(ctx, plan, log)
 	if errors.Is(err, errNotStarted) && plan.Build.RunsEntrypoint {
 		return nil, fmt.Errorf("%w. %s", err, job.EntrypointAdvice)
 	}
@@ -45,7 +45,7 @@ func (p *pod) scripts(ctx context.Context, plan *job.Plan, log *joblog.Log, _ sc
 }
 
 // awaitServices returns once each service's image is there and its container starts, and its port, if it named one, is open.
-func (p *pod) awaitServices(ctx context.Context, services []job.Container, log *joblog.Log) error {
+func (p *podBackend) awaitServices(ctx context.Context, services []job.Container, log *joblog.Log) error {
 	started := func(mark string) bool { return exists(filepath.Join(job.StartedDir, mark)) }
 	// A sandbox may hide the marks. The helper's own shows whether this one does.
 	visible := started(job.HelperMark)
@@ -54,7 +54,7 @@ func (p *pod) awaitServices(ctx context.Context, services []job.Container, log *
 		if !visible {
 			continue
 		}
-		if !eventually(ctx, func() bool { return started(job.ServiceMark(position)) }) {
+		if !pollUntil(ctx, func() bool { return started(job.ServiceMark(position)) }) {
 			return context.Cause(ctx)
 		}
 	}
@@ -62,20 +62,20 @@ func (p *pod) awaitServices(ctx context.Context, services []job.Container, log *
 }
 
 // awaitHealthPorts fails the job if a service ends before it has opened the port that it named.
-func (p *pod) awaitHealthPorts(ctx context.Context, services []job.Container, log *joblog.Log) error {
+func (p *podBackend) awaitHealthPorts(ctx context.Context, services []job.Container, log *joblog.Log) error {
 	closed := closedPorts{}
 	for position, service := range services {
 		if service.HealthPort != 0 {
 			closed[position] = []string{net.JoinHostPort("localhost", strconv.Itoa(service.HealthPort))}
 		}
 	}
-	ended := p.services.await(ctx, closed)
+	ended := p.services.awaitPorts(ctx, closed)
 	if len(closed) == 0 {
 		return nil
 	}
 	for position, service := range services {
-		if death, found := ended[position]; found {
-			return job.Failf(gitlab.SystemFailure, "a service never opened port %d (%s). %s", service.HealthPort, job.HealthPortVariable, death)
+		if notice, found := ended[position]; found {
+			return job.Failf(gitlab.SystemFailure, "a service never opened port %d (%s). %s", service.HealthPort, job.HealthPortVariable, notice)
 		}
 		if len(ended) == 0 && closed[position] != nil {
 			log.Warnf("Service %s did not open port %d", service.Image, service.HealthPort)

@@ -12,8 +12,8 @@ import (
 	"github.com/berth-ci/berth/internal/version"
 )
 
-// statement is an in-toto statement of SLSA provenance, version 1.
-type statement struct {
+// provenanceStatement is an in-toto statement of SLSA provenance, version 1.
+type provenanceStatement struct {
 	Type          string     `json:"_type"`
 	PredicateType string     `json:"predicateType"`
 	Subject       []resource `json:"subject"`
@@ -46,7 +46,7 @@ type resource struct {
 
 // writeProvenance describes the regular files among names, in a file of the project folder. It names the job's variables, but gives no value.
 func (e *engine) writeProvenance(ctx context.Context, root *os.Root, names []string, filename string) error {
-	s := statement{Type: "https://in-toto.io/Statement/v1", PredicateType: "https://slsa.dev/provenance/v1"}
+	s := provenanceStatement{Type: "https://in-toto.io/Statement/v1", PredicateType: "https://slsa.dev/provenance/v1"}
 	digests, err := archive.Digests(ctx, root, names)
 	if err != nil {
 		return err

@@ -19,24 +19,24 @@ import (
 // noticeDelay is how long news of a service can take to go from its runtime, through the manager, to the agent.
 const noticeDelay = 3 * time.Second
 
-// services is what the agent knows of the job's services: their ports, and three files that the manager fills.
-type services struct {
+// serviceWatcher is what the agent knows of the job's services: their ports, and three files that the manager fills.
+type serviceWatcher struct {
 	noticeFile, endedFile, logsFile string
-	// shown are the parts of the notice that are in the log already.
-	shown []string
-	// stopShowing is nil unless the services' logs are being shown.
-	stopShowing func()
+	// logged are the parts of the notice that are in the log already.
+	logged []string
+	// stopCopier is nil unless the services' logs are being shown.
+	stopCopier func()
 }
 
 // closedPorts holds the endpoints of each service that has not yet taken a connection on any, by its position in the plan.
 type closedPorts map[int][]string
 
-// await removes each service from closed as it takes a connection. It returns when none is left or ctx ends,
+// awaitPorts removes each service from closed as it takes a connection. It returns when none is left or ctx ends,
 // or else with those that are left and have ended, and so never will.
-func (s *services) await(ctx context.Context, closed closedPorts) (ended job.EndedServices) {
-	eventually(ctx, func() bool {
+func (s *serviceWatcher) awaitPorts(ctx context.Context, closed closedPorts) (ended job.EndedServices) {
+	pollUntil(ctx, func() bool {
 		for position, endpoints := range closed {
-			if slices.ContainsFunc(endpoints, listening) {
+			if slices.ContainsFunc(endpoints, isListening) {
 				delete(closed, position)
 			}
 		}
@@ -47,7 +47,7 @@ func (s *services) await(ctx context.Context, closed closedPorts) (ended job.End
 	return ended
 }
 
-func listening(endpoint string) bool {
+func isListening(endpoint string) bool {
 	conn, err := net.DialTimeout("tcp", endpoint, time.Second)
 	if err == nil {
 		_ = conn.Close()
@@ -55,11 +55,11 @@ func listening(endpoint string) bool {
 	return err == nil
 }
 
-// showLogs adds the services' lines to the log as they arrive.
-func (s *services) showLogs(log *joblog.Log) {
+// startCopyingLogs adds the services' lines to the log as they arrive.
+func (s *serviceWatcher) startCopyingLogs(log *joblog.Log) {
 	ctx, cancel := context.WithCancel(context.Background())
-	var shower sync.WaitGroup
-	shower.Go(func() {
+	var copier sync.WaitGroup
+	copier.Go(func() {
 		stream := log.Stream(joblog.Services, joblog.Stdout)
 		cursor := job.ServiceLogCursor{}
 		for more := true; more; {
@@ -68,31 +68,31 @@ func (s *services) showLogs(log *joblog.Log) {
 			_, _ = io.WriteString(stream, newLines)
 		}
 	})
-	s.stopShowing = func() {
+	s.stopCopier = func() {
 		cancel()
-		shower.Wait()
+		copier.Wait()
 	}
 }
 
-func (s *services) hideLogs() {
-	if s.stopShowing != nil {
-		s.stopShowing()
+func (s *serviceWatcher) stopCopyingLogs() {
+	if s.stopCopier != nil {
+		s.stopCopier()
 	}
 }
 
-// explain adds what the manager has said. Where that may matter, it allows for news on its way.
-func (s *services) explain(ctx context.Context, log *joblog.Log, failed bool) {
+// reportServices adds what the manager has said. Where that may matter, it allows for news on its way.
+func (s *serviceWatcher) reportServices(ctx context.Context, log *joblog.Log, failed bool) {
 	switch {
-	case s.stopShowing != nil:
+	case s.stopCopier != nil:
 		backoff.Sleep(ctx, job.ServiceLogInterval+noticeDelay)
-		s.hideLogs()
+		s.stopCopyingLogs()
 	case failed:
 		waiting, cancel := context.WithTimeout(ctx, noticeDelay)
 		defer cancel()
-		eventually(waiting, func() bool { return readJobFile(s.noticeFile) != "" })
+		pollUntil(waiting, func() bool { return readJobFile(s.noticeFile) != "" })
 	}
 	notice := readJobFile(s.noticeFile)
-	for _, part := range s.shown {
+	for _, part := range s.logged {
 		notice = strings.Replace(notice, part, "", 1)
 	}
 	notice = strings.TrimSpace(notice)
@@ -106,8 +106,8 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func eventually(ctx context.Context, holds func() bool) bool {
-	for pause := time.Millisecond; !holds(); pause = min(2*pause, 50*time.Millisecond) {
+func pollUntil(ctx context.Context, condition func() bool) bool {
+	for pause := time.Millisecond; !condition(); pause = min(2*pause, 50*time.Millisecond) {
 		if !backoff.Sleep(ctx, pause) {
 			return false
 		}

@@ -23,7 +23,7 @@ func TestOnlyAServicesOwnEndStopsTheWaitForIt(t *testing.T) {
 	}
 	defer listener.Close()
 	open, shut := []string{listener.Addr().String()}, []string{"127.0.0.1:0"}
-	s := services{endedFile: filepath.Join(t.TempDir(), "ended")}
+	s := serviceWatcher{endedFile: filepath.Join(t.TempDir(), "ended")}
 	if err := os.WriteFile(s.endedFile, []byte(job.EndedServices{1: "it ended"}.Encode()), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -44,7 +44,7 @@ func TestOnlyAServicesOwnEndStopsTheWaitForIt(t *testing.T) {
 			}
 			ctx, cancel := context.WithTimeout(t.Context(), limit)
 			defer cancel()
-			ended := s.await(ctx, c.closed)
+			ended := s.awaitPorts(ctx, c.closed)
 			if diff := cmp.Diff(c.ended, ended) + cmp.Diff(c.left, c.closed); diff != "" || (ctx.Err() != nil) != c.timesOut {
 				t.Errorf("the wait ended with %v\n%s", ctx.Err(), diff)
 			}
@@ -69,7 +69,7 @@ func TestOnlyAFailedJobWaitsForTheManagersNoticeOfAService(t *testing.T) {
 				defer time.AfterFunc(c.arrivesAfter, func() { _ = publishFile(s.noticeFile, []byte("postgres ended")) }).Stop()
 				var logged strings.Builder
 				began := time.Now()
-				s.explain(t.Context(), joblog.New(&logged, joblog.Options{}), c.failed)
+				s.reportServices(t.Context(), joblog.New(&logged, joblog.Options{}), c.failed)
 				if took := time.Since(began); took > c.longestWait || strings.Contains(logged.String(), "postgres ended") != c.shown {
 					t.Errorf("after %s the log has %q", took, logged.String())
 				}
@@ -84,11 +84,11 @@ func TestAServicesLastLinesAreWaitedForAndEachIsShownOnce(t *testing.T) {
 		s := servicesIn(t.TempDir())
 		var logged strings.Builder
 		log := joblog.New(&logged, joblog.Options{})
-		s.showLogs(log)
+		s.startCopyingLogs(log)
 		must(t, publishFile(s.logsFile, []byte(first)))
 		time.Sleep(time.Minute)
 		time.AfterFunc(job.ServiceLogInterval, func() { _ = publishFile(s.logsFile, []byte(first+last)) })
-		s.explain(t.Context(), log, false)
+		s.reportServices(t.Context(), log, false)
 		expectEqual(t, "log", "[service:db] starting\n[service:db] stopping\n", logged.String())
 	})
 }

@@ -22,8 +22,8 @@ type shellState struct {
 	env   []string
 }
 
-// errExited means that a script has succeeded before its end, as with `exit 0`.
-var errExited = errors.New("the script has exited before its end")
+// errExitedEarly means that a script has succeeded before its end, as with `exit 0`.
+var errExitedEarly = errors.New("the script has exited before its end")
 
 // runForState runs a script beside the agent, and returns the state in which it ends. That is nil if the shell cannot tell it.
 func (e *engine) runForState(ctx context.Context, runner script.Runner, commands script.Script, dir string) (*shellState, error) {
@@ -39,7 +39,7 @@ func (e *engine) runForState(ctx context.Context, runner script.Runner, commands
 	}
 	text := readUnlessLink(file)
 	if text == unfinished {
-		return nil, errExited
+		return nil, errExitedEarly
 	}
 	return parseShellState(text), nil
 }
@@ -50,7 +50,7 @@ func parseShellState(text string) *shellState {
 	if err != nil || variables == "" {
 		return nil
 	}
-	return &shellState{umask: int(umask), env: assignments(variables, "\x00")}
+	return &shellState{umask: int(umask), env: splitEnv(variables, "\x00")}
 }
 
 // loadProfile takes on the environment and the umask of a login shell. It comes before the job's folders, which the umask is for too.
@@ -58,7 +58,7 @@ func (e *engine) loadProfile(ctx context.Context) error {
 	if !e.plan.Shell.Login {
 		return nil
 	}
-	dir, err := os.MkdirTemp(e.at.scratchDir(), "berth-profile")
+	dir, err := os.MkdirTemp(e.backend.scratchDir(), "berth-profile")
 	if err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ type envChanges struct {
 
 func changesBetween(before, after []string) envChanges {
 	var changes envChanges
-	was, is := valuesOf(before), valuesOf(after)
+	was, is := envMap(before), envMap(after)
 	for key, value := range is {
 		if old, found := was[key]; !found || old != value {
 			changes.set = append(changes.set, key+"="+value)
@@ -106,8 +106,8 @@ func (c envChanges) apply(env []string) []string {
 	return append(kept, c.set...)
 }
 
-// valuesOf returns each variable's value by its name. Of two with one name, the later wins.
-func valuesOf(env []string) map[string]string {
+// envMap returns each variable's value by its name. Of two with one name, the later wins.
+func envMap(env []string) map[string]string {
 	values := make(map[string]string, len(env))
 	for _, entry := range env {
 		key, value, _ := strings.Cut(entry, "=")

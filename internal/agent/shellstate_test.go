@@ -29,10 +29,10 @@ func TestAnEnvironmentThatIsTooLargeNamesAVariable(t *testing.T) {
 	for i := range 30 {
 		many = append(many, "V"+strconv.Itoa(i)+"="+strings.Repeat("x", 100<<10+i))
 	}
-	if got := explainSize(many[:10]); got != "" {
+	if got := explainOversizedEnv(many[:10]); got != "" {
 		t.Errorf("a megabyte of variables: %s", got)
 	}
-	if got := explainSize(many); !strings.Contains(got, "3000 KiB") || !strings.Contains(got, "V29") {
+	if got := explainOversizedEnv(many); !strings.Contains(got, "3000 KiB") || !strings.Contains(got, "V29") {
 		t.Errorf("three megabytes of variables: %q", got)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-const betweenAttempts = 5 * time.Second
+const checkoutRetryDelay = 5 * time.Second
 
 func (e *engine) getSources(ctx context.Context) error {
 	source := e.plan.Source
@@ -27,11 +27,11 @@ func (e *engine) getSources(ctx context.Context) error {
 		return checkout.Wipe(e.plan.ProjectDir)
 	}
 
-	ctx, cancel := withLimit(ctx, source.Timeout, "the checkout", "get_sources_timeout")
+	ctx, cancel := withTimeout(ctx, source.Timeout, "the checkout", "get_sources_timeout")
 	defer cancel()
 	err := e.checkOut(ctx)
 	for attempt := 2; err != nil && attempt <= source.Attempts; attempt++ {
-		if !backoff.Sleep(ctx, betweenAttempts) {
+		if !backoff.Sleep(ctx, checkoutRetryDelay) {
 			break
 		}
 		e.log.Warnf("%v. Attempt %d of %d...", err, attempt, source.Attempts)
@@ -49,7 +49,7 @@ func (e *engine) checkOut(ctx context.Context) error {
 		return err
 	}
 	state, err := e.runHooksBefore(ctx)
-	if errors.Is(err, errExited) { // in gitlab-runner, git's commands follow in the same script
+	if errors.Is(err, errExitedEarly) { // in gitlab-runner, git's commands follow in the same script
 		e.log.Printf("Skipping the checkout: pre_get_sources_script has exited")
 		return nil
 	}
@@ -66,7 +66,7 @@ func (e *engine) checkOut(ctx context.Context) error {
 	if len(e.plan.Source.After) == 0 {
 		return nil
 	}
-	hooks := e.script(e.plan.Source.After)
+	hooks := e.newScript(e.plan.Source.After)
 	hooks.Env = e.hookChanges.apply(hooks.Env)
 	return e.runScript(ctx, e.local, hooks)
 }
@@ -76,7 +76,7 @@ func (e *engine) runHooksBefore(ctx context.Context) (*shellState, error) {
 	if len(e.plan.Source.Before) == 0 {
 		return nil, nil
 	}
-	hooks := e.script(e.plan.Source.Before)
+	hooks := e.newScript(e.plan.Source.Before)
 	state, err := e.runForState(ctx, e.local, hooks, e.plan.TempDir)
 	if state != nil {
 		e.hookChanges = changesBetween(slices.Concat(e.baseEnv, hooks.Env), state.env)
@@ -87,7 +87,7 @@ func (e *engine) runHooksBefore(ctx context.Context) (*shellState, error) {
 func (e *engine) runGit(ctx context.Context) error {
 	work := checkout.Checkout{Plan: e.plan, Git: e.git(), Log: e.log, StallTimeout: checkout.DefaultStallTimeout}
 	unavailable := func(err error) bool { return errors.Is(err, checkout.ErrUnavailable) }
-	err := e.persist(ctx, unavailable, func() error { return work.Run(ctx) })
+	err := e.retryThroughOutage(ctx, unavailable, func() error { return work.Run(ctx) })
 	switch {
 	case err == nil, errors.Is(err, checkout.ErrNoGit):
 		return err
@@ -95,7 +95,7 @@ func (e *engine) runGit(ctx context.Context) error {
 		return job.Failf(gitlab.DependencyFailure, "%v", err)
 	}
 	failure := &job.Failure{Reason: gitlab.ScriptFailure, ExitCode: 1, Message: err.Error()}
-	if tooLarge := explainSize(work.Git.Env); tooLarge != "" && errors.Is(err, syscall.E2BIG) {
+	if tooLarge := explainOversizedEnv(work.Git.Env); tooLarge != "" && errors.Is(err, syscall.E2BIG) {
 		failure.Message += ": " + tooLarge
 	}
 	return failure
@@ -104,12 +104,12 @@ func (e *engine) runGit(ctx context.Context) error {
 func (e *engine) git() checkout.Git {
 	env := slices.Concat(e.baseEnv, proxyVariables(e.plan.GitLab.Proxy), e.environment())
 	return checkout.Git{
-		Dir:      e.plan.ProjectDir,
-		Settings: checkout.SettingsFile(e.plan),
-		Env:      script.ForProgram(e.hookChanges.apply(env)),
-		Stdout:   e.stdout,
-		Stderr:   e.stderr,
-		Guard:    e.at.processGuard(),
+		Dir:        e.plan.ProjectDir,
+		ConfigFile: checkout.ConfigFile(e.plan),
+		Env:        script.FilterEnv(e.hookChanges.apply(env)),
+		Stdout:     e.stdout,
+		Stderr:     e.stderr,
+		Guard:      e.backend.processGuard(),
 	}
 }
 

@@ -17,8 +17,8 @@ import (
 
 var errCanceled = job.Canceled()
 
-// cannotExecute is a shell's exit code for a program that it could not start.
-const cannotExecute = 126
+// exitCannotExecute is a shell's exit code for a program that it could not start.
+const exitCannotExecute = 126
 
 // runStages runs the job and returns its earliest error. When ctx ends, everything stops.
 func (e *engine) runStages(ctx context.Context) error {
@@ -31,40 +31,40 @@ func (e *engine) runStages(ctx context.Context) error {
 		return errCanceled
 	}
 
-	if err := e.stage(cancelable, "prepare_script", "Preparing environment", e.prepare); err != nil {
+	if err := e.runStage(cancelable, "prepare_script", "Preparing environment", e.prepare); err != nil {
 		return err
 	}
-	err := e.fill(cancelable)
+	err := e.populateWorkspace(cancelable)
 	if cancelable.Err() != nil {
 		return context.Cause(cancelable)
 	}
 	if err == nil {
-		runner, startErr := e.at.scripts(cancelable, e.plan, e.log, e.local)
+		runner, startErr := e.backend.scriptRunner(cancelable, e.plan, e.log, e.local)
 		if startErr != nil {
 			return startErr
 		}
 		err = e.runSteps(cancelable, runner)
 		e.log.AvoidCoverageMatches()
 		e.status = statusAfter(err)
-		if ctx.Err() == nil && !errors.Is(err, script.ErrLost) {
+		if ctx.Err() == nil && !errors.Is(err, script.ErrBuildContainerGone) {
 			afterScriptErr := e.runAfterScript(ctx, runner)
 			err = cmp.Or(err, afterScriptErr)
-			e.at.explain(ctx, e.plan, e.log, e.status == "failed")
+			e.backend.reportServices(ctx, e.plan, e.log, e.status == "failed")
 		}
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	e.status = statusAfter(err)
-	e.delivering.Store(true)
+	e.uploading.Store(true)
 	succeeded := err == nil
 	e.saveCaches(ctx, succeeded)
 	uploadErr := e.uploadArtifacts(ctx, succeeded)
 	return cmp.Or(err, uploadErr)
 }
 
-// stage runs work under a heading. If it fails after ctx has ended, the error is why ctx did.
-func (e *engine) stage(ctx context.Context, name, title string, work func(context.Context) error) error {
+// runStage runs work under a heading. If it fails after ctx has ended, the error is why ctx did.
+func (e *engine) runStage(ctx context.Context, name, title string, work func(context.Context) error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -90,19 +90,19 @@ func (e *engine) prepare(ctx context.Context) error {
 	if err := e.loadProfile(ctx); err != nil {
 		return err
 	}
-	if err := e.at.prepare(ctx, e.plan, e.log); err != nil {
+	if err := e.backend.prepare(ctx, e.plan, e.log); err != nil {
 		return err
 	}
-	e.ownsFolder = true
+	e.hasDirs = true
 	if err := e.writeFileVariables(); err != nil {
 		return err
 	}
-	return e.pinProjectDir()
+	return e.resolveDirs()
 }
 
-// fill puts sources, caches and earlier jobs' artifacts in the project folder.
-func (e *engine) fill(ctx context.Context) error {
-	if err := e.stage(ctx, "get_sources", "Getting source from Git repository", e.getSources); err != nil {
+// populateWorkspace puts sources, caches and earlier jobs' artifacts in the project folder.
+func (e *engine) populateWorkspace(ctx context.Context) error {
+	if err := e.runStage(ctx, "get_sources", "Getting source from Git repository", e.getSources); err != nil {
 		return err
 	}
 	e.restoreCaches(ctx)
@@ -110,12 +110,12 @@ func (e *engine) fill(ctx context.Context) error {
 }
 
 func (e *engine) runSteps(ctx context.Context, runner script.Runner) error {
-	ctx, cancel := withLimit(ctx, e.plan.ScriptTimeout, "the script", "RUNNER_SCRIPT_TIMEOUT")
+	ctx, cancel := withTimeout(ctx, e.plan.ScriptTimeout, "the script", "RUNNER_SCRIPT_TIMEOUT")
 	defer cancel()
 	for _, step := range e.plan.Steps {
 		name := "step_" + step.Name
-		err := e.stage(ctx, name, fmt.Sprintf("Executing %q stage of the job script", name), func(ctx context.Context) error {
-			return e.runScript(ctx, runner, e.script(step.Script))
+		err := e.runStage(ctx, name, fmt.Sprintf("Executing %q stage of the job script", name), func(ctx context.Context) error {
+			return e.runScript(ctx, runner, e.newScript(step.Script))
 		})
 		if err != nil {
 			return err
@@ -128,10 +128,10 @@ func (e *engine) runAfterScript(ctx context.Context, runner script.Runner) error
 	if len(e.plan.AfterScript) == 0 {
 		return nil
 	}
-	limited, cancel := withLimit(ctx, e.plan.AfterScriptTimeout, "after_script", "RUNNER_AFTER_SCRIPT_TIMEOUT")
+	limited, cancel := withTimeout(ctx, e.plan.AfterScriptTimeout, "after_script", "RUNNER_AFTER_SCRIPT_TIMEOUT")
 	defer cancel()
-	err := e.stage(limited, "after_script", "Running after_script", func(ctx context.Context) error {
-		return e.runScript(ctx, runner, e.script(e.plan.AfterScript))
+	err := e.runStage(limited, "after_script", "Running after_script", func(ctx context.Context) error {
+		return e.runScript(ctx, runner, e.newScript(e.plan.AfterScript))
 	})
 	if err == nil || e.plan.AfterScriptCounts || ctx.Err() != nil {
 		return err
@@ -140,7 +140,7 @@ func (e *engine) runAfterScript(ctx context.Context, runner script.Runner) error
 	return nil
 }
 
-func (e *engine) script(entries []string) script.Script {
+func (e *engine) newScript(entries []string) script.Script {
 	return script.Script{
 		Shell:   e.plan.Shell,
 		Dir:     e.plan.ProjectDir,
@@ -177,14 +177,14 @@ func (e *engine) runScript(ctx context.Context, runner script.Runner, commands s
 		failure.Cause = job.CauseOutOfMemory
 		failure.Message += ": " + outOfMemory
 	}
-	if tooLarge := explainSize(commands.Env); tooLarge != "" && result.ExitCode == cannotExecute {
+	if tooLarge := explainOversizedEnv(commands.Env); tooLarge != "" && result.ExitCode == exitCannotExecute {
 		failure.Message += ": " + tooLarge
 	}
 	return failure
 }
 
-// summarize tells the job's author what it took. A job that failed may not have come to its peak, so it gets no suggestion.
-func (e *engine) summarize(succeeded bool) {
+// logSummary tells the job's author what it took. A job that failed may not have come to its peak, so it gets no suggestion.
+func (e *engine) logSummary(succeeded bool) {
 	e.summary.Requests = e.plan.Requests
 	lines := e.summary.Lines()
 	if len(lines) == 0 {
@@ -201,8 +201,8 @@ func (e *engine) summarize(succeeded bool) {
 	}
 }
 
-// withLimit ends ctx after limit, unless that is 0, with a failure that names the setting.
-func withLimit(ctx context.Context, limit time.Duration, what, setting string) (context.Context, context.CancelFunc) {
+// withTimeout ends ctx after limit, unless that is 0, with a failure that names the setting.
+func withTimeout(ctx context.Context, limit time.Duration, what, setting string) (context.Context, context.CancelFunc) {
 	if limit == 0 {
 		return context.WithCancel(ctx)
 	}

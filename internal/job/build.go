@@ -43,7 +43,7 @@ type Input struct {
 	ContactTimeout time.Duration
 }
 
-func (in *Input) shared() bool { return in.Site.Images == nil }
+func (in *Input) onHost() bool { return in.Site.Images == nil }
 
 // Build plans a job. Its error is a *Failure that tells the job's author what is wrong.
 func Build(in Input) (*Plan, error) {
@@ -92,7 +92,7 @@ func (in *Input) plan(dirs folders, vars *scope) (_ *Plan, err error) {
 	variables, masks := vars.resolve()
 	plan.Variables = variables
 	plan.Record.Masks = slices.Concat(plan.Record.Masks, masks)
-	plan.Record.Timestamps = in.flag(vars, "FF_TIMESTAMPS", true)
+	plan.Record.Timestamps = in.featureFlag(vars, "FF_TIMESTAMPS", true)
 	plan.Record.DebugTrace = plan.Shell.Trace
 	plan.Steps, plan.AfterScript = in.steps(vars)
 
@@ -166,40 +166,40 @@ func isProtected(payload *gitlab.Payload) bool {
 // scope lists the variables from weakest to strongest.
 func (in *Input) scope(dirs folders) *scope {
 	environment := "CI_DISPOSABLE_ENVIRONMENT"
-	if in.shared() {
+	if in.onHost() {
 		environment = "CI_SHARED_ENVIRONMENT"
 	}
 	timeout := in.Record.Deadline.Sub(in.Record.Accepted)
 	return newScope(dirs.temp,
 		[]gitlab.Variable{{Key: "CI_JOB_IMAGE", Value: in.imageName(), Public: true}},
-		[]gitlab.Variable{public("CI_RUNNER_SHORT_TOKEN", gitlab.ShortToken(in.Runner.Token))},
-		assignments(in.Runner.Environment),
+		[]gitlab.Variable{runnerVariable("CI_RUNNER_SHORT_TOKEN", gitlab.ShortToken(in.Runner.Token))},
+		parseAssignments(in.Runner.Environment),
 		[]gitlab.Variable{
-			public("CI_BUILDS_DIR", in.Site.BuildsDir),
-			public("CI_PROJECT_DIR", dirs.project),
-			public("CI_CONCURRENT_ID", strconv.Itoa(in.Record.Seat.Number)),
-			public("CI_CONCURRENT_PROJECT_ID", strconv.Itoa(in.Record.Seat.InProject)),
-			public("CI_SERVER", "yes"),
-			public("CI_JOB_STATUS", "running"),
-			public("CI_JOB_TIMEOUT", strconv.Itoa(int(timeout.Seconds()))),
+			runnerVariable("CI_BUILDS_DIR", in.Site.BuildsDir),
+			runnerVariable("CI_PROJECT_DIR", dirs.project),
+			runnerVariable("CI_CONCURRENT_ID", strconv.Itoa(in.Record.Seat.Number)),
+			runnerVariable("CI_CONCURRENT_PROJECT_ID", strconv.Itoa(in.Record.Seat.InProject)),
+			runnerVariable("CI_SERVER", "yes"),
+			runnerVariable("CI_JOB_STATUS", "running"),
+			runnerVariable("CI_JOB_TIMEOUT", strconv.Itoa(int(timeout.Seconds()))),
 		},
 		in.tlsVariables(),
 		in.Payload.Variables,
 		[]gitlab.Variable{
-			public(environment, "true"),
-			public("CI_RUNNER_VERSION", version.Release),
-			public("CI_RUNNER_REVISION", version.Revision()),
-			public("CI_RUNNER_EXECUTABLE_ARCH", version.Platform),
+			runnerVariable(environment, "true"),
+			runnerVariable("CI_RUNNER_VERSION", version.Release),
+			runnerVariable("CI_RUNNER_REVISION", version.Revision()),
+			runnerVariable("CI_RUNNER_EXECUTABLE_ARCH", version.Platform),
 		},
 		in.Secrets,
-		[]gitlab.Variable{public("RUNNER_TEMP_PROJECT_DIR", dirs.temp)},
+		[]gitlab.Variable{runnerVariable("RUNNER_TEMP_PROJECT_DIR", dirs.temp)},
 	)
 }
 
 // tlsVariables returns a file variable for each TLS setting that the runner has.
 func (in *Input) tlsVariables() []gitlab.Variable {
 	files := []gitlab.Variable{
-		{Key: CAFile, Value: in.authorities(), File: true, Raw: true},
+		{Key: CAFile, Value: in.caBundle(), File: true, Raw: true},
 		{Key: CertFile, Value: in.GitLab.Cert, File: true, Raw: true},
 		{Key: KeyFile, Value: in.GitLab.Key, File: true, Raw: true},
 	}
@@ -213,14 +213,14 @@ const (
 	KeyFile  = "CI_SERVER_TLS_KEY_FILE"
 )
 
-// authorities suffice to verify GitLab, even in an image that knows no others.
-func (in *Input) authorities() string { return gitlab.JoinPEM(in.GitLab.CA, in.RootCA) }
+// caBundle suffice to verify GitLab, even in an image that knows no others.
+func (in *Input) caBundle() string { return gitlab.JoinPEM(in.GitLab.CA, in.RootCA) }
 
 // endpoint is the agent's way to GitLab. The runner's `environment` may name other proxies than the manager's.
 func (in *Input) endpoint() gitlab.Endpoint {
 	endpoint := in.GitLab
-	endpoint.CA = in.authorities()
-	for _, variable := range assignments(in.Runner.Environment) {
+	endpoint.CA = in.caBundle()
+	for _, variable := range parseAssignments(in.Runner.Environment) {
 		switch strings.ToUpper(variable.Key) {
 		case "HTTP_PROXY":
 			endpoint.Proxy.HTTP = variable.Value
@@ -233,8 +233,8 @@ func (in *Input) endpoint() gitlab.Endpoint {
 	return endpoint
 }
 
-// flag resolves one of gitlab-runner's feature flags. The config's table wins over variables.
-func (in *Input) flag(vars *scope, name string, fallback bool) bool {
+// featureFlag resolves one of gitlab-runner's feature flags. The config's table wins over variables.
+func (in *Input) featureFlag(vars *scope, name string, fallback bool) bool {
 	if value, ok := in.Runner.FeatureFlags[name]; ok {
 		return value
 	}
@@ -243,12 +243,12 @@ func (in *Input) flag(vars *scope, name string, fallback bool) bool {
 
 func (in *Input) shell(vars *scope) Shell {
 	shell := Shell{
-		Login:        in.shared(),
+		Login:        in.onHost(),
 		Trace:        vars.boolean("CI_DEBUG_TRACE", false),
-		FoldEntries:  in.flag(vars, "FF_SCRIPT_SECTIONS", false) && in.Payload.Features.TraceSections,
-		CheckEntries: in.flag(vars, "FF_ENABLE_BASH_EXIT_CODE_CHECK", false),
+		FoldEntries:  in.featureFlag(vars, "FF_SCRIPT_SECTIONS", false) && in.Payload.Features.TraceSections,
+		CheckEntries: in.featureFlag(vars, "FF_ENABLE_BASH_EXIT_CODE_CHECK", false),
 	}
-	if in.shared() { // in a container the image decides
+	if in.onHost() { // in a container the image decides
 		shell.Name = in.Runner.Shell
 	}
 	if shell.Trace && in.Runner.DebugTraceDisabled {
@@ -272,21 +272,21 @@ func (in *Input) steps(vars *scope) (steps []gitlab.Step, after []string) {
 				entries[i] = vars.expand(entries[i])
 			}
 		}
-		entries = slices.Concat(entry(in.Runner.PreBuildScript), entries, entry(in.Runner.PostBuildScript))
+		entries = slices.Concat(scriptEntries(in.Runner.PreBuildScript), entries, scriptEntries(in.Runner.PostBuildScript))
 		steps = append(steps, gitlab.Step{Name: step.Name, Script: entries})
 	}
 	return steps, after
 }
 
-// entry makes a script from the config into a list of entries.
-func entry(script string) []string {
+// scriptEntries makes a script from the config into a list of entries.
+func scriptEntries(script string) []string {
 	if strings.TrimSpace(script) == "" {
 		return nil
 	}
 	return []string{script}
 }
 
-func orElse(setting *bool, fallback bool) bool {
+func boolOr(setting *bool, fallback bool) bool {
 	if setting == nil {
 		return fallback
 	}

@@ -86,7 +86,7 @@ func (in *Input) caches(vars *scope) ([]Cache, error) {
 			continue
 		}
 		cache := Cache{Paths: entry.Paths, Untracked: entry.Untracked, When: entry.When}
-		hashed := in.flag(vars, "FF_HASH_CACHE_KEYS", false)
+		hashed := in.featureFlag(vars, "FF_HASH_CACHE_KEYS", false)
 		if policy != "pull" {
 			cache.Save = new(in.cacheObject(written, hashed))
 		}

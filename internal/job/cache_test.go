@@ -31,7 +31,7 @@ func TestCachesHaveTheNamesThatGitLabRunnerGivesThem(t *testing.T) {
 
 func TestAFallbackKeyCannotNameAProtectedCache(t *testing.T) {
 	for fallback, want := range map[string][]string{"main": {"own", "main"}, "main-protected": {"own"}, "main-protected/.": {"own"}, "main-protected%2e": {"own"}} {
-		if diff := cmp.Diff(want, restoreKeys("own", nil, newScope("", []gitlab.Variable{public("CACHE_FALLBACK_KEY", fallback)}))); diff != "" {
+		if diff := cmp.Diff(want, restoreKeys("own", nil, newScope("", []gitlab.Variable{runnerVariable("CACHE_FALLBACK_KEY", fallback)}))); diff != "" {
 			t.Errorf("%q: %s", fallback, diff)
 		}
 	}

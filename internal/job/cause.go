@@ -41,7 +41,7 @@ var (
 		CauseImage,
 		CauseManagerStopped,
 	}
-	placeCauses = []Cause{
+	infrastructureCauses = []Cause{
 		CauseRegistry,
 		CauseNoRoom,
 		CauseRefused,
@@ -64,7 +64,7 @@ func (f *Failure) Because(cause Cause) *Failure {
 
 // Why returns one of the constants, whatever a job has forged.
 func (f *Failure) Why() Cause {
-	if slices.Contains(jobCauses, f.Cause) || slices.Contains(placeCauses, f.Cause) {
+	if slices.Contains(jobCauses, f.Cause) || slices.Contains(infrastructureCauses, f.Cause) {
 		return f.Cause
 	}
 	switch f.Reason {
@@ -81,4 +81,6 @@ func (f *Failure) Why() Cause {
 }
 
 // BlamesPlace reports whether the job might have done better elsewhere. It is false for nil.
-func (f *Failure) BlamesPlace() bool { return f != nil && slices.Contains(placeCauses, f.Why()) }
+func (f *Failure) BlamesPlace() bool {
+	return f != nil && slices.Contains(infrastructureCauses, f.Why())
+}

@@ -57,7 +57,7 @@ type Container struct {
 }
 
 func (in *Input) imageName() string {
-	if in.shared() {
+	if in.onHost() {
 		return in.Payload.Image.Name
 	}
 	return cmp.Or(in.Payload.Image.Name, in.Site.Images.Default)
@@ -65,7 +65,7 @@ func (in *Input) imageName() string {
 
 // addContainers adds the build container, the services and the registry logins to the plan.
 func (in *Input) addContainers(plan *Plan, vars *scope) error {
-	if in.shared() {
+	if in.onHost() {
 		if len(in.Payload.Services) > 0 {
 			vars.warnf("The job's services are not started: this runner runs jobs on its host, not in containers")
 		}
@@ -76,7 +76,7 @@ func (in *Input) addContainers(plan *Plan, vars *scope) error {
 		return err
 	}
 	budget := containerBudget(maxContainers)
-	if err := budget.charge(plan.Build); err != nil {
+	if err := budget.subtract(plan.Build); err != nil {
 		return err
 	}
 	if err := in.addServices(plan, vars, &budget); err != nil {
@@ -91,7 +91,7 @@ func (in *Input) addContainers(plan *Plan, vars *scope) error {
 	if plan.Logins.size() > maxLogins {
 		return tooLarge("DOCKER_AUTH_CONFIG and the job's other registry credentials", maxLogins)
 	}
-	plan.OwnNetwork = in.flag(vars, "FF_NETWORK_PER_BUILD", false)
+	plan.OwnNetwork = in.featureFlag(vars, "FF_NETWORK_PER_BUILD", false)
 	plan.Record.DebugServices = len(plan.Services) > 0 && vars.boolean("CI_DEBUG_SERVICES", false)
 	return nil
 }
@@ -107,8 +107,8 @@ func (in *Input) addBuildContainer(plan *Plan, vars *scope) (err error) {
 	case len(image.Name) > maxName:
 		return tooLarge("the image's name", maxName)
 	// The default is exempt only as written: a job could steer the variables in it.
-	case in.Payload.Image.Name != "" && image.Name != policy.Default && !allowed(policy.AllowedImages, image.Name):
-		return refusal("image", image.Name, "allowed_images", policy.AllowedImages)
+	case in.Payload.Image.Name != "" && image.Name != policy.Default && !isAllowed(policy.AllowedImages, image.Name):
+		return notAllowed("image", image.Name, "allowed_images", policy.AllowedImages)
 	}
 	if plan.Build, err = policy.container(image, vars); err != nil {
 		return err
@@ -126,7 +126,7 @@ func (in *Input) runsEntrypoint(image gitlab.Image, vars *scope) bool {
 	if in.Site.Images.Docker {
 		return true
 	}
-	honored := in.flag(vars, "FF_KUBERNETES_HONOR_ENTRYPOINT", false)
+	honored := in.featureFlag(vars, "FF_KUBERNETES_HONOR_ENTRYPOINT", false)
 	cleared := slices.Equal(image.Entrypoint, []string{""})
 	return honored && !cleared
 }
@@ -141,7 +141,7 @@ func (in *Input) addServices(plan *Plan, vars *scope, budget *containerBudget) e
 			Alias:      service.Alias,
 			Entrypoint: service.Entrypoint,
 			Command:    service.Command,
-			Variables:  assignments(service.Environment),
+			Variables:  parseAssignments(service.Environment),
 		})
 	}
 	services = append(services, in.Payload.Services...)
@@ -153,27 +153,27 @@ func (in *Input) addServices(plan *Plan, vars *scope, budget *containerBudget) e
 		}
 		configured := position < len(policy.Services) ||
 			slices.ContainsFunc(policy.Services, func(other config.Service) bool { return other.Name == service.Name })
-		if !configured && !allowed(policy.AllowedServices, service.Name) {
-			return refusal("service", service.Name, "allowed_services", policy.AllowedServices)
+		if !configured && !isAllowed(policy.AllowedServices, service.Name) {
+			return notAllowed("service", service.Name, "allowed_services", policy.AllowedServices)
 		}
 		if err := policy.addService(plan, service, vars); err != nil {
 			return err
 		}
-		if err := budget.charge(plan.Services[position]); err != nil {
+		if err := budget.subtract(plan.Services[position]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func allowed(patterns []string, image string) bool {
+func isAllowed(patterns []string, image string) bool {
 	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
 		matches, _ := doublestar.Match(pattern, image) // a bad pattern allows nothing
 		return matches
 	})
 }
 
-func refusal(kind, name, key string, list []string) *Failure {
+func notAllowed(kind, name, key string, list []string) *Failure {
 	return Failf(gitlab.ConfigurationError, "the %s %q is not in this runner's %s (%s)", kind, name, key, strings.Join(list, ", "))
 }
 
@@ -209,7 +209,7 @@ func (p *ImagePolicy) pullPolicies(wanted []string) ([]string, error) {
 	switch {
 	case len(policies) > 0:
 	case len(wanted) > 0:
-		return nil, refusal("pull policy", strings.Join(wanted, ", "), setting, permitted)
+		return nil, notAllowed("pull policy", strings.Join(wanted, ", "), setting, permitted)
 	case len(permitted) > 0: // the executor's default might be one that is not allowed
 		policies = permitted[:1]
 	}

@@ -30,7 +30,7 @@ func projectPath(payload *gitlab.Payload) string {
 
 func (in *Input) folders() (folders, error) {
 	dir := path.Join(in.Site.BuildsDir, in.Record.Project)
-	needsOwnFolder := in.Site.KeepsBuilds || (in.shared() && !in.Site.CommonFolder)
+	needsOwnFolder := in.Site.KeepsBuilds || (in.onHost() && !in.Site.CommonFolder)
 	if needsOwnFolder {
 		concurrentID := strconv.Itoa(in.Record.Seat.InProject)
 		dir = path.Join(in.Site.BuildsDir, gitlab.ShortToken(in.Runner.Token), concurrentID, in.Record.Project)
@@ -47,7 +47,7 @@ func (in *Input) folders() (folders, error) {
 		return foldersAt(dir + "-empty"), nil // so that it does not destroy a clone that other jobs reuse
 	case custom == "":
 		return foldersAt(dir), nil
-	case !orElse(in.Runner.CustomBuildDir.Enabled, !in.shared()):
+	case !boolOr(in.Runner.CustomBuildDir.Enabled, !in.onHost()):
 		return folders{}, Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH needs enabled = true in the runner's [runners.custom_build_dir]")
 	case !strings.HasPrefix(path.Clean(custom), strings.TrimSuffix(in.Site.BuildsDir, "/")+"/"):
 		return folders{}, Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH=%q is not inside the builds folder %s", custom, in.Site.BuildsDir)

@@ -14,8 +14,8 @@ const (
 	// SharedDir is a volume of the helper and the build container alone.
 	SharedDir = "/berth"
 	// SharedAgent is the helper's copy of itself, which is whole once InvitationFile exists.
-	SharedAgent    = SharedDir + "/agent"
-	InvitationFile = SharedDir + "/invitation"
+	SharedAgent     = SharedDir + "/agent"
+	ConnectInfoFile = SharedDir + "/invitation"
 	// InstalledFile appears after InvitationFile, and unlike it stays.
 	InstalledFile = SharedDir + "/installed"
 
@@ -53,7 +53,7 @@ const (
 
 // AwaitAgent begins the build container's script, which the agent's arguments end. It needs nothing of the job's image
 // but a shell. Where `sleep` is missing or takes whole seconds, it does without.
-const AwaitAgent = `trap 'exit 0' TERM; until [ -e ` + InvitationFile + ` ]; do sleep 0.01 || sleep 1; done 2>/dev/null; exec ` + SharedAgent
+const AwaitAgent = `trap 'exit 0' TERM; until [ -e ` + ConnectInfoFile + ` ]; do sleep 0.01 || sleep 1; done 2>/dev/null; exec ` + SharedAgent
 
 // FeedShell is the script of a probe that has the agent start itself in an entrypoint's shell. It never fails.
 const FeedShell = `until [ -e ` + InstalledFile + ` ]; do sleep 0.05 || sleep 1; done 2>/dev/null; ` + SharedAgent + ` feed; exit 0`

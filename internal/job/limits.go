@@ -87,7 +87,7 @@ func encodedSize(texts ...string) (size int) {
 // containerBudget is what is left of maxContainers.
 type containerBudget int
 
-func (b *containerBudget) charge(container Container) error {
+func (b *containerBudget) subtract(container Container) error {
 	for _, argument := range slices.Concat(container.Entrypoint, container.Command, container.PullPolicies) {
 		*b -= containerBudget(entrySize + encodedSize(argument))
 	}

@@ -126,8 +126,8 @@ type envelope[P any] struct {
 // Encode returns the plan as it travels to the agent.
 func (p *Plan) Encode() ([]byte, error) {
 	var encoded bytes.Buffer
-	encoding.Lock()
-	defer encoding.Unlock()
+	encodeMu.Lock()
+	defer encodeMu.Unlock()
 	compressor := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(compressor)
 	compressor.Reset(&encoded)
@@ -140,8 +140,8 @@ func (p *Plan) Encode() ([]byte, error) {
 	return encoded.Bytes(), err
 }
 
-// encoding makes plans take turns. One needs several times its size meanwhile, and an ordinary one well under a millisecond.
-var encoding sync.Mutex
+// encodeMu makes plans take turns. One needs several times its size meanwhile, and an ordinary one well under a millisecond.
+var encodeMu sync.Mutex
 
 // compressors are over a megabyte each, which is more than all else that a job allocates.
 var compressors = sync.Pool{New: func() any {
@@ -155,16 +155,16 @@ func DecodePlan(encoded io.Reader) (*Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the job's plan: %w", err)
 	}
-	var sealed envelope[json.RawMessage]
-	if err := json.NewDecoder(decompressor).Decode(&sealed); err != nil {
+	var received envelope[json.RawMessage]
+	if err := json.NewDecoder(decompressor).Decode(&received); err != nil {
 		return nil, fmt.Errorf("reading the job's plan: %w", err)
 	}
 	const advice = "set agent_image to the image of the manager's release"
-	if sealed.Release != version.Release {
-		return nil, fmt.Errorf("the manager is release %s and the agent is release %s: %s", sealed.Release, version.Release, advice)
+	if received.Release != version.Release {
+		return nil, fmt.Errorf("the manager is release %s and the agent is release %s: %s", received.Release, version.Release, advice)
 	}
 	var plan Plan
-	decoder := json.NewDecoder(bytes.NewReader(sealed.Plan))
+	decoder := json.NewDecoder(bytes.NewReader(received.Plan))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&plan); err != nil {
 		return nil, fmt.Errorf("the manager and the agent are different builds (%w): %s", err, advice)

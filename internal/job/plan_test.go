@@ -30,7 +30,7 @@ func ordinaryInput(options ...option) Input {
 
 // withVariables adds public "KEY=value" variables to the payload.
 func withVariables(entries ...string) option {
-	return func(in *Input) { in.Payload.Variables = append(in.Payload.Variables, assignments(entries)...) }
+	return func(in *Input) { in.Payload.Variables = append(in.Payload.Variables, parseAssignments(entries)...) }
 }
 
 func inContainers(policy ImagePolicy) option {

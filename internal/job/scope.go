@@ -46,25 +46,25 @@ func (s *scope) failure(err error) error {
 	return err
 }
 
-// charge counts text against maxExpansion. The place says what is being expanded.
-func (s *scope) charge(place, text string) string {
+// countExpansion counts text against maxExpansion. The place says what is being expanded.
+func (s *scope) countExpansion(where, text string) string {
 	if s.overLimit != nil {
 		return ""
 	}
 	s.expanded += encodedSize(text)
 	if s.expanded > maxExpansion {
-		s.overLimit = Failf(gitlab.ConfigurationError, "the job's variables expand to more than the limit of %s, which is reached in %s", formatSize(maxExpansion), place)
+		s.overLimit = Failf(gitlab.ConfigurationError, "the job's variables expand to more than the limit of %s, which is reached in %s", formatSize(maxExpansion), where)
 		return ""
 	}
 	return text
 }
 
 // substitute is Expand within maxExpansion.
-func (s *scope) substitute(place, text string, lookup func(name string) string) string {
+func (s *scope) substitute(where, text string, lookup func(name string) string) string {
 	if !strings.Contains(text, "$") {
 		return text
 	}
-	return Expand(s.charge(place, text), func(name string) string { return s.charge(place, lookup(name)) })
+	return Expand(s.countExpansion(where, text), func(name string) string { return s.countExpansion(where, lookup(name)) })
 }
 
 // value expands a variable's own text. What it refers to is not expanded in turn.
@@ -153,8 +153,8 @@ func (s *scope) warnf(format string, args ...any) {
 	}
 }
 
-// setting parses a variable that steers the runner. A malformed one earns a warning and the fallback.
-func setting[T any](s *scope, key string, fallback T, expected string, parse func(string) (T, error)) T {
+// parseSetting parses a variable that steers the runner. A malformed one earns a warning and the fallback.
+func parseSetting[T any](s *scope, key string, fallback T, expected string, parse func(string) (T, error)) T {
 	text := strings.TrimSpace(s.get(key))
 	if text == "" {
 		return fallback
@@ -168,15 +168,15 @@ func setting[T any](s *scope, key string, fallback T, expected string, parse fun
 }
 
 func (s *scope) boolean(key string, fallback bool) bool {
-	return setting(s, key, fallback, "true or false", strconv.ParseBool)
+	return parseSetting(s, key, fallback, "true or false", strconv.ParseBool)
 }
 
 func (s *scope) number(key string, fallback int) int {
-	return setting(s, key, fallback, "a whole number", strconv.Atoi)
+	return parseSetting(s, key, fallback, "a whole number", strconv.Atoi)
 }
 
 func (s *scope) duration(key string, fallback time.Duration) time.Duration {
-	return setting(s, key, fallback, "a duration such as 90s or 1h30m", func(text string) (time.Duration, error) {
+	return parseSetting(s, key, fallback, "a duration such as 90s or 1h30m", func(text string) (time.Duration, error) {
 		duration, err := time.ParseDuration(text)
 		if duration < 0 {
 			err = strconv.ErrRange

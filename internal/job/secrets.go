@@ -55,8 +55,8 @@ func SecretRequests(in Input) ([]SecretRequest, error) {
 		if request.addressSize() > maxPath {
 			return nil, tooLarge("a secret's address, path and field", maxPath)
 		}
-		request.Variable = gitlab.Variable{Key: name, Masked: true, Raw: true, File: orElse(secret.File, true)}
-		request.Optional = !in.flag(vars, "FF_SECRET_RESOLVING_FAILS_IF_MISSING", true)
+		request.Variable = gitlab.Variable{Key: name, Masked: true, Raw: true, File: boolOr(secret.File, true)}
+		request.Optional = !in.featureFlag(vars, "FF_SECRET_RESOLVING_FAILS_IF_MISSING", true)
 		requests = append(requests, request)
 	}
 	return requests, nil

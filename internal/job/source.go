@@ -73,10 +73,10 @@ func (in *Input) source(vars *scope) (Source, error) {
 		FetchFlags:   vars.flags("GIT_FETCH_EXTRA_FLAGS", "--prune", "--quiet"),
 		Checkout:     vars.boolean("GIT_CHECKOUT", true),
 		CleanFlags:   vars.flags("GIT_CLEAN_FLAGS", "-ffdx"),
-		CleanConfig:  orElse(in.Runner.CleanGitConfig, !in.shared()),
+		CleanConfig:  boolOr(in.Runner.CleanGitConfig, !in.onHost()),
 		LFS:          !vars.boolean("GIT_LFS_SKIP_SMUDGE", false),
-		Before:       slices.Concat(entry(in.Runner.PreGetSourcesScript), in.hook("pre_get_sources_script")),
-		After:        slices.Concat(in.hook("post_get_sources_script"), entry(in.Runner.PostGetSourcesScript)),
+		Before:       slices.Concat(scriptEntries(in.Runner.PreGetSourcesScript), in.hook("pre_get_sources_script")),
+		After:        slices.Concat(in.hook("post_get_sources_script"), scriptEntries(in.Runner.PostGetSourcesScript)),
 		Attempts:     min(max(vars.number("GET_SOURCES_ATTEMPTS", 1), 1), 10),
 		Timeout:      time.Duration(in.Runner.GetSourcesTimeout),
 	}

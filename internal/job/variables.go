@@ -76,13 +76,13 @@ const MaxVariableSize = 128 << 10
 // FitsEnvironment reports whether a program can be started with the variable in its environment.
 func FitsEnvironment(key, value string) bool { return len(key)+1+len(value)+1 <= MaxVariableSize }
 
-// public returns a variable that the runner sets. Its value is not expanded.
-func public(key, value string) gitlab.Variable {
+// runnerVariable returns a variable that the runner sets. Its value is not expanded.
+func runnerVariable(key, value string) gitlab.Variable {
 	return gitlab.Variable{Key: key, Value: value, Public: true, Raw: true}
 }
 
-// assignments reads the config's "KEY=value" entries.
-func assignments(entries []string) []gitlab.Variable {
+// parseAssignments reads the config's "KEY=value" entries.
+func parseAssignments(entries []string) []gitlab.Variable {
 	var variables []gitlab.Variable
 	for _, entry := range entries {
 		key, value, _ := strings.Cut(entry, "=")

@@ -82,7 +82,7 @@ func (c *cursor) open(name string) (*os.Root, error) {
 
 func (c *cursor) throughKnownLinks(name string) string {
 	for i, l := range c.links {
-		if !within(l.name, name) {
+		if !isWithin(l.name, name) {
 			c.links = c.links[:i]
 			break
 		}
@@ -134,7 +134,7 @@ func (c *cursor) descend(name string) error {
 
 // ascendTo moves up to the deepest open folder that is name or a parent of it.
 func (c *cursor) ascendTo(name string) {
-	for c.top().dir == nil || !within(c.top().name, name) {
+	for c.top().dir == nil || !isWithin(c.top().name, name) {
 		last := len(c.stack) - 1
 		c.stack[last].close()
 		c.stack = c.stack[:last]
@@ -151,8 +151,8 @@ func (l *level) close() {
 	}
 }
 
-// within reports whether name is dir or lies below it.
-func within(dir, name string) bool {
+// isWithin reports whether name is dir or lies below it.
+func isWithin(dir, name string) bool {
 	rest, found := strings.CutPrefix(name, dir)
 	return dir == "." || found && (rest == "" || rest[0] == '/')
 }

@@ -13,8 +13,8 @@ var (
 	ErrPartlyUnpacked = errors.New("part of it stays in the project folder")
 )
 
-// damaged marks an error from reading an archive. It returns nil for nil.
-func damaged(err error) error {
+// markDamaged marks an error from reading an archive. It returns nil for nil.
+func markDamaged(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -29,5 +29,5 @@ func (r entryReader) Read(buffer []byte) (int, error) {
 	if err == io.EOF {
 		return n, err
 	}
-	return n, damaged(err)
+	return n, markDamaged(err)
 }

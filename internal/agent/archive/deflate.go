@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	pieceSize     = 256 << 10
+	chunkSize     = 256 << 10
 	deflateWindow = 32 << 10
 )
 
@@ -21,14 +21,14 @@ type deflatePacker struct {
 	plain, packed io.Writer
 
 	compressors chan *flate.Writer
-	filling     *piece
+	current     *chunk
 	// queue is in the archive's order.
-	queue chan *piece
+	queue chan *chunk
 	// broken means that a piece could not be written, and so none after it can.
 	broken bool
 }
 
-type piece struct {
+type chunk struct {
 	// header is nil unless the piece begins an entry.
 	header         *zip.FileHeader
 	history, plain []byte
@@ -36,19 +36,19 @@ type piece struct {
 	done           chan struct{}
 }
 
-type discarder struct{ io.Writer }
+type nopCloser struct{ io.Writer }
 
-func (discarder) Close() error { return nil }
+func (nopCloser) Close() error { return nil }
 
 func newDeflatePacker(w io.Writer, level Level) (packer, error) {
 	p := &deflatePacker{
 		zip:         zip.NewWriter(w),
 		compressors: make(chan *flate.Writer, workers()),
-		queue:       make(chan *piece, 8+4*workers()),
+		queue:       make(chan *chunk, 8+4*workers()),
 	}
 	p.zip.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) {
 		p.packed = w
-		return discarder{io.Discard}, nil
+		return nopCloser{io.Discard}, nil
 	})
 	for range cap(p.compressors) {
 		c, err := flate.NewWriter(nil, level.deflate())
@@ -61,7 +61,7 @@ func newDeflatePacker(w io.Writer, level Level) (packer, error) {
 }
 
 func (p *deflatePacker) add(e entry) (io.Writer, error) {
-	if err := p.turn(zipHeader(e, zip.Deflate)); err != nil {
+	if err := p.nextChunk(zipHeader(e, zip.Deflate)); err != nil {
 		return nil, err
 	}
 	_, err := p.Write([]byte(e.target))
@@ -70,28 +70,28 @@ func (p *deflatePacker) add(e entry) (io.Writer, error) {
 
 func (p *deflatePacker) Write(content []byte) (int, error) {
 	for rest := content; len(rest) > 0; {
-		if len(p.filling.plain) == pieceSize {
-			if err := p.turn(nil); err != nil {
+		if len(p.current.plain) == chunkSize {
+			if err := p.nextChunk(nil); err != nil {
 				return 0, err
 			}
 		}
-		n := min(len(rest), pieceSize-len(p.filling.plain))
-		p.filling.plain = append(p.filling.plain, rest[:n]...)
+		n := min(len(rest), chunkSize-len(p.current.plain))
+		p.current.plain = append(p.current.plain, rest[:n]...)
 		rest = rest[n:]
 	}
 	return len(content), nil
 }
 
-// turn begins the next piece: of a new entry, or with a nil header, of the same.
-func (p *deflatePacker) turn(header *zip.FileHeader) error {
-	full := p.filling
+// nextChunk begins the next piece: of a new entry, or with a nil header, of the same.
+func (p *deflatePacker) nextChunk(header *zip.FileHeader) error {
+	full := p.current
 	endsEntry := header != nil
 	p.submit(endsEntry)
 
-	next := &piece{}
+	next := &chunk{}
 	if len(p.queue) == cap(p.queue) {
 		next = <-p.queue
-		if err := p.emit(next); err != nil {
+		if err := p.writeChunk(next); err != nil {
 			p.broken = true
 			return err
 		}
@@ -99,50 +99,50 @@ func (p *deflatePacker) turn(header *zip.FileHeader) error {
 	next.header = header
 	next.history = next.history[:0]
 	next.plain = next.plain[:0]
-	p.filling = next
+	p.current = next
 	if header == nil {
-		next.history = append(next.history, full.plain[pieceSize-deflateWindow:]...)
+		next.history = append(next.history, full.plain[chunkSize-deflateWindow:]...)
 	}
 	return nil
 }
 
 func (p *deflatePacker) submit(endsEntry bool) {
-	piece := p.filling
-	if piece == nil {
+	chunk := p.current
+	if chunk == nil {
 		return
 	}
-	p.filling = nil
-	piece.done = make(chan struct{})
-	p.queue <- piece
+	p.current = nil
+	chunk.done = make(chan struct{})
+	p.queue <- chunk
 	go func() {
-		defer close(piece.done)
+		defer close(chunk.done)
 		c := <-p.compressors
 		defer func() { p.compressors <- c }()
-		piece.packed.Reset()
-		c.ResetDict(&piece.packed, piece.history)
+		chunk.packed.Reset()
+		c.ResetDict(&chunk.packed, chunk.history)
 		finish := c.Flush
 		if endsEntry {
 			finish = c.Close
 		}
-		_, _ = c.Write(piece.plain) // a buffer takes all
+		_, _ = c.Write(chunk.plain) // a buffer takes all
 		_ = finish()
 	}()
 }
 
-func (p *deflatePacker) emit(piece *piece) (err error) {
-	<-piece.done
-	if piece.header != nil {
-		if p.plain, err = p.zip.CreateHeader(piece.header); err != nil {
+func (p *deflatePacker) writeChunk(chunk *chunk) (err error) {
+	<-chunk.done
+	if chunk.header != nil {
+		if p.plain, err = p.zip.CreateHeader(chunk.header); err != nil {
 			return err
 		}
-		if piece.header.Mode().IsDir() {
+		if chunk.header.Mode().IsDir() {
 			return nil
 		}
 	}
-	if _, err := p.plain.Write(piece.plain); err != nil {
+	if _, err := p.plain.Write(chunk.plain); err != nil {
 		return err
 	}
-	_, err = piece.packed.WriteTo(p.packed)
+	_, err = chunk.packed.WriteTo(p.packed)
 	return err
 }
 
@@ -152,7 +152,7 @@ func (p *deflatePacker) close() error {
 	}
 	p.submit(true)
 	for len(p.queue) > 0 {
-		if err := p.emit(<-p.queue); err != nil {
+		if err := p.writeChunk(<-p.queue); err != nil {
 			return err
 		}
 	}

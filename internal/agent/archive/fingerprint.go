@@ -39,7 +39,7 @@ func FingerprintOf(ctx context.Context, root *os.Root, names []string) (f Finger
 				return f, err
 			}
 		}
-		if storable(e.mode) && path.Clean(name) != "." {
+		if isStorable(e.mode) && path.Clean(name) != "." {
 			f.add(e)
 		}
 	}

@@ -20,12 +20,12 @@ func readDir(root *os.Root, name string) ([]fs.DirEntry, error) {
 	return dir.ReadDir(-1)
 }
 
-// absent reports whether err means that there is nothing at a path.
-func absent(err error) bool {
+// isAbsent reports whether err means that there is nothing at a path.
+func isAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
-// storable reports whether a file of this mode belongs in an archive.
-func storable(mode fs.FileMode) bool {
+// isStorable reports whether a file of this mode belongs in an archive.
+func isStorable(mode fs.FileMode) bool {
 	return mode.IsRegular() || mode.IsDir() || mode&fs.ModeSymlink != 0
 }

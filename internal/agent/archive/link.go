@@ -24,12 +24,12 @@ func (outsideLinkError) Unwrap() error { return ErrOutside }
 // resolveLink finds the folder where a link ends, by whatever way: os.Root refuses an absolute link, and one that
 // goes out and comes back. Only links are read outside the project, since the target is then opened through root.
 func resolveLink(root *os.Root, name string) (link, error) {
-	homes, err := homesOf(root)
+	roots, err := rootPaths(root)
 	if err != nil {
 		return link{}, err
 	}
-	home := homes[len(homes)-1]
-	end, err := filepath.EvalSymlinks(filepath.Join(home, name) + "/.")
+	rootPath := roots[len(roots)-1]
+	end, err := filepath.EvalSymlinks(filepath.Join(rootPath, name) + "/.")
 	if stopped, ok := errors.AsType[*fs.PathError](err); ok {
 		end = stopped.Path // a target in another container is missing here, and still outside
 	} else if err != nil {
@@ -38,21 +38,21 @@ func resolveLink(root *os.Root, name string) (link, error) {
 		}
 		return link{}, &fs.PathError{Op: "follow", Path: name, Err: err}
 	}
-	target, relErr := filepath.Rel(home, end)
+	target, relErr := filepath.Rel(rootPath, end)
 	if relErr != nil || !filepath.IsLocal(target) {
 		return link{}, outsideLinkError{name}
 	}
 	return link{name, target}, err
 }
 
-// homesOf returns the absolute paths by which a job may know its folder. The last leads through no link.
-func homesOf(root *os.Root) ([]string, error) {
-	home, err := filepath.Abs(root.Name())
+// rootPaths returns the absolute paths by which a job may know its folder. The last leads through no link.
+func rootPaths(root *os.Root) ([]string, error) {
+	rootPath, err := filepath.Abs(root.Name())
 	if err != nil {
 		return nil, err
 	}
-	if resolved, err := filepath.EvalSymlinks(home); err == nil {
-		return []string{home, resolved}, nil
+	if resolved, err := filepath.EvalSymlinks(rootPath); err == nil {
+		return []string{rootPath, resolved}, nil
 	}
-	return []string{home}, nil
+	return []string{rootPath}, nil
 }

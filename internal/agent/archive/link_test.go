@@ -15,10 +15,10 @@ import (
 func linked(t *testing.T) (root *os.Root, links []string) {
 	t.Helper()
 	root = project(t, "real/logs/a/test.xml=passed", "back -> ../pro[ject]/real/logs", "chain -> absolute", "real/up -> ../real/logs")
-	home, outside := root.Name(), filepath.Join(root.Name(), "../outside")
-	must(t, root.Symlink(home+"/real/logs", "absolute"))
-	must(t, root.Symlink(home, "self"))
-	must(t, os.Symlink(home+"/real", outside+"/door"))
+	rootPath, outside := root.Name(), filepath.Join(root.Name(), "../outside")
+	must(t, root.Symlink(rootPath+"/real/logs", "absolute"))
+	must(t, root.Symlink(rootPath, "self"))
+	must(t, os.Symlink(rootPath+"/real", outside+"/door"))
 	must(t, root.Symlink(outside+"/door/logs", "around"))
 	return root, []string{"absolute", "back", "chain", "around", "real/up", "self/self/absolute"}
 }
@@ -52,9 +52,9 @@ func TestALinkThatEndsInsideIsFollowed(t *testing.T) {
 }
 
 func TestLinksAreFollowedInAProjectThatIsReachedByOne(t *testing.T) {
-	home := project(t, "real/file").Name()
+	rootPath := project(t, "real/file").Name()
 	alias := filepath.Join(t.TempDir(), "alias")
-	must(t, errors.Join(os.Symlink(home, alias), os.Symlink(alias+"/real", home+"/a"), os.Symlink(home+"/real", home+"/b")))
+	must(t, errors.Join(os.Symlink(rootPath, alias), os.Symlink(alias+"/real", rootPath+"/a"), os.Symlink(rootPath+"/real", rootPath+"/b")))
 	root, err := os.OpenRoot(alias)
 	must(t, err)
 	defer root.Close()

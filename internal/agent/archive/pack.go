@@ -82,7 +82,7 @@ func (s *packSource) packAll(ctx context.Context, p packer, names []string) erro
 func (s *packSource) pack(ctx context.Context, p packer, name string) error {
 	dir, info, err := s.folder.locate(name)
 	if err != nil {
-		return unlessAbsent(err)
+		return ignoreAbsent(err)
 	}
 	e := entry{name: name, mode: info.Mode(), modified: info.ModTime()}
 	switch {
@@ -90,7 +90,7 @@ func (s *packSource) pack(ctx context.Context, p packer, name string) error {
 		return s.packFile(ctx, p, dir, name)
 	case e.mode&fs.ModeSymlink != 0:
 		if e.target, err = dir.Readlink(path.Base(name)); err != nil {
-			return unlessAbsent(err)
+			return ignoreAbsent(err)
 		}
 	case !e.mode.IsDir():
 		return nil
@@ -103,7 +103,7 @@ func (s *packSource) packFile(ctx context.Context, p packer, dir *os.Root, name 
 	// O_NONBLOCK and a second look, in case a FIFO has just taken the file's place.
 	file, err := dir.OpenFile(path.Base(name), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return unlessAbsent(err)
+		return ignoreAbsent(err)
 	}
 	defer file.Close()
 	info, err := file.Stat()
@@ -121,8 +121,8 @@ func (s *packSource) packFile(ctx context.Context, p packer, dir *os.Root, name 
 	return err
 }
 
-func unlessAbsent(err error) error {
-	if absent(err) {
+func ignoreAbsent(err error) error {
+	if isAbsent(err) {
 		return nil
 	}
 	return err

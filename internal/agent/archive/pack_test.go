@@ -260,11 +260,11 @@ func TestMemoryDoesNotGrowWithFileSize(t *testing.T) {
 
 func TestPiecesJoinIntoFilesThatAnyZipReaderTakes(t *testing.T) {
 	var text []byte
-	for i := 0; len(text) < 20*pieceSize; i++ {
+	for i := 0; len(text) < 20*chunkSize; i++ {
 		text = fmt.Appendln(text, "line", i%50_000, i%7)
 	}
 	var items []string
-	for _, size := range []int{0, 1, pieceSize - 1, pieceSize, pieceSize + 1, 2 * pieceSize, len(text)} {
+	for _, size := range []int{0, 1, chunkSize - 1, chunkSize, chunkSize + 1, 2 * chunkSize, len(text)} {
 		items = append(items, fmt.Sprintf("%d=%s", size, text[:size]))
 	}
 	source := project(t, items...)

@@ -55,8 +55,8 @@ func Select(ctx context.Context, root *os.Root, s Selection) (Files, error) {
 	return selectUpTo(ctx, root, s, MaxFiles)
 }
 
-func selectUpTo(ctx context.Context, root *os.Root, s Selection, most int) (Files, error) {
-	homes, err := homesOf(root)
+func selectUpTo(ctx context.Context, root *os.Root, s Selection, limit int) (Files, error) {
+	roots, err := rootPaths(root)
 	if err != nil {
 		return Files{}, err
 	}
@@ -65,8 +65,8 @@ func selectUpTo(ctx context.Context, root *os.Root, s Selection, most int) (File
 	var files Files
 	found := map[string]struct{}{}
 	for _, pattern := range s.Paths {
-		f := finder{folder: folder, found: found, most: most}
-		relative, err := relativePattern(homes, pattern)
+		f := finder{folder: folder, found: found, limit: limit}
+		relative, err := relativePattern(roots, pattern)
 		if err == nil {
 			f.glob(ctx, ".", relative)
 			err = f.err
@@ -75,7 +75,7 @@ func selectUpTo(ctx context.Context, root *os.Root, s Selection, most int) (File
 	}
 	var excludes []string
 	for _, pattern := range s.Exclude {
-		if relative, err := relativePattern(homes, pattern); err != nil {
+		if relative, err := relativePattern(roots, pattern); err != nil {
 			files.Matches = append(files.Matches, Match{Pattern: pattern, Err: err})
 		} else {
 			excludes = append(excludes, relative)
@@ -85,7 +85,7 @@ func selectUpTo(ctx context.Context, root *os.Root, s Selection, most int) (File
 	if err := ctx.Err(); err != nil {
 		return Files{}, err
 	}
-	if len(found) > most {
+	if len(found) > limit {
 		return Files{}, errTooMany
 	}
 
@@ -102,15 +102,15 @@ func selectUpTo(ctx context.Context, root *os.Root, s Selection, most int) (File
 
 // relativePattern cleans a pattern and makes it relative. The project's own
 // path is taken literally, whatever characters it holds.
-func relativePattern(homes []string, pattern string) (string, error) {
+func relativePattern(roots []string, pattern string) (string, error) {
 	if pattern == "" {
 		return "", errEmptyPattern
 	}
 	if !path.IsAbs(pattern) {
-		pattern = path.Join(homes[0], pattern)
+		pattern = path.Join(roots[0], pattern)
 	}
-	for _, home := range homes {
-		relative, err := filepath.Rel(home, pattern)
+	for _, rootPath := range roots {
+		relative, err := filepath.Rel(rootPath, pattern)
 		if err != nil || !filepath.IsLocal(relative) {
 			continue
 		}
@@ -134,10 +134,10 @@ func findLiterals(ctx context.Context, folder *cursor, names []string, found map
 		}
 		_, info, err := folder.locate(name)
 		switch {
-		case absent(err):
+		case isAbsent(err):
 		case err != nil:
 			faulty = append(faulty, Match{Pattern: given, Err: err})
-		case storable(info.Mode()):
+		case isStorable(info.Mode()):
 			found[name] = struct{}{}
 		}
 	}
@@ -149,7 +149,7 @@ func findLiterals(ctx context.Context, folder *cursor, names []string, found map
 type finder struct {
 	folder *cursor
 	found  map[string]struct{}
-	most   int
+	limit  int
 	count  int
 	err    error
 }
@@ -165,7 +165,7 @@ func (f *finder) glob(ctx context.Context, dir, pattern string) {
 		if err == nil && info.IsDir() {
 			f.add(dir)
 		}
-		f.takeContents(ctx, dir)
+		f.addContents(ctx, dir)
 	case strings.Contains(segment, "**") || !doublestar.ValidatePattern(segment): // such as "{a/b,c}"
 		f.search(ctx, dir, "", pattern)
 	case strings.ContainsAny(segment, `*?[{\`):
@@ -174,7 +174,7 @@ func (f *finder) glob(ctx context.Context, dir, pattern string) {
 			switch {
 			case !doublestar.MatchUnvalidated(segment, e.Name()):
 			case !deeper:
-				f.take(ctx, name, e.Type())
+				f.addTree(ctx, name, e.Type())
 			case e.IsDir():
 				f.glob(ctx, name, rest)
 			}
@@ -186,7 +186,7 @@ func (f *finder) glob(ctx context.Context, dir, pattern string) {
 		_, info, err := f.folder.locate(name)
 		f.noteError(err)
 		if err == nil {
-			f.take(ctx, name, info.Mode())
+			f.addTree(ctx, name, info.Mode())
 		}
 	}
 }
@@ -196,25 +196,25 @@ func (f *finder) search(ctx context.Context, base, below, pattern string) {
 	for _, e := range f.list(ctx, path.Join(base, below)) {
 		name := path.Join(below, e.Name())
 		if doublestar.MatchUnvalidated(pattern, name) {
-			f.take(ctx, path.Join(base, name), e.Type())
+			f.addTree(ctx, path.Join(base, name), e.Type())
 		} else if e.IsDir() {
 			f.search(ctx, base, name, pattern)
 		}
 	}
 }
 
-func (f *finder) take(ctx context.Context, name string, mode fs.FileMode) {
-	if storable(mode) {
+func (f *finder) addTree(ctx context.Context, name string, mode fs.FileMode) {
+	if isStorable(mode) {
 		f.add(name)
 	}
 	if mode.IsDir() {
-		f.takeContents(ctx, name)
+		f.addContents(ctx, name)
 	}
 }
 
-func (f *finder) takeContents(ctx context.Context, dir string) {
+func (f *finder) addContents(ctx context.Context, dir string) {
 	for _, e := range f.list(ctx, dir) {
-		f.take(ctx, path.Join(dir, e.Name()), e.Type())
+		f.addTree(ctx, path.Join(dir, e.Name()), e.Type())
 	}
 }
 
@@ -226,7 +226,7 @@ func (f *finder) add(name string) {
 }
 
 func (f *finder) list(ctx context.Context, dir string) []fs.DirEntry {
-	if ctx.Err() != nil || len(f.found) > f.most {
+	if ctx.Err() != nil || len(f.found) > f.limit {
 		return nil
 	}
 	opened, err := f.folder.open(dir)
@@ -241,7 +241,7 @@ func (f *finder) list(ctx context.Context, dir string) []fs.DirEntry {
 
 // noteError keeps the first error, other than that of a missing file.
 func (f *finder) noteError(err error) {
-	if f.err == nil && !absent(err) {
+	if f.err == nil && !isAbsent(err) {
 		f.err = err
 	}
 }

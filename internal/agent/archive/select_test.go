@@ -111,9 +111,9 @@ func TestSelectStopsWhenCancelled(t *testing.T) {
 
 func TestTooManyFilesAreRefused(t *testing.T) {
 	root := project(t, "a/1=x", "a/2=x", "b/1=x")
-	for most, want := range map[int]error{4: errTooMany, 5: nil} {
-		if _, err := selectUpTo(t.Context(), root, Selection{Paths: []string{"a", "b"}}, most); !errors.Is(err, want) {
-			t.Errorf("with room for %d: %v", most, err)
+	for limit, want := range map[int]error{4: errTooMany, 5: nil} {
+		if _, err := selectUpTo(t.Context(), root, Selection{Paths: []string{"a", "b"}}, limit); !errors.Is(err, want) {
+			t.Errorf("with room for %d: %v", limit, err)
 		}
 	}
 }

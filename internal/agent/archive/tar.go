@@ -64,7 +64,7 @@ func openZstd(archive io.ReaderAt, size int64) (*zstd.Decoder, error) {
 	}
 	if err := decoder.Reset(bufio.NewReaderSize(io.NewSectionReader(archive, 0, size), bufferSize)); err != nil {
 		decoder.Close()
-		return nil, damaged(err)
+		return nil, markDamaged(err)
 	}
 	return decoder, nil
 }
@@ -86,7 +86,7 @@ func readTar(archive io.ReaderAt, size int64, visit func(entry) error) error {
 			}
 		}
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // visit judges the names
-			return damaged(err)
+			return markDamaged(err)
 		}
 		if header.Typeflag == tar.TypeXGlobalHeader {
 			continue
@@ -130,5 +130,5 @@ func tarEntry(header *tar.Header, content io.Reader) (e entry, err error) {
 		e.inStream = false
 	}
 	e.open = func() (io.ReadCloser, error) { return io.NopCloser(content), nil }
-	return e, damaged(err)
+	return e, markDamaged(err)
 }

@@ -39,14 +39,14 @@ func same[T any](t *testing.T, what string, want, got T) {
 // Its own name holds glob characters, and it has a sibling, "outside".
 func project(t testing.TB, items ...string) *os.Root {
 	t.Helper()
-	home := filepath.Join(t.TempDir(), "pro[ject]")
-	must(t, os.Mkdir(home, 0o755))
-	must(t, os.Mkdir(filepath.Join(home, "../outside"), 0o755))
-	must(t, os.WriteFile(filepath.Join(home, "../outside/secret"), []byte("secret"), 0o644))
-	root, err := os.OpenRoot(home)
+	rootPath := filepath.Join(t.TempDir(), "pro[ject]")
+	must(t, os.Mkdir(rootPath, 0o755))
+	must(t, os.Mkdir(filepath.Join(rootPath, "../outside"), 0o755))
+	must(t, os.WriteFile(filepath.Join(rootPath, "../outside/secret"), []byte("secret"), 0o644))
+	root, err := os.OpenRoot(rootPath)
 	must(t, err)
 	t.Cleanup(func() {
-		unlockTree(root, ".")
+		makeTreeWritable(root, ".")
 		must(t, root.Close())
 	})
 	for _, item := range items {
@@ -57,7 +57,7 @@ func project(t testing.TB, items ...string) *os.Root {
 		case isLink:
 			must(t, root.Symlink(target, name))
 		case strings.HasSuffix(name, "|"):
-			must(t, syscall.Mkfifo(filepath.Join(home, strings.TrimSuffix(name, "|")), 0o644))
+			must(t, syscall.Mkfifo(filepath.Join(rootPath, strings.TrimSuffix(name, "|")), 0o644))
 		case !strings.HasSuffix(name, "/"):
 			must(t, root.WriteFile(name, []byte(content), 0o644))
 		}
@@ -66,10 +66,10 @@ func project(t testing.TB, items ...string) *os.Root {
 }
 
 // contents describes a folder in the notation of project.
-func contents(t *testing.T, home string) (items []string) {
+func contents(t *testing.T, rootPath string) (items []string) {
 	t.Helper()
-	must(t, filepath.WalkDir(home, func(file string, e fs.DirEntry, err error) error {
-		name, below := strings.CutPrefix(file, home+"/")
+	must(t, filepath.WalkDir(rootPath, func(file string, e fs.DirEntry, err error) error {
+		name, below := strings.CutPrefix(file, rootPath+"/")
 		switch {
 		case err != nil || !below:
 		case e.IsDir():

@@ -39,7 +39,7 @@ func (c *changes) undo(root *os.Root) (first error) {
 		if err == nil {
 			err = dir.RemoveAll(path.Base(name))
 		}
-		if first == nil && unlessAbsent(err) != nil {
+		if first == nil && ignoreAbsent(err) != nil {
 			first = fmt.Errorf("%w: %w", ErrPartlyUnpacked, err)
 		}
 	}

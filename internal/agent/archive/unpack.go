@@ -38,14 +38,14 @@ func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64)
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	u := newUnpacker(root, startFillers(ctx, root, fail))
+	u := newUnpacker(root, startWriters(ctx, root, fail))
 	read := readZip
 	if string(magic) == zstdMagic {
 		read = readTar
 		u.beforeReplacing = sync.OnceValue(func() error { return checkTar(ctx, archive, size) })
 	}
-	err := read(archive, size, func(e entry) error { return u.place(ctx, e) })
-	u.fillers.wait()
+	err := read(archive, size, func(e entry) error { return u.extract(ctx, e) })
+	u.writers.wait()
 	u.folder.close()
 	err = cmp.Or(context.Cause(ctx), err)
 	if err != nil {
@@ -61,7 +61,7 @@ type unpacker struct {
 	root    *os.Root
 	folder  *cursor
 	copier  copier
-	fillers *fillers
+	writers *writerPool
 	// folders get their modes and times last: a read-only one could not be
 	// filled, and filling one changes its time. Their names lead through no link.
 	folders map[string]folderState
@@ -76,24 +76,24 @@ type folderState struct {
 	modified time.Time // zero leaves the time alone
 }
 
-func newUnpacker(root *os.Root, fillers *fillers) *unpacker {
+func newUnpacker(root *os.Root, writers *writerPool) *unpacker {
 	u := &unpacker{
 		root:            root,
 		folder:          newCursor(root),
 		copier:          newCopier(),
-		fillers:         fillers,
+		writers:         writers,
 		folders:         map[string]folderState{},
 		changes:         changes{created: map[string]bool{}},
 		beforeReplacing: func() error { return nil },
 	}
-	u.folder.beforeEntering = u.provideFolder
+	u.folder.beforeEntering = u.ensureFolder
 	if info, err := root.Stat("."); err == nil {
-		u.unlock(".", info.Mode())
+		u.makeWritable(".", info.Mode())
 	}
 	return u
 }
 
-func (u *unpacker) place(ctx context.Context, e entry) error {
+func (u *unpacker) extract(ctx context.Context, e entry) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (u *unpacker) place(ctx context.Context, e entry) error {
 	if !filepath.IsLocal(name) {
 		return ErrOutside
 	}
-	if name == "." || !storable(e.mode) {
+	if name == "." || !isStorable(e.mode) {
 		return nil
 	}
 	dir, err := u.folder.open(path.Dir(name))
@@ -150,9 +150,9 @@ func (u *unpacker) writeFile(ctx context.Context, dir *os.Root, base string, e e
 	}
 	e.name = u.folder.realName(base)
 	if e.inStream {
-		return u.fillers.fill(ctx, u.copier, blank{e, file})
+		return u.writers.write(ctx, u.copier, emptyFile{e, file})
 	}
-	u.fillers.blanks <- blank{e, file}
+	u.writers.queue <- emptyFile{e, file}
 	return nil
 }
 
@@ -187,9 +187,9 @@ func (u *unpacker) remove(base string) error {
 		return err
 	}
 	if info.IsDir() {
-		maps.DeleteFunc(u.folders, func(other string, _ folderState) bool { return within(name, other) })
-		maps.DeleteFunc(u.changes.created, func(other string, _ bool) bool { return other != name && within(name, other) })
-		unlockTree(dir, base)
+		maps.DeleteFunc(u.folders, func(other string, _ folderState) bool { return isWithin(name, other) })
+		maps.DeleteFunc(u.changes.created, func(other string, _ bool) bool { return other != name && isWithin(name, other) })
+		makeTreeWritable(dir, base)
 	}
 	if !info.Mode().IsRegular() {
 		u.folder.forgetLinks()
@@ -197,8 +197,8 @@ func (u *unpacker) remove(base string) error {
 	return dir.RemoveAll(base)
 }
 
-// unlockTree makes a tree removable if it can. The removal reports what is left.
-func unlockTree(parent *os.Root, base string) {
+// makeTreeWritable makes a tree removable if it can. The removal reports what is left.
+func makeTreeWritable(parent *os.Root, base string) {
 	_ = parent.Chmod(base, ownerAccess)
 	dir, err := parent.OpenRoot(base + "/.")
 	if err != nil {
@@ -208,24 +208,24 @@ func unlockTree(parent *os.Root, base string) {
 	entries, _ := readDir(dir, ".")
 	for _, e := range entries {
 		if e.IsDir() {
-			unlockTree(dir, e.Name())
+			makeTreeWritable(dir, e.Name())
 		}
 	}
 }
 
-// provideFolder sees to it that a name in the cursor's folder is a writable folder, or a link to a folder.
-func (u *unpacker) provideFolder(base string) error {
+// ensureFolder sees to it that a name in the cursor's folder is a writable folder, or a link to a folder.
+func (u *unpacker) ensureFolder(base string) error {
 	info, err := u.folder.top().dir.Lstat(base)
 	switch {
 	case err != nil:
 	case info.IsDir():
-		u.unlock(base, info.Mode())
+		u.makeWritable(base, info.Mode())
 	case info.Mode()&fs.ModeSymlink != 0:
 		_, err = resolveLink(u.root, u.folder.realName(base))
 	default:
 		err = syscall.ENOTDIR
 	}
-	if absent(err) {
+	if isAbsent(err) {
 		return u.makeFolder(base, fs.ModePerm)
 	}
 	return err
@@ -239,8 +239,8 @@ func (u *unpacker) makeFolder(base string, mode fs.FileMode) error {
 	return err
 }
 
-// unlock makes a folder writable until finishFolders. If it is another user's, it may be writable as it is.
-func (u *unpacker) unlock(base string, mode fs.FileMode) {
+// makeWritable makes a folder writable until finishFolders. If it is another user's, it may be writable as it is.
+func (u *unpacker) makeWritable(base string, mode fs.FileMode) {
 	if mode&ownerAccess == ownerAccess {
 		return
 	}
@@ -259,7 +259,7 @@ func (u *unpacker) finishFolders() error {
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(u.folders))) {
 		err := u.folders[name].restore(folder, name)
 		// A folder that another user made stays as it is.
-		if first == nil && err != nil && !absent(err) && !errors.Is(err, fs.ErrPermission) {
+		if first == nil && err != nil && !isAbsent(err) && !errors.Is(err, fs.ErrPermission) {
 			first = fmt.Errorf("unpack %q: %w", name, err)
 		}
 	}

@@ -70,9 +70,9 @@ func TestLaterEntriesOverwrite(t *testing.T) {
 	}
 }
 
-func outsideIsUntouched(t *testing.T, home string) {
+func outsideIsUntouched(t *testing.T, rootPath string) {
 	t.Helper()
-	same(t, "outside", []string{"secret=secret"}, contents(t, filepath.Join(home, "../outside")))
+	same(t, "outside", []string{"secret=secret"}, contents(t, filepath.Join(rootPath, "../outside")))
 }
 
 func TestUnpackReplacesFIFOsWithoutOpeningThem(t *testing.T) {

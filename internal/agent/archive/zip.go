@@ -77,10 +77,10 @@ func (i *inflater) Close() error {
 func readZip(archive io.ReaderAt, size int64, visit func(entry) error) error {
 	r, err := zip.NewReader(archive, size)
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // visit judges the names
-		return damaged(err)
+		return markDamaged(err)
 	}
 	if !listsFirstEntry(r, archive) {
-		return damaged(io.ErrUnexpectedEOF)
+		return markDamaged(io.ErrUnexpectedEOF)
 	}
 	r.RegisterDecompressor(zip.Deflate, inflate)
 	unzstd := zstd.ZipDecompressor(zstd.WithDecoderMaxWindow(maxZstdWindow))
@@ -134,7 +134,7 @@ func linkTarget(e entry) (string, error) {
 	}
 	content, err := e.open()
 	if err != nil {
-		return "", damaged(err)
+		return "", markDamaged(err)
 	}
 	defer content.Close()
 	target, err := io.ReadAll(entryReader{content})

@@ -35,7 +35,7 @@ func MakeTemplate(plan *job.Plan) error {
 
 // Run brings the folder to the job's commit. A reused folder is repaired or replaced if it is damaged.
 func (c *Checkout) Run(ctx context.Context) error {
-	if err := c.writeSettings(ctx); err != nil {
+	if err := c.writeConfig(ctx); err != nil {
 		return err
 	}
 	if err := MakeDir(c.Git.Dir); err != nil {
@@ -46,10 +46,10 @@ func (c *Checkout) Run(ctx context.Context) error {
 	if len(found) > 0 && c.Plan.Source.Strategy == job.Fetch {
 		return c.reuse(ctx)
 	}
-	return c.startAfresh(ctx)
+	return c.updateFromEmpty(ctx)
 }
 
-func (c *Checkout) startAfresh(ctx context.Context) error {
+func (c *Checkout) updateFromEmpty(ctx context.Context) error {
 	if err := Wipe(c.Git.Dir); err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (c *Checkout) update(ctx context.Context, reused bool) error {
 	}
 	c.Log.Successf("Checking out %s as detached HEAD (ref is %s)...", source.SHA[:min(len(source.SHA), 8)], source.Ref)
 	// A partial clone fetches its files now.
-	withoutSubmodules := c.Git.with("submodule.recurse=false")
+	withoutSubmodules := c.Git.withConfig("submodule.recurse=false")
 	if err := c.download(ctx, withoutSubmodules, "checkout", "--quiet", "--force", "--detach", source.SHA); err != nil {
 		return err
 	}
@@ -103,10 +103,10 @@ func (c *Checkout) initialize(ctx context.Context) error {
 		initialize,
 		{"config", "--replace-all", "remote.origin.url", source.URL},
 		{"config", "--replace-all", "remote.origin.fetch", allBranches},
-		c.includeSettings(),
+		c.includeConfigArgs(),
 	}
 	templateConfig := filepath.Join(template, "config")
-	if hadConfig && !holdsText(filepath.Join(gitDir, "config"), templateConfig) {
+	if hadConfig && !containsTextOf(filepath.Join(gitDir, "config"), templateConfig) {
 		commands = append(commands, []string{"config", "--replace-all", "include.path", templateConfig, "git-template/config$"})
 	}
 	if err := MakeTemplate(c.Plan); err != nil { // a hook may have removed it
@@ -115,8 +115,8 @@ func (c *Checkout) initialize(ctx context.Context) error {
 	return c.Git.runAll(ctx, commands...)
 }
 
-// holdsText reports whether a file has all of another's text in it. A file that is missing has none.
-func holdsText(file, other string) bool {
+// containsTextOf reports whether a file has all of another's text in it. A file that is missing has none.
+func containsTextOf(file, other string) bool {
 	whole, _ := os.ReadFile(file)
 	part, _ := os.ReadFile(other)
 	return bytes.Contains(whole, part)
@@ -135,7 +135,7 @@ func (c *Checkout) fetch(ctx context.Context) error {
 			depth = []string{"--unshallow"}
 		}
 	}
-	ctx, stop := c.untilSilent(ctx)
+	ctx, stop := c.withFirstPacketTimeout(ctx)
 	defer stop()
 	args := slices.Concat([]string{"fetch", "origin", "--no-recurse-submodules"}, source.Refspecs, depth, source.FetchFlags)
 	return c.download(ctx, c.Git, args...)

@@ -35,19 +35,19 @@ var (
 )
 
 // classify returns the error of a git that ended with err, after those complaints.
-func classify(err error, complaints []byte) error {
+func classify(err error, stderr []byte) error {
 	switch {
-	case err == nil && notReplaced.Match(complaints):
+	case err == nil && notReplaced.Match(stderr):
 		return errNotReplaced
 	case err == nil:
 		return nil
 	case errors.Is(err, exec.ErrNotFound):
 		return ErrNoGit
-	case stalled.Match(complaints):
+	case stalled.Match(stderr):
 		return errStalled
-	case noServer.Match(complaints):
+	case noServer.Match(stderr):
 		return ErrNoServer
-	case unavailable.Match(complaints):
+	case unavailable.Match(stderr):
 		return ErrUnavailable
 	}
 	return err

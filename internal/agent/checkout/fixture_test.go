@@ -114,11 +114,11 @@ func (w *workspace) newCheckout() *Checkout {
 	w.log.Reset()
 	log := joblog.New(&w.log, joblog.Options{})
 	return &Checkout{Plan: w.plan, Log: log, StallTimeout: DefaultStallTimeout, Git: Git{
-		Dir:      w.plan.ProjectDir,
-		Settings: SettingsFile(w.plan),
-		Env:      gitEnv(),
-		Stdout:   log.Stream(joblog.Commands, joblog.Stdout),
-		Stderr:   log.Stream(joblog.Commands, joblog.Stderr),
+		Dir:        w.plan.ProjectDir,
+		ConfigFile: ConfigFile(w.plan),
+		Env:        gitEnv(),
+		Stdout:     log.Stream(joblog.Commands, joblog.Stdout),
+		Stderr:     log.Stream(joblog.Commands, joblog.Stderr),
 	}}
 }
 

@@ -19,8 +19,8 @@ import (
 // Git runs git in a project folder.
 type Git struct {
 	Dir string
-	// Settings is the job's SettingsFile.
-	Settings       string
+	// ConfigFile is the job's SettingsFile.
+	ConfigFile     string
 	Env            []string
 	Stdout, Stderr io.Writer
 	// Guard may be nil.
@@ -30,17 +30,17 @@ type Git struct {
 	config []string
 }
 
-// with returns a Git that has more settings.
-func (g Git) with(config ...string) Git {
+// withConfig returns a Git that has more settings.
+func (g Git) withConfig(config ...string) Git {
 	g.config = slices.Concat(g.config, config)
 	return g
 }
 
 func (g Git) command(ctx context.Context, args ...string) *exec.Cmd {
 	always := []string{
-		"include.path=" + g.Settings, // also reaches submodules that are not cloned yet
-		"safe.directory=*",           // the folder may belong to the image's user
-		"gc.autoDetach=false",        // nothing may work on the folder once the job is over
+		"include.path=" + g.ConfigFile, // also reaches submodules that are not cloned yet
+		"safe.directory=*",             // the folder may belong to the image's user
+		"gc.autoDetach=false",          // nothing may work on the folder once the job is over
 	}
 	var options []string
 	for _, setting := range slices.Concat(always, withoutLFSFilter, g.config) {
@@ -82,10 +82,10 @@ func (g Git) getenv(name string) string {
 }
 
 func (g Git) run(ctx context.Context, args ...string) error {
-	var complaints tail
+	var stderr tailBuffer
 	cmd := g.command(ctx, args...)
 	cmd.Stdout = g.Stdout
-	cmd.Stderr = io.MultiWriter(g.Stderr, &complaints)
+	cmd.Stderr = io.MultiWriter(g.Stderr, &stderr)
 	err := cmd.Start()
 	if err == nil {
 		ended := g.Guard.Watch(cmd.Process.Pid)
@@ -95,7 +95,7 @@ func (g Git) run(ctx context.Context, args ...string) error {
 	if errors.Is(err, exec.ErrWaitDelay) { // a background process has kept git's output open
 		err = nil
 	}
-	if err := classify(err, complaints); err != nil {
+	if err := classify(err, stderr); err != nil {
 		return fmt.Errorf("git %s: %w", args[0], err)
 	}
 	return nil
@@ -138,10 +138,10 @@ func splitAtNUL(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == 0 })
 }
 
-// tail keeps the last bytes written.
-type tail []byte
+// tailBuffer keeps the last bytes written.
+type tailBuffer []byte
 
-func (t *tail) Write(p []byte) (int, error) {
+func (t *tailBuffer) Write(p []byte) (int, error) {
 	*t = append(*t, p...)
 	*t = (*t)[max(len(*t)-4096, 0):]
 	return len(p), nil

@@ -26,7 +26,7 @@ func (c *Checkout) needsLFS(ctx context.Context, grepFlags ...string) bool {
 // withLFS returns a Git that can run `lfs pull`. Neither the filter nor the hooks that git-lfs installs stay in the repository,
 // where they would break git in an image that lacks git-lfs.
 func (c *Checkout) withLFS() Git {
-	return c.Git.with(
+	return c.Git.withConfig(
 		"filter.lfs.clean=git-lfs clean -- %f",
 		"filter.lfs.smudge=git-lfs smudge -- %f",
 		"filter.lfs.process=git-lfs filter-process",

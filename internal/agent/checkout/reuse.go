@@ -26,7 +26,7 @@ func (c *Checkout) reuse(ctx context.Context) error {
 		return err
 	}
 
-	trialErr := c.tryElsewhere(ctx)
+	trialErr := c.tryInTempDir(ctx)
 	switch {
 	case errors.Is(trialErr, ErrUnavailable):
 		return trialErr
@@ -38,18 +38,18 @@ func (c *Checkout) reuse(ctx context.Context) error {
 		return err
 	}
 	c.Log.Warnf("Starting again from an empty folder: %v", err)
-	return c.startAfresh(ctx)
+	return c.updateFromEmpty(ctx)
 }
 
 func (c *Checkout) updateInPlace(ctx context.Context) error {
-	if err := c.dropLeftovers(ctx); err != nil {
+	if err := c.removeStaleState(ctx); err != nil {
 		return err
 	}
 	return c.update(ctx, true)
 }
 
-// tryElsewhere makes the checkout in a new folder, with nothing in the log, and removes that again.
-func (c *Checkout) tryElsewhere(ctx context.Context) error {
+// tryInTempDir makes the checkout in a new folder, with nothing in the log, and removes that again.
+func (c *Checkout) tryInTempDir(ctx context.Context) error {
 	dir, err := os.MkdirTemp(c.Plan.TempDir, ".berth.trial")
 	if err != nil {
 		return err

@@ -31,7 +31,7 @@ func (c *Checkout) download(ctx context.Context, git Git, args ...string) error 
 	git.Env = append([]string{packetTraceVariable + "=" + trace}, git.Env...)
 	seconds := strconv.Itoa(int(c.StallTimeout.Seconds()))
 
-	err := git.with("http.lowSpeedLimit=1", "http.lowSpeedTime="+seconds).run(ctx, args...)
+	err := git.withConfig("http.lowSpeedLimit=1", "http.lowSpeedTime="+seconds).run(ctx, args...)
 	if err != nil && errors.Is(context.Cause(ctx), errStalled) {
 		err = fmt.Errorf("git %s: %w", args[0], errStalled)
 	}
@@ -46,9 +46,9 @@ func (c *Checkout) download(ctx context.Context, git Git, args ...string) error 
 
 func (c *Checkout) packetTrace() string { return filepath.Join(c.Plan.TempDir, ".berth.packets") }
 
-// untilSilent ends ctx if a download has seen no packet in time. Git's own limit begins only after the TLS handshake,
+// withFirstPacketTimeout ends ctx if a download has seen no packet in time. Git's own limit begins only after the TLS handshake,
 // and does not apply to SSH.
-func (c *Checkout) untilSilent(ctx context.Context) (_ context.Context, stop func()) {
+func (c *Checkout) withFirstPacketTimeout(ctx context.Context) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := time.AfterFunc(2*c.StallTimeout, func() {
 		trace, err := os.Stat(c.packetTrace())
@@ -72,7 +72,7 @@ func endsWithKeepalive(trace string) bool {
 		return false
 	}
 	defer file.Close()
-	var last tail
+	var last tailBuffer
 	_, _ = io.Copy(&last, file)
 	return lastKeepalive.Match(last)
 }

@@ -78,7 +78,7 @@ func checkoutFrom(t *testing.T, server string) (*Checkout, *strings.Builder) {
 	plan := &job.Plan{ProjectDir: filepath.Join(dir, "app"), TempDir: filepath.Join(dir, "app.tmp"), Source: job.Source{URL: server + "/app.git"}}
 	var printed strings.Builder
 	return &Checkout{Plan: plan, Log: joblog.New(io.Discard, joblog.Options{}), StallTimeout: firstTimeout, Git: Git{
-		Dir: plan.ProjectDir, Settings: SettingsFile(plan), Env: []string{"PATH=" + os.Getenv("PATH")}, Stdout: io.Discard, Stderr: &printed,
+		Dir: plan.ProjectDir, ConfigFile: ConfigFile(plan), Env: []string{"PATH=" + os.Getenv("PATH")}, Stdout: io.Discard, Stderr: &printed,
 	}}, &printed
 }
 

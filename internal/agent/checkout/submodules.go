@@ -20,16 +20,16 @@ func (c *Checkout) updateSubmodules(ctx context.Context, reused bool) error {
 			return err
 		}
 	}
-	mayPass := func(err error) bool { return err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable) }
+	retryable := func(err error) bool { return err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable) }
 	err := c.checkOutSubmodules(ctx)
-	for mayPass(err) && slices.Contains(source.Submodules.UpdateFlags, "--remote") {
+	for retryable(err) && slices.Contains(source.Submodules.UpdateFlags, "--remote") {
 		if changed := c.trackAllBranches(ctx); !changed {
 			break
 		}
 		c.Log.Printf("Trying again, with all branches of the submodules...")
 		err = c.checkOutSubmodules(ctx)
 	}
-	if mayPass(err) {
+	if retryable(err) {
 		// A nested submodule's new address is known only once its parent has been updated.
 		c.Log.Warnf("%v. Trying again...", err)
 		err = c.checkOutSubmodules(ctx)
@@ -38,7 +38,7 @@ func (c *Checkout) updateSubmodules(ctx context.Context, reused bool) error {
 		return err
 	}
 
-	commands := [][]string{c.inEachSubmodule(c.includeSettings()...)}
+	commands := [][]string{c.inEachSubmodule(c.includeConfigArgs()...)}
 	if len(source.CleanFlags) > 0 {
 		commands = append(commands, c.inEachSubmodule(append([]string{"clean"}, source.CleanFlags...)...))
 	}
@@ -57,7 +57,7 @@ func (c *Checkout) checkOutSubmodules(ctx context.Context) error {
 	// Only a submodule that is in the config has its address brought up to date. All go there, for the script's own `git submodule update`.
 	err := c.Git.runAll(ctx,
 		[]string{"submodule", "--quiet", "init"},
-		slices.Concat([]string{"submodule", "--quiet", "sync"}, c.recursion(), paths))
+		slices.Concat([]string{"submodule", "--quiet", "sync"}, c.recursiveFlag(), paths))
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (c *Checkout) checkOutSubmodules(ctx context.Context) error {
 	if options.Depth > 0 {
 		depth = []string{"--depth", strconv.Itoa(options.Depth)}
 	}
-	args := slices.Concat([]string{"submodule", "update", "--init", "--force"}, c.recursion(), depth, options.UpdateFlags, paths)
+	args := slices.Concat([]string{"submodule", "update", "--init", "--force"}, c.recursiveFlag(), depth, options.UpdateFlags, paths)
 	return c.download(ctx, c.Git, args...)
 }
 
@@ -82,10 +82,10 @@ func (c *Checkout) trackAllBranches(ctx context.Context) (changed bool) {
 }
 
 func (c *Checkout) inEachSubmodule(gitArgs ...string) []string {
-	return slices.Concat([]string{"submodule", "--quiet", "foreach"}, c.recursion(), []string{"git"}, gitArgs)
+	return slices.Concat([]string{"submodule", "--quiet", "foreach"}, c.recursiveFlag(), []string{"git"}, gitArgs)
 }
 
-func (c *Checkout) recursion() []string {
+func (c *Checkout) recursiveFlag() []string {
 	if c.Plan.Source.Submodules.Recursive {
 		return []string{"--recursive"}
 	}

@@ -28,10 +28,10 @@ echo "$?" >&9
 // progressSize is written beforehand, so that a script which fills the disk can still record its status.
 const progressSize = 16
 
-// file is a script on disk, and the file to which it reports its progress.
-type file struct{ script, progressFile *os.File }
+// scriptFile is a script on disk, and the file to which it reports its progress.
+type scriptFile struct{ script, progressFile *os.File }
 
-func writeFile(dir string, command Command) (*file, error) {
+func writeScriptFile(dir string, command Command) (*scriptFile, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil { // an earlier script may have removed it
 		return nil, err
 	}
@@ -42,10 +42,10 @@ func writeFile(dir string, command Command) (*file, error) {
 	wrapped := fmt.Sprintf(wrapper, Quote(string(command.Text)), Quote(progressFile.Name()))
 	script, err := createWith(dir, ".berth.script", string(command.Startup)+wrapped)
 	if err != nil {
-		discard(progressFile)
+		closeAndRemove(progressFile)
 		return nil, err
 	}
-	return &file{script: script, progressFile: progressFile}, nil
+	return &scriptFile{script: script, progressFile: progressFile}, nil
 }
 
 func createWith(dir, pattern, content string) (*os.File, error) {
@@ -54,18 +54,18 @@ func createWith(dir, pattern, content string) (*os.File, error) {
 		return nil, err
 	}
 	if _, err := created.WriteAt([]byte(content), 0); err != nil {
-		discard(created)
+		closeAndRemove(created)
 		return nil, err
 	}
 	return created, nil
 }
 
-func (f *file) remove() {
-	discard(f.script)
-	discard(f.progressFile)
+func (f *scriptFile) remove() {
+	closeAndRemove(f.script)
+	closeAndRemove(f.progressFile)
 }
 
-func discard(open *os.File) {
+func closeAndRemove(open *os.File) {
 	_ = os.Remove(open.Name())
 	_ = open.Close()
 }
@@ -77,7 +77,7 @@ type progress struct {
 }
 
 // progress reads through the open file, which the script cannot have removed.
-func (f *file) progress() progress {
+func (f *scriptFile) progress() progress {
 	text, _ := io.ReadAll(io.NewSectionReader(f.progressFile, 0, progressSize))
 	words := strings.Fields(string(text))
 	if len(words) < 2 {

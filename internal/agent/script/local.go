@@ -69,7 +69,7 @@ func (l *Local) Close() {
 
 // Run implements Runner.
 func (l *Local) Run(ctx context.Context, command Command) (Result, error) {
-	file, err := writeFile(l.dir, command)
+	file, err := writeScriptFile(l.dir, command)
 	if err != nil {
 		return Result{}, fmt.Errorf("writing the script: %w", err)
 	}
@@ -129,7 +129,7 @@ func (l *Local) takeBackground() []int {
 	return groups
 }
 
-func startShell(command Command, file *file, output *output) (*os.Process, error) {
+func startShell(command Command, file *scriptFile, output *output) (*os.Process, error) {
 	shell, err := findShell(command.Shell.Name)
 	if err != nil {
 		return nil, err

@@ -12,13 +12,13 @@ import (
 
 const (
 	chunkSize = 64 << 10
-	// largestPipe is the most that a pipe can be made to hold without privilege.
-	largestPipe = 1 << 20
+	// maxPipeSize is the most that a pipe can be made to hold without privilege.
+	maxPipeSize = 1 << 20
 
 	// A process that outlives its script may be a filter with lines still to print, as after `exec > >(tee log)`,
 	// or a server that never ends. It is waited for until it has been quiet for quietTime, but no longer than longestOutputWait.
-	quietTime         = time.Second
-	longestOutputWait = 8 * time.Second
+	quietTime     = time.Second
+	maxOutputWait = 8 * time.Second
 )
 
 // output is a script's standard output and error. It stays open for the processes that the script leaves in the background.
@@ -52,7 +52,7 @@ func (o *output) await(ctx context.Context) {
 		<-o.stderr.ended
 		close(ended)
 	}()
-	deadline := time.Now().Add(longestOutputWait)
+	deadline := time.Now().Add(maxOutputWait)
 	for {
 		before := o.reads()
 		select {
@@ -122,7 +122,7 @@ func (p *pipe) drain(to io.Writer, buffer []byte) {
 		return
 	}
 	_ = raw.Read(func(fd uintptr) bool {
-		for total := 0; total < largestPipe; {
+		for total := 0; total < maxPipeSize; {
 			n, _ := syscall.Read(int(fd), buffer)
 			if n <= 0 {
 				break

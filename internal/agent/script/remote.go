@@ -12,18 +12,18 @@ import (
 	"time"
 )
 
-// ErrLost means that the build container has gone.
-var ErrLost = errors.New("the build container has gone")
+// ErrBuildContainerGone means that the build container has gone.
+var ErrBuildContainerGone = errors.New("the build container has gone")
 
 // Listener waits for the build container.
 type Listener struct {
-	Invitation Invitation
-	listeners  []net.Listener
+	ConnectInfo ConnectInfo
+	listeners   []net.Listener
 }
 
 // Listen opens all of those addresses that it can. Services may reach them too, which is why there is a key.
 func Listen(addresses ...Address) (*Listener, error) {
-	l := &Listener{Invitation: Invitation{Key: rand.Text()}}
+	l := &Listener{ConnectInfo: ConnectInfo{Key: rand.Text()}}
 	var failures error
 	for _, address := range addresses {
 		listener, err := net.Listen(address.Network, address.Name)
@@ -32,7 +32,7 @@ func Listen(addresses ...Address) (*Listener, error) {
 			continue
 		}
 		l.listeners = append(l.listeners, listener)
-		l.Invitation.Addresses = append(l.Invitation.Addresses, Address{address.Network, listener.Addr().String()})
+		l.ConnectInfo.Addresses = append(l.ConnectInfo.Addresses, Address{address.Network, listener.Addr().String()})
 	}
 	if len(l.listeners) == 0 {
 		return nil, failures
@@ -45,7 +45,7 @@ func Listen(addresses ...Address) (*Listener, error) {
 func (l *Listener) Accept(ctx context.Context, stdout, stderr io.Writer) (*Remote, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	admitted := make(chan *Remote)
+	authenticated := make(chan *Remote)
 	for _, listener := range l.listeners {
 		defer listener.Close()
 		go func() {
@@ -54,63 +54,63 @@ func (l *Listener) Accept(ctx context.Context, stdout, stderr io.Writer) (*Remot
 				if err != nil {
 					return
 				}
-				go l.admit(ctx, conn, admitted)
+				go l.authenticate(ctx, conn, authenticated)
 			}
 		}()
 	}
 	select {
-	case remote := <-admitted:
-		go remote.relay(stdout, stderr)
+	case remote := <-authenticated:
+		go remote.readFrames(stdout, stderr)
 		return remote, nil
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
 }
 
-func (l *Listener) admit(ctx context.Context, conn net.Conn, admitted chan<- *Remote) {
-	caller := &wire{conn: conn, maxFrame: chunkSize}
+func (l *Listener) authenticate(ctx context.Context, conn net.Conn, authenticated chan<- *Remote) {
+	caller := &frameConn{conn: conn, maxFrame: chunkSize}
 	stopClosing := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	account, hasKey := l.receiveHello(caller)
+	user, hasKey := l.receiveHello(caller)
 	stillOpen := stopClosing()
 	if !stillOpen || !hasKey {
 		_ = conn.Close()
 		return
 	}
 	select {
-	case admitted <- &Remote{Account: account, wire: caller, results: make(chan ended, 1)}:
+	case authenticated <- &Remote{User: user, conn: caller, results: make(chan resultMessage, 1)}:
 	case <-ctx.Done():
 		_ = conn.Close()
 	}
 }
 
 // receiveHello reads a caller's first frame, and reports whether that is a hello with the right key.
-func (l *Listener) receiveHello(caller *wire) (account Account, hasKey bool) {
+func (l *Listener) receiveHello(caller *frameConn) (user User, hasKey bool) {
 	kind, body, err := caller.receive()
 	if err != nil || kind != frameHello {
-		return Account{}, false
+		return User{}, false
 	}
-	var greeting hello
-	if err := json.Unmarshal(body, &greeting); err != nil {
-		return Account{}, false
+	var hello helloMessage
+	if err := json.Unmarshal(body, &hello); err != nil {
+		return User{}, false
 	}
-	return greeting.Account, subtle.ConstantTimeCompare([]byte(greeting.Key), []byte(l.Invitation.Key)) == 1
+	return hello.User, subtle.ConstantTimeCompare([]byte(hello.Key), []byte(l.ConnectInfo.Key)) == 1
 }
 
 // Remote runs scripts in the build container.
 type Remote struct {
-	Account Account
-	wire    *wire
-	results chan ended // closed when the connection ends
+	User    User
+	conn    *frameConn
+	results chan resultMessage // closed when the connection ends
 
-	printing sync.Mutex
-	muted    bool
+	outputMu   sync.Mutex
+	discarding bool
 }
 
-func (r *Remote) relay(stdout, stderr io.Writer) {
+func (r *Remote) readFrames(stdout, stderr io.Writer) {
 	defer close(r.results)
 	defer r.Close()
 	for {
-		kind, body, err := r.wire.receive()
+		kind, body, err := r.conn.receive()
 		if err != nil {
 			return
 		}
@@ -119,15 +119,15 @@ func (r *Remote) relay(stdout, stderr io.Writer) {
 			r.print(stdout, body)
 		case frameStderr:
 			r.print(stderr, body)
-		case frameEnded:
-			var end ended
-			if err := json.Unmarshal(body, &end); err != nil {
+		case frameResult:
+			var result resultMessage
+			if err := json.Unmarshal(body, &result); err != nil {
 				return
 			}
 			if len(r.results) > 0 { // a second result for one script
 				return
 			}
-			r.results <- end
+			r.results <- result
 		default:
 			return
 		}
@@ -135,18 +135,18 @@ func (r *Remote) relay(stdout, stderr io.Writer) {
 }
 
 func (r *Remote) print(to io.Writer, text []byte) {
-	r.printing.Lock()
-	defer r.printing.Unlock()
-	if !r.muted {
+	r.outputMu.Lock()
+	defer r.outputMu.Unlock()
+	if !r.discarding {
 		_, _ = to.Write(text)
 	}
 }
 
-// Mute drops all further output. Once it returns, neither writer is written to again.
-func (r *Remote) Mute() {
-	r.printing.Lock()
-	defer r.printing.Unlock()
-	r.muted = true
+// DiscardOutput drops all further output. Once it returns, neither writer is written to again.
+func (r *Remote) DiscardOutput() {
+	r.outputMu.Lock()
+	defer r.outputMu.Unlock()
+	r.discarding = true
 }
 
 // Run implements Runner.
@@ -163,28 +163,28 @@ func (r *Remote) Run(ctx context.Context, command Command) (Result, error) {
 	})
 	defer stopWatchdog()
 
-	if err := sendJSON(r.wire, frameRun, command); err != nil {
-		return Result{}, ErrLost
+	if err := sendJSON(r.conn, frameRun, command); err != nil {
+		return Result{}, ErrBuildContainerGone
 	}
 	var (
-		end      ended
+		result   resultMessage
 		answered bool
 	)
 	select {
-	case end, answered = <-r.results:
+	case result, answered = <-r.results:
 	case <-ctx.Done():
-		_ = r.wire.send(frameStop, nil) // from this goroutine, so that it cannot hit the next script
-		end, answered = <-r.results
+		_ = r.conn.send(frameStop, nil) // from this goroutine, so that it cannot hit the next script
+		result, answered = <-r.results
 	}
 	switch {
 	case !answered:
-		return Result{}, ErrLost
-	case end.Error != "":
-		return Result{}, errors.New(end.Error)
+		return Result{}, ErrBuildContainerGone
+	case result.Error != "":
+		return Result{}, errors.New(result.Error)
 	default:
-		return end.Result, nil
+		return result.Result, nil
 	}
 }
 
 // Close lets the build container exit.
-func (r *Remote) Close() { _ = r.wire.conn.Close() }
+func (r *Remote) Close() { _ = r.conn.conn.Close() }

@@ -31,7 +31,7 @@ func connect(t *testing.T, listener *Listener, stdout, stderr io.Writer) *Remote
 	t.Helper()
 	dir := t.TempDir()
 	served := make(chan error, 1)
-	go func() { served <- Serve(listener.Invitation, dir) }()
+	go func() { served <- Serve(listener.ConnectInfo, dir) }()
 	remote, err := listener.Accept(t.Context(), stdout, stderr)
 	must(t, err)
 	t.Cleanup(func() {
@@ -56,8 +56,8 @@ func TestARemoteScriptsOutputArrivesWholeBeforeItsResult(t *testing.T) {
 	t.Parallel()
 	var stdout, stderr bytes.Buffer
 	remote := connect(t, listen(t), &stdout, &stderr)
-	if want := (Account{UID: os.Getuid(), GID: os.Getgid()}); remote.Account != want {
-		t.Errorf("the build container runs as %+v, want %+v", remote.Account, want)
+	if want := (User{UID: os.Getuid(), GID: os.Getgid()}); remote.User != want {
+		t.Errorf("the build container runs as %+v, want %+v", remote.User, want)
 	}
 
 	const size = 5 * chunkSize
@@ -100,21 +100,23 @@ func TestCallersWithoutTheKeyDoNotKeepTheBuildContainerOut(t *testing.T) {
 	t.Parallel()
 	listener := listen(t)
 	var callers []net.Conn
-	for _, greet := range []func(*wire) error{
-		func(*wire) error { return nil },
-		func(w *wire) error { return sendJSON(w, frameHello, hello{Key: "wrong", Account: Account{UID: -1}}) },
-		func(w *wire) error {
-			return sendJSON(w, frameEnded, hello{Key: listener.Invitation.Key, Account: Account{UID: -1}})
+	for _, greet := range []func(*frameConn) error{
+		func(*frameConn) error { return nil },
+		func(w *frameConn) error {
+			return sendJSON(w, frameHello, helloMessage{Key: "wrong", User: User{UID: -1}})
+		},
+		func(w *frameConn) error {
+			return sendJSON(w, frameResult, helloMessage{Key: listener.ConnectInfo.Key, User: User{UID: -1}})
 		},
 	} {
-		conn, err := listener.Invitation.dial()
+		conn, err := listener.ConnectInfo.dial()
 		must(t, err)
 		defer conn.Close()
-		must(t, greet(&wire{conn: conn}))
+		must(t, greet(&frameConn{conn: conn}))
 		callers = append(callers, conn)
 	}
 
-	if remote := connect(t, listener, io.Discard, io.Discard); remote.Account.UID != os.Getuid() {
+	if remote := connect(t, listener, io.Discard, io.Discard); remote.User.UID != os.Getuid() {
 		t.Error("another caller was taken for the build container")
 	}
 	for i, conn := range callers {
@@ -130,13 +132,13 @@ func TestOneAddressThatWorksIsEnough(t *testing.T) {
 	if _, err := Listen(broken); err == nil {
 		t.Error("Listen has no address, and no error")
 	}
-	if err := Serve(Invitation{Addresses: []Address{broken}}, t.TempDir()); err == nil {
+	if err := Serve(ConnectInfo{Addresses: []Address{broken}}, t.TempDir()); err == nil {
 		t.Error("Serve has no address, and no error")
 	}
 
 	listener, err := Listen(broken, loopback)
 	must(t, err)
-	listener.Invitation.Addresses = append([]Address{broken}, listener.Invitation.Addresses...)
+	listener.ConnectInfo.Addresses = append([]Address{broken}, listener.ConnectInfo.Addresses...)
 	_, err = connect(t, listener, io.Discard, io.Discard).Run(t.Context(), shCommand("true"))
 	must(t, err)
 }
@@ -152,32 +154,32 @@ func TestAcceptEndsWithItsContextsCause(t *testing.T) {
 }
 
 // pipedRemote returns a Remote whose build container calls answer after its first command, and then reads until the helper hangs up.
-func pipedRemote(answer func(helper *wire)) *Remote {
+func pipedRemote(answer func(helper *frameConn)) *Remote {
 	helperEnd, buildEnd := net.Pipe()
 	go func() {
 		defer buildEnd.Close()
-		helper := &wire{conn: buildEnd, maxFrame: math.MaxInt32}
+		helper := &frameConn{conn: buildEnd, maxFrame: math.MaxInt32}
 		_, _, _ = helper.receive()
 		answer(helper)
 		_, _ = io.Copy(io.Discard, buildEnd)
 	}()
-	remote := &Remote{wire: &wire{conn: helperEnd, maxFrame: chunkSize}, results: make(chan ended, 1)}
-	go remote.relay(io.Discard, io.Discard)
+	remote := &Remote{conn: &frameConn{conn: helperEnd, maxFrame: chunkSize}, results: make(chan resultMessage, 1)}
+	go remote.readFrames(io.Discard, io.Discard)
 	return remote
 }
 
 func TestABuildContainerThatDoesAnythingButAnswerIsLost(t *testing.T) {
-	for name, answer := range map[string]func(*wire){
-		"it hangs up":              func(w *wire) { _ = w.conn.Close() },
-		"it sends a command":       func(w *wire) { _ = sendJSON(w, frameRun, shCommand("true")) },
-		"its result is not JSON":   func(w *wire) { _ = w.send(frameEnded, []byte("{")) },
-		"its frame is far too big": func(w *wire) { _ = w.send(frameStdout, make([]byte, chunkSize+1)) },
+	for name, answer := range map[string]func(*frameConn){
+		"it hangs up":              func(w *frameConn) { _ = w.conn.Close() },
+		"it sends a command":       func(w *frameConn) { _ = sendJSON(w, frameRun, shCommand("true")) },
+		"its result is not JSON":   func(w *frameConn) { _ = w.send(frameResult, []byte("{")) },
+		"its frame is far too big": func(w *frameConn) { _ = w.send(frameStdout, make([]byte, chunkSize+1)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				remote := pipedRemote(answer)
 				for range 2 {
-					if _, err := remote.Run(t.Context(), Command{}); !errors.Is(err, ErrLost) {
+					if _, err := remote.Run(t.Context(), Command{}); !errors.Is(err, ErrBuildContainerGone) {
 						t.Errorf("got %v", err)
 					}
 				}
@@ -191,8 +193,8 @@ func TestABuildContainerThatIgnoresAStopIsGivenUpAfterFifteenSeconds(t *testing.
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		began := time.Now()
-		_, err := pipedRemote(func(*wire) {}).Run(ctx, Command{})
-		if took := time.Since(began); !errors.Is(err, ErrLost) || took != time.Hour+15*time.Second {
+		_, err := pipedRemote(func(*frameConn) {}).Run(ctx, Command{})
+		if took := time.Since(began); !errors.Is(err, ErrBuildContainerGone) || took != time.Hour+15*time.Second {
 			t.Errorf("got %v after %s", err, took)
 		}
 	})

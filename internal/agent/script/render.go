@@ -39,15 +39,15 @@ func (s Script) Command() Command {
 	command := Command{Shell: s.Shell, Text: []byte(s.Render())}
 	switch {
 	case !s.Shell.Login:
-		command.Env = ForProgram(s.Env)
-	case s.sets("BASH_ENV"):
+		command.Env = FilterEnv(s.Env)
+	case s.hasVariable("BASH_ENV"):
 		command.Startup = []byte("set +e\n" + s.exports() + readBashEnv)
 	}
 	return command
 }
 
-// ForProgram leaves out the "KEY=value" entries with which no program could be started.
-func ForProgram(env []string) []string {
+// FilterEnv leaves out the "KEY=value" entries with which no program could be started.
+func FilterEnv(env []string) []string {
 	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
 		key, value, _ := strings.Cut(entry, "=")
 		return !job.FitsEnvironment(key, value) || strings.Contains(value, "\x00")
@@ -85,7 +85,7 @@ func (s Script) exports() string {
 	return text.String()
 }
 
-func (s Script) sets(key string) bool {
+func (s Script) hasVariable(key string) bool {
 	return slices.ContainsFunc(s.Env, func(entry string) bool { return strings.HasPrefix(entry, key+"=") })
 }
 

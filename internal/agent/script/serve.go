@@ -11,18 +11,18 @@ import (
 )
 
 // Serve is the build container's side: it runs the helper's scripts until the helper hangs up.
-func Serve(invitation Invitation, scratchDir string) error {
-	conn, err := invitation.dial()
+func Serve(info ConnectInfo, scratchDir string) error {
+	conn, err := info.dial()
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	helper := &wire{conn: conn, maxFrame: math.MaxInt32}
-	local := NewLocal(scratchDir, stream{helper, frameStdout}, stream{helper, frameStderr}, nil)
+	helper := &frameConn{conn: conn, maxFrame: math.MaxInt32}
+	local := NewLocal(scratchDir, frameWriter{helper, frameStdout}, frameWriter{helper, frameStderr}, nil)
 	defer local.Close()
 	local.asInit = os.Getpid() == 1
-	greeting := hello{Key: invitation.Key, Account: Account{UID: os.Getuid(), GID: os.Getgid()}}
-	if err := sendJSON(helper, frameHello, greeting); err != nil {
+	hello := helloMessage{Key: info.Key, User: User{UID: os.Getuid(), GID: os.Getgid()}}
+	if err := sendJSON(helper, frameHello, hello); err != nil {
 		return err
 	}
 
@@ -49,19 +49,19 @@ func Serve(invitation Invitation, scratchDir string) error {
 		ctx, cancel := context.WithCancel(context.Background())
 		stop = cancel
 		running.Go(func() {
-			end := runMeasured(ctx, local, meter, command)
-			_ = sendJSON(helper, frameEnded, end)
+			result := runMeasured(ctx, local, meter, command)
+			_ = sendJSON(helper, frameResult, result)
 		})
 	}
 }
 
-func runMeasured(ctx context.Context, local *Local, meter *usage.Meter, command Command) (end ended) {
-	used := meter.During(func() {
+func runMeasured(ctx context.Context, local *Local, meter *usage.Meter, command Command) (result resultMessage) {
+	used := meter.Measure(func() {
 		var err error
-		if end.Result, err = local.Run(ctx, command); err != nil {
-			end.Error = err.Error()
+		if result.Result, err = local.Run(ctx, command); err != nil {
+			result.Error = err.Error()
 		}
 	})
-	end.Usage = used
-	return end
+	result.Usage = used
+	return result
 }

@@ -29,7 +29,7 @@ func (b *Bucket) uploadBlocks(ctx context.Context, object job.CacheObject, conte
 	}
 	// Two jobs may be saving one cache, and must not list each other's blocks.
 	upload := rand.Text()
-	blocks, err := inParts(ctx, content, func(ctx context.Context, number int, part *io.SectionReader) (string, error) {
+	blocks, err := sendInParts(ctx, content, func(ctx context.Context, number int, part *io.SectionReader) (string, error) {
 		id := blockID(upload, number)
 		err := put(ctx, url.Values{"comp": {"block"}, "blockid": {id}}, part)
 		return "<Latest>" + id + "</Latest>", err
@@ -38,7 +38,7 @@ func (b *Bucket) uploadBlocks(ctx context.Context, object job.CacheObject, conte
 		return err
 	}
 	list := `<?xml version="1.0" encoding="utf-8"?><BlockList>` + strings.Join(blocks, "") + "</BlockList>"
-	return put(ctx, url.Values{"comp": {"blocklist"}}, text(list))
+	return put(ctx, url.Values{"comp": {"blocklist"}}, bodyOf(list))
 }
 
 // hasOtherBlocks reports whether the blob has blocks with ids of another length, which an earlier release left. An upload in one request drops those.

@@ -10,12 +10,12 @@ import (
 
 // A cache only saves time, so a call waits out only a short outage. A long transfer that breaks still gets its tries.
 const (
-	outageBudget = 15 * time.Second
-	leastTries   = 3
+	outageTimeout = 15 * time.Second
+	minTries      = 3
 )
 
 var (
-	fullTimeouts = gitlab.Timeouts{Stall: outageBudget, Answer: outageBudget, PerMiB: time.Second}
+	fullTimeouts = gitlab.Timeouts{Stall: outageTimeout, Answer: outageTimeout, PerMiB: time.Second}
 	// shortTimeouts are for a bucket that is down.
 	shortTimeouts = gitlab.Timeouts{Stall: 3 * time.Second, Answer: 3 * time.Second, PerMiB: 100 * time.Millisecond}
 )
@@ -27,13 +27,13 @@ func (b *Bucket) retry(ctx context.Context, call func(gitlab.Timeouts) error) er
 		return b.tryBriefly(call)
 	}
 	var (
-		pace     backoff.Backoff
+		delays   backoff.Backoff
 		deadline time.Time
 	)
 	for try := 1; ; try++ {
 		err := call(fullTimeouts)
 		if try == 1 {
-			deadline = time.Now().Add(outageBudget)
+			deadline = time.Now().Add(outageTimeout)
 		}
 		left := time.Until(deadline)
 		switch {
@@ -41,11 +41,11 @@ func (b *Bucket) retry(ctx context.Context, call func(gitlab.Timeouts) error) er
 			return err
 		case gitlab.Stalled(err): // it may have been only that connection
 			return b.tryBriefly(call)
-		case left <= 0 && try >= leastTries:
+		case left <= 0 && try >= minTries:
 			b.down.Store(true)
 			return err
 		}
-		delay := min(pace.Next(err), left)
+		delay := min(delays.Next(err), left)
 		if !backoff.Sleep(ctx, delay) {
 			return err
 		}

@@ -66,7 +66,7 @@ func download(t *testing.T, b *Bucket) error {
 	return b.Download(t.Context(), object, func() (io.Writer, error) { return io.Discard, nil })
 }
 
-func upload(t *testing.T, b *Bucket) error { return b.Upload(t.Context(), object, text("archive")) }
+func upload(t *testing.T, b *Bucket) error { return b.Upload(t.Context(), object, bodyOf("archive")) }
 
 func TestAShortOutageIsRiddenOut(t *testing.T) {
 	for name, outage := range outages {

@@ -25,52 +25,52 @@ type multipart struct {
 	object job.CacheObject
 }
 
-// s3Answer has the fields of any reply here. S3 can answer 200 with an error in the body.
-type s3Answer struct {
+// s3Response has the fields of any reply here. S3 can answer 200 with an error in the body.
+type s3Response struct {
 	UploadID      string `xml:"UploadId"`
 	Code, Message string
 	etag          string
 }
 
 func (m multipart) upload(ctx context.Context, content *io.SectionReader) error {
-	begun, err := m.call(ctx, http.MethodPost, url.Values{"uploads": {""}}, m.object.Header, text(""))
+	begun, err := m.call(ctx, http.MethodPost, url.Values{"uploads": {""}}, m.object.Header, bodyOf(""))
 	if err != nil || begun.UploadID == "" {
 		return cmp.Or(err, errors.New("the server began no upload in parts"))
 	}
 	upload := url.Values{"uploadId": {begun.UploadID}}
-	parts, err := inParts(ctx, content, func(ctx context.Context, number int, part *io.SectionReader) (string, error) {
+	parts, err := sendInParts(ctx, content, func(ctx context.Context, number int, part *io.SectionReader) (string, error) {
 		query := url.Values{"uploadId": {begun.UploadID}, "partNumber": {strconv.Itoa(number)}}
 		stored, err := m.call(ctx, http.MethodPut, query, nil, part)
 		return fmt.Sprintf("<Part><PartNumber>%d</PartNumber><ETag>%s</ETag></Part>", number, html.EscapeString(stored.etag)), err
 	})
 	if err == nil {
 		list := "<CompleteMultipartUpload>" + strings.Join(parts, "") + "</CompleteMultipartUpload>"
-		_, err = m.call(ctx, http.MethodPost, upload, nil, text(list))
+		_, err = m.call(ctx, http.MethodPost, upload, nil, bodyOf(list))
 	}
 	if err != nil { // parts that are left cost their owner money
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
-		_, _ = m.call(ctx, http.MethodDelete, upload, nil, text(""))
+		_, _ = m.call(ctx, http.MethodDelete, upload, nil, bodyOf(""))
 	}
 	return err
 }
 
-func (m multipart) call(ctx context.Context, method string, query url.Values, header http.Header, content *io.SectionReader) (answer s3Answer, err error) {
+func (m multipart) call(ctx context.Context, method string, query url.Values, header http.Header, content *io.SectionReader) (response s3Response, err error) {
 	object := m.object
 	object.Header = header
 	request, err := object.Request(ctx, method)
 	if err != nil {
-		return answer, err
+		return response, err
 	}
 	request.URL.RawQuery = query.Encode()
 	request.Header.Set("X-Amz-Content-Sha256", "UNSIGNED-PAYLOAD")
 	keys := object.Keys
 	signed := signer.SignV4(*request, keys.AccessKey, keys.SecretKey, keys.SessionToken, keys.Region)
 	reply, err := m.bucket.send(signed, content)
-	_ = xml.Unmarshal(reply.Body, &answer) // some replies have no body
-	answer.etag = reply.Header.Get("ETag")
-	if err == nil && answer.Code != "" {
-		err = fmt.Errorf("the server says %s: %.200s", answer.Code, answer.Message)
+	_ = xml.Unmarshal(reply.Body, &response) // some replies have no body
+	response.etag = reply.Header.Get("ETag")
+	if err == nil && response.Code != "" {
+		err = fmt.Errorf("the server says %s: %.200s", response.Code, response.Message)
 	}
-	return answer, err
+	return response, err
 }

@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	// partSize is the least. It grows so that there are no more than mostParts, which is S3's limit.
-	partSize    = 32 << 20
-	mostParts   = 10_000
-	partsAtOnce = 4
-	// largestS3Put is the most that S3 takes in one request.
-	largestS3Put = 5 << 30
+	// minPartSize is the least. It grows so that there are no more than mostParts, which is S3's limit.
+	minPartSize     = 32 << 20
+	maxParts        = 10_000
+	concurrentParts = 4
+	// maxS3Put is the most that S3 takes in one request.
+	maxS3Put = 5 << 30
 )
 
 // A Bucket is one job's use of its cache bucket. It remembers an outage, so that the job waits for it only once.
@@ -50,7 +50,7 @@ func (b *Bucket) Download(ctx context.Context, object job.CacheObject, start fun
 
 // Upload sends a large archive in parts, where the object allows that. It holds none of it in memory.
 func (b *Bucket) Upload(ctx context.Context, object job.CacheObject, content *io.SectionReader) error {
-	large := content.Size() > partSize
+	large := content.Size() > minPartSize
 	switch {
 	case large && object.Keys != nil:
 		return multipart{b, object}.upload(ctx, content)
@@ -64,7 +64,7 @@ func (b *Bucket) Upload(ctx context.Context, object job.CacheObject, content *io
 		return err
 	}
 	_, err = b.send(request, content)
-	if err != nil && content.Size() > largestS3Put && request.URL.Query().Has("X-Amz-Signature") {
+	if err != nil && content.Size() > maxS3Put && request.URL.Query().Has("X-Amz-Signature") {
 		return fmt.Errorf("%w; S3 takes an archive over 5 GB only if the runner sets RoleARN", err)
 	}
 	return err
@@ -79,16 +79,16 @@ func (b *Bucket) send(request *http.Request, content *io.SectionReader) (reply g
 	return reply, err
 }
 
-func text(body string) *io.SectionReader {
+func bodyOf(body string) *io.SectionReader {
 	return io.NewSectionReader(strings.NewReader(body), 0, int64(len(body)))
 }
 
-// inParts sends a few parts at once, and returns what each send did, in order.
-func inParts(ctx context.Context, content *io.SectionReader, send func(ctx context.Context, number int, part *io.SectionReader) (string, error)) ([]string, error) {
-	size := max(partSize, content.Size()/mostParts+1)
+// sendInParts sends a few parts at once, and returns what each send did, in order.
+func sendInParts(ctx context.Context, content *io.SectionReader, send func(ctx context.Context, number int, part *io.SectionReader) (string, error)) ([]string, error) {
+	size := max(minPartSize, content.Size()/maxParts+1)
 	results := make([]string, (content.Size()+size-1)/size)
 	senders, ctx := errgroup.WithContext(ctx)
-	senders.SetLimit(partsAtOnce)
+	senders.SetLimit(concurrentParts)
 	for i := range results {
 		senders.Go(func() (err error) {
 			offset := int64(i) * size

@@ -15,7 +15,7 @@ import (
 )
 
 func large() (data []byte, content *io.SectionReader) {
-	data = bytes.Repeat([]byte("0123456"), (partSize+1000)/7)
+	data = bytes.Repeat([]byte("0123456"), (minPartSize+1000)/7)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data[:1000])
 	return data, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
 }

@@ -19,7 +19,7 @@ const (
 
 // Flush sends all that has been written, through an outage of any length, until ctx ends.
 func (u *Uplink) Flush(ctx context.Context) error {
-	var pace backoff.Backoff
+	var delays backoff.Backoff
 	lastProgress := time.Now()
 	for {
 		before := u.sender.position.sent
@@ -27,17 +27,17 @@ func (u *Uplink) Flush(ctx context.Context) error {
 		if err == nil || errors.Is(err, ErrEnded) || ctx.Err() != nil {
 			return err
 		}
-		wasAway := u.AwaitGitLab(ctx)
-		if wasAway || u.sender.position.sent > before {
+		wasDown := u.AwaitGitLab(ctx)
+		if wasDown || u.sender.position.sent > before {
 			lastProgress = time.Now()
-			pace = backoff.Backoff{}
+			delays = backoff.Backoff{}
 			continue
 		}
 		left := u.logTimeout(err) - time.Since(lastProgress)
 		if left <= 0 {
 			return err
 		}
-		delay := min(pace.Next(err), longestInterval, left)
+		delay := min(delays.Next(err), maxInterval, left)
 		if !backoff.Sleep(ctx, delay) {
 			return err
 		}
@@ -61,7 +61,7 @@ func (u *Uplink) Finish(ctx context.Context, final gitlab.Update) error {
 	if errors.Is(u.logErr, ErrEnded) {
 		return u.logErr
 	}
-	if u.sender.identical() {
+	if u.sender.matchesGitLab() {
 		final.Output = u.spool.output()
 	}
 	return u.job.Finish(ctx, final)

@@ -15,8 +15,8 @@ type position struct {
 // offset is where the next chunk goes in GitLab's log.
 func (p *position) offset() int64 { return p.sent + p.shift }
 
-// stored moves to the size that GitLab reports.
-func (p *position) stored(size int64) {
+// setStoredSize moves to the size that GitLab reports.
+func (p *position) setStoredSize(size int64) {
 	own := size - p.shift
 	switch {
 	case own == p.end:
@@ -31,8 +31,8 @@ func (p *position) stored(size int64) {
 	}
 }
 
-// replaced moves past a chunk that GitLab will never have. Its log has that size.
-func (p *position) replaced(size int64) {
+// skipChunk moves past a chunk that GitLab will never have. Its log has that size.
+func (p *position) skipChunk(size int64) {
 	p.sent = p.end
 	p.shift = size - p.sent
 }

@@ -30,15 +30,15 @@ func (s *schedule) next() time.Time {
 	return s.log
 }
 
-// hurry makes the log due, unless it has to wait after a failure.
-func (s *schedule) hurry(now time.Time) {
+// sendLogNow makes the log due, unless it has to wait after a failure.
+func (s *schedule) sendLogNow(now time.Time) {
 	if !s.logFailing {
 		s.log = now
 	}
 }
 
-// afterSilence follows a turn in which there was no log to send.
-func (s *schedule) afterSilence(now time.Time, interval time.Duration) { s.log = now.Add(interval) }
+// afterIdle follows a turn in which there was no log to send.
+func (s *schedule) afterIdle(now time.Time, interval time.Duration) { s.log = now.Add(interval) }
 
 func (s *schedule) afterLog(now time.Time, interval time.Duration, err error) {
 	s.logFailing = err != nil
@@ -52,6 +52,6 @@ func (s *schedule) afterLog(now time.Time, interval time.Duration, err error) {
 }
 
 func (s *schedule) afterHeartbeat(now time.Time, err error) {
-	s.heartbeatGap = min(2*s.heartbeatGap, longestInterval)
+	s.heartbeatGap = min(2*s.heartbeatGap, maxInterval)
 	s.heartbeat = now.Add(max(s.heartbeatGap, backoff.Requested(err)))
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-// smallestPiece is the least that a line is cut to for a server that finds it too large.
-const smallestPiece = 256
+// minPieceSize is the least that a line is cut to for a server that finds it too large.
+const minPieceSize = 256
 
 // sender appends the spool to GitLab's log, in chunks. When a proxy refuses one for its size or its content, it sends
 // smaller ones, until only a line is left that it replaces with a notice. It is for one goroutine at a time.
@@ -37,8 +37,8 @@ type sender struct {
 // pending reports whether the spool holds anything that GitLab lacks.
 func (s *sender) pending() bool { return s.position.sent < s.spool.length() }
 
-// identical reports whether GitLab's log is the spool, so that a checksum applies.
-func (s *sender) identical() bool { return !s.pending() && s.position.shift == 0 && !s.incomplete }
+// matchesGitLab reports whether GitLab's log is the spool, so that a checksum applies.
+func (s *sender) matchesGitLab() bool { return !s.pending() && s.position.shift == 0 && !s.incomplete }
 
 // sendPending sends what the spool holds now: chasing a script that never stops printing would break GitLab's rate limit.
 func (s *sender) sendPending(ctx context.Context) error {
@@ -64,13 +64,13 @@ func (s *sender) sendChunk(ctx context.Context) error {
 	size, err := s.appendLog(ctx, offset, chunk)
 	switch {
 	case gitlab.Refused(err):
-		return s.narrow(ctx, chunk, err)
+		return s.shrinkChunk(ctx, chunk, err)
 	case err != nil:
 		return err
 	case size == offset:
 		return fmt.Errorf("GitLab refused the log at offset %d, which is the size that it reports", offset)
 	}
-	s.position.stored(size)
+	s.position.setStoredSize(size)
 	s.limit = min(2*s.limit, gitlab.MaxLogChunk)
 	s.refusedBefore = false
 	return nil
@@ -87,7 +87,7 @@ func (s *sender) chunk() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text = cut(text, int(s.limit), s.splitLines)
+	text = cutToLimit(text, int(s.limit), s.splitLines)
 	p.end = p.sent + int64(len(text))
 	return text, nil
 }
@@ -97,8 +97,8 @@ func (s *sender) unsent() ([]byte, error) {
 	return s.spool.read(s.position.sent, min(s.spool.length(), s.position.sent+gitlab.MaxLogChunk))
 }
 
-// cut returns the whole lines that fit the limit. If there is none, it returns the first line or a piece of that.
-func cut(text []byte, limit int, splitLines bool) []byte {
+// cutToLimit returns the whole lines that fit the limit. If there is none, it returns the first line or a piece of that.
+func cutToLimit(text []byte, limit int, splitLines bool) []byte {
 	if len(text) <= limit {
 		return text
 	}
@@ -107,7 +107,7 @@ func cut(text []byte, limit int, splitLines bool) []byte {
 	}
 	line := firstLine(text)
 	if splitLines {
-		return line[:min(len(line), max(limit, smallestPiece))]
+		return line[:min(len(line), max(limit, minPieceSize))]
 	}
 	return line
 }
@@ -119,8 +119,8 @@ func firstLine(text []byte) []byte {
 	return text
 }
 
-// narrow prepares a smaller try after a refusal. It fails if even an empty append is refused, since the chunk is then not the cause.
-func (s *sender) narrow(ctx context.Context, chunk []byte, refusal error) error {
+// shrinkChunk prepares a smaller try after a refusal. It fails if even an empty append is refused, since the chunk is then not the cause.
+func (s *sender) shrinkChunk(ctx context.Context, chunk []byte, refusal error) error {
 	offset := s.position.offset()
 	size, err := s.appendLog(ctx, offset, nil)
 	if err != nil {
@@ -129,25 +129,25 @@ func (s *sender) narrow(ctx context.Context, chunk []byte, refusal error) error 
 	}
 	if size != offset { // an earlier try arrived, and its answer was lost
 		s.refusedBefore = false
-		s.position.stored(size)
+		s.position.setStoredSize(size)
 		return nil
 	}
 
 	s.limit = int64(max(len(chunk)/2, 1))
 	s.splitLines = gitlab.StatusCode(refusal) == http.StatusRequestEntityTooLarge
 	switch {
-	case len(cut(chunk, int(s.limit), s.splitLines)) < len(chunk):
+	case len(cutToLimit(chunk, int(s.limit), s.splitLines)) < len(chunk):
 		s.position.end = s.position.sent
 	case !s.refusedBefore:
 		s.refusedBefore = true
 	default:
-		return s.giveUpLine(refusal)
+		return s.replaceLine(refusal)
 	}
 	return nil
 }
 
-// giveUpLine puts a notice in the place of what is left of the line.
-func (s *sender) giveUpLine(refusal error) error {
+// replaceLine puts a notice in the place of what is left of the line.
+func (s *sender) replaceLine(refusal error) error {
 	text, err := s.unsent()
 	if err != nil {
 		return err
@@ -167,7 +167,7 @@ func (s *sender) sendNotice(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.position.replaced(size)
+	s.position.skipChunk(size)
 	s.notice = nil
 	s.refusedBefore = false
 	s.incomplete = true

@@ -18,8 +18,8 @@ import (
 const (
 	firstInterval   = time.Second
 	defaultInterval = 3 * time.Second
-	// longestInterval bounds how long a cancel goes unheard.
-	longestInterval = 30 * time.Second
+	// maxInterval bounds how long a cancel goes unheard.
+	maxInterval = 30 * time.Second
 )
 
 var (
@@ -61,7 +61,7 @@ type Uplink struct {
 	markEnded        context.CancelCauseFunc
 
 	wake     chan struct{}
-	away     atomic.Bool
+	down     atomic.Bool
 	interval atomic.Int64
 	// logErr is why Finish left the end of the log unsent.
 	logErr error
@@ -101,48 +101,48 @@ func (u *Uplink) Write(p []byte) (int, error) {
 	sizeBefore := size - int64(len(p))
 	filledChunk := size/gitlab.MaxLogChunk != sizeBefore/gitlab.MaxLogChunk
 	if filledChunk {
-		u.Hurry()
+		u.SendNow()
 	}
 	return len(p), nil
 }
 
-// Hurry has Run send the log now.
-func (u *Uplink) Hurry() {
+// SendNow has Run send the log now.
+func (u *Uplink) SendNow() {
 	select {
 	case u.wake <- struct{}{}:
 	default:
 	}
 }
 
-// Away reports whether the last call did not reach GitLab.
-func (u *Uplink) Away() bool { return u.away.Load() }
+// GitLabDown reports whether the last call did not reach GitLab.
+func (u *Uplink) GitLabDown() bool { return u.down.Load() }
 
-// Contact waits until GitLab confirms the job. It waits out a server's passing errors, but gives up after
+// AwaitFirstReply waits until GitLab confirms the job. It waits out a server's passing errors, but gives up after
 // patience with no answer or only refusals: that is how a blocked route looks.
-func (u *Uplink) Contact(ctx context.Context, patience time.Duration) error {
-	deadline := time.Now().Add(patience)
+func (u *Uplink) AwaitFirstReply(ctx context.Context, timeout time.Duration) error {
+	deadline := time.Now().Add(timeout)
 	shouldRetry := func(err error) bool { return !errors.Is(err, ErrEnded) && time.Now().Before(deadline) }
 	return backoff.Retry(ctx, shouldRetry, func() error {
 		err := u.heartbeat(ctx)
 		if gitlab.Transient(err) && gitlab.StatusCode(err) != 0 {
-			deadline = time.Now().Add(patience)
+			deadline = time.Now().Add(timeout)
 		}
 		return err
 	})
 }
 
 // AwaitGitLab returns once GitLab answers, and reports whether it had been away.
-func (u *Uplink) AwaitGitLab(ctx context.Context) (wasAway bool) {
-	_ = backoff.Retry(ctx, unanswered, func() error {
+func (u *Uplink) AwaitGitLab(ctx context.Context) (wasDown bool) {
+	_ = backoff.Retry(ctx, isOutage, func() error {
 		err := u.heartbeat(ctx)
-		wasAway = wasAway || unanswered(err)
+		wasDown = wasDown || isOutage(err)
 		return err
 	})
-	return wasAway
+	return wasDown
 }
 
-// unanswered reports whether a call failed with no word from GitLab about the job.
-func unanswered(err error) bool { return gitlab.Recoverable(err) || gitlab.Intercepted(err) }
+// isOutage reports whether a call failed with no word from GitLab about the job.
+func isOutage(err error) bool { return gitlab.Recoverable(err) || gitlab.Intercepted(err) }
 
 // Run sends the log as often as GitLab asks, and heartbeats while it sends none, until ctx or the job ends.
 // A log that is refused or throttled does not hold the heartbeats back, since they are how a cancel is heard.
@@ -156,7 +156,7 @@ func (u *Uplink) Run(ctx context.Context) {
 			return
 		case <-timer.C:
 		case <-u.wake:
-			due.hurry(time.Now())
+			due.sendLogNow(time.Now())
 		}
 		if !time.Now().Before(due.log) {
 			u.sendLog(ctx, due)
@@ -171,7 +171,7 @@ func (u *Uplink) Run(ctx context.Context) {
 
 func (u *Uplink) sendLog(ctx context.Context, due *schedule) {
 	if !u.sender.pending() {
-		due.afterSilence(time.Now(), time.Duration(u.interval.Load()))
+		due.afterIdle(time.Now(), time.Duration(u.interval.Load()))
 		return
 	}
 	err := u.sender.sendPending(ctx)
@@ -183,7 +183,7 @@ func (u *Uplink) appendLog(ctx context.Context, offset int64, data []byte) (size
 		return 0, context.Cause(u.Ended)
 	}
 	reply, err := u.job.AppendLog(ctx, offset, data, u.options.Debug)
-	return reply.LogSize, u.hear(reply, err)
+	return reply.LogSize, u.handleReply(reply, err)
 }
 
 func (u *Uplink) warning(text string) []byte {
@@ -194,14 +194,14 @@ func (u *Uplink) warning(text string) []byte {
 
 func (u *Uplink) heartbeat(ctx context.Context) error {
 	reply, err := u.job.Update(ctx, gitlab.Update{State: gitlab.Running})
-	return u.hear(reply, err)
+	return u.handleReply(reply, err)
 }
 
-// hear acts on what any answer says about the job.
-func (u *Uplink) hear(reply gitlab.Reply, err error) error {
-	u.away.Store(unanswered(err))
+// handleReply acts on what any answer says about the job.
+func (u *Uplink) handleReply(reply gitlab.Reply, err error) error {
+	u.down.Store(isOutage(err))
 	if reply.Interval > 0 {
-		u.interval.Store(int64(min(reply.Interval, longestInterval)))
+		u.interval.Store(int64(min(reply.Interval, maxInterval)))
 	}
 	if refusal, ok := errors.AsType[*gitlab.StatusError](err); ok {
 		reply.Status = refusal.JobStatus

@@ -148,9 +148,9 @@ func TestACancelIsHeardWhileTheLogIsThrottled(t *testing.T) {
 		stop := start(t, u)
 		fmt.Fprintln(u, "held back")
 		time.Sleep(time.Minute)
-		u.Hurry()
+		u.SendNow()
 		s.change(func() { s.status = gitlab.Canceling })
-		time.Sleep(longestInterval)
+		time.Sleep(maxInterval)
 		stop()
 		if u.Canceling.Err() == nil || s.appends != 1 {
 			t.Fatalf("cancel heard: %v; %d appends, want 1", u.Canceling.Err(), s.appends)

@@ -9,20 +9,20 @@ import (
 	"time"
 )
 
-// reading is what the kernel says about this container at one moment. What it does not say is 0.
-type reading struct {
+// cgroupStats is what the kernel says about this container at one moment. What it does not say is 0.
+type cgroupStats struct {
 	// memory and kernelPeak include files, the page cache, which the kernel takes back when it must.
-	memory, kernelPeak, files, memoryLimit int64
-	kills                                  int64
-	cpu                                    time.Duration
-	cpuLimit                               float64
-	periods, throttled                     int64
+	memory, kernelPeak, pageCache, memoryLimit int64
+	kills                                      int64
+	cpu                                        time.Duration
+	cpuLimit                                   float64
+	periods, throttled                         int64
 }
 
-// cgroup reads a container's own, under the root file system.
-type cgroup func() reading
+// statsReader reads a container's own, under the root file system.
+type statsReader func() cgroupStats
 
-func findCgroup(root fs.FS) cgroup {
+func findCgroup(root fs.FS) statsReader {
 	// A privileged container sees the node's whole tree, with itself somewhere below. Others see only themselves.
 	const top = "sys/fs/cgroup"
 	var candidates []string
@@ -33,21 +33,21 @@ func findCgroup(root fs.FS) cgroup {
 	}
 	for _, dir := range append(candidates, top) {
 		if read(root, dir+"/memory.current") != "" {
-			return func() reading { return readV2(folder{root, dir}) }
+			return func() cgroupStats { return readV2(cgroupDir{root, dir}) }
 		}
 	}
-	return func() reading { return readV1(folder{root, top}) }
+	return func() cgroupStats { return readV1(cgroupDir{root, top}) }
 }
 
-func readV2(f folder) reading {
+func readV2(f cgroupDir) cgroupStats {
 	memory := f.text("memory.stat")
 	cpu := f.text("cpu.stat")
 	quota, period, _ := strings.Cut(f.text("cpu.max"), " ")
-	return reading{
+	return cgroupStats{
 		memory:      f.number("memory.current"),
 		kernelPeak:  f.number("memory.peak"),
 		memoryLimit: f.number("memory.max"),
-		files:       field(memory, "active_file") + field(memory, "inactive_file"),
+		pageCache:   field(memory, "active_file") + field(memory, "inactive_file"),
 		kills:       field(f.text("memory.events"), "oom_kill"),
 		cpu:         time.Duration(field(cpu, "usage_usec")) * time.Microsecond,
 		cpuLimit:    ratio(number(quota), number(period)),
@@ -56,14 +56,14 @@ func readV2(f folder) reading {
 	}
 }
 
-func readV1(f folder) reading {
+func readV1(f cgroupDir) cgroupStats {
 	memory := f.text("memory/memory.stat")
 	cpu := f.text("cpu/cpu.stat")
-	return reading{
+	return cgroupStats{
 		memory:      f.number("memory/memory.usage_in_bytes"),
 		kernelPeak:  f.number("memory/memory.max_usage_in_bytes"),
 		memoryLimit: f.number("memory/memory.limit_in_bytes"),
-		files:       field(memory, "total_active_file") + field(memory, "total_inactive_file"),
+		pageCache:   field(memory, "total_active_file") + field(memory, "total_inactive_file"),
 		kills:       field(f.text("memory/memory.oom_control"), "oom_kill"),
 		cpu:         time.Duration(f.number("cpuacct/cpuacct.usage")),
 		cpuLimit:    ratio(f.number("cpu/cpu.cfs_quota_us"), f.number("cpu/cpu.cfs_period_us")),
@@ -72,13 +72,13 @@ func readV1(f folder) reading {
 	}
 }
 
-type folder struct {
+type cgroupDir struct {
 	root fs.FS
 	dir  string
 }
 
-func (f folder) text(name string) string  { return read(f.root, f.dir+"/"+name) }
-func (f folder) number(name string) int64 { return number(f.text(name)) }
+func (f cgroupDir) text(name string) string  { return read(f.root, f.dir+"/"+name) }
+func (f cgroupDir) number(name string) int64 { return number(f.text(name)) }
 
 func read(root fs.FS, name string) string {
 	data, _ := fs.ReadFile(root, name)

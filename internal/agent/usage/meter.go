@@ -25,9 +25,9 @@ type Usage struct {
 
 // Meter adds up a container's scripts, which run one at a time.
 type Meter struct {
-	read      cgroup
-	usage     Usage
-	mostFiles int64
+	read          statsReader
+	usage         Usage
+	peakPageCache int64
 	// window is where the next peak of CPU is measured from.
 	windowAt  time.Time
 	windowCPU time.Duration
@@ -36,8 +36,8 @@ type Meter struct {
 // NewMeter finds this container's cgroup, v1 or v2, under the root file system.
 func NewMeter(root fs.FS) *Meter { return &Meter{read: findCgroup(root)} }
 
-// During measures while the script runs, and returns all that was used so far.
-func (m *Meter) During(script func()) Usage {
+// Measure measures while the script runs, and returns all that was used so far.
+func (m *Meter) Measure(script func()) Usage {
 	began := time.Now()
 	before := m.read()
 	m.startCPUWindow(before, began)
@@ -62,16 +62,16 @@ func (m *Meter) During(script func()) Usage {
 	}
 }
 
-func (m *Meter) startCPUWindow(now reading, at time.Time) {
+func (m *Meter) startCPUWindow(now cgroupStats, at time.Time) {
 	m.windowAt = at
 	m.windowCPU = now.cpu
 }
 
 // sample takes the larger of two lower bounds. The kernel's own peak catches what falls between samples, but has the page cache in it.
-func (m *Meter) sample(now reading, at time.Time) {
+func (m *Meter) sample(now cgroupStats, at time.Time) {
 	u := &m.usage
-	m.mostFiles = max(m.mostFiles, now.files)
-	u.PeakMemory = max(u.PeakMemory, now.memory-now.files, now.kernelPeak-m.mostFiles)
+	m.peakPageCache = max(m.peakPageCache, now.pageCache)
+	u.PeakMemory = max(u.PeakMemory, now.memory-now.pageCache, now.kernelPeak-m.peakPageCache)
 	u.MemoryLimit = now.memoryLimit
 	u.CPULimit = now.cpuLimit
 	u.Throttled = ratio(now.throttled, now.periods)

@@ -24,18 +24,18 @@ type Summary struct {
 func (s Summary) Lines() (lines []string) {
 	add := func(name, text string) { lines = append(lines, fmt.Sprintf("%-19s %s", name, text)) }
 	for stage, took := range s.Stages.All() {
-		add(stage, duration(took))
+		add(stage, formatDuration(took))
 	}
 	u := s.Usage
 	if u.PeakMemory > 0 {
-		add("memory", "peak "+Size(u.PeakMemory)+against(Size, s.Requests.Memory, u.MemoryLimit))
+		add("memory", "peak "+FormatSize(u.PeakMemory)+formatRequestAndLimit(FormatSize, s.Requests.Memory, u.MemoryLimit))
 	}
 	if u.CPU > 0 {
-		text := cores(s.meanCores()) + " on average"
+		text := formatCores(s.meanCores()) + " on average"
 		if u.PeakCores > 0 {
-			text += ", peak " + cores(max(u.PeakCores, s.meanCores()))
+			text += ", peak " + formatCores(max(u.PeakCores, s.meanCores()))
 		}
-		add("cpu", text+against(cores, s.Requests.Cores, u.CPULimit))
+		add("cpu", text+formatRequestAndLimit(formatCores, s.Requests.Cores, u.CPULimit))
 	}
 	if u.CPULimit > 0 {
 		add("throttled", fmt.Sprintf("%.0f percent of the time", 100*u.Throttled))
@@ -48,7 +48,7 @@ func (s Summary) Lines() (lines []string) {
 
 func (s Summary) meanCores() float64 { return s.Usage.CPU.Seconds() / s.Usage.Time.Seconds() }
 
-func against[T int64 | float64](format func(T) string, request, limit T) string {
+func formatRequestAndLimit[T int64 | float64](format func(T) string, request, limit T) string {
 	var parts []string
 	if request > 0 {
 		parts = append(parts, "request "+format(request))
@@ -62,18 +62,18 @@ func against[T int64 | float64](format func(T) string, request, limit T) string 
 	return " (" + strings.Join(parts, ", ") + ")"
 }
 
-func duration(took time.Duration) string {
+func formatDuration(took time.Duration) string {
 	if took < 10*time.Second {
 		return fmt.Sprintf("%d ms", took.Milliseconds())
 	}
 	return took.Round(time.Second).String()
 }
 
-// cores writes millicores, as a Kubernetes request does.
-func cores(count float64) string { return fmt.Sprintf("%.0fm", 1000*count) }
+// formatCores writes millicores, as a Kubernetes request does.
+func formatCores(count float64) string { return fmt.Sprintf("%.0fm", 1000*count) }
 
-// Size writes bytes for people.
-func Size(bytes int64) string {
+// FormatSize writes bytes for people.
+func FormatSize(bytes int64) string {
 	switch {
 	case bytes < mebibyte:
 		return fmt.Sprintf("%d KiB", (bytes+1023)>>10)
@@ -102,7 +102,7 @@ func (s Summary) suggestMemory() (line string, ok bool) {
 		slack = 128 * mebibyte
 	)
 	peak := s.Usage.PeakMemory
-	if s.Requests.MemorySetting == "" || peak <= 0 || !farOff(float64(peak), float64(s.Requests.Memory), slack) {
+	if s.Requests.MemorySetting == "" || peak <= 0 || !isFarOff(float64(peak), float64(s.Requests.Memory), slack) {
 		return "", false
 	}
 	enough := (peak + peak/4 + step - 1) / step * step
@@ -110,7 +110,7 @@ func (s Summary) suggestMemory() (line string, ok bool) {
 		enough = min(enough, s.Usage.MemoryLimit)
 	}
 	return fmt.Sprintf("The job peaked at %s. A memory request of %s would fit it better: set %s",
-		Size(peak), job.FormatLimit(enough), s.Requests.MemorySetting), true
+		FormatSize(peak), job.FormatLimit(enough), s.Requests.MemorySetting), true
 }
 
 // suggestCPU proposes the mean, rounded up to a tenth of a core.
@@ -120,13 +120,13 @@ func (s Summary) suggestCPU() (line string, ok bool) {
 		shortestJob = 10 * time.Second
 	)
 	mean := s.meanCores()
-	if s.Requests.CoresSetting == "" || s.Usage.CPU <= 0 || s.Usage.Time < shortestJob || !farOff(mean, s.Requests.Cores, slack) {
+	if s.Requests.CoresSetting == "" || s.Usage.CPU <= 0 || s.Usage.Time < shortestJob || !isFarOff(mean, s.Requests.Cores, slack) {
 		return "", false
 	}
 	return fmt.Sprintf("The job used %s of CPU on average. A CPU request of %.0fm would fit it better: set %s",
-		cores(mean), math.Ceil(mean*10)*100, s.Requests.CoresSetting), true
+		formatCores(mean), math.Ceil(mean*10)*100, s.Requests.CoresSetting), true
 }
 
-func farOff(used, request, slack float64) bool {
+func isFarOff(used, request, slack float64) bool {
 	return math.Abs(used-request) > slack && (used > 1.25*request || used < request/3)
 }

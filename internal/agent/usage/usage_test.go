@@ -25,10 +25,10 @@ func TestBothVersionsOfCgroupsReadAlike(t *testing.T) {
 		"memory.current": "700", "memory.peak": "900", "memory.max": "1000", "memory.stat": "file 999\ninactive_file 150\nactive_file 50",
 		"memory.events": "oom 4\noom_kill 1", "cpu.stat": "usage_usec 3000000\nnr_periods 40\nnr_throttled 10", "cpu.max": "150000 100000",
 	}
-	want := reading{memory: 700, kernelPeak: 900, files: 200, memoryLimit: 1000, kills: 1, cpu: 3 * time.Second, cpuLimit: 1.5, periods: 40, throttled: 10}
+	want := cgroupStats{memory: 700, kernelPeak: 900, pageCache: 200, memoryLimit: 1000, kills: 1, cpu: 3 * time.Second, cpuLimit: 1.5, periods: 40, throttled: 10}
 	for name, c := range map[string]struct {
 		root fstest.MapFS
-		want reading
+		want cgroupStats
 	}{
 		"v2":             {files("sys/fs/cgroup/", v2), want},
 		"v2, privileged": {files("sys/fs/cgroup/pods/job/", v2), want},
@@ -37,11 +37,11 @@ func TestBothVersionsOfCgroupsReadAlike(t *testing.T) {
 			"memory/memory.stat": "active_file 1\ntotal_inactive_file 150\ntotal_active_file 50", "memory/memory.oom_control": "oom_kill_disable 0\noom_kill 1",
 			"cpuacct/cpuacct.usage": "3000000000", "cpu/cpu.stat": "nr_periods 40\nnr_throttled 10", "cpu/cpu.cfs_quota_us": "150000", "cpu/cpu.cfs_period_us": "100000",
 		}), want},
-		"v2, no limits": {files("sys/fs/cgroup/", map[string]string{"memory.current": "7", "memory.max": "max", "cpu.max": "max 100000"}), reading{memory: 7}},
+		"v2, no limits": {files("sys/fs/cgroup/", map[string]string{"memory.current": "7", "memory.max": "max", "cpu.max": "max 100000"}), cgroupStats{memory: 7}},
 		"v1, no limits": {files("sys/fs/cgroup/", map[string]string{
 			"memory/memory.limit_in_bytes": "9223372036854771712", "cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000",
-		}), reading{}},
-		"none": {fstest.MapFS{}, reading{}},
+		}), cgroupStats{}},
+		"none": {fstest.MapFS{}, cgroupStats{}},
 	} {
 		if got := findCgroup(c.root)(); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
@@ -52,16 +52,16 @@ func TestBothVersionsOfCgroupsReadAlike(t *testing.T) {
 func TestASpikeBetweenSamplesCountsAndThePageCacheDoesNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		m := &Meter{read: func() reading {
+		m := &Meter{read: func() cgroupStats {
 			// Two cores for two seconds. The cache grows to 500, and a spike of 300 comes and goes unseen.
 			since := time.Since(began)
-			now := reading{memory: 510, kernelPeak: 510, files: 500, cpu: 2 * min(since, 2*time.Second)}
+			now := cgroupStats{memory: 510, kernelPeak: 510, pageCache: 500, cpu: 2 * min(since, 2*time.Second)}
 			if since > time.Second {
 				now.kernelPeak = 800
 			}
 			return now
 		}}
-		got := m.During(func() { time.Sleep(8 * time.Second) })
+		got := m.Measure(func() { time.Sleep(8 * time.Second) })
 		if want := (Usage{PeakMemory: 300, Time: 8 * time.Second, CPU: 4 * time.Second, PeakCores: 2}); got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}

@@ -19,21 +19,21 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// feedShell starts the agent under an entrypoint that ignores its arguments and becomes a shell, by writing to the container's input.
+// startInEntrypointShell starts the agent under an entrypoint that ignores its arguments and becomes a shell, by writing to the container's input.
 // Under any other entrypoint, nothing reads the line.
-func feedShell(ctx context.Context) error {
+func startInEntrypointShell(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	// A process cannot be reached while it changes its user.
 	return backoff.Retry(ctx, func(error) bool { return true }, func() error {
-		if !exists(job.InvitationFile) {
+		if !exists(job.ConnectInfoFile) {
 			return nil // the agent has started
 		}
 		process, err := firstProcess()
 		if err != nil {
 			return err
 		}
-		return writeToInput(process, startBuild+"\n")
+		return writeToInput(process, buildAgentCommand+"\n")
 	})
 }
 

@@ -35,7 +35,7 @@ func TestHowLongATransferIsRepeated(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				began := time.Now()
-				r := retrier{log: joblog.New(io.Discard, joblog.Options{}), awaitGitLab: func(context.Context) bool {
+				r := outageRetrier{log: joblog.New(io.Discard, joblog.Options{}), awaitGitLab: func(context.Context) bool {
 					left := c.awayFor - time.Since(began)
 					time.Sleep(left)
 					return left > 0

@@ -11,14 +11,14 @@ import (
 	"strings"
 )
 
-// dropLeftovers removes what an earlier job has left that would block git, or run that job's code in this one.
-func (c *Checkout) dropLeftovers(ctx context.Context) error {
+// removeStaleState removes what an earlier job has left that would block git, or run that job's code in this one.
+func (c *Checkout) removeStaleState(ctx context.Context) error {
 	repairWorktree(c.Git.Dir)
 	gitDir := filepath.Join(c.Git.Dir, ".git")
 	if info, err := os.Lstat(gitDir); err != nil || !info.IsDir() {
 		return os.RemoveAll(gitDir) // a link or a file there would lead git to another repository
 	}
-	submodules, err := dropLocks(gitDir)
+	submodules, err := removeLocks(gitDir)
 	if err != nil {
 		return err
 	}
@@ -26,7 +26,7 @@ func (c *Checkout) dropLeftovers(ctx context.Context) error {
 	if !c.Plan.Source.CleanConfig {
 		for _, repository := range append(submodules, gitDir) {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(repository, "hooks", "post-checkout")))
-			c.dropLFSFilter(ctx, filepath.Join(repository, "config"))
+			c.removeLFSFilter(ctx, filepath.Join(repository, "config"))
 		}
 		return err
 	}
@@ -69,8 +69,8 @@ func isSpecial(path string, entry fs.DirEntry) bool {
 	return !mode.IsRegular() && !mode.IsDir()
 }
 
-// dropLocks removes the locks of a git that was killed, and special files. It returns the submodules' repositories.
-func dropLocks(gitDir string) (submodules []string, err error) {
+// removeLocks removes the locks of a git that was killed, and special files. It returns the submodules' repositories.
+func removeLocks(gitDir string) (submodules []string, err error) {
 	modules := filepath.Join(gitDir, "modules") + string(filepath.Separator)
 	err = filepath.WalkDir(gitDir, func(path string, entry fs.DirEntry, err error) error {
 		switch {
@@ -95,8 +95,8 @@ func isRepository(dir string) bool {
 
 func emptyHooks(repository string) error { return Wipe(filepath.Join(repository, "hooks")) }
 
-// dropLFSFilter undoes `git lfs install --local`, since the next job's image may lack git-lfs.
-func (c *Checkout) dropLFSFilter(ctx context.Context, config string) {
+// removeLFSFilter undoes `git lfs install --local`, since the next job's image may lack git-lfs.
+func (c *Checkout) removeLFSFilter(ctx context.Context, config string) {
 	text, _ := os.ReadFile(config)
 	if bytes.Contains(text, []byte(`[filter "lfs"]`)) {
 		_ = c.Git.quiet().run(ctx, "config", "--file", config, "--remove-section", "filter.lfs") // git reports a broken file next

@@ -8,27 +8,27 @@ import (
 	"path/filepath"
 )
 
-// A pinnedDir is a folder with the real path that it had before any of the job's code ran.
+// A resolvedDir is a folder with the real path that it had before any of the job's code ran.
 // The job may remove it and make it again, but cannot point it elsewhere with a link.
-type pinnedDir struct{ path, real string }
+type resolvedDir struct{ path, real string }
 
-// pinProjectDir pins the project folder and its temporary one. A link among their parents now is the runner's own.
-func (e *engine) pinProjectDir() (err error) {
-	if e.projectDir, err = pin(e.plan.ProjectDir); err != nil {
+// resolveDirs pins the project folder and its temporary one. A link among their parents now is the runner's own.
+func (e *engine) resolveDirs() (err error) {
+	if e.projectDir, err = resolveDir(e.plan.ProjectDir); err != nil {
 		return err
 	}
-	e.tempDir, err = pin(e.plan.TempDir)
+	e.tempDir, err = resolveDir(e.plan.TempDir)
 	return err
 }
 
-// pin does not follow a link in the place of the folder itself, which an earlier job may have left.
-func pin(path string) (pinnedDir, error) {
+// resolveDir does not follow a link in the place of the folder itself, which an earlier job may have left.
+func resolveDir(path string) (resolvedDir, error) {
 	parent, err := filepath.EvalSymlinks(filepath.Dir(path))
-	return pinnedDir{path, filepath.Join(parent, filepath.Base(path))}, err
+	return resolvedDir{path, filepath.Join(parent, filepath.Base(path))}, err
 }
 
 // checkNoLink fails if the folder or one of its parents has become a link.
-func (d pinnedDir) checkNoLink() error {
+func (d resolvedDir) checkNoLink() error {
 	for dir := d.real; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if info, err := os.Lstat(dir); err == nil && info.Mode()&fs.ModeSymlink != 0 {
 			return fmt.Errorf("a job has replaced the folder %s with a link, which is not followed", dir)
@@ -38,7 +38,7 @@ func (d pinnedDir) checkNoLink() error {
 }
 
 // open checks the folder once it is open, since a process of the job may still be running.
-func (d pinnedDir) open() (*os.Root, error) {
+func (d resolvedDir) open() (*os.Root, error) {
 	root, err := os.OpenRoot(d.path + "/.") // without the dot, a FIFO would block
 	if err != nil {
 		return nil, cmp.Or(d.checkNoLink(), err)
@@ -50,12 +50,12 @@ func (d pinnedDir) open() (*os.Root, error) {
 	return root, nil
 }
 
-func (d pinnedDir) checkIs(root *os.Root) error {
+func (d resolvedDir) checkIs(root *os.Root) error {
 	opened, err := root.Stat(".")
 	if err != nil {
 		return err
 	}
-	if pinned, err := os.Lstat(d.real); err != nil || !os.SameFile(opened, pinned) {
+	if resolved, err := os.Lstat(d.real); err != nil || !os.SameFile(opened, resolved) {
 		return fmt.Errorf("%s no longer leads to the folder %s, and is not followed", d.path, d.real)
 	}
 	return nil

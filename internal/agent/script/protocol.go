@@ -22,11 +22,11 @@ const (
 	frameHello
 	frameStdout
 	frameStderr
-	frameEnded
+	frameResult
 )
 
-// Invitation tells the build container where the helper listens, and proves that it could read the shared volume.
-type Invitation struct {
+// ConnectInfo tells the build container where the helper listens, and proves that it could read the shared volume.
+type ConnectInfo struct {
 	// Addresses are tried in order.
 	Addresses []Address
 	Key       string
@@ -35,7 +35,7 @@ type Invitation struct {
 // Address is as package net takes it.
 type Address struct{ Network, Name string }
 
-func (i Invitation) dial() (net.Conn, error) {
+func (i ConnectInfo) dial() (net.Conn, error) {
 	failures := errors.New("the helper container cannot be reached")
 	for _, address := range i.Addresses {
 		conn, err := net.DialTimeout(address.Network, address.Name, 10*time.Second)
@@ -47,37 +47,37 @@ func (i Invitation) dial() (net.Conn, error) {
 	return nil, failures
 }
 
-// Account is who the build container runs as.
-type Account struct{ UID, GID int }
+// User is who the build container runs as.
+type User struct{ UID, GID int }
 
-type hello struct {
+type helloMessage struct {
 	Key string
-	Account
+	User
 }
 
-type ended struct {
+type resultMessage struct {
 	Result
 	Error string
 }
 
-// wire is one end of the connection. Any goroutine may send; one receives.
-type wire struct {
+// frameConn is one end of the connection. Any goroutine may send; one receives.
+type frameConn struct {
 	conn     net.Conn
 	maxFrame uint32
-	sending  sync.Mutex
+	sendMu   sync.Mutex
 	buffer   []byte
 }
 
-func (w *wire) send(kind frameKind, body []byte) error {
-	w.sending.Lock()
-	defer w.sending.Unlock()
+func (w *frameConn) send(kind frameKind, body []byte) error {
+	w.sendMu.Lock()
+	defer w.sendMu.Unlock()
 	header := binary.BigEndian.AppendUint32([]byte{byte(kind)}, uint32(len(body)))
 	frame := net.Buffers{header, body}
 	_, err := frame.WriteTo(w.conn)
 	return err
 }
 
-func sendJSON[T hello | Command | ended](w *wire, kind frameKind, message T) error {
+func sendJSON[T helloMessage | Command | resultMessage](w *frameConn, kind frameKind, message T) error {
 	body, err := json.Marshal(message)
 	if err != nil {
 		return err
@@ -86,7 +86,7 @@ func sendJSON[T hello | Command | ended](w *wire, kind frameKind, message T) err
 }
 
 // receive returns a body that is valid until the next call.
-func (w *wire) receive() (frameKind, []byte, error) {
+func (w *frameConn) receive() (frameKind, []byte, error) {
 	var header [5]byte
 	if _, err := io.ReadFull(w.conn, header[:]); err != nil {
 		return 0, nil, err
@@ -102,10 +102,10 @@ func (w *wire) receive() (frameKind, []byte, error) {
 	return frameKind(header[0]), w.buffer[:size], err
 }
 
-// stream sends each write, of at most chunkSize bytes, as one frame.
-type stream struct {
-	wire *wire
+// frameWriter sends each write, of at most chunkSize bytes, as one frame.
+type frameWriter struct {
+	conn *frameConn
 	kind frameKind
 }
 
-func (s stream) Write(p []byte) (int, error) { return len(p), s.wire.send(s.kind, p) }
+func (s frameWriter) Write(p []byte) (int, error) { return len(p), s.conn.send(s.kind, p) }

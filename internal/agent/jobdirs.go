@@ -15,18 +15,18 @@ import (
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
-// folder is a job's hold on its project folder.
-type folder struct{ lock *os.File }
+// jobDirs is a job's hold on its project folder.
+type jobDirs struct{ lock *os.File }
 
-// claim makes the job's folders, and copes with whatever an earlier job left in their places.
-func (f *folder) claim(ctx context.Context, plan *job.Plan, log *joblog.Log, tempMode fs.FileMode) error {
+// acquire makes the job's folders, and copes with whatever an earlier job left in their places.
+func (f *jobDirs) acquire(ctx context.Context, plan *job.Plan, log *joblog.Log, tempMode fs.FileMode) error {
 	if err := os.MkdirAll(filepath.Dir(plan.ProjectDir), 0o777); err != nil {
 		return err
 	}
 	if err := f.openLock(plan.ProjectDir); err != nil {
 		return err
 	}
-	if err := f.awaitTurn(ctx, plan, log); err != nil {
+	if err := f.awaitLock(ctx, plan, log); err != nil {
 		return err
 	}
 	if hasNestedTemp(plan) {
@@ -36,7 +36,7 @@ func (f *folder) claim(ctx context.Context, plan *job.Plan, log *joblog.Log, tem
 	}
 	return errors.Join(
 		checkout.MakeDir(plan.ProjectDir),
-		removeTemp(plan.TempDir),
+		removeOrEmpty(plan.TempDir),
 		os.MkdirAll(plan.TempDir, tempMode),
 	)
 }
@@ -47,7 +47,7 @@ func hasNestedTemp(plan *job.Plan) bool {
 }
 
 // openLock opens the file beside the project folder. A job's `chmod -R` may have reached it, and the folder that holds it.
-func (f *folder) openLock(projectDir string) (err error) {
+func (f *jobDirs) openLock(projectDir string) (err error) {
 	parent := filepath.Dir(projectDir)
 	name := filepath.Join(parent, "."+filepath.Base(projectDir)+".lock")
 	checkout.RestoreAccess(parent)
@@ -56,8 +56,8 @@ func (f *folder) openLock(projectDir string) (err error) {
 	return err
 }
 
-// clearTemp removes the job's temporary folder. The last of the jobs that share a project folder also removes the one that held theirs.
-func (f *folder) clearTemp(plan *job.Plan) error {
+// removeTempDir removes the job's temporary folder. The last of the jobs that share a project folder also removes the one that held theirs.
+func (f *jobDirs) removeTempDir(plan *job.Plan) error {
 	dir := plan.TempDir
 	if hasNestedTemp(plan) {
 		isLastJob := f.tryLock(syscall.LOCK_EX) == nil
@@ -65,24 +65,24 @@ func (f *folder) clearTemp(plan *job.Plan) error {
 			dir = filepath.Dir(dir)
 		}
 	}
-	return removeTemp(dir)
+	return removeOrEmpty(dir)
 }
 
-func (f *folder) tryLock(mode int) error {
+func (f *jobDirs) tryLock(mode int) error {
 	return syscall.Flock(int(f.lock.Fd()), mode|syscall.LOCK_NB)
 }
 
-// removeTemp leaves an empty folder where that is a volume of its own.
-func removeTemp(dir string) error {
+// removeOrEmpty leaves an empty folder where that is a volume of its own.
+func removeOrEmpty(dir string) error {
 	if checkout.Remove(dir) == nil {
 		return nil
 	}
 	return checkout.Wipe(dir)
 }
 
-// awaitTurn keeps two jobs out of one folder, as GIT_CLONE_PATH or two managers could put them there.
+// awaitLock keeps two jobs out of one folder, as GIT_CLONE_PATH or two managers could put them there.
 // Jobs that share the folder wait only for one that does not.
-func (f *folder) awaitTurn(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
+func (f *jobDirs) awaitLock(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
 	mode := syscall.LOCK_EX
 	if plan.SharesProjectDir {
 		mode = syscall.LOCK_SH
@@ -100,4 +100,4 @@ func (f *folder) awaitTurn(ctx context.Context, plan *job.Plan, log *joblog.Log)
 	}
 }
 
-func (f *folder) release() { _ = f.lock.Close() }
+func (f *jobDirs) release() { _ = f.lock.Close() }

@@ -19,18 +19,18 @@ const (
 	noServerTimeout = time.Minute
 )
 
-// persist repeats a transfer through an outage of GitLab of any length, and for some minutes if only the transfer fails.
-func (e *engine) persist(ctx context.Context, transient func(error) bool, transfer func() error) error {
-	return retrier{log: e.log, awaitGitLab: e.uplink.AwaitGitLab}.run(ctx, transient, transfer)
+// retryThroughOutage repeats a transfer through an outage of GitLab of any length, and for some minutes if only the transfer fails.
+func (e *engine) retryThroughOutage(ctx context.Context, transient func(error) bool, transfer func() error) error {
+	return outageRetrier{log: e.log, awaitGitLab: e.uplink.AwaitGitLab}.run(ctx, transient, transfer)
 }
 
-type retrier struct {
+type outageRetrier struct {
 	log         *joblog.Log
-	awaitGitLab func(context.Context) (wasAway bool)
+	awaitGitLab func(context.Context) (wasDown bool)
 }
 
-func (r retrier) run(ctx context.Context, transient func(error) bool, transfer func() error) error {
-	var pace backoff.Backoff
+func (r outageRetrier) run(ctx context.Context, transient func(error) bool, transfer func() error) error {
+	var delays backoff.Backoff
 	var failingSince time.Time
 	for {
 		err := transfer()
@@ -41,20 +41,20 @@ func (r retrier) run(ctx context.Context, transient func(error) bool, transfer f
 			failingSince = time.Now()
 		}
 		r.log.Warnf("%v", err)
-		wasAway := r.awaitGitLab(ctx)
+		wasDown := r.awaitGitLab(ctx)
 		failingFor := time.Since(failingSince)
 		switch {
 		case ctx.Err() != nil:
 			return err
-		case wasAway:
+		case wasDown:
 			r.log.Printf("GitLab was away. Trying again...")
-			pace = backoff.Backoff{}
+			delays = backoff.Backoff{}
 			failingSince = time.Time{}
 			continue
 		case failingFor >= timeoutAfter(err):
 			return err
 		}
-		delay := max(pace.Next(err), failingFor/4) // each try may move gigabytes
+		delay := max(delays.Next(err), failingFor/4) // each try may move gigabytes
 		if !backoff.Sleep(ctx, delay) {
 			return err
 		}

@@ -26,12 +26,12 @@ func TestAPinnedFolderCannotBePointedElsewhere(t *testing.T) {
 			}
 		}
 		run("mkdir -p disk/group/project other/group/project; ln -s disk builds")
-		pinned, err := pin(os.Getenv("PWD") + "/builds/group/project")
+		resolved, err := resolveDir(os.Getenv("PWD") + "/builds/group/project")
 		if err != nil {
 			t.Fatal(err)
 		}
 		run(script)
-		root, err := pinned.open()
+		root, err := resolved.open()
 		if err == nil {
 			_ = root.Close()
 		}
@@ -46,17 +46,17 @@ func TestALinkThatAnEarlierJobLeftIsNotPinned(t *testing.T) {
 	if err := os.Symlink(t.TempDir(), project); err != nil {
 		t.Fatal(err)
 	}
-	pinned, err := pin(project)
+	resolved, err := resolveDir(project)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := pinned.open(); err == nil {
+	if _, err := resolved.open(); err == nil {
 		t.Error("the link was followed")
 	}
 	if err := errors.Join(os.Remove(project), os.Mkdir(project, 0o755)); err != nil {
 		t.Fatal(err)
 	}
-	root, err := pinned.open()
+	root, err := resolved.open()
 	if err != nil {
 		t.Fatalf("once a folder has taken the link's place: %v", err)
 	}

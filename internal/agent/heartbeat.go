@@ -1,0 +1,26 @@
+package agent
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// runHeartbeat lives for as long as a manager writes to it. On Docker, its container is that manager's sign of life.
+func runHeartbeat(ctx context.Context) {
+	ctx, end := context.WithCancel(ctx)
+	timeout := time.AfterFunc(job.BeaconTimeout, end)
+	go func() {
+		defer end()
+		buffer := make([]byte, 64)
+		for {
+			if _, err := os.Stdin.Read(buffer); err != nil {
+				return
+			}
+			timeout.Reset(job.BeaconTimeout)
+		}
+	}()
+	<-ctx.Done()
+}
