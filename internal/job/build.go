@@ -11,7 +11,7 @@ import (
 	"github.com/berth-ci/berth/internal/version"
 )
 
-// Site is what an executor knows about the place where its jobs run.
+// Site is what an executor knows about where its jobs run.
 type Site struct {
 	// BuildsDir and CacheDir are absolute. CacheDir is empty where nothing on disk outlives a job.
 	BuildsDir string
@@ -31,18 +31,19 @@ type Site struct {
 // Input is all that a Plan depends on.
 type Input struct {
 	Payload *gitlab.Payload
-	// Record is the job's NewRecord, with its seat.
+	// Record is the job's NewRecord, with its concurrent ids.
 	Record Record
-	// Secrets answer the job's SecretRequests.
+	// Secrets holds the values for the job's SecretRequests.
 	Secrets []gitlab.Variable
 	Runner  *config.Runner
 	GitLab  gitlab.Endpoint
-	// RootCA vouched for GitLab when the manager last called it.
+	// RootCA is the root certificate that verified GitLab when the manager last called it.
 	RootCA         string
 	Site           Site
 	ContactTimeout time.Duration
 }
 
+// onHost reports whether jobs run directly on a host that they share, rather than in containers.
 func (in *Input) onHost() bool { return in.Site.Images == nil }
 
 // Build plans a job. Its error is a *Failure that tells the job's author what is wrong.
@@ -65,6 +66,7 @@ func Build(in Input) (*Plan, error) {
 	return plan, nil
 }
 
+// plan makes the plan, once the folders and variables are known.
 func (in *Input) plan(dirs folders, vars *scope) (_ *Plan, err error) {
 	plan := &Plan{
 		Record:             in.Record,
@@ -121,7 +123,7 @@ func withArtifacts(dependencies []gitlab.Dependency) []gitlab.Dependency {
 	})
 }
 
-// unsupported refuses a job that would otherwise run without something that it asked for.
+// unsupported returns the failure of a job that would otherwise run without something that it asked for, or nil.
 func (in *Input) unsupported() *Failure {
 	payload := in.Payload
 	switch {
@@ -163,7 +165,7 @@ func isProtected(payload *gitlab.Payload) bool {
 	return false
 }
 
-// scope lists the variables from weakest to strongest.
+// scope returns all of the job's variables, from the weakest to the strongest.
 func (in *Input) scope(dirs folders) *scope {
 	environment := "CI_DISPOSABLE_ENVIRONMENT"
 	if in.onHost() {
@@ -213,10 +215,10 @@ const (
 	KeyFile  = "CI_SERVER_TLS_KEY_FILE"
 )
 
-// caBundle suffice to verify GitLab, even in an image that knows no others.
+// caBundle returns certificates that suffice to verify GitLab, even in an image that knows no others.
 func (in *Input) caBundle() string { return gitlab.JoinPEM(in.GitLab.CA, in.RootCA) }
 
-// endpoint is the agent's way to GitLab. The runner's `environment` may name other proxies than the manager's.
+// endpoint returns how the agent reaches GitLab. The runner's `environment` may name other proxies than the manager's.
 func (in *Input) endpoint() gitlab.Endpoint {
 	endpoint := in.GitLab
 	endpoint.CA = in.caBundle()
@@ -241,6 +243,7 @@ func (in *Input) featureFlag(vars *scope, name string, fallback bool) bool {
 	return vars.boolean(name, fallback)
 }
 
+// shell returns how the job's scripts are run.
 func (in *Input) shell(vars *scope) Shell {
 	shell := Shell{
 		Login:        in.onHost(),
@@ -260,6 +263,7 @@ func (in *Input) shell(vars *scope) Shell {
 
 const afterScript = "after_script"
 
+// steps returns the job's steps, each between the config's pre_build_script and post_build_script, and its after_script.
 func (in *Input) steps(vars *scope) (steps []gitlab.Step, after []string) {
 	for _, step := range in.Payload.Steps {
 		if step.Name == afterScript {
@@ -286,6 +290,7 @@ func scriptEntries(script string) []string {
 	return []string{script}
 }
 
+// boolOr returns an optional setting, or the fallback if it is not set.
 func boolOr(setting *bool, fallback bool) bool {
 	if setting == nil {
 		return fallback

@@ -63,6 +63,7 @@ func (o CacheObject) Request(ctx context.Context, method string) (*http.Request,
 	return request, nil
 }
 
+// caches returns the job's caches. One that cannot be used is left out, with a warning.
 func (in *Input) caches(vars *scope) ([]Cache, error) {
 	var caches []Cache
 	for _, entry := range in.Payload.Cache {
@@ -100,6 +101,7 @@ func (in *Input) caches(vars *scope) ([]Cache, error) {
 	return caches, nil
 }
 
+// restoreKeys returns the keys to try in order: the main one, the fallback keys, and CACHE_FALLBACK_KEY.
 func restoreKeys(main string, fallbacks []string, vars *scope) []string {
 	keys := []string{main}
 	for _, fallback := range fallbacks {
@@ -128,7 +130,7 @@ func restoreKeys(main string, fallbacks []string, vars *scope) []string {
 	return usable
 }
 
-// keyFits warns of a key that is longer than any bucket allows.
+// keyFits reports whether a key is short enough for any bucket, and warns if it is not.
 func keyFits(key string, vars *scope) bool {
 	if len(key) > maxName {
 		vars.warnf("A cache key of %d bytes is skipped: the limit is %s", len(key), formatSize(maxName))
@@ -137,7 +139,7 @@ func keyFits(key string, vars *scope) bool {
 	return true
 }
 
-// cacheObject uses gitlab-runner's names, so that both runners can share a bucket.
+// cacheObject returns where a key's archive is kept. The names are gitlab-runner's, so that both runners can share a bucket.
 func (in *Input) cacheObject(written string, hashed bool) CacheObject {
 	settings := in.Runner.Cache
 	key := sanitizeKey(written)

@@ -17,7 +17,7 @@ const (
 	CauseCanceled       Cause = "canceled"
 	CauseConfiguration  Cause = "configuration"
 	CauseImage          Cause = "image"    // the job names one that cannot be had
-	CauseRegistry       Cause = "registry" // the place cannot pull what it should be able to
+	CauseRegistry       Cause = "registry" // the cluster or host cannot pull what it should be able to
 	CauseNoRoom         Cause = "no_room"
 	CauseRefused        Cause = "refused"
 	CauseUnschedulable  Cause = "unschedulable"
@@ -62,7 +62,7 @@ func (f *Failure) Because(cause Cause) *Failure {
 	return f
 }
 
-// Why returns one of the constants, whatever a job has forged.
+// Why returns the failure's cause, or the one that its reason implies. That is one of the constants, whatever a job has forged.
 func (f *Failure) Why() Cause {
 	if slices.Contains(jobCauses, f.Cause) || slices.Contains(infrastructureCauses, f.Cause) {
 		return f.Cause
@@ -80,7 +80,7 @@ func (f *Failure) Why() Cause {
 	return CauseSystem
 }
 
-// BlamesPlace reports whether the job might have done better elsewhere. It is false for nil.
+// BlamesPlace reports whether the infrastructure caused the failure, so that the job might have done better elsewhere. It is false for nil.
 func (f *Failure) BlamesPlace() bool {
 	return f != nil && slices.Contains(infrastructureCauses, f.Why())
 }

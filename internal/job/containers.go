@@ -56,6 +56,7 @@ type Container struct {
 	Endpoints []string
 }
 
+// imageName returns the value of CI_JOB_IMAGE, before it is expanded.
 func (in *Input) imageName() string {
 	if in.onHost() {
 		return in.Payload.Image.Name
@@ -166,6 +167,7 @@ func (in *Input) addServices(plan *Plan, vars *scope, budget *containerBudget) e
 	return nil
 }
 
+// isAllowed reports whether an image matches one of the patterns. With no pattern, any image does.
 func isAllowed(patterns []string, image string) bool {
 	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
 		matches, _ := doublestar.Match(pattern, image) // a bad pattern allows nothing
@@ -173,6 +175,7 @@ func isAllowed(patterns []string, image string) bool {
 	})
 }
 
+// notAllowed returns the failure for something that the config's list under that key lacks.
 func notAllowed(kind, name, key string, list []string) *Failure {
 	return Failf(gitlab.ConfigurationError, "the %s %q is not in this runner's %s (%s)", kind, name, key, strings.Join(list, ", "))
 }
@@ -216,6 +219,7 @@ func (p *ImagePolicy) pullPolicies(wanted []string) ([]string, error) {
 	return policies, nil
 }
 
+// addService adds one service to the plan.
 func (p *ImagePolicy) addService(plan *Plan, image gitlab.Image, vars *scope) error {
 	if image.Name == "" {
 		return Failf(gitlab.ConfigurationError, "a service's image name is empty")
@@ -257,6 +261,7 @@ func (p *ImagePolicy) addService(plan *Plan, image gitlab.Image, vars *scope) er
 	return nil
 }
 
+// publicValues returns the public variables, apart from file variables.
 func publicValues(variables []Variable) map[string]string {
 	values := map[string]string{}
 	for _, variable := range variables {

@@ -17,9 +17,10 @@ type folders struct {
 	shared bool
 }
 
+// foldersAt returns a project folder with the temporary one beside it.
 func foldersAt(project string) folders { return folders{project: project, temp: project + ".tmp"} }
 
-// projectPath is the repository's path on the server, and never leaves the folder that it is joined to.
+// projectPath returns the repository's path on the server. It never leaves the folder that it is joined to.
 func projectPath(payload *gitlab.Payload) string {
 	name := payload.JobInfo.ProjectFullPath
 	if repository, err := url.Parse(payload.GitInfo.RepoURL); err == nil && repository.Path != "" {
@@ -28,6 +29,7 @@ func projectPath(payload *gitlab.Payload) string {
 	return cmp.Or(path.Clean("/" + name)[1:], "project-"+strconv.FormatInt(payload.JobInfo.ProjectID, 10))
 }
 
+// folders chooses the job's folders, from the builds folder, GIT_CLONE_PATH and GIT_STRATEGY.
 func (in *Input) folders() (folders, error) {
 	dir := path.Join(in.Site.BuildsDir, in.Record.Project)
 	needsOwnFolder := in.Site.KeepsBuilds || (in.onHost() && !in.Site.CommonFolder)

@@ -13,10 +13,11 @@ const (
 
 	// SharedDir is a volume of the helper and the build container alone.
 	SharedDir = "/berth"
-	// SharedAgent is the helper's copy of itself, which is whole once InvitationFile exists.
-	SharedAgent     = SharedDir + "/agent"
+	// SharedAgent is the helper's copy of itself, which is whole once ConnectInfoFile exists.
+	SharedAgent = SharedDir + "/agent"
+	// ConnectInfoFile tells the build container how to reach the helper. The build container removes it.
 	ConnectInfoFile = SharedDir + "/invitation"
-	// InstalledFile appears after InvitationFile, and unlike it stays.
+	// InstalledFile appears after ConnectInfoFile, and unlike it stays.
 	InstalledFile = SharedDir + "/installed"
 
 	// PlanFile is the encoded Plan, for the helper alone.
@@ -55,10 +56,10 @@ const (
 // but a shell. Where `sleep` is missing or takes whole seconds, it does without.
 const AwaitAgent = `trap 'exit 0' TERM; until [ -e ` + ConnectInfoFile + ` ]; do sleep 0.01 || sleep 1; done 2>/dev/null; exec ` + SharedAgent
 
-// FeedShell is the script of a probe that has the agent start itself in an entrypoint's shell. It never fails.
+// FeedShell is the script of a probe that starts the agent in an entrypoint's shell. It never fails.
 const FeedShell = `until [ -e ` + InstalledFile + ` ]; do sleep 0.05 || sleep 1; done 2>/dev/null; ` + SharedAgent + ` feed; exit 0`
 
-// BeaconTimeout is how long a manager's sign of life on Docker outlasts its last heartbeat.
+// BeaconTimeout is how long a manager's heartbeat container on Docker outlasts its last heartbeat.
 const BeaconTimeout = 20 * time.Second
 
 // ServiceMark names the entry in StartedDir of the service at that position.

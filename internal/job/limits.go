@@ -56,6 +56,7 @@ func checkCounts(payload *gitlab.Payload) *Failure {
 	return nil
 }
 
+// tooLarge returns the failure for something that is over its size limit.
 func tooLarge(what string, limit int) *Failure {
 	return Failf(gitlab.ConfigurationError, "the size of %s is over the limit of %s", what, formatSize(limit))
 }
@@ -67,7 +68,7 @@ func formatSize(bytes int) string {
 	return fmt.Sprintf("%d KiB", bytes>>10)
 }
 
-// encodedSize is about how much room the texts take in JSON, which is how they reach Docker, Kubernetes and the agent.
+// encodedSize returns about how many bytes the texts take in JSON, which is how they reach Docker, Kubernetes and the agent.
 func encodedSize(texts ...string) (size int) {
 	for _, text := range texts {
 		for _, char := range text {
@@ -87,6 +88,7 @@ func encodedSize(texts ...string) (size int) {
 // containerBudget is what is left of maxContainers.
 type containerBudget int
 
+// subtract counts a container against the budget, and fails once that is used up.
 func (b *containerBudget) subtract(container Container) error {
 	for _, argument := range slices.Concat(container.Entrypoint, container.Command, container.PullPolicies) {
 		*b -= containerBudget(entrySize + encodedSize(argument))

@@ -18,7 +18,7 @@ type Failure struct {
 	Message  string `json:"message"`
 }
 
-// maxFailureArgument leaves room for a container's last lines.
+// maxFailureArgument is the longest argument that Failf writes out. It is enough for a container's last lines.
 const maxFailureArgument = 32 << 10
 
 // Failf returns a failure with a formatted message. Of an argument that is very long, it gives only the size.
@@ -34,15 +34,15 @@ func AsFailure(err error) *Failure {
 	return Failf(gitlab.SystemFailure, "%v", err)
 }
 
-// Canceled ends a job that its user cancelled. GitLab shows it as cancelled, whatever the reason.
+// Canceled returns the failure of a job that its user cancelled. GitLab shows the job as cancelled, whatever the reason.
 func Canceled() *Failure { return Failf(gitlab.UnknownFailure, "canceled").Because(CauseCanceled) }
 
-// TimedOut ends a job that passed its deadline.
+// TimedOut returns the failure of a job that passed its deadline.
 func (r Record) TimedOut() *Failure {
 	return Failf(gitlab.ExecutionTimeout, "execution took longer than the job's timeout of %s", r.Deadline.Sub(r.Accepted))
 }
 
-// OutOfMemory explains a container's death. The limit is empty if there was none.
+// OutOfMemory explains that a container was killed for lack of memory. The limit is empty if there was none.
 func OutOfMemory(container, limit, advice string) string {
 	if limit == "" {
 		return fmt.Sprintf("the %s container was killed because its node ran out of memory. Give it a memory request that covers what it uses", container)
@@ -68,7 +68,7 @@ func FormatLimit(bytes int64) string {
 
 func (f *Failure) Error() string { return f.Message }
 
-// Verdict is the last line of the job's log.
+// Verdict returns the last line of the job's log.
 func (f *Failure) Verdict() string {
 	if f.Reason == gitlab.SystemFailure {
 		return "Job failed (system failure): " + f.Message
@@ -84,7 +84,7 @@ func (r Record) FinalUpdate(failure *Failure) gitlab.Update {
 	return gitlab.Update{State: gitlab.Failed, FailureReason: failure.Reason.Among(r.FailureReasons), ExitCode: failure.ExitCode}
 }
 
-// Outcome is an agent's last word to its manager. Managers of later releases read it too.
+// Outcome is what an agent tells its manager when it ends. Managers of later releases read it too.
 // A job can forge it, so it never leads to a success or to a second run.
 type Outcome struct {
 	// Reported means that GitLab has the job's final state. Otherwise the manager must fail the job.
@@ -111,7 +111,7 @@ func (o Outcome) Encode() []byte {
 	}
 }
 
-// DecodeOutcome returns false for anything that an agent did not write, such as a crash's last lines.
+// DecodeOutcome reads what Encode wrote. It returns false for anything else, such as the last lines of a crash.
 func DecodeOutcome(data []byte) (Outcome, bool) {
 	var outcome Outcome
 	if err := json.Unmarshal(data, &outcome); err != nil {

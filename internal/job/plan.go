@@ -36,7 +36,7 @@ type Plan struct {
 	Sections bool
 
 	ProjectDir string
-	// SharesProjectDir lets the job run beside others that also leave the folder as they find it.
+	// SharesProjectDir lets the job run in the project folder beside other jobs that make no checkout.
 	SharesProjectDir bool
 	// TempDir holds file variables and git's credentials until the job ends.
 	TempDir   string
@@ -79,7 +79,7 @@ type Plan struct {
 	// OwnNetwork gives the job a network even if it has no services.
 	OwnNetwork bool
 	// ServicePatience is how long the script waits for the services' ports.
-	ServicePatience time.Duration
+	ServicePatience time.Duration `json:"ServicePatience"`
 	// OpenDirs are made by the daemon for root, and must be writable by any user.
 	OpenDirs []string
 	// Sandboxed means that containers may not share socket files.
@@ -118,6 +118,7 @@ func (p *Plan) LogOptions(written int64) joblog.Options {
 	return options
 }
 
+// envelope is a plan with the release that wrote it.
 type envelope[P any] struct {
 	Release string `json:"release"`
 	Plan    P      `json:"plan"`
@@ -140,10 +141,10 @@ func (p *Plan) Encode() ([]byte, error) {
 	return encoded.Bytes(), err
 }
 
-// encodeMu makes plans take turns. One needs several times its size meanwhile, and an ordinary one well under a millisecond.
+// encodeMu lets only one plan be encoded at a time. Each needs several times its size meanwhile, and an ordinary one well under a millisecond.
 var encodeMu sync.Mutex
 
-// compressors are over a megabyte each, which is more than all else that a job allocates.
+// compressors holds gzip writers for reuse. Each is over a megabyte, which is more than all else that a job allocates.
 var compressors = sync.Pool{New: func() any {
 	compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
 	return compressor

@@ -353,7 +353,7 @@ func TestAPlanFromAnotherBuildIsRefusedWithAdvice(t *testing.T) {
 	}
 }
 
-func TestAFreeSeatHasTheLowestNumbersOfTheRunnerAndOfTheProject(t *testing.T) {
+func TestAJobGetsTheLowestFreeConcurrentIDs(t *testing.T) {
 	taken := []Seat{{ProjectID: 1, Number: 0, InProject: 0}, {ProjectID: 2, Number: 1, InProject: 1}, {ProjectID: 1, Number: 9, InProject: 1}}
 	for _, want := range []Seat{{ProjectID: 1, Number: 2, InProject: 2}, {ProjectID: 2, Number: 2, InProject: 0}} {
 		if got := FreeSeat(want.ProjectID, taken); got != want {

@@ -9,7 +9,7 @@ import (
 const EntrypointAdvice = "An entrypoint must run the shell that it is given as arguments, or become one that reads its input; " +
 	"`entrypoint: [\"\"]` does without the image's"
 
-// Process is an entrypoint that the agent starts in its own place.
+// Process is an entrypoint that the agent replaces itself with.
 // It travels in a file, since all who may inspect a container can read its command and environment.
 type Process struct {
 	Args []string
@@ -17,7 +17,7 @@ type Process struct {
 	Env map[string]string
 }
 
-// NewProcess leaves out the variables that would keep any program from starting.
+// NewProcess returns a process with those variables, less any that would keep a program from starting.
 func NewProcess(args []string, variables []Variable, tempDir string) Process {
 	process := Process{Args: args, Env: map[string]string{}}
 	for _, variable := range variables {

@@ -18,7 +18,7 @@ import (
 // RecordVersion is the format that this release writes. Every later release must read it.
 const RecordVersion = 1
 
-// Record is what any manager, of any release, needs to look after a job that another one started.
+// Record is what any manager, of any release, needs to adopt a job that another one started.
 type Record struct {
 	Version  int       `json:"version"`
 	ID       int64     `json:"id"`
@@ -94,7 +94,7 @@ func (r Record) Page() string {
 	return server.JoinPath(project, "-", "jobs", strconv.FormatInt(r.ID, 10)).String()
 }
 
-// TokenExpiry is the moment after which GitLab takes nothing more for the job.
+// TokenExpiry returns the moment after which GitLab takes nothing more for the job.
 func (r Record) TokenExpiry() time.Time { return r.Deadline.Add(gitlab.TokenGrace) }
 
 // LogOptions returns how lines are masked and stamped for this job.
@@ -122,7 +122,7 @@ func (o Owner) In(cell string) Owner {
 	return NewOwner(string(o)+"\n"+cell, 0)
 }
 
-// Seat is a job's place among those that run at the same time. It keeps their folders apart.
+// Seat holds a job's concurrent ids, which keep its folders apart from those of jobs that run at the same time.
 type Seat struct {
 	ProjectID int64 `json:"project_id"`
 	// Number is CI_CONCURRENT_ID, and InProject is CI_CONCURRENT_PROJECT_ID.
@@ -130,7 +130,7 @@ type Seat struct {
 	InProject int `json:"in_project"`
 }
 
-// FreeSeat returns the lowest numbers that are not taken.
+// FreeSeat returns the lowest concurrent ids that are not taken.
 func FreeSeat(projectID int64, taken []Seat) Seat {
 	// One more than are taken always leaves one free.
 	numbers := make([]bool, len(taken)+1)

@@ -5,7 +5,7 @@ import (
 	"regexp"
 )
 
-// notFound has runc's words and then crun's. Either may come quoted, as a field of a log's line.
+// notFound matches runc's message for a missing program, and then crun's. Either may come quoted, as a field of a log's line.
 var notFound = regexp.MustCompile(`"([^"\\]+)\\*": executable file not found|` + "executable file `([^`]+)` not found")
 
 // MissingProgram returns the program that a container runtime's message says it could not find, or "". Runtimes give no code, only text.

@@ -15,7 +15,7 @@ type scope struct {
 	list    []gitlab.Variable
 	index   map[string]int
 	tempDir string
-	// values keeps what final has returned, so that each variable is expanded and charged once.
+	// values keeps what final has returned, so that each variable is expanded and counted once.
 	values   map[string]string
 	expanded int
 	warnings []string
@@ -31,6 +31,7 @@ func newScope(tempDir string, groups ...[]gitlab.Variable) *scope {
 	return s
 }
 
+// find returns the variable of that name that wins, or the zero value.
 func (s *scope) find(key string) gitlab.Variable {
 	if position, ok := s.index[key]; ok {
 		return s.list[position]
@@ -38,7 +39,7 @@ func (s *scope) find(key string) gitlab.Variable {
 	return gitlab.Variable{}
 }
 
-// failure puts a limit that was passed before err, which may only be the result of an empty text.
+// failure returns the limit that was passed, if any, and else err. After a limit, err may only be the result of an empty text.
 func (s *scope) failure(err error) error {
 	if s.overLimit != nil {
 		return s.overLimit
@@ -46,14 +47,15 @@ func (s *scope) failure(err error) error {
 	return err
 }
 
-// countExpansion counts text against maxExpansion. The place says what is being expanded.
+// countExpansion counts text against maxExpansion, and returns it, or "" once that limit is passed. The failure says where that happened.
 func (s *scope) countExpansion(where, text string) string {
 	if s.overLimit != nil {
 		return ""
 	}
 	s.expanded += encodedSize(text)
 	if s.expanded > maxExpansion {
-		s.overLimit = Failf(gitlab.ConfigurationError, "the job's variables expand to more than the limit of %s, which is reached in %s", formatSize(maxExpansion), where)
+		s.overLimit = Failf(gitlab.ConfigurationError, "the job's variables expand to more than the limit of %s, which is reached in %s",
+			formatSize(maxExpansion), where)
 		return ""
 	}
 	return text
@@ -93,7 +95,7 @@ func (s *scope) exported(key string) string {
 	return Variable{Key: key, Value: s.final(key), File: s.find(key).File}.Exported(s.tempDir)
 }
 
-// get returns a variable that steers the runner.
+// get returns the value of a variable that configures the runner, such as GIT_STRATEGY.
 func (s *scope) get(key string) string {
 	value := s.exported(key)
 	if !FitsEnvironment(key, value) {
@@ -115,7 +117,7 @@ func (s *scope) warnIfOversized(key, value string) {
 	}
 }
 
-// resolve returns the variables that win, and the values to mask, which include those of the losers.
+// resolve returns the variables that win, and the values to mask, which include those of overridden variables.
 func (s *scope) resolve() (variables []Variable, masks []string) {
 	for position, variable := range s.list {
 		if s.index[variable.Key] != position {
@@ -146,6 +148,7 @@ const (
 	maxWarningArgument = 256
 )
 
+// warnf adds a warning for the start of the job's log, unless it has that one or too many already.
 func (s *scope) warnf(format string, args ...any) {
 	warning := sprintfShort(maxWarningArgument, format, args...)
 	if !slices.Contains(s.warnings, warning) && len(s.warnings) < maxWarnings {
@@ -153,7 +156,7 @@ func (s *scope) warnf(format string, args ...any) {
 	}
 }
 
-// parseSetting parses a variable that steers the runner. A malformed one earns a warning and the fallback.
+// parseSetting parses a variable that configures the runner. For a malformed one it warns, and returns the fallback.
 func parseSetting[T any](s *scope, key string, fallback T, expected string, parse func(string) (T, error)) T {
 	text := strings.TrimSpace(s.get(key))
 	if text == "" {

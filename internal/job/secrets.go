@@ -26,7 +26,7 @@ func (r SecretRequest) addressSize() int {
 	return len(r.Login.URL) + len(r.Login.Namespace) + len(r.Login.Path) + len(r.Path) + len(r.Field)
 }
 
-// VaultLogin is a server and the way in. Its Path is below /v1/.
+// VaultLogin is a Vault server and how to log in to it. Its Path is below /v1/.
 type VaultLogin struct {
 	URL, Namespace, Path string
 	gitlab.VaultLogin
@@ -62,6 +62,7 @@ func SecretRequests(in Input) ([]SecretRequest, error) {
 	return requests, nil
 }
 
+// secretRequest returns the request for one secret, with its variables expanded.
 func secretRequest(name string, secret gitlab.Secret, vars *scope) (SecretRequest, error) {
 	source := secret.Vault
 	expand := vars.expand
@@ -110,6 +111,7 @@ func secretRequest(name string, secret gitlab.Secret, vars *scope) (SecretReques
 	return request, nil
 }
 
+// providerOf names the provider of a secret that this runner cannot fetch.
 func providerOf(secret gitlab.Secret) string {
 	switch {
 	case secret.Google != nil:

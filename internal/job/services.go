@@ -33,7 +33,7 @@ func (e EndedServices) Encode() string {
 	return string(encoded)
 }
 
-// DecodeEndedServices returns none for a file that is empty, or still being written.
+// DecodeEndedServices reads what Encode wrote. It returns none for a file that is empty, or still being written.
 func DecodeEndedServices(encoded string) EndedServices {
 	var ended EndedServices
 	_ = json.Unmarshal([]byte(encoded), &ended)
@@ -54,7 +54,7 @@ type ServiceLog struct {
 	Lines []byte
 }
 
-// EncodeServiceLogs returns masked lines of the form "name time text". Each service gets an equal share of the room, for its newest.
+// EncodeServiceLogs returns masked lines of the form "name time text". Each service gets an equal share of maxServiceLogs, for its newest.
 func (r Record) EncodeServiceLogs(logs []ServiceLog) string {
 	var encoded bytes.Buffer
 	for _, log := range logs {

@@ -61,6 +61,7 @@ type Submodules struct {
 
 var commitID = regexp.MustCompile(`^[0-9a-fA-F]{7,64}$`)
 
+// source plans the checkout.
 func (in *Input) source(vars *scope) (Source, error) {
 	info := in.Payload.GitInfo
 	source := Source{
@@ -144,6 +145,7 @@ func sshPrefixes(vars *scope, webHost string) []string {
 	return []string{"git@" + host + ":", "ssh://git@" + host + "/", "ssh://git@" + host + ":" + port + "/"}
 }
 
+// strategy returns GIT_STRATEGY, or else the project's setting.
 func (in *Input) strategy(vars *scope) Strategy {
 	fallback := Clone
 	if in.Payload.AllowGitFetch {
@@ -157,6 +159,7 @@ func (in *Input) strategy(vars *scope) Strategy {
 	return strategy
 }
 
+// hook returns the script of one of the job's hooks, or nil.
 func (in *Input) hook(name string) []string {
 	for _, hook := range in.Payload.Hooks {
 		if hook.Name == name {
@@ -166,6 +169,7 @@ func (in *Input) hook(name string) []string {
 	return nil
 }
 
+// submodules reads the GIT_SUBMODULE_* variables. The depth is the default for GIT_SUBMODULE_DEPTH.
 func submodules(vars *scope, depth int) (Submodules, error) {
 	switch strategy := vars.get("GIT_SUBMODULE_STRATEGY"); strategy {
 	case "", "none":

@@ -11,7 +11,7 @@ var stageNames = [...]string{
 	"prepare_script", "get_sources", "restore_cache", "download_artifacts", "step_script", "after_script", "archive_cache", "upload_artifacts",
 }
 
-// StageTimes are in milliseconds, and 0 for a stage that did not run.
+// StageTimes holds each stage's time in milliseconds, or 0 for a stage that did not run.
 type StageTimes [len(stageNames)]uint32
 
 // Add counts a stage's time. Its name may have a suffix such as _on_failure, and all steps count as the script.
