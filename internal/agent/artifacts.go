@@ -16,9 +16,10 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// artifactTries is for a transfer that is refused, and a download that arrives damaged.
+// artifactTries is how often a refused transfer, or a download that arrives damaged, is tried.
 const artifactTries = 3
 
+// downloadArtifacts unpacks the archives of the job's dependencies, in order.
 func (e *engine) downloadArtifacts(ctx context.Context) error {
 	if len(e.plan.Dependencies) == 0 {
 		return nil
@@ -34,6 +35,7 @@ func (e *engine) downloadArtifacts(ctx context.Context) error {
 	})
 }
 
+// downloadDependency downloads one earlier job's archive, and unpacks it over the project folder.
 func (e *engine) downloadDependency(ctx context.Context, dependency gitlab.Dependency) error {
 	file, err := e.tempFile()
 	if err != nil {
@@ -62,18 +64,21 @@ func (e *engine) downloadDependency(ctx context.Context, dependency gitlab.Depen
 	})
 }
 
+// shouldRetryDownload reports whether another download may go better.
 func shouldRetryDownload(err error) bool {
 	return isDamaged(err) || isRefusalOtherThan(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound)
 }
 
-// isRefusalOtherThan leaves out the transient errors too, which persist has already repeated. Only GitLab's own refusal is final.
+// isRefusalOtherThan reports whether err is a refusal that may not come again: any but GitLab's own with one of the final statuses.
+// It is false for a transient error, which retryThroughOutage has retried already.
 func isRefusalOtherThan(err error, final ...int) bool {
 	code := gitlab.StatusCode(err)
 	isFinal := slices.Contains(final, code) && !gitlab.Intercepted(err)
 	return code != 0 && !isFinal && !gitlab.Transient(err)
 }
 
-// uploadArtifacts tries every upload, so that a refused archive does not cost the job its reports.
+// uploadArtifacts uploads the artifacts and reports whose `when` applies, and returns the first error.
+// It goes on after an error, so that a refused archive does not cost the job its reports.
 func (e *engine) uploadArtifacts(ctx context.Context, succeeded bool) error {
 	due := slices.DeleteFunc(slices.Clone(e.plan.Artifacts), func(artifact gitlab.Artifact) bool {
 		return !artifact.When.Applies(succeeded) || (len(artifact.Paths) == 0 && !artifact.Untracked)
@@ -91,7 +96,7 @@ func (e *engine) uploadArtifacts(ctx context.Context, succeeded bool) error {
 			artifact.Format = cmp.Or(artifact.Format, "zip")
 			if err := e.uploadArtifact(ctx, artifact); err != nil {
 				err = transferFailure("uploading the "+artifact.Type+" artifact", err)
-				if !succeeded || firstErr != nil { // otherwise it is the job's verdict
+				if !succeeded || firstErr != nil { // otherwise it is the job's failure, and is logged as that
 					e.log.Errorf("%v", err)
 				}
 				firstErr = cmp.Or(firstErr, err)
@@ -101,6 +106,7 @@ func (e *engine) uploadArtifacts(ctx context.Context, succeeded bool) error {
 	})
 }
 
+// uploadArtifact packs and sends one artifact. One that matches no file is only a warning.
 func (e *engine) uploadArtifact(ctx context.Context, artifact gitlab.Artifact) error {
 	e.log.Successf("Uploading the %s artifact...", artifact.Type)
 	file, err := e.tempFile()
@@ -135,6 +141,7 @@ func (e *engine) uploadArtifact(ctx context.Context, artifact gitlab.Artifact) e
 	return nil
 }
 
+// sendArtifact sends a packed artifact to GitLab, with retries.
 func (e *engine) sendArtifact(ctx context.Context, upload gitlab.Upload) error {
 	api := e.clients.gitlabJob(e.plan.Record.ID, e.plan.Record.Token)
 	send := func() error {
@@ -155,6 +162,7 @@ func shouldRetryUpload(err error) bool {
 	return !isTooLarge && isRefusalOtherThan(err, http.StatusForbidden)
 }
 
+// packArtifact writes an artifact's files to w, with a provenance statement if the job asked for one.
 func (e *engine) packArtifact(ctx context.Context, w io.Writer, artifact gitlab.Artifact, name string) error {
 	files, err := e.selectFiles(ctx, archive.Selection{Paths: artifact.Paths, Exclude: artifact.Exclude}, artifact.Untracked)
 	if err != nil {
@@ -175,6 +183,7 @@ func (e *engine) packArtifact(ctx context.Context, w io.Writer, artifact gitlab.
 	return files.pack(ctx, w, job.Packing{Format: artifact.Format, Level: e.plan.ArtifactPacking.Level})
 }
 
+// artifactFilename returns the name under which an artifact is uploaded.
 func artifactFilename(name, format string) string {
 	name = path.Base(name)
 	if name == "." || name == "/" {
@@ -189,7 +198,7 @@ func artifactFilename(name, format string) string {
 	return name + ".zip"
 }
 
-// transferFailure blames GitLab if it was away, and else what the job asked for.
+// transferFailure turns a failed transfer into the job's failure: a dependency failure if GitLab was down, and else a script failure.
 func transferFailure(doing string, err error) error {
 	if gitlab.Transient(err) {
 		return job.Failf(gitlab.DependencyFailure, "%s: %v", doing, err)

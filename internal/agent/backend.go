@@ -9,23 +9,24 @@ import (
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
-// backend is what differs between running on a host and running in containers.
+// backend is what differs between running a job on a host, in a pod and on Docker.
 type backend interface {
-	// scratchDir is for the agent's own files.
+	// scratchDir returns the folder for the agent's own files.
 	scratchDir() string
-	// scriptDir is for the scripts that run beside the agent, which hold the job's secrets.
+	// scriptDir returns the folder for the scripts that run beside the agent. They hold the job's secrets.
 	scriptDir(plan *job.Plan) string
-	// processGuard is nil where the job's processes end with the agent anyway.
+	// processGuard returns what kills the job's processes if the agent dies. It is nil in a container, where they end anyway.
 	processGuard() *guard.Guard
 	// prepare makes the job's folders.
 	prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error
-	// scriptRunner returns what runs the job's scripts, once that is ready. Local runs them beside the agent.
+	// scriptRunner waits until the job's scripts can run, and returns what runs them. The local runner runs them beside the agent.
 	scriptRunner(ctx context.Context, plan *job.Plan, log *joblog.Log, local script.Runner) (script.Runner, error)
-	// reportServices adds to the log what is known of the job's surroundings.
+	// reportServices adds to the log what the manager has said about the job's services.
 	reportServices(ctx context.Context, plan *job.Plan, log *joblog.Log, failed bool)
 	// removeTempDir removes the file variables and git's credentials.
 	removeTempDir(plan *job.Plan) error
 	// discardOutput keeps what background processes print from now on out of the log.
 	discardOutput()
+	// close releases the project folder, and lets the build container exit.
 	close()
 }

@@ -12,10 +12,11 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// buildAgentCommand is the command by which an entrypoint's shell starts runBuild.
+// buildAgentCommand is the shell command that starts runBuild under an image's entrypoint.
 const buildAgentCommand = "exec " + job.SharedAgent + " build"
 
-// runBuild does not act on SIGTERM. The helper gets one too and stops the script, and so knows why it stopped.
+// runBuild runs the helper's scripts in the build container, until the helper hangs up.
+// It does not act on SIGTERM: the helper gets one too and stops the script, and so knows why the script stopped.
 func runBuild(ctx context.Context) error {
 	encoded, err := takeFile(job.ConnectInfoFile)
 	if errors.Is(err, fs.ErrNotExist) {

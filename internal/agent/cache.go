@@ -19,9 +19,10 @@ import (
 
 // A cache only saves time, so its errors are warnings.
 
-// cacheTries is for a cache that arrives damaged.
+// cacheTries is how often a cache that arrives damaged is fetched.
 const cacheTries = 2
 
+// restoreCaches restores each of the job's caches.
 func (e *engine) restoreCaches(ctx context.Context) {
 	if !slices.ContainsFunc(e.plan.Caches, func(cache job.Cache) bool { return len(cache.Restore) > 0 }) {
 		return
@@ -34,6 +35,7 @@ func (e *engine) restoreCaches(ctx context.Context) {
 	})
 }
 
+// restoreCache tries a cache's key and then its fallback keys, until one is restored.
 func (e *engine) restoreCache(ctx context.Context, cache job.Cache) {
 	for _, object := range cache.Restore {
 		e.log.Successf("Checking cache for %s...", object.Key)
@@ -53,7 +55,7 @@ func (e *engine) restoreCache(ctx context.Context, cache job.Cache) {
 	}
 }
 
-// restoreObject records what an object left in the folder: all of it, nothing, or a part that must not be saved.
+// restoreObject unpacks one cache archive, and records what it left in the folder: all of it, nothing, or a part that must not be saved.
 func (e *engine) restoreObject(ctx context.Context, cache job.Cache, object job.CacheObject) error {
 	partly := false
 	err := e.retryUpTo(ctx, cacheTries, isDamaged, func() error {
@@ -70,6 +72,7 @@ func (e *engine) restoreObject(ctx context.Context, cache job.Cache, object job.
 	return err
 }
 
+// fetchAndUnpack is one try of restoreObject, from the bucket or from the disk.
 func (e *engine) fetchAndUnpack(ctx context.Context, object job.CacheObject) (content archive.Fingerprint, err error) {
 	open := e.tempFile
 	if object.File != "" {
@@ -95,11 +98,12 @@ func (e *engine) fetchAndUnpack(ctx context.Context, object job.CacheObject) (co
 	return content, nil
 }
 
+// addCacheSummary adds a line about a cache to the summary at the end of the log.
 func (e *engine) addCacheSummary(object job.CacheObject, what string) {
 	e.summary.Caches = append(e.summary.Caches, object.Key+": "+what)
 }
 
-// countingWriter counts what passes through it.
+// countingWriter counts the bytes that are written through it.
 type countingWriter struct {
 	io.Writer
 	size int64
@@ -110,6 +114,7 @@ func (s *countingWriter) Write(p []byte) (int, error) {
 	return s.Writer.Write(p)
 }
 
+// saveCaches saves the caches whose policy and `when` apply.
 func (e *engine) saveCaches(ctx context.Context, succeeded bool) {
 	due := slices.DeleteFunc(slices.Clone(e.plan.Caches), func(cache job.Cache) bool {
 		return cache.Save == nil || !cache.When.Applies(succeeded)
@@ -140,6 +145,7 @@ func shareFiles(a, b job.Cache) bool {
 	return slices.ContainsFunc(a.Paths, func(path string) bool { return slices.Contains(b.Paths, path) })
 }
 
+// saveCache packs and stores one cache, unless it is unchanged or was only partly restored.
 func (e *engine) saveCache(ctx context.Context, cache job.Cache) error {
 	if slices.ContainsFunc(e.partlyRestored, func(other job.Cache) bool { return shareFiles(cache, other) }) {
 		return errors.New("it was only partly restored, so its files may be incomplete or damaged")
@@ -179,7 +185,7 @@ func (e *engine) saveCache(ctx context.Context, cache job.Cache) error {
 	return nil
 }
 
-// saveToDisk replaces the archive in one step, since other jobs may be reading it.
+// saveToDisk writes the archive to the cache folder. It replaces the old one by a rename, since other jobs may be reading that.
 func saveToDisk(_ context.Context, object job.CacheObject, pack func(io.Writer) error) error {
 	dir := filepath.Dir(object.File)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -200,6 +206,7 @@ func saveToDisk(_ context.Context, object job.CacheObject, pack func(io.Writer) 
 	return err
 }
 
+// saveToBucket packs the archive into a temporary file, and uploads it if it is within the size limit.
 func (e *engine) saveToBucket(ctx context.Context, object job.CacheObject, pack func(io.Writer) error) error {
 	file, err := e.tempFile()
 	if err != nil {

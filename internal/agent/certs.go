@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	// mountedCA is where gitlab-runner's helper image looks for private authorities.
+	// mountedCA is where gitlab-runner's helper image looks for private CA certificates.
 	mountedCA         = "/etc/gitlab-runner/certs/ca.crt"
 	mountedCAVariable = "CA_CERTIFICATES_PATH"
 )
 
-// trustMountedCA adds the authorities that are mounted in the helper container to the plan's, for every server.
+// trustMountedCA adds the CA certificates that are mounted in the helper container to the plan's. They apply to every server.
 func trustMountedCA(plan *job.Plan) {
 	path := cmp.Or(os.Getenv(mountedCAVariable), mountedCA)
 	for _, variable := range plan.Variables {

@@ -13,9 +13,11 @@ import (
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
-// entrypointStream is apart from the scripts' stream, since both may be in the middle of a secret at once.
+// entrypointStream is the log stream of the entrypoint's output.
+// It is apart from the scripts' stream, since both may be in the middle of a secret at once.
 const entrypointStream joblog.StreamID = 2
 
+// runOnDocker runs the job from a helper container on Docker.
 func runOnDocker(ctx context.Context) error {
 	return runHelper(ctx, job.DockerOutcomeFile, func(plan *job.Plan) (backend, error) {
 		// Without its plan, a container that is started again cannot run the job twice.
@@ -37,6 +39,7 @@ func runOnDocker(ctx context.Context) error {
 	})
 }
 
+// ownAddress returns the IP address at which the job's other containers reach this one.
 func ownAddress() string {
 	addresses, _ := net.InterfaceAddrs()
 	for _, address := range addresses {
@@ -47,7 +50,7 @@ func ownAddress() string {
 	return "127.0.0.1"
 }
 
-// dockerBackend is a place where each container has its own address, and the manager has started the services already.
+// dockerBackend runs a job in Docker containers. Each has its own address, and the manager has started the services already.
 type dockerBackend struct {
 	containerBackend
 	// entrypointLog is nil until an entrypoint runs.
@@ -76,6 +79,7 @@ func (d *dockerBackend) scriptRunner(ctx context.Context, plan *job.Plan, log *j
 	return d.build, nil
 }
 
+// startEntrypoint lets the build container run the image's entrypoint, and copies what that prints to the log.
 func (d *dockerBackend) startEntrypoint(plan *job.Plan, log *joblog.Log) (err error) {
 	d.entrypointLog, err = openEntrypointLog(entrypointOutputFile, plan.Sandboxed, log.Stream(entrypointStream, joblog.Stdout))
 	if err != nil {
@@ -92,7 +96,8 @@ func (d *dockerBackend) discardOutput() {
 	}
 }
 
-// awaitServices only warns of a service that stays shut: an image may expose a port that this job has no use for.
+// awaitServices waits for each service to open a port. It only warns of one that does not,
+// since an image may expose a port that this job has no use for.
 func (d *dockerBackend) awaitServices(ctx context.Context, plan *job.Plan, log *joblog.Log) {
 	waiting, cancel := context.WithTimeout(ctx, plan.ServicePatience)
 	defer cancel()

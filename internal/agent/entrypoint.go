@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	// entrypointFile holds the image's entrypoint as a job.Process, and lets the build container run it.
+	// entrypointFile holds the image's entrypoint as a job.Process. The build container waits for it to appear.
 	entrypointFile = job.SharedDir + "/ready"
-	// entrypointOutputFile takes what it prints to the helper.
+	// entrypointOutputFile carries what the entrypoint prints to the helper.
 	entrypointOutputFile = job.SharedDir + "/entrypoint-output"
 )
 
-// execEntrypoint becomes the image's entrypoint. That may look for the checkout, or for what a service has written, so it waits for both.
-// Some entrypoints run their arguments, and others are a shell that reads its input, so the agent is started by either.
+// execEntrypoint replaces this process with the image's entrypoint, once the checkout and the services are ready: the entrypoint may need them.
+// Some entrypoints run their arguments and others are a shell that reads its input, so both get the command that starts the agent.
 func execEntrypoint(ctx context.Context) error {
 	if !pollUntil(ctx, func() bool { return exists(entrypointFile) }) {
 		return nil
@@ -60,7 +60,7 @@ func setInput(text string) error {
 	return unix.Dup2(int(reader.Fd()), unix.Stdin)
 }
 
-// setOutput sends standard output and error to one file, which keeps them in order. Restore takes standard error back.
+// setOutput sends standard output and error to one file, which keeps them in order. The result undoes that for standard error.
 func setOutput(name string) (restore func(), err error) {
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
@@ -77,7 +77,7 @@ func setOutput(name string) (restore func(), err error) {
 	return restore, errors.Join(stdoutErr, stderrErr)
 }
 
-// execService leaves the file in place, so that the container can be restarted.
+// execService replaces this process with a service's entrypoint. It leaves the process file in place, so that the container can be restarted.
 func execService() error {
 	encoded, err := os.ReadFile(job.ServiceProcessFile)
 	if err != nil {
@@ -90,7 +90,7 @@ func execService() error {
 	return execProcess(service)
 }
 
-// execProcess returns only if it fails.
+// execProcess replaces this process with another. It returns only if that fails.
 func execProcess(process job.Process) error {
 	for key, value := range process.Env {
 		if err := os.Setenv(key, value); err != nil {

@@ -18,6 +18,7 @@ type entrypointLog struct {
 	stopPolling context.CancelFunc
 	poller      sync.WaitGroup
 
+	// mu guards what follows. It is taken before the job log's own lock.
 	mu     sync.Mutex
 	fd     int
 	buffer []byte
@@ -29,8 +30,8 @@ type flushWriter interface {
 	Flush()
 }
 
-// openEntrypointLog makes the file that the entrypoint writes to. That is a FIFO, which takes no room and cannot be truncated,
-// unless the containers are in sandboxes, which share no FIFOs.
+// openEntrypointLog creates the file that the entrypoint writes to, and starts copying from it. The file is a FIFO, which takes
+// no disk space and cannot be truncated, unless the containers are in sandboxes, which share no FIFOs.
 func openEntrypointLog(name string, sandboxed bool, to flushWriter) (_ *entrypointLog, err error) {
 	if sandboxed {
 		err = os.WriteFile(name, nil, 0o666)
@@ -50,6 +51,7 @@ func openEntrypointLog(name string, sandboxed bool, to flushWriter) (_ *entrypoi
 	return l, nil
 }
 
+// poll copies output until ctx ends. It polls less often while nothing is printed.
 func (l *entrypointLog) poll(ctx context.Context) {
 	const shortest, longest = time.Millisecond, 200 * time.Millisecond
 	pause := shortest
@@ -61,7 +63,7 @@ func (l *entrypointLog) poll(ctx context.Context) {
 	}
 }
 
-// copyAvailable returns how many bytes it has passed on. It is bounded, since a process may never stop printing.
+// copyAvailable copies what has been printed, and returns the number of bytes. It is bounded, since a process may never stop printing.
 func (l *entrypointLog) copyAvailable() (copied int) {
 	const limit = 4 << 20
 	l.mu.Lock()
@@ -83,7 +85,8 @@ func (l *entrypointLog) flush() {
 	l.to.Flush()
 }
 
-// stop leaves the file open until the helper exits: a process that printed to a closed FIFO would be killed.
+// stop copies what is left, and then no more. The file stays open until the helper exits,
+// since a process that printed to a closed FIFO would be killed.
 func (l *entrypointLog) stop() {
 	l.stopPolling()
 	l.poller.Wait()

@@ -16,9 +16,10 @@ import (
 // maxJobFile bounds what is read from a file that the job wrote for the agent.
 const maxJobFile = 4 << 20
 
-// envFile is $GITLAB_ENV: the "KEY=value" lines that one stage leaves for the next.
+// envFile returns the path of $GITLAB_ENV, which holds the "KEY=value" lines that one stage leaves for the next.
 func (e *engine) envFile() string { return filepath.Join(e.plan.TempDir, "gitlab_runner_env") }
 
+// writeFileVariables writes each file variable, and an empty $GITLAB_ENV, to the temporary folder.
 func (e *engine) writeFileVariables() error {
 	for _, variable := range e.plan.Variables {
 		if !variable.File {
@@ -31,7 +32,7 @@ func (e *engine) writeFileVariables() error {
 	return os.WriteFile(e.envFile(), nil, 0o666)
 }
 
-// changedFileVariables returns those that a script has moved, removed or edited. Each stage gets them as GitLab sent them.
+// changedFileVariables returns the file variables that a script has moved, removed or edited. Each stage gets them as GitLab sent them.
 func (e *engine) changedFileVariables() []script.File {
 	var changed []script.File
 	seen := map[string]bool{}
@@ -54,11 +55,11 @@ func (e *engine) environment() []string {
 	for _, variable := range e.plan.Variables {
 		env = append(env, variable.Key+"="+variable.Exported(e.plan.TempDir))
 	}
-	env = append(env, "CI_JOB_STATUS="+e.status, "GITLAB_ENV="+e.envFile())
+	env = append(env, "CI_JOB_STATUS="+string(e.status), "GITLAB_ENV="+e.envFile())
 	return append(env, splitEnv(readUnlessLink(e.envFile()), "\n")...)
 }
 
-// readJobFile returns nothing for a file that the job has removed, or made a pipe.
+// readJobFile returns the text of a file that the job can tamper with. That is empty if the job has removed the file, or made it a FIFO.
 func readJobFile(path string) string {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -72,7 +73,7 @@ func readJobFile(path string) string {
 	return string(text)
 }
 
-// readUnlessLink is readJobFile for a file that a script writes. A link could lead to what only the helper may read.
+// readUnlessLink is readJobFile, but follows no link. A script could point one at what only the helper may read.
 func readUnlessLink(path string) string {
 	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
 		return ""
@@ -80,7 +81,7 @@ func readUnlessLink(path string) string {
 	return readJobFile(path)
 }
 
-// splitEnv returns the "KEY=value" entries of a text.
+// splitEnv splits a text into "KEY=value" entries, and drops those without a valid name.
 func splitEnv(text, separator string) []string {
 	return slices.DeleteFunc(strings.Split(text, separator), func(entry string) bool {
 		key, _, found := strings.Cut(entry, "=")
@@ -91,7 +92,7 @@ func splitEnv(text, separator string) []string {
 // usualEnvironmentLimit is what Linux allows for a program's arguments and environment, with the usual stack of 8 MiB.
 const usualEnvironmentLimit = 2 << 20
 
-// explainOversizedEnv says why no program can start with these variables. It is empty if they are small enough.
+// explainOversizedEnv says why no program can start with these variables. It returns "" if they are small enough.
 func explainOversizedEnv(env []string) string {
 	var largest string
 	total := 0

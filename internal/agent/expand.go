@@ -16,7 +16,8 @@ func (e *engine) shellVariables() map[string]string {
 	return envMap(slices.Concat(e.baseEnv, []string{"PWD=" + e.plan.ProjectDir}, e.environment()))
 }
 
-// shellExpand fills in paths or names. One that is faulty stays as it is written: without its variable, it could match far more.
+// shellExpand expands the variables in paths or names.
+// One that cannot be expanded stays as it is written: without its variable, it could match far more.
 func (e *engine) shellExpand(texts ...string) []string {
 	variables := e.shellVariables()
 	results := make([]string, len(texts))

@@ -5,20 +5,18 @@ import (
 	"errors"
 	"io"
 	"os"
-	"time"
 
 	"github.com/berth-ci/berth/internal/agent/archive"
-	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// selectedFiles is files of the project. Its user closes the root.
+// selectedFiles are files of the project, for a cache or an artifact. The caller closes the root.
 type selectedFiles struct {
 	root  *os.Root
 	names []string
 }
 
-// selectFiles selects files of the project, and says in the log what it found.
+// selectFiles finds the project's files that a selection matches, and logs what it found.
 func (e *engine) selectFiles(ctx context.Context, selection archive.Selection, untracked bool) (selectedFiles, error) {
 	root, err := e.projectDir.open()
 	if err != nil {
@@ -45,6 +43,7 @@ func (c selectedFiles) pack(ctx context.Context, w io.Writer, packing job.Packin
 	return archive.Pack(ctx, w, c.root, c.names, archive.Format(packing.Format), archive.Level(packing.Level))
 }
 
+// logMatches logs how many files each pattern matched.
 func (e *engine) logMatches(files archive.Files) {
 	for _, match := range files.Matches {
 		switch {
@@ -77,22 +76,7 @@ func (e *engine) unpack(ctx context.Context, file *os.File) (archive.Fingerprint
 
 func isDamaged(err error) bool { return errors.Is(err, archive.ErrDamaged) }
 
-const retryDelay = time.Second
-
-// retryUpTo makes a transfer up to tries times, for as long as its error is one that may not come again.
-func (e *engine) retryUpTo(ctx context.Context, tries int, retryable func(error) bool, transfer func() error) error {
-	err := transfer()
-	for try := 2; try <= tries && retryable(err); try++ {
-		if !backoff.Sleep(ctx, retryDelay) {
-			break
-		}
-		e.log.Warnf("%v. Attempt %d of %d...", err, try, tries)
-		err = transfer()
-	}
-	return err
-}
-
-// tempFile returns a file that has no name, on the disk that was sized for the project.
+// tempFile returns an unlinked file in the job's temporary folder, which is on the disk that was sized for the project.
 func (e *engine) tempFile() (*os.File, error) {
 	if err := e.tempDir.checkNoLink(); err != nil {
 		return nil, err
@@ -107,6 +91,7 @@ func (e *engine) tempFile() (*os.File, error) {
 	return file, os.Remove(file.Name())
 }
 
+// contentOf returns a reader of all that the file holds now.
 func contentOf(file *os.File) (*io.SectionReader, error) {
 	info, err := file.Stat()
 	if err != nil {
@@ -115,7 +100,7 @@ func contentOf(file *os.File) (*io.SectionReader, error) {
 	return io.NewSectionReader(file, 0, info.Size()), nil
 }
 
-// overwrite returns a writer that replaces the file's content, for a download that may be repeated.
+// overwrite empties the file and returns a writer at its start, for a download that may be repeated.
 func overwrite(file *os.File) (io.Writer, error) {
 	if err := file.Truncate(0); err != nil {
 		return nil, err

@@ -8,7 +8,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// runHeartbeat lives for as long as a manager writes to it. On Docker, its container is that manager's sign of life.
+// runHeartbeat runs for as long as a manager keeps writing to standard input. On Docker, its container shows that the manager is alive.
 func runHeartbeat(ctx context.Context) {
 	ctx, end := context.WithCancel(ctx)
 	timeout := time.AfterFunc(job.BeaconTimeout, end)

@@ -18,7 +18,7 @@ import (
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
-// runHelper runs the job from the helper container.
+// runHelper runs the job from the helper container, and writes its outcome to outcomeFile.
 func runHelper(ctx context.Context, outcomeFile string, newBackend func(*job.Plan) (backend, error)) error {
 	// The job's image may run as any user, or change user on the way.
 	syscall.Umask(0)
@@ -34,7 +34,7 @@ func runHelper(ctx context.Context, outcomeFile string, newBackend func(*job.Pla
 	return os.WriteFile(outcomeFile, outcome.Encode(), 0o666)
 }
 
-// containerBackend is what all places share where the agent is the helper, and scripts run in the build container.
+// containerBackend is what the pod and Docker backends share: the agent is the helper, and scripts run in the build container.
 type containerBackend struct {
 	jobDirs
 	services serviceWatcher
@@ -42,8 +42,8 @@ type containerBackend struct {
 	build    *script.Remote
 }
 
-// listen lets the build container, which waits for the invitation in `sh`, go on.
-// It comes before any child is started: a program cannot be run while any process has it open for writing.
+// listen opens the helper's socket, and publishes the agent and the connect info for the build container, which waits in `sh`.
+// It must come before any child is started: a program cannot be run while any process has it open for writing.
 func (c *containerBackend) listen(addresses ...script.Address) (err error) {
 	if c.listener, err = script.Listen(addresses...); err != nil {
 		return err
@@ -105,7 +105,7 @@ func withStartTimeout(ctx context.Context, plan *job.Plan) (context.Context, con
 	return context.WithTimeoutCause(ctx, plan.StartTimeout, fmt.Errorf("%w within %s", errNotStarted, plan.StartTimeout))
 }
 
-// acceptBuildContainer waits for the build container, and gives its user the job's folders.
+// acceptBuildContainer waits for the build container to connect, and gives its user the job's folders.
 func (c *containerBackend) acceptBuildContainer(ctx context.Context, plan *job.Plan, log *joblog.Log) (err error) {
 	stdout := log.Stream(joblog.Commands, joblog.Stdout)
 	stderr := log.Stream(joblog.Commands, joblog.Stderr)
@@ -122,8 +122,8 @@ func (c *containerBackend) acceptBuildContainer(ctx context.Context, plan *job.P
 	return nil
 }
 
-// grantAccess lets the image's user change what the agent made. Ownership is best, since git insists on it,
-// but only root can give files away.
+// grantAccess lets the image's user change all that is in dir. It changes the owner, since git insists on that.
+// Only root may, so any other agent gives the owner's permissions to all.
 func grantAccess(dir string, user script.User) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if errors.Is(err, fs.ErrPermission) {
@@ -150,7 +150,8 @@ func (c *containerBackend) reportServices(ctx context.Context, plan *job.Plan, l
 	}
 }
 
-// discardOutput leaves the build container running: were it to exit before the helper, the manager would take it for dead.
+// discardOutput stops logging what the containers print. It leaves the build container running:
+// were that to exit before the helper, the manager would take it for dead.
 func (c *containerBackend) discardOutput() {
 	c.services.stopCopyingLogs()
 	if c.build != nil {

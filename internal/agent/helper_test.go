@@ -45,7 +45,7 @@ func servicesIn(dir string) serviceWatcher {
 	return serviceWatcher{noticeFile: filepath.Join(dir, "notice"), endedFile: filepath.Join(dir, "ended"), logsFile: filepath.Join(dir, "logs")}
 }
 
-// start prepares the place, plays the build container, and returns what the place gives the engine.
+// start prepares the backend, plays the build container, and returns what the backend gives the engine.
 func (f *helperFixture) start(backend backend) (script.Runner, error) {
 	scratch := f.t.TempDir()
 	must(f.t, backend.prepare(f.t.Context(), f.plan, f.log))

@@ -14,8 +14,9 @@ import (
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
+// runHost runs the job on this host. The plan is standard input, and the outcome goes to descriptor 3.
 func runHost(ctx context.Context) error {
-	// The manager locked this file. The lock is the agent's sign of life, so no script may inherit it.
+	// The manager locked this file. The lock shows that the agent is alive, so no script may inherit it.
 	const outcomeDescriptor = 3
 	syscall.CloseOnExec(outcomeDescriptor)
 	file := os.NewFile(outcomeDescriptor, "outcome")
@@ -24,7 +25,7 @@ func runHost(ctx context.Context) error {
 	return err
 }
 
-// hostBackend is a place where the agent and the scripts share a machine with other jobs.
+// hostBackend runs a job's scripts beside the agent, on a machine that other jobs may share.
 type hostBackend struct {
 	jobDirs
 	guard guard.Guard

@@ -15,18 +15,18 @@ import (
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
-// jobDirs is a job's hold on its project folder.
+// jobDirs makes a job's project folder and temporary folder, and holds the lock that keeps other jobs out of them.
 type jobDirs struct{ lock *os.File }
 
-// acquire makes the job's folders, and copes with whatever an earlier job left in their places.
-func (f *jobDirs) acquire(ctx context.Context, plan *job.Plan, log *joblog.Log, tempMode fs.FileMode) error {
+// acquire waits for the lock and makes the folders, whatever an earlier job left at their paths.
+func (d *jobDirs) acquire(ctx context.Context, plan *job.Plan, log *joblog.Log, tempMode fs.FileMode) error {
 	if err := os.MkdirAll(filepath.Dir(plan.ProjectDir), 0o777); err != nil {
 		return err
 	}
-	if err := f.openLock(plan.ProjectDir); err != nil {
+	if err := d.openLock(plan.ProjectDir); err != nil {
 		return err
 	}
-	if err := f.awaitLock(ctx, plan, log); err != nil {
+	if err := d.awaitLock(ctx, plan, log); err != nil {
 		return err
 	}
 	if hasNestedTemp(plan) {
@@ -46,21 +46,22 @@ func hasNestedTemp(plan *job.Plan) bool {
 	return filepath.Dir(plan.TempDir) != filepath.Dir(plan.ProjectDir)
 }
 
-// openLock opens the file beside the project folder. A job's `chmod -R` may have reached it, and the folder that holds it.
-func (f *jobDirs) openLock(projectDir string) (err error) {
+// openLock opens the lock file, which is beside the project folder.
+// It first restores access to the file and its folder, which a job's `chmod -R` may have reached.
+func (d *jobDirs) openLock(projectDir string) (err error) {
 	parent := filepath.Dir(projectDir)
 	name := filepath.Join(parent, "."+filepath.Base(projectDir)+".lock")
 	checkout.RestoreAccess(parent)
 	checkout.RestoreAccess(name)
-	f.lock, err = os.OpenFile(name, os.O_CREATE|os.O_RDWR, 0o666)
+	d.lock, err = os.OpenFile(name, os.O_CREATE|os.O_RDWR, 0o666)
 	return err
 }
 
 // removeTempDir removes the job's temporary folder. The last of the jobs that share a project folder also removes the one that held theirs.
-func (f *jobDirs) removeTempDir(plan *job.Plan) error {
+func (d *jobDirs) removeTempDir(plan *job.Plan) error {
 	dir := plan.TempDir
 	if hasNestedTemp(plan) {
-		isLastJob := f.tryLock(syscall.LOCK_EX) == nil
+		isLastJob := d.tryLock(syscall.LOCK_EX) == nil
 		if isLastJob {
 			dir = filepath.Dir(dir)
 		}
@@ -68,11 +69,11 @@ func (f *jobDirs) removeTempDir(plan *job.Plan) error {
 	return removeOrEmpty(dir)
 }
 
-func (f *jobDirs) tryLock(mode int) error {
-	return syscall.Flock(int(f.lock.Fd()), mode|syscall.LOCK_NB)
+func (d *jobDirs) tryLock(mode int) error {
+	return syscall.Flock(int(d.lock.Fd()), mode|syscall.LOCK_NB)
 }
 
-// removeOrEmpty leaves an empty folder where that is a volume of its own.
+// removeOrEmpty removes a folder, or only empties it if it is a mount point.
 func removeOrEmpty(dir string) error {
 	if checkout.Remove(dir) == nil {
 		return nil
@@ -80,15 +81,15 @@ func removeOrEmpty(dir string) error {
 	return checkout.Wipe(dir)
 }
 
-// awaitLock keeps two jobs out of one folder, as GIT_CLONE_PATH or two managers could put them there.
+// awaitLock waits until no other job is in the project folder, as GIT_CLONE_PATH or two managers could put one there.
 // Jobs that share the folder wait only for one that does not.
-func (f *jobDirs) awaitLock(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
+func (d *jobDirs) awaitLock(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
 	mode := syscall.LOCK_EX
 	if plan.SharesProjectDir {
 		mode = syscall.LOCK_SH
 	}
 	for waited := false; ; waited = true {
-		if err := f.tryLock(mode); !errors.Is(err, syscall.EWOULDBLOCK) {
+		if err := d.tryLock(mode); !errors.Is(err, syscall.EWOULDBLOCK) {
 			return nil // a file system that has no locks is no reason to fail a job
 		}
 		if !waited {
@@ -100,4 +101,4 @@ func (f *jobDirs) awaitLock(ctx context.Context, plan *job.Plan, log *joblog.Log
 	}
 }
 
-func (f *jobDirs) release() { _ = f.lock.Close() }
+func (d *jobDirs) release() { _ = d.lock.Close() }

@@ -1,5 +1,7 @@
 // Package agent runs one job from its Plan, and reports to GitLab by itself.
-// There is one engine: executors differ only in the place that they give it.
+// There is one engine, and executors differ only in the backend that they give it: a host, a pod or Docker.
+//
+// A job goes from Main through execute, which connects to GitLab, to runStages, and ends in report.
 package agent
 
 import (
@@ -25,7 +27,7 @@ const help = `berth-agent runs one GitLab job. A Berth manager starts it as one 
   exec      on Docker: become a service's entrypoint, with the variables that hold secrets
   install   in a pod: copy this program to the shared volume
   beacon    on Docker: live for as long as a manager writes to standard input
-  keeper    on a pool's machine: keep its ledger, in the folder that follows, for the manager at standard input
+  keeper    on a pool's machine: keep track of its jobs, in the folder that follows, for the manager at standard input
   host      run the job on this host; the plan is standard input, and the outcome goes to descriptor 3`
 
 // Main runs the agent with its command-line arguments, and returns the exit status.
@@ -79,7 +81,7 @@ func Main(args []string) int {
 	return 0
 }
 
-// run decodes a plan and runs it in the place that settle returns. When ctx ends, the job is interrupted.
+// run decodes a plan and runs it on the backend that newBackend returns. When ctx ends, the job is interrupted.
 func run(ctx context.Context, encodedPlan io.Reader, newBackend func(*job.Plan) (backend, error)) job.Outcome {
 	plan, err := job.DecodePlan(encodedPlan)
 	if err != nil {

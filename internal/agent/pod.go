@@ -15,6 +15,7 @@ import (
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
+// runInPod runs the job from the helper container of a pod.
 func runInPod(ctx context.Context) error {
 	return runHelper(ctx, job.OutcomeFile, func(*job.Plan) (backend, error) {
 		p := &podBackend{}
@@ -28,7 +29,7 @@ func runInPod(ctx context.Context) error {
 	})
 }
 
-// podBackend is a place where the containers share a network, and start as the kubelet gets to them.
+// podBackend runs a job in a pod, whose containers share a network and start as the kubelet gets to them.
 type podBackend struct{ containerBackend }
 
 func (p *podBackend) scriptRunner(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (script.Runner, error) {
@@ -44,10 +45,10 @@ func (p *podBackend) scriptRunner(ctx context.Context, plan *job.Plan, log *jobl
 	return p.build, p.awaitServices(ctx, plan.Services, log)
 }
 
-// awaitServices returns once each service's image is there and its container starts, and its port, if it named one, is open.
+// awaitServices waits until each service's container has started, and has opened its health port if it named one.
 func (p *podBackend) awaitServices(ctx context.Context, services []job.Container, log *joblog.Log) error {
 	started := func(mark string) bool { return exists(filepath.Join(job.StartedDir, mark)) }
-	// A sandbox may hide the marks. The helper's own shows whether this one does.
+	// A sandbox may hide the marker files. The helper's own shows whether this one does.
 	visible := started(job.HelperMark)
 	for position, service := range services {
 		log.Printf("Waiting for service %s...", service.Image)
@@ -61,7 +62,7 @@ func (p *podBackend) awaitServices(ctx context.Context, services []job.Container
 	return p.awaitHealthPorts(ctx, services, log)
 }
 
-// awaitHealthPorts fails the job if a service ends before it has opened the port that it named.
+// awaitHealthPorts waits for the ports that the services named. It fails the job if a service ends before it has opened its own.
 func (p *podBackend) awaitHealthPorts(ctx context.Context, services []job.Container, log *joblog.Log) error {
 	closed := closedPorts{}
 	for position, service := range services {

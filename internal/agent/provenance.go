@@ -38,13 +38,15 @@ type provenanceStatement struct {
 	} `json:"predicate"`
 }
 
+// resource is an in-toto resource descriptor.
 type resource struct {
 	Name   string            `json:"name,omitempty"`
 	URI    string            `json:"uri,omitempty"`
 	Digest map[string]string `json:"digest"`
 }
 
-// writeProvenance describes the regular files among names, in a file of the project folder. It names the job's variables, but gives no value.
+// writeProvenance writes a provenance statement for the regular files among names to a file of the project folder.
+// It names the job's variables, but gives no value.
 func (e *engine) writeProvenance(ctx context.Context, root *os.Root, names []string, filename string) error {
 	s := provenanceStatement{Type: "https://in-toto.io/Statement/v1", PredicateType: "https://slsa.dev/provenance/v1"}
 	digests, err := archive.Digests(ctx, root, names)

@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 )
 
-// A resolvedDir is a folder with the real path that it had before any of the job's code ran.
+// resolvedDir is a folder with the real path that it had before any of the job's code ran.
 // The job may remove it and make it again, but cannot point it elsewhere with a link.
 type resolvedDir struct{ path, real string }
 
-// resolveDirs pins the project folder and its temporary one. A link among their parents now is the runner's own.
+// resolveDirs records the real paths of the project folder and the temporary one. A link among their parents now is the runner's own.
 func (e *engine) resolveDirs() (err error) {
 	if e.projectDir, err = resolveDir(e.plan.ProjectDir); err != nil {
 		return err
@@ -21,7 +21,7 @@ func (e *engine) resolveDirs() (err error) {
 	return err
 }
 
-// resolveDir does not follow a link in the place of the folder itself, which an earlier job may have left.
+// resolveDir resolves the links among a folder's parents. It does not follow a link at the path itself, which an earlier job may have left.
 func resolveDir(path string) (resolvedDir, error) {
 	parent, err := filepath.EvalSymlinks(filepath.Dir(path))
 	return resolvedDir{path, filepath.Join(parent, filepath.Base(path))}, err
@@ -37,7 +37,7 @@ func (d resolvedDir) checkNoLink() error {
 	return nil
 }
 
-// open checks the folder once it is open, since a process of the job may still be running.
+// open opens the folder, unless it has been pointed elsewhere. It checks after opening, since a process of the job may still be running.
 func (d resolvedDir) open() (*os.Root, error) {
 	root, err := os.OpenRoot(d.path + "/.") // without the dot, a FIFO would block
 	if err != nil {
@@ -50,6 +50,7 @@ func (d resolvedDir) open() (*os.Root, error) {
 	return root, nil
 }
 
+// checkIs fails unless root is the folder at the real path.
 func (d resolvedDir) checkIs(root *os.Root) error {
 	opened, err := root.Stat(".")
 	if err != nil {

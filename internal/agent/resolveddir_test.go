@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-func TestAPinnedFolderCannotBePointedElsewhere(t *testing.T) {
+func TestAResolvedFolderCannotBePointedElsewhere(t *testing.T) {
 	for script, want := range map[string]string{
 		"true": "",
 		"rm -r disk/group; mkdir -p disk/group/project":                                "",
@@ -41,7 +41,7 @@ func TestAPinnedFolderCannotBePointedElsewhere(t *testing.T) {
 	}
 }
 
-func TestALinkThatAnEarlierJobLeftIsNotPinned(t *testing.T) {
+func TestALinkThatAnEarlierJobLeftIsNotFollowed(t *testing.T) {
 	project := filepath.Join(t.TempDir(), "project")
 	if err := os.Symlink(t.TempDir(), project); err != nil {
 		t.Fatal(err)

@@ -19,13 +19,15 @@ const (
 	noServerTimeout = time.Minute
 )
 
-// retryThroughOutage repeats a transfer through an outage of GitLab of any length, and for some minutes if only the transfer fails.
+// retryThroughOutage retries a transfer through an outage of GitLab of any length, and for some minutes if only the transfer fails.
 func (e *engine) retryThroughOutage(ctx context.Context, transient func(error) bool, transfer func() error) error {
 	return outageRetrier{log: e.log, awaitGitLab: e.uplink.AwaitGitLab}.run(ctx, transient, transfer)
 }
 
+// outageRetrier implements retryThroughOutage.
 type outageRetrier struct {
-	log         *joblog.Log
+	log *joblog.Log
+	// awaitGitLab returns once GitLab's API answers.
 	awaitGitLab func(context.Context) (wasDown bool)
 }
 
@@ -47,7 +49,7 @@ func (r outageRetrier) run(ctx context.Context, transient func(error) bool, tran
 		case ctx.Err() != nil:
 			return err
 		case wasDown:
-			r.log.Printf("GitLab was away. Trying again...")
+			r.log.Printf("GitLab was unreachable. Trying again...")
 			delays = backoff.Backoff{}
 			failingSince = time.Time{}
 			continue
@@ -61,9 +63,26 @@ func (r outageRetrier) run(ctx context.Context, transient func(error) bool, tran
 	}
 }
 
+// timeoutAfter returns how long a transfer may keep failing with err while GitLab's API answers.
 func timeoutAfter(err error) time.Duration {
 	if errors.Is(err, checkout.ErrNoServer) {
 		return noServerTimeout
 	}
 	return partialOutageTimeout
+}
+
+// retryDelay is the pause between the tries of retryUpTo.
+const retryDelay = time.Second
+
+// retryUpTo calls transfer up to tries times, for as long as its error is retryable.
+func (e *engine) retryUpTo(ctx context.Context, tries int, retryable func(error) bool, transfer func() error) error {
+	err := transfer()
+	for try := 2; try <= tries && retryable(err); try++ {
+		if !backoff.Sleep(ctx, retryDelay) {
+			break
+		}
+		e.log.Warnf("%v. Attempt %d of %d...", err, try, tries)
+		err = transfer()
+	}
+	return err
 }

@@ -20,7 +20,7 @@ func TestHowLongATransferIsRepeated(t *testing.T) {
 	unavailable := &gitlab.StatusError{Code: http.StatusServiceUnavailable}
 	for name, c := range map[string]struct {
 		err               error
-		failsFor, awayFor time.Duration
+		failsFor, downFor time.Duration
 		succeeds          bool
 		earliest, latest  time.Duration
 	}{
@@ -36,7 +36,7 @@ func TestHowLongATransferIsRepeated(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				began := time.Now()
 				r := outageRetrier{log: joblog.New(io.Discard, joblog.Options{}), awaitGitLab: func(context.Context) bool {
-					left := c.awayFor - time.Since(began)
+					left := c.downFor - time.Since(began)
 					time.Sleep(left)
 					return left > 0
 				}}

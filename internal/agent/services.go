@@ -5,7 +5,6 @@ import (
 	"io"
 	"maps"
 	"net"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -16,23 +15,23 @@ import (
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
-// noticeDelay is how long news of a service can take to go from its runtime, through the manager, to the agent.
+// noticeDelay is how long a service's exit can take to get from its runtime, through the manager, to the agent.
 const noticeDelay = 3 * time.Second
 
-// serviceWatcher is what the agent knows of the job's services: their ports, and three files that the manager fills.
+// serviceWatcher follows the job's services, through their ports and through three files that the manager writes.
 type serviceWatcher struct {
 	noticeFile, endedFile, logsFile string
-	// logged are the parts of the notice that are in the log already.
+	// logged holds the parts of the notice that are in the log already.
 	logged []string
-	// stopCopier is nil unless the services' logs are being shown.
+	// stopCopier is nil unless the services' logs are being copied.
 	stopCopier func()
 }
 
 // closedPorts holds the endpoints of each service that has not yet taken a connection on any, by its position in the plan.
 type closedPorts map[int][]string
 
-// awaitPorts removes each service from closed as it takes a connection. It returns when none is left or ctx ends,
-// or else with those that are left and have ended, and so never will.
+// awaitPorts waits for services to take a connection, and removes each from closed as it does.
+// It returns when none is left or ctx ends. If some that are left have exited, it returns those at once.
 func (s *serviceWatcher) awaitPorts(ctx context.Context, closed closedPorts) (ended job.EndedServices) {
 	pollUntil(ctx, func() bool {
 		for position, endpoints := range closed {
@@ -55,7 +54,7 @@ func isListening(endpoint string) bool {
 	return err == nil
 }
 
-// startCopyingLogs adds the services' lines to the log as they arrive.
+// startCopyingLogs adds the services' lines to the job's log as they arrive.
 func (s *serviceWatcher) startCopyingLogs(log *joblog.Log) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var copier sync.WaitGroup
@@ -80,7 +79,8 @@ func (s *serviceWatcher) stopCopyingLogs() {
 	}
 }
 
-// reportServices adds what the manager has said. Where that may matter, it allows for news on its way.
+// reportServices logs the manager's notice of services that have exited.
+// If the job has failed or shows the services' logs, it first waits a few seconds for what may be on its way.
 func (s *serviceWatcher) reportServices(ctx context.Context, log *joblog.Log, failed bool) {
 	switch {
 	case s.stopCopier != nil:
@@ -99,18 +99,4 @@ func (s *serviceWatcher) reportServices(ctx context.Context, log *joblog.Log, fa
 	if notice != "" {
 		log.Warnf("%s", notice)
 	}
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-func pollUntil(ctx context.Context, condition func() bool) bool {
-	for pause := time.Millisecond; !condition(); pause = min(2*pause, 50*time.Millisecond) {
-		if !backoff.Sleep(ctx, pause) {
-			return false
-		}
-	}
-	return true
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// startInEntrypointShell starts the agent under an entrypoint that ignores its arguments and becomes a shell, by writing to the container's input.
-// Under any other entrypoint, nothing reads the line.
+// startInEntrypointShell writes the command that starts the agent to the container's standard input.
+// That is for an entrypoint that ignores its arguments and becomes a shell. Under any other, nothing reads the line.
 func startInEntrypointShell(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -64,7 +64,7 @@ func firstProcess() (string, error) {
 	return "", errors.New("the container's first process cannot be found")
 }
 
-// writeToInput writes only to a pipe. An entrypoint may have put any file in the place of its input.
+// writeToInput writes text to a process's standard input, if that is a pipe. An entrypoint may have replaced it with any file.
 func writeToInput(process, text string) error {
 	input, err := locateInput(process)
 	if err != nil {

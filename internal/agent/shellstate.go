@@ -22,7 +22,7 @@ type shellState struct {
 	env   []string
 }
 
-// errExitedEarly means that a script has succeeded before its end, as with `exit 0`.
+// errExitedEarly means that a script has succeeded before its last line, as with `exit 0`.
 var errExitedEarly = errors.New("the script has exited before its end")
 
 // runForState runs a script beside the agent, and returns the state in which it ends. That is nil if the shell cannot tell it.
@@ -44,6 +44,7 @@ func (e *engine) runForState(ctx context.Context, runner script.Runner, commands
 	return parseShellState(text), nil
 }
 
+// parseShellState reads the output of `umask && env -0`. It returns nil for any other text.
 func parseShellState(text string) *shellState {
 	octal, variables, _ := strings.Cut(text, "\n")
 	umask, err := strconv.ParseUint(octal, 8, 9)
@@ -53,7 +54,7 @@ func parseShellState(text string) *shellState {
 	return &shellState{umask: int(umask), env: splitEnv(variables, "\x00")}
 }
 
-// loadProfile takes on the environment and the umask of a login shell. It comes before the job's folders, which the umask is for too.
+// loadProfile takes on the environment and the umask of a login shell. It runs before the job's folders are made, so that the umask applies to them.
 func (e *engine) loadProfile(ctx context.Context) error {
 	if !e.plan.Shell.Login {
 		return nil
@@ -80,6 +81,7 @@ type envChanges struct {
 	set, unset []string
 }
 
+// changesBetween compares two environments.
 func changesBetween(before, after []string) envChanges {
 	var changes envChanges
 	was, is := envMap(before), envMap(after)
@@ -98,6 +100,7 @@ func changesBetween(before, after []string) envChanges {
 	return changes
 }
 
+// apply returns env with the changes made.
 func (c envChanges) apply(env []string) []string {
 	kept := slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
 		key, _, _ := strings.Cut(entry, "=")

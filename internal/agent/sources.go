@@ -16,6 +16,7 @@ import (
 
 const checkoutRetryDelay = 5 * time.Second
 
+// getSources prepares the project folder as GIT_STRATEGY says, in up to GET_SOURCES_ATTEMPTS attempts.
 func (e *engine) getSources(ctx context.Context) error {
 	source := e.plan.Source
 	switch source.Strategy {
@@ -43,7 +44,7 @@ func (e *engine) getSources(ctx context.Context) error {
 	return err
 }
 
-// checkOut is one attempt, with its hooks.
+// checkOut makes one attempt at the checkout, with the hooks before and after it.
 func (e *engine) checkOut(ctx context.Context) error {
 	if err := checkout.MakeTemplate(e.plan); err != nil {
 		return err
@@ -71,7 +72,7 @@ func (e *engine) checkOut(ctx context.Context) error {
 	return e.runScript(ctx, e.local, hooks)
 }
 
-// runHooksBefore notes what the hooks export, which is meant for git and for the hooks that follow it.
+// runHooksBefore runs the pre_get_sources hooks, and records what they export. That is meant for git and for the hooks that follow it.
 func (e *engine) runHooksBefore(ctx context.Context) (*shellState, error) {
 	if len(e.plan.Source.Before) == 0 {
 		return nil, nil
@@ -84,6 +85,7 @@ func (e *engine) runHooksBefore(ctx context.Context) (*shellState, error) {
 	return state, err
 }
 
+// runGit checks out the job's commit, through an outage of the git server, and turns an error into the job's failure.
 func (e *engine) runGit(ctx context.Context) error {
 	work := checkout.Checkout{Plan: e.plan, Git: e.git(), Log: e.log, StallTimeout: checkout.DefaultStallTimeout}
 	unavailable := func(err error) bool { return errors.Is(err, checkout.ErrUnavailable) }
@@ -101,6 +103,7 @@ func (e *engine) runGit(ctx context.Context) error {
 	return failure
 }
 
+// git returns a git for the project folder, with the job's variables and what the hooks exported.
 func (e *engine) git() checkout.Git {
 	env := slices.Concat(e.baseEnv, proxyVariables(e.plan.GitLab.Proxy), e.environment())
 	return checkout.Git{

@@ -20,7 +20,7 @@ var errCanceled = job.Canceled()
 // exitCannotExecute is a shell's exit code for a program that it could not start.
 const exitCannotExecute = 126
 
-// runStages runs the job and returns its earliest error. When ctx ends, everything stops.
+// runStages runs the job's stages in order, and returns the first error. When ctx ends, everything stops.
 func (e *engine) runStages(ctx context.Context) error {
 	// A graceful cancel stops only what comes before after_script.
 	cancelable, cancel := context.WithCancelCause(ctx)
@@ -49,7 +49,7 @@ func (e *engine) runStages(ctx context.Context) error {
 		if ctx.Err() == nil && !errors.Is(err, script.ErrBuildContainerGone) {
 			afterScriptErr := e.runAfterScript(ctx, runner)
 			err = cmp.Or(err, afterScriptErr)
-			e.backend.reportServices(ctx, e.plan, e.log, e.status == "failed")
+			e.backend.reportServices(ctx, e.plan, e.log, e.status == statusFailed)
 		}
 	}
 	if ctx.Err() != nil {
@@ -63,7 +63,7 @@ func (e *engine) runStages(ctx context.Context) error {
 	return cmp.Or(err, uploadErr)
 }
 
-// runStage runs work under a heading. If it fails after ctx has ended, the error is why ctx did.
+// runStage runs work in a section of the log, and records its time. If work fails after ctx has ended, the error is the cause of that end.
 func (e *engine) runStage(ctx context.Context, name, title string, work func(context.Context) error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -83,6 +83,7 @@ func (e *engine) runStage(ctx context.Context, name, title string, work func(con
 	return err
 }
 
+// prepare makes the job's folders, and writes its file variables.
 func (e *engine) prepare(ctx context.Context) error {
 	if name, err := os.Hostname(); err == nil {
 		e.log.Printf("Running on %s...", name)
@@ -109,6 +110,7 @@ func (e *engine) populateWorkspace(ctx context.Context) error {
 	return e.downloadArtifacts(ctx)
 }
 
+// runSteps runs the job's script and any further step, such as a release, until one fails.
 func (e *engine) runSteps(ctx context.Context, runner script.Runner) error {
 	ctx, cancel := withTimeout(ctx, e.plan.ScriptTimeout, "the script", "RUNNER_SCRIPT_TIMEOUT")
 	defer cancel()
@@ -124,6 +126,7 @@ func (e *engine) runSteps(ctx context.Context, runner script.Runner) error {
 	return nil
 }
 
+// runAfterScript runs after_script. Its failure is only a warning, unless the plan says that it counts.
 func (e *engine) runAfterScript(ctx context.Context, runner script.Runner) error {
 	if len(e.plan.AfterScript) == 0 {
 		return nil
@@ -140,6 +143,7 @@ func (e *engine) runAfterScript(ctx context.Context, runner script.Runner) error
 	return nil
 }
 
+// newScript returns a script of those entries, with the job's variables as they stand now.
 func (e *engine) newScript(entries []string) script.Script {
 	return script.Script{
 		Shell:   e.plan.Shell,
@@ -150,6 +154,7 @@ func (e *engine) newScript(entries []string) script.Script {
 	}
 }
 
+// runScript runs a script, and turns an exit code other than 0 into the job's failure.
 func (e *engine) runScript(ctx context.Context, runner script.Runner, commands script.Script) error {
 	result, err := runner.Run(ctx, commands.Command())
 	if err != nil {
@@ -183,7 +188,7 @@ func (e *engine) runScript(ctx context.Context, runner script.Runner, commands s
 	return failure
 }
 
-// logSummary tells the job's author what it took. A job that failed may not have come to its peak, so it gets no suggestion.
+// logSummary logs the time and resources that the job took. A job that failed may not have reached its peak, so it gets no suggestion.
 func (e *engine) logSummary(succeeded bool) {
 	e.summary.Requests = e.plan.Requests
 	lines := e.summary.Lines()
@@ -201,24 +206,11 @@ func (e *engine) logSummary(succeeded bool) {
 	}
 }
 
-// withTimeout ends ctx after limit, unless that is 0, with a failure that names the setting.
+// withTimeout returns a context that ends after limit, with a failure that names the setting. A limit of 0 is none.
 func withTimeout(ctx context.Context, limit time.Duration, what, setting string) (context.Context, context.CancelFunc) {
 	if limit == 0 {
 		return context.WithCancel(ctx)
 	}
 	cause := job.Failf(gitlab.ExecutionTimeout, "%s took longer than %s (%s)", what, limit, setting)
 	return context.WithTimeoutCause(ctx, limit, cause)
-}
-
-// statusAfter returns CI_JOB_STATUS once the script has ended.
-func statusAfter(err error) string {
-	switch {
-	case err == nil:
-		return "success"
-	case errors.Is(err, errCanceled):
-		return "canceled"
-	case job.AsFailure(err).Reason == gitlab.ExecutionTimeout:
-		return "timedout"
-	}
-	return "failed"
 }

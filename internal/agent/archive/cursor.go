@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// A cursor keeps this many of its deepest folders open, and one in this many of those above.
+	// openFolders is how many of its deepest folders a cursor keeps open. Of those above, it keeps one in this many.
 	// So a deep tree takes few descriptors, and the way back up is never far from an open folder.
 	openFolders = 32
 	// maxLinks is how many links one path may lead through, as on Linux.
@@ -28,6 +28,7 @@ type cursor struct {
 	beforeEntering func(base string) error
 }
 
+// level is one folder of a cursor's stack.
 type level struct {
 	name string
 	dir  *os.Root // nil once it is closed to save a descriptor
@@ -80,6 +81,7 @@ func (c *cursor) open(name string) (*os.Root, error) {
 	return c.top().dir, nil
 }
 
+// throughKnownLinks rewrites a name through the links that the last one led through, as far as they apply.
 func (c *cursor) throughKnownLinks(name string) string {
 	for i, l := range c.links {
 		if !isWithin(l.name, name) {
@@ -91,9 +93,10 @@ func (c *cursor) throughKnownLinks(name string) string {
 	return name
 }
 
-// forgetLinks must follow the removal of anything that a link may lead through.
+// forgetLinks drops the remembered links. It must follow the removal of anything that a link may lead through.
 func (c *cursor) forgetLinks() { c.links = nil }
 
+// inspect reports whether an entry of the present folder is a link, after beforeEntering has seen it.
 func (c *cursor) inspect(base string) (isLink bool, err error) {
 	if c.beforeEntering != nil {
 		if err := c.beforeEntering(base); err != nil {
@@ -119,6 +122,7 @@ func (c *cursor) follow(base, rest string) (string, error) {
 	return name, nil
 }
 
+// descend opens a folder of the present one, and moves into it.
 func (c *cursor) descend(name string) error {
 	// The final dot demands a folder. Without it, opening a FIFO would block.
 	dir, err := c.top().dir.OpenRoot(path.Base(name) + "/.")
@@ -141,7 +145,7 @@ func (c *cursor) ascendTo(name string) {
 	}
 }
 
-// close leaves the project folder itself open.
+// close closes all folders but the project's own.
 func (c *cursor) close() { c.ascendTo(".") }
 
 func (l *level) close() {

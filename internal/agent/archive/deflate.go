@@ -13,7 +13,7 @@ const (
 	deflateWindow = 32 << 10
 )
 
-// deflatePacker writes a zip on several cores. It cuts each file into pieces, which are compressed side by side
+// deflatePacker writes a zip on several cores. It cuts each file into chunks, which are compressed side by side
 // and still join into one deflate stream, since each knows the bytes before it.
 type deflatePacker struct {
 	zip *zip.Writer
@@ -22,14 +22,15 @@ type deflatePacker struct {
 
 	compressors chan *flate.Writer
 	current     *chunk
-	// queue is in the archive's order.
+	// queue holds the submitted chunks, in the archive's order.
 	queue chan *chunk
-	// broken means that a piece could not be written, and so none after it can.
+	// broken means that a chunk could not be written, and so none after it can.
 	broken bool
 }
 
+// chunk is a part of a file that is compressed by itself.
 type chunk struct {
-	// header is nil unless the piece begins an entry.
+	// header is nil unless the chunk begins an entry.
 	header         *zip.FileHeader
 	history, plain []byte
 	packed         bytes.Buffer
@@ -82,7 +83,8 @@ func (p *deflatePacker) Write(content []byte) (int, error) {
 	return len(content), nil
 }
 
-// nextChunk begins the next piece: of a new entry, or with a nil header, of the same.
+// nextChunk submits the current chunk and begins the next: of a new entry, or with a nil header, of the same.
+// If the queue is full, it writes the oldest chunk and reuses its buffers.
 func (p *deflatePacker) nextChunk(header *zip.FileHeader) error {
 	full := p.current
 	endsEntry := header != nil
@@ -106,6 +108,7 @@ func (p *deflatePacker) nextChunk(header *zip.FileHeader) error {
 	return nil
 }
 
+// submit queues the current chunk, and starts compressing it.
 func (p *deflatePacker) submit(endsEntry bool) {
 	chunk := p.current
 	if chunk == nil {
@@ -129,6 +132,7 @@ func (p *deflatePacker) submit(endsEntry bool) {
 	}()
 }
 
+// writeChunk waits for a chunk to be compressed, and writes it to the zip.
 func (p *deflatePacker) writeChunk(chunk *chunk) (err error) {
 	<-chunk.done
 	if chunk.header != nil {

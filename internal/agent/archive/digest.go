@@ -14,7 +14,7 @@ type Digest struct {
 	Sum  []byte
 }
 
-// Digests reads the regular files that Pack would store for these names.
+// Digests returns the digest of each regular file that Pack would store for these names.
 func Digests(ctx context.Context, root *os.Root, names []string) ([]Digest, error) {
 	source := packSource{folder: newCursor(root), copier: newCopier()}
 	defer source.folder.close()
@@ -26,6 +26,7 @@ func Digests(ctx context.Context, root *os.Root, names []string) ([]Digest, erro
 	return p.digests, err
 }
 
+// digestPacker is a packer that only hashes the files.
 type digestPacker struct {
 	digests []Digest
 	// hash has the content of the file called name, unless that is empty.

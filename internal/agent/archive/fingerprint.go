@@ -14,7 +14,7 @@ import (
 // A Fingerprint stands for a set of files by their names, sizes and times, in any order. It reads no content.
 type Fingerprint [sha256.Size]byte
 
-// add leaves out what changes without the job's doing: a folder's time, a link's, and who else may write.
+// add adds an entry. It leaves out what changes without the job's doing: a folder's time, a link's, and who else may write.
 func (f *Fingerprint) add(e entry) {
 	description := fmt.Appendf(nil, "%q %v %q", path.Clean(e.name), e.mode&(fs.ModeType|0o100), e.target)
 	if e.mode.IsRegular() {
@@ -24,7 +24,7 @@ func (f *Fingerprint) add(e entry) {
 	subtle.XORBytes(f[:], f[:], sum[:])
 }
 
-// FingerprintOf returns what Unpack did, if the named files are still just those that it wrote.
+// FingerprintOf returns the fingerprint of the named files. It equals Unpack's if they are still just those that Unpack wrote.
 func FingerprintOf(ctx context.Context, root *os.Root, names []string) (f Fingerprint, err error) {
 	folder := newCursor(root)
 	defer folder.close()

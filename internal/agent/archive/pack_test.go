@@ -258,7 +258,7 @@ func TestMemoryDoesNotGrowWithFileSize(t *testing.T) {
 	})
 }
 
-func TestPiecesJoinIntoFilesThatAnyZipReaderTakes(t *testing.T) {
+func TestChunksJoinIntoFilesThatAnyZipReaderTakes(t *testing.T) {
 	var text []byte
 	for i := 0; len(text) < 20*chunkSize; i++ {
 		text = fmt.Appendln(text, "line", i%50_000, i%7)

@@ -15,6 +15,7 @@ import (
 // hold, as when only folders or symbolic links matched.
 var ErrNoRegularFile = errors.New("no regular file to pack")
 
+// gzipPacker writes one gzip member for each regular file.
 type gzipPacker struct {
 	w      io.Writer
 	member *gzip.Writer
@@ -59,6 +60,7 @@ func asciiOnly(name string) string {
 	}, name)
 }
 
+// rawPacker writes a single regular file as it is.
 type rawPacker struct {
 	w    io.Writer
 	name string // of the one file

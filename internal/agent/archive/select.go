@@ -55,6 +55,7 @@ func Select(ctx context.Context, root *os.Root, s Selection) (Files, error) {
 	return selectUpTo(ctx, root, s, MaxFiles)
 }
 
+// selectUpTo is Select with another limit than MaxFiles.
 func selectUpTo(ctx context.Context, root *os.Root, s Selection, limit int) (Files, error) {
 	roots, err := rootPaths(root)
 	if err != nil {
@@ -203,6 +204,7 @@ func (f *finder) search(ctx context.Context, base, below, pattern string) {
 	}
 }
 
+// addTree adds a name, and all that it holds if it is a folder.
 func (f *finder) addTree(ctx context.Context, name string, mode fs.FileMode) {
 	if isStorable(mode) {
 		f.add(name)
@@ -225,6 +227,7 @@ func (f *finder) add(name string) {
 	}
 }
 
+// list returns a folder's entries. It returns none once ctx has ended or the limit is passed.
 func (f *finder) list(ctx context.Context, dir string) []fs.DirEntry {
 	if ctx.Err() != nil || len(f.found) > f.limit {
 		return nil

@@ -101,7 +101,7 @@ func readTar(archive io.ReaderAt, size int64, visit func(entry) error) error {
 	}
 }
 
-// checkTar reads a tar to its end, which is where its only checksum is.
+// checkTar verifies a tar by reading it to its end, which is where its only checksum is.
 func checkTar(ctx context.Context, archive io.ReaderAt, size int64) error {
 	decoder, err := openZstd(archive, size)
 	if err != nil {
@@ -112,7 +112,7 @@ func checkTar(ctx context.Context, archive io.ReaderAt, size int64) error {
 	return err
 }
 
-// tarEntry takes a small file out of the stream, so that it can be written while the next is read.
+// tarEntry returns the entry for a header. It reads a small file into memory, so that it can be written while the next is read.
 func tarEntry(header *tar.Header, content io.Reader) (e entry, err error) {
 	e = entry{
 		name:     header.Name,

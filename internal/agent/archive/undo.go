@@ -24,7 +24,7 @@ func (c *changes) noteCreated(name string, isFolder bool) {
 	}
 }
 
-// undo removes what is new. The error is an ErrPartlyUnpacked.
+// undo removes what is new. It returns an ErrPartlyUnpacked unless the project is then as it was.
 func (c *changes) undo(root *os.Root) (first error) {
 	if c.replaced != "" {
 		first = fmt.Errorf("%w, since it replaced files such as %q", ErrPartlyUnpacked, c.replaced)

@@ -57,12 +57,13 @@ func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64)
 	return u.written, errors.Join(err, foldersErr)
 }
 
+// unpacker is the state of one Unpack.
 type unpacker struct {
 	root    *os.Root
 	folder  *cursor
 	copier  copier
 	writers *writerPool
-	// folders get their modes and times last: a read-only one could not be
+	// folders holds the modes and times that folders get last: a read-only one could not be
 	// filled, and filling one changes its time. Their names lead through no link.
 	folders map[string]folderState
 	written Fingerprint
@@ -93,6 +94,7 @@ func newUnpacker(root *os.Root, writers *writerPool) *unpacker {
 	return u
 }
 
+// extract creates one entry in the project folder.
 func (u *unpacker) extract(ctx context.Context, e entry) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -128,6 +130,7 @@ func (u *unpacker) extract(ctx context.Context, e entry) error {
 	}
 }
 
+// hardLink links a name in the cursor's folder to an earlier entry.
 func (u *unpacker) hardLink(base, target string) error {
 	source := newCursor(u.root)
 	defer source.close()
@@ -137,7 +140,7 @@ func (u *unpacker) hardLink(base, target string) error {
 	return u.replace(base, func() error { return u.root.Link(source.realName(path.Base(target)), u.folder.realName(base)) })
 }
 
-// writeFile always makes a new file, so it never writes through a link of either kind.
+// writeFile creates a regular file, and writes or queues its content. The file is always new, so nothing is written through a link.
 func (u *unpacker) writeFile(ctx context.Context, dir *os.Root, base string, e entry) error {
 	var file *os.File
 	err := u.replace(base, func() (err error) {
@@ -213,7 +216,7 @@ func makeTreeWritable(parent *os.Root, base string) {
 	}
 }
 
-// ensureFolder sees to it that a name in the cursor's folder is a writable folder, or a link to a folder.
+// ensureFolder makes sure that a name in the cursor's folder is a writable folder, or a link to a folder.
 func (u *unpacker) ensureFolder(base string) error {
 	info, err := u.folder.top().dir.Lstat(base)
 	switch {
@@ -251,7 +254,7 @@ func (u *unpacker) makeWritable(base string, mode fs.FileMode) {
 	}
 }
 
-// finishFolders goes from children to parents, which may lock their children away.
+// finishFolders gives the folders their modes and times. Children come first, since a parent's mode may deny access to them.
 func (u *unpacker) finishFolders() error {
 	folder := newCursor(u.root)
 	defer folder.close()

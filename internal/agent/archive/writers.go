@@ -10,71 +10,72 @@ import (
 	"time"
 )
 
-// writerPool give files their content on several cores. The files themselves are made in the archive's order,
-// so an entry replaces an earlier one just as it would without them.
+// writerPool writes files' content on several cores. The files themselves are created in the archive's order,
+// so an entry replaces an earlier one just as it would without the pool.
 type writerPool struct {
 	root    *os.Root
 	queue   chan emptyFile
 	running sync.WaitGroup
 }
 
-// A emptyFile is a file that has been made for an entry.
+// emptyFile is a file that has been created for an entry, and awaits its content.
 type emptyFile struct {
 	entry
 	file *os.File
 }
 
-// startWriters calls fail with each error.
+// startWriters starts a pool, which calls fail with each error.
 func startWriters(ctx context.Context, root *os.Root, fail func(error)) *writerPool {
-	f := &writerPool{root: root, queue: make(chan emptyFile, 64)}
+	p := &writerPool{root: root, queue: make(chan emptyFile, 64)}
 	for range workers() {
-		f.running.Go(func() {
+		p.running.Go(func() {
 			c := newCopier()
-			for b := range f.queue {
-				if err := f.write(ctx, c, b); err != nil {
-					fail(fmt.Errorf("unpack %q: %w", b.name, err))
+			for f := range p.queue {
+				if err := p.write(ctx, c, f); err != nil {
+					fail(fmt.Errorf("unpack %q: %w", f.name, err))
 				}
 			}
 		})
 	}
-	return f
+	return p
 }
 
-func (f *writerPool) wait() {
-	close(f.queue)
-	f.running.Wait()
+// wait returns once all queued files are written. Nothing may be queued afterwards.
+func (p *writerPool) wait() {
+	close(p.queue)
+	p.running.Wait()
 }
 
-// write closes the file, and removes it unless it is whole.
-func (f *writerPool) write(ctx context.Context, c copier, b emptyFile) error {
-	err := copyContent(ctx, c, b)
+// write gives a file its content, mode and time, and closes it. After an error it removes the file.
+func (p *writerPool) write(ctx context.Context, c copier, f emptyFile) error {
+	err := copyContent(ctx, c, f)
 	if err == nil {
-		err = errors.Join(b.file.Chmod(b.mode.Perm()), f.setTime(b))
+		err = errors.Join(f.file.Chmod(f.mode.Perm()), p.setTime(f))
 	}
-	err = errors.Join(err, b.file.Close())
+	err = errors.Join(err, f.file.Close())
 	if err != nil {
-		removeErr := f.root.Remove(b.name)
+		removeErr := p.root.Remove(f.name)
 		return errors.Join(err, ignoreAbsent(removeErr))
 	}
 	return nil
 }
 
-func copyContent(ctx context.Context, c copier, b emptyFile) error {
-	content, err := b.open()
+func copyContent(ctx context.Context, c copier, f emptyFile) error {
+	content, err := f.open()
 	if err != nil {
 		return markDamaged(err)
 	}
-	_, err = c.copy(ctx, b.file, entryReader{content})
+	_, err = c.copy(ctx, f.file, entryReader{content})
 	return errors.Join(err, content.Close())
 }
 
-// setTime goes by the descriptor where it can, which saves walking the path.
-func (f *writerPool) setTime(b emptyFile) error {
-	if b.modified.Nanosecond() == 0 {
-		at := syscall.Timeval{Sec: b.modified.Unix()}
-		if err := syscall.Futimes(int(b.file.Fd()), []syscall.Timeval{at, at}); err == nil {
+// setTime sets the modification time. It goes by the descriptor where it can, which saves walking the path.
+func (p *writerPool) setTime(f emptyFile) error {
+	if f.modified.Nanosecond() == 0 {
+		at := syscall.Timeval{Sec: f.modified.Unix()}
+		if err := syscall.Futimes(int(f.file.Fd()), []syscall.Timeval{at, at}); err == nil {
 			return nil
 		}
 	}
-	return f.root.Chtimes(b.name, time.Time{}, b.modified)
+	return p.root.Chtimes(f.name, time.Time{}, f.modified)
 }

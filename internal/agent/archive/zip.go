@@ -124,7 +124,7 @@ func listsFirstEntry(r *zip.Reader, archive io.ReaderAt) bool {
 	})
 }
 
-// linkTarget is empty for any other kind of entry.
+// linkTarget reads the target of a symbolic link. It returns "" for any other kind of entry.
 func linkTarget(e entry) (string, error) {
 	if e.mode&fs.ModeSymlink == 0 {
 		return "", nil
@@ -141,7 +141,7 @@ func linkTarget(e entry) (string, error) {
 	return string(target), err
 }
 
-// zipMode supplies the usual permissions where a zip has no Unix mode.
+// zipMode returns an entry's mode, or the usual one where a zip has no Unix mode.
 func zipMode(file *zip.File) fs.FileMode {
 	mode := file.Mode()
 	switch {

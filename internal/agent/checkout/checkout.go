@@ -1,4 +1,4 @@
-// Package checkout fills a job's project folder, with the real git.
+// Package checkout checks a job's commit out into its project folder, with the real git.
 package checkout
 
 import (
@@ -21,11 +21,11 @@ type Checkout struct {
 	Plan *job.Plan
 	Git  Git
 	Log  *joblog.Log
-	// StallTimeout is how long a transfer may stand still. A Run that it ends makes it longer for the next.
+	// StallTimeout is how long a transfer may stand still. A Run that fails on a stall raises it for the next.
 	StallTimeout time.Duration
 }
 
-// templateDir is where a hook can put a config and hooks for the repository, as with gitlab-runner.
+// templateDir returns the git template folder, where a hook can put a config and hooks for the repository, as with gitlab-runner.
 func templateDir(plan *job.Plan) string { return filepath.Join(plan.TempDir, "git-template") }
 
 // MakeTemplate makes the template's folders. Tools that install git hooks expect theirs in the repository.
@@ -49,6 +49,7 @@ func (c *Checkout) Run(ctx context.Context) error {
 	return c.updateFromEmpty(ctx)
 }
 
+// updateFromEmpty empties the folder, and checks out into it.
 func (c *Checkout) updateFromEmpty(ctx context.Context) error {
 	if err := Wipe(c.Git.Dir); err != nil {
 		return err
@@ -56,6 +57,7 @@ func (c *Checkout) updateFromEmpty(ctx context.Context) error {
 	return c.update(ctx, false)
 }
 
+// update fetches and checks out the commit, with its LFS files and submodules. A reused folder is also cleaned.
 func (c *Checkout) update(ctx context.Context, reused bool) error {
 	source := c.Plan.Source
 	if err := c.initialize(ctx); err != nil {
@@ -87,6 +89,7 @@ func (c *Checkout) update(ctx context.Context, reused bool) error {
 	return c.updateSubmodules(ctx, reused)
 }
 
+// initialize creates the repository if there is none, and sets its remote and the config files that it includes.
 func (c *Checkout) initialize(ctx context.Context) error {
 	source := c.Plan.Source
 	gitDir := filepath.Join(c.Git.Dir, ".git")
@@ -115,14 +118,14 @@ func (c *Checkout) initialize(ctx context.Context) error {
 	return c.Git.runAll(ctx, commands...)
 }
 
-// containsTextOf reports whether a file has all of another's text in it. A file that is missing has none.
+// containsTextOf reports whether a file holds the whole text of another. A missing file counts as empty.
 func containsTextOf(file, other string) bool {
 	whole, _ := os.ReadFile(file)
 	part, _ := os.ReadFile(other)
 	return bytes.Contains(whole, part)
 }
 
-// fetch puts the job's flags last, since they may hold refspecs.
+// fetch fetches the job's refspecs to its depth. The job's flags go last, since they may hold refspecs.
 func (c *Checkout) fetch(ctx context.Context) error {
 	source := c.Plan.Source
 	var depth []string

@@ -37,7 +37,7 @@ func (c *Checkout) removeStaleState(ctx context.Context) error {
 	return err
 }
 
-// repairWorktree deals with the damage on which git would not fail. Git waits for ever on a .gitignore or the like that is a pipe
+// repairWorktree repairs the damage on which git would not fail. Git waits for ever on a .gitignore or the like that is a FIFO
 // or a device, and `git clean` only warns of a folder that it cannot list.
 func repairWorktree(dir string) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
@@ -103,11 +103,12 @@ func (c *Checkout) removeLFSFilter(ctx context.Context, config string) {
 	}
 }
 
-// submoduleKeys are what a submodule's repository needs to work. None of them runs a program.
+// submoduleKeys matches the config keys that a submodule's repository needs to work. None of them runs a program.
 const submoduleKeys = `^(core\.(repositoryformatversion|filemode|worktree)|extensions\.(objectformat|refstorage)|` +
 	`remote\.origin\.(url|fetch|promisor|partialclonefilter))$`
 
-// cleanSubmoduleConfig leaves only submoduleKeys. Unlike the project's own, nothing would write them again.
+// cleanSubmoduleConfig rewrites a submodule's config with only submoduleKeys.
+// The file cannot simply be removed as the project's own is, since nothing would write those keys again.
 func (c *Checkout) cleanSubmoduleConfig(ctx context.Context, config string) error {
 	outside := c.Git.quiet()
 	outside.Dir = c.Plan.TempDir

@@ -19,14 +19,16 @@ const (
 	caBundleName    = ".berth.ca.pem"
 )
 
-// ConfigFile holds git's credentials and trust for the job's GitLab. The repository's config includes it,
-// so the job's own git commands work too, and nothing secret is left once the temporary folder has gone.
+// ConfigFile returns the path of the git config with the credentials and certificates for the job's GitLab. The repository's config
+// includes it, so the job's own git commands work too, and nothing secret is left once the temporary folder has gone.
 func ConfigFile(plan *job.Plan) string { return filepath.Join(plan.TempDir, configName) }
 
+// includeConfigArgs returns the git arguments that make a repository include ConfigFile.
 func (c *Checkout) includeConfigArgs() []string {
 	return []string{"config", "--replace-all", "include.path", ConfigFile(c.Plan), "berth[.]gitconfig$"}
 }
 
+// writeConfig writes ConfigFile and the files that it refers to.
 func (c *Checkout) writeConfig(ctx context.Context) error {
 	if err := os.MkdirAll(c.Plan.TempDir, 0o700); err != nil { // a hook may have removed it
 		return err
@@ -38,8 +40,8 @@ func (c *Checkout) writeConfig(ctx context.Context) error {
 		os.WriteFile(ConfigFile(c.Plan), []byte(renderConfig(c.Plan)), 0o666))
 }
 
-// writeCABundle makes the checkout trust the runner's authorities for any server, such as an LFS store or a submodule's host.
-// Git takes one file in place of its own, so that file gets both.
+// writeCABundle makes the checkout trust the runner's CA for any server, such as an LFS store or a submodule's host.
+// Git takes one file instead of its default bundle, so that file gets both.
 func (c *Checkout) writeCABundle(ctx context.Context) error {
 	file := filepath.Join(c.Plan.TempDir, caBundleName)
 	setting := "http.sslCAInfo=" + file
@@ -51,7 +53,7 @@ func (c *Checkout) writeCABundle(ctx context.Context) error {
 	return os.WriteFile(file, append(defaults, "\n"+c.Plan.GitLab.CA...), 0o666)
 }
 
-// defaultCABundle returns what git would trust by itself.
+// defaultCABundle returns the certificates that git would trust by itself.
 func (c *Checkout) defaultCABundle(ctx context.Context) []byte {
 	outside := c.Git.quiet()
 	outside.Dir = c.Plan.TempDir
@@ -75,6 +77,7 @@ func (c *Checkout) defaultCABundle(ctx context.Context) []byte {
 	return bundle
 }
 
+// renderConfig returns the text of ConfigFile.
 func renderConfig(plan *job.Plan) string {
 	var text strings.Builder
 	text.WriteString("[fetch]\n\trecurseSubmodules = false\n[gc]\n\tautoDetach = false\n")
@@ -103,4 +106,5 @@ func renderConfig(plan *job.Plan) string {
 
 var escapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
+// quote returns a value as a git config file needs it.
 func quote(value string) string { return `"` + escapes.Replace(value) + `"` }

@@ -20,7 +20,7 @@ var (
 	errNotReplaced = errors.New("files of an earlier job could not be replaced")
 )
 
-// Git's exit status does not tell a server that is away from one that refuses, so its words have to.
+// These match git's messages. Its exit status does not tell a server that is down from one that refuses.
 var (
 	stalled  = regexp.MustCompile(`(?i)operation too slow`)
 	noServer = regexp.MustCompile(`(?i)could not resolve (host|proxy)|no such host|connection refused|(couldn't|could not) connect to server|` +
@@ -34,7 +34,7 @@ var (
 	notReplaced = regexp.MustCompile(`(?m)^(error|warning): unable to (unlink|create file|create symlink)`)
 )
 
-// classify returns the error of a git that ended with err, after those complaints.
+// classify returns the error of a git command that ended with err, by what it wrote to standard error.
 func classify(err error, stderr []byte) error {
 	switch {
 	case err == nil && notReplaced.Match(stderr):

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// MakeDir leaves a folder at dir that its owner can use, whatever a job has put there. It follows no link at dir.
+// MakeDir makes sure that dir is a folder which its owner can use, whatever a job has put there. It follows no link at dir.
 func MakeDir(dir string) error {
 	info, err := os.Lstat(dir)
 	switch {
@@ -63,6 +63,7 @@ func RestoreAccess(path string) (changed bool) {
 	return os.Chmod(path, wanted) == nil
 }
 
+// restoreTreeAccess calls RestoreAccess for all of a tree, and reports whether any of it changed.
 func restoreTreeAccess(tree string) (changed bool) {
 	_ = filepath.WalkDir(tree, func(path string, _ fs.DirEntry, _ error) error {
 		if RestoreAccess(path) {
@@ -73,6 +74,7 @@ func restoreTreeAccess(tree string) (changed bool) {
 	return changed
 }
 
+// neededAccess returns the permissions that the owner needs on a file of that mode.
 func neededAccess(path string, mode fs.FileMode) fs.FileMode {
 	switch {
 	case mode.IsDir():

@@ -19,23 +19,24 @@ import (
 // Git runs git in a project folder.
 type Git struct {
 	Dir string
-	// ConfigFile is the job's SettingsFile.
+	// ConfigFile is the path that the function ConfigFile returns for the job.
 	ConfigFile     string
 	Env            []string
 	Stdout, Stderr io.Writer
-	// Guard may be nil.
+	// Guard kills git if the agent dies. It may be nil.
 	Guard *guard.Guard
 
 	// config holds "key=value" settings, which also reach the git of each submodule.
 	config []string
 }
 
-// withConfig returns a Git that has more settings.
+// withConfig returns a Git that has more "key=value" settings.
 func (g Git) withConfig(config ...string) Git {
 	g.config = slices.Concat(g.config, config)
 	return g
 }
 
+// command returns a git command that never prompts, and whose process group is killed when ctx ends.
 func (g Git) command(ctx context.Context, args ...string) *exec.Cmd {
 	always := []string{
 		"include.path=" + g.ConfigFile, // also reaches submodules that are not cloned yet
@@ -81,6 +82,7 @@ func (g Git) getenv(name string) string {
 	return ""
 }
 
+// run runs git, and classifies its error.
 func (g Git) run(ctx context.Context, args ...string) error {
 	var stderr tailBuffer
 	cmd := g.command(ctx, args...)
@@ -101,6 +103,7 @@ func (g Git) run(ctx context.Context, args ...string) error {
 	return nil
 }
 
+// runAll runs commands in order, until one fails.
 func (g Git) runAll(ctx context.Context, commands ...[]string) error {
 	for _, args := range commands {
 		if err := g.run(ctx, args...); err != nil {
@@ -138,7 +141,7 @@ func splitAtNUL(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == 0 })
 }
 
-// tailBuffer keeps the last bytes written.
+// tailBuffer keeps the last 4 KiB that were written to it.
 type tailBuffer []byte
 
 func (t *tailBuffer) Write(p []byte) (int, error) {

@@ -6,11 +6,11 @@ import (
 	"slices"
 )
 
-// withoutLFSFilter overrides the machine's own config. The filter would install its hooks in the repository,
+// withoutLFSFilter turns off the LFS filter of the machine's own config. The filter would install its hooks in the repository,
 // and `lfs pull` fetches the files far more quickly.
 var withoutLFSFilter = []string{"filter.lfs.clean=", "filter.lfs.smudge=", "filter.lfs.process=", "filter.lfs.required=false"}
 
-// needsLFS looks at the attributes, which is far quicker than starting git-lfs to find nothing.
+// needsLFS reports whether `lfs pull` should run. It searches the attributes, which is far quicker than starting git-lfs to find nothing.
 func (c *Checkout) needsLFS(ctx context.Context, grepFlags ...string) bool {
 	search := slices.Concat([]string{"grep", "--quiet", "--fixed-strings"}, grepFlags, []string{"filter=lfs", "--", "*.gitattributes"})
 	if !c.Plan.Source.LFS || !c.Git.succeeds(ctx, search...) {

@@ -9,7 +9,7 @@ import (
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
-// reuse updates a folder that an earlier job has left. It gives up what is kept there only on proof that the folder is to blame:
+// reuse updates a folder that an earlier job has left. It empties the folder only if the same checkout works in a new one:
 // most checkouts fail for another reason, such as a branch that was deleted.
 func (c *Checkout) reuse(ctx context.Context) error {
 	mayBeDamage := func(err error) bool { return err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable) }
@@ -41,6 +41,7 @@ func (c *Checkout) reuse(ctx context.Context) error {
 	return c.updateFromEmpty(ctx)
 }
 
+// updateInPlace checks out over what is in the folder.
 func (c *Checkout) updateInPlace(ctx context.Context) error {
 	if err := c.removeStaleState(ctx); err != nil {
 		return err
@@ -48,7 +49,7 @@ func (c *Checkout) updateInPlace(ctx context.Context) error {
 	return c.update(ctx, true)
 }
 
-// tryInTempDir makes the checkout in a new folder, with nothing in the log, and removes that again.
+// tryInTempDir makes the checkout in a temporary folder, with nothing in the log, to learn whether it works there.
 func (c *Checkout) tryInTempDir(ctx context.Context) error {
 	dir, err := os.MkdirTemp(c.Plan.TempDir, ".berth.trial")
 	if err != nil {

@@ -15,13 +15,13 @@ import (
 const (
 	// DefaultStallTimeout is how long a first try waits for a server that sends nothing.
 	DefaultStallTimeout = 30 * time.Second
-	// busyServerTimeout is for a server that has shown that it is at work.
+	// busyServerTimeout is the stall timeout for a server that sends keepalives.
 	busyServerTimeout = time.Hour
 
 	packetTraceVariable = "GIT_TRACE_PACKET"
 )
 
-// download runs a git command that fetches, and has it give up on a stall. The next try then waits twice as long.
+// download runs a git command that fetches, and makes it fail on a stall. The next try then waits twice as long.
 //
 // Git's limit is in whole bytes a second, and a server that is still packing a large repository sends less than one.
 // The trace of git's packets tells such a server from a dead one.
@@ -46,8 +46,8 @@ func (c *Checkout) download(ctx context.Context, git Git, args ...string) error 
 
 func (c *Checkout) packetTrace() string { return filepath.Join(c.Plan.TempDir, ".berth.packets") }
 
-// withFirstPacketTimeout ends ctx if a download has seen no packet in time. Git's own limit begins only after the TLS handshake,
-// and does not apply to SSH.
+// withFirstPacketTimeout returns a context that ends if a download has seen no packet in twice the stall timeout.
+// Git's own limit begins only after the TLS handshake, and does not apply to SSH.
 func (c *Checkout) withFirstPacketTimeout(ctx context.Context) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := time.AfterFunc(2*c.StallTimeout, func() {
@@ -63,7 +63,8 @@ func (c *Checkout) withFirstPacketTimeout(ctx context.Context) (_ context.Contex
 	}
 }
 
-// A keepalive is an empty packet of the pack's channel. 0002 is what git itself adds to end a response.
+// lastKeepalive matches a packet trace that ends with a keepalive, which is an empty packet of the pack's channel.
+// 0002 is what git itself adds to end a response.
 var lastKeepalive = regexp.MustCompile(`sideband< \\1\n(.* 0002\n)*$`)
 
 func endsWithKeepalive(trace string) bool {

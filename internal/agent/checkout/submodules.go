@@ -8,6 +8,7 @@ import (
 	"strings"
 )
 
+// updateSubmodules checks out and cleans the submodules that the job asked for, with their LFS files.
 func (c *Checkout) updateSubmodules(ctx context.Context, reused bool) error {
 	source := c.Plan.Source
 	if !source.Submodules.Enabled {
@@ -51,6 +52,7 @@ func (c *Checkout) updateSubmodules(ctx context.Context, reused bool) error {
 	return c.withLFS().run(ctx, c.inEachSubmodule("lfs", "pull")...)
 }
 
+// checkOutSubmodules is one try of `git submodule update`.
 func (c *Checkout) checkOutSubmodules(ctx context.Context) error {
 	options := c.Plan.Source.Submodules
 	paths := append([]string{"--"}, options.Paths...)
@@ -70,8 +72,8 @@ func (c *Checkout) checkOutSubmodules(ctx context.Context) error {
 	return c.download(ctx, c.Git, args...)
 }
 
-// trackAllBranches reports whether that was news to any submodule. A shallow clone tracks only the default branch,
-// and .gitmodules may name another. Each level of nesting is cloned only once the one above it is in order.
+// trackAllBranches makes every submodule fetch all branches, and reports whether that changed any. A shallow clone tracks only
+// the default branch, and .gitmodules may name another. Each level of nesting is cloned only once the one above it is in order.
 func (c *Checkout) trackAllBranches(ctx context.Context) (changed bool) {
 	tracked, _ := c.Git.quiet().output(ctx, c.inEachSubmodule("config", "remote.origin.fetch")...)
 	isNarrow := func(refspec string) bool { return refspec != allBranches }
@@ -81,6 +83,7 @@ func (c *Checkout) trackAllBranches(ctx context.Context) (changed bool) {
 	return c.Git.succeeds(ctx, c.inEachSubmodule("config", "--replace-all", "remote.origin.fetch", allBranches)...)
 }
 
+// inEachSubmodule returns the git arguments that run another git command in each submodule.
 func (c *Checkout) inEachSubmodule(gitArgs ...string) []string {
 	return slices.Concat([]string{"submodule", "--quiet", "foreach"}, c.recursiveFlag(), []string{"git"}, gitArgs)
 }

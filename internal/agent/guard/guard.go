@@ -1,4 +1,4 @@
-// Package guard clears up after an agent that is killed on a host: a job that is reported failed must not go on unseen,
+// Package guard cleans up after an agent that is killed on a host: a job that is reported failed must not go on unseen,
 // nor leave its secrets on the disk. Containers need none, since their end takes all that is in them.
 package guard
 
@@ -10,7 +10,7 @@ import (
 	"syscall"
 )
 
-// The shell keeps track of the job's process groups, and acts if its input ends without the word "finished".
+// script is the guard process. It tracks the job's process groups, and kills them if its input ends without the word "finished".
 // The id of a group whose leader has ended is not the job's if a process has that id again.
 const script = `trap '' HUP INT TERM
 running= background=
@@ -27,14 +27,14 @@ for group in $background; do
 done
 rm -rf -- "$1" || { chmod -R u+rwx "$1"; rm -rf -- "$1"; }`
 
-// Guard is a process that outlives the agent. The zero value does nothing until Start.
+// Guard is a process that outlives the agent, to clean up if that is killed. The zero value does nothing until Start.
 type Guard struct {
 	cmd    *exec.Cmd
 	events io.WriteCloser
 }
 
-// Start starts the process. If the agent dies, that kills the job's processes and removes tempDir.
-// It keeps lock open, so that the next job in the folder waits for that.
+// Start starts the guard process. If the agent dies, that process kills the job's processes and removes tempDir.
+// It keeps lock open, so that the next job in the folder waits until it has finished.
 func (g *Guard) Start(tempDir string, lock *os.File) error {
 	cmd := exec.Command("sh", "-c", script, "berth-guard", tempDir)
 	cmd.ExtraFiles = []*os.File{lock}

@@ -25,12 +25,13 @@ echo "$?" >&9
 } 9<>%s 8>&2 2>/dev/null
 `
 
-// progressSize is written beforehand, so that a script which fills the disk can still record its status.
+// progressSize is the size of the progress file. It is written beforehand, so that a script which fills the disk can still record its status.
 const progressSize = 16
 
 // scriptFile is a script on disk, and the file to which it reports its progress.
 type scriptFile struct{ script, progressFile *os.File }
 
+// writeScriptFile writes a command, inside the wrapper, to a new file in dir.
 func writeScriptFile(dir string, command Command) (*scriptFile, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil { // an earlier script may have removed it
 		return nil, err
@@ -48,6 +49,7 @@ func writeScriptFile(dir string, command Command) (*scriptFile, error) {
 	return &scriptFile{script: script, progressFile: progressFile}, nil
 }
 
+// createWith creates a temporary file with that content, and leaves it open at its start.
 func createWith(dir, pattern, content string) (*os.File, error) {
 	created, err := os.CreateTemp(dir, pattern)
 	if err != nil {
@@ -76,7 +78,7 @@ type progress struct {
 	exitCode       int
 }
 
-// progress reads through the open file, which the script cannot have removed.
+// progress returns what the wrapper has recorded. It reads through the open file, which the script cannot have removed.
 func (f *scriptFile) progress() progress {
 	text, _ := io.ReadAll(io.NewSectionReader(f.progressFile, 0, progressSize))
 	words := strings.Fields(string(text))
@@ -87,7 +89,7 @@ func (f *scriptFile) progress() progress {
 	return progress{started: true, ended: err == nil, exitCode: exitCode}
 }
 
-// exitCodeOf gives 0 only for a script that is known to have run to its end.
+// exitCodeOf returns a script's exit code. That is 0 with no error only for a script that is known to have run to its end.
 func exitCodeOf(recorded progress, shellStatus int, shell job.Shell) (int, error) {
 	const lastOwnStatus = 128 // above it, the shell was killed
 	switch {
@@ -102,5 +104,6 @@ func exitCodeOf(recorded progress, shellStatus int, shell job.Shell) (int, error
 			"look for `exit` or `exec` in the profile of the user that runs jobs (~/.bash_profile, ~/.profile, ~/.bashrc, /etc/profile), "+
 			"and in the file that BASH_ENV names", shellStatus)
 	}
-	return shellStatus, fmt.Errorf("the shell ended with exit code %d before it ran the script: look for `exit` or `exec` in the file that BASH_ENV names", shellStatus)
+	return shellStatus, fmt.Errorf("the shell ended with exit code %d before it ran the script: "+
+		"look for `exit` or `exec` in the file that BASH_ENV names", shellStatus)
 }

@@ -26,9 +26,9 @@ type Command struct {
 	Shell job.Shell
 	// Env is what the shell starts with, besides the environment of the process that runs it.
 	Env []string
-	// Startup runs where a profile does: if it ends the shell, the script has not started.
+	// Startup runs before the script, as a profile does: if it ends the shell, the script has not started.
 	Startup []byte
-	// Text is not a string, which JSON would force into UTF-8.
+	// Text is the script. It is not a string, which JSON would force into UTF-8.
 	Text []byte
 }
 
@@ -59,7 +59,7 @@ func NewLocal(dir string, stdout, stderr io.Writer, guard *guard.Guard) *Local {
 	return &Local{dir: dir, stdout: stdout, stderr: stderr, guard: guard}
 }
 
-// Close stops passing output on.
+// Close stops copying the scripts' output.
 func (l *Local) Close() {
 	for _, output := range l.outputs {
 		output.close()
@@ -101,7 +101,7 @@ func (l *Local) Run(ctx context.Context, command Command) (Result, error) {
 	return Result{ExitCode: exitCode}, err
 }
 
-// await returns the shell's exit status.
+// await waits for the shell and returns its exit status. If ctx ends first, it stops the script.
 func (l *Local) await(ctx context.Context, process *os.Process) int {
 	defer func() { _ = process.Release() }()
 	ended := l.guard.Watch(process.Pid)
@@ -123,12 +123,14 @@ func (l *Local) await(ctx context.Context, process *os.Process) int {
 // StopBackground ends what the scripts left running, for a job that is stopped between two of them.
 func (l *Local) StopBackground() { stopGroups(l.takeBackground()) }
 
+// takeBackground returns the background process groups that are still the job's, and forgets them.
 func (l *Local) takeBackground() []int {
 	groups := slices.DeleteFunc(l.background, idIsReused)
 	l.background = nil
 	return groups
 }
 
+// startShell starts the shell on a script file, in a process group of its own.
 func startShell(command Command, file *scriptFile, output *output) (*os.Process, error) {
 	shell, err := findShell(command.Shell.Name)
 	if err != nil {
@@ -156,6 +158,7 @@ func startShell(command Command, file *scriptFile, output *output) (*os.Process,
 	return process, err
 }
 
+// findShell returns the path of the named shell. With no name it prefers bash to sh.
 func findShell(name string) (string, error) {
 	candidates := []string{name}
 	if name == "" {
@@ -169,6 +172,7 @@ func findShell(name string) (string, error) {
 	return "", fmt.Errorf("shell not found: tried %q", candidates)
 }
 
+// reap waits for a child, and returns its exit status as a shell would. As a container's first process it reaps orphans meanwhile.
 func (l *Local) reap(pid int) int {
 	target := pid
 	if l.asInit {

@@ -38,7 +38,7 @@ func newOutput(stdoutTo, stderrTo io.Writer) (*output, error) {
 	return &output{stdout, stderr}, nil
 }
 
-// closeWriters drops this process's ends, so that the pipes end with the last process that has them.
+// closeWriters closes this process's ends of the pipes, so that they end with the last child that has them.
 func (o *output) closeWriters() {
 	_ = o.stdout.writer.Close()
 	_ = o.stderr.writer.Close()
@@ -79,7 +79,7 @@ func (o *output) close() {
 	o.stderr.close()
 }
 
-// pipe passes on what processes write to it.
+// pipe copies what processes write to it to a writer.
 type pipe struct {
 	reader, writer *os.File
 	reads          atomic.Int64
@@ -96,6 +96,7 @@ func newPipe(to io.Writer) (*pipe, error) {
 	return p, nil
 }
 
+// copy runs until the pipe ends or is closed.
 func (p *pipe) copy(to io.Writer) {
 	defer close(p.ended)
 	buffer := make([]byte, chunkSize)
@@ -115,7 +116,7 @@ func (p *pipe) copy(to io.Writer) {
 	}
 }
 
-// drain passes on what the pipe holds now, without waiting for more.
+// drain copies what the pipe holds now, without waiting for more.
 func (p *pipe) drain(to io.Writer, buffer []byte) {
 	raw, err := p.reader.SyscallConn()
 	if err != nil {
@@ -134,6 +135,7 @@ func (p *pipe) drain(to io.Writer, buffer []byte) {
 	})
 }
 
+// flush makes copy drain the pipe, and waits for that. A deadline in the past interrupts its read.
 func (p *pipe) flush() {
 	if p.reader.SetReadDeadline(time.Unix(1, 0)) != nil {
 		return

@@ -11,30 +11,32 @@ import (
 	"time"
 )
 
-// A frame is a kind, a 32-bit length, and that many bytes.
+// frameKind says what a frame holds. A frame is its kind, a 32-bit length, and that many bytes.
 type frameKind byte
 
 const (
-	// From the helper.
+	// The helper sends these.
 	frameRun frameKind = iota + 1
 	frameStop
-	// From the build container, which can only answer.
+	// The build container sends these. It can only answer, never command.
 	frameHello
 	frameStdout
 	frameStderr
 	frameResult
 )
 
-// ConnectInfo tells the build container where the helper listens, and proves that it could read the shared volume.
+// ConnectInfo tells the build container how to reach the helper.
 type ConnectInfo struct {
 	// Addresses are tried in order.
 	Addresses []Address
-	Key       string
+	// Key proves that the caller could read the shared volume.
+	Key string
 }
 
-// Address is as package net takes it.
+// Address is a network and an address on it, as package net takes them.
 type Address struct{ Network, Name string }
 
+// dial connects to the first address that answers.
 func (i ConnectInfo) dial() (net.Conn, error) {
 	failures := errors.New("the helper container cannot be reached")
 	for _, address := range i.Addresses {
@@ -47,20 +49,22 @@ func (i ConnectInfo) dial() (net.Conn, error) {
 	return nil, failures
 }
 
-// User is who the build container runs as.
+// User is the user and group that the build container runs as.
 type User struct{ UID, GID int }
 
+// helloMessage is the body of frameHello, the build container's first frame.
 type helloMessage struct {
 	Key string
 	User
 }
 
+// resultMessage is the body of frameResult.
 type resultMessage struct {
 	Result
 	Error string
 }
 
-// frameConn is one end of the connection. Any goroutine may send; one receives.
+// frameConn sends and receives frames on a connection. Any goroutine may send; only one receives.
 type frameConn struct {
 	conn     net.Conn
 	maxFrame uint32
@@ -68,38 +72,38 @@ type frameConn struct {
 	buffer   []byte
 }
 
-func (w *frameConn) send(kind frameKind, body []byte) error {
-	w.sendMu.Lock()
-	defer w.sendMu.Unlock()
+func (c *frameConn) send(kind frameKind, body []byte) error {
+	c.sendMu.Lock()
+	defer c.sendMu.Unlock()
 	header := binary.BigEndian.AppendUint32([]byte{byte(kind)}, uint32(len(body)))
 	frame := net.Buffers{header, body}
-	_, err := frame.WriteTo(w.conn)
+	_, err := frame.WriteTo(c.conn)
 	return err
 }
 
-func sendJSON[T helloMessage | Command | resultMessage](w *frameConn, kind frameKind, message T) error {
+func sendJSON[T helloMessage | Command | resultMessage](c *frameConn, kind frameKind, message T) error {
 	body, err := json.Marshal(message)
 	if err != nil {
 		return err
 	}
-	return w.send(kind, body)
+	return c.send(kind, body)
 }
 
-// receive returns a body that is valid until the next call.
-func (w *frameConn) receive() (frameKind, []byte, error) {
+// receive reads the next frame. Its body is valid until the next call.
+func (c *frameConn) receive() (frameKind, []byte, error) {
 	var header [5]byte
-	if _, err := io.ReadFull(w.conn, header[:]); err != nil {
+	if _, err := io.ReadFull(c.conn, header[:]); err != nil {
 		return 0, nil, err
 	}
 	size := binary.BigEndian.Uint32(header[1:])
-	if size > w.maxFrame {
+	if size > c.maxFrame {
 		return 0, nil, fmt.Errorf("a frame of %d bytes is too large", size)
 	}
-	if int(size) > cap(w.buffer) {
-		w.buffer = make([]byte, size)
+	if int(size) > cap(c.buffer) {
+		c.buffer = make([]byte, size)
 	}
-	_, err := io.ReadFull(w.conn, w.buffer[:size])
-	return frameKind(header[0]), w.buffer[:size], err
+	_, err := io.ReadFull(c.conn, c.buffer[:size])
+	return frameKind(header[0]), c.buffer[:size], err
 }
 
 // frameWriter sends each write, of at most chunkSize bytes, as one frame.
@@ -108,4 +112,4 @@ type frameWriter struct {
 	kind frameKind
 }
 
-func (s frameWriter) Write(p []byte) (int, error) { return len(p), s.conn.send(s.kind, p) }
+func (w frameWriter) Write(p []byte) (int, error) { return len(p), w.conn.send(w.kind, p) }

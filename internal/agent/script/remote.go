@@ -15,13 +15,13 @@ import (
 // ErrBuildContainerGone means that the build container has gone.
 var ErrBuildContainerGone = errors.New("the build container has gone")
 
-// Listener waits for the build container.
+// Listener is the helper's socket, on which it waits for the build container.
 type Listener struct {
 	ConnectInfo ConnectInfo
 	listeners   []net.Listener
 }
 
-// Listen opens all of those addresses that it can. Services may reach them too, which is why there is a key.
+// Listen listens on all of those addresses that it can. Services may reach them too, so a caller must present a key.
 func Listen(addresses ...Address) (*Listener, error) {
 	l := &Listener{ConnectInfo: ConnectInfo{Key: rand.Text()}}
 	var failures error
@@ -41,7 +41,7 @@ func Listen(addresses ...Address) (*Listener, error) {
 }
 
 // Accept returns the first caller that has the key, and then listens no more.
-// Its scripts print to the two writers until Mute.
+// Its scripts print to the two writers until DiscardOutput.
 func (l *Listener) Accept(ctx context.Context, stdout, stderr io.Writer) (*Remote, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -67,6 +67,7 @@ func (l *Listener) Accept(ctx context.Context, stdout, stderr io.Writer) (*Remot
 	}
 }
 
+// authenticate sends a caller that has the key to the channel, and closes the connection of any other.
 func (l *Listener) authenticate(ctx context.Context, conn net.Conn, authenticated chan<- *Remote) {
 	caller := &frameConn{conn: conn, maxFrame: chunkSize}
 	stopClosing := context.AfterFunc(ctx, func() { _ = conn.Close() })
@@ -102,10 +103,12 @@ type Remote struct {
 	conn    *frameConn
 	results chan resultMessage // closed when the connection ends
 
+	// outputMu guards discarding, and is held during each write. It is taken before any lock of the writers.
 	outputMu   sync.Mutex
 	discarding bool
 }
 
+// readFrames passes on the build container's output and results. Any other frame ends the connection.
 func (r *Remote) readFrames(stdout, stderr io.Writer) {
 	defer close(r.results)
 	defer r.Close()
@@ -151,7 +154,7 @@ func (r *Remote) DiscardOutput() {
 
 // Run implements Runner.
 func (r *Remote) Run(ctx context.Context, command Command) (Result, error) {
-	// The build side is the job's to tamper with, so its obedience is not waited for without limit.
+	// The job can tamper with the build container's side, so a stop that gets no answer ends the connection.
 	finished := make(chan struct{})
 	defer close(finished)
 	stopWatchdog := context.AfterFunc(ctx, func() {

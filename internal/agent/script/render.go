@@ -19,7 +19,7 @@ type Script struct {
 	// Files are written first, by the script's own user.
 	Files   []File
 	Entries []string
-	// Epilogue runs unannounced after the last entry.
+	// Epilogue runs after the last entry, and is not echoed.
 	Epilogue string
 }
 
@@ -46,7 +46,7 @@ func (s Script) Command() Command {
 	return command
 }
 
-// FilterEnv leaves out the "KEY=value" entries with which no program could be started.
+// FilterEnv returns the "KEY=value" entries without those that would keep any program from starting.
 func FilterEnv(env []string) []string {
 	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
 		key, value, _ := strings.Cut(entry, "=")
@@ -76,6 +76,7 @@ func (s Script) Render() string {
 	return text.String()
 }
 
+// exports returns the lines that export the job's variables.
 func (s Script) exports() string {
 	var text strings.Builder
 	for _, variable := range s.Env {
@@ -89,6 +90,7 @@ func (s Script) hasVariable(key string) bool {
 	return slices.ContainsFunc(s.Env, func(entry string) bool { return strings.HasPrefix(entry, key+"=") })
 }
 
+// renderEntry writes the lines that echo and run one entry.
 func (s Script) renderEntry(text *strings.Builder, number int, entry string) {
 	if entry == "" {
 		text.WriteString("echo\n")

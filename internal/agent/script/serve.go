@@ -10,7 +10,7 @@ import (
 	"github.com/berth-ci/berth/internal/agent/usage"
 )
 
-// Serve is the build container's side: it runs the helper's scripts until the helper hangs up.
+// Serve connects to the helper from the build container, and runs its scripts until it hangs up.
 func Serve(info ConnectInfo, scratchDir string) error {
 	conn, err := info.dial()
 	if err != nil {
@@ -55,6 +55,7 @@ func Serve(info ConnectInfo, scratchDir string) error {
 	}
 }
 
+// runMeasured runs a script, and adds the container's resource usage to its result.
 func runMeasured(ctx context.Context, local *Local, meter *usage.Meter, command Command) (result resultMessage) {
 	used := meter.Measure(func() {
 		var err error

@@ -40,7 +40,7 @@ func killAt(deadline time.Time, groups []int) {
 	}
 }
 
-// hasEnded first reaps those of the group's dead that are this process's children, since they count as members.
+// hasEnded reports whether a process group is gone. It first reaps this process's own dead children in it, since they count as members.
 func hasEnded(group int) bool {
 	for {
 		reaped, _ := syscall.Wait4(-group, nil, syscall.WNOHANG, nil)

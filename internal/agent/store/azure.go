@@ -15,7 +15,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// uploadBlocks is Azure's upload in parts. Blocks that are never listed are dropped by the server.
+// uploadBlocks uploads an archive to Azure as blocks, and then commits their list. The server drops blocks that are never listed.
 func (b *Bucket) uploadBlocks(ctx context.Context, object job.CacheObject, content *io.SectionReader) error {
 	object.Header = nil
 	put := func(ctx context.Context, query url.Values, content *io.SectionReader) error {
@@ -41,14 +41,15 @@ func (b *Bucket) uploadBlocks(ctx context.Context, object job.CacheObject, conte
 	return put(ctx, url.Values{"comp": {"blocklist"}}, bodyOf(list))
 }
 
-// hasOtherBlocks reports whether the blob has blocks with ids of another length, which an earlier release left. An upload in one request drops those.
+// hasOtherBlocks reports whether Azure refused a block because the blob has blocks with ids of another length.
+// An earlier release may have left those. An upload in one request drops them.
 func hasOtherBlocks(err error) bool {
 	refusal, ok := errors.AsType[*gitlab.StatusError](err)
 	return ok && refusal.Message == "InvalidBlobOrBlock"
 }
 
-// blockID has 64 bytes, as in Microsoft's library, which gitlab-runner uses. For a week after an interrupted upload,
-// Azure refuses a blob's blocks unless their ids are as long as that upload's.
+// blockID returns a block's id. It has 64 bytes, as in Microsoft's library, which gitlab-runner uses: for a week after
+// an interrupted upload, Azure refuses a blob's blocks unless their ids are as long as that upload's.
 func blockID(upload string, number int) string {
 	var id [64]byte
 	copy(id[:], fmt.Sprintf("%06d-%s", number, upload))

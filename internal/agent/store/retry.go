@@ -52,6 +52,7 @@ func (b *Bucket) retry(ctx context.Context, call func(gitlab.Timeouts) error) er
 	}
 }
 
+// tryBriefly makes one try with short timeouts, and records whether the bucket is down.
 func (b *Bucket) tryBriefly(call func(gitlab.Timeouts) error) error {
 	err := call(shortTimeouts)
 	b.down.Store(gitlab.Transient(err))

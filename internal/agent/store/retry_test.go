@@ -68,7 +68,7 @@ func download(t *testing.T, b *Bucket) error {
 
 func upload(t *testing.T, b *Bucket) error { return b.Upload(t.Context(), object, bodyOf("archive")) }
 
-func TestAShortOutageIsRiddenOut(t *testing.T) {
+func TestAShortOutageIsWaitedOut(t *testing.T) {
 	for name, outage := range outages {
 		for _, call := range []func(*testing.T, *Bucket) error{download, upload} {
 			synctest.Test(t, func(t *testing.T) {

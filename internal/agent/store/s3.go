@@ -19,23 +19,24 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// multipart is S3's upload in parts.
+// multipart is one multipart upload to S3.
 type multipart struct {
 	bucket *Bucket
 	object job.CacheObject
 }
 
-// s3Response has the fields of any reply here. S3 can answer 200 with an error in the body.
+// s3Response has the fields of any response to a multipart call. S3 can answer 200 with an error in the body.
 type s3Response struct {
 	UploadID      string `xml:"UploadId"`
 	Code, Message string
 	etag          string
 }
 
+// upload creates the upload, sends its parts and completes it. After an error it aborts the upload.
 func (m multipart) upload(ctx context.Context, content *io.SectionReader) error {
 	begun, err := m.call(ctx, http.MethodPost, url.Values{"uploads": {""}}, m.object.Header, bodyOf(""))
 	if err != nil || begun.UploadID == "" {
-		return cmp.Or(err, errors.New("the server began no upload in parts"))
+		return cmp.Or(err, errors.New("the server did not start a multipart upload"))
 	}
 	upload := url.Values{"uploadId": {begun.UploadID}}
 	parts, err := sendInParts(ctx, content, func(ctx context.Context, number int, part *io.SectionReader) (string, error) {
@@ -55,7 +56,10 @@ func (m multipart) upload(ctx context.Context, content *io.SectionReader) error 
 	return err
 }
 
-func (m multipart) call(ctx context.Context, method string, query url.Values, header http.Header, content *io.SectionReader) (response s3Response, err error) {
+// call signs and sends one request of the upload.
+func (m multipart) call(
+	ctx context.Context, method string, query url.Values, header http.Header, content *io.SectionReader,
+) (response s3Response, err error) {
 	object := m.object
 	object.Header = header
 	request, err := object.Request(ctx, method)

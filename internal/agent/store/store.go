@@ -1,4 +1,4 @@
-// Package store moves a cache's archive to and from its bucket, by what the manager has signed.
+// Package store moves a cache's archive to and from its bucket, with the URLs and keys that the manager has signed.
 package store
 
 import (
@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// minPartSize is the least. It grows so that there are no more than mostParts, which is S3's limit.
+	// minPartSize is the usual size of a part. Parts grow so that there are no more than maxParts, which is S3's limit.
 	minPartSize     = 32 << 20
 	maxParts        = 10_000
 	concurrentParts = 4
@@ -33,7 +33,7 @@ type Bucket struct {
 // New returns a bucket that is taken to be up.
 func New(client *http.Client) *Bucket { return &Bucket{client: client} }
 
-// Download fills the writer that start returns, which it calls again for each try.
+// Download writes an object to the writer that start returns. It calls start again for each try.
 func (b *Bucket) Download(ctx context.Context, object job.CacheObject, start func() (io.Writer, error)) error {
 	request, err := object.Request(ctx, http.MethodGet)
 	if err != nil {
@@ -48,7 +48,7 @@ func (b *Bucket) Download(ctx context.Context, object job.CacheObject, start fun
 	})
 }
 
-// Upload sends a large archive in parts, where the object allows that. It holds none of it in memory.
+// Upload stores an archive, in parts if it is large and the object allows that. It holds none of it in memory.
 func (b *Bucket) Upload(ctx context.Context, object job.CacheObject, content *io.SectionReader) error {
 	large := content.Size() > minPartSize
 	switch {
@@ -70,6 +70,7 @@ func (b *Bucket) Upload(ctx context.Context, object job.CacheObject, content *io
 	return err
 }
 
+// send makes a request with that body, with retries.
 func (b *Bucket) send(request *http.Request, content *io.SectionReader) (reply gitlab.TransferReply, err error) {
 	newBody := func() io.Reader { return io.NewSectionReader(content, 0, content.Size()) }
 	err = b.retry(request.Context(), func(timeouts gitlab.Timeouts) error {
@@ -83,8 +84,11 @@ func bodyOf(body string) *io.SectionReader {
 	return io.NewSectionReader(strings.NewReader(body), 0, int64(len(body)))
 }
 
-// sendInParts sends a few parts at once, and returns what each send did, in order.
-func sendInParts(ctx context.Context, content *io.SectionReader, send func(ctx context.Context, number int, part *io.SectionReader) (string, error)) ([]string, error) {
+// partSender sends one part, counted from 1, and returns its entry for the list that completes the upload.
+type partSender func(ctx context.Context, number int, part *io.SectionReader) (string, error)
+
+// sendInParts calls send for each part of the content, a few at once, and returns the results in order.
+func sendInParts(ctx context.Context, content *io.SectionReader, send partSender) ([]string, error) {
 	size := max(minPartSize, content.Size()/maxParts+1)
 	results := make([]string, (content.Size()+size-1)/size)
 	senders, ctx := errgroup.WithContext(ctx)

@@ -20,12 +20,12 @@ func large() (data []byte, content *io.SectionReader) {
 	return data, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
 }
 
-func TestALargeArchiveGoesToAzureInBlocksThroughAHiccup(t *testing.T) {
+func TestALargeArchiveGoesToAzureInBlocksThroughOneError(t *testing.T) {
 	var (
-		mu       sync.Mutex
-		hiccuped bool
-		blob     []byte
-		blocks   = map[string][]byte{}
+		mu         sync.Mutex
+		failedOnce bool
+		blob       []byte
+		blocks     = map[string][]byte{}
 	)
 	azure := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -33,8 +33,8 @@ func TestALargeArchiveGoesToAzureInBlocksThroughAHiccup(t *testing.T) {
 		defer mu.Unlock()
 		var list struct{ Latest []string }
 		switch query := r.URL.Query(); {
-		case !hiccuped:
-			hiccuped = true
+		case !failedOnce:
+			failedOnce = true
 			w.WriteHeader(http.StatusServiceUnavailable)
 		case query.Get("sig") != "signed":
 			w.WriteHeader(http.StatusForbidden)

@@ -9,7 +9,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-// How long a job's result waits for a log that does not move although GitLab answers heartbeats.
+// These bound how long a job's result waits for a log that does not move although GitLab answers heartbeats.
 // The longest is within the time for which a job's token outlives its timeout.
 const (
 	unavailableLogTimeout = 4 * time.Minute
@@ -44,6 +44,7 @@ func (u *Uplink) Flush(ctx context.Context) error {
 	}
 }
 
+// logTimeout returns how long the result waits for a log whose appends fail with err.
 func (u *Uplink) logTimeout(err error) time.Duration {
 	switch {
 	case u.Canceling.Err() != nil:

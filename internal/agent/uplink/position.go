@@ -12,10 +12,10 @@ type position struct {
 	shift int64
 }
 
-// offset is where the next chunk goes in GitLab's log.
+// offset returns where the next chunk goes in GitLab's log.
 func (p *position) offset() int64 { return p.sent + p.shift }
 
-// setStoredSize moves to the size that GitLab reports.
+// setStoredSize updates the position from the size that GitLab reports for its log.
 func (p *position) setStoredSize(size int64) {
 	own := size - p.shift
 	switch {
@@ -31,7 +31,7 @@ func (p *position) setStoredSize(size int64) {
 	}
 }
 
-// skipChunk moves past a chunk that GitLab will never have. Its log has that size.
+// skipChunk moves past a chunk that a notice has replaced. The size is that of GitLab's log.
 func (p *position) skipChunk(size int64) {
 	p.sent = p.end
 	p.shift = size - p.sent

@@ -23,6 +23,7 @@ func newSchedule(now time.Time) *schedule {
 	return &schedule{log: now.Add(firstInterval), heartbeat: now.Add(defaultInterval), heartbeatGap: defaultInterval}
 }
 
+// next returns when the next call of either kind is due.
 func (s *schedule) next() time.Time {
 	if s.heartbeat.Before(s.log) {
 		return s.heartbeat
@@ -37,9 +38,10 @@ func (s *schedule) sendLogNow(now time.Time) {
 	}
 }
 
-// afterIdle follows a turn in which there was no log to send.
+// afterIdle schedules the next append after there was no log to send.
 func (s *schedule) afterIdle(now time.Time, interval time.Duration) { s.log = now.Add(interval) }
 
+// afterLog schedules the next append after one was made. One that succeeded also puts off the heartbeat.
 func (s *schedule) afterLog(now time.Time, interval time.Duration, err error) {
 	s.logFailing = err != nil
 	if s.logFailing {
@@ -51,6 +53,7 @@ func (s *schedule) afterLog(now time.Time, interval time.Duration, err error) {
 	s.heartbeat = now.Add(max(s.heartbeatGap, interval))
 }
 
+// afterHeartbeat schedules the next heartbeat, after twice the last gap up to maxInterval.
 func (s *schedule) afterHeartbeat(now time.Time, err error) {
 	s.heartbeatGap = min(2*s.heartbeatGap, maxInterval)
 	s.heartbeat = now.Add(max(s.heartbeatGap, backoff.Requested(err)))

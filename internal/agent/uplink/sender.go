@@ -28,7 +28,7 @@ type sender struct {
 	splitLines bool
 	// refusedBefore is true if the chunk on its way is as small as it can be, and has been refused once.
 	refusedBefore bool
-	// notice goes in place of the chunk on its way, if it is set.
+	// notice is sent instead of the chunk on its way, if it is set.
 	notice []byte
 	// incomplete is true once a line has been replaced.
 	incomplete bool
@@ -40,7 +40,7 @@ func (s *sender) pending() bool { return s.position.sent < s.spool.length() }
 // matchesGitLab reports whether GitLab's log is the spool, so that a checksum applies.
 func (s *sender) matchesGitLab() bool { return !s.pending() && s.position.shift == 0 && !s.incomplete }
 
-// sendPending sends what the spool holds now: chasing a script that never stops printing would break GitLab's rate limit.
+// sendPending sends what the spool holds now, and no more: keeping up with a script that never stops printing would break GitLab's rate limit.
 func (s *sender) sendPending(ctx context.Context) error {
 	goal := s.spool.length()
 	for s.position.sent < goal {
@@ -55,6 +55,7 @@ func (s *sender) sendPending(ctx context.Context) error {
 	return nil
 }
 
+// sendChunk makes one append, and moves the position by GitLab's reply.
 func (s *sender) sendChunk(ctx context.Context) error {
 	chunk, err := s.chunk()
 	if err != nil {
@@ -92,7 +93,7 @@ func (s *sender) chunk() ([]byte, error) {
 	return text, nil
 }
 
-// unsent returns as much as one append may hold.
+// unsent returns the start of what GitLab lacks, as much as one append may hold.
 func (s *sender) unsent() ([]byte, error) {
 	return s.spool.read(s.position.sent, min(s.spool.length(), s.position.sent+gitlab.MaxLogChunk))
 }
@@ -146,7 +147,7 @@ func (s *sender) shrinkChunk(ctx context.Context, chunk []byte, refusal error) e
 	return nil
 }
 
-// replaceLine puts a notice in the place of what is left of the line.
+// replaceLine prepares a notice to send instead of what is left of the line.
 func (s *sender) replaceLine(refusal error) error {
 	text, err := s.unsent()
 	if err != nil {

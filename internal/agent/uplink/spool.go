@@ -9,7 +9,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-// spool is the whole log in a file that has no name.
+// spool holds the whole log in an unlinked file.
 type spool struct {
 	file *os.File
 
@@ -59,6 +59,7 @@ func (s *spool) beginsLine(offset int64) bool {
 	return err == nil && before[0] == '\n'
 }
 
+// output returns the log's checksum and size, for the final update.
 func (s *spool) output() gitlab.Output {
 	s.mu.Lock()
 	defer s.mu.Unlock()

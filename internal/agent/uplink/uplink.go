@@ -1,5 +1,5 @@
-// Package uplink is a running job's line to GitLab. It sends the log, keeps the job alive and hears of a cancel.
-// The log goes through a file, so the job never waits for GitLab, and memory does not grow while GitLab is away.
+// Package uplink sends a running job's log, heartbeats and result to GitLab, and learns of a cancel from the replies.
+// The log goes through a file, so the job never waits for GitLab, and memory does not grow while GitLab is down.
 package uplink
 
 import (
@@ -18,7 +18,7 @@ import (
 const (
 	firstInterval   = time.Second
 	defaultInterval = 3 * time.Second
-	// maxInterval bounds how long a cancel goes unheard.
+	// maxInterval is the longest gap between calls, and so bounds how long a cancel goes unnoticed.
 	maxInterval = 30 * time.Second
 )
 
@@ -29,7 +29,7 @@ var (
 	ErrAborted = fmt.Errorf("%w: it was canceled", ErrEnded)
 )
 
-// Job is the calls of one running job, as *gitlab.Job makes them.
+// Job is the API of one running job. *gitlab.Job implements it.
 type Job interface {
 	Update(ctx context.Context, update gitlab.Update) (gitlab.Reply, error)
 	AppendLog(ctx context.Context, offset int64, data []byte, debug bool) (gitlab.Reply, error)
@@ -38,11 +38,11 @@ type Job interface {
 
 // Options describe a job's log.
 type Options struct {
-	// ScratchDir takes the log's file.
+	// ScratchDir is where the log's file goes.
 	ScratchDir string
 	// Preamble begins the log, whether or not GitLab already has that.
 	Preamble []byte
-	// Debug has GitLab restrict who may read the log.
+	// Debug makes GitLab restrict who may read the log.
 	Debug      bool
 	Timestamps bool
 }
@@ -106,7 +106,7 @@ func (u *Uplink) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// SendNow has Run send the log now.
+// SendNow makes Run send the log without waiting for the next interval.
 func (u *Uplink) SendNow() {
 	select {
 	case u.wake <- struct{}{}:
@@ -114,11 +114,11 @@ func (u *Uplink) SendNow() {
 	}
 }
 
-// GitLabDown reports whether the last call did not reach GitLab.
+// GitLabDown reports whether the last call failed to reach GitLab.
 func (u *Uplink) GitLabDown() bool { return u.down.Load() }
 
-// AwaitFirstReply waits until GitLab confirms the job. It waits out a server's passing errors, but gives up after
-// patience with no answer or only refusals: that is how a blocked route looks.
+// AwaitFirstReply waits until GitLab confirms the job. It waits out a server's transient errors, but gives up
+// after the timeout with no answer or only refusals: that is how a blocked route looks.
 func (u *Uplink) AwaitFirstReply(ctx context.Context, timeout time.Duration) error {
 	deadline := time.Now().Add(timeout)
 	shouldRetry := func(err error) bool { return !errors.Is(err, ErrEnded) && time.Now().Before(deadline) }
@@ -131,7 +131,7 @@ func (u *Uplink) AwaitFirstReply(ctx context.Context, timeout time.Duration) err
 	})
 }
 
-// AwaitGitLab returns once GitLab answers, and reports whether it had been away.
+// AwaitGitLab returns once GitLab answers, and reports whether it had been down.
 func (u *Uplink) AwaitGitLab(ctx context.Context) (wasDown bool) {
 	_ = backoff.Retry(ctx, isOutage, func() error {
 		err := u.heartbeat(ctx)
@@ -141,11 +141,11 @@ func (u *Uplink) AwaitGitLab(ctx context.Context) (wasDown bool) {
 	return wasDown
 }
 
-// isOutage reports whether a call failed with no word from GitLab about the job.
+// isOutage reports whether a call failed without an answer from GitLab itself.
 func isOutage(err error) bool { return gitlab.Recoverable(err) || gitlab.Intercepted(err) }
 
 // Run sends the log as often as GitLab asks, and heartbeats while it sends none, until ctx or the job ends.
-// A log that is refused or throttled does not hold the heartbeats back, since they are how a cancel is heard.
+// A log that is refused or throttled does not hold the heartbeats back, since their replies tell of a cancel.
 func (u *Uplink) Run(ctx context.Context) {
 	due := newSchedule(time.Now())
 	timer := time.NewTimer(firstInterval)
@@ -169,6 +169,7 @@ func (u *Uplink) Run(ctx context.Context) {
 	}
 }
 
+// sendLog sends what is pending, and schedules the next append.
 func (u *Uplink) sendLog(ctx context.Context, due *schedule) {
 	if !u.sender.pending() {
 		due.afterIdle(time.Now(), time.Duration(u.interval.Load()))
@@ -178,6 +179,7 @@ func (u *Uplink) sendLog(ctx context.Context, due *schedule) {
 	due.afterLog(time.Now(), time.Duration(u.interval.Load()), err)
 }
 
+// appendLog makes one append, unless the job has ended, and returns the size of GitLab's log.
 func (u *Uplink) appendLog(ctx context.Context, offset int64, data []byte) (size int64, err error) {
 	if u.Ended.Err() != nil {
 		return 0, context.Cause(u.Ended)
@@ -186,18 +188,20 @@ func (u *Uplink) appendLog(ctx context.Context, offset int64, data []byte) (size
 	return reply.LogSize, u.handleReply(reply, err)
 }
 
+// warning formats a warning as a line of the log.
 func (u *Uplink) warning(text string) []byte {
 	var line bytes.Buffer
 	joblog.New(&line, joblog.Options{Timestamps: u.options.Timestamps}).Warnf("%s", text)
 	return line.Bytes()
 }
 
+// heartbeat tells GitLab that the job is still running.
 func (u *Uplink) heartbeat(ctx context.Context) error {
 	reply, err := u.job.Update(ctx, gitlab.Update{State: gitlab.Running})
 	return u.handleReply(reply, err)
 }
 
-// handleReply acts on what any answer says about the job.
+// handleReply acts on what any reply says about the job. It returns an ErrEnded if GitLab has ended the job, and else err.
 func (u *Uplink) handleReply(reply gitlab.Reply, err error) error {
 	u.down.Store(isOutage(err))
 	if reply.Interval > 0 {

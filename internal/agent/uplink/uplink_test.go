@@ -139,7 +139,7 @@ func TestAJobThatPrintsNeedsNoHeartbeats(t *testing.T) {
 	})
 }
 
-func TestACancelIsHeardWhileTheLogIsThrottled(t *testing.T) {
+func TestACancelIsNoticedWhileTheLogIsThrottled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{proxy: func([]byte) error {
 			return proxyAnswer(http.StatusTooManyRequests, http.Header{"Retry-After": {"300"}})
@@ -153,7 +153,7 @@ func TestACancelIsHeardWhileTheLogIsThrottled(t *testing.T) {
 		time.Sleep(maxInterval)
 		stop()
 		if u.Canceling.Err() == nil || s.appends != 1 {
-			t.Fatalf("cancel heard: %v; %d appends, want 1", u.Canceling.Err(), s.appends)
+			t.Fatalf("cancel noticed: %v; %d appends, want 1", u.Canceling.Err(), s.appends)
 		}
 		began := time.Now()
 		finish(t, u)

@@ -11,7 +11,7 @@ import (
 
 // cgroupStats is what the kernel says about this container at one moment. What it does not say is 0.
 type cgroupStats struct {
-	// memory and kernelPeak include files, the page cache, which the kernel takes back when it must.
+	// memory and kernelPeak include pageCache, which the kernel takes back when it must.
 	memory, kernelPeak, pageCache, memoryLimit int64
 	kills                                      int64
 	cpu                                        time.Duration
@@ -19,9 +19,10 @@ type cgroupStats struct {
 	periods, throttled                         int64
 }
 
-// statsReader reads a container's own, under the root file system.
+// statsReader reads this container's cgroup.
 type statsReader func() cgroupStats
 
+// findCgroup returns a reader for this container's cgroup, v2 or else v1, under the root file system.
 func findCgroup(root fs.FS) statsReader {
 	// A privileged container sees the node's whole tree, with itself somewhere below. Others see only themselves.
 	const top = "sys/fs/cgroup"
@@ -39,16 +40,16 @@ func findCgroup(root fs.FS) statsReader {
 	return func() cgroupStats { return readV1(cgroupDir{root, top}) }
 }
 
-func readV2(f cgroupDir) cgroupStats {
-	memory := f.text("memory.stat")
-	cpu := f.text("cpu.stat")
-	quota, period, _ := strings.Cut(f.text("cpu.max"), " ")
+func readV2(d cgroupDir) cgroupStats {
+	memory := d.text("memory.stat")
+	cpu := d.text("cpu.stat")
+	quota, period, _ := strings.Cut(d.text("cpu.max"), " ")
 	return cgroupStats{
-		memory:      f.number("memory.current"),
-		kernelPeak:  f.number("memory.peak"),
-		memoryLimit: f.number("memory.max"),
+		memory:      d.number("memory.current"),
+		kernelPeak:  d.number("memory.peak"),
+		memoryLimit: d.number("memory.max"),
 		pageCache:   field(memory, "active_file") + field(memory, "inactive_file"),
-		kills:       field(f.text("memory.events"), "oom_kill"),
+		kills:       field(d.text("memory.events"), "oom_kill"),
 		cpu:         time.Duration(field(cpu, "usage_usec")) * time.Microsecond,
 		cpuLimit:    ratio(number(quota), number(period)),
 		periods:     field(cpu, "nr_periods"),
@@ -56,35 +57,38 @@ func readV2(f cgroupDir) cgroupStats {
 	}
 }
 
-func readV1(f cgroupDir) cgroupStats {
-	memory := f.text("memory/memory.stat")
-	cpu := f.text("cpu/cpu.stat")
+func readV1(d cgroupDir) cgroupStats {
+	memory := d.text("memory/memory.stat")
+	cpu := d.text("cpu/cpu.stat")
 	return cgroupStats{
-		memory:      f.number("memory/memory.usage_in_bytes"),
-		kernelPeak:  f.number("memory/memory.max_usage_in_bytes"),
-		memoryLimit: f.number("memory/memory.limit_in_bytes"),
+		memory:      d.number("memory/memory.usage_in_bytes"),
+		kernelPeak:  d.number("memory/memory.max_usage_in_bytes"),
+		memoryLimit: d.number("memory/memory.limit_in_bytes"),
 		pageCache:   field(memory, "total_active_file") + field(memory, "total_inactive_file"),
-		kills:       field(f.text("memory/memory.oom_control"), "oom_kill"),
-		cpu:         time.Duration(f.number("cpuacct/cpuacct.usage")),
-		cpuLimit:    ratio(f.number("cpu/cpu.cfs_quota_us"), f.number("cpu/cpu.cfs_period_us")),
+		kills:       field(d.text("memory/memory.oom_control"), "oom_kill"),
+		cpu:         time.Duration(d.number("cpuacct/cpuacct.usage")),
+		cpuLimit:    ratio(d.number("cpu/cpu.cfs_quota_us"), d.number("cpu/cpu.cfs_period_us")),
 		periods:     field(cpu, "nr_periods"),
 		throttled:   field(cpu, "nr_throttled"),
 	}
 }
 
+// cgroupDir is a folder of cgroup files.
 type cgroupDir struct {
 	root fs.FS
 	dir  string
 }
 
-func (f cgroupDir) text(name string) string  { return read(f.root, f.dir+"/"+name) }
-func (f cgroupDir) number(name string) int64 { return number(f.text(name)) }
+func (d cgroupDir) text(name string) string  { return read(d.root, d.dir+"/"+name) }
+func (d cgroupDir) number(name string) int64 { return number(d.text(name)) }
 
+// read returns a file's text, or "".
 func read(root fs.FS, name string) string {
 	data, _ := fs.ReadFile(root, name)
 	return string(data)
 }
 
+// field returns the number on the line that begins with name, or 0.
 func field(text, name string) int64 {
 	for line := range strings.Lines(text) {
 		if value, ok := strings.CutPrefix(line, name+" "); ok {
@@ -94,7 +98,7 @@ func field(text, name string) int64 {
 	return 0
 }
 
-// number returns 0 for each way of saying "unlimited": "max", -1, and a value near the largest there is.
+// number parses a cgroup value. It returns 0 for each way of saying "unlimited": "max", -1, and a value near the largest there is.
 func number(text string) int64 {
 	value, err := strconv.ParseInt(strings.TrimSpace(text), 10, 62)
 	if err != nil {

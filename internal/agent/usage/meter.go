@@ -13,7 +13,7 @@ const (
 
 // Usage is what a container has used while its scripts ran. What could not be measured, or has no limit, is 0.
 type Usage struct {
-	// PeakMemory leaves out the page cache, which would otherwise grow to any limit.
+	// PeakMemory is the most memory in use, less the page cache, which would otherwise grow to any limit.
 	PeakMemory, MemoryLimit int64
 	// Kills counts the processes that the kernel has ended for lack of memory.
 	Kills               int64
@@ -23,12 +23,12 @@ type Usage struct {
 	Throttled float64
 }
 
-// Meter adds up a container's scripts, which run one at a time.
+// Meter adds up the usage of a container's scripts, which run one at a time.
 type Meter struct {
 	read          statsReader
 	usage         Usage
 	peakPageCache int64
-	// window is where the next peak of CPU is measured from.
+	// windowAt and windowCPU are where the next peak of CPU is measured from.
 	windowAt  time.Time
 	windowCPU time.Duration
 }
@@ -36,7 +36,7 @@ type Meter struct {
 // NewMeter finds this container's cgroup, v1 or v2, under the root file system.
 func NewMeter(root fs.FS) *Meter { return &Meter{read: findCgroup(root)} }
 
-// Measure measures while the script runs, and returns all that was used so far.
+// Measure calls script, samples the cgroup meanwhile, and returns the usage of all scripts so far.
 func (m *Meter) Measure(script func()) Usage {
 	began := time.Now()
 	before := m.read()
@@ -67,7 +67,8 @@ func (m *Meter) startCPUWindow(now cgroupStats, at time.Time) {
 	m.windowCPU = now.cpu
 }
 
-// sample takes the larger of two lower bounds. The kernel's own peak catches what falls between samples, but has the page cache in it.
+// sample updates the peaks and limits. The peak of memory is the larger of two lower bounds: what is in use now,
+// and the kernel's own peak less the page cache. The second catches what falls between samples.
 func (m *Meter) sample(now cgroupStats, at time.Time) {
 	u := &m.usage
 	m.peakPageCache = max(m.peakPageCache, now.pageCache)

@@ -11,16 +11,17 @@ import (
 
 const mebibyte = 1 << 20
 
-// Summary is what a job took. It is written in whole numbers and with no percent sign, so that GitLab takes none of it for coverage.
+// Summary is the time and resources that a job took.
+// It is written in whole numbers and with no percent sign, so that GitLab takes none of it for coverage.
 type Summary struct {
 	Stages   job.StageTimes
 	Usage    Usage
 	Requests job.Requests
-	// Caches has a phrase for each that was looked for or saved.
+	// Caches has a phrase for each cache that was looked for or saved.
 	Caches []string
 }
 
-// Lines leaves out what was not measured.
+// Lines returns the summary as lines of the log. It leaves out what was not measured.
 func (s Summary) Lines() (lines []string) {
 	add := func(name, text string) { lines = append(lines, fmt.Sprintf("%-19s %s", name, text)) }
 	for stage, took := range s.Stages.All() {
@@ -48,6 +49,7 @@ func (s Summary) Lines() (lines []string) {
 
 func (s Summary) meanCores() float64 { return s.Usage.CPU.Seconds() / s.Usage.Time.Seconds() }
 
+// formatRequestAndLimit returns a suffix such as " (request 1, limit 2)", or "" if there is neither.
 func formatRequestAndLimit[T int64 | float64](format func(T) string, request, limit T) string {
 	var parts []string
 	if request > 0 {
@@ -83,7 +85,7 @@ func FormatSize(bytes int64) string {
 	return fmt.Sprintf("%d GiB", (bytes+1<<29)>>30)
 }
 
-// Suggestions has a line for each request that is far from what the job used. Small differences are not worth anybody's time.
+// Suggestions returns a line for each request that is far from what the job used.
 func (s Summary) Suggestions() []string {
 	var lines []string
 	if line, ok := s.suggestMemory(); ok {
@@ -127,6 +129,7 @@ func (s Summary) suggestCPU() (line string, ok bool) {
 		formatCores(mean), math.Ceil(mean*10)*100, s.Requests.CoresSetting), true
 }
 
+// isFarOff reports whether a request is worth changing. A difference within the slack never is.
 func isFarOff(used, request, slack float64) bool {
 	return math.Abs(used-request) > slack && (used > 1.25*request || used < request/3)
 }
