@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -20,8 +21,9 @@ import (
 
 // Client calls one GitLab. It is safe for concurrent use.
 type Client struct {
-	base string
-	http *http.Client
+	base      string
+	http      *http.Client
+	transport *http.Transport
 	// observe may be nil.
 	observe func(Call)
 }
@@ -36,7 +38,16 @@ func NewClient(endpoint Endpoint) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{base: base, http: &http.Client{Transport: transport, CheckRedirect: checkRedirect}}, nil
+	return &Client{base: base, transport: transport, http: &http.Client{Transport: transport, CheckRedirect: checkRedirect}}, nil
+}
+
+// DialFunc opens a connection, as net.Dialer.DialContext does.
+type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
+
+// DialWith makes the client connect with dial, and without a proxy. It must come before the first call.
+func (c *Client) DialWith(dial DialFunc) {
+	c.transport.DialContext = dial
+	c.transport.Proxy = nil
 }
 
 // BaseURL checks a configured address and returns its one spelling, without trailing slashes or the old "/ci".

@@ -55,6 +55,23 @@ func simulate(t *testing.T, options gitlabsim.Options) *gitlabsim.Server {
 	return server
 }
 
+// simulateInMemory returns a server and its client, both of which can run on a fake clock.
+func simulateInMemory(t *testing.T, options gitlabsim.Options) (*gitlabsim.Server, *gitlab.Client) {
+	t.Helper()
+	server := gitlabsim.StartInMemory(options)
+	t.Cleanup(server.Close)
+	client := connect(t, gitlab.Endpoint{URL: server.URL()})
+	client.DialWith(server.DialContext)
+	return server, client
+}
+
+// stubInMemory is stub for a fake clock.
+func stubInMemory(t *testing.T, handler http.HandlerFunc) *gitlab.Client {
+	t.Helper()
+	_, client := simulateInMemory(t, gitlabsim.Options{Wrap: func(http.Handler) http.Handler { return handler }})
+	return client
+}
+
 // take queues a job for a new runner and asks for it.
 func take(server *gitlabsim.Server, client *gitlab.Client, spec gitlabsim.Spec) (*gitlabsim.Job, gitlab.Answer, error) {
 	runner := server.AddRunner()

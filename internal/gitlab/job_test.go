@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -61,28 +62,29 @@ func TestFinishAppliesTheStateOnce(t *testing.T) {
 		"after a lost reply": func(s *gitlabsim.Server) { s.SetOutage(gitlabsim.LostReplies) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			var (
-				server *gitlabsim.Server
-				puts   atomic.Int32
-			)
-			server = simulate(t, gitlabsim.Options{Wrap: func(next http.Handler) http.Handler {
-				return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-					if r.Method == http.MethodPut && puts.Add(1) == 2 {
-						server.SetOutage(gitlabsim.None)
-					}
-					next.ServeHTTP(w, r)
-				})
-			}})
-			client := connect(t, gitlab.Endpoint{URL: server.URL()})
-			job, _, err := take(server, client, gitlabsim.Spec{})
-			check(t, err)
-			trouble(server)
-			final := gitlab.Update{State: gitlab.Success, Output: gitlab.Output{Checksum: "crc32:00000000"}}
-			check(t, client.Job(job.ID(), job.Token()).Finish(t.Context(), final))
-			equal(t, job.Snapshot().State, gitlab.Success)
-			equal(t, job.Snapshot().FinalUpdates, 1)
-			equal(t, puts.Load(), 2)
+			synctest.Test(t, func(t *testing.T) {
+				var (
+					server *gitlabsim.Server
+					client *gitlab.Client
+					puts   atomic.Int32
+				)
+				server, client = simulateInMemory(t, gitlabsim.Options{Wrap: func(next http.Handler) http.Handler {
+					return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+						if r.Method == http.MethodPut && puts.Add(1) == 2 {
+							server.SetOutage(gitlabsim.None)
+						}
+						next.ServeHTTP(w, r)
+					})
+				}})
+				job, _, err := take(server, client, gitlabsim.Spec{})
+				check(t, err)
+				trouble(server)
+				final := gitlab.Update{State: gitlab.Success, Output: gitlab.Output{Checksum: "crc32:00000000"}}
+				check(t, client.Job(job.ID(), job.Token()).Finish(t.Context(), final))
+				equal(t, job.Snapshot().State, gitlab.Success)
+				equal(t, job.Snapshot().FinalUpdates, 1)
+				equal(t, puts.Load(), 2)
+			})
 		})
 	}
 }
@@ -95,10 +97,80 @@ func TestFinishFailsIfTheStateWasNeverApplied(t *testing.T) {
 		"a proxy's 200": answer(http.StatusOK, nil, "<html>Sign in</html>"),
 		"a proxy's 403": answer(http.StatusForbidden, nil, "<html>Blocked</html>"),
 	} {
-		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
-		if stub(t, handler).Job(1, jobToken).Finish(ctx, final) == nil {
-			t.Errorf("%s: the state was reported as applied", name)
-		}
-		cancel()
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+			defer cancel()
+			if stubInMemory(t, handler).Job(1, jobToken).Finish(ctx, final) == nil {
+				t.Errorf("%s: the state was reported as applied", name)
+			}
+		})
 	}
+}
+
+func TestFinishGivesUpOnGitLabsRefusalsButNotOnAProxys(t *testing.T) {
+	const refusals = 30
+	for body, wantTries := range map[string]int32{`{"message":"400 Bad request"}`: 10, "<html>Blocked</html>": refusals + 1} {
+		synctest.Test(t, func(t *testing.T) {
+			var tries atomic.Int32
+			client := stubInMemory(t, func(w http.ResponseWriter, r *http.Request) {
+				if tries.Add(1) <= refusals {
+					answer(http.StatusBadRequest, nil, body)(w, r)
+					return
+				}
+				answer(http.StatusOK, nil, "200")(w, r)
+			})
+			err := client.Job(1, jobToken).Finish(t.Context(), gitlab.Update{State: gitlab.Success})
+			equal(t, tries.Load(), wantTries)
+			equal(t, err == nil, wantTries > refusals)
+		})
+	}
+}
+
+func TestAReasonThatBerthNeverGivesIsUnknown(t *testing.T) {
+	equal(t, gitlab.ImagePullFailure.Known(), gitlab.ImagePullFailure)
+	equal(t, gitlab.FailureReason("forged").Known(), gitlab.UnknownFailure)
+}
+
+func TestCallsAreObservedUnderGitLabRunnersNames(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, client := simulateInMemory(t, gitlabsim.Options{})
+		var calls []gitlab.Call
+		client.Observe(func(call gitlab.Call) { calls = append(calls, call) })
+
+		_, err := client.Verify(t.Context(), identity)
+		equal(t, gitlab.Forbidden(err), true)
+		taken, _, err := take(server, client, gitlabsim.Spec{})
+		check(t, err)
+		job := client.Job(taken.ID(), taken.Token())
+		_, err = job.AppendLog(t.Context(), 0, []byte("line\n"), false)
+		check(t, err)
+		server.SetOutage(gitlabsim.Hang)
+		_, err = job.Update(t.Context(), gitlab.Update{State: gitlab.Running})
+		equal(t, gitlab.Stalled(err), true)
+
+		equal(t, calls, []gitlab.Call{
+			{Endpoint: "verify_runner", Method: "post", Status: http.StatusForbidden},
+			{Endpoint: "request_job", Method: "post", Status: http.StatusCreated},
+			{Endpoint: "patch_trace", Method: "patch", Status: http.StatusAccepted},
+			{Endpoint: "update_job", Method: "put", Took: 10 * time.Second},
+		})
+	})
+}
+
+func TestALostReplyMayHaveActedButARefusedConnectionHasNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, client := simulateInMemory(t, gitlabsim.Options{})
+		taken, _, err := take(server, client, gitlabsim.Spec{})
+		check(t, err)
+		mayHaveActed := func() bool {
+			_, err := client.Job(taken.ID(), taken.Token()).Update(t.Context(), gitlab.Update{State: gitlab.Running})
+			return gitlab.MayHaveActed(err)
+		}
+		server.SetOutage(gitlabsim.Throttled)
+		equal(t, mayHaveActed(), false)
+		server.SetOutage(gitlabsim.LostReplies)
+		equal(t, mayHaveActed(), true)
+		server.Close()
+		equal(t, mayHaveActed(), false)
+	})
 }

@@ -6,8 +6,8 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -92,22 +92,29 @@ func TestDownloadTellsABrokenConnectionFromABrokenWriter(t *testing.T) {
 	}
 }
 
-// Over a real socket, whose buffers hold megabytes. The reader would take several times the stall limit to empty them.
-func TestUploadDoesNotSeemToStallWhileBuffersDrain(t *testing.T) {
-	const size = 16 << 20
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		for range 25 {
-			_, _ = io.CopyN(io.Discard, r.Body, 32<<10)
-			time.Sleep(100 * time.Millisecond)
-		}
-		_, _ = io.Copy(io.Discard, r.Body)
-	}))
-	defer server.Close()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, server.URL, nil)
+// A socket's buffers can hold megabytes. On a slow link, an upload that filled them would seem to stall while they drain.
+func TestUploadIsNotReadFarAheadOfTheServer(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0") // it never reads
 	check(t, err)
-	timeouts := gitlab.Timeouts{Stall: 2 * time.Second, Answer: time.Minute}
-	_, err = timeouts.Exchange(server.Client(), request, size, func() io.Reader { return strings.NewReader(strings.Repeat("x", size)) })
+	defer listener.Close()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, "http://"+listener.Addr().String(), nil)
 	check(t, err)
+
+	var body countingReader
+	timeouts := gitlab.Timeouts{Stall: 200 * time.Millisecond}
+	_, err = timeouts.Exchange(&http.Client{Transport: &http.Transport{}}, request, 1<<30, func() io.Reader { return &body })
+	equal(t, gitlab.Stalled(err), true)
+	if read := body.read.Load(); read > 1<<20 {
+		t.Errorf("%d bytes were read, although the server took none", read)
+	}
+}
+
+// countingReader never ends.
+type countingReader struct{ read atomic.Int64 }
+
+func (r *countingReader) Read(buffer []byte) (int, error) {
+	r.read.Add(int64(len(buffer)))
+	return len(buffer), nil
 }
 
 func TestAWebPageIsNotTheAnswerToATransfer(t *testing.T) {

@@ -3,6 +3,7 @@ package gitlabsim_test
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -23,6 +24,21 @@ func start(t *testing.T, options gitlabsim.Options) *fixture {
 	t.Helper()
 	server, err := gitlabsim.Start(options)
 	check(t, err)
+	return newFixture(t, server)
+}
+
+// inMemory runs the test on a fake clock, against a server without a socket.
+func inMemory(t *testing.T, options gitlabsim.Options, test func(*testing.T, *fixture)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, gitlabsim.StartInMemory(options))
+		f.client.DialWith(f.DialContext)
+		test(t, f)
+	})
+}
+
+func newFixture(t *testing.T, server *gitlabsim.Server) *fixture {
+	t.Helper()
 	t.Cleanup(server.Close)
 	client, err := gitlab.NewClient(gitlab.Endpoint{URL: server.LocalURL()})
 	check(t, err)

@@ -8,23 +8,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 )
 
-func (f *fixture) awaitOpenRequests(n int) {
-	f.t.Helper()
-	for deadline := time.Now().Add(10 * time.Second); f.OpenRequests() != n; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			f.t.Fatalf("%d requests are open, want %d", f.OpenRequests(), n)
-		}
-	}
-}
-
-// askAside makes a job request, and returns once the server has been sitting on it for a moment.
-func (f *fixture) askAside(version string) <-chan gitlab.Answer {
+// askInBackground makes a job request, and checks that the server holds it. It needs the fake clock.
+func (f *fixture) askInBackground(version string) <-chan gitlab.Answer {
 	f.t.Helper()
 	answered := make(chan gitlab.Answer, 1)
 	go func() {
@@ -34,8 +26,8 @@ func (f *fixture) askAside(version string) <-chan gitlab.Answer {
 		}
 		answered <- answer
 	}()
-	f.awaitOpenRequests(1)
 	stillOpen(f.t, answered)
+	equal(f.t, f.OpenRequests(), 1)
 	return answered
 }
 
@@ -44,31 +36,32 @@ func stillOpen(t *testing.T, answered <-chan gitlab.Answer) {
 	select {
 	case answer := <-answered:
 		t.Fatalf("the request was not held: %+v", answer)
-	case <-time.After(100 * time.Millisecond):
+	case <-time.After(time.Minute):
 	}
 }
 
-func TestHeldRequestIsOnlyADoorbell(t *testing.T) {
-	f := start(t, gitlabsim.Options{LongPoll: time.Hour})
-	version := f.ask("").Version
-	held := f.askAside(version)
-	f.Enqueue(f.AddRunner(), gitlabsim.Spec{})
-	stillOpen(t, held)
+func TestHeldRequestEndsWithAQueueChangeAndBringsNoJob(t *testing.T) {
+	inMemory(t, gitlabsim.Options{LongPoll: time.Hour}, func(t *testing.T, f *fixture) {
+		version := f.ask("").Version
+		held := f.askInBackground(version)
+		f.Enqueue(f.AddRunner(), gitlabsim.Spec{})
+		stillOpen(t, held)
 
-	job := f.Enqueue(f.runner, gitlabsim.Spec{})
-	equal(t, <-held, gitlab.Answer{LongPolling: true})
-	equal(t, job.Snapshot().State, gitlabsim.Pending)
+		job := f.Enqueue(f.runner, gitlabsim.Spec{})
+		equal(t, <-held, gitlab.Answer{LongPolling: true})
+		equal(t, job.Snapshot().State, gitlabsim.Pending)
 
-	answer := f.ask(version)
-	equal(t, answer.Job.ID, job.ID())
-	equal(t, answer.Version, "")
-	equal(t, job.Snapshot().State, gitlab.Running)
-	equal(t, job.Snapshot().SystemID, f.identity.SystemID)
-	if next := f.ask(version); next.Job != nil || next.Version == "" || next.Version == version {
-		t.Errorf("got %+v, want no job and a new version", next)
-	}
-	equal(t, f.Requests(), 4)
-	equal(t, f.OpenRequests(), 0)
+		answer := f.ask(version)
+		equal(t, answer.Job.ID, job.ID())
+		equal(t, answer.Version, "")
+		equal(t, job.Snapshot().State, gitlab.Running)
+		equal(t, job.Snapshot().SystemID, f.identity.SystemID)
+		if next := f.ask(version); next.Job != nil || next.Version == "" || next.Version == version {
+			t.Errorf("got %+v, want no job and a new version", next)
+		}
+		equal(t, f.Requests(), 4)
+		equal(t, f.OpenRequests(), 0)
+	})
 }
 
 func TestHoldEndsWithoutAVersion(t *testing.T) {
@@ -78,15 +71,17 @@ func TestHoldEndsWithoutAVersion(t *testing.T) {
 		"when the runner is revoked": func(f *fixture) { f.RevokeRunner(f.runner.Token) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := start(t, gitlabsim.Options{LongPoll: time.Hour})
-			held := f.askAside(f.ask("").Version)
-			end(f)
-			equal(t, <-held, gitlab.Answer{LongPolling: true})
+			inMemory(t, gitlabsim.Options{LongPoll: time.Hour}, func(t *testing.T, f *fixture) {
+				held := f.askInBackground(f.ask("").Version)
+				end(f)
+				equal(t, <-held, gitlab.Answer{LongPolling: true})
+			})
 		})
 	}
 	t.Run("when its time is up", func(t *testing.T) {
-		f := start(t, gitlabsim.Options{LongPoll: time.Millisecond})
-		equal(t, f.ask(f.ask("").Version), gitlab.Answer{LongPolling: true})
+		inMemory(t, gitlabsim.Options{LongPoll: time.Millisecond}, func(t *testing.T, f *fixture) {
+			equal(t, f.ask(f.ask("").Version), gitlab.Answer{LongPolling: true})
+		})
 	})
 }
 
@@ -97,9 +92,10 @@ func TestWithoutLongPollingRailsAnswersAtOnce(t *testing.T) {
 }
 
 func TestOversizedJobRequestIsRefused(t *testing.T) {
-	f := start(t, gitlabsim.Options{})
-	_, err := f.client.RequestJob(f.identity, strings.Repeat("x", 33<<10))
-	equal(t, gitlab.StatusCode(err), http.StatusRequestEntityTooLarge)
+	inMemory(t, gitlabsim.Options{}, func(t *testing.T, f *fixture) {
+		_, err := f.client.RequestJob(f.identity, strings.Repeat("x", 33<<10))
+		equal(t, gitlab.StatusCode(err), http.StatusRequestEntityTooLarge)
+	})
 }
 
 func TestJobWaitsForItsNeedsAndGetsTheirArchives(t *testing.T) {
@@ -173,48 +169,48 @@ func TestNothingIsLeftOnDisk(t *testing.T) {
 }
 
 func TestOutageKeepsCallsFromTakingEffect(t *testing.T) {
-	f := start(t, gitlabsim.Options{})
-	job, _, calls := f.run(gitlabsim.Spec{})
-	for outage, want := range map[gitlabsim.Outage]string{
-		gitlabsim.BadGateway: "502 Bad Gateway", gitlabsim.Throttled: "429 Too Many Requests", gitlabsim.Hang: "no answer in time",
-	} {
-		f.SetOutage(outage)
-		patience := time.Minute
-		if outage == gitlabsim.Hang {
-			patience = 50 * time.Millisecond
+	inMemory(t, gitlabsim.Options{}, func(t *testing.T, f *fixture) {
+		job, _, calls := f.run(gitlabsim.Spec{})
+		for outage, want := range map[gitlabsim.Outage]string{
+			gitlabsim.BadGateway: "502 Bad Gateway", gitlabsim.Throttled: "429 Too Many Requests", gitlabsim.Hang: "no answer in time",
+		} {
+			f.SetOutage(outage)
+			_, err := calls.Update(t.Context(), gitlab.Update{State: gitlab.Success})
+			wantError(t, err, want)
+			equal(t, job.Snapshot().State, gitlab.Running)
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
-		_, err := calls.Update(ctx, gitlab.Update{State: gitlab.Success})
-		cancel()
-		wantError(t, err, want)
-		equal(t, job.Snapshot().State, gitlab.Running)
-	}
+	})
 }
 
 func TestHungRequestIsServedWhenTheOutageEnds(t *testing.T) {
-	f := start(t, gitlabsim.Options{})
-	job := f.Enqueue(f.runner, gitlabsim.Spec{})
-	f.SetOutage(gitlabsim.Hang)
-	hung := f.askAside("")
-	f.SetOutage(gitlabsim.None)
-	equal(t, (<-hung).Job.ID, job.ID())
+	inMemory(t, gitlabsim.Options{}, func(t *testing.T, f *fixture) {
+		job := f.Enqueue(f.runner, gitlabsim.Spec{})
+		f.SetOutage(gitlabsim.Hang)
+		hung := f.askInBackground("")
+		f.SetOutage(gitlabsim.None)
+		equal(t, (<-hung).Job.ID, job.ID())
+	})
 }
 
 func TestRequestIsNoLongerOpenOnceItsClientLeaves(t *testing.T) {
 	for _, outage := range []gitlabsim.Outage{gitlabsim.None, gitlabsim.Hang} {
-		f := start(t, gitlabsim.Options{LongPoll: time.Hour})
-		body := `{"token":"` + f.runner.Token + `","last_update":"` + f.ask("").Version + `"}`
-		f.SetOutage(outage)
-		ctx, leave := context.WithCancel(t.Context())
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, f.LocalURL()+"/api/v4/jobs/request", strings.NewReader(body))
-		check(t, err)
-		go func() {
-			if response, err := http.DefaultClient.Do(request); err == nil {
-				response.Body.Close()
-			}
-		}()
-		f.awaitOpenRequests(1)
-		leave()
-		f.awaitOpenRequests(0)
+		inMemory(t, gitlabsim.Options{LongPoll: time.Hour}, func(t *testing.T, f *fixture) {
+			body := `{"token":"` + f.runner.Token + `","last_update":"` + f.ask("").Version + `"}`
+			f.SetOutage(outage)
+			ctx, leave := context.WithCancel(t.Context())
+			request, err := http.NewRequestWithContext(ctx, http.MethodPost, f.LocalURL()+"/api/v4/jobs/request", strings.NewReader(body))
+			check(t, err)
+			client := &http.Client{Transport: &http.Transport{DialContext: f.DialContext}}
+			go func() {
+				if response, err := client.Do(request); err == nil {
+					response.Body.Close()
+				}
+			}()
+			synctest.Wait()
+			equal(t, f.OpenRequests(), 1)
+			leave()
+			synctest.Wait()
+			equal(t, f.OpenRequests(), 0)
+		})
 	}
 }

@@ -27,6 +27,8 @@ import (
 // closeGrace is how long Close lets requests finish before it drops their connections.
 const closeGrace = time.Second
 
+const defaultProjectPath = "drill/app"
+
 // Options configure a Server. The zero value is plain HTTP on loopback, without long polling.
 type Options struct {
 	// Listen defaults to "127.0.0.1:0".
@@ -51,6 +53,7 @@ type Server struct {
 	folder             string
 	defaultProject     *Project
 	http               *http.Server
+	pipes              *pipeListener // nil unless the server is in memory
 	closing            chan struct{}
 	closeOnce          sync.Once
 
@@ -76,6 +79,20 @@ func Start(o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	s := newServer(o)
+	if err := s.prepare(o, listener.Addr()); err != nil {
+		listener.Close()
+		s.Close()
+		return nil, err
+	}
+	if o.TLS != nil {
+		listener = tls.NewListener(listener, o.TLS)
+	}
+	s.serve(listener)
+	return s, nil
+}
+
+func newServer(o Options) *Server {
 	s := &Server{
 		longPoll:          o.LongPoll,
 		interval:          cmp.Or(o.Interval, time.Second),
@@ -96,16 +113,12 @@ func Start(o Options) (*Server, error) {
 		ReadHeaderTimeout: time.Minute,
 		ErrorLog:          slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 	}
-	if err := s.prepare(o, listener.Addr()); err != nil {
-		listener.Close()
-		s.Close()
-		return nil, err
-	}
-	if o.TLS != nil {
-		listener = tls.NewListener(listener, o.TLS)
-	}
-	go func() { _ = s.http.Serve(listener) }() // ends with Close
-	return s, nil
+	return s
+}
+
+// serve answers the listener's connections in the background, until Close.
+func (s *Server) serve(listener net.Listener) {
+	go func() { _ = s.http.Serve(listener) }()
 }
 
 func (s *Server) prepare(o Options, listening net.Addr) (err error) {
@@ -119,7 +132,7 @@ func (s *Server) prepare(o Options, listening net.Addr) (err error) {
 	if s.folder, err = os.MkdirTemp(temp, "berth-gitlabsim-"); err != nil {
 		return err
 	}
-	s.defaultProject, err = s.AddProject("drill/app", map[string]string{
+	s.defaultProject, err = s.AddProject(defaultProjectPath, map[string]string{
 		"README.md":  "hello\n",
 		"src/main.c": "int main(void) { return 0; }\n",
 	})
