@@ -80,6 +80,7 @@ func TestNoSectionHidesTheNoticeOrTheTail(t *testing.T) {
 }
 
 func TestAnyOutputStaysWithinTheMargin(t *testing.T) {
+	t.Parallel()
 	bothWays(t, func(t *testing.T, timestamps bool) {
 		for seed := range uint64(200) {
 			random := rand.New(rand.NewPCG(seed, 5))

@@ -178,6 +178,7 @@ func TestMessagesAreWholeLines(t *testing.T) {
 }
 
 func TestReaderSeesTheMaskedTextHoweverItWasWritten(t *testing.T) {
+	t.Parallel()
 	bothWays(t, func(t *testing.T, timestamps bool) {
 		pieces := []string{"\n", "\r", "a", "☃", "😀", "se", "cret\né", strings.Repeat("é☃", 1000)}
 		secrets := []string{"secret\né"}

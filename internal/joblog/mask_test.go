@@ -117,6 +117,7 @@ func randomSecrets(r *rand.Rand, text string) []string {
 }
 
 func TestMaskAgreesWithNaiveReferenceAtAnyWriteBoundary(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(4000) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		text := randomText(r, 60)
@@ -131,6 +132,7 @@ func TestMaskAgreesWithNaiveReferenceAtAnyWriteBoundary(t *testing.T) {
 }
 
 func TestMaskerHoldsBackOnlyWhatCouldBecomeASecret(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(2000) {
 		r := rand.New(rand.NewPCG(seed, 2))
 		text := randomText(r, 30)
