@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/gitlab"
 )
 
 const defaultContactTimeout = 45 * time.Second
@@ -28,6 +29,9 @@ type Options struct {
 	ContactTimeout time.Duration
 	// AnswerTimeout is when a job request that GitLab cannot hold is overdue. 0 is the default.
 	AnswerTimeout time.Duration
+
+	// dial replaces the network between the manager and GitLab, in tests.
+	dial gitlab.DialFunc
 }
 
 // Manager takes jobs for the runner entries of one config.

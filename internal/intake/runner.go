@@ -68,6 +68,9 @@ func (m *Manager) open(ctx context.Context, settings settings) (_ *runner, err e
 	if r.gitlab, err = gitlab.NewClient(settings.Endpoint); err != nil {
 		return nil, err
 	}
+	if m.options.dial != nil {
+		r.gitlab.DialWith(m.options.dial)
+	}
 	r.gitlab.Observe(r.meter.request)
 	id, err := r.verify(ctx)
 	if err == nil {
