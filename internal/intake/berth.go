@@ -38,7 +38,8 @@ func (c *cell) berthFor(adopted job.Record) *berth {
 	defer r.board.mu.Unlock()
 	b := &berth{cell: c, name: c.name, tally: c.tally}
 	if slices.Contains(r.cellNames, adopted.Cell) {
-		b.name, b.tally = adopted.Cell, r.board.tally(r.account, adopted.Cell)
+		b.name = adopted.Cell
+		b.tally = r.board.tally(r.account, adopted.Cell)
 	}
 	c.users.enter()
 	b.countAs(&b.tally.jobs)
@@ -50,7 +51,8 @@ func (b *berth) countAs(counter *int) {
 	if b.counter != nil {
 		*b.counter--
 	}
-	if b.counter = counter; counter != nil {
+	b.counter = counter
+	if counter != nil {
 		*counter++
 	}
 }
@@ -67,14 +69,16 @@ func (b *berth) occupy() {
 func (r *runner) reserve(ctx context.Context, eligible func(*cell) bool) (*berth, <-chan struct{}) {
 	for {
 		r.board.mu.Lock()
-		c, changed := r.policy.choose(r.cells, time.Now(), eligible), r.board.changed
+		c := r.policy.choose(r.cells, time.Now(), eligible)
+		changed := r.board.changed
 		if c == nil || ctx.Err() != nil {
 			r.board.mu.Unlock()
 			return nil, changed
 		}
 		b := c.newBerth(&c.tally.requests)
 		r.board.mu.Unlock()
-		if b.reservation = c.reserve(ctx); b.reservation != nil {
+		b.reservation = c.reserve(ctx)
+		if b.reservation != nil {
 			return b, nil
 		}
 		b.leave()
@@ -96,7 +100,8 @@ func (b *berth) enter(ctx context.Context) bool {
 	board := b.cell.runner.board
 	for {
 		board.mu.Lock()
-		limit, changed := b.cell.limit(), board.changed
+		limit := b.cell.limit()
+		changed := board.changed
 		free := b.counter == &b.tally.requests || limit == 0 || b.tally.jobs+b.tally.requests < limit
 		if free {
 			b.occupy()
@@ -119,8 +124,10 @@ func (b *berth) enter(ctx context.Context) bool {
 func (b *berth) lend() {
 	b.unreserve()
 	b.cell.runner.board.edit(func() {
-		if b.countAs(nil); b.probe {
-			b.probe, b.cell.health.probing = false, false
+		b.countAs(nil)
+		if b.probe {
+			b.probe = false
+			b.cell.health.probing = false
 		}
 	})
 }

@@ -103,7 +103,8 @@ func (c *cell) run(ctx context.Context) {
 // absorb takes a new position among the cells.
 func (c *cell) absorb(settings cellSettings) bool {
 	rank := settings.Runner.Cell.Group
-	if settings.Runner.Cell.Group = c.Runner.Cell.Group; !reflect.DeepEqual(settings, c.cellSettings) {
+	settings.Runner.Cell.Group = c.Runner.Cell.Group
+	if !reflect.DeepEqual(settings, c.cellSettings) {
 		return false
 	}
 	c.runner.board.edit(func() { c.rank = rank })
@@ -121,7 +122,8 @@ func (c *cell) limit() int {
 func (c *cell) adopt(ctx context.Context) {
 	r := c.runner
 	for _, placement := range c.executor.Adopt(ctx) {
-		slot, berth := r.claim(), c.berthFor(placement.Record())
+		slot := r.claim()
+		berth := c.berthFor(placement.Record())
 		slot.force()
 		r.jobs.start(func() {
 			defer slot.release()
@@ -139,9 +141,11 @@ func (c *cell) adopt(ctx context.Context) {
 // reserve returns nil if there is no room, and the cell is then passed over until there may be.
 func (c *cell) reserve(ctx context.Context) executor.Reservation {
 	err := c.executor.Ready()
-	if c.unready.set(err); err == nil {
+	c.unready.set(err)
+	if err == nil {
 		var reservation executor.Reservation
-		if reservation, err = c.reserveInTime(ctx); err == nil {
+		reservation, err = c.reserveInTime(ctx)
+		if err == nil {
 			return reservation
 		}
 	}
@@ -174,7 +178,8 @@ func (c *cell) reserveInTime(ctx context.Context) (executor.Reservation, error) 
 		reservation executor.Reservation
 		err         error
 	}
-	answer, abandoned := make(chan result), make(chan struct{})
+	answer := make(chan result)
+	abandoned := make(chan struct{})
 	c.users.start(func() {
 		reservation, err := c.executor.Reserve(ctx)
 		select {

@@ -56,7 +56,8 @@ func (r *runner) newCharge(record job.Record, cell string) *charge {
 }
 
 func (c *charge) moveTo(cell string) {
-	if c.log = c.runner.log.With("job", c.record.ID, "project", c.record.Project); cell != "" {
+	c.log = c.runner.log.With("job", c.record.ID, "project", c.record.Project)
+	if cell != "" {
 		c.log = c.log.With("cell", cell)
 	}
 	c.shown.Cell, c.shown.Node, c.shown.Size = cell, "", status.Size{}
@@ -94,7 +95,8 @@ func (c *charge) await(placement executor.Placement, started func()) (job.Outcom
 			started()
 		}
 	})
-	if c.shown.Node = cmp.Or(placement.Node(), c.shown.Node); !ended {
+	c.shown.Node = cmp.Or(placement.Node(), c.shown.Node)
+	if !ended {
 		c.log.Info("Job left running for the next manager")
 	}
 	// A short job can be over before its executor shows that it has begun.
@@ -117,7 +119,8 @@ func (c *charge) finish(outcome job.Outcome, placement executor.Placement) {
 // conclude makes sure that GitLab has a final state. It returns false if the manager had to go first.
 func (c *charge) conclude(outcome job.Outcome) bool {
 	c.dismiss()
-	took, failure := time.Since(c.record.Accepted), outcome.Failure
+	took := time.Since(c.record.Accepted)
+	failure := outcome.Failure
 	c.runner.meter.ended(c.shown.Cell, outcome, took)
 	log := c.log.With("duration", took.Round(time.Millisecond))
 	if c.shown.Node != "" {
@@ -174,10 +177,12 @@ func (c *charge) append(text []byte) {
 	// An agent's last append may still have been on its way.
 	for tries := 0; err == nil; tries++ {
 		var size int64
-		if size, err = appendAt(offset, text); err == nil && size == offset+int64(len(text)) {
+		size, err = appendAt(offset, text)
+		if err == nil && size == offset+int64(len(text)) {
 			return
 		}
-		if offset = size; tries == 5 {
+		offset = size
+		if tries == 5 {
 			err = errors.New("something else keeps writing to it")
 		}
 	}

@@ -15,7 +15,8 @@ type policy string
 
 // compare puts the better cell first, going by that measure of their loads. Equal cells take turns.
 func (p policy) compare(a, b *cell, load func(*tally) int) int {
-	rank, share := cmp.Compare(a.rank, b.rank), cmp.Or(cmp.Compare(load(a.tally), load(b.tally)), cmp.Compare(a.tally.lastTurn, b.tally.lastTurn))
+	rank := cmp.Compare(a.rank, b.rank)
+	share := cmp.Or(cmp.Compare(load(a.tally), load(b.tally)), cmp.Compare(a.tally.lastTurn, b.tally.lastTurn))
 	if p == config.CellsSpread {
 		return cmp.Or(share, rank, cmp.Compare(a.name, b.name))
 	}

@@ -30,7 +30,8 @@ func (c *condition) cause() error {
 func (c *condition) set(trouble error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch c.trouble = trouble; {
+	c.trouble = trouble
+	switch {
 	case trouble != nil && time.Since(c.loggedAt) > reminderInterval:
 		report := c.log.Error
 		if c.isWarning {

@@ -88,7 +88,8 @@ func awaitStart(ctx context.Context, results <-chan error, count int) error {
 
 func (l *lineage[S]) launch(settings S, predecessor *generation[S], results chan<- error) *generation[S] {
 	asking, retire := context.WithCancel(l.asking)
-	g, trouble := &generation[S]{settings: settings, retire: retire, predecessor: predecessor}, l.trouble(settings)
+	g := &generation[S]{settings: settings, retire: retire, predecessor: predecessor}
+	trouble := l.trouble(settings)
 	l.running.start(func() {
 		for first := true; ; first = false {
 			w, err := l.open(asking, settings)
@@ -119,18 +120,21 @@ func (l *lineage[S]) launch(settings S, predecessor *generation[S], results chan
 func (g *generation[S]) settle(asking context.Context, w worker[S], err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.failure = err; err != nil || asking.Err() != nil {
+	g.failure = err
+	if err != nil || asking.Err() != nil {
 		return
 	}
 	if g.predecessor != nil {
 		g.predecessor.retire()
 	}
-	g.worker, g.predecessor = w, nil
+	g.worker = w
+	g.predecessor = nil
 }
 
 // reload moves to other settings, and leaves alone what has not changed.
 func (l *lineage[S]) reload(all []S) {
-	old, next := slices.Clone(l.current), make([]*generation[S], len(all))
+	old := slices.Clone(l.current)
+	next := make([]*generation[S], len(all))
 	take := func(matches func(S) bool) (found *generation[S]) {
 		if at := slices.IndexFunc(old, func(g *generation[S]) bool { return matches(g.settings) }); at >= 0 {
 			found = old[at]
@@ -145,7 +149,8 @@ func (l *lineage[S]) reload(all []S) {
 		if next[i] != nil {
 			continue
 		}
-		if next[i] = take(func(was S) bool { return l.edits(was, each) }); !next[i].absorb(each) {
+		next[i] = take(func(was S) bool { return l.edits(was, each) })
+		if !next[i].absorb(each) {
 			next[i] = l.launch(each, next[i].handOver(), nil)
 		}
 	}

@@ -23,7 +23,8 @@ func (g *group) start(work func()) {
 func (g *group) enter() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.count++; g.count == 1 {
+	g.count++
+	if g.count == 1 {
 		g.empty = make(chan struct{})
 	}
 }
@@ -31,7 +32,8 @@ func (g *group) enter() {
 func (g *group) leave() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.count--; g.count == 0 {
+	g.count--
+	if g.count == 0 {
 		close(g.empty)
 	}
 }

@@ -30,11 +30,13 @@ func (h *health) fault(now time.Time, why string, weight int) bool {
 	if now.Before(h.until) {
 		return false
 	}
-	if h.faults += weight; h.faults < strikes {
+	h.faults += weight
+	if h.faults < strikes {
 		return false
 	}
 	h.rest = min(max(2*h.rest, firstRest), longestRest)
-	h.until, h.why = now.Add(h.rest), why
+	h.until = now.Add(h.rest)
+	h.why = why
 	return true
 }
 

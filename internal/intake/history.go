@@ -62,7 +62,8 @@ func (h *history) fill(runners []status.Runner, now time.Time) []status.Runner {
 	for c, shown := range h.jobs {
 		at := slices.IndexFunc(runners, func(r status.Runner) bool { return r.Name == c.runner.Label })
 		if at < 0 {
-			at, runners = len(runners), append(runners, c.runner.describe())
+			at = len(runners)
+			runners = append(runners, c.runner.describe())
 		}
 		runners[at].Jobs = append(runners[at].Jobs, shown)
 	}

@@ -67,7 +67,10 @@ func (p *passage) firstFit(offer func() *berth) *berth {
 // moveOn takes a job that provably never ran to another cell, if one could do better. The placement may be nil.
 func (p *passage) moveOn(failure *job.Failure, placement executor.Placement) bool {
 	r, from := p.runner, p.berth.cell
-	if from.name == "" || p.charge.ctx.Err() != nil || p.next == nil && !p.findNext(failure) {
+	if from.name == "" || p.charge.ctx.Err() != nil {
+		return false
+	}
+	if p.next == nil && !p.findNext(failure) {
 		return false
 	}
 	waiting, cancel := context.WithTimeout(p.charge.ctx, queuePatience)
@@ -84,13 +87,16 @@ func (p *passage) moveOn(failure *job.Failure, placement executor.Placement) boo
 			return false
 		}
 	}
-	next, why := p.next, p.charge.record.Mask(failure.Message)
+	next := p.next
+	why := p.charge.record.Mask(failure.Message)
 	p.charge.log.Info("Job moves to another cell", "to", next.name, "detail", why)
 	r.meter.moved(from.name, failure.Why())
 	if len(p.opening.text) > 0 {
 		p.opening.say(fmt.Sprintf("Leaving cell %s, where nothing of the job has run: %s", from.name, why))
 	}
-	p.visited, p.tries, p.next = append(p.visited, from.name), p.tries+1, nil
+	p.visited = append(p.visited, from.name)
+	p.tries++
+	p.next = nil
 	p.shift(next)
 	return true
 }
@@ -102,7 +108,8 @@ func (p *passage) findNext(failure *job.Failure) bool {
 	case failure.Reason == gitlab.ConfigurationError:
 		p.unfit = append(p.unfit, from.Runner.Cell.Group)
 	case failure.BlamesPlace() && p.faults+1 < mostFaults:
-		p.failed, p.faults = append(p.failed, from.name), p.faults+1
+		p.failed = append(p.failed, from.name)
+		p.faults++
 	default:
 		return false
 	}

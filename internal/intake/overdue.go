@@ -59,7 +59,8 @@ func (o *overdueRequests) remove(err error) {
 func (o *overdueRequests) noteAnswer() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.answeredAt, o.silentSince = time.Now(), time.Time{}
+	o.answeredAt = time.Now()
+	o.silentSince = time.Time{}
 }
 
 func (o *overdueRequests) count() int {

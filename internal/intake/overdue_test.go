@@ -59,8 +59,9 @@ func TestASilentServerIsATroubleUntilItAnswers(t *testing.T) {
 	for _, pollers := range []int{1, 17} {
 		back := time.Hour
 		simulate(t, pollers, fakeServer{hold: usualHold, latency: back}, func(t *testing.T, q *fakeQueue) {
-			if got := q.measure(59 * time.Second); q.trouble() != nil {
-				t.Errorf("trouble too early: %v, %+v", q.trouble(), got)
+			q.measure(59 * time.Second)
+			if q.trouble() != nil {
+				t.Errorf("trouble too early: %v", q.trouble())
 			}
 			if got := q.measure(2 * time.Second); got.requests != pollers || q.trouble() == nil {
 				t.Errorf("got %+v, and trouble %v", got, q.trouble())
@@ -82,7 +83,8 @@ func TestTheFailureOfAReplacedRequestIsNoTrouble(t *testing.T) {
 	simulate(t, 1, fakeServer{hold: usualHold}, func(t *testing.T, q *fakeQueue) {
 		time.Sleep(time.Second)
 		<-q.stallNext(3*time.Minute, result{err: refusal(http.StatusGatewayTimeout, "")})
-		if q.measure(3 * time.Minute); q.trouble() != nil || q.overdue.count() != 0 {
+		q.measure(3 * time.Minute)
+		if q.trouble() != nil || q.overdue.count() != 0 {
 			t.Errorf("the trouble is %v, with %d overdue", q.trouble(), q.overdue.count())
 		}
 	})
@@ -103,7 +105,8 @@ func TestALongerHoldIsLearnedAndUnlearned(t *testing.T) {
 		arrived := q.stallNext(5*time.Minute, lateJob)
 		q.enqueueIn(0, 0)
 		<-arrived
-		if q.measure(85 * time.Second); q.overdue.count() != 1 {
+		q.measure(85 * time.Second)
+		if q.overdue.count() != 1 {
 			t.Errorf("%d requests are overdue", q.overdue.count())
 		}
 	})

@@ -124,11 +124,13 @@ func (p *pacer) send(next request, scarce bool, now time.Time) request {
 	case next.kind == longPoll:
 		p.longPolls++
 		next.number = p.longPolls
-		next.lendAfter, next.overdueAfter = shortestHold, max(p.hold, usualHold)+holdMargin
+		next.lendAfter = shortestHold
+		next.overdueAfter = max(p.hold, usualHold) + holdMargin
 	case next.kind == scan, p.mode == pollingOff:
 		next.overdueAfter = p.answerTimeout
 	default: // it may well bring a job, and is held only if the server has changed
-		next.lendAfter, next.overdueAfter = longHold, usualHold+holdMargin
+		next.lendAfter = longHold
+		next.overdueAfter = usualHold + holdMargin
 	}
 	return next
 }
@@ -222,7 +224,9 @@ func (p *pacer) afterEarlyAnswer(sent request, retry *retries, now time.Time) re
 	if sent.kind != recheck && p.mode == pollingHeld {
 		return request{kind: recheck, version: sent.version, delay: retry.emptyDelay(now)}
 	}
-	p.mode, p.notHeldAt, p.hold = pollingNotHeld, now, 0
+	p.mode = pollingNotHeld
+	p.notHeldAt = now
+	p.hold = 0
 	return p.idle()
 }
 

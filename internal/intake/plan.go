@@ -31,7 +31,9 @@ func (r *runner) input(charge *charge, answer gitlab.Answer, first *cell) (job.I
 
 // input returns the job as it is in this cell.
 func (c *cell) input(in job.Input) job.Input {
-	in.Runner, in.Site, in.Record.Cell = &c.Runner, c.executor.Site(), c.name
+	in.Runner = &c.Runner
+	in.Site = c.executor.Site()
+	in.Record.Cell = c.name
 	return in
 }
 
@@ -63,10 +65,12 @@ func (c *cell) replan(ctx context.Context, in job.Input, site job.Site, plan *jo
 }
 
 func (c *cell) signCaches(ctx context.Context, plan *job.Plan) {
-	switch expiry, err := c.bucket.Sign(ctx, plan.Caches, plan.Record.TokenExpiry()); {
+	expiry, err := c.bucket.Sign(ctx, plan.Caches, plan.Record.TokenExpiry())
+	switch {
 	case err != nil:
 		c.log.Warn("The job runs without its cache", "job", plan.Record.ID, "error", err)
-		plan.Caches, plan.Warnings = nil, append(plan.Warnings, "The job's cache is skipped: "+err.Error())
+		plan.Caches = nil
+		plan.Warnings = append(plan.Warnings, "The job's cache is skipped: "+err.Error())
 	case expiry.Before(plan.Record.Deadline):
 		plan.Warnings = append(plan.Warnings, fmt.Sprintf(
 			"The runner's credentials for the cache expire in %s, before the job's timeout. If the job takes longer, its cache is not saved", time.Until(expiry).Round(time.Minute)))

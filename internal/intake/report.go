@@ -20,9 +20,13 @@ func (m *Manager) Status() status.Report {
 		settings, working, failure := entry.state()
 		described := settings.describe()
 		if r, ok := working.(*runner); ok {
-			described.Trouble, described.Stale, described.Cells = text(r.pollers.trouble()), text(failure), r.describeCells()
+			described.Trouble = text(r.pollers.trouble())
+			described.Stale = text(failure)
+			described.Cells = r.describeCells()
 			described.OverdueRequests = r.pollers.overdue.count()
-		} else if described.Trouble = text(failure); failure == nil {
+		} else if failure != nil {
+			described.Trouble = failure.Error()
+		} else {
 			described.Trouble = status.IsStarting
 		}
 		report.Runners = append(report.Runners, described)
@@ -72,10 +76,12 @@ func (r *runner) describeCells() (cells []status.Cell) {
 }
 
 func (c *cell) describe(cell *status.Cell) {
-	trouble, room := c.executor.Ready(), c.executor.Room()
+	trouble := c.executor.Ready()
+	room := c.executor.Room()
 	c.runner.board.mu.Lock()
 	defer c.runner.board.mu.Unlock()
-	cell.Limit, cell.Room = c.limit(), room.Jobs
+	cell.Limit = c.limit()
+	cell.Room = room.Jobs
 	for _, quota := range room.Quotas {
 		cell.Quotas = append(cell.Quotas, status.Quota(quota))
 	}

@@ -69,7 +69,8 @@ func (r *runner) closeRoom(mine *room, hasJob bool) {
 	if at < 0 { // it was lent
 		return
 	}
-	if r.open = slices.Delete(r.open, at, at+1); !hasJob {
+	r.open = slices.Delete(r.open, at, at+1)
+	if !hasJob {
 		return
 	}
 	for _, other := range r.open {

@@ -138,14 +138,15 @@ func (r *runner) verify(ctx context.Context) (int64, error) {
 	var known gitlab.Runner
 	giveUp := time.Now().Add(unreachablePatience)
 	unwell := condition{log: r.log, began: "Waiting for GitLab", ended: "GitLab is back"}
-	err := backoff.Retry(ctx, func(err error) bool {
+	worthRetrying := func(err error) bool {
+		return (gitlab.Transient(err) || gitlab.Intercepted(err)) && time.Now().Before(giveUp)
+	}
+	err := backoff.Retry(ctx, worthRetrying, func() (err error) {
+		known, err = r.gitlab.Verify(ctx, r.identity)
 		if gitlab.Transient(err) && gitlab.StatusCode(err) != 0 {
 			unwell.set(err)
 			giveUp = time.Now().Add(time.Minute) // a GitLab that restarts may also be silent for a while
 		}
-		return (gitlab.Transient(err) || gitlab.Intercepted(err)) && time.Now().Before(giveUp)
-	}, func() (err error) {
-		known, err = r.gitlab.Verify(ctx, r.identity)
 		return err
 	})
 	switch {

@@ -62,14 +62,16 @@ func (s *slots) claim(account account, limit int) *slot {
 }
 
 func (s *slots) dispatch() {
-	s.queue = slices.DeleteFunc(s.queue, func(waiter *slot) bool {
+	stillWaiting := s.queue[:0]
+	for _, waiter := range s.queue {
 		if s.used >= s.capacity || (waiter.limit > 0 && s.usedBy[waiter.account] >= waiter.limit) {
-			return false
+			stillWaiting = append(stillWaiting, waiter)
+			continue
 		}
 		waiter.take()
 		close(waiter.granted)
-		return true
-	})
+	}
+	s.queue = stillWaiting
 }
 
 func (c *slot) take() {
@@ -86,7 +88,8 @@ func (c *slot) acquire(ctx context.Context, urgency urgency) bool {
 		s.mu.Unlock()
 		return true
 	}
-	c.urgency, c.granted = urgency, make(chan struct{})
+	c.urgency = urgency
+	c.granted = make(chan struct{})
 	position := len(s.queue)
 	for urgency == urgent && position > 0 && s.queue[position-1].urgency != urgent {
 		position--

@@ -44,7 +44,8 @@ func (w watchdog) start(ctx context.Context, running *sync.WaitGroup) (agentStar
 
 // enforceStartDeadline stops a job that is still pending at its timeout or at prepare_timeout.
 func (w watchdog) enforceStartDeadline(pending context.Context) {
-	deadline, failure := w.record.Deadline, w.record.TimedOut()
+	deadline := w.record.Deadline
+	failure := w.record.TimedOut()
 	if limit := w.record.Accepted.Add(w.prepareTimeout); w.prepareTimeout > 0 && limit.Before(deadline) {
 		deadline = limit
 		failure = job.Failf(gitlab.ExecutionTimeout, "the job did not start within %s (prepare_timeout)", w.prepareTimeout)
@@ -78,13 +79,16 @@ func (w watchdog) enforceDeadline(ctx context.Context) {
 	if !backoff.Sleep(ctx, time.Until(w.record.Deadline.Add(reportingTime))) {
 		return
 	}
-	expiry, interval := w.record.TokenExpiry(), firstHeartbeat
+	expiry := w.record.TokenExpiry()
+	interval := firstHeartbeat
 	for answers := 0; time.Now().Before(expiry); {
 		_, err := w.update(ctx, gitlab.Update{State: gitlab.Running})
 		if gitlab.Recoverable(err) || gitlab.Intercepted(err) {
-			answers, interval = 0, min(2*interval, slowestHeartbeat)
+			answers = 0
+			interval = min(2*interval, slowestHeartbeat)
 		} else {
-			answers, interval = answers+1, firstHeartbeat
+			answers++
+			interval = firstHeartbeat
 		}
 		if answers == overdueAnswers {
 			break
