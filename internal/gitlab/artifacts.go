@@ -58,7 +58,8 @@ func (j *Job) UploadArtifact(ctx context.Context, upload Upload) error {
 	if err := form.Close(); err != nil {
 		return err
 	}
-	head, tail, size := frame.String()[:headSize], frame.String()[headSize:], upload.Content.Size()
+	head, tail := frame.String()[:headSize], frame.String()[headSize:]
+	size := upload.Content.Size()
 	request.Header.Set(jobTokenHeader, j.token)
 	request.Header.Set("Content-Type", form.FormDataContentType())
 	reply, err := upload.timeouts().Exchange(j.client.http, request, int64(frame.Len())+size, func() io.Reader {

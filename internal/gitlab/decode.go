@@ -58,7 +58,8 @@ func awaitLargeSlot() (release func()) {
 }
 
 func decodePayload(data []byte) (*Payload, error) {
-	switch size, values := measure(data); {
+	size, values := measure(data)
+	switch {
 	case size > MaxPayload:
 		return nil, errTooLarge
 	case values > maxValues:
@@ -121,7 +122,8 @@ func salvage(data []byte) *Payload {
 	_, err := decoder.Token()
 	for err == nil && decoder.More() && (payload.ID == 0 || payload.Token == "") {
 		var key json.Token
-		switch key, err = decoder.Token(); {
+		key, err = decoder.Token()
+		switch {
 		case err != nil:
 		case key == "id":
 			err = decoder.Decode(&payload.ID)

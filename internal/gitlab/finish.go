@@ -19,12 +19,13 @@ func Recoverable(err error) bool { return Transient(err) || StatusCode(err) == h
 // Refused reports whether a state or log call was turned down although the job goes on, as a firewall may do.
 func Refused(err error) bool { return StatusCode(err) != 0 && !Recoverable(err) && !Ended(err) }
 
+func refusedByGitLab(err error) bool { return Refused(err) && !Intercepted(err) }
+
 // Finish sends a final state until GitLab has applied it, has ended the job by itself, or ctx ends.
 func (j *Job) Finish(ctx context.Context, final Update) error {
 	refusals := 0
 	worthRepeating := func(err error) bool {
-		if Refused(err) && !Intercepted(err) {
-			refusals++
+		if refusedByGitLab(err) {
 			return refusals < finalRefusals
 		}
 		return Recoverable(err) || Intercepted(err)
@@ -33,6 +34,9 @@ func (j *Job) Finish(ctx context.Context, final Update) error {
 		var reply Reply
 		err := backoff.Retry(ctx, worthRepeating, func() (err error) {
 			reply, err = j.Update(ctx, final)
+			if refusedByGitLab(err) {
+				refusals++
+			}
 			return err
 		})
 		switch {
@@ -40,7 +44,8 @@ func (j *Job) Finish(ctx context.Context, final Update) error {
 			return nil
 		case err != nil || !reply.Pending:
 			return err
-		case !backoff.Sleep(ctx, cmp.Or(reply.Interval, time.Second)):
+		}
+		if !backoff.Sleep(ctx, cmp.Or(reply.Interval, time.Second)) {
 			return context.Cause(ctx)
 		}
 	}

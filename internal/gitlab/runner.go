@@ -145,7 +145,11 @@ func (c *Client) runnerCall(ctx context.Context, method, path, token string, bod
 		return Runner{}, NewNetworkError(response.Request, err)
 	}
 	var runner Runner
-	if text := strings.TrimSpace(string(answer)); text != "" && text != `"200"` && text != "200" && json.Unmarshal(answer, &runner) != nil {
+	switch strings.TrimSpace(string(answer)) {
+	case "", `"200"`, "200": // a deletion, or an old server's verification
+		return runner, nil
+	}
+	if json.Unmarshal(answer, &runner) != nil {
 		return Runner{}, fmt.Errorf("%s %s: %s, but %w", method, redact(response.Request.URL.String()), response.Status, errNotGitLab)
 	}
 	return runner, nil

@@ -65,7 +65,8 @@ func Receive(client *http.Client, request *http.Request, w io.Writer) error {
 func (t Timeouts) Exchange(client *http.Client, request *http.Request, size int64, body func() io.Reader) (TransferReply, error) {
 	request, watchdog, stop := t.watched(request)
 	defer stop()
-	if request.ContentLength = size; size > 0 {
+	request.ContentLength = size
+	if size > 0 {
 		afterEnd := t.Answer + time.Duration(size>>20)*t.PerMiB
 		request.GetBody = func() (io.ReadCloser, error) {
 			return io.NopCloser(&progress{source: body(), watchdog: watchdog, stall: t.Stall, afterEnd: afterEnd}), nil
@@ -107,7 +108,8 @@ func (t Timeouts) Receive(client *http.Client, request *http.Request, w io.Write
 	if response.StatusCode != http.StatusOK {
 		return NewStatusError(response)
 	}
-	if _, err = io.Copy(w, io.MultiReader(bytes.NewReader(start), source)); source.err != nil {
+	_, err = io.Copy(w, io.MultiReader(bytes.NewReader(start), source))
+	if source.err != nil {
 		return NewNetworkError(request, source.err)
 	}
 	return err

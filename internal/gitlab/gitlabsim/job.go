@@ -68,7 +68,8 @@ func (j *Job) watch() (_ Snapshot, changed <-chan struct{}) {
 	j.server.mu.Lock()
 	defer j.server.mu.Unlock()
 	snapshot := j.record
-	snapshot.Trace, snapshot.Artifacts = slices.Clip(snapshot.Trace), maps.Clone(snapshot.Artifacts)
+	snapshot.Trace = slices.Clip(snapshot.Trace)
+	snapshot.Artifacts = maps.Clone(snapshot.Artifacts)
 	return snapshot, j.changed.next()
 }
 
@@ -115,7 +116,9 @@ func (j *Job) end(state gitlab.State, reason gitlab.FailureReason) {
 	if j.record.State == gitlab.Canceling {
 		state, reason = gitlab.Canceled, ""
 	}
-	j.record.State, j.record.FailureReason, j.record.Finished = state, reason, time.Now()
+	j.record.State = state
+	j.record.FailureReason = reason
+	j.record.Finished = time.Now()
 	j.changed.raise()
 	close(j.done)
 	for _, waiting := range j.neededBy {

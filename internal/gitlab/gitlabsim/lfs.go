@@ -12,7 +12,8 @@ import (
 // StoreLFS keeps a large file, and returns the pointer that a commit holds in its place.
 func (p *Project) StoreLFS(content string) (pointer string, err error) {
 	id := fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
-	return fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %d\n", id, len(content)), os.WriteFile(p.lfsFile(id), []byte(content), 0o600)
+	pointer = fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %d\n", id, len(content))
+	return pointer, os.WriteFile(p.lfsFile(id), []byte(content), 0o600)
 }
 
 func (p *Project) lfsFile(id string) string { return filepath.Join(p.folder, "lfs-"+id) }

@@ -67,11 +67,13 @@ func (j *Job) payload() *gitlab.Payload {
 		payload.Steps = append(payload.Steps, gitlab.Step{Name: "after_script", Script: slices.Clone(spec.AfterScript)})
 	}
 	for _, artifact := range spec.Artifacts {
-		artifact.Type, artifact.Format = cmp.Or(artifact.Type, archiveType), cmp.Or(artifact.Format, "zip")
+		artifact.Type = cmp.Or(artifact.Type, archiveType)
+		artifact.Format = cmp.Or(artifact.Format, "zip")
 		payload.Artifacts = append(payload.Artifacts, artifact)
 	}
 	for _, cache := range spec.Cache {
-		cache.Policy, cache.When = cmp.Or(cache.Policy, "pull-push"), cmp.Or(cache.When, gitlab.OnSuccess)
+		cache.Policy = cmp.Or(cache.Policy, "pull-push")
+		cache.When = cmp.Or(cache.When, gitlab.OnSuccess)
 		payload.Cache = append(payload.Cache, cache)
 	}
 	for _, needed := range spec.Needs {
@@ -87,7 +89,8 @@ func (j *Job) payload() *gitlab.Payload {
 
 func (j *Job) repositoryURL() string {
 	address := j.server.advertised
-	address.User, address.Path = url.UserPassword(gitUser, j.token), "/"+j.spec.Project.Path+".git"
+	address.User = url.UserPassword(gitUser, j.token)
+	address.Path = "/" + j.spec.Project.Path + ".git"
 	return address.String()
 }
 

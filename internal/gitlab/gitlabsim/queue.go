@@ -126,7 +126,9 @@ func (s *Server) assign(w http.ResponseWriter, request jobRequest) (*Job, *gitla
 	}
 	job := caller.queue[next]
 	caller.queue = slices.Delete(caller.queue, next, next+1)
-	job.record.State, job.record.Accepted, job.record.SystemID = gitlab.Running, time.Now(), request.SystemID
+	job.record.State = gitlab.Running
+	job.record.Accepted = time.Now()
+	job.record.SystemID = request.SystemID
 	return job, job.payload()
 }
 

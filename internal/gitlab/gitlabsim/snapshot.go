@@ -59,7 +59,8 @@ func (s Snapshot) Lines() []string {
 		if strings.Contains(line, "\x1b") {
 			unmarked := sectionMarker.ReplaceAllString(line, "")
 			hadMarker := unmarked != line
-			if line = escape.ReplaceAllString(unmarked, ""); line == "" && hadMarker {
+			line = escape.ReplaceAllString(unmarked, "")
+			if line == "" && hadMarker {
 				continue
 			}
 		}
@@ -80,7 +81,9 @@ func joinRecords(trace []byte) [][]byte {
 			lines = append(lines, record)
 			continue
 		}
-		stream, continues, text := string(record[streamOffset:stampSize-1]), record[stampSize-1] == '+', record[stampSize:]
+		stream := string(record[streamOffset : stampSize-1])
+		continues := record[stampSize-1] == '+'
+		text := record[stampSize:]
 		if last, found := lastLine[stream]; found && continues {
 			lines[last] = append(lines[last], text...)
 			continue

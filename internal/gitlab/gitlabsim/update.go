@@ -102,7 +102,8 @@ func (s *Server) updateJob(w http.ResponseWriter, r *http.Request) {
 // finish applies a final update. A wrong checksum is only noted. It needs Server.mu.
 func (j *Job) finish(final gitlab.Update) {
 	j.record.FinalUpdates++
-	j.record.ExitCode, j.record.Checksum = final.ExitCode, compareChecksum(j.record.Trace, final.Output)
+	j.record.ExitCode = final.ExitCode
+	j.record.Checksum = compareChecksum(j.record.Trace, final.Output)
 	switch {
 	case final.State == gitlab.Success:
 		j.end(gitlab.Success, "")

@@ -69,7 +69,8 @@ func (s *Server) asUser(scope string, handle func(http.ResponseWriter, *http.Req
 	return func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		switch rights, known := s.accessTokens[r.Header.Get("PRIVATE-TOKEN")]; {
+		rights, known := s.accessTokens[r.Header.Get("PRIVATE-TOKEN")]
+		switch {
 		case !known:
 			refuse(w, http.StatusUnauthorized, "")
 		case !slices.Contains(rights.Scopes, scope) && !slices.Contains(rights.Scopes, "api"):
@@ -150,7 +151,8 @@ func (s *Server) removeRunner(w http.ResponseWriter, _ *http.Request, found *run
 func (s *Server) resetToken(w http.ResponseWriter, _ *http.Request, found *runner) {
 	delete(s.runners, found.Token)
 	found.Token = "glrt-" + rand.Text()
-	if s.runners[found.Token] = found; found.owned != nil {
+	s.runners[found.Token] = found
+	if found.owned != nil {
 		found.owned.Runner = found.Runner
 	}
 	found.ring()
