@@ -63,7 +63,10 @@ func Retry(ctx context.Context, transient func(error) bool, attempt func() error
 		if err != nil && last != nil && ctx.Err() != nil {
 			return last
 		}
-		if err == nil || !transient(err) || !Sleep(ctx, pace.Next(err)) {
+		if err == nil || !transient(err) {
+			return err
+		}
+		if !Sleep(ctx, pace.Next(err)) {
 			return err
 		}
 		last = err

@@ -113,7 +113,8 @@ func (o *output) record(src *source, text []byte, ends bool) bool {
 	o.batch = o.format(o.batch, src, text, ends)
 	size := int64(len(o.batch) - start)
 	if !o.admits(src, size) {
-		o.batch, o.midLine = o.batch[:start], midLine
+		o.batch = o.batch[:start]
+		o.midLine = midLine
 		o.cutOff()
 		return false
 	}
@@ -146,7 +147,8 @@ func (o *output) format(dst []byte, src *source, text []byte, ends bool) []byte 
 	if ends || o.stamped {
 		dst = append(dst, '\n')
 	}
-	o.unfinished, o.midLine = src, !ends
+	o.unfinished = src
+	o.midLine = !ends
 	if ends {
 		o.unfinished = nil
 	}

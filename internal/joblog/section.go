@@ -50,9 +50,11 @@ func (s *openSections) track(text []byte) {
 		size := len("section_end:1234567890:\r\x1b[0K") + len(name)
 		switch i := slices.Index(s.names, name); {
 		case edge == sectionEnd && i >= 0:
-			s.names, s.size = slices.Delete(s.names, i, i+1), s.size-size
+			s.names = slices.Delete(s.names, i, i+1)
+			s.size -= size
 		case edge == sectionStart && i < 0 && s.size+size <= maxClosing:
-			s.names, s.size = append(s.names, name), s.size+size
+			s.names = append(s.names, name)
+			s.size += size
 		}
 	}
 }
