@@ -18,8 +18,8 @@ const (
 	adoptInterval = time.Second
 	// unreadyInterval is how often an executor that cannot take a job is looked at.
 	unreadyInterval = 200 * time.Millisecond
-	// reservePatience is how long a cell may keep the others waiting.
-	reservePatience = 2 * time.Second
+	// reserveTimeout is how long a cell may keep the others waiting.
+	reserveTimeout = 2 * time.Second
 )
 
 // cell is a place of a runner entry that has started. An entry without cells has one, with no name.
@@ -30,16 +30,16 @@ type cell struct {
 	log      *slog.Logger
 	executor executor.Executor
 	bucket   *bucket.Bucket
-	unready  condition
+	unready  troubleLog
 	// users keep the executor open: jobs, and the requests that may bring one.
-	users group
+	users taskGroup
 
 	// The board's lock guards the rest.
 	rank  int
-	tally *tally
-	// declined is the executor's last word until that may have changed, and otherwise nil.
-	declined *executor.NoRoomError
-	health   health
+	usage *cellUsage
+	// noRoom is the executor's last word until that may have changed, and otherwise nil.
+	noRoom  *executor.NoRoomError
+	breaker circuitBreaker
 }
 
 func (r *runner) cellLog(settings cellSettings) *slog.Logger {
@@ -52,13 +52,13 @@ func (r *runner) cellLog(settings cellSettings) *slog.Logger {
 // openCell checks the executor, and adopts the jobs that are waiting for a manager.
 func (r *runner) openCell(ctx context.Context, settings cellSettings) (_ worker[cellSettings], err error) {
 	c := &cell{cellSettings: settings, name: settings.Runner.Cell.Name, rank: settings.Runner.Cell.Group, runner: r, log: r.cellLog(settings)}
-	c.unready = condition{log: c.log, began: "Not asking for jobs", ended: "Asking for jobs again"}
+	c.unready = troubleLog{log: c.log, message: "Not asking for jobs", recoveryMessage: "Asking for jobs again"}
 	if settings.Runner.Cache.HasBucket() {
 		c.bucket, err = bucket.Open(settings.Runner.Cache, r.Endpoint)
 	}
 	if err == nil {
 		c.executor, err = r.manager.options.Open(ctx, executor.Settings{
-			Runner: &c.Runner, AgentImage: settings.AgentImage, Owner: r.account.owner, Secrets: settings.Secrets,
+			Runner: &c.Runner, AgentImage: settings.AgentImage, Owner: r.key.owner, Secrets: settings.Secrets,
 			CheckInterval: r.CheckInterval, Log: c.log,
 		})
 	}
@@ -68,10 +68,10 @@ func (r *runner) openCell(ctx context.Context, settings cellSettings) (_ worker[
 	case err != nil:
 		return nil, err
 	}
-	r.meter.zeroCell(c.name)
-	r.board.edit(func() { c.tally = r.board.tally(r.account, c.name) })
+	r.metrics.initCellCounters(c.name)
+	r.scheduler.update(func() { c.usage = r.scheduler.usageLocked(r.key, c.name) })
 	c.adopt(ctx)
-	r.board.edit(func() { r.cells = append(r.cells, c) })
+	r.scheduler.update(func() { r.cells = append(r.cells, c) })
 	return c, nil
 }
 
@@ -82,7 +82,7 @@ func (c *cell) run(ctx context.Context) {
 		c.log.Info("New settings are in use")
 	}
 	withdraw := func() {
-		r.board.edit(func() { r.cells = slices.DeleteFunc(r.cells, func(other *cell) bool { return other == c }) })
+		r.scheduler.update(func() { r.cells = slices.DeleteFunc(r.cells, func(other *cell) bool { return other == c }) })
 		c.executor.Retire()
 	}
 	defer context.AfterFunc(ctx, withdraw)() // at once, while an adoption may still be under way
@@ -100,14 +100,14 @@ func (c *cell) run(ctx context.Context) {
 	c.log.Debug("The cell's earlier settings are no longer in use")
 }
 
-// absorb takes a new position among the cells.
-func (c *cell) absorb(settings cellSettings) bool {
+// updateInPlace takes a new position among the cells.
+func (c *cell) updateInPlace(settings cellSettings) bool {
 	rank := settings.Runner.Cell.Group
 	settings.Runner.Cell.Group = c.Runner.Cell.Group
 	if !reflect.DeepEqual(settings, c.cellSettings) {
 		return false
 	}
-	c.runner.board.edit(func() { c.rank = rank })
+	c.runner.scheduler.update(func() { c.rank = rank })
 	return true
 }
 
@@ -122,29 +122,29 @@ func (c *cell) limit() int {
 func (c *cell) adopt(ctx context.Context) {
 	r := c.runner
 	for _, placement := range c.executor.Adopt(ctx) {
-		slot := r.claim()
-		berth := c.berthFor(placement.Record())
-		slot.force()
+		slot := r.newSlot()
+		reservation := c.reserveForAdopted(placement.Record())
+		slot.forceAcquire()
 		r.jobs.start(func() {
 			defer slot.release()
-			defer berth.leave()
-			charge := r.newCharge(placement.Record(), berth.name)
-			defer charge.dismiss()
-			charge.log.Info("Job adopted")
-			if outcome, ended := charge.await(placement, func() {}); ended {
-				charge.finish(outcome, placement)
+			defer reservation.release()
+			supervisor := r.newSupervisor(placement.Record(), reservation.name)
+			defer supervisor.stopSupervising()
+			supervisor.log.Info("Job adopted")
+			if outcome, ended := supervisor.await(placement, func() {}); ended {
+				supervisor.finish(outcome, placement)
 			}
 		})
 	}
 }
 
-// reserve returns nil if there is no room, and the cell is then passed over until there may be.
-func (c *cell) reserve(ctx context.Context) executor.Reservation {
+// reserveRoom returns nil if there is no room, and the cell is then passed over until there may be.
+func (c *cell) reserveRoom(ctx context.Context) executor.Reservation {
 	err := c.executor.Ready()
 	c.unready.set(err)
 	if err == nil {
 		var reservation executor.Reservation
-		reservation, err = c.reserveInTime(ctx)
+		reservation, err = c.reserveWithTimeout(ctx)
 		if err == nil {
 			return reservation
 		}
@@ -153,24 +153,24 @@ func (c *cell) reserve(ctx context.Context) executor.Reservation {
 	if !ok {
 		noRoom = &executor.NoRoomError{Retry: unreadyInterval}
 	}
-	board := c.runner.board
-	board.mu.Lock()
-	defer board.mu.Unlock()
-	c.declined = noRoom
+	scheduler := c.runner.scheduler
+	scheduler.mu.Lock()
+	defer scheduler.mu.Unlock()
+	c.noRoom = noRoom
 	go func() {
 		noRoom.Wait(c.runner.working)
-		board.edit(func() {
-			if c.declined == noRoom { // or a later word stands
-				c.declined = nil
+		scheduler.update(func() {
+			if c.noRoom == noRoom { // or a later word stands
+				c.noRoom = nil
 			}
 		})
 	}()
 	return nil
 }
 
-var errSlow = errors.New("it took more than " + reservePatience.String() + " to reserve room")
+var errReserveTimeout = errors.New("it took more than " + reserveTimeout.String() + " to reserve room")
 
-func (c *cell) reserveInTime(ctx context.Context) (executor.Reservation, error) {
+func (c *cell) reserveWithTimeout(ctx context.Context) (executor.Reservation, error) {
 	if c.name == "" {
 		return c.executor.Reserve(ctx)
 	}
@@ -193,20 +193,20 @@ func (c *cell) reserveInTime(ctx context.Context) (executor.Reservation, error) 
 	select {
 	case got := <-answer:
 		return got.reservation, got.err
-	case <-time.After(reservePatience):
+	case <-time.After(reserveTimeout):
 		close(abandoned)
-		c.blame(errSlow.Error(), strikes)
-		return nil, errSlow
+		c.recordFailure(errReserveTimeout.Error(), breakerThreshold)
+		return nil, errReserveTimeout
 	}
 }
 
-// blame never sets aside an entry's only place: its failures are then the best sign that there is.
-func (c *cell) blame(why string, weight int) {
-	board := c.runner.board
-	board.mu.Lock()
-	defer board.mu.Unlock()
-	if c.name != "" && c.health.fault(time.Now(), why, weight) {
-		c.log.Error("Cell is set aside", "cause", why, "for", c.health.rest)
-		time.AfterFunc(c.health.rest, func() { board.edit(func() {}) })
+// recordFailure never sets aside an entry's only place: its failures are then the best sign that there is.
+func (c *cell) recordFailure(why string, weight int) {
+	scheduler := c.runner.scheduler
+	scheduler.mu.Lock()
+	defer scheduler.mu.Unlock()
+	if c.name != "" && c.breaker.recordFailure(time.Now(), why, weight) {
+		c.log.Error("Cell is set aside", "cause", why, "for", c.breaker.cooldown)
+		time.AfterFunc(c.breaker.cooldown, func() { scheduler.update(func() {}) })
 	}
 }

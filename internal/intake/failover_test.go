@@ -137,7 +137,7 @@ func TestAWaitingJobMovesOnceAnotherCellHasRoom(t *testing.T) {
 		f.cluster.set("b", fakeCell{})
 		pass(2 * time.Second)
 		waiting.expectRunning("a", "b")
-		for range strikes { // a wait is not the cell's failure, so jobs still try it
+		for range breakerThreshold { // a wait is not the cell's failure, so jobs still try it
 			f.enqueue().expectRunning("a", "b")
 		}
 	})

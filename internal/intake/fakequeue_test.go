@@ -19,19 +19,19 @@ import (
 
 const (
 	checkInterval = 3 * time.Second
-	// defaultHold is Workhorse's.
-	defaultHold = 50 * time.Nanosecond
+	// workhorseDefault is Workhorse's.
+	workhorseDefault = 50 * time.Nanosecond
 )
 
 // fakeServer says how a fakeQueue behaves.
 type fakeServer struct {
-	// hold is 0 for no long polling.
-	hold time.Duration
+	// longPoll is 0 for no long polling.
+	longPoll time.Duration
 	// latency is added to every request, and search to those that make Rails look at the queue.
 	latency, search time.Duration
 	scarce          bool
 	// intercept may answer the nth request in the server's place, or delay it.
-	intercept func(n int, version string) *result
+	intercept func(n int, version string) *requestResult
 }
 
 // fakeQueue is Workhorse, Rails and the entry's capacity, for pollers that run on synctest's clock.
@@ -44,14 +44,14 @@ type fakeQueue struct {
 	version int
 	release chan struct{}
 	queued  []time.Time
-	tally   fakeTally
+	counts  fakeCounts
 	open    int
 	permits int
 	log     bytes.Buffer
 }
 
-// fakeTally is what has happened since the last call of measure.
-type fakeTally struct {
+// fakeCounts is what has happened since the last call of measure.
+type fakeCounts struct {
 	requests, searches, withoutVersion int
 	jobs, jobsWithoutRoom              int
 	longestPickup                      time.Duration
@@ -94,12 +94,12 @@ func (q *fakeQueue) warnings() (count int) {
 }
 
 // measure lets that time pass, and returns what happened in it.
-func (q *fakeQueue) measure(span time.Duration) (tally fakeTally) {
-	q.edit(func() { q.tally = fakeTally{} })
+func (q *fakeQueue) measure(span time.Duration) (counts fakeCounts) {
+	q.edit(func() { q.counts = fakeCounts{} })
 	time.Sleep(span)
 	synctest.Wait()
-	q.edit(func() { tally = q.tally })
-	return tally
+	q.edit(func() { counts = q.counts })
+	return counts
 }
 
 func (q *fakeQueue) openAndPermits() (open, permits int) {
@@ -107,8 +107,7 @@ func (q *fakeQueue) openAndPermits() (open, permits int) {
 	return open, permits
 }
 
-// releaseHolds needs the lock.
-func (q *fakeQueue) releaseHolds() {
+func (q *fakeQueue) endLongPollsLocked() {
 	close(q.release)
 	q.release = make(chan struct{})
 }
@@ -121,7 +120,7 @@ func (q *fakeQueue) enqueueIn(delay time.Duration, jobs int) {
 				q.queued = append(q.queued, time.Now())
 			}
 			q.version++
-			q.releaseHolds()
+			q.endLongPollsLocked()
 		})
 	})
 }
@@ -129,11 +128,11 @@ func (q *fakeQueue) enqueueIn(delay time.Duration, jobs int) {
 func (q *fakeQueue) requestJob(version string) (gitlab.Answer, error) {
 	q.mu.Lock()
 	q.open++
-	q.tally.requests++
+	q.counts.requests++
 	if version == "" {
-		q.tally.withoutVersion++
+		q.counts.withoutVersion++
 	}
-	server, n := q.fakeServer, q.tally.requests
+	server, n := q.fakeServer, q.counts.requests
 	q.mu.Unlock()
 	defer q.edit(func() { q.open-- })
 
@@ -146,15 +145,15 @@ func (q *fakeQueue) requestJob(version string) (gitlab.Answer, error) {
 	q.mu.Lock()
 	current, release := fmt.Sprint("v", q.version), q.release
 	q.mu.Unlock()
-	answer := gitlab.Answer{LongPolling: server.hold > 0}
+	answer := gitlab.Answer{LongPolling: server.longPoll > 0}
 	switch {
 	case version != current:
 		time.Sleep(server.search)
-		q.edit(func() { answer.Job = q.searchQueue() })
-	case server.hold > 0:
+		q.edit(func() { answer.Job = q.searchQueueLocked() })
+	case server.longPoll > 0:
 		select {
 		case <-release:
-		case <-time.After(server.hold):
+		case <-time.After(server.longPoll):
 		}
 		return answer, nil
 	}
@@ -164,23 +163,22 @@ func (q *fakeQueue) requestJob(version string) (gitlab.Answer, error) {
 	return answer, nil
 }
 
-// searchQueue needs the lock.
-func (q *fakeQueue) searchQueue() *gitlab.Payload {
-	q.tally.searches++
+func (q *fakeQueue) searchQueueLocked() *gitlab.Payload {
+	q.counts.searches++
 	if len(q.queued) == 0 {
 		return nil
 	}
-	q.tally.longestPickup = max(q.tally.longestPickup, time.Since(q.queued[0]))
+	q.counts.longestPickup = max(q.counts.longestPickup, time.Since(q.queued[0]))
 	q.queued = q.queued[1:]
 	return &gitlab.Payload{}
 }
 
 type fakePermit struct {
-	queue *fakeQueue
-	lent  bool
+	queue    *fakeQueue
+	released bool
 }
 
-func (q *fakeQueue) findRoom(ctx context.Context) requestPermit {
+func (q *fakeQueue) acquirePermit(ctx context.Context) pollPermit {
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -193,23 +191,23 @@ func (p *fakePermit) scarce() (scarce bool) {
 	return scarce
 }
 
-func (p *fakePermit) lend() {
-	p.lent = true
+func (p *fakePermit) releaseEarly() {
+	p.released = true
 	p.queue.edit(func() { p.queue.permits-- })
 }
 
-func (p *fakePermit) finish(got result) {
+func (p *fakePermit) finish(got requestResult) {
 	q := p.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !p.lent {
+	if !p.released {
 		q.permits--
 	}
 	if got.Job != nil {
-		q.tally.jobs++
+		q.counts.jobs++
 	}
-	if got.Job != nil && p.lent {
-		q.tally.jobsWithoutRoom++
+	if got.Job != nil && p.released {
+		q.counts.jobsWithoutRoom++
 	}
 }
 

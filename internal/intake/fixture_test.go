@@ -52,7 +52,7 @@ func withFixture(t *testing.T, test func(*testing.T, *fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{t: t, cluster: newFakeCluster(t)}
-		f.gitlab = gitlabsim.StartInMemory(gitlabsim.Options{LongPoll: usualHold, Wrap: f.wrap})
+		f.gitlab = gitlabsim.StartInMemory(gitlabsim.Options{LongPoll: usualLongPoll, Wrap: f.wrap})
 		f.runner = f.gitlab.AddRunner()
 		var err error
 		f.agents, err = gitlab.NewClient(gitlab.Endpoint{URL: f.gitlab.URL()})
@@ -101,7 +101,7 @@ func (f *fixture) close() {
 
 func (f *fixture) checkNoCapacityIsHeld(m *Manager) {
 	equal(f.t, "slots in use", m.slots.used, 0)
-	for _, usage := range m.board.tallies {
+	for _, usage := range m.scheduler.cells {
 		equal(f.t, "a cell's load", usage.load(), 0)
 	}
 	equal(f.t, "jobs in the status", m.Status().JobCount(), 0)

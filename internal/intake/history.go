@@ -9,54 +9,58 @@ import (
 	"github.com/berth-ci/berth/internal/status"
 )
 
-// mostRecent bounds each list of an entry's history.
-const mostRecent = 200
+// maxRecent bounds a runner's failures and queue times.
+const maxRecent = 200
 
-// history is the jobs that a manager looks after, and the recent past of each entry, by its label.
-type history struct {
-	mu       sync.Mutex
-	jobs     map[*charge]status.Job
-	failures map[string][]status.Failure
-	waits    map[string][]wait
+// jobHistory holds what the status shows of jobs: the current ones, and each runner's recent failures and queue times, by its label.
+type jobHistory struct {
+	mu         sync.Mutex
+	jobs       map[*supervisor]status.Job
+	failures   map[string][]status.Failure
+	queueTimes map[string][]queueTime
 }
 
-type wait struct {
+// queueTime is how long a job was queued in GitLab, and when it was accepted.
+type queueTime struct {
 	at      time.Time
 	seconds float64
 }
 
-func newHistory() *history {
-	return &history{jobs: map[*charge]status.Job{}, failures: map[string][]status.Failure{}, waits: map[string][]wait{}}
+func newJobHistory() *jobHistory {
+	return &jobHistory{jobs: map[*supervisor]status.Job{}, failures: map[string][]status.Failure{}, queueTimes: map[string][]queueTime{}}
 }
 
-func latest[T any](list []T, item T) []T { return append(list[max(len(list)+1-mostRecent, 0):], item) }
+// appendRecent appends item, and drops the oldest elements past maxRecent.
+func appendRecent[T any](list []T, item T) []T {
+	return append(list[max(len(list)+1-maxRecent, 0):], item)
+}
 
-func (h *history) show(c *charge, shown status.Job) {
+func (h *jobHistory) setJob(c *supervisor, shown status.Job) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.jobs[c] = shown
 }
 
-func (h *history) forget(c *charge) {
+func (h *jobHistory) removeJob(c *supervisor) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.jobs, c)
 }
 
-func (h *history) failed(runner string, failure status.Failure) {
+func (h *jobHistory) addFailure(runner string, failure status.Failure) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.failures[runner] = latest(h.failures[runner], failure)
+	h.failures[runner] = appendRecent(h.failures[runner], failure)
 }
 
-func (h *history) queued(runner string, seconds float64) {
+func (h *jobHistory) addQueueTime(runner string, seconds float64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.waits[runner] = latest(h.waits[runner], wait{time.Now(), seconds})
+	h.queueTimes[runner] = appendRecent(h.queueTimes[runner], queueTime{time.Now(), seconds})
 }
 
-// fill gives each runner its jobs and its recent past, and adds the entries that are only seeing their last jobs through.
-func (h *history) fill(runners []status.Runner, now time.Time) []status.Runner {
+// fill adds the jobs, failures and queue times to each runner. It appends the runners that have left the config and still have jobs.
+func (h *jobHistory) fill(runners []status.Runner, now time.Time) []status.Runner {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for c, shown := range h.jobs {
@@ -75,9 +79,9 @@ func (h *history) fill(runners []status.Runner, now time.Time) []status.Runner {
 				r.Failures = append(r.Failures, failure)
 			}
 		}
-		for _, wait := range h.waits[r.Name] {
-			if now.Sub(wait.at) < status.Recent {
-				r.QueueSeconds = append(r.QueueSeconds, wait.seconds)
+		for _, queued := range h.queueTimes[r.Name] {
+			if now.Sub(queued.at) < status.Recent {
+				r.QueueSeconds = append(r.QueueSeconds, queued.seconds)
 			}
 		}
 	}

@@ -36,19 +36,19 @@ type Options struct {
 
 // Manager takes jobs for the runner entries of one config.
 type Manager struct {
-	options Options
-	slots   *slots
-	seats   *seats
-	board   *board
-	history *history
-	meters  *meters
+	options       Options
+	slots         *slots
+	concurrentIDs *idAllocator
+	scheduler     *cellScheduler
+	history       *jobHistory
+	metrics       *managerMetrics
 
 	// Each of these ends as the manager winds down a step further: Drain, Stop, Quit.
 	asking, staying, waiting             context.Context
 	stopAsking, stopStaying, stopWaiting context.CancelFunc
 
 	mu      sync.Mutex
-	entries lineage[settings]
+	runners reloadSet[runnerSettings]
 	done    chan struct{}
 }
 
@@ -61,31 +61,31 @@ func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, 
 	}
 	options.ContactTimeout = cmp.Or(options.ContactTimeout, defaultContactTimeout)
 	options.AnswerTimeout = cmp.Or(options.AnswerTimeout, defaultAnswerTimeout)
-	m := &Manager{options: options, slots: newSlots(0), seats: newSeats(), board: newBoard(), history: newHistory(), done: make(chan struct{})}
-	m.meters = newMeters(options.Metrics)
+	m := &Manager{options: options, slots: newSlots(0), concurrentIDs: newIDAllocator(), scheduler: newCellScheduler(), history: newJobHistory(), done: make(chan struct{})}
+	m.metrics = newManagerMetrics(options.Metrics)
 	m.waiting, m.stopWaiting = context.WithCancel(context.Background())
 	m.staying, m.stopStaying = context.WithCancel(m.waiting)
 	m.asking, m.stopAsking = context.WithCancel(m.staying)
 
-	m.entries = lineage[settings]{
-		asking: m.asking, running: &group{}, edits: sameRunner,
-		open: func(ctx context.Context, each settings) (worker[settings], error) {
-			r, err := m.open(ctx, each)
+	m.runners = reloadSet[runnerSettings]{
+		ctx: m.asking, sameIdentity: sameRunner,
+		open: func(ctx context.Context, each runnerSettings) (worker[runnerSettings], error) {
+			r, err := m.openRunner(ctx, each)
 			if err != nil {
 				return nil, fmt.Errorf("runner %s: %w", each.Label, err)
 			}
 			return r, nil
 		},
-		trouble: func(each settings) *condition {
-			return &condition{log: options.Log.With("runner", each.Label), began: "Runner cannot start, and will be tried again", ended: "Runner has started"}
+		newTroubleLog: func(each runnerSettings) *troubleLog {
+			return &troubleLog{log: options.Log.With("runner", each.Label), message: "Runner cannot start, and will be tried again", recoveryMessage: "Runner has started"}
 		},
 	}
-	m.entries.running.start(func() { <-m.asking.Done() })
+	m.runners.running.start(func() { <-m.asking.Done() })
 	go func() {
-		m.entries.running.wait(context.Background())
+		m.runners.running.wait(context.Background())
 		close(m.done)
 	}()
-	if err := m.entries.start(ctx, all); err != nil {
+	if err := m.runners.start(ctx, all); err != nil {
 		m.Quit()
 		<-m.done
 		return nil, err
@@ -108,21 +108,21 @@ func (m *Manager) Reload(cfg *config.Config) error {
 		return nil
 	}
 	m.slots.resize(cfg.Concurrent)
-	m.entries.reload(all)
+	m.runners.reload(all)
 	return nil
 }
 
 // Drain stops asking for jobs. The manager is done when its last job is.
-func (m *Manager) Drain() { m.wind(m.stopAsking) }
+func (m *Manager) Drain() { m.shutDown(m.stopAsking) }
 
 // Stop stops asking for jobs and lets the open requests finish. The jobs run on, for another manager to adopt.
-func (m *Manager) Stop() { m.wind(m.stopStaying) }
+func (m *Manager) Stop() { m.shutDown(m.stopStaying) }
 
 // Quit is Stop without the wait for the requests. If GitLab is just answering a request with a job, that job is lost.
-func (m *Manager) Quit() { m.wind(m.stopWaiting) }
+func (m *Manager) Quit() { m.shutDown(m.stopWaiting) }
 
-// wind takes the lock so that Reload launches nothing once the manager may be done.
-func (m *Manager) wind(down context.CancelFunc) {
+// shutDown takes the lock so that Reload launches nothing once the manager may be done.
+func (m *Manager) shutDown(down context.CancelFunc) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	down()

@@ -16,23 +16,23 @@ import (
 
 // The names, labels and buckets that begin with gitlab_runner_ are gitlab-runner's, so that existing dashboards work.
 
-// mode is that runner's word for a job that is a script.
-const mode = "traditional"
+// jobMode is gitlab-runner's label value for a job that is a script.
+const jobMode = "traditional"
 
 // The phases between a job's acceptance and its agent's start.
 const (
-	phasePlan  = "plan"
-	phasePlace = "place"
-	phaseStart = "start"
+	startPhasePlan  = "plan"
+	startPhasePlace = "place"
+	startPhaseStart = "start"
 )
 
-// meters count what happens to jobs. The gauges come from the manager's status.
-type meters struct {
+// managerMetrics are the counters and histograms of all runners. The gauges come from the manager's status.
+type managerMetrics struct {
 	jobs, failed, requests, failures, moves      *prometheus.CounterVec
 	durations, queues, latencies, phases, stages *prometheus.HistogramVec
 }
 
-func newMeters(registry prometheus.Registerer) *meters {
+func newManagerMetrics(registry prometheus.Registerer) *managerMetrics {
 	auto := promauto.With(registry)
 	counter := func(name, labels, help string) *prometheus.CounterVec {
 		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, strings.Fields(labels))
@@ -44,7 +44,7 @@ func newMeters(registry prometheus.Registerer) *meters {
 		"name": "berth", "version": version.Release, "revision": version.Revision(), "branch": "", "built_at": "",
 		"go_version": runtime.Version(), "os": runtime.GOOS, "architecture": runtime.GOARCH,
 	}}).Set(1)
-	return &meters{
+	return &managerMetrics{
 		jobs:     counter("gitlab_runner_jobs_total", "runner runner_name system_id", "Jobs that this manager has accepted."),
 		failed:   counter("gitlab_runner_failed_jobs_total", "runner runner_name failure_reason mode", "Failed jobs, by GitLab's reason."),
 		requests: counter("gitlab_runner_api_request_statuses_total", "runner system_id endpoint status method", "The manager's requests to GitLab. Status 0 is no answer."),
@@ -61,55 +61,56 @@ func newMeters(registry prometheus.Registerer) *meters {
 	}
 }
 
-// meter is the meters for one entry.
-type meter struct {
-	*meters
-	history               *history
+// runnerMetrics records the metrics of one runner.
+type runnerMetrics struct {
+	*managerMetrics
+	history               *jobHistory
 	token, name, systemID string
 }
 
-// zero starts the counters that alerts go by, so that their first step shows in a rate.
-func (m meter) zero() {
+// initCounters creates the counters that alerts use, so that their first increase shows in a rate.
+func (m runnerMetrics) initCounters() {
 	m.jobs.WithLabelValues(m.token, m.name, m.systemID)
-	m.failed.WithLabelValues(m.token, m.name, string(gitlab.SystemFailure), mode)
-	m.failed.WithLabelValues(m.token, m.name, string(gitlab.ScriptFailure), mode)
+	m.failed.WithLabelValues(m.token, m.name, string(gitlab.SystemFailure), jobMode)
+	m.failed.WithLabelValues(m.token, m.name, string(gitlab.ScriptFailure), jobMode)
 }
 
-func (m meter) zeroCell(cell string) {
+// initCellCounters is initCounters for one of the runner's cells.
+func (m runnerMetrics) initCellCounters(cell string) {
 	m.failures.WithLabelValues(m.name, cell, string(job.CauseScript))
 	m.failures.WithLabelValues(m.name, cell, string(job.CauseSystem))
 }
 
-func (m meter) accepted(info gitlab.JobInfo) {
+func (m runnerMetrics) jobAccepted(info gitlab.JobInfo) {
 	m.jobs.WithLabelValues(m.token, m.name, m.systemID).Inc()
 	running := info.ProjectJobsRunning
 	if count, err := strconv.ParseUint(strings.TrimSuffix(running, "+"), 10, 8); err != nil || count > 5 { // GitLab says "0" to "5+"
 		running = ""
 	}
 	m.queues.WithLabelValues(m.token, m.name, m.systemID, running).Observe(info.TimeInQueueSeconds)
-	m.history.queued(m.name, info.TimeInQueueSeconds)
+	m.history.addQueueTime(m.name, info.TimeInQueueSeconds)
 }
 
-func (m meter) phase(cell, phase string, took time.Duration) {
+func (m runnerMetrics) startPhaseEnded(cell, phase string, took time.Duration) {
 	m.phases.WithLabelValues(m.name, cell, phase).Observe(took.Seconds())
 }
 
-func (m meter) moved(cell string, cause job.Cause) {
+func (m runnerMetrics) jobMoved(cell string, cause job.Cause) {
 	m.moves.WithLabelValues(m.name, cell, string(cause)).Inc()
 }
 
-func (m meter) ended(cell string, outcome job.Outcome, took time.Duration) {
-	m.durations.WithLabelValues(m.token, m.name, m.systemID, mode).Observe(took.Seconds())
+func (m runnerMetrics) jobEnded(cell string, outcome job.Outcome, took time.Duration) {
+	m.durations.WithLabelValues(m.token, m.name, m.systemID, jobMode).Observe(took.Seconds())
 	for stage, took := range outcome.Stages.All() {
 		m.stages.WithLabelValues(m.name, stage).Observe(took.Seconds())
 	}
 	if failure := outcome.Failure; failure != nil && failure.Why() != job.CauseCanceled {
-		m.failed.WithLabelValues(m.token, m.name, string(failure.Reason.Known()), mode).Inc()
+		m.failed.WithLabelValues(m.token, m.name, string(failure.Reason.Known()), jobMode).Inc()
 		m.failures.WithLabelValues(m.name, cell, string(failure.Why())).Inc()
 	}
 }
 
-func (m meter) request(call gitlab.Call) {
+func (m runnerMetrics) requestEnded(call gitlab.Call) {
 	m.requests.WithLabelValues(m.token, m.systemID, call.Endpoint, strconv.Itoa(call.Status), call.Method).Inc()
 	m.latencies.WithLabelValues(m.token, m.systemID, call.Endpoint, strconv.Itoa(call.Status/100)+"xx", call.Method).Observe(call.Took.Seconds())
 }

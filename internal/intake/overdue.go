@@ -7,14 +7,15 @@ import (
 	"time"
 )
 
-// spareOverdue is how many overdue requests are replaced beyond one for each poller. Each may bring a job that has no room.
-const spareOverdue = 8
+// extraOverdueRequests is how many overdue requests are replaced, beyond one for each poller.
+// It is small because each may bring a job that has no room.
+const extraOverdueRequests = 8
 
-// overdueRequests counts an entry's job requests that GitLab should have answered by now. They stay open, since each may still bring a job.
+// overdueRequests counts a runner's job requests that GitLab should have answered by now. They stay open, since each may still bring a job.
 type overdueRequests struct {
 	limit   int
 	log     *slog.Logger
-	warning condition
+	warning troubleLog
 
 	mu   sync.Mutex
 	open int
@@ -25,8 +26,8 @@ type overdueRequests struct {
 }
 
 func newOverdueRequests(pollers int, log *slog.Logger) *overdueRequests {
-	return &overdueRequests{limit: pollers + spareOverdue, log: log, warning: condition{
-		log: log, isWarning: true, began: "A job request is overdue. It stays open, since it may still bring a job", ended: "No job request is overdue any more",
+	return &overdueRequests{limit: pollers + extraOverdueRequests, log: log, warning: troubleLog{
+		log: log, isWarning: true, message: "A job request is overdue. It stays open, since it may still bring a job", recoveryMessage: "No job request is overdue any more",
 	}}
 }
 
@@ -42,7 +43,7 @@ func (o *overdueRequests) add(sent time.Time) (replace bool) {
 	return o.open <= o.limit
 }
 
-// remove takes off a request that has ended at last, with that error or none.
+// remove stops counting a request that has ended, with that error or none.
 func (o *overdueRequests) remove(err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -56,6 +57,7 @@ func (o *overdueRequests) remove(err error) {
 	}
 }
 
+// noteAnswer records that a request which was not replaced has ended.
 func (o *overdueRequests) noteAnswer() {
 	o.mu.Lock()
 	defer o.mu.Unlock()

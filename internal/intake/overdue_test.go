@@ -11,11 +11,11 @@ import (
 )
 
 // stallNext makes the next request wait for that long, and then end so. The channel is closed when it has arrived.
-func (q *fakeQueue) stallNext(span time.Duration, end result) <-chan struct{} {
+func (q *fakeQueue) stallNext(span time.Duration, end requestResult) <-chan struct{} {
 	arrived := make(chan struct{})
 	var once sync.Once
 	q.edit(func() {
-		q.intercept = func(int, string) (got *result) {
+		q.intercept = func(int, string) (got *requestResult) {
 			once.Do(func() { got = &end })
 			if got != nil {
 				close(arrived)
@@ -27,12 +27,12 @@ func (q *fakeQueue) stallNext(span time.Duration, end result) <-chan struct{} {
 	return arrived
 }
 
-var lateJob = result{Answer: gitlab.Answer{Job: &gitlab.Payload{}}}
+var lateJob = requestResult{Answer: gitlab.Answer{Job: &gitlab.Payload{}}}
 
 func TestAnOverdueRequestIsReplacedAndItsJobStillTaken(t *testing.T) {
-	for _, hold := range []time.Duration{0, defaultHold, usualHold} {
-		t.Run(hold.String(), func(t *testing.T) {
-			simulate(t, 1, fakeServer{hold: hold, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
+	for _, longPoll := range []time.Duration{0, workhorseDefault, usualLongPoll} {
+		t.Run(longPoll.String(), func(t *testing.T) {
+			simulate(t, 1, fakeServer{longPoll: longPoll, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
 				time.Sleep(10 * time.Second)
 				<-q.stallNext(150*time.Second, lateJob)
 				q.enqueueIn(ms, 1)
@@ -58,7 +58,7 @@ func TestAnOverdueRequestIsReplacedAndItsJobStillTaken(t *testing.T) {
 func TestASilentServerIsATroubleUntilItAnswers(t *testing.T) {
 	for _, pollers := range []int{1, 17} {
 		back := time.Hour
-		simulate(t, pollers, fakeServer{hold: usualHold, latency: back}, func(t *testing.T, q *fakeQueue) {
+		simulate(t, pollers, fakeServer{longPoll: usualLongPoll, latency: back}, func(t *testing.T, q *fakeQueue) {
 			q.measure(59 * time.Second)
 			if q.trouble() != nil {
 				t.Errorf("trouble too early: %v", q.trouble())
@@ -67,7 +67,7 @@ func TestASilentServerIsATroubleUntilItAnswers(t *testing.T) {
 				t.Errorf("got %+v, and trouble %v", got, q.trouble())
 			}
 			time.Sleep(30 * time.Minute)
-			if open, permits := q.openAndPermits(); open != 2*pollers+spareOverdue || permits != 0 || q.trouble() == nil {
+			if open, permits := q.openAndPermits(); open != 2*pollers+extraOverdueRequests || permits != 0 || q.trouble() == nil {
 				t.Errorf("%d pollers: %d requests are open, %d keep their room, and the trouble is %v", pollers, open, permits, q.trouble())
 			}
 			q.edit(func() { q.latency = 0 })
@@ -80,9 +80,9 @@ func TestASilentServerIsATroubleUntilItAnswers(t *testing.T) {
 }
 
 func TestTheFailureOfAReplacedRequestIsNoTrouble(t *testing.T) {
-	simulate(t, 1, fakeServer{hold: usualHold}, func(t *testing.T, q *fakeQueue) {
+	simulate(t, 1, fakeServer{longPoll: usualLongPoll}, func(t *testing.T, q *fakeQueue) {
 		time.Sleep(time.Second)
-		<-q.stallNext(3*time.Minute, result{err: refusal(http.StatusGatewayTimeout, "")})
+		<-q.stallNext(3*time.Minute, requestResult{err: refusal(http.StatusGatewayTimeout, "")})
 		q.measure(3 * time.Minute)
 		if q.trouble() != nil || q.overdue.count() != 0 {
 			t.Errorf("the trouble is %v, with %d overdue", q.trouble(), q.overdue.count())
@@ -90,15 +90,15 @@ func TestTheFailureOfAReplacedRequestIsNoTrouble(t *testing.T) {
 	})
 }
 
-func TestALongerHoldIsLearnedAndUnlearned(t *testing.T) {
-	simulate(t, 2, fakeServer{hold: 5 * time.Minute, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
+func TestAnUnusualLongPollTimeIsLearnedAndUnlearned(t *testing.T) {
+	simulate(t, 2, fakeServer{longPoll: 5 * time.Minute, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
 		time.Sleep(11 * time.Minute)
 		warned := q.warnings()
 		if got := q.measure(time.Hour); got.requests > 48 || q.warnings() > warned || q.overdue.count() > 0 {
 			t.Errorf("got %+v, %d more warnings, and %d overdue", got, q.warnings()-warned, q.overdue.count())
 		}
 
-		q.edit(func() { q.hold = usualHold })
+		q.edit(func() { q.longPoll = usualLongPoll })
 		time.Sleep(10 * time.Minute)
 		q.enqueueIn(0, 0)
 		time.Sleep(100 * ms)
@@ -121,7 +121,7 @@ func TestStoppingWaitsForAnOverdueRequestAndSendsNoOther(t *testing.T) {
 			q.stop()
 			q.measure(0)
 			q.running.wait(context.Background())
-			if got := q.tally; got.jobs != 1 || got.requests > 0 {
+			if got := q.counts; got.jobs != 1 || got.requests > 0 {
 				t.Errorf("after a stop at %s: %+v", stopAfter, got)
 			}
 		})

@@ -14,38 +14,39 @@ const (
 	// refusedInterval paces requests that fail for a reason that will not soon pass, such as a revoked token.
 	refusedInterval = 10 * time.Second
 
-	// shortestHold is the least that counts as a hold. Polling at check_interval is cheaper than renewing shorter ones.
-	shortestHold = time.Second
-	// longHold is the least that is taken for a hold however slow the server is, and that every poller renews.
-	longHold = 10 * time.Second
-	// retestInterval is how long the finding that the server holds nothing stands without new evidence.
+	// minLongPoll is the shortest time that counts as a long poll. Polling at check_interval is cheaper than renewing shorter ones.
+	minLongPoll = time.Second
+	// certainLongPoll is the time that counts as a long poll however slow the server is.
+	// If long polls last at least this long, every poller keeps one open.
+	certainLongPoll = 10 * time.Second
+	// retestInterval is how long the pacer waits before it tries long polls again on a server that answered them at once.
 	retestInterval = time.Minute
 
 	// defaultAnswerTimeout is how long Rails works on a request at most.
 	defaultAnswerTimeout = 60 * time.Second
-	// usualHold is that of gitlab.com, and the one that GitLab recommends. A hold is overdue holdMargin after its end.
-	usualHold, holdMargin = 50 * time.Second, 30 * time.Second
+	// usualLongPoll is gitlab.com's duration, and the one that GitLab recommends. A long poll is overdue longPollMargin after that.
+	usualLongPoll, longPollMargin = 50 * time.Second, 30 * time.Second
 )
 
-// pollMode is what the answers have shown of the server.
+// pollMode is what the server's answers have shown of its long polling.
 type pollMode int
 
 const (
-	// pollingOff is a server that does not announce long polling.
-	pollingOff pollMode = iota
-	// pollingHeld is one that announces it, and is not known to answer at once.
-	pollingHeld
-	// pollingNotHeld is one that announces it and answers at once, as Workhorse does by default.
-	pollingNotHeld
+	// longPollingOff is a server that does not announce long polling.
+	longPollingOff pollMode = iota
+	// longPollingOn is one that announces it, and is not known to answer at once.
+	longPollingOn
+	// longPollingIneffective is one that announces it and answers at once, as Workhorse does by default.
+	longPollingIneffective
 )
 
-// pacer decides what an entry's next job request is, and when. All of the entry's pollers share it.
+// pacer decides what a runner's next job request is, and when it is sent. All of the runner's pollers share it.
 //
-// Where GitLab holds requests, each poller alternates between a scan and a long poll.
+// Where long polling works, each poller alternates between an unversioned poll and a long poll.
 // Elsewhere the pollers take turns, so that request_concurrency does not multiply the idle requests.
 type pacer struct {
 	interval time.Duration
-	// answerTimeout is when a request that cannot be held is overdue.
+	// answerTimeout is when a request that is not a long poll is overdue.
 	answerTimeout time.Duration
 	// wake lets one poller skip the wait for its turn.
 	wake chan struct{}
@@ -54,12 +55,13 @@ type pacer struct {
 	mode pollMode
 	// version is the queue's when it was last found empty, or "" if the next request must search it.
 	version string
-	// scanTook is how long the last empty scan took, and hold is how long the server holds a request, or 0 if that is unknown.
-	scanTook, hold time.Duration
-	// notHeldAt is when the server last answered at once what it could have held.
-	notHeldAt time.Time
-	nextTurn  time.Time
-	// longPolls counts them, and so is the number of the newest.
+	// searchTime is how long the last empty unversioned poll took.
+	// longPollTime is how long the server holds a long poll, or 0 if that is unknown.
+	searchTime, longPollTime time.Duration
+	// ineffectiveAt is when the server last answered a long poll at once.
+	ineffectiveAt time.Time
+	nextTurn      time.Time
+	// longPolls counts the long polls sent, and so is the number of the newest.
 	longPolls uint64
 }
 
@@ -67,8 +69,8 @@ func newPacer(interval, answerTimeout time.Duration) *pacer {
 	return &pacer{interval: interval, answerTimeout: answerTimeout, wake: make(chan struct{})}
 }
 
-// await returns when the request is due, or false if ctx ends first.
-func (p *pacer) await(ctx context.Context, next request) bool {
+// await waits until the request is due. It returns false if ctx ends first.
+func (p *pacer) await(ctx context.Context, next pollRequest) bool {
 	if next.kind != idlePoll {
 		return backoff.Sleep(ctx, next.delay)
 	}
@@ -91,30 +93,30 @@ func (p *pacer) takeTurn(now time.Time) time.Duration {
 	if now.Before(p.nextTurn) {
 		return p.nextTurn.Sub(now)
 	}
-	p.postponeTurn(now.Add(p.interval))
+	p.postponeTurnLocked(now.Add(p.interval))
 	return 0
 }
 
-func (p *pacer) postponeTurn(until time.Time) {
+func (p *pacer) postponeTurnLocked(until time.Time) {
 	if until.After(p.nextTurn) {
 		p.nextTurn = until
 	}
 }
 
-// send completes a request that is about to go out, backed by room that is scarce or not.
-func (p *pacer) send(next request, scarce bool, now time.Time) request {
+// prepare settles the kind, version and timeouts of a request that is about to be sent. scarce describes its reservation.
+func (p *pacer) prepare(next pollRequest, scarce bool, now time.Time) pollRequest {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.postponeTurn(now.Add(p.interval))
+	p.postponeTurnLocked(now.Add(p.interval))
 	next.scarce = scarce
 	switch {
-	case scarce && p.mode != pollingOff:
-		// Only time tells a hold from a slow answer, and that is too little to lend the last of a quota on.
-		next.kind, next.version = scan, ""
+	case scarce && p.mode != longPollingOff:
+		// Only time tells a long poll from a slow answer, which is too unsure a reason to release the last of a quota.
+		next.kind, next.version = unversionedPoll, ""
 	case next.kind != idlePoll: // its kind is settled
 	case p.version == "":
-		next.kind = scan
-	case p.mode == pollingHeld:
+		next.kind = unversionedPoll
+	case p.mode == longPollingOn:
 		next.kind, next.version = longPoll, p.version
 	default:
 		next.kind, next.version = shortPoll, p.version
@@ -124,19 +126,19 @@ func (p *pacer) send(next request, scarce bool, now time.Time) request {
 	case next.kind == longPoll:
 		p.longPolls++
 		next.number = p.longPolls
-		next.lendAfter = shortestHold
-		next.overdueAfter = max(p.hold, usualHold) + holdMargin
-	case next.kind == scan, p.mode == pollingOff:
+		next.releaseAfter = minLongPoll
+		next.overdueAfter = max(p.longPollTime, usualLongPoll) + longPollMargin
+	case next.kind == unversionedPoll, p.mode == longPollingOff:
 		next.overdueAfter = p.answerTimeout
 	default: // it may well bring a job, and is held only if the server has changed
-		next.lendAfter = longHold
-		next.overdueAfter = usualHold + holdMargin
+		next.releaseAfter = certainLongPoll
+		next.overdueAfter = usualLongPoll + longPollMargin
 	}
 	return next
 }
 
-// after takes in how a request ended, and returns its poller's next.
-func (p *pacer) after(sent request, got result, retry *retries, now time.Time) request {
+// after records how a request ended, and returns its poller's next request.
+func (p *pacer) after(sent pollRequest, got requestResult, retry *pollBackoff, now time.Time) pollRequest {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !got.isEmpty() {
@@ -147,40 +149,42 @@ func (p *pacer) after(sent request, got result, retry *retries, now time.Time) r
 	}
 	switch {
 	case gitlab.Recoverable(got.err):
-		return request{kind: scan, delay: retry.errors.Next(got.err)}
+		return pollRequest{kind: unversionedPoll, delay: retry.errors.Next(got.err)}
 	case gitlab.Intercepted(got.err): // it says nothing about the token
 		return p.idle()
 	case got.err != nil:
-		p.postponeTurn(now.Add(refusedInterval))
+		p.postponeTurnLocked(now.Add(refusedInterval))
 		return p.idle()
 	case got.Job != nil:
-		*retry = *newRetries()
+		*retry = *newPollBackoff()
 		p.wakeOne()
-		return request{kind: scan}
+		return pollRequest{kind: unversionedPoll}
 	case got.Contended:
-		return request{kind: scan, delay: retry.emptyDelay(now) + rand.N(50*time.Millisecond)}
+		return pollRequest{kind: unversionedPoll, delay: retry.emptyDelay(now) + rand.N(50*time.Millisecond)}
 	case !got.LongPolling:
-		if got.Version != "" || p.mode != pollingOff {
+		if got.Version != "" || p.mode != longPollingOff {
 			p.version = got.Version
 		}
-		p.mode = pollingOff
+		p.mode = longPollingOff
 		return p.idle()
 	}
-	if p.mode == pollingOff {
-		p.mode = pollingHeld
+	if p.mode == longPollingOff {
+		p.mode = longPollingOn
 	}
 	switch {
-	case sent.kind == scan || !got.keeps(sent.version):
-		return p.afterSearch(sent, got, retry, now)
-	case got.took < p.heldThreshold():
-		return p.afterEarlyAnswer(sent, retry, now)
+	case sent.kind == unversionedPoll || !got.keeps(sent.version):
+		return p.afterSearchLocked(sent, got, retry, now)
+	case got.took < p.longPollThresholdLocked():
+		return p.afterEarlyAnswerLocked(sent, retry, now)
 	}
-	return p.afterHold(sent, got.took, retry, now)
+	return p.afterLongPollLocked(sent, got.took, retry, now)
 }
 
-func (p *pacer) idle() request { return request{kind: idlePoll, delay: p.interval} }
+// idle returns a request that waits for the runner's next turn.
+func (p *pacer) idle() pollRequest { return pollRequest{kind: idlePoll, delay: p.interval} }
 
-// wakeOne doubles the open requests with each round of jobs, so that a backlog soon has all pollers and a single job does not.
+// wakeOne lets one idle poller skip its wait. Each round of jobs thus doubles the open requests,
+// so that a backlog soon has all pollers, and a single job does not.
 func (p *pacer) wakeOne() {
 	select {
 	case p.wake <- struct{}{}:
@@ -188,75 +192,77 @@ func (p *pacer) wakeOne() {
 	}
 }
 
-// heldThreshold is the time past which an answer was held rather than slow.
-func (p *pacer) heldThreshold() time.Duration {
+// longPollThresholdLocked returns the time past which a request was held, rather than slow.
+func (p *pacer) longPollThresholdLocked() time.Duration {
 	const jitter = 150 * time.Millisecond
-	return min(max(2*p.scanTook+jitter, shortestHold), longHold)
+	return min(max(2*p.searchTime+jitter, minLongPoll), certainLongPoll)
 }
 
-// afterSearch follows a request that reached Rails and found the queue empty.
-func (p *pacer) afterSearch(sent request, got result, retry *retries, now time.Time) request {
+// afterSearchLocked is after, for a request that reached Rails and found the queue empty.
+func (p *pacer) afterSearchLocked(sent pollRequest, got requestResult, retry *pollBackoff, now time.Time) pollRequest {
 	p.version = got.Version
-	if sent.kind == scan {
-		p.scanTook = got.took
+	if sent.kind == unversionedPoll {
+		p.searchTime = got.took
 	}
-	if got.Version != "" && got.Version == sent.after.version { // nothing has changed, so that hold ran its full time
-		p.hold = sent.after.took
+	if got.Version != "" && got.Version == sent.follows.version { // nothing has changed, so that long poll ran its full time
+		p.longPollTime = sent.follows.took
 	}
 	// A queue that changes in every interval would never show that the server holds requests again.
-	if p.mode == pollingNotHeld && now.Sub(p.notHeldAt) > max(retestInterval, 2*p.interval) {
-		p.mode = pollingHeld
+	if p.mode == longPollingIneffective && now.Sub(p.ineffectiveAt) > max(retestInterval, 2*p.interval) {
+		p.mode = longPollingOn
 	}
 	switch {
 	case sent.scarce:
 		p.version = ""
 		return p.idle()
-	case p.mode == pollingNotHeld, got.Version == "": // a paused runner has no queue to wait on
+	case p.mode == longPollingIneffective, got.Version == "": // a paused runner has no queue to wait on
 		return p.idle()
 	case sent.kind == longPoll:
-		return request{kind: scan, delay: retry.emptyDelay(now)}
+		return pollRequest{kind: unversionedPoll, delay: retry.emptyDelay(now)}
 	}
-	return request{kind: longPoll, version: got.Version}
+	return pollRequest{kind: longPoll, version: got.Version}
 }
 
-// afterEarlyAnswer follows a request that could have been held. Either the queue has just changed, or the server holds nothing.
-func (p *pacer) afterEarlyAnswer(sent request, retry *retries, now time.Time) request {
-	if sent.kind != recheck && p.mode == pollingHeld {
-		return request{kind: recheck, version: sent.version, delay: retry.emptyDelay(now)}
+// afterEarlyAnswerLocked is after, for a request that could have been held and was not.
+// Either the queue has just changed, or the server holds nothing.
+func (p *pacer) afterEarlyAnswerLocked(sent pollRequest, retry *pollBackoff, now time.Time) pollRequest {
+	if sent.kind != recheckPoll && p.mode == longPollingOn {
+		return pollRequest{kind: recheckPoll, version: sent.version, delay: retry.emptyDelay(now)}
 	}
-	p.mode = pollingNotHeld
-	p.notHeldAt = now
-	p.hold = 0
+	p.mode = longPollingIneffective
+	p.ineffectiveAt = now
+	p.longPollTime = 0
 	return p.idle()
 }
 
-// afterHold follows a request that was held, until the queue changed or its time was up.
-func (p *pacer) afterHold(sent request, took time.Duration, retry *retries, now time.Time) request {
-	p.mode = pollingHeld
-	p.noteLongerHold(took)
-	// Holds of a few seconds would cost too much if every poller renewed its own, each time with a scan.
-	briefHoldRanOut := p.hold < longHold && (took-p.hold).Abs() < p.hold/10
+// afterLongPollLocked is after, for a request that was held until the queue changed or its time was up.
+func (p *pacer) afterLongPollLocked(sent pollRequest, took time.Duration, retry *pollBackoff, now time.Time) pollRequest {
+	p.mode = longPollingOn
+	p.noteLongPollTimeLocked(took)
+	// Long polls of a few seconds would cost too much if every poller renewed its own, each time with a search.
+	briefPollTimedOut := p.longPollTime < certainLongPoll && (took-p.longPollTime).Abs() < p.longPollTime/10
 	switch {
-	case !briefHoldRanOut:
-		return request{kind: scan, delay: retry.emptyDelay(now), after: endedHold{sent.version, took}}
+	case !briefPollTimedOut:
+		return pollRequest{kind: unversionedPoll, delay: retry.emptyDelay(now), follows: endedLongPoll{sent.version, took}}
 	case sent.number == p.longPolls:
-		return request{kind: longPoll, version: sent.version}
+		return pollRequest{kind: longPoll, version: sent.version}
 	}
 	return p.idle()
 }
 
-// afterOverdue takes in the end of a request whose poller has been replaced. All that it can still show is a longer hold.
-func (p *pacer) afterOverdue(sent request, got result) {
+// afterOverdue records the end of a request whose poller has been replaced. It can only show that long polls last longer than was thought.
+func (p *pacer) afterOverdue(sent pollRequest, got requestResult) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if sent.kind == longPoll && got.isEmpty() && got.LongPolling && got.keeps(sent.version) {
-		p.noteLongerHold(got.took)
+		p.noteLongPollTimeLocked(got.took)
 	}
 }
 
-// noteLongerHold keeps a server with unusually long holds from seeming overdue. The next hold that runs out corrects a mistake.
-func (p *pacer) noteLongerHold(took time.Duration) {
-	if took > usualHold {
-		p.hold = max(p.hold, took)
+// noteLongPollTimeLocked records a long poll that lasted longer than usual, so that the next ones do not seem overdue.
+// If that is a mistake, the next one that times out corrects it.
+func (p *pacer) noteLongPollTimeLocked(took time.Duration) {
+	if took > usualLongPoll {
+		p.longPollTime = max(p.longPollTime, took)
 	}
 }

@@ -19,19 +19,19 @@ func TestIdleRequestsAndPickup(t *testing.T) {
 		// most is the requests in an idle minute, with 1 poller and with 17.
 		most   [2]int
 		pickup time.Duration
-		// scans is true if an idle entry makes Rails search the queue.
-		scans bool
+		// searches is true if an idle entry makes Rails search the queue.
+		searches bool
 	}{
 		{name: "no long polling", most: [2]int{20, 20}, pickup: checkInterval + atOnce},
-		{name: "the default hold", server: fakeServer{hold: defaultHold}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
-		{name: "a hold of 5 ms", server: fakeServer{hold: 5 * ms}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
-		{name: "a hold of 500 ms", server: fakeServer{hold: 500 * ms}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
-		{name: "a hold of 1 s", server: fakeServer{hold: time.Second}, most: [2]int{60, 60}, pickup: atOnce},
-		{name: "a hold of 2 s", server: fakeServer{hold: 2 * time.Second}, most: [2]int{30, 30}, pickup: atOnce},
-		{name: "a hold of 5 s", server: fakeServer{hold: 5 * time.Second}, most: [2]int{12, 20}, pickup: atOnce},
-		{name: "a hold of 50 s", server: fakeServer{hold: usualHold}, most: [2]int{3, 41}, pickup: atOnce, scans: true},
-		{name: "a slow Rails", server: fakeServer{hold: defaultHold, search: 4 * time.Second}, most: [2]int{20, 20}, pickup: checkInterval + 4*time.Second + atOnce},
-		{name: "a slow network", server: fakeServer{hold: defaultHold, latency: 2 * time.Second}, most: [2]int{12, 20}, pickup: checkInterval + 2*time.Second + atOnce},
+		{name: "the default hold", server: fakeServer{longPoll: workhorseDefault}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
+		{name: "a hold of 5 ms", server: fakeServer{longPoll: 5 * ms}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
+		{name: "a hold of 500 ms", server: fakeServer{longPoll: 500 * ms}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
+		{name: "a hold of 1 s", server: fakeServer{longPoll: time.Second}, most: [2]int{60, 60}, pickup: atOnce},
+		{name: "a hold of 2 s", server: fakeServer{longPoll: 2 * time.Second}, most: [2]int{30, 30}, pickup: atOnce},
+		{name: "a hold of 5 s", server: fakeServer{longPoll: 5 * time.Second}, most: [2]int{12, 20}, pickup: atOnce},
+		{name: "a hold of 50 s", server: fakeServer{longPoll: usualLongPoll}, most: [2]int{3, 41}, pickup: atOnce, searches: true},
+		{name: "a slow Rails", server: fakeServer{longPoll: workhorseDefault, search: 4 * time.Second}, most: [2]int{20, 20}, pickup: checkInterval + 4*time.Second + atOnce},
+		{name: "a slow network", server: fakeServer{longPoll: workhorseDefault, latency: 2 * time.Second}, most: [2]int{12, 20}, pickup: checkInterval + 2*time.Second + atOnce},
 	} {
 		for i, pollers := range []int{1, 17} {
 			t.Run(fmt.Sprint(test.name, "/", pollers), func(t *testing.T) {
@@ -46,7 +46,7 @@ func TestIdleRequestsAndPickup(t *testing.T) {
 					if idle.requests > test.most[i]*minutes {
 						t.Errorf("%d requests in %d minutes, want at most %d in each", idle.requests, minutes, test.most[i])
 					}
-					if !test.scans && idle.searches+idle.withoutVersion > 0 {
+					if !test.searches && idle.searches+idle.withoutVersion > 0 {
 						t.Errorf("an idle entry did not send the current version: %+v", idle)
 					}
 					const jobs = 40
@@ -67,19 +67,19 @@ func TestIdleRequestsAndPickup(t *testing.T) {
 }
 
 func TestABacklogSoonHasEveryPoller(t *testing.T) {
-	for _, hold := range []time.Duration{0, defaultHold, 2 * time.Second, usualHold} {
-		simulate(t, 17, fakeServer{hold: hold, search: 100 * ms}, func(t *testing.T, q *fakeQueue) {
+	for _, longPoll := range []time.Duration{0, workhorseDefault, 2 * time.Second, usualLongPoll} {
+		simulate(t, 17, fakeServer{longPoll: longPoll, search: 100 * ms}, func(t *testing.T, q *fakeQueue) {
 			time.Sleep(time.Minute)
 			q.enqueueIn(ms, 340) // 20 rounds
 			if got := q.measure(checkInterval + 25*100*ms); got.jobs != 340 {
-				t.Errorf("with a hold of %s, %d jobs were taken", hold, got.jobs)
+				t.Errorf("with a hold of %s, %d jobs were taken", longPoll, got.jobs)
 			}
 		})
 	}
 }
 
 func TestASingleJobDoesNotWakeEveryPoller(t *testing.T) {
-	simulate(t, 17, fakeServer{hold: defaultHold, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
+	simulate(t, 17, fakeServer{longPoll: workhorseDefault, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
 		time.Sleep(time.Minute)
 		q.enqueueIn(ms, 1)
 		if got := q.measure(time.Minute); got.jobs != 1 || got.requests > 22 {
@@ -88,23 +88,23 @@ func TestASingleJobDoesNotWakeEveryPoller(t *testing.T) {
 	})
 }
 
-func TestHoldsAreUsedAgainAfterARestart(t *testing.T) {
+func TestLongPollsAreUsedAgainAfterARestart(t *testing.T) {
 	for name, restart := range map[string]func(*fakeQueue){
-		"that releases them": func(q *fakeQueue) { q.edit(q.releaseHolds) },
+		"that releases them": func(q *fakeQueue) { q.edit(q.endLongPollsLocked) },
 		"that releases them twice": func(q *fakeQueue) {
-			q.edit(q.releaseHolds)
+			q.edit(q.endLongPollsLocked)
 			time.Sleep(100 * ms)
-			q.edit(q.releaseHolds)
+			q.edit(q.endLongPollsLocked)
 		},
 		"in which nothing is held for a while": func(q *fakeQueue) {
-			q.edit(func() { q.hold = defaultHold })
-			q.edit(q.releaseHolds)
+			q.edit(func() { q.longPoll = workhorseDefault })
+			q.edit(q.endLongPollsLocked)
 			time.Sleep(20 * time.Second)
-			q.edit(func() { q.hold = usualHold })
+			q.edit(func() { q.longPoll = usualLongPoll })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, 3, fakeServer{hold: usualHold, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
+			simulate(t, 3, fakeServer{longPoll: usualLongPoll, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
 				time.Sleep(55 * time.Second)
 				restart(q)
 				time.Sleep(20 * time.Second)
@@ -121,10 +121,10 @@ func TestHoldsAreUsedAgainAfterARestart(t *testing.T) {
 	}
 }
 
-func TestHoldsAreFoundEvenIfTheQueueAlwaysChanges(t *testing.T) {
-	simulate(t, 1, fakeServer{hold: defaultHold, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
+func TestLongPollsAreFoundEvenIfTheQueueAlwaysChanges(t *testing.T) {
+	simulate(t, 1, fakeServer{longPoll: workhorseDefault, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
 		time.Sleep(10 * time.Second)
-		q.edit(func() { q.hold = usualHold })
+		q.edit(func() { q.longPoll = usualLongPoll })
 		for n := range 200 {
 			q.enqueueIn(time.Duration(n)*700*ms, 1)
 		}
@@ -136,7 +136,7 @@ func TestHoldsAreFoundEvenIfTheQueueAlwaysChanges(t *testing.T) {
 }
 
 func TestABusyQueueCostsNoMoreWhereNothingIsHeld(t *testing.T) {
-	simulate(t, 17, fakeServer{hold: defaultHold, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
+	simulate(t, 17, fakeServer{longPoll: workhorseDefault, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
 		time.Sleep(10 * time.Second)
 		for n := range 600 {
 			q.enqueueIn(time.Duration(n)*time.Second, 0) // another runner takes the job
@@ -148,7 +148,7 @@ func TestABusyQueueCostsNoMoreWhereNothingIsHeld(t *testing.T) {
 }
 
 func TestJobsInQuickSuccessionAreNeverDelayedWhereRequestsAreHeld(t *testing.T) {
-	simulate(t, 1, fakeServer{hold: usualHold, search: 10 * ms}, func(t *testing.T, q *fakeQueue) {
+	simulate(t, 1, fakeServer{longPoll: usualLongPoll, search: 10 * ms}, func(t *testing.T, q *fakeQueue) {
 		const jobs = 10 * emptyBurst
 		for n := range jobs {
 			q.enqueueIn(time.Duration(n+1)*100*ms, 1)
@@ -160,7 +160,7 @@ func TestJobsInQuickSuccessionAreNeverDelayedWhereRequestsAreHeld(t *testing.T) 
 }
 
 func TestARecheckKeepsItsRoomWhileRailsIsSlow(t *testing.T) {
-	simulate(t, 1, fakeServer{hold: usualHold}, func(t *testing.T, q *fakeQueue) {
+	simulate(t, 1, fakeServer{longPoll: usualLongPoll}, func(t *testing.T, q *fakeQueue) {
 		time.Sleep(100 * ms)
 		q.edit(func() { q.search = 5 * time.Second })
 		q.enqueueIn(ms, 1)
@@ -171,32 +171,32 @@ func TestARecheckKeepsItsRoomWhileRailsIsSlow(t *testing.T) {
 }
 
 func TestScarceRoomSendsNoVersionToAServerThatMayHold(t *testing.T) {
-	for hold, wantVersion := range map[time.Duration]bool{0: true, defaultHold: false, usualHold: false} {
-		simulate(t, 3, fakeServer{hold: hold, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
+	for longPoll, wantVersion := range map[time.Duration]bool{0: true, workhorseDefault: false, usualLongPoll: false} {
+		simulate(t, 3, fakeServer{longPoll: longPoll, search: 20 * ms}, func(t *testing.T, q *fakeQueue) {
 			time.Sleep(10 * time.Second)
 			q.edit(func() { q.scarce = true })
 			time.Sleep(time.Minute)
 			got := q.measure(time.Minute)
 			if got.requests < 19 || got.requests > 20 || (got.withoutVersion < got.requests) != wantVersion {
-				t.Errorf("with a hold of %s: %+v", hold, got)
+				t.Errorf("with a hold of %s: %+v", longPoll, got)
 			}
 		})
 	}
 }
 
 func TestRequestsThatAreAnsweredAtOnceAreBounded(t *testing.T) {
-	always := func(answer gitlab.Answer, err error) func(int, string) *result {
-		return func(int, string) *result { return &result{Answer: answer, err: err} }
+	always := func(answer gitlab.Answer, err error) func(int, string) *requestResult {
+		return func(int, string) *requestResult { return &requestResult{Answer: answer, err: err} }
 	}
 	for _, test := range []struct {
 		name        string
 		pollers     int
-		answer      func(int, string) *result
+		answer      func(int, string) *requestResult
 		least, most int // in a minute
 	}{
 		{"the same version", 17, always(gitlab.Answer{LongPolling: true, Version: "v"}, nil), 19, 20},
-		{"a new version each time", 1, func(n int, _ string) *result {
-			return &result{Answer: gitlab.Answer{LongPolling: true, Version: fmt.Sprint(n)}}
+		{"a new version each time", 1, func(n int, _ string) *requestResult {
+			return &requestResult{Answer: gitlab.Answer{LongPolling: true, Version: fmt.Sprint(n)}}
 		}, 230, 250},
 		{"lost races", 1, always(gitlab.Answer{Contended: true}, nil), 115, 125},
 		{"a paused runner", 17, always(gitlab.Answer{LongPolling: true}, nil), 19, 20},
@@ -218,13 +218,13 @@ func TestRequestsThatAreAnsweredAtOnceAreBounded(t *testing.T) {
 }
 
 func TestPacerForgetsAnOutageOnceItIsOver(t *testing.T) {
-	pace, retry, now := newPacer(checkInterval, defaultAnswerTimeout), newRetries(), time.Now()
-	outage := result{err: refusal(http.StatusBadGateway, "")}
+	pace, retry, now := newPacer(checkInterval, defaultAnswerTimeout), newPollBackoff(), time.Now()
+	outage := requestResult{err: refusal(http.StatusBadGateway, "")}
 	for range 10 {
-		pace.after(request{kind: scan}, outage, retry, now)
+		pace.after(pollRequest{kind: unversionedPoll}, outage, retry, now)
 	}
-	held := pace.after(request{kind: scan}, result{Answer: gitlab.Answer{LongPolling: true, Version: "v1"}}, retry, now)
-	if next := pace.after(held, outage, retry, now); next.kind != scan || next.delay > time.Second {
-		t.Errorf("after one new error: %+v, want a scan within a second", next)
+	held := pace.after(pollRequest{kind: unversionedPoll}, requestResult{Answer: gitlab.Answer{LongPolling: true, Version: "v1"}}, retry, now)
+	if next := pace.after(held, outage, retry, now); next.kind != unversionedPoll || next.delay > time.Second {
+		t.Errorf("after one new error: %+v, want an unversioned poll within a second", next)
 	}
 }

@@ -11,20 +11,20 @@ import (
 )
 
 // input adds to a job what only the manager can fetch.
-func (r *runner) input(charge *charge, answer gitlab.Answer, first *cell) (job.Input, error) {
+func (r *runner) input(supervisor *supervisor, answer gitlab.Answer, first *cell) (job.Input, error) {
 	if answer.Unreadable != nil {
 		return job.Input{}, job.Failf(gitlab.SystemFailure, "the runner cannot read the job that GitLab sent: %v", answer.Unreadable)
 	}
 	in := first.input(job.Input{
-		Payload: answer.Job, Record: charge.record, GitLab: r.Endpoint, RootCA: answer.RootCA, ContactTimeout: r.manager.options.ContactTimeout,
+		Payload: answer.Job, Record: supervisor.record, GitLab: r.Endpoint, RootCA: answer.RootCA, ContactTimeout: r.manager.options.ContactTimeout,
 	})
 	requests, err := job.SecretRequests(in)
 	if err == nil && len(requests) > 0 {
-		in.Secrets, err = vault.Fetch(charge.ctx, r.Endpoint, requests)
+		in.Secrets, err = vault.Fetch(supervisor.ctx, r.Endpoint, requests)
 	}
 	// From here on, a failure's message could quote a secret.
 	for _, secret := range in.Secrets {
-		charge.record.Masks = append(charge.record.Masks, secret.Value)
+		supervisor.record.Masks = append(supervisor.record.Masks, secret.Value)
 	}
 	return in, err
 }
@@ -37,8 +37,8 @@ func (c *cell) input(in job.Input) job.Input {
 	return in
 }
 
-// draft makes no call.
-func (c *cell) draft(in job.Input) (*job.Plan, error) {
+// buildPlan makes no call.
+func (c *cell) buildPlan(in job.Input) (*job.Plan, error) {
 	plan, err := job.Build(in)
 	if err == nil {
 		err = c.executor.Review(plan)
@@ -47,7 +47,7 @@ func (c *cell) draft(in job.Input) (*job.Plan, error) {
 }
 
 func (c *cell) plan(ctx context.Context, in job.Input) (*job.Plan, error) {
-	plan, err := c.draft(in)
+	plan, err := c.buildPlan(in)
 	if err == nil && c.bucket != nil && len(plan.Caches) > 0 {
 		c.signCaches(ctx, plan)
 	}

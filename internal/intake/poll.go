@@ -8,33 +8,33 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-// requestPermit is the capacity that backs a job request.
-type requestPermit interface {
-	// scarce reports whether it must not wait in a held request.
+// pollPermit is the capacity that backs a job request.
+type pollPermit interface {
+	// scarce reports whether others may need the capacity, so that it must not wait in a long poll.
 	scarce() bool
-	// lend gives the capacity to others while the request is open. A job that still arrives waits for more.
-	lend()
+	// releaseEarly gives the capacity to others while the request is open. A job that still arrives waits for more.
+	releaseEarly()
 	// finish starts the result's job, or else gives the capacity back.
-	finish(result)
+	finish(requestResult)
 }
 
-// jobSource is a runner entry, as its pollers see it.
+// jobSource is a runner, as its pollers see it.
 type jobSource interface {
-	// findRoom waits for capacity. It returns nil if ctx ends first.
-	findRoom(ctx context.Context) requestPermit
+	// acquirePermit waits for capacity. It returns nil if ctx ends first.
+	acquirePermit(ctx context.Context) pollPermit
 	requestJob(queueVersion string) (gitlab.Answer, error)
 }
 
-// pollers keep an entry's job requests going. They never cancel one.
+// pollers keep a runner's job requests going. They never cancel one, since GitLab may already have assigned it a job.
 type pollers struct {
 	source jobSource
 	count  int
 
 	pacer   *pacer
 	overdue *overdueRequests
-	failing condition
+	failing troubleLog
 	// running ends with the last open request.
-	running group
+	running taskGroup
 }
 
 func newPollers(source jobSource, count int, pacer *pacer, log *slog.Logger) *pollers {
@@ -43,7 +43,7 @@ func newPollers(source jobSource, count int, pacer *pacer, log *slog.Logger) *po
 		count:   count,
 		pacer:   pacer,
 		overdue: newOverdueRequests(count, log),
-		failing: condition{log: log, began: "Job requests are failing", ended: "Job requests work again"},
+		failing: troubleLog{log: log, message: "Job requests are failing", recoveryMessage: "Job requests work again"},
 	}
 }
 
@@ -56,7 +56,7 @@ func (p *pollers) start(ctx context.Context) {
 
 func (p *pollers) startOne(ctx context.Context) { p.running.start(func() { p.poll(ctx) }) }
 
-// trouble returns why the entry gets no answers from GitLab, or nil.
+// trouble returns why the runner gets no answers from GitLab, or nil.
 func (p *pollers) trouble() error {
 	if err := p.overdue.silence(); err != nil {
 		return err
@@ -66,16 +66,16 @@ func (p *pollers) trouble() error {
 
 // poll keeps one job request going, until ctx ends or another poller has replaced this one.
 func (p *pollers) poll(ctx context.Context) {
-	retry := newRetries()
-	for next := (request{kind: scan}); p.pacer.await(ctx, next); {
-		permit := p.source.findRoom(ctx)
+	retry := newPollBackoff()
+	for next := (pollRequest{kind: unversionedPoll}); p.pacer.await(ctx, next); {
+		permit := p.source.acquirePermit(ctx)
 		if permit == nil {
 			return
 		}
-		done := p.exchange(ctx, permit, next, retry)
-		// A long poll follows its scan at once and with the same permit, or the queue may change and make it a real request.
-		if done.next.kind == longPoll && !done.lent && ctx.Err() == nil {
-			done = p.exchange(ctx, permit, done.next, retry)
+		done := p.send(ctx, permit, next, retry)
+		// A long poll is sent at once and with the same permit, or the queue may change first and the poll may bring a job.
+		if done.next.kind == longPoll && !done.released && ctx.Err() == nil {
+			done = p.send(ctx, permit, done.next, retry)
 		}
 		permit.finish(done.result)
 		if done.replaced {
@@ -85,41 +85,41 @@ func (p *pollers) poll(ctx context.Context) {
 	}
 }
 
-// exchanged is a request that has ended.
-type exchanged struct {
-	result result
-	// lent is true if its permit was, and replaced if another poller took over while it was overdue.
-	lent, replaced bool
-	next           request
+// completedRequest is a request that has ended.
+type completedRequest struct {
+	result requestResult
+	// released is true if its permit was released early. replaced is true if another poller took over while it was overdue.
+	released, replaced bool
+	next               pollRequest
 }
 
-// exchange makes one request, and waits for its end however late that is.
-func (p *pollers) exchange(ctx context.Context, permit requestPermit, next request, retry *retries) (done exchanged) {
+// send makes one request, and waits for its end however late that is.
+func (p *pollers) send(ctx context.Context, permit pollPermit, next pollRequest, retry *pollBackoff) (done completedRequest) {
 	began := time.Now()
-	sent := p.pacer.send(next, permit.scarce(), began)
-	ended := make(chan result, 1)
+	sent := p.pacer.prepare(next, permit.scarce(), began)
+	ended := make(chan requestResult, 1)
 	go func() {
 		answer, err := p.source.requestJob(sent.version)
-		ended <- result{answer, err, time.Since(began)}
+		ended <- requestResult{answer, err, time.Since(began)}
 	}()
 
-	lend := func() {
-		if !done.lent {
-			permit.lend()
-			done.lent = true
+	releasePermit := func() {
+		if !done.released {
+			permit.releaseEarly()
+			done.released = true
 		}
 	}
-	var held <-chan time.Time
-	if sent.lendAfter > 0 {
-		held = time.After(sent.lendAfter)
+	var releaseDue <-chan time.Time
+	if sent.releaseAfter > 0 {
+		releaseDue = time.After(sent.releaseAfter)
 	}
 	overdue := time.After(sent.overdueAfter)
 	for {
 		select {
-		case <-held:
-			lend()
+		case <-releaseDue:
+			releasePermit()
 		case <-overdue:
-			lend()
+			releasePermit()
 			done.replaced = p.overdue.add(began)
 			if done.replaced {
 				p.startOne(ctx)
@@ -135,11 +135,11 @@ func (p *pollers) exchange(ctx context.Context, permit requestPermit, next reque
 	}
 }
 
-// record takes in the end of a request, and returns its poller's next.
-func (p *pollers) record(sent request, done exchanged, retry *retries) request {
+// record notes the end of a request, and returns its poller's next request.
+func (p *pollers) record(sent pollRequest, done completedRequest, retry *pollBackoff) pollRequest {
 	if done.replaced { // newer requests say more of GitLab's health
 		p.pacer.afterOverdue(sent, done.result)
-		return request{}
+		return pollRequest{}
 	}
 	p.overdue.noteAnswer()
 	p.failing.set(done.result.err)

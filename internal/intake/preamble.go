@@ -16,7 +16,7 @@ const preambleTimeout = time.Second
 
 // preamble is the part of a job's log that the manager writes. The plan has it too, so the agent sends what did not arrive.
 type preamble struct {
-	charge *charge
+	supervisor *supervisor
 	// plan is the latest that the job has had.
 	plan   *job.Plan
 	text   []byte
@@ -31,11 +31,11 @@ func (p *preamble) follow(plan *job.Plan, text []byte) {
 func (p *preamble) add(text []byte) {
 	p.text = append(p.text, text...)
 	p.plan.Preamble = p.text
-	ctx, cancel := context.WithTimeout(p.charge.ctx, preambleTimeout)
+	ctx, cancel := context.WithTimeout(p.supervisor.ctx, preambleTimeout)
 	defer cancel()
-	size, err := p.charge.appendDespiteRefusals(ctx, p.stored, p.text[p.stored:])
+	size, err := p.supervisor.appendDespiteRefusals(ctx, p.stored, p.text[p.stored:])
 	if err != nil {
-		p.charge.log.Debug("The log's first lines are left to the agent", "error", err)
+		p.supervisor.log.Debug("The log's first lines are left to the agent", "error", err)
 		return
 	}
 	p.stored = min(size, int64(len(p.text)))

@@ -13,68 +13,71 @@ import (
 type requestKind int
 
 const (
-	// scan carries no queue version, so it is never held and Rails searches the queue.
-	scan requestKind = iota
-	// longPoll carries the current version, and is expected to be held.
+	// unversionedPoll carries no queue version, so Workhorse never holds it and Rails searches the queue.
+	unversionedPoll requestKind = iota
+	// longPoll carries the current version, and Workhorse is expected to hold it until the queue changes.
 	longPoll
-	// recheck repeats the version of a long poll that ended early. It reaches Rails if the queue has changed.
-	recheck
+	// recheckPoll repeats the version of a long poll that ended early. It reaches Rails if the queue has changed.
+	recheckPoll
 	// shortPoll carries the version to a server that does not hold requests.
 	shortPoll
-	// idlePoll waits for the entry's next turn, and then becomes the kind that suits the server.
+	// idlePoll waits for the runner's next turn, and then becomes the kind that suits the server.
 	idlePoll
 )
 
-// request is one job request.
-type request struct {
+// pollRequest is one job request.
+type pollRequest struct {
 	kind    requestKind
 	version string
 	// delay is the wait before it is sent.
 	delay time.Duration
-	// after is the hold whose end a scan follows, if any.
-	after endedHold
+	// follows is the long poll whose end led to this request, if any.
+	follows endedLongPoll
 
 	// The rest is set when it is sent.
 
-	// scarce is true if the room that backs it is.
+	// scarce is true if other managers may need the reservation that backs it.
 	scarce bool
-	// number orders the entry's long polls.
+	// number orders the runner's long polls.
 	number uint64
-	// lendAfter is 0 if it keeps its room until it is overdue.
-	lendAfter    time.Duration
+	// releaseAfter is when its permit is released early. 0 keeps the permit until the request is overdue.
+	releaseAfter time.Duration
 	overdueAfter time.Duration
 }
 
-// endedHold is a request that was held: the version that it carried, and how long it was open.
-type endedHold struct {
+// endedLongPoll is a long poll that was held: the version that it carried, and how long it was open.
+type endedLongPoll struct {
 	version string
 	took    time.Duration
 }
 
-// result is how a request ended.
-type result struct {
+// requestResult is how a request ended.
+type requestResult struct {
 	gitlab.Answer
 	err  error
 	took time.Duration
 }
 
 // isEmpty is true if the server said that it has no job.
-func (r result) isEmpty() bool { return r.err == nil && r.Job == nil && !r.Contended }
+func (r requestResult) isEmpty() bool { return r.err == nil && r.Job == nil && !r.Contended }
 
-// keeps is true of an empty answer that names no version but that one.
-func (r result) keeps(version string) bool { return r.Version == "" || r.Version == version }
+// keeps reports whether an empty answer names no other queue version than that one.
+func (r requestResult) keeps(version string) bool { return r.Version == "" || r.Version == version }
 
-// After emptyBurst ended holds or lost races with no job, a poller follows up emptyRate of them a second.
+// A poller follows up emptyBurst long polls or lost races that brought no job at once, and then emptyRate a second.
 const emptyBurst, emptyRate = 20, 2
 
-// retries slows down one poller whose requests fail or bring nothing.
-type retries struct {
-	errors backoff.Backoff
-	empty  *rate.Limiter
+// pollBackoff slows down one poller whose requests fail or bring nothing.
+type pollBackoff struct {
+	errors           backoff.Backoff
+	emptyPollLimiter *rate.Limiter
 }
 
-func newRetries() *retries { return &retries{empty: rate.NewLimiter(emptyRate, emptyBurst)} }
+func newPollBackoff() *pollBackoff {
+	return &pollBackoff{emptyPollLimiter: rate.NewLimiter(emptyRate, emptyBurst)}
+}
 
-func (r *retries) emptyDelay(now time.Time) time.Duration {
-	return r.empty.ReserveN(now, 1).DelayFrom(now)
+// emptyDelay returns the wait before the next request, after one that brought no job.
+func (r *pollBackoff) emptyDelay(now time.Time) time.Duration {
+	return r.emptyPollLimiter.ReserveN(now, 1).DelayFrom(now)
 }

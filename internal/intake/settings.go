@@ -9,25 +9,27 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-// settings is all of a config that one runner entry depends on.
-type settings struct {
-	polling
+// runnerSettings is the part of a config that one runner depends on.
+type runnerSettings struct {
+	pollSettings
 	Cells []cellSettings
 }
 
-// polling is how an entry asks for jobs. A reload replaces the whole entry if this differs, and otherwise only the cells that do.
-type polling struct {
+// pollSettings says how a runner requests jobs.
+// A reload replaces the whole runner if these differ, and otherwise only the cells that have changed.
+type pollSettings struct {
 	// Label is the name, or else ShortToken.
 	Name, Label, Token, ShortToken string
 	ID                             int64
 	Endpoint                       gitlab.Endpoint
-	// Executor is what GitLab is told.
+	// Executor is the name that GitLab is told.
 	Executor                      string
 	Limit, RequestConcurrency     int
 	CheckInterval, PrepareTimeout time.Duration
-	policy                        policy
+	policy                        cellPolicy
 }
 
+// cellSettings is the part of a config that one cell depends on.
 type cellSettings struct {
 	Runner     config.Runner
 	AgentImage string
@@ -35,8 +37,9 @@ type cellSettings struct {
 	Secrets []string
 }
 
-func settingsOf(cfg *config.Config) ([]settings, error) {
-	var all []settings
+// settingsOf returns the settings of each [[runners]] entry that can run.
+func settingsOf(cfg *config.Config) ([]runnerSettings, error) {
+	var all []runnerSettings
 	for _, runner := range cfg.Runners {
 		if !runner.CanRun() { // the config's findings say so
 			continue
@@ -46,15 +49,25 @@ func settingsOf(cfg *config.Config) ([]settings, error) {
 			return nil, fmt.Errorf("runner %s: %w", runner.Label(), err)
 		}
 		cells := cellsOf(cfg, &runner)
-		all = append(all, settings{Cells: cells, polling: polling{
-			Name: runner.Name, Label: runner.Label(), Token: runner.Token, ShortToken: runner.RedactedToken(), ID: runner.ID, Endpoint: endpoint,
-			Executor: cells[0].Runner.Executor, Limit: runner.Limit, RequestConcurrency: runner.RequestConcurrency, policy: policy(runner.CellPolicy),
-			CheckInterval: time.Duration(cfg.CheckInterval) * time.Second, PrepareTimeout: time.Duration(runner.PrepareTimeout),
+		all = append(all, runnerSettings{Cells: cells, pollSettings: pollSettings{
+			Name:               runner.Name,
+			Label:              runner.Label(),
+			Token:              runner.Token,
+			ShortToken:         runner.RedactedToken(),
+			ID:                 runner.ID,
+			Endpoint:           endpoint,
+			Executor:           cells[0].Runner.Executor,
+			Limit:              runner.Limit,
+			RequestConcurrency: runner.RequestConcurrency,
+			CheckInterval:      time.Duration(cfg.CheckInterval) * time.Second,
+			PrepareTimeout:     time.Duration(runner.PrepareTimeout),
+			policy:             cellPolicy(runner.CellPolicy),
 		}})
 	}
 	return all, nil
 }
 
+// cellsOf returns the settings of each of the runner's cells that can run.
 func cellsOf(cfg *config.Config, runner *config.Runner) (cells []cellSettings) {
 	for _, place := range runner.Places() {
 		cell := cellSettings{Runner: *place, AgentImage: cfg.AgentImage}
@@ -68,6 +81,7 @@ func cellsOf(cfg *config.Config, runner *config.Runner) (cells []cellSettings) {
 	return cells
 }
 
+// secretsOf returns every token, key and password in the config, sorted.
 func secretsOf(cfg *config.Config) (secrets []string) {
 	for _, runner := range cfg.Runners {
 		for _, place := range runner.Places() {
@@ -80,7 +94,9 @@ func secretsOf(cfg *config.Config) (secrets []string) {
 	return slices.DeleteFunc(slices.Compact(secrets), func(secret string) bool { return secret == "" })
 }
 
-// sameRunner reports whether the one is an edit of the other, rather than another entry.
-func sameRunner(a, b settings) bool { return a.Token == b.Token || (a.Name != "" && a.Name == b.Name) }
+// sameRunner reports whether a and b are versions of one [[runners]] entry: they have the same token or name.
+func sameRunner(a, b runnerSettings) bool {
+	return a.Token == b.Token || (a.Name != "" && a.Name == b.Name)
+}
 
 func sameCell(a, b cellSettings) bool { return a.Runner.Cell.Name == b.Runner.Cell.Name }

@@ -13,41 +13,41 @@ type slots struct {
 	mu       sync.Mutex
 	capacity int
 	used     int
-	usedBy   map[account]int
+	usedBy   map[runnerKey]int
 	queue    []*slot
 }
 
-// account is what a limit is counted under. It is the same for every generation of an entry.
-type account struct {
+// runnerKey is what a limit is counted under. It is the same for every generation of an entry.
+type runnerKey struct {
 	owner job.Owner
 	name  string
 }
 
 // slot is a claim on one place. It is used by one goroutine at a time.
 type slot struct {
-	slots   *slots
-	account account
-	limit   int // 0 is none
-	held    bool
-	urgency urgency
-	granted chan struct{}
+	slots    *slots
+	runner   runnerKey
+	limit    int // 0 is none
+	held     bool
+	priority slotPriority
+	granted  chan struct{}
 }
 
-// urgency puts a job that GitLab has already started before the requests for more.
-type urgency bool
+// slotPriority puts a job that GitLab has already started before the requests for more.
+type slotPriority bool
 
 const (
-	inTurn urgency = false
-	urgent urgency = true
+	requestPriority slotPriority = false
+	jobPriority     slotPriority = true
 )
 
-func newSlots(capacity int) *slots { return &slots{capacity: capacity, usedBy: map[account]int{}} }
+func newSlots(capacity int) *slots { return &slots{capacity: capacity, usedBy: map[runnerKey]int{}} }
 
 func (s *slots) resize(capacity int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.capacity = capacity
-	s.dispatch()
+	s.dispatchLocked()
 }
 
 func (s *slots) size() int {
@@ -56,46 +56,46 @@ func (s *slots) size() int {
 	return s.capacity
 }
 
-// claim returns a slot that is not held yet.
-func (s *slots) claim(account account, limit int) *slot {
-	return &slot{slots: s, account: account, limit: limit}
+// newSlot returns a slot that is not held yet.
+func (s *slots) newSlot(runner runnerKey, limit int) *slot {
+	return &slot{slots: s, runner: runner, limit: limit}
 }
 
-func (s *slots) dispatch() {
+func (s *slots) dispatchLocked() {
 	stillWaiting := s.queue[:0]
 	for _, waiter := range s.queue {
-		if s.used >= s.capacity || (waiter.limit > 0 && s.usedBy[waiter.account] >= waiter.limit) {
+		if s.used >= s.capacity || (waiter.limit > 0 && s.usedBy[waiter.runner] >= waiter.limit) {
 			stillWaiting = append(stillWaiting, waiter)
 			continue
 		}
-		waiter.take()
+		waiter.takeLocked()
 		close(waiter.granted)
 	}
 	s.queue = stillWaiting
 }
 
-func (c *slot) take() {
+func (c *slot) takeLocked() {
 	c.held = true
 	c.slots.used++
-	c.slots.usedBy[c.account]++
+	c.slots.usedBy[c.runner]++
 }
 
 // acquire waits for the slot, behind those that are as urgent. It returns false if ctx ends first.
-func (c *slot) acquire(ctx context.Context, urgency urgency) bool {
+func (c *slot) acquire(ctx context.Context, priority slotPriority) bool {
 	s := c.slots
 	s.mu.Lock()
 	if c.held {
 		s.mu.Unlock()
 		return true
 	}
-	c.urgency = urgency
+	c.priority = priority
 	c.granted = make(chan struct{})
 	position := len(s.queue)
-	for urgency == urgent && position > 0 && s.queue[position-1].urgency != urgent {
+	for priority == jobPriority && position > 0 && s.queue[position-1].priority != jobPriority {
 		position--
 	}
 	s.queue = slices.Insert(s.queue, position, c)
-	s.dispatch()
+	s.dispatchLocked()
 	s.mu.Unlock()
 
 	select {
@@ -108,12 +108,12 @@ func (c *slot) acquire(ctx context.Context, urgency urgency) bool {
 	return c.held
 }
 
-// force holds the slot whether or not there is room, for a job that runs either way.
-func (c *slot) force() {
+// forceAcquire holds the slot whether or not there is room, for a job that runs either way.
+func (c *slot) forceAcquire() {
 	c.slots.mu.Lock()
 	defer c.slots.mu.Unlock()
 	if !c.held {
-		c.take()
+		c.takeLocked()
 	}
 }
 
@@ -127,6 +127,6 @@ func (c *slot) release() {
 	}
 	c.held = false
 	s.used--
-	s.usedBy[c.account]--
-	s.dispatch()
+	s.usedBy[c.runner]--
+	s.dispatchLocked()
 }

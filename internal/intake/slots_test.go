@@ -20,10 +20,10 @@ func newWaiters(t *testing.T, capacity int) *waiters {
 }
 
 // join queues for a slot, under the account of the name's first letter.
-func (w *waiters) join(ctx context.Context, name string, limit int, urgency urgency) *slot {
-	slot := w.slots.claim(account{name: name[:1]}, limit)
+func (w *waiters) join(ctx context.Context, name string, limit int, priority slotPriority) *slot {
+	slot := w.slots.newSlot(runnerKey{name: name[:1]}, limit)
 	go func() {
-		if slot.acquire(ctx, urgency) {
+		if slot.acquire(ctx, priority) {
 			w.granted <- name
 		}
 	}()
@@ -47,28 +47,28 @@ func (w *waiters) expect(want ...string) {
 func TestSlots(t *testing.T) {
 	for name, test := range map[string]func(ctx context.Context, w *waiters){
 		"waiters are served in turn, so one that comes back goes last": func(ctx context.Context, w *waiters) {
-			a := w.join(ctx, "a1", 0, inTurn)
-			b := w.join(ctx, "b1", 0, inTurn)
+			a := w.join(ctx, "a1", 0, requestPriority)
+			b := w.join(ctx, "b1", 0, requestPriority)
 			w.expect("a1")
 			a.release()
-			w.join(ctx, "a2", 0, inTurn)
+			w.join(ctx, "a2", 0, requestPriority)
 			w.expect("b1")
 			b.release()
 			w.expect("a2")
 		},
 		"an entry at its limit does not hold up those behind it": func(ctx context.Context, w *waiters) {
 			w.slots.resize(3)
-			a := w.join(ctx, "a1", 1, inTurn)
-			w.join(ctx, "a2", 1, inTurn)
-			w.join(ctx, "b1", 1, inTurn)
+			a := w.join(ctx, "a1", 1, requestPriority)
+			w.join(ctx, "a2", 1, requestPriority)
+			w.join(ctx, "b1", 1, requestPriority)
 			w.expect("a1", "b1")
 			a.release()
 			w.expect("a2")
 		},
 		"jobs go before requests, and among themselves in turn": func(ctx context.Context, w *waiters) {
-			holder := w.join(ctx, "holder", 0, inTurn)
-			w.join(ctx, "request", 0, inTurn)
-			first, second := w.join(ctx, "job1", 0, urgent), w.join(ctx, "job2", 0, urgent)
+			holder := w.join(ctx, "holder", 0, requestPriority)
+			w.join(ctx, "request", 0, requestPriority)
+			first, second := w.join(ctx, "job1", 0, jobPriority), w.join(ctx, "job2", 0, jobPriority)
 			w.expect("holder")
 			holder.release()
 			w.expect("job1")
@@ -78,19 +78,19 @@ func TestSlots(t *testing.T) {
 			w.expect("request")
 		},
 		"a forced slot exceeds the capacity, and is paid back before another is granted": func(ctx context.Context, w *waiters) {
-			a := w.join(ctx, "a", 0, inTurn)
-			adopted := w.slots.claim(account{}, 0)
-			adopted.force()
-			adopted.force()
-			w.join(ctx, "b", 0, inTurn)
+			a := w.join(ctx, "a", 0, requestPriority)
+			adopted := w.slots.newSlot(runnerKey{}, 0)
+			adopted.forceAcquire()
+			adopted.forceAcquire()
+			w.join(ctx, "b", 0, requestPriority)
 			a.release()
 			w.expect("a")
 			adopted.release()
 			w.expect("b")
 		},
 		"a smaller capacity takes nothing away, and a larger one serves waiters": func(ctx context.Context, w *waiters) {
-			a := w.join(ctx, "a", 0, inTurn)
-			w.join(ctx, "b", 0, inTurn)
+			a := w.join(ctx, "a", 0, requestPriority)
+			w.join(ctx, "b", 0, requestPriority)
 			w.slots.resize(0)
 			a.release()
 			w.expect("a")
@@ -98,19 +98,19 @@ func TestSlots(t *testing.T) {
 			w.expect("b")
 		},
 		"a waiter that gives up leaves the queue": func(ctx context.Context, w *waiters) {
-			a := w.join(ctx, "a", 0, inTurn)
+			a := w.join(ctx, "a", 0, requestPriority)
 			impatient, giveUp := context.WithCancel(ctx)
-			w.join(impatient, "b", 0, inTurn)
-			w.join(ctx, "c", 0, inTurn)
+			w.join(impatient, "b", 0, requestPriority)
+			w.join(ctx, "c", 0, requestPriority)
 			giveUp()
 			w.expect("a")
 			a.release()
 			w.expect("c")
 		},
 		"releasing twice frees one place": func(ctx context.Context, w *waiters) {
-			a := w.join(ctx, "a", 0, inTurn)
-			w.join(ctx, "b", 0, inTurn)
-			w.join(ctx, "c", 0, inTurn)
+			a := w.join(ctx, "a", 0, requestPriority)
+			w.join(ctx, "b", 0, requestPriority)
+			w.join(ctx, "c", 0, requestPriority)
 			a.release()
 			a.release()
 			w.expect("a", "b")

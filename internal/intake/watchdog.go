@@ -12,17 +12,18 @@ import (
 )
 
 const (
-	// The wait between heartbeats starts short, since most cancels come early, and doubles. Each counts against a rate limit.
-	firstHeartbeat, slowestHeartbeat = 5 * time.Second, 30 * time.Second
-	// adoptionTime is how long an executor has to show that an adopted job's agent runs already.
-	adoptionTime = 5 * time.Second
-	// reportingTime is how long an agent has, after the job's deadline, to report by itself.
-	reportingTime = 20 * time.Second
-	// overdueAnswers is how many heartbeats in a row show that GitLab was there for an overdue agent to report to.
+	// The interval between heartbeats starts short, since most cancels come early.
+	// It then doubles, since each heartbeat counts against GitLab's rate limits.
+	minHeartbeatInterval, maxHeartbeatInterval = 5 * time.Second, 30 * time.Second
+	// adoptionGracePeriod is how long an executor has to show that an adopted job's agent runs already.
+	adoptionGracePeriod = 5 * time.Second
+	// reportGracePeriod is how long an agent has, after the job's deadline, to report by itself.
+	reportGracePeriod = 20 * time.Second
+	// overdueAnswers is how many answered heartbeats in a row show that an overdue agent could have reported.
 	overdueAnswers = 3
 )
 
-// watchdog speaks for a job whose agent does not, and stops it when it is canceled or out of time.
+// watchdog sends heartbeats for a job until its agent runs, and stops the job when it is canceled or out of time.
 type watchdog struct {
 	record job.Record
 	// prepareTimeout is 0 for none.
@@ -31,7 +32,7 @@ type watchdog struct {
 	stop           func(cause error)
 }
 
-// start watches the job until ctx ends. The caller says when the job's agent runs.
+// start watches the job until ctx ends. The caller calls agentStarted once the job's agent runs.
 func (w watchdog) start(ctx context.Context, running *sync.WaitGroup) (agentStarted func()) {
 	pending, agentStarted := context.WithCancel(ctx)
 	running.Go(func() { w.enforceStartDeadline(pending) })
@@ -50,21 +51,21 @@ func (w watchdog) enforceStartDeadline(pending context.Context) {
 		deadline = limit
 		failure = job.Failf(gitlab.ExecutionTimeout, "the job did not start within %s (prepare_timeout)", w.prepareTimeout)
 	}
-	if backoff.Sleep(pending, max(time.Until(deadline), adoptionTime)) {
+	if backoff.Sleep(pending, max(time.Until(deadline), adoptionGracePeriod)) {
 		w.stop(failure)
 	}
 }
 
-// heartbeatUntilStarted keeps the job alive, and hears of a cancel, until its agent does so.
+// heartbeatUntilStarted tells GitLab that the job is running, and stops it if the answer shows a cancel.
 func (w watchdog) heartbeatUntilStarted(pending context.Context) {
-	interval := firstHeartbeat
+	interval := minHeartbeatInterval
 	for wait := interval; backoff.Sleep(pending, wait); {
 		reply, err := w.update(pending, gitlab.Update{State: gitlab.Running})
-		interval = min(2*interval, slowestHeartbeat)
+		interval = min(2*interval, maxHeartbeatInterval)
 		wait = interval + new(backoff.Backoff).Next(err) // jitter, and any Retry-After
 		refusal, _ := errors.AsType[*gitlab.StatusError](err)
 		if gitlab.Ended(err) && refusal != nil && (refusal.JobStatus == gitlab.Success || refusal.JobStatus == gitlab.Failed) {
-			backoff.Sleep(pending, reportingTime) // a short job can be over before its executor shows that it has begun
+			backoff.Sleep(pending, reportGracePeriod) // a short job can be over before its executor shows that it has begun
 		}
 		switch {
 		case pending.Err() != nil: // the agent started during the call
@@ -74,21 +75,22 @@ func (w watchdog) heartbeatUntilStarted(pending context.Context) {
 	}
 }
 
-// enforceDeadline stops a job whose agent has not. While GitLab is away or a proxy answers for it, the agent may be waiting to report.
+// enforceDeadline stops a job that is past its timeout, if its agent has not.
+// It waits while GitLab is down or a proxy answers for it, since the agent may then be waiting to report.
 func (w watchdog) enforceDeadline(ctx context.Context) {
-	if !backoff.Sleep(ctx, time.Until(w.record.Deadline.Add(reportingTime))) {
+	if !backoff.Sleep(ctx, time.Until(w.record.Deadline.Add(reportGracePeriod))) {
 		return
 	}
 	expiry := w.record.TokenExpiry()
-	interval := firstHeartbeat
+	interval := minHeartbeatInterval
 	for answers := 0; time.Now().Before(expiry); {
 		_, err := w.update(ctx, gitlab.Update{State: gitlab.Running})
 		if gitlab.Recoverable(err) || gitlab.Intercepted(err) {
 			answers = 0
-			interval = min(2*interval, slowestHeartbeat)
+			interval = min(2*interval, maxHeartbeatInterval)
 		} else {
 			answers++
-			interval = firstHeartbeat
+			interval = minHeartbeatInterval
 		}
 		if answers == overdueAnswers {
 			break

@@ -18,14 +18,14 @@ import (
 )
 
 const (
-	// lastTryTimeout is the time for one call on behalf of a job whose token has expired.
-	lastTryTimeout = 5 * time.Second
-	// refusedTries is how often an append is sent that a proxy or firewall turns down.
-	refusedTries = 3
+	// expiredTokenTimeout is the time for one call on behalf of a job whose token has expired.
+	expiredTokenTimeout = 5 * time.Second
+	// maxRefusedAppends is how often an append is sent that a proxy or firewall turns down.
+	maxRefusedAppends = 3
 )
 
-// charge is a job that this manager looks after.
-type charge struct {
+// supervisor is a job that this manager looks after.
+type supervisor struct {
 	runner *runner
 	record job.Record
 	gitlab *gitlab.Job
@@ -34,14 +34,14 @@ type charge struct {
 	shown status.Job
 
 	// ctx ends with a *job.Failure to stop the job, and otherwise to leave it.
-	ctx     context.Context
-	stop    context.CancelCauseFunc
-	started func()
-	minder  sync.WaitGroup
+	ctx      context.Context
+	stop     context.CancelCauseFunc
+	started  func()
+	watchdog sync.WaitGroup
 }
 
-func (r *runner) newCharge(record job.Record, cell string) *charge {
-	c := &charge{
+func (r *runner) newSupervisor(record job.Record, cell string) *supervisor {
+	c := &supervisor{
 		runner: r, record: record, gitlab: r.gitlab.Job(record.ID, record.Token),
 		shown: status.Job{
 			ID: record.ID, Name: record.Mask(record.Name), Stage: record.Mask(record.Stage),
@@ -51,11 +51,11 @@ func (r *runner) newCharge(record job.Record, cell string) *charge {
 	c.moveTo(cell)
 	c.ctx, c.stop = context.WithCancelCause(r.working)
 	watch := watchdog{record: record, prepareTimeout: r.PrepareTimeout, update: c.gitlab.Update, stop: c.stop}
-	c.started = watch.start(c.ctx, &c.minder)
+	c.started = watch.start(c.ctx, &c.watchdog)
 	return c
 }
 
-func (c *charge) moveTo(cell string) {
+func (c *supervisor) moveTo(cell string) {
 	c.log = c.runner.log.With("job", c.record.ID, "project", c.record.Project)
 	if cell != "" {
 		c.log = c.log.With("cell", cell)
@@ -65,24 +65,24 @@ func (c *charge) moveTo(cell string) {
 }
 
 // show tells the status how far the job has come.
-func (c *charge) show(phase status.JobPhase) {
+func (c *supervisor) show(phase status.JobPhase) {
 	c.shown.Phase = phase
-	c.runner.manager.history.show(c, c.shown)
+	c.runner.manager.history.setJob(c, c.shown)
 }
 
-// dismiss is the last that is done with a charge.
-func (c *charge) dismiss() {
+// stopSupervising is the last that is done with a charge.
+func (c *supervisor) stopSupervising() {
 	c.close()
-	c.runner.manager.history.forget(c)
+	c.runner.manager.history.removeJob(c)
 }
 
-func (c *charge) close() {
+func (c *supervisor) close() {
 	c.stop(nil)
-	c.minder.Wait()
+	c.watchdog.Wait()
 }
 
 // await waits for the job's end, and calls started once when its agent runs. It returns false if the job is left to another manager.
-func (c *charge) await(placement executor.Placement, started func()) (job.Outcome, bool) {
+func (c *supervisor) await(placement executor.Placement, started func()) (job.Outcome, bool) {
 	defer context.AfterFunc(c.runner.watching, func() { c.stop(nil) })()
 	c.shown.Size = status.Size(executor.SizeOf(placement))
 	c.show(status.JobStarting)
@@ -107,8 +107,8 @@ func (c *charge) await(placement executor.Placement, started func()) (job.Outcom
 }
 
 // finish reports what the job's agent could not, and only then destroys its record. The placement may be nil.
-func (c *charge) finish(outcome job.Outcome, placement executor.Placement) {
-	if !c.conclude(outcome) || placement == nil {
+func (c *supervisor) finish(outcome job.Outcome, placement executor.Placement) {
+	if !c.report(outcome) || placement == nil {
 		return
 	}
 	if err := placement.Remove(c.runner.working); err != nil {
@@ -116,12 +116,12 @@ func (c *charge) finish(outcome job.Outcome, placement executor.Placement) {
 	}
 }
 
-// conclude makes sure that GitLab has a final state. It returns false if the manager had to go first.
-func (c *charge) conclude(outcome job.Outcome) bool {
-	c.dismiss()
+// report makes sure that GitLab has a final state. It returns false if the manager had to go first.
+func (c *supervisor) report(outcome job.Outcome) bool {
+	c.stopSupervising()
 	took := time.Since(c.record.Accepted)
 	failure := outcome.Failure
-	c.runner.meter.ended(c.shown.Cell, outcome, took)
+	c.runner.metrics.jobEnded(c.shown.Cell, outcome, took)
 	log := c.log.With("duration", took.Round(time.Millisecond))
 	if c.shown.Node != "" {
 		log = log.With("node", c.shown.Node)
@@ -136,7 +136,7 @@ func (c *charge) conclude(outcome job.Outcome) bool {
 	}
 	log.Log(c.runner.working, level, "Job failed", "reason", failure.Reason, "cause", failure.Why(), "detail", c.record.Mask(failure.Message))
 	if failure.Why() != job.CauseCanceled {
-		c.runner.manager.history.failed(c.runner.Label, status.Failure{Job: c.shown, Cause: string(failure.Why()), System: failure.BlamesPlace(), Ended: time.Now()})
+		c.runner.manager.history.addFailure(c.runner.Label, status.Failure{Job: c.shown, Cause: string(failure.Why()), System: failure.BlamesPlace(), Ended: time.Now()})
 	}
 	if outcome.Reported {
 		return true
@@ -158,12 +158,12 @@ func (c *charge) conclude(outcome job.Outcome) bool {
 }
 
 // reporting lasts as long as the job's token, and allows one try after: that is what makes GitLab drop an expired job.
-func (c *charge) reporting() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(c.runner.working, max(time.Until(c.record.TokenExpiry()), lastTryTimeout))
+func (c *supervisor) reporting() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(c.runner.working, max(time.Until(c.record.TokenExpiry()), expiredTokenTimeout))
 }
 
 // append adds to the end of the log. The caller must be its only writer.
-func (c *charge) append(text []byte) {
+func (c *supervisor) append(text []byte) {
 	ctx, cancel := c.reporting()
 	defer cancel()
 	appendAt := func(offset int64, text []byte) (size int64, err error) {
@@ -192,9 +192,9 @@ func (c *charge) append(text []byte) {
 }
 
 // appendDespiteRefusals returns the size of GitLab's log. It repeats a refused append, but does not wait out an outage.
-func (c *charge) appendDespiteRefusals(ctx context.Context, offset int64, text []byte) (size int64, err error) {
+func (c *supervisor) appendDespiteRefusals(ctx context.Context, offset int64, text []byte) (size int64, err error) {
 	tries := 0
-	err = backoff.Retry(ctx, func(err error) bool { return gitlab.Refused(err) && tries < refusedTries }, func() error {
+	err = backoff.Retry(ctx, func(err error) bool { return gitlab.Refused(err) && tries < maxRefusedAppends }, func() error {
 		tries++
 		reply, err := c.gitlab.AppendLog(ctx, offset, text, c.record.DebugTrace)
 		size = reply.LogSize

@@ -5,22 +5,23 @@ import (
 	"sync"
 )
 
-// group counts goroutines. Unlike with a WaitGroup, a wait can be given up, and more may start during one.
-type group struct {
+// taskGroup counts running tasks. Unlike with a sync.WaitGroup, a wait can be canceled, and tasks may start during one.
+type taskGroup struct {
 	mu    sync.Mutex
 	count int
 	empty chan struct{}
 }
 
-func (g *group) start(work func()) {
-	g.enter()
+// start runs work in a goroutine, as one task.
+func (g *taskGroup) start(work func()) {
+	g.add()
 	go func() {
-		defer g.leave()
+		defer g.done()
 		work()
 	}()
 }
 
-func (g *group) enter() {
+func (g *taskGroup) add() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.count++
@@ -29,7 +30,7 @@ func (g *group) enter() {
 	}
 }
 
-func (g *group) leave() {
+func (g *taskGroup) done() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.count--
@@ -38,8 +39,8 @@ func (g *group) leave() {
 	}
 }
 
-// wait returns false if ctx ends before the last goroutine does.
-func (g *group) wait(ctx context.Context) bool {
+// wait waits until no task runs. It returns false if ctx ends first.
+func (g *taskGroup) wait(ctx context.Context) bool {
 	g.mu.Lock()
 	count, empty := g.count, g.empty
 	g.mu.Unlock()

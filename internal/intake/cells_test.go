@@ -111,17 +111,17 @@ func TestACellThatCannotStartIsTriedAgain(t *testing.T) {
 
 // BenchmarkChoosingACell reserves in the last of 50 cells, which is the only one that has room.
 func BenchmarkChoosingACell(b *testing.B) {
-	r := &runner{board: newBoard()}
+	r := &runner{scheduler: newCellScheduler()}
 	for i := range 50 {
-		c := &cell{name: fmt.Sprint(i), rank: i, runner: r, tally: &tally{}, executor: unlimitedExecutor{}}
+		c := &cell{name: fmt.Sprint(i), rank: i, runner: r, usage: &cellUsage{}, executor: unlimitedExecutor{}}
 		if i < 49 {
-			c.declined = &executor.NoRoomError{}
+			c.noRoom = &executor.NoRoomError{}
 		}
 		r.cells = append(r.cells, c)
 	}
 	for b.Loop() {
 		reservation, _ := r.reserve(b.Context(), anyCell)
-		reservation.leave()
+		reservation.release()
 	}
 }
 
