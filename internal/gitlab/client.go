@@ -78,8 +78,8 @@ func (c *Client) URL() string { return redact(c.base) }
 // Close drops the idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// checkRedirect follows only what keeps the method: a POST that became a GET would fail for a misleading reason.
-// It never takes a token from https to http.
+// checkRedirect is the redirect policy. It follows only a redirect that keeps the method, since a POST that became a GET
+// would fail for a misleading reason. It never takes a token from https to http.
 func checkRedirect(request *http.Request, via []*http.Request) error {
 	origin := via[0]
 	download := request.Method == http.MethodGet

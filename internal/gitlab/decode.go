@@ -30,11 +30,11 @@ func readPayload(body io.Reader) (*Payload, error) {
 		data, err = io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(data), body), MaxPayload+1))
 	}
 	if err != nil {
-		return salvage(data), err
+		return recoverIDAndToken(data), err
 	}
 	payload, err := decodePayload(data)
 	if err != nil {
-		return salvage(data), err
+		return recoverIDAndToken(data), err
 	}
 	return payload, nil
 }
@@ -48,6 +48,7 @@ const (
 
 var largeSlot = make(chan struct{}, 1)
 
+// awaitLargeSlot waits until no other large payload is being read, but for no longer than largeSlotTimeout.
 func awaitLargeSlot() (release func()) {
 	select {
 	case largeSlot <- struct{}{}:
@@ -115,8 +116,9 @@ func (p *Payload) metadataSize() int {
 	return size
 }
 
-// salvage reads no further than it must. GitLab sends the id and the token first.
-func salvage(data []byte) *Payload {
+// recoverIDAndToken returns a payload with only the job's id and token, from JSON that may be cut short.
+// It reads no further than it must, and GitLab sends those two first.
+func recoverIDAndToken(data []byte) *Payload {
 	var payload Payload
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	_, err := decoder.Token()

@@ -36,7 +36,7 @@ type StatusError struct {
 // NewStatusError describes the response, and reads the start of its body.
 func NewStatusError(response *http.Response) *StatusError {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody))
-	message := explanation(withoutTokens(body, response.Request.Header))
+	message := errorMessage(withoutTokens(body, response.Request.Header))
 	if location := response.Header.Get("Location"); location != "" {
 		message = "redirected to " + redact(location)
 	}
@@ -46,7 +46,7 @@ func NewStatusError(response *http.Response) *StatusError {
 		Code:       response.StatusCode,
 		Message:    message,
 		JobStatus:  State(response.Header.Get(jobStatusHeader)),
-		FromGitLab: isGitLabs(response, body),
+		FromGitLab: isFromGitLab(response, body),
 		wait:       requestedWait(response.Header, time.Now()),
 	}
 }
@@ -130,8 +130,8 @@ func withoutTokens(body []byte, sent http.Header) []byte {
 	return body
 }
 
-// explanation extracts the message of a JSON or plain-text body. A proxy's page of markup says nothing useful.
-func explanation(body []byte) string {
+// errorMessage extracts the message of a JSON or plain-text body. A proxy's page of markup says nothing useful.
+func errorMessage(body []byte) string {
 	var decoded struct {
 		Message json.RawMessage `json:"message"`
 		Error   string          `json:"error"`
@@ -150,7 +150,7 @@ func explanation(body []byte) string {
 	return strings.ToValidUTF8(text[:min(len(text), 500)], "")
 }
 
-// requestedWait prefers the header that does not depend on our clock.
+// requestedWait returns how long the server asks the client to wait, or 0. It prefers the header that does not depend on our clock.
 func requestedWait(header http.Header, now time.Time) time.Duration {
 	if seconds, err := strconv.ParseUint(header.Get("Retry-After"), 10, 31); err == nil {
 		return time.Duration(seconds) * time.Second

@@ -125,7 +125,7 @@ func (j *Job) Update(ctx context.Context, update Update) (Reply, error) {
 		return Reply{}, err
 	}
 	defer discard(response)
-	if err := requireGitLabs(response); err != nil {
+	if err := requireFromGitLab(response); err != nil {
 		return Reply{}, err
 	}
 	reply := readReply(response.Header)
@@ -152,7 +152,7 @@ func (j *Job) AppendLog(ctx context.Context, offset int64, data []byte, debug bo
 		return Reply{}, err
 	}
 	defer discard(response)
-	if err := requireGitLabs(response); err != nil {
+	if err := requireFromGitLab(response); err != nil {
 		return Reply{}, err
 	}
 	reply := readReply(response.Header)

@@ -10,9 +10,9 @@ import (
 
 // A proxy or firewall can answer in GitLab's place, with any status. Such an answer says nothing about a job or a token.
 
-// isGitLabs reports whether GitLab itself wrote the answer. Not all of its answers have the job's headers,
+// isFromGitLab reports whether GitLab itself wrote the answer. Not all of its answers have the job's headers,
 // but their bodies are the status as a number, or a JSON message that begins with it.
-func isGitLabs(response *http.Response, body []byte) bool {
+func isFromGitLab(response *http.Response, body []byte) bool {
 	if response.Header.Get(jobStatusHeader) != "" || strings.HasPrefix(response.Header.Get("Range"), "0-") {
 		return true
 	}
@@ -33,8 +33,8 @@ func isGitLabs(response *http.Response, body []byte) bool {
 	return strings.HasPrefix(refusal.Message, status) || strings.HasPrefix(refusal.Error, status)
 }
 
-// requireGitLabs turns an answer with a wanted status into an error if something else wrote it.
-func requireGitLabs(response *http.Response) error {
+// requireFromGitLab turns an answer with a wanted status into an error if something else wrote it.
+func requireFromGitLab(response *http.Response) error {
 	answer := NewStatusError(response)
 	if answer.FromGitLab {
 		return nil

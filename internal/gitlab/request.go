@@ -10,10 +10,10 @@ import (
 	"time"
 )
 
-// These lie well past the longest that a server works on a request or holds one, so no job can follow.
+// The timeouts of job requests. They are far longer than a server works on a request or holds one, so no job can be lost to them.
 const (
-	scanTimeout = 3 * time.Minute
-	holdTimeout = 10 * time.Minute
+	unversionedPollTimeout = 3 * time.Minute
+	longPollTimeout        = 10 * time.Minute
 )
 
 // Answer is GitLab's answer to a job request.
@@ -36,9 +36,9 @@ type Answer struct {
 //
 // It takes no context. GitLab assigns a job before it answers and cannot take it back, so hanging up can lose one.
 func (c *Client) RequestJob(identity Identity, queueVersion string) (Answer, error) {
-	timeout := holdTimeout
+	timeout := longPollTimeout
 	if queueVersion == "" {
-		timeout = scanTimeout
+		timeout = unversionedPollTimeout
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()

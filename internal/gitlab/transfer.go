@@ -63,13 +63,13 @@ func Receive(client *http.Client, request *http.Request, w io.Writer) error {
 
 // Exchange is the function of that name, with these timeouts.
 func (t Timeouts) Exchange(client *http.Client, request *http.Request, size int64, body func() io.Reader) (TransferReply, error) {
-	request, watchdog, stop := t.watched(request)
+	request, timer, stop := t.withStallTimer(request)
 	defer stop()
 	request.ContentLength = size
 	if size > 0 {
 		afterEnd := t.Answer + time.Duration(size>>20)*t.PerMiB
 		request.GetBody = func() (io.ReadCloser, error) {
-			return io.NopCloser(&progress{source: body(), watchdog: watchdog, stall: t.Stall, afterEnd: afterEnd}), nil
+			return io.NopCloser(&progressReader{source: body(), timer: timer, stall: t.Stall, afterEnd: afterEnd}), nil
 		}
 		request.Body, _ = request.GetBody()
 	}
@@ -81,7 +81,7 @@ func (t Timeouts) Exchange(client *http.Client, request *http.Request, size int6
 	if response.StatusCode/100 != 2 {
 		return TransferReply{}, NewStatusError(response)
 	}
-	reply, err := readStart(&progress{source: response.Body, watchdog: watchdog, stall: t.Stall, afterEnd: t.Stall}, maxReply)
+	reply, err := readStart(&progressReader{source: response.Body, timer: timer, stall: t.Stall, afterEnd: t.Stall}, maxReply)
 	if err != nil {
 		return TransferReply{}, NewNetworkError(request, err)
 	}
@@ -90,7 +90,7 @@ func (t Timeouts) Exchange(client *http.Client, request *http.Request, size int6
 
 // Receive is the function of that name, with these timeouts.
 func (t Timeouts) Receive(client *http.Client, request *http.Request, w io.Writer) error {
-	request, watchdog, stop := t.watched(request)
+	request, timer, stop := t.withStallTimer(request)
 	defer stop()
 	response, err := client.Do(request)
 	if err != nil {
@@ -100,7 +100,7 @@ func (t Timeouts) Receive(client *http.Client, request *http.Request, w io.Write
 	if response.StatusCode/100 != 2 {
 		return NewStatusError(response)
 	}
-	source := &progress{source: response.Body, watchdog: watchdog, stall: t.Stall, afterEnd: t.Stall}
+	source := &progressReader{source: response.Body, timer: timer, stall: t.Stall, afterEnd: t.Stall}
 	start, err := readStart(source, sniffSize)
 	if err != nil {
 		return NewNetworkError(request, err)
@@ -115,32 +115,32 @@ func (t Timeouts) Receive(client *http.Client, request *http.Request, w io.Write
 	return err
 }
 
-// watched returns a request that is cancelled when the timer fires.
-func (t Timeouts) watched(request *http.Request) (_ *http.Request, watchdog *time.Timer, stop func()) {
+// withStallTimer returns a copy of the request that is cancelled when the timer fires.
+func (t Timeouts) withStallTimer(request *http.Request) (_ *http.Request, timer *time.Timer, stop func()) {
 	ctx, cancel := context.WithCancelCause(request.Context())
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { limitUnsent(got.Conn) }})
-	watchdog = time.AfterFunc(t.Stall, func() { cancel(errNoAnswer) })
-	return request.WithContext(ctx), watchdog, func() {
-		watchdog.Stop()
+	timer = time.AfterFunc(t.Stall, func() { cancel(errNoAnswer) })
+	return request.WithContext(ctx), timer, func() {
+		timer.Stop()
 		cancel(nil)
 	}
 }
 
-// progress puts off a watchdog with every read.
-type progress struct {
+// progressReader resets a stall timer with every read.
+type progressReader struct {
 	source          io.Reader
-	watchdog        *time.Timer
+	timer           *time.Timer
 	stall, afterEnd time.Duration
 	err             error
 }
 
-func (p *progress) Read(buffer []byte) (int, error) {
+func (p *progressReader) Read(buffer []byte) (int, error) {
 	n, err := p.source.Read(buffer)
 	switch err {
 	case nil:
-		p.watchdog.Reset(p.stall)
+		p.timer.Reset(p.stall)
 	case io.EOF:
-		p.watchdog.Reset(p.afterEnd)
+		p.timer.Reset(p.afterEnd)
 	default:
 		p.err = err
 	}

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxUnsent does not bound the bytes in flight, and so does not slow a fast link.
+// maxUnsent bounds the bytes that wait in the kernel. It does not bound those in flight, and so does not slow a fast link.
 const maxUnsent = 128 << 10
 
 // limitUnsent makes writes to a connection keep pace with the link. The kernel would otherwise take megabytes at once,

@@ -49,12 +49,12 @@ type NewRunner struct {
 	RunnerSettings
 }
 
-// CreateRunner needs the scope create_runner or api.
+// CreateRunner creates a runner and returns its token. It needs the scope create_runner or api.
 func (u Account) CreateRunner(ctx context.Context, runner NewRunner) (Runner, error) {
 	return withToken(call[Runner](ctx, u, http.MethodPost, "user/runners", runner, http.StatusCreated))
 }
 
-// UpdateRunner needs the scope manage_runner or api, as do DeleteRunner and ResetToken.
+// UpdateRunner replaces a runner's settings. It needs the scope manage_runner or api, as do DeleteRunner and ResetToken.
 func (u Account) UpdateRunner(ctx context.Context, id int64, settings RunnerSettings) error {
 	_, err := call[struct{}](ctx, u, http.MethodPut, fmt.Sprint("runners/", id), settings, http.StatusOK)
 	return err
@@ -71,6 +71,7 @@ func (u Account) ResetToken(ctx context.Context, id int64) (Runner, error) {
 	return withToken(call[Runner](ctx, u, http.MethodPost, fmt.Sprintf("runners/%d/reset_authentication_token", id), nil, http.StatusCreated))
 }
 
+// withToken passes a result on, but makes it an error if the runner has no token.
 func withToken(runner Runner, err error) (Runner, error) {
 	if err == nil && runner.Token == "" {
 		err = errNotGitLab
@@ -115,7 +116,7 @@ func (s RunnerScope) listPath() string {
 	return "runners/all"
 }
 
-// call sends no body if that is nil.
+// call makes one request with the access token, and decodes the answer. A nil body sends none.
 func call[Answer any](ctx context.Context, u Account, method, path string, body any, wanted int) (answer Answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, runnerCallTimeout)
 	defer cancel()

@@ -27,7 +27,8 @@ func readStart(body io.Reader, limit int64) ([]byte, error) {
 	return start, err
 }
 
-// isWebPage goes by the body alone: a bucket serves an object with any Content-Type, and may label an empty answer text/html.
+// isWebPage reports whether a body begins like HTML. It ignores the Content-Type, since a bucket serves an object with any,
+// and may label an empty answer text/html.
 func isWebPage(start []byte) bool {
 	start = bytes.ToLower(bytes.TrimLeft(textfile.Decode(start), " \t\r\n"))
 	if !bytes.HasPrefix(start, []byte("<")) {

@@ -25,7 +25,7 @@ type Job struct {
 
 	// Server.mu guards the rest.
 	record         Snapshot
-	changed        signal
+	changed        broadcast
 	neededBy       []*Job
 	archiveName    string
 	deferredFinals int
@@ -44,10 +44,10 @@ func (j *Job) Done() <-chan struct{} { return j.done }
 func (j *Job) Cancel() {
 	j.server.mu.Lock()
 	defer j.server.mu.Unlock()
-	if j.active() {
+	if j.activeLocked() {
 		j.record.State = gitlab.Canceling
 	} else {
-		j.end(gitlab.Canceled, "")
+		j.endLocked(gitlab.Canceled, "")
 	}
 }
 
@@ -55,7 +55,7 @@ func (j *Job) Cancel() {
 func (j *Job) Abort() {
 	j.server.mu.Lock()
 	defer j.server.mu.Unlock()
-	j.end(gitlab.Canceled, "")
+	j.endLocked(gitlab.Canceled, "")
 }
 
 // Snapshot returns what the server knows of the job now.
@@ -91,26 +91,24 @@ func (j *Job) WaitLine(ctx context.Context, line string) error {
 	}
 }
 
-// The methods below need Server.mu.
+func (j *Job) endedLocked() bool { return !j.record.Finished.IsZero() }
 
-func (j *Job) ended() bool { return !j.record.Finished.IsZero() }
-
-func (j *Job) active() bool {
+func (j *Job) activeLocked() bool {
 	return j.record.State == gitlab.Running || j.record.State == gitlab.Canceling
 }
 
-func (j *Job) expired() bool {
+func (j *Job) expiredLocked() bool {
 	return time.Since(j.record.Accepted) > j.spec.Timeout+gitlab.TokenGrace
 }
 
-// ready reports whether the job may be handed out.
-func (j *Job) ready() bool {
-	return j.record.State == Pending && !slices.ContainsFunc(j.spec.Needs, func(needed *Job) bool { return !needed.ended() })
+// readyLocked reports whether the job may be handed out.
+func (j *Job) readyLocked() bool {
+	return j.record.State == Pending && !slices.ContainsFunc(j.spec.Needs, func(needed *Job) bool { return !needed.endedLocked() })
 }
 
-// end gives the job its final state, unless it has one.
-func (j *Job) end(state gitlab.State, reason gitlab.FailureReason) {
-	if j.ended() {
+// endLocked gives the job its final state, unless it has one.
+func (j *Job) endLocked(state gitlab.State, reason gitlab.FailureReason) {
+	if j.endedLocked() {
 		return
 	}
 	if j.record.State == gitlab.Canceling {
@@ -119,11 +117,11 @@ func (j *Job) end(state gitlab.State, reason gitlab.FailureReason) {
 	j.record.State = state
 	j.record.FailureReason = reason
 	j.record.Finished = time.Now()
-	j.changed.raise()
+	j.changed.notify()
 	close(j.done)
 	for _, waiting := range j.neededBy {
-		if waiting.ready() {
-			waiting.runner.ring()
+		if waiting.readyLocked() {
+			waiting.runner.changeQueueVersionLocked()
 		}
 	}
 }

@@ -30,7 +30,7 @@ func (s *Server) SetOutage(o Outage) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.outage = o
-	s.outageChanged.raise()
+	s.outageChanged.notify()
 }
 
 func (s *Server) currentOutage() (_ Outage, changed <-chan struct{}) {
@@ -39,8 +39,8 @@ func (s *Server) currentOutage() (_ Outage, changed <-chan struct{}) {
 	return s.outage, s.outageChanged.next()
 }
 
-// unreliable puts the outages that keep a request from taking effect in front of next.
-func (s *Server) unreliable(next http.HandlerFunc) http.HandlerFunc {
+// withOutages puts the outages that keep a request from taking effect in front of next.
+func (s *Server) withOutages(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch s.waitOutHang(r) {
 		case BadGateway:
@@ -83,8 +83,8 @@ func (s *Server) waitOutHang(r *http.Request) Outage {
 	return outage
 }
 
-// lossy puts LostReplies in front of next.
-func (s *Server) lossy(next http.HandlerFunc) http.HandlerFunc {
+// withLostReplies puts LostReplies in front of next.
+func (s *Server) withLostReplies(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if outage, _ := s.currentOutage(); outage == LostReplies {
 			next(lostReply{}, r)

@@ -36,13 +36,13 @@ type Spec struct {
 	Cache []gitlab.Cache
 	// Needs must all end, in any state, before this job is handed out. It receives their archives.
 	Needs []*Job
-	// Edit has the last word on the payload, and Corrupt on its bytes. The server calls them as it hands out the job.
+	// Edit changes the payload, and Corrupt its bytes. The server calls them as it hands out the job.
 	Edit    func(*gitlab.Payload)
 	Corrupt func(encoded []byte) []byte
 }
 
-// payload describes a job that has just been assigned. It needs Server.mu.
-func (j *Job) payload() *gitlab.Payload {
+// payloadLocked describes a job that has just been assigned.
+func (j *Job) payloadLocked() *gitlab.Payload {
 	spec := j.spec
 	pipelineRef := j.pipeline.ref()
 	payload := &gitlab.Payload{

@@ -26,8 +26,8 @@ type Project struct {
 
 	server     *Server
 	folder     string
-	committing sync.Mutex
-	newest     pipeline // written under both committing and Server.mu
+	committing sync.Mutex // taken before Server.mu
+	newest     pipeline   // written under both committing and Server.mu
 }
 
 // Submodule places another project's newest commit at Path, with a relative URL.
@@ -156,18 +156,18 @@ func quote(path string) string { return `"` + gitEscapes.Replace(path) + `"` }
 
 // runGit returns what git printed.
 func (s *Server) runGit(input []byte, args ...string) (string, error) {
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	command := s.gitCommand(context.Background(), args...)
-	command.Stdin, command.Stderr = bytes.NewReader(input), &complaint
+	command.Stdin, command.Stderr = bytes.NewReader(input), &stderr
 	output, err := command.Output()
 	if err != nil {
-		return "", fmt.Errorf("the GitLab simulator cannot run git: %w", withComplaint(err, complaint.String()))
+		return "", fmt.Errorf("the GitLab simulator cannot run git: %w", withStderr(err, stderr.String()))
 	}
 	return strings.TrimSpace(string(output)), nil
 }
 
-func withComplaint(err error, complaint string) error {
-	if first, _, _ := strings.Cut(complaint, "\n"); first != "" {
+func withStderr(err error, stderr string) error {
+	if first, _, _ := strings.Cut(stderr, "\n"); first != "" {
 		return fmt.Errorf("%w: %s", err, first)
 	}
 	return err

@@ -38,18 +38,18 @@ func (s *Server) Enqueue(r Runner, spec Spec) *Job {
 	for _, needed := range spec.Needs {
 		needed.neededBy = append(needed.neededBy, job)
 	}
-	if job.ready() {
-		owner.ring()
+	if job.readyLocked() {
+		owner.changeQueueVersionLocked()
 	}
 	return job
 }
 
-// Ring ends every held request now, as a change to its queue does.
+// Ring ends every long poll now, as a change to its runner's queue does.
 func (s *Server) Ring() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.runners {
-		r.ring()
+		r.changeQueueVersionLocked()
 	}
 }
 
@@ -59,7 +59,7 @@ func (s *Server) Requests() int { return int(s.requests.Load()) }
 // OpenRequests is the number of job requests that await their answer now.
 func (s *Server) OpenRequests() int { return int(s.openRequests.Load()) }
 
-func (s *Server) counted(next http.HandlerFunc) http.HandlerFunc {
+func (s *Server) withCounting(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		s.requests.Add(1)
 		s.openRequests.Add(1)
@@ -81,7 +81,7 @@ func (s *Server) requestJob(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	if s.longPoll > 0 && s.hold(r.Context(), request) {
+	if s.longPoll > 0 && s.holdLongPoll(r.Context(), request) {
 		w.WriteHeader(http.StatusNoContent) // Workhorse's own answer: never a job, and never a version
 		return
 	}
@@ -90,18 +90,18 @@ func (s *Server) requestJob(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// hold is Workhorse's part: it keeps a request with the current version until that changes or the time is up.
-func (s *Server) hold(ctx context.Context, request jobRequest) (held bool) {
+// holdLongPoll keeps a request with the current queue version open until that changes or the time is up, as Workhorse does.
+func (s *Server) holdLongPoll(ctx context.Context, request jobRequest) (held bool) {
 	s.mu.Lock()
 	caller := s.runners[request.Token]
 	if caller == nil || caller.version != request.LastUpdate {
 		s.mu.Unlock()
 		return false
 	}
-	doorbell := caller.doorbell.next()
+	queueChanged := caller.queueChanged.next()
 	s.mu.Unlock()
 	select {
-	case <-doorbell:
+	case <-queueChanged:
 	case <-time.After(s.longPoll):
 	case <-ctx.Done():
 	case <-s.closing:
@@ -109,16 +109,16 @@ func (s *Server) hold(ctx context.Context, request jobRequest) (held bool) {
 	return true
 }
 
-// assign is Rails' part: it starts the next job, whether or not the caller is still there. With no job, it answers.
+// assign starts the next job, as Rails does, whether or not the caller is still there. If there is none, it writes the answer.
 func (s *Server) assign(w http.ResponseWriter, request jobRequest) (*Job, *gitlab.Payload) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	caller := s.authenticateRunner(w, request.Token)
+	caller := s.authenticateRunnerLocked(w, request.Token)
 	if caller == nil {
 		return nil, nil
 	}
-	s.noteManager(caller, request.Identity)
-	next := slices.IndexFunc(caller.queue, (*Job).ready)
+	s.noteManagerLocked(caller, request.Identity)
+	next := slices.IndexFunc(caller.queue, (*Job).readyLocked)
 	if next < 0 || request.LastUpdate == caller.version {
 		w.Header().Set("X-GitLab-Last-Update", caller.version)
 		w.WriteHeader(http.StatusNoContent)
@@ -129,10 +129,10 @@ func (s *Server) assign(w http.ResponseWriter, request jobRequest) (*Job, *gitla
 	job.record.State = gitlab.Running
 	job.record.Accepted = time.Now()
 	job.record.SystemID = request.SystemID
-	return job, job.payload()
+	return job, job.payloadLocked()
 }
 
-// deliver runs without s.mu, so that the spec's functions may call the server.
+// deliver writes the payload. It runs without s.mu, so that the spec's functions may call the server.
 func deliver(w http.ResponseWriter, spec Spec, payload *gitlab.Payload) {
 	if spec.Edit != nil {
 		spec.Edit(payload)

@@ -34,28 +34,28 @@ type Registration struct {
 // runner is the server's record of a Runner.
 type runner struct {
 	Runner
-	revoked  bool
-	queue    []*Job
-	version  string
-	doorbell signal
+	revoked      bool
+	queue        []*Job
+	version      string
+	queueChanged broadcast
 	// owned is nil unless the runner was created with an access token.
 	owned *Owned
 }
 
-// ring changes the queue's version, which ends the requests held for it.
-func (r *runner) ring() {
+// changeQueueVersionLocked changes the queue's version, which ends the requests held for it.
+func (r *runner) changeQueueVersionLocked() {
 	r.version = rand.Text()
-	r.doorbell.raise()
+	r.queueChanged.notify()
 }
 
 // AddRunner creates a runner with a queue of its own.
 func (s *Server) AddRunner() Runner {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.addRunner("glrt-")
+	return s.addRunnerLocked("glrt-")
 }
 
-func (s *Server) addRunner(tokenPrefix string) Runner {
+func (s *Server) addRunnerLocked(tokenPrefix string) Runner {
 	added := Runner{ID: largeID(), Token: tokenPrefix + rand.Text()}
 	s.runners[added.Token] = &runner{Runner: added, version: rand.Text()}
 	return added
@@ -66,13 +66,13 @@ func (s *Server) RevokeRunner(token string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if found := s.runners[token]; found != nil {
-		s.revoke(found)
+		s.revokeLocked(found)
 	}
 }
 
-func (s *Server) revoke(r *runner) {
+func (s *Server) revokeLocked(r *runner) {
 	r.revoked = true
-	r.ring()
+	r.changeQueueVersionLocked()
 	s.managers = slices.DeleteFunc(s.managers, func(m Manager) bool { return m.RunnerID == r.ID })
 }
 
@@ -101,8 +101,8 @@ func (s *Server) Managers() []Manager {
 	return slices.Clone(s.managers)
 }
 
-// authenticateRunner returns the token's runner, or refuses the request and returns nil. It needs s.mu.
-func (s *Server) authenticateRunner(w http.ResponseWriter, token string) *runner {
+// authenticateRunnerLocked returns the token's runner, or refuses the request and returns nil.
+func (s *Server) authenticateRunnerLocked(w http.ResponseWriter, token string) *runner {
 	found := s.runners[token]
 	if found == nil || found.revoked {
 		refuse(w, http.StatusForbidden, "")
@@ -111,15 +111,15 @@ func (s *Server) authenticateRunner(w http.ResponseWriter, token string) *runner
 	return found
 }
 
-// noteManager records a manager at first sight. It needs s.mu.
-func (s *Server) noteManager(r *runner, identity gitlab.Identity) {
+// noteManagerLocked records a manager at first sight.
+func (s *Server) noteManagerLocked(r *runner, identity gitlab.Identity) {
 	systemID := cmp.Or(identity.SystemID, "<legacy>")
-	if s.managerIndex(r, systemID) < 0 {
+	if s.managerIndexLocked(r, systemID) < 0 {
 		s.managers = append(s.managers, Manager{RunnerID: r.ID, SystemID: systemID, Info: identity.Info})
 	}
 }
 
-func (s *Server) managerIndex(r *runner, systemID string) int {
+func (s *Server) managerIndexLocked(r *runner, systemID string) int {
 	return slices.IndexFunc(s.managers, func(m Manager) bool { return m.RunnerID == r.ID && m.SystemID == systemID })
 }
 
@@ -140,7 +140,7 @@ func (s *Server) register(w http.ResponseWriter, r *http.Request) {
 	default:
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		added := s.addRunner("glrtr-")
+		added := s.addRunnerLocked("glrtr-")
 		s.registrations = append(s.registrations, Registration{Registration: body, Runner: added})
 		writeJSON(w, http.StatusCreated, runnerRecord{Runner: added})
 	}
@@ -154,28 +154,28 @@ func (s *Server) asRunner(w http.ResponseWriter, r *http.Request, handle func(*r
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if caller := s.authenticateRunner(w, identity.Token); caller != nil {
+	if caller := s.authenticateRunnerLocked(w, identity.Token); caller != nil {
 		handle(caller, identity)
 	}
 }
 
 func (s *Server) verify(w http.ResponseWriter, r *http.Request) {
 	s.asRunner(w, r, func(caller *runner, identity gitlab.Identity) {
-		s.noteManager(caller, identity)
+		s.noteManagerLocked(caller, identity)
 		writeJSON(w, http.StatusOK, runnerRecord{Runner: caller.Runner})
 	})
 }
 
 func (s *Server) deleteRunner(w http.ResponseWriter, r *http.Request) {
 	s.asRunner(w, r, func(caller *runner, _ gitlab.Identity) {
-		s.revoke(caller)
+		s.revokeLocked(caller)
 		w.WriteHeader(http.StatusNoContent)
 	})
 }
 
 func (s *Server) deleteManager(w http.ResponseWriter, r *http.Request) {
 	s.asRunner(w, r, func(caller *runner, identity gitlab.Identity) {
-		switch index := s.managerIndex(caller, identity.SystemID); {
+		switch index := s.managerIndexLocked(caller, identity.SystemID); {
 		case identity.SystemID == "":
 			refuse(w, http.StatusBadRequest, "system_id is missing")
 		case index < 0:

@@ -69,7 +69,7 @@ type Server struct {
 	managers      []Manager
 	registrations []Registration
 	outage        Outage
-	outageChanged signal
+	outageChanged broadcast
 	pendingFinals int
 }
 
@@ -171,22 +171,22 @@ func addresses(o Options, listening string) (local, advertised url.URL, err erro
 
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("POST /api/v4/jobs/request", s.counted(s.unreliable(s.requestJob)))
+	mux.Handle("POST /api/v4/jobs/request", s.withCounting(s.withOutages(s.requestJob)))
 	for pattern, handler := range map[string]http.HandlerFunc{
 		"POST /api/v4/runners":             s.register,
 		"POST /api/v4/runners/verify":      s.verify,
 		"DELETE /api/v4/runners":           s.deleteRunner,
 		"DELETE /api/v4/runners/managers":  s.deleteManager,
-		"PUT /api/v4/jobs/{id}":            s.lossy(s.updateJob),
-		"PATCH /api/v4/jobs/{id}/trace":    s.lossy(s.appendTrace),
-		"POST /api/v4/jobs/{id}/artifacts": s.lossy(s.uploadArtifact),
-		"GET /api/v4/jobs/{id}/artifacts":  s.lossy(s.downloadArtifacts),
+		"PUT /api/v4/jobs/{id}":            s.withLostReplies(s.updateJob),
+		"PATCH /api/v4/jobs/{id}/trace":    s.withLostReplies(s.appendTrace),
+		"POST /api/v4/jobs/{id}/artifacts": s.withLostReplies(s.uploadArtifact),
+		"GET /api/v4/jobs/{id}/artifacts":  s.withLostReplies(s.downloadArtifacts),
 		"/":                                s.serveGit,
 	} {
-		mux.Handle(pattern, s.unreliable(handler))
+		mux.Handle(pattern, s.withOutages(handler))
 	}
 	for pattern, handler := range s.userRoutes() {
-		mux.Handle(pattern, s.unreliable(handler))
+		mux.Handle(pattern, s.withOutages(handler))
 	}
 	return mux
 }
@@ -210,20 +210,20 @@ func (s *Server) Close() {
 	})
 }
 
-// largeID is unlike the ids of a real GitLab or of another simulator, whose objects may share a cluster with ours.
+// largeID returns a random id that is unlike those of a real GitLab or of another simulator, whose objects may share a cluster with ours.
 func largeID() int64 { return 1e11 + mathrand.Int64N(8e11) }
 
-// signal wakes everyone who waits for a change. Server.mu guards it.
-type signal struct{ waiting chan struct{} }
+// broadcast wakes everyone who waits for a change. Server.mu guards it.
+type broadcast struct{ waiting chan struct{} }
 
-func (s *signal) next() <-chan struct{} {
+func (s *broadcast) next() <-chan struct{} {
 	if s.waiting == nil {
 		s.waiting = make(chan struct{})
 	}
 	return s.waiting
 }
 
-func (s *signal) raise() {
+func (s *broadcast) notify() {
 	if s.waiting != nil {
 		close(s.waiting)
 		s.waiting = nil

@@ -37,10 +37,10 @@ func (s *Server) asJob(w http.ResponseWriter, r *http.Request, token string, han
 		refuse(w, http.StatusForbidden, "")
 		return false
 	}
-	if job.active() && job.expired() {
-		job.end(gitlab.Failed, "job_token_expired")
+	if job.activeLocked() && job.expiredLocked() {
+		job.endLocked(gitlab.Failed, "job_token_expired")
 	}
-	if !job.active() {
+	if !job.activeLocked() {
 		refuseInactive(w, job)
 		return false
 	}
@@ -48,7 +48,7 @@ func (s *Server) asJob(w http.ResponseWriter, r *http.Request, token string, han
 	return true
 }
 
-// admitJob is asJob for a call with a large body, which a stranger must not get the server to read.
+// admitJob is asJob for a call with a large body, which is not read unless the token is good.
 func (s *Server) admitJob(w http.ResponseWriter, r *http.Request) bool {
 	return s.asJob(w, r, r.Header.Get(jobTokenHeader), func(*Job) {})
 }
@@ -58,7 +58,7 @@ func (s *Server) isRunning(token string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	job := s.jobs[token]
-	return job != nil && job.active() && !job.expired()
+	return job != nil && job.activeLocked() && !job.expiredLocked()
 }
 
 func refuseInactive(w http.ResponseWriter, job *Job) {
@@ -93,24 +93,24 @@ func (s *Server) updateJob(w http.ResponseWriter, r *http.Request) {
 			job.deferredFinals++
 			s.acknowledge(w, job, http.StatusAccepted)
 		default:
-			job.finish(update.Update)
+			job.finishLocked(update.Update)
 			s.acknowledge(w, job, http.StatusOK)
 		}
 	})
 }
 
-// finish applies a final update. A wrong checksum is only noted. It needs Server.mu.
-func (j *Job) finish(final gitlab.Update) {
+// finishLocked applies a final update. A wrong checksum is only noted.
+func (j *Job) finishLocked(final gitlab.Update) {
 	j.record.FinalUpdates++
 	j.record.ExitCode = final.ExitCode
 	j.record.Checksum = compareChecksum(j.record.Trace, final.Output)
 	switch {
 	case final.State == gitlab.Success:
-		j.end(gitlab.Success, "")
+		j.endLocked(gitlab.Success, "")
 	case slices.Contains(failureReasons, final.FailureReason):
-		j.end(gitlab.Failed, final.FailureReason)
+		j.endLocked(gitlab.Failed, final.FailureReason)
 	default:
-		j.end(gitlab.Failed, gitlab.UnknownFailure)
+		j.endLocked(gitlab.Failed, gitlab.UnknownFailure)
 	}
 }
 
@@ -142,13 +142,13 @@ func (s *Server) appendTrace(w http.ResponseWriter, r *http.Request) {
 	s.asJob(w, r, r.Header.Get(jobTokenHeader), func(job *Job) {
 		end := offset + uint64(len(data))
 		if end > maxTrace { // Rails tests this before the offset
-			job.end(gitlab.Failed, "trace_size_exceeded")
+			job.endLocked(gitlab.Failed, "trace_size_exceeded")
 			refuseInactive(w, job)
 			return
 		}
 		if offset == uint64(len(job.record.Trace)) {
 			job.record.Trace = append(job.record.Trace, data...)
-			job.changed.raise()
+			job.changed.notify()
 		}
 		stored := uint64(len(job.record.Trace))
 		w.Header().Set("Range", fmt.Sprintf("0-%d", stored))

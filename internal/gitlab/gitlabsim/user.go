@@ -104,7 +104,7 @@ func (s *Server) createRunner(w http.ResponseWriter, r *http.Request, rights Acc
 		refuse(w, http.StatusBadRequest, "Tags list can not be empty when runner is not allowed to pick untagged jobs")
 		return
 	}
-	added := s.runners[s.addRunner("glrt-").Token]
+	added := s.runners[s.addRunnerLocked("glrt-").Token]
 	added.owned = &Owned{Runner: added.Runner, NewRunner: body, lifetime: rights.RunnerTokenLifetime}
 	writeToken(w, added)
 }
@@ -117,7 +117,7 @@ func writeToken(w http.ResponseWriter, r *runner) {
 	writeJSON(w, http.StatusCreated, record)
 }
 
-// listRunners has one page, and knows no status but never_contacted.
+// listRunners lists the runners that have never been in contact, on one page. It knows no other status.
 func (s *Server) listRunners(w http.ResponseWriter, r *http.Request, _ AccessToken) {
 	listed := []Runner{}
 	for _, each := range s.runners {
@@ -144,7 +144,7 @@ func updateRunner(w http.ResponseWriter, r *http.Request, found *runner) {
 }
 
 func (s *Server) removeRunner(w http.ResponseWriter, _ *http.Request, found *runner) {
-	s.revoke(found)
+	s.revokeLocked(found)
 	w.WriteHeader(http.StatusNoContent)
 }
 
@@ -155,6 +155,6 @@ func (s *Server) resetToken(w http.ResponseWriter, _ *http.Request, found *runne
 	if found.owned != nil {
 		found.owned.Runner = found.Runner
 	}
-	found.ring()
+	found.changeQueueVersionLocked()
 	writeToken(w, found)
 }
