@@ -9,10 +9,11 @@ import (
 )
 
 const (
-	first = 200 * time.Millisecond
-	// The ceiling is low so that work resumes within seconds of a server's return.
-	ceiling = 4 * time.Second
-	// A server may ask for a rest, but not for one that outlasts GitLab's patience with a silent job.
+	// firstStep is the longest first delay.
+	firstStep = 200 * time.Millisecond
+	// maxStep is the longest delay. It is low so that work resumes within seconds of a server's return.
+	maxStep = 4 * time.Second
+	// longestRequested caps the wait that a server asks for, so that GitLab does not drop a job for its silence meanwhile.
 	longestRequested = 5 * time.Minute
 )
 
@@ -27,7 +28,7 @@ type Backoff struct{ step time.Duration }
 
 // Next returns the delay that follows err. It is never shorter than what a Throttled error asks for.
 func (b *Backoff) Next(err error) time.Duration {
-	b.step = min(max(2*b.step, first), ceiling)
+	b.step = min(max(2*b.step, firstStep), maxStep)
 	return b.step/2 + rand.N(b.step/2) + Requested(err)
 }
 
@@ -55,8 +56,8 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 // It returns the last error that says more than "ctx ended".
 func Retry(ctx context.Context, transient func(error) bool, attempt func() error) error {
 	var (
-		pace Backoff
-		last error
+		delays Backoff
+		last   error
 	)
 	for {
 		err := attempt()
@@ -66,7 +67,7 @@ func Retry(ctx context.Context, transient func(error) bool, attempt func() error
 		if err == nil || !transient(err) {
 			return err
 		}
-		if !Sleep(ctx, pace.Next(err)) {
+		if !Sleep(ctx, delays.Next(err)) {
 			return err
 		}
 		last = err

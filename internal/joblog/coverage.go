@@ -6,11 +6,11 @@ import "regexp"
 // and that is often as loose as /\d+%/ or /\d+\.\d+/.
 var likeCoverage = regexp.MustCompile(`(\d)( ?%|\.\d)`)
 
-// wordJoiner has no width.
+// wordJoiner is an invisible character that breaks a match.
 const wordJoiner = "\u2060"
 
-// AvoidCoverageMatches is for when the script has ended. From then on, no message matches such a pattern,
-// even one that quotes a name such as "go-1.26" or an IP address.
+// AvoidCoverageMatches keeps later messages from matching a coverage pattern, even one that quotes a name
+// such as "go-1.26" or an IP address. Call it once the script has ended.
 func (l *Log) AvoidCoverageMatches() { l.avoidsCoverage.Store(true) }
 
 func withoutCoverage(text string) string {

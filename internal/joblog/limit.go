@@ -21,15 +21,18 @@ type limit struct {
 	tail         tail
 }
 
-// newLimit takes a log that is already too long to have its notice.
+// newLimit returns a limit of size bytes. A log that is already too long is assumed to have the notice.
 func newLimit(size, written int64) limit {
 	return limit{max: size, written: written, exceeded: size > 0 && written > size}
 }
 
-func (l *limit) exempts(src *source) bool { return l.max <= 0 || l.finished && src.own }
+// exempts reports whether the limit does not apply to src.
+func (l *limit) exempts(src *source) bool { return l.max <= 0 || l.finished && src.isMessage }
 
+// withholds reports whether src's records go to the tail instead of the log.
 func (l *limit) withholds(src *source) bool { return l.exceeded && !l.exempts(src) }
 
+// admits reports whether a record of that size still fits.
 func (l *limit) admits(src *source, size int64) bool {
 	return l.exempts(src) || l.written+size <= l.max
 }
@@ -37,10 +40,10 @@ func (l *limit) admits(src *source, size int64) bool {
 // cutOff writes the notice, outside every section so that none can hide it.
 func (o *output) cutOff() {
 	src := newSource(Runner, Stdout)
-	src.own = true
+	src.isMessage = true
 	notice := fmt.Sprintf("The job's log exceeded limit of %d bytes, set by the runner's output_limit. "+
 		"The job goes on, and its last lines follow when it ends.", o.max)
-	text := o.open.closeAll(o.time) + warningStyle.paint(warningStyle.label+notice)
+	text := o.open.closeAll(o.time) + warningStyle.colourLine(warningStyle.label+notice)
 	start := len(o.batch)
 	o.batch = o.format(o.batch, &src, []byte(text), true)
 	o.written += int64(len(o.batch) - start)

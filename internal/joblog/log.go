@@ -43,7 +43,7 @@ func New(w io.Writer, o Options) *Log {
 		o.Now = time.Now
 	}
 	runner := newSource(Runner, Stdout)
-	runner.own = true
+	runner.isMessage = true
 	return &Log{
 		patterns: newPatterns(o.Secrets, o.TokenPrefixes),
 		sections: o.Sections,
@@ -65,8 +65,8 @@ var (
 	errorStyle   = style{colour: "\x1b[31;1m", label: "ERROR: "}
 )
 
-// paint colours each line by itself, since a reader may be shown only some.
-func (s style) paint(line string) string {
+// colourLine colours one line. Each is coloured by itself, since a reader may be shown only some.
+func (s style) colourLine(line string) string {
 	if s.colour == "" {
 		return line
 	}
@@ -76,31 +76,31 @@ func (s style) paint(line string) string {
 // Printf writes a message of the runner's own. Like all messages it is masked,
 // may span lines, begins on a new line and needs no final newline.
 func (l *Log) Printf(format string, args ...any) {
-	l.say("", plainStyle, fmt.Sprintf(format, args...))
+	l.writeMessage("", plainStyle, fmt.Sprintf(format, args...))
 }
 
 // Titlef writes a message in bold cyan.
 func (l *Log) Titlef(format string, args ...any) {
-	l.say("", titleStyle, fmt.Sprintf(format, args...))
+	l.writeMessage("", titleStyle, fmt.Sprintf(format, args...))
 }
 
 // Successf writes a message in bold green.
 func (l *Log) Successf(format string, args ...any) {
-	l.say("", successStyle, fmt.Sprintf(format, args...))
+	l.writeMessage("", successStyle, fmt.Sprintf(format, args...))
 }
 
 // Warnf writes a message in yellow, after "WARNING: ".
 func (l *Log) Warnf(format string, args ...any) {
-	l.say("", warningStyle, fmt.Sprintf(format, args...))
+	l.writeMessage("", warningStyle, fmt.Sprintf(format, args...))
 }
 
 // Errorf writes a message in bold red, after "ERROR: ".
 func (l *Log) Errorf(format string, args ...any) {
-	l.say("", errorStyle, fmt.Sprintf(format, args...))
+	l.writeMessage("", errorStyle, fmt.Sprintf(format, args...))
 }
 
-// say writes a message, which opens the named section unless that is empty.
-func (l *Log) say(section string, s style, text string) {
+// writeMessage writes a message, which opens the named section unless that is empty.
+func (l *Log) writeMessage(section string, s style, text string) {
 	text = s.label + strings.TrimSuffix(l.patterns.mask(text), "\n")
 	if l.avoidsCoverage.Load() {
 		text = withoutCoverage(text)
@@ -111,7 +111,7 @@ func (l *Log) say(section string, s style, text string) {
 			lead = marker(sectionStart, l.out.time, section)
 		}
 		for line := range strings.SplitSeq(text, "\n") {
-			l.out.line(&l.runner, []byte(lead+s.paint(line)), true)
+			l.out.line(&l.runner, []byte(lead+s.colourLine(line)), true)
 			lead = ""
 		}
 	})
@@ -129,11 +129,11 @@ func (l *Log) CollapsedSection(name, title string) (end func()) {
 
 func (l *Log) section(name, options, title string) (end func()) {
 	if !l.sections {
-		l.say("", titleStyle, title)
+		l.writeMessage("", titleStyle, title)
 		return func() {}
 	}
 	name = sectionName(l.patterns.mask(name))
-	l.say(name+options, titleStyle, title)
+	l.writeMessage(name+options, titleStyle, title)
 	return sync.OnceFunc(func() {
 		l.update(func() { l.out.markers(&l.runner, marker(sectionEnd, l.out.time, name)) })
 	})
@@ -141,11 +141,11 @@ func (l *Log) section(name, options, title string) (end func()) {
 
 // Finish flushes every stream and, if the limit was passed, writes the last
 // lines that were left out. From then on messages are written even past the
-// limit, so that the verdict always shows.
+// limit, so that the job's result always shows.
 func (l *Log) Finish() {
 	l.update(func() {
 		for _, s := range l.streams {
-			s.flush()
+			s.flushLocked()
 		}
 		l.out.finish()
 	})
@@ -162,7 +162,7 @@ func (l *Log) Err() error {
 func (l *Log) update(write func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.out.tick()
+	l.out.setTime()
 	write()
 	l.out.send()
 }

@@ -134,7 +134,7 @@ func (m *masker) mask(dst, p []byte) []byte {
 	}
 	m.state = m.patterns.scan(m.state, m.window, from, m.found)
 	m.findParams(from)
-	dst = m.settle(dst, len(m.window)-int(m.patterns.nodes[m.state].unsure))
+	dst = m.settle(dst, len(m.window)-int(m.patterns.nodes[m.state].partial))
 	m.slide()
 	return dst
 }

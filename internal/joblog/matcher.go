@@ -25,7 +25,7 @@ type node struct {
 	fallback       int32 // the longest proper suffix that is also a node
 	depth          int32
 	secret         int32 // length of the longest secret that ends here
-	unsure         int32 // length of the longest suffix that could grow into a secret
+	partial        int32 // length of the longest suffix that could grow into a secret
 	label          byte
 	prefix         bool // a token prefix ends here
 }
@@ -64,7 +64,7 @@ func (m *matcher) insert(pattern string, secret bool) *node {
 	for _, c := range []byte(pattern) {
 		depth := m.nodes[at].depth
 		if secret {
-			m.nodes[at].unsure = depth
+			m.nodes[at].partial = depth
 		}
 		next := m.child(at, c)
 		if next == 0 {
@@ -91,7 +91,7 @@ func (m *matcher) link() {
 			}
 			suffix := m.nodes[n.fallback]
 			n.secret = max(n.secret, suffix.secret)
-			n.unsure = max(n.unsure, suffix.unsure)
+			n.partial = max(n.partial, suffix.partial)
 			n.prefix = n.prefix || suffix.prefix
 			queue = append(queue, id)
 		}

@@ -15,8 +15,8 @@ const (
 
 // A source is the author of records.
 type source struct {
-	label string // as in the header, such as "01O"
-	own   bool   // the runner's messages, which outlast the limit
+	label     string // as in the header, such as "01O"
+	isMessage bool   // the runner's messages, which are written even past the limit
 }
 
 func newSource(n StreamID, kind Kind) source {
@@ -45,8 +45,8 @@ func newOutput(w io.Writer, o Options) output {
 	return output{w: w, stamped: o.Timestamps, now: o.Now, limit: newLimit(o.Limit, o.Written)}
 }
 
-// tick sets the time of the records that follow.
-func (o *output) tick() {
+// setTime sets the time of the records that follow.
+func (o *output) setTime() {
 	o.time = o.now()
 	if o.stamped {
 		o.stamp = o.time.UTC().AppendFormat(o.stamp[:0], timeLayout)
@@ -140,7 +140,7 @@ func (o *output) format(dst []byte, src *source, text []byte, ends bool) []byte 
 		}
 		dst = append(append(dst, o.stamp...), src.label...)
 		dst = append(dst, flag)
-	} else if o.midLine && src.own && !continues {
+	} else if o.midLine && src.isMessage && !continues {
 		dst = append(dst, '\n')
 	}
 	dst = append(dst, text...)

@@ -58,7 +58,7 @@ func (s *Stream) Write(p []byte) (int, error) {
 	s.log.update(func() {
 		for chunk := range slices.Chunk(p, chunkSize) {
 			s.pending = s.masker.mask(s.pending, chunk)
-			s.drain()
+			s.writePendingLocked()
 		}
 	})
 	return len(p), nil
@@ -66,11 +66,11 @@ func (s *Stream) Write(p []byte) (int, error) {
 
 // Flush writes what is held back and ends the line, as at the end of a script.
 // The stream stays usable, but a secret is not recognised across a Flush.
-func (s *Stream) Flush() { s.log.update(s.flush) }
+func (s *Stream) Flush() { s.log.update(s.flushLocked) }
 
-func (s *Stream) flush() {
+func (s *Stream) flushLocked() {
 	s.pending = s.masker.flush(s.pending)
-	s.drain()
+	s.writePendingLocked()
 	out := &s.log.out
 	if len(s.pending) > 0 {
 		out.line(&s.source, s.pending, true)
@@ -79,8 +79,8 @@ func (s *Stream) flush() {
 	s.pending = nil
 }
 
-// drain passes on the pending text that is ready.
-func (s *Stream) drain() {
+// writePendingLocked passes on the pending text that is ready.
+func (s *Stream) writePendingLocked() {
 	out, text := &s.log.out, s.pending
 	for {
 		i := bytes.IndexByte(text, '\n')
