@@ -91,11 +91,11 @@ func (c *cell) run(ctx context.Context) {
 		c.adopt(ctx)
 	}
 	withdraw()
-	if !c.users.wait(r.working) || r.manager.asking.Err() != nil {
+	if !c.users.wait(r.shutdown.until(phaseClosed)) || r.manager.shutdown.reached(phaseDraining) {
 		return
 	}
 	if warm, ok := c.executor.(executor.Vacater); ok {
-		warm.Vacate(r.manager.asking)
+		warm.Vacate(r.manager.shutdown.until(phaseDraining))
 	}
 	c.log.Debug("The cell's earlier settings are no longer in use")
 }
@@ -158,7 +158,7 @@ func (c *cell) reserveRoom(ctx context.Context) executor.Reservation {
 	defer scheduler.mu.Unlock()
 	c.noRoom = noRoom
 	go func() {
-		noRoom.Wait(c.runner.working)
+		noRoom.Wait(c.runner.shutdown.until(phaseClosed))
 		scheduler.update(func() {
 			if c.noRoom == noRoom { // or a later word stands
 				c.noRoom = nil

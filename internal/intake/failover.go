@@ -75,7 +75,7 @@ func (p *acceptedJob) failOver(failure *job.Failure, placement executor.Placemen
 	}
 	waiting, cancel := context.WithTimeout(p.supervisor.ctx, failoverQueueTimeout)
 	defer cancel()
-	defer context.AfterFunc(r.watching, cancel)()
+	defer context.AfterFunc(r.shutdown.until(phaseHandingOver), cancel)()
 	if !p.next.waitForLimit(waiting) {
 		return false
 	}

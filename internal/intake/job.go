@@ -63,7 +63,7 @@ func (p *acceptedJob) awaitRoom() error {
 	r := p.runner
 	waiting, cancel := context.WithCancel(p.supervisor.ctx)
 	defer cancel()
-	defer context.AfterFunc(r.manager.staying, cancel)()
+	defer context.AfterFunc(r.shutdown.until(phaseStopping), cancel)()
 	p.slot.acquire(waiting, jobPriority)
 	if p.reservation.counter == nil {
 		if fresh, _ := r.reserve(waiting, anyCell); fresh != nil {
@@ -138,7 +138,7 @@ func (p *acceptedJob) place() (executor.Placement, error) {
 	// Until it is placed, only this process knows of the job, so a manager that is leaving must fail it in time.
 	placing, placed := context.WithCancel(supervisor.ctx)
 	defer placed()
-	defer context.AfterFunc(r.watching, func() {
+	defer context.AfterFunc(r.shutdown.until(phaseHandingOver), func() {
 		if backoff.Sleep(placing, handoverTimeout-handoverReportTime) {
 			supervisor.stop(job.Failf(gitlab.SystemFailure, "the runner's manager was stopped while the job was waiting to be placed").Because(job.CauseManagerStopped))
 		}

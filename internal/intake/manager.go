@@ -18,7 +18,7 @@ import (
 
 const defaultContactTimeout = 45 * time.Second
 
-// Options are a manager's surroundings.
+// Options are what a manager needs besides its config.
 type Options struct {
 	SystemID string
 	Open     executor.Opener
@@ -34,99 +34,106 @@ type Options struct {
 	dial gitlab.DialFunc
 }
 
-// Manager takes jobs for the runner entries of one config.
+// Manager takes jobs for the runners of one config.
 type Manager struct {
 	options       Options
 	slots         *slots
-	concurrentIDs *idAllocator
 	scheduler     *cellScheduler
+	concurrentIDs *idAllocator
 	history       *jobHistory
 	metrics       *managerMetrics
-
-	// Each of these ends as the manager winds down a step further: Drain, Stop, Quit.
-	asking, staying, waiting             context.Context
-	stopAsking, stopStaying, stopWaiting context.CancelFunc
+	shutdown      *shutdown
+	done          chan struct{}
 
 	mu      sync.Mutex
 	runners reloadSet[runnerSettings]
-	done    chan struct{}
 }
 
-// Start opens every runner entry and begins to take jobs. It fails only if none can start:
+// Start starts every runner of the config, and begins to take jobs. It fails only if none can start:
 // the others are tried again, so that one revoked token does not stop a fleet.
 func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, error) {
-	all, err := settingsOf(cfg)
+	settings, err := settingsOf(cfg)
 	if err != nil {
 		return nil, err
 	}
-	options.ContactTimeout = cmp.Or(options.ContactTimeout, defaultContactTimeout)
-	options.AnswerTimeout = cmp.Or(options.AnswerTimeout, defaultAnswerTimeout)
-	m := &Manager{options: options, slots: newSlots(0), concurrentIDs: newIDAllocator(), scheduler: newCellScheduler(), history: newJobHistory(), done: make(chan struct{})}
-	m.metrics = newManagerMetrics(options.Metrics)
-	m.waiting, m.stopWaiting = context.WithCancel(context.Background())
-	m.staying, m.stopStaying = context.WithCancel(m.waiting)
-	m.asking, m.stopAsking = context.WithCancel(m.staying)
-
-	m.runners = reloadSet[runnerSettings]{
-		ctx: m.asking, sameIdentity: sameRunner,
-		open: func(ctx context.Context, each runnerSettings) (worker[runnerSettings], error) {
-			r, err := m.openRunner(ctx, each)
-			if err != nil {
-				return nil, fmt.Errorf("runner %s: %w", each.Label, err)
-			}
-			return r, nil
-		},
-		newTroubleLog: func(each runnerSettings) *troubleLog {
-			return &troubleLog{log: options.Log.With("runner", each.Label), message: "Runner cannot start, and will be tried again", recoveryMessage: "Runner has started"}
-		},
-	}
-	m.runners.running.start(func() { <-m.asking.Done() })
+	m := newManager(options)
+	m.runners.running.start(func() { <-m.shutdown.until(phaseDraining).Done() }) // a manager without runners waits for a reload
 	go func() {
 		m.runners.running.wait(context.Background())
 		close(m.done)
 	}()
-	if err := m.runners.start(ctx, all); err != nil {
+	if err := m.runners.start(ctx, settings); err != nil {
 		m.Quit()
 		<-m.done
 		return nil, err
 	}
-	// There were no slots until now, since adopted jobs count against `concurrent`.
+	// No job is requested until now, since the adopted ones count against `concurrent`.
 	m.slots.resize(cfg.Concurrent)
 	return m, nil
 }
 
-// Reload moves to another config. Running jobs keep the one that they started with,
-// and a changed entry or cell works on as it was until its new form has started.
+func newManager(options Options) *Manager {
+	options.ContactTimeout = cmp.Or(options.ContactTimeout, defaultContactTimeout)
+	options.AnswerTimeout = cmp.Or(options.AnswerTimeout, defaultAnswerTimeout)
+	m := &Manager{
+		options:       options,
+		slots:         newSlots(0),
+		scheduler:     newCellScheduler(),
+		concurrentIDs: newIDAllocator(),
+		history:       newJobHistory(),
+		metrics:       newManagerMetrics(options.Metrics),
+		shutdown:      newShutdown(),
+		done:          make(chan struct{}),
+	}
+	m.runners = reloadSet[runnerSettings]{
+		ctx: m.shutdown.until(phaseDraining),
+		open: func(ctx context.Context, settings runnerSettings) (worker[runnerSettings], error) {
+			r, err := m.openRunner(ctx, settings)
+			if err != nil {
+				return nil, fmt.Errorf("runner %s: %w", settings.Label, err)
+			}
+			return r, nil
+		},
+		newTroubleLog: func(settings runnerSettings) *troubleLog {
+			return newStartTroubleLog(options.Log.With("runner", settings.Label), "Runner")
+		},
+		sameIdentity: sameRunner,
+	}
+	return m
+}
+
+// Reload applies another config. Running jobs keep the one that they started with,
+// and a changed runner or cell keeps its old settings until it has started with the new ones.
 func (m *Manager) Reload(cfg *config.Config) error {
-	all, err := settingsOf(cfg)
+	settings, err := settingsOf(cfg)
 	if err != nil {
 		return err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.asking.Err() != nil {
+	if m.shutdown.reached(phaseDraining) {
 		return nil
 	}
 	m.slots.resize(cfg.Concurrent)
-	m.runners.reload(all)
+	m.runners.reload(settings)
 	return nil
 }
 
 // Drain stops asking for jobs. The manager is done when its last job is.
-func (m *Manager) Drain() { m.shutDown(m.stopAsking) }
+func (m *Manager) Drain() { m.shutDown(phaseDraining) }
 
 // Stop stops asking for jobs and lets the open requests finish. The jobs run on, for another manager to adopt.
-func (m *Manager) Stop() { m.shutDown(m.stopStaying) }
+func (m *Manager) Stop() { m.shutDown(phaseStopping) }
 
 // Quit is Stop without the wait for the requests. If GitLab is just answering a request with a job, that job is lost.
-func (m *Manager) Quit() { m.shutDown(m.stopWaiting) }
+func (m *Manager) Quit() { m.shutDown(phaseQuitting) }
 
-// shutDown takes the lock so that Reload launches nothing once the manager may be done.
-func (m *Manager) shutDown(down context.CancelFunc) {
+// shutDown advances the shutdown. It takes the lock so that Reload starts nothing once the manager may be done.
+func (m *Manager) shutDown(to shutdownPhase) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	down()
+	m.shutdown.advance(to)
 }
 
-// Done is closed once the manager has wound down.
+// Done is closed once the manager has shut down.
 func (m *Manager) Done() <-chan struct{} { return m.done }

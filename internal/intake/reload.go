@@ -3,6 +3,7 @@ package intake
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"reflect"
 	"slices"
 	"sync"
@@ -42,6 +43,11 @@ type reloadSet[S any] struct {
 	current []*generation[S]
 	// running counts all generations, including those that only finish their last jobs.
 	running taskGroup
+}
+
+// newStartTroubleLog returns the log for failures to start. kind is "Runner" or "Cell".
+func newStartTroubleLog(log *slog.Logger, kind string) *troubleLog {
+	return &troubleLog{log: log, message: kind + " cannot start, and will be tried again", recoveryMessage: kind + " has started"}
 }
 
 // start starts a worker for each of the settings, and fails only if none can start. The others are retried in the background.

@@ -37,6 +37,10 @@ type cellSettings struct {
 	Secrets []string
 }
 
+// isImplicit reports whether this is the one unnamed cell of a runner whose config lists none.
+// Such a cell has no limit of its own, no circuit breaker, and no other cell to fail over to.
+func (s *cellSettings) isImplicit() bool { return s.Runner.Cell.Name == "" }
+
 // settingsOf returns the settings of each [[runners]] entry that can run.
 func settingsOf(cfg *config.Config) ([]runnerSettings, error) {
 	var all []runnerSettings

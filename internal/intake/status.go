@@ -38,9 +38,9 @@ func (m *Manager) Status() status.Report {
 
 func (m *Manager) phase() status.Phase {
 	switch {
-	case m.staying.Err() != nil:
+	case m.shutdown.reached(phaseStopping):
 		return status.Stopping
-	case m.asking.Err() != nil:
+	case m.shutdown.reached(phaseDraining):
 		return status.Draining
 	}
 	return status.Running

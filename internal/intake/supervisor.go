@@ -49,7 +49,7 @@ func (r *runner) newSupervisor(record job.Record, cell string) *supervisor {
 		},
 	}
 	c.moveTo(cell)
-	c.ctx, c.stop = context.WithCancelCause(r.working)
+	c.ctx, c.stop = context.WithCancelCause(r.shutdown.until(phaseClosed))
 	watch := watchdog{record: record, prepareTimeout: r.PrepareTimeout, update: c.gitlab.Update, stop: c.stop}
 	c.started = watch.start(c.ctx, &c.watchdog)
 	return c
@@ -83,7 +83,7 @@ func (c *supervisor) close() {
 
 // await waits for the job's end, and calls started once when its agent runs. It returns false if the job is left to another manager.
 func (c *supervisor) await(placement executor.Placement, started func()) (job.Outcome, bool) {
-	defer context.AfterFunc(c.runner.watching, func() { c.stop(nil) })()
+	defer context.AfterFunc(c.runner.shutdown.until(phaseHandingOver), func() { c.stop(nil) })()
 	c.shown.Size = status.Size(executor.SizeOf(placement))
 	c.show(status.JobStarting)
 	outcome, ended := placement.Wait(c.ctx, func() {
@@ -111,7 +111,7 @@ func (c *supervisor) finish(outcome job.Outcome, placement executor.Placement) {
 	if !c.report(outcome) || placement == nil {
 		return
 	}
-	if err := placement.Remove(c.runner.working); err != nil {
+	if err := placement.Remove(c.runner.shutdown.until(phaseClosed)); err != nil {
 		c.log.Error("Job could not be cleared up", "error", err)
 	}
 }
@@ -134,7 +134,7 @@ func (c *supervisor) report(outcome job.Outcome) bool {
 	if failure.Reason == gitlab.ScriptFailure || failure.Reason == gitlab.UnknownFailure {
 		level = slog.LevelInfo
 	}
-	log.Log(c.runner.working, level, "Job failed", "reason", failure.Reason, "cause", failure.Why(), "detail", c.record.Mask(failure.Message))
+	log.Log(c.runner.shutdown.until(phaseClosed), level, "Job failed", "reason", failure.Reason, "cause", failure.Why(), "detail", c.record.Mask(failure.Message))
 	if failure.Why() != job.CauseCanceled {
 		c.runner.manager.history.addFailure(c.runner.Label, status.Failure{Job: c.shown, Cause: string(failure.Why()), System: failure.BlamesPlace(), Ended: time.Now()})
 	}
@@ -154,12 +154,12 @@ func (c *supervisor) report(outcome job.Outcome) bool {
 	if err := c.gitlab.Finish(ctx, c.record.FinalUpdate(failure)); err != nil {
 		log.Error("Job's failure could not be reported", "error", err)
 	}
-	return c.runner.working.Err() == nil
+	return c.runner.shutdown.until(phaseClosed).Err() == nil
 }
 
 // reporting lasts as long as the job's token, and allows one try after: that is what makes GitLab drop an expired job.
 func (c *supervisor) reporting() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(c.runner.working, max(time.Until(c.record.TokenExpiry()), expiredTokenTimeout))
+	return context.WithTimeout(c.runner.shutdown.until(phaseClosed), max(time.Until(c.record.TokenExpiry()), expiredTokenTimeout))
 }
 
 // append adds to the end of the log. The caller must be its only writer.
