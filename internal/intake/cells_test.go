@@ -111,7 +111,7 @@ func TestACellThatCannotStartIsTriedAgain(t *testing.T) {
 
 // BenchmarkChoosingACell reserves in the last of 50 cells, which is the only one that has room.
 func BenchmarkChoosingACell(b *testing.B) {
-	r := &runner{scheduler: newCellScheduler()}
+	r := &runner{limiter: newLimiter()}
 	for i := range 50 {
 		c := &cell{name: fmt.Sprint(i), rank: i, runner: r, usage: &cellUsage{}, executor: unlimitedExecutor{}}
 		if i < 49 {

@@ -76,7 +76,7 @@ func (p *acceptedJob) failOver(failure *job.Failure, placement executor.Placemen
 	waiting, cancel := context.WithTimeout(p.supervisor.ctx, failoverQueueTimeout)
 	defer cancel()
 	defer context.AfterFunc(r.shutdown.until(phaseHandingOver), cancel)()
-	if !p.next.waitForLimit(waiting) {
+	if !p.next.assignWithinLimit(waiting) {
 		return false
 	}
 	// Were the old record to stay, whoever adopted it could run the job a second time.

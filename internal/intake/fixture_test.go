@@ -100,8 +100,8 @@ func (f *fixture) close() {
 }
 
 func (f *fixture) checkNoCapacityIsHeld(m *Manager) {
-	equal(f.t, "slots in use", m.slots.used, 0)
-	for _, usage := range m.scheduler.cells {
+	equal(f.t, "slots in use", m.limiter.slotsInUse, 0)
+	for _, usage := range m.limiter.cells {
 		equal(f.t, "a cell's load", usage.load(), 0)
 	}
 	equal(f.t, "jobs in the status", m.Status().JobCount(), 0)

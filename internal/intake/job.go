@@ -65,12 +65,12 @@ func (p *acceptedJob) awaitRoom() error {
 	defer cancel()
 	defer context.AfterFunc(r.shutdown.until(phaseStopping), cancel)()
 	p.slot.acquire(waiting, jobPriority)
-	if p.reservation.counter == nil {
+	if p.reservation.isReleased() {
 		if fresh, _ := r.reserve(waiting, anyCell); fresh != nil {
 			p.moveTo(fresh)
 		}
-		if !p.reservation.waitForLimit(waiting) {
-			r.scheduler.update(p.reservation.assignToJobLocked)
+		if !p.reservation.assignWithinLimit(waiting) {
+			r.limiter.updateCells(p.reservation.assignToJobLocked)
 		}
 	}
 	if failure := executor.StopCause(p.supervisor.ctx); failure != nil {

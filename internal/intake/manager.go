@@ -37,8 +37,7 @@ type Options struct {
 // Manager takes jobs for the runners of one config.
 type Manager struct {
 	options       Options
-	slots         *slots
-	scheduler     *cellScheduler
+	limiter       *limiter
 	concurrentIDs *idAllocator
 	history       *jobHistory
 	metrics       *managerMetrics
@@ -68,7 +67,7 @@ func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, 
 		return nil, err
 	}
 	// No job is requested until now, since the adopted ones count against `concurrent`.
-	m.slots.resize(cfg.Concurrent)
+	m.limiter.setConcurrent(cfg.Concurrent)
 	return m, nil
 }
 
@@ -77,8 +76,7 @@ func newManager(options Options) *Manager {
 	options.AnswerTimeout = cmp.Or(options.AnswerTimeout, defaultAnswerTimeout)
 	m := &Manager{
 		options:       options,
-		slots:         newSlots(0),
-		scheduler:     newCellScheduler(),
+		limiter:       newLimiter(),
 		concurrentIDs: newIDAllocator(),
 		history:       newJobHistory(),
 		metrics:       newManagerMetrics(options.Metrics),
@@ -114,7 +112,7 @@ func (m *Manager) Reload(cfg *config.Config) error {
 	if m.shutdown.reached(phaseDraining) {
 		return nil
 	}
-	m.slots.resize(cfg.Concurrent)
+	m.limiter.setConcurrent(cfg.Concurrent)
 	m.runners.reload(settings)
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-// cellPolicy is a runner's cell_policy, which orders its cells. Its methods need the scheduler's lock, and do no I/O.
+// cellPolicy is a runner's cell_policy, which orders its cells. Its methods need the limiter's lock, and do no I/O.
 type cellPolicy string
 
 // compareLocked returns a negative number if a is the better cell, given a measure of their loads. Equal cells take turns.

@@ -9,107 +9,118 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// cellReservation is a place in one cell, first for a job request and then for its job. It keeps the cell open until leave.
+// reservationState says how a cellReservation counts against its cell's limit.
+type reservationState int
+
+const (
+	// reservationReleased does not count.
+	reservationReleased reservationState = iota
+	// reservedForRequest is within the limit, and has no job yet.
+	reservedForRequest
+	// reservationQueued is for a job that waits until the cell is below its limit.
+	reservationQueued
+	// reservedForJob is for a job that is in the cell.
+	reservedForJob
+)
+
+// cellReservation is room for one job in one cell, held first for a job request and then for its job.
+// It keeps the cell's executor open until release.
 type cellReservation struct {
 	cell *cell
-	// name and tally are the cell's, except for a job that was adopted from another cell in the same place.
+	// name and usage are those of the cell that it counts against.
+	// That is another than cell if cell has adopted the job of one that shares its namespace or folder.
 	name  string
 	usage *cellUsage
-	// room is nil for a job that has to wait for room, or that was adopted.
+	// room is the executor's own reservation. It is nil for a job that was queued or adopted.
 	room executor.Reservation
 
-	// counter is the field of the tally that counts the berth, or nil. The board's lock guards it, and probe.
-	counter *int
-	probe   bool
+	// The limiter's lock guards the rest.
+	state reservationState
+	// isProbe is true while it is the one reservation that the cell's open circuit breaker admits.
+	isProbe bool
 }
 
-// newReservationLocked needs the board's lock.
-func (c *cell) newReservationLocked(counter *int) *cellReservation {
-	b := &cellReservation{cell: c, name: c.name, usage: c.usage, probe: c.breaker.isOpen()}
-	c.breaker.probing = b.probe
-	c.users.add()
-	b.countAsLocked(counter)
-	return b
-}
+func anyCell(*cell) bool { return true }
 
-func (c *cell) reserveForAdopted(adopted job.Record) *cellReservation {
-	r := c.runner
-	r.scheduler.mu.Lock()
-	defer r.scheduler.mu.Unlock()
-	b := &cellReservation{cell: c, name: c.name, usage: c.usage}
-	if slices.Contains(r.cellNames, adopted.Cell) {
-		b.name = adopted.Cell
-		b.usage = r.scheduler.usageLocked(r.key, adopted.Cell)
-	}
-	c.users.add()
-	b.countAsLocked(&b.usage.jobs)
-	return b
-}
-
-// countAsLocked needs the board's lock.
-func (b *cellReservation) countAsLocked(counter *int) {
-	if b.counter != nil {
-		*b.counter--
-	}
-	b.counter = counter
-	if counter != nil {
-		*counter++
-	}
-}
-
-// assignToJobLocked needs the board's lock.
-func (b *cellReservation) assignToJobLocked() {
-	scheduler := b.cell.runner.scheduler
-	scheduler.assigned++
-	b.usage.lastAssigned = scheduler.assigned
-	b.countAsLocked(&b.usage.jobs)
-}
-
-// reserve returns a berth in the best eligible cell that has room. If none has, the channel is closed when one may.
+// reserve returns a reservation in the best eligible cell that has room.
+// If none has, it returns nil, and a channel that is closed when one may.
 func (r *runner) reserve(ctx context.Context, eligible func(*cell) bool) (*cellReservation, <-chan struct{}) {
 	for {
-		r.scheduler.mu.Lock()
-		c := r.policy.chooseLocked(r.cells, time.Now(), eligible)
-		changed := r.scheduler.changed
-		if c == nil || ctx.Err() != nil {
-			r.scheduler.mu.Unlock()
+		r.limiter.mu.Lock()
+		best := r.policy.chooseLocked(r.cells, time.Now(), eligible)
+		changed := r.limiter.cellsChanged
+		if best == nil || ctx.Err() != nil {
+			r.limiter.mu.Unlock()
 			return nil, changed
 		}
-		b := c.newReservationLocked(&c.usage.requests)
-		r.scheduler.mu.Unlock()
-		b.room = c.reserveRoom(ctx)
-		if b.room != nil {
-			return b, nil
+		reservation := best.newReservationLocked(reservedForRequest)
+		r.limiter.mu.Unlock()
+
+		reservation.room = best.reserveRoom(ctx)
+		if reservation.room != nil {
+			return reservation, nil
 		}
-		b.release()
+		reservation.release()
 	}
 }
 
-// reserveQueued returns a berth without room for a job that is ours already, or nil if no cell is eligible.
+// reserveQueued returns a queued reservation, for a job that this manager has already accepted. It returns nil if no cell is eligible.
 func (r *runner) reserveQueued(eligible func(*cell) bool) *cellReservation {
-	r.scheduler.mu.Lock()
-	defer r.scheduler.mu.Unlock()
-	if c := r.policy.chooseQueueLocked(r.cells, time.Now(), eligible); c != nil {
-		return c.newReservationLocked(&c.usage.queued)
+	r.limiter.mu.Lock()
+	defer r.limiter.mu.Unlock()
+	best := r.policy.chooseQueueLocked(r.cells, time.Now(), eligible)
+	if best == nil {
+		return nil
 	}
-	return nil
+	return best.newReservationLocked(reservationQueued)
 }
 
-// waitForLimit makes it a job's berth, once the cell's limit allows. It returns false if ctx ends first.
-func (b *cellReservation) waitForLimit(ctx context.Context) bool {
-	scheduler := b.cell.runner.scheduler
+// reserveForAdopted returns the reservation of an adopted job, whatever the limit.
+// It counts against the cell that the job's record names, if the config still has that cell.
+func (c *cell) reserveForAdopted(record job.Record) *cellReservation {
+	r := c.runner
+	r.limiter.mu.Lock()
+	defer r.limiter.mu.Unlock()
+	name := c.name
+	if slices.Contains(r.cellNames, record.Cell) {
+		name = record.Cell
+	}
+	reservation := &cellReservation{cell: c, name: name, usage: r.limiter.usageLocked(r.key, name)}
+	reservation.setStateLocked(reservedForJob)
+	c.users.add()
+	return reservation
+}
+
+// newReservationLocked returns a reservation in a cell that admits one. If the circuit breaker is open, it is the probe.
+func (c *cell) newReservationLocked(state reservationState) *cellReservation {
+	reservation := &cellReservation{cell: c, name: c.name, usage: c.usage, isProbe: c.breaker.isOpen()}
+	reservation.setStateLocked(state)
+	c.breaker.probing = reservation.isProbe
+	c.users.add()
+	return reservation
+}
+
+func (r *cellReservation) limiter() *limiter { return r.cell.runner.limiter }
+
+func (r *cellReservation) setStateLocked(state reservationState) {
+	r.usage.add(r.state, -1)
+	r.state = state
+	r.usage.add(r.state, +1)
+}
+
+// assignToJobLocked counts the reservation as a job's, whatever the limit.
+func (r *cellReservation) assignToJobLocked() {
+	l := r.limiter()
+	l.assigned++
+	r.usage.lastAssigned = l.assigned
+	r.setStateLocked(reservedForJob)
+}
+
+// assignWithinLimit counts the reservation as a job's, once the cell's limit allows. It returns false if ctx ends first.
+func (r *cellReservation) assignWithinLimit(ctx context.Context) bool {
 	for {
-		scheduler.mu.Lock()
-		limit := b.cell.limit()
-		changed := scheduler.changed
-		free := b.counter == &b.usage.requests || limit == 0 || b.usage.jobs+b.usage.requests < limit
-		if free {
-			b.assignToJobLocked()
-		} else {
-			b.countAsLocked(&b.usage.queued)
-		}
-		scheduler.mu.Unlock()
-		if free {
+		assigned, changed := r.assignOrQueue()
+		if assigned {
 			return true
 		}
 		select {
@@ -120,45 +131,68 @@ func (b *cellReservation) waitForLimit(ctx context.Context) bool {
 	}
 }
 
-// releaseCapacity gives the room back, and still keeps the cell open.
-func (b *cellReservation) releaseCapacity() {
-	b.releaseRoom()
-	b.cell.runner.scheduler.update(func() {
-		b.countAsLocked(nil)
-		if b.probe {
-			b.probe = false
-			b.cell.breaker.probing = false
-		}
-	})
+func (r *cellReservation) assignOrQueue() (assigned bool, changed <-chan struct{}) {
+	l := r.limiter()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	limit := r.cell.limit()
+	if r.state == reservedForRequest || limit == 0 || r.usage.jobs+r.usage.requests < limit {
+		r.assignToJobLocked()
+		return true, nil
+	}
+	r.setStateLocked(reservationQueued)
+	return false, l.cellsChanged
 }
 
-func (b *cellReservation) releaseRoom() {
-	if b.room != nil {
-		b.room.Release()
+func (r *cellReservation) isReleased() bool {
+	r.limiter().mu.Lock()
+	defer r.limiter().mu.Unlock()
+	return r.state == reservationReleased
+}
+
+// releaseRoom releases only the executor's reservation. That does nothing once a job is placed in it.
+func (r *cellReservation) releaseRoom() {
+	if r.room != nil {
+		r.room.Release()
 	}
 }
 
-func (b *cellReservation) release() {
-	b.releaseCapacity()
-	b.cell.users.done()
-}
-
-// recordStart brings a cell back that this job was probing.
-func (b *cellReservation) recordStart() {
-	b.cell.runner.scheduler.update(func() {
-		if b.probe {
-			b.probe = false
-			b.cell.breaker.recordProbeSuccess()
-			b.cell.log.Info("Cell is back")
+// releaseCapacity gives the room to others. The cell stays open, since the request may still bring a job that has no other cell.
+func (r *cellReservation) releaseCapacity() {
+	r.releaseRoom()
+	r.limiter().updateCells(func() {
+		r.setStateLocked(reservationReleased)
+		if r.isProbe {
+			r.isProbe = false
+			r.cell.breaker.probing = false
 		}
 	})
 }
 
-// recordOutcome holds a job's end for or against its cell. What an agent has reported is the job's own affair.
-func (b *cellReservation) recordOutcome(outcome job.Outcome) {
-	if outcome.Reported {
-		b.cell.runner.scheduler.update(b.cell.breaker.recordSuccess)
-	} else if outcome.Failure.BlamesPlace() {
-		b.cell.recordFailure("its jobs keep failing: "+string(outcome.Failure.Why()), 1)
+// release ends the reservation. Call it once.
+func (r *cellReservation) release() {
+	r.releaseCapacity()
+	r.cell.users.done()
+}
+
+// recordStart tells the circuit breaker that the job's agent runs. That closes the breaker if the job was its probe.
+func (r *cellReservation) recordStart() {
+	r.limiter().updateCells(func() {
+		if r.isProbe {
+			r.isProbe = false
+			r.cell.breaker.recordProbeSuccess()
+			r.cell.log.Info("Cell is back")
+		}
+	})
+}
+
+// recordOutcome tells the circuit breaker how the job ended.
+// Any result that the agent has reported counts as the cell's success, since a job can forge its failure.
+func (r *cellReservation) recordOutcome(outcome job.Outcome) {
+	switch {
+	case outcome.Reported:
+		r.limiter().updateCells(r.cell.breaker.recordSuccess)
+	case outcome.Failure.BlamesPlace():
+		r.cell.recordFailure("its jobs keep failing: "+string(outcome.Failure.Why()), 1)
 	}
 }

@@ -32,23 +32,23 @@ const (
 // runner is a [[runners]] entry that has started. It requests jobs, and runs them in its cells.
 type runner struct {
 	pollSettings
-	key       runnerKey
-	manager   *Manager
-	scheduler *cellScheduler
-	log       *slog.Logger
-	metrics   runnerMetrics
-	gitlab    *gitlab.Client
-	identity  gitlab.Identity
-	pollers   *pollers
-	jobs      taskGroup
-	shutdown  *shutdown
+	key      runnerKey
+	manager  *Manager
+	limiter  *limiter
+	log      *slog.Logger
+	metrics  runnerMetrics
+	gitlab   *gitlab.Client
+	identity gitlab.Identity
+	pollers  *pollers
+	jobs     taskGroup
+	shutdown *shutdown
 	// reloaded is true once the cells have been given other settings.
 	reloaded atomic.Bool
 
 	mu      sync.Mutex
 	cellSet reloadSet[cellSettings]
 
-	// The scheduler's lock guards the rest.
+	// The limiter's lock guards the rest.
 
 	// cells are those that take jobs, and cellNames are all that the config has.
 	cells     []*cell
@@ -95,7 +95,7 @@ func (m *Manager) newRunner(settings pollSettings) (*runner, error) {
 	r := &runner{
 		pollSettings: settings,
 		manager:      m,
-		scheduler:    m.scheduler,
+		limiter:      m.limiter,
 		log:          m.options.Log.With("runner", settings.Label),
 		metrics:      runnerMetrics{m.metrics, m.history, settings.ShortToken, settings.Label, m.options.SystemID},
 		gitlab:       client,
@@ -162,7 +162,7 @@ func (r *runner) updateInPlace(settings runnerSettings) bool {
 }
 
 func (r *runner) setCellNames(cells []cellSettings) {
-	r.scheduler.update(func() {
+	r.limiter.updateCells(func() {
 		r.cellNames = nil
 		for _, each := range cells {
 			r.cellNames = append(r.cellNames, each.Runner.Cell.Name)
@@ -208,4 +208,4 @@ func (r *runner) requestJob(queueVersion string) (gitlab.Answer, error) {
 }
 
 // newSlot returns a slot that counts against this runner's limit, and is not acquired yet.
-func (r *runner) newSlot() *slot { return r.manager.slots.newSlot(r.key, r.Limit) }
+func (r *runner) newSlot() *slot { return r.limiter.newSlot(r.key, r.Limit) }

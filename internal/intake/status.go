@@ -15,7 +15,7 @@ func (m *Manager) Status() status.Report {
 	runners := slices.Clone(m.runners.current)
 	m.mu.Unlock()
 	report := status.NewReport(m.options.SystemID, m.phase())
-	report.Concurrent = m.slots.size()
+	report.Concurrent = m.limiter.slotCount()
 	for _, generation := range runners {
 		settings, active, startErr := generation.state()
 		described := settings.describe()
@@ -80,8 +80,8 @@ func (r *runner) describeCells() (cells []status.Cell) {
 func (c *cell) describe(described *status.Cell) {
 	trouble := c.executor.Ready()
 	room := c.executor.Room()
-	c.runner.scheduler.mu.Lock()
-	defer c.runner.scheduler.mu.Unlock()
+	c.runner.limiter.mu.Lock()
+	defer c.runner.limiter.mu.Unlock()
 	described.Limit = c.limit()
 	described.Room = room.Jobs
 	for _, quota := range room.Quotas {

@@ -11,17 +11,19 @@ import (
 // waiters records the order in which slots are granted. It needs a synctest bubble.
 type waiters struct {
 	t       *testing.T
-	slots   *slots
+	limiter *limiter
 	granted chan string
 }
 
 func newWaiters(t *testing.T, capacity int) *waiters {
-	return &waiters{t: t, slots: newSlots(capacity), granted: make(chan string, 100)}
+	l := newLimiter()
+	l.setConcurrent(capacity)
+	return &waiters{t: t, limiter: l, granted: make(chan string, 100)}
 }
 
-// join queues for a slot, under the account of the name's first letter.
+// join queues for a slot, for the runner that the name's first letter stands for.
 func (w *waiters) join(ctx context.Context, name string, limit int, priority slotPriority) *slot {
-	slot := w.slots.newSlot(runnerKey{name: name[:1]}, limit)
+	slot := w.limiter.newSlot(runnerKey{name: name[:1]}, limit)
 	go func() {
 		if slot.acquire(ctx, priority) {
 			w.granted <- name
@@ -57,7 +59,7 @@ func TestSlots(t *testing.T) {
 			w.expect("a2")
 		},
 		"an entry at its limit does not hold up those behind it": func(ctx context.Context, w *waiters) {
-			w.slots.resize(3)
+			w.limiter.setConcurrent(3)
 			a := w.join(ctx, "a1", 1, requestPriority)
 			w.join(ctx, "a2", 1, requestPriority)
 			w.join(ctx, "b1", 1, requestPriority)
@@ -79,7 +81,7 @@ func TestSlots(t *testing.T) {
 		},
 		"a forced slot exceeds the capacity, and is paid back before another is granted": func(ctx context.Context, w *waiters) {
 			a := w.join(ctx, "a", 0, requestPriority)
-			adopted := w.slots.newSlot(runnerKey{}, 0)
+			adopted := w.limiter.newSlot(runnerKey{}, 0)
 			adopted.forceAcquire()
 			adopted.forceAcquire()
 			w.join(ctx, "b", 0, requestPriority)
@@ -91,10 +93,10 @@ func TestSlots(t *testing.T) {
 		"a smaller capacity takes nothing away, and a larger one serves waiters": func(ctx context.Context, w *waiters) {
 			a := w.join(ctx, "a", 0, requestPriority)
 			w.join(ctx, "b", 0, requestPriority)
-			w.slots.resize(0)
+			w.limiter.setConcurrent(0)
 			a.release()
 			w.expect("a")
-			w.slots.resize(1)
+			w.limiter.setConcurrent(1)
 			w.expect("b")
 		},
 		"a waiter that gives up leaves the queue": func(ctx context.Context, w *waiters) {
