@@ -155,21 +155,8 @@ func (c *cell) limit() int {
 
 // adopt takes over the jobs that have lost their manager.
 func (c *cell) adopt(ctx context.Context) {
-	r := c.runner
 	for _, placement := range c.executor.Adopt(ctx) {
-		slot := r.newSlot()
-		reservation := c.reserveForAdopted(placement.Record())
-		slot.forceAcquire()
-		r.jobs.start(func() {
-			defer slot.release()
-			defer reservation.release()
-			supervisor := r.newSupervisor(placement.Record(), reservation.name)
-			defer supervisor.stopSupervising()
-			supervisor.log.Info("Job adopted")
-			if outcome, ended := supervisor.await(placement, func() {}); ended {
-				supervisor.finish(outcome, placement)
-			}
-		})
+		c.adoptJob(placement)
 	}
 }
 

@@ -15,7 +15,7 @@ const maxRecent = 200
 // jobHistory holds what the status shows of jobs: the current ones, and each runner's recent failures and queue times, by its label.
 type jobHistory struct {
 	mu         sync.Mutex
-	jobs       map[*supervisor]status.Job
+	jobs       map[*managedJob]status.Job
 	failures   map[string][]status.Failure
 	queueTimes map[string][]queueTime
 }
@@ -27,7 +27,7 @@ type queueTime struct {
 }
 
 func newJobHistory() *jobHistory {
-	return &jobHistory{jobs: map[*supervisor]status.Job{}, failures: map[string][]status.Failure{}, queueTimes: map[string][]queueTime{}}
+	return &jobHistory{jobs: map[*managedJob]status.Job{}, failures: map[string][]status.Failure{}, queueTimes: map[string][]queueTime{}}
 }
 
 // appendRecent appends item, and drops the oldest elements past maxRecent.
@@ -35,16 +35,16 @@ func appendRecent[T any](list []T, item T) []T {
 	return append(list[max(len(list)+1-maxRecent, 0):], item)
 }
 
-func (h *jobHistory) setJob(c *supervisor, shown status.Job) {
+func (h *jobHistory) setJob(j *managedJob, shown status.Job) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.jobs[c] = shown
+	h.jobs[j] = shown
 }
 
-func (h *jobHistory) removeJob(c *supervisor) {
+func (h *jobHistory) removeJob(j *managedJob) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	delete(h.jobs, c)
+	delete(h.jobs, j)
 }
 
 func (h *jobHistory) addFailure(runner string, failure status.Failure) {
@@ -63,11 +63,11 @@ func (h *jobHistory) addQueueTime(runner string, seconds float64) {
 func (h *jobHistory) fill(runners []status.Runner, now time.Time) []status.Runner {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for c, shown := range h.jobs {
-		at := slices.IndexFunc(runners, func(r status.Runner) bool { return r.Name == c.runner.Label })
+	for j, shown := range h.jobs {
+		at := slices.IndexFunc(runners, func(r status.Runner) bool { return r.Name == j.runner.Label })
 		if at < 0 {
 			at = len(runners)
-			runners = append(runners, c.runner.describe())
+			runners = append(runners, j.runner.describe())
 		}
 		runners[at].Jobs = append(runners[at].Jobs, shown)
 	}

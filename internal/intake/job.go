@@ -1,172 +1,231 @@
 package intake
 
 import (
-	"cmp"
 	"context"
+	"log/slog"
+	"sync"
 	"time"
 
-	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/status"
 )
 
-// acceptedJob is the way of a job that GitLab has handed over to this manager. Whatever is wrong with the job, it is run or failed.
-type acceptedJob struct {
-	runner      *runner
-	accepted    time.Time
+// jobState is how far a managedJob has come.
+//
+//	Accepted ─▶ Assigned ─▶ Planned ─▶ Placed ─▶ Running ─▶ Ended ─▶ Reported ─▶ Removed
+//	             ▲    │        │         │                    ▲
+//	             │    ▼        ▼         ▼                    │
+//	             └─────────── NeverRan ───────────────────────┘
+//
+// A new job begins as Accepted, and an adopted one as Placed. Any state before Ended can lead straight to it.
+// Placed, Running and Ended lead to HandedOver if the manager stops.
+//
+// Before Placed, only this process knows of the job. From then on the executor has its record, and another manager can adopt it.
+// While the job is Placed or Running, only its agent may write its log.
+type jobState int
+
+const (
+	// jobAccepted has come from GitLab, which cannot take it back. Whatever is wrong with it, it is run or failed.
+	jobAccepted jobState = iota
+	// jobAssigned has a slot, a cell and its secrets.
+	jobAssigned
+	// jobPlanned has a plan for its cell. It may have to wait there for quota or a machine.
+	jobPlanned
+	// jobPlaced is in its executor, and its agent has not been seen to run.
+	jobPlaced
+	// jobRunning has an agent that runs.
+	jobRunning
+	// jobNeverRan has failed in its cell, with proof that none of its code ran. Only such a job is ever placed again.
+	jobNeverRan
+	// jobEnded has an outcome, which GitLab may not know yet.
+	jobEnded
+	// jobReported needs nothing more sent to GitLab.
+	jobReported
+	// jobRemoved is final: the job has been cleaned up, as far as its executor could.
+	jobRemoved
+	// jobHandedOver is final: the job stays in its executor, for the next manager to adopt.
+	jobHandedOver
+)
+
+// managedJob is a job that this manager looks after, whether it has requested or adopted it.
+// One goroutine runs it. Others only call stop.
+type managedJob struct {
+	runner    *runner
+	state     jobState
+	isAdopted bool
+	record    job.Record
+	gitlab    *gitlab.Job
+	log       *slog.Logger
+	// status is the job as the manager's status shows it.
+	status status.Job
+
 	slot        *slot
 	reservation *cellReservation
-	supervisor  *supervisor
-	// papers is nil once the agent has started.
-	*launchInput
+	// freeIDs frees the concurrent ids that the job has in its cell. It is nil while it has none from this manager.
+	freeIDs func()
+
+	// launch is nil for an adopted job. It is dropped once the agent runs, since a payload can be large.
+	launch   *launch
+	failover failoverState
+	// placement is nil unless the job is in its cell's executor.
+	placement executor.Placement
+	// outcome is set in the states from jobNeverRan to jobRemoved.
+	outcome job.Outcome
+
+	// ctx ends with a *job.Failure as its cause to fail the job, and with any other to hand it over.
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	// agentStarted tells the watchdog that the agent runs, and watchdog waits for the watchdog's end.
+	agentStarted func()
+	watchdog     sync.WaitGroup
 }
 
-// launchInput are what it takes to place the job, perhaps more than once.
-type launchInput struct {
-	answer   gitlab.Answer
-	in       job.Input
-	preamble preamble
-	failoverState
-}
-
-func (r *runner) newAcceptedJob(answer gitlab.Answer, room *requestPermit) *acceptedJob {
-	return &acceptedJob{runner: r, accepted: time.Now(), slot: room.slot, reservation: room.reservation, launchInput: &launchInput{answer: answer}}
-}
-
-func (p *acceptedJob) run() {
-	r := p.runner
-	defer p.slot.release()
-	defer func() { p.reservation.release() }()
-	p.supervisor = r.newSupervisor(job.NewRecord(p.answer.Job, r.gitlab.URL(), p.accepted), p.reservation.name)
-	defer p.supervisor.stopSupervising()
-	p.preamble.supervisor = p.supervisor
-	p.supervisor.log.Info("Job accepted")
-	r.metrics.jobAccepted(p.answer.Job.JobInfo)
-
-	err := p.awaitRoom()
-	if err == nil {
-		p.in, err = r.input(p.supervisor, p.answer, p.reservation.cell)
+// acceptJob runs, in the background, the job that a request has brought. The job takes over the permit's slot and reservation.
+func (r *runner) acceptJob(answer gitlab.Answer, permit *requestPermit) {
+	j := &managedJob{
+		runner:      r,
+		state:       jobAccepted,
+		record:      job.NewRecord(answer.Job, r.gitlab.URL(), time.Now()),
+		slot:        permit.slot,
+		reservation: permit.reservation,
+		launch:      &launch{answer: answer},
 	}
-	if err != nil {
-		p.conclude(job.Outcome{Failure: p.failure(err)}, nil)
+	r.metrics.jobAccepted(answer.Job.JobInfo)
+	r.jobs.start(j.run)
+}
+
+// adoptJob looks after, in the background, a job that has lost its manager. It counts against the limits at once, even past them.
+func (c *cell) adoptJob(placement executor.Placement) {
+	r := c.runner
+	record := placement.Record()
+	j := &managedJob{
+		runner:      r,
+		state:       jobPlaced,
+		isAdopted:   true,
+		record:      record,
+		slot:        r.newSlot(),
+		reservation: c.reserveForAdopted(record),
+		placement:   placement,
+	}
+	j.slot.forceAcquire()
+	r.jobs.start(j.run)
+}
+
+// run takes the job through its states, to a final one.
+func (j *managedJob) run() {
+	j.startSupervising()
+	defer j.release()
+	for {
+		switch j.state {
+		case jobAccepted:
+			j.setState(j.assign())
+		case jobAssigned:
+			j.setState(j.plan())
+		case jobPlanned:
+			j.setState(j.place())
+		case jobPlaced, jobRunning:
+			j.setState(j.waitForEnd())
+		case jobNeverRan:
+			j.setState(j.failOver())
+		case jobEnded:
+			j.setState(j.report())
+		case jobReported:
+			j.setState(j.remove())
+		case jobRemoved, jobHandedOver:
+			return
+		}
+	}
+}
+
+// setState moves to the state, and shows it in the manager's status. The states after jobRunning have no phase there.
+func (j *managedJob) setState(state jobState) {
+	j.state = state
+	switch state {
+	case jobAccepted, jobAssigned:
+		j.status.Phase = status.JobPlanning
+	case jobPlanned:
+		j.status.Phase = status.JobPlacing
+	case jobPlaced:
+		j.status.Phase = status.JobStarting
+		j.status.Size = status.Size(executor.SizeOf(j.placement))
+	case jobRunning:
+		j.status.Phase = status.JobRunning
+		j.status.Size = status.Size(executor.SizeOf(j.placement))
+		j.status.Node = j.placement.Node()
+		j.status.Running = true
+	default:
 		return
 	}
-	for p.try() {
-	}
+	j.runner.manager.history.setJob(j, j.status)
 }
 
-// awaitRoom returns at once, unless the job came by a slow request that was taken for a held one.
-// Only this process knows of such a job, so a manager that is stopping runs it with or without room.
-func (p *acceptedJob) awaitRoom() error {
-	r := p.runner
-	waiting, cancel := context.WithCancel(p.supervisor.ctx)
-	defer cancel()
-	defer context.AfterFunc(r.shutdown.until(phaseStopping), cancel)()
-	p.slot.acquire(waiting, jobPriority)
-	if p.reservation.isReleased() {
-		if fresh, _ := r.reserve(waiting, anyCell); fresh != nil {
-			p.moveTo(fresh)
-		}
-		if !p.reservation.assignWithinLimit(waiting) {
-			r.limiter.updateCells(p.reservation.assignToJobLocked)
-		}
+// startSupervising shows the job in the manager's log and status, and starts its watchdog.
+func (j *managedJob) startSupervising() {
+	r := j.runner
+	j.gitlab = r.gitlab.Job(j.record.ID, j.record.Token)
+	j.status = status.Job{
+		ID:       j.record.ID,
+		Name:     j.record.Mask(j.record.Name),
+		Stage:    j.record.Mask(j.record.Stage),
+		Project:  j.record.Project,
+		URL:      j.record.Page(),
+		Accepted: j.record.Accepted,
 	}
-	if failure := executor.StopCause(p.supervisor.ctx); failure != nil {
-		return failure
-	}
-	p.slot.forceAcquire()
-	return nil
-}
-
-func (p *acceptedJob) moveTo(to *cellReservation) {
-	p.reservation.release()
-	p.reservation = to
-	p.supervisor.moveTo(to.name)
-}
-
-// try sees the job through in its cell. It reports whether the job has moved on to another instead.
-func (p *acceptedJob) try() (moved bool) {
-	r, reservation := p.runner, p.reservation
-	seat, vacate := r.manager.concurrentIDs.allocate(r.key.owner, p.in.Payload.JobInfo.ProjectID, reservation.cell.executor.Seats())
-	defer vacate()
-	p.in.Record.Seat = seat
-
-	placement, err := p.place()
-	reservation.releaseRoom()
-	outcome, neverRan := job.Outcome{}, executor.IsUnstarted(err)
-	if err != nil {
-		outcome.Failure = p.failure(err)
+	j.showCell()
+	j.setState(j.state)
+	if j.isAdopted {
+		j.log.Info("Job adopted")
 	} else {
-		var ended bool
-		placed := time.Now()
-		outcome, ended = p.supervisor.await(placement, func() {
-			p.launchInput = nil
-			reservation.recordStart()
-			r.metrics.startPhaseEnded(reservation.name, startPhaseStart, time.Since(placed))
-		})
-		if !ended {
-			return false
-		}
-		neverRan = p.launchInput != nil && !outcome.Reported && placement.NeverRan()
+		j.log.Info("Job accepted")
 	}
-	if p.launchInput == nil || p.next == nil {
-		reservation.recordOutcome(outcome)
-	}
-	if neverRan && p.failOver(outcome.Failure, placement) {
-		return true
-	}
-	p.conclude(outcome, placement)
-	return false
+
+	j.ctx, j.stop = context.WithCancelCause(r.shutdown.until(phaseClosed))
+	w := watchdog{record: j.record, prepareTimeout: r.PrepareTimeout, update: j.gitlab.Update, stop: j.stop}
+	j.agentStarted = w.start(j.ctx, &j.watchdog)
 }
 
-func (p *acceptedJob) place() (executor.Placement, error) {
-	r, supervisor, cell, began := p.runner, p.supervisor, p.reservation.cell, time.Now()
-	in := cell.input(p.in)
-	plan, err := cell.plan(supervisor.ctx, in)
-	if err != nil {
-		return nil, executor.Unstarted(err)
-	}
-	supervisor.record = plan.Record
-	p.preamble.follow(plan, r.firstLines(plan, cell, len(p.preamble.text) == 0))
-	if p.tries == 0 {
-		r.metrics.startPhaseEnded(cell.name, startPhasePlan, time.Since(p.accepted))
-		began = time.Now()
-	}
-
-	// Until it is placed, only this process knows of the job, so a manager that is leaving must fail it in time.
-	placing, placed := context.WithCancel(supervisor.ctx)
-	defer placed()
-	defer context.AfterFunc(r.shutdown.until(phaseHandingOver), func() {
-		if backoff.Sleep(placing, handoverTimeout-handoverReportTime) {
-			supervisor.stop(job.Failf(gitlab.SystemFailure, "the runner's manager was stopped while the job was waiting to be placed").Because(job.CauseManagerStopped))
-		}
-	})()
-	supervisor.show(status.JobPlacing)
-	placement, err := cell.executor.Place(supervisor.ctx, executor.Order{
-		Plan: plan, Reservation: p.reservation.room, Try: p.tries, Move: p.findBetter,
-		Say:    func(line string) { p.preamble.say(line) },
-		Replan: func(site job.Site) error { return cell.replan(supervisor.ctx, cell.input(p.in), site, plan) },
-	})
-	if err != nil {
-		return nil, err
-	}
-	r.metrics.startPhaseEnded(cell.name, startPhasePlace, time.Since(began))
-	return placement, nil
+// stopSupervising stops the watchdog, and takes the job out of the manager's status. It may be called twice.
+func (j *managedJob) stopSupervising() {
+	j.stop(nil)
+	j.watchdog.Wait()
+	j.runner.manager.history.removeJob(j)
 }
 
-func (p *acceptedJob) failure(err error) *job.Failure {
-	return cmp.Or(executor.StopCause(p.supervisor.ctx), job.AsFailure(err))
+// showCell puts the name of the job's cell in its log lines and status.
+func (j *managedJob) showCell() {
+	name := j.reservation.name
+	j.log = j.runner.log.With("job", j.record.ID, "project", j.record.Project)
+	if name != "" {
+		j.log = j.log.With("cell", name)
+	}
+	j.status.Cell = name
+	j.status.Node = ""
+	j.status.Size = status.Size{}
 }
 
-func (p *acceptedJob) conclude(outcome job.Outcome, placement executor.Placement) {
-	if p.launchInput != nil && p.next != nil {
-		p.next.release()
+// moveTo gives up all that the job has in its cell, for a reservation in another.
+func (j *managedJob) moveTo(reservation *cellReservation) {
+	j.leaveCell()
+	j.reservation = reservation
+	j.placement = nil
+	j.outcome = job.Outcome{}
+	j.showCell()
+}
+
+func (j *managedJob) leaveCell() {
+	if j.freeIDs != nil {
+		j.freeIDs()
+		j.freeIDs = nil
 	}
-	if p.launchInput != nil && len(p.preamble.text) == 0 {
-		p.supervisor.append(p.runner.firstLines(&job.Plan{Record: p.supervisor.record}, p.reservation.cell, true))
-	}
-	p.reservation.releaseRoom()
-	p.supervisor.finish(outcome, placement)
+	j.reservation.release()
+}
+
+// release gives back all that a job in a final state still holds.
+func (j *managedJob) release() {
+	j.stopSupervising()
+	j.failover.releaseNext()
+	j.leaveCell()
+	j.slot.release()
 }

@@ -1,4 +1,3 @@
-// Package intake is the manager's loop: hold room, ask GitLab, plan the job, place it, and clear up after it.
 package intake
 
 import (

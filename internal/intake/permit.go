@@ -55,7 +55,7 @@ func (p *requestPermit) releaseEarly() {
 func (p *requestPermit) finish(got requestResult) {
 	if got.Job != nil {
 		p.closeForJob()
-		p.runner.jobs.start(p.runner.newAcceptedJob(got.Answer, p).run)
+		p.runner.acceptJob(got.Answer, p)
 		return
 	}
 	p.close()

@@ -10,60 +10,77 @@ import (
 	"github.com/berth-ci/berth/internal/vault"
 )
 
-// input adds to a job what only the manager can fetch.
-func (r *runner) input(supervisor *supervisor, answer gitlab.Answer, first *cell) (job.Input, error) {
+// loadInput gathers all that the job's plan depends on. That includes its Vault secrets, which only the manager fetches.
+func (j *managedJob) loadInput() error {
+	r := j.runner
+	answer := j.launch.answer
 	if answer.Unreadable != nil {
-		return job.Input{}, job.Failf(gitlab.SystemFailure, "the runner cannot read the job that GitLab sent: %v", answer.Unreadable)
+		return job.Failf(gitlab.SystemFailure, "the runner cannot read the job that GitLab sent: %v", answer.Unreadable)
 	}
-	in := first.input(job.Input{
-		Payload: answer.Job, Record: supervisor.record, GitLab: r.Endpoint, RootCA: answer.RootCA, ContactTimeout: r.manager.options.ContactTimeout,
+	in := j.reservation.cell.localize(job.Input{
+		Payload:        answer.Job,
+		Record:         j.record,
+		GitLab:         r.Endpoint,
+		RootCA:         answer.RootCA,
+		ContactTimeout: r.manager.options.ContactTimeout,
 	})
 	requests, err := job.SecretRequests(in)
 	if err == nil && len(requests) > 0 {
-		in.Secrets, err = vault.Fetch(supervisor.ctx, r.Endpoint, requests)
+		in.Secrets, err = vault.Fetch(j.ctx, r.Endpoint, requests)
 	}
 	// From here on, a failure's message could quote a secret.
 	for _, secret := range in.Secrets {
-		supervisor.record.Masks = append(supervisor.record.Masks, secret.Value)
+		j.record.Masks = append(j.record.Masks, secret.Value)
 	}
-	return in, err
+	j.launch.input = in
+	return err
 }
 
-// input returns the job as it is in this cell.
-func (c *cell) input(in job.Input) job.Input {
+// localize returns the input with this cell's settings, site and name.
+func (c *cell) localize(in job.Input) job.Input {
 	in.Runner = &c.Runner
 	in.Site = c.executor.Site()
 	in.Record.Cell = c.name
 	return in
 }
 
-// buildPlan makes no call.
+// buildPlan builds the plan, and has the executor check it. It does no I/O, so the caches have no URLs yet.
 func (c *cell) buildPlan(in job.Input) (*job.Plan, error) {
 	plan, err := job.Build(in)
-	if err == nil {
-		err = c.executor.Review(plan)
+	if err != nil {
+		return nil, err
 	}
-	return plan, err
+	if err := c.executor.Review(plan); err != nil {
+		return nil, err
+	}
+	return plan, nil
 }
 
+// plan returns a plan that is ready to be placed.
 func (c *cell) plan(ctx context.Context, in job.Input) (*job.Plan, error) {
 	plan, err := c.buildPlan(in)
-	if err == nil && c.bucket != nil && len(plan.Caches) > 0 {
+	if err != nil {
+		return nil, err
+	}
+	if c.bucket != nil && len(plan.Caches) > 0 {
 		c.signCaches(ctx, plan)
 	}
-	return plan, err
+	return plan, nil
 }
 
+// replan overwrites plan with one for another site, and keeps its preamble.
 func (c *cell) replan(ctx context.Context, in job.Input, site job.Site, plan *job.Plan) error {
 	in.Site = site
 	fresh, err := c.plan(ctx, in)
-	if err == nil {
-		fresh.Preamble = plan.Preamble
-		*plan = *fresh
+	if err != nil {
+		return err
 	}
-	return err
+	fresh.Preamble = plan.Preamble
+	*plan = *fresh
+	return nil
 }
 
+// signCaches gives the plan's caches their signed URLs. If it cannot, the job runs without them, and is told so.
 func (c *cell) signCaches(ctx context.Context, plan *job.Plan) {
 	expiry, err := c.bucket.Sign(ctx, plan.Caches, plan.Record.TokenExpiry())
 	switch {
