@@ -19,9 +19,6 @@ const expiredTokenTimeout = 5 * time.Second
 // If the manager exits first, the job stays in its executor, so that the next manager reports it.
 func (j *managedJob) report() jobState {
 	j.failover.releaseNext()
-	if j.launch != nil && j.launch.preamble.isEmpty() { // it was never planned, so its log has no first lines yet
-		j.appendToLog(j.runner.firstLines(&job.Plan{Record: j.record}, j.reservation.cell, true))
-	}
 	j.reservation.releaseRoom()
 	j.stopSupervising()
 
@@ -69,6 +66,9 @@ func (j *managedJob) recordFailure(failure *job.Failure, log *slog.Logger) {
 
 // sendFailure ends the job's log with the failure, and sends the final state. It retries through an outage.
 func (j *managedJob) sendFailure(failure *job.Failure) error {
+	if j.launch != nil {
+		j.completePreamble()
+	}
 	var lastLine bytes.Buffer
 	jobLog := joblog.New(&lastLine, j.record.LogOptions())
 	if j.status.Running {

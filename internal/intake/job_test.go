@@ -228,7 +228,7 @@ func TestAPodIsRemovedOnceItsTokenHasExpiredInAnOutage(t *testing.T) {
 	})
 }
 
-func TestNoLostReplyRepeatsALineOrAFinalState(t *testing.T) {
+func TestNoLostReplyRepeatsOrDropsALineOrAFinalState(t *testing.T) {
 	// The calls are: the first lines, the line of the executor, the log's size, the failure's line, and the final state.
 	for lost := range int32(5) {
 		withFixture(t, func(t *testing.T, f *fixture) {
@@ -245,7 +245,7 @@ func TestNoLostReplyRepeatsALineOrAFinalState(t *testing.T) {
 				return errors.New("there is no quota")
 			}})
 			f.start(testConfig{})
-			f.enqueue().expectFailed(gitlab.SystemFailure, "there is no quota")
+			f.enqueue().expectFailed(gitlab.SystemFailure, "Waiting for quota", "there is no quota")
 			if calls.Load() <= lost {
 				t.Errorf("there were only %d calls, so no reply was lost", calls.Load())
 			}
@@ -259,6 +259,18 @@ func TestAJobIsPlacedAlthoughItsFirstLinesCannotBeSent(t *testing.T) {
 		placed := f.enqueueSpec(gitlabsim.Spec{Edit: func(*gitlab.Payload) { f.gitlab.SetOutage(gitlabsim.Hang) }})
 		contains(t, "the plan's preamble", string(placed.pod().order.Plan.Preamble), "Running with berth")
 		f.gitlab.SetOutage(gitlabsim.None)
+	})
+}
+
+func TestTheFirstLinesAreSentLateIfNoAgentEverRuns(t *testing.T) {
+	withFixture(t, func(_ *testing.T, f *fixture) {
+		f.cluster.set("a", refusing)
+		f.cluster.set("b", refuseWith(errors.New("there is no quota")))
+		f.start(withCells("a", "b"))
+		failed := f.enqueueSpec(gitlabsim.Spec{Edit: func(*gitlab.Payload) { f.gitlab.SetOutage(gitlabsim.BadGateway) }})
+		f.gitlab.SetOutage(gitlabsim.None)
+		pass(5 * time.Second)
+		failed.expectFailed(gitlab.SystemFailure, "Leaving cell a", "Using cell b", "there is no quota")
 	})
 }
 

@@ -54,6 +54,25 @@ func (j *managedJob) addPreambleLine(line string) {
 	j.addToPreamble(text.Bytes())
 }
 
+// completePreamble sends the part of the preamble that GitLab lacks, for a job that has ended without an agent to do so.
+// It retries through an outage.
+func (j *managedJob) completePreamble() {
+	p := &j.launch.preamble
+	if p.isEmpty() { // the job was never planned
+		p.text = j.runner.firstLines(&job.Plan{Record: j.record}, j.reservation.cell, true)
+	}
+	ctx, cancel := j.contextUntilTokenExpires()
+	defer cancel()
+	for p.stored < int64(len(p.text)) {
+		size, err := j.appendThroughOutage(ctx, p.stored, p.text[p.stored:])
+		if err != nil || size <= p.stored {
+			j.log.Debug("The log's first lines could not be sent", "error", err)
+			return
+		}
+		p.stored = size // it is short of the end if an earlier append arrived and its reply was lost
+	}
+}
+
 // firstLines returns the lines that say where a job is about to run. withVersion puts the runner's version and name before them.
 func (r *runner) firstLines(plan *job.Plan, c *cell, withVersion bool) []byte {
 	var text bytes.Buffer
