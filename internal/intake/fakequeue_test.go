@@ -34,7 +34,7 @@ type fakeServer struct {
 	intercept func(n int, version string) *requestResult
 }
 
-// fakeQueue is Workhorse, Rails and the entry's capacity, for pollers that run on synctest's clock.
+// fakeQueue is Workhorse, Rails and the runner's capacity, for pollers that run on synctest's clock.
 type fakeQueue struct {
 	*pollers
 	stop context.CancelFunc

@@ -19,17 +19,17 @@ func TestIdleRequestsAndPickup(t *testing.T) {
 		// most is the requests in an idle minute, with 1 poller and with 17.
 		most   [2]int
 		pickup time.Duration
-		// searches is true if an idle entry makes Rails search the queue.
+		// searches is true if an idle runner makes Rails search the queue.
 		searches bool
 	}{
 		{name: "no long polling", most: [2]int{20, 20}, pickup: checkInterval + atOnce},
-		{name: "the default hold", server: fakeServer{longPoll: workhorseDefault}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
-		{name: "a hold of 5 ms", server: fakeServer{longPoll: 5 * ms}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
-		{name: "a hold of 500 ms", server: fakeServer{longPoll: 500 * ms}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
-		{name: "a hold of 1 s", server: fakeServer{longPoll: time.Second}, most: [2]int{60, 60}, pickup: atOnce},
-		{name: "a hold of 2 s", server: fakeServer{longPoll: 2 * time.Second}, most: [2]int{30, 30}, pickup: atOnce},
-		{name: "a hold of 5 s", server: fakeServer{longPoll: 5 * time.Second}, most: [2]int{12, 20}, pickup: atOnce},
-		{name: "a hold of 50 s", server: fakeServer{longPoll: usualLongPoll}, most: [2]int{3, 41}, pickup: atOnce, searches: true},
+		{name: "Workhorse's default", server: fakeServer{longPoll: workhorseDefault}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
+		{name: "long polls of 5 ms", server: fakeServer{longPoll: 5 * ms}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
+		{name: "long polls of 500 ms", server: fakeServer{longPoll: 500 * ms}, most: [2]int{20, 20}, pickup: checkInterval + atOnce},
+		{name: "long polls of 1 s", server: fakeServer{longPoll: time.Second}, most: [2]int{60, 60}, pickup: atOnce},
+		{name: "long polls of 2 s", server: fakeServer{longPoll: 2 * time.Second}, most: [2]int{30, 30}, pickup: atOnce},
+		{name: "long polls of 5 s", server: fakeServer{longPoll: 5 * time.Second}, most: [2]int{12, 20}, pickup: atOnce},
+		{name: "long polls of 50 s", server: fakeServer{longPoll: usualLongPoll}, most: [2]int{3, 41}, pickup: atOnce, searches: true},
 		{name: "a slow Rails", server: fakeServer{longPoll: workhorseDefault, search: 4 * time.Second}, most: [2]int{20, 20}, pickup: checkInterval + 4*time.Second + atOnce},
 		{name: "a slow network", server: fakeServer{longPoll: workhorseDefault, latency: 2 * time.Second}, most: [2]int{12, 20}, pickup: checkInterval + 2*time.Second + atOnce},
 	} {
@@ -47,7 +47,7 @@ func TestIdleRequestsAndPickup(t *testing.T) {
 						t.Errorf("%d requests in %d minutes, want at most %d in each", idle.requests, minutes, test.most[i])
 					}
 					if !test.searches && idle.searches+idle.withoutVersion > 0 {
-						t.Errorf("an idle entry did not send the current version: %+v", idle)
+						t.Errorf("an idle runner did not send the current version: %+v", idle)
 					}
 					const jobs = 40
 					for n := range jobs {
@@ -72,7 +72,7 @@ func TestABacklogSoonHasEveryPoller(t *testing.T) {
 			time.Sleep(time.Minute)
 			q.enqueueIn(ms, 340) // 20 rounds
 			if got := q.measure(checkInterval + 25*100*ms); got.jobs != 340 {
-				t.Errorf("with a hold of %s, %d jobs were taken", longPoll, got.jobs)
+				t.Errorf("with long polls of %s, %d jobs were taken", longPoll, got.jobs)
 			}
 		})
 	}
@@ -178,7 +178,7 @@ func TestScarceRoomSendsNoVersionToAServerThatMayHold(t *testing.T) {
 			time.Sleep(time.Minute)
 			got := q.measure(time.Minute)
 			if got.requests < 19 || got.requests > 20 || (got.withoutVersion < got.requests) != wantVersion {
-				t.Errorf("with a hold of %s: %+v", longPoll, got)
+				t.Errorf("with long polls of %s: %+v", longPoll, got)
 			}
 		})
 	}

@@ -58,7 +58,7 @@ func TestSlots(t *testing.T) {
 			b.release()
 			w.expect("a2")
 		},
-		"an entry at its limit does not hold up those behind it": func(ctx context.Context, w *waiters) {
+		"a runner at its limit does not hold up those behind it": func(ctx context.Context, w *waiters) {
 			w.limiter.setConcurrent(3)
 			a := w.join(ctx, "a1", 1, requestPriority)
 			w.join(ctx, "a2", 1, requestPriority)
