@@ -28,7 +28,7 @@ func assemble(ctx context.Context, settings executor.Settings) (provider pool.Pr
 		return nil, nil, err
 	}
 	if runner.Executor == config.ExecutorInstance {
-		return provider, onMachine{runner, containers.ssh}, nil
+		return provider, onMachine{runner: runner, ssh: containers.ssh, findAgent: executor.FindAgent}, nil
 	}
 	containers.template, err = jobspec.NewTemplate(runner)
 	return provider, containers, err

@@ -72,9 +72,19 @@ type kind interface {
 }
 
 // Open lists the machines, and connects to those that there are.
-func (p *Pools) Open(ctx context.Context, settings executor.Settings) (_ *Executor, err error) {
+func (p *Pools) Open(ctx context.Context, settings executor.Settings) (*Executor, error) {
+	provider, kind, err := assemble(ctx, settings)
+	if err != nil {
+		return nil, err
+	}
+	return p.openWith(ctx, settings, provider, kind)
+}
+
+// openWith is Open for a provider and a kind that exist already.
+func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provider pool.Provider, kind kind) (*Executor, error) {
 	limits := LimitsOf(settings.Runner)
 	e := &Executor{
+		kind: kind, provider: provider,
 		settings: &settings.Runner.Autoscaler, limits: limits, images: &p.images, log: settings.Log, metrics: p.forEntry(entry{settings.Runner.Label(), settings.Runner.Cell.Name}),
 		hello:   keeper.Hello{Owner: settings.Owner, Manager: strings.ToLower(rand.Text()[:10]), Capacity: limits.Capacity, MaxUses: limits.MaxUses},
 		listNow: make(chan struct{}, 1), decideNow: make(chan struct{}, 1),
@@ -85,9 +95,6 @@ func (p *Pools) Open(ctx context.Context, settings executor.Settings) (_ *Execut
 		return nil, err
 	}
 	e.fleet = pool.NewFleet(limits, policies)
-	if e.provider, e.kind, err = assemble(ctx, settings); err != nil {
-		return nil, err
-	}
 	e.open, e.close = context.WithCancel(context.Background())
 	if err := e.list(ctx); err != nil {
 		e.close()

@@ -26,6 +26,8 @@ import (
 type onMachine struct {
 	runner *config.Runner
 	ssh    *connector
+	// findAgent returns the path of the agent's program for a platform.
+	findAgent func(ctx context.Context, system, architecture string) (string, error)
 }
 
 // Site is a guess until the job has its machine, where the plan is made again.
@@ -71,7 +73,7 @@ func (h *bareHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
 		return nil, cmp.Or(err, fmt.Errorf("it answers uname with %.100q", said))
 	}
 	h.home.Store(&facts[2])
-	program, err := executor.FindAgent(ctx, strings.ToLower(facts[0]), cmp.Or(architectures[facts[1]], facts[1]))
+	program, err := h.findAgent(ctx, strings.ToLower(facts[0]), cmp.Or(architectures[facts[1]], facts[1]))
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,223 @@
+package vm
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/pool"
+	"github.com/berth-ci/berth/internal/sshlink/sshtest"
+)
+
+// eventually polls in real time, for tests that run processes.
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for !holds() {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting until %s", what)
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// sshMachine is a provider with one machine, which is an SSH server on loopback.
+type sshMachine struct {
+	*sshtest.Server
+	t      *testing.T
+	runner *config.Runner
+	agents fakeAgents
+}
+
+func newSSHMachine(t *testing.T, options sshtest.Options, autoscalerLines ...string) *sshMachine {
+	t.Helper()
+	m := &sshMachine{t: t, agents: fakeAgents(t.TempDir())}
+	m.Server = sshtest.Start(t, options)
+	m.runner = parseRunner(t, append(autoscalerLines, "capacity_per_instance = 2", "max_instances = 1", keepOneSlot)...)
+	m.runner.Autoscaler.Connector.KeyPath = m.ClientKeyPath
+	return m
+}
+
+func (m *sshMachine) List(context.Context) (pool.Listing, error) {
+	return pool.Listing{Instances: []pool.Instance{{ID: "m1", State: pool.StateRunning, Address: m.Address}}}, nil
+}
+
+func (m *sshMachine) Create(context.Context, int) error {
+	m.t.Error("a machine was created")
+	return nil
+}
+
+func (m *sshMachine) Delete(context.Context, []string) error {
+	m.t.Error("the machine was deleted")
+	return nil
+}
+
+// instanceKind returns the instance executor's kind. The agent that it installs is a script that runs this program.
+func (m *sshMachine) instanceKind() kind {
+	m.t.Helper()
+	self, err := os.Executable()
+	must(m.t, err)
+	program := filepath.Join(m.t.TempDir(), "berth-agent")
+	text := fmt.Sprintf("#!/bin/sh\n%s=%s exec %s \"$@\"\n", agentsVariable, script.Quote(string(m.agents)), script.Quote(self))
+	must(m.t, os.WriteFile(program, []byte(text), 0o600))
+	connector, err := newConnector(&m.runner.Autoscaler, m)
+	must(m.t, err)
+	findAgent := func(context.Context, string, string) (string, error) { return program, nil }
+	return onMachine{runner: m.runner, ssh: connector, findAgent: findAgent}
+}
+
+// startManager returns once the manager has logged that text.
+func (m *sshMachine) startManager(kind kind, logged string) *testManager {
+	m.t.Helper()
+	manager := startManagerOf(m.t, executor.Settings{Runner: m.runner, Owner: "runner"}, m, kind)
+	eventually(m.t, "the log has "+logged, func() bool { return strings.Contains(manager.output.String(), logged) })
+	return manager
+}
+
+func TestAMachineIsPreparedOnceForAllManagers(t *testing.T) {
+	t.Parallel()
+	machine := newSSHMachine(t, sshtest.Options{}, `instance_ready_command = "echo 'it ran' >>ready.log"`)
+	installedAgent := func() os.FileInfo {
+		paths, _ := filepath.Glob(machine.Home + "/.berth/*/berth-agent*")
+		if len(paths) != 1 {
+			t.Fatalf("the machine has the agents %q", paths)
+		}
+		info, err := os.Stat(paths[0])
+		must(t, err)
+		return info
+	}
+	machine.startManager(machine.instanceKind(), "Machine found")
+	first := installedAgent()
+	machine.startManager(machine.instanceKind(), "Machine found")
+	if !os.SameFile(first, installedAgent()) {
+		t.Error("the agent was copied again")
+	}
+	if log, _ := os.ReadFile(machine.Home + "/ready.log"); string(log) != "it ran\n" {
+		t.Errorf("the ready command wrote %q", log)
+	}
+}
+
+func TestAMachineWhoseReadyCommandFailsGetsNoJob(t *testing.T) {
+	t.Parallel()
+	machine := newSSHMachine(t, sshtest.Options{}, `instance_ready_command = "echo no disk; exit 3"`)
+	machine.startManager(machine.instanceKind(), `instance_ready_command failed: exit status 3: \"no disk\"`).expectNoRoom()
+}
+
+func TestAMachineWithGitLabRunnersCheckoutsGetsNoJob(t *testing.T) {
+	t.Parallel()
+	machine := newSSHMachine(t, sshtest.Options{})
+	must(t, os.MkdirAll(filepath.Join(machine.Home, "builds", gitlab.ShortToken(machine.runner.Token)), 0o700))
+	machine.startManager(machine.instanceKind(), "Machine is left alone").expectNoRoom()
+}
+
+func TestAJobIsPlannedForItsMachinesHomeAndOutlivesALostConnection(t *testing.T) {
+	t.Parallel()
+	machine := newSSHMachine(t, sshtest.Options{})
+	machine.runner.CacheDir = "/var/cache/../ci"
+	m := machine.startManager(machine.instanceKind(), "Machine found")
+	j := newJob(t, 1, m.reserve())
+	var site job.Site
+	j.order.Replan = func(given job.Site) error {
+		site = given
+		return nil
+	}
+	m.start(j)
+	if site.BuildsDir != machine.Home+"/builds" || site.CacheDir != "/var/ci" {
+		t.Errorf("it was planned for %+v", site)
+	}
+
+	eventually(t, "the job runs", func() bool { return machine.agents.isRunning(1) })
+	machine.Disconnect()
+	machine.agents.end(t, 1, job.Outcome{Reported: true}.Encode())
+	if outcome := j.await(); !outcome.Reported || machine.agents.starts(1) != 1 {
+		t.Errorf("it started %d times, and ended with %+v", machine.agents.starts(1), outcome)
+	}
+	must(t, j.placement.Remove(t.Context()))
+}
+
+// lossyKind is the instance executor on a fake cloud. The connection breaks at the first request to start a job.
+type lossyKind struct {
+	*fakeCloud
+	runner *config.Runner
+	// delivers means that the request arrives, and only its reply is lost.
+	delivers bool
+	lost     atomic.Bool
+}
+
+func (k *lossyKind) hostFor(m *machine) host {
+	bare := &bareHost{onMachine: onMachine{runner: k.runner}, machine: m}
+	bare.home.Store(new("/home/ci"))
+	return lossyHost{host: k.fakeCloud.hostFor(m), bare: bare, kind: k}
+}
+
+type lossyHost struct {
+	host
+	bare *bareHost
+	kind *lossyKind
+}
+
+func (h lossyHost) place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+	return h.bare.place(ctx, order)
+}
+
+func (h lossyHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
+	conn, err := h.host.connect(ctx)
+	return &lossyConn{ReadWriteCloser: conn, kind: h.kind}, err
+}
+
+type lossyConn struct {
+	io.ReadWriteCloser
+	kind   *lossyKind
+	broken atomic.Bool
+}
+
+func (c *lossyConn) Write(request []byte) (int, error) {
+	if !bytes.Contains(request, []byte(`"Op":"start"`)) || c.kind.lost.Swap(true) {
+		return c.ReadWriteCloser.Write(request)
+	}
+	c.broken.Store(true)
+	if c.kind.delivers {
+		return c.ReadWriteCloser.Write(request)
+	}
+	return len(request), c.Close()
+}
+
+func (c *lossyConn) Read(p []byte) (int, error) {
+	n, err := c.ReadWriteCloser.Read(p)
+	if c.broken.Load() {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func TestAJobRunsOnceWhetherItsStartOrTheReplyIsLost(t *testing.T) {
+	for delivers, placedAgain := range map[bool]int{false: 1, true: 0} {
+		agents := fakeAgents(t.TempDir())
+		t.Setenv(agentsVariable, string(agents))
+		agents.end(t, 1, job.Outcome{Reported: true}.Encode()) // the fake clock stands still while the agent's process runs
+		inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
+			cloud.add(faults{})
+			runner := parseRunner(t, keepIdle)
+			kind := &lossyKind{fakeCloud: cloud, runner: runner, delivers: delivers}
+			m := startManagerOf(t, executor.Settings{Runner: runner, Owner: "runner"}, cloud, kind)
+			j := m.run(1)
+			if outcome := j.await(); !outcome.Reported || agents.starts(1) != 1 {
+				t.Errorf("it started %d times, and ended with %+v", agents.starts(1), outcome)
+			}
+			m.expectLogged("Job is placed again", placedAgain)
+			must(t, j.placement.Remove(t.Context()))
+		})
+	}
+}

@@ -1,0 +1,141 @@
+package vm
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+func TestAJobsLogShowsTheMachinesAddressesIfAskedTo(t *testing.T) {
+	inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
+		cloud.add(faults{})
+		j := startManager(t, cloud, "log_internal_ip = true", "log_external_ip = true", keepIdle).run(1)
+		if j.output.String() != "Using machine m1 internal-m1 external-m1\n" {
+			t.Errorf("the job's log is %q", &j.output)
+		}
+	})
+}
+
+func TestAJobThatRanIsNotPlacedAgainWhenItsMachineGoes(t *testing.T) {
+	inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
+		j := startManager(t, cloud).run(1)
+		time.Sleep(time.Second)
+		cloud.terminate("m1")
+		j.expectFailure(job.CauseNodeLost, "the machine m1 has gone")
+		if j.placement.NeverRan() || cloud.startsOf(1) != 1 {
+			t.Errorf("it started %d times, and NeverRan is %t", cloud.startsOf(1), j.placement.NeverRan())
+		}
+		must(t, j.placement.Remove(t.Context()))
+	})
+}
+
+func TestAJobThatNeverStartedIsPlacedAgainWhenItsMachineGoes(t *testing.T) {
+	inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
+		cloud.add(faults{holdsJobs: true})
+		j := startManager(t, cloud, keepIdle).run(1)
+		cloud.terminate("m1")
+		time.Sleep(2 * settleTime)
+		cloud.succeed(j)
+		if j.placement.Node() != "m2" || !strings.Contains(j.output.String(), "The machine was lost before the job started") {
+			t.Errorf("it ran on %s, and its log is %q", j.placement.Node(), &j.output)
+		}
+	})
+}
+
+func TestAJobIsTriedOnAtMostThreeMachines(t *testing.T) {
+	inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
+		cloud.newMachines.holdsJobs = true
+		j := startManager(t, cloud).run(1)
+		for i := range 3 {
+			cloud.terminate(fmt.Sprintf("m%d", i+1))
+			time.Sleep(2 * settleTime)
+		}
+		j.expectFailure(job.CauseNodeLost, "the machine m3 has gone")
+		if !j.placement.NeverRan() {
+			t.Error("it may not be tried in another cell")
+		}
+		cloud.expectMachines(t, 3)
+	})
+}
+
+func TestAJobIsNotPlacedAgainIfAnotherManagerMayHaveStartedIt(t *testing.T) {
+	inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
+		cloud.add(faults{holdsJobs: true})
+		startManager(t, cloud, keepIdle)
+		j := startManager(t, cloud, keepIdle).run(1)
+		cloud.terminate("m1")
+		j.expectFailure(job.CauseNodeLost, "the machine m1 has gone")
+		if j.placement.NeverRan() {
+			t.Error("it may be tried in another cell")
+		}
+		cloud.expectMachines(t, 1)
+	})
+}
+
+func TestAJobIsNotPlacedAgainWhileItsSilentMachineStillExists(t *testing.T) {
+	inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
+		machine := cloud.add(faults{holdsJobs: true})
+		j := startManager(t, cloud, keepIdle).run(1)
+		cloud.disconnect(machine, errNoRoute)
+		j.expectFailure(job.CauseNodeLost, "the machine m1 stopped answering: no route to host")
+		if j.placement.NeverRan() {
+			t.Error("it may be tried in another cell")
+		}
+		expectError(t, j.placement.Remove(t.Context()), "machine m1: context deadline exceeded")
+		cloud.expectMachines(t, 1)
+	})
+}
+
+func TestAJobThatItsMachineRefusesHasNeverRunOnlyIfNothingOfItIsLeft(t *testing.T) {
+	refusal := errors.New("no space left")
+	for placeErr, neverRan := range map[error]bool{refusal: false, executor.Unstarted(refusal): true} {
+		inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
+			cloud.add(faults{placeErr: placeErr})
+			m := startManager(t, cloud, keepIdle)
+			j := m.run(1)
+			j.expectFailure("", "no space left")
+			if j.placement.NeverRan() != neverRan {
+				t.Errorf("NeverRan is %t after %#v", !neverRan, placeErr)
+			}
+			must(t, j.placement.Remove(t.Context()))
+			if seats := m.Seats(); len(seats) != 0 {
+				t.Errorf("it still holds %v", seats)
+			}
+		})
+	}
+}
+
+func TestTheSlotOfAJobThatLeftNothingIsFreedByTheNextManager(t *testing.T) {
+	inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
+		cloud.add(faults{placeErr: errors.New("no space left")})
+		first := startManager(t, cloud, keepIdle)
+		first.run(1).await()
+		first.exit()
+
+		second := startManager(t, cloud, keepIdle)
+		time.Sleep(time.Second)
+		if seats := second.Seats(); len(seats) != 1 {
+			t.Fatalf("the machine's jobs hold %v", seats)
+		}
+		if adopted := second.Adopt(t.Context()); len(adopted) != 0 || len(second.Seats()) != 0 {
+			t.Errorf("%d jobs were adopted, and the machine's jobs hold %v", len(adopted), second.Seats())
+		}
+	})
+}
+
+func TestAJobIsWarnedThatItsCacheEndsWithItsMachine(t *testing.T) {
+	inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
+		m := startManager(t, cloud)
+		uncached := &job.Plan{}
+		cached := &job.Plan{Caches: []job.Cache{{Save: &job.CacheObject{File: "/cache/key"}}}}
+		must(t, errors.Join(m.Review(uncached), m.Review(cached)))
+		if len(uncached.Warnings) != 0 || len(cached.Warnings) != 1 {
+			t.Errorf("got %q without a cache, and %q with one", uncached.Warnings, cached.Warnings)
+		}
+	})
+}
