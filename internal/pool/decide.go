@@ -99,7 +99,7 @@ func (f *Fleet) decide(now time.Time, c census, wanted int, idleTime time.Durati
 	limits, leaving := f.limits, 0
 	d.Overdue = f.pending.late(limits.BootTimeout, now)
 	if short := wanted - c.spare; short > 0 && !now.Before(f.restUntil) {
-		d.Create = min(limits.MachinesFor(short), headroom(limits.MaxMachines, c.total), headroom(limits.MaxGrowth, c.growing), int(f.tokensAt(now)))
+		d.Create = min(limits.MachinesFor(short), headroom(limits.MaxMachines, c.total), headroom(limits.MaxGrowth, c.growing), f.tokensAt(now))
 	}
 	var idle []*Machine
 	for _, m := range f.machines {

@@ -94,7 +94,9 @@ func TestTheThrottleRefills(t *testing.T) {
 	fleet := fleetOf(t, Limits{Rate: 2, Burst: 10}, schedule.Policy{IdleCount: 100})
 	expect(t, fleet.Decide(start, 0), 10)
 	fleet.BeginCreating(10, start)
+	expect(t, fleet.Decide(start.Add(499*time.Millisecond), 0), 0)
 	expect(t, fleet.Decide(start.Add(2*time.Second), 0), 4)
+	expect(t, fleet.Decide(start.Add(time.Hour), 0), 10)
 }
 
 func TestOneListingDoesNotEndAMachineThatAnswers(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/berth-ci/berth/internal/schedule"
 )
 
@@ -91,14 +93,17 @@ type Fleet struct {
 
 	failures  int
 	restUntil time.Time
-	// tokens were in the bucket at filled.
-	tokens float64
-	filled time.Time
+	// throttle has a token for each machine that may be created. It is nil without Limits.Rate.
+	throttle *rate.Limiter
 }
 
 // NewFleet returns a fleet that decides nothing until it has been shown a listing.
 func NewFleet(limits Limits, policies schedule.Policies) *Fleet {
-	return &Fleet{limits: limits, policies: policies, byID: map[string]*Machine{}, tokens: float64(limits.Burst)}
+	f := &Fleet{limits: limits, policies: policies, byID: map[string]*Machine{}}
+	if limits.Rate > 0 {
+		f.throttle = rate.NewLimiter(rate.Limit(limits.Rate), limits.Burst)
+	}
+	return f
 }
 
 // Machines returns the fleet's own, which only it may change.
@@ -209,7 +214,9 @@ func (f *Fleet) BeginDeleting(m *Machine, now time.Time) {
 
 // BeginCreating notes that the provider is about to be asked.
 func (f *Fleet) BeginCreating(count int, now time.Time) *Order {
-	f.tokens, f.filled = f.tokensAt(now)-float64(count), now
+	if f.throttle != nil {
+		f.throttle.ReserveN(now, count)
+	}
 	order := &Order{owed: count}
 	f.orders = append(f.orders, order)
 	return order
@@ -231,11 +238,12 @@ func (f *Fleet) fail(now time.Time) {
 	}
 }
 
-func (f *Fleet) tokensAt(now time.Time) float64 {
-	if f.limits.Rate == 0 {
+// tokensAt returns how many machines the throttle lets be created.
+func (f *Fleet) tokensAt(now time.Time) int {
+	if f.throttle == nil {
 		return math.MaxInt32
 	}
-	return min(f.tokens+now.Sub(f.filled).Seconds()*f.limits.Rate, float64(f.limits.Burst))
+	return int(f.throttle.TokensAt(now))
 }
 
 // Expecting reports whether a listing is likely to bring news soon.
