@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
@@ -48,7 +47,7 @@ func (g *Group) lastLaunches(ctx context.Context) (launches []types.Activity, er
 			return nil, err
 		}
 		for _, activity := range page.Activities {
-			if !strings.HasPrefix(aws.ToString(activity.Description), "Launching") { // no field gives its kind
+			if !isLaunch(activity) {
 				continue
 			}
 			launches = append(launches, activity)

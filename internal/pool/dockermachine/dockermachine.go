@@ -220,12 +220,10 @@ func (p *Provider) Daemon(ctx context.Context, name string) (host, certificates 
 // If it is stopped or gone, it is listed as deleting from then on.
 func (p *Provider) Probe(ctx context.Context, name string) {
 	status, err := run(ctx, "status", name)
-	if err != nil && !missing.MatchString(err.Error()) || err == nil && !slices.Contains([]string{"Stopped", "Stopping", "Saved", "NotFound"}, status) {
+	if !hasEnded(status, err) {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.ended[name] = "docker-machine status says " + cmp.Or(status, "that it does not exist")
 }
-
-var missing = regexp.MustCompile(`(?i)not ?found|does not exist`)

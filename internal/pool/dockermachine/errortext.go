@@ -1,0 +1,22 @@
+package dockermachine
+
+import (
+	"regexp"
+	"slices"
+)
+
+// This file has every decision that rests on the text that docker-machine prints. Its exit status is the same for all failures.
+
+// endedStatuses are what `docker-machine status` prints for a machine that no longer runs.
+var endedStatuses = []string{"Stopped", "Stopping", "Saved", "NotFound"}
+
+// notFound matches the drivers' errors for a machine that no longer exists.
+var notFound = regexp.MustCompile(`(?i)not ?found|does not exist`)
+
+// hasEnded reports whether the result of `docker-machine status` says that the machine is stopped or gone.
+func hasEnded(status string, err error) bool {
+	if err == nil {
+		return slices.Contains(endedStatuses, status)
+	}
+	return notFound.MatchString(err.Error())
+}
