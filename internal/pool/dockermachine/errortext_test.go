@@ -52,7 +52,7 @@ func TestAMachineHasEndedIfItsStatusIsStopped(t *testing.T) {
 	}
 }
 
-// The messages are those that docker-machine, its drivers and their clouds have given to other users.
+// The messages are those that docker-machine, its drivers and their clouds have given to other users, and one of bash's.
 func TestAMachineHasEndedIfItsDriverCannotFindIt(t *testing.T) {
 	for _, c := range []struct {
 		name, message string
@@ -63,6 +63,9 @@ func TestAMachineHasEndedIfItsDriverCannotFindIt(t *testing.T) {
 		{"vSphere", "vm 'tools-4ddfc6b1-544b-4004-8a44-603c6f2e5a16' not found", pool.StateDeleting},
 		{"VirtualBox", "error getting state for host dev: machine does not exist", pool.StateDeleting},
 		{"the store", `Host does not exist: "collab-manager-1"`, pool.StateDeleting},
+		{"a missing driver", `Driver "virtualbox" not found. Do you have the plugin binary accessible in your PATH?`, pool.StateRunning},
+		{"a missing driver, by name", `Driver "aliyunecs" not found. Do you have the plugin binary "docker-machine-driver-aliyunecs" accessible in your PATH?`, pool.StateRunning},
+		{"a wrapper script's missing program", "/usr/local/bin/docker-machine: line 2: aws: command not found", pool.StateRunning},
 		{"wrong credentials", "Non-200 API response: code=401 message=AWS was not able to validate the provided access credentials", pool.StateRunning},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -71,4 +74,10 @@ func TestAMachineHasEndedIfItsDriverCannotFindIt(t *testing.T) {
 			expectStateAfterProbe(t, provider, name, c.want)
 		})
 	}
+}
+
+func TestAMachineHasNotEndedBecauseDockerMachineItselfIsMissing(t *testing.T) {
+	provider, name := storeWithOneMachine(t, "echo Running")
+	must(t, os.Remove(filepath.Join(Store(), program)))
+	expectStateAfterProbe(t, provider, name, pool.StateRunning)
 }
