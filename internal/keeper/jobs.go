@@ -33,9 +33,11 @@ type watch struct {
 }
 
 func newJobs(serving context.Context, dir string, owner job.Owner) *jobs {
-	return &jobs{serving: serving, watched: map[int64]*watch{}, executor: sync.OnceValues(func() (*shell.Executor, error) {
-		return shell.Open(executor.Settings{Runner: &config.Runner{}, Owner: owner, Log: slog.New(slog.DiscardHandler)}, shell.Options{StateDir: dir})
-	})}
+	openExecutor := func() (*shell.Executor, error) {
+		settings := executor.Settings{Runner: &config.Runner{}, Owner: owner, Log: slog.New(slog.DiscardHandler)}
+		return shell.Open(settings, shell.Options{StateDir: dir})
+	}
+	return &jobs{serving: serving, executor: sync.OnceValues(openExecutor), watched: map[int64]*watch{}}
 }
 
 func (j *jobs) start(encodedPlan []byte) error {
@@ -48,10 +50,11 @@ func (j *jobs) start(encodedPlan []byte) error {
 		return err
 	}
 	placement, err := host.Place(j.serving, executor.Order{Plan: plan})
-	if err == nil {
-		j.watch(placement)
+	if err != nil {
+		return err
 	}
-	return err
+	j.watch(placement)
+	return nil
 }
 
 func (j *jobs) watch(placement executor.Placement) {

@@ -66,7 +66,8 @@ func TestOfManyManagersOneBooksASingleUseMachineOrRetiresIt(t *testing.T) {
 				}
 			})
 		}
-		if managers.Wait(); won[0].Load()+min(won[1].Load(), 1) != 1 {
+		managers.Wait()
+		if won[0].Load()+min(won[1].Load(), 1) != 1 {
 			t.Fatalf("%d booked it, and %d retired it", won[0].Load(), won[1].Load())
 		}
 	}

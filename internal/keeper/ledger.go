@@ -54,54 +54,88 @@ func (l Ledger) Reserved() (count int) {
 
 // Apply carries out one manager's request, and returns false if it is refused. Living are the managers that are connected.
 func (l *Ledger) Apply(from Hello, request Request, living []string, now time.Time) bool {
-	// A reservation ends with its manager's connection. A job does not.
-	l.Slots = slices.DeleteFunc(slices.Clone(l.Slots), func(slot Slot) bool {
-		return slot.Job == 0 && (!slices.Contains(living, slot.Manager) || request.Op == Greet && slot.Manager == from.Manager)
-	})
-	if l.Owner == "" || l.Owner != from.Owner && len(l.Slots) == 0 && len(living) <= 1 { // nobody has a claim on it
-		l.Version, l.Owner, l.IdleSince = max(l.Version, ledgerVersion), from.Owner, now
+	l.dropEndedReservations(from, request.Op, living)
+	unused := len(l.Slots) == 0 && len(living) <= 1
+	if l.Owner == "" || (l.Owner != from.Owner && unused) {
+		l.Version = max(l.Version, ledgerVersion)
+		l.Owner = from.Owner
+		l.IdleSince = now
 	}
 	if l.Owner != from.Owner {
 		return false
 	}
+
 	slot := request.Slot
 	slot.Manager = from.Manager
-	at := slices.IndexFunc(l.Slots, func(other Slot) bool {
-		return other.Job == slot.Job && (slot.Job != 0 || other.Manager == slot.Manager)
-	})
 	switch request.Op {
 	case Reserve:
 		return l.claim(from, slot)
 	case Book:
 		if request.Reserved {
-			l.Apply(from, Request{Op: Release}, living, now)
+			l.release(Slot{Manager: from.Manager}, living, now)
 		}
 		if !l.claim(from, slot) {
 			return false
 		}
 		l.Uses++
 	case Take:
-		if at < 0 {
-			l.Slots = append(l.Slots, slot)
-		} else {
-			l.Slots[at] = slot
-		}
+		l.takeOver(slot)
 	case Release:
-		if at < 0 || l.Slots[at].Manager != from.Manager && slices.Contains(living, l.Slots[at].Manager) {
-			return at < 0
-		}
-		if l.Slots = slices.Delete(l.Slots, at, at+1); slot.Job != 0 {
-			l.IdleSince = now
-		}
+		return l.release(slot, living, now)
 	case Retire:
-		l.Retired = l.Retired || len(l.Slots) == 0
+		if len(l.Slots) == 0 {
+			l.Retired = true
+		}
 		return l.Retired
 	}
 	return true
 }
 
+// dropEndedReservations removes the reservations of connections that have closed. A job's slot outlasts its manager's connection.
+func (l *Ledger) dropEndedReservations(from Hello, op Op, living []string) {
+	l.Slots = slices.DeleteFunc(slices.Clone(l.Slots), func(slot Slot) bool {
+		disconnected := !slices.Contains(living, slot.Manager)
+		reconnected := op == Greet && slot.Manager == from.Manager
+		return slot.Job == 0 && (disconnected || reconnected)
+	})
+}
+
+// indexOf returns the position of that slot's job, or with no job of one of its manager's reservations, or else -1.
+func (l *Ledger) indexOf(slot Slot) int {
+	return slices.IndexFunc(l.Slots, func(other Slot) bool {
+		return other.Job == slot.Job && (slot.Job != 0 || other.Manager == slot.Manager)
+	})
+}
+
+// takeOver gives a job's slot to a new manager. It ignores the limits, since the job runs already.
+func (l *Ledger) takeOver(slot Slot) {
+	if i := l.indexOf(slot); i >= 0 {
+		l.Slots[i] = slot
+		return
+	}
+	l.Slots = append(l.Slots, slot)
+}
+
+// release frees a slot, and returns false if it belongs to another manager that is connected. Releasing twice is harmless.
+func (l *Ledger) release(slot Slot, living []string, now time.Time) bool {
+	i := l.indexOf(slot)
+	if i < 0 {
+		return true
+	}
+	if holder := l.Slots[i].Manager; holder != slot.Manager && slices.Contains(living, holder) {
+		return false
+	}
+	l.Slots = slices.Delete(l.Slots, i, i+1)
+	if slot.Job != 0 {
+		l.IdleSince = now
+	}
+	return true
+}
+
 func (l *Ledger) claim(from Hello, slot Slot) bool {
-	if l.Retired || len(l.Slots) >= from.Capacity || from.MaxUses > 0 && l.Uses+l.Reserved() >= from.MaxUses {
+	full := len(l.Slots) >= from.Capacity
+	usedUp := from.MaxUses > 0 && l.Uses+l.Reserved() >= from.MaxUses
+	if l.Retired || full || usedUp {
 		return false
 	}
 	l.Slots = append(l.Slots, slot)

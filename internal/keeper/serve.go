@@ -22,51 +22,45 @@ func Serve(ctx context.Context, dir string, in io.Reader, out io.Writer) error {
 	requests := make(chan Request)
 	go func() {
 		defer hangUp()
-		for decoder := json.NewDecoder(in); ; quiet.Reset(silence) {
-			var request Request
-			if decoder.Decode(&request) != nil {
-				return
-			}
-			select {
-			case requests <- request:
-			case <-ctx.Done():
-				return
-			}
-		}
+		readRequests(ctx, in, requests, quiet)
 	}()
 
-	var request Request
+	var first Request
 	select {
-	case request = <-requests:
+	case first = <-requests:
 	case <-ctx.Done():
 		return nil
 	}
-	books, err := openBooks(dir, request.Hello)
+	books, err := openBooks(dir, first.Hello)
 	if err != nil {
-		return errors.Join(err, send(out, Report{ID: request.ID, Error: err.Error()}))
+		return sendFatal(out, first, err)
 	}
 	defer books.close()
-	k := keeper{books: books, jobs: newJobs(ctx, dir, request.Hello.Owner)}
-	ticker := time.NewTicker(glance)
-	defer ticker.Stop()
-	for told := (State{}); ; {
-		report, err := k.answer(request)
-		if err != nil {
-			return errors.Join(err, send(out, Report{ID: request.ID, Error: err.Error()}))
-		}
-		if request.ID != 0 || !reflect.DeepEqual(report.State, told) {
-			if told = report.State; send(out, report) != nil {
-				return nil
-			}
+	k := keeper{books: books, jobs: newJobs(ctx, dir, first.Hello.Owner)}
+	return k.serve(ctx, first, requests, out)
+}
+
+// readRequests passes on requests until the input or ctx ends. Each one restarts the timer.
+func readRequests(ctx context.Context, in io.Reader, requests chan<- Request, quiet *time.Timer) {
+	decoder := json.NewDecoder(in)
+	for {
+		var request Request
+		if err := decoder.Decode(&request); err != nil {
+			return
 		}
 		select {
-		case request = <-requests:
-		case <-ticker.C:
-			request = Request{Op: Ping}
+		case requests <- request:
+			quiet.Reset(silence)
 		case <-ctx.Done():
-			return nil
+			return
 		}
 	}
+}
+
+// sendFatal tells the manager of an error that ends the host agent, and returns that error.
+func sendFatal(out io.Writer, request Request, err error) error {
+	sendErr := send(out, Report{ID: request.ID, Error: err.Error()})
+	return errors.Join(err, sendErr)
 }
 
 // send begins with a line break, to part the report from whatever a login script has printed.
@@ -85,33 +79,66 @@ type keeper struct {
 	jobs  *jobs
 }
 
+// serve answers that request and those that follow. Between them it polls, and reports the state whenever that has changed.
+func (k keeper) serve(ctx context.Context, request Request, requests <-chan Request, out io.Writer) error {
+	ticker := time.NewTicker(glance)
+	defer ticker.Stop()
+	var lastSent State
+	for {
+		report, err := k.answer(request)
+		if err != nil {
+			return sendFatal(out, request, err)
+		}
+		if request.ID != 0 || !reflect.DeepEqual(report.State, lastSent) {
+			if send(out, report) != nil {
+				return nil // the manager has disconnected
+			}
+			lastSent = report.State
+		}
+		select {
+		case request = <-requests:
+		case <-ticker.C:
+			request = Request{Op: Ping}
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
 // answer's error is the end of the keeper. The failure of one request is in the report.
-func (k keeper) answer(request Request) (report Report, err error) {
-	var failure error
-	switch id := request.Slot.Job; request.Op {
+func (k keeper) answer(request Request) (Report, error) {
+	report := Report{ID: request.ID}
+	id := request.Slot.Job
+	var jobErr error
+	switch request.Op {
 	case Start:
-		failure = k.jobs.start(request.Plan)
+		jobErr = k.jobs.start(request.Plan)
 	case Stop:
 		k.jobs.stop(id, request.Cause)
 	case Remove:
-		failure = k.jobs.remove(id)
+		jobErr = k.jobs.remove(id)
 	case Adopt:
-		report.Records, failure = k.jobs.adopt()
+		report.Records, jobErr = k.jobs.adopt()
 		for _, record := range report.Records {
 			if _, _, err := k.books.apply(Request{Op: Take, Slot: SlotFor(record)}); err != nil {
 				return report, err
 			}
 		}
 	case Release:
-		if k.jobs.exists(id) { // its slot is free only once it has been cleared up
-			request.Op, report.Refused = Ping, true
+		if k.jobs.exists(id) { // its slot is free only once the job has been removed
+			report.Refused = true
+			request.Op = Ping
 		}
 	}
-	if failure != nil {
-		report.Error = failure.Error()
+	if jobErr != nil {
+		report.Error = jobErr.Error()
 	}
+
 	state, granted, err := k.books.apply(request)
 	state.Watched = k.jobs.outcomes()
-	report.ID, report.State, report.Refused = request.ID, state, report.Refused || !granted
+	report.State = state
+	if !granted {
+		report.Refused = true
+	}
 	return report, err
 }

@@ -48,38 +48,41 @@ func Open(ctx context.Context, line io.ReadWriteCloser, hello Hello, heard func(
 		s.Close()
 		return nil, State{}, err
 	}
-	go func() {
-		for backoff.Sleep(s.Ended, Heartbeat) {
-			_, _ = s.Call(s.Ended, Request{Op: Ping}) // listen notices the silence
-		}
-	}()
+	go s.heartbeatLoop()
 	return s, first.State, nil
 }
 
 // Close ends the keeper, and so this manager's reservations.
 func (s *Session) Close() { s.end(ErrHungUp) }
 
+// heartbeatLoop pings the host agent until the session ends.
+func (s *Session) heartbeatLoop() {
+	for backoff.Sleep(s.Ended, Heartbeat) {
+		_, _ = s.Call(s.Ended, Request{Op: Ping}) // a missing reply ends the session by its timeout
+	}
+}
+
 func (s *Session) listen(heard func(*Session, State)) {
-	quiet := time.AfterFunc(silence, func() { s.end(fmt.Errorf("%w: it was silent for %s", ErrHungUp, silence)) })
+	quiet := time.AfterFunc(silence, func() {
+		s.end(fmt.Errorf("%w: it was silent for %s", ErrHungUp, silence))
+	})
 	defer quiet.Stop()
-	lines, lastWords := bufio.NewScanner(s.line), ""
+	lines := bufio.NewScanner(s.line)
 	lines.Buffer(nil, maxReport)
+	var lastWords string
 	for lines.Scan() {
-		var report Report
-		if json.Unmarshal(lines.Bytes(), &report) != nil || report.Now.IsZero() {
+		report, ok := decodeReport(lines.Bytes())
+		if !ok {
 			lastWords = cmp.Or(lines.Text(), lastWords)
 			continue
 		}
-		if quiet.Reset(silence); report.State.Version > 0 && s.Ended.Err() == nil {
-			report.State.IdleSince = time.Now().Add(report.State.IdleSince.Sub(report.Now)) // by our clock
+		quiet.Reset(silence)
+		if report.State.Version > 0 && s.Ended.Err() == nil {
+			// The machine's clock may differ from ours.
+			report.State.IdleSince = time.Now().Add(report.State.IdleSince.Sub(report.Now))
 			heard(s, report.State)
 		}
-		s.mu.Lock()
-		if reply := s.replies[report.ID]; reply != nil {
-			reply <- report
-			delete(s.replies, report.ID)
-		}
-		s.mu.Unlock()
+		s.deliver(report)
 	}
 	if lastWords != "" {
 		s.end(fmt.Errorf("%w after it said %.200q", ErrHungUp, lastWords))
@@ -87,13 +90,37 @@ func (s *Session) listen(heard func(*Session, State)) {
 	s.Close()
 }
 
+// decodeReport returns false for a line that the host agent did not write, such as a login script's or a shell's.
+func decodeReport(text []byte) (Report, bool) {
+	var report Report
+	err := json.Unmarshal(text, &report)
+	return report, err == nil && !report.Now.IsZero()
+}
+
+// newCall returns the id for a request, and the channel that gets its reply.
+func (s *Session) newCall() (uint64, <-chan Report) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastID++
+	reply := make(chan Report, 1)
+	s.replies[s.lastID] = reply
+	return s.lastID, reply
+}
+
+// deliver passes a report to the call that it answers, if there is one.
+func (s *Session) deliver(report Report) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if reply := s.replies[report.ID]; reply != nil {
+		reply <- report
+		delete(s.replies, report.ID)
+	}
+}
+
 // Call makes one request. If ctx ends first, it is still carried out.
 func (s *Session) Call(ctx context.Context, request Request) (Report, error) {
-	reply := make(chan Report, 1)
-	s.mu.Lock()
-	s.lastID++
-	request.ID, s.replies[s.lastID] = s.lastID, reply
-	s.mu.Unlock()
+	id, reply := s.newCall()
+	request.ID = id
 
 	s.sending.Lock()
 	err := json.NewEncoder(s.line).Encode(request)
