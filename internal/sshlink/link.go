@@ -2,7 +2,6 @@
 package sshlink
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +16,10 @@ import (
 	"github.com/berth-ci/berth/internal/agent/script"
 )
 
-const handshakeTimeout = 20 * time.Second
+const (
+	dialTimeout      = 5 * time.Second
+	handshakeTimeout = 20 * time.Second
+)
 
 // Login is how to get into a machine.
 type Login struct {
@@ -54,20 +56,12 @@ func (l *Link) Drop() {
 
 // client returns the connection at that position, or else a new one.
 func (l *Link) client(ctx context.Context, position int) (_ *ssh.Client, fresh bool, err error) {
-	existing := func() *ssh.Client {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if position < len(l.clients) {
-			return l.clients[position]
-		}
-		return nil
-	}
-	if client := existing(); client != nil {
+	if client := l.existingClient(position); client != nil {
 		return client, false, nil
 	}
 	l.dialing.Lock()
 	defer l.dialing.Unlock()
-	if client := existing(); client != nil {
+	if client := l.existingClient(position); client != nil {
 		return client, false, nil
 	}
 	client, err := l.dial(ctx)
@@ -80,43 +74,46 @@ func (l *Link) client(ctx context.Context, position int) (_ *ssh.Client, fresh b
 	return client, true, nil
 }
 
+// existingClient returns the connection at that position, or nil.
+func (l *Link) existingClient(position int) *ssh.Client {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if position < len(l.clients) {
+		return l.clients[position]
+	}
+	return nil
+}
+
 func (l *Link) dial(ctx context.Context) (*ssh.Client, error) {
-	address, known, err := l.login.Locate(ctx)
+	address, hostKey, err := l.login.Locate(ctx)
 	if err != nil {
 		return nil, err
 	}
-	dialer := net.Dialer{Timeout: 5 * time.Second}
+	if hostKey == nil {
+		hostKey = l.login.HostKey
+	}
+	dialer := net.Dialer{Timeout: dialTimeout}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	limited, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	handshakeCtx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	defer context.AfterFunc(limited, func() { _ = conn.Close() })()
+	stopWatching := context.AfterFunc(handshakeCtx, func() { _ = conn.Close() })
+	defer stopWatching()
 
-	if known == nil {
-		known = l.login.HostKey
-	}
-	seen := known
-	config := &ssh.ClientConfig{User: l.login.User, Auth: l.login.Auth, HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
-		if seen == nil {
-			seen = key
-		}
-		if !bytes.Equal(key.Marshal(), seen.Marshal()) {
-			return fmt.Errorf("its host key is %s, not %s", ssh.FingerprintSHA256(key), ssh.FingerprintSHA256(seen))
-		}
-		return nil
-	}}
-	if known != nil { // or the server may offer another of its keys
-		if config.HostKeyAlgorithms = []string{known.Type()}; known.Type() == ssh.KeyAlgoRSA {
-			config.HostKeyAlgorithms = []string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256}
-		}
-	}
-	connection, channels, requests, err := ssh.NewClientConn(conn, address, config)
+	pin := &hostKeyPin{key: hostKey}
+	connection, channels, requests, err := ssh.NewClientConn(conn, address, &ssh.ClientConfig{
+		User:              l.login.User,
+		Auth:              l.login.Auth,
+		HostKeyCallback:   pin.check,
+		HostKeyAlgorithms: pin.algorithms(),
+	})
 	if err != nil {
 		return nil, fmt.Errorf("%s@%s: %w", l.login.User, address, err)
 	}
-	l.login.HostKey = seen // only now: a machine that is still booting may yet make new keys
+	// The key is kept only after a login, since a machine that is still booting may yet make new keys.
+	l.login.HostKey = pin.key
 	return ssh.NewClient(connection, channels, requests), nil
 }
 
@@ -151,15 +148,27 @@ func (l *Link) Run(ctx context.Context, text string, input io.Reader) (string, e
 		return "", err
 	}
 	defer session.Close()
-	defer context.AfterFunc(ctx, l.Drop)()
+	stopWatching := context.AfterFunc(ctx, l.Drop)
+	defer stopWatching()
+
 	var stdout, stderr tail
-	session.Stdin, session.Stdout, session.Stderr = input, &stdout, &stderr
-	err = session.Run("sh -c " + script.Quote(text))
+	session.Stdin = input
+	session.Stdout = &stdout
+	session.Stderr = &stderr
+	err = session.Run(shellCommand(text))
 	if exit, ok := errors.AsType[*ssh.ExitError](err); ok {
-		err = &ExitError{exit.ExitStatus(), strings.TrimSpace(string(stdout) + string(stderr))}
+		err = &ExitError{Status: exit.ExitStatus(), Output: strings.TrimSpace(string(stdout) + string(stderr))}
 	}
-	output := strings.TrimSpace(string(stdout))
-	return output[strings.LastIndexByte(output, '\n')+1:], err
+	return lastLine(string(stdout)), err
+}
+
+// shellCommand returns a command that runs a script in sh, whatever the user's login shell is.
+func shellCommand(text string) string { return "sh -c " + script.Quote(text) }
+
+// lastLine returns the last line that is not blank. A login script may print others before it.
+func lastLine(output string) string {
+	output = strings.TrimSpace(output)
+	return output[strings.LastIndexByte(output, '\n')+1:]
 }
 
 type tail []byte

@@ -7,8 +7,6 @@ import (
 	"net"
 
 	"golang.org/x/crypto/ssh"
-
-	"github.com/berth-ci/berth/internal/agent/script"
 )
 
 // Start runs a script in sh, and returns a connection to its input and output.
@@ -19,7 +17,8 @@ func (l *Link) Start(ctx context.Context, text string) (net.Conn, error) {
 	}
 	input, errIn := session.StdinPipe()
 	output, errOut := session.StdoutPipe()
-	if err := errors.Join(errIn, errOut, session.Start("sh -c "+script.Quote(text))); err != nil {
+	errStart := session.Start(shellCommand(text))
+	if err := errors.Join(errIn, errOut, errStart); err != nil {
 		_ = session.Close()
 		return nil, err
 	}
