@@ -24,10 +24,11 @@ type Policy struct {
 
 // Wanted returns the spare room beside that many jobs.
 func (p Policy) Wanted(jobs int) int {
-	const dust = 1e-9 // 0.07 times 100 is a little over 7
-	scaled := int(math.Ceil(p.ScaleFactor*float64(jobs) - dust))
+	const epsilon = 1e-9 // 0.07 times 100 is a little over 7
+	exact := p.ScaleFactor * float64(jobs)
+	scaled := int(math.Ceil(exact - epsilon))
 	if p.OfMachine {
-		scaled = int(p.ScaleFactor*float64(jobs) + dust)
+		scaled = int(exact + epsilon)
 	}
 	if p.ScaleFactorLimit > 0 {
 		scaled = min(scaled, p.ScaleFactorLimit)
@@ -84,7 +85,10 @@ func (p Policies) Reach(now time.Time) (applies []bool, empties bool) {
 	applies = make([]bool, len(p.list))
 	look := func(moment time.Time) {
 		policy, position := p.At(moment)
-		if empties = empties || policy.IdleCount == 0; position >= 0 {
+		if policy.IdleCount == 0 {
+			empties = true
+		}
+		if position >= 0 {
 			applies[position] = true
 		}
 	}

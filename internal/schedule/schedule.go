@@ -21,29 +21,35 @@ const fiveFields = cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | 
 
 // Parse reads expressions of five fields. None means always, and an empty zone the machine's.
 func Parse(expressions []string, zone string) (Periods, error) {
-	return parse(expressions, zone, `"* 8-18 * * mon-fri": minute, hour, day, month, weekday`, func(fields []string) (cron.Schedule, error) {
-		if len(fields) != 5 {
-			return nil, errFields
-		}
-		return cron.MustNewParser(fiveFields).Parse("TZ=UTC " + strings.Join(fields, " "))
-	})
+	const example = `"* 8-18 * * mon-fri": minute, hour, day, month, weekday`
+	return parse(expressions, zone, example, parseFiveFields)
 }
 
 // ParseMachine is Parse for docker+machine's seven fields, of which the second, or the second and the year, may be left out.
 // A period is whole minutes, whatever its second says.
 func ParseMachine(expressions []string, zone string) (Periods, error) {
-	return parse(expressions, zone, `"* * 9-17 * * mon-fri *": second, minute, hour, day, month, weekday, year`, func(fields []string) (cron.Schedule, error) {
-		switch len(fields) {
-		case 5:
-			fields = append(fields, "*")
-		case 6:
-		case 7:
-			fields = fields[1:]
-		default:
-			return nil, errFields
-		}
-		return cron.MustNewParser(fiveFields | cron.Year | cron.Extended).Parse("TZ=UTC " + strings.Join(fields, " "))
-	})
+	const example = `"* * 9-17 * * mon-fri *": second, minute, hour, day, month, weekday, year`
+	return parse(expressions, zone, example, parseMachineFields)
+}
+
+func parseFiveFields(fields []string) (cron.Schedule, error) {
+	if len(fields) != 5 {
+		return nil, errFields
+	}
+	return cron.MustNewParser(fiveFields).Parse("TZ=UTC " + strings.Join(fields, " "))
+}
+
+func parseMachineFields(fields []string) (cron.Schedule, error) {
+	switch len(fields) {
+	case 5: // no second and no year
+		fields = append(fields, "*")
+	case 6: // no second
+	case 7:
+		fields = fields[1:]
+	default:
+		return nil, errFields
+	}
+	return cron.MustNewParser(fiveFields | cron.Year | cron.Extended).Parse("TZ=UTC " + strings.Join(fields, " "))
 }
 
 var errFields = errors.New("the wrong number of fields")
@@ -51,10 +57,11 @@ var errFields = errors.New("the wrong number of fields")
 func parse(expressions []string, zone, example string, read func(fields []string) (cron.Schedule, error)) (Periods, error) {
 	periods := Periods{zone: time.Local}
 	if zone != "" {
-		var err error
-		if periods.zone, err = time.LoadLocation(zone); err != nil {
+		location, err := time.LoadLocation(zone)
+		if err != nil {
 			return Periods{}, fmt.Errorf(`%.60q is not a time zone such as "Europe/Berlin"`, zone)
 		}
+		periods.zone = location
 	}
 	for _, expression := range expressions {
 		span, err := read(strings.Fields(expression))

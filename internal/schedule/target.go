@@ -30,7 +30,8 @@ func (t *Target) At(now time.Time, jobs int) int {
 		wanted = min(wanted, t.most)
 	}
 	if wanted >= t.count || now.Sub(t.neededAt) >= t.idleTime {
-		t.count, t.neededAt = wanted, now
+		t.count = wanted
+		t.neededAt = now
 	}
 	return t.count
 }
