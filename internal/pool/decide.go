@@ -27,43 +27,59 @@ type Removal struct {
 
 // census is the fleet in numbers.
 type census struct {
-	// total and growing count machines. The rest count slots: spare ones are ready or coming, and may be reserved.
-	total, growing        int
-	jobs, spare, reserved int
-	owed                  int
+	// total counts all machines, with those that were asked for.
+	total int
+	// growing counts the machines that were asked for or are booting.
+	growing int
+	jobs    int
+	// spare counts the slots without a job, on machines that are ready or expected.
+	spare int
+	// reserved counts those of them that a job request holds.
+	reserved int
 }
 
 // slots returns how many more jobs the machine could run at once.
 func (l Limits) slots(usage Usage) int {
+	if usage.Unfit != "" {
+		return 0
+	}
 	free := l.Capacity - usage.Jobs
 	if l.MaxUses > 0 {
 		free = min(free, l.MaxUses-usage.Uses)
 	}
-	if usage.Unfit != "" {
-		return 0
-	}
 	return max(free, 0)
 }
 
+// slotsWhenNew returns how many jobs a new machine can run at once.
+func (l Limits) slotsWhenNew() int { return l.slots(Usage{}) }
+
 // MachinesFor returns how many new machines it takes to have that many free slots, as far as the cap allows.
 func (l Limits) MachinesFor(slots int) int {
-	each := l.slots(Usage{})
+	each := l.slotsWhenNew()
 	return min((slots+each-1)/each, headroom(l.MaxMachines, 0))
 }
 
-func (f *Fleet) count(now time.Time) (c census) {
+func (f *Fleet) count(now time.Time) census {
+	unlisted := 0
 	for _, order := range f.orders {
-		c.owed += order.owed
+		unlisted += order.owed
 	}
-	c.owed = max(c.owed, f.pending.count)
-	c.total, c.growing, c.spare = len(f.machines)+c.owed, c.owed, c.owed*f.limits.slots(Usage{})
+	unlisted = max(unlisted, f.pending.count)
+
+	c := census{
+		total:   len(f.machines) + unlisted,
+		growing: unlisted,
+		spare:   unlisted * f.limits.slotsWhenNew(),
+	}
 	for _, m := range f.machines {
 		c.jobs += m.Jobs
-		if hoped := (m.Phase == Booting || m.Phase == Unreachable) && now.Before(m.hope); hoped || m.Phase == Ready {
-			c.spare, c.reserved = c.spare+f.limits.slots(m.Usage), c.reserved+m.Reserved
-			if m.Phase == Booting {
-				c.growing++
-			}
+		if m.Phase != Ready && !m.isExpected(now) {
+			continue
+		}
+		c.spare += f.limits.slots(m.Usage)
+		c.reserved += m.Reserved
+		if m.Phase == Booting {
+			c.growing++
 		}
 	}
 	return c
@@ -92,20 +108,24 @@ func (f *Fleet) DecideLeaving(now time.Time, waiting int) Decision {
 	return f.decide(now, f.count(now), waiting, math.MaxInt64)
 }
 
-func (f *Fleet) decide(now time.Time, c census, wanted int, idleTime time.Duration) (d Decision) {
+func (f *Fleet) decide(now time.Time, c census, wanted int, idleTime time.Duration) Decision {
 	if !f.listed {
-		return d
+		return Decision{}
 	}
-	limits, leaving := f.limits, 0
-	d.Overdue = f.pending.late(limits.BootTimeout, now)
-	if short := wanted - c.spare; short > 0 && !now.Before(f.restUntil) {
-		d.Create = min(limits.MachinesFor(short), headroom(limits.MaxMachines, c.total), headroom(limits.MaxGrowth, c.growing), f.tokensAt(now))
+	d := Decision{
+		Create:  f.countToCreate(now, c, wanted),
+		Overdue: f.pending.late(f.limits.BootTimeout, now),
 	}
+
+	// Remove the machines that are of no more use.
 	var idle []*Machine
+	staying := c.total
 	for _, m := range f.machines {
-		switch due := !now.Before(m.giveUp); {
+		due := !now.Before(m.giveUp)
+		switch {
 		case m.Phase == Deleting:
-			if leaving++; due {
+			staying--
+			if due {
 				d.Delete = append(d.Delete, Removal{m, "it is still there"})
 			}
 		case m.Phase == Booting && due:
@@ -113,28 +133,54 @@ func (f *Fleet) decide(now time.Time, c census, wanted int, idleTime time.Durati
 		case m.Phase == Unreachable && due:
 			d.Delete = append(d.Delete, Removal{m, "it stopped answering"})
 		case m.Phase != Ready || m.Jobs+m.Reserved > 0:
-		case limits.slots(m.Usage) == 0:
+			// It is expected, foreign or in use.
+		case f.limits.slots(m.Usage) == 0:
+			staying--
 			d.Retire = append(d.Retire, Removal{m, cmp.Or(m.Unfit, "it has served its jobs")})
 		default:
 			idle = append(idle, m)
 		}
 	}
 
+	// Remove the idle ones that are not wanted, the longest idle first.
 	slices.SortStableFunc(idle, func(a, b *Machine) int { return a.IdleSince.Compare(b.IdleSince) })
-	staying := c.total - leaving - len(d.Retire)
+	spare := c.spare
 	for _, m := range idle {
-		slots, unused := limits.slots(m.Usage), now.Sub(m.IdleSince)
+		slots := f.limits.slots(m.Usage)
 		switch {
-		case limits.MaxMachines > 0 && staying > limits.MaxMachines:
+		case f.limits.MaxMachines > 0 && staying > f.limits.MaxMachines:
 			d.Retire = append(d.Retire, Removal{m, "there are too many machines"})
-		case c.spare-slots >= wanted && unused >= idleTime && (m.Uses > 0 || !m.Inherited || unused >= newcomerGrace):
+		case spare-slots >= wanted && m.hasIdled(idleTime, now):
 			d.Retire = append(d.Retire, Removal{m, "it is idle"})
 		default:
 			continue
 		}
-		staying, c.spare = staying-1, c.spare-slots
+		staying--
+		spare -= slots
 	}
 	return d
+}
+
+// countToCreate returns how many machines to ask for in order to have the wanted slots, within every limit.
+func (f *Fleet) countToCreate(now time.Time, c census, wanted int) int {
+	missing := wanted - c.spare
+	if missing <= 0 || now.Before(f.restUntil) {
+		return 0
+	}
+	return min(
+		f.limits.MachinesFor(missing),
+		headroom(f.limits.MaxMachines, c.total),
+		headroom(f.limits.MaxGrowth, c.growing),
+		f.tokensAt(now),
+	)
+}
+
+// hasIdled reports whether the machine has been without a job for long enough to be removed.
+func (m *Machine) hasIdled(idleTime time.Duration, now time.Time) bool {
+	if m.Inherited && m.Uses == 0 {
+		idleTime = max(idleTime, newcomerGrace)
+	}
+	return now.Sub(m.IdleSince) >= idleTime
 }
 
 // Open returns the machines that have a slot to reserve, the best first: filling some lets the others become idle.
@@ -144,7 +190,9 @@ func (f *Fleet) Open() (open []*Machine) {
 			open = append(open, m)
 		}
 	}
-	slices.SortStableFunc(open, func(a, b *Machine) int { return cmp.Or(b.Jobs-a.Jobs, b.IdleSince.Compare(a.IdleSince)) })
+	slices.SortStableFunc(open, func(a, b *Machine) int {
+		return cmp.Or(b.Jobs-a.Jobs, b.IdleSince.Compare(a.IdleSince))
+	})
 	return open
 }
 
@@ -162,5 +210,6 @@ func (f *Fleet) Room(now time.Time) (room int, preemptive bool) {
 		return room, true
 	}
 	c := f.count(now)
-	return c.spare - c.reserved + headroom(f.limits.MaxMachines, c.total)*f.limits.slots(Usage{}), false
+	onNewMachines := headroom(f.limits.MaxMachines, c.total) * f.limits.slotsWhenNew()
+	return c.spare - c.reserved + onNewMachines, false
 }

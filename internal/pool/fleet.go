@@ -65,19 +65,35 @@ type Machine struct {
 	Phase Phase
 	// Seen is when it was first listed.
 	Seen time.Time
-	// Inherited machines were not ordered by this manager.
+	// Inherited means that this manager did not ask for it.
 	Inherited bool
 
-	// One that does not answer is counted on until hope, and deleted at giveUp. One that is Deleting is then deleted again.
-	hope, giveUp time.Time
-	missed       bool
+	// hope is until when the slots of a machine that does not answer are counted on.
+	hope time.Time
+	// giveUp is when a machine that does not answer is deleted, or when one that is Deleting is deleted again.
+	giveUp time.Time
+	// missed means that the last listing lacked it.
+	missed bool
 }
+
+// isSilent reports whether the machine should answer, and does not.
+func (m *Machine) isSilent() bool { return m.Phase == Booting || m.Phase == Unreachable }
+
+// isExpected reports whether the machine does not answer, but is likely to soon.
+func (m *Machine) isExpected(now time.Time) bool { return m.isSilent() && now.Before(m.hope) }
 
 // Order is machines that were asked for, and are not listed yet.
 type Order struct {
+	// owed counts the machines that no listing has had yet.
 	owed int
 	// expires is zero until the provider has answered.
 	expires time.Time
+}
+
+// isOver reports whether no more machines are expected from it.
+func (o *Order) isOver(now time.Time) bool {
+	expired := !o.expires.IsZero() && !now.Before(o.expires)
+	return o.owed == 0 || expired
 }
 
 // Fleet is the state of a pool. Its user does one thing at a time, and gives it the time.
@@ -123,63 +139,78 @@ func (f *Fleet) Observe(listing Listing, now time.Time) (gone []*Machine) {
 			m = f.admit(instance, now)
 			delivered = delivered || instance.State != StateDeleting
 		case m.State == StateDeleting && instance.State != StateDeleting:
-			continue // it was made anew under its old name, and is admitted next time
+			continue // it was made anew under its old name: the old one goes now, and the next listing adds the new one
 		case m.Phase == Booting && m.State != instance.State:
 			f.awaitBoot(m, instance)
 		}
-		if m.Instance, m.missed, present[instance.ID] = instance, false, true; m.State == StateDeleting && m.Phase != Deleting && m.Phase != Foreign {
-			m.Phase, m.giveUp = Deleting, now.Add(f.limits.DeletionRetry)
+		present[instance.ID] = true
+		m.Instance = instance
+		m.missed = false
+		if m.State == StateDeleting && m.Phase != Deleting && m.Phase != Foreign {
+			f.setDeleting(m, now)
 		}
 	}
-	f.machines = slices.DeleteFunc(f.machines, func(m *Machine) bool {
+	gone = f.removeUnlisted(present, now)
+	f.orders = slices.DeleteFunc(f.orders, func(order *Order) bool { return order.isOver(now) })
+	f.listed = true
+	f.pending.observe(listing, delivered, now)
+	return gone
+}
+
+// removeUnlisted removes the machines that a listing lacks, and returns them.
+func (f *Fleet) removeUnlisted(present map[string]bool, now time.Time) (gone []*Machine) {
+	for _, m := range f.machines {
 		if present[m.ID] {
-			return false
+			continue
 		}
 		if m.Phase == Ready && !m.missed { // it still answers, so one listing is not believed
 			m.missed = true
-			return false
+			continue
 		}
 		if m.Phase == Booting && !m.Inherited {
 			f.fail(now)
 		}
 		delete(f.byID, m.ID)
 		gone = append(gone, m)
-		return true
-	})
-	f.orders = slices.DeleteFunc(f.orders, func(order *Order) bool {
-		return order.owed == 0 || !order.expires.IsZero() && !now.Before(order.expires)
-	})
-	f.listed = true
-	f.pending.observe(listing, delivered, now)
+	}
+	if len(gone) > 0 {
+		f.machines = slices.DeleteFunc(f.machines, func(m *Machine) bool { return f.byID[m.ID] == nil })
+	}
 	return gone
 }
 
 func (f *Fleet) admit(instance Instance, now time.Time) *Machine {
 	m := &Machine{Instance: instance, Phase: Booting, Seen: now, Inherited: true}
-	if i := slices.IndexFunc(f.orders, func(order *Order) bool { return order.owed > 0 }); i >= 0 && instance.State != StateDeleting {
+	i := slices.IndexFunc(f.orders, func(order *Order) bool { return order.owed > 0 })
+	if i >= 0 && instance.State != StateDeleting {
 		f.orders[i].owed--
 		m.Inherited = false
 	}
-	if f.awaitBoot(m, instance); !f.listed && instance.State == StateRunning && !instance.Untouched {
+	f.awaitBoot(m, instance)
+	if !f.listed && instance.mayHaveJobs() { // it booted before this manager started, so it should answer at once
 		m.hope = now.Add(f.limits.SilenceTimeout)
 	}
-	f.machines, f.byID[m.ID] = append(f.machines, m), m
+	f.machines = append(f.machines, m)
+	f.byID[m.ID] = m
 	return m
 }
 
 func (f *Fleet) awaitBoot(m *Machine, instance Instance) {
 	m.hope = m.Seen.Add(f.limits.BootTimeout)
-	if m.giveUp = m.hope; m.Inherited && instance.State == StateRunning && !instance.Untouched {
+	m.giveUp = m.hope
+	if m.Inherited && instance.mayHaveJobs() {
 		m.giveUp = m.hope.Add(blindPatience)
 	}
 }
 
 // Heard takes in what a machine says of itself.
 func (f *Fleet) Heard(m *Machine, usage Usage) {
-	if m.Phase == Booting && usage.Uses == 0 && usage.Unfit == "" {
-		f.failures, f.restUntil = 0, time.Time{}
+	if m.Phase == Booting && usage.Uses == 0 && usage.Unfit == "" { // so creation works again
+		f.failures = 0
+		f.restUntil = time.Time{}
 	}
-	if m.Usage = usage; m.Phase == Booting || m.Phase == Unreachable {
+	m.Usage = usage
+	if m.Phase == Booting || m.Phase == Unreachable {
 		m.Phase = Ready
 	}
 }
@@ -189,8 +220,10 @@ func (f *Fleet) Lost(m *Machine, now time.Time) {
 	if m.Phase != Ready {
 		return
 	}
-	m.Phase, m.hope = Unreachable, now.Add(f.limits.SilenceTimeout)
-	if m.giveUp = m.hope; m.Shared {
+	m.Phase = Unreachable
+	m.hope = now.Add(f.limits.SilenceTimeout)
+	m.giveUp = m.hope
+	if m.Shared {
 		m.giveUp = now.Add(blindPatience)
 	}
 	if m.BusyUntil.After(m.giveUp) {
@@ -199,17 +232,30 @@ func (f *Fleet) Lost(m *Machine, now time.Time) {
 }
 
 // Condemn gives up on a new machine at once.
-func (f *Fleet) Condemn(m *Machine, now time.Time) { m.hope, m.giveUp = now, now }
+func (f *Fleet) Condemn(m *Machine, now time.Time) {
+	m.hope = now
+	m.giveUp = now
+}
 
 // Disown leaves a machine to another runner.
-func (f *Fleet) Disown(m *Machine) { m.Phase, m.Usage = Foreign, Usage{} }
+func (f *Fleet) Disown(m *Machine) {
+	m.Phase = Foreign
+	m.Usage = Usage{}
+}
 
 // BeginDeleting notes that the provider is about to be asked, by this manager or another.
 func (f *Fleet) BeginDeleting(m *Machine, now time.Time) {
-	if m.Phase == Booting || m.Phase == Ready && m.Uses == 0 && m.Unfit != "" {
+	unhealthyWhenNew := m.Phase == Ready && m.Uses == 0 && m.Unfit != ""
+	if m.Phase == Booting || unhealthyWhenNew {
 		f.fail(now)
 	}
-	m.Phase, m.giveUp = Deleting, now.Add(f.limits.DeletionRetry)
+	f.setDeleting(m, now)
+}
+
+// setDeleting moves a machine to that phase, and sets when its deletion is asked for again.
+func (f *Fleet) setDeleting(m *Machine, now time.Time) {
+	m.Phase = Deleting
+	m.giveUp = now.Add(f.limits.DeletionRetry)
 }
 
 // BeginCreating notes that the provider is about to be asked.
@@ -224,18 +270,22 @@ func (f *Fleet) BeginCreating(count int, now time.Time) *Order {
 
 // Answered takes in the provider's answer to an order.
 func (f *Fleet) Answered(order *Order, err error, now time.Time) {
-	if order.expires = now.Add(orderPatience); err != nil {
+	if err != nil {
 		order.expires = now
 		f.fail(now)
+		return
 	}
+	order.expires = now.Add(orderPatience)
 }
 
 // fail counts the failures of one rest as one, since machines that are made together fail together.
 func (f *Fleet) fail(now time.Time) {
-	if !now.Before(f.restUntil) {
-		f.restUntil = now.Add(min(firstRest<<min(f.failures, 10), longestRest))
-		f.failures++
+	if now.Before(f.restUntil) {
+		return
 	}
+	delay := min(firstRest<<min(f.failures, 10), longestRest)
+	f.restUntil = now.Add(delay)
+	f.failures++
 }
 
 // tokensAt returns how many machines the throttle lets be created.
@@ -248,7 +298,12 @@ func (f *Fleet) tokensAt(now time.Time) int {
 
 // Expecting reports whether a listing is likely to bring news soon.
 func (f *Fleet) Expecting(now time.Time) bool {
-	return !f.listed || f.pending.count > 0 && !f.pending.stalled || len(f.orders) > 0 || slices.ContainsFunc(f.machines, func(m *Machine) bool {
-		return m.missed || m.Phase == Deleting || (m.Phase == Booting || m.Phase == Unreachable) && (now.Before(m.hope) || m.Jobs > 0)
+	machinesAreComing := len(f.orders) > 0 || (f.pending.count > 0 && !f.pending.stalled)
+	if !f.listed || machinesAreComing {
+		return true
+	}
+	return slices.ContainsFunc(f.machines, func(m *Machine) bool {
+		silentWithJobs := m.isSilent() && m.Jobs > 0
+		return m.missed || m.Phase == Deleting || m.isExpected(now) || silentWithJobs
 	})
 }

@@ -14,10 +14,11 @@ type pending struct {
 
 // observe takes in a listing, which has a new machine if delivered is set.
 func (p *pending) observe(listing Listing, delivered bool, now time.Time) {
-	if p.count == 0 || delivered && listing.Stalled == nil {
+	if p.count == 0 || (delivered && listing.Stalled == nil) {
 		p.since = now
 	}
-	p.count, p.stalled = listing.Pending, listing.Stalled != nil
+	p.count = listing.Pending
+	p.stalled = listing.Stalled != nil
 	p.overdue = p.overdue && !delivered
 }
 
@@ -34,6 +35,7 @@ func (p *pending) failing() bool { return p.stalled || p.overdue }
 
 // MarkOverdue notes that Decision.Overdue has been acted on. Those that stay pending are overdue again after another BootTimeout.
 func (f *Fleet) MarkOverdue(now time.Time) {
-	f.pending.since, f.pending.overdue = now, true
+	f.pending.since = now
+	f.pending.overdue = true
 	f.fail(now)
 }

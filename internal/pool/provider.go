@@ -63,3 +63,6 @@ type Instance struct {
 	// Untouched means that no manager has ever reached it, so no job can be on it.
 	Untouched bool `json:"-"`
 }
+
+// mayHaveJobs reports whether some manager could have placed a job on the machine.
+func (i Instance) mayHaveJobs() bool { return i.State == StateRunning && !i.Untouched }

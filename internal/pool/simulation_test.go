@@ -54,7 +54,8 @@ func (w *world) within(most time.Duration) time.Time {
 func (w *world) passTime() {
 	w.cloud = slices.DeleteFunc(w.cloud, func(v *vm) bool {
 		before := len(v.ends)
-		if v.ends = slices.DeleteFunc(v.ends, w.now.After); len(v.ends) < before {
+		v.ends = slices.DeleteFunc(v.ends, w.now.After)
+		if len(v.ends) < before {
 			v.idleSince, v.diskFull = w.now, v.diskFull || w.chance(0.01)
 		}
 		if v.State == StateCreating && !w.now.Before(v.runs) {
@@ -111,7 +112,8 @@ func (w *world) takeJobs() {
 			w.waiting, w.served = w.waiting-1, w.served+1
 			v.uses, v.ends = v.uses+1, append(v.ends, w.within(40*time.Minute))
 		}
-		if w.hear(m); len(v.ends) > w.limits.Capacity || v.uses > w.limits.MaxUses || v.State != StateRunning {
+		w.hear(m)
+		if len(v.ends) > w.limits.Capacity || v.uses > w.limits.MaxUses || v.State != StateRunning {
 			w.t.Fatalf("%s: the machine is overbooked: %+v", w.now, v)
 		}
 	}
@@ -152,7 +154,8 @@ func (w *world) scale() {
 			booting++
 		}
 	}
-	if w.largest = max(w.largest, len(w.cloud)); len(w.cloud) > w.limits.MaxMachines || booting > w.limits.MaxGrowth || decision.Create > w.limits.Burst {
+	w.largest = max(w.largest, len(w.cloud))
+	if len(w.cloud) > w.limits.MaxMachines || booting > w.limits.MaxGrowth || decision.Create > w.limits.Burst {
 		w.t.Fatalf("%s: %d machines, of which %d are booting, after an order of %d", w.now, len(w.cloud), booting, decision.Create)
 	}
 }

@@ -12,8 +12,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 )
 
-// The search for the last launch reads at most activityPages of activitiesPerPage.
-const activityPages, activitiesPerPage = 10, 50
+// These bound the search for the last launch.
+const (
+	activityPages     = 10
+	activitiesPerPage = 50
+)
 
 // whyStalled returns why the group is not making the machines that it owes, or nil.
 // Its activities are the only word of a quota or a lack of stock: it accepts any size, and keeps trying.
@@ -28,7 +31,9 @@ func (g *Group) whyStalled(ctx context.Context, group *types.AutoScalingGroup) e
 	if len(launches) == 0 {
 		return nil
 	}
-	newest := slices.MaxFunc(launches, func(a, b types.Activity) int { return aws.ToTime(a.StartTime).Compare(aws.ToTime(b.StartTime)) })
+	newest := slices.MaxFunc(launches, func(a, b types.Activity) int {
+		return aws.ToTime(a.StartTime).Compare(aws.ToTime(b.StartTime))
+	})
 	if !hasFailed(newest) {
 		return nil
 	}
@@ -39,7 +44,8 @@ func (g *Group) whyStalled(ctx context.Context, group *types.AutoScalingGroup) e
 // The API lists all that is under way first and then the rest, newest first, with terminations among them.
 func (g *Group) lastLaunches(ctx context.Context) (launches []types.Activity, err error) {
 	pages := autoscaling.NewDescribeScalingActivitiesPaginator(g.scaling, &autoscaling.DescribeScalingActivitiesInput{
-		AutoScalingGroupName: &g.name, MaxRecords: aws.Int32(activitiesPerPage),
+		AutoScalingGroupName: &g.name,
+		MaxRecords:           aws.Int32(activitiesPerPage),
 	})
 	for read := 0; read < activityPages && pages.HasMorePages(); read++ {
 		page, err := pages.NextPage(ctx)
@@ -64,5 +70,7 @@ func hasFailed(activity types.Activity) bool {
 }
 
 func isSuspended(group *types.AutoScalingGroup, process string) bool {
-	return slices.ContainsFunc(group.SuspendedProcesses, func(each types.SuspendedProcess) bool { return aws.ToString(each.ProcessName) == process })
+	return slices.ContainsFunc(group.SuspendedProcesses, func(each types.SuspendedProcess) bool {
+		return aws.ToString(each.ProcessName) == process
+	})
 }

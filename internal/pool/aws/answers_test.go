@@ -29,7 +29,8 @@ func answering(t *testing.T, description string, activities ...string) (*Group, 
 			from, _ := strconv.Atoi(r.FormValue("NextToken"))
 			count, _ := strconv.Atoi(r.FormValue("MaxRecords"))
 			to := min(from+count, len(activities))
-			if result = "<Activities>" + strings.Join(activities[from:to], "") + "</Activities>"; to < len(activities) {
+			result = "<Activities>" + strings.Join(activities[from:to], "") + "</Activities>"
+			if to < len(activities) {
 				result += fmt.Sprintf("<NextToken>%d</NextToken>", to)
 			}
 		case "SetDesiredCapacity":

@@ -21,18 +21,13 @@ type capacity struct {
 }
 
 func capacityOf(group *types.AutoScalingGroup) capacity {
-	c := capacity{desired: aws.ToInt32(group.DesiredCapacity), min: aws.ToInt32(group.MinSize), max: aws.ToInt32(group.MaxSize), weights: map[string]int32{}}
-	var offered []int32
-	byType := map[string]int32{}
-	if policy := group.MixedInstancesPolicy; policy != nil && policy.LaunchTemplate != nil {
-		for _, override := range policy.LaunchTemplate.Overrides {
-			if weight := leastWeight(override, aws.ToString(group.DesiredCapacityType)); weight > 0 {
-				offered, byType[aws.ToString(override.InstanceType)] = append(offered, weight), weight
-			}
-		}
-	}
-	if c.smallest = 1; len(offered) > 0 {
-		c.smallest = slices.Min(offered)
+	byType, smallest := offeredWeights(group)
+	c := capacity{
+		desired:  aws.ToInt32(group.DesiredCapacity),
+		min:      aws.ToInt32(group.MinSize),
+		max:      aws.ToInt32(group.MaxSize),
+		weights:  map[string]int32{},
+		smallest: smallest,
 	}
 	for _, member := range group.Instances {
 		if isLeaving(member) || strings.HasSuffix(string(member.LifecycleState), "Standby") {
@@ -45,9 +40,30 @@ func capacityOf(group *types.AutoScalingGroup) capacity {
 	return c
 }
 
+// offeredWeights returns the weight of each instance type that the group may launch, and the smallest. Without weights, that is 1.
+func offeredWeights(group *types.AutoScalingGroup) (byType map[string]int32, smallest int32) {
+	policy := group.MixedInstancesPolicy
+	if policy == nil || policy.LaunchTemplate == nil {
+		return nil, 1
+	}
+	byType = map[string]int32{}
+	var weights []int32
+	for _, override := range policy.LaunchTemplate.Overrides {
+		if weight := leastWeight(override, aws.ToString(group.DesiredCapacityType)); weight > 0 {
+			byType[aws.ToString(override.InstanceType)] = weight
+			weights = append(weights, weight)
+		}
+	}
+	if len(weights) == 0 {
+		return nil, 1
+	}
+	return byType, slices.Min(weights)
+}
+
 // leastWeight returns 0 if the override says nothing of it.
 func leastWeight(override types.LaunchTemplateOverrides, unit string) int32 {
-	switch wanted := override.InstanceRequirements; {
+	wanted := override.InstanceRequirements
+	switch {
 	case wanted != nil && unit == "vcpu" && wanted.VCpuCount != nil:
 		return aws.ToInt32(wanted.VCpuCount.Min)
 	case wanted != nil && unit == "memory-mib" && wanted.MemoryMiB != nil:
@@ -68,7 +84,8 @@ func isLeaving(member types.Instance) bool {
 
 // pending returns the most machines that the group can still owe.
 func (c capacity) pending() int {
-	return int((max(c.desired-c.held, 0) + c.smallest - 1) / c.smallest)
+	missing := max(c.desired-c.held, 0)
+	return int((missing + c.smallest - 1) / c.smallest)
 }
 
 // committed is what the group has and owes. That is above desired where the last machine was larger than the units that were missing.
@@ -88,21 +105,25 @@ type termination struct {
 // planDeletion removes those members, in such a way that the group neither replaces them nor ends any other.
 func planDeletion(group *types.AutoScalingGroup, ids []string) deletion {
 	size := capacityOf(group)
-	plan, left := deletion{desired: size.desired}, size.committed()
-	weighted, restProtected := false, true
+	plan := deletion{desired: size.desired}
+	left := size.committed()
+	weighted := false
+	restProtected := true
 	for _, member := range group.Instances {
 		id := aws.ToString(member.InstanceId)
-		switch weight := size.weights[id]; {
+		weight := size.weights[id]
+		switch {
 		case strings.HasPrefix(string(member.LifecycleState), "Terminat"): // asking twice would shrink the group twice
 		case slices.Contains(ids, id):
-			left, weighted = left-weight, weighted || weight > 1
+			left -= weight
+			weighted = weighted || weight > 1
 			// At its minimum, the group can only replace it.
-			plan.terminations = append(plan.terminations, termination{id, weight > 0 && left >= size.min})
+			plan.terminations = append(plan.terminations, termination{id: id, decrement: weight > 0 && left >= size.min})
 		case !aws.ToBool(member.ProtectedFromScaleIn):
 			restProtected = false
 		}
 	}
-	if len(plan.terminations) == 0 || !weighted && size.held <= size.desired {
+	if len(plan.terminations) == 0 || (!weighted && size.held <= size.desired) {
 		return plan
 	}
 	if !restProtected { // a size below what the rest weigh would end one of them

@@ -17,6 +17,8 @@ import (
 	signer "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 )
 
+const maxResponse = 256 << 20
+
 // ec2 makes one call, with the SDK's credentials and signer. The SDK's package for EC2 has 700,000 lines.
 type ec2 struct {
 	account  aws.Config
@@ -28,7 +30,8 @@ func newEC2(account aws.Config) ec2 {
 	if strings.HasPrefix(account.Region, "cn-") {
 		endpoint += ".cn"
 	}
-	return ec2{account, cmp.Or(os.Getenv("AWS_ENDPOINT_URL_EC2"), aws.ToString(account.BaseEndpoint), endpoint)}
+	endpoint = cmp.Or(os.Getenv("AWS_ENDPOINT_URL_EC2"), aws.ToString(account.BaseEndpoint), endpoint)
+	return ec2{account: account, endpoint: endpoint}
 }
 
 type detail struct {
@@ -50,8 +53,11 @@ type page struct {
 func (e ec2) describe(ctx context.Context, group string) (map[string]detail, error) {
 	details := map[string]detail{}
 	form := url.Values{
-		"Action": {"DescribeInstances"}, "Version": {"2016-11-15"}, "MaxResults": {"1000"},
-		"Filter.1.Name": {"tag:aws:autoscaling:groupName"}, "Filter.1.Value.1": {group},
+		"Action":           {"DescribeInstances"},
+		"Version":          {"2016-11-15"},
+		"MaxResults":       {"1000"},
+		"Filter.1.Name":    {"tag:aws:autoscaling:groupName"},
+		"Filter.1.Value.1": {group},
 	}
 	for {
 		found, err := e.call(ctx, form.Encode())
@@ -61,9 +67,10 @@ func (e ec2) describe(ctx context.Context, group string) (map[string]detail, err
 		for _, instance := range found.Instances {
 			details[instance.ID] = instance
 		}
-		if form.Set("NextToken", found.Next); found.Next == "" {
+		if found.Next == "" {
 			return details, nil
 		}
+		form.Set("NextToken", found.Next)
 	}
 }
 
@@ -77,16 +84,19 @@ func (e ec2) call(ctx context.Context, body string) (found page, err error) {
 		return found, err
 	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	if err := signer.NewSigner().SignHTTP(ctx, keys, request, fmt.Sprintf("%x", sha256.Sum256([]byte(body))), "ec2", e.account.Region, time.Now()); err != nil {
+	bodyHash := fmt.Sprintf("%x", sha256.Sum256([]byte(body)))
+	if err := signer.NewSigner().SignHTTP(ctx, keys, request, bodyHash, "ec2", e.account.Region, time.Now()); err != nil {
 		return found, err
 	}
-	response, err := cmp.Or[aws.HTTPClient](e.account.HTTPClient, http.DefaultClient).Do(request)
+	client := cmp.Or[aws.HTTPClient](e.account.HTTPClient, http.DefaultClient)
+	response, err := client.Do(request)
 	if err != nil {
 		return found, err
 	}
 	defer response.Body.Close()
-	if err = xml.NewDecoder(io.LimitReader(response.Body, 256<<20)).Decode(&found); response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s: %s: %s", response.Status, found.Code, found.Message)
+	err = xml.NewDecoder(io.LimitReader(response.Body, maxResponse)).Decode(&found)
+	if response.StatusCode != http.StatusOK {
+		return found, fmt.Errorf("%s: %s: %s", response.Status, found.Code, found.Message)
 	}
 	return found, err
 }

@@ -33,7 +33,11 @@ type Group struct {
 
 // Open finds credentials and the region where Amazon's tools do.
 func Open(ctx context.Context, settings config.PluginConfig, log *slog.Logger) (*Group, error) {
-	options := []func(*awsconfig.LoadOptions) error{awsconfig.WithRegion(settings.Region), awsconfig.WithSharedConfigProfile(settings.Profile), awsconfig.WithEC2IMDSRegion()}
+	options := []func(*awsconfig.LoadOptions) error{
+		awsconfig.WithRegion(settings.Region),
+		awsconfig.WithSharedConfigProfile(settings.Profile),
+		awsconfig.WithEC2IMDSRegion(),
+	}
 	if settings.ConfigFile != "" {
 		options = append(options, awsconfig.WithSharedConfigFiles([]string{settings.ConfigFile}))
 	}
@@ -44,12 +48,19 @@ func Open(ctx context.Context, settings config.PluginConfig, log *slog.Logger) (
 	if err != nil {
 		return nil, fmt.Errorf("finding the AWS account and its region, which plugin_config.region can name: %w", err)
 	}
-	return &Group{name: settings.Name, scaling: autoscaling.NewFromConfig(account), connect: ec2instanceconnect.NewFromConfig(account), ec2: newEC2(account), log: log}, nil
+	return &Group{
+		name:    settings.Name,
+		scaling: autoscaling.NewFromConfig(account),
+		connect: ec2instanceconnect.NewFromConfig(account),
+		ec2:     newEC2(account),
+		log:     log,
+	}, nil
 }
 
 func (g *Group) describe(ctx context.Context) (*types.AutoScalingGroup, error) {
 	// A page counts groups, and each has all of its instances.
-	pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(g.scaling, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{g.name}})
+	input := &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{g.name}}
+	pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(g.scaling, input)
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
@@ -63,34 +74,48 @@ func (g *Group) describe(ctx context.Context) (*types.AutoScalingGroup, error) {
 }
 
 // List implements pool.Provider.
-func (g *Group) List(ctx context.Context) (listing pool.Listing, err error) {
+func (g *Group) List(ctx context.Context) (pool.Listing, error) {
 	group, err := g.describe(ctx)
 	if err != nil {
-		return listing, err
+		return pool.Listing{}, err
 	}
 	var details map[string]detail
 	if len(group.Instances) > 0 {
-		if details, err = g.ec2.describe(ctx, g.name); err != nil {
-			return listing, err
+		details, err = g.ec2.describe(ctx, g.name)
+		if err != nil {
+			return pool.Listing{}, err
 		}
 	}
+	listing := pool.Listing{Pending: capacityOf(group).pending()}
 	for _, member := range group.Instances {
-		id, lifecycle := aws.ToString(member.InstanceId), string(member.LifecycleState)
+		id := aws.ToString(member.InstanceId)
 		found := details[id]
-		instance := pool.Instance{ID: id, State: pool.StateCreating, Address: found.PrivateIP, ExternalAddress: found.PublicIP, Reason: found.Reason}
-		switch {
-		// The group takes minutes to notice that a spot instance was taken back.
-		case isLeaving(member) || found.State != "" && found.State != "pending" && found.State != "running":
-			instance.State = pool.StateDeleting
-		case found.State == "running" && !strings.HasPrefix(lifecycle, "Pending"):
-			instance.State = pool.StateRunning
-		}
-		listing.Instances = append(listing.Instances, instance)
+		listing.Instances = append(listing.Instances, pool.Instance{
+			ID:              id,
+			State:           stateOf(member, found.State),
+			Address:         found.PrivateIP,
+			ExternalAddress: found.PublicIP,
+			Reason:          found.Reason,
+		})
 	}
-	if listing.Pending = capacityOf(group).pending(); listing.Pending > 0 {
+	if listing.Pending > 0 {
 		listing.Stalled = g.whyStalled(ctx, group)
 	}
 	return listing, nil
+}
+
+// stateOf joins the group's view of a member with EC2's, which is empty for a very new one.
+// EC2's is needed since the group takes minutes to notice that a spot instance was taken back.
+func stateOf(member types.Instance, ec2State string) pool.State {
+	stopped := ec2State != "" && ec2State != "pending" && ec2State != "running"
+	switch {
+	case isLeaving(member) || stopped:
+		return pool.StateDeleting
+	case ec2State == "running" && !strings.HasPrefix(string(member.LifecycleState), "Pending"):
+		return pool.StateRunning
+	default:
+		return pool.StateCreating
+	}
 }
 
 // Create implements pool.Provider.
@@ -104,16 +129,22 @@ func (g *Group) Create(ctx context.Context, count int) error {
 	size := capacityOf(group)
 	wanted := size.committed() + int32(count)*size.smallest
 	if size.committed() < size.max {
-		err = g.resize(ctx, min(wanted, size.max))
+		if err := g.resize(ctx, min(wanted, size.max)); err != nil {
+			return err
+		}
 	}
-	if err == nil && wanted > size.max {
-		err = fmt.Errorf("the Auto Scaling group %s has a maximum size of %d; raise it, or lower max_instances", g.name, size.max)
+	if wanted > size.max {
+		return fmt.Errorf("the Auto Scaling group %s has a maximum size of %d; raise it, or lower max_instances", g.name, size.max)
 	}
-	return err
+	return nil
 }
 
 func (g *Group) resize(ctx context.Context, desired int32) error {
-	_, err := g.scaling.SetDesiredCapacity(ctx, &autoscaling.SetDesiredCapacityInput{AutoScalingGroupName: &g.name, DesiredCapacity: &desired, HonorCooldown: new(false)})
+	_, err := g.scaling.SetDesiredCapacity(ctx, &autoscaling.SetDesiredCapacityInput{
+		AutoScalingGroupName: &g.name,
+		DesiredCapacity:      &desired,
+		HonorCooldown:        new(false),
+	})
 	return err
 }
 
@@ -133,7 +164,8 @@ func (g *Group) Delete(ctx context.Context, ids []string) (failures error) {
 	}
 	for _, each := range plan.terminations {
 		_, err := g.scaling.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
-			InstanceId: &each.id, ShouldDecrementDesiredCapacity: &each.decrement,
+			InstanceId:                     &each.id,
+			ShouldDecrementDesiredCapacity: &each.decrement,
 		})
 		failures = errors.Join(failures, err)
 	}
@@ -142,6 +174,10 @@ func (g *Group) Delete(ctx context.Context, ids []string) (failures error) {
 
 // DeliverKey implements pool.KeyDeliverer. EC2 Instance Connect keeps the key for a minute.
 func (g *Group) DeliverKey(ctx context.Context, id, user, authorizedKey string) error {
-	_, err := g.connect.SendSSHPublicKey(ctx, &ec2instanceconnect.SendSSHPublicKeyInput{InstanceId: &id, InstanceOSUser: &user, SSHPublicKey: &authorizedKey})
+	_, err := g.connect.SendSSHPublicKey(ctx, &ec2instanceconnect.SendSSHPublicKeyInput{
+		InstanceId:     &id,
+		InstanceOSUser: &user,
+		SSHPublicKey:   &authorizedKey,
+	})
 	return err
 }

@@ -68,7 +68,8 @@ func (a *amazon) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		fmt.Fprintf(w, "<DescribeInstancesResponse><reservationSet><item><instancesSet><item>%s</item></instancesSet></item></reservationSet>%s</DescribeInstancesResponse>", item, next)
 	case "SetDesiredCapacity":
-		if a.throttled = !a.throttled; a.throttled {
+		a.throttled = !a.throttled
+		if a.throttled {
 			refuse("Throttling")
 			return
 		}

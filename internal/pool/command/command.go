@@ -42,21 +42,32 @@ func (p *Provider) List(ctx context.Context) (listing pool.Listing, err error) {
 	if err != nil {
 		return listing, err
 	}
-	// Silence must not pass for an empty group, or every job would be failed.
-	if output = bytes.TrimSpace(textfile.Decode(output)); json.Unmarshal(output, &listing.Instances) != nil || output[0] != '[' {
+	output = bytes.TrimSpace(textfile.Decode(output))
+	err = json.Unmarshal(output, &listing.Instances)
+	// Neither no output nor "null" may pass for an empty group, or every job would be failed.
+	if err != nil || output[0] != '[' {
 		return listing, fmt.Errorf(`%s list did not print a JSON array such as [{"id": "a", "state": "running", "address": "10.0.0.7:22"}]`, p.program)
 	}
+	if err := validate(listing.Instances); err != nil {
+		return listing, fmt.Errorf("%s list: %w", p.program, err)
+	}
+	return listing, nil
+}
+
+// validate checks the ids and states that the program has printed.
+func validate(instances []pool.Instance) error {
+	states := []pool.State{pool.StateCreating, pool.StateRunning, pool.StateDeleting}
 	seen := map[string]bool{}
-	for _, each := range listing.Instances {
-		switch {
-		case each.ID == "" || strings.HasPrefix(each.ID, "-") || seen[each.ID]:
-			return listing, fmt.Errorf("%s list: the id %.80q is empty, is given twice, or would pass for a flag", p.program, each.ID)
-		case !slices.Contains([]pool.State{pool.StateCreating, pool.StateRunning, pool.StateDeleting}, each.State):
-			return listing, fmt.Errorf("%s list: the state of %.80q is %.40q, not creating, running or deleting", p.program, each.ID, each.State)
+	for _, each := range instances {
+		if each.ID == "" || strings.HasPrefix(each.ID, "-") || seen[each.ID] {
+			return fmt.Errorf("the id %.80q is empty, is given twice, or would pass for a flag", each.ID)
+		}
+		if !slices.Contains(states, each.State) {
+			return fmt.Errorf("the state of %.80q is %.40q, not creating, running or deleting", each.ID, each.State)
 		}
 		seen[each.ID] = true
 	}
-	return listing, nil
+	return nil
 }
 
 // Create implements pool.Provider.
@@ -84,8 +95,11 @@ func Run(ctx context.Context, env []string, program string, args ...string) ([]b
 	}
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env = append(os.Environ(), env...)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, stderr, &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel, cmd.WaitDelay = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }, 5*time.Second
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	cmd.WaitDelay = 5 * time.Second
 	if err := cmd.Run(); err != nil {
 		complaint := end(stderr)
 		if len(complaint) == 0 {

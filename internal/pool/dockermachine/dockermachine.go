@@ -60,15 +60,23 @@ func Open(settings config.Machine, owner job.Owner) (*Provider, error) {
 		return nil, fmt.Errorf("the docker+machine executor needs the docker-machine program: %w", err)
 	}
 	template := "berth-" + string(owner) + "-" + settings.Name
+	pattern := strings.Replace(regexp.QuoteMeta(template), "%s", `\d+-[0-9a-f]{8}`, 1)
 	return &Provider{
-		settings: settings, store: Store(), template: template, busy: map[string]pool.State{}, removals: map[string]int{}, ended: map[string]string{},
-		ours: regexp.MustCompile("^" + strings.Replace(regexp.QuoteMeta(template), "%s", `\d+-[0-9a-f]{8}`, 1) + "$"),
+		settings: settings,
+		store:    Store(),
+		template: template,
+		ours:     regexp.MustCompile("^" + pattern + "$"),
+		busy:     map[string]pool.State{},
+		removals: map[string]int{},
+		ended:    map[string]string{},
 	}, nil
 }
 
 // run keeps docker-machine from sending reports of its errors to a third party.
 func run(ctx context.Context, args ...string) (string, error) {
-	output, err := command.Run(ctx, []string{"MACHINE_BUGSNAG_API_TOKEN=" + cmp.Or(os.Getenv("MACHINE_BUGSNAG_API_TOKEN"), "no-report")}, program, args...)
+	const reportingToken = "MACHINE_BUGSNAG_API_TOKEN"
+	env := []string{reportingToken + "=" + cmp.Or(os.Getenv(reportingToken), "no-report")}
+	output, err := command.Run(ctx, env, program, args...)
 	return strings.TrimSpace(string(output)), err
 }
 
@@ -85,24 +93,41 @@ func (p *Provider) List(context.Context) (listing pool.Listing, _ error) {
 		return listing, err
 	}
 	for _, entry := range entries {
-		if name := entry.Name(); entry.IsDir() && p.ours.MatchString(name) {
-			_, err := os.Stat(p.folder(name, reachedFile))
-			instance := pool.Instance{ID: name, State: cmp.Or(p.busy[name], pool.StateRunning), Reason: p.ended[name], Untouched: errors.Is(err, fs.ErrNotExist)}
-			if instance.Reason != "" {
-				instance.State = pool.StateDeleting
-			}
-			listing.Instances = append(listing.Instances, instance)
+		name := entry.Name()
+		if !entry.IsDir() || !p.ours.MatchString(name) {
+			continue
 		}
+		instance := pool.Instance{
+			ID:        name,
+			State:     cmp.Or(p.busy[name], pool.StateRunning),
+			Reason:    p.ended[name],
+			Untouched: isMissing(p.folder(name, reachedFile)),
+		}
+		if instance.Reason != "" {
+			instance.State = pool.StateDeleting
+		}
+		listing.Instances = append(listing.Instances, instance)
 	}
 	return listing, nil
+}
+
+// isMissing reports whether it is certain that the file does not exist.
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 func (p *Provider) mark(name string, state pool.State) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.busy[name] = state; state == "" {
-		delete(p.busy, name)
-	}
+	p.busy[name] = state
+}
+
+// clearBusy notes that no command runs for the machine any more.
+func (p *Provider) clearBusy(name string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.busy, name)
 }
 
 func inParallel(names []string, work func(name string) error) error {
@@ -127,13 +152,36 @@ func (p *Provider) Create(ctx context.Context, count int) error {
 }
 
 func (p *Provider) create(ctx context.Context, name string) error {
-	p.firstUse.Lock()
-	if _, err := os.Stat(filepath.Join(p.store, "certs", "key.pem")); err == nil || p.certified {
-		p.firstUse.Unlock()
-	} else {
-		defer p.firstUse.Unlock()
-		defer func() { p.certified = true }()
+	unlock := p.lockIfFirstUse()
+	defer unlock()
+	p.mark(name, pool.StateCreating)
+	defer p.clearBusy(name)
+	_, err := run(ctx, p.createArgs(name)...)
+	if err == nil {
+		return nil
 	}
+	// The cloud may have made the machine nonetheless.
+	cleanupCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Minute)
+	defer cancel()
+	removeErr := p.remove(cleanupCtx, name)
+	return errors.Join(p.redact(err), removeErr)
+}
+
+// lockIfFirstUse makes other creations wait for this one, if the store has no certificates yet.
+func (p *Provider) lockIfFirstUse() (unlock func()) {
+	p.firstUse.Lock()
+	_, err := os.Stat(filepath.Join(p.store, "certs", "key.pem"))
+	if err == nil || p.certified {
+		p.firstUse.Unlock()
+		return func() {}
+	}
+	return func() {
+		p.certified = true
+		p.firstUse.Unlock()
+	}
+}
+
+func (p *Provider) createArgs(name string) []string {
 	args := []string{"create", "--driver", p.settings.Driver}
 	for _, option := range p.settings.Options {
 		args = append(args, "--"+option)
@@ -141,14 +189,7 @@ func (p *Provider) create(ctx context.Context, name string) error {
 	for _, option := range p.settings.OptionsWithName {
 		args = append(args, "--"+strings.ReplaceAll(option, "%s", name))
 	}
-	p.mark(name, pool.StateCreating)
-	defer p.mark(name, "")
-	if _, err := run(ctx, append(args, name)...); err != nil {
-		cleaning, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Minute)
-		defer cancel()
-		return errors.Join(p.redact(err), p.remove(cleaning, name)) // the cloud may have made it nonetheless
-	}
-	return nil
+	return append(args, name)
 }
 
 // redact hides the options that hold keys, which a driver's complaint may quote.
@@ -169,26 +210,20 @@ func (p *Provider) Delete(ctx context.Context, ids []string) error {
 
 // remove drops a machine from the store by force only once the attempts are spent, since the cloud may then keep it.
 func (p *Provider) remove(ctx context.Context, name string) error {
-	if _, err := os.Stat(p.folder(name, "config.json")); errors.Is(err, fs.ErrNotExist) {
-		return os.RemoveAll(p.folder(name)) // docker-machine writes that before it calls the cloud
+	if isMissing(p.folder(name, "config.json")) { // docker-machine writes that before it calls the cloud
+		return os.RemoveAll(p.folder(name))
 	}
-	p.mu.Lock()
-	underWay := p.busy[name] == pool.StateDeleting
-	p.busy[name] = pool.StateDeleting
-	p.removals[name]++
-	p.ended[name] = cmp.Or(p.ended[name], "it is being removed")
-	spent := p.removals[name] > p.settings.MaxRemovalAttempts
-	p.mu.Unlock()
+	underWay, lastAttempt := p.beginRemoval(name)
 	if underWay {
 		return nil
 	}
-	defer p.mark(name, "")
+	defer p.clearBusy(name)
 
-	stopping, cancel := context.WithTimeout(ctx, time.Minute)
+	stopCtx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	_, _ = run(stopping, "stop", name) // it only lets the machine shut down in order
+	_, _ = run(stopCtx, "stop", name) // it only lets the machine shut down in order
 	_, err := run(ctx, "rm", "-y", name)
-	if err != nil && !spent {
+	if err != nil && !lastAttempt {
 		return p.redact(err)
 	}
 	if err != nil {
@@ -202,18 +237,32 @@ func (p *Provider) remove(ctx context.Context, name string) error {
 	return err
 }
 
+// beginRemoval counts an attempt to remove the machine, and has it listed as deleting from now on.
+func (p *Provider) beginRemoval(name string) (underWay, lastAttempt bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	underWay = p.busy[name] == pool.StateDeleting
+	p.busy[name] = pool.StateDeleting
+	p.removals[name]++
+	p.ended[name] = cmp.Or(p.ended[name], "it is being removed")
+	return underWay, p.removals[name] > p.settings.MaxRemovalAttempts
+}
+
 // Daemon returns the address of a machine's Docker daemon, and the folder with the certificates for it.
 func (p *Provider) Daemon(ctx context.Context, name string) (host, certificates string, err error) {
-	if _, err = run(ctx, "config", name); err == nil {
-		host, err = run(ctx, "url", name)
+	if _, err := run(ctx, "config", name); err != nil {
+		return "", "", p.redact(err)
 	}
-	if err == nil {
-		certificates, err = run(ctx, "inspect", name, "-f", "{{.HostOptions.AuthOptions.StorePath}}")
-	}
+	host, err = run(ctx, "url", name)
 	if err != nil {
 		return "", "", p.redact(err)
 	}
-	return host, certificates, os.WriteFile(p.folder(name, reachedFile), nil, 0o600)
+	certificates, err = run(ctx, "inspect", name, "-f", "{{.HostOptions.AuthOptions.StorePath}}")
+	if err != nil {
+		return "", "", p.redact(err)
+	}
+	err = os.WriteFile(p.folder(name, reachedFile), nil, 0o600)
+	return host, certificates, err
 }
 
 // Probe asks the cloud about a machine that does not answer, since the store knows nothing of one that was taken back.

@@ -36,9 +36,9 @@ func authorizedClient(ctx context.Context, file string) (*http.Client, error) {
 	if file == "" {
 		client, err := oauth2google.DefaultClient(ctx, scope)
 		if err != nil {
-			err = fmt.Errorf("finding Google's credentials, which plugin_config.credentials_file can name: %w", err)
+			return nil, fmt.Errorf("finding Google's credentials, which plugin_config.credentials_file can name: %w", err)
 		}
-		return client, err
+		return client, nil
 	}
 	credentials, err := readCredentials(ctx, file)
 	if err != nil {
@@ -53,7 +53,8 @@ func readCredentials(ctx context.Context, file string) (*oauth2google.Credential
 		return nil, err
 	}
 	var kind struct{ Type oauth2google.CredentialsType }
-	if text = textfile.Decode(text); json.Unmarshal(text, &kind) != nil {
+	text = textfile.Decode(text)
+	if json.Unmarshal(text, &kind) != nil {
 		return nil, errors.New("it is not JSON")
 	}
 	return oauth2google.CredentialsFromJSONWithType(ctx, text, kind.Type, scope)
@@ -89,9 +90,10 @@ func call[Answer any](ctx context.Context, a api, method, path string, body any)
 	if response.StatusCode != http.StatusOK {
 		var said struct{ Error struct{ Message string } }
 		_ = decoder.Decode(&said) // a proxy's page has no message
-		return answer, &refusal{response.StatusCode, cmp.Or(said.Error.Message, http.StatusText(response.StatusCode))}
+		return answer, &refusal{code: response.StatusCode, message: cmp.Or(said.Error.Message, http.StatusText(response.StatusCode))}
 	}
-	return answer, decoder.Decode(&answer)
+	err = decoder.Decode(&answer)
+	return answer, err
 }
 
 type failures struct {

@@ -23,8 +23,8 @@ func (g *Group) Audit(ctx context.Context) (warnings []string, err error) {
 	warn := func(when, remedy string) {
 		warnings = append(warnings, fmt.Sprintf("the instance group %s deletes machines that have jobs %s; %s", g.name, when, remedy))
 	}
-	// PROACTIVE is the default.
-	if settings.Region != "" && len(settings.DistributionPolicy.Zones) != 1 && settings.UpdatePolicy.InstanceRedistributionType != "NONE" {
+	hasSeveralZones := settings.Region != "" && len(settings.DistributionPolicy.Zones) != 1
+	if hasSeveralZones && settings.UpdatePolicy.InstanceRedistributionType != "NONE" { // PROACTIVE is the default
 		warn("to keep its zones even", "set its updatePolicy.instanceRedistributionType to NONE")
 	}
 	if settings.UpdatePolicy.Type == "PROACTIVE" {

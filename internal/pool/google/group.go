@@ -33,9 +33,12 @@ type Group struct {
 	blind sync.Once
 
 	mu sync.Mutex
-	// addresses remembers the internal and the external one of each running machine, which take a call each.
-	addresses map[string][2]string
+	// addresses caches those of each running machine, since each takes a call to look up.
+	addresses map[string]addresses
 }
+
+// addresses are a machine's IP addresses. It may have no external one.
+type addresses struct{ internal, external string }
 
 // Open makes no call to Compute Engine.
 func Open(ctx context.Context, settings config.PluginConfig, log *slog.Logger) (*Group, error) {
@@ -52,14 +55,18 @@ func newGroup(client *http.Client, endpoint string, settings config.PluginConfig
 		place = "regions/" + url.PathEscape(settings.Region)
 	}
 	return &Group{
-		api:  api{client, endpoint + "/projects/" + url.PathEscape(settings.Project)},
-		path: place + "/instanceGroupManagers/" + url.PathEscape(settings.Name), name: settings.Name, log: log,
+		api:  api{client: client, url: endpoint + "/projects/" + url.PathEscape(settings.Project)},
+		path: place + "/instanceGroupManagers/" + url.PathEscape(settings.Name),
+		name: settings.Name,
+		log:  log,
 	}
 }
 
 // An id is "zone/name/number". The group makes a preempted machine anew under its old name.
 func idOf(m member) string {
-	return path.Base(path.Dir(path.Dir(m.Instance))) + "/" + path.Base(m.Instance) + "/" + m.ID
+	zone := path.Base(path.Dir(path.Dir(m.Instance))) // of ".../zones/ZONE/instances/NAME"
+	name := path.Base(m.Instance)
+	return zone + "/" + name + "/" + m.ID
 }
 
 func pathOf(id string) string {
@@ -67,11 +74,17 @@ func pathOf(id string) string {
 	return path.Join("zones", zone, "instances", name)
 }
 
-func (g *Group) members(ctx context.Context) (members []member, err error) {
-	for query := ""; ; {
+func (g *Group) members(ctx context.Context) ([]member, error) {
+	var members []member
+	query := ""
+	for {
 		page, err := call[memberPage](ctx, g.api, http.MethodPost, g.path+"/listManagedInstances"+query, nil)
-		if members = append(members, page.ManagedInstances...); err != nil || page.NextPageToken == "" {
-			return members, err
+		if err != nil {
+			return nil, err
+		}
+		members = append(members, page.ManagedInstances...)
+		if page.NextPageToken == "" {
+			return members, nil
 		}
 		query = "?pageToken=" + url.QueryEscape(page.NextPageToken)
 	}
@@ -83,65 +96,87 @@ func (g *Group) List(ctx context.Context) (listing pool.Listing, err error) {
 	if err != nil {
 		return listing, err
 	}
+	for _, member := range members {
+		switch {
+		case member.isPending():
+			listing.Pending++
+			listing.Stalled = cmp.Or(listing.Stalled, member.LastAttempt.Errors.first())
+		case member.InstanceStatus == "":
+			// It no longer exists.
+		default:
+			listing.Instances = append(listing.Instances, pool.Instance{
+				ID:     idOf(member),
+				State:  stateOf(member),
+				Reason: strings.ToLower(member.InstanceStatus + ", " + member.CurrentAction),
+			})
+		}
+	}
+	err = g.fillAddresses(ctx, listing.Instances)
+	return listing, err
+}
+
+// fillAddresses sets the addresses of the instances that run, and forgets those of all other machines.
+func (g *Group) fillAddresses(ctx context.Context, instances []pool.Instance) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	known := g.addresses
-	g.addresses = map[string][2]string{}
-	for _, member := range members {
-		instance := pool.Instance{ID: idOf(member), State: stateOf(member), Reason: strings.ToLower(member.InstanceStatus + ", " + member.CurrentAction)}
-		if member.InstanceStatus == "" { // it does not exist yet, or no longer
-			if member.isPending() {
-				listing.Pending++
-				listing.Stalled = cmp.Or(listing.Stalled, member.LastAttempt.Errors.first())
-			}
+	cached := g.addresses
+	g.addresses = map[string]addresses{}
+	for i := range instances {
+		instance := &instances[i]
+		if instance.State != pool.StateRunning {
 			continue
 		}
-		if instance.State == pool.StateRunning {
-			addresses, found := known[instance.ID]
-			if !found {
-				addresses, found, err = g.lookUp(ctx, instance.ID)
-			}
+		ips, found := cached[instance.ID]
+		if !found {
+			var err error
+			ips, found, err = g.lookUp(ctx, instance.ID)
 			if err != nil {
-				maps.Copy(g.addresses, known)
-				return listing, err
-			}
-			if instance.Address, instance.ExternalAddress = addresses[0], addresses[1]; found {
-				g.addresses[instance.ID] = addresses
+				maps.Copy(g.addresses, cached)
+				return err
 			}
 		}
-		listing.Instances = append(listing.Instances, instance)
+		if found {
+			g.addresses[instance.ID] = ips
+			instance.Address = ips.internal
+			instance.ExternalAddress = ips.external
+		}
 	}
-	return listing, nil
+	return nil
 }
 
 func stateOf(member member) pool.State {
-	switch {
-	case slices.Contains([]string{"DELETING", "ABANDONING"}, member.CurrentAction),
-		slices.Contains([]string{"STOPPING", "STOPPED", "TERMINATED", "SUSPENDING", "SUSPENDED", "DEPROVISIONING"}, member.InstanceStatus):
+	switch member.CurrentAction {
+	case "DELETING", "ABANDONING":
 		return pool.StateDeleting
-	case member.InstanceStatus == "RUNNING":
-		return pool.StateRunning
 	}
-	return pool.StateCreating
+	switch member.InstanceStatus {
+	case "STOPPING", "STOPPED", "TERMINATED", "SUSPENDING", "SUSPENDED", "DEPROVISIONING":
+		return pool.StateDeleting
+	case "RUNNING":
+		return pool.StateRunning
+	default:
+		return pool.StateCreating
+	}
 }
 
 func (g *Group) instance(ctx context.Context, id string) (instance, error) {
 	return call[instance](ctx, g.api, http.MethodGet, pathOf(id), nil)
 }
 
-func (g *Group) lookUp(ctx context.Context, id string) (addresses [2]string, found bool, err error) {
+func (g *Group) lookUp(ctx context.Context, id string) (ips addresses, found bool, err error) {
 	instance, err := g.instance(ctx, id)
 	if statusOf(err) == http.StatusNotFound {
-		return addresses, false, nil // the next listing will lack it
+		return ips, false, nil // the next listing will lack it
 	}
 	if err != nil || len(instance.NetworkInterfaces) == 0 {
-		return addresses, false, err
+		return ips, false, err
 	}
 	first := instance.NetworkInterfaces[0]
-	if addresses[0] = first.NetworkIP; len(first.AccessConfigs) > 0 {
-		addresses[1] = first.AccessConfigs[0].NatIP
+	ips.internal = first.NetworkIP
+	if len(first.AccessConfigs) > 0 {
+		ips.external = first.AccessConfigs[0].NatIP
 	}
-	return addresses, true, nil
+	return ips, true, nil
 }
 
 // Create implements pool.Provider. It adds machines by name: setting a size could undo what another manager has just added.
@@ -183,7 +218,9 @@ func (g *Group) CancelPending(ctx context.Context) error {
 			paths = append(paths, pathOf(idOf(member)))
 		}
 	}
-	return errors.Join(g.deleteMembers(ctx, paths), g.deleteMembers(ctx, names))
+	pathsErr := g.deleteMembers(ctx, paths)
+	namesErr := g.deleteMembers(ctx, names)
+	return errors.Join(pathsErr, namesErr)
 }
 
 // deleteMembers takes paths or names. The API refuses a mix.
@@ -201,10 +238,12 @@ func (g *Group) DeliverKey(ctx context.Context, id, user, authorizedKey string) 
 		return err
 	}
 	// Setting replaces all items. The fingerprint makes it fail if another manager was quicker.
-	metadata, line := instance.Metadata, user+":"+authorizedKey+" berth"
+	metadata := instance.Metadata
+	line := user + ":" + authorizedKey + " berth"
 	at := slices.IndexFunc(metadata.Items, func(item metadataItem) bool { return item.Key == "ssh-keys" })
 	if at < 0 {
-		at, metadata.Items = len(metadata.Items), append(metadata.Items, metadataItem{Key: "ssh-keys"})
+		at = len(metadata.Items)
+		metadata.Items = append(metadata.Items, metadataItem{Key: "ssh-keys"})
 	}
 	keys := &metadata.Items[at].Value
 	if strings.Contains(*keys, line) {

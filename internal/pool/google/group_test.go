@@ -38,7 +38,8 @@ func open(t *testing.T, settings config.PluginConfig, place string) (*Group, cha
 	})
 	change := func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		if calls <- path.Base(r.URL.Path) + " " + strings.TrimSpace(string(body)); strings.Count(string(body), "name") > 2 {
+		calls <- path.Base(r.URL.Path) + " " + strings.TrimSpace(string(body))
+		if strings.Count(string(body), "name") > 2 {
 			w.WriteHeader(http.StatusForbidden)
 		}
 		fmt.Fprint(w, `{"status": "DONE"}`)

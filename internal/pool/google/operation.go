@@ -48,14 +48,22 @@ func locationOf(path string) string { return strings.Join(strings.SplitN(path, "
 func (a api) wait(ctx context.Context, location string, current operation) (operation, error) {
 	path := location + "/operations/" + url.PathEscape(current.Name) + "/wait"
 	var pace backoff.Backoff
-	for failed := 0; !current.done(); {
+	failed := 0
+	for !current.done() {
 		next, err := call[operation](ctx, a, http.MethodPost, path, nil)
 		if err == nil {
-			current, failed = next, 0
-		} else if failed++; failed == waitTries || !mayPass(err) {
-			return current, err
+			current = next
+			failed = 0
+		} else {
+			failed++
+			if failed == waitTries || !mayPass(err) {
+				return current, err
+			}
 		}
-		if !current.done() && !backoff.Sleep(ctx, pace.Next(nil)) {
+		if current.done() {
+			break
+		}
+		if !backoff.Sleep(ctx, pace.Next(nil)) {
 			return current, ctx.Err()
 		}
 	}

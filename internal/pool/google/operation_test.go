@@ -54,7 +54,8 @@ func replay(t *testing.T, exchanges ...exchange) (*Group, *bytes.Buffer) {
 		exchanges = exchanges[1:]
 	}))
 	t.Cleanup(func() {
-		if server.Close(); len(exchanges) > 0 {
+		server.Close()
+		if len(exchanges) > 0 {
 			t.Errorf("these calls were not made: %v", exchanges)
 		}
 	})
