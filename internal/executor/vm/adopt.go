@@ -30,9 +30,13 @@ func (e *Executor) Adopt(ctx context.Context) (adopted []executor.Placement) {
 
 // orphans needs the lock.
 func (m *machine) orphans() (ids []int64) {
+	if m.session == nil {
+		return nil
+	}
 	for _, slot := range m.state.Slots {
-		attended := m.e.tracked[slot.Job] || slot.Manager != m.e.hello.Manager && slices.Contains(m.state.Living, slot.Manager)
-		if slot.Job != 0 && !attended && m.session != nil {
+		ours := m.e.tracked[slot.Job]
+		anothers := slot.Manager != m.e.hello.Manager && slices.Contains(m.state.Living, slot.Manager)
+		if slot.Job != 0 && !ours && !anothers {
 			ids = append(ids, slot.Job)
 		}
 	}
@@ -40,26 +44,31 @@ func (m *machine) orphans() (ids []int64) {
 }
 
 func (m *machine) adopt(ctx context.Context) (adopted []executor.Placement) {
-	e := m.e
 	for _, inner := range m.host.adopt(ctx) {
-		p := &placement{e: e, record: inner.Record(), machine: m, inner: inner}
+		p := &placement{e: m.e, record: inner.Record(), machine: m, inner: inner}
 		p.session, _ = m.view()
-		moved := false
-		if e.edit(func() { moved, e.tracked[p.record.ID] = e.tracked[p.record.ID], true }); moved {
-			_ = inner.Remove(ctx) // it is what a lost answer left of a job that is on another machine now
+		wasTracked := p.track()
+		if wasTracked { // so the job is on another machine now, and this is what a lost reply has left of it
+			_ = inner.Remove(ctx)
 			continue
 		}
 		_, _ = m.call(ctx, keeper.Request{Op: keeper.Take, Slot: keeper.SlotFor(p.record)}) // the slot is held either way
 		adopted = append(adopted, p)
 	}
-	e.mu.Lock()
+	m.releaseEmptySlots(ctx)
+	return adopted
+}
+
+// releaseEmptySlots frees the slots of jobs that have no manager, and of which the machine has nothing.
+// Their managers died just after taking the slots, or just before freeing them.
+func (m *machine) releaseEmptySlots(ctx context.Context) {
+	m.e.mu.Lock()
 	orphans := m.orphans()
-	e.mu.Unlock()
-	// Their managers died just after booking them, or just before freeing them.
+	m.e.mu.Unlock()
 	for _, id := range orphans {
-		if held, err := m.host.holds(ctx, id); err == nil && !held {
-			_, _ = m.call(ctx, keeper.Request{Op: keeper.Release, Slot: keeper.Slot{Job: id}}) // or the next time
+		held, err := m.host.holds(ctx, id)
+		if err == nil && !held {
+			_, _ = m.call(ctx, keeper.Request{Op: keeper.Release, Slot: keeper.Slot{Job: id}}) // the next Adopt tries again
 		}
 	}
-	return adopted
 }

@@ -15,27 +15,35 @@ import (
 )
 
 // assemble returns where the entry's machines come from, and how jobs run on them.
-func assemble(ctx context.Context, settings executor.Settings) (provider pool.Provider, _ kind, err error) {
+func assemble(ctx context.Context, settings executor.Settings) (pool.Provider, kind, error) {
 	runner := settings.Runner
-	containers := inDocker{settings: settings}
 	if runner.Executor == config.ExecutorMachine {
-		containers.store, err = dockermachine.Open(runner.Machine, settings.Owner.In(runner.Cell.Name))
-		provider = containers.store
-	} else if provider, err = openProvider(ctx, settings); err == nil {
-		containers.ssh, err = newConnector(&runner.Autoscaler, provider)
+		store, err := dockermachine.Open(runner.Machine, settings.Owner.In(runner.Cell.Name))
+		if err != nil {
+			return nil, nil, err
+		}
+		template, err := jobspec.NewTemplate(runner)
+		return store, inDocker{settings: settings, template: template, store: store}, err
 	}
+
+	provider, err := openProvider(ctx, settings)
+	if err != nil {
+		return nil, nil, err
+	}
+	connector, err := newConnector(&runner.Autoscaler, provider)
 	if err != nil {
 		return nil, nil, err
 	}
 	if runner.Executor == config.ExecutorInstance {
-		return provider, onMachine{runner: runner, ssh: containers.ssh, findAgent: executor.FindAgent}, nil
+		return provider, onMachine{runner: runner, ssh: connector, findAgent: executor.FindAgent}, nil
 	}
-	containers.template, err = jobspec.NewTemplate(runner)
-	return provider, containers, err
+	template, err := jobspec.NewTemplate(runner)
+	return provider, inDocker{settings: settings, template: template, ssh: connector}, err
 }
 
 func openProvider(ctx context.Context, settings executor.Settings) (pool.Provider, error) {
-	switch a := settings.Runner.Autoscaler; a.Provider() {
+	a := settings.Runner.Autoscaler
+	switch a.Provider() {
 	case config.ProviderAWS:
 		return aws.Open(ctx, a.PluginConfig, settings.Log)
 	case config.ProviderGoogle:
@@ -62,7 +70,8 @@ func Inspect(ctx context.Context, settings executor.Settings) (summary string, w
 	if settings.Runner.Executor == config.ExecutorMachine {
 		return "docker-machine is installed, and its store is " + dockermachine.Store(), nil, nil
 	}
-	return fmt.Sprintf("the provider lists %d machines", len(listing.Instances)), audit(ctx, provider), listing.Stalled
+	summary = fmt.Sprintf("the provider lists %d machines", len(listing.Instances))
+	return summary, audit(ctx, provider), listing.Stalled
 }
 
 // audit returns what is unsafe in the settings of the provider's group.

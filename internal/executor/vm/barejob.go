@@ -32,34 +32,43 @@ func (j *bareJob) Wait(ctx context.Context, started func()) (job.Outcome, bool) 
 	if ended || cause == nil {
 		return outcome, ended
 	}
-	const stopGrace = 35 * time.Second // the keeper's two signals
-	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+	return j.stop(context.WithoutCancel(ctx), cause), true
+}
+
+// stop stops the job, and returns that cause as its outcome unless its agent has reported another to GitLab.
+func (j *bareJob) stop(ctx context.Context, cause *job.Failure) job.Outcome {
+	const stopTimeout = 35 * time.Second // for the host agent's two signals
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
-	// If this fails, the agent stops when GitLab tells it that the job has failed.
-	if _, err := j.machine.call(stopping, keeper.Request{Op: keeper.Stop, Slot: keeper.Slot{Job: j.record.ID}, Cause: cause}); err == nil {
-		if outcome, _ = j.follow(stopping, func() {}); outcome.Reported {
-			return outcome, true
-		}
+	_, err := j.machine.call(ctx, keeper.Request{Op: keeper.Stop, Slot: keeper.Slot{Job: j.record.ID}, Cause: cause})
+	if err != nil { // the job's agent then stops when GitLab tells it that the job has failed
+		return job.Outcome{Failure: cause}
 	}
-	return job.Outcome{Failure: cause}, true
+	if outcome, _ := j.follow(ctx, func() {}); outcome.Reported {
+		return outcome
+	}
+	return job.Outcome{Failure: cause}
 }
 
 // follow returns false if ctx ends, or if another manager has the job now.
 func (j *bareJob) follow(ctx context.Context, started func()) (job.Outcome, bool) {
-	m, id := j.machine, j.record.ID
+	m := j.machine
+	id := j.record.ID
 	for ctx.Err() == nil {
 		_, state := m.view()
 		outcome, watched := state.Watched[id]
-		if !watched { // the keeper that watched it has gone with its connection
+		if !watched {
+			// The host agent that watched it has gone with its connection, so the new one must adopt it.
 			report, err := m.call(ctx, keeper.Request{Op: keeper.Adopt})
-			if _, watched = report.State.Watched[id]; err != nil || watched {
-				backoff.Sleep(ctx, leastBetween)
-				continue
+			_, adopted := report.State.Watched[id]
+			if err == nil && !adopted {
+				return j.notFound(report.State)
 			}
-			j.absent = report.State.SlotOf(id).Manager == m.e.hello.Manager
-			return job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "the machine %s has no record of the job", m.id)}, j.absent
+			backoff.Sleep(ctx, leastBetween)
+			continue
 		}
-		if started(); outcome != nil {
+		started()
+		if outcome != nil {
 			return *outcome, true
 		}
 		m.e.await(ctx, func() bool {
@@ -68,6 +77,14 @@ func (j *bareJob) follow(ctx context.Context, started func()) (job.Outcome, bool
 		})
 	}
 	return job.Outcome{}, false
+}
+
+// notFound ends the wait for a job that the host agent could not adopt. Either the machine never got it, or another manager has it.
+func (j *bareJob) notFound(state keeper.State) (job.Outcome, bool) {
+	stillOurs := state.SlotOf(j.record.ID).Manager == j.machine.e.hello.Manager
+	j.absent = stillOurs
+	failure := job.Failf(gitlab.SystemFailure, "the machine %s has no record of the job", j.machine.id)
+	return job.Outcome{Failure: failure}, stillOurs
 }
 
 func (j *bareJob) Remove(ctx context.Context) error {

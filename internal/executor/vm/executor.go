@@ -82,19 +82,33 @@ func (p *Pools) Open(ctx context.Context, settings executor.Settings) (*Executor
 
 // openWith is Open for a provider and a kind that exist already.
 func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provider pool.Provider, kind kind) (*Executor, error) {
-	limits := LimitsOf(settings.Runner)
-	e := &Executor{
-		kind: kind, provider: provider,
-		settings: &settings.Runner.Autoscaler, limits: limits, images: &p.images, log: settings.Log, metrics: p.forEntry(entry{settings.Runner.Label(), settings.Runner.Cell.Name}),
-		hello:   keeper.Hello{Owner: settings.Owner, Manager: strings.ToLower(rand.Text()[:10]), Capacity: limits.Capacity, MaxUses: limits.MaxUses},
-		listNow: make(chan struct{}, 1), decideNow: make(chan struct{}, 1),
-		machines: map[string]*machine{}, changed: make(chan struct{}), tracked: map[int64]bool{},
-	}
-	policies, err := schedule.NewPolicies(settings.Runner.PoolPolicies())
+	runner := settings.Runner
+	policies, err := schedule.NewPolicies(runner.PoolPolicies())
 	if err != nil {
 		return nil, err
 	}
-	e.fleet = pool.NewFleet(limits, policies)
+	limits := LimitsOf(runner)
+	e := &Executor{
+		kind:     kind,
+		settings: &runner.Autoscaler,
+		limits:   limits,
+		provider: provider,
+		images:   &p.images,
+		hello: keeper.Hello{
+			Owner:    settings.Owner,
+			Manager:  strings.ToLower(rand.Text()[:10]),
+			Capacity: limits.Capacity,
+			MaxUses:  limits.MaxUses,
+		},
+		log:       settings.Log,
+		metrics:   p.forEntry(entry{runner: runner.Label(), cell: runner.Cell.Name}),
+		listNow:   make(chan struct{}, 1),
+		decideNow: make(chan struct{}, 1),
+		fleet:     pool.NewFleet(limits, policies),
+		machines:  map[string]*machine{},
+		changed:   make(chan struct{}),
+		tracked:   map[int64]bool{},
+	}
 	e.open, e.close = context.WithCancel(context.Background())
 	if err := e.list(ctx); err != nil {
 		e.close()
@@ -103,9 +117,19 @@ func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provid
 	for _, warning := range audit(ctx, e.provider) {
 		e.log.Warn("Check the settings of the pool's group", "problem", warning)
 	}
-	patience, cancel := context.WithTimeout(ctx, firstContact)
+	e.waitForFirstConnections(ctx)
+	p.add(e)
+	e.work.Go(e.keepListing)
+	e.work.Go(e.keepDeciding)
+	return e, nil
+}
+
+// waitForFirstConnections returns once each running machine has been tried, or after a short time.
+// The jobs on those machines count against `concurrent`, so the manager should know them before it asks for more.
+func (e *Executor) waitForFirstConnections(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, firstContact)
 	defer cancel()
-	e.await(patience, func() bool {
+	e.await(ctx, func() bool {
 		for _, m := range e.machines {
 			if m.status.State == pool.StateRunning && !m.tried {
 				return false
@@ -113,25 +137,30 @@ func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provid
 		}
 		return true
 	})
-	p.add(e)
-	e.work.Go(e.keepListing)
-	e.work.Go(e.keepDeciding)
-	return e, nil
 }
 
 // LimitsOf puts either table's settings in the pool's terms.
 func LimitsOf(runner *config.Runner) pool.Limits {
-	const healthCheck = 10 * time.Second
+	const healthCheckInterval = 10 * time.Second
 	a := runner.Autoscaler
 	limits := pool.Limits{
-		Capacity: a.CapacityPerInstance, MaxUses: a.MaxUseCount, MaxMachines: a.MaxInstances,
-		Rate: float64(max(a.ScaleThrottle.Limit, 0)), Burst: a.ScaleThrottle.Burst,
-		BootTimeout: time.Duration(a.Connector.Timeout), SilenceTimeout: time.Duration(a.FailureThreshold) * healthCheck,
-		DeletionRetry: time.Duration(a.DeletionRetryInterval),
+		Capacity:       a.CapacityPerInstance,
+		MaxUses:        a.MaxUseCount,
+		MaxMachines:    a.MaxInstances,
+		Rate:           float64(max(a.ScaleThrottle.Limit, 0)),
+		Burst:          a.ScaleThrottle.Burst,
+		BootTimeout:    time.Duration(a.Connector.Timeout),
+		SilenceTimeout: time.Duration(a.FailureThreshold) * healthCheckInterval,
+		DeletionRetry:  time.Duration(a.DeletionRetryInterval),
 	}
-	if m := runner.Machine; runner.Executor == config.ExecutorMachine {
-		limits.Capacity, limits.MaxUses, limits.MaxMachines, limits.MaxGrowth = 1, m.MaxBuilds, runner.Limit, m.MaxGrowthRate
-		limits.Rate, limits.BootTimeout, limits.DeletionRetry = 0, 30*time.Minute, 30*time.Second // docker-machine also installs Docker
+	if runner.Executor == config.ExecutorMachine {
+		limits.Capacity = 1
+		limits.MaxUses = runner.Machine.MaxBuilds
+		limits.MaxMachines = runner.Limit
+		limits.MaxGrowth = runner.Machine.MaxGrowthRate
+		limits.Rate = 0
+		limits.BootTimeout = 30 * time.Minute // docker-machine also installs Docker
+		limits.DeletionRetry = 30 * time.Second
 	}
 	return limits
 }
@@ -146,7 +175,8 @@ func (e *Executor) announce() {
 func (e *Executor) await(ctx context.Context, holds func() bool) bool {
 	for {
 		e.mu.Lock()
-		done, changed := holds(), e.changed
+		done := holds()
+		changed := e.changed
 		e.mu.Unlock()
 		if done {
 			return true

@@ -1,7 +1,6 @@
 package vm
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -62,24 +61,27 @@ func (h *dockerHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
 	return line, err
 }
 
-func (h *dockerHost) open(ctx context.Context) (_ *docker.Executor, err error) {
-	settings, runner := h.settings, *h.settings.Runner
+func (h *dockerHost) open(ctx context.Context) (*docker.Executor, error) {
+	runner := *h.settings.Runner // a copy, since each machine has its own daemon
+	settings := h.settings
+	settings.Runner = &runner
+	settings.Log = h.machine.log
 	machine := docker.Machine{Images: h.machine.e.images}
-	settings.Runner, settings.Log = &runner, h.machine.log
+
 	if h.store != nil {
-		if runner.Docker.Host, runner.Docker.TLSCertPath, err = h.store.Daemon(ctx, h.machine.id); err != nil {
+		address, certificates, err := h.store.Daemon(ctx, h.machine.id)
+		if err != nil {
 			return nil, err
 		}
+		runner.Docker.Host = address
+		runner.Docker.TLSCertPath = certificates
 		return docker.OpenOn(ctx, settings, machine)
 	}
+
 	if err := h.ssh.makeReady(ctx, h.link); err != nil {
 		return nil, err
 	}
-	socket, given := strings.CutPrefix(runner.Docker.Host, "unix://")
-	if !given {
-		socket = ""
-	}
-	socket = cmp.Or(socket, "/var/run/docker.sock")
+	socket := socketPath(runner.Docker.Host)
 	runner.Docker.Host = "unix://" + socket
 	machine.Dial = func(ctx context.Context) (net.Conn, error) {
 		if h.machine.present.Err() != nil {
@@ -88,6 +90,14 @@ func (h *dockerHost) open(ctx context.Context) (_ *docker.Executor, err error) {
 		return h.link.DialDocker(ctx, socket)
 	}
 	return docker.OpenOn(ctx, settings, machine)
+}
+
+// socketPath returns the socket that the `host` setting names on each machine, or else Docker's usual one.
+func socketPath(host string) string {
+	if path, isSocket := strings.CutPrefix(host, "unix://"); isSocket && path != "" {
+		return path
+	}
+	return "/var/run/docker.sock"
 }
 
 // hangUp ends the calls that wait on a connection which has died without a word.

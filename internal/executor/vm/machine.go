@@ -59,7 +59,8 @@ var errForeign = errors.New("it belongs to gitlab-runner, or to another runner")
 func (e *Executor) attend(status *pool.Machine) {
 	m := &machine{e: e, id: status.ID, status: status, log: e.log.With("machine", status.ID)}
 	m.present, m.end = context.WithCancelCause(e.open)
-	m.host, e.machines[m.id] = e.hostFor(m), m
+	m.host = e.hostFor(m)
+	e.machines[m.id] = m
 	e.work.Go(m.stayConnected)
 }
 
@@ -71,13 +72,9 @@ func (m *machine) instance() pool.Instance {
 
 func (m *machine) stayConnected() {
 	defer m.host.close()
-	e := m.e
-	for pace := (backoff.Backoff{}); ; backoff.Sleep(m.present, pace.Next(nil)) {
-		var status pool.Machine
-		e.await(m.present, func() bool {
-			status = *m.status
-			return status.State == pool.StateRunning && (status.Phase != pool.Deleting || status.Jobs > 0)
-		})
+	var pace backoff.Backoff
+	for {
+		status := m.waitUntilConnectable()
 		if m.present.Err() != nil {
 			return
 		}
@@ -87,13 +84,26 @@ func (m *machine) stayConnected() {
 			return
 		}
 		if err == nil {
-			pace, err = backoff.Backoff{}, m.stay(session, status)
+			pace = backoff.Backoff{}
+			m.logConnected(status)
+			err = m.stay(session)
 		}
 		if m.present.Err() == nil {
 			m.lose(err)
 			m.host.hangUp()
 		}
+		backoff.Sleep(m.present, pace.Next(nil))
 	}
+}
+
+// waitUntilConnectable returns the machine's status once it runs, or has gone. One that is being deleted is connected to only for its jobs.
+func (m *machine) waitUntilConnectable() pool.Machine {
+	m.e.await(m.present, func() bool {
+		return m.status.State == pool.StateRunning && (m.status.Phase != pool.Deleting || m.status.Jobs > 0)
+	})
+	m.e.mu.Lock()
+	defer m.e.mu.Unlock()
+	return *m.status
 }
 
 func (m *machine) connect(status pool.Machine) (*keeper.Session, error) {
@@ -103,7 +113,6 @@ func (m *machine) connect(status pool.Machine) (*keeper.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Nothing is believed of it until it is known to be ours.
 	session, state, err := keeper.Open(ctx, line, m.e.hello, m.hear)
 	if errors.Is(err, keeper.ErrRefused) {
 		return nil, errForeign
@@ -111,35 +120,49 @@ func (m *machine) connect(status pool.Machine) (*keeper.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	foreign := false
 	if state.Uses == 0 && status.Inherited && status.Phase == pool.Booting {
-		foreign, err = m.host.servesGitLabRunner(ctx, true)
+		if err := m.checkNeverUsedByGitLabRunner(ctx); err != nil {
+			session.Close()
+			return nil, err
+		}
 	}
-	if foreign {
-		err = errForeign
-	}
-	if err != nil {
-		session.Close()
-		return nil, err
-	}
-	m.e.edit(func() { m.session, m.trouble = session, nil })
-	_, _ = session.Call(ctx, keeper.Request{Op: keeper.Ping}) // now its answer is heard; a failure ends the session
+
+	// The machine is known to be ours only now, so its reports were ignored so far. The ping brings another.
+	m.e.edit(func() {
+		m.session = session
+		m.trouble = nil
+	})
+	_, _ = session.Call(ctx, keeper.Request{Op: keeper.Ping}) // a failure ends the session
 	m.e.edit(func() { m.tried = true })
 	return session, nil
 }
 
-// stay returns why the session has ended.
-func (m *machine) stay(session *keeper.Session, before pool.Machine) error {
-	defer session.Close()
+// checkNeverUsedByGitLabRunner returns errForeign if the machine has any trace of that runner.
+func (m *machine) checkNeverUsedByGitLabRunner(ctx context.Context) error {
+	foreign, err := m.host.servesGitLabRunner(ctx, true)
+	if foreign {
+		return errForeign
+	}
+	return err
+}
+
+// logConnected logs a new connection to a machine that had that status before it.
+func (m *machine) logConnected(before pool.Machine) {
 	switch {
 	case before.Phase != pool.Booting:
 		m.log.Info("Machine answers again")
 	case before.Inherited:
 		m.log.Info("Machine found")
 	default:
-		m.log.Info("Machine is ready", "took", time.Since(before.Seen).Round(time.Millisecond))
-		m.e.metrics.boots.Observe(time.Since(before.Seen).Seconds())
+		took := time.Since(before.Seen)
+		m.log.Info("Machine is ready", "took", took.Round(time.Millisecond))
+		m.e.metrics.boots.Observe(took.Seconds())
 	}
+}
+
+// stay returns why the session has ended.
+func (m *machine) stay(session *keeper.Session) error {
+	defer session.Close()
 	select {
 	case <-session.Ended.Done():
 	case <-m.present.Done():
@@ -155,7 +178,31 @@ func (m *machine) hear(from *keeper.Session, state keeper.State) {
 	if m.session != from {
 		return
 	}
-	usage := pool.Usage{Uses: state.Uses, Reserved: state.Reserved(), IdleSince: state.IdleSince, Shared: len(state.Living) > 1}
+	usage := usageOf(state)
+	// The time is worked out anew from each report, so it must not count as a change.
+	state.IdleSince = time.Time{}
+	changed := m.status.Phase != pool.Ready || !reflect.DeepEqual(m.state, state)
+	m.state = state
+
+	e.fleet.Heard(m.status, usage)
+	if state.Retired && m.status.Phase != pool.Deleting && !m.retiring {
+		// Another manager has retired it. This one deletes it if that manager does not.
+		e.fleet.BeginDeleting(m.status, time.Now())
+	}
+	if changed {
+		e.announce()
+		nudge(e.decideNow)
+	}
+}
+
+// usageOf sums up a host agent's state for the fleet.
+func usageOf(state keeper.State) pool.Usage {
+	usage := pool.Usage{
+		Uses:      state.Uses,
+		Reserved:  state.Reserved(),
+		IdleSince: state.IdleSince,
+		Shared:    len(state.Living) > 1,
+	}
 	for _, slot := range state.Slots {
 		if slot.Job != 0 {
 			usage.Jobs++
@@ -167,23 +214,14 @@ func (m *machine) hear(from *keeper.Session, state keeper.State) {
 	if state.DiskFull {
 		usage.Unfit = "its disk is full"
 	}
-	// The time is worked out anew from each report, and is no news by itself.
-	state.IdleSince = time.Time{}
-	news := m.status.Phase != pool.Ready || !reflect.DeepEqual(m.state, state)
-	m.state = state
-	if e.fleet.Heard(m.status, usage); state.Retired && m.status.Phase != pool.Deleting && !m.retiring {
-		e.fleet.BeginDeleting(m.status, time.Now()) // and finish, if the manager that retired it does not
-	}
-	if news {
-		e.announce()
-		nudge(e.decideNow)
-	}
+	return usage
 }
 
 func (m *machine) lose(err error) {
 	e := m.e
 	e.edit(func() {
-		switch status := m.status; {
+		status := m.status
+		switch {
 		case status.Phase == pool.Ready:
 			m.log.Warn("Machine has stopped answering", "error", err)
 			e.fleet.Lost(status, time.Now())
@@ -198,7 +236,9 @@ func (m *machine) lose(err error) {
 		if m.session != nil {
 			nudge(e.listNow)
 		}
-		m.session, m.tried, m.trouble = nil, true, err
+		m.session = nil
+		m.tried = true
+		m.trouble = err
 		m.endIfGone()
 	})
 }
@@ -214,7 +254,9 @@ func (m *machine) disown() {
 	m.log.Warn("Machine is left alone, since " + errForeign.Error() + ". Give each runner a group of its own")
 	m.e.edit(func() {
 		m.e.fleet.Disown(m.status)
-		m.session, m.state, m.tried = nil, keeper.State{}, true
+		m.session = nil
+		m.state = keeper.State{}
+		m.tried = true
 	})
 	m.end(errForeign)
 }
@@ -230,11 +272,20 @@ func (m *machine) view() (*keeper.Session, keeper.State) {
 func (m *machine) call(ctx context.Context, request keeper.Request) (keeper.Report, error) {
 	ctx, cancel := m.whilePresent(ctx)
 	defer cancel()
-	var session *keeper.Session
-	if !m.e.await(ctx, func() bool { session = m.session; return session != nil && session.Ended.Err() == nil }) {
-		return keeper.Report{}, context.Cause(ctx)
+	for {
+		m.e.mu.Lock()
+		session := m.session
+		changed := m.e.changed
+		m.e.mu.Unlock()
+		if session != nil && session.Ended.Err() == nil {
+			return session.Call(ctx, request)
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return keeper.Report{}, context.Cause(ctx)
+		}
 	}
-	return session.Call(ctx, request)
 }
 
 func (m *machine) whilePresent(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -243,5 +294,15 @@ func (m *machine) whilePresent(ctx context.Context) (context.Context, context.Ca
 	return ctx, func() {
 		detach()
 		cancel(nil)
+	}
+}
+
+// ping asks for the machine's state, over as many connections as that takes.
+func (m *machine) ping(ctx context.Context) (keeper.Report, error) {
+	for {
+		report, err := m.call(ctx, keeper.Request{Op: keeper.Ping})
+		if !errors.Is(err, keeper.ErrHungUp) {
+			return report, err
+		}
 	}
 }

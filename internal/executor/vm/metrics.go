@@ -11,7 +11,10 @@ import (
 )
 
 // A machine that is ready is shown as one of these.
-const idle, busy pool.Phase = "idle", "busy"
+const (
+	idle pool.Phase = "idle"
+	busy pool.Phase = "busy"
+)
 
 var (
 	machinesGauge = prometheus.NewDesc("berth_pool_machines", "Machines, by their state.", []string{"runner_name", "cell", "state"}, nil)
@@ -32,11 +35,17 @@ type Pools struct {
 func NewPools(metrics prometheus.Registerer) *Pools {
 	p := &Pools{
 		boots: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "berth_pool_boot_seconds", Help: "How long a machine took from being listed to being ready.", Buckets: []float64{5, 10, 20, 30, 45, 60, 90, 120, 180, 300, 600},
+			Name:    "berth_pool_boot_seconds",
+			Help:    "How long a machine took from being listed to being ready.",
+			Buckets: []float64{5, 10, 20, 30, 45, 60, 90, 120, 180, 300, 600},
 		}, []string{"runner_name", "cell"}),
-		idle: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "berth_pool_idle_seconds_total", Help: "Time that ready machines have spent without a job."}, []string{"runner_name", "cell"}),
+		idle: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "berth_pool_idle_seconds_total",
+			Help: "Time that ready machines have spent without a job.",
+		}, []string{"runner_name", "cell"}),
 		errors: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "berth_pool_errors_total", Help: "Failures to list, create or delete machines, and machines that were given up for their health.",
+			Name: "berth_pool_errors_total",
+			Help: "Failures to list, create or delete machines, and machines that were given up for their health.",
 		}, []string{"runner_name", "cell", "operation"}),
 	}
 	metrics.MustRegister(p, p.boots, p.idle, p.errors)
@@ -55,7 +64,13 @@ type entryMetrics struct {
 
 func (p *Pools) forEntry(name entry) entryMetrics {
 	labels := prometheus.Labels{"runner_name": name.runner, "cell": name.cell}
-	return entryMetrics{p, name, p.boots.With(labels), p.idle.With(labels), p.errors.MustCurryWith(labels)}
+	return entryMetrics{
+		pools:  p,
+		name:   name,
+		boots:  p.boots.With(labels),
+		idle:   p.idle.With(labels),
+		errors: p.errors.MustCurryWith(labels),
+	}
 }
 
 func (p *Pools) add(e *Executor) {
@@ -97,7 +112,8 @@ func (p *Pools) Collect(metrics chan<- prometheus.Metric) {
 	p.mu.Lock()
 	open := slices.Clone(p.open)
 	p.mu.Unlock()
-	machines, waiting := map[entry]map[pool.Phase]int{}, map[entry]int{}
+	machines := map[entry]map[pool.Phase]int{}
+	waiting := map[entry]int{}
 	for _, e := range open {
 		e.mu.Lock()
 		machines[e.metrics.name] = e.countMachines()

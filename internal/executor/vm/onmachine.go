@@ -43,7 +43,8 @@ func (k onMachine) siteIn(home string) job.Site {
 		return path.Join(home, dir)
 	}
 	return job.Site{
-		BuildsDir: resolve(cmp.Or(k.runner.BuildsDir, "builds")), CacheDir: resolve(cmp.Or(k.runner.CacheDir, "cache")),
+		BuildsDir:    resolve(cmp.Or(k.runner.BuildsDir, "builds")),
+		CacheDir:     resolve(cmp.Or(k.runner.CacheDir, "cache")),
 		CommonFolder: k.runner.Instance.UseCommonBuildDir,
 	}
 }
@@ -67,13 +68,12 @@ func (h *bareHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
 	if err := h.ssh.makeReady(ctx, h.link); err != nil {
 		return nil, err
 	}
-	said, err := h.link.Run(ctx, `echo "$(uname -s) $(uname -m) $HOME"`, nil)
-	facts := strings.SplitN(said, " ", 3)
-	if err != nil || len(facts) != 3 {
-		return nil, cmp.Or(err, fmt.Errorf("it answers uname with %.100q", said))
+	facts, err := h.inspect(ctx)
+	if err != nil {
+		return nil, err
 	}
-	h.home.Store(&facts[2])
-	program, err := h.findAgent(ctx, strings.ToLower(facts[0]), cmp.Or(architectures[facts[1]], facts[1]))
+	h.home.Store(&facts.home)
+	program, err := h.findAgent(ctx, facts.system, facts.architecture)
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +82,26 @@ func (h *bareHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
 		return nil, fmt.Errorf("copying the agent to it: %w", err)
 	}
 	return h.link.Start(ctx, "exec "+agent+" keeper "+stateDir+" 2>&1")
+}
+
+// hostFacts are a machine's platform, in Go's names, and the user's home folder there.
+type hostFacts struct{ system, architecture, home string }
+
+// inspect asks the machine for its facts.
+func (h *bareHost) inspect(ctx context.Context) (hostFacts, error) {
+	output, err := h.link.Run(ctx, `echo "$(uname -s) $(uname -m) $HOME"`, nil)
+	if err != nil {
+		return hostFacts{}, err
+	}
+	fields := strings.SplitN(output, " ", 3)
+	if len(fields) != 3 {
+		return hostFacts{}, fmt.Errorf("it answers uname with %.100q", output)
+	}
+	return hostFacts{
+		system:       strings.ToLower(fields[0]),
+		architecture: cmp.Or(architectures[fields[1]], fields[1]),
+		home:         fields[2],
+	}, nil
 }
 
 // install returns the program's path on the machine. That is named after its content, so managers of two releases do not disturb each other.
@@ -97,13 +117,18 @@ func (h *bareHost) install(ctx context.Context, program string) (string, error) 
 		return "", err
 	}
 	agent := fmt.Sprintf("%s/%x/berth-agent", stateDir, hash.Sum(nil)[:8])
-	if there, err := h.link.Run(ctx, `[ ! -x `+agent+` ] || echo there`, nil); err != nil || there == "there" {
+	output, err := h.link.Run(ctx, `[ ! -x `+agent+` ] || echo there`, nil)
+	if err != nil || output == "there" {
 		return agent, err
 	}
 	// A connection that drops looks like the end of the file, so the size is checked.
-	_, err = h.link.Run(ctx, fmt.Sprintf(
-		`umask 077; part=%[1]s.$$; trap 'rm -f "$part"' EXIT; mkdir -p "${part%%/*}" && cat >"$part" && [ $(wc -c <"$part") -eq %[2]d ] && chmod +x "$part" && mv "$part" %[1]s`,
-		agent, size), io.NewSectionReader(file, 0, size))
+	hasAllBytes := fmt.Sprintf(`[ $(wc -c <"$part") -eq %d ]`, size)
+	_, err = h.link.Run(ctx, oneLine(
+		`umask 077`,
+		`part=`+agent+`.$$`,
+		`trap 'rm -f "$part"' EXIT`,
+		`mkdir -p "${part%/*}" && cat >"$part" && `+hasAllBytes+` && chmod +x "$part" && mv "$part" `+agent,
+	), io.NewSectionReader(file, 0, size))
 	return agent, err
 }
 
@@ -155,7 +180,9 @@ func (h *bareHost) servesGitLabRunner(ctx context.Context, ever bool) (bool, err
 		return false, nil
 	}
 	builds := path.Join(h.siteIn(*h.home.Load()).BuildsDir, gitlab.ShortToken(h.runner.Token))
-	// The folder comes first: another manager books a job before that makes it.
-	said, err := h.link.Run(ctx, `[ -d `+script.Quote(builds)+` ] && grep -q '"uses":0,' `+stateDir+`/ledger.json && echo found; exit 0`, nil)
-	return said == "found", err
+	hasCheckouts := `[ -d ` + script.Quote(builds) + ` ]`
+	const neverUsedByBerth = `grep -q '"uses":0,' ` + stateDir + `/ledger.json`
+	// The folder is tested first, since another manager's job is in the ledger before it makes that folder.
+	output, err := h.link.Run(ctx, hasCheckouts+` && `+neverUsedByBerth+` && echo found; exit 0`, nil)
+	return output == "found", err
 }

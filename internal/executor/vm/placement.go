@@ -37,7 +37,7 @@ type placement struct {
 // Place implements executor.Executor.
 func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
 	p := &placement{e: e, record: order.Plan.Record, order: order}
-	e.edit(func() { e.tracked[p.record.ID] = true })
+	p.track()
 	if err := p.place(ctx); err != nil {
 		p.untrack()
 		return nil, executor.Unstarted(err)
@@ -54,20 +54,28 @@ func (p *placement) place(ctx context.Context) error {
 	}
 	p.machine = m
 	p.session, _ = m.view()
-	instance, line := m.instance(), "Using machine "+m.id
-	if p.e.settings.LogInternalIP {
-		line += " " + instance.Address
-	}
-	if p.e.settings.LogExternalIP {
-		line += " " + instance.ExternalAddress
-	}
-	p.order.Say(strings.TrimSpace(line))
+	p.order.Say("Using machine " + m.describe())
+
 	ctx, cancel := m.whilePresent(ctx)
 	defer cancel()
-	if p.inner, err = m.host.place(ctx, p.order); err != nil {
-		p.inner = unplaced{p.record, job.AsFailure(err), executor.IsUnstarted(err)}
+	p.inner, err = m.host.place(ctx, p.order)
+	if err != nil {
+		p.inner = unplaced{record: p.record, failure: job.AsFailure(err), clean: executor.IsUnstarted(err)}
 	}
 	return nil
+}
+
+// describe returns the machine's id, and those of its addresses that a job's log may show.
+func (m *machine) describe() string {
+	instance := m.instance()
+	text := m.id
+	if m.e.settings.LogInternalIP {
+		text += " " + instance.Address
+	}
+	if m.e.settings.LogExternalIP {
+		text += " " + instance.ExternalAddress
+	}
+	return strings.TrimSpace(text)
 }
 
 // unplaced is a job that its machine did not take.
@@ -87,40 +95,59 @@ func (u unplaced) Wait(context.Context, func()) (job.Outcome, bool) {
 
 func (p *placement) Record() job.Record { return p.record }
 
+// track notes that this manager looks after the job, and reports whether it did already.
+func (p *placement) track() (wasTracked bool) {
+	p.e.edit(func() {
+		wasTracked = p.e.tracked[p.record.ID]
+		p.e.tracked[p.record.ID] = true
+	})
+	return wasTracked
+}
+
 func (p *placement) untrack() { p.e.edit(func() { delete(p.e.tracked, p.record.ID) }) }
 
 func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
-	for tried := 1; ; tried++ {
+	outcome, ended := p.waitWithRetries(ctx, started)
+	if !ended {
+		p.untrack()
+		return outcome, false
+	}
+	if cause := executor.StopCause(ctx); cause != nil && !outcome.Reported {
+		outcome.Failure = cause
+	}
+	return outcome, true
+}
+
+// waitWithRetries waits for the job, and places it again if its machine is lost before the job has started.
+func (p *placement) waitWithRetries(ctx context.Context, started func()) (job.Outcome, bool) {
+	for tries := 1; ; tries++ {
 		outcome, ended := p.attend(ctx, started)
-		if ended && !outcome.Reported && ctx.Err() == nil && p.interrupted() {
-			outcome, ended = p.awaitVerdict(ctx, outcome)
-			if ended && tried < mostMachines && p.neverBegan() && ctx.Err() == nil {
-				p.machine.log.Info("Job is placed again, since it never started", "job", p.record.ID)
-				p.order.Say("The machine was lost before the job started: " + outcome.Failure.Message)
-				if err := p.clear(ctx); err == nil {
-					if err = p.place(ctx); err == nil {
-						continue
-					}
-					outcome.Failure = job.AsFailure(err)
-				}
-			}
+		if !ended || outcome.Reported || ctx.Err() != nil || !p.interrupted() {
+			return outcome, ended
 		}
-		if cause := executor.StopCause(ctx); cause != nil && ended && !outcome.Reported {
-			outcome.Failure = cause
+		outcome, ended = p.awaitVerdict(ctx, outcome)
+		if !ended || tries >= mostMachines || !p.neverBegan() || ctx.Err() != nil {
+			return outcome, ended
 		}
-		if !ended {
-			p.untrack()
+
+		p.machine.log.Info("Job is placed again, since it never started", "job", p.record.ID)
+		p.order.Say("The machine was lost before the job started: " + outcome.Failure.Message)
+		if p.clear(ctx) != nil {
+			return outcome, true
 		}
-		return outcome, ended
+		if err := p.place(ctx); err != nil {
+			outcome.Failure = job.AsFailure(err)
+			return outcome, true
+		}
 	}
 }
 
 // attend waits for the job on its machine, or for the machine's end.
 func (p *placement) attend(ctx context.Context, started func()) (job.Outcome, bool) {
-	present, cancel := p.machine.whilePresent(ctx)
+	ctx, cancel := p.machine.whilePresent(ctx)
 	defer cancel()
-	outcome, ended := p.inner.Wait(present, func() {
-		p.order = executor.Order{}
+	outcome, ended := p.inner.Wait(ctx, func() {
+		p.markMayHaveRun()
 		started()
 	})
 	if failure := p.goneFailure(); failure != nil && !outcome.Reported {
@@ -129,11 +156,16 @@ func (p *placement) attend(ctx context.Context, started func()) (job.Outcome, bo
 	return outcome, ended
 }
 
+// markMayHaveRun drops the order, so that the job is never placed again.
+func (p *placement) markMayHaveRun() { p.order = executor.Order{} }
+
 func (p *placement) goneFailure() *job.Failure {
-	if cause := context.Cause(p.machine.present); errors.Is(cause, errGone) {
-		return job.Failf(gitlab.SystemFailure, "%v. `retry: {max: 2, when: runner_system_failure}` runs such a job again", cause).Because(job.CauseNodeLost)
+	cause := context.Cause(p.machine.present)
+	if !errors.Is(cause, errGone) {
+		return nil
 	}
-	return nil
+	const advice = "`retry: {max: 2, when: runner_system_failure}` runs such a job again"
+	return job.Failf(gitlab.SystemFailure, "%v. %s", cause, advice).Because(job.CauseNodeLost)
 }
 
 // interrupted reports whether the connection has broken since the job was placed. A call can learn of that a moment before the session does.
@@ -153,30 +185,34 @@ func (p *placement) interrupted() bool {
 
 // awaitVerdict returns the outcome once the machine is known to be back or gone. It is false if another manager has taken the job meanwhile.
 func (p *placement) awaitVerdict(ctx context.Context, outcome job.Outcome) (job.Outcome, bool) {
-	waiting, cancel := context.WithTimeout(ctx, verdictTimeout)
+	ctx, cancel := context.WithTimeout(ctx, verdictTimeout)
 	defer cancel()
-	report, err := p.machine.call(waiting, keeper.Request{Op: keeper.Ping})
-	for errors.Is(err, keeper.ErrHungUp) {
-		report, err = p.machine.call(waiting, keeper.Request{Op: keeper.Ping})
-	}
-	switch _, last := p.machine.view(); {
-	case err == nil:
+	report, err := p.machine.ping(ctx)
+	if err == nil {
 		return outcome, report.State.SlotOf(p.record.ID).Manager == p.e.hello.Manager
-	case p.goneFailure() == nil:
-		p.order = executor.Order{}
-		return job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "the machine %s stopped answering: %s", p.machine.id, outcome.Failure.Message).Because(job.CauseNodeLost)}, true
-	case len(last.Living) > 1: // another manager may have started the job
-		p.order = executor.Order{}
 	}
-	return job.Outcome{Failure: p.goneFailure()}, true
+
+	failure := p.goneFailure()
+	if failure == nil { // the machine still exists, and may be running the job
+		p.markMayHaveRun()
+		failure = job.Failf(gitlab.SystemFailure, "the machine %s stopped answering: %s", p.machine.id, outcome.Failure.Message)
+		return job.Outcome{Failure: failure.Because(job.CauseNodeLost)}, true
+	}
+	if _, last := p.machine.view(); len(last.Living) > 1 { // another manager may have started the job
+		p.markMayHaveRun()
+	}
+	return job.Outcome{Failure: failure}, true
 }
 
 func (p *placement) neverBegan() bool { return p.order.Plan != nil && p.inner.NeverRan() }
 
 // NeverRan asks for more: what a failed start has left on a machine that is still there, another manager could go on with.
 func (p *placement) NeverRan() bool {
-	failed, is := p.inner.(unplaced)
-	return p.neverBegan() && (!is || failed.clean || p.goneFailure() != nil)
+	if !p.neverBegan() {
+		return false
+	}
+	failed, hasFailed := p.inner.(unplaced)
+	return !hasFailed || failed.clean || p.goneFailure() != nil
 }
 
 func (p *placement) Node() string { return p.machine.id }
@@ -192,17 +228,23 @@ func (p *placement) Remove(ctx context.Context) error {
 func (p *placement) clear(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, clearingTimeout)
 	defer cancel()
-	ctx, stop := p.machine.whilePresent(ctx)
-	defer stop()
-	err := context.Cause(ctx)
-	if err == nil {
-		err = p.inner.Remove(ctx)
-	}
-	if err == nil {
-		_, err = p.machine.call(ctx, keeper.Request{Op: keeper.Release, Slot: keeper.Slot{Job: p.record.ID}})
-	}
+	err := p.removeAndRelease(ctx)
 	if err == nil || p.goneFailure() != nil {
 		return nil
 	}
 	return fmt.Errorf("machine %s: %w", p.machine.id, err)
+}
+
+// removeAndRelease removes the job, and then frees its slot. The slot goes last, since it is what leads another manager to the rest.
+func (p *placement) removeAndRelease(ctx context.Context) error {
+	ctx, cancel := p.machine.whilePresent(ctx)
+	defer cancel()
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	if err := p.inner.Remove(ctx); err != nil {
+		return err
+	}
+	_, err := p.machine.call(ctx, keeper.Request{Op: keeper.Release, Slot: keeper.Slot{Job: p.record.ID}})
+	return err
 }

@@ -43,6 +43,17 @@ func (r *reservation) Release() {
 	})
 }
 
+// useFor turns a reserved slot into that job's. It returns false if the reservation has no slot, or no longer.
+func (r *reservation) useFor(slot keeper.Slot) (used bool) {
+	if r.machine == nil {
+		return false
+	}
+	r.spent.Do(func() {
+		used = book(r.session, keeper.Request{Op: keeper.Book, Slot: slot, Reserved: true})
+	})
+	return used
+}
+
 // openMachines needs the lock.
 func (e *Executor) openMachines() (open []*machine) {
 	for _, status := range e.fleet.Open() {
@@ -58,19 +69,21 @@ func (e *Executor) Reserve(ctx context.Context) (executor.Reservation, error) {
 	e.mu.Lock()
 	noRoom := &executor.NoRoomError{Changed: e.changed, Retry: decisionInterval}
 	room, preemptive := e.fleet.Room(time.Now())
-	// Until a slot is found, this request counts as promised, so that two do not take the last room.
-	promise, open, full := &reservation{e: e}, e.openMachines(), room <= e.promised+e.waiting
-	if e.waiting > 0 { // they come first
-		open = nil
+	var open []*machine
+	if e.waiting == 0 { // jobs that wait get the free slots first
+		open = e.openMachines()
 	}
-	if full = full || preemptive && len(open) == 0; !full {
-		e.promised++
-	}
+	full := room <= e.promised+e.waiting || (preemptive && len(open) == 0)
 	e.noteRoom(full)
-	e.mu.Unlock()
 	if full {
+		e.mu.Unlock()
 		return nil, noRoom
 	}
+	// Until a slot is found, this request holds room on demand, so that two do not take the last room.
+	e.promised++
+	promise := &reservation{e: e}
+	e.mu.Unlock()
+
 	for _, m := range open {
 		if r := m.reserve(ctx); r != nil {
 			promise.Release()
@@ -79,7 +92,7 @@ func (e *Executor) Reserve(ctx context.Context) (executor.Reservation, error) {
 	}
 	if preemptive {
 		e.mu.Lock()
-		e.promised-- // with no news, or this would wake itself
+		e.promised-- // without a broadcast, which would wake the caller at once
 		e.mu.Unlock()
 		return nil, noRoom
 	}
@@ -97,7 +110,8 @@ func (e *Executor) Room() (room executor.Room) {
 	for _, m := range e.fleet.Machines() {
 		free += m.Reserved // by requests, which come and go
 	}
-	room.Jobs, room.Bound = new(max(free-e.waiting, 0)), "no machine has a free slot"
+	room.Jobs = new(max(free-e.waiting, 0))
+	room.Bound = "no machine has a free slot"
 	if *room.Jobs == 0 && time.Since(e.troubledAt) < 2*time.Minute {
 		room.Broken = e.lastTrouble.Error()
 	}
@@ -112,7 +126,8 @@ func (e *Executor) noteRoom(full bool) {
 		if e.saidFull {
 			e.log.Info("Asking for jobs again")
 		}
-		e.fullSince, e.saidFull = time.Time{}, false
+		e.fullSince = time.Time{}
+		e.saidFull = false
 	case e.fullSince.IsZero():
 		e.fullSince = time.Now()
 	case !e.saidFull && time.Since(e.fullSince) > lasting:
@@ -129,10 +144,9 @@ func (m *machine) reserve(ctx context.Context) *reservation {
 	// A manager that begins to drain is no reason to hang up on the machine.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), askTimeout)
 	defer cancel()
-	r := &reservation{e: m.e, machine: m, session: session}
 	_, err := session.Call(ctx, keeper.Request{Op: keeper.Reserve})
 	if err == nil {
-		return r
+		return &reservation{e: m.e, machine: m, session: session}
 	}
 	if ctx.Err() != nil {
 		session.Close() // which undoes it, should it yet be granted
@@ -144,48 +158,58 @@ func (m *machine) reserve(ctx context.Context) *reservation {
 func (e *Executor) book(ctx context.Context, order executor.Order) (*machine, error) {
 	slot := keeper.SlotFor(order.Plan.Record)
 	held, _ := order.Reservation.(*reservation)
-	if held != nil && held.machine != nil {
-		booked := false
-		held.spent.Do(func() { booked = book(held.session, keeper.Request{Op: keeper.Book, Slot: slot, Reserved: true}) })
-		if booked {
-			return held.machine, nil
-		}
+	if held != nil && held.useFor(slot) {
+		return held.machine, nil
 	}
+	// The job counts as waiting before its reservation goes, so that no other request takes its room.
 	e.edit(func() { e.waiting++ })
 	defer e.edit(func() { e.waiting-- })
 	if held != nil {
 		held.Release()
 	}
+	return e.waitForSlot(ctx, order, slot)
+}
 
-	patience := time.Duration(e.settings.InstanceAcquireTimeout)
-	waiting, cancel := context.WithTimeout(ctx, patience)
+// waitForSlot gives the job the first slot that is free, within instance_acquire_timeout.
+func (e *Executor) waitForSlot(ctx context.Context, order executor.Order, slot keeper.Slot) (*machine, error) {
+	timeout := time.Duration(e.settings.InstanceAcquireTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	for began, said := time.Now(), false; ; said = true {
+	began := time.Now()
+	sayWaiting := sync.OnceFunc(func() { order.Say(fmt.Sprintf("Waiting up to %s for a machine...", timeout)) })
+	for {
 		e.mu.Lock()
-		open, changed, trouble, troubled := e.openMachines(), e.changed, e.lastTrouble, e.troubledAt.After(began)
+		open := e.openMachines()
+		changed := e.changed
+		trouble := e.lastTrouble
+		failedSince := e.troubledAt.After(began)
 		e.mu.Unlock()
+
 		for _, m := range open {
-			if session, _ := m.view(); session != nil && book(session, keeper.Request{Op: keeper.Book, Slot: slot}) {
+			session, _ := m.view()
+			if session != nil && book(session, keeper.Request{Op: keeper.Book, Slot: slot}) {
 				return m, nil
 			}
 		}
-		if troubled && order.Move() {
-			return nil, job.Failf(gitlab.SystemFailure, "no machine could be had: %v", trouble).Because(job.CauseNoRoom)
+		if failedSince && order.Move() {
+			return nil, noRoomFailure("no machine could be had: %v", trouble)
 		}
-		if !said {
-			order.Say(fmt.Sprintf("Waiting up to %s for a machine...", patience))
-		}
+		sayWaiting()
 		select {
 		case <-changed:
 		case <-time.After(decisionInterval):
-		case <-waiting.Done():
-			failure := job.Failf(gitlab.SystemFailure, "no machine was ready for the job within %s (instance_acquire_timeout)", patience).Because(job.CauseNoRoom)
+		case <-ctx.Done():
+			failure := noRoomFailure("no machine was ready for the job within %s (instance_acquire_timeout)", timeout)
 			if trouble != nil {
 				failure.Message += ". The pool's last trouble: " + trouble.Error()
 			}
 			return nil, failure
 		}
 	}
+}
+
+func noRoomFailure(format string, args ...any) *job.Failure {
+	return job.Failf(gitlab.SystemFailure, format, args...).Because(job.CauseNoRoom)
 }
 
 // book waits for as long as the session lasts. If the answer is lost, Adopt frees the slot later.

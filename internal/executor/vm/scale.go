@@ -34,27 +34,36 @@ func goneError(status *pool.Machine) error {
 }
 
 func (e *Executor) keepListing() {
-	for pace, err := (backoff.Backoff{}), error(nil); ; {
-		e.mu.Lock()
-		interval := time.Duration(e.settings.UpdateInterval)
-		if e.fleet.Expecting(time.Now()) || err != nil {
-			interval = min(interval, time.Duration(e.settings.UpdateIntervalWhenExpecting))
-		}
-		e.mu.Unlock()
-		if err == nil {
-			pace = backoff.Backoff{}
-		}
-		backoff.Sleep(e.open, pace.Next(nil)) // however often it is nudged
+	var pace backoff.Backoff
+	failed := false
+	for {
+		interval := e.listInterval(failed)
+		backoff.Sleep(e.open, pace.Next(nil)) // even if a listing is wanted now
 		select {
 		case <-e.open.Done():
 			return
 		case <-e.listNow:
 		case <-time.After(interval):
 		}
-		if err = e.list(e.open); err != nil {
+		err := e.list(e.open)
+		failed = err != nil
+		if failed {
 			e.complain("list", "Machines could not be listed", err)
+		} else {
+			pace = backoff.Backoff{}
 		}
 	}
+}
+
+// listInterval returns the wait before the next listing. It is short after a failure, and while the fleet is changing.
+func (e *Executor) listInterval(failed bool) time.Duration {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	interval := e.settings.UpdateInterval
+	if failed || e.fleet.Expecting(time.Now()) {
+		interval = min(interval, e.settings.UpdateIntervalWhenExpecting)
+	}
+	return time.Duration(interval)
 }
 
 func (e *Executor) list(ctx context.Context) error {
@@ -72,7 +81,8 @@ func (e *Executor) list(ctx context.Context) error {
 		e.listedAt = time.Now()
 		for _, status := range e.fleet.Observe(listing, began) {
 			m := e.machines[status.ID]
-			if delete(e.machines, status.ID); status.Phase != pool.Deleting {
+			delete(e.machines, status.ID)
+			if status.Phase != pool.Deleting {
 				m.log.Warn("Machine has vanished", "jobs", status.Jobs)
 			}
 			m.end(goneError(status))
@@ -95,21 +105,26 @@ func (e *Executor) complain(operation, message string, err error) {
 	e.metrics.errors.WithLabelValues(operation).Inc()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.lastTrouble == nil || e.lastTrouble.Error() != err.Error() || time.Since(e.complainedAt) > time.Minute {
+	repeated := e.lastTrouble != nil && e.lastTrouble.Error() == err.Error()
+	if !repeated || time.Since(e.complainedAt) > time.Minute {
 		e.log.Error(message, "error", err)
 		e.complainedAt = time.Now()
 	}
-	e.lastTrouble, e.troubledAt = err, time.Now()
+	e.lastTrouble = err
+	e.troubledAt = time.Now()
 }
 
 func (e *Executor) keepDeciding() {
-	for last := time.Now(); backoff.Sleep(e.open, leastBetween); {
+	last := time.Now()
+	for backoff.Sleep(e.open, leastBetween) {
 		e.mu.Lock()
 		now := time.Now()
-		e.metrics.idle.Add(now.Sub(last).Seconds() * float64(e.countMachines()[idle]))
+		idleMachines := e.countMachines()[idle]
+		e.metrics.idle.Add(now.Sub(last).Seconds() * float64(idleMachines))
 		last = now
 		e.carryOut(e.decide(now), now)
 		e.mu.Unlock()
+
 		select {
 		case <-e.open.Done():
 		case <-e.decideNow:
@@ -127,45 +142,60 @@ func (e *Executor) decide(now time.Time) pool.Decision {
 }
 
 func (e *Executor) carryOut(decision pool.Decision, now time.Time) {
-	switch count := decision.Create; {
-	case count > 0 && now.Sub(e.listedAt) > freshListing:
-		nudge(e.listNow)
-	case count > 0:
-		order := e.fleet.BeginCreating(count, now)
-		e.log.Info("Creating machines", "count", count)
-		go e.change("create", "Machines could not be created", func(ctx context.Context) error {
-			err := e.provider.Create(ctx, count)
-			e.edit(func() { e.fleet.Answered(order, err, time.Now()) })
-			return err
-		})
+	if decision.Create > 0 {
+		e.createLocked(decision.Create, now)
 	}
 	if decision.Overdue > 0 {
 		e.giveUpPending(decision.Overdue, now)
 	}
-	var doomed []string
-	for _, removal := range decision.Delete {
+	doomed := e.beginDeletingLocked(decision.Delete, now)
+	retirees := e.beginRetiring(decision.Retire)
+	if len(doomed) == 0 && len(retirees) == 0 {
+		return
+	}
+	e.deleting.Add(1)
+	go e.change("delete", "Machines could not be deleted", func(ctx context.Context) error {
+		defer e.deleting.Add(-1)
+		return e.remove(ctx, doomed, retirees)
+	})
+}
+
+// createLocked asks for machines in the background. If the listing is old it only asks for a new one, after which the fleet decides again.
+func (e *Executor) createLocked(count int, now time.Time) {
+	if now.Sub(e.listedAt) > freshListing {
+		nudge(e.listNow)
+		return
+	}
+	order := e.fleet.BeginCreating(count, now)
+	e.log.Info("Creating machines", "count", count)
+	go e.change("create", "Machines could not be created", func(ctx context.Context) error {
+		err := e.provider.Create(ctx, count)
+		e.edit(func() { e.fleet.Answered(order, err, time.Now()) })
+		return err
+	})
+}
+
+// beginDeletingLocked marks machines that are deleted without asking their host agents, and returns their ids.
+func (e *Executor) beginDeletingLocked(removals []pool.Removal, now time.Time) (ids []string) {
+	for _, removal := range removals {
 		m := e.machines[removal.ID]
-		if removal.Phase != pool.Deleting {
-			e.lastTrouble = fmt.Errorf("the machine %s was given up, as %s: %w", m.id, removal.Why, cmp.Or(m.trouble, errors.New("it is still "+string(removal.State))))
+		if removal.Phase != pool.Deleting { // or else this is a retry
+			cause := cmp.Or(m.trouble, errors.New("it is still "+string(removal.State)))
+			e.lastTrouble = fmt.Errorf("the machine %s was given up, as %s: %w", m.id, removal.Why, cause)
 			m.log.Warn("Deleting a machine, as "+removal.Why, "error", m.trouble)
 			e.metrics.errors.WithLabelValues("health").Inc()
 		}
 		e.fleet.BeginDeleting(removal.Machine, now)
-		doomed = append(doomed, m.id)
+		ids = append(ids, m.id)
 	}
-	if retirees := e.beginRetiring(decision.Retire); len(doomed)+len(retirees) > 0 {
-		e.deleting.Add(1)
-		go e.change("delete", "Machines could not be deleted", func(ctx context.Context) error {
-			defer e.deleting.Add(-1)
-			return e.remove(ctx, doomed, retirees)
-		})
-	}
+	return ids
 }
 
 // giveUpPending needs the lock.
 func (e *Executor) giveUpPending(count int, now time.Time) {
 	e.fleet.MarkOverdue(now)
-	e.lastTrouble, e.troubledAt = fmt.Errorf("the cloud has not made %d machines within %s", count, e.limits.BootTimeout), now
+	e.lastTrouble = fmt.Errorf("the cloud has not made %d machines within %s", count, e.limits.BootTimeout)
+	e.troubledAt = now
 	e.log.Warn("Machines that were asked for have not come", "count", count, "waited", e.limits.BootTimeout)
 	e.metrics.errors.WithLabelValues("create").Inc()
 	if canceler, can := e.provider.(pool.PendingCanceler); can {
@@ -189,7 +219,8 @@ func (e *Executor) beginRetiring(removals []pool.Removal) map[*machine]string {
 	retirees := map[*machine]string{}
 	for _, removal := range removals {
 		if m := e.machines[removal.ID]; !m.retiring {
-			m.retiring, retirees[m] = true, removal.Why
+			m.retiring = true
+			retirees[m] = removal.Why
 		}
 	}
 	return retirees
@@ -202,7 +233,8 @@ func (e *Executor) remove(ctx context.Context, doomed []string, retirees map[*ma
 		claims.Go(func() {
 			claimed := m.claimAll(ctx)
 			e.edit(func() {
-				if m.retiring = false; claimed {
+				m.retiring = false
+				if claimed {
 					m.log.Info("Deleting a machine, as " + why)
 					e.fleet.BeginDeleting(m.status, time.Now())
 					doomed = append(doomed, m.id)
@@ -210,7 +242,8 @@ func (e *Executor) remove(ctx context.Context, doomed []string, retirees map[*ma
 			})
 		})
 	}
-	if claims.Wait(); len(doomed) == 0 {
+	claims.Wait()
+	if len(doomed) == 0 {
 		return nil
 	}
 	return e.provider.Delete(ctx, doomed)
@@ -241,12 +274,14 @@ func (e *Executor) lastDeletions(why string) error {
 	e.mu.Lock()
 	removals := e.decide(time.Now()).Retire
 	for _, status := range e.fleet.Machines() {
-		if why != "" && status.Phase == pool.Ready && status.Jobs == 0 && !status.Shared {
+		unused := status.Phase == pool.Ready && status.Jobs == 0 && !status.Shared
+		if unused && why != "" {
 			removals = append(removals, pool.Removal{Machine: status, Why: why})
 		}
 	}
 	retirees := e.beginRetiring(removals)
 	e.mu.Unlock()
+
 	e.deleting.Add(1)
 	done := make(chan error, 1)
 	go func() {

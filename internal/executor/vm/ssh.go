@@ -35,59 +35,84 @@ type connector struct {
 
 func newConnector(settings *config.Autoscaler, provider pool.Provider) (*connector, error) {
 	given := settings.Connector
-	c := &connector{settings: settings, login: sshlink.Login{User: given.Username}}
-	_, made, _ := ed25519.GenerateKey(nil)
-	key, err := ssh.NewSignerFromKey(made)
-	if given.KeyPath != "" {
-		var text []byte
-		if text, err = os.ReadFile(given.KeyPath); err == nil {
-			key, err = ssh.ParsePrivateKey(text)
-		}
-	}
+	key, err := loadKey(given.KeyPath)
 	if err != nil {
 		return nil, fmt.Errorf("connector_config.key_path: %w", err)
 	}
-	if c.login.Auth = []ssh.AuthMethod{ssh.PublicKeys(key)}; given.Password != "" {
-		c.login.Auth = append(c.login.Auth, ssh.Password(given.Password))
+	hostKey, err := parseHostKey(given.HostKey)
+	if err != nil {
+		return nil, fmt.Errorf("connector_config.host_key: %w", err)
 	}
-	if given.HostKey != "" {
-		if c.login.HostKey, _, _, _, err = ssh.ParseAuthorizedKey([]byte(given.HostKey)); err != nil {
-			return nil, fmt.Errorf("connector_config.host_key: %w", err)
-		}
+	auth := []ssh.AuthMethod{ssh.PublicKeys(key)}
+	if given.Password != "" {
+		auth = append(auth, ssh.Password(given.Password))
 	}
+
+	c := &connector{settings: settings, login: sshlink.Login{User: given.Username, Auth: auth, HostKey: hostKey}}
 	if cloud, can := provider.(pool.KeyDeliverer); can && !given.UseStaticCredentials {
 		public := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key.PublicKey())))
-		c.deliver = func(ctx context.Context, id string) error { return cloud.DeliverKey(ctx, id, given.Username, public) }
+		c.deliver = func(ctx context.Context, id string) error {
+			return cloud.DeliverKey(ctx, id, given.Username, public)
+		}
 	}
 	return c, nil
 }
 
+// loadKey reads a private key, or makes a new one if the path is empty.
+func loadKey(path string) (ssh.Signer, error) {
+	if path == "" {
+		_, key, err := ed25519.GenerateKey(nil)
+		if err != nil {
+			return nil, err
+		}
+		return ssh.NewSignerFromKey(key)
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return ssh.ParsePrivateKey(text)
+}
+
+// parseHostKey reads a line of authorized_keys. It returns nil for an empty one.
+func parseHostKey(text string) (ssh.PublicKey, error) {
+	if text == "" {
+		return nil, nil
+	}
+	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(text))
+	return key, err
+}
+
 func (c *connector) link(m *machine) *sshlink.Link {
 	login := c.login
-	login.Locate = func(ctx context.Context) (address string, hostKey ssh.PublicKey, err error) {
-		instance, given := m.instance(), c.settings.Connector
-		if address = cmp.Or(instance.Address, instance.ExternalAddress); given.UseExternalAddr {
-			address = cmp.Or(instance.ExternalAddress, address)
-		}
-		if address == "" {
-			return "", nil, errors.New("its provider gives no address for it")
-		}
-		if _, _, err := net.SplitHostPort(address); err != nil {
-			address = net.JoinHostPort(strings.Trim(address, "[]"), strconv.Itoa(given.Port))
-		}
-		if instance.HostKey != "" {
-			if hostKey, _, _, _, err = ssh.ParseAuthorizedKey([]byte(instance.HostKey)); err != nil {
-				return "", nil, fmt.Errorf("its host_key: %w", err)
-			}
-		}
-		if c.deliver != nil {
-			if err := c.deliver(ctx, instance.ID); err != nil {
-				return "", nil, fmt.Errorf("giving it an SSH key: %w", err)
-			}
-		}
-		return address, hostKey, nil
+	login.Locate = func(ctx context.Context) (string, ssh.PublicKey, error) {
+		return c.locate(ctx, m.instance())
 	}
 	return sshlink.New(login)
+}
+
+// locate returns a machine's address, and its host key if the provider knows that. It also has the cloud deliver the manager's key.
+func (c *connector) locate(ctx context.Context, instance pool.Instance) (string, ssh.PublicKey, error) {
+	address := cmp.Or(instance.Address, instance.ExternalAddress)
+	if c.settings.Connector.UseExternalAddr {
+		address = cmp.Or(instance.ExternalAddress, instance.Address)
+	}
+	if address == "" {
+		return "", nil, errors.New("its provider gives no address for it")
+	}
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		address = net.JoinHostPort(strings.Trim(address, "[]"), strconv.Itoa(c.settings.Connector.Port))
+	}
+	hostKey, err := parseHostKey(instance.HostKey)
+	if err != nil {
+		return "", nil, fmt.Errorf("its host_key: %w", err)
+	}
+	if c.deliver != nil {
+		if err := c.deliver(ctx, instance.ID); err != nil {
+			return "", nil, fmt.Errorf("giving it an SSH key: %w", err)
+		}
+	}
+	return address, hostKey, nil
 }
 
 // makeReady runs instance_ready_command, unless it has passed on this machine before.
@@ -97,9 +122,17 @@ func (c *connector) makeReady(ctx context.Context, link *sshlink.Link) error {
 		return nil
 	}
 	const mark = stateDir + "/ready"
-	_, err := link.Run(ctx, `[ -e `+mark+` ] && exit; "${SHELL:-sh}" -c `+script.Quote(command)+` || exit; mkdir -p `+stateDir+` && touch `+mark+`; exit 0`, nil)
+	_, err := link.Run(ctx, oneLine(
+		`[ -e `+mark+` ] && exit`,
+		`"${SHELL:-sh}" -c `+script.Quote(command)+` || exit`,
+		`mkdir -p `+stateDir+` && touch `+mark,
+		`exit 0`,
+	), nil)
 	if _, failed := errors.AsType[*sshlink.ExitError](err); failed {
 		return fmt.Errorf("%w: %w", errNotReady, err)
 	}
 	return err
 }
+
+// oneLine joins commands into a script without a line break, which csh would refuse as the user's login shell.
+func oneLine(commands ...string) string { return strings.Join(commands, "; ") }
