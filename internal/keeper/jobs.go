@@ -13,54 +13,53 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// SlotFor returns the slot that a job takes.
-func SlotFor(record job.Record) Slot {
-	return Slot{Job: record.ID, Seat: record.Seat, Until: record.TokenExpiry().UTC()}
-}
-
-// jobs is the shell executor, worked from afar.
-type jobs struct {
-	// serving ends with the keeper, which leaves the jobs to the next.
-	serving  context.Context
+// jobRunner runs the instance executor's jobs, by means of the shell executor. Only the goroutine that handles requests uses it.
+type jobRunner struct {
+	// untilExit ends when the host agent exits, which leaves its jobs to the next.
+	untilExit context.Context
+	// executor is opened on first use.
 	executor func() (*shell.Executor, error)
-	watched  map[int64]*watch
+	watched  map[int64]*watchedJob
 }
 
-type watch struct {
+// watchedJob is a job that this host agent waits for. Its outcome is nil until it has ended.
+type watchedJob struct {
 	executor.Placement
 	stop    context.CancelCauseFunc
 	outcome atomic.Pointer[job.Outcome]
 }
 
-func newJobs(serving context.Context, dir string, owner job.Owner) *jobs {
+func newJobRunner(untilExit context.Context, dir string, owner job.Owner) *jobRunner {
 	openExecutor := func() (*shell.Executor, error) {
 		settings := executor.Settings{Runner: &config.Runner{}, Owner: owner, Log: slog.New(slog.DiscardHandler)}
 		return shell.Open(settings, shell.Options{StateDir: dir})
 	}
-	return &jobs{serving: serving, executor: sync.OnceValues(openExecutor), watched: map[int64]*watch{}}
+	return &jobRunner{untilExit: untilExit, executor: sync.OnceValues(openExecutor), watched: map[int64]*watchedJob{}}
 }
 
-func (j *jobs) start(encodedPlan []byte) error {
+// start starts a job's agent, and watches it.
+func (r *jobRunner) start(encodedPlan []byte) error {
 	plan, err := job.DecodePlan(bytes.NewReader(encodedPlan))
 	if err != nil {
 		return err
 	}
-	host, err := j.executor()
+	local, err := r.executor()
 	if err != nil {
 		return err
 	}
-	placement, err := host.Place(j.serving, executor.Order{Plan: plan})
+	placement, err := local.Place(r.untilExit, executor.Order{Plan: plan})
 	if err != nil {
 		return err
 	}
-	j.watch(placement)
+	r.watch(placement)
 	return nil
 }
 
-func (j *jobs) watch(placement executor.Placement) {
-	ctx, stop := context.WithCancelCause(j.serving)
-	w := &watch{Placement: placement, stop: stop}
-	j.watched[placement.Record().ID] = w
+// watch waits for the job in the background.
+func (r *jobRunner) watch(placement executor.Placement) {
+	ctx, stop := context.WithCancelCause(r.untilExit)
+	w := &watchedJob{Placement: placement, stop: stop}
+	r.watched[placement.Record().ID] = w
 	go func() {
 		if outcome, ended := placement.Wait(ctx, func() {}); ended {
 			w.outcome.Store(&outcome)
@@ -68,44 +67,49 @@ func (j *jobs) watch(placement executor.Placement) {
 	}()
 }
 
-func (j *jobs) adopt() (records []job.Record, err error) {
-	host, err := j.executor()
+// adopt watches the jobs that no host agent does. It returns the records of all that this one watches.
+func (r *jobRunner) adopt() (records []job.Record, err error) {
+	local, err := r.executor()
 	if err != nil {
 		return nil, err
 	}
-	for _, placement := range host.Adopt(j.serving) {
-		j.watch(placement)
+	for _, placement := range local.Adopt(r.untilExit) {
+		r.watch(placement)
 	}
-	for _, w := range j.watched {
+	for _, w := range r.watched {
 		records = append(records, w.Record())
 	}
 	return records, nil
 }
 
-func (j *jobs) stop(id int64, cause *job.Failure) {
-	if w := j.watched[id]; w != nil && cause != nil {
+// stop begins to stop a watched job.
+func (r *jobRunner) stop(id int64, cause *job.Failure) {
+	if w := r.watched[id]; w != nil && cause != nil {
 		w.stop(cause)
 	}
 }
 
-func (j *jobs) remove(id int64) error {
-	w := j.watched[id]
+// remove deletes a watched job's record. Removing twice is harmless.
+func (r *jobRunner) remove(id int64) error {
+	w := r.watched[id]
 	if w == nil {
 		return nil
 	}
 	defer w.stop(nil)
-	delete(j.watched, id)
-	return w.Remove(j.serving)
+	delete(r.watched, id)
+	return w.Remove(r.untilExit)
 }
 
-func (j *jobs) exists(id int64) bool {
-	host, err := j.executor()
-	return id != 0 && err == nil && host.Holds(id)
+// exists reports whether the job has a record on the machine, whichever host agent watches it.
+func (r *jobRunner) exists(id int64) bool {
+	local, err := r.executor()
+	return id != 0 && err == nil && local.Holds(id)
 }
 
-func (j *jobs) outcomes() map[int64]*job.Outcome {
+// outcomes returns the value for State.Watched.
+func (r *jobRunner) outcomes() map[int64]*job.Outcome {
 	outcomes := map[int64]*job.Outcome{}
-	for id, w := range j.watched {
+	for id, w := range r.watched {
 		outcomes[id] = w.outcome.Load()
 	}
 	return outcomes

@@ -37,8 +37,8 @@ func startJob(t *testing.T, session *Session, id int64, name string) {
 	plan := &job.Plan{Record: job.Record{Version: 1, ID: id, Token: "job-token", Name: name}}
 	encoded, err := plan.Encode()
 	must(t, err)
-	expect(t, session, Book, id, nil)
-	_, err = session.Call(t.Context(), Request{Op: Start, Plan: encoded})
+	expect(t, session, OpAssign, id, nil)
+	_, err = session.Call(t.Context(), Request{Op: OpStart, Plan: encoded})
 	must(t, err)
 }
 
@@ -58,7 +58,7 @@ func awaitOutcome(t *testing.T, session *Session, id int64) *job.Outcome {
 	t.Helper()
 	var outcome *job.Outcome
 	eventually(t, "the job's outcome", func() bool {
-		outcome = expect(t, session, Ping, 0, nil).Watched[id]
+		outcome = expect(t, session, OpPing, 0, nil).Watched[id]
 		return outcome != nil
 	})
 	return outcome
@@ -70,38 +70,38 @@ func TestAJobsSlotIsFreeOnlyOnceTheJobIsRemoved(t *testing.T) {
 	if outcome := awaitOutcome(t, session, 7); !outcome.Reported {
 		t.Errorf("got %+v", outcome)
 	}
-	expect(t, session, Release, 7, ErrRefused)
-	expect(t, session, Remove, 7, nil)
-	expect(t, session, Remove, 7, nil)
-	if state := expect(t, session, Release, 7, nil); len(state.Slots)+len(state.Watched) != 0 {
+	expect(t, session, OpRelease, 7, ErrRefused)
+	expect(t, session, OpRemove, 7, nil)
+	expect(t, session, OpRemove, 7, nil)
+	if state := expect(t, session, OpRelease, 7, nil); len(state.Slots)+len(state.Watched) != 0 {
 		t.Errorf("got %+v", state)
 	}
 }
 
 func TestAJobOutlivesItsManagerAndTheNextCanStopIt(t *testing.T) {
 	dir := t.TempDir()
-	first, leave := mustConnect(t, dir, "first")
+	first, disconnect := mustConnect(t, dir, "first")
 	second, _ := mustConnect(t, dir, "second")
 	startJob(t, first, 7, runsUntilStopped)
-	if state := expect(t, second, Adopt, 0, nil); len(state.Watched) != 0 {
+	if state := expect(t, second, OpAdopt, 0, nil); len(state.Watched) != 0 {
 		t.Errorf("the job was taken from a manager that is connected: %+v", state)
 	}
 
-	leave()
+	disconnect()
 	eventually(t, "the job to be adopted", func() bool {
-		return expect(t, second, Adopt, 0, nil).SlotOf(7).Manager == "second"
+		return expect(t, second, OpAdopt, 0, nil).SlotOf(7).Manager == "second"
 	})
-	_, err := second.Call(t.Context(), Request{Op: Stop, Slot: Slot{Job: 7}, Cause: job.Canceled()})
+	_, err := second.Call(t.Context(), Request{Op: OpStop, Slot: Slot{Job: 7}, Cause: job.Canceled()})
 	must(t, err)
 	if outcome := awaitOutcome(t, second, 7); outcome.Reported || outcome.Failure.Cause != job.CauseCanceled {
 		t.Errorf("got %+v", outcome)
 	}
-	expect(t, second, Remove, 7, nil)
+	expect(t, second, OpRemove, 7, nil)
 }
 
 func TestAPlanThatCannotBeReadFailsOnlyItsRequest(t *testing.T) {
 	session, _ := mustConnect(t, t.TempDir(), "manager")
-	_, err := session.Call(t.Context(), Request{Op: Start, Plan: []byte("not a plan")})
+	_, err := session.Call(t.Context(), Request{Op: OpStart, Plan: []byte("not a plan")})
 	expectError(t, err, "reading the job's plan")
-	expect(t, session, Ping, 0, nil)
+	expect(t, session, OpPing, 0, nil)
 }

@@ -1,5 +1,3 @@
-// Package keeper keeps a machine's books on the machine itself, so that any number of managers can share it, and a new one needs no disk.
-// Each manager runs one keeper there, and talks to it over standard input and output.
 package keeper
 
 import (
@@ -12,20 +10,21 @@ import (
 // ledgerVersion is the format that this release writes. Every later release must read it.
 const ledgerVersion = 1
 
-// Ledger is what all keepers of a machine share.
+// Ledger is the record of a machine's slots, which all of its host agents share.
 type Ledger struct {
-	Version int       `json:"version"`
-	Owner   job.Owner `json:"owner"`
-	// Uses counts the jobs that were ever booked.
+	Version int `json:"version"`
+	// Owner is the runner that the machine belongs to.
+	Owner job.Owner `json:"owner"`
+	// Uses counts the jobs that were ever assigned a slot.
 	Uses  int    `json:"uses"`
 	Slots []Slot `json:"slots"`
-	// IdleSince is when the last job left, or when the first keeper came.
+	// IdleSince is when the last job left, or when the first host agent came.
 	IdleSince time.Time `json:"idle_since"`
-	// Retired means that a manager has claimed every slot, in order to delete the machine.
+	// Retired means that a manager is about to delete the machine, so no slot is given out any more.
 	Retired bool `json:"retired,omitempty"`
 }
 
-// Slot is a job's, or with no job a reservation.
+// Slot is room for one job that is in use: by that job, or with no job by a reservation.
 type Slot struct {
 	Manager string   `json:"manager"`
 	Job     int64    `json:"job,omitempty"`
@@ -34,7 +33,12 @@ type Slot struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
-// SlotOf returns the zero slot if the job has none.
+// SlotFor returns the slot that a job takes.
+func SlotFor(record job.Record) Slot {
+	return Slot{Job: record.ID, Seat: record.Seat, Until: record.TokenExpiry().UTC()}
+}
+
+// SlotOf returns the job's slot, or the zero slot if it has none.
 func (l Ledger) SlotOf(id int64) Slot {
 	if i := slices.IndexFunc(l.Slots, func(slot Slot) bool { return slot.Job == id }); i >= 0 {
 		return l.Slots[i]
@@ -52,10 +56,11 @@ func (l Ledger) Reserved() (count int) {
 	return count
 }
 
-// Apply carries out one manager's request, and returns false if it is refused. Living are the managers that are connected.
-func (l *Ledger) Apply(from Hello, request Request, living []string, now time.Time) bool {
-	l.dropEndedReservations(from, request.Op, living)
-	unused := len(l.Slots) == 0 && len(living) <= 1
+// Apply carries out one manager's request, and returns false if it is refused. It is given the managers that are connected.
+// The first runner to connect owns the machine. Another can take it over only while it has no slot in use and no other manager.
+func (l *Ledger) Apply(from Hello, request Request, connected []string, now time.Time) bool {
+	l.dropEndedReservations(from, request.Op, connected)
+	unused := len(l.Slots) == 0 && len(connected) <= 1
 	if l.Owner == "" || (l.Owner != from.Owner && unused) {
 		l.Version = max(l.Version, ledgerVersion)
 		l.Owner = from.Owner
@@ -68,21 +73,21 @@ func (l *Ledger) Apply(from Hello, request Request, living []string, now time.Ti
 	slot := request.Slot
 	slot.Manager = from.Manager
 	switch request.Op {
-	case Reserve:
-		return l.claim(from, slot)
-	case Book:
+	case OpReserve:
+		return l.addSlot(from, slot)
+	case OpAssign:
 		if request.Reserved {
-			l.release(Slot{Manager: from.Manager}, living, now)
+			l.release(Slot{Manager: from.Manager}, connected, now)
 		}
-		if !l.claim(from, slot) {
+		if !l.addSlot(from, slot) {
 			return false
 		}
 		l.Uses++
-	case Take:
+	case OpTakeOver:
 		l.takeOver(slot)
-	case Release:
-		return l.release(slot, living, now)
-	case Retire:
+	case OpRelease:
+		return l.release(slot, connected, now)
+	case OpRetire:
 		if len(l.Slots) == 0 {
 			l.Retired = true
 		}
@@ -92,10 +97,10 @@ func (l *Ledger) Apply(from Hello, request Request, living []string, now time.Ti
 }
 
 // dropEndedReservations removes the reservations of connections that have closed. A job's slot outlasts its manager's connection.
-func (l *Ledger) dropEndedReservations(from Hello, op Op, living []string) {
+func (l *Ledger) dropEndedReservations(from Hello, op Op, connected []string) {
 	l.Slots = slices.DeleteFunc(slices.Clone(l.Slots), func(slot Slot) bool {
-		disconnected := !slices.Contains(living, slot.Manager)
-		reconnected := op == Greet && slot.Manager == from.Manager
+		disconnected := !slices.Contains(connected, slot.Manager)
+		reconnected := op == OpHello && slot.Manager == from.Manager
 		return slot.Job == 0 && (disconnected || reconnected)
 	})
 }
@@ -117,12 +122,12 @@ func (l *Ledger) takeOver(slot Slot) {
 }
 
 // release frees a slot, and returns false if it belongs to another manager that is connected. Releasing twice is harmless.
-func (l *Ledger) release(slot Slot, living []string, now time.Time) bool {
+func (l *Ledger) release(slot Slot, connected []string, now time.Time) bool {
 	i := l.indexOf(slot)
 	if i < 0 {
 		return true
 	}
-	if holder := l.Slots[i].Manager; holder != slot.Manager && slices.Contains(living, holder) {
+	if holder := l.Slots[i].Manager; holder != slot.Manager && slices.Contains(connected, holder) {
 		return false
 	}
 	l.Slots = slices.Delete(l.Slots, i, i+1)
@@ -132,7 +137,8 @@ func (l *Ledger) release(slot Slot, living []string, now time.Time) bool {
 	return true
 }
 
-func (l *Ledger) claim(from Hello, slot Slot) bool {
+// addSlot takes a free slot, and returns false if there is none within the manager's limits.
+func (l *Ledger) addSlot(from Hello, slot Slot) bool {
 	full := len(l.Slots) >= from.Capacity
 	usedUp := from.MaxUses > 0 && l.Uses+l.Reserved() >= from.MaxUses
 	if l.Retired || full || usedUp {

@@ -10,19 +10,19 @@ import (
 	"time"
 )
 
-// glance is how often the ledger is read for what other keepers have done.
-const glance = 250 * time.Millisecond
+// pollInterval is how often the host agent looks for jobs that have ended, and for other host agents' changes to the ledger.
+const pollInterval = 250 * time.Millisecond
 
-// Serve is a keeper for the books in dir. It returns when its manager hangs up or falls silent. Jobs run on.
+// Serve runs a host agent for the ledger in dir. It returns when its manager disconnects or falls silent. Jobs run on.
 func Serve(ctx context.Context, dir string, in io.Reader, out io.Writer) error {
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	quiet := time.AfterFunc(silence, hangUp)
-	defer quiet.Stop()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	silenceTimer := time.AfterFunc(silenceTimeout, cancel)
+	defer silenceTimer.Stop()
 	requests := make(chan Request)
 	go func() {
-		defer hangUp()
-		readRequests(ctx, in, requests, quiet)
+		defer cancel()
+		readRequests(ctx, in, requests, silenceTimer)
 	}()
 
 	var first Request
@@ -31,17 +31,17 @@ func Serve(ctx context.Context, dir string, in io.Reader, out io.Writer) error {
 	case <-ctx.Done():
 		return nil
 	}
-	books, err := openBooks(dir, first.Hello)
+	slots, err := openSlotFile(dir, first.Hello)
 	if err != nil {
 		return sendFatal(out, first, err)
 	}
-	defer books.close()
-	k := keeper{books: books, jobs: newJobs(ctx, dir, first.Hello.Owner)}
-	return k.serve(ctx, first, requests, out)
+	defer slots.close()
+	s := server{slots: slots, jobs: newJobRunner(ctx, dir, first.Hello.Owner)}
+	return s.serve(ctx, first, requests, out)
 }
 
 // readRequests passes on requests until the input or ctx ends. Each one restarts the timer.
-func readRequests(ctx context.Context, in io.Reader, requests chan<- Request, quiet *time.Timer) {
+func readRequests(ctx context.Context, in io.Reader, requests chan<- Request, silenceTimer *time.Timer) {
 	decoder := json.NewDecoder(in)
 	for {
 		var request Request
@@ -50,7 +50,7 @@ func readRequests(ctx context.Context, in io.Reader, requests chan<- Request, qu
 		}
 		select {
 		case requests <- request:
-			quiet.Reset(silence)
+			silenceTimer.Reset(silenceTimeout)
 		case <-ctx.Done():
 			return
 		}
@@ -63,7 +63,7 @@ func sendFatal(out io.Writer, request Request, err error) error {
 	return errors.Join(err, sendErr)
 }
 
-// send begins with a line break, to part the report from whatever a login script has printed.
+// send writes a report as one line. A line break comes first, to part it from whatever a login script has printed.
 func send(out io.Writer, report Report) error {
 	report.Now = time.Now()
 	line := bytes.NewBufferString("\n")
@@ -74,18 +74,19 @@ func send(out io.Writer, report Report) error {
 	return err
 }
 
-type keeper struct {
-	books *books
-	jobs  *jobs
+// server handles the requests of one manager.
+type server struct {
+	slots *slotFile
+	jobs  *jobRunner
 }
 
 // serve answers that request and those that follow. Between them it polls, and reports the state whenever that has changed.
-func (k keeper) serve(ctx context.Context, request Request, requests <-chan Request, out io.Writer) error {
-	ticker := time.NewTicker(glance)
+func (s server) serve(ctx context.Context, request Request, requests <-chan Request, out io.Writer) error {
+	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	var lastSent State
 	for {
-		report, err := k.answer(request)
+		report, err := s.handle(request)
 		if err != nil {
 			return sendFatal(out, request, err)
 		}
@@ -98,44 +99,44 @@ func (k keeper) serve(ctx context.Context, request Request, requests <-chan Requ
 		select {
 		case request = <-requests:
 		case <-ticker.C:
-			request = Request{Op: Ping}
+			request = Request{Op: OpPing}
 		case <-ctx.Done():
 			return nil
 		}
 	}
 }
 
-// answer's error is the end of the keeper. The failure of one request is in the report.
-func (k keeper) answer(request Request) (Report, error) {
+// handle carries out one request. An error that it returns ends the host agent; that of a single job is in the report.
+func (s server) handle(request Request) (Report, error) {
 	report := Report{ID: request.ID}
 	id := request.Slot.Job
 	var jobErr error
 	switch request.Op {
-	case Start:
-		jobErr = k.jobs.start(request.Plan)
-	case Stop:
-		k.jobs.stop(id, request.Cause)
-	case Remove:
-		jobErr = k.jobs.remove(id)
-	case Adopt:
-		report.Records, jobErr = k.jobs.adopt()
+	case OpStart:
+		jobErr = s.jobs.start(request.Plan)
+	case OpStop:
+		s.jobs.stop(id, request.Cause)
+	case OpRemove:
+		jobErr = s.jobs.remove(id)
+	case OpAdopt:
+		report.Records, jobErr = s.jobs.adopt()
 		for _, record := range report.Records {
-			if _, _, err := k.books.apply(Request{Op: Take, Slot: SlotFor(record)}); err != nil {
+			if _, _, err := s.slots.apply(Request{Op: OpTakeOver, Slot: SlotFor(record)}); err != nil {
 				return report, err
 			}
 		}
-	case Release:
-		if k.jobs.exists(id) { // its slot is free only once the job has been removed
+	case OpRelease:
+		if s.jobs.exists(id) { // its slot is free only once the job has been removed
 			report.Refused = true
-			request.Op = Ping
+			request.Op = OpPing
 		}
 	}
 	if jobErr != nil {
 		report.Error = jobErr.Error()
 	}
 
-	state, granted, err := k.books.apply(request)
-	state.Watched = k.jobs.outcomes()
+	state, granted, err := s.slots.apply(request)
+	state.Watched = s.jobs.outcomes()
 	report.State = state
 	if !granted {
 		report.Refused = true

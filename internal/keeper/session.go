@@ -17,33 +17,38 @@ import (
 var (
 	// ErrRefused means that the ledger does not allow the request.
 	ErrRefused = errors.New("the machine's ledger refuses")
-	// ErrHungUp means that the request may or may not have been carried out.
-	ErrHungUp = errors.New("the connection to the machine was lost")
+	// ErrDisconnected means that the request may or may not have been carried out.
+	ErrDisconnected = errors.New("the connection to the machine was lost")
 )
 
-const maxReport = 64 << 20
+const maxReportSize = 64 << 20
 
-// Session is a manager's side of one connection to its keeper. It is safe for concurrent use.
+// Session is a manager's side of one connection to its host agent. It is safe for concurrent use.
 type Session struct {
-	line io.ReadWriteCloser
-	// Ended has the reason as its cause.
-	Ended context.Context
-	end   context.CancelCauseFunc
+	conn io.ReadWriteCloser
+	// Lifetime ends with the session, and has the reason as its cause.
+	Lifetime context.Context
+	end      context.CancelCauseFunc
 
-	sending sync.Mutex
-	mu      sync.Mutex
-	lastID  uint64
+	// writeMu keeps requests whole. It is never held together with mu.
+	writeMu sync.Mutex
+
+	// mu guards lastID and replies.
+	mu     sync.Mutex
+	lastID uint64
+	// replies has a channel for each request that has not been answered.
 	replies map[uint64]chan Report
 }
 
-// Open greets a keeper. It calls heard with each state, in order, and before the request that led to it returns.
-// ErrRefused means that the machine is another runner's.
-func Open(ctx context.Context, line io.ReadWriteCloser, hello Hello, heard func(*Session, State)) (*Session, State, error) {
-	s := &Session{line: line, replies: map[uint64]chan Report{}}
-	s.Ended, s.end = context.WithCancelCause(context.Background())
-	context.AfterFunc(s.Ended, func() { _ = line.Close() })
-	go s.listen(heard)
-	first, err := s.Call(ctx, Request{Op: Greet, Hello: hello})
+// Open starts a session on a connection to a host agent, and returns the machine's state.
+// It returns ErrRefused if the machine is another runner's.
+// The session calls onState with each state that is reported, in order, before the call that led to it returns, and with no lock held.
+func Open(ctx context.Context, conn io.ReadWriteCloser, hello Hello, onState func(*Session, State)) (*Session, State, error) {
+	s := &Session{conn: conn, replies: map[uint64]chan Report{}}
+	s.Lifetime, s.end = context.WithCancelCause(context.Background())
+	context.AfterFunc(s.Lifetime, func() { _ = conn.Close() })
+	go s.readLoop(onState)
+	first, err := s.Call(ctx, Request{Op: OpHello, Hello: hello})
 	if err != nil {
 		s.Close()
 		return nil, State{}, err
@@ -52,40 +57,41 @@ func Open(ctx context.Context, line io.ReadWriteCloser, hello Hello, heard func(
 	return s, first.State, nil
 }
 
-// Close ends the keeper, and so this manager's reservations.
-func (s *Session) Close() { s.end(ErrHungUp) }
+// Close ends the host agent, and so this manager's reservations.
+func (s *Session) Close() { s.end(ErrDisconnected) }
 
 // heartbeatLoop pings the host agent until the session ends.
 func (s *Session) heartbeatLoop() {
-	for backoff.Sleep(s.Ended, Heartbeat) {
-		_, _ = s.Call(s.Ended, Request{Op: Ping}) // a missing reply ends the session by its timeout
+	for backoff.Sleep(s.Lifetime, heartbeatInterval) {
+		_, _ = s.Call(s.Lifetime, Request{Op: OpPing}) // a missing reply ends the session by its timeout
 	}
 }
 
-func (s *Session) listen(heard func(*Session, State)) {
-	quiet := time.AfterFunc(silence, func() {
-		s.end(fmt.Errorf("%w: it was silent for %s", ErrHungUp, silence))
+// readLoop passes on reports until the connection closes or falls silent, and then ends the session.
+func (s *Session) readLoop(onState func(*Session, State)) {
+	silenceTimer := time.AfterFunc(silenceTimeout, func() {
+		s.end(fmt.Errorf("%w: it was silent for %s", ErrDisconnected, silenceTimeout))
 	})
-	defer quiet.Stop()
-	lines := bufio.NewScanner(s.line)
-	lines.Buffer(nil, maxReport)
-	var lastWords string
+	defer silenceTimer.Stop()
+	lines := bufio.NewScanner(s.conn)
+	lines.Buffer(nil, maxReportSize)
+	var lastOutput string
 	for lines.Scan() {
 		report, ok := decodeReport(lines.Bytes())
 		if !ok {
-			lastWords = cmp.Or(lines.Text(), lastWords)
+			lastOutput = cmp.Or(lines.Text(), lastOutput)
 			continue
 		}
-		quiet.Reset(silence)
-		if report.State.Version > 0 && s.Ended.Err() == nil {
+		silenceTimer.Reset(silenceTimeout)
+		if report.State.Version > 0 && s.Lifetime.Err() == nil {
 			// The machine's clock may differ from ours.
 			report.State.IdleSince = time.Now().Add(report.State.IdleSince.Sub(report.Now))
-			heard(s, report.State)
+			onState(s, report.State)
 		}
 		s.deliver(report)
 	}
-	if lastWords != "" {
-		s.end(fmt.Errorf("%w after it said %.200q", ErrHungUp, lastWords))
+	if lastOutput != "" {
+		s.end(fmt.Errorf("%w after it said %.200q", ErrDisconnected, lastOutput))
 	}
 	s.Close()
 }
@@ -117,16 +123,16 @@ func (s *Session) deliver(report Report) {
 	}
 }
 
-// Call makes one request. If ctx ends first, it is still carried out.
+// Call makes one request, and waits for its reply. If ctx ends first, the request is still carried out.
 func (s *Session) Call(ctx context.Context, request Request) (Report, error) {
 	id, reply := s.newCall()
 	request.ID = id
 
-	s.sending.Lock()
-	err := json.NewEncoder(s.line).Encode(request)
-	s.sending.Unlock()
+	s.writeMu.Lock()
+	err := json.NewEncoder(s.conn).Encode(request)
+	s.writeMu.Unlock()
 	if err != nil {
-		time.AfterFunc(time.Second, s.Close) // after its last words, which say more
+		time.AfterFunc(time.Second, s.Close) // first let readLoop see its last output, which says more
 	}
 	select {
 	case report := <-reply:
@@ -137,8 +143,8 @@ func (s *Session) Call(ctx context.Context, request Request) (Report, error) {
 			return report, errors.New(report.Error)
 		}
 		return report, nil
-	case <-s.Ended.Done():
-		return Report{}, context.Cause(s.Ended)
+	case <-s.Lifetime.Done():
+		return Report{}, context.Cause(s.Lifetime)
 	case <-ctx.Done():
 		return Report{}, context.Cause(ctx)
 	}

@@ -48,8 +48,8 @@ func scriptedAgent(report Report) net.Conn {
 func TestHeartbeatsKeepAnIdleSessionOpen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		session, _ := mustConnect(t, t.TempDir(), "manager")
-		time.Sleep(3 * silence)
-		expect(t, session, Ping, 0, nil)
+		time.Sleep(3 * silenceTimeout)
+		expect(t, session, OpPing, 0, nil)
 	})
 }
 
@@ -58,8 +58,8 @@ func TestASessionEndsWhenItsAgentFallsSilent(t *testing.T) {
 		session, _, err := Open(t.Context(), scriptedAgent(Report{Now: time.Now()}), testHello, func(*Session, State) {})
 		must(t, err)
 		began := time.Now()
-		_, err = session.Call(t.Context(), Request{Op: Reserve})
-		if !errors.Is(err, ErrHungUp) || time.Since(began) != silence {
+		_, err = session.Call(t.Context(), Request{Op: OpReserve})
+		if !errors.Is(err, ErrDisconnected) || time.Since(began) != silenceTimeout {
 			t.Errorf("got %v after %s", err, time.Since(began))
 		}
 	})
@@ -72,9 +72,9 @@ func TestACallEndsWithItsContextAndLeavesTheSessionOpen(t *testing.T) {
 		defer session.Close()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, err = session.Call(ctx, Request{Op: Reserve})
-		if !errors.Is(err, context.DeadlineExceeded) || session.Ended.Err() != nil {
-			t.Errorf("got %v, and the session has %v", err, session.Ended.Err())
+		_, err = session.Call(ctx, Request{Op: OpReserve})
+		if !errors.Is(err, context.DeadlineExceeded) || session.Lifetime.Err() != nil {
+			t.Errorf("got %v, and the session has %v", err, session.Lifetime.Err())
 		}
 	})
 }
@@ -83,10 +83,10 @@ func TestAnAgentExitsWhenItsManagerFallsSilent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ours, theirs := net.Pipe()
 		defer ours.Close()
-		go func() { _ = json.NewEncoder(ours).Encode(Request{ID: 1, Op: Greet, Hello: testHello}) }()
+		go func() { _ = json.NewEncoder(ours).Encode(Request{ID: 1, Op: OpHello, Hello: testHello}) }()
 		began := time.Now()
 		must(t, Serve(t.Context(), t.TempDir(), theirs, io.Discard))
-		if waited := time.Since(began); waited != silence {
+		if waited := time.Since(began); waited != silenceTimeout {
 			t.Errorf("it exited after %s", waited)
 		}
 	})
@@ -129,10 +129,10 @@ func TestAManagerIsToldOfAnothersChangeWithoutAsking(t *testing.T) {
 		defer watcher.Close()
 
 		other, _ := mustConnect(t, dir, "other")
-		expect(t, other, Book, 7, nil)
-		time.Sleep(glance)
+		expect(t, other, OpAssign, 7, nil)
+		time.Sleep(pollInterval)
 		synctest.Wait()
-		if state := latest.Load(); state.SlotOf(7).Manager != "other" || len(state.Living) != 2 {
+		if state := latest.Load(); state.SlotOf(7).Manager != "other" || len(state.Connected) != 2 {
 			t.Errorf("got %+v", state)
 		}
 	})

@@ -11,104 +11,45 @@ import (
 )
 
 const (
-	// blindPatience is how long a machine that does not answer is kept if jobs that we know nothing of may be on it.
-	blindPatience = 3 * time.Hour
-	// orderPatience is how long after a provider's promise a machine may take to be listed.
-	orderPatience = time.Minute
-	// Creation rests after a failure, twice as long each time.
-	firstRest, longestRest = 2 * time.Second, 5 * time.Minute
+	// unknownJobsTimeout is how long a machine that does not answer is kept, if it may have jobs that this manager does not know.
+	unknownJobsTimeout = 3 * time.Hour
+	// createRequestTimeout is how long a machine may take to be listed, once its provider has accepted the request.
+	createRequestTimeout = time.Minute
+	// firstCreateBackoff is how long no machine is created after a failure. It doubles with each further one.
+	firstCreateBackoff = 2 * time.Second
+	maxCreateBackoff   = 5 * time.Minute
 )
 
-// Limits are a pool's settings. Of the counts, only Capacity must not be 0: for the others, that is no limit.
-type Limits struct {
-	// Capacity is a machine's jobs at once, and MaxUses those in its life.
-	Capacity, MaxUses int
-	// MaxMachines counts every phase. MaxGrowth counts those that are on their way.
-	MaxMachines, MaxGrowth int
-	// Rate is machines a second, and Burst how many of those can be saved up.
-	Rate  float64
-	Burst int
-	// BootTimeout is for a machine to be listed and again for it to answer, and SilenceTimeout for one that has stopped.
-	BootTimeout, SilenceTimeout time.Duration
-	DeletionRetry               time.Duration
-}
-
-// Phase is the pool's view of a machine.
-type Phase string
-
-// The phases.
-const (
-	Booting     Phase = "booting"
-	Ready       Phase = "ready"
-	Unreachable Phase = "unreachable"
-	Deleting    Phase = "deleting"
-	// Foreign machines are another runner's. They are neither used nor deleted.
-	Foreign Phase = "foreign"
-)
-
-// Usage is what a machine says of itself.
-type Usage struct {
-	Uses, Jobs, Reserved int
-	IdleSince            time.Time
-	// BusyUntil is the latest that any of its jobs can end.
-	BusyUntil time.Time
-	// Shared means that another manager is connected too.
-	Shared bool
-	// Unfit says why it should get no more jobs, or is empty.
-	Unfit string
-}
-
-// Machine is one of a fleet.
-type Machine struct {
-	Instance
-	Usage
-	Phase Phase
-	// Seen is when it was first listed.
-	Seen time.Time
-	// Inherited means that this manager did not ask for it.
-	Inherited bool
-
-	// hope is until when the slots of a machine that does not answer are counted on.
-	hope time.Time
-	// giveUp is when a machine that does not answer is deleted, or when one that is Deleting is deleted again.
-	giveUp time.Time
-	// missed means that the last listing lacked it.
-	missed bool
-}
-
-// isSilent reports whether the machine should answer, and does not.
-func (m *Machine) isSilent() bool { return m.Phase == Booting || m.Phase == Unreachable }
-
-// isExpected reports whether the machine does not answer, but is likely to soon.
-func (m *Machine) isExpected(now time.Time) bool { return m.isSilent() && now.Before(m.hope) }
-
-// Order is machines that were asked for, and are not listed yet.
-type Order struct {
-	// owed counts the machines that no listing has had yet.
-	owed int
+// CreateRequest is a call of Provider.Create whose machines are not all listed yet.
+type CreateRequest struct {
+	// unlisted counts the machines that no listing has had yet.
+	unlisted int
 	// expires is zero until the provider has answered.
 	expires time.Time
 }
 
 // isOver reports whether no more machines are expected from it.
-func (o *Order) isOver(now time.Time) bool {
-	expired := !o.expires.IsZero() && !now.Before(o.expires)
-	return o.owed == 0 || expired
+func (r *CreateRequest) isOver(now time.Time) bool {
+	expired := !r.expires.IsZero() && !now.Before(r.expires)
+	return r.unlisted == 0 || expired
 }
 
-// Fleet is the state of a pool. Its user does one thing at a time, and gives it the time.
+// Fleet is the state of a pool. It reads no clock, and is not safe for concurrent use.
 type Fleet struct {
 	limits   Limits
 	policies schedule.Policies
 
+	// machines are in the order in which they were first listed.
 	machines []*Machine
 	byID     map[string]*Machine
+	// listed means that there has been a listing.
 	listed   bool
-	pending  pending
-	orders   []*Order
+	pending  pendingMachines
+	requests []*CreateRequest
 
-	failures  int
-	restUntil time.Time
+	// createFailures counts the failures since a new machine last became ready. No machine is created before backoffUntil.
+	createFailures int
+	backoffUntil   time.Time
 	// throttle has a token for each machine that may be created. It is nil without Limits.Rate.
 	throttle *rate.Limiter
 }
@@ -122,38 +63,38 @@ func NewFleet(limits Limits, policies schedule.Policies) *Fleet {
 	return f
 }
 
-// Machines returns the fleet's own, which only it may change.
+// Machines returns all machines. The caller must not change them.
 func (f *Fleet) Machines() []*Machine { return f.machines }
 
-// Machine returns nil for an unknown id.
+// Machine returns the machine with that id, or nil.
 func (f *Fleet) Machine(id string) *Machine { return f.byID[id] }
 
-// Observe takes in a listing that was begun at now, and returns the machines that have gone.
+// Observe updates the fleet from a listing that was begun at now, and returns the machines that have gone.
 func (f *Fleet) Observe(listing Listing, now time.Time) (gone []*Machine) {
 	present := make(map[string]bool, len(listing.Instances))
-	delivered := false
+	hasNewMachine := false
 	for _, instance := range listing.Instances {
 		m := f.byID[instance.ID]
 		switch {
 		case m == nil:
-			m = f.admit(instance, now)
-			delivered = delivered || instance.State != StateDeleting
+			m = f.add(instance, now)
+			hasNewMachine = hasNewMachine || instance.State != StateDeleting
 		case m.State == StateDeleting && instance.State != StateDeleting:
 			continue // it was made anew under its old name: the old one goes now, and the next listing adds the new one
 		case m.Phase == Booting && m.State != instance.State:
-			f.awaitBoot(m, instance)
+			f.setBootDeadlines(m, instance)
 		}
 		present[instance.ID] = true
 		m.Instance = instance
-		m.missed = false
+		m.missedListing = false
 		if m.State == StateDeleting && m.Phase != Deleting && m.Phase != Foreign {
 			f.setDeleting(m, now)
 		}
 	}
 	gone = f.removeUnlisted(present, now)
-	f.orders = slices.DeleteFunc(f.orders, func(order *Order) bool { return order.isOver(now) })
+	f.requests = slices.DeleteFunc(f.requests, func(request *CreateRequest) bool { return request.isOver(now) })
 	f.listed = true
-	f.pending.observe(listing, delivered, now)
+	f.pending.observe(listing, hasNewMachine, now)
 	return gone
 }
 
@@ -163,12 +104,12 @@ func (f *Fleet) removeUnlisted(present map[string]bool, now time.Time) (gone []*
 		if present[m.ID] {
 			continue
 		}
-		if m.Phase == Ready && !m.missed { // it still answers, so one listing is not believed
-			m.missed = true
+		if m.Phase == Ready && !m.missedListing { // it still answers, so one listing is not believed
+			m.missedListing = true
 			continue
 		}
-		if m.Phase == Booting && !m.Inherited {
-			f.fail(now)
+		if m.Phase == Booting && !m.Discovered {
+			f.recordCreateFailure(now)
 		}
 		delete(f.byID, m.ID)
 		gone = append(gone, m)
@@ -179,35 +120,37 @@ func (f *Fleet) removeUnlisted(present map[string]bool, now time.Time) (gone []*
 	return gone
 }
 
-func (f *Fleet) admit(instance Instance, now time.Time) *Machine {
-	m := &Machine{Instance: instance, Phase: Booting, Seen: now, Inherited: true}
-	i := slices.IndexFunc(f.orders, func(order *Order) bool { return order.owed > 0 })
+// add adds a machine that is listed for the first time, and counts it towards a request that still lacks one.
+func (f *Fleet) add(instance Instance, now time.Time) *Machine {
+	m := &Machine{Instance: instance, Phase: Booting, FirstListed: now, Discovered: true}
+	i := slices.IndexFunc(f.requests, func(request *CreateRequest) bool { return request.unlisted > 0 })
 	if i >= 0 && instance.State != StateDeleting {
-		f.orders[i].owed--
-		m.Inherited = false
+		f.requests[i].unlisted--
+		m.Discovered = false
 	}
-	f.awaitBoot(m, instance)
+	f.setBootDeadlines(m, instance)
 	if !f.listed && instance.mayHaveJobs() { // it booted before this manager started, so it should answer at once
-		m.hope = now.Add(f.limits.SilenceTimeout)
+		m.expectedUntil = now.Add(f.limits.UnreachableTimeout)
 	}
 	f.machines = append(f.machines, m)
 	f.byID[m.ID] = m
 	return m
 }
 
-func (f *Fleet) awaitBoot(m *Machine, instance Instance) {
-	m.hope = m.Seen.Add(f.limits.BootTimeout)
-	m.giveUp = m.hope
-	if m.Inherited && instance.mayHaveJobs() {
-		m.giveUp = m.hope.Add(blindPatience)
+// setBootDeadlines sets how long a booting machine is expected, and when it is deleted if it never answers.
+func (f *Fleet) setBootDeadlines(m *Machine, instance Instance) {
+	m.expectedUntil = m.FirstListed.Add(f.limits.BootTimeout)
+	m.deleteAt = m.expectedUntil
+	if m.Discovered && instance.mayHaveJobs() {
+		m.deleteAt = m.expectedUntil.Add(unknownJobsTimeout)
 	}
 }
 
-// Heard takes in what a machine says of itself.
-func (f *Fleet) Heard(m *Machine, usage Usage) {
-	if m.Phase == Booting && usage.Uses == 0 && usage.Unfit == "" { // so creation works again
-		f.failures = 0
-		f.restUntil = time.Time{}
+// ObserveUsage updates a machine from its own report, which also shows that it is ready.
+func (f *Fleet) ObserveUsage(m *Machine, usage Usage) {
+	if m.Phase == Booting && usage.Uses == 0 && usage.Unhealthy == "" { // so creation works again
+		f.createFailures = 0
+		f.backoffUntil = time.Time{}
 	}
 	m.Usage = usage
 	if m.Phase == Booting || m.Phase == Unreachable {
@@ -215,39 +158,41 @@ func (f *Fleet) Heard(m *Machine, usage Usage) {
 	}
 }
 
-// Lost notes that a machine has stopped answering. That is no proof that its jobs have stopped.
-func (f *Fleet) Lost(m *Machine, now time.Time) {
+// MarkUnreachable notes that a machine has stopped answering.
+// That is no proof that its jobs have stopped, so it is kept for as long as any may run.
+func (f *Fleet) MarkUnreachable(m *Machine, now time.Time) {
 	if m.Phase != Ready {
 		return
 	}
 	m.Phase = Unreachable
-	m.hope = now.Add(f.limits.SilenceTimeout)
-	m.giveUp = m.hope
+	m.expectedUntil = now.Add(f.limits.UnreachableTimeout)
+	m.deleteAt = m.expectedUntil
 	if m.Shared {
-		m.giveUp = now.Add(blindPatience)
+		m.deleteAt = now.Add(unknownJobsTimeout)
 	}
-	if m.BusyUntil.After(m.giveUp) {
-		m.giveUp = m.BusyUntil
+	if m.BusyUntil.After(m.deleteAt) {
+		m.deleteAt = m.BusyUntil
 	}
 }
 
-// Condemn gives up on a new machine at once.
-func (f *Fleet) Condemn(m *Machine, now time.Time) {
-	m.hope = now
-	m.giveUp = now
+// MarkFailed has a booting machine deleted at once.
+func (f *Fleet) MarkFailed(m *Machine, now time.Time) {
+	m.expectedUntil = now
+	m.deleteAt = now
 }
 
-// Disown leaves a machine to another runner.
-func (f *Fleet) Disown(m *Machine) {
+// MarkForeign notes that a machine is another runner's.
+func (f *Fleet) MarkForeign(m *Machine) {
 	m.Phase = Foreign
 	m.Usage = Usage{}
 }
 
-// BeginDeleting notes that the provider is about to be asked, by this manager or another.
+// BeginDeleting notes that this manager or another is about to have the machine deleted.
+// A machine that was never of use counts as a failed creation.
 func (f *Fleet) BeginDeleting(m *Machine, now time.Time) {
-	unhealthyWhenNew := m.Phase == Ready && m.Uses == 0 && m.Unfit != ""
+	unhealthyWhenNew := m.Phase == Ready && m.Uses == 0 && m.Unhealthy != ""
 	if m.Phase == Booting || unhealthyWhenNew {
-		f.fail(now)
+		f.recordCreateFailure(now)
 	}
 	f.setDeleting(m, now)
 }
@@ -255,37 +200,37 @@ func (f *Fleet) BeginDeleting(m *Machine, now time.Time) {
 // setDeleting moves a machine to that phase, and sets when its deletion is asked for again.
 func (f *Fleet) setDeleting(m *Machine, now time.Time) {
 	m.Phase = Deleting
-	m.giveUp = now.Add(f.limits.DeletionRetry)
+	m.deleteAt = now.Add(f.limits.DeletionRetry)
 }
 
-// BeginCreating notes that the provider is about to be asked.
-func (f *Fleet) BeginCreating(count int, now time.Time) *Order {
+// BeginCreating notes that the provider is about to be asked for machines. Its answer goes to EndCreating.
+func (f *Fleet) BeginCreating(count int, now time.Time) *CreateRequest {
 	if f.throttle != nil {
 		f.throttle.ReserveN(now, count)
 	}
-	order := &Order{owed: count}
-	f.orders = append(f.orders, order)
-	return order
+	request := &CreateRequest{unlisted: count}
+	f.requests = append(f.requests, request)
+	return request
 }
 
-// Answered takes in the provider's answer to an order.
-func (f *Fleet) Answered(order *Order, err error, now time.Time) {
+// EndCreating notes the provider's answer to a request.
+func (f *Fleet) EndCreating(request *CreateRequest, err error, now time.Time) {
 	if err != nil {
-		order.expires = now
-		f.fail(now)
+		request.expires = now
+		f.recordCreateFailure(now)
 		return
 	}
-	order.expires = now.Add(orderPatience)
+	request.expires = now.Add(createRequestTimeout)
 }
 
-// fail counts the failures of one rest as one, since machines that are made together fail together.
-func (f *Fleet) fail(now time.Time) {
-	if now.Before(f.restUntil) {
+// recordCreateFailure pauses creation. Failures during one pause count as one, since machines that are created together fail together.
+func (f *Fleet) recordCreateFailure(now time.Time) {
+	if now.Before(f.backoffUntil) {
 		return
 	}
-	delay := min(firstRest<<min(f.failures, 10), longestRest)
-	f.restUntil = now.Add(delay)
-	f.failures++
+	delay := min(firstCreateBackoff<<min(f.createFailures, 10), maxCreateBackoff)
+	f.backoffUntil = now.Add(delay)
+	f.createFailures++
 }
 
 // tokensAt returns how many machines the throttle lets be created.
@@ -296,14 +241,14 @@ func (f *Fleet) tokensAt(now time.Time) int {
 	return int(f.throttle.TokensAt(now))
 }
 
-// Expecting reports whether a listing is likely to bring news soon.
-func (f *Fleet) Expecting(now time.Time) bool {
-	machinesAreComing := len(f.orders) > 0 || (f.pending.count > 0 && !f.pending.stalled)
+// ExpectsChange reports whether the next listing is likely to differ from the last, and so should come soon.
+func (f *Fleet) ExpectsChange(now time.Time) bool {
+	machinesAreComing := len(f.requests) > 0 || (f.pending.count > 0 && !f.pending.stalled)
 	if !f.listed || machinesAreComing {
 		return true
 	}
 	return slices.ContainsFunc(f.machines, func(m *Machine) bool {
 		silentWithJobs := m.isSilent() && m.Jobs > 0
-		return m.missed || m.Phase == Deleting || m.isExpected(now) || silentWithJobs
+		return m.missedListing || m.Phase == Deleting || m.isExpected(now) || silentWithJobs
 	})
 }

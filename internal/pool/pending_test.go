@@ -8,7 +8,7 @@ import (
 	"github.com/berth-ci/berth/internal/schedule"
 )
 
-func owing(count int, stalled error, ids ...string) Listing {
+func withPending(count int, stalled error, ids ...string) Listing {
 	listing := running(ids...)
 	listing.Pending, listing.Stalled = count, stalled
 	return listing
@@ -23,7 +23,7 @@ func expectOverdue(t *testing.T, fleet *Fleet, after time.Duration, want int) {
 
 func TestAMachineThatNeverComesIsGivenUpAndAnotherIsTried(t *testing.T) {
 	fleet := fleetOf(t, Limits{MaxMachines: 5}, schedule.Policy{})
-	fleet.Observe(owing(2, nil), start)
+	fleet.Observe(withPending(2, nil), start)
 	expectOverdue(t, fleet, 10*time.Minute-1, 0)
 	expectOverdue(t, fleet, 10*time.Minute, 2)
 	now := start.Add(10 * time.Minute)
@@ -34,11 +34,11 @@ func TestAMachineThatNeverComesIsGivenUpAndAnotherIsTried(t *testing.T) {
 	now = now.Add(time.Minute)
 	fleet.Observe(Listing{}, now)
 	if room, _ := fleet.Room(now); room != 0 {
-		t.Errorf("%d jobs are promised a machine before any has come", room)
+		t.Errorf("there is room for %d jobs before any machine has come", room)
 	}
-	expect(t, fleet.DecideLeaving(now, 0), 0)
+	expect(t, fleet.DecideDraining(now, 0), 0)
 	expect(t, fleet.Decide(now, 0), 1)
-	fleet.Answered(fleet.BeginCreating(1, now), nil, now)
+	fleet.EndCreating(fleet.BeginCreating(1, now), nil, now)
 	expect(t, fleet.Decide(now, 0), 0)
 	fleet.Observe(running("a"), now)
 	if room, _ := fleet.Room(now); room != 5 {
@@ -49,8 +49,8 @@ func TestAMachineThatNeverComesIsGivenUpAndAnotherIsTried(t *testing.T) {
 func TestAGroupThatKeepsDeliveringIsOverdueOnlyIfItKeepsFailingToo(t *testing.T) {
 	for stalled, want := range map[error]int{nil: 0, errors.New("one zone has no stock"): 1} {
 		fleet := fleetOf(t, Limits{}, schedule.Policy{})
-		fleet.Observe(owing(1, stalled), start)
-		fleet.Observe(owing(1, stalled, "a"), start.Add(9*time.Minute))
+		fleet.Observe(withPending(1, stalled), start)
+		fleet.Observe(withPending(1, stalled, "a"), start.Add(9*time.Minute))
 		expectOverdue(t, fleet, 11*time.Minute, want)
 	}
 }

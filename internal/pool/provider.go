@@ -1,10 +1,10 @@
-// Package pool decides which machines to make and remove. Nothing here does I/O: the packages below it speak to the clouds.
 package pool
 
 import "context"
 
 // Provider is a group of machines that nothing but this runner's managers scales. It is safe for concurrent use.
 type Provider interface {
+	// List returns the whole group. A machine that it lacks is taken to be gone.
 	List(ctx context.Context) (Listing, error)
 	// Create asks for more machines, which turn up in later listings. Even after an error, some may.
 	Create(ctx context.Context, count int) error
@@ -12,14 +12,15 @@ type Provider interface {
 	Delete(ctx context.Context, ids []string) error
 }
 
-// KeyDeliverer is a Provider that can let an SSH key into a machine. It is called before each connection.
+// KeyDeliverer is a Provider that can authorize an SSH key on a machine.
 type KeyDeliverer interface {
+	// DeliverKey is called before each connection.
 	DeliverKey(ctx context.Context, id, user, authorizedKey string) error
 }
 
 // PendingCanceler is a Provider whose group may keep trying for a machine that it cannot make, where a new order could succeed.
 type PendingCanceler interface {
-	// CancelPending takes back the machines that Listing.Pending counts.
+	// CancelPending cancels the machines that Listing.Pending counts.
 	CancelPending(ctx context.Context) error
 }
 
@@ -29,10 +30,10 @@ type Auditor interface {
 	Audit(ctx context.Context) (warnings []string, err error)
 }
 
-// Listing is all of a group.
+// Listing is a group's machines at one moment.
 type Listing struct {
 	Instances []Instance
-	// Pending counts machines that the group owes, and that have no id yet.
+	// Pending counts machines that the group is to create, and that have no id yet.
 	Pending int
 	// Stalled says why those are not coming, such as a quota or a lack of stock.
 	Stalled error
@@ -60,9 +61,9 @@ type Instance struct {
 	HostKey string `json:"host_key"`
 	// Reason says why it is being deleted.
 	Reason string `json:"reason"`
-	// Untouched means that no manager has ever reached it, so no job can be on it.
-	Untouched bool `json:"-"`
+	// NeverReached means that no manager has ever reached it, so no job can be on it.
+	NeverReached bool `json:"-"`
 }
 
 // mayHaveJobs reports whether some manager could have placed a job on the machine.
-func (i Instance) mayHaveJobs() bool { return i.State == StateRunning && !i.Untouched }
+func (i Instance) mayHaveJobs() bool { return i.State == StateRunning && !i.NeverReached }

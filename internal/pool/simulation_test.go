@@ -31,8 +31,8 @@ func (v *vm) answers(now time.Time) bool {
 	return v.State == StateRunning && !v.boots.IsZero() && !now.Before(v.boots) && !now.Before(v.silentUntil)
 }
 
-// world is a cloud that misbehaves, a queue of jobs, and one manager at a time.
-type world struct {
+// simulation is a cloud that misbehaves, a queue of jobs, and one manager at a time.
+type simulation struct {
 	t      *testing.T
 	random *rand.Rand
 	now    time.Time
@@ -45,13 +45,13 @@ type world struct {
 	served, made, largest int
 }
 
-func (w *world) chance(p float64) bool { return w.random.Float64() < p }
+func (w *simulation) chance(p float64) bool { return w.random.Float64() < p }
 
-func (w *world) within(most time.Duration) time.Time {
+func (w *simulation) within(most time.Duration) time.Time {
 	return w.now.Add(time.Duration(w.random.Int64N(int64(most))))
 }
 
-func (w *world) passTime() {
+func (w *simulation) passTime() {
 	w.cloud = slices.DeleteFunc(w.cloud, func(v *vm) bool {
 		before := len(v.ends)
 		v.ends = slices.DeleteFunc(v.ends, w.now.After)
@@ -72,7 +72,7 @@ func (w *world) passTime() {
 	})
 }
 
-func (w *world) look() {
+func (w *simulation) list() {
 	if !w.chance(0.02) {
 		listing := Listing{Instances: make([]Instance, len(w.cloud))}
 		for i, v := range w.cloud {
@@ -81,14 +81,14 @@ func (w *world) look() {
 		w.fleet.Observe(listing, w.now)
 	}
 	for _, m := range w.fleet.Machines() {
-		w.hear(m)
+		w.observeUsage(m)
 	}
 }
 
-func (w *world) hear(m *Machine) {
+func (w *simulation) observeUsage(m *Machine) {
 	v := w.byID[m.ID]
 	if v == nil || !v.answers(w.now) {
-		w.fleet.Lost(m, w.now)
+		w.fleet.MarkUnreachable(m, w.now)
 		return
 	}
 	usage := Usage{Uses: v.uses, Jobs: len(v.ends), IdleSince: v.idleSince}
@@ -96,30 +96,30 @@ func (w *world) hear(m *Machine) {
 		usage.BusyUntil = slices.MaxFunc(v.ends, time.Time.Compare).Add(time.Minute)
 	}
 	if v.diskFull {
-		usage.Unfit = "its disk is full"
+		usage.Unhealthy = "its disk is full"
 	}
-	w.fleet.Heard(m, usage)
+	w.fleet.ObserveUsage(m, usage)
 }
 
 // takeJobs trusts the fleet's word on room. A real machine's ledger would refuse what the test fails on.
-func (w *world) takeJobs() {
+func (w *simulation) takeJobs() {
 	room, _ := w.fleet.Room(w.now)
 	taken := min(w.queued, max(room-w.waiting, 0))
 	w.queued, w.waiting = w.queued-taken, w.waiting+taken
-	for _, m := range w.fleet.Open() {
+	for _, m := range w.fleet.Available() {
 		v := w.byID[m.ID]
-		for range min(w.limits.slots(m.Usage), w.waiting) {
+		for range min(w.limits.freeSlots(m.Usage), w.waiting) {
 			w.waiting, w.served = w.waiting-1, w.served+1
 			v.uses, v.ends = v.uses+1, append(v.ends, w.within(40*time.Minute))
 		}
-		w.hear(m)
+		w.observeUsage(m)
 		if len(v.ends) > w.limits.Capacity || v.uses > w.limits.MaxUses || v.State != StateRunning {
-			w.t.Fatalf("%s: the machine is overbooked: %+v", w.now, v)
+			w.t.Fatalf("%s: the machine is over its limits: %+v", w.now, v)
 		}
 	}
 }
 
-func (w *world) scale() {
+func (w *simulation) scale() {
 	decision := w.fleet.Decide(w.now, w.waiting)
 	for _, removal := range slices.Concat(decision.Retire, decision.Delete) {
 		w.fleet.BeginDeleting(removal.Machine, w.now)
@@ -135,7 +135,7 @@ func (w *world) scale() {
 	if decision.Create == 0 {
 		return
 	}
-	order, count, err := w.fleet.BeginCreating(decision.Create, w.now), decision.Create, error(nil)
+	request, count, err := w.fleet.BeginCreating(decision.Create, w.now), decision.Create, error(nil)
 	if outOfStock := w.now.Weekday() == time.Wednesday && w.now.Hour() == 11; outOfStock || w.chance(0.05) {
 		count, err = w.random.IntN(count/10+1), errors.New("no stock")
 	}
@@ -147,7 +147,7 @@ func (w *world) scale() {
 		}
 		v.idleSince, w.cloud, w.byID[v.ID] = v.boots, append(w.cloud, v), v
 	}
-	w.fleet.Answered(order, err, w.now)
+	w.fleet.EndCreating(request, err, w.now)
 	booting := 0
 	for _, v := range w.cloud {
 		if v.State == StateCreating {
@@ -174,12 +174,12 @@ func officeHours(t testing.TB) schedule.Policies {
 func TestAWeekKeepsEveryCapAndLeaksNoMachine(t *testing.T) {
 	for seed := range *seeds {
 		capacity := 1 + int(seed%2)
-		w := &world{
+		w := &simulation{
 			t: t, random: rand.New(rand.NewPCG(seed, 0)), byID: map[string]*vm{},
 			now: time.Date(2026, time.March, 23, 0, 0, 0, 0, time.UTC), // the clocks change on its Sunday
 			limits: Limits{
 				Capacity: capacity, MaxUses: 1 + 7*int(seed%2), MaxMachines: 1000, MaxGrowth: 200, Rate: 2, Burst: 150,
-				BootTimeout: 10 * time.Minute, SilenceTimeout: 30 * time.Second, DeletionRetry: time.Minute,
+				BootTimeout: 10 * time.Minute, UnreachableTimeout: 30 * time.Second, DeletionRetry: time.Minute,
 			},
 		}
 		asked := 0
@@ -192,7 +192,7 @@ func TestAWeekKeepsEveryCapAndLeaksNoMachine(t *testing.T) {
 				w.queued, asked = w.queued+arriving, asked+arriving
 			}
 			w.passTime()
-			w.look()
+			w.list()
 			w.takeJobs()
 			w.scale()
 			w.now = w.now.Add(time.Minute)
@@ -213,7 +213,7 @@ func BenchmarkADecisionForAThousandMachines(b *testing.B) {
 	}
 	fleet.Observe(listing, now)
 	for _, m := range fleet.Machines() { // all idle, which is the most work
-		fleet.Heard(m, Usage{Uses: 1, IdleSince: now.Add(-time.Duration(random.IntN(3600)) * time.Second)})
+		fleet.ObserveUsage(m, Usage{Uses: 1, IdleSince: now.Add(-time.Duration(random.IntN(3600)) * time.Second)})
 	}
 	for b.Loop() {
 		if len(fleet.Decide(now, 0).Retire) == 0 {

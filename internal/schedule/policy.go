@@ -12,8 +12,9 @@ type Policy struct {
 	Timezone string
 	// OfMachine means docker+machine's dialect: its periods have seven fields, and its factor rounds down.
 	OfMachine bool
-	// IdleCount is the least. ScaleFactor asks for that many for each job, up to ScaleFactorLimit unless that is 0.
-	IdleCount        int
+	// IdleCount is the least spare room.
+	IdleCount int
+	// ScaleFactor is the spare room for each running job, up to ScaleFactorLimit in all unless that is 0.
 	ScaleFactor      float64
 	ScaleFactorLimit int
 	// IdleTime is how long room stays after it is no longer wanted.
@@ -22,7 +23,7 @@ type Policy struct {
 	Preemptive bool
 }
 
-// Wanted returns the spare room beside that many jobs.
+// Wanted returns how much spare room to keep while that many jobs run.
 func (p Policy) Wanted(jobs int) int {
 	const epsilon = 1e-9 // 0.07 times 100 is a little over 7
 	exact := p.ScaleFactor * float64(jobs)
@@ -36,13 +37,13 @@ func (p Policy) Wanted(jobs int) int {
 	return max(p.IdleCount, scaled)
 }
 
-// Policies is a list of which the last that covers a moment applies.
+// Policies is a list of policies with their periods parsed. The last one that covers a moment applies.
 type Policies struct {
 	list    []Policy
 	periods []Periods
 }
 
-// NewPolicies parses the periods.
+// NewPolicies parses the periods of each policy.
 func NewPolicies(list []Policy) (Policies, error) {
 	p := Policies{list: list}
 	for _, policy := range list {
@@ -69,7 +70,7 @@ func (p Policies) At(moment time.Time) (Policy, int) {
 	return Policy{}, -1
 }
 
-// Zone returns that of the first policy that has periods.
+// Zone returns the time zone of the first policy that has periods, or else the local one.
 func (p Policies) Zone() *time.Location {
 	for _, periods := range p.periods {
 		if len(periods.spans) > 0 {
@@ -80,10 +81,10 @@ func (p Policies) Zone() *time.Location {
 }
 
 // Reach reports which policies apply at some time in the year from now, and whether no room is kept at some time.
-// After a whole week it looks only where a period begins.
+// It checks each minute of the first week, and after that only the moments when a period begins.
 func (p Policies) Reach(now time.Time) (applies []bool, empties bool) {
 	applies = make([]bool, len(p.list))
-	look := func(moment time.Time) {
+	check := func(moment time.Time) {
 		policy, position := p.At(moment)
 		if policy.IdleCount == 0 {
 			empties = true
@@ -93,11 +94,11 @@ func (p Policies) Reach(now time.Time) (applies []bool, empties bool) {
 		}
 	}
 	for minute := range 7 * 24 * 60 {
-		look(now.Add(time.Duration(minute) * time.Minute))
+		check(now.Add(time.Duration(minute) * time.Minute))
 	}
 	for position, periods := range p.periods {
 		for hour := 0; hour < 366*24 && !applies[position]; hour++ {
-			look(periods.next(now.Add(time.Duration(hour) * time.Hour)))
+			check(periods.next(now.Add(time.Duration(hour) * time.Hour)))
 		}
 	}
 	return applies, empties

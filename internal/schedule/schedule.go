@@ -19,7 +19,7 @@ type Periods struct {
 
 const fiveFields = cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom
 
-// Parse reads expressions of five fields. None means always, and an empty zone the machine's.
+// Parse reads cron expressions of five fields. No expression means always, and an empty zone means the local one.
 func Parse(expressions []string, zone string) (Periods, error) {
 	const example = `"* 8-18 * * mon-fri": minute, hour, day, month, weekday`
 	return parse(expressions, zone, example, parseFiveFields)
@@ -54,6 +54,7 @@ func parseMachineFields(fields []string) (cron.Schedule, error) {
 
 var errFields = errors.New("the wrong number of fields")
 
+// parse reads each expression with that function. Its error shows the example.
 func parse(expressions []string, zone, example string, read func(fields []string) (cron.Schedule, error)) (Periods, error) {
 	periods := Periods{zone: time.Local}
 	if zone != "" {
@@ -75,7 +76,7 @@ func parse(expressions []string, zone, example string, read func(fields []string
 
 // Contain reports whether the wall clock is in a period at that moment, so an hour that daylight saving repeats counts twice.
 func (p Periods) Contain(moment time.Time) bool {
-	wall := p.wall(moment)
+	wall := p.wallClock(moment)
 	return len(p.spans) == 0 || slices.ContainsFunc(p.spans, func(span cron.Schedule) bool { return cron.Matches(span, wall) })
 }
 
@@ -83,7 +84,7 @@ func (p Periods) Contain(moment time.Time) bool {
 func (p Periods) next(moment time.Time) time.Time {
 	first := moment
 	for _, span := range p.spans {
-		wall := span.Next(p.wall(moment))
+		wall := span.Next(p.wallClock(moment))
 		found := time.Date(wall.Year(), wall.Month(), wall.Day(), wall.Hour(), wall.Minute(), 0, 0, p.zone)
 		if !wall.IsZero() && (first.Equal(moment) || found.Before(first)) {
 			first = found
@@ -92,8 +93,8 @@ func (p Periods) next(moment time.Time) time.Time {
 	return first
 }
 
-// wall returns the time on the zone's clock as if it were UTC, which has no daylight saving.
-func (p Periods) wall(moment time.Time) time.Time {
+// wallClock returns the time on the zone's clock as if it were UTC, which has no daylight saving.
+func (p Periods) wallClock(moment time.Time) time.Time {
 	local := moment.In(p.zone)
 	return time.Date(local.Year(), local.Month(), local.Day(), local.Hour(), local.Minute(), 0, 0, time.UTC)
 }

@@ -2,10 +2,10 @@ package schedule
 
 import "time"
 
-// Target follows a list of policies.
+// Target is the amount of spare room to keep over time, under a list of policies.
 type Target struct {
 	policies Policies
-	most     int
+	limit    int
 
 	// count was last needed at neededAt, under a policy with that idle time.
 	count    int
@@ -13,10 +13,10 @@ type Target struct {
 	idleTime time.Duration
 }
 
-// NewTarget takes a most of 0 for no cap.
-func NewTarget(list []Policy, most int) (*Target, error) {
+// NewTarget returns a target that never passes the limit, unless that is 0.
+func NewTarget(list []Policy, limit int) (*Target, error) {
 	policies, err := NewPolicies(list)
-	return &Target{policies: policies, most: most}, err
+	return &Target{policies: policies, limit: limit}, err
 }
 
 // At returns how much to keep now, beside that many jobs. It grows at once, and shrinks only after the idle time.
@@ -26,8 +26,8 @@ func (t *Target) At(now time.Time, jobs int) int {
 		t.idleTime = policy.IdleTime
 	}
 	wanted := policy.Wanted(jobs)
-	if t.most > 0 {
-		wanted = min(wanted, t.most)
+	if t.limit > 0 {
+		wanted = min(wanted, t.limit)
 	}
 	if wanted >= t.count || now.Sub(t.neededAt) >= t.idleTime {
 		t.count = wanted

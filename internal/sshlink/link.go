@@ -5,15 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/crypto/ssh"
-
-	"github.com/berth-ci/berth/internal/agent/script"
 )
 
 const (
@@ -21,31 +17,33 @@ const (
 	handshakeTimeout = 20 * time.Second
 )
 
-// Login is how to get into a machine.
+// Login says how to log in to a machine.
 type Login struct {
 	User string
 	Auth []ssh.AuthMethod
-	// HostKey is the machine's. If it is nil, the first that is seen is kept.
+	// HostKey is the key that the machine must show. If it is nil, that of the first login is kept.
 	HostKey ssh.PublicKey
-	// Locate is called before each connection, and returns "host:port". Its key, if it has one, is the one to expect.
-	Locate func(context.Context) (string, ssh.PublicKey, error)
+	// Resolve returns the machine's "host:port" before each connection. A key that it returns is expected in place of HostKey.
+	Resolve func(context.Context) (string, ssh.PublicKey, error)
 }
 
-// Link connects when it is first used, and again after Drop. It is safe for concurrent use.
+// Link is the SSH connections to one machine. It connects when it is first used, and again after Disconnect.
+// It is safe for concurrent use.
 type Link struct {
-	dialing sync.Mutex
-	login   Login
+	// dialMu is held while connecting, and guards login. It is taken before mu.
+	dialMu sync.Mutex
+	login  Login
 
 	mu sync.Mutex
-	// clients has more than one only where the server limits the commands of a connection, as most do to ten.
+	// clients has more than one only where the server limits the sessions of a connection, as most do to ten.
 	clients []*ssh.Client
 }
 
-// New makes no call.
+// New returns a link that has not connected yet.
 func New(login Login) *Link { return &Link{login: login} }
 
-// Drop closes all connections, and so whatever uses them.
-func (l *Link) Drop() {
+// Disconnect closes all connections, and so ends whatever uses them.
+func (l *Link) Disconnect() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, client := range l.clients {
@@ -55,16 +53,16 @@ func (l *Link) Drop() {
 }
 
 // client returns the connection at that position, or else a new one.
-func (l *Link) client(ctx context.Context, position int) (_ *ssh.Client, fresh bool, err error) {
+func (l *Link) client(ctx context.Context, position int) (_ *ssh.Client, isNew bool, err error) {
 	if client := l.existingClient(position); client != nil {
 		return client, false, nil
 	}
-	l.dialing.Lock()
-	defer l.dialing.Unlock()
+	l.dialMu.Lock()
+	defer l.dialMu.Unlock()
 	if client := l.existingClient(position); client != nil {
 		return client, false, nil
 	}
-	client, err := l.dial(ctx)
+	client, err := l.dialLocked(ctx)
 	if err != nil {
 		return nil, true, err
 	}
@@ -84,8 +82,9 @@ func (l *Link) existingClient(position int) *ssh.Client {
 	return nil
 }
 
-func (l *Link) dial(ctx context.Context) (*ssh.Client, error) {
-	address, hostKey, err := l.login.Locate(ctx)
+// dialLocked connects and logs in. It needs dialMu.
+func (l *Link) dialLocked(ctx context.Context) (*ssh.Client, error) {
+	address, hostKey, err := l.login.Resolve(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -117,64 +116,19 @@ func (l *Link) dial(ctx context.Context) (*ssh.Client, error) {
 	return ssh.NewClient(connection, channels, requests), nil
 }
 
+// session opens an SSH session on the first connection that allows another.
 func (l *Link) session(ctx context.Context) (*ssh.Session, error) {
 	for position := 0; ; position++ {
-		client, fresh, err := l.client(ctx, position)
+		client, isNew, err := l.client(ctx, position)
 		if err != nil {
 			return nil, err
 		}
 		// Nothing else bounds the wait for a peer that has gone.
-		stuck := time.AfterFunc(handshakeTimeout, func() { _ = client.Close() })
+		timeout := time.AfterFunc(handshakeTimeout, func() { _ = client.Close() })
 		session, err := client.NewSession()
-		stuck.Stop()
-		if _, refused := errors.AsType[*ssh.OpenChannelError](err); !refused || fresh {
+		timeout.Stop()
+		if _, refused := errors.AsType[*ssh.OpenChannelError](err); !refused || isNew {
 			return session, err
 		}
 	}
-}
-
-// ExitError is a command that ran and failed.
-type ExitError struct {
-	Status int
-	Output string
-}
-
-func (e *ExitError) Error() string { return fmt.Sprintf("exit status %d: %q", e.Status, e.Output) }
-
-// Run runs a script in sh, whatever the user's login shell is. It returns the last line of its output. Input may be nil.
-func (l *Link) Run(ctx context.Context, text string, input io.Reader) (string, error) {
-	session, err := l.session(ctx)
-	if err != nil {
-		return "", err
-	}
-	defer session.Close()
-	stopWatching := context.AfterFunc(ctx, l.Drop)
-	defer stopWatching()
-
-	var stdout, stderr tail
-	session.Stdin = input
-	session.Stdout = &stdout
-	session.Stderr = &stderr
-	err = session.Run(shellCommand(text))
-	if exit, ok := errors.AsType[*ssh.ExitError](err); ok {
-		err = &ExitError{Status: exit.ExitStatus(), Output: strings.TrimSpace(string(stdout) + string(stderr))}
-	}
-	return lastLine(string(stdout)), err
-}
-
-// shellCommand returns a command that runs a script in sh, whatever the user's login shell is.
-func shellCommand(text string) string { return "sh -c " + script.Quote(text) }
-
-// lastLine returns the last line that is not blank. A login script may print others before it.
-func lastLine(output string) string {
-	output = strings.TrimSpace(output)
-	return output[strings.LastIndexByte(output, '\n')+1:]
-}
-
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	*t = append(*t, p...)
-	*t = (*t)[max(len(*t)-1000, 0):]
-	return len(p), nil
 }

@@ -36,15 +36,15 @@ func expectError(t *testing.T, err error, part string) {
 
 func loginFor(server *sshtest.Server) Login {
 	return Login{
-		User:   "ci",
-		Auth:   []ssh.AuthMethod{ssh.PublicKeys(server.ClientKey)},
-		Locate: func(context.Context) (string, ssh.PublicKey, error) { return server.Address, nil, nil },
+		User:    "ci",
+		Auth:    []ssh.AuthMethod{ssh.PublicKeys(server.ClientKey)},
+		Resolve: func(context.Context) (string, ssh.PublicKey, error) { return server.Address, nil, nil },
 	}
 }
 
 func newLink(t *testing.T, login Login) *Link {
 	link := New(login)
-	t.Cleanup(link.Drop)
+	t.Cleanup(link.Disconnect)
 	return link
 }
 
@@ -83,7 +83,7 @@ func TestAFailedCommandGivesItsStatusAndTheEndOfItsOutput(t *testing.T) {
 	expectError(t, err, "exit status 3")
 }
 
-func TestCommandsShareOneConnectionUntilItIsDropped(t *testing.T) {
+func TestCommandsShareOneConnectionUntilItIsClosed(t *testing.T) {
 	server := sshtest.Start(t, sshtest.Options{})
 	link := newLink(t, loginFor(server))
 	var commands sync.WaitGroup
@@ -99,7 +99,7 @@ func TestCommandsShareOneConnectionUntilItIsDropped(t *testing.T) {
 		t.Errorf("four commands made %d connections", got)
 	}
 
-	link.Drop()
+	link.Disconnect()
 	run(t, link, "true")
 	if got := server.Connections(); got != 2 {
 		t.Errorf("there have been %d connections, want a second", got)
@@ -122,12 +122,12 @@ func TestAServersLimitOnSessionsLeadsToAnotherConnection(t *testing.T) {
 	}
 }
 
-func TestDropEndsAStartedCommand(t *testing.T) {
+func TestDisconnectEndsAStartedCommand(t *testing.T) {
 	link := newLink(t, loginFor(sshtest.Start(t, sshtest.Options{})))
 	conn, err := link.Start(t.Context(), "exec cat")
 	must(t, err)
 	defer conn.Close()
-	link.Drop()
+	link.Disconnect()
 	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("got %v", err)
 	}
@@ -179,9 +179,9 @@ func TestTheFirstHostKeyIsKeptOnceALoginHasSucceeded(t *testing.T) {
 	second := sshtest.Start(t, sshtest.Options{})
 	var current *sshtest.Server
 	link := newLink(t, Login{
-		User:   "ci",
-		Auth:   []ssh.AuthMethod{ssh.PublicKeys(first.ClientKey, second.ClientKey)},
-		Locate: func(context.Context) (string, ssh.PublicKey, error) { return current.Address, nil, nil },
+		User:    "ci",
+		Auth:    []ssh.AuthMethod{ssh.PublicKeys(first.ClientKey, second.ClientKey)},
+		Resolve: func(context.Context) (string, ssh.PublicKey, error) { return current.Address, nil, nil },
 	})
 
 	current = refusing
@@ -190,7 +190,7 @@ func TestTheFirstHostKeyIsKeptOnceALoginHasSucceeded(t *testing.T) {
 
 	current = first
 	run(t, link, "true")
-	link.Drop()
+	link.Disconnect()
 
 	current = second
 	_, err = link.Run(t.Context(), "true", nil)
@@ -219,7 +219,7 @@ func TestAKnownHostKeyIsAskedForAmongTheServersKeys(t *testing.T) {
 	}
 }
 
-func TestTheHostKeyFromLocateComesBeforeTheLogins(t *testing.T) {
+func TestTheHostKeyFromResolveComesBeforeTheLogins(t *testing.T) {
 	server := sshtest.Start(t, sshtest.Options{})
 	other, _ := sshtest.NewKey(t)
 	login := loginFor(server)
@@ -227,12 +227,12 @@ func TestTheHostKeyFromLocateComesBeforeTheLogins(t *testing.T) {
 	_, err := newLink(t, login).Run(t.Context(), "true", nil)
 	expectError(t, err, "its host key is")
 
-	login.Locate = func(context.Context) (string, ssh.PublicKey, error) { return server.Address, server.HostKey, nil }
+	login.Resolve = func(context.Context) (string, ssh.PublicKey, error) { return server.Address, server.HostKey, nil }
 	run(t, newLink(t, login), "true")
 }
 
-func TestAMachineThatCannotBeLocatedFailsEveryCall(t *testing.T) {
-	link := newLink(t, Login{Locate: func(context.Context) (string, ssh.PublicKey, error) {
+func TestAMachineThatCannotBeResolvedFailsEveryCall(t *testing.T) {
+	link := newLink(t, Login{Resolve: func(context.Context) (string, ssh.PublicKey, error) {
 		return "", nil, errors.New("no address")
 	}})
 	_, err := link.Run(t.Context(), "true", nil)

@@ -34,7 +34,8 @@ func (l *Link) Start(ctx context.Context, text string) (net.Conn, error) {
 	return ours, nil
 }
 
-// DialDocker connects to the machine's daemon. Where the server forwards no sockets, or the daemon has another, Docker's own program relays.
+// DialDocker connects to the Docker daemon at that socket of the machine.
+// If the server forwards no sockets, or the daemon listens elsewhere, it goes through `docker system dial-stdio`.
 func (l *Link) DialDocker(ctx context.Context, socket string) (net.Conn, error) {
 	client, _, err := l.client(ctx, 0)
 	if err != nil {

@@ -17,10 +17,10 @@ import (
 	"github.com/berth-ci/berth/internal/sshlink/sshtest"
 )
 
-func opener(t *testing.T, runner *config.Runner, provider pool.Provider, kind kind) func(job.Owner) (executor.Executor, error) {
+func opener(t *testing.T, runner *config.Runner, provider pool.Provider, backend backend) func(job.Owner) (executor.Executor, error) {
 	return func(owner job.Owner) (executor.Executor, error) {
 		settings := executor.Settings{Runner: runner, Owner: owner, Log: slog.New(slog.DiscardHandler)}
-		return NewPools(prometheus.NewRegistry()).openWith(t.Context(), settings, provider, kind)
+		return NewPools(prometheus.NewRegistry()).openWith(t.Context(), settings, provider, backend)
 	}
 }
 
@@ -60,7 +60,7 @@ func TestTheInstanceExecutorKeepsTheExecutorContract(t *testing.T) {
 			c.Run(t, executortest.Platform{
 				Runner:   machine.runner,
 				RealTime: true,
-				Open:     opener(t, machine.runner, machine, machine.instanceKind()),
+				Open:     opener(t, machine.runner, machine, machine.instanceBackend()),
 				Starts:   machine.agents.starts,
 				Running:  machine.agents.isRunning,
 				Finish:   func(id int64, outcome job.Outcome) { machine.agents.end(t, id, outcome.Encode()) },

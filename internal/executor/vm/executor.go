@@ -1,5 +1,3 @@
-// Package vm runs jobs on a pool of machines: in each one's Docker daemon, or on the machine itself.
-// Package pool decides what to make and remove, and each machine's keeper who has its slots. This does the I/O.
 package vm
 
 import (
@@ -22,66 +20,64 @@ import (
 	"github.com/berth-ci/berth/internal/schedule"
 )
 
-// firstContact is how long a start waits to hear of the jobs that are running, which count against `concurrent`.
-const firstContact = 10 * time.Second
+// firstConnectTimeout is how long Open waits for the machines that run already.
+const firstConnectTimeout = 10 * time.Second
 
-// Executor implements executor.Executor.
+// Executor implements executor.Executor for one runner entry's pool.
 type Executor struct {
-	kind
+	backend
 	settings *config.Autoscaler
 	limits   pool.Limits
 	provider pool.Provider
 	images   *registry.Cache
-	hello    keeper.Hello
-	log      *slog.Logger
-	metrics  entryMetrics
+	// hello names this manager to each host agent.
+	hello   keeper.Hello
+	log     *slog.Logger
+	metrics entryMetrics
 
-	// open ends with Close, and with it all that work counts.
-	open  context.Context
-	close context.CancelFunc
-	work  sync.WaitGroup
-	// listNow and decideNow cut the wait for the next of each short.
+	// untilClose ends with Close, which then waits for the workers.
+	untilClose context.Context
+	cancel     context.CancelFunc
+	workers    sync.WaitGroup
+	// listNow wakes listLoop, and decideNow wakes scaleLoop.
 	listNow, decideNow chan struct{}
 	// deleting counts the deletions that are under way.
 	deleting atomic.Int32
 
+	// mu guards all that follows.
 	mu       sync.Mutex
 	fleet    *pool.Fleet
 	machines map[string]*machine
 	listedAt time.Time
-	// changed is closed, and replaced, when there is news of any machine.
+	// changed is closed, and replaced, whenever the state changes.
 	changed chan struct{}
-	// promised counts job requests that a machine would be made for, and waiting the jobs that have come without a slot.
-	promised, waiting int
-	tracked           map[int64]bool
-	retired           bool
+	// onDemand counts the reservations that have no slot, and that a machine would be created for.
+	onDemand int
+	// waiting counts the accepted jobs that have no slot yet.
+	waiting int
+	// tracked has the ids of the jobs that this manager looks after.
+	tracked       map[int64]bool
+	intakeStopped bool
 	// fullSince is zero while there is room for a job.
-	fullSince time.Time
-	saidFull  bool
-	// lastTrouble is the latest reason why a machine could not be had.
-	lastTrouble              error
-	troubledAt, complainedAt time.Time
+	fullSince  time.Time
+	loggedFull bool
+	// lastErr is the latest failure to list, create or delete machines, or to reach a new one.
+	lastErr error
+	// lastErrAt is when the provider last failed, and errLoggedAt when such a failure was last logged.
+	lastErrAt, errLoggedAt time.Time
 }
 
-// kind is what differs between the executors.
-type kind interface {
-	Site() job.Site
-	Review(plan *job.Plan) error
-	// hostFor makes no call.
-	hostFor(m *machine) host
-}
-
-// Open lists the machines, and connects to those that there are.
+// Open returns the executor of a runner entry. It lists the machines, and connects to those that there are.
 func (p *Pools) Open(ctx context.Context, settings executor.Settings) (*Executor, error) {
-	provider, kind, err := assemble(ctx, settings)
+	provider, backend, err := openProviderAndBackend(ctx, settings)
 	if err != nil {
 		return nil, err
 	}
-	return p.openWith(ctx, settings, provider, kind)
+	return p.openWith(ctx, settings, provider, backend)
 }
 
-// openWith is Open for a provider and a kind that exist already.
-func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provider pool.Provider, kind kind) (*Executor, error) {
+// openWith is Open for a given provider and backend.
+func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provider pool.Provider, backend backend) (*Executor, error) {
 	runner := settings.Runner
 	policies, err := schedule.NewPolicies(runner.PoolPolicies())
 	if err != nil {
@@ -89,7 +85,7 @@ func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provid
 	}
 	limits := LimitsOf(runner)
 	e := &Executor{
-		kind:     kind,
+		backend:  backend,
 		settings: &runner.Autoscaler,
 		limits:   limits,
 		provider: provider,
@@ -101,7 +97,7 @@ func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provid
 			MaxUses:  limits.MaxUses,
 		},
 		log:       settings.Log,
-		metrics:   p.forEntry(entry{runner: runner.Label(), cell: runner.Cell.Name}),
+		metrics:   p.forEntry(entryName{runner: runner.Label(), cell: runner.Cell.Name}),
 		listNow:   make(chan struct{}, 1),
 		decideNow: make(chan struct{}, 1),
 		fleet:     pool.NewFleet(limits, policies),
@@ -109,9 +105,9 @@ func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provid
 		changed:   make(chan struct{}),
 		tracked:   map[int64]bool{},
 	}
-	e.open, e.close = context.WithCancel(context.Background())
+	e.untilClose, e.cancel = context.WithCancel(context.Background())
 	if err := e.list(ctx); err != nil {
-		e.close()
+		e.cancel()
 		return nil, fmt.Errorf("listing the machines: %w", err)
 	}
 	for _, warning := range audit(ctx, e.provider) {
@@ -119,19 +115,19 @@ func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provid
 	}
 	e.waitForFirstConnections(ctx)
 	p.add(e)
-	e.work.Go(e.keepListing)
-	e.work.Go(e.keepDeciding)
+	e.workers.Go(e.listLoop)
+	e.workers.Go(e.scaleLoop)
 	return e, nil
 }
 
 // waitForFirstConnections returns once each running machine has been tried, or after a short time.
 // The jobs on those machines count against `concurrent`, so the manager should know them before it asks for more.
 func (e *Executor) waitForFirstConnections(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, firstContact)
+	ctx, cancel := context.WithTimeout(ctx, firstConnectTimeout)
 	defer cancel()
-	e.await(ctx, func() bool {
+	e.waitFor(ctx, func() bool {
 		for _, m := range e.machines {
-			if m.status.State == pool.StateRunning && !m.tried {
+			if m.status.State == pool.StateRunning && !m.connectTried {
 				return false
 			}
 		}
@@ -139,66 +135,41 @@ func (e *Executor) waitForFirstConnections(ctx context.Context) {
 	})
 }
 
-// LimitsOf puts either table's settings in the pool's terms.
-func LimitsOf(runner *config.Runner) pool.Limits {
-	const healthCheckInterval = 10 * time.Second
-	a := runner.Autoscaler
-	limits := pool.Limits{
-		Capacity:       a.CapacityPerInstance,
-		MaxUses:        a.MaxUseCount,
-		MaxMachines:    a.MaxInstances,
-		Rate:           float64(max(a.ScaleThrottle.Limit, 0)),
-		Burst:          a.ScaleThrottle.Burst,
-		BootTimeout:    time.Duration(a.Connector.Timeout),
-		SilenceTimeout: time.Duration(a.FailureThreshold) * healthCheckInterval,
-		DeletionRetry:  time.Duration(a.DeletionRetryInterval),
-	}
-	if runner.Executor == config.ExecutorMachine {
-		limits.Capacity = 1
-		limits.MaxUses = runner.Machine.MaxBuilds
-		limits.MaxMachines = runner.Limit
-		limits.MaxGrowth = runner.Machine.MaxGrowthRate
-		limits.Rate = 0
-		limits.BootTimeout = 30 * time.Minute // docker-machine also installs Docker
-		limits.DeletionRetry = 30 * time.Second
-	}
-	return limits
-}
-
-// announce needs the lock.
-func (e *Executor) announce() {
+// broadcastLocked wakes all that wait for the state to change.
+func (e *Executor) broadcastLocked() {
 	close(e.changed)
 	e.changed = make(chan struct{})
 }
 
-// await returns false if ctx ends before the condition holds. It calls that with the lock.
-func (e *Executor) await(ctx context.Context, holds func() bool) bool {
+// waitFor waits until the condition is true, or ctx ends. It calls the condition with the lock held.
+func (e *Executor) waitFor(ctx context.Context, condition func() bool) {
 	for {
 		e.mu.Lock()
-		done := holds()
+		done := condition()
 		changed := e.changed
 		e.mu.Unlock()
 		if done {
-			return true
+			return
 		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return false
+			return
 		}
 	}
 }
 
-// edit changes the state, and has whatever depends on it look again.
-func (e *Executor) edit(change func()) {
+// update calls change with the lock held, and then wakes all that depend on the state.
+func (e *Executor) update(change func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	change()
-	e.announce()
-	nudge(e.decideNow)
+	e.broadcastLocked()
+	wake(e.decideNow)
 }
 
-func nudge(signal chan struct{}) {
+// wake signals a loop without waiting for it.
+func wake(signal chan struct{}) {
 	select {
 	case signal <- struct{}{}:
 	default:
@@ -213,7 +184,7 @@ func (e *Executor) Review(plan *job.Plan) error {
 	if slices.ContainsFunc(plan.Caches, job.Cache.OnDisk) {
 		plan.Warnings = append(plan.Warnings, "The job's cache lasts only as long as its machine: this runner has no [runners.cache] bucket")
 	}
-	return e.kind.Review(plan)
+	return e.backend.Review(plan)
 }
 
 // Seats implements executor.Executor.
@@ -231,14 +202,14 @@ func (e *Executor) Seats() (seats []job.Seat) {
 }
 
 // Retire implements executor.Executor.
-func (e *Executor) Retire() { e.edit(func() { e.retired = true }) }
+func (e *Executor) Retire() { e.update(func() { e.intakeStopped = true }) }
 
-// Vacate implements executor.Vacater. A machine that is booting cannot say yet whether it is in use, so it is waited for.
+// Vacate implements executor.Vacater. It first waits for booting machines, which cannot say yet whether they are in use.
 func (e *Executor) Vacate(ctx context.Context) {
-	booting, cancel := context.WithTimeout(ctx, e.limits.BootTimeout)
+	ctx, cancel := context.WithTimeout(ctx, e.limits.BootTimeout)
 	defer cancel()
-	e.await(booting, func() bool { return !e.fleet.Growing(time.Now()) })
-	if err := e.lastDeletions("the config no longer has its pool"); err != nil {
+	e.waitFor(ctx, func() bool { return !e.fleet.Growing(time.Now()) })
+	if err := e.deleteBeforeExit("the config no longer has its pool"); err != nil {
 		e.log.Warn("Machines could not be deleted, and no manager may come for them", "error", err)
 	}
 }
@@ -251,9 +222,9 @@ func (e *Executor) Close() {
 	if e.settings.DeleteInstancesOnShutdown {
 		why = "the manager exits"
 	}
-	if err := e.lastDeletions(why); err != nil {
+	if err := e.deleteBeforeExit(why); err != nil {
 		e.log.Warn("Machines could not be deleted, and are left to the next manager", "error", err)
 	}
-	e.close()
-	e.work.Wait()
+	e.cancel()
+	e.workers.Wait()
 }

@@ -22,7 +22,7 @@ import (
 // fakeBootTime is how long a new fake machine is listed as creating.
 const fakeBootTime = 3 * time.Second
 
-// fakeCloud is a provider and a kind whose machines are in memory, for use in a synctest bubble.
+// fakeCloud is a provider and a backend whose machines are in memory, for use in a synctest bubble.
 // Each machine has a real host agent behind a pipe, and runs fake jobs as a Docker daemon would.
 type fakeCloud struct {
 	dir        string
@@ -37,7 +37,7 @@ type fakeCloud struct {
 	starts map[int64]int
 
 	listErr, createErr error
-	// outOfStock makes the cloud owe the machines that it is asked for. pending counts those.
+	// outOfStock makes the cloud accept requests without creating machines. pending counts those.
 	outOfStock    bool
 	pending       int
 	cancellations int
@@ -167,7 +167,7 @@ func (*fakeCloud) Site() job.Site { return job.Site{BuildsDir: "/builds", CacheD
 
 func (*fakeCloud) Review(*job.Plan) error { return nil }
 
-func (c *fakeCloud) hostFor(m *machine) host {
+func (c *fakeCloud) newHost(m *machine) host {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, fake := range c.machines {
@@ -231,7 +231,7 @@ func (h *fakeHost) connect(context.Context) (io.ReadWriteCloser, error) {
 	return ours, nil
 }
 
-func (*fakeHost) hangUp() {}
+func (*fakeHost) disconnect() {}
 
 func (h *fakeHost) close() { h.cloud.with(func() { h.closed = true }) }
 
@@ -258,13 +258,13 @@ func (h *fakeHost) adopt(context.Context) (adopted []executor.Placement) {
 	return adopted
 }
 
-func (h *fakeHost) holds(_ context.Context, id int64) (bool, error) {
+func (h *fakeHost) hasJob(_ context.Context, id int64) (bool, error) {
 	h.cloud.mu.Lock()
 	defer h.cloud.mu.Unlock()
 	return h.machine.jobs[id] != nil, nil
 }
 
-func (h *fakeHost) servesGitLabRunner(context.Context, bool) (bool, error) {
+func (h *fakeHost) usedByGitLabRunner(context.Context, bool) (bool, error) {
 	h.cloud.mu.Lock()
 	defer h.cloud.mu.Unlock()
 	return h.machine.runsGitLabRunner, nil

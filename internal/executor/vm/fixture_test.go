@@ -99,12 +99,12 @@ func startManager(t *testing.T, cloud *fakeCloud, autoscalerLines ...string) *te
 	return startManagerOf(t, executor.Settings{Runner: parseRunner(t, autoscalerLines...), Owner: "runner"}, cloud, cloud)
 }
 
-func startManagerOf(t *testing.T, settings executor.Settings, provider pool.Provider, kind kind) *testManager {
+func startManagerOf(t *testing.T, settings executor.Settings, provider pool.Provider, backend backend) *testManager {
 	t.Helper()
 	m := &testManager{t: t, registry: prometheus.NewRegistry()}
 	settings.Log = slog.New(slog.NewTextHandler(&m.output, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	var err error
-	m.Executor, err = NewPools(m.registry).openWith(t.Context(), settings, provider, kind)
+	m.Executor, err = NewPools(m.registry).openWith(t.Context(), settings, provider, backend)
 	must(t, err)
 	running, stop := context.WithCancel(context.Background())
 	m.running = running

@@ -12,8 +12,8 @@ import (
 
 // A machine that is ready is shown as one of these.
 const (
-	idle pool.Phase = "idle"
-	busy pool.Phase = "busy"
+	phaseIdle pool.Phase = "idle"
+	phaseBusy pool.Phase = "busy"
 )
 
 var (
@@ -21,25 +21,25 @@ var (
 	waitingGauge  = prometheus.NewDesc("berth_pool_waiting_jobs", "Accepted jobs that are waiting for a machine.", []string{"runner_name", "cell"}, nil)
 )
 
-// Pools opens the executors of one manager, and holds their metrics and the images that they send to machines.
+// Pools opens the VM executors of one manager. It holds what they share: their metrics, and the images that they send to machines.
 type Pools struct {
-	boots        *prometheus.HistogramVec
-	idle, errors *prometheus.CounterVec
-	images       registry.Cache
+	bootSeconds         *prometheus.HistogramVec
+	idleSeconds, errors *prometheus.CounterVec
+	images              registry.Cache
 
-	mu   sync.Mutex
-	open []*Executor
+	mu        sync.Mutex
+	executors []*Executor
 }
 
-// NewPools registers the metrics.
+// NewPools returns a Pools whose metrics are in that registry.
 func NewPools(metrics prometheus.Registerer) *Pools {
 	p := &Pools{
-		boots: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		bootSeconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "berth_pool_boot_seconds",
 			Help:    "How long a machine took from being listed to being ready.",
 			Buckets: []float64{5, 10, 20, 30, 45, 60, 90, 120, 180, 300, 600},
 		}, []string{"runner_name", "cell"}),
-		idle: prometheus.NewCounterVec(prometheus.CounterOpts{
+		idleSeconds: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "berth_pool_idle_seconds_total",
 			Help: "Time that ready machines have spent without a job.",
 		}, []string{"runner_name", "cell"}),
@@ -48,54 +48,56 @@ func NewPools(metrics prometheus.Registerer) *Pools {
 			Help: "Failures to list, create or delete machines, and machines that were given up for their health.",
 		}, []string{"runner_name", "cell", "operation"}),
 	}
-	metrics.MustRegister(p, p.boots, p.idle, p.errors)
+	metrics.MustRegister(p, p.bootSeconds, p.idleSeconds, p.errors)
 	return p
 }
 
-type entry struct{ runner, cell string }
+// entryName is the labels that tell one executor's metrics from another's.
+type entryName struct{ runner, cell string }
 
+// entryMetrics are the metrics of one executor.
 type entryMetrics struct {
-	pools  *Pools
-	name   entry
-	boots  prometheus.Observer
-	idle   prometheus.Counter
-	errors *prometheus.CounterVec
+	pools       *Pools
+	name        entryName
+	bootSeconds prometheus.Observer
+	idleSeconds prometheus.Counter
+	errors      *prometheus.CounterVec
 }
 
-func (p *Pools) forEntry(name entry) entryMetrics {
+func (p *Pools) forEntry(name entryName) entryMetrics {
 	labels := prometheus.Labels{"runner_name": name.runner, "cell": name.cell}
 	return entryMetrics{
-		pools:  p,
-		name:   name,
-		boots:  p.boots.With(labels),
-		idle:   p.idle.With(labels),
-		errors: p.errors.MustCurryWith(labels),
+		pools:       p,
+		name:        name,
+		bootSeconds: p.bootSeconds.With(labels),
+		idleSeconds: p.idleSeconds.With(labels),
+		errors:      p.errors.MustCurryWith(labels),
 	}
 }
 
 func (p *Pools) add(e *Executor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.open = append(p.open, e)
+	p.executors = append(p.executors, e)
 }
 
 func (p *Pools) remove(e *Executor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.open = slices.DeleteFunc(p.open, func(other *Executor) bool { return other == e })
+	p.executors = slices.DeleteFunc(p.executors, func(other *Executor) bool { return other == e })
 }
 
-// countMachines needs the lock.
-func (e *Executor) countMachines() map[pool.Phase]int {
-	counts := map[pool.Phase]int{pool.Booting: 0, idle: 0, busy: 0, pool.Unreachable: 0, pool.Deleting: 0, pool.Foreign: 0}
+// countMachinesLocked returns how many machines are in each state that berth_pool_machines shows.
+func (e *Executor) countMachinesLocked() map[pool.Phase]int {
+	counts := map[pool.Phase]int{pool.Booting: 0, phaseIdle: 0, phaseBusy: 0, pool.Unreachable: 0, pool.Deleting: 0, pool.Foreign: 0}
 	for _, m := range e.fleet.Machines() {
 		switch {
 		case m.Phase != pool.Ready:
 			counts[m.Phase]++
 		case m.Jobs > 0:
-			counts[busy]++
+			counts[phaseBusy]++
 		default:
-			counts[idle]++
+			counts[phaseIdle]++
 		}
 	}
 	return counts
@@ -107,16 +109,16 @@ func (*Pools) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- waitingGauge
 }
 
-// Collect implements prometheus.Collector. After a reload, two generations of an entry see the same machines, and the newer speaks.
+// Collect implements prometheus.Collector. After a reload, two executors of one entry see the same machines, and the newer one's count is used.
 func (p *Pools) Collect(metrics chan<- prometheus.Metric) {
 	p.mu.Lock()
-	open := slices.Clone(p.open)
+	executors := slices.Clone(p.executors)
 	p.mu.Unlock()
-	machines := map[entry]map[pool.Phase]int{}
-	waiting := map[entry]int{}
-	for _, e := range open {
+	machines := map[entryName]map[pool.Phase]int{}
+	waiting := map[entryName]int{}
+	for _, e := range executors {
 		e.mu.Lock()
-		machines[e.metrics.name] = e.countMachines()
+		machines[e.metrics.name] = e.countMachinesLocked()
 		waiting[e.metrics.name] += e.waiting
 		e.mu.Unlock()
 	}

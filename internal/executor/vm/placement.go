@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/berth-ci/berth/internal/executor"
@@ -14,14 +13,15 @@ import (
 )
 
 const (
-	mostMachines = 3
-	// verdictTimeout is how long it may take to learn whether a machine that fell silent is back or gone.
-	verdictTimeout = 2 * time.Minute
-	// clearingTimeout bounds the freeing of a slot. After that, Adopt finds it again.
-	clearingTimeout = 30 * time.Second
+	// maxMachinesPerJob is how many machines a job that never starts is tried on.
+	maxMachinesPerJob = 3
+	// reconnectTimeout is how long it may take to learn whether a machine that fell silent is back or gone.
+	reconnectTimeout = 2 * time.Minute
+	// cleanupTimeout bounds the freeing of a slot. After that, Adopt finds it again.
+	cleanupTimeout = 30 * time.Second
 )
 
-// placement is a job and its current machine.
+// placement implements executor.Placement for a job and its current machine.
 type placement struct {
 	e      *Executor
 	record job.Record
@@ -31,7 +31,8 @@ type placement struct {
 	machine *machine
 	// session is the one that the job was placed in.
 	session *keeper.Session
-	inner   executor.Placement
+	// inner is the job as the machine's host has it.
+	inner executor.Placement
 }
 
 // Place implements executor.Executor.
@@ -42,70 +43,60 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 		p.untrack()
 		return nil, executor.Unstarted(err)
 	}
-	p.order.Move = func() bool { return false } // it is only for Place
+	p.order.Move = func() bool { return false } // the job can move to another cell only during Place
 	return p, nil
 }
 
-// place fails only for want of a machine. Any other failure is for Wait, which knows whether another machine could do better.
+// place gives the job a slot, and starts it there. It fails only if there is no slot.
+// Any other failure is kept for Wait, which knows whether another machine could do better.
 func (p *placement) place(ctx context.Context) error {
-	m, err := p.e.book(ctx, p.order)
+	m, err := p.e.assignSlot(ctx, p.order)
 	if err != nil {
 		return err
 	}
 	p.machine = m
-	p.session, _ = m.view()
+	p.session, _ = m.snapshot()
 	p.order.Say("Using machine " + m.describe())
 
-	ctx, cancel := m.whilePresent(ctx)
+	ctx, cancel := m.withLifetime(ctx)
 	defer cancel()
 	p.inner, err = m.host.place(ctx, p.order)
 	if err != nil {
-		p.inner = unplaced{record: p.record, failure: job.AsFailure(err), clean: executor.IsUnstarted(err)}
+		p.inner = failedPlacement{record: p.record, failure: job.AsFailure(err), unstarted: executor.IsUnstarted(err)}
 	}
 	return nil
 }
 
-// describe returns the machine's id, and those of its addresses that a job's log may show.
-func (m *machine) describe() string {
-	instance := m.instance()
-	text := m.id
-	if m.e.settings.LogInternalIP {
-		text += " " + instance.Address
-	}
-	if m.e.settings.LogExternalIP {
-		text += " " + instance.ExternalAddress
-	}
-	return strings.TrimSpace(text)
+// failedPlacement is a job that its host failed to start. If unstarted is set, nothing of the job is left on the machine.
+type failedPlacement struct {
+	record    job.Record
+	failure   *job.Failure
+	unstarted bool
 }
 
-// unplaced is a job that its machine did not take.
-type unplaced struct {
-	record  job.Record
-	failure *job.Failure
-	clean   bool
-}
-
-func (u unplaced) Record() job.Record         { return u.record }
-func (unplaced) Remove(context.Context) error { return nil }
-func (unplaced) NeverRan() bool               { return true }
-func (unplaced) Node() string                 { return "" }
-func (u unplaced) Wait(context.Context, func()) (job.Outcome, bool) {
-	return job.Outcome{Failure: u.failure}, true
+func (f failedPlacement) Record() job.Record         { return f.record }
+func (failedPlacement) Remove(context.Context) error { return nil }
+func (failedPlacement) NeverRan() bool               { return true }
+func (failedPlacement) Node() string                 { return "" }
+func (f failedPlacement) Wait(context.Context, func()) (job.Outcome, bool) {
+	return job.Outcome{Failure: f.failure}, true
 }
 
 func (p *placement) Record() job.Record { return p.record }
 
 // track notes that this manager looks after the job, and reports whether it did already.
 func (p *placement) track() (wasTracked bool) {
-	p.e.edit(func() {
+	p.e.update(func() {
 		wasTracked = p.e.tracked[p.record.ID]
 		p.e.tracked[p.record.ID] = true
 	})
 	return wasTracked
 }
 
-func (p *placement) untrack() { p.e.edit(func() { delete(p.e.tracked, p.record.ID) }) }
+// untrack leaves the job to Adopt, in this manager or another.
+func (p *placement) untrack() { p.e.update(func() { delete(p.e.tracked, p.record.ID) }) }
 
+// Wait implements executor.Placement.
 func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
 	outcome, ended := p.waitWithRetries(ctx, started)
 	if !ended {
@@ -121,18 +112,18 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 // waitWithRetries waits for the job, and places it again if its machine is lost before the job has started.
 func (p *placement) waitWithRetries(ctx context.Context, started func()) (job.Outcome, bool) {
 	for tries := 1; ; tries++ {
-		outcome, ended := p.attend(ctx, started)
-		if !ended || outcome.Reported || ctx.Err() != nil || !p.interrupted() {
+		outcome, ended := p.waitOnMachine(ctx, started)
+		if !ended || outcome.Reported || ctx.Err() != nil || !p.lostConnection() {
 			return outcome, ended
 		}
-		outcome, ended = p.awaitVerdict(ctx, outcome)
-		if !ended || tries >= mostMachines || !p.neverBegan() || ctx.Err() != nil {
+		outcome, ended = p.waitForReconnect(ctx, outcome)
+		if !ended || tries >= maxMachinesPerJob || !p.neverStarted() || ctx.Err() != nil {
 			return outcome, ended
 		}
 
 		p.machine.log.Info("Job is placed again, since it never started", "job", p.record.ID)
 		p.order.Say("The machine was lost before the job started: " + outcome.Failure.Message)
-		if p.clear(ctx) != nil {
+		if p.cleanUp(ctx) != nil {
 			return outcome, true
 		}
 		if err := p.place(ctx); err != nil {
@@ -142,9 +133,9 @@ func (p *placement) waitWithRetries(ctx context.Context, started func()) (job.Ou
 	}
 }
 
-// attend waits for the job on its machine, or for the machine's end.
-func (p *placement) attend(ctx context.Context, started func()) (job.Outcome, bool) {
-	ctx, cancel := p.machine.whilePresent(ctx)
+// waitOnMachine waits until the job ends, or its machine has gone.
+func (p *placement) waitOnMachine(ctx context.Context, started func()) (job.Outcome, bool) {
+	ctx, cancel := p.machine.withLifetime(ctx)
 	defer cancel()
 	outcome, ended := p.inner.Wait(ctx, func() {
 		p.markMayHaveRun()
@@ -159,8 +150,9 @@ func (p *placement) attend(ctx context.Context, started func()) (job.Outcome, bo
 // markMayHaveRun drops the order, so that the job is never placed again.
 func (p *placement) markMayHaveRun() { p.order = executor.Order{} }
 
+// goneFailure returns the failure for a job whose machine has gone, or nil if it has not.
 func (p *placement) goneFailure() *job.Failure {
-	cause := context.Cause(p.machine.present)
+	cause := context.Cause(p.machine.lifetime)
 	if !errors.Is(cause, errGone) {
 		return nil
 	}
@@ -168,24 +160,26 @@ func (p *placement) goneFailure() *job.Failure {
 	return job.Failf(gitlab.SystemFailure, "%v. %s", cause, advice).Because(job.CauseNodeLost)
 }
 
-// interrupted reports whether the connection has broken since the job was placed. A call can learn of that a moment before the session does.
-func (p *placement) interrupted() bool {
+// lostConnection reports whether the connection has broken since the job was placed.
+// It waits briefly, since a call can learn of that a moment before the session does.
+func (p *placement) lostConnection() bool {
 	if p.session == nil {
 		return true
 	}
 	select {
-	case <-p.session.Ended.Done():
+	case <-p.session.Lifetime.Done():
 		return true
-	case <-p.machine.present.Done():
+	case <-p.machine.lifetime.Done():
 		return true
 	case <-time.After(250 * time.Millisecond):
 		return false
 	}
 }
 
-// awaitVerdict returns the outcome once the machine is known to be back or gone. It is false if another manager has taken the job meanwhile.
-func (p *placement) awaitVerdict(ctx context.Context, outcome job.Outcome) (job.Outcome, bool) {
-	ctx, cancel := context.WithTimeout(ctx, verdictTimeout)
+// waitForReconnect waits until the machine is known to be back or gone, and returns the job's outcome in that light.
+// It returns false if another manager has adopted the job meanwhile.
+func (p *placement) waitForReconnect(ctx context.Context, outcome job.Outcome) (job.Outcome, bool) {
+	ctx, cancel := context.WithTimeout(ctx, reconnectTimeout)
 	defer cancel()
 	report, err := p.machine.ping(ctx)
 	if err == nil {
@@ -198,21 +192,23 @@ func (p *placement) awaitVerdict(ctx context.Context, outcome job.Outcome) (job.
 		failure = job.Failf(gitlab.SystemFailure, "the machine %s stopped answering: %s", p.machine.id, outcome.Failure.Message)
 		return job.Outcome{Failure: failure.Because(job.CauseNodeLost)}, true
 	}
-	if _, last := p.machine.view(); len(last.Living) > 1 { // another manager may have started the job
+	if _, last := p.machine.snapshot(); len(last.Connected) > 1 { // another manager may have started the job
 		p.markMayHaveRun()
 	}
 	return job.Outcome{Failure: failure}, true
 }
 
-func (p *placement) neverBegan() bool { return p.order.Plan != nil && p.inner.NeverRan() }
+// neverStarted reports whether it is certain that no code of the job has run so far.
+func (p *placement) neverStarted() bool { return p.order.Plan != nil && p.inner.NeverRan() }
 
-// NeverRan asks for more: what a failed start has left on a machine that is still there, another manager could go on with.
+// NeverRan implements executor.Placement. Beyond neverStarted, it needs proof that the job will not start later:
+// another manager could go on with what a failed start has left on a machine that still exists.
 func (p *placement) NeverRan() bool {
-	if !p.neverBegan() {
+	if !p.neverStarted() {
 		return false
 	}
-	failed, hasFailed := p.inner.(unplaced)
-	return !hasFailed || failed.clean || p.goneFailure() != nil
+	failed, hasFailed := p.inner.(failedPlacement)
+	return !hasFailed || failed.unstarted || p.goneFailure() != nil
 }
 
 func (p *placement) Node() string { return p.machine.id }
@@ -221,12 +217,12 @@ func (p *placement) Size() executor.Size { return executor.SizeOf(p.inner) }
 
 func (p *placement) Remove(ctx context.Context) error {
 	defer p.untrack()
-	return p.clear(ctx)
+	return p.cleanUp(ctx)
 }
 
-// clear frees the slot last, since it is what leads another manager to the rest.
-func (p *placement) clear(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, clearingTimeout)
+// cleanUp removes the job from its machine. A machine that has gone needs nothing removed.
+func (p *placement) cleanUp(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
 	err := p.removeAndRelease(ctx)
 	if err == nil || p.goneFailure() != nil {
@@ -237,7 +233,7 @@ func (p *placement) clear(ctx context.Context) error {
 
 // removeAndRelease removes the job, and then frees its slot. The slot goes last, since it is what leads another manager to the rest.
 func (p *placement) removeAndRelease(ctx context.Context) error {
-	ctx, cancel := p.machine.whilePresent(ctx)
+	ctx, cancel := p.machine.withLifetime(ctx)
 	defer cancel()
 	if err := context.Cause(ctx); err != nil {
 		return err
@@ -245,6 +241,6 @@ func (p *placement) removeAndRelease(ctx context.Context) error {
 	if err := p.inner.Remove(ctx); err != nil {
 		return err
 	}
-	_, err := p.machine.call(ctx, keeper.Request{Op: keeper.Release, Slot: keeper.Slot{Job: p.record.ID}})
+	_, err := p.machine.call(ctx, keeper.Request{Op: keeper.OpRelease, Slot: keeper.Slot{Job: p.record.ID}})
 	return err
 }

@@ -135,7 +135,7 @@ func TestAWaitingJobMovesToAnotherCellOnlyAfterAnError(t *testing.T) {
 
 		cloud.with(func() { cloud.createErr = errors.New("quota exceeded") })
 		_, err := m.Place(t.Context(), movable(2).order)
-		expectError(t, err, "no machine could be had: quota exceeded")
+		expectError(t, err, "no machine is available: quota exceeded")
 		if !executor.IsUnstarted(err) {
 			t.Error("the job may not be tried elsewhere")
 		}

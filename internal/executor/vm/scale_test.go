@@ -217,11 +217,11 @@ func TestLimitsComeFromTheExecutorsOwnTable(t *testing.T) {
 	for name, want := range map[string]pool.Limits{
 		config.ExecutorInstance: {
 			Capacity: 4, MaxUses: 9, MaxMachines: 20, Rate: 100, Burst: 20,
-			BootTimeout: 10 * time.Minute, SilenceTimeout: 30 * time.Second, DeletionRetry: time.Minute,
+			BootTimeout: 10 * time.Minute, UnreachableTimeout: 30 * time.Second, DeletionRetry: time.Minute,
 		},
 		config.ExecutorMachine: {
 			Capacity: 1, MaxUses: 2, MaxMachines: 5, MaxGrowth: 3, Burst: 20,
-			BootTimeout: 30 * time.Minute, SilenceTimeout: 30 * time.Second, DeletionRetry: 30 * time.Second,
+			BootTimeout: 30 * time.Minute, UnreachableTimeout: 30 * time.Second, DeletionRetry: 30 * time.Second,
 		},
 	} {
 		runner.Executor = name

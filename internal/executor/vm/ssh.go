@@ -19,20 +19,21 @@ import (
 	"github.com/berth-ci/berth/internal/sshlink"
 )
 
-// stateDir is on each machine that is reached by SSH, as a script writes it.
+// stateDir is Berth's folder on a machine that is reached by SSH, as a word for the shell.
 const stateDir = `"$HOME"/.berth`
 
 // errNotReady marks a machine whose instance_ready_command has failed.
 var errNotReady = errors.New("instance_ready_command failed")
 
-// connector is the way into an entry's machines.
+// connector makes the SSH links to an entry's machines, as [runners.autoscaler.connector_config] says.
 type connector struct {
 	settings *config.Autoscaler
 	login    sshlink.Login
-	// deliver is nil where the machines know the key already.
-	deliver func(ctx context.Context, id string) error
+	// deliverKey is nil where the machines know the key already.
+	deliverKey func(ctx context.Context, id string) error
 }
 
+// newConnector reads the keys that the settings name.
 func newConnector(settings *config.Autoscaler, provider pool.Provider) (*connector, error) {
 	given := settings.Connector
 	key, err := loadKey(given.KeyPath)
@@ -51,7 +52,7 @@ func newConnector(settings *config.Autoscaler, provider pool.Provider) (*connect
 	c := &connector{settings: settings, login: sshlink.Login{User: given.Username, Auth: auth, HostKey: hostKey}}
 	if cloud, can := provider.(pool.KeyDeliverer); can && !given.UseStaticCredentials {
 		public := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key.PublicKey())))
-		c.deliver = func(ctx context.Context, id string) error {
+		c.deliverKey = func(ctx context.Context, id string) error {
 			return cloud.DeliverKey(ctx, id, given.Username, public)
 		}
 	}
@@ -83,16 +84,17 @@ func parseHostKey(text string) (ssh.PublicKey, error) {
 	return key, err
 }
 
-func (c *connector) link(m *machine) *sshlink.Link {
+// newLink returns a link that looks up the machine's address anew for each connection.
+func (c *connector) newLink(m *machine) *sshlink.Link {
 	login := c.login
-	login.Locate = func(ctx context.Context) (string, ssh.PublicKey, error) {
-		return c.locate(ctx, m.instance())
+	login.Resolve = func(ctx context.Context) (string, ssh.PublicKey, error) {
+		return c.resolve(ctx, m.instance())
 	}
 	return sshlink.New(login)
 }
 
-// locate returns a machine's address, and its host key if the provider knows that. It also has the cloud deliver the manager's key.
-func (c *connector) locate(ctx context.Context, instance pool.Instance) (string, ssh.PublicKey, error) {
+// resolve returns a machine's address, and its host key if the provider knows that. It also has the cloud deliver the manager's key.
+func (c *connector) resolve(ctx context.Context, instance pool.Instance) (string, ssh.PublicKey, error) {
 	address := cmp.Or(instance.Address, instance.ExternalAddress)
 	if c.settings.Connector.UseExternalAddr {
 		address = cmp.Or(instance.ExternalAddress, instance.Address)
@@ -107,16 +109,16 @@ func (c *connector) locate(ctx context.Context, instance pool.Instance) (string,
 	if err != nil {
 		return "", nil, fmt.Errorf("its host_key: %w", err)
 	}
-	if c.deliver != nil {
-		if err := c.deliver(ctx, instance.ID); err != nil {
+	if c.deliverKey != nil {
+		if err := c.deliverKey(ctx, instance.ID); err != nil {
 			return "", nil, fmt.Errorf("giving it an SSH key: %w", err)
 		}
 	}
 	return address, hostKey, nil
 }
 
-// makeReady runs instance_ready_command, unless it has passed on this machine before.
-func (c *connector) makeReady(ctx context.Context, link *sshlink.Link) error {
+// runReadyCommand runs instance_ready_command, unless it has passed on this machine before.
+func (c *connector) runReadyCommand(ctx context.Context, link *sshlink.Link) error {
 	command := c.settings.InstanceReadyCommand
 	if command == "" {
 		return nil

@@ -18,9 +18,9 @@ const (
 	activitiesPerPage = 50
 )
 
-// whyStalled returns why the group is not making the machines that it owes, or nil.
-// Its activities are the only word of a quota or a lack of stock: it accepts any size, and keeps trying.
-func (g *Group) whyStalled(ctx context.Context, group *types.AutoScalingGroup) error {
+// launchError returns why the group is not launching its pending machines, or nil.
+// Only its activities tell of a quota or a lack of stock: it accepts any size, and keeps trying.
+func (g *Group) launchError(ctx context.Context, group *types.AutoScalingGroup) error {
 	if isSuspended(group, "Launch") {
 		return fmt.Errorf("the Auto Scaling group %s has its Launch process suspended", g.name)
 	}
@@ -40,7 +40,7 @@ func (g *Group) whyStalled(ctx context.Context, group *types.AutoScalingGroup) e
 	return errors.New(cmp.Or(aws.ToString(newest.StatusMessage), aws.ToString(newest.Description)))
 }
 
-// lastLaunches returns those under way, and the last that has ended.
+// lastLaunches returns the launches that are under way, and the last one that has ended.
 // The API lists all that is under way first and then the rest, newest first, with terminations among them.
 func (g *Group) lastLaunches(ctx context.Context) (launches []types.Activity, err error) {
 	pages := autoscaling.NewDescribeScalingActivitiesPaginator(g.scaling, &autoscaling.DescribeScalingActivitiesInput{

@@ -14,7 +14,7 @@ import (
 	"github.com/berth-ci/berth/test/moto"
 )
 
-// This file tests what moto lacks: activities, members' weights, and a group that owes machines.
+// This file tests what moto lacks: activities, members' weights, and a group with pending machines.
 
 // answering returns a group of that description and those activities, and a channel with each change that is asked for.
 func answering(t *testing.T, description string, activities ...string) (*Group, chan string) {

@@ -13,13 +13,14 @@ import (
 // capacity is a group's size in its own units. A machine is one unit, unless the group has weights or counts vCPUs or memory.
 type capacity struct {
 	desired, min, max int32
-	// weights has each member that counts towards desired, and held is their sum.
+	// weights has each member that counts towards desired, and current is their sum.
 	weights map[string]int32
-	held    int32
-	// smallest is the least that a new machine can weigh. Ordering in that unit never brings more machines than were asked for.
+	current int32
+	// smallest is the least that a new machine can weigh. Growing by that unit never brings more machines than were asked for.
 	smallest int32
 }
 
+// capacityOf works out a group's size from its description.
 func capacityOf(group *types.AutoScalingGroup) capacity {
 	byType, smallest := offeredWeights(group)
 	c := capacity{
@@ -35,7 +36,7 @@ func capacityOf(group *types.AutoScalingGroup) capacity {
 		}
 		weight := cmp.Or(parseWeight(member.WeightedCapacity), byType[aws.ToString(member.InstanceType)], c.smallest)
 		c.weights[aws.ToString(member.InstanceId)] = weight
-		c.held += weight
+		c.current += weight
 	}
 	return c
 }
@@ -60,7 +61,7 @@ func offeredWeights(group *types.AutoScalingGroup) (byType map[string]int32, sma
 	return byType, slices.Min(weights)
 }
 
-// leastWeight returns 0 if the override says nothing of it.
+// leastWeight returns the least that a machine launched by that override weighs, or 0 if the override does not say.
 func leastWeight(override types.LaunchTemplateOverrides, unit string) int32 {
 	wanted := override.InstanceRequirements
 	switch {
@@ -77,21 +78,23 @@ func parseWeight(text *string) int32 {
 	return int32(weight)
 }
 
+// isLeaving reports whether a member is being terminated or detached.
 func isLeaving(member types.Instance) bool {
 	state := string(member.LifecycleState)
 	return strings.HasPrefix(state, "Terminat") || strings.HasPrefix(state, "Detach")
 }
 
-// pending returns the most machines that the group can still owe.
+// pending returns the most machines that the group can still have to launch.
 func (c capacity) pending() int {
-	missing := max(c.desired-c.held, 0)
+	missing := max(c.desired-c.current, 0)
 	return int((missing + c.smallest - 1) / c.smallest)
 }
 
-// committed is what the group has and owes. That is above desired where the last machine was larger than the units that were missing.
-func (c capacity) committed() int32 { return max(c.desired, c.held) }
+// committed returns the units that the group has or is to launch.
+// That is above desired where the last machine was larger than the units that were missing.
+func (c capacity) committed() int32 { return max(c.desired, c.current) }
 
-// deletion is the size to set first, and the machines to terminate then.
+// deletion is a plan: the size to set first, and the machines to terminate then.
 type deletion struct {
 	desired      int32
 	terminations []termination
@@ -102,7 +105,7 @@ type termination struct {
 	decrement bool
 }
 
-// planDeletion removes those members, in such a way that the group neither replaces them nor ends any other.
+// planDeletion returns how to remove those members, so that the group neither replaces them nor terminates any other.
 func planDeletion(group *types.AutoScalingGroup, ids []string) deletion {
 	size := capacityOf(group)
 	plan := deletion{desired: size.desired}
@@ -123,7 +126,7 @@ func planDeletion(group *types.AutoScalingGroup, ids []string) deletion {
 			restProtected = false
 		}
 	}
-	if len(plan.terminations) == 0 || (!weighted && size.held <= size.desired) {
+	if len(plan.terminations) == 0 || (!weighted && size.current <= size.desired) {
 		return plan
 	}
 	if !restProtected { // a size below what the rest weigh would end one of them

@@ -19,22 +19,23 @@ import (
 
 const maxResponse = 256 << 20
 
-// ec2 makes one call, with the SDK's credentials and signer. The SDK's package for EC2 has 700,000 lines.
-type ec2 struct {
-	account  aws.Config
+// ec2Client calls EC2's DescribeInstances with the SDK's credentials and signer. The SDK's own package for EC2 has 700,000 lines.
+type ec2Client struct {
+	config   aws.Config
 	endpoint string
 }
 
-func newEC2(account aws.Config) ec2 {
-	endpoint := "https://ec2." + account.Region + ".amazonaws.com"
-	if strings.HasPrefix(account.Region, "cn-") {
+func newEC2(awsConfig aws.Config) ec2Client {
+	endpoint := "https://ec2." + awsConfig.Region + ".amazonaws.com"
+	if strings.HasPrefix(awsConfig.Region, "cn-") {
 		endpoint += ".cn"
 	}
-	endpoint = cmp.Or(os.Getenv("AWS_ENDPOINT_URL_EC2"), aws.ToString(account.BaseEndpoint), endpoint)
-	return ec2{account: account, endpoint: endpoint}
+	endpoint = cmp.Or(os.Getenv("AWS_ENDPOINT_URL_EC2"), aws.ToString(awsConfig.BaseEndpoint), endpoint)
+	return ec2Client{config: awsConfig, endpoint: endpoint}
 }
 
-type detail struct {
+// instanceDetails is what EC2 knows of an instance, and its group does not.
+type instanceDetails struct {
 	ID        string `xml:"instanceId"`
 	State     string `xml:"instanceState>name"`
 	Reason    string `xml:"stateReason>message"`
@@ -42,16 +43,18 @@ type detail struct {
 	PublicIP  string `xml:"ipAddress"`
 }
 
-type page struct {
-	Instances []detail `xml:"reservationSet>item>instancesSet>item"`
-	Next      string   `xml:"nextToken"`
-	Code      string   `xml:"Errors>Error>Code"`
-	Message   string   `xml:"Errors>Error>Message"`
+// describePage is one page of a response, or its error.
+type describePage struct {
+	Instances []instanceDetails `xml:"reservationSet>item>instancesSet>item"`
+	Next      string            `xml:"nextToken"`
+	Code      string            `xml:"Errors>Error>Code"`
+	Message   string            `xml:"Errors>Error>Message"`
 }
 
-// describe goes by the group's tag. Asking by ids fails as a whole while one is too new to be known.
-func (e ec2) describe(ctx context.Context, group string) (map[string]detail, error) {
-	details := map[string]detail{}
+// describe returns the group's instances by their ids.
+// It filters by the group's tag, since a request for ids fails as a whole while one is too new to be known.
+func (e ec2Client) describe(ctx context.Context, group string) (map[string]instanceDetails, error) {
+	details := map[string]instanceDetails{}
 	form := url.Values{
 		"Action":           {"DescribeInstances"},
 		"Version":          {"2016-11-15"},
@@ -74,8 +77,9 @@ func (e ec2) describe(ctx context.Context, group string) (map[string]detail, err
 	}
 }
 
-func (e ec2) call(ctx context.Context, body string) (found page, err error) {
-	keys, err := e.account.Credentials.Retrieve(ctx)
+// call sends one signed request.
+func (e ec2Client) call(ctx context.Context, body string) (found describePage, err error) {
+	keys, err := e.config.Credentials.Retrieve(ctx)
 	if err != nil {
 		return found, err
 	}
@@ -85,10 +89,10 @@ func (e ec2) call(ctx context.Context, body string) (found page, err error) {
 	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	bodyHash := fmt.Sprintf("%x", sha256.Sum256([]byte(body)))
-	if err := signer.NewSigner().SignHTTP(ctx, keys, request, bodyHash, "ec2", e.account.Region, time.Now()); err != nil {
+	if err := signer.NewSigner().SignHTTP(ctx, keys, request, bodyHash, "ec2", e.config.Region, time.Now()); err != nil {
 		return found, err
 	}
-	client := cmp.Or[aws.HTTPClient](e.account.HTTPClient, http.DefaultClient)
+	client := cmp.Or[aws.HTTPClient](e.config.HTTPClient, http.DefaultClient)
 	response, err := client.Do(request)
 	if err != nil {
 		return found, err

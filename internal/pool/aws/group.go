@@ -19,19 +19,19 @@ import (
 	"github.com/berth-ci/berth/internal/pool"
 )
 
-// Group implements pool.Provider, pool.KeyDeliverer and pool.Auditor.
+// Group is an Auto Scaling group. It implements pool.Provider, pool.KeyDeliverer and pool.Auditor.
 type Group struct {
 	name    string
 	scaling *autoscaling.Client
 	connect *ec2instanceconnect.Client
-	ec2     ec2
+	ec2     ec2Client
 	log     *slog.Logger
 
-	// resizing keeps a deletion from coming between the reading and the setting of the size.
-	resizing sync.Mutex
+	// resizeMu keeps a deletion from coming between the reading and the setting of the size.
+	resizeMu sync.Mutex
 }
 
-// Open finds credentials and the region where Amazon's tools do.
+// Open returns the group that the settings name. It finds credentials and the region where Amazon's tools do.
 func Open(ctx context.Context, settings config.PluginConfig, log *slog.Logger) (*Group, error) {
 	options := []func(*awsconfig.LoadOptions) error{
 		awsconfig.WithRegion(settings.Region),
@@ -44,19 +44,20 @@ func Open(ctx context.Context, settings config.PluginConfig, log *slog.Logger) (
 	if settings.CredentialsFile != "" {
 		options = append(options, awsconfig.WithSharedCredentialsFiles([]string{settings.CredentialsFile}))
 	}
-	account, err := awsconfig.LoadDefaultConfig(ctx, options...)
+	awsConfig, err := awsconfig.LoadDefaultConfig(ctx, options...)
 	if err != nil {
 		return nil, fmt.Errorf("finding the AWS account and its region, which plugin_config.region can name: %w", err)
 	}
 	return &Group{
 		name:    settings.Name,
-		scaling: autoscaling.NewFromConfig(account),
-		connect: ec2instanceconnect.NewFromConfig(account),
-		ec2:     newEC2(account),
+		scaling: autoscaling.NewFromConfig(awsConfig),
+		connect: ec2instanceconnect.NewFromConfig(awsConfig),
+		ec2:     newEC2(awsConfig),
 		log:     log,
 	}, nil
 }
 
+// describe returns the group's settings and members.
 func (g *Group) describe(ctx context.Context) (*types.AutoScalingGroup, error) {
 	// A page counts groups, and each has all of its instances.
 	input := &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{g.name}}
@@ -70,7 +71,7 @@ func (g *Group) describe(ctx context.Context) (*types.AutoScalingGroup, error) {
 			return &page.AutoScalingGroups[0], nil
 		}
 	}
-	return nil, fmt.Errorf("there is no Auto Scaling group %q in %s", g.name, g.ec2.account.Region)
+	return nil, fmt.Errorf("there is no Auto Scaling group %q in %s", g.name, g.ec2.config.Region)
 }
 
 // List implements pool.Provider.
@@ -79,7 +80,7 @@ func (g *Group) List(ctx context.Context) (pool.Listing, error) {
 	if err != nil {
 		return pool.Listing{}, err
 	}
-	var details map[string]detail
+	var details map[string]instanceDetails
 	if len(group.Instances) > 0 {
 		details, err = g.ec2.describe(ctx, g.name)
 		if err != nil {
@@ -99,7 +100,7 @@ func (g *Group) List(ctx context.Context) (pool.Listing, error) {
 		})
 	}
 	if listing.Pending > 0 {
-		listing.Stalled = g.whyStalled(ctx, group)
+		listing.Stalled = g.launchError(ctx, group)
 	}
 	return listing, nil
 }
@@ -118,10 +119,10 @@ func stateOf(member types.Instance, ec2State string) pool.State {
 	}
 }
 
-// Create implements pool.Provider.
+// Create implements pool.Provider. It raises the group's size as far as its maximum allows, and fails if that is not enough.
 func (g *Group) Create(ctx context.Context, count int) error {
-	g.resizing.Lock()
-	defer g.resizing.Unlock()
+	g.resizeMu.Lock()
+	defer g.resizeMu.Unlock()
 	group, err := g.describe(ctx)
 	if err != nil {
 		return err
@@ -150,8 +151,8 @@ func (g *Group) resize(ctx context.Context, desired int32) error {
 
 // Delete implements pool.Provider.
 func (g *Group) Delete(ctx context.Context, ids []string) (failures error) {
-	g.resizing.Lock()
-	defer g.resizing.Unlock()
+	g.resizeMu.Lock()
+	defer g.resizeMu.Unlock()
 	group, err := g.describe(ctx)
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ func inMoto(t *testing.T, name string, weight *string, protected bool) *Group {
 	return group
 }
 
-// expectRunning returns the ids of a group that has that many machines, and owes none.
+// expectRunning returns the ids of a group that has that many machines, and none pending.
 func expectRunning(t *testing.T, group *Group, count int) (ids []string) {
 	t.Helper()
 	listing, err := group.List(t.Context())

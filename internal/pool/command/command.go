@@ -22,12 +22,12 @@ import (
 	"github.com/berth-ci/berth/internal/textfile"
 )
 
-const maxListing = 32 << 20
+const maxOutput = 32 << 20
 
-// Provider implements pool.Provider.
+// Provider implements pool.Provider by running the operator's program.
 type Provider struct{ program string }
 
-// Open finds the program.
+// Open returns a provider for that program, which must exist.
 func Open(program string) (*Provider, error) {
 	path, err := exec.LookPath(program)
 	if err != nil {
@@ -82,12 +82,12 @@ func (p *Provider) Delete(ctx context.Context, ids []string) error {
 	return err
 }
 
-// Run returns the output of a program that has env added to the manager's environment.
-// Its error has the program's last words and its first argument, since the others may be secrets.
+// Run runs a program with env added to the manager's environment, and returns its output.
+// Its error has the end of the program's output, and of its arguments only the first, since the others may be secrets.
 func Run(ctx context.Context, env []string, program string, args ...string) ([]byte, error) {
 	// Files, unlike pipes, outlast this process: a manager's exit must not cut a creation short.
-	stdout, errOut := scratch()
-	stderr, errErr := scratch()
+	stdout, errOut := unlinkedTempFile()
+	stderr, errErr := unlinkedTempFile()
 	defer stdout.Close()
 	defer stderr.Close()
 	if err := errors.Join(errOut, errErr); err != nil {
@@ -101,20 +101,21 @@ func Run(ctx context.Context, env []string, program string, args ...string) ([]b
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.WaitDelay = 5 * time.Second
 	if err := cmd.Run(); err != nil {
-		complaint := end(stderr)
-		if len(complaint) == 0 {
-			complaint = end(stdout)
+		message := readTail(stderr)
+		if len(message) == 0 {
+			message = readTail(stdout)
 		}
-		return nil, fmt.Errorf("%s %s: %w: %q", filepath.Base(program), args[0], cmp.Or(ctx.Err(), err), complaint)
+		return nil, fmt.Errorf("%s %s: %w: %q", filepath.Base(program), args[0], cmp.Or(ctx.Err(), err), message)
 	}
-	output, err := io.ReadAll(io.NewSectionReader(stdout, 0, maxListing+1))
-	if len(output) > maxListing {
-		err = fmt.Errorf("%s %s printed more than %d MiB", filepath.Base(program), args[0], maxListing>>20)
+	output, err := io.ReadAll(io.NewSectionReader(stdout, 0, maxOutput+1))
+	if len(output) > maxOutput {
+		err = fmt.Errorf("%s %s printed more than %d MiB", filepath.Base(program), args[0], maxOutput>>20)
 	}
 	return output, err
 }
 
-func scratch() (*os.File, error) {
+// unlinkedTempFile returns a file without a name, so that nothing is left behind.
+func unlinkedTempFile() (*os.File, error) {
 	file, err := os.CreateTemp("", "berth-provider")
 	if err != nil {
 		return nil, err
@@ -122,9 +123,10 @@ func scratch() (*os.File, error) {
 	return file, os.Remove(file.Name())
 }
 
-func end(file *os.File) []byte {
-	const most = 500
+// readTail returns the end of a file.
+func readTail(file *os.File) []byte {
+	const limit = 500
 	size, _ := file.Seek(0, io.SeekEnd)
-	text, _ := io.ReadAll(io.NewSectionReader(file, max(size-most, 0), most))
+	text, _ := io.ReadAll(io.NewSectionReader(file, max(size-limit, 0), limit))
 	return bytes.TrimSpace(text)
 }

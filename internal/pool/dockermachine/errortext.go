@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// This file has every decision that rests on the text that docker-machine prints. Its exit status is the same for all failures.
+// This file has every decision that rests on the text that docker-machine prints.
 
 // endedStatuses are what `docker-machine status` prints for a machine that no longer runs.
 var endedStatuses = []string{"Stopped", "Stopping", "Saved", "NotFound"}

@@ -20,18 +20,18 @@ import (
 
 // Google's own client would add gRPC and a quarter to the program's size, for a few calls.
 const (
-	computeURL = "https://compute.googleapis.com/compute/v1"
-	scope      = "https://www.googleapis.com/auth/compute"
-	maxAnswer  = 32 << 20
+	computeURL  = "https://compute.googleapis.com/compute/v1"
+	scope       = "https://www.googleapis.com/auth/compute"
+	maxResponse = 32 << 20
 )
 
-// api is Compute Engine's, below one project.
+// api is a client for Compute Engine's API, within one project.
 type api struct {
 	client *http.Client
 	url    string
 }
 
-// authorizedClient finds credentials where Google's tools do, unless a file is named.
+// authorizedClient returns a client with the credentials in that file, or with no file those that Google's tools would find.
 func authorizedClient(ctx context.Context, file string) (*http.Client, error) {
 	if file == "" {
 		client, err := oauth2google.DefaultClient(ctx, scope)
@@ -60,17 +60,17 @@ func readCredentials(ctx context.Context, file string) (*oauth2google.Credential
 	return oauth2google.CredentialsFromJSONWithType(ctx, text, kind.Type, scope)
 }
 
-// refusal is an answer other than 200.
-type refusal struct {
+// statusError is a response with a status other than 200.
+type statusError struct {
 	code    int
 	message string
 }
 
-func (r *refusal) Error() string {
+func (r *statusError) Error() string {
 	return fmt.Sprintf("Compute Engine answers %d: %s", r.code, r.message)
 }
 
-// call sends no body if that is nil.
+// call makes one request, and decodes its response. It sends no body if that is nil.
 func call[Answer any](ctx context.Context, a api, method, path string, body any) (answer Answer, err error) {
 	var text []byte
 	if body != nil {
@@ -86,21 +86,22 @@ func call[Answer any](ctx context.Context, a api, method, path string, body any)
 		return answer, err
 	}
 	defer response.Body.Close()
-	decoder := json.NewDecoder(io.LimitReader(response.Body, maxAnswer))
+	decoder := json.NewDecoder(io.LimitReader(response.Body, maxResponse))
 	if response.StatusCode != http.StatusOK {
-		var said struct{ Error struct{ Message string } }
-		_ = decoder.Decode(&said) // a proxy's page has no message
-		return answer, &refusal{code: response.StatusCode, message: cmp.Or(said.Error.Message, http.StatusText(response.StatusCode))}
+		var reply struct{ Error struct{ Message string } }
+		_ = decoder.Decode(&reply) // a proxy's page has no message
+		return answer, &statusError{code: response.StatusCode, message: cmp.Or(reply.Error.Message, http.StatusText(response.StatusCode))}
 	}
 	err = decoder.Decode(&answer)
 	return answer, err
 }
 
-type failures struct {
+// errorList is how the API reports the errors of an operation or of an attempt to create a machine.
+type errorList struct {
 	Errors []struct{ Code, Message string }
 }
 
-func (f failures) first() error {
+func (f errorList) first() error {
 	if len(f.Errors) == 0 {
 		return nil
 	}
@@ -115,11 +116,11 @@ type memberPage struct {
 type member struct {
 	// Instance is a URL, which a member that is queued lacks, and ID a number.
 	Name, Instance, ID, InstanceStatus, CurrentAction string
-	// LastAttempt is the only word of a quota or a lack of stock: the group accepts any size, and keeps trying.
-	LastAttempt struct{ Errors failures }
+	// LastAttempt alone tells of a quota or a lack of stock: the group accepts any size, and keeps trying.
+	LastAttempt struct{ Errors errorList }
 }
 
-// isPending is true of a member that the group is to make, or to make anew.
+// isPending reports whether the group is yet to create or recreate the member.
 func (m member) isPending() bool {
 	return m.InstanceStatus == "" && stateOf(m) != pool.StateDeleting
 }
@@ -142,15 +143,15 @@ type metadataItem struct {
 	Value string `json:"value"`
 }
 
-type creation struct {
-	Instances []named `json:"instances"`
+type createRequest struct {
+	Instances []namedInstance `json:"instances"`
 }
 
-type named struct {
+type namedInstance struct {
 	Name string `json:"name"`
 }
 
-type deletion struct {
+type deleteRequest struct {
 	Instances []string `json:"instances"`
 	// SkipInvalid passes over machines that are going or gone, which would otherwise fail the whole request.
 	SkipInvalid bool `json:"skipInstancesOnValidationError"`

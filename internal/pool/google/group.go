@@ -20,17 +20,17 @@ import (
 	"github.com/berth-ci/berth/internal/pool"
 )
 
-// mostAtOnce is the API's limit for one creation or deletion.
-const mostAtOnce = 1000
+// maxBatchSize is the most machines that the API takes in one creation or deletion.
+const maxBatchSize = 1000
 
-// Group implements pool.Provider, pool.KeyDeliverer, pool.PendingCanceler and pool.Auditor.
+// Group is a managed instance group. It implements pool.Provider, pool.KeyDeliverer, pool.PendingCanceler and pool.Auditor.
 type Group struct {
 	api api
 	// path is the group's, below the project.
 	path, name string
 	log        *slog.Logger
-	// blind warns of a role that may not read operations.
-	blind sync.Once
+	// warnOnce limits the warning about a role that may not read operations.
+	warnOnce sync.Once
 
 	mu sync.Mutex
 	// addresses caches those of each running machine, since each takes a call to look up.
@@ -40,7 +40,7 @@ type Group struct {
 // addresses are a machine's IP addresses. It may have no external one.
 type addresses struct{ internal, external string }
 
-// Open makes no call to Compute Engine.
+// Open returns the group that the settings name. It finds credentials, and makes no call to Compute Engine.
 func Open(ctx context.Context, settings config.PluginConfig, log *slog.Logger) (*Group, error) {
 	client, err := authorizedClient(context.WithoutCancel(ctx), settings.CredentialsFile) // its tokens are fetched long after this call
 	if err != nil {
@@ -62,18 +62,20 @@ func newGroup(client *http.Client, endpoint string, settings config.PluginConfig
 	}
 }
 
-// An id is "zone/name/number". The group makes a preempted machine anew under its old name.
+// idOf returns "zone/name/number". The number is needed since the group recreates a preempted machine under its old name.
 func idOf(m member) string {
 	zone := path.Base(path.Dir(path.Dir(m.Instance))) // of ".../zones/ZONE/instances/NAME"
 	name := path.Base(m.Instance)
 	return zone + "/" + name + "/" + m.ID
 }
 
+// pathOf returns the path of the instance with that id, below the project.
 func pathOf(id string) string {
 	zone, name, _ := strings.Cut(path.Dir(id), "/")
 	return path.Join("zones", zone, "instances", name)
 }
 
+// members returns every page of the group's members.
 func (g *Group) members(ctx context.Context) ([]member, error) {
 	var members []member
 	query := ""
@@ -129,7 +131,7 @@ func (g *Group) fillAddresses(ctx context.Context, instances []pool.Instance) er
 		ips, found := cached[instance.ID]
 		if !found {
 			var err error
-			ips, found, err = g.lookUp(ctx, instance.ID)
+			ips, found, err = g.lookUpAddresses(ctx, instance.ID)
 			if err != nil {
 				maps.Copy(g.addresses, cached)
 				return err
@@ -163,7 +165,8 @@ func (g *Group) instance(ctx context.Context, id string) (instance, error) {
 	return call[instance](ctx, g.api, http.MethodGet, pathOf(id), nil)
 }
 
-func (g *Group) lookUp(ctx context.Context, id string) (ips addresses, found bool, err error) {
+// lookUpAddresses asks for a machine's addresses. They are not found if it has gone, or has no network interface yet.
+func (g *Group) lookUpAddresses(ctx context.Context, id string) (ips addresses, found bool, err error) {
 	instance, err := g.instance(ctx, id)
 	if statusOf(err) == http.StatusNotFound {
 		return ips, false, nil // the next listing will lack it
@@ -181,12 +184,12 @@ func (g *Group) lookUp(ctx context.Context, id string) (ips addresses, found boo
 
 // Create implements pool.Provider. It adds machines by name: setting a size could undo what another manager has just added.
 func (g *Group) Create(ctx context.Context, count int) error {
-	machines := make([]named, count)
+	machines := make([]namedInstance, count)
 	for i := range machines {
 		machines[i].Name = fmt.Sprintf("%.50s-%.12s", g.name, strings.ToLower(rand.Text()))
 	}
-	for batch := range slices.Chunk(machines, mostAtOnce) {
-		if err := g.change(ctx, g.path+"/createInstances", creation{batch}); err != nil {
+	for batch := range slices.Chunk(machines, maxBatchSize) {
+		if err := g.change(ctx, g.path+"/createInstances", createRequest{batch}); err != nil {
 			return err
 		}
 	}
@@ -223,10 +226,10 @@ func (g *Group) CancelPending(ctx context.Context) error {
 	return errors.Join(pathsErr, namesErr)
 }
 
-// deleteMembers takes paths or names. The API refuses a mix.
+// deleteMembers deletes members that are given either all by path or all by name. The API refuses a mix.
 func (g *Group) deleteMembers(ctx context.Context, members []string) (err error) {
-	for batch := range slices.Chunk(members, mostAtOnce) {
-		err = errors.Join(err, g.change(ctx, g.path+"/deleteInstances", deletion{Instances: batch, SkipInvalid: true}))
+	for batch := range slices.Chunk(members, maxBatchSize) {
+		err = errors.Join(err, g.change(ctx, g.path+"/deleteInstances", deleteRequest{Instances: batch, SkipInvalid: true}))
 	}
 	return err
 }

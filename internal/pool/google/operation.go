@@ -11,13 +11,13 @@ import (
 	"github.com/berth-ci/berth/internal/backoff"
 )
 
-// waitTries is how often in a row asking for an operation's result may fail.
-const waitTries = 3
+// maxWaitFailures is how often in a row asking for an operation's result may fail.
+const maxWaitFailures = 3
 
-// operation is the answer to a change. It is accepted first and checked later, so most failures show only once it is done.
+// operation is the response to a change. A change is accepted first and checked later, so most failures show only once it is done.
 type operation struct {
 	Name, Status string
-	Error        failures
+	Error        errorList
 }
 
 func (o operation) done() bool { return o.Status == "DONE" || o.Error.first() != nil }
@@ -30,7 +30,7 @@ func (g *Group) change(ctx context.Context, path string, body any) error {
 	}
 	result, err = g.api.wait(ctx, locationOf(path), result)
 	if statusOf(err) == http.StatusForbidden { // the change itself was accepted, so such a role still works
-		g.blind.Do(func() {
+		g.warnOnce.Do(func() {
 			g.log.Warn("Changes to the group may fail unseen: grant compute.zoneOperations.get and compute.regionOperations.get", "error", err)
 		})
 		return nil
@@ -56,7 +56,7 @@ func (a api) wait(ctx context.Context, location string, current operation) (oper
 			failed = 0
 		} else {
 			failed++
-			if failed == waitTries || !mayPass(err) {
+			if failed == maxWaitFailures || !isTransient(err) {
 				return current, err
 			}
 		}
@@ -70,15 +70,16 @@ func (a api) wait(ctx context.Context, location string, current operation) (oper
 	return current, nil
 }
 
-func mayPass(err error) bool {
+// isTransient reports whether a call that failed is worth repeating.
+func isTransient(err error) bool {
 	status := statusOf(err)
 	return status == 0 || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
 }
 
-// statusOf returns 0 unless the error is a refusal.
+// statusOf returns the HTTP status of a statusError, and 0 for any other error.
 func statusOf(err error) int {
-	if refused, ok := errors.AsType[*refusal](err); ok {
-		return refused.code
+	if statusErr, ok := errors.AsType[*statusError](err); ok {
+		return statusErr.code
 	}
 	return 0
 }

@@ -22,10 +22,10 @@ import (
 )
 
 // eventually polls in real time, for tests that run processes.
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
 	deadline := time.Now().Add(time.Minute)
-	for !holds() {
+	for !condition() {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting until %s", what)
 		}
@@ -64,8 +64,8 @@ func (m *sshMachine) Delete(context.Context, []string) error {
 	return nil
 }
 
-// instanceKind returns the instance executor's kind. The agent that it installs is a script that runs this program.
-func (m *sshMachine) instanceKind() kind {
+// instanceBackend returns the instance executor's backend. The agent that it installs is a script that runs this program.
+func (m *sshMachine) instanceBackend() backend {
 	m.t.Helper()
 	self, err := os.Executable()
 	must(m.t, err)
@@ -75,13 +75,13 @@ func (m *sshMachine) instanceKind() kind {
 	connector, err := newConnector(&m.runner.Autoscaler, m)
 	must(m.t, err)
 	findAgent := func(context.Context, string, string) (string, error) { return program, nil }
-	return onMachine{runner: m.runner, ssh: connector, findAgent: findAgent}
+	return instanceBackend{runner: m.runner, ssh: connector, findAgent: findAgent}
 }
 
 // startManager returns once the manager has logged that text.
-func (m *sshMachine) startManager(kind kind, logged string) *testManager {
+func (m *sshMachine) startManager(backend backend, logged string) *testManager {
 	m.t.Helper()
-	manager := startManagerOf(m.t, executor.Settings{Runner: m.runner, Owner: "runner"}, m, kind)
+	manager := startManagerOf(m.t, executor.Settings{Runner: m.runner, Owner: "runner"}, m, backend)
 	eventually(m.t, "the log has "+logged, func() bool { return strings.Contains(manager.output.String(), logged) })
 	return manager
 }
@@ -98,9 +98,9 @@ func TestAMachineIsPreparedOnceForAllManagers(t *testing.T) {
 		must(t, err)
 		return info
 	}
-	machine.startManager(machine.instanceKind(), "Machine found")
+	machine.startManager(machine.instanceBackend(), "Machine found")
 	first := installedAgent()
-	machine.startManager(machine.instanceKind(), "Machine found")
+	machine.startManager(machine.instanceBackend(), "Machine found")
 	if !os.SameFile(first, installedAgent()) {
 		t.Error("the agent was copied again")
 	}
@@ -112,21 +112,21 @@ func TestAMachineIsPreparedOnceForAllManagers(t *testing.T) {
 func TestAMachineWhoseReadyCommandFailsGetsNoJob(t *testing.T) {
 	t.Parallel()
 	machine := newSSHMachine(t, sshtest.Options{}, `instance_ready_command = "echo no disk; exit 3"`)
-	machine.startManager(machine.instanceKind(), `instance_ready_command failed: exit status 3: \"no disk\"`).expectNoRoom()
+	machine.startManager(machine.instanceBackend(), `instance_ready_command failed: exit status 3: \"no disk\"`).expectNoRoom()
 }
 
 func TestAMachineWithGitLabRunnersCheckoutsGetsNoJob(t *testing.T) {
 	t.Parallel()
 	machine := newSSHMachine(t, sshtest.Options{})
 	must(t, os.MkdirAll(filepath.Join(machine.Home, "builds", gitlab.ShortToken(machine.runner.Token)), 0o700))
-	machine.startManager(machine.instanceKind(), "Machine is left alone").expectNoRoom()
+	machine.startManager(machine.instanceBackend(), "Machine is left alone").expectNoRoom()
 }
 
 func TestAJobIsPlannedForItsMachinesHomeAndOutlivesALostConnection(t *testing.T) {
 	t.Parallel()
 	machine := newSSHMachine(t, sshtest.Options{})
 	machine.runner.CacheDir = "/var/cache/../ci"
-	m := machine.startManager(machine.instanceKind(), "Machine found")
+	m := machine.startManager(machine.instanceBackend(), "Machine found")
 	j := newJob(t, 1, m.reserve())
 	var site job.Site
 	j.order.Replan = func(given job.Site) error {
@@ -147,8 +147,8 @@ func TestAJobIsPlannedForItsMachinesHomeAndOutlivesALostConnection(t *testing.T)
 	must(t, j.placement.Remove(t.Context()))
 }
 
-// lossyKind is the instance executor on a fake cloud. The connection breaks at the first request to start a job.
-type lossyKind struct {
+// lossyBackend is the instance executor on a fake cloud. The connection breaks at the first request to start a job.
+type lossyBackend struct {
 	*fakeCloud
 	runner *config.Runner
 	// delivers means that the request arrives, and only its reply is lost.
@@ -156,39 +156,39 @@ type lossyKind struct {
 	lost     atomic.Bool
 }
 
-func (k *lossyKind) hostFor(m *machine) host {
-	bare := &bareHost{onMachine: onMachine{runner: k.runner}, machine: m}
-	bare.home.Store(new("/home/ci"))
-	return lossyHost{host: k.fakeCloud.hostFor(m), bare: bare, kind: k}
+func (b *lossyBackend) newHost(m *machine) host {
+	instance := &instanceHost{instanceBackend: instanceBackend{runner: b.runner}, machine: m}
+	instance.home.Store(new("/home/ci"))
+	return lossyHost{host: b.fakeCloud.newHost(m), instance: instance, backend: b}
 }
 
 type lossyHost struct {
 	host
-	bare *bareHost
-	kind *lossyKind
+	instance *instanceHost
+	backend  *lossyBackend
 }
 
 func (h lossyHost) place(ctx context.Context, order executor.Order) (executor.Placement, error) {
-	return h.bare.place(ctx, order)
+	return h.instance.place(ctx, order)
 }
 
 func (h lossyHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
 	conn, err := h.host.connect(ctx)
-	return &lossyConn{ReadWriteCloser: conn, kind: h.kind}, err
+	return &lossyConn{ReadWriteCloser: conn, backend: h.backend}, err
 }
 
 type lossyConn struct {
 	io.ReadWriteCloser
-	kind   *lossyKind
-	broken atomic.Bool
+	backend *lossyBackend
+	broken  atomic.Bool
 }
 
 func (c *lossyConn) Write(request []byte) (int, error) {
-	if !bytes.Contains(request, []byte(`"Op":"start"`)) || c.kind.lost.Swap(true) {
+	if !bytes.Contains(request, []byte(`"Op":"start"`)) || c.backend.lost.Swap(true) {
 		return c.ReadWriteCloser.Write(request)
 	}
 	c.broken.Store(true)
-	if c.kind.delivers {
+	if c.backend.delivers {
 		return c.ReadWriteCloser.Write(request)
 	}
 	return len(request), c.Close()
@@ -210,8 +210,8 @@ func TestAJobRunsOnceWhetherItsStartOrTheReplyIsLost(t *testing.T) {
 		inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
 			cloud.add(faults{})
 			runner := parseRunner(t, keepIdle)
-			kind := &lossyKind{fakeCloud: cloud, runner: runner, delivers: delivers}
-			m := startManagerOf(t, executor.Settings{Runner: runner, Owner: "runner"}, cloud, kind)
+			backend := &lossyBackend{fakeCloud: cloud, runner: runner, delivers: delivers}
+			m := startManagerOf(t, executor.Settings{Runner: runner, Owner: "runner"}, cloud, backend)
 			j := m.run(1)
 			if outcome := j.await(); !outcome.Reported || agents.starts(1) != 1 {
 				t.Errorf("it started %d times, and ended with %+v", agents.starts(1), outcome)

@@ -16,30 +16,32 @@ import (
 	"github.com/berth-ci/berth/internal/sshlink"
 )
 
-// inDocker is the Docker executor on each machine's daemon, which it reaches through ssh, or else at the address that store knows.
-type inDocker struct {
+// dockerBackend runs jobs with the Docker executor, on each machine's daemon.
+type dockerBackend struct {
 	settings executor.Settings
 	template *jobspec.Template
-	ssh      *connector
-	store    *dockermachine.Provider
+	// For docker-autoscaler, ssh reaches the daemons. For docker+machine, store knows their addresses. The other is nil.
+	ssh   *connector
+	store *dockermachine.Provider
 }
 
-func (k inDocker) Site() job.Site { return k.template.Site() }
+func (b dockerBackend) Site() job.Site { return b.template.Site() }
 
-func (k inDocker) Review(plan *job.Plan) error {
-	return k.template.For(k.settings.Owner, plan).Review()
+func (b dockerBackend) Review(plan *job.Plan) error {
+	return b.template.For(b.settings.Owner, plan).Review()
 }
 
-func (k inDocker) hostFor(m *machine) host {
-	h := &dockerHost{inDocker: k, machine: m}
-	if k.ssh != nil {
-		h.link = k.ssh.link(m)
+func (b dockerBackend) newHost(m *machine) host {
+	h := &dockerHost{dockerBackend: b, machine: m}
+	if b.ssh != nil {
+		h.link = b.ssh.newLink(m)
 	}
 	return h
 }
 
+// dockerHost implements host for one machine's Docker daemon.
 type dockerHost struct {
-	inDocker
+	dockerBackend
 	machine *machine
 	link    *sshlink.Link
 	// daemon is set before the machine is first ready, and outlasts its connections.
@@ -54,13 +56,14 @@ func (h *dockerHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
 		}
 		h.daemon.Store(daemon)
 	}
-	line, err := h.daemon.Load().StartKeeper(ctx)
+	conn, err := h.daemon.Load().StartKeeper(ctx)
 	if err != nil && h.store != nil {
 		h.store.Probe(ctx, h.machine.id)
 	}
-	return line, err
+	return conn, err
 }
 
+// open returns a Docker executor for the machine's daemon.
 func (h *dockerHost) open(ctx context.Context) (*docker.Executor, error) {
 	runner := *h.settings.Runner // a copy, since each machine has its own daemon
 	settings := h.settings
@@ -78,14 +81,14 @@ func (h *dockerHost) open(ctx context.Context) (*docker.Executor, error) {
 		return docker.OpenOn(ctx, settings, machine)
 	}
 
-	if err := h.ssh.makeReady(ctx, h.link); err != nil {
+	if err := h.ssh.runReadyCommand(ctx, h.link); err != nil {
 		return nil, err
 	}
 	socket := socketPath(runner.Docker.Host)
 	runner.Docker.Host = "unix://" + socket
 	machine.Dial = func(ctx context.Context) (net.Conn, error) {
-		if h.machine.present.Err() != nil {
-			return nil, context.Cause(h.machine.present)
+		if h.machine.lifetime.Err() != nil {
+			return nil, context.Cause(h.machine.lifetime)
 		}
 		return h.link.DialDocker(ctx, socket)
 	}
@@ -100,25 +103,26 @@ func socketPath(host string) string {
 	return "/var/run/docker.sock"
 }
 
-// hangUp ends the calls that wait on a connection which has died without a word.
-func (h *dockerHost) hangUp() {
+// disconnect ends the calls that wait on a connection which has broken without being closed.
+func (h *dockerHost) disconnect() {
 	if h.link != nil {
-		h.link.Drop()
+		h.link.Disconnect()
 	}
 	if daemon := h.daemon.Load(); daemon != nil {
 		daemon.HangUp()
 	}
 }
 
+// close closes the Docker executor. If the machine has gone it disconnects first, so that this waits for no reply.
 func (h *dockerHost) close() {
 	daemon := h.daemon.Load()
-	if errors.Is(context.Cause(h.machine.present), errGone) {
-		h.hangUp()
+	if errors.Is(context.Cause(h.machine.lifetime), errGone) {
+		h.disconnect()
 	}
 	if daemon != nil {
 		daemon.Close()
 	}
-	h.hangUp()
+	h.disconnect()
 }
 
 func (h *dockerHost) place(ctx context.Context, order executor.Order) (executor.Placement, error) {
@@ -129,10 +133,10 @@ func (h *dockerHost) adopt(ctx context.Context) []executor.Placement {
 	return h.daemon.Load().Adopt(ctx)
 }
 
-func (h *dockerHost) holds(ctx context.Context, id int64) (bool, error) {
+func (h *dockerHost) hasJob(ctx context.Context, id int64) (bool, error) {
 	return h.daemon.Load().Holds(ctx, id)
 }
 
-func (h *dockerHost) servesGitLabRunner(ctx context.Context, ever bool) (bool, error) {
+func (h *dockerHost) usedByGitLabRunner(ctx context.Context, ever bool) (bool, error) {
 	return h.daemon.Load().ServesGitLabRunner(ctx, ever)
 }

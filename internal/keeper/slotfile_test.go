@@ -12,32 +12,32 @@ import (
 	"testing"
 )
 
-// connect runs a keeper on the books in dir, behind a login script that talks. leave returns once that keeper has gone.
-func connect(t *testing.T, dir string, hello Hello) (_ *Session, leave func(), err error) {
+// connect runs a host agent on the ledger in dir, behind a login script that prints. disconnect returns once that agent has exited.
+func connect(t *testing.T, dir string, hello Hello) (_ *Session, disconnect func(), err error) {
 	t.Helper()
 	ours, theirs := net.Pipe()
-	var serving sync.WaitGroup
-	serving.Go(func() {
+	var untilExit sync.WaitGroup
+	untilExit.Go(func() {
 		defer theirs.Close()
 		_, _ = io.WriteString(theirs, "{\"welcome\": true}\nLast login: never")
 		_ = Serve(t.Context(), dir, theirs, theirs) // the session reports it
 	})
 	session, _, err := Open(t.Context(), ours, hello, func(*Session, State) {})
-	leave = func() {
+	disconnect = func() {
 		_ = ours.Close()
-		serving.Wait()
+		untilExit.Wait()
 	}
-	t.Cleanup(leave)
-	return session, leave, err
+	t.Cleanup(disconnect)
+	return session, disconnect, err
 }
 
 func mustConnect(t *testing.T, dir, manager string) (*Session, func()) {
 	t.Helper()
-	session, leave, err := connect(t, dir, Hello{Owner: "runner", Manager: manager, Capacity: 2, MaxUses: 3})
+	session, disconnect, err := connect(t, dir, Hello{Owner: "runner", Manager: manager, Capacity: 2, MaxUses: 3})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return session, leave
+	return session, disconnect
 }
 
 func expect(t *testing.T, session *Session, op Op, job int64, want error) State {
@@ -49,7 +49,7 @@ func expect(t *testing.T, session *Session, op Op, job int64, want error) State 
 	return report.State
 }
 
-func TestOfManyManagersOneBooksASingleUseMachineOrRetiresIt(t *testing.T) {
+func TestOfManyManagersOneUsesASingleUseMachineOrRetiresIt(t *testing.T) {
 	for range 20 {
 		dir := t.TempDir()
 		var (
@@ -61,47 +61,47 @@ func TestOfManyManagersOneBooksASingleUseMachineOrRetiresIt(t *testing.T) {
 				session, _, err := connect(t, dir, Hello{Owner: "runner", Manager: fmt.Sprint(i), Capacity: 1, MaxUses: 1})
 				if err != nil {
 					t.Error(err)
-				} else if _, err := session.Call(t.Context(), Request{Op: []Op{Book, Retire}[i%2], Slot: Slot{Job: int64(1 + i)}}); err == nil {
+				} else if _, err := session.Call(t.Context(), Request{Op: []Op{OpAssign, OpRetire}[i%2], Slot: Slot{Job: int64(1 + i)}}); err == nil {
 					won[i%2].Add(1)
 				}
 			})
 		}
 		managers.Wait()
 		if won[0].Load()+min(won[1].Load(), 1) != 1 {
-			t.Fatalf("%d booked it, and %d retired it", won[0].Load(), won[1].Load())
+			t.Fatalf("%d used it, and %d retired it", won[0].Load(), won[1].Load())
 		}
 	}
 }
 
 func TestAManagersDeathFreesItsReservationsButNotItsJobs(t *testing.T) {
 	dir := t.TempDir()
-	first, leave := mustConnect(t, dir, "first")
+	first, disconnect := mustConnect(t, dir, "first")
 	second, _ := mustConnect(t, dir, "second")
-	expect(t, first, Book, 1, nil)
-	expect(t, first, Reserve, 0, nil)
-	expect(t, second, Reserve, 0, ErrRefused)
-	expect(t, second, Release, 1, ErrRefused)
-	leave()
-	expect(t, second, Retire, 0, ErrRefused)
-	expect(t, second, Book, 2, nil)
-	expect(t, second, Take, 1, nil)
-	expect(t, second, Release, 1, nil)
-	expect(t, second, Release, 2, nil)
-	expect(t, second, Reserve, 0, nil)
-	expect(t, second, Reserve, 0, ErrRefused) // that would be its fourth use
-	expect(t, second, Release, 0, nil)
-	expect(t, second, Retire, 0, nil)
-	expect(t, second, Book, 3, ErrRefused)
+	expect(t, first, OpAssign, 1, nil)
+	expect(t, first, OpReserve, 0, nil)
+	expect(t, second, OpReserve, 0, ErrRefused)
+	expect(t, second, OpRelease, 1, ErrRefused)
+	disconnect()
+	expect(t, second, OpRetire, 0, ErrRefused)
+	expect(t, second, OpAssign, 2, nil)
+	expect(t, second, OpTakeOver, 1, nil)
+	expect(t, second, OpRelease, 1, nil)
+	expect(t, second, OpRelease, 2, nil)
+	expect(t, second, OpReserve, 0, nil)
+	expect(t, second, OpReserve, 0, ErrRefused) // that would be its fourth use
+	expect(t, second, OpRelease, 0, nil)
+	expect(t, second, OpRetire, 0, nil)
+	expect(t, second, OpAssign, 3, ErrRefused)
 }
 
-func TestAManagerThatConnectsAgainEndsItsOldKeeper(t *testing.T) {
+func TestAManagerThatConnectsAgainEndsItsOldHostAgent(t *testing.T) {
 	dir := t.TempDir()
 	old, _ := mustConnect(t, dir, "manager")
-	expect(t, old, Book, 1, nil)
-	expect(t, old, Reserve, 0, nil)
+	expect(t, old, OpAssign, 1, nil)
+	expect(t, old, OpReserve, 0, nil)
 	again, _ := mustConnect(t, dir, "manager")
-	<-old.Ended.Done()
-	if state := expect(t, again, Ping, 0, nil); len(state.Slots) != 1 || state.SlotOf(1).Manager != "manager" {
+	<-old.Lifetime.Done()
+	if state := expect(t, again, OpPing, 0, nil); len(state.Slots) != 1 || state.SlotOf(1).Manager != "manager" {
 		t.Errorf("got %+v", state)
 	}
 }
@@ -118,7 +118,7 @@ func TestAStoredLedgerOpens(t *testing.T) {
 		t.Errorf("another runner got %v", err)
 	}
 	session, _ := mustConnect(t, dir, "manager")
-	if state := expect(t, session, Ping, 0, nil); state.Uses != 2 || state.SlotOf(7).Seat.Number != 3 || state.SlotOf(7).Until.Year() != 2030 {
+	if state := expect(t, session, OpPing, 0, nil); state.Uses != 2 || state.SlotOf(7).Seat.Number != 3 || state.SlotOf(7).Until.Year() != 2030 {
 		t.Errorf("got %+v", state)
 	}
 }

@@ -71,8 +71,8 @@ func logIn(t *testing.T, settings config.Connector, provider pool.Provider, inst
 	t.Helper()
 	connector, err := newConnector(&config.Autoscaler{Connector: settings}, provider)
 	must(t, err)
-	link := connector.link(&machine{e: &Executor{}, status: &pool.Machine{Instance: instance}})
-	defer link.Drop()
+	link := connector.newLink(&machine{e: &Executor{}, status: &pool.Machine{Instance: instance}})
+	defer link.Disconnect()
 	_, err = link.Run(t.Context(), "true", nil)
 	return err
 }
@@ -142,7 +142,7 @@ func TestAMachinesDockerDaemonIsReachedThroughSSH(t *testing.T) {
 	machine.runner.Executor = config.ExecutorAutoscaler
 	machine.runner.Docker.Host = "unix://" + socket
 	machine.runner.Autoscaler.PluginConfig.Program = providerProgram(t, "[]")
-	_, kind, err := assemble(t.Context(), executor.Settings{Runner: machine.runner, Owner: "runner"})
+	_, backend, err := openProviderAndBackend(t.Context(), executor.Settings{Runner: machine.runner, Owner: "runner"})
 	must(t, err)
-	machine.startManager(kind, "it is release 19.03.15, and Berth needs 20.10 or later").expectNoRoom()
+	machine.startManager(backend, "it is release 19.03.15, and Berth needs 20.10 or later").expectNoRoom()
 }

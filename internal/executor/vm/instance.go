@@ -22,20 +22,21 @@ import (
 	"github.com/berth-ci/berth/internal/sshlink"
 )
 
-// onMachine is the instance executor: the shell executor on each machine, worked by its keeper.
-type onMachine struct {
+// instanceBackend runs jobs on each machine itself, through its host agent.
+type instanceBackend struct {
 	runner *config.Runner
 	ssh    *connector
 	// findAgent returns the path of the agent's program for a platform.
 	findAgent func(ctx context.Context, system, architecture string) (string, error)
 }
 
-// Site is a guess until the job has its machine, where the plan is made again.
-func (k onMachine) Site() job.Site {
-	return k.siteIn("/home/" + k.runner.Autoscaler.Connector.Username)
+// Site guesses the job's folders. The plan is made again once the job has a machine, whose home folder is known.
+func (b instanceBackend) Site() job.Site {
+	return b.siteIn("/home/" + b.runner.Autoscaler.Connector.Username)
 }
 
-func (k onMachine) siteIn(home string) job.Site {
+// siteIn returns the job's folders for a user with that home folder.
+func (b instanceBackend) siteIn(home string) job.Site {
 	resolve := func(dir string) string {
 		if path.IsAbs(dir) {
 			return path.Clean(dir)
@@ -43,29 +44,31 @@ func (k onMachine) siteIn(home string) job.Site {
 		return path.Join(home, dir)
 	}
 	return job.Site{
-		BuildsDir:    resolve(cmp.Or(k.runner.BuildsDir, "builds")),
-		CacheDir:     resolve(cmp.Or(k.runner.CacheDir, "cache")),
-		CommonFolder: k.runner.Instance.UseCommonBuildDir,
+		BuildsDir:    resolve(cmp.Or(b.runner.BuildsDir, "builds")),
+		CacheDir:     resolve(cmp.Or(b.runner.CacheDir, "cache")),
+		CommonFolder: b.runner.Instance.UseCommonBuildDir,
 	}
 }
 
-func (onMachine) Review(*job.Plan) error { return nil }
+func (instanceBackend) Review(*job.Plan) error { return nil }
 
-func (k onMachine) hostFor(m *machine) host {
-	return &bareHost{onMachine: k, machine: m, link: k.ssh.link(m)}
+func (b instanceBackend) newHost(m *machine) host {
+	return &instanceHost{instanceBackend: b, machine: m, link: b.ssh.newLink(m)}
 }
 
-type bareHost struct {
-	onMachine
+// instanceHost implements host for one machine that is reached by SSH.
+type instanceHost struct {
+	instanceBackend
 	machine *machine
 	link    *sshlink.Link
 	home    atomic.Pointer[string]
 }
 
+// architectures maps what `uname -m` prints to Go's names.
 var architectures = map[string]string{"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
 
-func (h *bareHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
-	if err := h.ssh.makeReady(ctx, h.link); err != nil {
+func (h *instanceHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
+	if err := h.ssh.runReadyCommand(ctx, h.link); err != nil {
 		return nil, err
 	}
 	facts, err := h.inspect(ctx)
@@ -88,7 +91,7 @@ func (h *bareHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
 type hostFacts struct{ system, architecture, home string }
 
 // inspect asks the machine for its facts.
-func (h *bareHost) inspect(ctx context.Context) (hostFacts, error) {
+func (h *instanceHost) inspect(ctx context.Context) (hostFacts, error) {
 	output, err := h.link.Run(ctx, `echo "$(uname -s) $(uname -m) $HOME"`, nil)
 	if err != nil {
 		return hostFacts{}, err
@@ -104,8 +107,9 @@ func (h *bareHost) inspect(ctx context.Context) (hostFacts, error) {
 	}, nil
 }
 
-// install returns the program's path on the machine. That is named after its content, so managers of two releases do not disturb each other.
-func (h *bareHost) install(ctx context.Context, program string) (string, error) {
+// install copies the agent's program to the machine unless it is there, and returns its path there.
+// The path has a hash of the content, so that managers of two releases do not disturb each other.
+func (h *instanceHost) install(ctx context.Context, program string) (string, error) {
 	file, err := os.Open(program)
 	if err != nil {
 		return "", err
@@ -132,10 +136,10 @@ func (h *bareHost) install(ctx context.Context, program string) (string, error) 
 	return agent, err
 }
 
-func (h *bareHost) hangUp() { h.link.Drop() }
-func (h *bareHost) close()  { h.link.Drop() }
+func (h *instanceHost) disconnect() { h.link.Disconnect() }
+func (h *instanceHost) close()      { h.link.Disconnect() }
 
-func (h *bareHost) place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+func (h *instanceHost) place(ctx context.Context, order executor.Order) (executor.Placement, error) {
 	if err := order.Replan(h.siteIn(*h.home.Load())); err != nil {
 		return nil, err
 	}
@@ -143,40 +147,41 @@ func (h *bareHost) place(ctx context.Context, order executor.Order) (executor.Pl
 	if err != nil {
 		return nil, err
 	}
-	session, _ := h.machine.view()
-	if session == nil || session.Ended.Err() != nil {
-		return nil, keeper.ErrHungUp
+	session, _ := h.machine.snapshot()
+	if session == nil || session.Lifetime.Err() != nil {
+		return nil, keeper.ErrDisconnected
 	}
-	// It is not cut short by ctx, since the job might then run with nobody to stop it.
-	_, err = session.Call(context.WithoutCancel(ctx), keeper.Request{Op: keeper.Start, Plan: plan})
-	if err != nil && !errors.Is(err, keeper.ErrHungUp) {
+	// The call is not cut short by ctx, since the job might then run with nobody to stop it.
+	_, err = session.Call(context.WithoutCancel(ctx), keeper.Request{Op: keeper.OpStart, Plan: plan})
+	if err != nil && !errors.Is(err, keeper.ErrDisconnected) {
 		return nil, err
 	}
-	return &bareJob{machine: h.machine, record: order.Plan.Record, unconfirmed: err != nil}, nil
+	return &instanceJob{machine: h.machine, record: order.Plan.Record, startReplyLost: err != nil}, nil
 }
 
-func (h *bareHost) adopt(ctx context.Context) (adopted []executor.Placement) {
+func (h *instanceHost) adopt(ctx context.Context) (adopted []executor.Placement) {
 	m := h.machine
-	// A job that is tracked now may be removed before the answer is read.
+	// The jobs that are tracked now are noted first, since one may be removed before the reply is read.
 	m.e.mu.Lock()
 	ours := maps.Clone(m.e.tracked)
 	m.e.mu.Unlock()
-	report, _ := m.call(ctx, keeper.Request{Op: keeper.Adopt}) // or the next time
+	report, _ := m.call(ctx, keeper.Request{Op: keeper.OpAdopt}) // after an error, the next Adopt tries again
 	m.e.mu.Lock()
 	defer m.e.mu.Unlock()
 	for _, record := range report.Records {
 		if !ours[record.ID] && !m.e.tracked[record.ID] {
-			adopted = append(adopted, &bareJob{machine: m, record: record})
+			adopted = append(adopted, &instanceJob{machine: m, record: record})
 		}
 	}
 	return adopted
 }
 
-func (*bareHost) holds(context.Context, int64) (bool, error) { return false, nil }
+// hasJob is always false, since the host agent itself keeps the slot of a job that has a record.
+func (*instanceHost) hasJob(context.Context, int64) (bool, error) { return false, nil }
 
-// servesGitLabRunner goes by the folder of this token's checkouts, which tells only until Berth has had a job there.
-func (h *bareHost) servesGitLabRunner(ctx context.Context, ever bool) (bool, error) {
-	if _, state := h.machine.view(); !ever && state.Uses > 0 {
+// usedByGitLabRunner looks for the folder of this token's checkouts. That tells only until Berth has had a job on the machine.
+func (h *instanceHost) usedByGitLabRunner(ctx context.Context, ever bool) (bool, error) {
+	if _, state := h.machine.snapshot(); !ever && state.Uses > 0 {
 		return false, nil
 	}
 	builds := path.Join(h.siteIn(*h.home.Load()).BuildsDir, gitlab.ShortToken(h.runner.Token))

@@ -1,0 +1,89 @@
+package vm
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/keeper"
+)
+
+// assignSlot gives a job a slot, and returns the machine. It uses the job's reservation, or else waits for any slot.
+func (e *Executor) assignSlot(ctx context.Context, order executor.Order) (*machine, error) {
+	slot := keeper.SlotFor(order.Plan.Record)
+	held, _ := order.Reservation.(*reservation)
+	if held != nil && held.useFor(slot) {
+		return held.machine, nil
+	}
+	// The job counts as waiting before its reservation goes, so that no other request takes its room.
+	e.update(func() { e.waiting++ })
+	defer e.update(func() { e.waiting-- })
+	if held != nil {
+		held.Release()
+	}
+	return e.waitForSlot(ctx, order, slot)
+}
+
+// useFor turns a reserved slot into that job's. It returns false if the reservation has no slot, or no longer.
+func (r *reservation) useFor(slot keeper.Slot) (used bool) {
+	if r.machine == nil {
+		return false
+	}
+	r.once.Do(func() {
+		used = assign(r.session, keeper.Request{Op: keeper.OpAssign, Slot: slot, Reserved: true})
+	})
+	return used
+}
+
+// waitForSlot gives the job the first slot that is free, within instance_acquire_timeout.
+func (e *Executor) waitForSlot(ctx context.Context, order executor.Order, slot keeper.Slot) (*machine, error) {
+	timeout := time.Duration(e.settings.InstanceAcquireTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	began := time.Now()
+	sayWaiting := sync.OnceFunc(func() { order.Say(fmt.Sprintf("Waiting up to %s for a machine...", timeout)) })
+	for {
+		e.mu.Lock()
+		available := e.availableMachinesLocked()
+		changed := e.changed
+		lastErr := e.lastErr
+		failedSince := e.lastErrAt.After(began)
+		e.mu.Unlock()
+
+		for _, m := range available {
+			session, _ := m.snapshot()
+			if session != nil && assign(session, keeper.Request{Op: keeper.OpAssign, Slot: slot}) {
+				return m, nil
+			}
+		}
+		if failedSince && order.Move() {
+			return nil, noRoomFailure("no machine is available: %v", lastErr)
+		}
+		sayWaiting()
+		select {
+		case <-changed:
+		case <-time.After(maxDecisionInterval):
+		case <-ctx.Done():
+			failure := noRoomFailure("no machine was ready for the job within %s (instance_acquire_timeout)", timeout)
+			if lastErr != nil {
+				failure.Message += ". The pool's last error: " + lastErr.Error()
+			}
+			return nil, failure
+		}
+	}
+}
+
+// assign makes an OpAssign request, and reports whether it was granted.
+// It waits for as long as the session lasts. If the reply is lost, Adopt frees the slot later.
+func assign(session *keeper.Session, request keeper.Request) bool {
+	_, err := session.Call(context.Background(), request)
+	return err == nil
+}
+
+func noRoomFailure(format string, args ...any) *job.Failure {
+	return job.Failf(gitlab.SystemFailure, format, args...).Because(job.CauseNoRoom)
+}
