@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"sync"
 	"time"
 
@@ -23,6 +24,8 @@ type Clusters struct {
 	capacity *capacityMetrics
 	events   *eventReader
 	warnings *warnings
+	// transport replaces the network in tests. Otherwise it is nil.
+	transport http.RoundTripper
 
 	mu        sync.Mutex
 	throttles map[string]*throttle // by host
@@ -96,6 +99,7 @@ func (c *Clusters) dial(where address) (*client, error) {
 		return nil, err
 	}
 	restConfig.WarningHandler = c.warnings
+	restConfig.Transport = c.transport
 	client, err := newClient(restConfig, where.namespace, c.throttle(restConfig.Host), c.requests)
 	if err != nil {
 		return nil, fmt.Errorf("cluster %s: %w", restConfig.Host, err)
