@@ -46,7 +46,7 @@ var (
 	listPods     = Call{"list", "", "pods", runningJobs, "at the start, and when a watch cannot resume"}
 	watchPods    = Call{"watch", "", "pods", runningJobs, "one for each namespace; under a quota, a second for the pods that are not Berth's"}
 	getPod       = Call{"get", "", "pods", runningJobs, "after the reply to a create was lost"}
-	getSecret    = Call{"get", "", "secrets", runningJobs, "to adopt a job, and when another manager's job loses its pod"}
+	getSecret    = Call{"get", "", "secrets", runningJobs, "to adopt a job, when another manager's job loses its pod, and after the reply to a create was lost"}
 
 	createLease = Call{"create", coordination, "leases", handover, "at the start, for each runner entry; under a quota, one for all claims"}
 	patchLease  = Call{"patch", coordination, "leases", handover, "every 10 s for each runner entry; to take over a manager's jobs; twice for each job request while quota is scarce"}

@@ -142,10 +142,16 @@ func (p *placement) submit(ctx context.Context, objects jobpod.Objects) (*corev1
 		return nil, err
 	}
 	var created corev1.Pod
+	podCreation := &creation{
+		writer: writer,
+		create: request{call: createPod, body: pod, into: &created},
+		reader: p.client,
+		get:    request{call: getPod, name: p.name, into: &created},
+	}
 	err = p.insist(ctx, func() error {
-		err := writer.do(ctx, request{call: createPod, body: pod, into: &created})
+		err := podCreation.try(ctx)
 		if apierrors.IsAlreadyExists(err) { // an earlier try, whose reply was lost
-			err = p.client.do(ctx, request{call: getPod, name: p.name, into: &created})
+			err = p.client.do(ctx, podCreation.get)
 		}
 		return p.noteQuota(err)
 	})
@@ -158,16 +164,46 @@ func (p *placement) submit(ctx context.Context, objects jobpod.Objects) (*corev1
 		}
 	}
 	p.unarmed = false
-	owned := []request{{call: createSecret, body: jobpod.Secret(&created, objects.SecretData)}}
-	if objects.DisruptionBudget {
-		owned = append(owned, request{call: createBudget, body: jobpod.DisruptionBudget(&created)})
+	secretCreation := &creation{
+		writer: writer,
+		create: request{call: createSecret, body: jobpod.Secret(&created, objects.SecretData)},
+		reader: p.client,
+		get:    request{call: getSecret, name: p.name},
 	}
-	for _, creation := range owned {
-		if err := p.insist(ctx, func() error { return writer.do(ctx, creation) }); err != nil && !apierrors.IsAlreadyExists(err) {
+	owned := []func() error{func() error { return secretCreation.try(ctx) }}
+	if objects.DisruptionBudget {
+		owned = append(owned, func() error { return writer.do(ctx, request{call: createBudget, body: jobpod.DisruptionBudget(&created)}) })
+	}
+	for _, create := range owned {
+		if err := p.insist(ctx, create); err != nil && !apierrors.IsAlreadyExists(err) {
 			return nil, err
 		}
 	}
 	return &created, nil
+}
+
+// creation is the tries at creating one object.
+type creation struct {
+	writer, reader *client
+	create, get    request
+	// mayExist is true once a try has ended without a clear refusal.
+	mayExist bool
+}
+
+// try sends the create once. If a quota refuses it, and an earlier try may have worked, it looks for the object:
+// admission comes before the check of the name, so the object itself may be what has filled the quota.
+func (c *creation) try(ctx context.Context) error {
+	err := c.writer.do(ctx, c.create)
+	switch {
+	case err == nil:
+	case transient(err):
+		c.mayExist = true
+	case c.mayExist && quotaIsFull(err):
+		if c.reader.do(ctx, c.get) == nil {
+			return nil
+		}
+	}
+	return err
 }
 
 // enter gets a view of the pod's namespace, making that first if need be. It returns the client that creates the job's objects:

@@ -34,6 +34,21 @@ func TestAJobRunsOnceThoughAReplyIsLost(t *testing.T) {
 	}
 }
 
+// Admission comes before the check of the name, so the second create meets a quota that the first has filled.
+func TestAJobRunsThoughTheReplyIsLostForTheObjectThatFillsAQuota(t *testing.T) {
+	for _, resource := range []corev1.ResourceName{corev1.ResourcePods, corev1.ResourceSecrets} {
+		t.Run(resource.String(), func(t *testing.T) {
+			inCluster(t, func(t *testing.T, c *fakeCluster) {
+				c.setQuota(resource, "1")
+				m := c.startManager()
+				m.api.Inject(kubefake.Fault{Request: "create " + resource.String(), Times: 1, LoseReply: true})
+				c.complete(m.runReserved(1))
+				wantEqual(t, "the job's log", m.jobLog.String(), "")
+			})
+		})
+	}
+}
+
 func TestNoJobIsAskedForWhileTheServerTurnsAPodAway(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *fakeCluster) {
 		m := c.startManager()
