@@ -82,7 +82,8 @@ func (a *Account) Reserve(v View, unit Size) (*Hold, *Claim, *Shortage) {
 // for Admit: a job that kept what it had could deadlock with another. A hold that was released waits too.
 func (a *Account) Resize(v View, hold *Hold, size Size) bool {
 	if !a.Has(hold) {
-		hold.state, a.holds = waiting, append(a.holds, hold)
+		hold.state = waiting
+		a.holds = append(a.holds, hold)
 	}
 	if hold.state != granted || !v.Quotas.Within(size, hold.size) {
 		hold.state = waiting
@@ -144,7 +145,11 @@ func (a *Account) Tidy(v View) *Claim {
 	if !claim.standing {
 		a.standing = nil
 	}
-	if claim.Share.sameClaims(published) || !listed && len(v.Quotas.Limiting(claim.Share.Held.Plus(claim.Share.Waiting...)...)) == 0 {
+	if claim.Share.sameClaims(published) {
+		return nil
+	}
+	needed := claim.Share.Held.Plus(claim.Share.Waiting...)
+	if !listed && len(v.Quotas.Limiting(needed...)) == 0 {
 		return nil
 	}
 	return claim
@@ -152,7 +157,8 @@ func (a *Account) Tidy(v View) *Claim {
 
 // Published says that a claim was written.
 func (a *Account) Published(claim *Claim) {
-	if a.standing = nil; claim.standing {
+	a.standing = nil
+	if claim.standing {
 		a.standing = claim.Share.Held
 	}
 }
@@ -161,7 +167,10 @@ func (a *Account) Published(claim *Claim) {
 func (a *Account) Withdraw(hold *Hold) { hold.state = waiting }
 
 // Created says that the hold's job has all its objects, and that its pod was stored at that version.
-func (a *Account) Created(hold *Hold, version uint64) { hold.state, hold.version = created, version }
+func (a *Account) Created(hold *Hold, version uint64) {
+	hold.state = created
+	hold.version = version
+}
 
 // Release gives back a hold that has no pod.
 func (a *Account) Release(hold *Hold) {
@@ -177,7 +186,10 @@ func (a *Account) Has(hold *Hold) bool { return slices.Contains(a.holds, hold) }
 func (a *Account) NoteIdle() { a.idle++ }
 
 // Rest says that the entry asks for no more jobs, so that it needs only what it holds.
-func (a *Account) Rest() { a.unit, a.standing = Size{}, nil }
+func (a *Account) Rest() {
+	a.unit = Size{}
+	a.standing = nil
+}
 
 // Scarce reports whether the last reservation needed a claim of its own.
 func (a *Account) Scarce(v View) bool { return a.standing == nil && len(v.Quotas.Limiting(a.unit)) > 0 }
@@ -203,13 +215,13 @@ func (a *Account) drop(hold *Hold) {
 
 // catchUp forgets the holds whose pods the view counts, and a standing claim that others have taken for a dead manager's.
 func (a *Account) catchUp(v View) {
-	a.holds = slices.DeleteFunc(a.holds, func(hold *Hold) bool {
-		seen := hold.state == created && hold.version <= v.Version
-		if seen {
+	seen := func(hold *Hold) bool { return hold.state == created && hold.version <= v.Version }
+	for _, hold := range a.holds {
+		if seen(hold) {
 			a.fence = max(a.fence, hold.version)
 		}
-		return seen
-	})
+	}
+	a.holds = slices.DeleteFunc(a.holds, seen)
 	if !v.Shares[a.name].Held.equal(a.standing) {
 		a.standing = nil
 	}
@@ -236,7 +248,8 @@ func (a *Account) load(state holdState) (load Load) {
 func (a *Account) sharesOfOthers(v View) (others demand) {
 	for name, share := range v.Shares {
 		if name != a.name {
-			others.held, others.waiting = others.held.Plus(share.Held...), others.waiting.Plus(share.Waiting...)
+			others.held = others.held.Plus(share.Held...)
+			others.waiting = others.waiting.Plus(share.Waiting...)
 		}
 	}
 	return others
@@ -244,20 +257,26 @@ func (a *Account) sharesOfOthers(v View) (others demand) {
 
 func (a *Account) demand(v View) demand {
 	others := a.sharesOfOthers(v)
-	return demand{unseen: a.load(created), held: others.held.Plus(a.load(granted)...), waiting: others.waiting.Plus(a.load(waiting)...)}
+	return demand{
+		unseen:  a.load(created),
+		held:    others.held.Plus(a.load(granted)...),
+		waiting: others.waiting.Plus(a.load(waiting)...),
+	}
 }
 
 // claim returns the share that covers the holds. A standing claim only grows, so that jobs of mixed sizes cost no writes.
 func (a *Account) claim(v View, mayStand bool) *Claim {
 	held := a.load(granted).Plus(a.load(created)...)
 	share := Share{Most: Load{a.unit.Times(a.most)}.atLeast(held), Held: held, Waiting: a.load(waiting), Idle: a.idle}
-	most, margin := share.Most.atLeast(a.standing), takeStanding
+	most := share.Most.atLeast(a.standing)
+	margin := takeStanding
 	if a.standing != nil {
 		margin = keepStanding
 	}
 	standing := mayStand && a.plentiful(v, most.Plus(share.Waiting...), margin)
 	if standing {
-		share.Most, share.Held = most, most
+		share.Most = most
+		share.Held = most
 	}
 	return &Claim{Share: share, Fence: a.fence, standing: standing}
 }

@@ -23,7 +23,9 @@ func newNamespace(t *testing.T, hard, used int) *namespace {
 }
 
 func (n *namespace) setUsed(used int) {
-	n.used, n.Quotas, n.Pods = used, quotaOf(n.hard, used), Load{units(used)}
+	n.used = used
+	n.Quotas = quotaOf(n.hard, used)
+	n.Pods = Load{units(used)}
 	n.Version++
 }
 
@@ -38,14 +40,16 @@ func (n *namespace) publish(a *Account, claim *Claim) {
 func (n *namespace) reserve(a *Account, size int, want Reason) *Hold {
 	n.t.Helper()
 	hold, claim, short := a.Reserve(n.View, units(size))
-	if n.publish(a, claim); short == nil && want != "" || short != nil && short.Reason != want {
+	n.publish(a, claim)
+	if short == nil && want != "" || short != nil && short.Reason != want {
 		n.t.Fatalf("%s got %+v, want %q", a.name, short, want)
 	}
 	return hold
 }
 
 func TestPlentyOfRoomCostsOneWriteInAll(t *testing.T) {
-	n, a := newNamespace(t, 1000, 0), NewAccount("a", 2)
+	n := newNamespace(t, 1000, 0)
+	a := NewAccount("a", 2)
 	for size := range 50 {
 		hold := n.reserve(a, 2, "")
 		if !a.Resize(n.View, hold, units(1+size%3)) {
@@ -62,7 +66,9 @@ func TestPlentyOfRoomCostsOneWriteInAll(t *testing.T) {
 }
 
 func TestAnIdleEntryGivesUpItsStandingClaimBeforeRoomRunsOut(t *testing.T) {
-	n, idle, busy := newNamespace(t, 30, 0), NewAccount("idle", 1), NewAccount("busy", 1)
+	n := newNamespace(t, 30, 0)
+	idle := NewAccount("idle", 1)
+	busy := NewAccount("busy", 1)
 	idle.Release(n.reserve(idle, 1, ""))
 	for n.used < 30 {
 		hold := n.reserve(busy, 1, "")
@@ -74,7 +80,8 @@ func TestAnIdleEntryGivesUpItsStandingClaimBeforeRoomRunsOut(t *testing.T) {
 }
 
 func TestAPodCountsOnceFromItsCreationUntilItIsSeen(t *testing.T) {
-	n, a := newNamespace(t, 3, 1), NewAccount("a", 4)
+	n := newNamespace(t, 3, 1)
+	a := NewAccount("a", 4)
 	a.Created(n.reserve(a, 1, ""), n.Version+1)
 	for _, step := range []func(){func() {}, func() { n.Quotas = quotaOf(3, 2) }, func() { n.setUsed(2) }, func() { n.Quotas = quotaOf(3, 1) }} {
 		step()
@@ -85,7 +92,9 @@ func TestAPodCountsOnceFromItsCreationUntilItIsSeen(t *testing.T) {
 }
 
 func TestNewJobsDoNotOvertakeOneThatWaits(t *testing.T) {
-	n, a, b := newNamespace(t, 5, 3), NewAccount("a", 1), NewAccount("b", 1)
+	n := newNamespace(t, 5, 3)
+	a := NewAccount("a", 1)
+	b := NewAccount("b", 1)
 	large := n.reserve(a, 1, "")
 	if a.Resize(n.View, large, units(4)) {
 		t.Fatal("the job fits a smaller reservation")
@@ -101,7 +110,8 @@ func TestNewJobsDoNotOvertakeOneThatWaits(t *testing.T) {
 	}
 	n.setUsed(1)
 	claim, short := a.Admit(n.View, large)
-	if n.publish(a, claim); short != nil {
+	n.publish(a, claim)
+	if short != nil {
 		t.Fatal(short)
 	}
 	n.reserve(b, 1, Reserved)

@@ -22,7 +22,8 @@ type ManagerPod struct {
 
 // NewManagerPod is false for a pod that is no Deployment's, has ended or is being deleted.
 func NewManagerPod(pod *corev1.Pod) (ManagerPod, bool) {
-	owner, revision := metav1.GetControllerOf(pod), pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+	owner := metav1.GetControllerOf(pod)
+	revision := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 	if owner == nil || owner.Kind != "ReplicaSet" || revision == "" || !isActive(pod) {
 		return ManagerPod{}, false
 	}

@@ -23,9 +23,14 @@ func replica(deployment, revision string, size int) *corev1.Pod {
 }
 
 func TestHeadroomIsWhatARolloutHasYetToAdd(t *testing.T) {
-	old, next := replica("ci", "old", 1), replica("ci", "new", 1)
-	leaving, evicted, bare := old.DeepCopy(), old.DeepCopy(), old.DeepCopy()
-	leaving.DeletionTimestamp, evicted.Status.Phase, bare.OwnerReferences = &metav1.Time{}, corev1.PodFailed, nil
+	old := replica("ci", "old", 1)
+	next := replica("ci", "new", 1)
+	leaving := old.DeepCopy()
+	evicted := old.DeepCopy()
+	bare := old.DeepCopy()
+	leaving.DeletionTimestamp = &metav1.Time{}
+	evicted.Status.Phase = corev1.PodFailed
+	bare.OwnerReferences = nil
 	for name, c := range map[string]struct {
 		pods []*corev1.Pod
 		want int64
@@ -59,8 +64,10 @@ func TestABacklogLeavesTheHeadroomFree(t *testing.T) {
 		"another workload has most": {hard: 100, others: 97, headroom: 2, job: 3, wantJobs: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n, a := newNamespace(t, c.hard, c.others), NewAccount("a", 1)
-			n.OtherPods, n.Headroom = Load{units(c.others)}, Load{units(c.headroom)}
+			n := newNamespace(t, c.hard, c.others)
+			a := NewAccount("a", 1)
+			n.OtherPods = Load{units(c.others)}
+			n.Headroom = Load{units(c.headroom)}
 			if fit, _ := n.Fit(units(c.job), units(c.job)); fit != c.wantJobs {
 				t.Errorf("%d jobs are said to fit", fit)
 			}
@@ -75,8 +82,10 @@ func TestABacklogLeavesTheHeadroomFree(t *testing.T) {
 }
 
 func TestAJobThatIsLargerThanItsReservationLeavesTheHeadroomFree(t *testing.T) {
-	n, a := newNamespace(t, 10, 6), NewAccount("a", 1)
-	n.OtherPods, n.Headroom = Load{units(2)}, Load{units(2)}
+	n := newNamespace(t, 10, 6)
+	a := NewAccount("a", 1)
+	n.OtherPods = Load{units(2)}
+	n.Headroom = Load{units(2)}
 	hold := n.reserve(a, 1, "")
 	a.Resize(n.View, hold, units(3))
 	if _, short := a.Admit(n.View, hold); short == nil || !strings.HasSuffix(short.Error(), "is short by 1, with 2 kept free for a rollout of the managers") {

@@ -12,7 +12,8 @@ func TestPausePodsLeaveRoomForTheJobsThatReplaceThem(t *testing.T) {
 	pods := func(count string) corev1.ResourceList {
 		return corev1.ResourceList{corev1.ResourcePods: resource.MustParse(count)}
 	}
-	pause, job := SizeOf(&corev1.Pod{}), SizeOf(&corev1.Pod{Spec: corev1.PodSpec{ActiveDeadlineSeconds: new(int64(60))}})
+	pause := SizeOf(&corev1.Pod{})
+	job := SizeOf(&corev1.Pod{Spec: corev1.PodSpec{ActiveDeadlineSeconds: new(int64(60))}})
 	for name, c := range map[string]struct {
 		hard, used string
 		scopes     []corev1.ResourceQuotaScope

@@ -56,7 +56,8 @@ func inScope(scope corev1.ScopedResourceSelectorRequirement, traits Traits) bool
 		case corev1.ScopeSelectorOpExists, corev1.ScopeSelectorOpDoesNotExist:
 			return has == (scope.Operator == corev1.ScopeSelectorOpExists)
 		default:
-			return (has && slices.Contains(scope.Values, traits.PriorityClass)) == (scope.Operator == corev1.ScopeSelectorOpIn)
+			listed := has && slices.Contains(scope.Values, traits.PriorityClass)
+			return listed == (scope.Operator == corev1.ScopeSelectorOpIn)
 		}
 	}
 	return false // the other scopes are not for pods
@@ -132,7 +133,9 @@ func (all Quotas) Within(size, reserved Size) bool {
 // reservation although it would do for a usual job. It is empty if there is none.
 func (all Quotas) Stranded(reserved, usual Size) string {
 	for _, limit := range all.Limiting(reserved) {
-		if idle, hard := difference(limit.Of(reserved), limit.Of(usual)), limit.Hard(); exceeds(times(idle, 4), hard) {
+		idle := difference(limit.Of(reserved), limit.Of(usual))
+		hard := limit.Hard()
+		if exceeds(times(idle, 4), hard) {
 			return fmt.Sprintf("%s of the %s of %s in quota %s", &idle, &hard, limit.Resource, limit.Quota())
 		}
 	}

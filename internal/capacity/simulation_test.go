@@ -26,7 +26,8 @@ type history[T any] struct {
 }
 
 func (h *history[T]) add(now int, state T) {
-	h.states, h.times = append(h.states, state), append(h.times, now)
+	h.states = append(h.states, state)
+	h.times = append(h.times, now)
 }
 func (h *history[T]) latest() T { return h.states[len(h.states)-1] }
 
@@ -148,7 +149,8 @@ func (w *world) step() {
 	position := w.random.IntN(len(w.managers))
 	m := w.managers[position]
 	v := w.view(m)
-	switch roll := w.random.IntN(1000); {
+	roll := w.random.IntN(1000)
+	switch {
 	case roll == 0:
 		w.dead[m.name] = w.now + 400
 		w.managers[position] = w.newManager()
@@ -174,7 +176,8 @@ func (w *world) ask(m *manager, v View) {
 	switch {
 	case short != nil:
 	case w.publish(m, v, claim):
-		if m.jobs = append(m.jobs, &simulatedJob{hold: hold}); claim == nil {
+		m.jobs = append(m.jobs, &simulatedJob{hold: hold})
+		if claim == nil {
 			w.unclaimed++
 		}
 	default:
@@ -187,7 +190,8 @@ func (w *world) carryOn(m *manager, v View, job *simulatedJob) {
 	case job.size == 0 && w.random.IntN(10) == 0: // an empty answer
 		m.Release(job.hold)
 	case job.size == 0:
-		if job.size = 1 + w.random.IntN(w.unit); w.random.IntN(15) == 0 {
+		job.size = 1 + w.random.IntN(w.unit)
+		if w.random.IntN(15) == 0 {
 			job.size = 2 * w.unit
 			w.oversized++
 		}
@@ -195,13 +199,15 @@ func (w *world) carryOn(m *manager, v View, job *simulatedJob) {
 		return
 	case job.waiting:
 		claim, short := m.Admit(v, job.hold)
-		if job.waiting = short != nil || !w.publish(m, v, claim); job.waiting {
+		job.waiting = short != nil || !w.publish(m, v, claim)
+		if job.waiting {
 			m.Withdraw(job.hold)
 		}
 		return
 	default:
 		w.changePods(job.size)
-		w.running, w.started = append(w.running, job.size), w.started+1
+		w.running = append(w.running, job.size)
+		w.started = w.started + 1
 		m.Created(job.hold, uint64(len(w.pods.states)-1))
 	}
 	m.jobs = slices.DeleteFunc(m.jobs, func(other *simulatedJob) bool { return other == job })
@@ -225,7 +231,8 @@ func (w *world) promised() int {
 func (w *world) run() (overshoot bool) {
 	for range 8000 {
 		w.step()
-		if w.peak = max(w.peak, w.promised()); w.peak > w.hard {
+		w.peak = max(w.peak, w.promised())
+		if w.peak > w.hard {
 			return true
 		}
 	}
@@ -243,7 +250,10 @@ func TestManagersNeverPromiseMoreThanTheQuota(t *testing.T) {
 		if w.peak > w.hard-w.unit {
 			filled++
 		}
-		started, oversized, unclaimed, crashes = started+w.started, oversized+w.oversized, unclaimed+w.unclaimed, crashes+len(w.dead)
+		started = started + w.started
+		oversized = oversized + w.oversized
+		unclaimed = unclaimed + w.unclaimed
+		crashes = crashes + len(w.dead)
 	}
 	t.Logf("%d jobs, %d oversized and %d under a standing claim; %d crashes; %d of %d quotas were filled", started, oversized, unclaimed, crashes, filled, seeds)
 	if started < 50*seeds || oversized < seeds || unclaimed < seeds || filled < seeds*3/4 {
@@ -254,7 +264,8 @@ func TestManagersNeverPromiseMoreThanTheQuota(t *testing.T) {
 func TestTheSimulationCatchesAProtocolWithoutItsFence(t *testing.T) {
 	for seed := range uint64(24) {
 		w := newWorld(seed)
-		if w.ignoreFence = true; w.run() {
+		w.ignoreFence = true
+		if w.run() {
 			return
 		}
 	}

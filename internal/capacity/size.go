@@ -81,8 +81,10 @@ func isActive(pod *corev1.Pod) bool {
 
 func traitsOf(spec *corev1.PodSpec) Traits {
 	return Traits{
-		PriorityClass: spec.PriorityClassName, Terminating: spec.ActiveDeadlineSeconds != nil,
-		BestEffort: isBestEffort(spec), CrossNamespaceAffinity: crossesNamespaces(spec.Affinity),
+		PriorityClass:          spec.PriorityClassName,
+		Terminating:            spec.ActiveDeadlineSeconds != nil,
+		BestEffort:             isBestEffort(spec),
+		CrossNamespaceAffinity: crossesNamespaces(spec.Affinity),
 	}
 }
 
@@ -151,7 +153,8 @@ func (l Load) combine(sizes []Size, operation func(a, b resource.Quantity) resou
 	for _, size := range sizes {
 		i := slices.IndexFunc(l, func(own Size) bool { return own.Traits == size.Traits })
 		if i < 0 {
-			i, l = len(l), append(l, Size{Traits: size.Traits})
+			i = len(l)
+			l = append(l, Size{Traits: size.Traits})
 		}
 		l[i].Amounts = combine(l[i].Amounts, size.Amounts, operation)
 	}

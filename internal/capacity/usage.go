@@ -28,8 +28,12 @@ func (v View) Usage(reserved, usual Size) []Usage {
 	for _, limit := range v.Quotas.Limiting(reserved) {
 		room := v.Room(limit)
 		usage := Usage{
-			Limit: limit, Used: difference(limit.Hard(), room), Free: larger(room, resource.Quantity{}),
-			Headroom: v.HeadroomOf(limit, reserved), Reservation: limit.Of(reserved), Usual: limit.Of(usual),
+			Limit:       limit,
+			Used:        difference(limit.Hard(), room),
+			Free:        larger(room, resource.Quantity{}),
+			Headroom:    v.HeadroomOf(limit, reserved),
+			Reservation: limit.Of(reserved),
+			Usual:       limit.Of(usual),
 		}
 		usage.Fit = v.fitUnder(limit, reserved, usual)
 		for _, share := range v.Shares {

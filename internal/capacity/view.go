@@ -56,7 +56,8 @@ func (v View) roomFor(job Size, limit Limit, unseen Load) resource.Quantity {
 
 // Fit returns how many more jobs of the usual size would be taken, if each first needs that reservation. It is false with no limit.
 func (v View) Fit(reserved, usual Size) (int, bool) {
-	limits, fit := v.Quotas.Limiting(reserved), math.MaxInt
+	limits := v.Quotas.Limiting(reserved)
+	fit := math.MaxInt
 	for _, limit := range limits {
 		fit = min(fit, v.fitUnder(limit, reserved, usual))
 	}
@@ -125,7 +126,9 @@ type Shortage struct {
 func (s *Shortage) Shortfall() resource.Quantity { return difference(s.Need, s.Room) }
 
 func (s *Shortage) Error() string {
-	need, hard, short := s.Need, s.Limit.Hard(), s.Shortfall()
+	need := s.Need
+	hard := s.Limit.Hard()
+	short := s.Shortfall()
 	switch s.Reason {
 	case Behind:
 		return "pods that were just created are not in view yet"
@@ -150,9 +153,15 @@ func (v View) shortage(size Size, others demand) *Shortage {
 	for _, step := range []struct {
 		reason Reason
 		taken  Load
-	}{{Full, nil}, {Reserved, others.held}, {Queued, others.held.Plus(others.waiting...)}} {
+	}{
+		{Full, nil},
+		{Reserved, others.held},
+		{Queued, others.held.Plus(others.waiting...)},
+	} {
 		for _, limit := range limits {
-			if need, room := limit.Of(size), difference(v.roomFor(size, limit, others.unseen), limit.Of(step.taken...)); exceeds(need, room) {
+			need := limit.Of(size)
+			room := difference(v.roomFor(size, limit, others.unseen), limit.Of(step.taken...))
+			if exceeds(need, room) {
 				return &Shortage{Reason: step.reason, Limit: limit, Need: need, Room: room, Headroom: v.HeadroomOf(limit, size)}
 			}
 		}

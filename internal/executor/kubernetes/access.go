@@ -28,7 +28,13 @@ func (c *client) refused(ctx context.Context, features ...*Feature) (refusals, e
 		}
 		question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: attributes}}
 		group.Go(func() error {
-			return retryWhileThrottled(ctx, func() error { return c.do(ctx, request{call: reviewAccess, body: question, into: &reviews[i]}) })
+			return retryWhileThrottled(ctx, func() error {
+				return c.do(ctx, request{
+					call: reviewAccess,
+					body: question,
+					into: &reviews[i],
+				})
+			})
 		})
 	}
 	if err := group.Wait(); err != nil {

@@ -106,10 +106,12 @@ func (e *Executor) inherit(ctx context.Context, pods []*podState, load int, now 
 				err = e.view.client.remove(ctx, deleteLease, name, lease.uid, 0)
 			}
 		case !all.lives(lease.holder, now, trustSilence):
-			if vacant[name] = since(e.orphans.vacantSince, name, now); now.Sub(vacant[name]) < hesitation {
+			vacant[name] = since(e.orphans.vacantSince, name, now)
+			if now.Sub(vacant[name]) < hesitation {
 				break
 			}
-			if err = e.view.client.setHolder(ctx, name, e.manager, lease.version); err == nil {
+			err = e.view.client.setHolder(ctx, name, e.manager, lease.version)
+			if err == nil {
 				lease.holder = e.manager
 				all[name] = lease
 			}
@@ -152,7 +154,9 @@ var errBadRecord = errors.New("the job's Secret holds no record")
 // placementOf returns all of a placement that the pod alone tells.
 func (e *Executor) placementOf(pod *podState) *placement {
 	p := &placement{executor: e, podKey: pod.podKey, uid: pod.uid, ownNamespace: pod.ownNamespace, since: pod.created}
-	p.view, p.client, p.leave = e.view, e.view.client.in(pod.namespace), func() {}
+	p.view = e.view
+	p.client = e.view.client.in(pod.namespace)
+	p.leave = func() {}
 	p.attempt, _ = strconv.Atoi(pod.name[strings.LastIndexByte(pod.name, '-')+1:])
 	return p
 }
@@ -171,7 +175,8 @@ func (e *Executor) recall(ctx context.Context, pod *podState) (*placement, error
 	p.record = record
 	if !pod.everStarted && pod.phase == corev1.PodPending {
 		if plan, err := job.DecodePlan(bytes.NewReader(secret.Data[jobpod.PlanKey])); err == nil { // another release's job is not placed again
-			p.plan, plan.PullSecret = plan, secret.Data[corev1.DockerConfigJsonKey]
+			p.plan = plan
+			plan.PullSecret = secret.Data[corev1.DockerConfigJsonKey]
 		}
 	}
 	return p, nil
@@ -195,7 +200,8 @@ func (e *Executor) rescue(pod *podState) {
 			return
 		}
 		last := *pod
-		last.gone, last.goneUnseen = true, true
+		last.gone = true
+		last.goneUnseen = true
 		p.tracker = &tracker{pod: &last}
 		e.orphans.mu.Lock()
 		defer e.orphans.mu.Unlock()

@@ -62,7 +62,8 @@ func (v *view) openBooks(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	if len(refused) > 0 {
-		b.opened, b.mayNotRead = true, true
+		b.opened = true
+		b.mayNotRead = true
 		v.log.Warn("Missing RBAC: " + refused.describe(heedingQuotas))
 		return false, nil
 	}
@@ -80,11 +81,23 @@ func (v *view) openBooks(ctx context.Context) (bool, error) {
 func (b *books) follower(c *client, list, watch Call, selector string, empty runtime.Object,
 	replace func([]runtime.Object), change func(runtime.Object, bool),
 ) *follower {
-	f := &follower{client: c, list: list, watch: watch, selector: selector, newList: empty.DeepCopyObject, replace: replace, change: change}
+	f := &follower{
+		client:   c,
+		list:     list,
+		watch:    watch,
+		selector: selector,
+		newList:  empty.DeepCopyObject,
+		replace:  replace,
+		change:   change,
+	}
 	f.health = func(err error) {
-		defer b.edit()()
-		if b.troubles[f] = err; err == nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		defer b.notifyLocked()
+		if err == nil {
 			delete(b.troubles, f)
+		} else {
+			b.troubles[f] = err
 		}
 	}
 	return f
@@ -94,14 +107,10 @@ func (b *books) otherPodsFollower(c *client) *follower {
 	return b.follower(c, listPods, watchPods, "!"+jobpod.OwnerLabel, &corev1.PodList{}, b.replaceOtherPods, b.changeOtherPod)
 }
 
-// edit locks the books until the function that it returns is called, which wakes all who wait for a change.
-func (b *books) edit() (done func()) {
-	b.mu.Lock()
-	return func() {
-		close(b.changed)
-		b.changed = make(chan struct{})
-		b.mu.Unlock()
-	}
+// notifyLocked wakes all who wait for a change.
+func (b *books) notifyLocked() {
+	close(b.changed)
+	b.changed = make(chan struct{})
 }
 
 func (b *books) stale() error {
@@ -123,12 +132,16 @@ func quotasOf(objects []runtime.Object) (quotas capacity.Quotas) {
 }
 
 func (b *books) replaceQuotas(objects []runtime.Object) {
-	defer b.edit()()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer b.notifyLocked()
 	b.setQuotas(quotasOf(objects))
 }
 
 func (b *books) changeQuota(object runtime.Object, deleted bool) {
-	defer b.edit()()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer b.notifyLocked()
 	for _, quota := range quotasOf([]runtime.Object{object}) {
 		quotas := slices.DeleteFunc(slices.Clone(b.quotas), func(other capacity.Quota) bool { return other.Name == quota.Name })
 		if !deleted {
@@ -148,17 +161,23 @@ func (b *books) setQuotas(quotas capacity.Quotas) {
 }
 
 func (b *books) replaceOtherPods(objects []runtime.Object) {
-	defer b.edit()()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer b.notifyLocked()
 	b.pods = b.pods.Minus(b.otherLoad...)
-	b.otherPods, b.managerPods = map[string]capacity.Size{}, capacity.ManagerPods{}
-	b.otherLoad, b.headroom = nil, nil
+	b.otherPods = map[string]capacity.Size{}
+	b.managerPods = capacity.ManagerPods{}
+	b.otherLoad = nil
+	b.headroom = nil
 	for _, object := range objects {
 		b.setOtherPod(object, false)
 	}
 }
 
 func (b *books) changeOtherPod(object runtime.Object, deleted bool) {
-	defer b.edit()()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer b.notifyLocked()
 	b.setOtherPod(object, deleted)
 }
 
@@ -168,7 +187,8 @@ func (b *books) setOtherPod(object runtime.Object, deleted bool) {
 		return
 	}
 	before := b.otherPods[pod.Name]
-	if delete(b.otherPods, pod.Name); !deleted {
+	delete(b.otherPods, pod.Name)
+	if !deleted {
 		b.otherPods[pod.Name] = capacity.SizeOf(pod)
 	}
 	b.pods = b.pods.Minus(before).Plus(b.otherPods[pod.Name])
@@ -199,7 +219,9 @@ func (b *books) resizeJobPod(before, after capacity.Size) {
 }
 
 func (b *books) advance(version string) {
-	defer b.edit()()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer b.notifyLocked()
 	b.version = parseVersion(version)
 }
 
@@ -220,10 +242,19 @@ func (v *view) statement() statement {
 	b := v.books
 	b.mu.Lock()
 	s := statement{
-		View:   capacity.View{Quotas: b.quotas, Pods: b.pods, Version: b.version, Shares: maps.Clone(b.ledger.shares), Fence: b.ledger.currentFence()},
-		ledger: b.ledger, additions: b.additions, changed: b.changed,
+		View: capacity.View{
+			Quotas:  b.quotas,
+			Pods:    b.pods,
+			Version: b.version,
+			Shares:  maps.Clone(b.ledger.shares),
+			Fence:   b.ledger.currentFence(),
+		},
+		ledger:    b.ledger,
+		additions: b.additions,
+		changed:   b.changed,
 	}
-	s.OtherPods, s.Headroom = b.otherLoad, b.headroom
+	s.OtherPods = b.otherLoad
+	s.Headroom = b.headroom
 	if len(b.quotas) > 0 && b.otherPods == nil {
 		s.incomplete = errNotListed
 	}

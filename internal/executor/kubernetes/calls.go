@@ -18,9 +18,13 @@ var (
 		Without: "a job that outlives its manager is not counted against concurrent, and is cleared up only 30 s after it ends; " +
 			"and each manager counts only its own claims on quota, so several may take the same last slot",
 	}
-	heedingQuotas     = &Feature{Name: "Heeding quotas", Without: "jobs are taken whether or not a quota has room for them"}
-	warmNodes         = &Feature{Name: "Pause pods", Key: "autoscaler"}
-	pauseClass        = &Feature{Name: "Creating the pause pods' class", Key: "autoscaler", Without: "the PriorityClass must exist already"}
+	heedingQuotas = &Feature{Name: "Heeding quotas", Without: "jobs are taken whether or not a quota has room for them"}
+	warmNodes     = &Feature{Name: "Pause pods", Key: "autoscaler"}
+	pauseClass    = &Feature{
+		Name:    "Creating the pause pods' class",
+		Key:     "autoscaler",
+		Without: "the PriorityClass must exist already",
+	}
 	stuckPods         = &Feature{Name: "Explaining stuck pods", Without: "a job's log cannot say which volume or sandbox held its pod up"}
 	serviceNotices    = &Feature{Name: "Explaining dead services", Without: "only the manager's log says that a service has died, and a job waits for its port until poll_timeout"}
 	serviceLogs       = &Feature{Name: "Showing services' logs", Without: "CI_DEBUG_SERVICES is ignored, and a container that ends early with 0 is reported without its last lines"}

@@ -61,12 +61,19 @@ func newClient(config *rest.Config, namespace string, throttle *throttle, reques
 	if err != nil {
 		return nil, err
 	}
-	c := &client{host: config.Host, namespace: namespace, groups: map[string]*rest.RESTClient{}, throttle: throttle, requests: requests}
+	c := &client{
+		host:      config.Host,
+		namespace: namespace,
+		groups:    map[string]*rest.RESTClient{},
+		throttle:  throttle,
+		requests:  requests,
+	}
 	for _, group := range []*schema.GroupVersion{
 		&corev1.SchemeGroupVersion, &coordinationv1.SchemeGroupVersion, &policyv1.SchemeGroupVersion, &authorizationv1.SchemeGroupVersion,
 		&appsv1.SchemeGroupVersion, &schedulingv1.SchemeGroupVersion,
 	} {
-		config.GroupVersion, config.APIPath = group, "/apis"
+		config.GroupVersion = group
+		config.APIPath = "/apis"
 		if group.Group == "" {
 			config.APIPath = "/api"
 		}
@@ -96,8 +103,12 @@ type request struct {
 }
 
 var methods = map[string]string{
-	"create": http.MethodPost, "delete": http.MethodDelete, "patch": http.MethodPatch,
-	"get": http.MethodGet, "list": http.MethodGet, "watch": http.MethodGet,
+	"create": http.MethodPost,
+	"delete": http.MethodDelete,
+	"patch":  http.MethodPatch,
+	"get":    http.MethodGet,
+	"list":   http.MethodGet,
+	"watch":  http.MethodGet,
 }
 
 func (c *client) prepare(ctx context.Context, r request) (*rest.Request, error) {
@@ -135,7 +146,8 @@ func (c *client) do(ctx context.Context, r request) error {
 	defer cancel()
 	var code int
 	result := prepared.Do(ctx).StatusCode(&code)
-	if err = result.Error(); err == nil && r.into != nil {
+	err = result.Error()
+	if err == nil && r.into != nil {
 		err = result.Into(r.into)
 	}
 	return c.account(r, code, err)
@@ -207,7 +219,8 @@ func annotationPatch(version string, annotations map[string]*string) []byte {
 			Annotations     map[string]*string `json:"annotations"`
 		} `json:"metadata"`
 	}
-	patch.Metadata.ResourceVersion, patch.Metadata.Annotations = version, annotations
+	patch.Metadata.ResourceVersion = version
+	patch.Metadata.Annotations = annotations
 	encoded, _ := json.Marshal(patch)
 	return encoded
 }

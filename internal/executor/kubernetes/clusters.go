@@ -45,9 +45,13 @@ func NewClusters(log *slog.Logger, metrics prometheus.Registerer) *Clusters {
 	}, []string{"verb", "resource", "code"})
 	metrics.MustRegister(requests)
 	return &Clusters{
-		log: log, requests: requests, capacity: newCapacityMetrics(metrics), events: newEventReader(),
+		log:       log,
+		requests:  requests,
+		capacity:  newCapacityMetrics(metrics),
+		events:    newEventReader(),
 		warnings:  &warnings{log: log, seen: map[string]bool{}},
-		throttles: map[string]*throttle{}, shared: map[address]*sharedView{},
+		throttles: map[string]*throttle{},
+		shared:    map[address]*sharedView{},
 	}
 }
 
@@ -66,7 +70,8 @@ func (c *Clusters) view(ctx context.Context, where address) (*view, func(), erro
 	release := sync.OnceFunc(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if shared.users--; shared.users > 0 {
+		shared.users--
+		if shared.users > 0 {
 			return
 		}
 		delete(c.shared, where)

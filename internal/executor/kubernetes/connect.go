@@ -34,8 +34,15 @@ const (
 
 func addressOf(settings *config.Kubernetes) address {
 	where := address{
-		host: settings.Host, caFile: settings.CAFile, certFile: settings.CertFile, keyFile: settings.KeyFile, bearerToken: settings.BearerToken,
-		kubeconfig: settings.Kubeconfig, context: settings.Context, namespace: settings.Namespace, reach: home,
+		host:        settings.Host,
+		caFile:      settings.CAFile,
+		certFile:    settings.CertFile,
+		keyFile:     settings.KeyFile,
+		bearerToken: settings.BearerToken,
+		kubeconfig:  settings.Kubeconfig,
+		context:     settings.Context,
+		namespace:   settings.Namespace,
+		reach:       home,
 	}
 	if settings.NamespacePerJob || settings.NamespaceOverwriteAllowed != "" {
 		where.reach = roaming
@@ -45,9 +52,12 @@ func addressOf(settings *config.Kubernetes) address {
 
 // visiting returns the address of a job's namespace, with the job's own token in place of all other credentials if it has one.
 func (a address) visiting(namespace, token string) address {
-	a.namespace, a.reach = namespace, visit
+	a.namespace = namespace
+	a.reach = visit
 	if token != "" {
-		a.bearerToken, a.certFile, a.keyFile = token, "", ""
+		a.bearerToken = token
+		a.certFile = ""
+		a.keyFile = ""
 	}
 	return a
 }
@@ -55,7 +65,8 @@ func (a address) visiting(namespace, token string) address {
 func (a address) restConfig() (*rest.Config, error) {
 	if a.host != "" {
 		return &rest.Config{
-			Host: a.host, BearerToken: a.bearerToken,
+			Host:            a.host,
+			BearerToken:     a.bearerToken,
 			TLSClientConfig: rest.TLSClientConfig{CAFile: a.caFile, CertFile: a.certFile, KeyFile: a.keyFile},
 		}, nil
 	}
@@ -72,7 +83,8 @@ func (a address) restConfig() (*rest.Config, error) {
 	}
 	if found.BearerTokenFile != "" { // by itself, client-go would go on with a void token for up to a minute
 		found.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedFileTokenSource(found.BearerTokenFile)))
-		found.BearerToken, found.BearerTokenFile = "", ""
+		found.BearerToken = ""
+		found.BearerTokenFile = ""
 	}
 	return found, nil
 }

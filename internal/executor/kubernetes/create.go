@@ -26,14 +26,16 @@ const ownNamespaceLabel = "berth-ci.github.io/own-namespace"
 // Nothing can run before both exist. After an error, the placement must still be removed.
 func (p *placement) create(ctx context.Context) error {
 	e := p.executor
-	p.attempt, p.unarmed = p.attempt+1, true
+	p.attempt = p.attempt + 1
+	p.unarmed = true
 	identity := jobpod.Identity{Name: jobpod.Name(e.owner, p.record.ID, p.attempt), Owner: e.owner, Manager: e.manager}
 	objects, err := e.template.Build(p.plan, identity, time.Now())
 	if err != nil {
 		return err
 	}
 	p.saidWaiting = false
-	room, pod := p.takeRoom(objects.Pod.Namespace), shaped(objects.Pod)
+	room := p.takeRoom(objects.Pod.Namespace)
+	pod := shaped(objects.Pod)
 	if room != nil {
 		defer room.Release()
 		if err := p.awaitRoom(ctx, room, pod); err != nil {
@@ -79,8 +81,10 @@ func (p *placement) findLogins(ctx context.Context) {
 
 // takeRoom returns the reservation for the next pod, which is empty for all but the first. It is nil outside the gate's namespace.
 func (p *placement) takeRoom(namespace string) *reservation {
-	gate, room := p.executor.gate, p.room
-	if p.room = nil; gate != nil && namespace == p.executor.settings.Namespace {
+	gate := p.executor.gate
+	room := p.room
+	p.room = nil
+	if gate != nil && namespace == p.executor.settings.Namespace {
 		return cmp.Or(room, &reservation{gate: gate})
 	}
 	if room != nil {
@@ -133,8 +137,10 @@ func (p *placement) submit(ctx context.Context, objects jobpod.Objects) (*corev1
 	if err != nil {
 		return nil, err
 	}
-	p.podKey, p.uid = keyOf(pod), ""
-	if p.tracker = p.view.track(p.podKey); p.tracker == nil {
+	p.podKey = keyOf(pod)
+	p.uid = ""
+	p.tracker = p.view.track(p.podKey)
+	if p.tracker == nil {
 		return nil, job.Failf(gitlab.SystemFailure, "this manager already has a pod named %s", p.name)
 	}
 
@@ -158,7 +164,8 @@ func (p *placement) submit(ctx context.Context, objects jobpod.Objects) (*corev1
 	if err != nil {
 		return nil, err
 	}
-	if p.uid = created.UID; p.saidWaiting { // the plan has the log's first lines, which have grown
+	p.uid = created.UID
+	if p.saidWaiting { // the plan has the log's first lines, which have grown
 		if objects.SecretData, err = jobpod.SecretData(p.plan); err != nil {
 			return nil, err
 		}
@@ -172,7 +179,9 @@ func (p *placement) submit(ctx context.Context, objects jobpod.Objects) (*corev1
 	}
 	owned := []func() error{func() error { return secretCreation.try(ctx) }}
 	if objects.DisruptionBudget {
-		owned = append(owned, func() error { return writer.do(ctx, request{call: createBudget, body: jobpod.DisruptionBudget(&created)}) })
+		owned = append(owned, func() error {
+			return writer.do(ctx, request{call: createBudget, body: jobpod.DisruptionBudget(&created)})
+		})
 	}
 	for _, create := range owned {
 		if err := p.insist(ctx, create); err != nil && !apierrors.IsAlreadyExists(err) {
@@ -209,12 +218,15 @@ func (c *creation) try(ctx context.Context) error {
 // enter gets a view of the pod's namespace, making that first if need be. It returns the client that creates the job's objects:
 // a job that brings its own token gets only what that token may do.
 func (p *placement) enter(ctx context.Context, objects jobpod.Objects) (writer *client, err error) {
-	e, namespace := p.executor, objects.Pod.Namespace
+	e := p.executor
+	namespace := objects.Pod.Namespace
 	where := addressOf(e.settings).visiting(namespace, objects.BearerToken)
 	if p.view != nil {
 		p.leave()
 	}
-	p.view, p.client, p.leave = e.view, e.view.client.in(namespace), func() {}
+	p.view = e.view
+	p.client = e.view.client.in(namespace)
+	p.leave = func() {}
 	if objects.OwnNamespace && !p.ownNamespace {
 		if err := p.insist(ctx, func() error { return p.makeNamespace(ctx) }); err != nil {
 			return nil, err
@@ -225,7 +237,9 @@ func (p *placement) enter(ctx context.Context, objects jobpod.Objects) (writer *
 		err = backoff.Retry(ctx, unwell, func() error {
 			view, leave, err := e.clusters.view(ctx, where)
 			if err == nil {
-				p.view, p.client, p.leave = view, view.client, leave
+				p.view = view
+				p.client = view.client
+				p.leave = leave
 			}
 			return err
 		})
@@ -237,12 +251,14 @@ func (p *placement) enter(ctx context.Context, objects jobpod.Objects) (writer *
 }
 
 func (p *placement) makeNamespace(ctx context.Context) error {
-	name, owner := p.client.namespace, string(p.executor.owner)
+	name := p.client.namespace
+	owner := string(p.executor.owner)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{jobpod.OwnerLabel: owner}}}
 	err := p.client.do(ctx, request{call: createNamespace, body: namespace})
 	if apierrors.IsAlreadyExists(err) {
 		var found corev1.Namespace
-		if err = p.client.do(ctx, request{call: getNamespace, name: name, into: &found}); err == nil && found.Labels[jobpod.OwnerLabel] != owner {
+		err = p.client.do(ctx, request{call: getNamespace, name: name, into: &found})
+		if err == nil && found.Labels[jobpod.OwnerLabel] != owner {
 			return job.Failf(gitlab.SystemFailure, "the namespace %s exists already, and is not this runner's", name)
 		}
 	}

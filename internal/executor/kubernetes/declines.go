@@ -88,8 +88,10 @@ func (d *declines) note(reason capacity.Reason, cause error) {
 func (d *declines) relieve() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.unsureSince = (time.Time{}); d.reason != "" {
-		d.reason, d.since = "", time.Now()
+	d.unsureSince = (time.Time{})
+	if d.reason != "" {
+		d.reason = ""
+		d.since = time.Now()
 	}
 }
 

@@ -53,7 +53,8 @@ func (e *Executor) applyDefaults(ctx context.Context, writer *client, pod *corev
 	defaults, found := e.defaults.get(account, time.Now())
 	if !found {
 		var admitted corev1.Pod
-		switch err := writer.do(ctx, request{call: createPod, body: jobpod.Probe(pod), dryRun: true, into: &admitted}); {
+		err := writer.do(ctx, request{call: createPod, body: jobpod.Probe(pod), dryRun: true, into: &admitted})
+		switch {
 		case err == nil:
 			defaults = jobpod.DefaultsOf(&admitted)
 			e.defaults.put(account, defaults, time.Now())

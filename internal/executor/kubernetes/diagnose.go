@@ -54,12 +54,15 @@ func (c containerState) waitFailure() *job.Failure {
 	if !strings.Contains(c.reason, "Image") {
 		return job.Failf(gitlab.SystemFailure, "the %s container cannot be created: %s", c.name, c.message)
 	}
-	advice, cause := registry.Hopeless.Advice(), job.CauseImage
+	advice := registry.Hopeless.Advice()
+	cause := job.CauseImage
 	if c.kind == helperContainer || c.kind == initContainer {
-		advice, cause = "Check the runner's agent_image and helper_image", job.CauseRegistry
+		advice = "Check the runner's agent_image and helper_image"
+		cause = job.CauseRegistry
 	}
 	if _, hopeless := c.patience(); !hopeless {
-		advice, cause = registry.MayPass.Advice()+", or raise poll_timeout", job.CauseRegistry
+		advice = registry.MayPass.Advice() + ", or raise poll_timeout"
+		cause = job.CauseRegistry
 	}
 	return job.Failf(gitlab.ImagePullFailure, "the image %q for the %s container cannot be pulled: %s. %s", c.image, c.name, c.message, advice).Because(cause)
 }
@@ -85,7 +88,12 @@ func (c containerState) explainMemory(advice string) string {
 func (c containerState) deathFailure() *job.Failure {
 	switch {
 	case c.outOfMemory() && c.kind == buildContainer:
-		return &job.Failure{Reason: gitlab.ScriptFailure, Cause: job.CauseOutOfMemory, ExitCode: sigkill, Message: c.explainMemory(jobpod.MemoryAdvice)}
+		return &job.Failure{
+			Reason:   gitlab.ScriptFailure,
+			Cause:    job.CauseOutOfMemory,
+			ExitCode: sigkill,
+			Message:  c.explainMemory(jobpod.MemoryAdvice),
+		}
 	case c.outOfMemory():
 		advice := "Raise helper_memory_limit in the runner's [runners.kubernetes]"
 		return job.Failf(gitlab.SystemFailure, "%s", c.explainMemory(advice)).Because(job.CauseOutOfMemory)
@@ -157,13 +165,16 @@ func (p *podState) holdUp() *job.Failure {
 func (p *podState) disruptionFailure() *job.Failure {
 	var what string
 	cause := job.CauseEvicted
-	switch detail := cmp.Or(p.message, p.disruptionMessage); {
+	detail := cmp.Or(p.message, p.disruptionMessage)
+	switch {
 	case p.reason == "DeadlineExceeded":
 		return job.Failf(gitlab.ExecutionTimeout, "the job's pod ran past its deadline")
 	case p.disruption == corev1.PodReasonPreemptionByScheduler, p.reason == "Preempting":
-		what, cause = "was preempted by a pod of higher priority ("+detail+"). Raise the runner's priority_class_name", job.CausePreempted
+		what = "was preempted by a pod of higher priority (" + detail + "). Raise the runner's priority_class_name"
+		cause = job.CausePreempted
 	case p.disruption == "DeletionByTaintManager", p.disruption == "DeletionByPodGC", p.reason == "NodeLost":
-		what, cause = "lost its node "+p.node+" ("+detail+")", job.CauseNodeLost
+		what = "lost its node " + p.node + " (" + detail + ")"
+		cause = job.CauseNodeLost
 	case p.disruption == "EvictionByEvictionAPI":
 		what = "was evicted from node " + p.node + ", as happens when a node is drained"
 	case p.reason == "Evicted":
@@ -179,7 +190,8 @@ func (p *podState) disruptionFailure() *job.Failure {
 // cause explains a pod that is over and whose agent has not reported. It is not sure if a later status may say more.
 func (p *podState) cause() (_ *job.Failure, sure bool) {
 	outcome, spoke := p.agentOutcome()
-	build, helper := p.named(jobpod.BuildName), p.named(jobpod.HelperName)
+	build := p.named(jobpod.BuildName)
+	helper := p.named(jobpod.HelperName)
 	if failure := p.disruptionFailure(); failure != nil {
 		return failure, true
 	}

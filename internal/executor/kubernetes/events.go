@@ -30,9 +30,14 @@ func (r *eventReader) explain(ctx context.Context, c *client, pod *podState) str
 		return "Its events were not read, to spare the API server while many pods are stuck; the first of those jobs have the cause"
 	}
 	var events corev1.EventList
-	err := c.do(ctx, request{call: listEvents, into: &events, options: &metav1.ListOptions{
-		FieldSelector: fmt.Sprintf("involvedObject.uid=%s,type=%s", pod.uid, corev1.EventTypeWarning), Limit: 20,
-	}})
+	err := c.do(ctx, request{
+		call: listEvents,
+		into: &events,
+		options: &metav1.ListOptions{
+			FieldSelector: fmt.Sprintf("involvedObject.uid=%s,type=%s", pod.uid, corev1.EventTypeWarning),
+			Limit:         20,
+		},
+	})
 	if err != nil {
 		return "Its events could not be read: " + err.Error()
 	}

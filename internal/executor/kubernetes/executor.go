@@ -58,9 +58,14 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 		return nil, errors.New("the kubernetes executor needs agent_image in the config, or BERTH_AGENT_IMAGE")
 	}
 	e := &Executor{
-		settings: &settings.Runner.Kubernetes, owner: settings.Owner, entry: entry{settings.Runner.Label(), settings.Runner.Cell.Name},
+		settings:   &settings.Runner.Kubernetes,
+		owner:      settings.Owner,
+		entry:      entry{settings.Runner.Label(), settings.Runner.Cell.Name},
 		manager:    "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
-		agentImage: settings.AgentImage, clusters: c, log: settings.Log, held: map[*placement]error{},
+		agentImage: settings.AgentImage,
+		clusters:   c,
+		log:        settings.Log,
+		held:       map[*placement]error{},
 	}
 	e.orphans.rescued = map[*placement]time.Time{}
 	if e.template, err = jobpod.NewTemplate(settings.Runner, settings.AgentImage); err != nil {
@@ -75,7 +80,8 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 		e.releaseView()
 		return nil, e.view.client.locate(err)
 	}
-	if e.gate, err = e.openGate(ctx, settings); err == nil {
+	e.gate, err = e.openGate(ctx, settings)
+	if err == nil {
 		e.pausePods, err = e.openPausePods(ctx, settings)
 	}
 	if err != nil {
@@ -87,7 +93,8 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 
 func (e *Executor) announce(ctx context.Context) error {
 	refused, err := e.view.client.refused(ctx, askedFeatures(e.settings)...)
-	if err = cmp.Or(err, refused.fatal()); err != nil || !e.view.allows(handover) {
+	err = cmp.Or(err, refused.fatal())
+	if err != nil || !e.view.allows(handover) {
 		return err
 	}
 	if e.sign, err = startSignOfLife(ctx, e.view.client, e.owner, e.manager); err != nil {
@@ -149,8 +156,10 @@ func (e *Executor) trouble() error {
 func (e *Executor) hold(p *placement, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.held[p] = err; err == nil {
+	if err == nil {
 		delete(e.held, p)
+	} else {
+		e.held[p] = err
 	}
 }
 
@@ -178,15 +187,23 @@ func (e *Executor) Review(plan *job.Plan) error {
 // Place implements executor.Executor.
 func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
 	p := &placement{
-		executor: e, record: order.Plan.Record, plan: order.Plan, say: order.Say, move: order.Move, since: time.Now(), attempt: order.Try * attemptsPerTry,
+		executor: e,
+		record:   order.Plan.Record,
+		plan:     order.Plan,
+		say:      order.Say,
+		move:     order.Move,
+		since:    time.Now(),
+		attempt:  order.Try * attemptsPerTry,
 	}
 	p.findLogins(ctx)
 	p.room, _ = order.Reservation.(*reservation)
 	err := p.create(ctx)
-	if p.move = nil; err == nil {
+	p.move = nil
+	if err == nil {
 		return p, nil
 	}
-	if p.abandon(ctx); p.unarmed {
+	p.abandon(ctx)
+	if p.unarmed {
 		err = executor.Unstarted(err)
 	}
 	return nil, err

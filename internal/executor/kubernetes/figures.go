@@ -19,10 +19,16 @@ func quotaFigures(all []capacity.Usage) (quotas []executor.Quota) {
 	for _, usage := range all {
 		hard := usage.Limit.Hard()
 		quotas = append(quotas, executor.Quota{
-			Name: usage.Limit.Quota(), Resource: string(usage.Limit.Resource),
-			Hard: hard.String(), Used: usage.Used.String(), Free: usage.Free.String(),
-			Reservation: usage.Reservation.String(), Usual: usage.Usual.String(),
-			Headroom: unlessZero(usage.Headroom), Held: unlessZero(usage.Held), Waiting: unlessZero(usage.Waiting),
+			Name:        usage.Limit.Quota(),
+			Resource:    string(usage.Limit.Resource),
+			Hard:        hard.String(),
+			Used:        usage.Used.String(),
+			Free:        usage.Free.String(),
+			Reservation: usage.Reservation.String(),
+			Usual:       usage.Usual.String(),
+			Headroom:    unlessZero(usage.Headroom),
+			Held:        unlessZero(usage.Held),
+			Waiting:     unlessZero(usage.Waiting),
 		})
 	}
 	return quotas
@@ -34,6 +40,7 @@ func (p *placement) Size() executor.Size {
 	if pod := p.last(); pod != nil { // an adopted job has only this
 		size = size.AtLeast(pod.size.Amounts)
 	}
-	cpu, memory := size.Amounts[corev1.ResourceRequestsCPU], size.Amounts[corev1.ResourceRequestsMemory]
+	cpu := size.Amounts[corev1.ResourceRequestsCPU]
+	memory := size.Amounts[corev1.ResourceRequestsMemory]
 	return executor.Size{MilliCPU: cpu.MilliValue(), MemoryBytes: memory.Value()}
 }

@@ -57,7 +57,8 @@ func (f *follower) relist(ctx context.Context) error {
 }
 
 func (f *follower) reach(object runtime.Object) (err error) {
-	if f.version, err = meta.NewAccessor().ResourceVersion(object); err == nil && f.progress != nil {
+	f.version, err = meta.NewAccessor().ResourceVersion(object)
+	if err == nil && f.progress != nil {
 		f.progress(f.version)
 	}
 	return err
@@ -99,10 +100,16 @@ func (f *follower) follow(ctx context.Context) error {
 	defer cancel()
 	began := time.Now()
 	unanswered := time.AfterFunc(callTimeout, cancel)
-	watcher, err := f.client.watch(ctx, request{call: f.watch, options: &metav1.ListOptions{
-		Watch: true, LabelSelector: f.selector, ResourceVersion: f.version,
-		AllowWatchBookmarks: true, TimeoutSeconds: new(int64(length.Seconds())),
-	}})
+	watcher, err := f.client.watch(ctx, request{
+		call: f.watch,
+		options: &metav1.ListOptions{
+			Watch:               true,
+			LabelSelector:       f.selector,
+			ResourceVersion:     f.version,
+			AllowWatchBookmarks: true,
+			TimeoutSeconds:      new(int64(length.Seconds())),
+		},
+	})
 	unanswered.Stop()
 	if err != nil {
 		return err

@@ -80,9 +80,16 @@ func (e *Executor) openGate(ctx context.Context, settings executor.Settings) (*g
 		return nil, nil
 	}
 	g := &gate{
-		view: e.view, unit: unit, manager: e.manager, entry: e.entry, interval: settings.CheckInterval, log: e.log,
-		metrics: e.clusters.capacity, untidy: make(chan struct{}, 1), additions: e.view.statement().additions,
-		account: capacity.NewAccount(e.manager, settings.Runner.RequestConcurrency),
+		view:      e.view,
+		unit:      unit,
+		manager:   e.manager,
+		entry:     e.entry,
+		interval:  settings.CheckInterval,
+		log:       e.log,
+		metrics:   e.clusters.capacity,
+		untidy:    make(chan struct{}, 1),
+		additions: e.view.statement().additions,
+		account:   capacity.NewAccount(e.manager, settings.Runner.RequestConcurrency),
 	}
 	g.declines = declines{log: e.log, counter: g.metrics.declinesOf(g.entry)}
 	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -93,7 +100,8 @@ func (e *Executor) openGate(ctx context.Context, settings executor.Settings) (*g
 
 // ready returns why the quotas cannot be relied on, or nil.
 func (g *gate) ready(trouble error) error {
-	if trouble = cmp.Or(trouble, g.view.books.stale()); trouble != nil {
+	trouble = cmp.Or(trouble, g.view.books.stale())
+	if trouble != nil {
 		g.declines.note(reasonNotReady, nil)
 		return trouble
 	}
@@ -103,7 +111,8 @@ func (g *gate) ready(trouble error) error {
 	}
 	quotas := g.view.statement().Quotas
 	size, _ := g.unit.reservation(quotas)
-	if trouble = checkNamedQuota(name, quotas, size.Size); trouble != nil {
+	trouble = checkNamedQuota(name, quotas, size.Size)
+	if trouble != nil {
 		g.declines.note(reasonQuotaMissing, nil)
 	}
 	return g.view.client.locate(trouble)
@@ -113,7 +122,9 @@ func (g *gate) room() (room executor.Room) {
 	s := g.view.statement()
 	reserved, _ := g.unit.reservation(s.Quotas)
 	if usage := s.Usage(reserved.Size, g.unit.estimate(g.unit.usual).Size); len(usage) > 0 {
-		room.Jobs, room.Bound, room.Quotas = &usage[0].Fit, "the quota has no room for another job", quotaFigures(usage)
+		room.Jobs = &usage[0].Fit
+		room.Bound = "the quota has no room for another job"
+		room.Quotas = quotaFigures(usage)
 	}
 	if reason := g.declines.current(); reason == reasonRefused || reason == capacity.TooLarge {
 		room.Broken = "the cluster would not accept a job's pod (" + string(reason) + "); the manager's log says why"
@@ -198,13 +209,15 @@ func (g *gate) giveWay(ctx context.Context) time.Duration {
 
 // choose returns the size to reserve. It needs g.mu.
 func (g *gate) choose(s statement) measurement {
-	if g.askedAt = time.Now(); s.additions != g.additions {
+	g.askedAt = time.Now()
+	if s.additions != g.additions {
 		g.additions = s.additions
 		g.unit.forget()
 	}
 	size, advice := g.unit.reservation(s.Quotas)
 	if size.final && advice != g.advice {
-		if g.advice = advice; advice != "" {
+		g.advice = advice
+		if advice != "" {
 			g.log.Warn(advice)
 		}
 	}
@@ -304,12 +317,16 @@ func (g *gate) tend(ctx context.Context) {
 	defer review.Stop()
 	for {
 		s, err := g.tidy(ctx)
-		if g.declines.review(); len(s.Quotas) > 0 {
+		g.declines.review()
+		if len(s.Quotas) > 0 {
 			lag.observe(g.metrics.lag, s.Lags(g.unit.estimate(g.unit.usual).Size))
 		}
 		if err == nil {
 			pace = backoff.Backoff{}
-		} else if !errors.Is(err, errOvertaken) && backoff.Sleep(ctx, pace.Next(err)) {
+		} else if !errors.Is(err, errOvertaken) {
+			if !backoff.Sleep(ctx, pace.Next(err)) {
+				return
+			}
 			g.log.Debug("Room could not be given back yet", "error", err)
 			continue
 		}

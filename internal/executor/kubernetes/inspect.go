@@ -80,7 +80,8 @@ func (o *observations) inspectAccess(ctx context.Context, c *client, settings *c
 	if err := refused.fatal(); err != nil || addressOf(settings).reach != roaming {
 		return err
 	}
-	if refused, err = c.in(metav1.NamespaceAll).refused(ctx, runningJobs); len(refused) > 0 {
+	refused, err = c.in(metav1.NamespaceAll).refused(ctx, runningJobs)
+	if len(refused) > 0 {
 		o.flag(config.SeverityWarning, table+".namespace", "missing RBAC: %s", roamingWithout)
 	}
 	return err
@@ -90,7 +91,8 @@ func (o *observations) inspectAccess(ctx context.Context, c *client, settings *c
 func (o *observations) inspectPod(ctx context.Context, unit *unit) *corev1.Pod {
 	var admitted corev1.Pod
 	pod := unit.usual.pod
-	switch err := unit.client.do(ctx, request{call: createPod, body: pod, dryRun: true, into: &admitted}); {
+	err := unit.client.do(ctx, request{call: createPod, body: pod, dryRun: true, into: &admitted})
+	switch {
 	case quotaIsFull(err):
 		o.flag(config.SeverityInfo, table, "a quota has no room now, so the dry run of a job's pod proves less: %v", err)
 		return pod

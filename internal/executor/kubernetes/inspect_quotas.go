@@ -75,7 +75,10 @@ func (o *observations) describeRoom(now capacity.View, reserved, usual capacity.
 		return
 	}
 	for _, limit := range now.Quotas.Limiting(reserved) {
-		hard, room, each, held := limit.Hard(), now.Room(limit), limit.Of(usual), limit.Of(reserved)
+		hard := limit.Hard()
+		room := now.Room(limit)
+		each := limit.Of(usual)
+		held := limit.Of(reserved)
 		line := fmt.Sprintf("quota %s: %s of %s %s is free, and a job takes %s", limit.Quota(), &room, &hard, limit.Resource, &each)
 		if !held.Equal(each) {
 			line += fmt.Sprintf(" (%s is reserved until it is known)", &held)

@@ -38,7 +38,12 @@ type leaseState struct {
 }
 
 func newLeaseState(lease *coordinationv1.Lease, now time.Time) leaseState {
-	state := leaseState{uid: lease.UID, version: lease.ResourceVersion, owner: job.Owner(lease.Labels[jobpod.OwnerLabel]), renewed: now}
+	state := leaseState{
+		uid:     lease.UID,
+		version: lease.ResourceVersion,
+		owner:   job.Owner(lease.Labels[jobpod.OwnerLabel]),
+		renewed: now,
+	}
 	if lease.Spec.HolderIdentity != nil {
 		state.holder = *lease.Spec.HolderIdentity
 	}
@@ -70,7 +75,8 @@ func (v *view) replaceLeases(objects []runtime.Object) {
 		} else if v.leases == nil && lease.Spec.RenewTime != nil {
 			state.renewed = lease.Spec.RenewTime.Time // at the start there is only the holder's clock to go by
 		}
-		if found[lease.Name] = state; lease.Name == ledgerName {
+		found[lease.Name] = state
+		if lease.Name == ledgerName {
 			claims = lease
 		}
 	}
@@ -85,8 +91,10 @@ func (v *view) changeLease(object runtime.Object, deleted bool) {
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.leases[lease.Name] = newLeaseState(lease, time.Now()); deleted {
+	if deleted {
 		delete(v.leases, lease.Name)
+	} else {
+		v.leases[lease.Name] = newLeaseState(lease, time.Now())
 	}
 	if lease.Name == ledgerName {
 		v.books.changeLedger(lease, deleted)
@@ -141,12 +149,18 @@ func startSignOfLife(ctx context.Context, c *client, owner job.Owner, name strin
 
 func (s *signOfLife) create(ctx context.Context) error {
 	var created coordinationv1.Lease
-	err := s.client.do(ctx, request{call: createLease, into: &created, body: &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{jobpod.OwnerLabel: string(s.owner)}},
-		Spec: coordinationv1.LeaseSpec{
-			HolderIdentity: &s.name, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(leaseDuration.Seconds())),
+	err := s.client.do(ctx, request{
+		call: createLease,
+		into: &created,
+		body: &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{jobpod.OwnerLabel: string(s.owner)}},
+			Spec: coordinationv1.LeaseSpec{
+				HolderIdentity:       &s.name,
+				RenewTime:            new(metav1.NowMicro()),
+				LeaseDurationSeconds: new(int32(leaseDuration.Seconds())),
+			},
 		},
-	}})
+	})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.uid = cmp.Or(created.UID, s.uid)

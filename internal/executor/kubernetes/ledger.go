@@ -49,18 +49,27 @@ func (l ledger) currentFence() uint64 {
 
 // after returns the ledger as that object has it. Nil means that there is none.
 func (l ledger) after(lease *coordinationv1.Lease, now time.Time) ledger {
-	next := ledger{version: l.version, shares: map[string]capacity.Share{}, idleAt: map[string]time.Time{}, fence: l.fence, fenceAt: l.fenceAt}
+	next := ledger{
+		version: l.version,
+		shares:  map[string]capacity.Share{},
+		idleAt:  map[string]time.Time{},
+		fence:   l.fence,
+		fenceAt: l.fenceAt,
+	}
 	if lease == nil {
 		return next
 	}
-	next.exists, next.version = true, parseVersion(lease.ResourceVersion)
+	next.exists = true
+	next.version = parseVersion(lease.ResourceVersion)
 	if fence := parseVersion(lease.Annotations[fenceAnnotation]); fence != l.fence {
-		next.fence, next.fenceAt = fence, now
+		next.fence = fence
+		next.fenceAt = now
 	}
 	for key, value := range lease.Annotations {
 		var share capacity.Share
 		if manager, ok := strings.CutPrefix(key, shareAnnotation); ok && json.Unmarshal([]byte(value), &share) == nil {
-			next.shares[manager], next.idleAt[manager] = share, l.idleAt[manager]
+			next.shares[manager] = share
+			next.idleAt[manager] = l.idleAt[manager]
 			if before, known := l.shares[manager]; known && before.Idle != share.Idle {
 				next.idleAt[manager] = now
 			}
@@ -70,16 +79,21 @@ func (l ledger) after(lease *coordinationv1.Lease, now time.Time) ledger {
 }
 
 func (b *books) replaceLedger(lease *coordinationv1.Lease) {
-	defer b.edit()()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer b.notifyLocked()
 	b.ledger = b.ledger.after(lease, time.Now())
 }
 
 // changeLedger ignores what is older than the reply to this manager's last write.
 func (b *books) changeLedger(lease *coordinationv1.Lease, deleted bool) {
-	defer b.edit()()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer b.notifyLocked()
 	if version := parseVersion(lease.ResourceVersion); version >= b.ledger.version {
 		if deleted {
-			lease, b.ledger.version = nil, version
+			lease = nil
+			b.ledger.version = version
 		}
 		b.ledger = b.ledger.after(lease, time.Now())
 	}
@@ -92,7 +106,8 @@ var errOvertaken = errors.New("another manager has changed the claims")
 func (v *view) publish(ctx context.Context, s statement, manager string, share *capacity.Share, fence uint64) error {
 	shares := map[string]capacity.Share{}
 	maps.Copy(shares, s.Shares)
-	if delete(shares, manager); share != nil {
+	delete(shares, manager)
+	if share != nil {
 		shares[manager] = *share
 	}
 	if !v.allows(handover) {
@@ -132,7 +147,11 @@ func ledgerWrite(before ledger, changes map[string]*string, empty bool) request 
 	version := strconv.FormatUint(before.version, 10)
 	switch {
 	case empty:
-		return request{call: deleteLease, name: ledgerName, body: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &version}}}
+		return request{
+			call: deleteLease,
+			name: ledgerName,
+			body: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &version}},
+		}
 	case before.exists:
 		return request{call: patchLease, name: ledgerName, patch: annotationPatch(version, changes)}
 	}
@@ -144,7 +163,9 @@ func ledgerWrite(before ledger, changes map[string]*string, empty bool) request 
 }
 
 func (b *books) publishLocally(s statement, shares map[string]capacity.Share) error {
-	defer b.edit()()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer b.notifyLocked()
 	if b.ledger.version != s.ledger.version {
 		return errOvertaken
 	}

@@ -42,7 +42,8 @@ func newCapacityMetrics(registry prometheus.Registerer) *capacityMetrics {
 		oversized:  counter("oversized_jobs_total", "Jobs that were larger than their reservation."),
 		rejections: counter("rejections_total", "Writes for a job that a full quota refused."),
 		lag: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: "berth_capacity_quota_lag_seconds", Help: "How long the quotas' status disagreed with the pods in view.",
+			Name:    "berth_capacity_quota_lag_seconds",
+			Help:    "How long the quotas' status disagreed with the pods in view.",
 			Buckets: prometheus.ExponentialBuckets(0.005, 2, 14),
 		}),
 		gates: map[*gate]bool{},
@@ -95,12 +96,14 @@ func seriesOf(gauge *prometheus.Desc, labels ...string) series {
 func (m *capacityMetrics) Collect(metrics chan<- prometheus.Metric) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	values, newest := map[series]float64{}, map[entry]time.Time{}
+	values := map[series]float64{}
+	newest := map[entry]time.Time{}
 	for g := range m.gates {
 		s := g.view.statement()
 		reserved, _ := g.unit.reservation(s.Quotas)
 		for _, limit := range s.Quotas.Limiting(reserved.Size) {
-			room, headroom := s.Room(limit), s.HeadroomOf(limit, reserved.Size)
+			room := s.Room(limit)
+			headroom := s.HeadroomOf(limit, reserved.Size)
 			labels := []string{g.view.client.host, g.view.client.namespace, limit.Quota(), string(limit.Resource)}
 			values[seriesOf(roomGauge, labels...)] = room.AsApproximateFloat64()
 			values[seriesOf(headroomGauge, labels...)] = headroom.AsApproximateFloat64()
@@ -117,7 +120,8 @@ func (m *capacityMetrics) Collect(metrics chan<- prometheus.Metric) {
 		usual := g.unit.estimate(g.unit.usual).Size
 		if fit, limited := s.Fit(reserved.Size, usual); limited {
 			all, _ := s.Emptied().Fit(reserved.Size, usual)
-			values[seriesOf(roomJobsGauge, g.runner, g.cell)], values[seriesOf(limitJobsGauge, g.runner, g.cell)] = float64(fit), float64(all)
+			values[seriesOf(roomJobsGauge, g.runner, g.cell)] = float64(fit)
+			values[seriesOf(limitJobsGauge, g.runner, g.cell)] = float64(all)
 		}
 		for _, reason := range declineReasons {
 			values[seriesOf(decliningGauge, g.runner, g.cell, string(reason))] = 0

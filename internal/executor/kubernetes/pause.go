@@ -75,7 +75,8 @@ func (e *Executor) openPausePods(ctx context.Context, settings executor.Settings
 func (p *pausePods) keep(ctx context.Context) {
 	var last string
 	for backoff.Sleep(ctx, pauseInterval) {
-		if err := p.adjust(ctx); err == nil {
+		err := p.adjust(ctx)
+		if err == nil {
 			last = ""
 		} else if err.Error() != last && ctx.Err() == nil {
 			last = err.Error()
@@ -93,8 +94,10 @@ func (p *pausePods) adjust(ctx context.Context) error {
 		}
 	}
 	pods, _ := e.view.podsOf(e.owner)
-	wanted := p.target.At(time.Now(), len(slices.DeleteFunc(pods, func(pod *podState) bool { return pod.manager != e.manager || pod.over() })))
-	quotas, usual := e.view.statement().Quotas, p.unit.estimate(p.unit.usual).Size
+	running := slices.DeleteFunc(pods, func(pod *podState) bool { return pod.manager != e.manager || pod.over() })
+	wanted := p.target.At(time.Now(), len(running))
+	quotas := e.view.statement().Quotas
+	usual := p.unit.estimate(p.unit.usual).Size
 	wanted = min(wanted, quotas.RoomForPausePods(p.size, usual, p.replicas))
 	conflict := checkPauseQuotas(e.settings.PausePods, quotas, p.size, usual)
 	if conflict != nil || e.retired.Load() {
@@ -123,17 +126,23 @@ func (p *pausePods) prepare(ctx context.Context) error {
 	if admitted.Spec.Priority != nil && model.Spec.Priority != nil && *admitted.Spec.Priority >= *model.Spec.Priority {
 		return job.Failf(gitlab.SystemFailure, "jobs could not preempt the pause pods: the PriorityClass %s must rank below theirs", template.Spec.PriorityClassName)
 	}
-	p.template, p.size = template, capacity.SizeOf(&admitted)
+	p.template = template
+	p.size = capacity.SizeOf(&admitted)
 	return nil
 }
 
 // createClass then repeats the dry run until admission has seen the class.
 func (p *pausePods) createClass(ctx context.Context, try request) error {
 	c := p.executor.view.client
-	err := c.do(ctx, request{call: createPriorityClass, body: &schedulingv1.PriorityClass{
-		ObjectMeta: metav1.ObjectMeta{Name: jobpod.PausePriorityClass}, Value: -1, PreemptionPolicy: new(corev1.PreemptNever),
-		Description: "Pause pods that keep nodes warm for GitLab CI jobs.",
-	}})
+	err := c.do(ctx, request{
+		call: createPriorityClass,
+		body: &schedulingv1.PriorityClass{
+			ObjectMeta:       metav1.ObjectMeta{Name: jobpod.PausePriorityClass},
+			Value:            -1,
+			PreemptionPolicy: new(corev1.PreemptNever),
+			Description:      "Pause pods that keep nodes warm for GitLab CI jobs.",
+		},
+	})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("the PriorityClass %s is missing; create it with the value -1: %w", jobpod.PausePriorityClass, err)
 	}
@@ -165,11 +174,21 @@ func (p *pausePods) scale(ctx context.Context, wanted int) (err error) {
 		return nil
 	}
 	if p.created {
-		err = e.view.client.do(ctx, request{call: patchDeployment, name: p.template.Name, patch: fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, wanted)})
+		err = e.view.client.do(ctx, request{
+			call:  patchDeployment,
+			name:  p.template.Name,
+			patch: fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, wanted),
+		})
 	} else {
 		err = e.view.client.do(ctx, request{call: createDeployment, body: jobpod.PauseDeployment(p.template, wanted, e.manager, e.sign.id())})
 	}
-	if p.created = (p.created || err == nil || apierrors.IsAlreadyExists(err)) && !apierrors.IsNotFound(err); err != nil {
+	switch {
+	case err == nil, apierrors.IsAlreadyExists(err):
+		p.created = true
+	case apierrors.IsNotFound(err):
+		p.created = false
+	}
+	if err != nil {
 		return err
 	}
 	p.replicas = wanted

@@ -115,7 +115,8 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 func (p *placement) await(ctx context.Context, started func()) (*podState, *job.Failure) {
 	view := p.view
 	for {
-		pod, now := view.latest(p.tracker), time.Now()
+		pod := view.latest(p.tracker)
+		now := time.Now()
 		// Only an up-to-date view proves that something has not happened.
 		overdue := func(deadline time.Time) bool { return now.After(deadline) && view.freshFor(statusLag) }
 		told := true
@@ -227,7 +228,12 @@ func (p *placement) conclude(ctx context.Context, pod *podState) job.Outcome {
 	}
 	// Services die with their pod, which says nothing about them.
 	if services := pod.deadServices(); services != "" && !pod.going() && pod.disruptionFailure() == nil {
-		failure = &job.Failure{Reason: failure.Reason, Cause: failure.Cause, ExitCode: failure.ExitCode, Message: failure.Message + "\n" + services}
+		failure = &job.Failure{
+			Reason:   failure.Reason,
+			Cause:    failure.Cause,
+			ExitCode: failure.ExitCode,
+			Message:  failure.Message + "\n" + services,
+		}
 	}
 	return job.Outcome{Failure: failure}
 }
@@ -238,7 +244,8 @@ func (p *placement) placeAgain(ctx context.Context, pod *podState) error {
 	// Until the next pod exists, this process holds the job's only record, so a manager that is leaving sees it through.
 	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })()
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })
+	defer stop()
 	if !pod.gone {
 		backoff.Sleep(ctx, p.pace.Next(nil)) // a node that refuses one pod may refuse the next
 	}

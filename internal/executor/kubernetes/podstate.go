@@ -85,10 +85,20 @@ func newPodState(pod *corev1.Pod, before *podState, now time.Time) *podState {
 		before = &podState{}
 	}
 	state := &podState{
-		podKey: keyOf(pod), uid: pod.UID, owner: job.Owner(pod.Labels[jobpod.OwnerLabel]), manager: pod.Labels[jobpod.ManagerLabel], jobID: pod.Labels[jobpod.JobLabel],
-		created: pod.CreationTimestamp.Time, node: pod.Spec.NodeName, ownNamespace: pod.Labels[ownNamespaceLabel] == "true",
-		phase: pod.Status.Phase, reason: pod.Status.Reason, message: pod.Status.Message,
-		size: capacity.SizeOf(pod, capacity.SecretCount), everStarted: before.everStarted, goneBy: before.goneBy,
+		podKey:       keyOf(pod),
+		uid:          pod.UID,
+		owner:        job.Owner(pod.Labels[jobpod.OwnerLabel]),
+		manager:      pod.Labels[jobpod.ManagerLabel],
+		jobID:        pod.Labels[jobpod.JobLabel],
+		created:      pod.CreationTimestamp.Time,
+		node:         pod.Spec.NodeName,
+		ownNamespace: pod.Labels[ownNamespaceLabel] == "true",
+		phase:        pod.Status.Phase,
+		reason:       pod.Status.Reason,
+		message:      pod.Status.Message,
+		size:         capacity.SizeOf(pod, capacity.SecretCount),
+		everStarted:  before.everStarted,
+		goneBy:       before.goneBy,
 	}
 	_ = json.Unmarshal([]byte(pod.Annotations[jobpod.SeatAnnotation]), &state.seat) // at worst, two jobs share a number
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && (state.goneBy.IsZero() || *grace == 0) {
@@ -99,7 +109,8 @@ func newPodState(pod *corev1.Pod, before *podState, now time.Time) *podState {
 		case condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse:
 			state.unschedulable = condition.Message
 		case condition.Type == corev1.DisruptionTarget && condition.Status == corev1.ConditionTrue:
-			state.disruption, state.disruptionMessage = condition.Reason, condition.Message
+			state.disruption = condition.Reason
+			state.disruptionMessage = condition.Message
 		}
 	}
 
@@ -141,17 +152,22 @@ func (c *containerState) read(state corev1.ContainerState, before containerState
 	case state.Running != nil:
 		c.running = true
 	case state.Terminated != nil:
-		c.terminated, c.exitCode = true, int(state.Terminated.ExitCode)
+		c.terminated = true
+		c.exitCode = int(state.Terminated.ExitCode)
 		c.endedAt = cmp.Or(before.endedAt, now)
-		c.reason, c.message = state.Terminated.Reason, strings.TrimSpace(state.Terminated.Message)
+		c.reason = state.Terminated.Reason
+		c.message = strings.TrimSpace(state.Terminated.Message)
 	case state.Waiting != nil && state.Waiting.Reason != "ContainerCreating" && state.Waiting.Reason != "PodInitializing":
-		c.reason, c.message, c.troubledSince = state.Waiting.Reason, state.Waiting.Message, now
+		c.reason = state.Waiting.Reason
+		c.message = state.Waiting.Message
+		c.troubledSince = now
 		if !before.troubledSince.IsZero() {
 			c.troubledSince = before.troubledSince
 		}
 		// Between tries, an older kubelet says only that it is backing off.
 		if c.reason == "ImagePullBackOff" && before.reason == "ErrImagePull" {
-			c.reason, c.message = before.reason, before.message
+			c.reason = before.reason
+			c.message = before.message
 		}
 	}
 }

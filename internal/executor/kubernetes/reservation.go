@@ -57,7 +57,10 @@ func (r *reservation) fit(ctx context.Context, pod shapedPod, timeout time.Durat
 		}
 		var had, fits bool
 		v := g.view.statement().View
-		g.edit(func(account *capacity.Account) { had, fits = account.Has(r.hold), account.Resize(v, r.hold, size.Size) })
+		g.edit(func(account *capacity.Account) {
+			had = account.Has(r.hold)
+			fits = account.Resize(v, r.hold, size.Size)
+		})
 		if !fits && had && !counted {
 			counted = true
 			g.metrics.oversized.WithLabelValues(g.runner, g.cell).Inc()
@@ -73,7 +76,8 @@ func (r *reservation) fit(ctx context.Context, pod shapedPod, timeout time.Durat
 }
 
 func (r *reservation) await(ctx context.Context, timeout time.Duration, waiting func(error) error) error {
-	g, began := r.gate, time.Now()
+	g := r.gate
+	began := time.Now()
 	for {
 		changed, err := g.transact(ctx, r, func(s statement) (*capacity.Claim, *capacity.Shortage) { return g.account.Admit(s.View, r.hold) })
 		short, _ := errors.AsType[*capacity.Shortage](err)
@@ -87,7 +91,8 @@ func (r *reservation) await(ctx context.Context, timeout time.Duration, waiting 
 				return err
 			}
 		}
-		if !(&executor.NoRoomError{Changed: changed, Retry: briefWait}).Wait(ctx) {
+		noRoom := executor.NoRoomError{Changed: changed, Retry: briefWait}
+		if !noRoom.Wait(ctx) {
 			return job.Failf(gitlab.SystemFailure, "the job found no room within %s (poll_timeout): %v. "+
 				"Raise poll_timeout or the quota, or ask for less", timeout, err).Because(job.CauseNoRoom)
 		}

@@ -23,36 +23,54 @@ func (p *placement) insist(ctx context.Context, write func() error) error {
 	e := p.executor
 	defer e.hold(p, nil)
 	var (
-		tries  int
-		giveUp error
+		pace     backoff.Backoff
+		previous error
 	)
-	err := backoff.Retry(ctx, func(err error) bool {
+	for tries := 1; ; tries++ {
+		answered := e.expectAnswer(p)
+		err := write()
+		answered()
+		if err == nil {
+			return nil
+		}
+		if previous != nil && ctx.Err() != nil {
+			return previous // it says more than that the context has ended
+		}
 		if quotaIsFull(err) {
 			e.clusters.capacity.rejections.WithLabelValues(e.entry.runner, e.entry.cell).Inc()
 		}
-		if _, never := capacity.Refusal(err.Error()); never != nil {
-			giveUp = neverFits(never)
-			return false
+		if final := finalError(err, tries, e.settings); final != nil {
+			return final
 		}
-		limit, key := triesFor(err, e.settings)
-		if tries++; limit > 0 && tries >= limit {
-			giveUp = job.Failf(gitlab.SystemFailure, "the cluster did not accept the job's pod in %d tries (%s): %v", tries, key, err).Because(job.CauseRefused)
-			return false
+		if !apierrors.IsConflict(err) {
+			if unwell(err) || p.client.namespace == e.settings.Namespace {
+				e.hold(p, errors.New(p.record.Mask(err.Error())))
+			}
+			lasting := tries > 1 || errors.Is(err, context.DeadlineExceeded)
+			if lasting && p.moves() {
+				return job.Failf(gitlab.SystemFailure, "the cluster does not accept the job's pod: %v", err).Because(job.CauseRefused)
+			}
 		}
-		later := limit > 0 || mayBeAcceptedLater(err)
-		if later && !apierrors.IsConflict(err) && (unwell(err) || p.client.namespace == e.settings.Namespace) {
-			e.hold(p, errors.New(p.record.Mask(err.Error())))
+		if !backoff.Sleep(ctx, pace.Next(err)) {
+			return err
 		}
-		if later && !apierrors.IsConflict(err) && (tries > 1 || errors.Is(err, context.DeadlineExceeded)) && p.moves() {
-			giveUp = job.Failf(gitlab.SystemFailure, "the cluster does not accept the job's pod: %v", err).Because(job.CauseRefused)
-			return false
-		}
-		return later
-	}, func() error {
-		defer e.expectAnswer(p)()
-		return write()
-	})
-	return cmp.Or(giveUp, err)
+		previous = err
+	}
+}
+
+// finalError returns the error with which to give up after that many tries, or nil to try again.
+func finalError(err error, tries int, settings *config.Kubernetes) error {
+	if _, never := capacity.Refusal(err.Error()); never != nil {
+		return neverFits(never)
+	}
+	limit, key := triesFor(err, settings)
+	switch {
+	case limit > 0 && tries >= limit:
+		return job.Failf(gitlab.SystemFailure, "the cluster did not accept the job's pod in %d tries (%s): %v", tries, key, err).Because(job.CauseRefused)
+	case limit > 0 || mayBeAcceptedLater(err):
+		return nil
+	}
+	return err
 }
 
 // slowAnswer is how long a write may go unanswered before the runner stops asking for jobs.
@@ -75,7 +93,8 @@ func (e *Executor) expectAnswer(p *placement) (answered func()) {
 func triesFor(err error, settings *config.Kubernetes) (limit int, key string) {
 	for text, tries := range settings.RetryLimits {
 		if strings.Contains(err.Error(), text) {
-			limit, key = max(limit, tries), "retry_limits"
+			limit = max(limit, tries)
+			key = "retry_limits"
 		}
 	}
 	if limit == 0 && unwell(err) {

@@ -32,7 +32,8 @@ func rulesFor(wanted func(Call) bool) (rules []rbacv1.PolicyRule) {
 		}
 		at := slices.IndexFunc(rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] == call.Resource })
 		if at < 0 {
-			at, rules = len(rules), append(rules, rbacv1.PolicyRule{APIGroups: []string{call.Group}, Resources: []string{call.Resource}})
+			at = len(rules)
+			rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{call.Group}, Resources: []string{call.Resource}})
 		}
 		rules[at].Verbs = append(rules[at].Verbs, call.Verb)
 		slices.Sort(rules[at].Verbs)

@@ -29,14 +29,16 @@ func (p *placement) tellOfServices(ctx context.Context, pod *podState) (told boo
 	if len(fresh) == 0 || pod.going() {
 		return true
 	}
-	e, ended := p.executor, job.EndedServices{}
+	e := p.executor
+	ended := job.EndedServices{}
 	maps.Copy(ended, p.endedServices)
 	for _, c := range fresh {
 		ended[c.position] = p.record.Mask(c.serviceDeath(p.lastLinesOf(ctx, c)))
 	}
 	if p.view.allows(serviceNotices) {
 		patch := annotationPatch("", map[string]*string{
-			jobpod.NoticeAnnotation: new(p.record.Mask(pod.deadServices())), jobpod.EndedServicesAnnotation: new(ended.Encode()),
+			jobpod.NoticeAnnotation:        new(p.record.Mask(pod.deadServices())),
+			jobpod.EndedServicesAnnotation: new(ended.Encode()),
 		})
 		err := p.client.do(ctx, request{call: patchPod, name: p.name, patch: patch})
 		if err != nil && transient(err) {
@@ -85,7 +87,8 @@ func (p *placement) relayServiceLogs(ctx context.Context, pod *podState) {
 	}
 	if encoded := p.record.EncodeServiceLogs(logs); encoded != p.relayed {
 		patch := annotationPatch("", map[string]*string{jobpod.ServiceLogsAnnotation: &encoded})
-		if p.client.do(ctx, request{call: patchPod, name: p.name, patch: patch}) == nil {
+		err := p.client.do(ctx, request{call: patchPod, name: p.name, patch: patch})
+		if err == nil {
 			p.relayed = encoded
 		}
 	}
@@ -99,11 +102,16 @@ func (c *client) lastLines(ctx context.Context, pod, container string, count int
 	if err != nil {
 		return nil, err
 	}
-	stream, err := prepared.Param("container", container).Param("timestamps", strconv.FormatBool(timestamps)).Param("tailLines", strconv.Itoa(count)).Stream(ctx)
+	stream, err := prepared.
+		Param("container", container).
+		Param("timestamps", strconv.FormatBool(timestamps)).
+		Param("tailLines", strconv.Itoa(count)).
+		Stream(ctx)
 	if err != nil {
 		return nil, c.account(r, 0, err)
 	}
 	defer stream.Close()
 	lines, err := io.ReadAll(io.LimitReader(stream, maxLogRead))
-	return lines[:bytes.LastIndexByte(lines, '\n')+1], c.account(r, http.StatusOK, err) // a line that was cut may hold part of a secret
+	whole := lines[:bytes.LastIndexByte(lines, '\n')+1] // a line that was cut may hold part of a secret
+	return whole, c.account(r, http.StatusOK, err)
 }

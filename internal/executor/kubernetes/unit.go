@@ -31,8 +31,15 @@ func newUnit(c *client, runner *config.Runner, agentImage string) (*unit, error)
 	if settings.Capacity.Reserve == "default" {
 		largest = usual
 	}
-	usual.Namespace, largest.Namespace = c.namespace, c.namespace // a job's own does not exist yet
-	u := &unit{sizer: newSizer(c, settings), settings: settings, usual: shaped(usual), largest: shaped(largest), replaced: corev1.ResourceList{}}
+	usual.Namespace = c.namespace
+	largest.Namespace = c.namespace // a job's own does not exist yet
+	u := &unit{
+		sizer:    newSizer(c, settings),
+		settings: settings,
+		usual:    shaped(usual),
+		largest:  shaped(largest),
+		replaced: corev1.ResourceList{},
+	}
 	for name, text := range settings.Capacity.Reservation {
 		if u.replaced[capacity.Canonical(corev1.ResourceName(name))], err = jobpod.ParseQuantity(text); err != nil {
 			return nil, fmt.Errorf("capacity.reservation: %s: %w", name, err)
@@ -43,7 +50,8 @@ func newUnit(c *client, runner *config.Runner, agentImage string) (*unit, error)
 
 // reservation returns the size to hold under those quotas, and what its owner should know about that choice.
 func (u *unit) reservation(quotas capacity.Quotas) (_ measurement, advice string) {
-	usual, largest := u.estimate(u.usual), u.estimate(u.largest)
+	usual := u.estimate(u.usual)
+	largest := u.estimate(u.largest)
 	largest = measurement{largest.AtLeast(usual.Amounts).With(u.replaced), largest.final && usual.final}
 	if never := quotas.Exceeded(largest.Size); never != nil && quotas.Exceeded(usual.Size) == nil {
 		return usual, fmt.Sprintf("The configured size is reserved, since the largest could never fit: %v. A larger job waits for quota", never)

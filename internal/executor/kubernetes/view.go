@@ -55,8 +55,13 @@ type tracker struct {
 
 func openView(ctx context.Context, c *client, reach reach, log *slog.Logger) (*view, error) {
 	v := &view{
-		client: c, books: newBooks(), log: log, pods: map[podKey]*podState{}, trackers: map[podKey]*tracker{},
-		mourners: map[*Executor]func(*podState){}, troubles: map[Call]error{},
+		client:   c,
+		books:    newBooks(),
+		log:      log,
+		pods:     map[podKey]*podState{},
+		trackers: map[podKey]*tracker{},
+		mourners: map[*Executor]func(*podState){},
+		troubles: map[Call]error{},
 	}
 	if reach != visit {
 		if err := v.checkAccess(ctx, reach); err != nil {
@@ -64,20 +69,30 @@ func openView(ctx context.Context, c *client, reach reach, log *slog.Logger) (*v
 		}
 	}
 	followers := []*follower{{
-		client: c, list: listPods, watch: watchPods, newList: func() runtime.Object { return &corev1.PodList{} },
-		replace: v.replacePods, change: v.changePod, progress: v.books.advance,
+		client:   c,
+		list:     listPods,
+		watch:    watchPods,
+		newList:  func() runtime.Object { return &corev1.PodList{} },
+		replace:  v.replacePods,
+		change:   v.changePod,
+		progress: v.books.advance,
 	}}
 	if v.everywhere {
 		followers[0].client = c.in(metav1.NamespaceAll)
 	}
 	if reach != visit && v.allows(handover) {
 		followers = append(followers, &follower{
-			client: c, list: listLeases, watch: watchLeases, newList: func() runtime.Object { return &coordinationv1.LeaseList{} },
-			replace: v.replaceLeases, change: v.changeLease,
+			client:  c,
+			list:    listLeases,
+			watch:   watchLeases,
+			newList: func() runtime.Object { return &coordinationv1.LeaseList{} },
+			replace: v.replaceLeases,
+			change:  v.changeLease,
 		})
 	}
 	for _, f := range followers {
-		f.selector, f.health = jobpod.OwnerLabel, func(err error) { v.setTrouble(f.watch, err) }
+		f.selector = jobpod.OwnerLabel
+		f.health = func(err error) { v.setTrouble(f.watch, err) }
 		if err := retryWhileThrottled(ctx, func() error { return f.relist(ctx) }); err != nil {
 			return nil, err
 		}
@@ -104,7 +119,8 @@ func (v *view) checkAccess(ctx context.Context, reach reach) (err error) {
 		return nil
 	}
 	refused, err := v.client.in(metav1.NamespaceAll).refused(ctx, runningJobs)
-	if v.everywhere = len(refused) == 0; !v.everywhere {
+	v.everywhere = len(refused) == 0
+	if !v.everywhere {
 		v.log.Warn("Missing RBAC: " + roamingWithout)
 	}
 	return err
@@ -159,7 +175,8 @@ func (v *view) replacePods(objects []runtime.Object) {
 	}
 	for _, pod := range missing {
 		last := *pod
-		last.gone, last.goneUnseen = true, true
+		last.gone = true
+		last.goneUnseen = true
 		v.setPod(&last)
 	}
 }
@@ -176,8 +193,10 @@ func (v *view) changePod(object runtime.Object, deleted bool) {
 
 func (v *view) setPod(pod *podState) {
 	before := v.pods[pod.podKey]
-	if v.pods[pod.podKey] = pod; pod.gone {
+	if pod.gone {
 		delete(v.pods, pod.podKey)
+	} else {
+		v.pods[pod.podKey] = pod
 	}
 	if pod.namespace == v.client.namespace {
 		v.books.resizeJobPod(sizeOf(before), sizeOf(pod))
@@ -251,7 +270,8 @@ func (v *view) podsOf(owner job.Owner) (all, untracked []*podState) {
 		if pod.owner != owner {
 			continue
 		}
-		if all = append(all, pod); v.trackers[key] == nil {
+		all = append(all, pod)
+		if v.trackers[key] == nil {
 			untracked = append(untracked, pod)
 		}
 	}
@@ -262,7 +282,9 @@ func (v *view) podsOf(owner job.Owner) (all, untracked []*podState) {
 func (v *view) mourn(e *Executor, call func(*podState)) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.mourners[e] = call; call == nil {
+	if call == nil {
 		delete(v.mourners, e)
+	} else {
+		v.mourners[e] = call
 	}
 }

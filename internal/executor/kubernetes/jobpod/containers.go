@@ -18,8 +18,12 @@ import (
 )
 
 var (
-	pullPolicies = map[string]corev1.PullPolicy{"always": corev1.PullAlways, "if-not-present": corev1.PullIfNotPresent, "never": corev1.PullNever}
-	sharedMount  = corev1.VolumeMount{Name: SharedVolume, MountPath: job.SharedDir}
+	pullPolicies = map[string]corev1.PullPolicy{
+		"always":         corev1.PullAlways,
+		"if-not-present": corev1.PullIfNotPresent,
+		"never":          corev1.PullNever,
+	}
+	sharedMount = corev1.VolumeMount{Name: SharedVolume, MountPath: job.SharedDir}
 )
 
 // containers returns build, helper and the services, each with those mounts and its own.
@@ -46,10 +50,14 @@ func (b *builder) containers(mounts []corev1.VolumeMount) ([]corev1.Container, e
 
 func (b *builder) build(wanted job.Container, keys map[string]string) corev1.Container {
 	container := b.jobContainer(wanted, b.settings.BuildContainerSecurityContext, keys)
-	container.Name, container.Resources = BuildName, b.choices.amounts.requirements(buildScope)
+	container.Name = BuildName
+	container.Resources = b.choices.amounts.requirements(buildScope)
 	container.VolumeMounts = []corev1.VolumeMount{sharedMount}
-	if shell := []string{"sh", "-c", job.AwaitAgent + " build"}; wanted.RunsEntrypoint {
-		container.Command, container.Args, container.Stdin = wanted.Entrypoint, shell, true
+	shell := []string{"sh", "-c", job.AwaitAgent + " build"}
+	if wanted.RunsEntrypoint {
+		container.Command = wanted.Entrypoint
+		container.Args = shell
+		container.Stdin = true
 	} else {
 		container.Command = shell
 	}
@@ -62,8 +70,10 @@ func (b *builder) build(wanted job.Container, keys map[string]string) corev1.Con
 func feedShell(spec *corev1.PodSpec, plan *job.Plan) {
 	if build := named(spec.Containers, BuildName); plan.Build.RunsEntrypoint && build.StartupProbe == nil {
 		build.StartupProbe = &corev1.Probe{
-			ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", job.FeedShell}}},
-			PeriodSeconds: 1, TimeoutSeconds: 60, FailureThreshold: math.MaxInt32,
+			ProbeHandler:     corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", job.FeedShell}}},
+			PeriodSeconds:    1,
+			TimeoutSeconds:   60,
+			FailureThreshold: math.MaxInt32,
 		}
 	}
 }
@@ -98,8 +108,13 @@ func (t *Template) installAgent(spec *corev1.PodSpec) {
 	}
 	helper.Command = []string{job.SharedAgent, "helper"}
 	spec.InitContainers = slices.Insert(spec.InitContainers, 0, corev1.Container{
-		Name: InitName, Image: t.agentImage, ImagePullPolicy: helper.ImagePullPolicy, Command: []string{job.AgentProgram, "install"},
-		Resources: helper.Resources, SecurityContext: helper.SecurityContext, VolumeMounts: []corev1.VolumeMount{sharedMount},
+		Name:                     InitName,
+		Image:                    t.agentImage,
+		ImagePullPolicy:          helper.ImagePullPolicy,
+		Command:                  []string{job.AgentProgram, "install"},
+		Resources:                helper.Resources,
+		SecurityContext:          helper.SecurityContext,
+		VolumeMounts:             []corev1.VolumeMount{sharedMount},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	})
 }
@@ -126,9 +141,11 @@ func (b *builder) service(position int, name string, wanted job.Container, keys 
 			return container, job.Failf(gitlab.ConfigurationError, "the service alias %q is not a valid host name: %s", alias, problems[0])
 		}
 	}
-	container.Command, container.Args = wanted.Entrypoint, wanted.Command
+	container.Command = wanted.Entrypoint
+	container.Args = wanted.Command
 	if slices.Equal(container.Command, []string{""}) { // `entrypoint: [""]` clears the image's
-		container.Command, container.Args = wanted.Command, nil
+		container.Command = wanted.Command
+		container.Args = nil
 	}
 	container.Resources = b.choices.serviceAmounts[position].requirements(serviceScope)
 	container.VolumeMounts = []corev1.VolumeMount{startMark(job.ServiceMark(position))}
@@ -139,7 +156,8 @@ func (b *builder) service(position int, name string, wanted job.Container, keys 
 // The others are svc-0, svc-1 and so on, as under gitlab-runner, since patches refer to them by these names.
 func serviceNames(services []job.Container, sidecars []string) []string {
 	taken := []string{BuildName, HelperName, InitName, upstreamInitName}
-	names, unnamed := make([]string, len(services)), 0
+	names := make([]string, len(services))
+	unnamed := 0
 	for position, service := range services {
 		for _, alias := range service.Aliases {
 			if !slices.Contains(taken, alias) && !slices.Contains(sidecars, alias) && len(validation.IsDNS1123Label(alias)) == 0 {
@@ -179,8 +197,10 @@ func serviceHostnames(services []job.Container) []string {
 func (b *builder) jobContainer(wanted job.Container, settings config.ContainerSecurityContext, keys map[string]string) corev1.Container {
 	security, _ := b.jobSecurity(settings, wanted)
 	return corev1.Container{
-		Image: wanted.Image, ImagePullPolicy: pullPolicies[cmp.Or(wanted.PullPolicies...)], SecurityContext: security,
-		Env: each(wanted.Variables, func(variable job.Variable) corev1.EnvVar { return b.fromSecret(variable.Key, keys[variable.Value]) }),
+		Image:           wanted.Image,
+		ImagePullPolicy: pullPolicies[cmp.Or(wanted.PullPolicies...)],
+		SecurityContext: security,
+		Env:             each(wanted.Variables, func(variable job.Variable) corev1.EnvVar { return b.fromSecret(variable.Key, keys[variable.Value]) }),
 	}
 }
 
@@ -189,12 +209,17 @@ func lifecycle(settings config.Lifecycle) *corev1.Lifecycle {
 }
 
 func hook(settings config.Hook) *corev1.LifecycleHandler {
-	switch get, socket := settings.HTTPGet, settings.TCPSocket; {
+	get := settings.HTTPGet
+	socket := settings.TCPSocket
+	switch {
 	case len(settings.Exec.Command) > 0:
 		return &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: settings.Exec.Command}}
 	case get.Port != 0:
 		return &corev1.LifecycleHandler{HTTPGet: &corev1.HTTPGetAction{
-			Host: get.Host, Port: intstr.FromInt32(get.Port), Path: get.Path, Scheme: corev1.URIScheme(get.Scheme),
+			Host:        get.Host,
+			Port:        intstr.FromInt32(get.Port),
+			Path:        get.Path,
+			Scheme:      corev1.URIScheme(get.Scheme),
 			HTTPHeaders: each(get.HTTPHeaders, func(header config.HTTPHeader) corev1.HTTPHeader { return corev1.HTTPHeader(header) }),
 		}}
 	case socket.Port != 0:

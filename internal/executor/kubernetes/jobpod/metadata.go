@@ -35,7 +35,8 @@ func reserved(key string) bool {
 
 func (b *builder) metadata() metav1.ObjectMeta {
 	record := b.plan.Record
-	jobID, projectID := strconv.FormatInt(record.ID, 10), strconv.FormatInt(record.Seat.ProjectID, 10)
+	jobID := strconv.FormatInt(record.ID, 10)
+	projectID := strconv.FormatInt(record.Seat.ProjectID, 10)
 	group, project := path.Split(projectPath(record))
 	root, _, _ := strings.Cut(group, "/")
 

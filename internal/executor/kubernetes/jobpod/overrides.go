@@ -76,10 +76,15 @@ func unguarded(key string) error { return ignoredError("this runner does not set
 // choose lays a job's variables over the config. Its error is a *job.Failure.
 func (t *Template) choose(plan *job.Plan) (*choices, error) {
 	c := &choices{
-		template: t, record: plan.Record,
-		namespace: t.settings.Namespace, serviceAccount: t.settings.ServiceAccount,
-		nodeSelector: map[string]string{}, tolerations: map[string]string{}, labels: map[string]string{}, annotations: map[string]string{},
-		amounts: maps.Clone(t.amounts),
+		template:       t,
+		record:         plan.Record,
+		namespace:      t.settings.Namespace,
+		serviceAccount: t.settings.ServiceAccount,
+		nodeSelector:   map[string]string{},
+		tolerations:    map[string]string{},
+		labels:         map[string]string{},
+		annotations:    map[string]string{},
+		amounts:        maps.Clone(t.amounts),
 	}
 	maps.Copy(c.nodeSelector, t.settings.NodeSelector)
 	maps.Copy(c.tolerations, t.settings.NodeTolerations)
@@ -134,7 +139,8 @@ func (c *choices) override(name, value string) error {
 
 // settle notes what came of a variable, and returns a failure if it ends the job.
 func (c *choices) settle(name, value string, err error) error {
-	switch value = c.record.Mask(value); {
+	value = c.record.Mask(value)
+	switch {
 	case err == nil:
 		c.notes = append(c.notes, fmt.Sprintf("Using %s=%.200q", name, value))
 	case isIgnored(err):
@@ -157,7 +163,8 @@ func (c *choices) pass(g guard, value string) error {
 	case g.pattern == "":
 		return unguarded(g.key)
 	}
-	switch matches, err := regexp.MatchString(g.pattern, value); {
+	matches, err := regexp.MatchString(g.pattern, value)
+	switch {
 	case err != nil:
 		return fmt.Errorf("cannot be allowed, since this runner's %s is not a regular expression", g.key)
 	case !matches:
@@ -171,7 +178,8 @@ func (c *choices) setAmount(in amounts, setting config.ResourceSetting, origin, 
 	if !allowed {
 		return unguarded(setting.CeilingKey())
 	}
-	switch quantity, err := ParseQuantity(strings.TrimSpace(value)); {
+	quantity, err := ParseQuantity(strings.TrimSpace(value))
+	switch {
 	case err != nil:
 		return errors.New("is not a quantity such as 500m or 2Gi")
 	case quantity.Cmp(ceiling.quantity) > 0:
@@ -286,5 +294,10 @@ func (c *choices) requests() job.Requests {
 	}
 	memory, memorySetting := of(corev1.ResourceMemory)
 	cores, coresSetting := of(corev1.ResourceCPU)
-	return job.Requests{Memory: memory.Value(), Cores: cores.AsApproximateFloat64(), MemorySetting: memorySetting, CoresSetting: coresSetting}
+	return job.Requests{
+		Memory:        memory.Value(),
+		Cores:         cores.AsApproximateFloat64(),
+		MemorySetting: memorySetting,
+		CoresSetting:  coresSetting,
+	}
 }

@@ -34,7 +34,9 @@ func DisruptionBudget(created *corev1.Pod) *policyv1.PodDisruptionBudget {
 
 func ownedBy(pod *corev1.Pod) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
-		Name: pod.Name, Namespace: pod.Namespace, Labels: jobLabels(pod),
+		Name:            pod.Name,
+		Namespace:       pod.Namespace,
+		Labels:          jobLabels(pod),
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}},
 	}
 }

@@ -118,7 +118,8 @@ func (t *Template) patched(original *corev1.PodSpec) (spec *corev1.PodSpec, drop
 		}
 		for _, cause := range leftOut(document, before, spec) {
 			if !slices.Contains(causes, cause) { // else an earlier patch is to blame
-				causes, dropped = append(causes, cause), append(dropped, "patch "+p.title+" "+cause)
+				causes = append(causes, cause)
+				dropped = append(dropped, "patch "+p.title+" "+cause)
 			}
 		}
 		// A later patch may mend what this one breaks.
@@ -141,7 +142,8 @@ func (t *Template) patched(original *corev1.PodSpec) (spec *corev1.PodSpec, drop
 func asUnderUpstream(original *corev1.PodSpec) ([]byte, *corev1.PodSpec, error) {
 	spec := original.DeepCopy()
 	standIn := *named(spec.Containers, HelperName)
-	standIn.Name, standIn.Env = upstreamInitName, []corev1.EnvVar{{Name: "UNUSED"}}
+	standIn.Name = upstreamInitName
+	standIn.Env = []corev1.EnvVar{{Name: "UNUSED"}}
 	spec.InitContainers = []corev1.Container{standIn}
 	document, err := json.Marshal(spec)
 	if err == nil && len(spec.Containers[0].Env) == 0 {
@@ -189,7 +191,8 @@ func (t *Template) checkWiring(original, patched *corev1.PodSpec) error {
 			return err
 		}
 	}
-	build, helper := mountAt(named(patched.Containers, BuildName), t.site.BuildsDir), mountAt(named(patched.Containers, HelperName), t.site.BuildsDir)
+	build := mountAt(named(patched.Containers, BuildName), t.site.BuildsDir)
+	helper := mountAt(named(patched.Containers, HelperName), t.site.BuildsDir)
 	if build.Name == "" || build.Name != helper.Name || build.SubPath != helper.SubPath {
 		return fmt.Errorf("must leave the build and helper containers one volume at %s, or the script would not see the checkout", t.site.BuildsDir)
 	}

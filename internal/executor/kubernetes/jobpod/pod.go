@@ -21,8 +21,10 @@ type builder struct {
 }
 
 var dnsPolicies = map[string]corev1.DNSPolicy{
-	"none": corev1.DNSNone, "default": corev1.DNSDefault,
-	"cluster-first": corev1.DNSClusterFirst, "cluster-first-with-host-net": corev1.DNSClusterFirstWithHostNet,
+	"none":                        corev1.DNSNone,
+	"default":                     corev1.DNSDefault,
+	"cluster-first":               corev1.DNSClusterFirst,
+	"cluster-first-with-host-net": corev1.DNSClusterFirstWithHostNet,
 }
 
 // spec returns the pod's spec as patches find it. It holds no secret: those are in the Secret that has the pod's name.
@@ -80,8 +82,9 @@ func dnsConfig(settings config.DNSConfig) *corev1.PodDNSConfig {
 		return nil
 	}
 	return &corev1.PodDNSConfig{
-		Nameservers: settings.Nameservers, Searches: settings.Searches,
-		Options: each(settings.Options, func(option config.DNSOption) corev1.PodDNSConfigOption { return corev1.PodDNSConfigOption(option) }),
+		Nameservers: settings.Nameservers,
+		Searches:    settings.Searches,
+		Options:     each(settings.Options, func(option config.DNSOption) corev1.PodDNSConfigOption { return corev1.PodDNSConfigOption(option) }),
 	}
 }
 

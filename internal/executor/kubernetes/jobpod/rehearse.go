@@ -23,7 +23,9 @@ func (t *Template) rehearse() error {
 		// A patch may address services by their position, on a runner whose jobs all have some.
 		const enough = 8
 		var again error
-		if dropped, again = t.rehearseWith(append(services, slices.Repeat([]job.Container{{Image: "service"}}, enough)...)); again != nil {
+		services = append(services, slices.Repeat([]job.Container{{Image: "service"}}, enough)...)
+		dropped, again = t.rehearseWith(services)
+		if again != nil {
 			return errors.New(err.Error()) // it is the config's, and so must not pass for a job.Failure
 		}
 		t.warnings = append(t.warnings, err.Error()+"; jobs with too few services will fail")
@@ -40,12 +42,18 @@ func (t *Template) rehearseWith(services []job.Container) (dropped []string, err
 	if err != nil {
 		return nil, err
 	}
-	b := &builder{Template: t, plan: plan, id: Identity{Name: "rehearsal"}, choices: choices, variable: func(name string) string {
-		if name == "CI_BUILDS_DIR" {
-			return t.site.BuildsDir
-		}
-		return strings.ToLower(strings.ReplaceAll(name, "_", "")) // fits any name or path, and differs from the other variables
-	}}
+	b := &builder{
+		Template: t,
+		plan:     plan,
+		id:       Identity{Name: "rehearsal"},
+		choices:  choices,
+		variable: func(name string) string {
+			if name == "CI_BUILDS_DIR" {
+				return t.site.BuildsDir
+			}
+			return strings.ToLower(strings.ReplaceAll(name, "_", "")) // fits any name or path, and differs from the other variables
+		},
+	}
 	spec, err := b.spec(sampleTime)
 	if err != nil {
 		return nil, err

@@ -46,7 +46,8 @@ type amounts map[string]amount
 
 // parseAmounts returns the config's requests and limits, and how far jobs may raise them.
 func parseAmounts(settings *config.Kubernetes) (defaults, ceilings amounts, err error) {
-	defaults, ceilings = amounts{}, amounts{}
+	defaults = amounts{}
+	ceilings = amounts{}
 	var errs []error
 	add := func(to amounts, key, origin, text string) {
 		if text == "" {
@@ -87,7 +88,11 @@ func (a amounts) conflicts(yield func(request, limit amount) bool) {
 		for _, name := range resourceNames {
 			requestKey, limitKey := scope.keys(name)
 			request := a[requestKey]
-			if limit, limited := a[limitKey]; limited && request.quantity.Cmp(limit.quantity) > 0 && !yield(request, limit) {
+			limit, limited := a[limitKey]
+			if !limited || request.quantity.Cmp(limit.quantity) <= 0 {
+				continue
+			}
+			if !yield(request, limit) {
 				return
 			}
 		}

@@ -30,9 +30,11 @@ func Sample(runner *config.Runner, agentImage, image string, variables []gitlab.
 // Extremes returns the pods of a job that overrides nothing, and of one that asks for all that the ceilings allow.
 func Extremes(runner *config.Runner, agentImage string) (usual, largest *corev1.Pod, err error) {
 	// The image does not change a pod's size, and the runner may have no default.
-	open, image := *runner, ""
+	open := *runner
+	image := ""
 	if open.Kubernetes.Image == "" {
-		open.Kubernetes.AllowedImages, image = nil, "busybox"
+		open.Kubernetes.AllowedImages = nil
+		image = "busybox"
 	}
 	t, err := NewTemplate(&open, agentImage)
 	if err != nil {
@@ -49,7 +51,11 @@ func Extremes(runner *config.Runner, agentImage string) (usual, largest *corev1.
 
 func (t *Template) sample(runner *config.Runner, payload *gitlab.Payload) (*job.Plan, Objects, error) {
 	plan, err := job.Build(job.Input{
-		Payload: payload, Record: sampleRecord(payload), Runner: runner, GitLab: gitlab.Endpoint{URL: sampleURL}, Site: t.site,
+		Payload: payload,
+		Record:  sampleRecord(payload),
+		Runner:  runner,
+		GitLab:  gitlab.Endpoint{URL: sampleURL},
+		Site:    t.site,
 	})
 	if err != nil {
 		return nil, Objects{}, err
@@ -74,7 +80,9 @@ func samplePayload(image string, variables []gitlab.Variable) *gitlab.Payload {
 	payload.Image.Name = image
 	payload.RunnerInfo.Timeout = 3600
 	payload.JobInfo.ProjectID = 1
-	payload.GitInfo.RepoURL, payload.GitInfo.Ref, payload.GitInfo.SHA = sampleURL+"/group/project.git", "main", commit
+	payload.GitInfo.RepoURL = sampleURL + "/group/project.git"
+	payload.GitInfo.Ref = "main"
+	payload.GitInfo.SHA = commit
 	// These are the ones that configs use in labels, annotations and volumes.
 	for pair := range slices.Chunk([]string{
 		"CI_JOB_ID", "1", "CI_JOB_NAME", "sample", "CI_JOB_NAME_SLUG", "sample", "CI_JOB_STAGE", "test", "CI_JOB_URL", sampleURL + "/group/project/-/jobs/1",

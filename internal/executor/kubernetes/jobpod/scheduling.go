@@ -17,7 +17,9 @@ func Tolerations(table map[string]string) []corev1.Toleration {
 	for _, taint := range slices.Sorted(maps.Keys(table)) {
 		toleration := corev1.Toleration{Key: taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffect(table[taint])}
 		if key, value, found := strings.Cut(taint, "="); found {
-			toleration.Key, toleration.Value, toleration.Operator = key, value, corev1.TolerationOpEqual
+			toleration.Key = key
+			toleration.Value = value
+			toleration.Operator = corev1.TolerationOpEqual
 		}
 		list = append(list, toleration)
 	}
@@ -59,9 +61,12 @@ func podAffinity(settings config.PodAffinity) *corev1.PodAffinity {
 
 func podTerm(term config.PodAffinityTerm) corev1.PodAffinityTerm {
 	return corev1.PodAffinityTerm{
-		LabelSelector: labelSelector(term.LabelSelector), TopologyKey: term.TopologyKey,
-		Namespaces: term.Namespaces, NamespaceSelector: labelSelector(term.NamespaceSelector),
-		MatchLabelKeys: term.MatchLabelKeys, MismatchLabelKeys: term.MismatchLabelKeys,
+		LabelSelector:     labelSelector(term.LabelSelector),
+		TopologyKey:       term.TopologyKey,
+		Namespaces:        term.Namespaces,
+		NamespaceSelector: labelSelector(term.NamespaceSelector),
+		MatchLabelKeys:    term.MatchLabelKeys,
+		MismatchLabelKeys: term.MismatchLabelKeys,
 	}
 }
 

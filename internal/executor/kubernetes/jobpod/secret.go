@@ -28,9 +28,12 @@ func valueKeys(containers []job.Container) map[string]string {
 
 // fromSecret returns a variable whose value is under that key of the job's Secret.
 func (b *builder) fromSecret(variable, key string) corev1.EnvVar {
-	return corev1.EnvVar{Name: variable, ValueFrom: &corev1.EnvVarSource{
-		SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: b.id.Name}, Key: key},
-	}}
+	return corev1.EnvVar{
+		Name: variable,
+		ValueFrom: &corev1.EnvVarSource{
+			SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: b.id.Name}, Key: key},
+		},
+	}
 }
 
 // hideSecretWords returns a container whose entrypoint and command hold no masked value.

@@ -15,17 +15,23 @@ import (
 
 func podSecurity(settings config.PodSecurityContext) *corev1.PodSecurityContext {
 	return unlessZero(corev1.PodSecurityContext{
-		RunAsUser: settings.RunAsUser, RunAsGroup: settings.RunAsGroup, RunAsNonRoot: settings.RunAsNonRoot,
-		FSGroup: settings.FSGroup, SupplementalGroups: settings.SupplementalGroups,
-		SELinuxOptions: unlessZero(corev1.SELinuxOptions{Type: settings.SELinuxType}),
-		SeccompProfile: seccomp(settings.SeccompProfile), AppArmorProfile: appArmor(settings.AppArmorProfile),
+		RunAsUser:          settings.RunAsUser,
+		RunAsGroup:         settings.RunAsGroup,
+		RunAsNonRoot:       settings.RunAsNonRoot,
+		FSGroup:            settings.FSGroup,
+		SupplementalGroups: settings.SupplementalGroups,
+		SELinuxOptions:     unlessZero(corev1.SELinuxOptions{Type: settings.SELinuxType}),
+		SeccompProfile:     seccomp(settings.SeccompProfile),
+		AppArmorProfile:    appArmor(settings.AppArmorProfile),
 	})
 }
 
 // containerSecurity lays a container's own settings over those for all containers.
 func containerSecurity(all *config.Kubernetes, own config.ContainerSecurityContext) *corev1.SecurityContext {
 	return &corev1.SecurityContext{
-		RunAsUser: own.RunAsUser, RunAsGroup: own.RunAsGroup, RunAsNonRoot: own.RunAsNonRoot,
+		RunAsUser:                own.RunAsUser,
+		RunAsGroup:               own.RunAsGroup,
+		RunAsNonRoot:             own.RunAsNonRoot,
 		Privileged:               cmp.Or(own.Privileged, unlessZero(all.Privileged)),
 		AllowPrivilegeEscalation: cmp.Or(own.AllowPrivilegeEscalation, all.AllowPrivilegeEscalation),
 		Capabilities:             capabilities(all, own.Capabilities),
@@ -40,12 +46,14 @@ func containerSecurity(all *config.Kubernetes, own config.ContainerSecurityConte
 // capabilities drops NET_RAW unasked, as gitlab-runner does: with it, a job could forge its neighbours' traffic.
 func capabilities(all *config.Kubernetes, own config.Capabilities) *corev1.Capabilities {
 	const netRaw = "NET_RAW"
-	add, drop := own.Add, own.Drop
+	add := own.Add
+	drop := own.Drop
 	if add == nil {
 		add = slices.DeleteFunc(slices.Clone(all.CapAdd), func(name string) bool { return slices.Contains(all.CapDrop, name) })
 	}
 	if drop == nil {
-		if drop = all.CapDrop; !slices.Contains(all.CapAdd, netRaw) {
+		drop = all.CapDrop
+		if !slices.Contains(all.CapAdd, netRaw) {
 			drop = slices.Concat(drop, []string{netRaw})
 		}
 	}
@@ -73,7 +81,8 @@ func localhostProfile(profile config.Profile) *string {
 // jobSecurity is containerSecurity with the ids that the job asks for in kubernetes:user, where the config sets none.
 // It returns a warning for each that does not apply. As under gitlab-runner, the job runs without it.
 func (t *Template) jobSecurity(own config.ContainerSecurityContext, wanted job.Container) (_ *corev1.SecurityContext, warnings []string) {
-	security, pod := containerSecurity(t.settings, own), t.settings.PodSecurityContext
+	security := containerSecurity(t.settings, own)
+	pod := t.settings.PodSecurityContext
 	user, group, _ := strings.Cut(wanted.User, ":")
 	for _, id := range []struct {
 		kind, text string

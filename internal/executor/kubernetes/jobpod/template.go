@@ -40,13 +40,18 @@ type Template struct {
 func NewTemplate(runner *config.Runner, agentImage string) (*Template, error) {
 	settings := &runner.Kubernetes
 	t := &Template{
-		settings: settings, runnerName: runner.Name,
+		settings:   settings,
+		runnerName: runner.Name,
 		agentImage: cmp.Or(agentImage, "agent-image"), // a template or Helm values may leave it open
 		site: job.Site{
 			BuildsDir: path.Join("/", cmp.Or(runner.BuildsDir, "builds")),
 			Images: &job.ImagePolicy{
-				Default: settings.Image, Services: settings.Services, PullPolicies: settings.PullPolicy,
-				AllowedImages: settings.AllowedImages, AllowedServices: settings.AllowedServices, AllowedPullPolicies: settings.AllowedPullPolicies,
+				Default:             settings.Image,
+				Services:            settings.Services,
+				PullPolicies:        settings.PullPolicy,
+				AllowedImages:       settings.AllowedImages,
+				AllowedServices:     settings.AllowedServices,
+				AllowedPullPolicies: settings.AllowedPullPolicies,
 			},
 			StartTimeout: time.Duration(settings.PollTimeout) * time.Second,
 			MemoryAdvice: MemoryAdvice,
@@ -108,15 +113,18 @@ func (t *Template) Review(plan *job.Plan) error {
 	if err != nil {
 		return err
 	}
-	plan.Notes, plan.Warnings = append(plan.Notes, choices.notes...), append(plan.Warnings, choices.warnings...)
-	plan.MemoryAdvice, plan.Requests = choices.memoryAdvice(), choices.requests()
+	plan.Notes = append(plan.Notes, choices.notes...)
+	plan.Warnings = append(plan.Warnings, choices.warnings...)
+	plan.MemoryAdvice = choices.memoryAdvice()
+	plan.Requests = choices.requests()
 	if choices.bearerToken != "" {
 		plan.Record.Masks = append(plan.Record.Masks, choices.bearerToken)
 	}
 	settings := t.settings.BuildContainerSecurityContext
 	for _, container := range append([]job.Container{plan.Build}, plan.Services...) {
 		_, warnings := t.jobSecurity(settings, container)
-		plan.Warnings, settings = append(plan.Warnings, warnings...), t.settings.ServiceContainerSecurityContext
+		plan.Warnings = append(plan.Warnings, warnings...)
+		settings = t.settings.ServiceContainerSecurityContext
 	}
 	return nil
 }
@@ -142,7 +150,10 @@ func (t *Template) Build(plan *job.Plan, id Identity, now time.Time) (Objects, e
 		return Objects{}, job.AsFailure(err)
 	}
 	return Objects{
-		Pod: &corev1.Pod{ObjectMeta: b.metadata(), Spec: *spec.DeepCopy()}, SecretData: data,
-		OwnNamespace: t.settings.NamespacePerJob, DisruptionBudget: t.settings.PodDisruptionBudget, BearerToken: choices.bearerToken,
+		Pod:              &corev1.Pod{ObjectMeta: b.metadata(), Spec: *spec.DeepCopy()},
+		SecretData:       data,
+		OwnNamespace:     t.settings.NamespacePerJob,
+		DisruptionBudget: t.settings.PodDisruptionBudget,
+		BearerToken:      choices.bearerToken,
 	}, nil
 }

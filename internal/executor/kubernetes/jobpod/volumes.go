@@ -44,7 +44,11 @@ func configuredVolumes(settings config.Volumes) ([]volume, error) {
 	var list []volume
 	add := func(kind, name, mountPath, subPath string, readOnly bool, propagation string, source corev1.VolumeSource) {
 		list = append(list, volume{kind, corev1.VolumeMount{
-			Name: name, MountPath: mountPath, SubPath: subPath, ReadOnly: readOnly, MountPropagation: unlessZero(corev1.MountPropagationMode(propagation)),
+			Name:             name,
+			MountPath:        mountPath,
+			SubPath:          subPath,
+			ReadOnly:         readOnly,
+			MountPropagation: unlessZero(corev1.MountPropagationMode(propagation)),
 		}, source})
 	}
 	for _, v := range settings.HostPath {
@@ -76,7 +80,12 @@ func configuredVolumes(settings config.Volumes) ([]volume, error) {
 	}
 	for _, v := range settings.CSI {
 		add("csi", v.Name, v.MountPath, v.SubPath, v.ReadOnly, "", corev1.VolumeSource{
-			CSI: &corev1.CSIVolumeSource{Driver: v.Driver, FSType: unlessZero(v.FSType), ReadOnly: &v.ReadOnly, VolumeAttributes: v.VolumeAttributes},
+			CSI: &corev1.CSIVolumeSource{
+				Driver:           v.Driver,
+				FSType:           unlessZero(v.FSType),
+				ReadOnly:         &v.ReadOnly,
+				VolumeAttributes: v.VolumeAttributes,
+			},
 		})
 	}
 	for _, v := range settings.NFS {
@@ -182,9 +191,13 @@ func (v volume) clash(volumes []corev1.Volume, mounts []corev1.VolumeMount) erro
 func (b *builder) agentVolumes() []corev1.Volume {
 	list := []corev1.Volume{
 		{Name: SharedVolume, VolumeSource: emptyDir},
-		{Name: PlanVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
-			SecretName: b.id.Name, Items: []corev1.KeyToPath{{Key: PlanKey, Path: path.Base(job.PlanFile)}},
-		}}},
+		{
+			Name: PlanVolume,
+			VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
+				SecretName: b.id.Name,
+				Items:      []corev1.KeyToPath{{Key: PlanKey, Path: path.Base(job.PlanFile)}},
+			}},
+		},
 	}
 	if len(b.plan.Services) == 0 {
 		return list
