@@ -72,9 +72,9 @@ func TestABacklogLeavesTheHeadroomFree(t *testing.T) {
 				t.Errorf("%d jobs are said to fit", fit)
 			}
 			for range c.wantJobs {
-				hold := n.reserve(a, c.job, "")
+				allocation := n.reserve(a, c.job, "")
 				n.setUsed(n.used + c.job)
-				a.Created(hold, n.Version)
+				a.MarkCreated(allocation, n.Version)
 			}
 			n.reserve(a, c.job, Full)
 		})
@@ -86,9 +86,9 @@ func TestAJobThatIsLargerThanItsReservationLeavesTheHeadroomFree(t *testing.T) {
 	a := NewAccount("a", 1)
 	n.OtherPods = Load{units(2)}
 	n.Headroom = Load{units(2)}
-	hold := n.reserve(a, 1, "")
-	a.Resize(n.View, hold, units(3))
-	if _, short := a.Admit(n.View, hold); short == nil || !strings.HasSuffix(short.Error(), "is short by 1, with 2 kept free for a rollout of the managers") {
+	allocation := n.reserve(a, 1, "")
+	a.Resize(n.View, allocation, units(3))
+	if _, short := a.Admit(n.View, allocation); short == nil || !strings.HasSuffix(short.Error(), "is short by 1, with 2 kept free for a rollout of the managers") {
 		t.Errorf("got %v", short)
 	}
 }

@@ -8,7 +8,7 @@ import "math"
 // SharedLimits returns those that count both pause pods and jobs.
 func (all Quotas) SharedLimits(pause, job Size) []Limit {
 	var shared []Limit
-	for _, limit := range all.Limiting(pause) {
+	for _, limit := range all.LimitsFor(pause) {
 		if forJob := limit.Of(job); !forJob.IsZero() {
 			shared = append(shared, limit)
 		}
@@ -16,15 +16,15 @@ func (all Quotas) SharedLimits(pause, job Size) []Limit {
 	return shared
 }
 
-// HoldsPausePods returns how many fit the limit, with their jobs, when nothing else uses it.
-func (l Limit) HoldsPausePods(pause, job Size) int { return howOften(l.Hard(), l.Of(pause, job)) }
+// MaxPausePods returns how many fit the limit, with their jobs, when nothing else uses it.
+func (l Limit) MaxPausePods(pause, job Size) int { return quotient(l.Hard(), l.Of(pause, job)) }
 
 // RoomForPausePods returns how many fit beside all else that runs now. Kept is how many there are already.
 func (all Quotas) RoomForPausePods(pause, job Size, kept int) int {
 	room := math.MaxInt
 	for _, limit := range all.SharedLimits(pause, job) {
 		free := difference(limit.Hard(), limit.quota.used[limit.Resource])
-		room = min(room, howOften(sum(free, times(limit.Of(pause), kept)), limit.Of(pause, job)))
+		room = min(room, quotient(sum(free, times(limit.Of(pause), kept)), limit.Of(pause, job)))
 	}
 	return room
 }

@@ -34,11 +34,11 @@ func NewQuota(object *corev1.ResourceQuota) Quota {
 	return quota
 }
 
-func (q Quota) selects(traits Traits) bool {
+func (q Quota) selects(traits ScopeTraits) bool {
 	return !slices.ContainsFunc(q.scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool { return !inScope(scope, traits) })
 }
 
-func inScope(scope corev1.ScopedResourceSelectorRequirement, traits Traits) bool {
+func inScope(scope corev1.ScopedResourceSelectorRequirement, traits ScopeTraits) bool {
 	switch scope.ScopeName {
 	case corev1.ResourceQuotaScopeTerminating:
 		return traits.Terminating
@@ -82,7 +82,7 @@ func (l Limit) Of(sizes ...Size) (total resource.Quantity) {
 		return total
 	}
 	for _, size := range sizes {
-		if l.quota.selects(size.Traits) {
+		if l.quota.selects(size.ScopeTraits) {
 			total = sum(total, size.Amounts[Canonical(l.Resource)])
 		}
 	}
@@ -96,8 +96,8 @@ func (l Limit) countsObjects() bool {
 // Quotas are those of one namespace, in order of name.
 type Quotas []Quota
 
-// Limiting returns the limits that such pods count against.
-func (all Quotas) Limiting(sizes ...Size) []Limit {
+// LimitsFor returns the limits that such pods count against.
+func (all Quotas) LimitsFor(sizes ...Size) []Limit {
 	var found []Limit
 	for _, quota := range all {
 		for _, name := range slices.Sorted(maps.Keys(quota.hard)) {
@@ -111,12 +111,12 @@ func (all Quotas) Limiting(sizes ...Size) []Limit {
 
 // CountObjects reports whether a job's other objects are limited. Those are not watched, so only a live read can tell their room.
 func (all Quotas) CountObjects(sizes ...Size) bool {
-	return slices.ContainsFunc(all.Limiting(sizes...), Limit.countsObjects)
+	return slices.ContainsFunc(all.LimitsFor(sizes...), Limit.countsObjects)
 }
 
 // Exceeded returns why a pod would not fit even in an empty namespace, or nil.
 func (all Quotas) Exceeded(size Size) *Shortage {
-	for _, limit := range all.Limiting(size) {
+	for _, limit := range all.LimitsFor(size) {
 		if exceeds(limit.Of(size), limit.Hard()) {
 			return &Shortage{Reason: TooLarge, Limit: limit, Need: limit.Of(size), Room: limit.Hard()}
 		}
@@ -126,13 +126,13 @@ func (all Quotas) Exceeded(size Size) *Shortage {
 
 // Within reports whether a pod takes no more of any quota than was reserved for it.
 func (all Quotas) Within(size, reserved Size) bool {
-	return !slices.ContainsFunc(all.Limiting(size), func(limit Limit) bool { return exceeds(limit.Of(size), limit.Of(reserved)) })
+	return !slices.ContainsFunc(all.LimitsFor(size), func(limit Limit) bool { return exceeds(limit.Of(size), limit.Of(reserved)) })
 }
 
 // Stranded describes a quota of which more than a quarter may stay unused, because it is too little for the
 // reservation although it would do for a usual job. It is empty if there is none.
 func (all Quotas) Stranded(reserved, usual Size) string {
-	for _, limit := range all.Limiting(reserved) {
+	for _, limit := range all.LimitsFor(reserved) {
 		idle := difference(limit.Of(reserved), limit.Of(usual))
 		hard := limit.Hard()
 		if exceeds(times(idle, 4), hard) {
@@ -142,18 +142,18 @@ func (all Quotas) Stranded(reserved, usual Size) string {
 	return ""
 }
 
-// howOften returns how many times amount goes into room.
-func howOften(room, amount resource.Quantity) int {
+// quotient returns how many times amount goes into room.
+func quotient(room, amount resource.Quantity) int {
 	const most = 1 << 30
 	return sort.Search(most, func(n int) bool { return exceeds(times(amount, n+1), room) })
 }
 
-var refusalForm = regexp.MustCompile(`exceeded quota: ([^,]+), requested: (\S+), used: \S*, limited: (\S+)`)
+var quotaErrorPattern = regexp.MustCompile(`exceeded quota: ([^,]+), requested: (\S+), used: \S*, limited: (\S+)`)
 
-// Refusal reads admission's message about a full quota. It returns what the pod asked for of the resources that
+// ParseQuotaError reads admission's message about a full quota. It returns what the pod asked for of the resources that
 // were short, which is all that a refused dry run tells, and a shortage if the pod could never fit.
-func Refusal(message string) (requested corev1.ResourceList, never *Shortage) {
-	match := refusalForm.FindStringSubmatch(message)
+func ParseQuotaError(message string) (requested corev1.ResourceList, tooLarge *Shortage) {
+	match := quotaErrorPattern.FindStringSubmatch(message)
 	if match == nil {
 		return nil, nil
 	}

@@ -34,28 +34,28 @@ func (h *history[T]) latest() T { return h.states[len(h.states)-1] }
 // cursor moves now and then, and is never more than lag steps behind.
 type cursor struct{ position, lag int }
 
-func (c *cursor) advance(w *world, times []int) {
+func (c *cursor) advance(w *simulation, times []int) {
 	for c.position < len(times)-1 && (times[c.position+1] <= w.now-c.lag || w.random.IntN(c.lag+1) == 0) {
 		c.position++
 	}
 }
 
-type ledger struct {
+type claimsLease struct {
 	shares map[string]Share
 	fence  uint64
 }
 
-// world is a namespace, its managers, and a GitLab that always has work. Sizes are whole CPUs.
-type world struct {
-	random     *rand.Rand
-	now        int
-	hard, unit int
+// simulation is a namespace, its managers, and a GitLab that always has work. Sizes are whole CPUs.
+type simulation struct {
+	random        *rand.Rand
+	now           int
+	hard, jobSize int
 	// ignoreFence breaks the protocol, to show that the simulation can tell.
 	ignoreFence bool
 
 	pods     history[int] // the sum of all, foreign ones too; a position is a version
 	status   history[int]
-	ledger   history[ledger]
+	claims   history[claimsLease]
 	running  []int
 	managers []*manager
 	// dead are the times at which killed managers' shares expire.
@@ -65,45 +65,45 @@ type world struct {
 }
 
 type manager struct {
-	*Account
-	pods, status, ledger cursor
+	*Allocator
+	pods, status, claims cursor
 	jobs                 []*simulatedJob
 }
 
 // simulatedJob is an open request until it has a size.
 type simulatedJob struct {
-	hold    *Hold
+	hold    *Allocation
 	size    int
 	waiting bool
 }
 
-func newWorld(seed uint64) *world {
-	w := &world{random: rand.New(rand.NewPCG(seed, 0)), dead: map[string]int{}}
-	w.unit = 1 + w.random.IntN(3)
+func newSimulation(seed uint64) *simulation {
+	w := &simulation{random: rand.New(rand.NewPCG(seed, 0)), dead: map[string]int{}}
+	w.jobSize = 1 + w.random.IntN(3)
 	foreign := w.random.IntN(20)
-	w.hard = foreign + w.unit*[]int{3, 8, 40, 70}[seed%4]
+	w.hard = foreign + w.jobSize*[]int{3, 8, 40, 70}[seed%4]
 	w.pods.add(0, foreign)
 	w.status.add(0, foreign)
-	w.ledger.add(0, ledger{})
+	w.claims.add(0, claimsLease{})
 	for range 2 + w.random.IntN(4) {
 		w.managers = append(w.managers, w.newManager())
 	}
 	return w
 }
 
-func (w *world) newManager() *manager {
+func (w *simulation) newManager() *manager {
 	lag := func(position, most int) cursor { return cursor{position - 1, w.random.IntN(most)} }
 	return &manager{
-		Account: NewAccount(fmt.Sprint("manager-", w.random.Uint32()), 1+w.random.IntN(2)),
-		pods:    lag(len(w.pods.states), 300), status: lag(len(w.status.states), 300), ledger: lag(len(w.ledger.states), 60),
+		Allocator: NewAccount(fmt.Sprint("manager-", w.random.Uint32()), 1+w.random.IntN(2)),
+		pods:      lag(len(w.pods.states), 300), status: lag(len(w.status.states), 300), claims: lag(len(w.claims.states), 60),
 	}
 }
 
-func (w *world) view(m *manager) View {
+func (w *simulation) view(m *manager) View {
 	m.pods.advance(w, w.pods.times)
 	m.status.advance(w, w.status.times)
-	m.ledger.advance(w, w.ledger.times)
-	seen := w.ledger.states[m.ledger.position]
+	m.claims.advance(w, w.claims.times)
+	seen := w.claims.states[m.claims.position]
 	v := View{
 		Quotas: quotaOf(w.hard, w.status.states[m.status.position]), Pods: Load{units(w.pods.states[m.pods.position])},
 		Version: uint64(m.pods.position), Shares: maps.Clone(seen.shares), Fence: seen.fence,
@@ -116,26 +116,26 @@ func (w *world) view(m *manager) View {
 }
 
 // publish is the conditional write. Now and then its reply is lost.
-func (w *world) publish(m *manager, v View, claim *Claim) bool {
+func (w *simulation) publish(m *manager, v View, claim *Claim) bool {
 	if claim == nil {
 		return true
 	}
-	if m.ledger.position != len(w.ledger.states)-1 {
+	if m.claims.position != len(w.claims.states)-1 {
 		return false
 	}
 	shares := map[string]Share{}
 	maps.Copy(shares, v.Shares)
 	shares[m.name] = claim.Share
-	w.ledger.add(w.now, ledger{shares, max(w.ledger.latest().fence, claim.Fence)})
+	w.claims.add(w.now, claimsLease{shares, max(w.claims.latest().fence, claim.Fence)})
 	if w.random.IntN(30) == 0 {
 		return false
 	}
-	m.ledger.position++
-	m.Published(claim)
+	m.claims.position++
+	m.MarkPublished(claim)
 	return true
 }
 
-func (w *world) changePods(by int) {
+func (w *simulation) changePods(by int) {
 	before := w.status.latest()
 	w.pods.add(w.now, w.pods.latest()+by)
 	w.status.add(w.now, w.pods.latest())
@@ -144,7 +144,7 @@ func (w *world) changePods(by int) {
 	}
 }
 
-func (w *world) step() {
+func (w *simulation) step() {
 	w.now++
 	position := w.random.IntN(len(w.managers))
 	m := w.managers[position]
@@ -158,41 +158,41 @@ func (w *world) step() {
 		w.status.add(w.now, w.pods.latest())
 	case roll < 200:
 		// Jobs end in waves, so that a large quota fills and empties.
-		if ebb := w.now%4000 > 3200; len(w.running) > 0 && (ebb || w.random.IntN(w.hard) == 0) {
+		if draining := w.now%4000 > 3200; len(w.running) > 0 && (draining || w.random.IntN(w.hard) == 0) {
 			w.changePods(-w.running[0])
 			w.running = w.running[1:]
 		}
 	case roll < 400:
-		w.publish(m, v, m.Tidy(v))
+		w.publish(m, v, m.Reconcile(v))
 	case roll < 600:
 		w.ask(m, v)
 	case len(m.jobs) > 0:
-		w.carryOn(m, v, m.jobs[w.random.IntN(len(m.jobs))])
+		w.advanceJob(m, v, m.jobs[w.random.IntN(len(m.jobs))])
 	}
 }
 
-func (w *world) ask(m *manager, v View) {
-	hold, claim, short := m.Reserve(v, units(w.unit))
+func (w *simulation) ask(m *manager, v View) {
+	allocation, claim, short := m.Reserve(v, units(w.jobSize))
 	switch {
 	case short != nil:
 	case w.publish(m, v, claim):
-		m.jobs = append(m.jobs, &simulatedJob{hold: hold})
+		m.jobs = append(m.jobs, &simulatedJob{hold: allocation})
 		if claim == nil {
 			w.unclaimed++
 		}
 	default:
-		m.Release(hold)
+		m.Release(allocation)
 	}
 }
 
-func (w *world) carryOn(m *manager, v View, job *simulatedJob) {
+func (w *simulation) advanceJob(m *manager, v View, job *simulatedJob) {
 	switch {
 	case job.size == 0 && w.random.IntN(10) == 0: // an empty answer
 		m.Release(job.hold)
 	case job.size == 0:
-		job.size = 1 + w.random.IntN(w.unit)
+		job.size = 1 + w.random.IntN(w.jobSize)
 		if w.random.IntN(15) == 0 {
-			job.size = 2 * w.unit
+			job.size = 2 * w.jobSize
 			w.oversized++
 		}
 		job.waiting = !m.Resize(v, job.hold, units(job.size))
@@ -201,25 +201,25 @@ func (w *world) carryOn(m *manager, v View, job *simulatedJob) {
 		claim, short := m.Admit(v, job.hold)
 		job.waiting = short != nil || !w.publish(m, v, claim)
 		if job.waiting {
-			m.Withdraw(job.hold)
+			m.Revoke(job.hold)
 		}
 		return
 	default:
 		w.changePods(job.size)
 		w.running = append(w.running, job.size)
 		w.started = w.started + 1
-		m.Created(job.hold, uint64(len(w.pods.states)-1))
+		m.MarkCreated(job.hold, uint64(len(w.pods.states)-1))
 	}
 	m.jobs = slices.DeleteFunc(m.jobs, func(other *simulatedJob) bool { return other == job })
 }
 
 // promised is all that runs, and all that some manager counts on having room for.
-func (w *world) promised() int {
+func (w *simulation) promised() int {
 	total := w.pods.latest()
 	for _, m := range w.managers {
 		for _, job := range m.jobs {
 			if job.size == 0 {
-				total += w.unit
+				total += w.jobSize
 			} else if !job.waiting {
 				total += job.size
 			}
@@ -228,7 +228,7 @@ func (w *world) promised() int {
 	return total
 }
 
-func (w *world) run() (overshoot bool) {
+func (w *simulation) run() (overshoot bool) {
 	for range 8000 {
 		w.step()
 		w.peak = max(w.peak, w.promised())
@@ -243,11 +243,11 @@ func TestManagersNeverPromiseMoreThanTheQuota(t *testing.T) {
 	var started, oversized, unclaimed, crashes, filled int
 	const seeds = 16
 	for seed := range uint64(seeds) {
-		w := newWorld(seed)
+		w := newSimulation(seed)
 		if w.run() {
 			t.Fatalf("seed %d, step %d: %d is promised of %d", seed, w.now, w.peak, w.hard)
 		}
-		if w.peak > w.hard-w.unit {
+		if w.peak > w.hard-w.jobSize {
 			filled++
 		}
 		started = started + w.started
@@ -263,7 +263,7 @@ func TestManagersNeverPromiseMoreThanTheQuota(t *testing.T) {
 
 func TestTheSimulationCatchesAProtocolWithoutItsFence(t *testing.T) {
 	for seed := range uint64(24) {
-		w := newWorld(seed)
+		w := newSimulation(seed)
 		w.ignoreFence = true
 		if w.run() {
 			return

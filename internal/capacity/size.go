@@ -12,8 +12,8 @@ import (
 	podresource "k8s.io/component-helpers/resource"
 )
 
-// Traits are all that a quota's scopes can ask about a pod.
-type Traits struct {
+// ScopeTraits are all that a quota's scopes can ask about a pod.
+type ScopeTraits struct {
 	PriorityClass          string `json:"priorityClass,omitempty"`
 	Terminating            bool   `json:"terminating,omitempty"`
 	BestEffort             bool   `json:"bestEffort,omitempty"`
@@ -22,7 +22,7 @@ type Traits struct {
 
 // Size is what admission charges for one or more pods with the same traits. Its amounts are never changed in place.
 type Size struct {
-	Traits
+	ScopeTraits
 	// Amounts go by the names that quotas use, after Canonical.
 	Amounts corev1.ResourceList `json:"amounts"`
 }
@@ -79,8 +79,8 @@ func isActive(pod *corev1.Pod) bool {
 	return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed && pod.DeletionTimestamp == nil
 }
 
-func traitsOf(spec *corev1.PodSpec) Traits {
-	return Traits{
+func traitsOf(spec *corev1.PodSpec) ScopeTraits {
+	return ScopeTraits{
 		PriorityClass:          spec.PriorityClassName,
 		Terminating:            spec.ActiveDeadlineSeconds != nil,
 		BestEffort:             isBestEffort(spec),
@@ -117,22 +117,22 @@ func crossesNamespaces(affinity *corev1.Affinity) bool {
 
 // AtLeast raises each amount to the floor's.
 func (s Size) AtLeast(floor corev1.ResourceList) Size {
-	return Size{s.Traits, combine(s.Amounts, floor, larger)}
+	return Size{s.ScopeTraits, combine(s.Amounts, floor, larger)}
 }
 
 // With replaces those amounts.
 func (s Size) With(amounts corev1.ResourceList) Size {
-	return Size{s.Traits, combine(s.Amounts, amounts, func(_, replacement resource.Quantity) resource.Quantity { return replacement })}
+	return Size{s.ScopeTraits, combine(s.Amounts, amounts, func(_, replacement resource.Quantity) resource.Quantity { return replacement })}
 }
 
 // Times returns the size of n such pods.
 func (s Size) Times(n int) Size {
-	return Size{s.Traits, combine(s.Amounts, s.Amounts, func(amount, _ resource.Quantity) resource.Quantity { return times(amount, n) })}
+	return Size{s.ScopeTraits, combine(s.Amounts, s.Amounts, func(amount, _ resource.Quantity) resource.Quantity { return times(amount, n) })}
 }
 
 // Equal compares values, however they are written.
 func (s Size) Equal(other Size) bool {
-	return s.Traits == other.Traits && maps.EqualFunc(s.Amounts, other.Amounts, resource.Quantity.Equal)
+	return s.ScopeTraits == other.ScopeTraits && maps.EqualFunc(s.Amounts, other.Amounts, resource.Quantity.Equal)
 }
 
 // Load is any number of pods, with one Size for each set of traits. It is never changed in place.
@@ -151,10 +151,10 @@ func (l Load) equal(other Load) bool { return len(l.Minus(other...)) == 0 }
 func (l Load) combine(sizes []Size, operation func(a, b resource.Quantity) resource.Quantity) Load {
 	l = slices.Clone(l)
 	for _, size := range sizes {
-		i := slices.IndexFunc(l, func(own Size) bool { return own.Traits == size.Traits })
+		i := slices.IndexFunc(l, func(own Size) bool { return own.ScopeTraits == size.ScopeTraits })
 		if i < 0 {
 			i = len(l)
-			l = append(l, Size{Traits: size.Traits})
+			l = append(l, Size{ScopeTraits: size.ScopeTraits})
 		}
 		l[i].Amounts = combine(l[i].Amounts, size.Amounts, operation)
 	}

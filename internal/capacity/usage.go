@@ -25,7 +25,7 @@ type Usage struct {
 // Usage returns the limits that a reservation counts against, with the one that allows the fewest jobs first.
 func (v View) Usage(reserved, usual Size) []Usage {
 	var all []Usage
-	for _, limit := range v.Quotas.Limiting(reserved) {
+	for _, limit := range v.Quotas.LimitsFor(reserved) {
 		room := v.Room(limit)
 		usage := Usage{
 			Limit:       limit,

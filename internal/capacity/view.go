@@ -9,18 +9,18 @@ import (
 
 // Share is what one runner entry of one manager has published. Managers of other releases read it.
 type Share struct {
-	// Most is what the entry may come to hold at once. Room is plentiful when there is enough for all entries' Most.
-	Most Load `json:"most,omitempty"`
+	// Max is what the entry may come to hold at once. Room is plentiful when there is enough for all entries' Most.
+	Max Load `json:"most,omitempty"`
 	// Held is what no other entry may count on.
 	Held Load `json:"held,omitempty"`
 	// Waiting is for accepted jobs that have no room yet. New reservations leave it free.
 	Waiting Load `json:"waiting,omitempty"`
-	// Idle counts reservations that brought no job, so that the runner's other managers need not ask as well.
-	Idle int `json:"idle,omitempty"`
+	// EmptyPolls counts reservations that brought no job, so that the runner's other managers need not ask as well.
+	EmptyPolls int `json:"idle,omitempty"`
 }
 
 func (s Share) sameClaims(other Share) bool {
-	return s.Most.equal(other.Most) && s.Held.equal(other.Held) && s.Waiting.equal(other.Waiting)
+	return s.Max.equal(other.Max) && s.Held.equal(other.Held) && s.Waiting.equal(other.Waiting)
 }
 
 // View is what a manager knows of a namespace at one moment. Its parts come from watches that have no order between them.
@@ -56,7 +56,7 @@ func (v View) roomFor(job Size, limit Limit, unseen Load) resource.Quantity {
 
 // Fit returns how many more jobs of the usual size would be taken, if each first needs that reservation. It is false with no limit.
 func (v View) Fit(reserved, usual Size) (int, bool) {
-	limits := v.Quotas.Limiting(reserved)
+	limits := v.Quotas.LimitsFor(reserved)
 	fit := math.MaxInt
 	for _, limit := range limits {
 		fit = min(fit, v.fitUnder(limit, reserved, usual))
@@ -70,11 +70,11 @@ func (v View) fitUnder(limit Limit, reserved, usual Size) int {
 	if spare.Sign() < 0 {
 		return 0
 	}
-	return 1 + howOften(spare, limit.Of(usual))
+	return 1 + quotient(spare, limit.Of(usual))
 }
 
-// Emptied returns the view as it would be with no pod in the namespace.
-func (v View) Emptied() (empty View) {
+// WithoutPods returns the view as it would be with no pod in the namespace.
+func (v View) WithoutPods() (empty View) {
 	for _, quota := range v.Quotas {
 		quota.used = quota.hard.DeepCopy()
 		for name := range quota.used {
@@ -87,7 +87,7 @@ func (v View) Emptied() (empty View) {
 
 // Lags reports whether the quotas' status disagrees with the pods in view, on a limit that such pods count against.
 func (v View) Lags(sizes ...Size) bool {
-	for _, limit := range v.Quotas.Limiting(sizes...) {
+	for _, limit := range v.Quotas.LimitsFor(sizes...) {
 		if !limit.countsObjects() && !limit.Of(v.Pods...).Equal(limit.quota.used[limit.Resource]) {
 			return true
 		}
@@ -104,12 +104,12 @@ const (
 	Full Reason = "quota_full"
 	// Reserved means that the rest is held for other job requests.
 	Reserved Reason = "reserved"
-	// Queued means that the rest is needed by an accepted job that is waiting.
-	Queued Reason = "job_waiting"
+	// JobWaiting means that the rest is needed by an accepted job that is waiting.
+	JobWaiting Reason = "job_waiting"
 	// TooLarge means that the pod exceeds the whole quota.
 	TooLarge Reason = "too_large"
-	// Behind means that pods which were just created are not in view yet.
-	Behind Reason = "view_behind"
+	// ViewBehind means that pods which were just created are not in view yet.
+	ViewBehind Reason = "view_behind"
 )
 
 // Shortage is an error that says what there is too little of.
@@ -130,7 +130,7 @@ func (s *Shortage) Error() string {
 	hard := s.Limit.Hard()
 	short := s.Shortfall()
 	switch s.Reason {
-	case Behind:
+	case ViewBehind:
 		return "pods that were just created are not in view yet"
 	case TooLarge:
 		return fmt.Sprintf("the pod needs %s of %s, and quota %s allows %s in all", &need, s.Limit.Resource, s.Limit.Quota(), &hard)
@@ -146,17 +146,17 @@ func (s *Shortage) Error() string {
 type demand struct{ unseen, held, waiting Load }
 
 func (v View) shortage(size Size, others demand) *Shortage {
-	if never := v.Quotas.Exceeded(size); never != nil {
-		return never
+	if tooLarge := v.Quotas.Exceeded(size); tooLarge != nil {
+		return tooLarge
 	}
-	limits := v.Quotas.Limiting(size)
+	limits := v.Quotas.LimitsFor(size)
 	for _, step := range []struct {
 		reason Reason
 		taken  Load
 	}{
 		{Full, nil},
 		{Reserved, others.held},
-		{Queued, others.held.Plus(others.waiting...)},
+		{JobWaiting, others.held.Plus(others.waiting...)},
 	} {
 		for _, limit := range limits {
 			need := limit.Of(size)

@@ -12,11 +12,11 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-// refusals holds, for each feature that lacks a right, the calls that are not allowed.
-type refusals map[*Feature][]string
+// deniedCalls holds, for each feature that lacks a right, the calls that are not allowed.
+type deniedCalls map[*Feature][]string
 
-// refused asks the API server what the client may not do, so that a missing right shows before a job is taken.
-func (c *client) refused(ctx context.Context, features ...*Feature) (refusals, error) {
+// checkAccess asks the API server what the client may not do, so that a missing right shows before a job is taken.
+func (c *client) checkAccess(ctx context.Context, features ...*Feature) (deniedCalls, error) {
 	calls := slices.DeleteFunc(slices.Clone(Calls), func(call Call) bool { return !slices.Contains(features, call.Feature) })
 	reviews := make([]authorizationv1.SelfSubjectAccessReview, len(calls))
 	var group errgroup.Group
@@ -40,18 +40,18 @@ func (c *client) refused(ctx context.Context, features ...*Feature) (refusals, e
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	refused := refusals{}
+	denied := deniedCalls{}
 	for i, call := range calls {
 		if !reviews[i].Status.Allowed {
-			refused[call.Feature] = append(refused[call.Feature], call.String())
+			denied[call.Feature] = append(denied[call.Feature], call.String())
 		}
 	}
-	return refused, nil
+	return denied, nil
 }
 
 // describe says what is missing for the feature, and what follows.
-func (r refusals) describe(feature *Feature) string {
-	missing := "the manager may not " + strings.Join(r[feature], ", ")
+func (d deniedCalls) describe(feature *Feature) string {
+	missing := "the manager may not " + strings.Join(d[feature], ", ")
 	switch {
 	case feature.Without != "":
 		return fmt.Sprintf("%s, so %s", missing, feature.Without)
@@ -61,33 +61,33 @@ func (r refusals) describe(feature *Feature) string {
 	return missing + ". Bind it to the Role in deploy/rbac/role.yaml"
 }
 
-// fatal returns an error if a feature that cannot be done without lacks a right.
-func (r refusals) fatal() error {
+// fatalError returns an error if a feature that cannot be done without lacks a right.
+func (d deniedCalls) fatalError() error {
 	for _, call := range Calls {
-		if r[call.Feature] != nil && call.Feature.Without == "" {
-			return fmt.Errorf("missing RBAC: %s", r.describe(call.Feature))
+		if d[call.Feature] != nil && call.Feature.Without == "" {
+			return fmt.Errorf("missing RBAC: %s", d.describe(call.Feature))
 		}
 	}
 	return nil
 }
 
-// usualFeatures are those of every runner.
-var usualFeatures = []*Feature{runningJobs, handover, stuckPods, serviceNotices, serviceLogs}
+// baseFeatures are those of every runner.
+var baseFeatures = []*Feature{featureJobs, featureLeases, featureEvents, featureServiceNotices, featureServiceLogs}
 
-// askedFeatures are those that the settings add.
-func askedFeatures(settings *config.Kubernetes) (features []*Feature) {
+// configuredFeatures are those that the settings add.
+func configuredFeatures(settings *config.Kubernetes) (features []*Feature) {
 	if settings.PodDisruptionBudget {
-		features = append(features, disruptionBudgets)
+		features = append(features, featureDisruptionBudgets)
 	}
 	if len(settings.PausePods.Policies) > 0 {
-		features = append(features, warmNodes)
+		features = append(features, featurePausePods)
 	}
 	if settings.NamespacePerJob {
-		features = append(features, ownNamespaces)
+		features = append(features, featureNamespacePerJob)
 	}
 	return features
 }
 
-// roamingWithout is what is lost when jobs go to other namespaces, and the manager has no rights across the cluster.
-const roamingWithout = "the manager may not watch and run pods in all namespaces, so a job in another namespace than the runner's " +
+// withoutClusterWideRights is what is lost when jobs go to other namespaces, and the manager has no rights across the cluster.
+const withoutClusterWideRights = "the manager may not watch and run pods in all namespaces, so a job in another namespace than the runner's " +
 	"is not adopted, and its pod is left behind, if this manager goes first"

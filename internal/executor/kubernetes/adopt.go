@@ -22,50 +22,50 @@ import (
 )
 
 const (
-	// neglect is how long a pod that has no Lease may need a manager before any other steps in.
-	neglect = 30 * time.Second
+	// adoptionDelayWithoutLease is how long a pod that has no Lease may need a manager before any other steps in.
+	adoptionDelayWithoutLease = 30 * time.Second
 	// watchLag is how far the view of pods may trail the view of Leases.
 	watchLag = 3 * time.Second
 )
 
-// orphans is an executor's memory between one Adopt and the next.
-type orphans struct {
-	// vacantSince is when each Lease was first seen without a living holder, and neededSince the same for pods with no Lease.
-	vacantSince, neededSince map[string]time.Time
+// adoptionState is an executor's memory between one Adopt and the next.
+type adoptionState struct {
+	// unheldSince is when each Lease was first seen without a living holder, and neededSince the same for pods with no Lease.
+	unheldSince, unattendedSince map[string]time.Time
 
-	rescuing sync.WaitGroup
-	mu       sync.Mutex
-	rescued  map[*placement]time.Time
+	prefetches sync.WaitGroup
+	mu         sync.Mutex
+	prefetched map[*placement]time.Time
 }
 
 // Adopt implements executor.Executor. Only one goroutine calls it.
 func (e *Executor) Adopt(ctx context.Context) []executor.Placement {
-	if e.view.stale() != nil {
+	if e.cache.staleError() != nil {
 		return nil
 	}
 	now := time.Now()
-	all, untracked := e.view.podsOf(e.owner)
-	held := e.inherit(ctx, all, len(all)-len(untracked), now)
+	all, untracked := e.cache.podsOf(e.owner)
+	held := e.takeOverLeases(ctx, all, len(all)-len(untracked), now)
 
 	var (
-		mu      sync.Mutex
-		adopted = e.claimRescued(all, held, now)
-		readers errgroup.Group
-		needed  = map[string]time.Time{}
+		mu         sync.Mutex
+		adopted    = e.adoptPrefetched(all, held, now)
+		readers    errgroup.Group
+		unattended = map[string]time.Time{}
 	)
 	readers.SetLimit(8)
 	for _, pod := range untracked {
 		lease, leased := held[pod.manager]
-		mine := pod.manager == e.manager || lease.holder == e.manager
+		mine := pod.manager == e.managerName || lease.holder == e.managerName
 		if !mine && !leased && pod.needsManager(e.site.StartTimeout, now) {
-			needed[pod.name] = since(e.orphans.neededSince, pod.name, now)
-			mine = now.Sub(needed[pod.name]) > neglect
+			unattended[pod.name] = firstSeen(e.adoption.unattendedSince, pod.name, now)
+			mine = now.Sub(unattended[pod.name]) > adoptionDelayWithoutLease
 		}
 		if !mine {
 			continue
 		}
 		readers.Go(func() error {
-			if p := e.adopt(ctx, pod); p != nil {
+			if p := e.adoptPod(ctx, pod); p != nil {
 				mu.Lock()
 				defer mu.Unlock()
 				adopted = append(adopted, p)
@@ -74,11 +74,11 @@ func (e *Executor) Adopt(ctx context.Context) []executor.Placement {
 		})
 	}
 	_ = readers.Wait()
-	e.orphans.neededSince = needed
+	e.adoption.unattendedSince = unattended
 	return adopted
 }
 
-func since(first map[string]time.Time, name string, now time.Time) time.Time {
+func firstSeen(first map[string]time.Time, name string, now time.Time) time.Time {
 	if at, ok := first[name]; ok {
 		return at
 	}
@@ -86,33 +86,33 @@ func since(first map[string]time.Time, name string, now time.Time) time.Time {
 }
 
 func (p *podState) needsManager(startTimeout time.Duration, now time.Time) bool {
-	return p.over() || p.going() || p.problem(now) != nil || (!p.started() && now.Sub(p.created) > startTimeout)
+	return p.ended() || p.terminating() || p.fatalFailure(now) != nil || (!p.started() && now.Sub(p.created) > startTimeout)
 }
 
-// inherit takes the Leases of managers that have gone, drops those with no pod left, and returns them all as they now stand.
-func (e *Executor) inherit(ctx context.Context, pods []*podState, load int, now time.Time) leases {
-	all := e.view.leasesOf(e.owner)
-	trustSilence := e.view.trustsSilence()
+// takeOverLeases takes the Leases of managers that have gone, drops those with no pod left, and returns them all as they now stand.
+func (e *Executor) takeOverLeases(ctx context.Context, pods []*podState, load int, now time.Time) leaseStates {
+	all := e.cache.leasesOf(e.owner)
+	mayExpire := e.cache.leasesMayExpire()
 	// An idle manager goes first, and one that is only starting is idle.
-	hesitation := min(time.Duration(load)*time.Second, 2*time.Second)
-	vacant := map[string]time.Time{}
+	delay := min(time.Duration(load)*time.Second, 2*time.Second)
+	unheld := map[string]time.Time{}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		lease := all[name]
 		var err error
 		switch {
-		case name == e.manager:
-		case lease.holder == e.manager:
-			if now.Sub(lease.renewed) > watchLag && !slices.ContainsFunc(pods, func(pod *podState) bool { return pod.manager == name }) {
-				err = e.view.client.remove(ctx, deleteLease, name, lease.uid, 0)
+		case name == e.managerName:
+		case lease.holder == e.managerName:
+			if now.Sub(lease.renewedAt) > watchLag && !slices.ContainsFunc(pods, func(pod *podState) bool { return pod.manager == name }) {
+				err = e.cache.client.deleteObject(ctx, deleteLease, name, lease.uid, 0)
 			}
-		case !all.lives(lease.holder, now, trustSilence):
-			vacant[name] = since(e.orphans.vacantSince, name, now)
-			if now.Sub(vacant[name]) < hesitation {
+		case !all.isAlive(lease.holder, now, mayExpire):
+			unheld[name] = firstSeen(e.adoption.unheldSince, name, now)
+			if now.Sub(unheld[name]) < delay {
 				break
 			}
-			err = e.view.client.setHolder(ctx, name, e.manager, lease.version)
+			err = e.cache.client.setHolder(ctx, name, e.managerName, lease.version)
 			if err == nil {
-				lease.holder = e.manager
+				lease.holder = e.managerName
 				all[name] = lease
 			}
 		}
@@ -120,49 +120,56 @@ func (e *Executor) inherit(ctx context.Context, pods []*podState, load int, now 
 			e.log.Warn("Another manager's Lease could not be taken over or removed", "error", err)
 		}
 	}
-	e.orphans.vacantSince = vacant
+	e.adoption.unheldSince = unheld
 	return all
 }
 
-// adopt returns nil for a pod that is better tried again later, or that has no job.
-func (e *Executor) adopt(ctx context.Context, pod *podState) *placement {
-	t := e.view.track(pod.podKey)
+// adoptPod returns nil for a pod that is better tried again later, or that has no job.
+func (e *Executor) adoptPod(ctx context.Context, pod *podState) *placement {
+	t := e.cache.track(pod.podKey)
 	if t == nil {
 		return nil
 	}
-	p, err := e.recall(ctx, pod)
+	p, err := e.loadPlacement(ctx, pod)
 	if err == nil {
 		p.tracker = t
 		return p
 	}
 	deleted := false
-	if !transient(err) || errors.Is(err, errBadRecord) {
+	if !isTransient(err) || errors.Is(err, errBadRecord) {
 		// Its manager died between its two writes, or it was tampered with. Without the token, nobody can tell GitLab.
 		e.log.Warn("Removing a pod whose job has no record", "job", pod.jobID, "pod", pod.name, "error", err)
-		err = e.placementOf(pod).destroy(ctx)
+		err = e.placementOf(pod).deleteObjects(ctx)
 		deleted = err == nil
 	}
 	if err != nil && ctx.Err() == nil {
 		e.log.Warn("Job could not be adopted yet", "job", pod.jobID, "error", err)
 	}
-	e.view.untrack(pod.podKey, deleted)
+	e.cache.untrack(pod.podKey, deleted)
 	return nil
 }
 
 var errBadRecord = errors.New("the job's Secret holds no record")
 
-// placementOf returns all of a placement that the pod alone tells.
+// placementOf returns a placement with the fields that can be read from the pod alone.
 func (e *Executor) placementOf(pod *podState) *placement {
-	p := &placement{executor: e, podKey: pod.podKey, uid: pod.uid, ownNamespace: pod.ownNamespace, since: pod.created}
-	p.view = e.view
-	p.client = e.view.client.in(pod.namespace)
-	p.leave = func() {}
-	p.attempt, _ = strconv.Atoi(pod.name[strings.LastIndexByte(pod.name, '-')+1:])
-	return p
+	attempt, _ := strconv.Atoi(pod.name[strings.LastIndexByte(pod.name, '-')+1:])
+	return &placement{
+		executor:        e,
+		secretMayExist:  true,
+		waitingSince:    pod.created,
+		attempt:         attempt,
+		podKey:          pod.podKey,
+		uid:             pod.uid,
+		perJobNamespace: pod.perJobNamespace,
+		cache:           e.cache,
+		releaseCache:    func() {},
+		client:          e.cache.client.inNamespace(pod.namespace),
+	}
 }
 
-// recall reads a job back from its Secret.
-func (e *Executor) recall(ctx context.Context, pod *podState) (*placement, error) {
+// loadPlacement reads a job back from its Secret.
+func (e *Executor) loadPlacement(ctx context.Context, pod *podState) (*placement, error) {
 	p := e.placementOf(pod)
 	var secret corev1.Secret
 	if err := p.client.do(ctx, request{call: getSecret, name: pod.name, into: &secret}); err != nil {
@@ -182,47 +189,47 @@ func (e *Executor) recall(ctx context.Context, pod *podState) (*placement, error
 	return p, nil
 }
 
-// rescue saves the record of another manager's job whose pod is going, since the Secret goes with it.
+// prefetchRecord saves the record of another manager's job whose pod is going, since the Secret goes with it.
 // That manager may have been killed a moment ago, and nobody would know until its Lease expires.
-func (e *Executor) rescue(pod *podState) {
+func (e *Executor) prefetchRecord(pod *podState) {
 	// Nearly every pod goes because its manager is done with it.
 	outcome, _ := pod.agentOutcome()
 	now := time.Now()
-	if pod.owner != e.owner || outcome.Reported || pod.problem(now) != nil || (!pod.everStarted && now.Sub(pod.created) > e.site.StartTimeout/2) {
+	if pod.owner != e.owner || outcome.Reported || pod.fatalFailure(now) != nil || (!pod.everStarted && now.Sub(pod.created) > e.site.StartTimeout/2) {
 		return
 	}
-	e.orphans.rescuing.Go(func() {
+	e.adoption.prefetches.Go(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), watchLag)
 		defer cancel()
-		p, err := e.recall(ctx, pod)
+		p, err := e.loadPlacement(ctx, pod)
 		if err != nil {
 			e.log.Debug("The record of another manager's job was not saved", "job", pod.jobID, "error", err)
 			return
 		}
 		last := *pod
-		last.gone = true
-		last.goneUnseen = true
-		p.tracker = &tracker{pod: &last}
-		e.orphans.mu.Lock()
-		defer e.orphans.mu.Unlock()
-		e.orphans.rescued[p] = now
+		last.deleted = true
+		last.deletionMissed = true
+		p.tracker = &podTracker{pod: &last}
+		e.adoption.mu.Lock()
+		defer e.adoption.mu.Unlock()
+		e.adoption.prefetched[p] = now
 	})
 }
 
-// claimRescued returns the rescued jobs whose manager turned out to be dead, and forgets those whose manager did not.
-func (e *Executor) claimRescued(pods []*podState, held leases, now time.Time) (claimed []executor.Placement) {
-	e.orphans.mu.Lock()
-	defer e.orphans.mu.Unlock()
-	for p, since := range e.orphans.rescued {
+// adoptPrefetched returns the rescued jobs whose manager turned out to be dead, and forgets those whose manager did not.
+func (e *Executor) adoptPrefetched(pods []*podState, held leaseStates, now time.Time) (claimed []executor.Placement) {
+	e.adoption.mu.Lock()
+	defer e.adoption.mu.Unlock()
+	for p, since := range e.adoption.prefetched {
 		last := p.tracker.pod
 		others := slices.DeleteFunc(slices.Clone(pods), func(pod *podState) bool { return pod.jobID != last.jobID })
 		lease, leased := held[last.manager]
 		switch {
 		case slices.ContainsFunc(others, func(pod *podState) bool { return pod.name != last.name }), // it was placed again
 			now.Sub(since) > 2*leaseDuration:
-			delete(e.orphans.rescued, p)
+			delete(e.adoption.prefetched, p)
 		case len(others) == 0 && now.Sub(since) > 2*watchLag && (!leased || lease.holder != last.manager):
-			delete(e.orphans.rescued, p)
+			delete(e.adoption.prefetched, p)
 			claimed = append(claimed, p)
 		}
 	}

@@ -26,12 +26,12 @@ func TestOneSurvivorAdoptsAKilledManagersJobsWhenItsLeaseExpires(t *testing.T) {
 		if adopted[0].manager != adopted[1].manager {
 			t.Error("two managers have adopted the jobs of one Lease")
 		}
-		wantEqual(t, "the Lease's holder", *c.leases()[killed.manager].Spec.HolderIdentity, adopted[0].manager.manager)
+		wantEqual(t, "the Lease's holder", *c.leases()[killed.managerName].Spec.HolderIdentity, adopted[0].manager.managerName)
 
 		c.complete(adopted[0])
 		c.complete(adopted[1])
 		wantJobs(t, adoptFor(5*time.Second, survivors...))
-		wantEqual(t, "the killed manager's Lease", c.leases()[killed.manager], nil)
+		wantEqual(t, "the killed manager's Lease", c.leases()[killed.managerName], nil)
 	})
 }
 
@@ -110,7 +110,7 @@ func TestAnAdoptedJobIsPlacedAgainFromItsSecret(t *testing.T) {
 		c.editPod(1, rejectAtNode)
 		advance(time.Second)
 		wantEqual(t, "the next pod", c.pod(1).Name, jobpod.Name(testOwner, 1, 2))
-		wantEqual(t, "its manager", c.pod(1).Labels[jobpod.ManagerLabel], survivor.manager)
+		wantEqual(t, "its manager", c.pod(1).Labels[jobpod.ManagerLabel], survivor.managerName)
 		c.resumeKubelet()
 		c.complete(adopted[0])
 	})

@@ -12,25 +12,25 @@ type Feature struct {
 }
 
 var (
-	runningJobs = &Feature{Name: "Running jobs"}
-	handover    = &Feature{
+	featureJobs   = &Feature{Name: "Running jobs"}
+	featureLeases = &Feature{
 		Name: "Handover and claims",
 		Without: "a job that outlives its manager is not counted against concurrent, and is cleared up only 30 s after it ends; " +
 			"and each manager counts only its own claims on quota, so several may take the same last slot",
 	}
-	heedingQuotas = &Feature{Name: "Heeding quotas", Without: "jobs are taken whether or not a quota has room for them"}
-	warmNodes     = &Feature{Name: "Pause pods", Key: "autoscaler"}
-	pauseClass    = &Feature{
+	featureQuotas        = &Feature{Name: "Heeding quotas", Without: "jobs are taken whether or not a quota has room for them"}
+	featurePausePods     = &Feature{Name: "Pause pods", Key: "autoscaler"}
+	featurePriorityClass = &Feature{
 		Name:    "Creating the pause pods' class",
 		Key:     "autoscaler",
 		Without: "the PriorityClass must exist already",
 	}
-	stuckPods         = &Feature{Name: "Explaining stuck pods", Without: "a job's log cannot say which volume or sandbox held its pod up"}
-	serviceNotices    = &Feature{Name: "Explaining dead services", Without: "only the manager's log says that a service has died, and a job waits for its port until poll_timeout"}
-	serviceLogs       = &Feature{Name: "Showing services' logs", Without: "CI_DEBUG_SERVICES is ignored, and a container that ends early with 0 is reported without its last lines"}
-	disruptionBudgets = &Feature{Name: "Disruption budgets", Key: "pod_disruption_budget"}
-	ownNamespaces     = &Feature{Name: "A namespace for each job", Key: "namespace_per_job"}
-	matchingNodes     = &Feature{Name: "Checking nodes", Key: "berth check --live", Without: "nodes are not checked"}
+	featureEvents            = &Feature{Name: "Explaining stuck pods", Without: "a job's log cannot say which volume or sandbox held its pod up"}
+	featureServiceNotices    = &Feature{Name: "Explaining dead services", Without: "only the manager's log says that a service has died, and a job waits for its port until poll_timeout"}
+	featureServiceLogs       = &Feature{Name: "Showing services' logs", Without: "CI_DEBUG_SERVICES is ignored, and a container that ends early with 0 is reported without its last lines"}
+	featureDisruptionBudgets = &Feature{Name: "Disruption budgets", Key: "pod_disruption_budget"}
+	featureNamespacePerJob   = &Feature{Name: "A namespace for each job", Key: "namespace_per_job"}
+	featureNodeCheck         = &Feature{Name: "Checking nodes", Key: "berth check --live", Without: "nodes are not checked"}
 )
 
 // Call is one kind of request to the API server. The client makes no request that is not a Call.
@@ -43,40 +43,40 @@ type Call struct {
 const coordination = "coordination.k8s.io"
 
 var (
-	createPod = Call{"create", "", "pods", runningJobs, "once for each job; as a dry run at the start, under a quota for each new size of pod, " +
+	createPod = Call{"create", "", "pods", featureJobs, "once for each job; as a dry run at the start, under a quota for each new size of pod, " +
 		"and once a minute for each service account whose pods have pull secrets or need a user"}
-	createSecret = Call{"create", "", "secrets", runningJobs, "once for each job; the Secret goes with its pod"}
-	deletePod    = Call{"delete", "", "pods", runningJobs, "once for each job, and once more to stop one"}
-	listPods     = Call{"list", "", "pods", runningJobs, "at the start, and when a watch cannot resume"}
-	watchPods    = Call{"watch", "", "pods", runningJobs, "one for each namespace; under a quota, a second for the pods that are not Berth's"}
-	getPod       = Call{"get", "", "pods", runningJobs, "after the reply to a create was lost"}
-	getSecret    = Call{"get", "", "secrets", runningJobs, "to adopt a job, when another manager's job loses its pod, and after the reply to a create was lost"}
+	createSecret = Call{"create", "", "secrets", featureJobs, "once for each job; the Secret goes with its pod"}
+	deletePod    = Call{"delete", "", "pods", featureJobs, "once for each job, and once more to stop one"}
+	listPods     = Call{"list", "", "pods", featureJobs, "at the start, and when a watch cannot resume"}
+	watchPods    = Call{"watch", "", "pods", featureJobs, "one for each namespace; under a quota, a second for the pods that are not Berth's"}
+	getPod       = Call{"get", "", "pods", featureJobs, "after the reply to a create was lost"}
+	getSecret    = Call{"get", "", "secrets", featureJobs, "to adopt a job, when another manager's job loses its pod, and after the reply to a create was lost"}
 
-	createLease = Call{"create", coordination, "leases", handover, "at the start, for each runner entry; under a quota, one for all claims"}
-	patchLease  = Call{"patch", coordination, "leases", handover, "every 10 s for each runner entry; to take over a manager's jobs; twice for each job request while quota is scarce"}
-	deleteLease = Call{"delete", coordination, "leases", handover, "when a manager has gone and left no job"}
-	listLeases  = Call{"list", coordination, "leases", handover, "at the start, and when a watch cannot resume"}
-	watchLeases = Call{"watch", coordination, "leases", handover, "one for each namespace"}
+	createLease = Call{"create", coordination, "leases", featureLeases, "at the start, for each runner entry; under a quota, one for all claims"}
+	patchLease  = Call{"patch", coordination, "leases", featureLeases, "every 10 s for each runner entry; to take over a manager's jobs; twice for each job request while quota is scarce"}
+	deleteLease = Call{"delete", coordination, "leases", featureLeases, "when a manager has gone and left no job"}
+	listLeases  = Call{"list", coordination, "leases", featureLeases, "at the start, and when a watch cannot resume"}
+	watchLeases = Call{"watch", coordination, "leases", featureLeases, "one for each namespace"}
 
-	listQuotas  = Call{"list", "", "resourcequotas", heedingQuotas, "at the start, when a watch cannot resume, and for each claim on a scarce quota that counts Secrets"}
-	watchQuotas = Call{"watch", "", "resourcequotas", heedingQuotas, "one for each namespace"}
+	listQuotas  = Call{"list", "", "resourcequotas", featureQuotas, "at the start, when a watch cannot resume, and for each claim on a scarce quota that counts Secrets"}
+	watchQuotas = Call{"watch", "", "resourcequotas", featureQuotas, "one for each namespace"}
 
-	listEvents = Call{"list", "", "events", stuckPods, "for a pod that did not start in time: 5 at once, then 1 a minute, for the whole manager"}
-	patchPod   = Call{"patch", "", "pods", serviceNotices, "when a service dies while its job runs; with CI_DEBUG_SERVICES, when one has logged more"}
-	getPodLog  = Call{"get", "", "pods/log", serviceLogs, "every 2 s for each service of a job that sets CI_DEBUG_SERVICES; once for a container that ends early with 0"}
+	listEvents = Call{"list", "", "events", featureEvents, "for a pod that did not start in time: 5 at once, then 1 a minute, for the whole manager"}
+	patchPod   = Call{"patch", "", "pods", featureServiceNotices, "when a service dies while its job runs; with CI_DEBUG_SERVICES, when one has logged more"}
+	getPodLog  = Call{"get", "", "pods/log", featureServiceLogs, "every 2 s for each service of a job that sets CI_DEBUG_SERVICES; once for a container that ends early with 0"}
 
-	createBudget = Call{"create", "policy", "poddisruptionbudgets", disruptionBudgets, "once for each job; the budget goes with its pod"}
+	createBudget = Call{"create", "policy", "poddisruptionbudgets", featureDisruptionBudgets, "once for each job; the budget goes with its pod"}
 
-	createNamespace = Call{"create", "", "namespaces", ownNamespaces, "once for each job"}
-	getNamespace    = Call{"get", "", "namespaces", ownNamespaces, "when the job's namespace exists already"}
-	deleteNamespace = Call{"delete", "", "namespaces", ownNamespaces, "once for each job"}
+	createNamespace = Call{"create", "", "namespaces", featureNamespacePerJob, "once for each job"}
+	getNamespace    = Call{"get", "", "namespaces", featureNamespacePerJob, "when the job's namespace exists already"}
+	deleteNamespace = Call{"delete", "", "namespaces", featureNamespacePerJob, "once for each job"}
 
-	createDeployment    = Call{"create", "apps", "deployments", warmNodes, "once for each runner entry"}
-	patchDeployment     = Call{"patch", "apps", "deployments", warmNodes, "when the number of pause pods changes"}
-	deleteDeployment    = Call{"delete", "apps", "deployments", warmNodes, "when the manager exits"}
-	createPriorityClass = Call{"create", "scheduling.k8s.io", "priorityclasses", pauseClass, "if the default class is missing"}
+	createDeployment    = Call{"create", "apps", "deployments", featurePausePods, "once for each runner entry"}
+	patchDeployment     = Call{"patch", "apps", "deployments", featurePausePods, "when the number of pause pods changes"}
+	deleteDeployment    = Call{"delete", "apps", "deployments", featurePausePods, "when the manager exits"}
+	createPriorityClass = Call{"create", "scheduling.k8s.io", "priorityclasses", featurePriorityClass, "if the default class is missing"}
 
-	listNodes = Call{"list", "", "nodes", matchingNodes, "once for each runner entry"}
+	listNodes = Call{"list", "", "nodes", featureNodeCheck, "once for each runner entry"}
 
 	// reviewAccess is allowed to every user, so it has no Feature and is in no Role.
 	reviewAccess = Call{"create", "authorization.k8s.io", "selfsubjectaccessreviews", nil, "at the start, once for each call that the config needs"}
@@ -93,5 +93,5 @@ var Calls = []Call{
 func (c Call) String() string { return c.Verb + " " + c.Resource }
 
 func (c Call) namespaced() bool {
-	return c.Feature != ownNamespaces && c != listNodes && c != createPriorityClass && c != reviewAccess
+	return c.Feature != featureNamespacePerJob && c != listNodes && c != createPriorityClass && c != reviewAccess
 }

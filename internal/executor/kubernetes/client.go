@@ -84,8 +84,8 @@ func newClient(config *rest.Config, namespace string, throttle *throttle, reques
 	return c, nil
 }
 
-// in returns the same client for another namespace, or for all of them if that is empty.
-func (c *client) in(namespace string) *client {
+// inNamespace returns the same client for another namespace, or for all of them if that is empty.
+func (c *client) inNamespace(namespace string) *client {
 	moved := *c
 	moved.namespace = namespace
 	return &moved
@@ -111,9 +111,9 @@ var methods = map[string]string{
 	"watch":  http.MethodGet,
 }
 
-func (c *client) prepare(ctx context.Context, r request) (*rest.Request, error) {
+func (c *client) buildRequest(ctx context.Context, r request) (*rest.Request, error) {
 	// A sign of life or a view of the cluster must not queue behind a burst of jobs.
-	urgent := r.call.Feature == handover || r.call.Verb == "watch"
+	urgent := r.call.Feature == featureLeases || r.call.Verb == "watch"
 	if err := c.throttle.wait(ctx, urgent); err != nil {
 		return nil, err
 	}
@@ -138,7 +138,7 @@ func (c *client) prepare(ctx context.Context, r request) (*rest.Request, error) 
 }
 
 func (c *client) do(ctx context.Context, r request) error {
-	prepared, err := c.prepare(ctx, r)
+	prepared, err := c.buildRequest(ctx, r)
 	if err != nil {
 		return err
 	}
@@ -150,23 +150,23 @@ func (c *client) do(ctx context.Context, r request) error {
 	if err == nil && r.into != nil {
 		err = result.Into(r.into)
 	}
-	return c.account(r, code, err)
+	return c.recordResult(r, code, err)
 }
 
 func (c *client) watch(ctx context.Context, r request) (watch.Interface, error) {
-	prepared, err := c.prepare(ctx, r)
+	prepared, err := c.buildRequest(ctx, r)
 	if err != nil {
 		return nil, err
 	}
 	watcher, err := prepared.Watch(ctx)
 	if err != nil {
-		return nil, c.account(r, 0, err)
+		return nil, c.recordResult(r, 0, err)
 	}
-	return watcher, c.account(r, http.StatusOK, nil)
+	return watcher, c.recordResult(r, http.StatusOK, nil)
 }
 
-// account counts the request, heeds a Retry-After, and says in an error what was asked.
-func (c *client) account(r request, code int, err error) error {
+// recordResult counts the request, heeds a Retry-After, and says in an error what was asked.
+func (c *client) recordResult(r request, code int, err error) error {
 	if status := statusOf(err); status != nil {
 		code = int(status.Code)
 	}
@@ -184,8 +184,8 @@ func (c *client) account(r request, code int, err error) error {
 	return fmt.Errorf("%s %s: %w", r.call.Verb, path.Join(r.call.Resource, r.name), err)
 }
 
-// locate says in an error, if there is one, where it happened.
-func (c *client) locate(err error) error {
+// withLocation says in an error, if there is one, where it happened.
+func (c *client) withLocation(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -200,8 +200,8 @@ func statusOf(err error) *metav1.Status {
 	return nil
 }
 
-// transient reports whether the same request may succeed later. A 401 passes when a rotated token is read again.
-func transient(err error) bool {
+// isTransient reports whether the same request may succeed later. A 401 passes when a rotated token is read again.
+func isTransient(err error) bool {
 	status := statusOf(err)
 	return status == nil || status.Code >= 500 || status.Code == http.StatusTooManyRequests ||
 		status.Code == http.StatusRequestTimeout || status.Code == http.StatusUnauthorized
@@ -225,8 +225,8 @@ func annotationPatch(version string, annotations map[string]*string) []byte {
 	return encoded
 }
 
-// remove deletes exactly the object with that id. It is no error if that has gone.
-func (c *client) remove(ctx context.Context, call Call, name string, uid types.UID, graceSeconds int64) error {
+// deleteObject deletes exactly the object with that id. It is no error if that has gone.
+func (c *client) deleteObject(ctx context.Context, call Call, name string, uid types.UID, graceSeconds int64) error {
 	options := &metav1.DeleteOptions{GracePeriodSeconds: &graceSeconds}
 	if uid != "" {
 		options.Preconditions = metav1.NewUIDPreconditions(string(uid))

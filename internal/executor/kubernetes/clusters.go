@@ -19,22 +19,22 @@ const connectTimeout = 20 * time.Second
 
 // Clusters is what all of a manager's runner entries share: watches, rate limits, and the budget for events.
 type Clusters struct {
-	log      *slog.Logger
-	requests *prometheus.CounterVec
-	capacity *capacityMetrics
-	events   *eventReader
-	warnings *warnings
+	log             *slog.Logger
+	requests        *prometheus.CounterVec
+	capacityMetrics *capacityMetrics
+	events          *eventReader
+	warnings        *warningLogger
 	// transport replaces the network in tests. Otherwise it is nil.
 	transport http.RoundTripper
 
 	mu        sync.Mutex
 	throttles map[string]*throttle // by host
-	shared    map[address]*sharedView
+	shared    map[address]*sharedCache
 }
 
-type sharedView struct {
+type sharedCache struct {
 	users int
-	open  func() (*view, error)
+	open  func() (*namespaceCache, error)
 }
 
 // NewClusters registers the executor's metrics. It makes no call.
@@ -45,28 +45,28 @@ func NewClusters(log *slog.Logger, metrics prometheus.Registerer) *Clusters {
 	}, []string{"verb", "resource", "code"})
 	metrics.MustRegister(requests)
 	return &Clusters{
-		log:       log,
-		requests:  requests,
-		capacity:  newCapacityMetrics(metrics),
-		events:    newEventReader(),
-		warnings:  &warnings{log: log, seen: map[string]bool{}},
-		throttles: map[string]*throttle{},
-		shared:    map[address]*sharedView{},
+		log:             log,
+		requests:        requests,
+		capacityMetrics: newCapacityMetrics(metrics),
+		events:          newEventReader(),
+		warnings:        &warningLogger{log: log, seen: map[string]bool{}},
+		throttles:       map[string]*throttle{},
+		shared:          map[address]*sharedCache{},
 	}
 }
 
-// view returns the shared view of an address, and the function that gives it back.
-func (c *Clusters) view(ctx context.Context, where address) (*view, func(), error) {
+// acquireCache returns the shared view of an address, and the function that gives it back.
+func (c *Clusters) acquireCache(ctx context.Context, target address) (*namespaceCache, func(), error) {
 	c.mu.Lock()
-	shared := c.shared[where]
+	shared := c.shared[target]
 	if shared == nil {
-		shared = &sharedView{open: sync.OnceValues(func() (*view, error) { return c.connect(ctx, where) })}
-		c.shared[where] = shared
+		shared = &sharedCache{open: sync.OnceValues(func() (*namespaceCache, error) { return c.connect(ctx, target) })}
+		c.shared[target] = shared
 	}
 	shared.users++
 	c.mu.Unlock()
 
-	v, err := shared.open()
+	cache, err := shared.open()
 	release := sync.OnceFunc(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -74,38 +74,38 @@ func (c *Clusters) view(ctx context.Context, where address) (*view, func(), erro
 		if shared.users > 0 {
 			return
 		}
-		delete(c.shared, where)
-		if v != nil {
-			v.close()
+		delete(c.shared, target)
+		if cache != nil {
+			cache.close()
 		}
 	})
 	if err != nil {
 		release()
 		return nil, nil, err
 	}
-	return v, release, nil
+	return cache, release, nil
 }
 
-func (c *Clusters) connect(ctx context.Context, where address) (*view, error) {
-	client, err := c.dial(where)
+func (c *Clusters) connect(ctx context.Context, target address) (*namespaceCache, error) {
+	client, err := c.dial(target)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	v, err := openView(ctx, client, where.reach, c.log.With("cluster", client.host, "namespace", where.namespace))
-	return v, client.locate(err)
+	cache, err := openNamespaceCache(ctx, client, target.scope, c.log.With("cluster", client.host, "namespace", target.namespace))
+	return cache, client.withLocation(err)
 }
 
 // dial returns a client. It makes no call.
-func (c *Clusters) dial(where address) (*client, error) {
-	restConfig, err := where.restConfig()
+func (c *Clusters) dial(target address) (*client, error) {
+	restConfig, err := target.restConfig()
 	if err != nil {
 		return nil, err
 	}
 	restConfig.WarningHandler = c.warnings
 	restConfig.Transport = c.transport
-	client, err := newClient(restConfig, where.namespace, c.throttle(restConfig.Host), c.requests)
+	client, err := newClient(restConfig, target.namespace, c.throttle(restConfig.Host), c.requests)
 	if err != nil {
 		return nil, fmt.Errorf("cluster %s: %w", restConfig.Host, err)
 	}
@@ -116,19 +116,19 @@ func (c *Clusters) throttle(host string) *throttle {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.throttles[host] == nil {
-		c.throttles[host] = &throttle{limiter: rate.NewLimiter(openingRate, 2*openingRate)}
+		c.throttles[host] = &throttle{limiter: rate.NewLimiter(initialRate, 2*initialRate)}
 	}
 	return c.throttles[host]
 }
 
-// warnings logs what admission has to say about job pods once, rather than for every job.
-type warnings struct {
+// warningLogger logs what admission has to say about job pods once, rather than for every job.
+type warningLogger struct {
 	log  *slog.Logger
 	mu   sync.Mutex
 	seen map[string]bool
 }
 
-func (w *warnings) HandleWarningHeader(_ int, _, text string) {
+func (w *warningLogger) HandleWarningHeader(_ int, _, text string) {
 	const most = 100
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -19,44 +19,44 @@ import (
 	"github.com/berth-ci/berth/internal/registry"
 )
 
-// ownNamespaceLabel tells whichever manager clears up that the pod's namespace goes with it.
-const ownNamespaceLabel = "berth-ci.github.io/own-namespace"
+// perJobNamespaceLabel tells whichever manager clears up that the pod's namespace goes with it.
+const perJobNamespaceLabel = "berth-ci.github.io/own-namespace"
 
 // create makes the job's next pod, and then its Secret, which needs the pod's id to name its owner.
 // Nothing can run before both exist. After an error, the placement must still be removed.
 func (p *placement) create(ctx context.Context) error {
 	e := p.executor
 	p.attempt = p.attempt + 1
-	p.unarmed = true
-	identity := jobpod.Identity{Name: jobpod.Name(e.owner, p.record.ID, p.attempt), Owner: e.owner, Manager: e.manager}
+	p.secretMayExist = false
+	identity := jobpod.Identity{Name: jobpod.Name(e.owner, p.record.ID, p.attempt), Owner: e.owner, Manager: e.managerName}
 	objects, err := e.template.Build(p.plan, identity, time.Now())
 	if err != nil {
 		return err
 	}
-	p.saidWaiting = false
-	room := p.takeRoom(objects.Pod.Namespace)
-	pod := shaped(objects.Pod)
+	p.loggedQuotaWait = false
+	room := p.takeReservation(objects.Pod.Namespace)
+	pod := withSizeKey(objects.Pod)
 	if room != nil {
 		defer room.Release()
-		if err := p.awaitRoom(ctx, room, pod); err != nil {
+		if err := p.awaitQuota(ctx, room, pod); err != nil {
 			return err
 		}
 	}
 	ctx, cancel := context.WithDeadline(ctx, p.startDeadline())
 	defer cancel()
-	created, err := p.submit(ctx, objects)
+	created, err := p.createObjects(ctx, objects)
 	if err != nil {
-		return refusal(err, e.site.StartTimeout)
+		return refusalFailure(err, e.site.StartTimeout)
 	}
 	p.size = capacity.SizeOf(created)
 	if room != nil {
-		room.placed(pod, created)
+		room.markPodCreated(pod, created)
 	}
 	return nil
 }
 
-// findLogins runs any credential helpers here, since the kubelet takes only their results.
-func (p *placement) findLogins(ctx context.Context) {
+// resolvePullSecret runs any credential helpers here, since the kubelet takes only their results.
+func (p *placement) resolvePullSecret(ctx context.Context) {
 	e := p.executor
 	var jobs, agents registry.Keychain
 	secret := registry.PullSecret{}
@@ -75,15 +75,15 @@ func (p *placement) findLogins(ctx context.Context) {
 	}
 	p.plan.PullSecret = secret.Encode()
 	for _, warning := range slices.Concat(jobs.Warnings, agents.Warnings) {
-		p.say("WARNING: " + warning)
+		p.logToJob("WARNING: " + warning)
 	}
 }
 
-// takeRoom returns the reservation for the next pod, which is empty for all but the first. It is nil outside the gate's namespace.
-func (p *placement) takeRoom(namespace string) *reservation {
+// takeReservation returns the reservation for the next pod, which is empty for all but the first. It is nil outside the gate's namespace.
+func (p *placement) takeReservation(namespace string) *reservation {
 	gate := p.executor.gate
-	room := p.room
-	p.room = nil
+	room := p.reservation
+	p.reservation = nil
 	if gate != nil && namespace == p.executor.settings.Namespace {
 		return cmp.Or(room, &reservation{gate: gate})
 	}
@@ -93,58 +93,58 @@ func (p *placement) takeRoom(namespace string) *reservation {
 	return nil
 }
 
-// awaitRoom may take all of poll_timeout. The pod then has as long again to start.
-func (p *placement) awaitRoom(ctx context.Context, room *reservation, pod shapedPod) error {
+// awaitQuota may take all of poll_timeout. The pod then has as long again to start.
+func (p *placement) awaitQuota(ctx context.Context, room *reservation, pod keyedPod) error {
 	ctx, cancel := context.WithDeadline(ctx, p.startDeadline())
 	defer cancel()
-	err := room.fit(ctx, pod, p.executor.site.StartTimeout, func(short error) error {
-		if p.moves() {
-			return job.Failf(gitlab.SystemFailure, "%v", short).Because(job.CauseNoRoom)
+	err := room.resize(ctx, pod, p.executor.site.StartTimeout, func(shortage error) error {
+		if p.moveToOtherCell() {
+			return job.Failf(gitlab.SystemFailure, "%v", shortage).Because(job.CauseNoRoom)
 		}
-		p.sayWaiting(short)
+		p.logQuotaWait(shortage)
 		return nil
 	})
-	if p.saidWaiting && p.attempt%attemptsPerTry == 1 {
-		p.since = time.Now()
+	if p.loggedQuotaWait && p.attempt%attemptsPerTry == 1 {
+		p.waitingSince = time.Now()
 	}
 	return err
 }
 
-func (p *placement) sayWaiting(cause error) {
-	if !p.saidWaiting && p.say != nil {
-		p.saidWaiting = true
+func (p *placement) logQuotaWait(cause error) {
+	if !p.loggedQuotaWait && p.logToJob != nil {
+		p.loggedQuotaWait = true
 		p.executor.log.Info("Job is waiting for quota", "job", p.record.ID, "cause", cause)
-		p.say(fmt.Sprintf("Waiting up to %s for quota: %v", time.Until(p.startDeadline()).Round(time.Second), cause))
+		p.logToJob(fmt.Sprintf("Waiting up to %s for quota: %v", time.Until(p.startDeadline()).Round(time.Second), cause))
 	}
 }
 
-// noteQuota tells the job if that is what it waits for, and returns the error.
-func (p *placement) noteQuota(err error) error {
-	if quotaIsFull(err) {
-		p.sayWaiting(err)
+// logIfQuotaExceeded tells the job if that is what it waits for, and returns the error.
+func (p *placement) logIfQuotaExceeded(err error) error {
+	if isQuotaExceeded(err) {
+		p.logQuotaWait(err)
 	}
 	return err
 }
 
-// submit returns the pod as it was stored.
-func (p *placement) submit(ctx context.Context, objects jobpod.Objects) (*corev1.Pod, error) {
+// createObjects returns the pod as it was stored.
+func (p *placement) createObjects(ctx context.Context, objects jobpod.Objects) (*corev1.Pod, error) {
 	pod := objects.Pod
-	delete(pod.Labels, ownNamespaceLabel)
+	delete(pod.Labels, perJobNamespaceLabel)
 	if objects.OwnNamespace {
-		pod.Labels[ownNamespaceLabel] = "true"
+		pod.Labels[perJobNamespaceLabel] = "true"
 	}
-	writer, err := p.enter(ctx, objects)
+	writer, err := p.prepareNamespace(ctx, objects)
 	if err != nil {
 		return nil, err
 	}
 	p.podKey = keyOf(pod)
 	p.uid = ""
-	p.tracker = p.view.track(p.podKey)
+	p.tracker = p.cache.track(p.podKey)
 	if p.tracker == nil {
 		return nil, job.Failf(gitlab.SystemFailure, "this manager already has a pod named %s", p.name)
 	}
 
-	if err := p.insist(ctx, func() error { return p.noteQuota(p.executor.applyDefaults(ctx, writer, pod)) }); err != nil {
+	if err := p.createWithRetry(ctx, func() error { return p.logIfQuotaExceeded(p.executor.applyDefaults(ctx, writer, pod)) }); err != nil {
 		return nil, err
 	}
 	var created corev1.Pod
@@ -154,23 +154,23 @@ func (p *placement) submit(ctx context.Context, objects jobpod.Objects) (*corev1
 		reader: p.client,
 		get:    request{call: getPod, name: p.name, into: &created},
 	}
-	err = p.insist(ctx, func() error {
+	err = p.createWithRetry(ctx, func() error {
 		err := podCreation.try(ctx)
 		if apierrors.IsAlreadyExists(err) { // an earlier try, whose reply was lost
 			err = p.client.do(ctx, podCreation.get)
 		}
-		return p.noteQuota(err)
+		return p.logIfQuotaExceeded(err)
 	})
 	if err != nil {
 		return nil, err
 	}
 	p.uid = created.UID
-	if p.saidWaiting { // the plan has the log's first lines, which have grown
+	if p.loggedQuotaWait { // the plan has the log's first lines, which have grown
 		if objects.SecretData, err = jobpod.SecretData(p.plan); err != nil {
 			return nil, err
 		}
 	}
-	p.unarmed = false
+	p.secretMayExist = true
 	secretCreation := &creation{
 		writer: writer,
 		create: request{call: createSecret, body: jobpod.Secret(&created, objects.SecretData)},
@@ -184,7 +184,7 @@ func (p *placement) submit(ctx context.Context, objects jobpod.Objects) (*corev1
 		})
 	}
 	for _, create := range owned {
-		if err := p.insist(ctx, create); err != nil && !apierrors.IsAlreadyExists(err) {
+		if err := p.createWithRetry(ctx, create); err != nil && !apierrors.IsAlreadyExists(err) {
 			return nil, err
 		}
 	}
@@ -205,9 +205,9 @@ func (c *creation) try(ctx context.Context) error {
 	err := c.writer.do(ctx, c.create)
 	switch {
 	case err == nil:
-	case transient(err):
+	case isTransient(err):
 		c.mayExist = true
-	case c.mayExist && quotaIsFull(err):
+	case c.mayExist && isQuotaExceeded(err):
 		if c.reader.do(ctx, c.get) == nil {
 			return nil
 		}
@@ -215,42 +215,42 @@ func (c *creation) try(ctx context.Context) error {
 	return err
 }
 
-// enter gets a view of the pod's namespace, making that first if need be. It returns the client that creates the job's objects:
+// prepareNamespace gets a view of the pod's namespace, making that first if need be. It returns the client that creates the job's objects:
 // a job that brings its own token gets only what that token may do.
-func (p *placement) enter(ctx context.Context, objects jobpod.Objects) (writer *client, err error) {
+func (p *placement) prepareNamespace(ctx context.Context, objects jobpod.Objects) (writer *client, err error) {
 	e := p.executor
 	namespace := objects.Pod.Namespace
-	where := addressOf(e.settings).visiting(namespace, objects.BearerToken)
-	if p.view != nil {
-		p.leave()
+	target := addressOf(e.settings).forJobNamespace(namespace, objects.BearerToken)
+	if p.cache != nil {
+		p.releaseCache()
 	}
-	p.view = e.view
-	p.client = e.view.client.in(namespace)
-	p.leave = func() {}
-	if objects.OwnNamespace && !p.ownNamespace {
-		if err := p.insist(ctx, func() error { return p.makeNamespace(ctx) }); err != nil {
+	p.cache = e.cache
+	p.client = e.cache.client.inNamespace(namespace)
+	p.releaseCache = func() {}
+	if objects.OwnNamespace && !p.perJobNamespace {
+		if err := p.createWithRetry(ctx, func() error { return p.ensureNamespace(ctx) }); err != nil {
 			return nil, err
 		}
 	}
 	switch {
-	case !e.view.covers(namespace):
-		err = backoff.Retry(ctx, unwell, func() error {
-			view, leave, err := e.clusters.view(ctx, where)
+	case !e.cache.covers(namespace):
+		err = backoff.Retry(ctx, isServerError, func() error {
+			cache, release, err := e.clusters.acquireCache(ctx, target)
 			if err == nil {
-				p.view = view
-				p.client = view.client
-				p.leave = leave
+				p.cache = cache
+				p.client = cache.client
+				p.releaseCache = release
 			}
 			return err
 		})
 		return p.client, err
 	case objects.BearerToken != "":
-		return e.clusters.dial(where)
+		return e.clusters.dial(target)
 	}
 	return p.client, nil
 }
 
-func (p *placement) makeNamespace(ctx context.Context) error {
+func (p *placement) ensureNamespace(ctx context.Context) error {
 	name := p.client.namespace
 	owner := string(p.executor.owner)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{jobpod.OwnerLabel: owner}}}
@@ -262,6 +262,6 @@ func (p *placement) makeNamespace(ctx context.Context) error {
 			return job.Failf(gitlab.SystemFailure, "the namespace %s exists already, and is not this runner's", name)
 		}
 	}
-	p.ownNamespace = err == nil
+	p.perJobNamespace = err == nil
 	return err
 }

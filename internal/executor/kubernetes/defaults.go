@@ -27,21 +27,21 @@ type cachedDefaults struct {
 	expires time.Time
 }
 
-func (c *defaultsCache) get(account serviceAccount, now time.Time) (_ jobpod.Defaults, found bool) {
+func (c *defaultsCache) get(allocator serviceAccount, now time.Time) (_ jobpod.Defaults, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	entry := c.entries[account]
+	entry := c.entries[allocator]
 	return entry.Defaults, now.Before(entry.expires)
 }
 
-func (c *defaultsCache) put(account serviceAccount, defaults jobpod.Defaults, now time.Time) {
+func (c *defaultsCache) put(allocator serviceAccount, defaults jobpod.Defaults, now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.entries == nil {
 		c.entries = map[serviceAccount]cachedDefaults{}
 	}
 	maps.DeleteFunc(c.entries, func(_ serviceAccount, entry cachedDefaults) bool { return now.After(entry.expires) })
-	c.entries[account] = cachedDefaults{defaults, now.Add(defaultsLifetime)}
+	c.entries[allocator] = cachedDefaults{defaults, now.Add(defaultsLifetime)}
 }
 
 // applyDefaults asks by a dry run, which needs no further right. Its error is one that the pod itself would meet.
@@ -49,15 +49,15 @@ func (e *Executor) applyDefaults(ctx context.Context, writer *client, pod *corev
 	if !e.template.NeedsDefaults(pod) {
 		return nil
 	}
-	account := serviceAccount{pod.Namespace, pod.Spec.ServiceAccountName}
-	defaults, found := e.defaults.get(account, time.Now())
+	allocator := serviceAccount{pod.Namespace, pod.Spec.ServiceAccountName}
+	defaults, found := e.defaults.get(allocator, time.Now())
 	if !found {
 		var admitted corev1.Pod
-		err := writer.do(ctx, request{call: createPod, body: jobpod.Probe(pod), dryRun: true, into: &admitted})
+		err := writer.do(ctx, request{call: createPod, body: jobpod.DefaultsDryRunPod(pod), dryRun: true, into: &admitted})
 		switch {
 		case err == nil:
 			defaults = jobpod.DefaultsOf(&admitted)
-			e.defaults.put(account, defaults, time.Now())
+			e.defaults.put(allocator, defaults, time.Now())
 		case mayBeAcceptedLater(err):
 			return err
 		} // after any other refusal the pod is tried as it is: a policy may insist on the very secrets that the probe lacks

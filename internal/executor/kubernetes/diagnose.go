@@ -13,27 +13,27 @@ import (
 	"github.com/berth-ci/berth/internal/registry"
 )
 
-// shortPatience lets the kubelet try once more at what is more often a mistake than a passing fault.
-const shortPatience = 20 * time.Second
+// shortWaitTimeout lets the kubelet try once more at what is more often a mistake than a passing fault.
+const shortWaitTimeout = 20 * time.Second
 
 // helperExitLag is how long after the build container's end the helper's may show, when a job ends as it should.
 const helperExitLag = 3 * time.Second
 
 const retryAdvice = "`retry: {max: 2, when: runner_system_failure}` runs such a job again"
 
-// patience is how long a waiting container's trouble is waited out. It is false for one that may last until poll_timeout.
-func (c containerState) patience() (time.Duration, bool) {
+// waitTimeout is how long a waiting container's trouble is waited out. It is false for one that may last until poll_timeout.
+func (c containerState) waitTimeout() (time.Duration, bool) {
 	outlook := registry.Judge(c.message, c.image)
 	switch c.reason {
 	case "InvalidImageName", "ErrImageNeverPull":
 		return 0, true
 	case "ErrImagePull", "ImagePullBackOff":
 		if outlook == registry.Refused {
-			return shortPatience, true
+			return shortWaitTimeout, true
 		}
 		return 0, outlook == registry.Hopeless
 	case "CreateContainerConfigError", "CreateContainerError":
-		return shortPatience, outlook != registry.MayPass && !strings.Contains(c.message, "is reserved")
+		return shortWaitTimeout, outlook != registry.MayPass && !strings.Contains(c.message, "is reserved")
 	}
 	return 0, false
 }
@@ -60,7 +60,7 @@ func (c containerState) waitFailure() *job.Failure {
 		advice = "Check the runner's agent_image and helper_image"
 		cause = job.CauseRegistry
 	}
-	if _, hopeless := c.patience(); !hopeless {
+	if _, limited := c.waitTimeout(); !limited {
 		advice = registry.MayPass.Advice() + ", or raise poll_timeout"
 		cause = job.CauseRegistry
 	}
@@ -85,7 +85,7 @@ func (c containerState) explainMemory(advice string) string {
 	return job.OutOfMemory(c.name, c.memoryLimit, advice)
 }
 
-func (c containerState) deathFailure() *job.Failure {
+func (c containerState) exitFailure() *job.Failure {
 	switch {
 	case c.outOfMemory() && c.kind == buildContainer:
 		return &job.Failure{
@@ -109,24 +109,24 @@ func (c containerState) deathFailure() *job.Failure {
 		c.name, c.exitCode, cmp.Or(lastLines(c.message), c.reason))
 }
 
-// problem returns why a pod that is not over will never finish its job, or nil.
-func (p *podState) problem(now time.Time) *job.Failure {
+// fatalFailure returns why a pod that is not over will never finish its job, or nil.
+func (p *podState) fatalFailure(now time.Time) *job.Failure {
 	for _, container := range p.containers {
-		if patience, limited := container.patience(); limited && now.Sub(container.troubledSince) >= patience {
+		if timeLimit, limited := container.waitTimeout(); limited && now.Sub(container.waitErrorSince) >= timeLimit {
 			return container.waitFailure()
 		}
 	}
 	// A helper whose build container was killed notices by itself, and first uploads what the job left.
-	if build := p.named(jobpod.BuildName); build.terminated && build.exitCode != 0 && !build.outOfMemory() && !p.going() {
-		return build.deathFailure()
+	if build := p.container(jobpod.BuildName); build.terminated && build.exitCode != 0 && !build.outOfMemory() && !p.terminating() {
+		return build.exitFailure()
 	}
 	return nil
 }
 
-// buildLeftEarly reports whether the build container has ended with 0 and the helper has not followed, as it does at a job's end.
-func (p *podState) buildLeftEarly(now time.Time) bool {
-	build := p.named(jobpod.BuildName)
-	return build.terminated && build.exitCode == 0 && now.Sub(build.endedAt) >= helperExitLag && !p.going()
+// buildExitedEarly reports whether the build container has ended with 0 and the helper has not followed, as it does at a job's end.
+func (p *podState) buildExitedEarly(now time.Time) bool {
+	build := p.container(jobpod.BuildName)
+	return build.terminated && build.exitCode == 0 && now.Sub(build.endedAt) >= helperExitLag && !p.terminating()
 }
 
 func (c containerState) earlyExitFailure(lines string) *job.Failure {
@@ -147,14 +147,14 @@ func (p *podState) started() bool {
 	return true
 }
 
-// holdUp returns what the pod's status says about why it has not started, or nil if only events can tell.
-func (p *podState) holdUp() *job.Failure {
+// pendingFailure returns what the pod's status says about why it has not started, or nil if only events can tell.
+func (p *podState) pendingFailure() *job.Failure {
 	if p.node == "" {
 		return job.Failf(gitlab.SystemFailure, "no node was found for it: %s Check the runner's requests, node_selector and node_tolerations against the nodes",
 			cmp.Or(p.unschedulable, "no scheduler has looked at it.")).Because(job.CauseUnschedulable)
 	}
 	for _, container := range p.containers {
-		if !container.troubledSince.IsZero() {
+		if !container.waitErrorSince.IsZero() {
 			return container.waitFailure()
 		}
 	}
@@ -187,49 +187,49 @@ func (p *podState) disruptionFailure() *job.Failure {
 	return job.Failf(gitlab.SystemFailure, "the job's pod %s. %s", what, retryAdvice).Because(cause)
 }
 
-// cause explains a pod that is over and whose agent has not reported. It is not sure if a later status may say more.
-func (p *podState) cause() (_ *job.Failure, sure bool) {
-	outcome, spoke := p.agentOutcome()
-	build := p.named(jobpod.BuildName)
-	helper := p.named(jobpod.HelperName)
+// endFailure explains a pod that is over and whose agent has not reported. It is not sure if a later status may say more.
+func (p *podState) endFailure() (_ *job.Failure, certain bool) {
+	outcome, hasOutcome := p.agentOutcome()
+	build := p.container(jobpod.BuildName)
+	helper := p.container(jobpod.HelperName)
 	if failure := p.disruptionFailure(); failure != nil {
 		return failure, true
 	}
 	switch {
-	case spoke && !outcome.Interrupted:
+	case hasOutcome && !outcome.Interrupted:
 		return outcome.Failure, true
 	case build.outOfMemory() && !build.killedWithoutReason():
-		return build.deathFailure(), true
-	case p.going():
+		return build.exitFailure(), true
+	case p.terminating():
 		return job.Failf(gitlab.SystemFailure, "the job's pod %s was deleted while the job needed it. %s", p.name, retryAdvice).Because(job.CauseDeleted), true
 	case build.killedWithoutReason() && helper.killedWithoutReason():
 		return job.Failf(gitlab.SystemFailure, "the job's containers were all killed, with no reason given. Node %s may have run out of memory, or stopped the pod. %s", p.node, retryAdvice), true
-	case helper.terminated && !spoke:
-		return helper.deathFailure(), true
+	case helper.terminated && !hasOutcome:
+		return helper.exitFailure(), true
 	}
 	for _, container := range p.containers {
 		if (container.kind == initContainer || container.kind == buildContainer) && container.terminated && container.exitCode != 0 {
-			return container.deathFailure(), true
+			return container.exitFailure(), true
 		}
 	}
-	if failure := p.holdUp(); failure != nil {
+	if failure := p.pendingFailure(); failure != nil {
 		return failure, true
 	}
 	return cmp.Or(outcome.Failure, job.Failf(gitlab.SystemFailure, "the job's pod ended without a result")), false
 }
 
-// deadServices describes the services that have failed, or is empty.
-func (p *podState) deadServices() string {
+// describeFailedServices describes the services that have failed, or is empty.
+func (p *podState) describeFailedServices() string {
 	var notices []string
 	for _, c := range p.containers {
 		if c.kind == serviceContainer && c.terminated && c.exitCode != 0 {
-			notices = append(notices, c.serviceDeath(lastLines(c.message)))
+			notices = append(notices, c.describeServiceExit(lastLines(c.message)))
 		}
 	}
 	return strings.Join(notices, "\n")
 }
 
-func (c containerState) serviceDeath(lines string) string {
+func (c containerState) describeServiceExit(lines string) string {
 	var cause string
 	if c.outOfMemory() {
 		cause = c.explainMemory("Raise service_memory_limit in the runner's [runners.kubernetes]")

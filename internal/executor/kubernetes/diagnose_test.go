@@ -42,13 +42,13 @@ func TestHowLongAWaitingContainerIsGiven(t *testing.T) {
 		{"ErrImagePull", "example.com/denied/timeout:1: not found", 0},
 		{"ErrImagePull", "x509: certificate signed by unknown authority", 0},
 		{"ErrImagePull", "no match for platform in manifest", 0},
-		{"ErrImagePull", "dial tcp 10.0.0.1:443: connection refused", shortPatience},
+		{"ErrImagePull", "dial tcp 10.0.0.1:443: connection refused", shortWaitTimeout},
 		{"ErrImageNeverPull", "", 0},
-		{"CreateContainerConfigError", "container has runAsNonRoot and image will run as root", shortPatience},
+		{"CreateContainerConfigError", "container has runAsNonRoot and image will run as root", shortWaitTimeout},
 		{"CreateContainerError", "context deadline exceeded", forever},
 	} {
 		state := newPodState(waiting(c.reason, c.message), nil, now)
-		if c.want > 0 && state.problem(now.Add(c.want-time.Second)) != nil || (state.problem(now.Add(c.want)) != nil) != (c.want != forever) {
+		if c.want > 0 && state.fatalFailure(now.Add(c.want-time.Second)) != nil || (state.fatalFailure(now.Add(c.want)) != nil) != (c.want != forever) {
 			t.Errorf("%s: %s: not given %s", c.reason, c.message, c.want)
 		}
 	}
@@ -58,7 +58,7 @@ func TestABackOffKeepsThePullsError(t *testing.T) {
 	now := time.Now()
 	state := newPodState(waiting("ErrImagePull", "429 Too Many Requests"), nil, now)
 	state = newPodState(waiting("ImagePullBackOff", "Back-off pulling image"), state, now.Add(time.Minute))
-	if message := state.holdUp().Message; !strings.Contains(message, "429 Too Many Requests") || !strings.Contains(message, "use a mirror") {
+	if message := state.pendingFailure().Message; !strings.Contains(message, "429 Too Many Requests") || !strings.Contains(message, "use a mirror") {
 		t.Errorf("got %q", message)
 	}
 }
@@ -70,10 +70,10 @@ func TestTheHelperHasTimeToFollowABuildContainerThatEndedWell(t *testing.T) {
 	}})
 	now := time.Now()
 	state := newPodState(ended, newPodState(ended, nil, now), now.Add(time.Second))
-	if state.buildLeftEarly(now.Add(helperExitLag - time.Millisecond)) {
+	if state.buildExitedEarly(now.Add(helperExitLag - time.Millisecond)) {
 		t.Error("the helper was not waited for")
 	}
-	if !state.buildLeftEarly(now.Add(helperExitLag)) {
+	if !state.buildExitedEarly(now.Add(helperExitLag)) {
 		t.Error("the wait did not count from the first status that showed the end")
 	}
 }
@@ -102,14 +102,14 @@ func TestOnlyProofLetsAJobBePlacedAgain(t *testing.T) {
 		for _, status := range c.statuses {
 			state = newPodState(podWith(status), state, time.Now())
 		}
-		if cause, _ := state.cause(); !state.over() || state.neverRan() != c.neverRan || !strings.Contains(cause.Message, c.cause) {
-			t.Errorf("%s: over %t, never ran %t, cause %q", c.name, state.over(), state.neverRan(), cause.Message)
+		if cause, _ := state.endFailure(); !state.ended() || state.neverRan() != c.neverRan || !strings.Contains(cause.Message, c.cause) {
+			t.Errorf("%s: over %t, never ran %t, cause %q", c.name, state.ended(), state.neverRan(), cause.Message)
 		}
 	}
 }
 
 func TestTheEventThatHoldsAPodUpIsChosen(t *testing.T) {
-	got := summarize([]corev1.Event{
+	got := summarizeEvents([]corev1.Event{
 		{Reason: "FailedScheduling", Message: "0/1 nodes are available"},
 		{Reason: "FailedMount", Message: `MountVolume.SetUp failed for volume "berth-plan"`},
 		{Reason: "FailedCreatePodSandBox", Message: "the runtime does not support user namespaces"},
@@ -123,7 +123,7 @@ func TestTheEventThatHoldsAPodUpIsChosen(t *testing.T) {
 func TestAKillWithNoReasonIsTakenForOutOfMemory(t *testing.T) {
 	killed := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, Reason: "Error"}}
 	lastWord := job.Outcome{Interrupted: true, Failure: job.Failf(gitlab.SystemFailure, "the build container has gone")}
-	spoke := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: string(lastWord.Encode())}}
+	hasOutcome := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: string(lastWord.Encode())}}
 	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
 	podOf := func(build, helper corev1.ContainerState, edit func(*corev1.Pod)) *podState {
 		pod := podWith(corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: "build", State: build}, {Name: "helper", State: helper}}})
@@ -132,7 +132,7 @@ func TestAKillWithNoReasonIsTakenForOutOfMemory(t *testing.T) {
 		return newPodState(pod, nil, time.Now())
 	}
 	undisturbed := func(*corev1.Pod) {}
-	if failure := podOf(killed, running, undisturbed).problem(time.Now()); failure != nil {
+	if failure := podOf(killed, running, undisturbed).fatalFailure(time.Now()); failure != nil {
 		t.Errorf("the helper was stopped before it could upload: %v", failure)
 	}
 	for _, c := range []struct {
@@ -140,13 +140,13 @@ func TestAKillWithNoReasonIsTakenForOutOfMemory(t *testing.T) {
 		reason gitlab.FailureReason
 		says   string
 	}{
-		{podOf(killed, spoke, undisturbed), gitlab.ScriptFailure, "Probably the build container ran out of memory at its limit of 64Mi"},
+		{podOf(killed, hasOutcome, undisturbed), gitlab.ScriptFailure, "Probably the build container ran out of memory at its limit of 64Mi"},
 		{podOf(running, killed, undisturbed), gitlab.SystemFailure, "Probably the helper container was killed because its node ran out of memory"},
 		{podOf(killed, killed, undisturbed), gitlab.SystemFailure, "all killed"},
-		{podOf(killed, spoke, func(pod *corev1.Pod) { pod.DeletionGracePeriodSeconds = new(int64(0)) }), gitlab.SystemFailure, "was deleted"},
-		{podOf(killed, spoke, func(pod *corev1.Pod) { pod.Status.Reason = "Evicted" }), gitlab.SystemFailure, "was evicted"},
+		{podOf(killed, hasOutcome, func(pod *corev1.Pod) { pod.DeletionGracePeriodSeconds = new(int64(0)) }), gitlab.SystemFailure, "was deleted"},
+		{podOf(killed, hasOutcome, func(pod *corev1.Pod) { pod.Status.Reason = "Evicted" }), gitlab.SystemFailure, "was evicted"},
 	} {
-		if cause, sure := c.pod.cause(); !sure || cause.Reason != c.reason || !strings.Contains(cause.Message, c.says) {
+		if cause, certain := c.pod.endFailure(); !certain || cause.Reason != c.reason || !strings.Contains(cause.Message, c.says) {
 			t.Errorf("got %s: %s, want %s: %s", cause.Reason, cause.Message, c.reason, c.says)
 		}
 	}
@@ -155,7 +155,7 @@ func TestAKillWithNoReasonIsTakenForOutOfMemory(t *testing.T) {
 func TestAMissingShellIsTheJobsFaultOnCRIO(t *testing.T) {
 	now := time.Now()
 	pod := waiting("CreateContainerError", "container create failed: executable file `sh` not found in $PATH: No such file or directory")
-	failure := newPodState(pod, nil, now).problem(now.Add(shortPatience))
+	failure := newPodState(pod, nil, now).fatalFailure(now.Add(shortWaitTimeout))
 	if failure == nil || failure.Reason != gitlab.ConfigurationError || !strings.Contains(failure.Message, "has no `sh`") {
 		t.Errorf("the failure is %+v", failure)
 	}

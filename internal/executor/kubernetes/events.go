@@ -41,11 +41,11 @@ func (r *eventReader) explain(ctx context.Context, c *client, pod *podState) str
 	if err != nil {
 		return "Its events could not be read: " + err.Error()
 	}
-	return summarize(events.Items)
+	return summarizeEvents(events.Items)
 }
 
-// rank puts first the warnings that can hold a pod up.
-func rank(event corev1.Event) int {
+// eventRank puts first the warnings that can hold a pod up.
+func eventRank(event corev1.Event) int {
 	switch {
 	case event.Reason == "FailedScheduling": // it has a node by now
 		return 3
@@ -57,12 +57,12 @@ func rank(event corev1.Event) int {
 	return 2
 }
 
-func summarize(events []corev1.Event) string {
+func summarizeEvents(events []corev1.Event) string {
 	if len(events) == 0 {
 		return ""
 	}
 	latest := slices.MinFunc(events, func(a, b corev1.Event) int {
-		return cmp.Or(rank(a)-rank(b), b.LastTimestamp.Compare(a.LastTimestamp.Time))
+		return cmp.Or(eventRank(a)-eventRank(b), b.LastTimestamp.Compare(a.LastTimestamp.Time))
 	})
 	summary := latest.Reason + ": " + strings.TrimSpace(latest.Message)
 	switch latest.Reason {

@@ -22,34 +22,34 @@ import (
 
 // Executor implements executor.Executor.
 type Executor struct {
-	template *jobpod.Template
-	settings *config.Kubernetes
-	site     job.Site
-	owner    job.Owner
-	entry    entry
-	manager  string
+	template    *jobpod.Template
+	settings    *config.Kubernetes
+	site        job.Site
+	owner       job.Owner
+	labels      entryLabels
+	managerName string
 
 	agentImage string
 	defaults   defaultsCache
 
-	clusters    *Clusters
-	view        *view
-	releaseView func()
-	log         *slog.Logger
+	clusters     *Clusters
+	cache        *namespaceCache
+	releaseCache func()
+	log          *slog.Logger
 
-	// sign is nil without the right to Leases.
-	sign    *signOfLife
-	orphans orphans
+	// lease is nil without the right to Leases.
+	lease    *managerLease
+	adoption adoptionState
 	// gate is nil where no quota is heeded, and pausePods without a policy.
-	gate      *gate
-	pausePods *pausePods
-	retired   atomic.Bool
-	// leftJobs is true once a job was left running. Its pod may be too new to be in the view.
-	leftJobs atomic.Bool
+	gate          *quotaGate
+	pausePods     *pausePods
+	intakeStopped atomic.Bool
+	// jobsLeftRunning is true once a job was left running. Its pod may be too new to be in the view.
+	jobsLeftRunning atomic.Bool
 
 	mu sync.Mutex
-	// held are the jobs whose pods the cluster is turning away for now. More jobs would only join them.
-	held map[*placement]error
+	// blocked are the jobs whose pods the cluster is turning away for now. More jobs would only join them.
+	blocked map[*placement]error
 }
 
 // Open checks that the runner can create pods, and announces this manager to the others.
@@ -58,50 +58,50 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 		return nil, errors.New("the kubernetes executor needs agent_image in the config, or BERTH_AGENT_IMAGE")
 	}
 	e := &Executor{
-		settings:   &settings.Runner.Kubernetes,
-		owner:      settings.Owner,
-		entry:      entry{settings.Runner.Label(), settings.Runner.Cell.Name},
-		manager:    "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
-		agentImage: settings.AgentImage,
-		clusters:   c,
-		log:        settings.Log,
-		held:       map[*placement]error{},
+		settings:    &settings.Runner.Kubernetes,
+		owner:       settings.Owner,
+		labels:      entryLabels{settings.Runner.Label(), settings.Runner.Cell.Name},
+		managerName: "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
+		agentImage:  settings.AgentImage,
+		clusters:    c,
+		log:         settings.Log,
+		blocked:     map[*placement]error{},
 	}
-	e.orphans.rescued = map[*placement]time.Time{}
+	e.adoption.prefetched = map[*placement]time.Time{}
 	if e.template, err = jobpod.NewTemplate(settings.Runner, settings.AgentImage); err != nil {
 		return nil, err
 	}
 	e.site = e.template.Site()
-	if e.view, e.releaseView, err = c.view(ctx, addressOf(e.settings)); err != nil {
+	if e.cache, e.releaseCache, err = c.acquireCache(ctx, addressOf(e.settings)); err != nil {
 		return nil, err
 	}
-	e.view.client.throttle.setRate(e.settings.APIQPS, e.settings.APIBurst)
-	if err := e.announce(ctx); err != nil {
-		e.releaseView()
-		return nil, e.view.client.locate(err)
+	e.cache.client.throttle.setRate(e.settings.APIQPS, e.settings.APIBurst)
+	if err := e.checkAccessAndStartLease(ctx); err != nil {
+		e.releaseCache()
+		return nil, e.cache.client.withLocation(err)
 	}
-	e.gate, err = e.openGate(ctx, settings)
+	e.gate, err = e.openQuotaGate(ctx, settings)
 	if err == nil {
 		e.pausePods, err = e.openPausePods(ctx, settings)
 	}
 	if err != nil {
 		e.Close()
-		return nil, e.view.client.locate(err)
+		return nil, e.cache.client.withLocation(err)
 	}
 	return e, nil
 }
 
-func (e *Executor) announce(ctx context.Context) error {
-	refused, err := e.view.client.refused(ctx, askedFeatures(e.settings)...)
-	err = cmp.Or(err, refused.fatal())
-	if err != nil || !e.view.allows(handover) {
+func (e *Executor) checkAccessAndStartLease(ctx context.Context) error {
+	denied, err := e.cache.client.checkAccess(ctx, configuredFeatures(e.settings)...)
+	err = cmp.Or(err, denied.fatalError())
+	if err != nil || !e.cache.allows(featureLeases) {
 		return err
 	}
-	if e.sign, err = startSignOfLife(ctx, e.view.client, e.owner, e.manager); err != nil {
+	if e.lease, err = startManagerLease(ctx, e.cache.client, e.owner, e.managerName); err != nil {
 		return err
 	}
-	e.view.mourn(e, e.rescue)
-	e.log.Info("Holding a Lease", "cluster", e.view.client.host, "namespace", e.settings.Namespace, "lease", e.manager)
+	e.cache.onPodTerminating(e, e.prefetchRecord)
+	e.log.Info("Holding a Lease", "cluster", e.cache.client.host, "namespace", e.settings.Namespace, "lease", e.managerName)
 	return nil
 }
 
@@ -111,9 +111,9 @@ func (e *Executor) Site() job.Site { return e.site }
 // Ready implements executor.Executor.
 func (e *Executor) Ready() error {
 	if e.gate != nil {
-		return e.gate.ready(e.trouble())
+		return e.gate.ready(e.healthError())
 	}
-	return e.trouble()
+	return e.healthError()
 }
 
 // Reserve implements executor.Executor.
@@ -134,42 +134,42 @@ func (e *Executor) Room() executor.Room {
 
 // Retire implements executor.Executor.
 func (e *Executor) Retire() {
-	e.retired.Store(true)
+	e.intakeStopped.Store(true)
 	if e.gate != nil {
-		e.gate.edit((*capacity.Account).Rest)
+		e.gate.updateAllocator((*capacity.Allocator).StopReserving)
 	}
 }
 
-func (e *Executor) trouble() error {
-	if err := cmp.Or(e.view.stale(), e.sign.trouble()); err != nil {
+func (e *Executor) healthError() error {
+	if err := cmp.Or(e.cache.staleError(), e.lease.renewalError()); err != nil {
 		return err
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, err := range e.held {
+	for _, err := range e.blocked {
 		return fmt.Errorf("a job is waiting for the cluster to accept its pod: %w", err)
 	}
 	return nil
 }
 
-// hold notes why a job's pod is not accepted, or with nil that this is over.
-func (e *Executor) hold(p *placement, err error) {
+// setBlocked notes why a job's pod is not accepted, or with nil that this is over.
+func (e *Executor) setBlocked(p *placement, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err == nil {
-		delete(e.held, p)
+		delete(e.blocked, p)
 	} else {
-		e.held[p] = err
+		e.blocked[p] = err
 	}
 }
 
 // Seats implements executor.Executor.
 func (e *Executor) Seats() []job.Seat {
-	pods, _ := e.view.podsOf(e.owner)
+	pods, _ := e.cache.podsOf(e.owner)
 	var seats []job.Seat
 	for _, pod := range pods {
-		if !pod.over() {
-			seats = append(seats, pod.seat)
+		if !pod.ended() {
+			seats = append(seats, pod.concurrentIDs)
 		}
 	}
 	return seats
@@ -177,7 +177,7 @@ func (e *Executor) Seats() []job.Seat {
 
 // Review implements executor.Executor.
 func (e *Executor) Review(plan *job.Plan) error {
-	if plan.Record.DebugServices && !e.view.allows(serviceLogs) {
+	if plan.Record.DebugServices && !e.cache.allows(featureServiceLogs) {
 		plan.Record.DebugServices = false
 		plan.Warnings = append(plan.Warnings, "Ignoring CI_DEBUG_SERVICES: the runner may not read pods' logs")
 	}
@@ -187,23 +187,23 @@ func (e *Executor) Review(plan *job.Plan) error {
 // Place implements executor.Executor.
 func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
 	p := &placement{
-		executor: e,
-		record:   order.Plan.Record,
-		plan:     order.Plan,
-		say:      order.Say,
-		move:     order.Move,
-		since:    time.Now(),
-		attempt:  order.Try * attemptsPerTry,
+		executor:     e,
+		record:       order.Plan.Record,
+		plan:         order.Plan,
+		logToJob:     order.Say,
+		tryOtherCell: order.Move,
+		waitingSince: time.Now(),
+		attempt:      order.Try * attemptsPerTry,
 	}
-	p.findLogins(ctx)
-	p.room, _ = order.Reservation.(*reservation)
+	p.resolvePullSecret(ctx)
+	p.reservation, _ = order.Reservation.(*reservation)
 	err := p.create(ctx)
-	p.move = nil
+	p.tryOtherCell = nil
 	if err == nil {
 		return p, nil
 	}
-	p.abandon(ctx)
-	if p.unarmed {
+	p.removeAfterFailedCreate(ctx)
+	if !p.secretMayExist {
 		err = executor.Unstarted(err)
 	}
 	return nil, err
@@ -211,35 +211,35 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 
 // Close implements executor.Executor.
 func (e *Executor) Close() {
-	defer e.releaseView()
+	defer e.releaseCache()
 	if e.gate != nil {
 		e.gate.close()
 	}
 	if e.pausePods != nil {
 		e.pausePods.close()
 	}
-	if e.sign == nil {
+	if e.lease == nil {
 		return
 	}
-	e.view.mourn(e, nil)
-	e.orphans.rescuing.Wait()
-	e.sign.stop()
-	if e.view.stale() != nil {
-		e.leftJobs.Store(true) // there is no telling
+	e.cache.onPodTerminating(e, nil)
+	e.adoption.prefetches.Wait()
+	e.lease.stop()
+	if e.cache.staleError() != nil {
+		e.jobsLeftRunning.Store(true) // there is no telling
 	}
 
 	ctx, cancel := context.WithTimeout(context.Background(), watchLag)
 	defer cancel()
-	pods, _ := e.view.podsOf(e.owner)
-	held := e.view.leasesOf(e.owner)
-	held[e.manager] = leaseState{holder: e.manager}
+	pods, _ := e.cache.podsOf(e.owner)
+	held := e.cache.leasesOf(e.owner)
+	held[e.managerName] = leaseState{holder: e.managerName}
 	for name, lease := range held {
-		inUse := e.leftJobs.Load() || slices.ContainsFunc(pods, func(pod *podState) bool { return pod.manager == name && !e.view.removed(pod.podKey) })
+		inUse := e.jobsLeftRunning.Load() || slices.ContainsFunc(pods, func(pod *podState) bool { return pod.manager == name && !e.cache.isRemoved(pod.podKey) })
 		// An inherited Lease is free as soon as its holder's own is.
-		if lease.holder != e.manager || (inUse && name != e.manager) {
+		if lease.holder != e.managerName || (inUse && name != e.managerName) {
 			continue
 		}
-		if err := e.view.client.giveUp(ctx, name, inUse); err != nil {
+		if err := e.cache.client.releaseLease(ctx, name, inUse); err != nil {
 			e.log.Warn("Other managers will take over only when this one's Lease expires", "error", err)
 		}
 	}

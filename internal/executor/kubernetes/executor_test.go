@@ -41,7 +41,7 @@ func TestAnIdleManagerOnlyRenewsItsLease(t *testing.T) {
 		for _, r := range m.api.TakeRequests() {
 			requests = append(requests, r.String()+"/"+r.Name)
 		}
-		wantEqual(t, "the requests of a minute", requests, slices.Repeat([]string{"patch leases/" + m.manager}, 6))
+		wantEqual(t, "the requests of a minute", requests, slices.Repeat([]string{"patch leases/" + m.managerName}, 6))
 	})
 }
 
@@ -161,9 +161,9 @@ func TestNoJobIsAskedForWhileTheLeaseCannotBeRenewed(t *testing.T) {
 func TestALeaseThatWasDeletedIsCreatedAgain(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *fakeCluster) {
 		m := c.startManager()
-		must(t, c.Delete("leases", testNamespace, m.manager, 0))
+		must(t, c.Delete("leases", testNamespace, m.managerName, 0))
 		advance(renewInterval)
-		wantEqual(t, "the Leases", c.leaseNames(), []string{m.manager})
+		wantEqual(t, "the Leases", c.leaseNames(), []string{m.managerName})
 
 		m.exit()
 		wantEqual(t, "the Leases after a clean exit", c.leaseNames(), nil)

@@ -171,7 +171,7 @@ func (m *fakeManager) deny(resources ...string) *fakeManager {
 func (m *fakeManager) requests() []string {
 	var requests []string
 	for _, r := range m.api.TakeRequests() {
-		if r.Verb != "patch" || r.Name != m.manager {
+		if r.Verb != "patch" || r.Name != m.managerName {
 			requests = append(requests, r.String())
 		}
 	}

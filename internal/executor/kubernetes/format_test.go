@@ -65,7 +65,7 @@ func TestClaimsAreReadAndWrittenAsInTheFirstRelease(t *testing.T) {
 		wantEqual(t, "the annotations", c.leases()["berth-claims"].Annotations, map[string]string{
 			"berth-ci.github.io/fence":                         "7",
 			"claims.berth-ci.github.io/" + firstReleaseManager: theirs,
-			"claims.berth-ci.github.io/" + m.manager: `{"most":[{"terminating":true,"amounts":{"count/pods":"2","count/secrets":"2","pods":"2","requests.cpu":"2"}}],` +
+			"claims.berth-ci.github.io/" + m.managerName: `{"most":[{"terminating":true,"amounts":{"count/pods":"2","count/secrets":"2","pods":"2","requests.cpu":"2"}}],` +
 				`"held":[{"terminating":true,"amounts":{"count/pods":"1","count/secrets":"1","pods":"1","requests.cpu":"1"}}]}`,
 		})
 	})

@@ -13,68 +13,68 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 )
 
-const capacityTable = table + ".capacity"
+const capacityKey = settingsKey + ".capacity"
 
-func (o *observations) inspectQuotas(ctx context.Context, unit *unit, nodes []corev1.Node) {
-	settings := unit.settings
+func (o *observations) inspectQuotas(ctx context.Context, sizes *reservationSize, nodes []corev1.Node) {
+	settings := sizes.settings
 	switch {
 	case !settings.Capacity.IsOn():
 		return
 	case settings.NamespacePerJob:
-		o.flag(config.SeverityWarning, table+".namespace_per_job", "each job's namespace escapes the quotas, so jobs are taken whether or not there is room")
+		o.report(config.SeverityWarning, settingsKey+".namespace_per_job", "each job's namespace escapes the quotas, so jobs are taken whether or not there is room")
 		return
 	case settings.NamespaceOverwriteAllowed != "":
-		o.flag(config.SeverityWarning, table+".namespace_overwrite_allowed",
+		o.report(config.SeverityWarning, settingsKey+".namespace_overwrite_allowed",
 			"a job that names another namespace escapes the gate: it is taken when %s has room, whatever its own has", settings.Namespace)
 	}
-	quotas, err := unit.client.readQuotas(ctx)
+	quotas, err := sizes.client.readQuotas(ctx)
 	if err != nil {
 		severity := config.SeverityWarning
 		if settings.Capacity.IsAskedFor() {
 			severity = config.SeverityError
 		}
-		o.flag(severity, capacityTable, "the quotas cannot be read, so they cannot be heeded: %v", err)
+		o.report(severity, capacityKey, "the quotas cannot be read, so they cannot be heeded: %v", err)
 		return
 	}
-	_ = unit.calibrate(ctx) // inspectPod has reported on that pod
-	reserved, advice := unit.reservation(quotas)
-	usual := unit.estimate(unit.usual).Size
+	_ = sizes.measurePods(ctx) // inspectPod has reported on that pod
+	reserved, advice := sizes.choose(quotas)
+	usual := sizes.estimate(sizes.usual).Size
 	if advice != "" {
-		o.flag(config.SeverityWarning, capacityTable+".reserve", "%s", advice)
+		o.report(config.SeverityWarning, capacityKey+".reserve", "%s", advice)
 	}
 	if err := checkNamedQuota(settings.Capacity.Quota, quotas, reserved.Size); err != nil {
-		o.flag(config.SeverityError, capacityTable+".quota", "%v, so no job would be asked for", err)
+		o.report(config.SeverityError, capacityKey+".quota", "%v, so no job would be asked for", err)
 	}
-	if never := quotas.Exceeded(usual); never != nil {
-		o.flag(config.SeverityError, capacityTable, "no job could ever run: %v", never)
+	if tooLarge := quotas.Exceeded(usual); tooLarge != nil {
+		o.report(config.SeverityError, capacityKey, "no job could ever run: %v", tooLarge)
 	}
 	if len(settings.PausePods.Policies) > 0 {
-		pause := capacity.SizeOf(jobpod.PausePod(unit.usual.pod, settings.PausePods, ""))
+		pause := capacity.SizeOf(jobpod.PausePod(sizes.usual.pod, settings.PausePods, ""))
 		if err := checkPauseQuotas(settings.PausePods, quotas, pause, usual); err != nil {
-			o.flag(config.SeverityError, table+".autoscaler", "%v", err)
+			o.report(config.SeverityError, settingsKey+".autoscaler", "%v", err)
 		}
 	}
 	now := capacity.View{Quotas: quotas}
 	if len(quotas) > 0 {
-		now.OtherPods, now.Headroom = unit.client.readOtherPods(ctx)
+		now.OtherPods, now.Headroom = sizes.client.readOtherPods(ctx)
 	}
 	o.describeRoom(now, reserved.Size, usual, nodes)
 }
 
 // readOtherPods returns nothing without the right to list pods, which is reported by itself.
 func (c *client) readOtherPods(ctx context.Context) (pods, headroom capacity.Load) {
-	b := newBooks()
-	_ = b.otherPodsFollower(c).relist(ctx)
-	return b.otherLoad, b.headroom
+	cache := newQuotaCache()
+	_ = cache.newOtherPodsWatcher(c).relist(ctx)
+	return cache.otherLoad, cache.headroom
 }
 
 func (o *observations) describeRoom(now capacity.View, reserved, usual capacity.Size, nodes []corev1.Node) {
 	fit, limited := now.Fit(reserved, usual)
 	if !limited {
-		o.flag(config.SeverityInfo, capacityTable, "no quota applies to a job's pod, so only concurrent and limit hold jobs back")
+		o.report(config.SeverityInfo, capacityKey, "no quota applies to a job's pod, so only concurrent and limit hold jobs back")
 		return
 	}
-	for _, limit := range now.Quotas.Limiting(reserved) {
+	for _, limit := range now.Quotas.LimitsFor(reserved) {
 		hard := limit.Hard()
 		room := now.Room(limit)
 		each := limit.Of(usual)
@@ -86,14 +86,14 @@ func (o *observations) describeRoom(now capacity.View, reserved, usual capacity.
 		if headroom := now.HeadroomOf(limit, reserved); !headroom.IsZero() {
 			line += fmt.Sprintf("; jobs leave %s for a rollout of the managers", &headroom)
 		}
-		o.pass(capacityTable, "%s", line)
+		o.pass(capacityKey, "%s", line)
 		if total, counts := allocatable(nodes, limit.Resource); counts && hard.Cmp(total) > 0 {
-			o.flag(config.SeverityWarning, capacityTable, "quota %s allows %s of %s, but the matching nodes hold %s, so accepted jobs would wait for a node; "+
+			o.report(config.SeverityWarning, capacityKey, "quota %s allows %s of %s, but the matching nodes hold %s, so accepted jobs would wait for a node; "+
 				"lower it, unless an autoscaler adds the rest", limit.Quota(), &hard, limit.Resource, &total)
 		}
 	}
-	all, _ := now.Emptied().Fit(reserved, usual)
-	o.pass(capacityTable, "jobs that fit: %d now, and %d in an empty namespace", fit, all)
+	all, _ := now.WithoutPods().Fit(reserved, usual)
+	o.pass(capacityKey, "jobs that fit: %d now, and %d in an empty namespace", fit, all)
 }
 
 // allocatable is false for what nodes do not bound, such as limits, and if no node is known.

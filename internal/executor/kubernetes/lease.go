@@ -33,16 +33,16 @@ type leaseState struct {
 	owner   job.Owner
 	// holder is the Lease's own name while its manager lives, empty after a clean exit, and then the heir's.
 	holder string
-	// renewed is by our clock, so that the managers' clocks need not agree.
-	renewed time.Time
+	// renewedAt is by our clock, so that the managers' clocks need not agree.
+	renewedAt time.Time
 }
 
 func newLeaseState(lease *coordinationv1.Lease, now time.Time) leaseState {
 	state := leaseState{
-		uid:     lease.UID,
-		version: lease.ResourceVersion,
-		owner:   job.Owner(lease.Labels[jobpod.OwnerLabel]),
-		renewed: now,
+		uid:       lease.UID,
+		version:   lease.ResourceVersion,
+		owner:     job.Owner(lease.Labels[jobpod.OwnerLabel]),
+		renewedAt: now,
 	}
 	if lease.Spec.HolderIdentity != nil {
 		state.holder = *lease.Spec.HolderIdentity
@@ -50,169 +50,169 @@ func newLeaseState(lease *coordinationv1.Lease, now time.Time) leaseState {
 	return state
 }
 
-// leases are by name.
-type leases map[string]leaseState
+// leaseStates are by name.
+type leaseStates map[string]leaseState
 
-// lives reports whether the manager of that name does. Silence counts against it only if trustSilence.
-func (l leases) lives(manager string, now time.Time, trustSilence bool) bool {
+// isAlive reports whether the manager of that name does. Silence counts against it only if trustSilence.
+func (l leaseStates) isAlive(manager string, now time.Time, mayExpire bool) bool {
 	lease, ok := l[manager]
-	return ok && lease.holder == manager && (!trustSilence || now.Sub(lease.renewed) <= leaseDuration)
+	return ok && lease.holder == manager && (!mayExpire || now.Sub(lease.renewedAt) <= leaseDuration)
 }
 
-func (v *view) replaceLeases(objects []runtime.Object) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
+func (n *namespaceCache) replaceLeases(objects []runtime.Object) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	var claims *coordinationv1.Lease
-	found := leases{}
+	found := leaseStates{}
 	for _, object := range objects {
 		lease, ok := object.(*coordinationv1.Lease)
 		if !ok {
 			continue
 		}
 		state := newLeaseState(lease, time.Now())
-		if before := v.leases[lease.Name]; before.version == state.version {
+		if before := n.leases[lease.Name]; before.version == state.version {
 			state = before
-		} else if v.leases == nil && lease.Spec.RenewTime != nil {
-			state.renewed = lease.Spec.RenewTime.Time // at the start there is only the holder's clock to go by
+		} else if n.leases == nil && lease.Spec.RenewTime != nil {
+			state.renewedAt = lease.Spec.RenewTime.Time // at the start there is only the holder's clock to go by
 		}
 		found[lease.Name] = state
-		if lease.Name == ledgerName {
+		if lease.Name == claimsLeaseName {
 			claims = lease
 		}
 	}
-	v.leases = found
-	v.books.replaceLedger(claims)
+	n.leases = found
+	n.quotas.replaceClaims(claims)
 }
 
-func (v *view) changeLease(object runtime.Object, deleted bool) {
+func (n *namespaceCache) updateLease(object runtime.Object, deleted bool) {
 	lease, ok := object.(*coordinationv1.Lease)
 	if !ok {
 		return
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	if deleted {
-		delete(v.leases, lease.Name)
+		delete(n.leases, lease.Name)
 	} else {
-		v.leases[lease.Name] = newLeaseState(lease, time.Now())
+		n.leases[lease.Name] = newLeaseState(lease, time.Now())
 	}
-	if lease.Name == ledgerName {
-		v.books.changeLedger(lease, deleted)
+	if lease.Name == claimsLeaseName {
+		n.quotas.updateClaims(lease, deleted)
 	}
 }
 
-func (v *view) leasesOf(owner job.Owner) leases {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	found := maps.Clone(v.leases)
+func (n *namespaceCache) leasesOf(owner job.Owner) leaseStates {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	found := maps.Clone(n.leases)
 	maps.DeleteFunc(found, func(_ string, lease leaseState) bool { return lease.owner != owner })
 	return found
 }
 
-// trustsSilence is false after an outage of the API server: every Lease is old then, so their holders get time to renew.
-func (v *view) trustsSilence() bool { return v.freshFor(renewInterval + watchLag) }
+// leasesMayExpire is false after an outage of the API server: every Lease is old then, so their holders get time to renew.
+func (n *namespaceCache) leasesMayExpire() bool { return n.freshFor(renewInterval + watchLag) }
 
-// lives reports whether a manager of any runner does.
-func (v *view) lives(manager string) bool {
-	trustSilence := v.trustsSilence()
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.leases.lives(manager, time.Now(), trustSilence)
+// isAlive reports whether a manager of any runner does.
+func (n *namespaceCache) isAlive(manager string) bool {
+	mayExpire := n.leasesMayExpire()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.leases.isAlive(manager, time.Now(), mayExpire)
 }
 
-// signOfLife is this manager's own Lease.
-type signOfLife struct {
-	client   *client
-	owner    job.Owner
-	name     string
-	cancel   context.CancelFunc
-	renewing sync.WaitGroup
+// managerLease is this manager's own Lease.
+type managerLease struct {
+	client *client
+	owner  job.Owner
+	name   string
+	cancel context.CancelFunc
+	loop   sync.WaitGroup
 
 	mu  sync.Mutex
 	err error
 	uid types.UID
 }
 
-func startSignOfLife(ctx context.Context, c *client, owner job.Owner, name string) (*signOfLife, error) {
-	s := &signOfLife{client: c, owner: owner, name: name}
-	if err := retryWhileThrottled(ctx, func() error { return s.create(ctx) }); err != nil {
+func startManagerLease(ctx context.Context, c *client, owner job.Owner, name string) (*managerLease, error) {
+	l := &managerLease{client: c, owner: owner, name: name}
+	if err := retryWhileThrottled(ctx, func() error { return l.create(ctx) }); err != nil {
 		return nil, err
 	}
-	ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	s.renewing.Go(func() {
+	ctx, l.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	l.loop.Go(func() {
 		for backoff.Sleep(ctx, renewInterval) {
-			_ = backoff.Retry(ctx, func(error) bool { return true }, func() error { return s.renew(ctx) })
+			_ = backoff.Retry(ctx, func(error) bool { return true }, func() error { return l.renew(ctx) })
 		}
 	})
-	return s, nil
+	return l, nil
 }
 
-func (s *signOfLife) create(ctx context.Context) error {
+func (l *managerLease) create(ctx context.Context) error {
 	var created coordinationv1.Lease
-	err := s.client.do(ctx, request{
+	err := l.client.do(ctx, request{
 		call: createLease,
 		into: &created,
 		body: &coordinationv1.Lease{
-			ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{jobpod.OwnerLabel: string(s.owner)}},
+			ObjectMeta: metav1.ObjectMeta{Name: l.name, Labels: map[string]string{jobpod.OwnerLabel: string(l.owner)}},
 			Spec: coordinationv1.LeaseSpec{
-				HolderIdentity:       &s.name,
+				HolderIdentity:       &l.name,
 				RenewTime:            new(metav1.NowMicro()),
 				LeaseDurationSeconds: new(int32(leaseDuration.Seconds())),
 			},
 		},
 	})
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.uid = cmp.Or(created.UID, s.uid)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.uid = cmp.Or(created.UID, l.uid)
 	return err
 }
 
-func (s *signOfLife) id() types.UID {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.uid
+func (l *managerLease) currentUID() types.UID {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.uid
 }
 
 // renew also takes the Lease back from a manager that took this one for dead. Both then look after those jobs, which is harmless.
-func (s *signOfLife) renew(ctx context.Context) error {
+func (l *managerLease) renew(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, renewInterval/2)
 	defer cancel()
-	err := s.client.setHolder(ctx, s.name, s.name, "")
+	err := l.client.setHolder(ctx, l.name, l.name, "")
 	if apierrors.IsNotFound(err) {
-		err = s.create(ctx)
+		err = l.create(ctx)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.err = err
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.err = err
 	return err
 }
 
-// trouble returns why the last renewal failed, or nil. A watch can be cut off without a word, but a write cannot.
-func (s *signOfLife) trouble() error {
-	if s == nil {
+// renewalError returns why the last renewal failed, or nil. A watch can be cut off without a word, but a write cannot.
+func (l *managerLease) renewalError() error {
+	if l == nil {
 		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.err != nil {
-		return fmt.Errorf("the manager cannot renew its Lease in cluster %s: %w", s.client.host, s.err)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err != nil {
+		return fmt.Errorf("the manager cannot renew its Lease in cluster %s: %w", l.client.host, l.err)
 	}
 	return nil
 }
 
 // stop ends the renewals.
-func (s *signOfLife) stop() {
-	s.cancel()
-	s.renewing.Wait()
+func (l *managerLease) stop() {
+	l.cancel()
+	l.loop.Wait()
 }
 
-// giveUp lets another manager take a Lease at once, or removes it if no pod names it.
-func (c *client) giveUp(ctx context.Context, name string, inUse bool) error {
-	return backoff.Retry(ctx, transient, func() error {
+// releaseLease lets another manager take a Lease at once, or removes it if no pod names it.
+func (c *client) releaseLease(ctx context.Context, name string, inUse bool) error {
+	return backoff.Retry(ctx, isTransient, func() error {
 		if inUse {
 			return c.setHolder(ctx, name, "", "")
 		}
-		return c.remove(ctx, deleteLease, name, "", 0)
+		return c.deleteObject(ctx, deleteLease, name, "", 0)
 	})
 }
 

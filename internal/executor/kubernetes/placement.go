@@ -18,8 +18,8 @@ import (
 const (
 	// stopGrace is the grace period of a pod that the manager stops. Its agent only has to flush the log.
 	stopGrace = 5 * time.Second
-	// lastWords is how long a pod that was deleted by force may still run: a kubelet allows two seconds whatever is asked.
-	lastWords = 2500 * time.Millisecond
+	// forceDeleteGrace is how long a pod that was deleted by force may still run: a kubelet allows two seconds whatever is asked.
+	forceDeleteGrace = 2500 * time.Millisecond
 	// statusLag is how long a kubelet may take to report what has happened.
 	statusLag = 5 * time.Second
 	// attemptsPerTry keeps the pods' names apart where two cells share a namespace.
@@ -32,78 +32,80 @@ type placement struct {
 	record   job.Record
 	// plan is kept for as long as the job might be placed again.
 	plan *job.Plan
-	// say adds to the job's log before its agent starts. It is nil for an adopted job.
-	say         func(string)
-	saidWaiting bool
-	// move is the order's while the job is being placed, and otherwise nil.
-	move func() bool
+	// logToJob adds to the job's log before its agent starts. It is nil for an adopted job.
+	logToJob        func(string)
+	loggedQuotaWait bool
+	// tryOtherCell is the order's while the job is being placed, and otherwise nil.
+	tryOtherCell func() bool
 	// unarmed is true until the pod's Secret may exist. Without that, nothing can run.
-	unarmed bool
-	// room is what the next pod has of the quotas, or nil.
-	room *reservation
-	// since is when the wait for a running pod began. A wait for quota comes before it.
-	since time.Time
+	secretMayExist bool
+	// reservation is what the next pod has of the quotas, or nil.
+	reservation *reservation
+	// waitingSince is when the wait for a running pod began. A wait for quota comes before it.
+	waitingSince time.Time
 
 	attempt int
 	podKey
-	uid          types.UID
-	ownNamespace bool
+	uid             types.UID
+	perJobNamespace bool
 	// size is that of the pod as it was created, which is known before the watch shows it.
 	size capacity.Size
 
-	// view shows the pod's namespace until leave is called, and client acts in it.
-	view    *view
-	leave   func()
-	client  *client
-	tracker *tracker
+	// cache shows the pod's namespace until leave is called, and client acts in it.
+	cache        *namespaceCache
+	releaseCache func()
+	client       *client
+	tracker      *podTracker
 
-	pace backoff.Backoff
+	recreateBackoff backoff.Backoff
 	// endedServices is what the agent has been told about its services.
 	endedServices job.EndedServices
-	// relayed is what it has been given of their logs.
-	relayed   string
-	relayedAt time.Time
+	// forwardedLogs is what it has been given of their logs.
+	forwardedLogs string
+	logsReadAt    time.Time
 }
 
 func (p *placement) Record() job.Record { return p.record }
 
-func (p *placement) last() *podState {
+func (p *placement) lastState() *podState {
 	if p.tracker == nil {
 		return nil
 	}
-	return p.view.latest(p.tracker)
+	return p.cache.latest(p.tracker)
 }
 
 func (p *placement) NeverRan() bool {
-	return p.unarmed || p.plan != nil && p.last() != nil && p.last().neverRan()
+	return !p.secretMayExist || p.plan != nil && p.lastState() != nil && p.lastState().neverRan()
 }
 
 func (p *placement) Node() string {
-	if pod := p.last(); pod != nil {
+	if pod := p.lastState(); pod != nil {
 		return pod.node
 	}
 	return ""
 }
 
-func (p *placement) moves() bool { return p.unarmed && p.move != nil && p.move() }
+func (p *placement) moveToOtherCell() bool {
+	return !p.secretMayExist && p.tryOtherCell != nil && p.tryOtherCell()
+}
 
 func (p *placement) startDeadline() time.Time {
-	return p.since.Add(p.executor.site.StartTimeout)
+	return p.waitingSince.Add(p.executor.site.StartTimeout)
 }
 
 func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
 	for {
-		pod, stop := p.await(ctx, started)
+		pod, stop := p.awaitEnd(ctx, started)
 		switch {
 		case stop != nil:
 			return p.stop(context.WithoutCancel(ctx), stop), true
 		case pod == nil:
-			p.executor.leftJobs.Store(true)
-			p.view.untrack(p.podKey, false)
-			p.leave()
+			p.executor.jobsLeftRunning.Store(true)
+			p.cache.untrack(p.podKey, false)
+			p.releaseCache()
 			return job.Outcome{}, false
 		case p.plan == nil || !pod.neverRan() || time.Until(p.startDeadline()) < statusLag:
-			return p.conclude(context.WithoutCancel(ctx), pod), true
+			return p.outcomeOf(context.WithoutCancel(ctx), pod), true
 		}
 		if err := p.placeAgain(ctx, pod); err != nil {
 			return job.Outcome{Failure: cmp.Or(executor.StopCause(ctx), job.AsFailure(err))}, true
@@ -111,42 +113,42 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 	}
 }
 
-// await returns the pod once it is over, or else why it must be stopped, or neither if the job is to be left.
-func (p *placement) await(ctx context.Context, started func()) (*podState, *job.Failure) {
-	view := p.view
+// awaitEnd returns the pod once it is over, or else why it must be stopped, or neither if the job is to be left.
+func (p *placement) awaitEnd(ctx context.Context, started func()) (*podState, *job.Failure) {
+	cache := p.cache
 	for {
-		pod := view.latest(p.tracker)
+		pod := cache.latest(p.tracker)
 		now := time.Now()
 		// Only an up-to-date view proves that something has not happened.
-		overdue := func(deadline time.Time) bool { return now.After(deadline) && view.freshFor(statusLag) }
-		told := true
+		overdue := func(deadline time.Time) bool { return now.After(deadline) && cache.freshFor(statusLag) }
+		reported := true
 		if pod != nil {
 			if pod.everStarted {
 				p.plan = nil
 			}
-			if pod.over() || (pod.going() && overdue(pod.goneBy.Add(statusLag))) { // a lost node never confirms
+			if pod.ended() || (pod.terminating() && overdue(pod.deletionDeadline.Add(statusLag))) { // a lost node never confirms
 				return pod, nil
 			}
-			if pod.named(jobpod.HelperName).running {
+			if pod.container(jobpod.HelperName).running {
 				started()
 			}
-			if failure := pod.problem(now); failure != nil && view.freshFor(0) {
+			if failure := pod.fatalFailure(now); failure != nil && cache.freshFor(0) {
 				return nil, failure
 			}
-			if pod.buildLeftEarly(now) && view.freshFor(helperExitLag) {
-				build := pod.named(jobpod.BuildName)
+			if pod.buildExitedEarly(now) && cache.freshFor(helperExitLag) {
+				build := pod.container(jobpod.BuildName)
 				return nil, build.earlyExitFailure(p.lastLinesOf(ctx, build))
 			}
-			told = p.tellOfServices(ctx, pod)
-			p.relayServiceLogs(ctx, pod)
+			reported = p.reportEndedServices(ctx, pod)
+			p.forwardServiceLogs(ctx, pod)
 		}
 		settled := pod != nil && pod.started()
 		if !settled && overdue(p.startDeadline()) {
-			return nil, p.stuck(ctx, pod)
+			return nil, p.startTimeoutFailure(ctx, pod)
 		}
 
 		var tick <-chan time.Time
-		if !settled || !told || pod.named(jobpod.BuildName).terminated || pod.going() || view.stale() != nil || p.record.DebugServices {
+		if !settled || !reported || pod.container(jobpod.BuildName).terminated || pod.terminating() || cache.staleError() != nil || p.record.DebugServices {
 			tick = time.After(time.Second)
 		}
 		select {
@@ -159,10 +161,10 @@ func (p *placement) await(ctx context.Context, started func()) (*podState, *job.
 }
 
 // awaitState returns the pod's state once it satisfies wanted, or after patience. It is nil if the pod was never seen.
-func (p *placement) awaitState(patience time.Duration, wanted func(*podState) bool) *podState {
-	timeout := time.After(patience)
+func (p *placement) awaitState(timeLimit time.Duration, wanted func(*podState) bool) *podState {
+	timeout := time.After(timeLimit)
 	for {
-		pod := p.view.latest(p.tracker)
+		pod := p.cache.latest(p.tracker)
 		if pod != nil && wanted(pod) {
 			return pod
 		}
@@ -174,16 +176,16 @@ func (p *placement) awaitState(patience time.Duration, wanted func(*podState) bo
 	}
 }
 
-// stuck explains a pod that did not start in time. Events are the last resort.
-func (p *placement) stuck(ctx context.Context, pod *podState) *job.Failure {
+// startTimeoutFailure explains a pod that did not start in time. Events are the last resort.
+func (p *placement) startTimeoutFailure(ctx context.Context, pod *podState) *job.Failure {
 	e := p.executor
 	failure := job.Failf(gitlab.SystemFailure, "it was created, but vanished before it was seen")
 	if pod != nil {
-		failure = pod.holdUp()
+		failure = pod.pendingFailure()
 	}
 	if failure == nil {
 		detail := "Its events may say why"
-		if wanted := e.settings.PrintPodWarningEvents; p.view.allows(stuckPods) && (wanted == nil || *wanted) {
+		if wanted := e.settings.PrintPodWarningEvents; p.cache.allows(featureEvents) && (wanted == nil || *wanted) {
 			detail = cmp.Or(e.clusters.events.explain(ctx, p.client, pod), "There is no warning, so an image may be too large to pull in that time")
 		}
 		failure = job.Failf(gitlab.SystemFailure, "node %s was still setting it up. %s", pod.node, detail)
@@ -196,13 +198,13 @@ func (p *placement) stop(ctx context.Context, cause *job.Failure) job.Outcome {
 	p.executor.log.Debug("Stopping a job's pod", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
 	deleting, cancel := context.WithTimeout(ctx, 2*stopGrace)
 	defer cancel()
-	err := backoff.Retry(deleting, transient, func() error {
-		return p.client.remove(deleting, deletePod, p.name, p.uid, int64(stopGrace.Seconds()))
+	err := backoff.Retry(deleting, isTransient, func() error {
+		return p.client.deleteObject(deleting, deletePod, p.name, p.uid, int64(stopGrace.Seconds()))
 	})
 	if err != nil { // the agent will stop when GitLab tells it that the job has failed
 		p.executor.log.Warn("Job's pod could not be stopped", "job", p.record.ID, "error", err)
 	}
-	if pod := p.awaitState(stopGrace+statusLag, (*podState).over); pod != nil {
+	if pod := p.awaitState(stopGrace+statusLag, (*podState).ended); pod != nil {
 		if outcome, _ := pod.agentOutcome(); outcome.Reported {
 			return outcome
 		}
@@ -210,24 +212,24 @@ func (p *placement) stop(ctx context.Context, cause *job.Failure) job.Outcome {
 	return job.Outcome{Failure: cause}
 }
 
-// conclude returns how a pod that is over has ended.
-func (p *placement) conclude(ctx context.Context, pod *podState) job.Outcome {
+// outcomeOf returns how a pod that is over has ended.
+func (p *placement) outcomeOf(ctx context.Context, pod *podState) job.Outcome {
 	if outcome, _ := pod.agentOutcome(); outcome.Reported {
 		return outcome
 	}
-	failure, sure := pod.cause()
-	if !sure {
+	failure, certain := pod.endFailure()
+	if !certain {
 		pod = p.awaitState(statusLag, func(pod *podState) bool {
-			_, sure := pod.cause()
-			return sure
+			_, certain := pod.endFailure()
+			return certain
 		})
-		failure, _ = pod.cause()
+		failure, _ = pod.endFailure()
 	}
-	if pod.gone && pod.node != "" && !pod.named(jobpod.HelperName).terminated {
-		backoff.Sleep(ctx, lastWords)
+	if pod.deleted && pod.node != "" && !pod.container(jobpod.HelperName).terminated {
+		backoff.Sleep(ctx, forceDeleteGrace)
 	}
 	// Services die with their pod, which says nothing about them.
-	if services := pod.deadServices(); services != "" && !pod.going() && pod.disruptionFailure() == nil {
+	if services := pod.describeFailedServices(); services != "" && !pod.terminating() && pod.disruptionFailure() == nil {
 		failure = &job.Failure{
 			Reason:   failure.Reason,
 			Cause:    failure.Cause,
@@ -239,19 +241,19 @@ func (p *placement) conclude(ctx context.Context, pod *podState) job.Outcome {
 }
 
 func (p *placement) placeAgain(ctx context.Context, pod *podState) error {
-	cause, _ := pod.cause()
+	cause, _ := pod.endFailure()
 	p.executor.log.Info("Job is placed again, since its pod never ran", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
 	// Until the next pod exists, this process holds the job's only record, so a manager that is leaving sees it through.
 	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })
 	defer stop()
-	if !pod.gone {
-		backoff.Sleep(ctx, p.pace.Next(nil)) // a node that refuses one pod may refuse the next
+	if !pod.deleted {
+		backoff.Sleep(ctx, p.recreateBackoff.Next(nil)) // a node that refuses one pod may refuse the next
 	}
-	if err := backoff.Retry(finishing, transient, func() error { return p.deletePod(finishing) }); err != nil {
+	if err := backoff.Retry(finishing, isTransient, func() error { return p.deletePod(finishing) }); err != nil {
 		return err
 	}
-	p.view.untrack(p.podKey, true)
+	p.cache.untrack(p.podKey, true)
 	return p.create(finishing)
 }

@@ -22,16 +22,16 @@ func keyOf(pod *corev1.Pod) podKey { return podKey{pod.Namespace, pod.Name} }
 // podState is the little that the manager keeps of a pod.
 type podState struct {
 	podKey
-	uid     types.UID
-	owner   job.Owner
-	manager string
-	jobID   string
-	seat    job.Seat
-	created time.Time
-	node    string
-	size    capacity.Size
-	// ownNamespace means that the pod's namespace was made for its job.
-	ownNamespace bool
+	uid           types.UID
+	owner         job.Owner
+	manager       string
+	jobID         string
+	concurrentIDs job.Seat
+	created       time.Time
+	node          string
+	size          capacity.Size
+	// perJobNamespace means that the pod's namespace was made for its job.
+	perJobNamespace bool
 
 	phase           corev1.PodPhase
 	reason, message string
@@ -43,11 +43,11 @@ type podState struct {
 	// everStarted is true if any state of the pod has shown a container that was created.
 	everStarted bool
 
-	// goneBy is when a pod that is being deleted should have gone, by our clock.
-	goneBy time.Time
-	gone   bool
-	// goneUnseen means that it went while the watch was broken, so this state may not have been its last.
-	goneUnseen bool
+	// deletionDeadline is when a pod that is being deleted should have gone, by our clock.
+	deletionDeadline time.Time
+	deleted          bool
+	// deletionMissed means that it went while the watch was broken, so this state may not have been its last.
+	deletionMissed bool
 }
 
 type containerKind int
@@ -57,8 +57,8 @@ const (
 	buildContainer
 	helperContainer
 	initContainer
-	// foreignContainer was added by a patch or by admission.
-	foreignContainer
+	// injectedContainer was added by a patch or by admission.
+	injectedContainer
 )
 
 type containerState struct {
@@ -73,8 +73,8 @@ type containerState struct {
 	exitCode            int
 	// reason and message are why it waits, or why it ended.
 	reason, message string
-	// troubledSince is when it began to wait for a reason that is not the usual one.
-	troubledSince time.Time
+	// waitErrorSince is when it began to wait for a reason that is not the usual one.
+	waitErrorSince time.Time
 	// endedAt is when it was first seen to be terminated.
 	endedAt time.Time
 }
@@ -85,24 +85,24 @@ func newPodState(pod *corev1.Pod, before *podState, now time.Time) *podState {
 		before = &podState{}
 	}
 	state := &podState{
-		podKey:       keyOf(pod),
-		uid:          pod.UID,
-		owner:        job.Owner(pod.Labels[jobpod.OwnerLabel]),
-		manager:      pod.Labels[jobpod.ManagerLabel],
-		jobID:        pod.Labels[jobpod.JobLabel],
-		created:      pod.CreationTimestamp.Time,
-		node:         pod.Spec.NodeName,
-		ownNamespace: pod.Labels[ownNamespaceLabel] == "true",
-		phase:        pod.Status.Phase,
-		reason:       pod.Status.Reason,
-		message:      pod.Status.Message,
-		size:         capacity.SizeOf(pod, capacity.SecretCount),
-		everStarted:  before.everStarted,
-		goneBy:       before.goneBy,
+		podKey:           keyOf(pod),
+		uid:              pod.UID,
+		owner:            job.Owner(pod.Labels[jobpod.OwnerLabel]),
+		manager:          pod.Labels[jobpod.ManagerLabel],
+		jobID:            pod.Labels[jobpod.JobLabel],
+		created:          pod.CreationTimestamp.Time,
+		node:             pod.Spec.NodeName,
+		perJobNamespace:  pod.Labels[perJobNamespaceLabel] == "true",
+		phase:            pod.Status.Phase,
+		reason:           pod.Status.Reason,
+		message:          pod.Status.Message,
+		size:             capacity.SizeOf(pod, capacity.SecretCount),
+		everStarted:      before.everStarted,
+		deletionDeadline: before.deletionDeadline,
 	}
-	_ = json.Unmarshal([]byte(pod.Annotations[jobpod.SeatAnnotation]), &state.seat) // at worst, two jobs share a number
-	if grace := pod.DeletionGracePeriodSeconds; grace != nil && (state.goneBy.IsZero() || *grace == 0) {
-		state.goneBy = now.Add(time.Duration(*grace) * time.Second)
+	_ = json.Unmarshal([]byte(pod.Annotations[jobpod.ConcurrentIDsAnnotation]), &state.concurrentIDs) // at worst, two jobs share a number
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil && (state.deletionDeadline.IsZero() || *grace == 0) {
+		state.deletionDeadline = now.Add(time.Duration(*grace) * time.Second)
 	}
 	for _, condition := range pod.Status.Conditions {
 		switch {
@@ -124,7 +124,7 @@ func newPodState(pod *corev1.Pod, before *podState, now time.Time) *podState {
 		}
 		if i := slices.IndexFunc(statuses, func(status corev1.ContainerStatus) bool { return status.Name == spec.Name }); i >= 0 {
 			status := statuses[i]
-			container.read(status.State, before.named(spec.Name), now)
+			container.setState(status.State, before.container(spec.Name), now)
 			state.everStarted = state.everStarted ||
 				(container.kind != initContainer && (status.ContainerID != "" || container.running || status.LastTerminationState.Terminated != nil))
 		}
@@ -144,10 +144,10 @@ func kindOf(spec *corev1.Container, isInit bool) containerKind {
 	case slices.ContainsFunc(spec.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == jobpod.StartedVolume }):
 		return serviceContainer
 	}
-	return foreignContainer
+	return injectedContainer
 }
 
-func (c *containerState) read(state corev1.ContainerState, before containerState, now time.Time) {
+func (c *containerState) setState(state corev1.ContainerState, before containerState, now time.Time) {
 	switch {
 	case state.Running != nil:
 		c.running = true
@@ -160,9 +160,9 @@ func (c *containerState) read(state corev1.ContainerState, before containerState
 	case state.Waiting != nil && state.Waiting.Reason != "ContainerCreating" && state.Waiting.Reason != "PodInitializing":
 		c.reason = state.Waiting.Reason
 		c.message = state.Waiting.Message
-		c.troubledSince = now
-		if !before.troubledSince.IsZero() {
-			c.troubledSince = before.troubledSince
+		c.waitErrorSince = now
+		if !before.waitErrorSince.IsZero() {
+			c.waitErrorSince = before.waitErrorSince
 		}
 		// Between tries, an older kubelet says only that it is backing off.
 		if c.reason == "ImagePullBackOff" && before.reason == "ErrImagePull" {
@@ -172,8 +172,8 @@ func (c *containerState) read(state corev1.ContainerState, before containerState
 	}
 }
 
-// named returns the zero state if there is no such container.
-func (p *podState) named(name string) containerState {
+// container returns the zero state if there is no such container.
+func (p *podState) container(name string) containerState {
 	for _, container := range p.containers {
 		if container.name == name {
 			return container
@@ -182,16 +182,16 @@ func (p *podState) named(name string) containerState {
 	return containerState{}
 }
 
-func (p *podState) going() bool { return p.gone || !p.goneBy.IsZero() }
+func (p *podState) terminating() bool { return p.deleted || !p.deletionDeadline.IsZero() }
 
-// over reports whether the helper has ended or is gone. Services and sidecars never exit, so the phase alone cannot tell.
-func (p *podState) over() bool {
-	return p.gone || p.phase == corev1.PodFailed || p.phase == corev1.PodSucceeded || p.named(jobpod.HelperName).terminated
+// ended reports whether the helper has ended or is gone. Services and sidecars never exit, so the phase alone cannot tell.
+func (p *podState) ended() bool {
+	return p.deleted || p.phase == corev1.PodFailed || p.phase == corev1.PodSucceeded || p.container(jobpod.HelperName).terminated
 }
 
 // agentOutcome returns the helper's last word, if it has said one.
 func (p *podState) agentOutcome() (job.Outcome, bool) {
-	if helper := p.named(jobpod.HelperName); helper.terminated {
+	if helper := p.container(jobpod.HelperName); helper.terminated {
 		return job.DecodeOutcome([]byte(helper.message))
 	}
 	return job.Outcome{}, false
@@ -200,8 +200,8 @@ func (p *podState) agentOutcome() (job.Outcome, bool) {
 // neverRan is true only on proof: the pod went without ever having a node, or its kubelet's final word is that
 // it started nothing. What the garbage collector says of a lost node's pod is no proof.
 func (p *podState) neverRan() bool {
-	if p.everStarted || p.goneUnseen {
+	if p.everStarted || p.deletionMissed {
 		return false
 	}
-	return (p.gone && p.node == "") || (p.phase == corev1.PodFailed && p.disruption != "DeletionByPodGC" && p.reason != "NodeLost")
+	return (p.deleted && p.node == "") || (p.phase == corev1.PodFailed && p.disruption != "DeletionByPodGC" && p.reason != "NodeLost")
 }

@@ -8,20 +8,20 @@ import (
 
 // Remove implements executor.Placement.
 func (p *placement) Remove(ctx context.Context) error {
-	if p.view == nil {
+	if p.cache == nil {
 		return nil
 	}
-	defer p.leave()
-	err := backoff.Retry(ctx, unwell, func() error { return p.destroy(ctx) })
+	defer p.releaseCache()
+	err := backoff.Retry(ctx, isServerError, func() error { return p.deleteObjects(ctx) })
 	if p.tracker != nil {
 		// A pod that the API server refuses to delete would only be adopted and failed again, every second.
-		p.view.untrack(p.podKey, err == nil || !unwell(err))
+		p.cache.untrack(p.podKey, err == nil || !isServerError(err))
 	}
 	return err
 }
 
-// abandon removes what a failed create may have left. If that fails too, Adopt finds the pod later.
-func (p *placement) abandon(ctx context.Context) {
+// removeAfterFailedCreate removes what a failed create may have left. If that fails too, Adopt finds the pod later.
+func (p *placement) removeAfterFailedCreate(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), watchLag)
 	defer cancel()
 	if err := p.Remove(ctx); err != nil && p.uid != "" {
@@ -29,10 +29,10 @@ func (p *placement) abandon(ctx context.Context) {
 	}
 }
 
-// destroy makes one try at deleting all that the job has in the cluster. The rest goes with the pod.
-func (p *placement) destroy(ctx context.Context) error {
-	if p.ownNamespace { // first, since the pod is the only pointer to it
-		if err := p.executor.view.client.remove(ctx, deleteNamespace, p.client.namespace, "", 0); err != nil {
+// deleteObjects makes one try at deleting all that the job has in the cluster. The rest goes with the pod.
+func (p *placement) deleteObjects(ctx context.Context) error {
+	if p.perJobNamespace { // first, since the pod is the only pointer to it
+		if err := p.executor.cache.client.deleteObject(ctx, deleteNamespace, p.client.namespace, "", 0); err != nil {
 			return err
 		}
 	}
@@ -45,9 +45,9 @@ func (p *placement) deletePod(ctx context.Context) error {
 		return nil
 	}
 	if p.tracker != nil {
-		if pod := p.view.latest(p.tracker); pod != nil && pod.gone {
+		if pod := p.cache.latest(p.tracker); pod != nil && pod.deleted {
 			return nil
 		}
 	}
-	return p.client.remove(ctx, deletePod, p.name, p.uid, 0)
+	return p.client.deleteObject(ctx, deletePod, p.name, p.uid, 0)
 }

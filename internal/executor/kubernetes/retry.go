@@ -17,17 +17,17 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// insist repeats a write for as long as it may yet be accepted. Meanwhile the runner asks for no more jobs,
+// createWithRetry repeats a write for as long as it may yet be accepted. Meanwhile the runner asks for no more jobs,
 // unless the trouble is in a namespace that other jobs do not use.
-func (p *placement) insist(ctx context.Context, write func() error) error {
+func (p *placement) createWithRetry(ctx context.Context, write func() error) error {
 	e := p.executor
-	defer e.hold(p, nil)
+	defer e.setBlocked(p, nil)
 	var (
-		pace     backoff.Backoff
+		retries  backoff.Backoff
 		previous error
 	)
 	for tries := 1; ; tries++ {
-		answered := e.expectAnswer(p)
+		answered := e.blockIfReplyIsSlow(p)
 		err := write()
 		answered()
 		if err == nil {
@@ -36,22 +36,22 @@ func (p *placement) insist(ctx context.Context, write func() error) error {
 		if previous != nil && ctx.Err() != nil {
 			return previous // it says more than that the context has ended
 		}
-		if quotaIsFull(err) {
-			e.clusters.capacity.rejections.WithLabelValues(e.entry.runner, e.entry.cell).Inc()
+		if isQuotaExceeded(err) {
+			e.clusters.capacityMetrics.rejections.WithLabelValues(e.labels.runner, e.labels.cell).Inc()
 		}
 		if final := finalError(err, tries, e.settings); final != nil {
 			return final
 		}
 		if !apierrors.IsConflict(err) {
-			if unwell(err) || p.client.namespace == e.settings.Namespace {
-				e.hold(p, errors.New(p.record.Mask(err.Error())))
+			if isServerError(err) || p.client.namespace == e.settings.Namespace {
+				e.setBlocked(p, errors.New(p.record.Mask(err.Error())))
 			}
 			lasting := tries > 1 || errors.Is(err, context.DeadlineExceeded)
-			if lasting && p.moves() {
+			if lasting && p.moveToOtherCell() {
 				return job.Failf(gitlab.SystemFailure, "the cluster does not accept the job's pod: %v", err).Because(job.CauseRefused)
 			}
 		}
-		if !backoff.Sleep(ctx, pace.Next(err)) {
+		if !backoff.Sleep(ctx, retries.Next(err)) {
 			return err
 		}
 		previous = err
@@ -60,10 +60,10 @@ func (p *placement) insist(ctx context.Context, write func() error) error {
 
 // finalError returns the error with which to give up after that many tries, or nil to try again.
 func finalError(err error, tries int, settings *config.Kubernetes) error {
-	if _, never := capacity.Refusal(err.Error()); never != nil {
-		return neverFits(never)
+	if _, tooLarge := capacity.ParseQuotaError(err.Error()); tooLarge != nil {
+		return tooLargeFailure(tooLarge)
 	}
-	limit, key := triesFor(err, settings)
+	limit, key := retryLimitFor(err, settings)
 	switch {
 	case limit > 0 && tries >= limit:
 		return job.Failf(gitlab.SystemFailure, "the cluster did not accept the job's pod in %d tries (%s): %v", tries, key, err).Because(job.CauseRefused)
@@ -73,14 +73,14 @@ func finalError(err error, tries int, settings *config.Kubernetes) error {
 	return err
 }
 
-// slowAnswer is how long a write may go unanswered before the runner stops asking for jobs.
-const slowAnswer = 5 * time.Second
+// slowReplyThreshold is how long a write may go unanswered before the runner stops asking for jobs.
+const slowReplyThreshold = 5 * time.Second
 
-func (e *Executor) expectAnswer(p *placement) (answered func()) {
+func (e *Executor) blockIfReplyIsSlow(p *placement) (answered func()) {
 	noted := make(chan struct{})
-	timer := time.AfterFunc(slowAnswer, func() {
+	timer := time.AfterFunc(slowReplyThreshold, func() {
 		defer close(noted)
-		e.hold(p, fmt.Errorf("no answer for %s", slowAnswer))
+		e.setBlocked(p, fmt.Errorf("no answer for %s", slowReplyThreshold))
 	})
 	return func() {
 		if !timer.Stop() {
@@ -89,36 +89,36 @@ func (e *Executor) expectAnswer(p *placement) (answered func()) {
 	}
 }
 
-// triesFor returns the config's limit for an error, and its key. It is 0 if there is none.
-func triesFor(err error, settings *config.Kubernetes) (limit int, key string) {
+// retryLimitFor returns the config's limit for an error, and its key. It is 0 if there is none.
+func retryLimitFor(err error, settings *config.Kubernetes) (limit int, key string) {
 	for text, tries := range settings.RetryLimits {
 		if strings.Contains(err.Error(), text) {
 			limit = max(limit, tries)
 			key = "retry_limits"
 		}
 	}
-	if limit == 0 && unwell(err) {
+	if limit == 0 && isServerError(err) {
 		return settings.RetryLimit, "retry_limit"
 	}
 	return limit, key
 }
 
-// unwell is transient, less a 401: a job's own token does not get better.
-func unwell(err error) bool {
+// isServerError is transient, less a 401: a job's own token does not get better.
+func isServerError(err error) bool {
 	_, final := errors.AsType[*job.Failure](err)
-	return transient(err) && !final && !apierrors.IsUnauthorized(err)
+	return isTransient(err) && !final && !apierrors.IsUnauthorized(err)
 }
 
 func mayBeAcceptedLater(err error) bool {
 	// A conflict is between writers of a quota's status. A new namespace gets its default account a moment later.
-	return unwell(err) || apierrors.IsConflict(err) || quotaIsFull(err) || strings.Contains(err.Error(), `serviceaccount "default" not found`)
+	return isServerError(err) || apierrors.IsConflict(err) || isQuotaExceeded(err) || strings.Contains(err.Error(), `serviceaccount "default" not found`)
 }
 
-func quotaIsFull(err error) bool {
+func isQuotaExceeded(err error) bool {
 	return apierrors.IsForbidden(err) && (strings.Contains(err.Error(), "exceeded quota") || strings.Contains(err.Error(), "status unknown for quota"))
 }
 
-func refusal(err error, timeout time.Duration) *job.Failure {
+func refusalFailure(err error, timeout time.Duration) *job.Failure {
 	failure, _ := errors.AsType[*job.Failure](err)
 	message := fmt.Sprintf("the cluster refused the job's pod: %v. "+
 		"The job's image, services and variables, or the runner's [runners.kubernetes], must change to satisfy it", err)

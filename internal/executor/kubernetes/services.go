@@ -17,31 +17,31 @@ import (
 // maxLogRead bounds one reading of a container's last lines.
 const maxLogRead = 4 << 20
 
-// tellOfServices passes a service's end on to the agent, which is the log's writer, by way of annotations.
+// reportEndedServices passes a service's end on to the agent, which is the log's writer, by way of annotations.
 // It returns false if that must be tried again.
-func (p *placement) tellOfServices(ctx context.Context, pod *podState) (told bool) {
+func (p *placement) reportEndedServices(ctx context.Context, pod *podState) (reported bool) {
 	var fresh []containerState
 	for _, c := range pod.containers {
 		if c.kind == serviceContainer && c.terminated && (c.exitCode != 0 || c.healthChecked) && p.endedServices[c.position] == "" {
 			fresh = append(fresh, c)
 		}
 	}
-	if len(fresh) == 0 || pod.going() {
+	if len(fresh) == 0 || pod.terminating() {
 		return true
 	}
 	e := p.executor
 	ended := job.EndedServices{}
 	maps.Copy(ended, p.endedServices)
 	for _, c := range fresh {
-		ended[c.position] = p.record.Mask(c.serviceDeath(p.lastLinesOf(ctx, c)))
+		ended[c.position] = p.record.Mask(c.describeServiceExit(p.lastLinesOf(ctx, c)))
 	}
-	if p.view.allows(serviceNotices) {
+	if p.cache.allows(featureServiceNotices) {
 		patch := annotationPatch("", map[string]*string{
-			jobpod.NoticeAnnotation:        new(p.record.Mask(pod.deadServices())),
+			jobpod.NoticeAnnotation:        new(p.record.Mask(pod.describeFailedServices())),
 			jobpod.EndedServicesAnnotation: new(ended.Encode()),
 		})
 		err := p.client.do(ctx, request{call: patchPod, name: p.name, patch: patch})
-		if err != nil && transient(err) {
+		if err != nil && isTransient(err) {
 			return false
 		}
 		if err != nil {
@@ -57,11 +57,11 @@ func (p *placement) tellOfServices(ctx context.Context, pod *podState) (told boo
 
 // lastLinesOf returns the end of a terminated container's log. The kubelet puts that in the status only after a failure.
 func (p *placement) lastLinesOf(ctx context.Context, c containerState) string {
-	if c.exitCode != 0 || !p.view.allows(serviceLogs) {
+	if c.exitCode != 0 || !p.cache.allows(featureServiceLogs) {
 		return lastLines(c.message)
 	}
 	const count, maxBytes = 20, 2 << 10
-	lines, err := p.client.lastLines(ctx, p.name, c.name, count, false)
+	lines, err := p.client.tailLog(ctx, p.name, c.name, count, false)
 	if err != nil {
 		p.executor.log.Debug("A container's log could not be read", "job", p.record.ID, "error", err)
 	}
@@ -69,36 +69,36 @@ func (p *placement) lastLinesOf(ctx context.Context, c containerState) string {
 	return strings.ToValidUTF8(text[max(len(text)-maxBytes, 0):], "")
 }
 
-// relayServiceLogs passes the services' last lines on in the same way, for a job that asked for them.
-func (p *placement) relayServiceLogs(ctx context.Context, pod *podState) {
-	if !p.record.DebugServices || !p.view.allows(serviceNotices) || time.Since(p.relayedAt) < job.ServiceLogInterval || pod.going() {
+// forwardServiceLogs passes the services' last lines on in the same way, for a job that asked for them.
+func (p *placement) forwardServiceLogs(ctx context.Context, pod *podState) {
+	if !p.record.DebugServices || !p.cache.allows(featureServiceNotices) || time.Since(p.logsReadAt) < job.ServiceLogInterval || pod.terminating() {
 		return
 	}
-	p.relayedAt = time.Now()
+	p.logsReadAt = time.Now()
 	var logs []job.ServiceLog
 	for _, container := range pod.containers {
 		if container.kind == serviceContainer && (container.running || container.terminated) {
-			lines, err := p.client.lastLines(ctx, p.name, container.name, job.ServiceLogLines, true)
+			lines, err := p.client.tailLog(ctx, p.name, container.name, job.ServiceLogLines, true)
 			if err != nil {
 				p.executor.log.Debug("A service's log could not be read", "job", p.record.ID, "error", err)
 			}
 			logs = append(logs, job.ServiceLog{Name: container.name, Lines: lines})
 		}
 	}
-	if encoded := p.record.EncodeServiceLogs(logs); encoded != p.relayed {
+	if encoded := p.record.EncodeServiceLogs(logs); encoded != p.forwardedLogs {
 		patch := annotationPatch("", map[string]*string{jobpod.ServiceLogsAnnotation: &encoded})
 		err := p.client.do(ctx, request{call: patchPod, name: p.name, patch: patch})
 		if err == nil {
-			p.relayed = encoded
+			p.forwardedLogs = encoded
 		}
 	}
 }
 
-func (c *client) lastLines(ctx context.Context, pod, container string, count int, timestamps bool) ([]byte, error) {
+func (c *client) tailLog(ctx context.Context, pod, container string, count int, timestamps bool) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusLag)
 	defer cancel()
 	r := request{call: getPodLog, name: pod}
-	prepared, err := c.prepare(ctx, r)
+	prepared, err := c.buildRequest(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -108,10 +108,10 @@ func (c *client) lastLines(ctx context.Context, pod, container string, count int
 		Param("tailLines", strconv.Itoa(count)).
 		Stream(ctx)
 	if err != nil {
-		return nil, c.account(r, 0, err)
+		return nil, c.recordResult(r, 0, err)
 	}
 	defer stream.Close()
 	lines, err := io.ReadAll(io.LimitReader(stream, maxLogRead))
 	whole := lines[:bytes.LastIndexByte(lines, '\n')+1] // a line that was cut may hold part of a secret
-	return whole, c.account(r, http.StatusOK, err)
+	return whole, c.recordResult(r, http.StatusOK, err)
 }

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	longestPause = time.Minute
-	// openingRate holds until the first entry has opened. All cells in one cluster check their rights within it.
-	openingRate = 200
+	maxPause = time.Minute
+	// initialRate holds until the first entry has opened. All cells in one cluster check their rights within it.
+	initialRate = 200
 )
 
 // throttle paces all of a manager's requests to one cluster.
@@ -32,14 +32,14 @@ func (t *throttle) setRate(perSecond, burst int) {
 
 // wait returns when a request may be sent. An urgent one counts against the rate, but waits only for a pause.
 func (t *throttle) wait(ctx context.Context, urgent bool) error {
-	for t.paused() > 0 {
-		if !backoff.Sleep(ctx, t.paused()) {
+	for t.remainingPause() > 0 {
+		if !backoff.Sleep(ctx, t.remainingPause()) {
 			return ctx.Err()
 		}
 	}
-	turn := t.limiter.Reserve()
-	if !urgent && !backoff.Sleep(ctx, turn.Delay()) {
-		turn.Cancel()
+	slot := t.limiter.Reserve()
+	if !urgent && !backoff.Sleep(ctx, slot.Delay()) {
+		slot.Cancel()
 	}
 	return ctx.Err()
 }
@@ -48,12 +48,12 @@ func (t *throttle) wait(ctx context.Context, urgent bool) error {
 func (t *throttle) pause(d time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if until := time.Now().Add(min(d, longestPause)); until.After(t.pausedUntil) {
+	if until := time.Now().Add(min(d, maxPause)); until.After(t.pausedUntil) {
 		t.pausedUntil = until
 	}
 }
 
-func (t *throttle) paused() time.Duration {
+func (t *throttle) remainingPause() time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return time.Until(t.pausedUntil)

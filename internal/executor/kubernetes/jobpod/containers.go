@@ -51,7 +51,7 @@ func (b *builder) containers(mounts []corev1.VolumeMount) ([]corev1.Container, e
 func (b *builder) build(wanted job.Container, keys map[string]string) corev1.Container {
 	container := b.jobContainer(wanted, b.settings.BuildContainerSecurityContext, keys)
 	container.Name = BuildName
-	container.Resources = b.choices.amounts.requirements(buildScope)
+	container.Resources = b.overrides.amounts.requirements(buildScope)
 	container.VolumeMounts = []corev1.VolumeMount{sharedMount}
 	shell := []string{"sh", "-c", job.AwaitAgent + " build"}
 	if wanted.RunsEntrypoint {
@@ -64,11 +64,11 @@ func (b *builder) build(wanted job.Container, keys map[string]string) corev1.Con
 	return container
 }
 
-// feedShell serves an entrypoint that ignores its arguments and becomes a shell. The kubelet runs the probe, so the manager need not
+// addShellStdinProbe serves an entrypoint that ignores its arguments and becomes a shell. The kubelet runs the probe, so the manager need not
 // attach to the pod. A postStart hook would not do: the helper, which brings the agent, would start only after it.
 // This comes after the patches, since a probe of theirs would merge with this one into an invalid whole.
-func feedShell(spec *corev1.PodSpec, plan *job.Plan) {
-	if build := named(spec.Containers, BuildName); plan.Build.RunsEntrypoint && build.StartupProbe == nil {
+func addShellStdinProbe(spec *corev1.PodSpec, plan *job.Plan) {
+	if build := findContainer(spec.Containers, BuildName); plan.Build.RunsEntrypoint && build.StartupProbe == nil {
 		build.StartupProbe = &corev1.Probe{
 			ProbeHandler:     corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", job.FeedShell}}},
 			PeriodSeconds:    1,
@@ -78,8 +78,8 @@ func feedShell(spec *corev1.PodSpec, plan *job.Plan) {
 	}
 }
 
-// literal keeps the kubelet from reading $(NAME) as a variable, and $$ as $.
-func literal(word string) string { return strings.ReplaceAll(word, "$", "$$") }
+// escapeDollars keeps the kubelet from reading $(NAME) as a variable, and $$ as $.
+func escapeDollars(word string) string { return strings.ReplaceAll(word, "$", "$$") }
 
 func (b *builder) helper() corev1.Container {
 	container := corev1.Container{
@@ -87,12 +87,12 @@ func (b *builder) helper() corev1.Container {
 		Image:           cmp.Or(b.settings.HelperImage, b.agentImage),
 		ImagePullPolicy: pullPolicies[cmp.Or(b.settings.PullPolicy...)],
 		Command:         []string{job.AgentProgram, "helper"},
-		Resources:       b.choices.amounts.requirements(helperScope),
+		Resources:       b.overrides.amounts.requirements(helperScope),
 		SecurityContext: containerSecurity(b.settings, b.settings.HelperContainerSecurityContext),
 		VolumeMounts:    []corev1.VolumeMount{sharedMount, {Name: PlanVolume, MountPath: path.Dir(job.PlanFile), ReadOnly: true}},
 	}
 	if len(b.plan.Services) > 0 {
-		container.VolumeMounts = append(container.VolumeMounts, startMark(job.HelperMark),
+		container.VolumeMounts = append(container.VolumeMounts, startMarkerMount(job.HelperMark),
 			corev1.VolumeMount{Name: StartedVolume, MountPath: job.StartedDir, ReadOnly: true},
 			corev1.VolumeMount{Name: NoticeVolume, MountPath: path.Dir(job.NoticeFile), ReadOnly: true})
 	}
@@ -102,7 +102,7 @@ func (b *builder) helper() corev1.Container {
 // installAgent brings the agent to a helper that runs another image. It comes after the patches,
 // so that whatever lets the helper pass a quota or a policy lets the init container pass too.
 func (t *Template) installAgent(spec *corev1.PodSpec) {
-	helper := named(spec.Containers, HelperName)
+	helper := findContainer(spec.Containers, HelperName)
 	if helper.Image == t.agentImage && t.settings.HelperImage == "" {
 		return
 	}
@@ -119,18 +119,18 @@ func (t *Template) installAgent(spec *corev1.PodSpec) {
 	})
 }
 
-// named returns the container of that name, or nil.
-func named(containers []corev1.Container, name string) *corev1.Container {
+// findContainer returns the container of that name, or nil.
+func findContainer(containers []corev1.Container, name string) *corev1.Container {
 	if index := slices.IndexFunc(containers, func(container corev1.Container) bool { return container.Name == name }); index >= 0 {
 		return &containers[index]
 	}
 	return nil
 }
 
-// startMark tells the helper that a container starts, with no call to the API and no help from the image:
+// startMarkerMount tells the helper that a container starts, with no call to the API and no help from the image:
 // the kubelet makes a subPath's folder once it has pulled the image, just before it creates the container.
-func startMark(name string) corev1.VolumeMount {
-	return corev1.VolumeMount{Name: StartedVolume, MountPath: markPath, SubPath: name, ReadOnly: true}
+func startMarkerMount(name string) corev1.VolumeMount {
+	return corev1.VolumeMount{Name: StartedVolume, MountPath: startMarkerPath, SubPath: name, ReadOnly: true}
 }
 
 func (b *builder) service(position int, name string, wanted job.Container, keys map[string]string) (corev1.Container, error) {
@@ -147,8 +147,8 @@ func (b *builder) service(position int, name string, wanted job.Container, keys 
 		container.Command = wanted.Command
 		container.Args = nil
 	}
-	container.Resources = b.choices.serviceAmounts[position].requirements(serviceScope)
-	container.VolumeMounts = []corev1.VolumeMount{startMark(job.ServiceMark(position))}
+	container.Resources = b.overrides.serviceAmounts[position].requirements(serviceScope)
+	container.VolumeMounts = []corev1.VolumeMount{startMarkerMount(job.ServiceMark(position))}
 	return container, nil
 }
 
@@ -176,7 +176,7 @@ func serviceNames(services []job.Container, sidecars []string) []string {
 
 // ServicePosition returns the place in the plan of the service that a container runs. A patch may have reordered the containers.
 func ServicePosition(container *corev1.Container) (position int, isService bool) {
-	mark := mountAt(container, markPath)
+	mark := mountAt(container, startMarkerPath)
 	position, isService = job.ParseServiceMark(mark.SubPath)
 	return position, isService && mark.Name == StartedVolume
 }
@@ -200,7 +200,7 @@ func (b *builder) jobContainer(wanted job.Container, settings config.ContainerSe
 		Image:           wanted.Image,
 		ImagePullPolicy: pullPolicies[cmp.Or(wanted.PullPolicies...)],
 		SecurityContext: security,
-		Env:             each(wanted.Variables, func(variable job.Variable) corev1.EnvVar { return b.fromSecret(variable.Key, keys[variable.Value]) }),
+		Env:             mapSlice(wanted.Variables, func(variable job.Variable) corev1.EnvVar { return b.fromSecret(variable.Key, keys[variable.Value]) }),
 	}
 }
 
@@ -220,7 +220,7 @@ func hook(settings config.Hook) *corev1.LifecycleHandler {
 			Port:        intstr.FromInt32(get.Port),
 			Path:        get.Path,
 			Scheme:      corev1.URIScheme(get.Scheme),
-			HTTPHeaders: each(get.HTTPHeaders, func(header config.HTTPHeader) corev1.HTTPHeader { return corev1.HTTPHeader(header) }),
+			HTTPHeaders: mapSlice(get.HTTPHeaders, func(header config.HTTPHeader) corev1.HTTPHeader { return corev1.HTTPHeader(header) }),
 		}}
 	case socket.Port != 0:
 		return &corev1.LifecycleHandler{TCPSocket: &corev1.TCPSocketAction{Host: socket.Host, Port: intstr.FromInt32(socket.Port)}}

@@ -23,8 +23,8 @@ func (t *Template) NeedsDefaults(pod *corev1.Pod) bool {
 	return len(pod.Spec.ImagePullSecrets) > 0 || len(t.agentsWithoutUser(&pod.Spec)) > 0
 }
 
-// Probe returns the pod for a dry run whose answer shows the Defaults.
-func Probe(pod *corev1.Pod) *corev1.Pod {
+// DefaultsDryRunPod returns the pod for a dry run whose answer shows the Defaults.
+func DefaultsDryRunPod(pod *corev1.Pod) *corev1.Pod {
 	probe := pod.DeepCopy()
 	probe.Spec.ImagePullSecrets = nil
 	return probe
@@ -32,7 +32,7 @@ func Probe(pod *corev1.Pod) *corev1.Pod {
 
 // DefaultsOf reads the answer to a Probe.
 func DefaultsOf(admitted *corev1.Pod) Defaults {
-	user, _ := runsAs(&admitted.Spec, named(admitted.Spec.Containers, HelperName))
+	user, _ := runsAs(&admitted.Spec, findContainer(admitted.Spec.Containers, HelperName))
 	return Defaults{PullSecrets: admitted.Spec.ImagePullSecrets, AssignsUser: user != nil}
 }
 
@@ -47,7 +47,7 @@ func (t *Template) ApplyDefaults(pod *corev1.Pod, defaults Defaults) {
 	if defaults.AssignsUser {
 		return
 	}
-	user, _ := runsAs(spec, named(spec.Containers, BuildName)) // who then owns the checkout
+	user, _ := runsAs(spec, findContainer(spec.Containers, BuildName)) // who then owns the checkout
 	if user == nil || *user == 0 {
 		user = new(int64(agentUser))
 	}
@@ -59,7 +59,7 @@ func (t *Template) ApplyDefaults(pod *corev1.Pod, defaults Defaults) {
 
 // agentsWithoutUser returns the containers that the kubelet would refuse, since the agent's image runs as root.
 func (t *Template) agentsWithoutUser(spec *corev1.PodSpec) []*corev1.Container {
-	return slices.DeleteFunc([]*corev1.Container{named(spec.InitContainers, InitName), named(spec.Containers, HelperName)}, func(container *corev1.Container) bool {
+	return slices.DeleteFunc([]*corev1.Container{findContainer(spec.InitContainers, InitName), findContainer(spec.Containers, HelperName)}, func(container *corev1.Container) bool {
 		if container == nil || container.Image != t.agentImage {
 			return true
 		}

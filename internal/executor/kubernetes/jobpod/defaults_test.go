@@ -28,7 +28,7 @@ func TestTheAgentGetsAUserOnlyIfItNeedsOneAndAdmissionGivesNone(t *testing.T) {
 		pod := &corev1.Pod{Spec: corev1.PodSpec{
 			SecurityContext: &corev1.PodSecurityContext{RunAsNonRoot: &c.nonRoot}, Containers: []corev1.Container{c.build, c.helper},
 		}}
-		admitted := Probe(pod)
+		admitted := DefaultsDryRunPod(pod)
 		if c.assigned != nil {
 			admitted.Spec.Containers[1].SecurityContext = c.assigned
 		}

@@ -26,8 +26,8 @@ const (
 	podLabel       = "pod"
 )
 
-// reserved reports whether a label or annotation is one that no job may set.
-func reserved(key string) bool {
+// isReservedKey reports whether a label or annotation is one that no job may set.
+func isReservedKey(key string) bool {
 	key = strings.ToLower(key)
 	return strings.HasPrefix(key, keyPrefix) || strings.Contains("."+key, "."+upstreamDomain) ||
 		slices.Contains([]string{managedByLabel, podLabel, autoscalerAnnotation, karpenterAnnotation}, key)
@@ -52,15 +52,15 @@ func (b *builder) metadata() metav1.ObjectMeta {
 		"project." + upstreamDomain + "root-namespace": root,
 	}
 	b.addConfigured(labels, b.settings.PodLabels)
-	maps.Copy(labels, b.choices.labels)
+	maps.Copy(labels, b.overrides.labels)
 	for key, value := range labels {
 		labels[key] = labelValue(value)
 	}
 	maps.Copy(labels, map[string]string{OwnerLabel: string(b.id.Owner), ManagerLabel: b.id.Manager, JobLabel: jobID})
 
-	seat, _ := json.Marshal(record.Seat)
+	concurrentIDs, _ := json.Marshal(record.Seat)
 	annotations := map[string]string{
-		SeatAnnotation:                         string(seat),
+		ConcurrentIDsAnnotation:                string(concurrentIDs),
 		karpenterAnnotation:                    "true",
 		"job." + upstreamDomain + "id":         jobID,
 		"job." + upstreamDomain + "name":       b.expand("$CI_JOB_NAME"),
@@ -72,9 +72,9 @@ func (b *builder) metadata() metav1.ObjectMeta {
 		"project." + upstreamDomain + "id":     projectID,
 	}
 	b.addConfigured(annotations, b.settings.PodAnnotations)
-	maps.Copy(annotations, b.choices.annotations)
+	maps.Copy(annotations, b.overrides.annotations)
 
-	namespace := b.choices.namespace
+	namespace := b.overrides.namespace
 	if b.settings.NamespacePerJob {
 		namespace = "ci-job-" + jobID
 	}
@@ -89,8 +89,8 @@ func (b *builder) addConfigured(to, configured map[string]string) {
 	}
 }
 
-// warnOfOwnKeys reports what addConfigured leaves out.
-func (t *Template) warnOfOwnKeys(key string, configured map[string]string) {
+// warnOfReservedKeys reports what addConfigured leaves out.
+func (t *Template) warnOfReservedKeys(key string, configured map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(configured)) {
 		if strings.HasPrefix(name, keyPrefix) {
 			t.warnf(key, "%s is ignored, since Berth finds its jobs by names that begin with %s", name, keyPrefix)

@@ -13,7 +13,7 @@ const (
 	OwnerLabel              = keyPrefix + "runner"
 	ManagerLabel            = keyPrefix + "manager"
 	JobLabel                = keyPrefix + "job"
-	SeatAnnotation          = keyPrefix + "seat"
+	ConcurrentIDsAnnotation = keyPrefix + "seat"
 	NoticeAnnotation        = keyPrefix + "notice"
 	EndedServicesAnnotation = keyPrefix + "ended-services"
 	ServiceLogsAnnotation   = keyPrefix + "service-logs"

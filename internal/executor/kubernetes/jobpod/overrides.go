@@ -23,8 +23,8 @@ const (
 	bearerTokenVariable = variablePrefix + "BEARER_TOKEN"
 )
 
-// choices are the settings that a job may override, as they stand for one job.
-type choices struct {
+// jobSettings are the settings that a job may override, as they stand for one job.
+type jobSettings struct {
 	template *Template
 	record   job.Record
 
@@ -40,29 +40,29 @@ type choices struct {
 	notes, warnings []string
 }
 
-// guard is a regular expression that a job's variable must match.
-type guard struct {
+// overrideRule is a regular expression that a job's variable must match.
+type overrideRule struct {
 	key string
 	// variable stands for all names that begin with it, if it ends in "_".
 	variable string
 	pattern  string
-	apply    func(c *choices, value string) error
+	apply    func(c *jobSettings, value string) error
 }
 
-func guards(k *config.Kubernetes) []guard {
-	return []guard{
-		{"namespace_overwrite_allowed", "KUBERNETES_NAMESPACE_OVERWRITE", k.NamespaceOverwriteAllowed, (*choices).setNamespace},
-		{"service_account_overwrite_allowed", "KUBERNETES_SERVICE_ACCOUNT_OVERWRITE", k.ServiceAccountOverwriteAllowed, (*choices).setServiceAccount},
-		{"pod_labels_overwrite_allowed", "KUBERNETES_POD_LABELS_", k.PodLabelsOverwriteAllowed, (*choices).addLabel},
-		{"pod_annotations_overwrite_allowed", "KUBERNETES_POD_ANNOTATIONS_", k.PodAnnotationsOverwriteAllowed, (*choices).addAnnotation},
-		{"node_selector_overwrite_allowed", "KUBERNETES_NODE_SELECTOR_", k.NodeSelectorOverwriteAllowed, (*choices).addNodeSelector},
-		{"node_tolerations_overwrite_allowed", tolerationVariables, k.NodeTolerationsOverwriteAllowed, (*choices).addToleration},
+func overrideRules(k *config.Kubernetes) []overrideRule {
+	return []overrideRule{
+		{"namespace_overwrite_allowed", "KUBERNETES_NAMESPACE_OVERWRITE", k.NamespaceOverwriteAllowed, (*jobSettings).setNamespace},
+		{"service_account_overwrite_allowed", "KUBERNETES_SERVICE_ACCOUNT_OVERWRITE", k.ServiceAccountOverwriteAllowed, (*jobSettings).setServiceAccount},
+		{"pod_labels_overwrite_allowed", "KUBERNETES_POD_LABELS_", k.PodLabelsOverwriteAllowed, (*jobSettings).addLabel},
+		{"pod_annotations_overwrite_allowed", "KUBERNETES_POD_ANNOTATIONS_", k.PodAnnotationsOverwriteAllowed, (*jobSettings).addAnnotation},
+		{"node_selector_overwrite_allowed", "KUBERNETES_NODE_SELECTOR_", k.NodeSelectorOverwriteAllowed, (*jobSettings).addNodeSelector},
+		{"node_tolerations_overwrite_allowed", tolerationVariables, k.NodeTolerationsOverwriteAllowed, (*jobSettings).addToleration},
 	}
 }
 
 const tolerationVariables = "KUBERNETES_NODE_TOLERATIONS_"
 
-func (g guard) covers(name string) bool {
+func (g overrideRule) covers(name string) bool {
 	return name == g.variable || strings.HasSuffix(g.variable, "_") && strings.HasPrefix(name, g.variable)
 }
 
@@ -71,11 +71,11 @@ type ignoredError string
 
 func (e ignoredError) Error() string { return string(e) }
 
-func unguarded(key string) error { return ignoredError("this runner does not set " + key) }
+func notAllowedError(key string) error { return ignoredError("this runner does not set " + key) }
 
-// choose lays a job's variables over the config. Its error is a *job.Failure.
-func (t *Template) choose(plan *job.Plan) (*choices, error) {
-	c := &choices{
+// applyOverrides lays a job's variables over the config. Its error is a *job.Failure.
+func (t *Template) applyOverrides(plan *job.Plan) (*jobSettings, error) {
+	s := &jobSettings{
 		template:       t,
 		record:         plan.Record,
 		namespace:      t.settings.Namespace,
@@ -86,8 +86,8 @@ func (t *Template) choose(plan *job.Plan) (*choices, error) {
 		annotations:    map[string]string{},
 		amounts:        maps.Clone(t.amounts),
 	}
-	maps.Copy(c.nodeSelector, t.settings.NodeSelector)
-	maps.Copy(c.tolerations, t.settings.NodeTolerations)
+	maps.Copy(s.nodeSelector, t.settings.NodeSelector)
+	maps.Copy(s.tolerations, t.settings.NodeTolerations)
 	values := map[string]string{}
 	for _, variable := range plan.Variables {
 		// An empty variable is no override, except that an empty toleration is one for every taint.
@@ -95,56 +95,56 @@ func (t *Template) choose(plan *job.Plan) (*choices, error) {
 			continue
 		}
 		values[variable.Key] = variable.Value
-		if err := c.override(variable.Key, variable.Exported(plan.TempDir)); err != nil {
+		if err := s.override(variable.Key, variable.Exported(plan.TempDir)); err != nil {
 			return nil, err
 		}
 	}
 	for _, service := range plan.Services {
-		own := maps.Clone(c.amounts)
+		own := maps.Clone(s.amounts)
 		for _, variable := range service.Variables {
 			setting, found := resourceVariable(variable.Key)
 			if !found || !strings.HasPrefix(setting.Key, string(serviceScope)) || variable.Value == "" || variable.Value == values[variable.Key] {
 				continue
 			}
 			name := variable.Key + " of service " + service.Image
-			if err := c.settle(name, variable.Value, c.setAmount(own, setting, name, variable.Value)); err != nil {
+			if err := s.recordResult(name, variable.Value, s.setAmount(own, setting, name, variable.Value)); err != nil {
 				return nil, err
 			}
 		}
-		c.serviceAmounts = append(c.serviceAmounts, own)
+		s.serviceAmounts = append(s.serviceAmounts, own)
 	}
-	for _, amounts := range append([]amounts{c.amounts}, c.serviceAmounts...) {
+	for _, amounts := range append([]amounts{s.amounts}, s.serviceAmounts...) {
 		for request, limit := range amounts.conflicts {
 			return nil, job.Failf(gitlab.ConfigurationError, "%s is above %s, and a request cannot be above its limit", request, limit)
 		}
 	}
-	return c, nil
+	return s, nil
 }
 
 // override applies a variable, if it is one of those that steer the pod.
-func (c *choices) override(name, value string) error {
+func (s *jobSettings) override(name, value string) error {
 	if name == bearerTokenVariable {
-		return c.settle(name, "[MASKED]", c.setBearerToken(value))
+		return s.recordResult(name, "[MASKED]", s.setBearerToken(value))
 	}
 	if setting, found := resourceVariable(name); found {
-		return c.settle(name, value, c.setAmount(c.amounts, setting, name, value))
+		return s.recordResult(name, value, s.setAmount(s.amounts, setting, name, value))
 	}
-	for _, guard := range guards(c.template.settings) {
-		if guard.covers(name) {
-			return c.settle(name, value, c.pass(guard, value))
+	for _, rule := range overrideRules(s.template.settings) {
+		if rule.covers(name) {
+			return s.recordResult(name, value, s.applyRule(rule, value))
 		}
 	}
 	return nil
 }
 
-// settle notes what came of a variable, and returns a failure if it ends the job.
-func (c *choices) settle(name, value string, err error) error {
-	value = c.record.Mask(value)
+// recordResult notes what came of a variable, and returns a failure if it ends the job.
+func (s *jobSettings) recordResult(name, value string, err error) error {
+	value = s.record.Mask(value)
 	switch {
 	case err == nil:
-		c.notes = append(c.notes, fmt.Sprintf("Using %s=%.200q", name, value))
+		s.notes = append(s.notes, fmt.Sprintf("Using %s=%.200q", name, value))
 	case isIgnored(err):
-		c.warnings = append(c.warnings, fmt.Sprintf("Ignoring %s: %v", name, err))
+		s.warnings = append(s.warnings, fmt.Sprintf("Ignoring %s: %v", name, err))
 	default:
 		return job.Failf(gitlab.ConfigurationError, "%s=%.200q %v", name, value, err)
 	}
@@ -156,12 +156,12 @@ func isIgnored(err error) bool {
 	return ignored
 }
 
-func (c *choices) pass(g guard, value string) error {
+func (s *jobSettings) applyRule(g overrideRule, value string) error {
 	switch {
-	case g.variable == "KUBERNETES_NAMESPACE_OVERWRITE" && c.template.settings.NamespacePerJob:
+	case g.variable == "KUBERNETES_NAMESPACE_OVERWRITE" && s.template.settings.NamespacePerJob:
 		return ignoredError("this runner gives each job a namespace of its own")
 	case g.pattern == "":
-		return unguarded(g.key)
+		return notAllowedError(g.key)
 	}
 	matches, err := regexp.MatchString(g.pattern, value)
 	switch {
@@ -170,13 +170,13 @@ func (c *choices) pass(g guard, value string) error {
 	case !matches:
 		return fmt.Errorf("does not match this runner's %s (%s)", g.key, g.pattern)
 	}
-	return g.apply(c, value)
+	return g.apply(s, value)
 }
 
-func (c *choices) setAmount(in amounts, setting config.ResourceSetting, origin, value string) error {
-	ceiling, allowed := c.template.ceilings[setting.Key]
+func (s *jobSettings) setAmount(in amounts, setting config.ResourceSetting, origin, value string) error {
+	ceiling, allowed := s.template.ceilings[setting.Key]
 	if !allowed {
-		return unguarded(setting.CeilingKey())
+		return notAllowedError(setting.CeilingKey())
 	}
 	quantity, err := ParseQuantity(strings.TrimSpace(value))
 	switch {
@@ -192,57 +192,57 @@ func (c *choices) setAmount(in amounts, setting config.ResourceSetting, origin, 
 	}
 }
 
-func (c *choices) setBearerToken(value string) error {
-	if !c.template.settings.BearerTokenOverwriteAllowed {
-		return unguarded("bearer_token_overwrite_allowed")
+func (s *jobSettings) setBearerToken(value string) error {
+	if !s.template.settings.BearerTokenOverwriteAllowed {
+		return notAllowedError("bearer_token_overwrite_allowed")
 	}
-	c.bearerToken = strings.TrimSpace(value)
-	if c.bearerToken == "" || strings.ContainsFunc(c.bearerToken, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
+	s.bearerToken = strings.TrimSpace(value)
+	if s.bearerToken == "" || strings.ContainsFunc(s.bearerToken, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
 		return errors.New("is not a token: it must be one word in ASCII")
 	}
 	return nil
 }
 
-func (c *choices) setNamespace(value string) error {
-	c.namespace = value
-	return c.vet(value, "a namespace's name", validation.IsDNS1123Label(value))
+func (s *jobSettings) setNamespace(value string) error {
+	s.namespace = value
+	return s.validate(value, "a namespace's name", validation.IsDNS1123Label(value))
 }
 
-func (c *choices) setServiceAccount(value string) error {
-	c.serviceAccount = value
-	return c.vet(value, "an account's name", validation.IsDNS1123Subdomain(value))
+func (s *jobSettings) setServiceAccount(value string) error {
+	s.serviceAccount = value
+	return s.validate(value, "an account's name", validation.IsDNS1123Subdomain(value))
 }
 
-func (c *choices) addLabel(pair string) error      { return c.addMetadata(c.labels, pair) }
-func (c *choices) addAnnotation(pair string) error { return c.addMetadata(c.annotations, pair) }
+func (s *jobSettings) addLabel(pair string) error      { return s.addMetadata(s.labels, pair) }
+func (s *jobSettings) addAnnotation(pair string) error { return s.addMetadata(s.annotations, pair) }
 
-func (c *choices) addMetadata(to map[string]string, pair string) error {
+func (s *jobSettings) addMetadata(to map[string]string, pair string) error {
 	key, value, found := strings.Cut(pair, "=")
 	if !found {
 		return errNoPair
 	}
-	if err := c.vet(key, "key=value", validation.IsQualifiedName(key)); err != nil {
+	if err := s.validate(key, "key=value", validation.IsQualifiedName(key)); err != nil {
 		return err
 	}
-	if reserved(key) {
+	if isReservedKey(key) {
 		return ignoredError("only the runner sets " + key)
 	}
-	to[key] = c.record.Mask(value)
+	to[key] = s.record.Mask(value)
 	return nil
 }
 
 var errNoPair = errors.New("does not have the form key=value")
 
-func (c *choices) addNodeSelector(pair string) error {
+func (s *jobSettings) addNodeSelector(pair string) error {
 	key, value, found := strings.Cut(pair, "=")
 	if !found {
 		return errNoPair
 	}
-	c.nodeSelector[key] = value
-	return c.vet(pair, "a node's label", slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)))
+	s.nodeSelector[key] = value
+	return s.validate(pair, "a node's label", slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)))
 }
 
-func (c *choices) addToleration(text string) error {
+func (s *jobSettings) addToleration(text string) error {
 	taint, effect, _ := strings.Cut(text, ":")
 	key, value, _ := strings.Cut(taint, "=")
 	problems := validation.IsValidLabelValue(value)
@@ -254,40 +254,40 @@ func (c *choices) addToleration(text string) error {
 	default:
 		problems = append(problems, "the effect must be NoSchedule, PreferNoSchedule or NoExecute")
 	}
-	c.tolerations[taint] = effect
-	return c.vet(text, "key[=value][:effect]", problems)
+	s.tolerations[taint] = effect
+	return s.validate(text, "key[=value][:effect]", problems)
 }
 
-// vet refuses text that the API server would, or that would put a secret in the pod.
-func (c *choices) vet(text, expected string, problems []string) error {
+// validate refuses text that the API server would, or that would put a secret in the pod.
+func (s *jobSettings) validate(text, expected string, problems []string) error {
 	if len(problems) > 0 {
 		return fmt.Errorf("is not valid as %s: %s", expected, problems[0])
 	}
-	if c.record.Mask(text) != text {
+	if s.record.Mask(text) != text {
 		return errors.New("holds a masked value, which the pod would show to all who can read it")
 	}
 	return nil
 }
 
 // memoryAdvice names the variable where it can raise the limit.
-func (c *choices) memoryAdvice() string {
+func (s *jobSettings) memoryAdvice() string {
 	const key = "memory_limit"
-	ceiling, allowed := c.template.ceilings[key]
-	if limit, limited := c.amounts[key]; !allowed || !limited || limit.quantity.Cmp(ceiling.quantity) >= 0 {
+	ceiling, allowed := s.template.ceilings[key]
+	if limit, limited := s.amounts[key]; !allowed || !limited || limit.quantity.Cmp(ceiling.quantity) >= 0 {
 		return MemoryAdvice
 	}
 	return fmt.Sprintf("Use less, or set KUBERNETES_MEMORY_LIMIT in the job's variables, up to %s", &ceiling.quantity)
 }
 
 // requests takes a limit for a request that is not set, as Kubernetes does.
-func (c *choices) requests() job.Requests {
+func (s *jobSettings) requests() job.Requests {
 	of := func(name corev1.ResourceName) (*resource.Quantity, string) {
 		request, limit := buildScope.keys(name)
-		asked, set := c.amounts[request]
+		asked, set := s.amounts[request]
 		if !set {
-			asked = c.amounts[limit]
+			asked = s.amounts[limit]
 		}
-		if _, allowed := c.template.ceilings[request]; allowed {
+		if _, allowed := s.template.ceilings[request]; allowed {
 			return &asked.quantity, "KUBERNETES_" + strings.ToUpper(request) + " in the job's variables"
 		}
 		return &asked.quantity, request + " in the runner's [runners.kubernetes]"

@@ -132,7 +132,7 @@ func TestAServicesOwnVariableWins(t *testing.T) {
 	payload := jobWith("KUBERNETES_SERVICE_CPU_LIMIT=2")
 	payload.Services = []gitlab.Image{{Name: "a", Variables: variables("KUBERNETES_SERVICE_CPU_LIMIT=3")}, {Name: "b"}}
 	_, objects := mustBuild(t, settings, payload)
-	equal(t, each(objects.Pod.Spec.Containers, func(c corev1.Container) int64 { return c.Resources.Limits.Cpu().Value() }), []int64{0, 0, 3, 2})
+	equal(t, mapSlice(objects.Pod.Spec.Containers, func(c corev1.Container) int64 { return c.Resources.Limits.Cpu().Value() }), []int64{0, 0, 3, 2})
 
 	payload.Services[0].Variables[0].Value = "5"
 	mustFail(t, settings, payload, "of service a")

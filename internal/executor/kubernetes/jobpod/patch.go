@@ -36,7 +36,7 @@ type patch struct {
 }
 
 func (p patch) errorf(format string, args ...any) error {
-	return fmt.Errorf("%spod_spec: patch %s %w", table, p.title, fmt.Errorf(format, args...))
+	return fmt.Errorf("%spod_spec: patch %s %w", settingsPrefix, p.title, fmt.Errorf(format, args...))
 }
 
 func (t *Template) parsePatches(runner *config.Runner) error {
@@ -101,7 +101,7 @@ func (t *Template) patched(original *corev1.PodSpec) (spec *corev1.PodSpec, drop
 	if len(t.patches) == 0 {
 		return original, nil, nil
 	}
-	document, spec, err := asUnderUpstream(original)
+	document, spec, err := withUpstreamFields(original)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -116,14 +116,14 @@ func (t *Template) patched(original *corev1.PodSpec) (spec *corev1.PodSpec, drop
 		if err := json.Unmarshal(document, spec); err != nil {
 			return nil, nil, p.errorf("does not leave a pod's spec: %w", err)
 		}
-		for _, cause := range leftOut(document, before, spec) {
+		for _, cause := range droppedParts(document, before, spec) {
 			if !slices.Contains(causes, cause) { // else an earlier patch is to blame
 				causes = append(causes, cause)
 				dropped = append(dropped, "patch "+p.title+" "+cause)
 			}
 		}
 		// A later patch may mend what this one breaks.
-		if err := t.checkWiring(original, spec); err == nil {
+		if err := t.checkAgentRequirements(original, spec); err == nil {
 			broken = nil
 		} else if broken == nil {
 			broken = p.errorf("%w", err)
@@ -137,14 +137,14 @@ func (t *Template) patched(original *corev1.PodSpec) (spec *corev1.PodSpec, drop
 	return spec, dropped, broken
 }
 
-// asUnderUpstream adds what patches that were written for gitlab-runner expect to find:
+// withUpstreamFields adds what patches that were written for gitlab-runner expect to find:
 // its init container, and a list of variables in the build container.
-func asUnderUpstream(original *corev1.PodSpec) ([]byte, *corev1.PodSpec, error) {
+func withUpstreamFields(original *corev1.PodSpec) ([]byte, *corev1.PodSpec, error) {
 	spec := original.DeepCopy()
-	standIn := *named(spec.Containers, HelperName)
-	standIn.Name = upstreamInitName
-	standIn.Env = []corev1.EnvVar{{Name: "UNUSED"}}
-	spec.InitContainers = []corev1.Container{standIn}
+	placeholder := *findContainer(spec.Containers, HelperName)
+	placeholder.Name = upstreamInitName
+	placeholder.Env = []corev1.EnvVar{{Name: "UNUSED"}}
+	spec.InitContainers = []corev1.Container{placeholder}
 	document, err := json.Marshal(spec)
 	if err == nil && len(spec.Containers[0].Env) == 0 {
 		document, err = patch{kind: "json", body: []byte(`[{"op": "add", "path": "/containers/0/env", "value": []}]`)}.apply(document)
@@ -152,10 +152,10 @@ func asUnderUpstream(original *corev1.PodSpec) ([]byte, *corev1.PodSpec, error) 
 	return document, spec, err
 }
 
-// leftOut says what in a patched document will not reach the pod.
-func leftOut(document []byte, before, after *corev1.PodSpec) []string {
+// droppedParts says what in a patched document will not reach the pod.
+func droppedParts(document []byte, before, after *corev1.PodSpec) []string {
 	var causes []string
-	if standIn := named(after.InitContainers, upstreamInitName); standIn != nil && !same(standIn, named(before.InitContainers, upstreamInitName)) {
+	if placeholder := findContainer(after.InitContainers, upstreamInitName); placeholder != nil && !semanticEqual(placeholder, findContainer(before.InitContainers, upstreamInitName)) {
 		causes = append(causes, "changes gitlab-runner's "+upstreamInitName+" container, which Berth's pods do not have; that part is dropped")
 	}
 	for _, container := range slices.Concat(after.InitContainers, after.Containers) {
@@ -171,28 +171,28 @@ func leftOut(document []byte, before, after *corev1.PodSpec) []string {
 	return causes
 }
 
-func same[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
+func semanticEqual[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
 
-// checkWiring says how a patched spec would keep the agent from running the job, or from running it only once.
-func (t *Template) checkWiring(original, patched *corev1.PodSpec) error {
+// checkAgentRequirements says how a patched spec would keep the agent from running the job, or from running it only once.
+func (t *Template) checkAgentRequirements(original, patched *corev1.PodSpec) error {
 	if patched.RestartPolicy != corev1.RestartPolicyNever {
 		return errors.New("changes restartPolicy, but a job must run only once")
 	}
 	for _, volume := range original.Volumes {
 		if slices.Contains(agentVolumes, volume.Name) && !slices.ContainsFunc(patched.Volumes, func(other corev1.Volume) bool {
 			// A size limit or a medium does no harm.
-			return same(other, volume) || other.Name == volume.Name && other.EmptyDir != nil && volume.EmptyDir != nil
+			return semanticEqual(other, volume) || other.Name == volume.Name && other.EmptyDir != nil && volume.EmptyDir != nil
 		}) {
 			return fmt.Errorf("changes or removes the volume %q, which the agent needs", volume.Name)
 		}
 	}
 	for _, container := range original.Containers {
-		if err := checkContainer(&container, named(patched.Containers, container.Name)); err != nil {
+		if err := checkContainer(&container, findContainer(patched.Containers, container.Name)); err != nil {
 			return err
 		}
 	}
-	build := mountAt(named(patched.Containers, BuildName), t.site.BuildsDir)
-	helper := mountAt(named(patched.Containers, HelperName), t.site.BuildsDir)
+	build := mountAt(findContainer(patched.Containers, BuildName), t.site.BuildsDir)
+	helper := mountAt(findContainer(patched.Containers, HelperName), t.site.BuildsDir)
 	if build.Name == "" || build.Name != helper.Name || build.SubPath != helper.SubPath {
 		return fmt.Errorf("must leave the build and helper containers one volume at %s, or the script would not see the checkout", t.site.BuildsDir)
 	}
@@ -205,7 +205,7 @@ func checkContainer(original, patched *corev1.Container) error {
 		return fmt.Errorf(`removes the container %q or its image; a patch of the type "merge" replaces a whole list, and "strategic" does not`, name)
 	}
 	for _, mount := range original.VolumeMounts {
-		if slices.Contains(agentVolumes, mount.Name) && !same(mount, mountAt(patched, mount.MountPath)) {
+		if slices.Contains(agentVolumes, mount.Name) && !semanticEqual(mount, mountAt(patched, mount.MountPath)) {
 			return fmt.Errorf("changes or removes the mount at %s in the container %q, which the agent needs", mount.MountPath, name)
 		}
 	}

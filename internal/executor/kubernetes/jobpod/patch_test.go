@@ -20,7 +20,7 @@ func mustWarn(t *testing.T, entry, want string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := template.Warnings(); len(got) != 1 || !strings.HasPrefix(got[0], table) || !strings.Contains(got[0], want) {
+	if got := template.Warnings(); len(got) != 1 || !strings.HasPrefix(got[0], settingsPrefix) || !strings.Contains(got[0], want) {
 		t.Errorf("got %q, want one warning with %q", got, want)
 	}
 }
@@ -86,7 +86,7 @@ func TestAPatchedHelperImageGetsTheAgent(t *testing.T) {
 	_, objects := mustBuild(t, patchOf("strategic", "containers: [{name: helper, image: other, securityContext: {runAsUser: 7}}]"), jobWith())
 	spec := objects.Pod.Spec
 	equal(t, spec.Containers[1].Command[0], job.SharedAgent)
-	equal(t, *named(spec.InitContainers, InitName).SecurityContext.RunAsUser, 7)
+	equal(t, *findContainer(spec.InitContainers, InitName).SecurityContext.RunAsUser, 7)
 }
 
 func TestPatchesAndServices(t *testing.T) {
@@ -110,7 +110,7 @@ func TestPatchesAndServices(t *testing.T) {
 	})
 	t.Run("a service cannot take a sidecar's name", func(t *testing.T) {
 		_, objects := mustBuild(t, patchOf("strategic", "containers: [{name: db, image: proxy, securityContext: {privileged: true}}]"), withService)
-		equal(t, named(objects.Pod.Spec.Containers, "svc-0").SecurityContext.Privileged, nil)
-		equal(t, named(objects.Pod.Spec.Containers, "db").Env, nil)
+		equal(t, findContainer(objects.Pod.Spec.Containers, "svc-0").SecurityContext.Privileged, nil)
+		equal(t, findContainer(objects.Pod.Spec.Containers, "db").Env, nil)
 	})
 }

@@ -23,7 +23,7 @@ func PausePod(model *corev1.Pod, settings config.PausePods, manager string) *cor
 	resources := corev1.ResourceRequirements{Requests: podresource.PodRequests(model, podresource.PodResourcesOptions{ExcludeOverhead: true})}
 	resources.Limits = resources.Requests // extended resources need that, and so may a quota
 	// No user is chosen here: OpenShift takes only its own, which the model has, and the default image has one.
-	user, nonRoot := runsAs(&model.Spec, named(model.Spec.Containers, BuildName))
+	user, nonRoot := runsAs(&model.Spec, findContainer(model.Spec.Containers, BuildName))
 	if user == nil {
 		nonRoot = nonRoot || settings.Image == ""
 	}
@@ -39,7 +39,7 @@ func PausePod(model *corev1.Pod, settings config.PausePods, manager string) *cor
 			RunAsUser:      user,
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},
-		ImagePullSecrets:              each(settings.ImagePullSecrets, func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} }),
+		ImagePullSecrets:              mapSlice(settings.ImagePullSecrets, func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} }),
 		ServiceAccountName:            model.Spec.ServiceAccountName,
 		AutomountServiceAccountToken:  new(false),
 		PriorityClassName:             cmp.Or(settings.PriorityClassName, PausePriorityClass),

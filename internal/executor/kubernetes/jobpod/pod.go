@@ -13,9 +13,9 @@ import (
 // builder makes one job's pod.
 type builder struct {
 	*Template
-	plan    *job.Plan
-	id      Identity
-	choices *choices
+	plan      *job.Plan
+	id        Identity
+	overrides *jobSettings
 	// variable looks up what the config may name in labels, annotations and volumes.
 	variable func(name string) string
 }
@@ -45,15 +45,15 @@ func (b *builder) spec(now time.Time) (*corev1.PodSpec, error) {
 		// Until the token expires, the agent may be waiting to report.
 		ActiveDeadlineSeconds:         new(max(int64(b.plan.Record.TokenExpiry().Sub(now).Seconds()), 1)),
 		TerminationGracePeriodSeconds: settings.PodTerminationGracePeriodSeconds,
-		Resources:                     unlessZero(b.choices.amounts.requirements(podScope)),
+		Resources:                     unlessZero(b.overrides.amounts.requirements(podScope)),
 
 		SecurityContext:              podSecurity(settings.PodSecurityContext),
-		ServiceAccountName:           b.choices.serviceAccount,
+		ServiceAccountName:           b.overrides.serviceAccount,
 		AutomountServiceAccountToken: settings.AutomountServiceAccountToken,
 		ImagePullSecrets:             b.pullSecrets(),
 
-		NodeSelector:      b.choices.nodeSelector,
-		Tolerations:       Tolerations(b.choices.tolerations),
+		NodeSelector:      b.overrides.nodeSelector,
+		Tolerations:       Tolerations(b.overrides.tolerations),
 		Affinity:          affinity(settings.Affinity),
 		PriorityClassName: settings.PriorityClassName,
 		RuntimeClassName:  unlessZero(settings.RuntimeClassName),
@@ -69,7 +69,7 @@ func (b *builder) spec(now time.Time) (*corev1.PodSpec, error) {
 func (b *builder) pullSecrets() []corev1.LocalObjectReference {
 	var secrets []corev1.LocalObjectReference
 	if !b.settings.UseServiceAccountImagePullSecrets {
-		secrets = each(b.settings.ImagePullSecrets, func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} })
+		secrets = mapSlice(b.settings.ImagePullSecrets, func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} })
 	}
 	if len(b.plan.PullSecret) > 0 {
 		secrets = append(secrets, corev1.LocalObjectReference{Name: b.id.Name})
@@ -84,7 +84,7 @@ func dnsConfig(settings config.DNSConfig) *corev1.PodDNSConfig {
 	return &corev1.PodDNSConfig{
 		Nameservers: settings.Nameservers,
 		Searches:    settings.Searches,
-		Options:     each(settings.Options, func(option config.DNSOption) corev1.PodDNSConfigOption { return corev1.PodDNSConfigOption(option) }),
+		Options:     mapSlice(settings.Options, func(option config.DNSOption) corev1.PodDNSConfigOption { return corev1.PodDNSConfigOption(option) }),
 	}
 }
 
@@ -100,8 +100,8 @@ func (b *builder) hostAliases() []corev1.HostAlias {
 	return aliases
 }
 
-// each converts a list's items. It returns nil for none.
-func each[From, To any](list []From, convert func(From) To) []To {
+// mapSlice converts a list's items. It returns nil for none.
+func mapSlice[From, To any](list []From, convert func(From) To) []To {
 	var converted []To
 	for _, item := range list {
 		converted = append(converted, convert(item))

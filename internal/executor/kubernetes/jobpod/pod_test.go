@@ -42,7 +42,7 @@ func load(t *testing.T, entry string) *config.Runner {
 
 // variables reads "KEY=value" entries as public variables.
 func variables(entries ...string) []gitlab.Variable {
-	return each(entries, func(entry string) gitlab.Variable {
+	return mapSlice(entries, func(entry string) gitlab.Variable {
 		key, value, _ := strings.Cut(entry, "=")
 		return gitlab.Variable{Key: key, Value: value, Public: true}
 	})
@@ -84,7 +84,7 @@ func mustFail(t *testing.T, entry string, payload *gitlab.Payload, want string) 
 func mustRefuse(t *testing.T, entry, want string) {
 	t.Helper()
 	_, err := NewTemplate(load(t, entry), agentImage)
-	if _, isFailure := errors.AsType[*job.Failure](err); err == nil || isFailure || !strings.HasPrefix(err.Error(), table) || !strings.Contains(err.Error(), want) {
+	if _, isFailure := errors.AsType[*job.Failure](err); err == nil || isFailure || !strings.HasPrefix(err.Error(), settingsPrefix) || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want the config's error with %q", err, want)
 	}
 }
@@ -106,7 +106,7 @@ func read(t *testing.T, path string) string {
 }
 
 func names(containers []corev1.Container) []string {
-	return each(containers, func(container corev1.Container) string { return container.Name })
+	return mapSlice(containers, func(container corev1.Container) string { return container.Name })
 }
 
 func TestGoldenPods(t *testing.T) {
@@ -190,7 +190,7 @@ func TestSecretsStayOutOfThePod(t *testing.T) {
 // environment returns what a container gets from the Secret.
 func environment(objects Objects, container string) map[string]string {
 	values := map[string]string{}
-	for _, variable := range named(objects.Pod.Spec.Containers, container).Env {
+	for _, variable := range findContainer(objects.Pod.Spec.Containers, container).Env {
 		values[variable.Name] = string(objects.SecretData[variable.ValueFrom.SecretKeyRef.Key])
 	}
 	return values
@@ -199,7 +199,7 @@ func environment(objects Objects, container string) map[string]string {
 func TestEntrypoint(t *testing.T) {
 	const flag = "FF_KUBERNETES_HONOR_ENTRYPOINT"
 	shell := []string{"sh", "-c", job.AwaitAgent + " build"}
-	equal(t, literal(job.AwaitAgent+" build"), job.AwaitAgent+" build")
+	equal(t, escapeDollars(job.AwaitAgent+" build"), job.AwaitAgent+" build")
 	for _, c := range []struct {
 		name, entry, variable     string
 		entrypoint, command, args []string
@@ -274,7 +274,7 @@ func TestUnnamedServicesAreCountedAmongThemselves(t *testing.T) {
 		{[]string{"", "svc-0"}, []string{"svc-0", "svc-1"}},
 	} {
 		payload := jobWith()
-		payload.Services = each(c.aliases, func(alias string) gitlab.Image { return gitlab.Image{Name: "redis:7", Alias: alias} })
+		payload.Services = mapSlice(c.aliases, func(alias string) gitlab.Image { return gitlab.Image{Name: "redis:7", Alias: alias} })
 		_, objects := mustBuild(t, "", payload)
 		equal(t, names(objects.Pod.Spec.Containers[2:]), c.want)
 	}

@@ -55,7 +55,7 @@ func parseAmounts(settings *config.Kubernetes) (defaults, ceilings amounts, err 
 		}
 		quantity, err := ParseQuantity(text)
 		if err != nil {
-			errs = append(errs, fmt.Errorf("%s%s: %w", table, origin, err))
+			errs = append(errs, fmt.Errorf("%s%s: %w", settingsPrefix, origin, err))
 		}
 		to[key] = amount{quantity, origin}
 	}
@@ -64,7 +64,7 @@ func parseAmounts(settings *config.Kubernetes) (defaults, ceilings amounts, err 
 		add(ceilings, setting.Key, setting.CeilingKey(), *setting.Ceiling)
 	}
 	for request, limit := range defaults.conflicts {
-		errs = append(errs, fmt.Errorf("%s%s: %s is above %s, so no pod could be created", table, request.origin, &request.quantity, limit))
+		errs = append(errs, fmt.Errorf("%s%s: %s is above %s, so no pod could be created", settingsPrefix, request.origin, &request.quantity, limit))
 	}
 	return defaults, ceilings, errors.Join(errs...)
 }

@@ -27,8 +27,8 @@ func Sample(runner *config.Runner, agentImage, image string, variables []gitlab.
 	return t.sample(runner, samplePayload(image, variables))
 }
 
-// Extremes returns the pods of a job that overrides nothing, and of one that asks for all that the ceilings allow.
-func Extremes(runner *config.Runner, agentImage string) (usual, largest *corev1.Pod, err error) {
+// UsualAndLargest returns the pods of a job that overrides nothing, and of one that asks for all that the ceilings allow.
+func UsualAndLargest(runner *config.Runner, agentImage string) (usual, largest *corev1.Pod, err error) {
 	// The image does not change a pod's size, and the runner may have no default.
 	open := *runner
 	image := ""

@@ -36,8 +36,8 @@ func affinity(settings config.Affinity) *corev1.Affinity {
 
 func nodeAffinity(settings config.NodeAffinity) *corev1.NodeAffinity {
 	return unlessZero(corev1.NodeAffinity{
-		RequiredDuringSchedulingIgnoredDuringExecution: unlessZero(corev1.NodeSelector{NodeSelectorTerms: each(settings.Required.Terms, nodeTerm)}),
-		PreferredDuringSchedulingIgnoredDuringExecution: each(settings.Preferred, func(preferred config.PreferredNodes) corev1.PreferredSchedulingTerm {
+		RequiredDuringSchedulingIgnoredDuringExecution: unlessZero(corev1.NodeSelector{NodeSelectorTerms: mapSlice(settings.Required.Terms, nodeTerm)}),
+		PreferredDuringSchedulingIgnoredDuringExecution: mapSlice(settings.Preferred, func(preferred config.PreferredNodes) corev1.PreferredSchedulingTerm {
 			return corev1.PreferredSchedulingTerm{Weight: preferred.Weight, Preference: nodeTerm(preferred.Preference)}
 		}),
 	})
@@ -47,13 +47,13 @@ func nodeTerm(term config.NodeSelectorTerm) corev1.NodeSelectorTerm {
 	requirement := func(r config.Requirement) corev1.NodeSelectorRequirement {
 		return corev1.NodeSelectorRequirement{Key: r.Key, Operator: corev1.NodeSelectorOperator(r.Operator), Values: r.Values}
 	}
-	return corev1.NodeSelectorTerm{MatchExpressions: each(term.MatchExpressions, requirement), MatchFields: each(term.MatchFields, requirement)}
+	return corev1.NodeSelectorTerm{MatchExpressions: mapSlice(term.MatchExpressions, requirement), MatchFields: mapSlice(term.MatchFields, requirement)}
 }
 
 func podAffinity(settings config.PodAffinity) *corev1.PodAffinity {
 	return unlessZero(corev1.PodAffinity{
-		RequiredDuringSchedulingIgnoredDuringExecution: each(settings.Required, podTerm),
-		PreferredDuringSchedulingIgnoredDuringExecution: each(settings.Preferred, func(preferred config.PreferredPods) corev1.WeightedPodAffinityTerm {
+		RequiredDuringSchedulingIgnoredDuringExecution: mapSlice(settings.Required, podTerm),
+		PreferredDuringSchedulingIgnoredDuringExecution: mapSlice(settings.Preferred, func(preferred config.PreferredPods) corev1.WeightedPodAffinityTerm {
 			return corev1.WeightedPodAffinityTerm{Weight: preferred.Weight, PodAffinityTerm: podTerm(preferred.Term)}
 		}),
 	})
@@ -77,7 +77,7 @@ func labelSelector(selector *config.LabelSelector) *metav1.LabelSelector {
 	}
 	return &metav1.LabelSelector{
 		MatchLabels: selector.MatchLabels,
-		MatchExpressions: each(selector.MatchExpressions, func(r config.Requirement) metav1.LabelSelectorRequirement {
+		MatchExpressions: mapSlice(selector.MatchExpressions, func(r config.Requirement) metav1.LabelSelectorRequirement {
 			return metav1.LabelSelectorRequirement{Key: r.Key, Operator: metav1.LabelSelectorOperator(r.Operator), Values: r.Values}
 		}),
 	}

@@ -36,10 +36,10 @@ func (b *builder) fromSecret(variable, key string) corev1.EnvVar {
 	}
 }
 
-// hideSecretWords returns a container whose entrypoint and command hold no masked value.
+// moveMaskedWordsToSecret returns a container whose entrypoint and command hold no masked value.
 // Each word that did becomes a $(NAME), which the kubelet fills in from a new variable, and so from the Secret.
 // Resolve gives what the kubelet would have made of such a word, and keep returns any other as the pod must have it.
-func hideSecretWords(record job.Record, container job.Container, resolve, keep func(word string) string) job.Container {
+func moveMaskedWordsToSecret(record job.Record, container job.Container, resolve, keep func(word string) string) job.Container {
 	container.Variables = slices.Clone(container.Variables)
 	hide := func(word string) string {
 		if record.Mask(word) == word {
@@ -49,8 +49,8 @@ func hideSecretWords(record job.Record, container job.Container, resolve, keep f
 		container.Variables = append(container.Variables, job.Variable{Key: name, Value: resolve(word)})
 		return "$(" + name + ")"
 	}
-	container.Entrypoint = each(container.Entrypoint, hide)
-	container.Command = each(container.Command, hide)
+	container.Entrypoint = mapSlice(container.Entrypoint, hide)
+	container.Command = mapSlice(container.Command, hide)
 	return container
 }
 
@@ -74,11 +74,11 @@ func expandReferences(word string, variables []job.Variable) string {
 // jobContainers returns the build container and then the services, with their commands as the pod has them.
 func jobContainers(plan *job.Plan) []job.Container {
 	asWritten := func(word string) string { return word }
-	containers := []job.Container{hideSecretWords(plan.Record, plan.Build, asWritten, literal)}
+	containers := []job.Container{moveMaskedWordsToSecret(plan.Record, plan.Build, asWritten, escapeDollars)}
 	for _, service := range plan.Services {
 		// These are not made literal: under gitlab-runner, $(NAME) is how a service's command reads a variable.
 		resolve := func(word string) string { return expandReferences(word, service.Variables) }
-		containers = append(containers, hideSecretWords(plan.Record, service, resolve, asWritten))
+		containers = append(containers, moveMaskedWordsToSecret(plan.Record, service, resolve, asWritten))
 	}
 	return containers
 }

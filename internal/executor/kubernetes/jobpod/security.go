@@ -58,7 +58,7 @@ func capabilities(all *config.Kubernetes, own config.Capabilities) *corev1.Capab
 		}
 	}
 	list := func(names []string) []corev1.Capability {
-		return each(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) corev1.Capability { return corev1.Capability(name) })
+		return mapSlice(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) corev1.Capability { return corev1.Capability(name) })
 	}
 	return unlessZero(corev1.Capabilities{Add: list(add), Drop: list(drop)})
 }

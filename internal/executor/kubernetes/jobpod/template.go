@@ -18,8 +18,8 @@ import (
 // MemoryAdvice is for a build container that ran out of memory, where the job cannot raise the limit itself.
 const MemoryAdvice = "Use less, or raise memory_limit in the runner's [runners.kubernetes]"
 
-// table begins the keys that errors and warnings name.
-const table = "runners.kubernetes."
+// settingsPrefix begins the keys that errors and warnings name.
+const settingsPrefix = "runners.kubernetes."
 
 // Template is what a runner's pods have in common. It is safe for concurrent use.
 type Template struct {
@@ -29,7 +29,7 @@ type Template struct {
 	site       job.Site
 
 	amounts, ceilings amounts
-	mounted           []volume
+	configVolumes     []volume
 	patches           []patch
 	// sidecars names the containers that patches add. A service of the same name would merge with one, and gain its rights.
 	sidecars []string
@@ -59,21 +59,21 @@ func NewTemplate(runner *config.Runner, agentImage string) (*Template, error) {
 	}
 	var amountsErr, volumesErr error
 	t.amounts, t.ceilings, amountsErr = parseAmounts(settings)
-	t.mounted, volumesErr = configuredVolumes(settings.Volumes)
+	t.configVolumes, volumesErr = configuredVolumes(settings.Volumes)
 	if err := errors.Join(amountsErr, volumesErr, t.parsePatches(runner)); err != nil {
 		return nil, err
 	}
-	t.placeFolders(path.Join("/", cmp.Or(runner.CacheDir, "cache")))
-	t.warnOfOwnKeys("pod_labels", settings.PodLabels)
-	t.warnOfOwnKeys("pod_annotations", settings.PodAnnotations)
-	if err := t.rehearse(); err != nil {
+	t.assignDirVolumes(path.Join("/", cmp.Or(runner.CacheDir, "cache")))
+	t.warnOfReservedKeys("pod_labels", settings.PodLabels)
+	t.warnOfReservedKeys("pod_annotations", settings.PodAnnotations)
+	if err := t.validateWithTrialPod(); err != nil {
 		return nil, err
 	}
 	return t, nil
 }
 
 func (t *Template) warnf(key, format string, args ...any) {
-	t.warnings = append(t.warnings, table+key+": "+fmt.Sprintf(format, args...))
+	t.warnings = append(t.warnings, settingsPrefix+key+": "+fmt.Sprintf(format, args...))
 }
 
 // Site returns what job.Build needs to know about these pods.
@@ -109,16 +109,16 @@ func (t *Template) Review(plan *job.Plan) error {
 	if err := checkOverrides(plan); err != nil {
 		return err
 	}
-	choices, err := t.choose(plan)
+	overrides, err := t.applyOverrides(plan)
 	if err != nil {
 		return err
 	}
-	plan.Notes = append(plan.Notes, choices.notes...)
-	plan.Warnings = append(plan.Warnings, choices.warnings...)
-	plan.MemoryAdvice = choices.memoryAdvice()
-	plan.Requests = choices.requests()
-	if choices.bearerToken != "" {
-		plan.Record.Masks = append(plan.Record.Masks, choices.bearerToken)
+	plan.Notes = append(plan.Notes, overrides.notes...)
+	plan.Warnings = append(plan.Warnings, overrides.warnings...)
+	plan.MemoryAdvice = overrides.memoryAdvice()
+	plan.Requests = overrides.requests()
+	if overrides.bearerToken != "" {
+		plan.Record.Masks = append(plan.Record.Masks, overrides.bearerToken)
 	}
 	settings := t.settings.BuildContainerSecurityContext
 	for _, container := range append([]job.Container{plan.Build}, plan.Services...) {
@@ -131,11 +131,11 @@ func (t *Template) Review(plan *job.Plan) error {
 
 // Build returns a job's objects, which share no memory with the template. Its error is a *job.Failure.
 func (t *Template) Build(plan *job.Plan, id Identity, now time.Time) (Objects, error) {
-	choices, err := t.choose(plan)
+	overrides, err := t.applyOverrides(plan)
 	if err != nil {
 		return Objects{}, err
 	}
-	b := &builder{Template: t, plan: plan, id: id, choices: choices, variable: t.podVariables(plan)}
+	b := &builder{Template: t, plan: plan, id: id, overrides: overrides, variable: t.podVariables(plan)}
 	spec, err := b.spec(now)
 	if err != nil {
 		return Objects{}, err
@@ -144,7 +144,7 @@ func (t *Template) Build(plan *job.Plan, id Identity, now time.Time) (Objects, e
 		return Objects{}, job.Failf(gitlab.ConfigurationError, "%v", err)
 	}
 	t.installAgent(spec)
-	feedShell(spec, plan)
+	addShellStdinProbe(spec, plan)
 	data, err := SecretData(plan)
 	if err != nil {
 		return Objects{}, job.AsFailure(err)
@@ -154,6 +154,6 @@ func (t *Template) Build(plan *job.Plan, id Identity, now time.Time) (Objects, e
 		SecretData:       data,
 		OwnNamespace:     t.settings.NamespacePerJob,
 		DisruptionBudget: t.settings.PodDisruptionBudget,
-		BearerToken:      choices.bearerToken,
+		BearerToken:      overrides.bearerToken,
 	}, nil
 }

@@ -18,12 +18,12 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// markPath is where a container mounts its start mark.
-const markPath = "/.berth-mark"
+// startMarkerPath is where a container mounts its start mark.
+const startMarkerPath = "/.berth-mark"
 
 var (
 	agentVolumes = []string{SharedVolume, PlanVolume, StartedVolume, NoticeVolume}
-	agentPaths   = []string{job.SharedDir, path.Dir(job.PlanFile), job.StartedDir, path.Dir(job.NoticeFile), markPath}
+	agentPaths   = []string{job.SharedDir, path.Dir(job.PlanFile), job.StartedDir, path.Dir(job.NoticeFile), startMarkerPath}
 	emptyDir     = corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
 )
 
@@ -35,8 +35,8 @@ type volume struct {
 	source corev1.VolumeSource
 }
 
-// lasts reports whether what one job writes there may be there for the next.
-func (v volume) lasts() bool {
+// isPersistent reports whether what one job writes there may be there for the next.
+func (v volume) isPersistent() bool {
 	return !v.mount.ReadOnly && slices.Contains([]string{"host_path", "pvc", "nfs", "csi"}, v.kind)
 }
 
@@ -72,7 +72,7 @@ func configuredVolumes(settings config.Volumes) ([]volume, error) {
 		if v.SizeLimit != "" {
 			limit, err := ParseQuantity(v.SizeLimit)
 			if err != nil {
-				return nil, fmt.Errorf("%svolumes.empty_dir.size_limit: %w", table, err)
+				return nil, fmt.Errorf("%svolumes.empty_dir.size_limit: %w", settingsPrefix, err)
 			}
 			source.SizeLimit = &limit
 		}
@@ -96,19 +96,19 @@ func configuredVolumes(settings config.Volumes) ([]volume, error) {
 }
 
 func items(paths map[string]string) []corev1.KeyToPath {
-	return each(slices.Sorted(maps.Keys(paths)), func(key string) corev1.KeyToPath { return corev1.KeyToPath{Key: key, Path: paths[key]} })
+	return mapSlice(slices.Sorted(maps.Keys(paths)), func(key string) corev1.KeyToPath { return corev1.KeyToPath{Key: key, Path: paths[key]} })
 }
 
-// placeFolders finds the volumes that hold checkouts and caches, and adds the one for checkouts if the config has none.
-func (t *Template) placeFolders(cacheDir string) {
+// assignDirVolumes finds the volumes that hold checkouts and caches, and adds the one for checkouts if the config has none.
+func (t *Template) assignDirVolumes(cacheDir string) {
 	if builds, found := t.volumeAt(t.site.BuildsDir); found {
-		t.site.KeepsBuilds = builds.lasts()
+		t.site.KeepsBuilds = builds.isPersistent()
 	} else {
-		t.mounted = slices.Insert(t.mounted, 0, volume{"empty_dir", corev1.VolumeMount{Name: RepoVolume, MountPath: t.site.BuildsDir}, emptyDir})
+		t.configVolumes = slices.Insert(t.configVolumes, 0, volume{"empty_dir", corev1.VolumeMount{Name: RepoVolume, MountPath: t.site.BuildsDir}, emptyDir})
 	}
 	for dir := cacheDir; dir != "/"; dir = path.Dir(dir) {
 		if holder, found := t.volumeAt(dir); found {
-			if holder.lasts() {
+			if holder.isPersistent() {
 				t.site.CacheDir = cacheDir
 			}
 			return
@@ -118,7 +118,7 @@ func (t *Template) placeFolders(cacheDir string) {
 
 // volumeAt returns the volume that every job has at dir.
 func (t *Template) volumeAt(dir string) (volume, bool) {
-	for _, v := range t.mounted {
+	for _, v := range t.configVolumes {
 		fixed := job.Expand(v.mount.MountPath, func(name string) string {
 			if name == "CI_BUILDS_DIR" {
 				return t.site.BuildsDir
@@ -134,13 +134,13 @@ func (t *Template) volumeAt(dir string) (volume, bool) {
 
 // volumes returns all of the pod's volumes, and the mounts that every container has.
 func (b *builder) volumes() (volumes []corev1.Volume, mounts []corev1.VolumeMount, err error) {
-	for _, configured := range b.mounted {
-		v, err := b.fillIn(configured)
+	for _, configured := range b.configVolumes {
+		v, err := b.expandVolume(configured)
 		if err == nil {
-			err = v.clash(volumes, mounts)
+			err = v.checkConflicts(volumes, mounts)
 		}
 		if err != nil {
-			return nil, nil, job.Failf(gitlab.ConfigurationError, "%svolumes.%s: volume %q: %v", table, v.kind, configured.mount.Name, err)
+			return nil, nil, job.Failf(gitlab.ConfigurationError, "%svolumes.%s: volume %q: %v", settingsPrefix, v.kind, configured.mount.Name, err)
 		}
 		if !slices.ContainsFunc(volumes, func(other corev1.Volume) bool { return other.Name == v.mount.Name }) {
 			volumes = append(volumes, corev1.Volume{Name: v.mount.Name, VolumeSource: v.source})
@@ -150,7 +150,7 @@ func (b *builder) volumes() (volumes []corev1.Volume, mounts []corev1.VolumeMoun
 	return append(volumes, b.agentVolumes()...), mounts, nil
 }
 
-func (b *builder) fillIn(v volume) (_ volume, err error) {
+func (b *builder) expandVolume(v volume) (_ volume, err error) {
 	if v.mount.MountPath, err = b.plan.ExpandPath("mount_path", v.mount.MountPath, b.variable); err != nil {
 		return v, err
 	}
@@ -171,7 +171,7 @@ func (b *builder) fillIn(v volume) (_ volume, err error) {
 	return v, nil
 }
 
-func (v volume) clash(volumes []corev1.Volume, mounts []corev1.VolumeMount) error {
+func (v volume) checkConflicts(volumes []corev1.Volume, mounts []corev1.VolumeMount) error {
 	at := path.Join("/", v.mount.MountPath)
 	switch {
 	case slices.Contains(agentVolumes, v.mount.Name):

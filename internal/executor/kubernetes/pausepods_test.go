@@ -34,7 +34,7 @@ func TestPausePodsAreKeptUntilTheEntryRetires(t *testing.T) {
 		wantEqual(t, "the requests while nothing changes", m.requests(), nil)
 
 		m.Retire()
-		advance(pauseInterval)
+		advance(pauseReconcileInterval)
 		wantEqual(t, "the replicas after Retire", c.replicas(), []int32{0})
 		m.exit()
 		wantEqual(t, "the replicas after Close", c.replicas(), nil)
@@ -66,7 +66,7 @@ func TestPausePodsGiveWayAsAQuotaFills(t *testing.T) {
 		c.startManager(idlePausePods)
 		must(t, c.Create(otherPod("pause-pods", "2")))
 		must(t, c.Create(otherPod("database", "1")))
-		advance(pauseInterval)
+		advance(pauseReconcileInterval)
 		wantEqual(t, "the replicas", c.replicas(), []int32{1})
 	})
 }

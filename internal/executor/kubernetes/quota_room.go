@@ -8,8 +8,8 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 )
 
-// quotaFigures writes the amounts as kubectl does.
-func quotaFigures(all []capacity.Usage) (quotas []executor.Quota) {
+// formatQuotas writes the amounts as kubectl does.
+func formatQuotas(all []capacity.Usage) (quotas []executor.Quota) {
 	unlessZero := func(amount resource.Quantity) string {
 		if amount.IsZero() {
 			return ""
@@ -37,7 +37,7 @@ func quotaFigures(all []capacity.Usage) (quotas []executor.Quota) {
 // Size implements executor.Sized. It is the pod's requests, with all that admission has added.
 func (p *placement) Size() executor.Size {
 	size := p.size
-	if pod := p.last(); pod != nil { // an adopted job has only this
+	if pod := p.lastState(); pod != nil { // an adopted job has only this
 		size = size.AtLeast(pod.size.Amounts)
 	}
 	cpu := size.Amounts[corev1.ResourceRequestsCPU]

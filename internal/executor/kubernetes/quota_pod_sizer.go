@@ -14,15 +14,15 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-// sizer knows what admission charges for pods, with all that it adds: a LimitRange's defaults, a RuntimeClass's overhead,
+// podSizer knows what admission charges for pods, with all that it adds: a LimitRange's defaults, a RuntimeClass's overhead,
 // injected sidecars. It asks once for each shape of pod, by a dry run.
-type sizer struct {
+type podSizer struct {
 	client *client
 	// objects are what a job has besides its pod.
 	objects []corev1.ResourceName
 
-	mu    sync.Mutex
-	known map[string]measurement // by shape
+	mu       sync.Mutex
+	measured map[string]measurement // by shape
 }
 
 // measurement is a lower bound unless it is final.
@@ -31,33 +31,33 @@ type measurement struct {
 	final bool
 }
 
-// shapedPod is a pod as it is submitted, and what sets it apart from pods of another size.
-type shapedPod struct {
-	pod   *corev1.Pod
-	shape string
+// keyedPod is a pod as it is submitted, and what sets it apart from pods of another size.
+type keyedPod struct {
+	pod     *corev1.Pod
+	sizeKey string
 }
 
-func newSizer(c *client, settings *config.Kubernetes) *sizer {
-	s := &sizer{client: c, objects: []corev1.ResourceName{capacity.SecretCount}, known: map[string]measurement{}}
+func newPodSizer(c *client, settings *config.Kubernetes) *podSizer {
+	s := &podSizer{client: c, objects: []corev1.ResourceName{capacity.SecretCount}, measured: map[string]measurement{}}
 	if settings.PodDisruptionBudget {
 		s.objects = append(s.objects, capacity.BudgetCount)
 	}
 	return s
 }
 
-func shaped(pod *corev1.Pod) shapedPod {
-	var shape strings.Builder
-	fmt.Fprint(&shape, pod.Spec.Resources)
+func withSizeKey(pod *corev1.Pod) keyedPod {
+	var key strings.Builder
+	fmt.Fprint(&key, pod.Spec.Resources)
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		fmt.Fprint(&shape, &container.Resources)
+		fmt.Fprint(&key, &container.Resources)
 	}
-	return shapedPod{pod, shape.String()}
+	return keyedPod{pod, key.String()}
 }
 
 // estimate makes no call.
-func (s *sizer) estimate(p shapedPod) measurement {
+func (s *podSizer) estimate(p keyedPod) measurement {
 	s.mu.Lock()
-	known, ok := s.known[p.shape]
+	known, ok := s.measured[p.sizeKey]
 	s.mu.Unlock()
 	if ok {
 		return known
@@ -82,7 +82,7 @@ func pointersTo(containers []corev1.Container) (pointers []*corev1.Container) {
 }
 
 // measure returns the best that is known, and any error of the dry run. A full quota refuses that too, but names what was too much.
-func (s *sizer) measure(ctx context.Context, p shapedPod) (measurement, error) {
+func (s *podSizer) measure(ctx context.Context, p keyedPod) (measurement, error) {
 	m := s.estimate(p)
 	if m.final {
 		return m, nil
@@ -90,36 +90,36 @@ func (s *sizer) measure(ctx context.Context, p shapedPod) (measurement, error) {
 	var admitted corev1.Pod
 	err := s.client.do(ctx, request{call: createPod, body: p.pod, dryRun: true, into: &admitted})
 	if err == nil {
-		return s.learn(p, &admitted), nil
+		return s.recordAdmitted(p, &admitted), nil
 	}
-	requested, _ := capacity.Refusal(err.Error())
+	requested, _ := capacity.ParseQuotaError(err.Error())
 	m.Size = m.AtLeast(requested)
-	s.remember(p, m)
+	s.store(p, m)
 	return m, err
 }
 
-// learn takes a pod's size from the API server's answer.
-func (s *sizer) learn(p shapedPod, admitted *corev1.Pod) measurement {
+// recordAdmitted takes a pod's size from the API server's answer.
+func (s *podSizer) recordAdmitted(p keyedPod, admitted *corev1.Pod) measurement {
 	m := measurement{capacity.SizeOf(admitted, s.objects...), true}
-	s.remember(p, m)
+	s.store(p, m)
 	return m
 }
 
-// settle gives up on a pod that no dry run will measure.
-func (s *sizer) settle(p shapedPod) { s.remember(p, measurement{s.estimate(p).Size, true}) }
+// acceptEstimate gives up on a pod that no dry run will measure.
+func (s *podSizer) acceptEstimate(p keyedPod) { s.store(p, measurement{s.estimate(p).Size, true}) }
 
-func (s *sizer) remember(p shapedPod, m measurement) {
+func (s *podSizer) store(p keyedPod, m measurement) {
 	const most = 1000
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.known) == most {
-		clear(s.known)
+	if len(s.measured) == most {
+		clear(s.measured)
 	}
-	s.known[p.shape] = m
+	s.measured[p.sizeKey] = m
 }
 
-func (s *sizer) forget() {
+func (s *podSizer) reset() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	clear(s.known)
+	clear(s.measured)
 }

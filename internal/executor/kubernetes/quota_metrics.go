@@ -13,11 +13,11 @@ type capacityMetrics struct {
 	lag                             prometheus.Histogram
 
 	mu    sync.Mutex
-	gates map[*gate]bool
+	gates map[*quotaGate]bool
 }
 
-// entry is what the metrics of one executor are labelled with.
-type entry struct{ runner, cell string }
+// entryLabels is what the metrics of one executor are labelled with.
+type entryLabels struct{ runner, cell string }
 
 func gauge(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("berth_capacity_"+name, help, labels, nil)
@@ -46,18 +46,18 @@ func newCapacityMetrics(registry prometheus.Registerer) *capacityMetrics {
 			Help:    "How long the quotas' status disagreed with the pods in view.",
 			Buckets: prometheus.ExponentialBuckets(0.005, 2, 14),
 		}),
-		gates: map[*gate]bool{},
+		gates: map[*quotaGate]bool{},
 	}
 	registry.MustRegister(m, m.declines, m.oversized, m.rejections, m.lag)
 	return m
 }
 
-func (m *capacityMetrics) declinesOf(e entry) *prometheus.CounterVec {
+func (m *capacityMetrics) declinesOf(e entryLabels) *prometheus.CounterVec {
 	return m.declines.MustCurryWith(prometheus.Labels{"runner_name": e.runner, "cell": e.cell})
 }
 
 // add starts the counters at zero, so that their first step shows in a rate.
-func (m *capacityMetrics) add(g *gate) {
+func (m *capacityMetrics) add(g *quotaGate) {
 	for _, reason := range declineReasons {
 		m.declines.WithLabelValues(g.runner, g.cell, string(reason))
 	}
@@ -68,7 +68,7 @@ func (m *capacityMetrics) add(g *gate) {
 	m.gates[g] = true
 }
 
-func (m *capacityMetrics) remove(g *gate) {
+func (m *capacityMetrics) remove(g *quotaGate) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.gates, g)
@@ -97,29 +97,29 @@ func (m *capacityMetrics) Collect(metrics chan<- prometheus.Metric) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	values := map[series]float64{}
-	newest := map[entry]time.Time{}
+	newest := map[entryLabels]time.Time{}
 	for g := range m.gates {
-		s := g.view.statement()
-		reserved, _ := g.unit.reservation(s.Quotas)
-		for _, limit := range s.Quotas.Limiting(reserved.Size) {
+		s := g.cache.quotaSnapshot()
+		reserved, _ := g.sizes.choose(s.Quotas)
+		for _, limit := range s.Quotas.LimitsFor(reserved.Size) {
 			room := s.Room(limit)
 			headroom := s.HeadroomOf(limit, reserved.Size)
-			labels := []string{g.view.client.host, g.view.client.namespace, limit.Quota(), string(limit.Resource)}
+			labels := []string{g.cache.client.host, g.cache.client.namespace, limit.Quota(), string(limit.Resource)}
 			values[seriesOf(roomGauge, labels...)] = room.AsApproximateFloat64()
 			values[seriesOf(headroomGauge, labels...)] = headroom.AsApproximateFloat64()
 		}
 		g.mu.Lock()
-		values[seriesOf(heldGauge, g.runner, g.cell)] += float64(g.account.Held())
-		values[seriesOf(waitingGauge, g.runner, g.cell)] += float64(g.account.Waiting())
-		askedAt := g.askedAt
+		values[seriesOf(heldGauge, g.runner, g.cell)] += float64(g.allocator.Held())
+		values[seriesOf(waitingGauge, g.runner, g.cell)] += float64(g.allocator.Waiting())
+		lastReserveAt := g.lastReserveAt
 		g.mu.Unlock()
-		if askedAt.Before(newest[g.entry]) { // a generation that only sees its jobs through
+		if lastReserveAt.Before(newest[g.entryLabels]) { // a generation that only sees its jobs through
 			continue
 		}
-		newest[g.entry] = askedAt
-		usual := g.unit.estimate(g.unit.usual).Size
+		newest[g.entryLabels] = lastReserveAt
+		usual := g.sizes.estimate(g.sizes.usual).Size
 		if fit, limited := s.Fit(reserved.Size, usual); limited {
-			all, _ := s.Emptied().Fit(reserved.Size, usual)
+			all, _ := s.WithoutPods().Fit(reserved.Size, usual)
 			values[seriesOf(roomJobsGauge, g.runner, g.cell)] = float64(fit)
 			values[seriesOf(limitJobsGauge, g.runner, g.cell)] = float64(all)
 		}

@@ -10,21 +10,21 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// rehearse builds a pod for no job in particular, so that a volume or patch that would fail every job fails the config instead.
-func (t *Template) rehearse() error {
+// validateWithTrialPod builds a pod for no job in particular, so that a volume or patch that would fail every job fails the config instead.
+func (t *Template) validateWithTrialPod() error {
 	var services []job.Container
 	for _, service := range t.settings.Services {
 		aliases := strings.Fields(strings.ReplaceAll(service.Alias, ",", " "))
 		aliases = slices.DeleteFunc(aliases, func(alias string) bool { return len(validation.IsDNS1123Label(alias)) > 0 })
 		services = append(services, job.Container{Image: service.Name, Aliases: aliases})
 	}
-	dropped, err := t.rehearseWith(services)
+	dropped, err := t.buildTrialPod(services)
 	if err != nil {
 		// A patch may address services by their position, on a runner whose jobs all have some.
 		const enough = 8
 		var again error
 		services = append(services, slices.Repeat([]job.Container{{Image: "service"}}, enough)...)
-		dropped, again = t.rehearseWith(services)
+		dropped, again = t.buildTrialPod(services)
 		if again != nil {
 			return errors.New(err.Error()) // it is the config's, and so must not pass for a job.Failure
 		}
@@ -36,17 +36,17 @@ func (t *Template) rehearse() error {
 	return nil
 }
 
-func (t *Template) rehearseWith(services []job.Container) (dropped []string, err error) {
+func (t *Template) buildTrialPod(services []job.Container) (dropped []string, err error) {
 	plan := &job.Plan{Build: job.Container{Image: "image"}, Services: services}
-	choices, err := t.choose(plan)
+	overrides, err := t.applyOverrides(plan)
 	if err != nil {
 		return nil, err
 	}
 	b := &builder{
-		Template: t,
-		plan:     plan,
-		id:       Identity{Name: "rehearsal"},
-		choices:  choices,
+		Template:  t,
+		plan:      plan,
+		id:        Identity{Name: "rehearsal"},
+		overrides: overrides,
 		variable: func(name string) string {
 			if name == "CI_BUILDS_DIR" {
 				return t.site.BuildsDir
@@ -63,7 +63,7 @@ func (t *Template) rehearseWith(services []job.Container) (dropped []string, err
 		return nil, err
 	}
 	for _, container := range slices.Concat(patched.InitContainers, patched.Containers) {
-		if named(spec.Containers, container.Name) == nil {
+		if findContainer(spec.Containers, container.Name) == nil {
 			t.sidecars = append(t.sidecars, container.Name)
 		}
 	}

@@ -15,35 +15,35 @@ import (
 	"github.com/berth-ci/berth/internal/backoff"
 )
 
-// follower lists the objects that a label selector picks, and then watches them.
+// listWatcher lists the objects that a label selector picks, and then watches them.
 // Unlike an informer it says when it is behind, which is when the manager must neither take jobs nor give up on any.
-type follower struct {
-	client      *client
-	list, watch Call
-	selector    string
-	newList     func() runtime.Object
-	// replace gets the whole of each list, and change each event after it.
-	replace func(objects []runtime.Object)
-	change  func(object runtime.Object, deleted bool)
-	// progress gets each version that the follower has come to. It may be nil.
-	progress func(version string)
-	// health gets nil when a watch has begun, and an error when it could not.
-	health func(error)
+type listWatcher struct {
+	client              *client
+	listCall, watchCall Call
+	selector            string
+	newList             func() runtime.Object
+	// onList gets the whole of each list, and change each event after it.
+	onList  func(objects []runtime.Object)
+	onEvent func(object runtime.Object, deleted bool)
+	// onVersion gets each version that the follower has come to. It may be nil.
+	onVersion func(version string)
+	// onHealth gets nil when a watch has begun, and an error when it could not.
+	onHealth func(error)
 
 	version string
 	listed  bool
 }
 
 // relist reads from the API server's cache, but never from one that is behind what was seen before.
-func (f *follower) relist(ctx context.Context) error {
-	list := f.newList()
-	options := &metav1.ListOptions{LabelSelector: f.selector, ResourceVersion: f.version}
-	if f.version != "" {
+func (w *listWatcher) relist(ctx context.Context) error {
+	list := w.newList()
+	options := &metav1.ListOptions{LabelSelector: w.selector, ResourceVersion: w.version}
+	if w.version != "" {
 		options.ResourceVersionMatch = metav1.ResourceVersionMatchNotOlderThan
 	}
-	if err := f.client.do(ctx, request{call: f.list, options: options, into: list}); err != nil {
+	if err := w.client.do(ctx, request{call: w.listCall, options: options, into: list}); err != nil {
 		if mustRelist(err) {
-			f.version = ""
+			w.version = ""
 		}
 		return err
 	}
@@ -51,15 +51,15 @@ func (f *follower) relist(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	f.replace(objects)
-	f.listed = true
-	return f.reach(list)
+	w.onList(objects)
+	w.listed = true
+	return w.recordVersion(list)
 }
 
-func (f *follower) reach(object runtime.Object) (err error) {
-	f.version, err = meta.NewAccessor().ResourceVersion(object)
-	if err == nil && f.progress != nil {
-		f.progress(f.version)
+func (w *listWatcher) recordVersion(object runtime.Object) (err error) {
+	w.version, err = meta.NewAccessor().ResourceVersion(object)
+	if err == nil && w.onVersion != nil {
+		w.onVersion(w.version)
 	}
 	return err
 }
@@ -69,43 +69,43 @@ func mustRelist(err error) bool {
 }
 
 // run keeps watching from the last list, or makes one first, until ctx ends.
-func (f *follower) run(ctx context.Context) {
-	var pace backoff.Backoff
+func (w *listWatcher) run(ctx context.Context) {
+	var retries backoff.Backoff
 	for ctx.Err() == nil {
 		var err error
-		if !f.listed {
-			err = f.relist(ctx)
+		if !w.listed {
+			err = w.relist(ctx)
 		}
 		began := time.Now()
-		if f.listed {
-			err = f.follow(ctx)
-			f.listed = !mustRelist(err)
+		if w.listed {
+			err = w.watchOnce(ctx)
+			w.listed = !mustRelist(err)
 		}
 		if time.Since(began) > time.Second {
-			pace = backoff.Backoff{}
+			retries = backoff.Backoff{}
 		}
 		if err != nil && ctx.Err() == nil {
-			f.health(err)
-			backoff.Sleep(ctx, pace.Next(err))
+			w.onHealth(err)
+			backoff.Sleep(ctx, retries.Next(err))
 		}
 	}
 }
 
 var errShortWatch = errors.New("the watch ended as soon as it began")
 
-// follow makes one watch. Its end after a while is no error: the server is asked to end it.
-func (f *follower) follow(ctx context.Context) error {
+// watchOnce makes one watch. Its end after a while is no error: the server is asked to end it.
+func (w *listWatcher) watchOnce(ctx context.Context) error {
 	length := 5*time.Minute + rand.N(5*time.Minute)
 	ctx, cancel := context.WithTimeout(ctx, length+callTimeout)
 	defer cancel()
 	began := time.Now()
 	unanswered := time.AfterFunc(callTimeout, cancel)
-	watcher, err := f.client.watch(ctx, request{
-		call: f.watch,
+	watcher, err := w.client.watch(ctx, request{
+		call: w.watchCall,
 		options: &metav1.ListOptions{
 			Watch:               true,
-			LabelSelector:       f.selector,
-			ResourceVersion:     f.version,
+			LabelSelector:       w.selector,
+			ResourceVersion:     w.version,
 			AllowWatchBookmarks: true,
 			TimeoutSeconds:      new(int64(length.Seconds())),
 		},
@@ -116,24 +116,24 @@ func (f *follower) follow(ctx context.Context) error {
 	}
 	defer watcher.Stop()
 	// client-go turns a broken connection into a watch that ends at once, so only one that lasts is good news.
-	const settling = 200 * time.Millisecond
-	settled := time.After(settling)
+	const minWatchDuration = 200 * time.Millisecond
+	settled := time.After(minWatchDuration)
 	for {
 		select {
 		case <-settled:
-			f.health(nil)
+			w.onHealth(nil)
 		case event, open := <-watcher.ResultChan():
 			switch {
-			case !open && time.Since(began) < settling:
+			case !open && time.Since(began) < minWatchDuration:
 				return errShortWatch
 			case !open:
 				return nil
 			case event.Type == watch.Error:
 				return apierrors.FromObject(event.Object)
 			case event.Type != watch.Bookmark:
-				f.change(event.Object, event.Type == watch.Deleted)
+				w.onEvent(event.Object, event.Type == watch.Deleted)
 			}
-			if err := f.reach(event.Object); err != nil {
+			if err := w.recordVersion(event.Object); err != nil {
 				return err
 			}
 		}

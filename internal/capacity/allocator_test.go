@@ -29,36 +29,36 @@ func (n *namespace) setUsed(used int) {
 	n.Version++
 }
 
-func (n *namespace) publish(a *Account, claim *Claim) {
+func (n *namespace) publish(a *Allocator, claim *Claim) {
 	if claim != nil {
 		n.writes++
 		n.Shares[a.name] = claim.Share
-		a.Published(claim)
+		a.MarkPublished(claim)
 	}
 }
 
-func (n *namespace) reserve(a *Account, size int, want Reason) *Hold {
+func (n *namespace) reserve(a *Allocator, size int, want Reason) *Allocation {
 	n.t.Helper()
-	hold, claim, short := a.Reserve(n.View, units(size))
+	allocation, claim, short := a.Reserve(n.View, units(size))
 	n.publish(a, claim)
 	if short == nil && want != "" || short != nil && short.Reason != want {
 		n.t.Fatalf("%s got %+v, want %q", a.name, short, want)
 	}
-	return hold
+	return allocation
 }
 
 func TestPlentyOfRoomCostsOneWriteInAll(t *testing.T) {
 	n := newNamespace(t, 1000, 0)
 	a := NewAccount("a", 2)
 	for size := range 50 {
-		hold := n.reserve(a, 2, "")
-		if !a.Resize(n.View, hold, units(1+size%3)) {
-			claim, _ := a.Admit(n.View, hold)
+		allocation := n.reserve(a, 2, "")
+		if !a.Resize(n.View, allocation, units(1+size%3)) {
+			claim, _ := a.Admit(n.View, allocation)
 			n.publish(a, claim)
 		}
 		n.setUsed(n.used + 3)
-		a.Created(hold, n.Version)
-		n.publish(a, a.Tidy(n.View))
+		a.MarkCreated(allocation, n.Version)
+		n.publish(a, a.Reconcile(n.View))
 	}
 	if n.writes != 1 || a.Scarce(n.View) {
 		t.Errorf("%d writes", n.writes)
@@ -71,10 +71,10 @@ func TestAnIdleEntryGivesUpItsStandingClaimBeforeRoomRunsOut(t *testing.T) {
 	busy := NewAccount("busy", 1)
 	idle.Release(n.reserve(idle, 1, ""))
 	for n.used < 30 {
-		hold := n.reserve(busy, 1, "")
+		allocation := n.reserve(busy, 1, "")
 		n.setUsed(n.used + 1)
-		busy.Created(hold, n.Version)
-		n.publish(idle, idle.Tidy(n.View))
+		busy.MarkCreated(allocation, n.Version)
+		n.publish(idle, idle.Reconcile(n.View))
 	}
 	n.reserve(busy, 1, Full)
 }
@@ -82,7 +82,7 @@ func TestAnIdleEntryGivesUpItsStandingClaimBeforeRoomRunsOut(t *testing.T) {
 func TestAPodCountsOnceFromItsCreationUntilItIsSeen(t *testing.T) {
 	n := newNamespace(t, 3, 1)
 	a := NewAccount("a", 4)
-	a.Created(n.reserve(a, 1, ""), n.Version+1)
+	a.MarkCreated(n.reserve(a, 1, ""), n.Version+1)
 	for _, step := range []func(){func() {}, func() { n.Quotas = quotaOf(3, 2) }, func() { n.setUsed(2) }, func() { n.Quotas = quotaOf(3, 1) }} {
 		step()
 		last := n.reserve(a, 1, "")
@@ -99,11 +99,11 @@ func TestNewJobsDoNotOvertakeOneThatWaits(t *testing.T) {
 	if a.Resize(n.View, large, units(4)) {
 		t.Fatal("the job fits a smaller reservation")
 	}
-	n.publish(a, a.Tidy(n.View))
+	n.publish(a, a.Reconcile(n.View))
 	for _, used := range []int{3, 2} {
 		n.setUsed(used)
-		n.reserve(a, 1, Queued)
-		n.reserve(b, 1, Queued)
+		n.reserve(a, 1, JobWaiting)
+		n.reserve(b, 1, JobWaiting)
 		if _, short := a.Admit(n.View, large); short == nil || !strings.Contains(short.Error(), "needs 4 of requests.cpu, and quota ci (5) is short by") {
 			t.Fatalf("with %d used: %v", used, short)
 		}
@@ -138,10 +138,10 @@ func TestFitAllowsForTheLargerReservation(t *testing.T) {
 }
 
 func TestARefusalTellsWhatWasAskedFor(t *testing.T) {
-	requested, never := Refusal(`pods "a" is forbidden: exceeded quota: ci, requested: memory=9Gi,pods=1, used: memory=0,pods=3, limited: memory=8Gi,pods=3`)
-	if !requested[corev1.ResourceRequestsMemory].Equal(resource.MustParse("9Gi")) || never == nil ||
-		never.Error() != "the pod needs 9Gi of memory, and quota ci allows 8Gi in all" {
-		t.Errorf("got %v and %v", requested, never)
+	requested, tooLarge := ParseQuotaError(`pods "a" is forbidden: exceeded quota: ci, requested: memory=9Gi,pods=1, used: memory=0,pods=3, limited: memory=8Gi,pods=3`)
+	if !requested[corev1.ResourceRequestsMemory].Equal(resource.MustParse("9Gi")) || tooLarge == nil ||
+		tooLarge.Error() != "the pod needs 9Gi of memory, and quota ci allows 8Gi in all" {
+		t.Errorf("got %v and %v", requested, tooLarge)
 	}
 }
 
@@ -150,8 +150,8 @@ func TestAShareOfTheFirstReleaseIsRead(t *testing.T) {
 	var share Share
 	err := json.Unmarshal([]byte(`{"most":[{"priorityClass":"ci","terminating":true,"bestEffort":true,"crossNamespaceAffinity":true,`+
 		`"amounts":{"requests.cpu":"2"}}],"held":[{"amounts":{"requests.cpu":"1"}}],"waiting":[{"amounts":{"requests.cpu":"3"}}],"idle":4}`), &share)
-	most := Size{Traits{"ci", true, true, true}, units(2).Amounts}
-	if err != nil || share.Idle != 4 || !share.sameClaims(Share{Most: Load{most}, Held: Load{units(1)}, Waiting: Load{units(3)}}) {
+	most := Size{ScopeTraits{"ci", true, true, true}, units(2).Amounts}
+	if err != nil || share.EmptyPolls != 4 || !share.sameClaims(Share{Max: Load{most}, Held: Load{units(1)}, Waiting: Load{units(3)}}) {
 		t.Errorf("got %+v, %v", share, err)
 	}
 }

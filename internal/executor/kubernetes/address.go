@@ -17,23 +17,23 @@ type address struct {
 	host, caFile, certFile, keyFile, bearerToken string
 	kubeconfig, context                          string
 	namespace                                    string
-	reach                                        reach
+	scope                                        watchScope
 }
 
-// reach is what a view of an address covers.
-type reach int
+// watchScope is what a view of an address covers.
+type watchScope int
 
 const (
-	// home is the runner's own namespace: its pods and its Leases.
-	home reach = iota
-	// roaming is home, and the pods of all other namespaces if the manager may see them.
-	roaming
-	// visit is only the pods of a namespace that a job has chosen.
-	visit
+	// ownNamespace is the runner's own namespace: its pods and its Leases.
+	ownNamespace watchScope = iota
+	// allNamespaces is home, and the pods of all other namespaces if the manager may see them.
+	allNamespaces
+	// jobNamespace is only the pods of a namespace that a job has chosen.
+	jobNamespace
 )
 
 func addressOf(settings *config.Kubernetes) address {
-	where := address{
+	target := address{
 		host:        settings.Host,
 		caFile:      settings.CAFile,
 		certFile:    settings.CertFile,
@@ -42,18 +42,18 @@ func addressOf(settings *config.Kubernetes) address {
 		kubeconfig:  settings.Kubeconfig,
 		context:     settings.Context,
 		namespace:   settings.Namespace,
-		reach:       home,
+		scope:       ownNamespace,
 	}
 	if settings.NamespacePerJob || settings.NamespaceOverwriteAllowed != "" {
-		where.reach = roaming
+		target.scope = allNamespaces
 	}
-	return where
+	return target
 }
 
-// visiting returns the address of a job's namespace, with the job's own token in place of all other credentials if it has one.
-func (a address) visiting(namespace, token string) address {
+// forJobNamespace returns the address of a job's namespace, with the job's own token in place of all other credentials if it has one.
+func (a address) forJobNamespace(namespace, token string) address {
 	a.namespace = namespace
-	a.reach = visit
+	a.scope = jobNamespace
 	if token != "" {
 		a.bearerToken = token
 		a.certFile = ""

@@ -26,17 +26,17 @@ import (
 	"github.com/berth-ci/berth/internal/schedule"
 )
 
-const pauseInterval = 10 * time.Second
+const pauseReconcileInterval = 10 * time.Second
 
 // pausePods keeps a Deployment of pods that do nothing, so that the cluster's autoscaler keeps nodes for them. Jobs preempt them.
 type pausePods struct {
 	executor *Executor
-	unit     *unit
+	sizes    *reservationSize
 	target   *schedule.Target
 	log      *slog.Logger
 
-	stop    context.CancelFunc
-	keeping sync.WaitGroup
+	stop context.CancelFunc
+	loop sync.WaitGroup
 
 	// template and its size, as admitted, are set once both dry runs have passed.
 	template *corev1.Pod
@@ -51,31 +51,31 @@ func (e *Executor) openPausePods(ctx context.Context, settings executor.Settings
 	if len(table.Policies) == 0 || settings.Runner.Cell.Paused {
 		return nil, nil
 	}
-	if e.sign == nil {
+	if e.lease == nil {
 		return nil, errors.New("missing RBAC: pause pods belong to their manager's Lease, so that they go with it, and the manager may not have one")
 	}
 	p := &pausePods{executor: e, log: e.log}
-	if p.unit, err = newUnit(e.view.client, settings.Runner, settings.AgentImage); err != nil {
+	if p.sizes, err = newReservationSize(e.cache.client, settings.Runner, settings.AgentImage); err != nil {
 		return nil, err
 	}
 	if p.target, err = schedule.NewTarget(table.ScheduledPolicies(), table.MaxPausePods); err != nil {
 		return nil, err
 	}
-	if _, err := e.view.openBooks(ctx); err != nil {
+	if _, err := e.cache.startQuotaWatch(ctx); err != nil {
 		return nil, err
 	}
-	if err := p.adjust(ctx); err != nil && !mayBeAcceptedLater(err) {
+	if err := p.reconcile(ctx); err != nil && !mayBeAcceptedLater(err) {
 		return nil, err
 	}
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
-	p.keeping.Go(func() { p.keep(ctx) })
+	p.loop.Go(func() { p.reconcileLoop(ctx) })
 	return p, nil
 }
 
-func (p *pausePods) keep(ctx context.Context) {
+func (p *pausePods) reconcileLoop(ctx context.Context) {
 	var last string
-	for backoff.Sleep(ctx, pauseInterval) {
-		err := p.adjust(ctx)
+	for backoff.Sleep(ctx, pauseReconcileInterval) {
+		err := p.reconcile(ctx)
 		if err == nil {
 			last = ""
 		} else if err.Error() != last && ctx.Err() == nil {
@@ -85,36 +85,36 @@ func (p *pausePods) keep(ctx context.Context) {
 	}
 }
 
-// adjust makes a call only when the number changes.
-func (p *pausePods) adjust(ctx context.Context) error {
+// reconcile makes a call only when the number changes.
+func (p *pausePods) reconcile(ctx context.Context) error {
 	e := p.executor
 	if p.template == nil {
-		if err := p.prepare(ctx); err != nil {
+		if err := p.buildTemplate(ctx); err != nil {
 			return err
 		}
 	}
-	pods, _ := e.view.podsOf(e.owner)
-	running := slices.DeleteFunc(pods, func(pod *podState) bool { return pod.manager != e.manager || pod.over() })
+	pods, _ := e.cache.podsOf(e.owner)
+	running := slices.DeleteFunc(pods, func(pod *podState) bool { return pod.manager != e.managerName || pod.ended() })
 	wanted := p.target.At(time.Now(), len(running))
-	quotas := e.view.statement().Quotas
-	usual := p.unit.estimate(p.unit.usual).Size
+	quotas := e.cache.quotaSnapshot().Quotas
+	usual := p.sizes.estimate(p.sizes.usual).Size
 	wanted = min(wanted, quotas.RoomForPausePods(p.size, usual, p.replicas))
 	conflict := checkPauseQuotas(e.settings.PausePods, quotas, p.size, usual)
-	if conflict != nil || e.retired.Load() {
+	if conflict != nil || e.intakeStopped.Load() {
 		wanted = 0
 	}
 	return cmp.Or(p.scale(ctx, wanted), conflict)
 }
 
-// prepare sizes and places the pause pod by what admission makes of a job's.
-func (p *pausePods) prepare(ctx context.Context) error {
-	c := p.executor.view.client
+// buildTemplate sizes and places the pause pod by what admission makes of a job's.
+func (p *pausePods) buildTemplate(ctx context.Context) error {
+	c := p.executor.cache.client
 	var model, admitted corev1.Pod
-	if err := c.do(ctx, request{call: createPod, body: p.unit.usual.pod, dryRun: true, into: &model}); err != nil {
+	if err := c.do(ctx, request{call: createPod, body: p.sizes.usual.pod, dryRun: true, into: &model}); err != nil {
 		return fmt.Errorf("a dry run of a job's pod, to size the pause pods: %w", err)
 	}
-	p.unit.learn(p.unit.usual, &model)
-	template := jobpod.PausePod(&model, p.executor.settings.PausePods, p.executor.manager)
+	p.sizes.recordAdmitted(p.sizes.usual, &model)
+	template := jobpod.PausePod(&model, p.executor.settings.PausePods, p.executor.managerName)
 	try := request{call: createPod, body: template, dryRun: true, into: &admitted}
 	err := c.do(ctx, try)
 	if err != nil && strings.Contains(err.Error(), "no PriorityClass") && template.Spec.PriorityClassName == jobpod.PausePriorityClass {
@@ -133,7 +133,7 @@ func (p *pausePods) prepare(ctx context.Context) error {
 
 // createClass then repeats the dry run until admission has seen the class.
 func (p *pausePods) createClass(ctx context.Context, try request) error {
-	c := p.executor.view.client
+	c := p.executor.cache.client
 	err := c.do(ctx, request{
 		call: createPriorityClass,
 		body: &schedulingv1.PriorityClass{
@@ -159,7 +159,7 @@ func checkPauseQuotas(table config.PausePods, quotas capacity.Quotas, pause, usu
 	}
 	most = min(most, cmp.Or(table.MaxPausePods, most))
 	for _, limit := range quotas.SharedLimits(pause, usual) {
-		if limit.HoldsPausePods(pause, usual) < most {
+		if limit.MaxPausePods(pause, usual) < most {
 			hard := limit.Hard()
 			return job.Failf(gitlab.SystemFailure, "pause pods would take %s of quota %s from jobs: its %s cannot hold %d of them and the jobs that replace them. "+
 				"Raise it, or give it the scope Terminating, which only job pods have", limit.Resource, limit.Quota(), &hard, most)
@@ -174,13 +174,13 @@ func (p *pausePods) scale(ctx context.Context, wanted int) (err error) {
 		return nil
 	}
 	if p.created {
-		err = e.view.client.do(ctx, request{
+		err = e.cache.client.do(ctx, request{
 			call:  patchDeployment,
 			name:  p.template.Name,
 			patch: fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, wanted),
 		})
 	} else {
-		err = e.view.client.do(ctx, request{call: createDeployment, body: jobpod.PauseDeployment(p.template, wanted, e.manager, e.sign.id())})
+		err = e.cache.client.do(ctx, request{call: createDeployment, body: jobpod.PauseDeployment(p.template, wanted, e.managerName, e.lease.currentUID())})
 	}
 	switch {
 	case err == nil, apierrors.IsAlreadyExists(err):
@@ -198,13 +198,13 @@ func (p *pausePods) scale(ctx context.Context, wanted int) (err error) {
 
 func (p *pausePods) close() {
 	p.stop()
-	p.keeping.Wait()
+	p.loop.Wait()
 	if !p.created {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), watchLag)
 	defer cancel()
-	if err := p.executor.view.client.remove(ctx, deleteDeployment, p.template.Name, "", 0); err != nil {
+	if err := p.executor.cache.client.deleteObject(ctx, deleteDeployment, p.template.Name, "", 0); err != nil {
 		p.log.Warn("The pause pods stay until this manager's Lease is gone", "error", err)
 	}
 }

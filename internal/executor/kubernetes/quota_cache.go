@@ -1,0 +1,269 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+)
+
+// quotaCache is what a view knows of its namespace's room: the quotas, all pods' sizes, and the managers' claims.
+type quotaCache struct {
+	mu     sync.Mutex
+	quotas capacity.Quotas
+	// quotasAdded counts the quotas that have appeared, each of which may refuse a pod that passed before.
+	quotasAdded int
+	pods        capacity.Load
+	// podsVersion is how far the watch of job pods has come.
+	podsVersion uint64
+	// otherPods are not Berth's. They are watched only once there is a quota, and are nil until they are listed.
+	otherPods map[string]capacity.Size
+	// otherLoad is their sum. managerPods are among them, and need that headroom.
+	otherLoad, headroom capacity.Load
+	managerPods         capacity.ManagerPods
+	claims              claimsLease
+	watchErrors         map[*listWatcher]error
+	changed             chan struct{}
+
+	startMu         sync.Mutex
+	started, denied bool
+	watchOtherPods  func()
+}
+
+func newQuotaCache() *quotaCache {
+	return &quotaCache{watchErrors: map[*listWatcher]error{}, changed: make(chan struct{})}
+}
+
+// parseVersion relies on the versions of one resource being numbers that grow, as they are with etcd.
+func parseVersion(text string) uint64 {
+	version, _ := strconv.ParseUint(text, 10, 64)
+	return version
+}
+
+// startQuotaWatch begins to watch the namespace's quotas, unless another runner entry has. It returns false without the right to.
+func (n *namespaceCache) startQuotaWatch(ctx context.Context) (bool, error) {
+	q := n.quotas
+	q.startMu.Lock()
+	defer q.startMu.Unlock()
+	if q.started {
+		return !q.denied, nil
+	}
+	denied, err := n.client.checkAccess(ctx, featureQuotas)
+	if err != nil {
+		return false, err
+	}
+	if len(denied) > 0 {
+		q.started = true
+		q.denied = true
+		n.log.Warn("Missing RBAC: " + denied.describe(featureQuotas))
+		return false, nil
+	}
+	others := q.newOtherPodsWatcher(n.client)
+	q.watchOtherPods = sync.OnceFunc(func() { n.startWatch(others) })
+	quotas := q.newListWatcher(n.client, listQuotas, watchQuotas, "", &corev1.ResourceQuotaList{}, q.replaceQuotas, q.updateQuota)
+	if err := retryWhileThrottled(ctx, func() error { return quotas.relist(ctx) }); err != nil {
+		return false, err
+	}
+	n.startWatch(quotas)
+	q.started = true
+	return true, nil
+}
+
+func (q *quotaCache) newListWatcher(c *client, list, watch Call, selector string, empty runtime.Object,
+	onList func([]runtime.Object), change func(runtime.Object, bool),
+) *listWatcher {
+	w := &listWatcher{
+		client:    c,
+		listCall:  list,
+		watchCall: watch,
+		selector:  selector,
+		newList:   empty.DeepCopyObject,
+		onList:    onList,
+		onEvent:   change,
+	}
+	w.onHealth = func(err error) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		defer q.notifyLocked()
+		if err == nil {
+			delete(q.watchErrors, w)
+		} else {
+			q.watchErrors[w] = err
+		}
+	}
+	return w
+}
+
+func (q *quotaCache) newOtherPodsWatcher(c *client) *listWatcher {
+	return q.newListWatcher(c, listPods, watchPods, "!"+jobpod.OwnerLabel, &corev1.PodList{}, q.replaceOtherPods, q.updateOtherPod)
+}
+
+// notifyLocked wakes all who wait for a change.
+func (q *quotaCache) notifyLocked() {
+	close(q.changed)
+	q.changed = make(chan struct{})
+}
+
+func (q *quotaCache) staleError() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, err := range q.watchErrors {
+		return fmt.Errorf("the view of the namespace's quotas is stale: %w", err)
+	}
+	return nil
+}
+
+func quotasOf(objects []runtime.Object) (quotas capacity.Quotas) {
+	for _, object := range objects {
+		if quota, ok := object.(*corev1.ResourceQuota); ok {
+			quotas = append(quotas, capacity.NewQuota(quota))
+		}
+	}
+	return quotas
+}
+
+func (q *quotaCache) replaceQuotas(objects []runtime.Object) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.notifyLocked()
+	q.setQuotasLocked(quotasOf(objects))
+}
+
+func (q *quotaCache) updateQuota(object runtime.Object, deleted bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.notifyLocked()
+	for _, quota := range quotasOf([]runtime.Object{object}) {
+		quotas := slices.DeleteFunc(slices.Clone(q.quotas), func(other capacity.Quota) bool { return other.Name == quota.Name })
+		if !deleted {
+			quotas = append(quotas, quota)
+		}
+		q.setQuotasLocked(quotas)
+	}
+}
+
+func (q *quotaCache) setQuotasLocked(quotas capacity.Quotas) {
+	slices.SortFunc(quotas, func(a, b capacity.Quota) int { return cmp.Compare(a.Name, b.Name) })
+	if len(quotas) > len(q.quotas) {
+		q.quotasAdded++
+		q.watchOtherPods()
+	}
+	q.quotas = quotas
+}
+
+func (q *quotaCache) replaceOtherPods(objects []runtime.Object) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.notifyLocked()
+	q.pods = q.pods.Minus(q.otherLoad...)
+	q.otherPods = map[string]capacity.Size{}
+	q.managerPods = capacity.ManagerPods{}
+	q.otherLoad = nil
+	q.headroom = nil
+	for _, object := range objects {
+		q.setOtherPodLocked(object, false)
+	}
+}
+
+func (q *quotaCache) updateOtherPod(object runtime.Object, deleted bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.notifyLocked()
+	q.setOtherPodLocked(object, deleted)
+}
+
+func (q *quotaCache) setOtherPodLocked(object runtime.Object, deleted bool) {
+	pod, ok := object.(*corev1.Pod)
+	if !ok {
+		return
+	}
+	before := q.otherPods[pod.Name]
+	delete(q.otherPods, pod.Name)
+	if !deleted {
+		q.otherPods[pod.Name] = capacity.SizeOf(pod)
+	}
+	q.pods = q.pods.Minus(before).Plus(q.otherPods[pod.Name])
+	q.otherLoad = q.otherLoad.Minus(before).Plus(q.otherPods[pod.Name])
+	if isManagerPod(pod) {
+		delete(q.managerPods, pod.Name)
+		if manager, ok := capacity.NewManagerPod(pod); ok && !deleted {
+			q.managerPods[pod.Name] = manager
+		}
+		q.headroom = q.managerPods.Headroom()
+	}
+}
+
+// isManagerPod goes by the variable that the chart and the operator give every manager, since users choose the labels.
+func isManagerPod(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
+		return slices.ContainsFunc(container.Env, func(variable corev1.EnvVar) bool { return variable.Name == config.AgentImageVariable })
+	})
+}
+
+// resizeJobPod is followed by advance, which announces it.
+func (q *quotaCache) resizeJobPod(before, after capacity.Size) {
+	if !before.Equal(after) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.pods = q.pods.Minus(before).Plus(after)
+	}
+}
+
+func (q *quotaCache) setPodsVersion(version string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.notifyLocked()
+	q.podsVersion = parseVersion(version)
+}
+
+// quotaSnapshot is the books at one moment.
+type quotaSnapshot struct {
+	capacity.View
+	claims      claimsLease
+	quotasAdded int
+	// incomplete is set until the pods that are not Berth's have been listed.
+	incomplete error
+	// changed is closed once there is a newer statement.
+	changed <-chan struct{}
+}
+
+var errPodsNotListed = errors.New("the namespace's pods are not listed yet")
+
+func (n *namespaceCache) quotaSnapshot() quotaSnapshot {
+	q := n.quotas
+	q.mu.Lock()
+	s := quotaSnapshot{
+		View: capacity.View{
+			Quotas:  q.quotas,
+			Pods:    q.pods,
+			Version: q.podsVersion,
+			Shares:  maps.Clone(q.claims.shares),
+			Fence:   q.claims.currentFence(),
+		},
+		claims:      q.claims,
+		quotasAdded: q.quotasAdded,
+		changed:     q.changed,
+	}
+	s.OtherPods = q.otherLoad
+	s.Headroom = q.headroom
+	if len(q.quotas) > 0 && q.otherPods == nil {
+		s.incomplete = errPodsNotListed
+	}
+	q.mu.Unlock()
+	// A manager's Lease comes before its first claim, and by the same watch.
+	if n.allows(featureLeases) {
+		maps.DeleteFunc(s.Shares, func(manager string, _ capacity.Share) bool { return !n.isAlive(manager) })
+	}
+	return s
+}

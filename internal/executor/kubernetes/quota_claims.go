@@ -1,0 +1,174 @@
+package kubernetes
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"strconv"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+)
+
+// The managers of a namespace keep their claims in one Lease, so that one write covers every quota that a pod is under.
+// Managers of other releases read it too.
+const (
+	claimsLeaseName = "berth-claims"
+	// claimsLeaseOwner gives it the label that Leases are watched by. No runner has that name.
+	claimsLeaseOwner = "claims"
+	// shareAnnotation is followed by the name of a manager's Lease. The share is void once that has expired.
+	shareAnnotation = "claims.berth-ci.github.io/"
+	fenceAnnotation = "berth-ci.github.io/fence"
+)
+
+// claimsLease is that Lease. Without the right to Leases it is only in memory, and serves this manager's entries. Its maps are never changed in place.
+type claimsLease struct {
+	exists  bool
+	version uint64
+	shares  map[string]capacity.Share
+	// emptyPollAt is when each manager was last seen to have asked for a job in vain, by our clock.
+	emptyPollAt map[string]time.Time
+	fence       uint64
+	fenceAt     time.Time
+}
+
+// currentFence lets an old fence lapse: after etcd is restored from a backup, no watch may ever reach it.
+func (l claimsLease) currentFence() uint64 {
+	if time.Since(l.fenceAt) > leaseDuration {
+		return 0
+	}
+	return l.fence
+}
+
+// updatedFrom returns the ledger as that object has it. Nil means that there is none.
+func (l claimsLease) updatedFrom(lease *coordinationv1.Lease, now time.Time) claimsLease {
+	next := claimsLease{
+		version:     l.version,
+		shares:      map[string]capacity.Share{},
+		emptyPollAt: map[string]time.Time{},
+		fence:       l.fence,
+		fenceAt:     l.fenceAt,
+	}
+	if lease == nil {
+		return next
+	}
+	next.exists = true
+	next.version = parseVersion(lease.ResourceVersion)
+	if fence := parseVersion(lease.Annotations[fenceAnnotation]); fence != l.fence {
+		next.fence = fence
+		next.fenceAt = now
+	}
+	for key, value := range lease.Annotations {
+		var share capacity.Share
+		if manager, ok := strings.CutPrefix(key, shareAnnotation); ok && json.Unmarshal([]byte(value), &share) == nil {
+			next.shares[manager] = share
+			next.emptyPollAt[manager] = l.emptyPollAt[manager]
+			if before, known := l.shares[manager]; known && before.EmptyPolls != share.EmptyPolls {
+				next.emptyPollAt[manager] = now
+			}
+		}
+	}
+	return next
+}
+
+func (q *quotaCache) replaceClaims(lease *coordinationv1.Lease) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.notifyLocked()
+	q.claims = q.claims.updatedFrom(lease, time.Now())
+}
+
+// updateClaims ignores what is older than the reply to this manager's last write.
+func (q *quotaCache) updateClaims(lease *coordinationv1.Lease, deleted bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.notifyLocked()
+	if version := parseVersion(lease.ResourceVersion); version >= q.claims.version {
+		if deleted {
+			lease = nil
+			q.claims.version = version
+		}
+		q.claims = q.claims.updatedFrom(lease, time.Now())
+	}
+}
+
+var errClaimsConflict = errors.New("another manager has changed the claims")
+
+// publishShare sets a manager's share, or with nil removes it, unless the ledger has changed since the statement.
+// It drops the shares of dead managers too, and the last one to leave removes the Lease.
+func (n *namespaceCache) publishShare(ctx context.Context, s quotaSnapshot, manager string, share *capacity.Share, fence uint64) error {
+	shares := map[string]capacity.Share{}
+	maps.Copy(shares, s.Shares)
+	delete(shares, manager)
+	if share != nil {
+		shares[manager] = *share
+	}
+	if !n.allows(featureLeases) {
+		return n.quotas.publishLocally(s, shares)
+	}
+	// Only our own is encoded, since another release's may have fields that this one does not know.
+	changes := map[string]*string{fenceAnnotation: new(strconv.FormatUint(max(fence, s.Fence), 10))}
+	for name := range s.claims.shares {
+		if _, stays := shares[name]; !stays {
+			changes[shareAnnotation+name] = nil
+		}
+	}
+	if share != nil {
+		encoded, err := json.Marshal(share)
+		if err != nil {
+			return err
+		}
+		changes[shareAnnotation+manager] = new(string(encoded))
+	}
+
+	var written coordinationv1.Lease
+	write := claimsRequest(s.claims, changes, len(shares) == 0)
+	if len(shares) > 0 {
+		write.into = &written
+	}
+	err := n.client.do(ctx, write)
+	switch {
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err):
+		return errClaimsConflict
+	case err == nil && len(shares) > 0:
+		n.quotas.updateClaims(&written, false)
+	}
+	return err
+}
+
+func claimsRequest(before claimsLease, changes map[string]*string, empty bool) request {
+	version := strconv.FormatUint(before.version, 10)
+	switch {
+	case empty:
+		return request{
+			call: deleteLease,
+			name: claimsLeaseName,
+			body: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &version}},
+		}
+	case before.exists:
+		return request{call: patchLease, name: claimsLeaseName, patch: annotationPatch(version, changes)}
+	}
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: claimsLeaseName, Labels: map[string]string{jobpod.OwnerLabel: claimsLeaseOwner}}}
+	for key, value := range changes {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, *value)
+	}
+	return request{call: createLease, body: lease}
+}
+
+func (q *quotaCache) publishLocally(s quotaSnapshot, shares map[string]capacity.Share) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.notifyLocked()
+	if q.claims.version != s.claims.version {
+		return errClaimsConflict
+	}
+	q.claims = claimsLease{version: q.claims.version + 1, shares: shares}
+	return nil
+}

@@ -1,0 +1,111 @@
+package kubernetes
+
+import (
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/berth-ci/berth/internal/capacity"
+)
+
+// The reasons for declining that are not a shortage.
+const (
+	reasonNotReady     capacity.Reason = "cluster_not_ready"
+	reasonQuotaMissing capacity.Reason = "quota_missing"
+	reasonRefused      capacity.Reason = "refused"
+)
+
+var declineReasons = []capacity.Reason{
+	capacity.Full, capacity.Reserved, capacity.JobWaiting, capacity.TooLarge, reasonNotReady, reasonQuotaMissing, reasonRefused,
+}
+
+// declineLogDelay keeps a quota that fills again as each job ends from costing two lines for every job.
+const declineLogDelay = 2 * time.Second
+
+// declineReporter tells the log and the metrics when an entry stops asking for jobs, and when it asks again.
+type declineReporter struct {
+	log     *slog.Logger
+	counter *prometheus.CounterVec
+
+	mu sync.Mutex
+	// reason is empty while jobs are asked for. since is when that last changed between empty and not.
+	reason capacity.Reason
+	since  time.Time
+	logged bool
+	// briefSince is zero while there is either room or a reason.
+	briefSince time.Time
+}
+
+// recordError passes over what ends by itself in a moment, and reports whether this is still that moment.
+func (d *declineReporter) recordError(err error) (brief bool) {
+	shortage, _ := errors.AsType[*capacity.Shortage](err)
+	switch {
+	case shortage != nil && shortage.Reason != capacity.ViewBehind:
+		d.record(shortage.Reason, shortage)
+	case shortage == nil && !errors.Is(err, errClaimsConflict) && !errors.Is(err, errPodsNotListed):
+		d.record(reasonRefused, err)
+	default:
+		brief = true
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !brief {
+		d.briefSince = time.Time{}
+	} else if d.briefSince.IsZero() {
+		d.briefSince = time.Now()
+	}
+	return brief && time.Since(d.briefSince) < recheckInterval
+}
+
+// record takes a nil cause for one that the caller logs.
+func (d *declineReporter) record(reason capacity.Reason, cause error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.reason == "" {
+		d.since = time.Now()
+	}
+	if d.reason != reason {
+		d.reason = reason
+		d.counter.WithLabelValues(string(reason)).Inc()
+	}
+	// Room that is reserved for another request is free again as soon as that is answered.
+	if d.logged || cause == nil || reason == capacity.Reserved && time.Since(d.since) < declineLogDelay {
+		return
+	}
+	d.logged = true
+	if shortage, ok := errors.AsType[*capacity.Shortage](cause); ok && reason != capacity.TooLarge {
+		shortfall := shortage.Shortfall()
+		d.log.Info("Declining jobs: there is no room", "reason", reason, "quota", shortage.Limit.Quota(), "resource", shortage.Limit.Resource, "shortfall", &shortfall,
+			"rollout_headroom", new(shortage.Headroom))
+	} else {
+		d.log.Error("Declining jobs", "reason", reason, "error", cause)
+	}
+}
+
+func (d *declineReporter) recordRoom() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.briefSince = (time.Time{})
+	if d.reason != "" {
+		d.reason = ""
+		d.since = time.Now()
+	}
+}
+
+func (d *declineReporter) logRecovery() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.logged && d.reason == "" && time.Since(d.since) >= declineLogDelay {
+		d.logged = false
+		d.log.Info("There is room for jobs again")
+	}
+}
+
+func (d *declineReporter) current() capacity.Reason {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.reason
+}

@@ -1,0 +1,114 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// quotaWaitLogDelay is a wait for quota that is not worth a line in the job's log.
+const quotaWaitLogDelay = 500 * time.Millisecond
+
+// reservation implements executor.Reservation.
+type reservation struct {
+	gate *quotaGate
+	// allocation is nil for a reservation that never had room.
+	allocation *capacity.Allocation
+	scarce     bool
+}
+
+func (r *reservation) Scarce() bool { return r.scarce }
+
+func (r *reservation) Unused() {
+	r.gate.updateAllocator(func(allocator *capacity.Allocator) {
+		allocator.RecordEmptyPoll()
+		allocator.Release(r.allocation)
+	})
+}
+
+func (r *reservation) Release() {
+	if r.allocation != nil {
+		r.gate.updateAllocator(func(allocator *capacity.Allocator) { allocator.Release(r.allocation) })
+	}
+}
+
+// resize makes the reservation as large as the job's pod. If that takes a while, it calls waiting, whose error ends the wait. Its error is a *job.Failure.
+func (r *reservation) resize(ctx context.Context, pod keyedPod, timeout time.Duration, onWait func(error) error) error {
+	g := r.gate
+	if r.allocation == nil {
+		r.allocation = &capacity.Allocation{}
+	}
+	var (
+		held    capacity.Size
+		counted bool
+	)
+	for len(g.cache.quotaSnapshot().Quotas) > 0 {
+		// An error here is one that the real create will meet as well. With room held, a second dry run may tell more.
+		size, _ := g.sizes.measure(ctx, pod)
+		if size.Equal(held) {
+			break
+		}
+		var had, fits bool
+		v := g.cache.quotaSnapshot().View
+		g.updateAllocator(func(allocator *capacity.Allocator) {
+			had = allocator.Has(r.allocation)
+			fits = allocator.Resize(v, r.allocation, size.Size)
+		})
+		if !fits && had && !counted {
+			counted = true
+			g.metrics.oversized.WithLabelValues(g.runner, g.cell).Inc()
+		}
+		if !fits {
+			if err := r.awaitRoom(ctx, timeout, onWait); err != nil {
+				return err
+			}
+		}
+		held = size.Size
+	}
+	return nil
+}
+
+func (r *reservation) awaitRoom(ctx context.Context, timeout time.Duration, onWait func(error) error) error {
+	g := r.gate
+	began := time.Now()
+	for {
+		changed, err := g.claimRoom(ctx, r, func(s quotaSnapshot) (*capacity.Claim, *capacity.Shortage) {
+			return g.allocator.Admit(s.View, r.allocation)
+		})
+		shortage, _ := errors.AsType[*capacity.Shortage](err)
+		switch {
+		case err == nil:
+			return nil
+		case shortage != nil && shortage.Reason == capacity.TooLarge:
+			return tooLargeFailure(shortage)
+		case shortage != nil && shortage.Reason != capacity.ViewBehind && time.Since(began) >= quotaWaitLogDelay:
+			if err := onWait(shortage); err != nil {
+				return err
+			}
+		}
+		noRoom := executor.NoRoomError{Changed: changed, Retry: quotaWaitLogDelay}
+		if !noRoom.Wait(ctx) {
+			return job.Failf(gitlab.SystemFailure, "the job found no room within %s (poll_timeout): %v. "+
+				"Raise poll_timeout or the quota, or ask for less", timeout, err).Because(job.CauseNoRoom)
+		}
+	}
+}
+
+func tooLargeFailure(shortage *capacity.Shortage) *job.Failure {
+	return job.Failf(gitlab.ConfigurationError, "the job can never fit: %v. Ask for less or for fewer services, or have the quota raised", shortage)
+}
+
+// markPodCreated counts the reservation as a pod from now on.
+func (r *reservation) markPodCreated(submitted keyedPod, created *corev1.Pod) {
+	r.gate.sizes.recordAdmitted(submitted, created)
+	r.gate.updateAllocator(func(allocator *capacity.Allocator) {
+		allocator.MarkCreated(r.allocation, parseVersion(created.ResourceVersion))
+	})
+}
