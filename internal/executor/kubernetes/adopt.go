@@ -26,15 +26,20 @@ const (
 	adoptionDelayWithoutLease = 30 * time.Second
 	// watchLag is how far the view of pods may trail the view of Leases.
 	watchLag = 3 * time.Second
+	// maxParallelAdoptions is how many jobs' Secrets are read at once.
+	maxParallelAdoptions = 8
 )
 
-// adoptionState is an executor's memory between one Adopt and the next.
+// adoptionState is what an executor remembers from one Adopt to the next.
 type adoptionState struct {
-	// unheldSince is when each Lease was first seen without a living holder, and neededSince the same for pods with no Lease.
-	unheldSince, unattendedSince map[string]time.Time
+	// unheldSince is when each Lease was first seen without a live holder.
+	unheldSince map[string]time.Time
+	// unattendedSince is when each pod that has no Lease was first seen to need a manager.
+	unattendedSince map[string]time.Time
 
 	prefetches sync.WaitGroup
 	mu         sync.Mutex
+	// prefetched holds the jobs that prefetchRecord has read, and when their pods began to terminate.
 	prefetched map[*placement]time.Time
 }
 
@@ -45,25 +50,16 @@ func (e *Executor) Adopt(ctx context.Context) []executor.Placement {
 	}
 	now := time.Now()
 	all, untracked := e.cache.podsOf(e.owner)
-	held := e.takeOverLeases(ctx, all, len(all)-len(untracked), now)
+	ownJobs := len(all) - len(untracked)
+	leases := e.takeOverLeases(ctx, all, ownJobs, now)
+	adopted := e.adoptPrefetched(all, leases, now)
 
 	var (
-		mu         sync.Mutex
-		adopted    = e.adoptPrefetched(all, held, now)
-		readers    errgroup.Group
-		unattended = map[string]time.Time{}
+		mu      sync.Mutex
+		readers errgroup.Group
 	)
-	readers.SetLimit(8)
-	for _, pod := range untracked {
-		lease, leased := held[pod.manager]
-		mine := pod.manager == e.managerName || lease.holder == e.managerName
-		if !mine && !leased && pod.needsManager(e.site.StartTimeout, now) {
-			unattended[pod.name] = firstSeen(e.adoption.unattendedSince, pod.name, now)
-			mine = now.Sub(unattended[pod.name]) > adoptionDelayWithoutLease
-		}
-		if !mine {
-			continue
-		}
+	readers.SetLimit(maxParallelAdoptions)
+	for _, pod := range e.podsToAdopt(untracked, leases, now) {
 		readers.Go(func() error {
 			if p := e.adoptPod(ctx, pod); p != nil {
 				mu.Lock()
@@ -74,8 +70,27 @@ func (e *Executor) Adopt(ctx context.Context) []executor.Placement {
 		})
 	}
 	_ = readers.Wait()
-	e.adoption.unattendedSince = unattended
 	return adopted
+}
+
+// podsToAdopt picks the pods whose Lease this manager holds, and those without a Lease that have needed a manager for too long.
+func (e *Executor) podsToAdopt(untracked []*podState, leases leaseStates, now time.Time) []*podState {
+	var picked []*podState
+	unattended := map[string]time.Time{}
+	for _, pod := range untracked {
+		lease, hasLease := leases[pod.manager]
+		switch {
+		case pod.manager == e.managerName || lease.holder == e.managerName:
+			picked = append(picked, pod)
+		case !hasLease && pod.needsManager(e.site.StartTimeout, now):
+			unattended[pod.name] = firstSeen(e.adoption.unattendedSince, pod.name, now)
+			if now.Sub(unattended[pod.name]) > adoptionDelayWithoutLease {
+				picked = append(picked, pod)
+			}
+		}
+	}
+	e.adoption.unattendedSince = unattended
+	return picked
 }
 
 func firstSeen(first map[string]time.Time, name string, now time.Time) time.Time {
@@ -90,11 +105,11 @@ func (p *podState) needsManager(startTimeout time.Duration, now time.Time) bool 
 }
 
 // takeOverLeases takes the Leases of managers that have gone, drops those with no pod left, and returns them all as they now stand.
-func (e *Executor) takeOverLeases(ctx context.Context, pods []*podState, load int, now time.Time) leaseStates {
+func (e *Executor) takeOverLeases(ctx context.Context, pods []*podState, ownJobs int, now time.Time) leaseStates {
 	all := e.cache.leasesOf(e.owner)
 	mayExpire := e.cache.leasesMayExpire()
 	// An idle manager goes first, and one that is only starting is idle.
-	delay := min(time.Duration(load)*time.Second, 2*time.Second)
+	delay := min(time.Duration(ownJobs)*time.Second, 2*time.Second)
 	unheld := map[string]time.Time{}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		lease := all[name]
@@ -102,13 +117,14 @@ func (e *Executor) takeOverLeases(ctx context.Context, pods []*podState, load in
 		switch {
 		case name == e.managerName:
 		case lease.holder == e.managerName:
-			if now.Sub(lease.renewedAt) > watchLag && !slices.ContainsFunc(pods, func(pod *podState) bool { return pod.manager == name }) {
+			inUse := slices.ContainsFunc(pods, func(pod *podState) bool { return pod.manager == name })
+			if !inUse && now.Sub(lease.renewedAt) > watchLag {
 				err = e.cache.client.deleteObject(ctx, deleteLease, name, lease.uid, 0)
 			}
 		case !all.isAlive(lease.holder, now, mayExpire):
 			unheld[name] = firstSeen(e.adoption.unheldSince, name, now)
 			if now.Sub(unheld[name]) < delay {
-				break
+				continue
 			}
 			err = e.cache.client.setHolder(ctx, name, e.managerName, lease.version)
 			if err == nil {
@@ -181,57 +197,11 @@ func (e *Executor) loadPlacement(ctx context.Context, pod *podState) (*placement
 	}
 	p.record = record
 	if !pod.everStarted && pod.phase == corev1.PodPending {
-		if plan, err := job.DecodePlan(bytes.NewReader(secret.Data[jobpod.PlanKey])); err == nil { // another release's job is not placed again
+		// Another release's plan cannot be read, so its job is not placed again.
+		if plan, err := job.DecodePlan(bytes.NewReader(secret.Data[jobpod.PlanKey])); err == nil {
 			p.plan = plan
 			plan.PullSecret = secret.Data[corev1.DockerConfigJsonKey]
 		}
 	}
 	return p, nil
-}
-
-// prefetchRecord saves the record of another manager's job whose pod is going, since the Secret goes with it.
-// That manager may have been killed a moment ago, and nobody would know until its Lease expires.
-func (e *Executor) prefetchRecord(pod *podState) {
-	// Nearly every pod goes because its manager is done with it.
-	outcome, _ := pod.agentOutcome()
-	now := time.Now()
-	if pod.owner != e.owner || outcome.Reported || pod.fatalFailure(now) != nil || (!pod.everStarted && now.Sub(pod.created) > e.site.StartTimeout/2) {
-		return
-	}
-	e.adoption.prefetches.Go(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), watchLag)
-		defer cancel()
-		p, err := e.loadPlacement(ctx, pod)
-		if err != nil {
-			e.log.Debug("The record of another manager's job was not saved", "job", pod.jobID, "error", err)
-			return
-		}
-		last := *pod
-		last.deleted = true
-		last.deletionMissed = true
-		p.tracker = &podTracker{pod: &last}
-		e.adoption.mu.Lock()
-		defer e.adoption.mu.Unlock()
-		e.adoption.prefetched[p] = now
-	})
-}
-
-// adoptPrefetched returns the rescued jobs whose manager turned out to be dead, and forgets those whose manager did not.
-func (e *Executor) adoptPrefetched(pods []*podState, held leaseStates, now time.Time) (claimed []executor.Placement) {
-	e.adoption.mu.Lock()
-	defer e.adoption.mu.Unlock()
-	for p, since := range e.adoption.prefetched {
-		last := p.tracker.pod
-		others := slices.DeleteFunc(slices.Clone(pods), func(pod *podState) bool { return pod.jobID != last.jobID })
-		lease, leased := held[last.manager]
-		switch {
-		case slices.ContainsFunc(others, func(pod *podState) bool { return pod.name != last.name }), // it was placed again
-			now.Sub(since) > 2*leaseDuration:
-			delete(e.adoption.prefetched, p)
-		case len(others) == 0 && now.Sub(since) > 2*watchLag && (!leased || lease.holder != last.manager):
-			delete(e.adoption.prefetched, p)
-			claimed = append(claimed, p)
-		}
-	}
-	return claimed
 }

@@ -41,6 +41,7 @@ type namespaceCache struct {
 	terminationHandlers map[*Executor]func(*podState)
 	// watchErrors holds each watch that is behind, and recovered is when the last one caught up.
 	watchErrors map[Call]error
+	// recoveredAt is when a watch last caught up after an error.
 	recoveredAt time.Time
 }
 
@@ -176,10 +177,7 @@ func (n *namespaceCache) replacePods(objects []runtime.Object) {
 		}
 	}
 	for _, pod := range missing {
-		last := *pod
-		last.deleted = true
-		last.deletionMissed = true
-		n.setPodLocked(&last)
+		n.setPodLocked(pod.asMissedDeletion())
 	}
 }
 
@@ -205,11 +203,12 @@ func (n *namespaceCache) setPodLocked(pod *podState) {
 	}
 	t := n.trackers[pod.podKey]
 	switch {
-	case t == nil && before != nil && !before.terminating() && pod.terminating():
-		for _, handler := range n.terminationHandlers {
-			handler(pod)
-		}
 	case t == nil:
+		if before != nil && !before.terminating() && pod.terminating() {
+			for _, handler := range n.terminationHandlers {
+				handler(pod)
+			}
+		}
 	case t.removed && pod.deleted:
 		delete(n.trackers, pod.podKey)
 	default:
@@ -281,12 +280,12 @@ func (n *namespaceCache) podsOf(owner job.Owner) (all, untracked []*podState) {
 }
 
 // onPodTerminating has the executor called, under the view's lock, with each untracked pod that begins to go. Nil ends that.
-func (n *namespaceCache) onPodTerminating(e *Executor, call func(*podState)) {
+func (n *namespaceCache) onPodTerminating(e *Executor, handler func(*podState)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if call == nil {
+	if handler == nil {
 		delete(n.terminationHandlers, e)
 	} else {
-		n.terminationHandlers[e] = call
+		n.terminationHandlers[e] = handler
 	}
 }

@@ -29,7 +29,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
-	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/version"
 )
 
@@ -190,25 +189,6 @@ func (c *client) withLocation(err error) error {
 		return nil
 	}
 	return fmt.Errorf("cluster %s, namespace %s: %w", c.host, c.namespace, err)
-}
-
-// statusOf returns the API server's answer in err, or nil if there was none.
-func statusOf(err error) *metav1.Status {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return &status.ErrStatus
-	}
-	return nil
-}
-
-// isTransient reports whether the same request may succeed later. A 401 passes when a rotated token is read again.
-func isTransient(err error) bool {
-	status := statusOf(err)
-	return status == nil || status.Code >= 500 || status.Code == http.StatusTooManyRequests ||
-		status.Code == http.StatusRequestTimeout || status.Code == http.StatusUnauthorized
-}
-
-func retryWhileThrottled(ctx context.Context, call func() error) error {
-	return backoff.Retry(ctx, apierrors.IsTooManyRequests, call)
 }
 
 // annotationPatch sets annotations, and removes those that are nil, if the object is still at that version or the version is empty.

@@ -1,5 +1,3 @@
-// Package kubernetes runs each job as a pod. A job costs three writes; all that the manager learns comes from
-// one shared watch, and nothing that the job prints passes through the API server.
 package kubernetes
 
 import (

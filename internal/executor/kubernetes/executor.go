@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -93,9 +92,14 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 
 func (e *Executor) checkAccessAndStartLease(ctx context.Context) error {
 	denied, err := e.cache.client.checkAccess(ctx, configuredFeatures(e.settings)...)
-	err = cmp.Or(err, denied.fatalError())
-	if err != nil || !e.cache.allows(featureLeases) {
+	if err != nil {
 		return err
+	}
+	if err := denied.fatalError(); err != nil {
+		return err
+	}
+	if !e.cache.allows(featureLeases) {
+		return nil
 	}
 	if e.lease, err = startManagerLease(ctx, e.cache.client, e.owner, e.managerName); err != nil {
 		return err
@@ -224,23 +228,5 @@ func (e *Executor) Close() {
 	e.cache.onPodTerminating(e, nil)
 	e.adoption.prefetches.Wait()
 	e.lease.stop()
-	if e.cache.staleError() != nil {
-		e.jobsLeftRunning.Store(true) // there is no telling
-	}
-
-	ctx, cancel := context.WithTimeout(context.Background(), watchLag)
-	defer cancel()
-	pods, _ := e.cache.podsOf(e.owner)
-	held := e.cache.leasesOf(e.owner)
-	held[e.managerName] = leaseState{holder: e.managerName}
-	for name, lease := range held {
-		inUse := e.jobsLeftRunning.Load() || slices.ContainsFunc(pods, func(pod *podState) bool { return pod.manager == name && !e.cache.isRemoved(pod.podKey) })
-		// An inherited Lease is free as soon as its holder's own is.
-		if lease.holder != e.managerName || (inUse && name != e.managerName) {
-			continue
-		}
-		if err := e.cache.client.releaseLease(ctx, name, inUse); err != nil {
-			e.log.Warn("Other managers will take over only when this one's Lease expires", "error", err)
-		}
-	}
+	e.releaseLeases()
 }

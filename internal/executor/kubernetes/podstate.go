@@ -125,8 +125,10 @@ func newPodState(pod *corev1.Pod, before *podState, now time.Time) *podState {
 		if i := slices.IndexFunc(statuses, func(status corev1.ContainerStatus) bool { return status.Name == spec.Name }); i >= 0 {
 			status := statuses[i]
 			container.setState(status.State, before.container(spec.Name), now)
-			state.everStarted = state.everStarted ||
-				(container.kind != initContainer && (status.ContainerID != "" || container.running || status.LastTerminationState.Terminated != nil))
+			wasCreated := status.ContainerID != "" || container.running || status.LastTerminationState.Terminated != nil
+			if wasCreated && container.kind != initContainer {
+				state.everStarted = true
+			}
 		}
 		state.containers = append(state.containers, container)
 	}
@@ -172,6 +174,14 @@ func (c *containerState) setState(state corev1.ContainerState, before containerS
 	}
 }
 
+// asMissedDeletion returns a copy of the state for a pod that has been deleted, and whose last state was not seen.
+func (p *podState) asMissedDeletion() *podState {
+	last := *p
+	last.deleted = true
+	last.deletionMissed = true
+	return &last
+}
+
 // container returns the zero state if there is no such container.
 func (p *podState) container(name string) containerState {
 	for _, container := range p.containers {
@@ -203,5 +213,7 @@ func (p *podState) neverRan() bool {
 	if p.everStarted || p.deletionMissed {
 		return false
 	}
-	return (p.deleted && p.node == "") || (p.phase == corev1.PodFailed && p.disruption != "DeletionByPodGC" && p.reason != "NodeLost")
+	neverScheduled := p.deleted && p.node == ""
+	failedByKubelet := p.phase == corev1.PodFailed && p.disruption != "DeletionByPodGC" && p.reason != "NodeLost"
+	return neverScheduled || failedByKubelet
 }

@@ -3,14 +3,14 @@ package kubernetes
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-ci/berth/internal/capacity"
@@ -29,12 +29,15 @@ type quotaCache struct {
 	podsVersion uint64
 	// otherPods are not Berth's. They are watched only once there is a quota, and are nil until they are listed.
 	otherPods map[string]capacity.Size
-	// otherLoad is their sum. managerPods are among them, and need that headroom.
-	otherLoad, headroom capacity.Load
-	managerPods         capacity.ManagerPods
-	claims              claimsLease
-	watchErrors         map[*listWatcher]error
-	changed             chan struct{}
+	// otherLoad is the sum of otherPods.
+	otherLoad capacity.Load
+	// headroom is what a rollout of managerPods would add.
+	headroom capacity.Load
+	// managerPods are those of otherPods that run a Berth manager.
+	managerPods capacity.ManagerPods
+	claims      claimsLease
+	watchErrors map[*listWatcher]error
+	changed     chan struct{}
 
 	startMu         sync.Mutex
 	started, denied bool
@@ -227,43 +230,11 @@ func (q *quotaCache) setPodsVersion(version string) {
 	q.podsVersion = parseVersion(version)
 }
 
-// quotaSnapshot is the books at one moment.
-type quotaSnapshot struct {
-	capacity.View
-	claims      claimsLease
-	quotasAdded int
-	// incomplete is set until the pods that are not Berth's have been listed.
-	incomplete error
-	// changed is closed once there is a newer statement.
-	changed <-chan struct{}
-}
-
-var errPodsNotListed = errors.New("the namespace's pods are not listed yet")
-
-func (n *namespaceCache) quotaSnapshot() quotaSnapshot {
-	q := n.quotas
-	q.mu.Lock()
-	s := quotaSnapshot{
-		View: capacity.View{
-			Quotas:  q.quotas,
-			Pods:    q.pods,
-			Version: q.podsVersion,
-			Shares:  maps.Clone(q.claims.shares),
-			Fence:   q.claims.currentFence(),
-		},
-		claims:      q.claims,
-		quotasAdded: q.quotasAdded,
-		changed:     q.changed,
+func (c *client) readQuotas(ctx context.Context) (capacity.Quotas, error) {
+	var list corev1.ResourceQuotaList
+	if err := c.do(ctx, request{call: listQuotas, options: &metav1.ListOptions{}, into: &list}); err != nil {
+		return nil, err
 	}
-	s.OtherPods = q.otherLoad
-	s.Headroom = q.headroom
-	if len(q.quotas) > 0 && q.otherPods == nil {
-		s.incomplete = errPodsNotListed
-	}
-	q.mu.Unlock()
-	// A manager's Lease comes before its first claim, and by the same watch.
-	if n.allows(featureLeases) {
-		maps.DeleteFunc(s.Shares, func(manager string, _ capacity.Share) bool { return !n.isAlive(manager) })
-	}
-	return s
+	objects, err := meta.ExtractList(&list)
+	return quotasOf(objects), err
 }

@@ -12,10 +12,6 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/executor"
@@ -52,7 +48,8 @@ type quotaGate struct {
 	allocator     *capacity.Allocator
 	lastReserveAt time.Time
 	quotasAdded   int
-	loggedAdvice  string
+	// loggedAdvice is the last warning about the reservation's size.
+	loggedAdvice string
 }
 
 // openQuotaGate returns nil for an entry that heeds no quota. It fails for one whose pod the cluster will never accept.
@@ -99,8 +96,8 @@ func (e *Executor) openQuotaGate(ctx context.Context, settings executor.Settings
 }
 
 // ready returns why the quotas cannot be relied on, or nil.
-func (g *quotaGate) ready(err error) error {
-	err = cmp.Or(err, g.cache.quotas.staleError())
+func (g *quotaGate) ready(healthErr error) error {
+	err := cmp.Or(healthErr, g.cache.quotas.staleError())
 	if err != nil {
 		g.declines.record(reasonNotReady, nil)
 		return err
@@ -116,20 +113,6 @@ func (g *quotaGate) ready(err error) error {
 		g.declines.record(reasonQuotaMissing, nil)
 	}
 	return g.cache.client.withLocation(err)
-}
-
-func (g *quotaGate) room() (room executor.Room) {
-	s := g.cache.quotaSnapshot()
-	reserved, _ := g.sizes.choose(s.Quotas)
-	if usage := s.Usage(reserved.Size, g.sizes.estimate(g.sizes.usual).Size); len(usage) > 0 {
-		room.Jobs = &usage[0].Fit
-		room.Bound = "the quota has no room for another job"
-		room.Quotas = formatQuotas(usage)
-	}
-	if reason := g.declines.current(); reason == reasonRefused || reason == capacity.TooLarge {
-		room.Broken = "the cluster would not accept a job's pod (" + string(reason) + "); the manager's log says why"
-	}
-	return room
 }
 
 func checkNamedQuota(name string, quotas capacity.Quotas, size capacity.Size) error {
@@ -157,7 +140,8 @@ func (g *quotaGate) reserve(ctx context.Context) (executor.Reservation, error) {
 	})
 	if err != nil {
 		r.Release()
-		return nil, &executor.NoRoomError{Changed: changed, Retry: recheckInterval, Brief: g.declines.recordError(err)}
+		brief := g.declines.recordError(err)
+		return nil, &executor.NoRoomError{Changed: changed, Retry: recheckInterval, Brief: brief}
 	}
 	if !size.final {
 		// A full quota refuses a dry run, so the moment for one is when room is held.
@@ -192,15 +176,15 @@ func (g *quotaGate) contentionDelay(ctx context.Context) time.Duration {
 	if room := g.room(); room.Jobs != nil && *room.Jobs == 0 { // there is nothing to race for, and other cells may be waiting
 		return 0
 	}
-	longest := min(time.Duration(len(s.Shares))*20*time.Millisecond, 300*time.Millisecond)
+	maxJitter := min(time.Duration(len(s.Shares))*20*time.Millisecond, 300*time.Millisecond)
 	if !g.jitterMu.TryLock() { // an entry's requests wake together, and would all be sent before the first is answered
-		return 2 * longest
+		return 2 * maxJitter
 	}
 	defer g.jitterMu.Unlock()
-	backoff.Sleep(ctx, rand.N(longest))
-	peers := g.managerName[:strings.LastIndexByte(g.managerName, '-')+1]
+	backoff.Sleep(ctx, rand.N(maxJitter))
+	sameRunner := g.managerName[:strings.LastIndexByte(g.managerName, '-')+1]
 	for manager, at := range g.cache.quotaSnapshot().claims.emptyPollAt {
-		if left := g.checkInterval - time.Since(at); left > 0 && strings.HasPrefix(manager, peers) {
+		if left := g.checkInterval - time.Since(at); left > 0 && strings.HasPrefix(manager, sameRunner) {
 			return left + rand.N(g.checkInterval/3+1)
 		}
 	}
@@ -224,9 +208,12 @@ func (g *quotaGate) chooseSizeLocked(s quotaSnapshot) measurement {
 	return size
 }
 
+// claimDecision asks the allocator for room. It is called with quotaGate.mu held, and returns no claim if none need be published.
+type claimDecision func(quotaSnapshot) (*capacity.Claim, *capacity.Shortage)
+
 // claimRoom makes a decision about a reservation, and publishes its claim. After an error, the reservation has no room,
 // and the channel is closed when it is worth trying again.
-func (g *quotaGate) claimRoom(ctx context.Context, r *reservation, decide func(quotaSnapshot) (*capacity.Claim, *capacity.Shortage)) (<-chan struct{}, error) {
+func (g *quotaGate) claimRoom(ctx context.Context, r *reservation, decide claimDecision) (<-chan struct{}, error) {
 	g.claimMu.Lock()
 	defer g.claimMu.Unlock()
 	s := g.cache.quotaSnapshot()
@@ -252,7 +239,7 @@ func (g *quotaGate) claimRoom(ctx context.Context, r *reservation, decide func(q
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.allocator.Revoke(r.allocation)
-	if _, shortage := errors.AsType[*capacity.Shortage](err); !shortage && !errors.Is(err, errClaimsConflict) {
+	if _, isShortage := errors.AsType[*capacity.Shortage](err); !isShortage && !errors.Is(err, errClaimsConflict) {
 		return nil, err // a cluster that refuses is not asked again at every change
 	}
 	return s.changed, err
@@ -275,15 +262,6 @@ func (g *quotaGate) recheckObjectCounts(ctx context.Context, s quotaSnapshot, cl
 	return nil
 }
 
-func (c *client) readQuotas(ctx context.Context) (capacity.Quotas, error) {
-	var list corev1.ResourceQuotaList
-	if err := c.do(ctx, request{call: listQuotas, options: &metav1.ListOptions{}, into: &list}); err != nil {
-		return nil, err
-	}
-	objects, err := meta.ExtractList(&list)
-	return quotasOf(objects), err
-}
-
 func (g *quotaGate) publish(ctx context.Context, s quotaSnapshot, claim *capacity.Claim) error {
 	ctx, cancel := context.WithTimeout(ctx, renewInterval/2)
 	defer cancel()
@@ -294,83 +272,4 @@ func (g *quotaGate) publish(ctx context.Context, s quotaSnapshot, claim *capacit
 	defer g.mu.Unlock()
 	g.allocator.MarkPublished(claim)
 	return nil
-}
-
-// updateAllocator changes the account, and has the published share follow.
-func (g *quotaGate) updateAllocator(change func(*capacity.Allocator)) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	change(g.allocator)
-	select {
-	case g.allocatorChanged <- struct{}{}:
-	default:
-	}
-}
-
-// releaseLoop gives back the room that is no longer needed, until ctx ends.
-func (g *quotaGate) releaseLoop(ctx context.Context) {
-	var (
-		retries backoff.Backoff
-		lag     lagMeter
-	)
-	recheck := time.NewTicker(recheckInterval)
-	defer recheck.Stop()
-	for {
-		s, err := g.releaseUnused(ctx)
-		g.declines.logRecovery()
-		if len(s.Quotas) > 0 {
-			lag.observe(g.metrics.lag, s.Lags(g.sizes.estimate(g.sizes.usual).Size))
-		}
-		if err == nil {
-			retries = backoff.Backoff{}
-		} else if !errors.Is(err, errClaimsConflict) {
-			if !backoff.Sleep(ctx, retries.Next(err)) {
-				return
-			}
-			g.log.Debug("Room could not be given back yet", "error", err)
-			continue
-		}
-		select {
-		case <-s.changed:
-		case <-g.allocatorChanged:
-		case <-recheck.C:
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-func (g *quotaGate) releaseUnused(ctx context.Context) (quotaSnapshot, error) {
-	g.claimMu.Lock()
-	defer g.claimMu.Unlock()
-	s := g.cache.quotaSnapshot()
-	g.mu.Lock()
-	claim := g.allocator.Reconcile(s.View)
-	g.mu.Unlock()
-	if claim == nil {
-		return s, nil
-	}
-	return s, g.publish(ctx, s, claim)
-}
-
-// close takes the entry's share away, so that the others need not wait for it to expire.
-func (g *quotaGate) close() {
-	g.metrics.remove(g)
-	g.stop()
-	g.loop.Wait()
-	ctx, cancel := context.WithTimeout(context.Background(), watchLag)
-	defer cancel()
-	err := backoff.Retry(ctx, isTransient, func() error {
-		s := g.cache.quotaSnapshot()
-		if _, listed := s.claims.shares[g.managerName]; !listed {
-			return nil
-		}
-		g.mu.Lock()
-		fence := g.allocator.Fence()
-		g.mu.Unlock()
-		return g.cache.publishShare(ctx, s, g.managerName, nil, fence)
-	})
-	if err != nil {
-		g.log.Warn("This manager's claims on quota stay until its Lease is gone", "error", err)
-	}
 }

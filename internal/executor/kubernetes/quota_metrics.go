@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/berth-ci/berth/internal/capacity"
 )
 
 // capacityMetrics shows whether a manager is idle or full. Its gauges are read from the gates at each scrape.
@@ -93,45 +95,59 @@ func seriesOf(gauge *prometheus.Desc, labels ...string) series {
 	return s
 }
 
+// Collect implements prometheus.Collector.
 func (m *capacityMetrics) Collect(metrics chan<- prometheus.Metric) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	values := map[series]float64{}
+	values := gaugeValues{}
 	newest := map[entryLabels]time.Time{}
 	for g := range m.gates {
 		s := g.cache.quotaSnapshot()
 		reserved, _ := g.sizes.choose(s.Quotas)
-		for _, limit := range s.Quotas.LimitsFor(reserved.Size) {
-			room := s.Room(limit)
-			headroom := s.HeadroomOf(limit, reserved.Size)
-			labels := []string{g.cache.client.host, g.cache.client.namespace, limit.Quota(), string(limit.Resource)}
-			values[seriesOf(roomGauge, labels...)] = room.AsApproximateFloat64()
-			values[seriesOf(headroomGauge, labels...)] = headroom.AsApproximateFloat64()
-		}
+		values.setQuotaGauges(g, s, reserved.Size)
+
 		g.mu.Lock()
 		values[seriesOf(heldGauge, g.runner, g.cell)] += float64(g.allocator.Held())
 		values[seriesOf(waitingGauge, g.runner, g.cell)] += float64(g.allocator.Waiting())
 		lastReserveAt := g.lastReserveAt
 		g.mu.Unlock()
-		if lastReserveAt.Before(newest[g.entryLabels]) { // a generation that only sees its jobs through
-			continue
-		}
-		newest[g.entryLabels] = lastReserveAt
-		usual := g.sizes.estimate(g.sizes.usual).Size
-		if fit, limited := s.Fit(reserved.Size, usual); limited {
-			all, _ := s.WithoutPods().Fit(reserved.Size, usual)
-			values[seriesOf(roomJobsGauge, g.runner, g.cell)] = float64(fit)
-			values[seriesOf(limitJobsGauge, g.runner, g.cell)] = float64(all)
-		}
-		for _, reason := range declineReasons {
-			values[seriesOf(decliningGauge, g.runner, g.cell, string(reason))] = 0
-		}
-		if reason := g.declines.current(); reason != "" {
-			values[seriesOf(decliningGauge, g.runner, g.cell, string(reason))] = 1
+
+		// After a reload, the entry's old gate only finishes its jobs. The one that reserved last stands for the entry.
+		if !lastReserveAt.Before(newest[g.entryLabels]) {
+			newest[g.entryLabels] = lastReserveAt
+			values.setEntryGauges(g, s, reserved.Size)
 		}
 	}
 	for s, value := range values {
 		metrics <- prometheus.MustNewConstMetric(s.gauge, prometheus.GaugeValue, value, s.labels[:s.count]...)
+	}
+}
+
+// gaugeValues collects one scrape, with one value for each series however many gates report it.
+type gaugeValues map[series]float64
+
+func (values gaugeValues) setQuotaGauges(g *quotaGate, s quotaSnapshot, reserved capacity.Size) {
+	for _, limit := range s.Quotas.LimitsFor(reserved) {
+		room := s.Room(limit)
+		headroom := s.HeadroomOf(limit, reserved)
+		labels := []string{g.cache.client.host, g.cache.client.namespace, limit.Quota(), string(limit.Resource)}
+		values[seriesOf(roomGauge, labels...)] = room.AsApproximateFloat64()
+		values[seriesOf(headroomGauge, labels...)] = headroom.AsApproximateFloat64()
+	}
+}
+
+func (values gaugeValues) setEntryGauges(g *quotaGate, s quotaSnapshot, reserved capacity.Size) {
+	usual := g.sizes.estimate(g.sizes.usual).Size
+	if fit, limited := s.Fit(reserved, usual); limited {
+		all, _ := s.WithoutPods().Fit(reserved, usual)
+		values[seriesOf(roomJobsGauge, g.runner, g.cell)] = float64(fit)
+		values[seriesOf(limitJobsGauge, g.runner, g.cell)] = float64(all)
+	}
+	for _, reason := range declineReasons {
+		values[seriesOf(decliningGauge, g.runner, g.cell, string(reason))] = 0
+	}
+	if reason := g.declines.current(); reason != "" {
+		values[seriesOf(decliningGauge, g.runner, g.cell, string(reason))] = 1
 	}
 }
 

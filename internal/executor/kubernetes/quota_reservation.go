@@ -46,8 +46,8 @@ func (r *reservation) resize(ctx context.Context, pod keyedPod, timeout time.Dur
 		r.allocation = &capacity.Allocation{}
 	}
 	var (
-		held    capacity.Size
-		counted bool
+		held             capacity.Size
+		countedOversized bool
 	)
 	for len(g.cache.quotaSnapshot().Quotas) > 0 {
 		// An error here is one that the real create will meet as well. With room held, a second dry run may tell more.
@@ -55,17 +55,17 @@ func (r *reservation) resize(ctx context.Context, pod keyedPod, timeout time.Dur
 		if size.Equal(held) {
 			break
 		}
-		var had, fits bool
-		v := g.cache.quotaSnapshot().View
+		var hadRoom, fits bool
+		view := g.cache.quotaSnapshot().View
 		g.updateAllocator(func(allocator *capacity.Allocator) {
-			had = allocator.Has(r.allocation)
-			fits = allocator.Resize(v, r.allocation, size.Size)
+			hadRoom = allocator.Has(r.allocation)
+			fits = allocator.Resize(view, r.allocation, size.Size)
 		})
-		if !fits && had && !counted {
-			counted = true
-			g.metrics.oversized.WithLabelValues(g.runner, g.cell).Inc()
-		}
 		if !fits {
+			if hadRoom && !countedOversized {
+				countedOversized = true
+				g.metrics.oversized.WithLabelValues(g.runner, g.cell).Inc()
+			}
 			if err := r.awaitRoom(ctx, timeout, onWait); err != nil {
 				return err
 			}
@@ -99,10 +99,6 @@ func (r *reservation) awaitRoom(ctx context.Context, timeout time.Duration, onWa
 				"Raise poll_timeout or the quota, or ask for less", timeout, err).Because(job.CauseNoRoom)
 		}
 	}
-}
-
-func tooLargeFailure(shortage *capacity.Shortage) *job.Failure {
-	return job.Failf(gitlab.ConfigurationError, "the job can never fit: %v. Ask for less or for fewer services, or have the quota raised", shortage)
 }
 
 // markPodCreated counts the reservation as a pod from now on.

@@ -1,12 +1,25 @@
 package kubernetes
 
 import (
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/executor"
 )
+
+func (g *quotaGate) room() (room executor.Room) {
+	s := g.cache.quotaSnapshot()
+	reserved, _ := g.sizes.choose(s.Quotas)
+	if usage := s.Usage(reserved.Size, g.sizes.estimate(g.sizes.usual).Size); len(usage) > 0 {
+		room.Jobs = &usage[0].Fit
+		room.Bound = "the quota has no room for another job"
+		room.Quotas = formatQuotas(usage)
+	}
+	if reason := g.declines.current(); reason == reasonRefused || reason == capacity.TooLarge {
+		room.Broken = "the cluster would not accept a job's pod (" + string(reason) + "); the manager's log says why"
+	}
+	return room
+}
 
 // formatQuotas writes the amounts as kubectl does.
 func formatQuotas(all []capacity.Usage) (quotas []executor.Quota) {
@@ -32,15 +45,4 @@ func formatQuotas(all []capacity.Usage) (quotas []executor.Quota) {
 		})
 	}
 	return quotas
-}
-
-// Size implements executor.Sized. It is the pod's requests, with all that admission has added.
-func (p *placement) Size() executor.Size {
-	size := p.size
-	if pod := p.lastState(); pod != nil { // an adopted job has only this
-		size = size.AtLeast(pod.size.Amounts)
-	}
-	cpu := size.Amounts[corev1.ResourceRequestsCPU]
-	memory := size.Amounts[corev1.ResourceRequestsMemory]
-	return executor.Size{MilliCPU: cpu.MilliValue(), MemoryBytes: memory.Value()}
 }

@@ -1,7 +1,6 @@
 package kubernetes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,27 +102,31 @@ func retryLimitFor(err error, settings *config.Kubernetes) (limit int, key strin
 	return limit, key
 }
 
-// isServerError is transient, less a 401: a job's own token does not get better.
-func isServerError(err error) bool {
-	_, final := errors.AsType[*job.Failure](err)
-	return isTransient(err) && !final && !apierrors.IsUnauthorized(err)
+// creation is the tries at creating one object.
+type objectCreator struct {
+	writer, reader *client
+	create, get    request
+	// mayExist is true once a try has ended without a clear refusal.
+	mayExist bool
 }
 
-func mayBeAcceptedLater(err error) bool {
-	// A conflict is between writers of a quota's status. A new namespace gets its default account a moment later.
-	return isServerError(err) || apierrors.IsConflict(err) || isQuotaExceeded(err) || strings.Contains(err.Error(), `serviceaccount "default" not found`)
-}
-
-func isQuotaExceeded(err error) bool {
-	return apierrors.IsForbidden(err) && (strings.Contains(err.Error(), "exceeded quota") || strings.Contains(err.Error(), "status unknown for quota"))
-}
-
-func refusalFailure(err error, timeout time.Duration) *job.Failure {
-	failure, _ := errors.AsType[*job.Failure](err)
-	message := fmt.Sprintf("the cluster refused the job's pod: %v. "+
-		"The job's image, services and variables, or the runner's [runners.kubernetes], must change to satisfy it", err)
-	if mayBeAcceptedLater(err) {
-		message = fmt.Sprintf("the cluster did not accept the job's pod within %s (poll_timeout): %v", timeout, err)
+// try sends the create once. If a quota refuses it, and an earlier try may have worked, it looks for the object:
+// admission comes before the check of the name, so the object itself may be what has filled the quota.
+func (c *objectCreator) try(ctx context.Context) error {
+	err := c.writer.do(ctx, c.create)
+	switch {
+	case err == nil:
+	case isTransient(err):
+		c.mayExist = true
+	case c.mayExist && isQuotaExceeded(err):
+		getErr := c.reader.do(ctx, c.get)
+		if getErr == nil {
+			return nil
+		}
 	}
-	return cmp.Or(failure, job.Failf(gitlab.SystemFailure, "%s", message).Because(job.CauseRefused))
+	return err
+}
+
+func retryWhileThrottled(ctx context.Context, call func() error) error {
+	return backoff.Retry(ctx, apierrors.IsTooManyRequests, call)
 }

@@ -1,0 +1,68 @@
+package kubernetes
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// perJobNamespaceLabel tells whichever manager clears up that the pod's namespace goes with it.
+const perJobNamespaceLabel = "berth-ci.github.io/own-namespace"
+
+// prepareNamespace gets a view of the pod's namespace, making that first if need be. It returns the client that creates the job's objects:
+// a job that brings its own token gets only what that token may do.
+func (p *placement) prepareNamespace(ctx context.Context, objects jobpod.Objects) (writer *client, err error) {
+	e := p.executor
+	namespace := objects.Pod.Namespace
+	target := addressOf(e.settings).forJobNamespace(namespace, objects.BearerToken)
+	if p.cache != nil {
+		p.releaseCache()
+	}
+	p.cache = e.cache
+	p.client = e.cache.client.inNamespace(namespace)
+	p.releaseCache = func() {}
+	if objects.OwnNamespace && !p.perJobNamespace {
+		if err := p.createWithRetry(ctx, func() error { return p.ensureNamespace(ctx) }); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case !e.cache.covers(namespace):
+		err = backoff.Retry(ctx, isServerError, func() error {
+			cache, release, err := e.clusters.acquireCache(ctx, target)
+			if err == nil {
+				p.cache = cache
+				p.client = cache.client
+				p.releaseCache = release
+			}
+			return err
+		})
+		return p.client, err
+	case objects.BearerToken != "":
+		return e.clusters.dial(target)
+	}
+	return p.client, nil
+}
+
+func (p *placement) ensureNamespace(ctx context.Context) error {
+	name := p.client.namespace
+	owner := string(p.executor.owner)
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{jobpod.OwnerLabel: owner}}}
+	err := p.client.do(ctx, request{call: createNamespace, body: namespace})
+	if apierrors.IsAlreadyExists(err) {
+		var found corev1.Namespace
+		err = p.client.do(ctx, request{call: getNamespace, name: name, into: &found})
+		if err == nil && found.Labels[jobpod.OwnerLabel] != owner {
+			return job.Failf(gitlab.SystemFailure, "the namespace %s exists already, and is not this runner's", name)
+		}
+	}
+	p.perJobNamespace = err == nil
+	return err
+}

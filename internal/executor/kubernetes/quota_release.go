@@ -1,0 +1,89 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/capacity"
+)
+
+// updateAllocator changes the account, and has the published share follow.
+func (g *quotaGate) updateAllocator(change func(*capacity.Allocator)) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	change(g.allocator)
+	select {
+	case g.allocatorChanged <- struct{}{}:
+	default:
+	}
+}
+
+// releaseLoop gives back the room that is no longer needed, until ctx ends.
+func (g *quotaGate) releaseLoop(ctx context.Context) {
+	var (
+		retries backoff.Backoff
+		lag     lagMeter
+	)
+	recheck := time.NewTicker(recheckInterval)
+	defer recheck.Stop()
+	for {
+		s, err := g.releaseUnused(ctx)
+		g.declines.logRecovery()
+		if len(s.Quotas) > 0 {
+			lag.observe(g.metrics.lag, s.Lags(g.sizes.estimate(g.sizes.usual).Size))
+		}
+		if err == nil {
+			retries = backoff.Backoff{}
+		} else if !errors.Is(err, errClaimsConflict) {
+			if !backoff.Sleep(ctx, retries.Next(err)) {
+				return
+			}
+			g.log.Debug("Room could not be given back yet", "error", err)
+			continue
+		}
+		select {
+		case <-s.changed:
+		case <-g.allocatorChanged:
+		case <-recheck.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (g *quotaGate) releaseUnused(ctx context.Context) (quotaSnapshot, error) {
+	g.claimMu.Lock()
+	defer g.claimMu.Unlock()
+	s := g.cache.quotaSnapshot()
+	g.mu.Lock()
+	claim := g.allocator.Reconcile(s.View)
+	g.mu.Unlock()
+	if claim == nil {
+		return s, nil
+	}
+	return s, g.publish(ctx, s, claim)
+}
+
+// close takes the entry's share away, so that the others need not wait for it to expire.
+func (g *quotaGate) close() {
+	g.metrics.remove(g)
+	g.stop()
+	g.loop.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), watchLag)
+	defer cancel()
+	err := backoff.Retry(ctx, isTransient, func() error {
+		s := g.cache.quotaSnapshot()
+		if _, listed := s.claims.shares[g.managerName]; !listed {
+			return nil
+		}
+		g.mu.Lock()
+		fence := g.allocator.Fence()
+		g.mu.Unlock()
+		return g.cache.publishShare(ctx, s, g.managerName, nil, fence)
+	})
+	if err != nil {
+		g.log.Warn("This manager's claims on quota stay until its Lease is gone", "error", err)
+	}
+}

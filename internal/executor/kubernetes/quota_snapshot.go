@@ -1,0 +1,49 @@
+package kubernetes
+
+import (
+	"errors"
+	"maps"
+
+	"github.com/berth-ci/berth/internal/capacity"
+)
+
+// quotaSnapshot is the books at one moment.
+type quotaSnapshot struct {
+	capacity.View
+	claims      claimsLease
+	quotasAdded int
+	// incomplete is set until the pods that are not Berth's have been listed.
+	incomplete error
+	// changed is closed once there is a newer statement.
+	changed <-chan struct{}
+}
+
+var errPodsNotListed = errors.New("the namespace's pods are not listed yet")
+
+func (n *namespaceCache) quotaSnapshot() quotaSnapshot {
+	q := n.quotas
+	q.mu.Lock()
+	s := quotaSnapshot{
+		View: capacity.View{
+			Quotas:    q.quotas,
+			OtherPods: q.otherLoad,
+			Headroom:  q.headroom,
+			Pods:      q.pods,
+			Version:   q.podsVersion,
+			Shares:    maps.Clone(q.claims.shares),
+			Fence:     q.claims.currentFence(),
+		},
+		claims:      q.claims,
+		quotasAdded: q.quotasAdded,
+		changed:     q.changed,
+	}
+	if len(q.quotas) > 0 && q.otherPods == nil {
+		s.incomplete = errPodsNotListed
+	}
+	q.mu.Unlock()
+	// A manager's Lease comes before its first claim, and by the same watch.
+	if n.allows(featureLeases) {
+		maps.DeleteFunc(s.Shares, func(manager string, _ capacity.Share) bool { return !n.isAlive(manager) })
+	}
+	return s
+}

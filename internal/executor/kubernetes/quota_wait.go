@@ -1,0 +1,58 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// takeReservation returns the reservation for the next pod, which is empty for all but the first. It is nil outside the gate's namespace.
+func (p *placement) takeReservation(namespace string) *reservation {
+	gate := p.executor.gate
+	reserved := p.reservation
+	p.reservation = nil
+	if gate != nil && namespace == p.executor.settings.Namespace {
+		return cmp.Or(reserved, &reservation{gate: gate})
+	}
+	if reserved != nil {
+		reserved.Release()
+	}
+	return nil
+}
+
+// awaitQuota may take all of poll_timeout. The pod then has as long again to start.
+func (p *placement) awaitQuota(ctx context.Context, reserved *reservation, pod keyedPod) error {
+	ctx, cancel := context.WithDeadline(ctx, p.startDeadline())
+	defer cancel()
+	err := reserved.resize(ctx, pod, p.executor.site.StartTimeout, func(shortage error) error {
+		if p.moveToOtherCell() {
+			return job.Failf(gitlab.SystemFailure, "%v", shortage).Because(job.CauseNoRoom)
+		}
+		p.logQuotaWait(shortage)
+		return nil
+	})
+	firstPod := p.attempt%attemptsPerTry == 1
+	if p.loggedQuotaWait && firstPod {
+		p.waitingSince = time.Now()
+	}
+	return err
+}
+
+func (p *placement) logQuotaWait(cause error) {
+	if !p.loggedQuotaWait && p.logToJob != nil {
+		p.loggedQuotaWait = true
+		p.executor.log.Info("Job is waiting for quota", "job", p.record.ID, "cause", cause)
+		p.logToJob(fmt.Sprintf("Waiting up to %s for quota: %v", time.Until(p.startDeadline()).Round(time.Second), cause))
+	}
+}
+
+// logIfQuotaExceeded calls logQuotaWait if err is the refusal of a full quota.
+func (p *placement) logIfQuotaExceeded(err error) {
+	if isQuotaExceeded(err) {
+		p.logQuotaWait(err)
+	}
+}

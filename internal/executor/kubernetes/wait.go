@@ -1,0 +1,209 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
+	for {
+		pod, stopCause := p.awaitEnd(ctx, started)
+		switch {
+		case stopCause != nil:
+			return p.stop(context.WithoutCancel(ctx), stopCause), true
+		case pod == nil:
+			p.leaveRunning()
+			return job.Outcome{}, false
+		case !p.mayPlaceAgain(pod):
+			return p.outcomeOf(context.WithoutCancel(ctx), pod), true
+		}
+		if err := p.placeAgain(ctx, pod); err != nil {
+			return job.Outcome{Failure: cmp.Or(executor.StopCause(ctx), job.AsFailure(err))}, true
+		}
+	}
+}
+
+// leaveRunning stops tracking the pod, so that another manager can adopt the job.
+func (p *placement) leaveRunning() {
+	p.executor.jobsLeftRunning.Store(true)
+	p.cache.untrack(p.podKey, false)
+	p.releaseCache()
+}
+
+// mayPlaceAgain reports whether a pod that has ended is proved never to have run, and another has time to start.
+func (p *placement) mayPlaceAgain(pod *podState) bool {
+	return p.plan != nil && pod.neverRan() && time.Until(p.startDeadline()) >= statusLag
+}
+
+// awaitEnd follows the pod, and returns it once it has ended, or else the reason to stop it.
+// It returns neither if the job is to be left to another manager.
+func (p *placement) awaitEnd(ctx context.Context, started func()) (*podState, *job.Failure) {
+	for {
+		pod := p.cache.latest(p.tracker)
+		now := time.Now()
+		servicesReported := true
+		if pod != nil {
+			if pod.everStarted {
+				p.plan = nil
+			}
+			// A lost node never confirms a deletion.
+			if pod.ended() || (pod.terminating() && p.isOverdue(pod.deletionDeadline.Add(statusLag), now)) {
+				return pod, nil
+			}
+			if pod.container(jobpod.HelperName).running {
+				started()
+			}
+			if failure := p.reasonToStop(ctx, pod, now); failure != nil {
+				return nil, failure
+			}
+			servicesReported = p.reportEndedServices(ctx, pod)
+			p.forwardServiceLogs(ctx, pod)
+		}
+		starting := pod == nil || !pod.started()
+		if starting && p.isOverdue(p.startDeadline(), now) {
+			return nil, p.startTimeoutFailure(ctx, pod)
+		}
+
+		var tick <-chan time.Time
+		if starting || !servicesReported || p.needsTimer(pod) {
+			tick = time.After(time.Second)
+		}
+		select {
+		case <-p.tracker.changed:
+		case <-tick:
+		case <-ctx.Done():
+			return nil, executor.StopCause(ctx)
+		}
+	}
+}
+
+// isOverdue reports whether a deadline has passed while the cache is fresh. Only a fresh cache proves that something has not happened.
+func (p *placement) isOverdue(deadline, now time.Time) bool {
+	return now.After(deadline) && p.cache.freshFor(statusLag)
+}
+
+// reasonToStop returns why a pod that has not ended will never finish its job, or nil.
+func (p *placement) reasonToStop(ctx context.Context, pod *podState, now time.Time) *job.Failure {
+	if failure := pod.fatalFailure(now); failure != nil && p.cache.freshFor(0) {
+		return failure
+	}
+	if pod.buildExitedEarly(now) && p.cache.freshFor(helperExitLag) {
+		build := pod.container(jobpod.BuildName)
+		return build.earlyExitFailure(p.lastLinesOf(ctx, build))
+	}
+	return nil
+}
+
+// needsTimer reports whether a pod that has started must be looked at again even if it does not change.
+func (p *placement) needsTimer(pod *podState) bool {
+	return pod.container(jobpod.BuildName).terminated ||
+		pod.terminating() ||
+		p.cache.staleError() != nil ||
+		p.record.DebugServices
+}
+
+// awaitState returns the pod's state once it satisfies wanted, or after patience. It is nil if the pod was never seen.
+func (p *placement) awaitState(timeLimit time.Duration, wanted func(*podState) bool) *podState {
+	timeout := time.After(timeLimit)
+	for {
+		pod := p.cache.latest(p.tracker)
+		if pod != nil && wanted(pod) {
+			return pod
+		}
+		select {
+		case <-p.tracker.changed:
+		case <-timeout:
+			return pod
+		}
+	}
+}
+
+// startTimeoutFailure explains a pod that did not start in time. Events are the last resort.
+func (p *placement) startTimeoutFailure(ctx context.Context, pod *podState) *job.Failure {
+	e := p.executor
+	failure := job.Failf(gitlab.SystemFailure, "it was created, but vanished before it was seen")
+	if pod != nil {
+		failure = pod.pendingFailure()
+	}
+	if failure == nil {
+		detail := "Its events may say why"
+		if wanted := e.settings.PrintPodWarningEvents; p.cache.allows(featureEvents) && (wanted == nil || *wanted) {
+			detail = cmp.Or(e.clusters.events.explain(ctx, p.client, pod), "There is no warning, so an image may be too large to pull in that time")
+		}
+		failure = job.Failf(gitlab.SystemFailure, "node %s was still setting it up. %s", pod.node, detail)
+	}
+	cause := cmp.Or(failure.Cause, job.CauseStartTimeout)
+	return job.Failf(failure.Reason, "the job's pod did not start within %s (poll_timeout): %s", e.site.StartTimeout, failure.Message).Because(cause)
+}
+
+// stop ends the pod, and waits until its agent writes no more.
+func (p *placement) stop(ctx context.Context, cause *job.Failure) job.Outcome {
+	p.executor.log.Debug("Stopping a job's pod", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
+	deleting, cancel := context.WithTimeout(ctx, 2*stopGrace)
+	defer cancel()
+	err := backoff.Retry(deleting, isTransient, func() error {
+		return p.client.deleteObject(deleting, deletePod, p.name, p.uid, int64(stopGrace.Seconds()))
+	})
+	if err != nil { // the agent will stop when GitLab tells it that the job has failed
+		p.executor.log.Warn("Job's pod could not be stopped", "job", p.record.ID, "error", err)
+	}
+	if pod := p.awaitState(stopGrace+statusLag, (*podState).ended); pod != nil {
+		if outcome, _ := pod.agentOutcome(); outcome.Reported {
+			return outcome
+		}
+	}
+	return job.Outcome{Failure: cause}
+}
+
+// outcomeOf returns how a pod that is over has ended.
+func (p *placement) outcomeOf(ctx context.Context, pod *podState) job.Outcome {
+	if outcome, _ := pod.agentOutcome(); outcome.Reported {
+		return outcome
+	}
+	failure, certain := pod.endFailure()
+	if !certain {
+		pod = p.awaitState(statusLag, func(pod *podState) bool {
+			_, certain := pod.endFailure()
+			return certain
+		})
+		failure, _ = pod.endFailure()
+	}
+	if pod.deleted && pod.node != "" && !pod.container(jobpod.HelperName).terminated {
+		backoff.Sleep(ctx, forceDeleteGrace)
+	}
+	// Services die with their pod, which says nothing about them.
+	if services := pod.describeFailedServices(); services != "" && !pod.terminating() && pod.disruptionFailure() == nil {
+		failure = &job.Failure{
+			Reason:   failure.Reason,
+			Cause:    failure.Cause,
+			ExitCode: failure.ExitCode,
+			Message:  failure.Message + "\n" + services,
+		}
+	}
+	return job.Outcome{Failure: failure}
+}
+
+func (p *placement) placeAgain(ctx context.Context, pod *podState) error {
+	cause, _ := pod.endFailure()
+	p.executor.log.Info("Job is placed again, since its pod never ran", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
+	// Until the next pod exists, this process holds the job's only record, so a manager that is leaving sees it through.
+	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })
+	defer stop()
+	if !pod.deleted {
+		backoff.Sleep(ctx, p.recreateBackoff.Next(nil)) // a node that refuses one pod may refuse the next
+	}
+	if err := backoff.Retry(finishing, isTransient, func() error { return p.deletePod(finishing) }); err != nil {
+		return err
+	}
+	p.cache.untrack(p.podKey, true)
+	return p.create(finishing)
+}
