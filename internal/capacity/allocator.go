@@ -2,26 +2,28 @@ package capacity
 
 import "slices"
 
-// Allocator is the reservations of one runner entry. Its caller does one thing at a time, and publishes each share
-// that it is given, on condition that no other share has changed since the view.
+// Allocator grants room to the job requests of one runner entry. It is not safe for concurrent use. Its caller publishes
+// each Claim that it is given, on condition that no other share has changed since the view.
 //
-// While room is scarce, each reservation is such a write. While it is plentiful, the entry holds a standing claim
+// While room is scarce, each allocation costs such a write. While it is plentiful, the entry holds a standing claim
 // on the most that it can have outstanding, and writes nothing. That is safe however late the pods' watch is: a pod
 // stays outstanding until its own manager sees it, so the manager whose view is newest misses at most what is claimed.
 type Allocator struct {
 	name string
-	// maxOutstanding caps the reservations that are outstanding at once.
+	// maxOutstanding caps the allocations that are granted or created at once.
 	maxOutstanding int
 	allocations    []*Allocation
 
 	// standing is the standing claim that is known to be published, or nil.
-	standing        Load
+	standing Load
+	// reservationSize is what the last job request reserved.
 	reservationSize Size
 	emptyPolls      int
-	fence           uint64
+	// fence is the version of the newest created pod that the view has shown.
+	fence uint64
 }
 
-// NewAccount returns the account of an entry that has that many job requests open at once.
+// NewAccount returns the allocator of an entry that has that many job requests open at once.
 func NewAccount(name string, requests int) *Allocator {
 	return &Allocator{name: name, maxOutstanding: 2 * requests} // while one job's pod is created, the next request is open
 }
@@ -29,28 +31,31 @@ func NewAccount(name string, requests int) *Allocator {
 type allocationState int
 
 const (
+	// granted means that the room is held for a job request, or for a job whose pod does not exist yet.
 	granted allocationState = iota
+	// waiting means that a job needs the room, and does not have it.
 	waiting
-	// created holds count until the view has their pod.
+	// created means that the pod exists. The allocation counts until the view shows that pod.
 	created
 )
 
 // Allocation is room for one job.
 type Allocation struct {
-	size    Size
-	state   allocationState
+	size  Size
+	state allocationState
+	// version is the resource version of the pod, once that is created.
 	version uint64
 }
 
-// Claim is a share to publish.
+// Claim is a share that must be published before the room in it is used.
 type Claim struct {
 	Share Share
-	// Fence is the newest pod that the share no longer covers.
+	// Fence is the resource version of the newest pod that the share no longer covers.
 	Fence    uint64
 	standing bool
 }
 
-// Standing reports whether the claim covers later reservations too.
+// Standing reports whether the claim covers later allocations too.
 func (c *Claim) Standing() bool { return c.standing }
 
 // The room, in halves of what all entries may hold, at which a standing claim is taken and kept. The margin is for
@@ -60,7 +65,7 @@ const (
 	keepStandingHalves = 4
 )
 
-// Reserve holds room for a job request. If there is a claim, the hold may be used only once that is published.
+// Reserve allocates room for a job request. If there is a claim, the allocation may be used only once that is published.
 func (a *Allocator) Reserve(v View, size Size) (*Allocation, *Claim, *Shortage) {
 	a.reservationSize = size
 	a.syncWithView(v)
@@ -78,8 +83,8 @@ func (a *Allocator) Reserve(v View, size Size) (*Allocation, *Claim, *Shortage) 
 	return allocation, claim, nil
 }
 
-// Resize gives a hold its job's real size. If that is more than was reserved, it returns false, and the hold waits
-// for Admit: a job that kept what it had could deadlock with another. A hold that was released waits too.
+// Resize gives an allocation its job's real size, and reports whether it is still granted. One that must grow, or was released,
+// loses its room and waits for Admit: a job that kept what it had could deadlock with another.
 func (a *Allocator) Resize(v View, allocation *Allocation, size Size) bool {
 	if !a.Has(allocation) {
 		allocation.state = waiting
@@ -92,7 +97,7 @@ func (a *Allocator) Resize(v View, allocation *Allocation, size Size) bool {
 	return allocation.state == granted
 }
 
-// Admit grants a waiting hold, in order of arrival. If there is a claim, the hold may be used only once that is published.
+// Admit grants a waiting allocation, in order of arrival. If there is a claim, the allocation may be used only once that is published.
 func (a *Allocator) Admit(v View, allocation *Allocation) (*Claim, *Shortage) {
 	a.syncWithView(v)
 	others := a.demand(v)
@@ -105,6 +110,7 @@ func (a *Allocator) Admit(v View, allocation *Allocation) (*Claim, *Shortage) {
 	return a.grant(v, allocation, others)
 }
 
+// grant gives an allocation its room, if that is left after the others' demand. It returns no claim if the standing one covers it.
 func (a *Allocator) grant(v View, allocation *Allocation, others demand) (*Claim, *Shortage) {
 	if len(v.Quotas.LimitsFor(allocation.size)) == 0 {
 		allocation.state = granted
@@ -137,7 +143,7 @@ func (a *Allocator) Confirm(v View, claim *Claim, live Quotas) *Shortage {
 	return nil
 }
 
-// Reconcile returns the share that gives back what is no longer needed, and shows what is waiting. It is nil if the published one does.
+// Reconcile returns the claim that gives back what is no longer needed, and shows what is waiting. It is nil if the published share does.
 func (a *Allocator) Reconcile(v View) *Claim {
 	a.syncWithView(v)
 	published, listed := v.Shares[a.name]
@@ -155,7 +161,7 @@ func (a *Allocator) Reconcile(v View) *Claim {
 	return claim
 }
 
-// MarkPublished says that a claim was written.
+// MarkPublished records that a claim was written.
 func (a *Allocator) MarkPublished(claim *Claim) {
 	a.standing = nil
 	if claim.standing {
@@ -163,48 +169,48 @@ func (a *Allocator) MarkPublished(claim *Claim) {
 	}
 }
 
-// Revoke undoes the grant of a hold whose claim could not be published. The hold waits, until Admit or Release.
+// Revoke undoes the grant of an allocation whose claim could not be published. It then waits, until Admit or Release.
 func (a *Allocator) Revoke(allocation *Allocation) { allocation.state = waiting }
 
-// MarkCreated says that the hold's job has all its objects, and that its pod was stored at that version.
+// MarkCreated records that the allocation's job has all its objects, and that its pod was stored at that resource version.
 func (a *Allocator) MarkCreated(allocation *Allocation, version uint64) {
 	allocation.state = created
 	allocation.version = version
 }
 
-// Release gives back a hold that has no pod.
+// Release gives back an allocation, unless its pod was created.
 func (a *Allocator) Release(allocation *Allocation) {
 	if allocation.state != created {
 		a.drop(allocation)
 	}
 }
 
-// Has reports whether a hold is still the account's.
+// Has reports whether an allocation is still the allocator's.
 func (a *Allocator) Has(allocation *Allocation) bool {
 	return slices.Contains(a.allocations, allocation)
 }
 
-// RecordEmptyPoll says that GitLab had no job.
+// RecordEmptyPoll counts a job request for which GitLab had no job.
 func (a *Allocator) RecordEmptyPoll() { a.emptyPolls++ }
 
-// StopReserving says that the entry asks for no more jobs, so that it needs only what it holds.
+// StopReserving records that the entry asks for no more jobs, so that it claims only what it has allocated.
 func (a *Allocator) StopReserving() {
 	a.reservationSize = Size{}
 	a.standing = nil
 }
 
-// Scarce reports whether the last reservation needed a claim of its own.
+// Scarce reports whether the last allocation needed a claim of its own.
 func (a *Allocator) Scarce(v View) bool {
 	return a.standing == nil && len(v.Quotas.LimitsFor(a.reservationSize)) > 0
 }
 
-// Held returns how many reservations are outstanding.
+// Held returns how many allocations are granted or created.
 func (a *Allocator) Held() int { return a.count(granted) + a.count(created) }
 
 // Waiting returns how many jobs have no room yet.
 func (a *Allocator) Waiting() int { return a.count(waiting) }
 
-// Fence returns the newest pod that the account's share has covered.
+// Fence returns the resource version of the newest pod that the entry's share has covered.
 func (a *Allocator) Fence() uint64 {
 	fence := a.fence
 	for _, allocation := range a.allocations {
@@ -217,7 +223,8 @@ func (a *Allocator) drop(allocation *Allocation) {
 	a.allocations = slices.DeleteFunc(a.allocations, func(other *Allocation) bool { return other == allocation })
 }
 
-// syncWithView forgets the holds whose pods the view counts, and a standing claim that others have taken for a dead manager's.
+// syncWithView forgets the allocations whose pods the view now counts,
+// and a standing claim that other managers have dropped because they took this one for dead.
 func (a *Allocator) syncWithView(v View) {
 	seen := func(allocation *Allocation) bool {
 		return allocation.state == created && allocation.version <= v.Version
@@ -242,6 +249,7 @@ func (a *Allocator) count(state allocationState) (count int) {
 	return count
 }
 
+// load adds up the allocations in that state.
 func (a *Allocator) load(state allocationState) (load Load) {
 	for _, allocation := range a.allocations {
 		if allocation.state == state {
@@ -251,6 +259,7 @@ func (a *Allocator) load(state allocationState) (load Load) {
 	return load
 }
 
+// sharesOfOthers adds up what the other entries hold and wait for.
 func (a *Allocator) sharesOfOthers(v View) (others demand) {
 	for name, share := range v.Shares {
 		if name != a.name {
@@ -261,6 +270,7 @@ func (a *Allocator) sharesOfOthers(v View) (others demand) {
 	return others
 }
 
+// demand adds up what all entries, this one too, hold and wait for.
 func (a *Allocator) demand(v View) demand {
 	others := a.sharesOfOthers(v)
 	return demand{
@@ -270,23 +280,25 @@ func (a *Allocator) demand(v View) demand {
 	}
 }
 
-// buildClaim returns the share that covers the holds. A standing claim only grows, so that jobs of mixed sizes cost no writes.
+// buildClaim returns the claim that covers the allocations, which is a standing one if mayStand and room is plentiful.
+// A standing claim only grows, so that jobs of mixed sizes cost no writes.
 func (a *Allocator) buildClaim(v View, mayStand bool) *Claim {
 	held := a.load(granted).Plus(a.load(created)...)
 	share := Share{Max: Load{a.reservationSize.Times(a.maxOutstanding)}.atLeast(held), Held: held, Waiting: a.load(waiting), EmptyPolls: a.emptyPolls}
-	most := share.Max.atLeast(a.standing)
+	maximum := share.Max.atLeast(a.standing)
 	margin := takeStandingHalves
 	if a.standing != nil {
 		margin = keepStandingHalves
 	}
-	standing := mayStand && a.hasPlenty(v, most.Plus(share.Waiting...), margin)
+	standing := mayStand && a.hasPlenty(v, maximum.Plus(share.Waiting...), margin)
 	if standing {
-		share.Max = most
-		share.Held = most
+		share.Max = maximum
+		share.Held = maximum
 	}
 	return &Claim{Share: share, Fence: a.fence, standing: standing}
 }
 
+// hasPlenty reports whether each limit has room for that many halves of what all entries may hold.
 func (a *Allocator) hasPlenty(v View, own Load, halves int) bool {
 	all := own
 	for name, share := range v.Shares {

@@ -20,7 +20,7 @@ type ManagerPod struct {
 	size                 Size
 }
 
-// NewManagerPod is false for a pod that is no Deployment's, has ended or is being deleted.
+// NewManagerPod returns what Headroom needs of a manager's pod. It is false for a pod that is no Deployment's, has ended or is being deleted.
 func NewManagerPod(pod *corev1.Pod) (ManagerPod, bool) {
 	owner := metav1.GetControllerOf(pod)
 	revision := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
@@ -30,7 +30,7 @@ func NewManagerPod(pod *corev1.Pod) (ManagerPod, bool) {
 	return ManagerPod{deployment: strings.TrimSuffix(owner.Name, "-"+revision), revision: revision, size: SizeOf(pod)}, true
 }
 
-// ManagerPods are by name.
+// ManagerPods holds the managers' pods by name.
 type ManagerPods map[string]ManagerPod
 
 // Headroom returns the pods that each Deployment lacks to have its replicas twice. A rollout that is under way has used some or all of them.

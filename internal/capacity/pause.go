@@ -5,7 +5,7 @@ import "math"
 // A job preempts a pause pod only once admission has let it in. So in a quota that counts both,
 // each pause pod needs room for itself and for the job that is to take its place.
 
-// SharedLimits returns those that count both pause pods and jobs.
+// SharedLimits returns the limits that count both pause pods and jobs.
 func (all Quotas) SharedLimits(pause, job Size) []Limit {
 	var shared []Limit
 	for _, limit := range all.LimitsFor(pause) {
@@ -16,10 +16,10 @@ func (all Quotas) SharedLimits(pause, job Size) []Limit {
 	return shared
 }
 
-// MaxPausePods returns how many fit the limit, with their jobs, when nothing else uses it.
+// MaxPausePods returns how many pause pods fit the limit, with their jobs, when nothing else uses it.
 func (l Limit) MaxPausePods(pause, job Size) int { return quotient(l.Hard(), l.Of(pause, job)) }
 
-// RoomForPausePods returns how many fit beside all else that runs now. Kept is how many there are already.
+// RoomForPausePods returns how many pause pods fit beside all else that runs now, including the kept ones that exist already.
 func (all Quotas) RoomForPausePods(pause, job Size, kept int) int {
 	room := math.MaxInt
 	for _, limit := range all.SharedLimits(pause, job) {

@@ -19,7 +19,7 @@ type Quota struct {
 	scopes     []corev1.ScopedResourceSelectorRequirement
 }
 
-// NewQuota trims a ResourceQuota.
+// NewQuota returns the parts of a ResourceQuota that admission uses.
 func NewQuota(object *corev1.ResourceQuota) Quota {
 	quota := Quota{Name: object.Name, hard: object.Status.Hard, used: object.Status.Used}
 	if len(quota.hard) == 0 { // it is new, and will apply in a moment
@@ -34,6 +34,7 @@ func NewQuota(object *corev1.ResourceQuota) Quota {
 	return quota
 }
 
+// selects reports whether all of the quota's scopes match a pod with those traits.
 func (q Quota) selects(traits ScopeTraits) bool {
 	return !slices.ContainsFunc(q.scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool { return !inScope(scope, traits) })
 }
@@ -89,11 +90,12 @@ func (l Limit) Of(sizes ...Size) (total resource.Quantity) {
 	return total
 }
 
+// countsObjects reports whether the limit is on a job's Secret or disruption budget, rather than its pod.
 func (l Limit) countsObjects() bool {
 	return Canonical(l.Resource) == SecretCount || l.Resource == BudgetCount
 }
 
-// Quotas are those of one namespace, in order of name.
+// Quotas holds the quotas of one namespace, in order of name.
 type Quotas []Quota
 
 // LimitsFor returns the limits that such pods count against.
@@ -114,7 +116,7 @@ func (all Quotas) CountObjects(sizes ...Size) bool {
 	return slices.ContainsFunc(all.LimitsFor(sizes...), Limit.countsObjects)
 }
 
-// Exceeded returns why a pod would not fit even in an empty namespace, or nil.
+// Exceeded returns the shortage of a pod that would not fit even in an empty namespace, or nil.
 func (all Quotas) Exceeded(size Size) *Shortage {
 	for _, limit := range all.LimitsFor(size) {
 		if exceeds(limit.Of(size), limit.Hard()) {
@@ -150,7 +152,7 @@ func quotient(room, amount resource.Quantity) int {
 
 var quotaErrorPattern = regexp.MustCompile(`exceeded quota: ([^,]+), requested: (\S+), used: \S*, limited: (\S+)`)
 
-// ParseQuotaError reads admission's message about a full quota. It returns what the pod asked for of the resources that
+// ParseQuotaError reads admission's "exceeded quota" message. It returns what the pod asked for of the resources that
 // were short, which is all that a refused dry run tells, and a shortage if the pod could never fit.
 func ParseQuotaError(message string) (requested corev1.ResourceList, tooLarge *Shortage) {
 	match := quotaErrorPattern.FindStringSubmatch(message)

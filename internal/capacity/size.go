@@ -12,7 +12,7 @@ import (
 	podresource "k8s.io/component-helpers/resource"
 )
 
-// ScopeTraits are all that a quota's scopes can ask about a pod.
+// ScopeTraits are the properties of a pod that a quota's scopes select by.
 type ScopeTraits struct {
 	PriorityClass          string `json:"priorityClass,omitempty"`
 	Terminating            bool   `json:"terminating,omitempty"`
@@ -115,12 +115,12 @@ func crossesNamespaces(affinity *corev1.Affinity) bool {
 	})
 }
 
-// AtLeast raises each amount to the floor's.
+// AtLeast returns the size with each amount raised to the floor's.
 func (s Size) AtLeast(floor corev1.ResourceList) Size {
 	return Size{s.ScopeTraits, combine(s.Amounts, floor, larger)}
 }
 
-// With replaces those amounts.
+// With returns the size with those amounts in place of its own.
 func (s Size) With(amounts corev1.ResourceList) Size {
 	return Size{s.ScopeTraits, combine(s.Amounts, amounts, func(_, replacement resource.Quantity) resource.Quantity { return replacement })}
 }
@@ -130,7 +130,7 @@ func (s Size) Times(n int) Size {
 	return Size{s.ScopeTraits, combine(s.Amounts, s.Amounts, func(amount, _ resource.Quantity) resource.Quantity { return times(amount, n) })}
 }
 
-// Equal compares values, however they are written.
+// Equal reports whether two sizes have the same traits and values, however these are written.
 func (s Size) Equal(other Size) bool {
 	return s.ScopeTraits == other.ScopeTraits && maps.EqualFunc(s.Amounts, other.Amounts, resource.Quantity.Equal)
 }
@@ -138,16 +138,17 @@ func (s Size) Equal(other Size) bool {
 // Load is any number of pods, with one Size for each set of traits. It is never changed in place.
 type Load []Size
 
-// Plus adds pods.
+// Plus returns the load with those pods added.
 func (l Load) Plus(sizes ...Size) Load { return l.combine(sizes, sum) }
 
-// Minus takes away pods that were added.
+// Minus returns the load without those pods, which must have been added.
 func (l Load) Minus(sizes ...Size) Load { return l.combine(sizes, difference) }
 
 func (l Load) atLeast(other Load) Load { return l.combine(other, larger) }
 
 func (l Load) equal(other Load) bool { return len(l.Minus(other...)) == 0 }
 
+// combine returns the load with the operation applied to each size and the entry that has its traits.
 func (l Load) combine(sizes []Size, operation func(a, b resource.Quantity) resource.Quantity) Load {
 	l = slices.Clone(l)
 	for _, size := range sizes {

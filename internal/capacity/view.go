@@ -7,15 +7,15 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// Share is what one runner entry of one manager has published. Managers of other releases read it.
+// Share is the room that one runner entry of one manager has claimed. Managers of other releases read it.
 type Share struct {
-	// Max is what the entry may come to hold at once. Room is plentiful when there is enough for all entries' Most.
+	// Max is what the entry may come to hold at once. Room is plentiful when there is enough for the Max of all entries.
 	Max Load `json:"most,omitempty"`
 	// Held is what no other entry may count on.
 	Held Load `json:"held,omitempty"`
 	// Waiting is for accepted jobs that have no room yet. New reservations leave it free.
 	Waiting Load `json:"waiting,omitempty"`
-	// EmptyPolls counts reservations that brought no job, so that the runner's other managers need not ask as well.
+	// EmptyPolls counts the job requests that brought no job, so that the runner's other managers need not ask as well.
 	EmptyPolls int `json:"idle,omitempty"`
 }
 
@@ -26,18 +26,22 @@ func (s Share) sameClaims(other Share) bool {
 // View is what a manager knows of a namespace at one moment. Its parts come from watches that have no order between them.
 type View struct {
 	Quotas Quotas
-	// Pods are all that are seen, whoever's they are, and Version is that of the newest job pod among them.
-	Pods    Load
+	// Pods is the sum of all pods that are seen, whoever's they are.
+	Pods Load
+	// Version is the resource version that the watch of job pods has reached.
 	Version uint64
-	// OtherPods are those among them that are no job's. Headroom is the pods that a rollout of the managers would add.
-	OtherPods, Headroom Load
-	// Shares are those of the managers that live. They no longer cover the pods up to Fence, which must therefore be in view.
+	// OtherPods is the part of Pods that is no job's.
+	OtherPods Load
+	// Headroom is the pods that a rollout of the managers would add.
+	Headroom Load
+	// Shares are the claims of the managers that are alive, by name.
 	Shares map[string]Share
-	Fence  uint64
+	// Fence is the resource version of the newest pod that the shares no longer cover. Version must reach it before room is granted.
+	Fence uint64
 }
 
-// room returns what is left of a limit once those pods have come into view. The status alone will not do:
-// it can fall back just after an admission. Nor will the pods, which may be behind it.
+// room returns what is left of a limit once the unseen pods have come into view. It goes by the larger of the quota's status
+// and the sum of the pods: the status can fall back just after an admission, and the pods may be behind it.
 func (v View) room(limit Limit, unseen Load) resource.Quantity {
 	used, known := limit.quota.used[limit.Resource]
 	if !known { // admission refuses all until it is
@@ -49,7 +53,7 @@ func (v View) room(limit Limit, unseen Load) resource.Quantity {
 // Room returns what is left of a limit, before any reservation.
 func (v View) Room(limit Limit) resource.Quantity { return v.room(limit, nil) }
 
-// roomFor returns what such a job may use of that.
+// roomFor returns what such a job may use of a limit, which is the room less the headroom.
 func (v View) roomFor(job Size, limit Limit, unseen Load) resource.Quantity {
 	return difference(v.room(limit, unseen), v.HeadroomOf(limit, job))
 }
@@ -142,9 +146,10 @@ func (s *Shortage) Error() string {
 	return text
 }
 
-// demand is what has first call on the room, other than the pods in view.
+// demand is what needs room before a new job, other than the pods in view.
 type demand struct{ unseen, held, waiting Load }
 
+// shortage returns why a pod of that size does not fit beside the others' demand, or nil.
 func (v View) shortage(size Size, others demand) *Shortage {
 	if tooLarge := v.Quotas.Exceeded(size); tooLarge != nil {
 		return tooLarge

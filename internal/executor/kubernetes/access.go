@@ -12,10 +12,10 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-// deniedCalls holds, for each feature that lacks a right, the calls that are not allowed.
+// deniedCalls holds, for each feature that lacks a right, the calls that RBAC does not allow.
 type deniedCalls map[*Feature][]string
 
-// checkAccess asks the API server what the client may not do, so that a missing right shows before a job is taken.
+// checkAccess asks the API server which of the features' calls it would deny, so that a missing right shows before a job is taken.
 func (c *client) checkAccess(ctx context.Context, features ...*Feature) (deniedCalls, error) {
 	calls := slices.DeleteFunc(slices.Clone(Calls), func(call Call) bool { return !slices.Contains(features, call.Feature) })
 	reviews := make([]authorizationv1.SelfSubjectAccessReview, len(calls))
@@ -49,7 +49,7 @@ func (c *client) checkAccess(ctx context.Context, features ...*Feature) (deniedC
 	return denied, nil
 }
 
-// describe says what is missing for the feature, and what follows.
+// describe says which rights the feature lacks, and what follows from that.
 func (d deniedCalls) describe(feature *Feature) string {
 	missing := "the manager may not " + strings.Join(d[feature], ", ")
 	switch {
@@ -61,7 +61,7 @@ func (d deniedCalls) describe(feature *Feature) string {
 	return missing + ". Bind it to the Role in deploy/rbac/role.yaml"
 }
 
-// fatalError returns an error if a feature that cannot be done without lacks a right.
+// fatalError returns an error if a required feature lacks a right.
 func (d deniedCalls) fatalError() error {
 	for _, call := range Calls {
 		if d[call.Feature] != nil && call.Feature.Without == "" {
@@ -71,10 +71,10 @@ func (d deniedCalls) fatalError() error {
 	return nil
 }
 
-// baseFeatures are those of every runner.
+// baseFeatures are the features that every runner entry uses.
 var baseFeatures = []*Feature{featureJobs, featureLeases, featureEvents, featureServiceNotices, featureServiceLogs}
 
-// configuredFeatures are those that the settings add.
+// configuredFeatures returns the features that the settings add to baseFeatures.
 func configuredFeatures(settings *config.Kubernetes) (features []*Feature) {
 	if settings.PodDisruptionBudget {
 		features = append(features, featureDisruptionBudgets)
@@ -88,6 +88,6 @@ func configuredFeatures(settings *config.Kubernetes) (features []*Feature) {
 	return features
 }
 
-// withoutClusterWideRights is what is lost when jobs go to other namespaces, and the manager has no rights across the cluster.
+// withoutClusterWideRights says what is lost when jobs go to other namespaces, and the manager has rights only in some.
 const withoutClusterWideRights = "the manager may not watch and run pods in all namespaces, so a job in another namespace than the runner's " +
 	"is not adopted, and its pod is left behind, if this manager goes first"

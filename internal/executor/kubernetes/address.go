@@ -12,7 +12,7 @@ import (
 	"github.com/berth-ci/berth/internal/kubeconfig"
 )
 
-// address is a namespace and the way to it. Runner entries with the same address share their watches.
+// address is a namespace, its cluster and the credentials for it. Runner entries with the same address share their watches.
 type address struct {
 	host, caFile, certFile, keyFile, bearerToken string
 	kubeconfig, context                          string
@@ -20,15 +20,15 @@ type address struct {
 	scope                                        watchScope
 }
 
-// watchScope is what a view of an address covers.
+// watchScope says what the cache of an address watches.
 type watchScope int
 
 const (
-	// ownNamespace is the runner's own namespace: its pods and its Leases.
+	// ownNamespace watches the pods and Leases of the runner's namespace.
 	ownNamespace watchScope = iota
-	// allNamespaces is home, and the pods of all other namespaces if the manager may see them.
+	// allNamespaces is ownNamespace, and the pods of all other namespaces if the manager may see them.
 	allNamespaces
-	// jobNamespace is only the pods of a namespace that a job has chosen.
+	// jobNamespace watches only the pods of a namespace that a job has chosen.
 	jobNamespace
 )
 
@@ -62,6 +62,7 @@ func (a address) forJobNamespace(namespace, token string) address {
 	return a
 }
 
+// restConfig returns client-go's config for the address: from host if that is set, or else from a kubeconfig or the manager's pod.
 func (a address) restConfig() (*rest.Config, error) {
 	if a.host != "" {
 		return &rest.Config{

@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	// adoptionDelayWithoutLease is how long a pod that has no Lease may need a manager before any other steps in.
+	// adoptionDelayWithoutLease is how long a pod whose manager has no Lease may need attention before any manager adopts it.
 	adoptionDelayWithoutLease = 30 * time.Second
-	// watchLag is how far the view of pods may trail the view of Leases.
+	// watchLag is how far the watch of pods may trail the watch of Leases. It also bounds the requests that clear up.
 	watchLag = 3 * time.Second
 	// maxParallelAdoptions is how many jobs' Secrets are read at once.
 	maxParallelAdoptions = 8
@@ -93,6 +93,7 @@ func (e *Executor) podsToAdopt(untracked []*podState, leases leaseStates, now ti
 	return picked
 }
 
+// firstSeen returns the time that is recorded for the name, or now.
 func firstSeen(first map[string]time.Time, name string, now time.Time) time.Time {
 	if at, ok := first[name]; ok {
 		return at
@@ -100,11 +101,13 @@ func firstSeen(first map[string]time.Time, name string, now time.Time) time.Time
 	return now
 }
 
+// needsManager reports whether a pod must be reported on or removed: it has ended, or it will never run its job.
 func (p *podState) needsManager(startTimeout time.Duration, now time.Time) bool {
 	return p.ended() || p.terminating() || p.fatalFailure(now) != nil || (!p.started() && now.Sub(p.created) > startTimeout)
 }
 
-// takeOverLeases takes the Leases of managers that have gone, drops those with no pod left, and returns them all as they now stand.
+// takeOverLeases takes the Leases of managers that have gone, and deletes those that it holds and that no pod names.
+// It returns all of the runner's Leases as they now stand.
 func (e *Executor) takeOverLeases(ctx context.Context, pods []*podState, ownJobs int, now time.Time) leaseStates {
 	all := e.cache.leasesOf(e.owner)
 	mayExpire := e.cache.leasesMayExpire()
@@ -140,7 +143,7 @@ func (e *Executor) takeOverLeases(ctx context.Context, pods []*podState, ownJobs
 	return all
 }
 
-// adoptPod returns nil for a pod that is better tried again later, or that has no job.
+// adoptPod tracks a pod and reads its job. It returns nil if that must be tried again later, or if the pod has no job, which it then deletes.
 func (e *Executor) adoptPod(ctx context.Context, pod *podState) *placement {
 	t := e.cache.track(pod.podKey)
 	if t == nil {
@@ -184,7 +187,7 @@ func (e *Executor) placementOf(pod *podState) *placement {
 	}
 }
 
-// loadPlacement reads a job back from its Secret.
+// loadPlacement reads a pod's job from its Secret.
 func (e *Executor) loadPlacement(ctx context.Context, pod *podState) (*placement, error) {
 	p := e.placementOf(pod)
 	var secret corev1.Secret

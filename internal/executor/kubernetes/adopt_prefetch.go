@@ -8,7 +8,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 )
 
-// prefetchRecord saves the record of another manager's job whose pod is going, since the Secret goes with it.
+// prefetchRecord reads the record of another manager's job whose pod is terminating, before the Secret is deleted with the pod.
 // That manager may have been killed a moment ago, and nobody would know until its Lease expires.
 func (e *Executor) prefetchRecord(pod *podState) {
 	now := time.Now()

@@ -19,7 +19,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// namespaceCache is what a manager knows of one namespace: the pods and Leases of every Berth runner in it.
+// namespaceCache holds the pods and Leases of every Berth runner in one namespace, and keeps them up to date by watches.
 type namespaceCache struct {
 	client *client
 	// clusterWide is true if pods are watched in all namespaces.
@@ -27,7 +27,7 @@ type namespaceCache struct {
 	denied      deniedCalls
 	quotas      *quotaCache
 	log         *slog.Logger
-	// startWatch runs a follower until the view is closed.
+	// startWatch runs a listWatcher until the cache is closed.
 	startWatch func(*listWatcher)
 	stop       context.CancelFunc
 	watches    sync.WaitGroup
@@ -35,25 +35,26 @@ type namespaceCache struct {
 	mu     sync.Mutex
 	pods   map[podKey]*podState // never changed in place
 	leases leaseStates
-	// trackers are the pods that this manager looks after. One may come before its pod, and stay after it.
+	// trackers has the pods that this manager is responsible for. A tracker may exist before its pod, and after it.
 	trackers map[podKey]*podTracker
-	// terminationHandlers hear of other managers' pods as those begin to go.
+	// terminationHandlers are called for each untracked pod that begins to terminate.
 	terminationHandlers map[*Executor]func(*podState)
-	// watchErrors holds each watch that is behind, and recovered is when the last one caught up.
+	// watchErrors holds the error of each watch that is behind.
 	watchErrors map[Call]error
 	// recoveredAt is when a watch last caught up after an error.
 	recoveredAt time.Time
 }
 
-// podTracker follows one pod.
+// podTracker holds the latest state of one pod, and signals each change of it.
 type podTracker struct {
 	changed chan struct{}
-	// pod is nil until the pod is seen, and then its last state, even once it has gone.
+	// pod is nil until the pod is seen, and then its last state, even after its deletion.
 	pod *podState
-	// removed means that the pod only has to go.
+	// removed means that this manager has deleted the pod, and the watch has yet to show that.
 	removed bool
 }
 
+// openNamespaceCache checks the manager's rights, lists the pods and Leases, and starts their watches.
 func openNamespaceCache(ctx context.Context, c *client, scope watchScope, log *slog.Logger) (*namespaceCache, error) {
 	n := &namespaceCache{
 		client:              c,
@@ -106,6 +107,7 @@ func openNamespaceCache(ctx context.Context, c *client, scope watchScope, log *s
 	return n, nil
 }
 
+// loadAccess finds out which features the manager has the rights for, and warns of the others.
 func (n *namespaceCache) loadAccess(ctx context.Context, scope watchScope) (err error) {
 	if n.denied, err = n.client.checkAccess(ctx, baseFeatures...); err != nil {
 		return err
@@ -127,8 +129,10 @@ func (n *namespaceCache) loadAccess(ctx context.Context, scope watchScope) (err 
 	return err
 }
 
+// allows reports whether the manager has the rights for one of baseFeatures.
 func (n *namespaceCache) allows(feature *Feature) bool { return n.denied[feature] == nil }
 
+// covers reports whether the cache watches that namespace's pods.
 func (n *namespaceCache) covers(namespace string) bool {
 	return n.clusterWide || namespace == n.client.namespace
 }
@@ -138,6 +142,7 @@ func (n *namespaceCache) close() {
 	n.watches.Wait()
 }
 
+// setWatchError records that a watch is behind or, with nil, that it has caught up.
 func (n *namespaceCache) setWatchError(watch Call, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -149,7 +154,7 @@ func (n *namespaceCache) setWatchError(watch Call, err error) {
 	}
 }
 
-// staleError returns why the view cannot be trusted, or nil.
+// staleError returns why the cache cannot be trusted, or nil.
 func (n *namespaceCache) staleError() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -159,13 +164,14 @@ func (n *namespaceCache) staleError() error {
 	return nil
 }
 
-// freshFor reports whether the view has been up to date for that long, so that what it lacks has not happened.
+// freshFor reports whether the cache has been up to date for that long, so that what it does not show has not happened.
 func (n *namespaceCache) freshFor(d time.Duration) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return len(n.watchErrors) == 0 && time.Since(n.recoveredAt) >= d
 }
 
+// replacePods applies a list. A pod that is not in it was deleted while the watch was broken.
 func (n *namespaceCache) replacePods(objects []runtime.Object) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -181,6 +187,7 @@ func (n *namespaceCache) replacePods(objects []runtime.Object) {
 	}
 }
 
+// updatePod applies one watch event.
 func (n *namespaceCache) updatePod(object runtime.Object, deleted bool) {
 	if pod, ok := object.(*corev1.Pod); ok {
 		n.mu.Lock()
@@ -191,6 +198,7 @@ func (n *namespaceCache) updatePod(object runtime.Object, deleted bool) {
 	}
 }
 
+// setPodLocked stores a pod's state, and passes it to the quota cache and to the pod's tracker.
 func (n *namespaceCache) setPodLocked(pod *podState) {
 	before := n.pods[pod.podKey]
 	if pod.deleted {
@@ -220,6 +228,7 @@ func (n *namespaceCache) setPodLocked(pod *podState) {
 	}
 }
 
+// quotaSizeOf returns what a pod counts for against quotas, which is nothing for a nil or deleted one.
 func quotaSizeOf(pod *podState) capacity.Size {
 	if pod == nil || pod.deleted {
 		return capacity.Size{}
@@ -227,7 +236,7 @@ func quotaSizeOf(pod *podState) capacity.Size {
 	return pod.size
 }
 
-// track begins to follow a pod, which need not exist yet. It returns nil if this manager already does.
+// track makes this manager responsible for a pod, which need not exist yet. It returns nil if the pod is tracked already.
 func (n *namespaceCache) track(key podKey) *podTracker {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -238,13 +247,14 @@ func (n *namespaceCache) track(key podKey) *podTracker {
 	return n.trackers[key]
 }
 
+// latest returns a tracked pod's last state, or nil if it was never seen.
 func (n *namespaceCache) latest(t *podTracker) *podState {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return t.pod
 }
 
-// untrack stops following a pod. One that was deleted stays ours until it is seen to go, lest it be adopted again.
+// untrack undoes track. A pod that was deleted stays tracked until the watch shows that, or Adopt would pick it up again.
 func (n *namespaceCache) untrack(key podKey, deleted bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -255,7 +265,7 @@ func (n *namespaceCache) untrack(key podKey, deleted bool) {
 	}
 }
 
-// isRemoved reports whether this manager has deleted the pod, although the view may still show it.
+// isRemoved reports whether a pod is gone, or has been deleted by this manager although the cache still shows it.
 func (n *namespaceCache) isRemoved(key podKey) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -263,7 +273,7 @@ func (n *namespaceCache) isRemoved(key podKey) bool {
 	return n.pods[key] == nil || (t != nil && t.removed)
 }
 
-// podsOf returns a runner's pods, and those among them that this manager does not look after.
+// podsOf returns a runner's pods, and those among them that this manager does not track.
 func (n *namespaceCache) podsOf(owner job.Owner) (all, untracked []*podState) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -279,7 +289,8 @@ func (n *namespaceCache) podsOf(owner job.Owner) (all, untracked []*podState) {
 	return all, untracked
 }
 
-// onPodTerminating has the executor called, under the view's lock, with each untracked pod that begins to go. Nil ends that.
+// onPodTerminating sets an executor's handler for untracked pods that begin to terminate, or with nil removes it.
+// The handler is called with n.mu held.
 func (n *namespaceCache) onPodTerminating(e *Executor, handler func(*podState)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

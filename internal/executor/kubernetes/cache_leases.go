@@ -12,15 +12,15 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// leaseState is a manager's Lease. A pod's label names a Lease, and whoever holds that Lease looks after the pod.
+// leaseState is what the cache keeps of a manager's Lease. A pod's label names a Lease, whose holder is responsible for the pod.
 // So one write takes over all the jobs of a manager that has gone, and only one survivor's write can win.
 type leaseState struct {
 	uid     types.UID
 	version string
 	owner   job.Owner
-	// holder is the Lease's own name while its manager lives, empty after a clean exit, and then the heir's.
+	// holder is the Lease's own name while its manager runs, empty after a clean exit, and then the name of the manager that took over.
 	holder string
-	// renewedAt is by our clock, so that the managers' clocks need not agree.
+	// renewedAt is when this manager saw the last renewal, so that the managers' clocks need not agree.
 	renewedAt time.Time
 }
 
@@ -37,15 +37,16 @@ func newLeaseState(lease *coordinationv1.Lease, now time.Time) leaseState {
 	return state
 }
 
-// leaseStates are by name.
+// leaseStates holds Leases by name.
 type leaseStates map[string]leaseState
 
-// isAlive reports whether the manager of that name does. Silence counts against it only if trustSilence.
+// isAlive reports whether a manager holds its own Lease and, if mayExpire, has renewed it in time.
 func (l leaseStates) isAlive(manager string, now time.Time, mayExpire bool) bool {
 	lease, ok := l[manager]
 	return ok && lease.holder == manager && (!mayExpire || now.Sub(lease.renewedAt) <= leaseDuration)
 }
 
+// replaceLeases applies a list.
 func (n *namespaceCache) replaceLeases(objects []runtime.Object) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -71,6 +72,7 @@ func (n *namespaceCache) replaceLeases(objects []runtime.Object) {
 	n.quotas.replaceClaims(claims)
 }
 
+// updateLease applies one watch event.
 func (n *namespaceCache) updateLease(object runtime.Object, deleted bool) {
 	lease, ok := object.(*coordinationv1.Lease)
 	if !ok {
@@ -88,6 +90,7 @@ func (n *namespaceCache) updateLease(object runtime.Object, deleted bool) {
 	}
 }
 
+// leasesOf returns a copy of the Leases of one runner's managers.
 func (n *namespaceCache) leasesOf(owner job.Owner) leaseStates {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -96,10 +99,11 @@ func (n *namespaceCache) leasesOf(owner job.Owner) leaseStates {
 	return found
 }
 
-// leasesMayExpire is false after an outage of the API server: every Lease is old then, so their holders get time to renew.
+// leasesMayExpire reports whether a Lease that was not renewed counts as expired.
+// It is false for a while after an outage of the API server: every Lease is old then, so their holders get time to renew.
 func (n *namespaceCache) leasesMayExpire() bool { return n.freshFor(renewInterval + watchLag) }
 
-// isAlive reports whether a manager of any runner does.
+// isAlive reports whether a manager, of any runner, holds a Lease that has not expired.
 func (n *namespaceCache) isAlive(manager string) bool {
 	mayExpire := n.leasesMayExpire()
 	n.mu.Lock()

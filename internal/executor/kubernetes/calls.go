@@ -2,7 +2,7 @@ package kubernetes
 
 //go:generate go run ./rbacgen ../../..
 
-// Feature is what a call is needed for.
+// Feature is a part of the executor that needs its own rights.
 type Feature struct {
 	Name string
 	// Key is the setting that turns the feature on. If it is empty, the feature's calls are in the manager's Role.
@@ -92,6 +92,7 @@ var Calls = []Call{
 
 func (c Call) String() string { return c.Verb + " " + c.Resource }
 
+// namespaced reports whether the call's resource belongs to a namespace.
 func (c Call) namespaced() bool {
 	return c.Feature != featureNamespacePerJob && c != listNodes && c != createPriorityClass && c != reviewAccess
 }

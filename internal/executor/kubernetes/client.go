@@ -32,6 +32,7 @@ import (
 	"github.com/berth-ci/berth/internal/version"
 )
 
+// callTimeout bounds each request but a watch.
 const callTimeout = 30 * time.Second
 
 // scheme holds the groups in use. The full clientset would cost every manager memory for the other fifty.
@@ -42,7 +43,7 @@ var scheme = sync.OnceValue(func() *runtime.Scheme {
 	return scheme
 })
 
-// client makes Calls in one namespace. Each is one attempt.
+// client makes Calls in one namespace. It never retries.
 type client struct {
 	host, namespace string
 	groups          map[string]*rest.RESTClient
@@ -83,7 +84,7 @@ func newClient(config *rest.Config, namespace string, throttle *throttle, reques
 	return c, nil
 }
 
-// inNamespace returns the same client for another namespace, or for all of them if that is empty.
+// inNamespace returns a copy of the client for another namespace, or for all of them if that is empty.
 func (c *client) inNamespace(namespace string) *client {
 	moved := *c
 	moved.namespace = namespace
@@ -110,8 +111,9 @@ var methods = map[string]string{
 	"watch":  http.MethodGet,
 }
 
+// buildRequest waits for the throttle, and returns the request in client-go's form.
 func (c *client) buildRequest(ctx context.Context, r request) (*rest.Request, error) {
-	// A sign of life or a view of the cluster must not queue behind a burst of jobs.
+	// Leases and watches must not queue behind a burst of jobs.
 	urgent := r.call.Feature == featureLeases || r.call.Verb == "watch"
 	if err := c.throttle.wait(ctx, urgent); err != nil {
 		return nil, err
@@ -136,6 +138,7 @@ func (c *client) buildRequest(ctx context.Context, r request) (*rest.Request, er
 	return prepared, nil
 }
 
+// do sends a request once, and decodes the answer into r.into.
 func (c *client) do(ctx context.Context, r request) error {
 	prepared, err := c.buildRequest(ctx, r)
 	if err != nil {
@@ -152,6 +155,7 @@ func (c *client) do(ctx context.Context, r request) error {
 	return c.recordResult(r, code, err)
 }
 
+// watch opens a watch.
 func (c *client) watch(ctx context.Context, r request) (watch.Interface, error) {
 	prepared, err := c.buildRequest(ctx, r)
 	if err != nil {
@@ -164,7 +168,7 @@ func (c *client) watch(ctx context.Context, r request) (watch.Interface, error) 
 	return watcher, c.recordResult(r, http.StatusOK, nil)
 }
 
-// recordResult counts the request, heeds a Retry-After, and says in an error what was asked.
+// recordResult counts a request, passes a Retry-After to the throttle, and adds the request to its error.
 func (c *client) recordResult(r request, code int, err error) error {
 	if status := statusOf(err); status != nil {
 		code = int(status.Code)
@@ -183,7 +187,7 @@ func (c *client) recordResult(r request, code int, err error) error {
 	return fmt.Errorf("%s %s: %w", r.call.Verb, path.Join(r.call.Resource, r.name), err)
 }
 
-// withLocation says in an error, if there is one, where it happened.
+// withLocation adds the cluster and the namespace to an error, unless that is nil.
 func (c *client) withLocation(err error) error {
 	if err == nil {
 		return nil
@@ -191,7 +195,8 @@ func (c *client) withLocation(err error) error {
 	return fmt.Errorf("cluster %s, namespace %s: %w", c.host, c.namespace, err)
 }
 
-// annotationPatch sets annotations, and removes those that are nil, if the object is still at that version or the version is empty.
+// annotationPatch returns a merge patch that sets annotations, and removes those that are nil.
+// A version that is not empty is a precondition.
 func annotationPatch(version string, annotations map[string]*string) []byte {
 	var patch struct {
 		Metadata struct {
@@ -205,7 +210,7 @@ func annotationPatch(version string, annotations map[string]*string) []byte {
 	return encoded
 }
 
-// deleteObject deletes exactly the object with that id. It is no error if that has gone.
+// deleteObject deletes an object, and given a UID only that very one. It is no error if that has gone.
 func (c *client) deleteObject(ctx context.Context, call Call, name string, uid types.UID, graceSeconds int64) error {
 	options := &metav1.DeleteOptions{GracePeriodSeconds: &graceSeconds}
 	if uid != "" {

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// connectTimeout bounds the first look at a cluster.
+// connectTimeout bounds the access checks and first lists of a cluster.
 const connectTimeout = 20 * time.Second
 
 // Clusters is what all of a manager's runner entries share: watches, rate limits, and the budget for events.
@@ -30,6 +30,7 @@ type Clusters struct {
 	shared    map[address]*sharedCache
 }
 
+// sharedCache is a namespaceCache with a reference count. Its first user opens it.
 type sharedCache struct {
 	users int
 	open  func() (*namespaceCache, error)
@@ -53,7 +54,7 @@ func NewClusters(log *slog.Logger, metrics prometheus.Registerer) *Clusters {
 	}
 }
 
-// acquireCache returns the shared view of an address, and the function that gives it back.
+// acquireCache returns the shared cache of an address, and the function that releases it. The last release closes it.
 func (c *Clusters) acquireCache(ctx context.Context, target address) (*namespaceCache, func(), error) {
 	c.mu.Lock()
 	shared := c.shared[target]
@@ -84,6 +85,7 @@ func (c *Clusters) acquireCache(ctx context.Context, target address) (*namespace
 	return cache, release, nil
 }
 
+// connect opens a new cache for an address.
 func (c *Clusters) connect(ctx context.Context, target address) (*namespaceCache, error) {
 	client, err := c.dial(target)
 	if err != nil {
@@ -95,7 +97,7 @@ func (c *Clusters) connect(ctx context.Context, target address) (*namespaceCache
 	return cache, client.withLocation(err)
 }
 
-// dial returns a client. It makes no call.
+// dial returns a client for an address. It makes no call.
 func (c *Clusters) dial(target address) (*client, error) {
 	restConfig, err := target.restConfig()
 	if err != nil {
@@ -110,6 +112,7 @@ func (c *Clusters) dial(target address) (*client, error) {
 	return client, nil
 }
 
+// throttle returns the one throttle of a cluster.
 func (c *Clusters) throttle(host string) *throttle {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -119,18 +122,19 @@ func (c *Clusters) throttle(host string) *throttle {
 	return c.throttles[host]
 }
 
-// warningLogger logs what admission has to say about job pods once, rather than for every job.
+// warningLogger logs each of the API server's warnings once, rather than for every job's pod.
 type warningLogger struct {
 	log  *slog.Logger
 	mu   sync.Mutex
 	seen map[string]bool
 }
 
+// HandleWarningHeader implements rest.WarningHandler.
 func (w *warningLogger) HandleWarningHeader(_ int, _, text string) {
-	const most = 100
+	const maxEntries = 100
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.seen[text] && len(w.seen) < most {
+	if !w.seen[text] && len(w.seen) < maxEntries {
 		w.seen[text] = true
 		w.log.Warn("The API server warns", "warning", text)
 	}

@@ -139,7 +139,7 @@ func (p *placement) createSecret(ctx context.Context, writer *client, secret *co
 	return err
 }
 
-// resolvePullSecret runs any credential helpers here, since the kubelet takes only their results.
+// resolvePullSecret puts the logins for the job's images in its plan. Credential helpers run here, since the kubelet takes only their results.
 func (p *placement) resolvePullSecret(ctx context.Context) {
 	e := p.executor
 	var jobLogins, agentLogins registry.Keychain

@@ -44,7 +44,8 @@ func (c *defaultsCache) put(allocator serviceAccount, defaults jobpod.Defaults, 
 	c.entries[allocator] = cachedDefaults{defaults, now.Add(defaultsLifetime)}
 }
 
-// applyDefaults asks by a dry run, which needs no further right. Its error is one that the pod itself would meet.
+// applyDefaults adds what admission gives to the pods of this pod's service account. It finds that out by a dry run, which needs no further right.
+// Its error is one that the pod itself would meet.
 func (e *Executor) applyDefaults(ctx context.Context, writer *client, pod *corev1.Pod) error {
 	if !e.template.NeedsDefaults(pod) {
 		return nil
@@ -60,7 +61,9 @@ func (e *Executor) applyDefaults(ctx context.Context, writer *client, pod *corev
 			e.defaults.put(allocator, defaults, time.Now())
 		case mayBeAcceptedLater(err):
 			return err
-		} // after any other refusal the pod is tried as it is: a policy may insist on the very secrets that the probe lacks
+		default:
+			// The pod is tried as it is, since a policy may require the very secrets that the dry run lacks.
+		}
 	}
 	e.template.ApplyDefaults(pod, defaults)
 	return nil

@@ -13,15 +13,15 @@ import (
 	"github.com/berth-ci/berth/internal/registry"
 )
 
-// shortWaitTimeout lets the kubelet try once more at what is more often a mistake than a passing fault.
+// shortWaitTimeout lets the kubelet try once more after an error that is more often a mistake than a passing fault.
 const shortWaitTimeout = 20 * time.Second
 
-// helperExitLag is how long after the build container's end the helper's may show, when a job ends as it should.
+// helperExitLag is how long the helper's exit may take to show after the build container's, when a job ends normally.
 const helperExitLag = 3 * time.Second
 
 const retryAdvice = "`retry: {max: 2, when: runner_system_failure}` runs such a job again"
 
-// waitTimeout is how long a waiting container's trouble is waited out. It is false for one that may last until poll_timeout.
+// waitTimeout returns how long a container may wait with its current error. It is false if only poll_timeout limits that.
 func (c containerState) waitTimeout() (time.Duration, bool) {
 	outlook := registry.Judge(c.message, c.image)
 	switch c.reason {
@@ -47,6 +47,7 @@ func (c containerState) noShellFailure() *job.Failure {
 	return job.Failf(gitlab.ConfigurationError, "the image %q has no `sh` on its PATH, so it cannot run a script", c.image)
 }
 
+// waitFailure explains a container that is waiting with an error.
 func (c containerState) waitFailure() *job.Failure {
 	if c.lacksShell() {
 		return c.noShellFailure()
@@ -69,7 +70,8 @@ func (c containerState) waitFailure() *job.Failure {
 
 const sigkill = 137
 
-// outOfMemory holds only where the pod is not being taken away, since that ends a container in the same way.
+// outOfMemory reports whether the container was killed for lack of memory.
+// That is true only if the pod is not being deleted or evicted, which ends a container in the same way.
 func (c containerState) outOfMemory() bool {
 	return c.terminated && c.exitCode != 0 && c.reason == "OOMKilled" || c.killedWithoutReason()
 }
@@ -85,6 +87,7 @@ func (c containerState) explainMemory(advice string) string {
 	return job.OutOfMemory(c.name, c.memoryLimit, advice)
 }
 
+// exitFailure explains a container that exited before the job had ended.
 func (c containerState) exitFailure() *job.Failure {
 	switch {
 	case c.outOfMemory() && c.kind == buildContainer:
@@ -109,7 +112,7 @@ func (c containerState) exitFailure() *job.Failure {
 		c.name, c.exitCode, cmp.Or(lastLines(c.message), c.reason))
 }
 
-// fatalFailure returns why a pod that is not over will never finish its job, or nil.
+// fatalFailure returns why a pod that has not ended will never finish its job, or nil.
 func (p *podState) fatalFailure(now time.Time) *job.Failure {
 	for _, container := range p.containers {
 		if timeLimit, limited := container.waitTimeout(); limited && now.Sub(container.waitErrorSince) >= timeLimit {
@@ -123,7 +126,7 @@ func (p *podState) fatalFailure(now time.Time) *job.Failure {
 	return nil
 }
 
-// buildExitedEarly reports whether the build container has ended with 0 and the helper has not followed, as it does at a job's end.
+// buildExitedEarly reports whether the build container has exited with 0 and the helper has not followed, as it does at a job's end.
 func (p *podState) buildExitedEarly(now time.Time) bool {
 	build := p.container(jobpod.BuildName)
 	return build.terminated && build.exitCode == 0 && now.Sub(build.endedAt) >= helperExitLag && !p.terminating()
@@ -161,7 +164,7 @@ func (p *podState) pendingFailure() *job.Failure {
 	return nil
 }
 
-// disruptionFailure returns what took the pod away, if the cluster has said.
+// disruptionFailure explains a pod that the cluster has evicted, preempted or lost. It is nil if the status shows none of these.
 func (p *podState) disruptionFailure() *job.Failure {
 	var what string
 	cause := job.CauseEvicted
@@ -187,7 +190,7 @@ func (p *podState) disruptionFailure() *job.Failure {
 	return job.Failf(gitlab.SystemFailure, "the job's pod %s. %s", what, retryAdvice).Because(cause)
 }
 
-// endFailure explains a pod that is over and whose agent has not reported. It is not sure if a later status may say more.
+// endFailure explains a pod that has ended and whose agent has not reported. It is not certain if a later status may say more.
 func (p *podState) endFailure() (_ *job.Failure, certain bool) {
 	outcome, hasOutcome := p.agentOutcome()
 	build := p.container(jobpod.BuildName)
@@ -218,7 +221,7 @@ func (p *podState) endFailure() (_ *job.Failure, certain bool) {
 	return cmp.Or(outcome.Failure, job.Failf(gitlab.SystemFailure, "the job's pod ended without a result")), false
 }
 
-// describeFailedServices describes the services that have failed, or is empty.
+// describeFailedServices returns a notice for each service that has exited with an error, or "".
 func (p *podState) describeFailedServices() string {
 	var notices []string
 	for _, c := range p.containers {
@@ -237,7 +240,7 @@ func (c containerState) describeServiceExit(lines string) string {
 	return job.ServiceDeath(c.name, c.image, c.exitCode, cause, lines)
 }
 
-// lastLines takes a container's last words from its status.
+// lastLines returns the whole lines of a container's termination message.
 func lastLines(message string) string {
 	// The kubelet cuts at 2 KiB, perhaps inside a secret, which could then not be masked.
 	if len(message) > 2000 {

@@ -30,7 +30,8 @@ func isTransient(err error) bool {
 		status.Code == http.StatusRequestTimeout || status.Code == http.StatusUnauthorized
 }
 
-// isServerError is transient, less a 401: a job's own token does not get better.
+// isServerError reports whether the API server failed or could not be reached.
+// Unlike isTransient it is false for a 401, since a job's own token is never rotated.
 func isServerError(err error) bool {
 	_, final := errors.AsType[*job.Failure](err)
 	return isTransient(err) && !final && !apierrors.IsUnauthorized(err)
@@ -44,6 +45,7 @@ func mayBeAcceptedLater(err error) bool {
 		strings.Contains(err.Error(), `serviceaccount "default" not found`) // a new namespace gets it a moment later
 }
 
+// isQuotaExceeded reports whether a ResourceQuota has refused an object.
 func isQuotaExceeded(err error) bool {
 	return apierrors.IsForbidden(err) && (strings.Contains(err.Error(), "exceeded quota") || strings.Contains(err.Error(), "status unknown for quota"))
 }
@@ -61,6 +63,7 @@ func refusalFailure(err error, timeout time.Duration) *job.Failure {
 	return job.Failf(gitlab.SystemFailure, "%s", message).Because(job.CauseRefused)
 }
 
+// tooLargeFailure explains a job that is larger than a whole quota.
 func tooLargeFailure(shortage *capacity.Shortage) *job.Failure {
 	return job.Failf(gitlab.ConfigurationError, "the job can never fit: %v. Ask for less or for fewer services, or have the quota raised", shortage)
 }

@@ -44,7 +44,7 @@ func (r *eventReader) explain(ctx context.Context, c *client, pod *podState) str
 	return summarizeEvents(events.Items)
 }
 
-// eventRank puts first the warnings that can hold a pod up.
+// eventRank orders warnings by how likely they are to be what keeps a pod from starting. The lowest is the likeliest.
 func eventRank(event corev1.Event) int {
 	switch {
 	case event.Reason == "FailedScheduling": // it has a node by now
@@ -57,6 +57,7 @@ func eventRank(event corev1.Event) int {
 	return 2
 }
 
+// summarizeEvents describes the likeliest and then newest of a pod's warnings, or is empty.
 func summarizeEvents(events []corev1.Event) string {
 	if len(events) == 0 {
 		return ""

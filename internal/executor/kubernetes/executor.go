@@ -19,13 +19,14 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// Executor implements executor.Executor.
+// Executor runs the jobs of one runner entry in one cluster. It implements executor.Executor.
 type Executor struct {
-	template    *jobpod.Template
-	settings    *config.Kubernetes
-	site        job.Site
-	owner       job.Owner
-	labels      entryLabels
+	template *jobpod.Template
+	settings *config.Kubernetes
+	site     job.Site
+	owner    job.Owner
+	labels   entryLabels
+	// managerName is the name of this executor's Lease, which its pods have as a label.
 	managerName string
 
 	agentImage string
@@ -39,19 +40,21 @@ type Executor struct {
 	// lease is nil without the right to Leases.
 	lease    *managerLease
 	adoption adoptionState
-	// gate is nil where no quota is heeded, and pausePods without a policy.
-	gate          *quotaGate
-	pausePods     *pausePods
+	// gate is nil if quotas are not checked.
+	gate *quotaGate
+	// pausePods is nil without an autoscaler policy.
+	pausePods *pausePods
+	// intakeStopped is true once no more jobs will be asked for.
 	intakeStopped atomic.Bool
-	// jobsLeftRunning is true once a job was left running. Its pod may be too new to be in the view.
+	// jobsLeftRunning is true once a job was left to another manager. Its pod may be too new to be in the cache.
 	jobsLeftRunning atomic.Bool
 
 	mu sync.Mutex
-	// blocked are the jobs whose pods the cluster is turning away for now. More jobs would only join them.
+	// blocked holds the jobs whose objects the cluster does not accept for now. No job is asked for meanwhile, since it would only join them.
 	blocked map[*placement]error
 }
 
-// Open checks that the runner can create pods, and announces this manager to the others.
+// Open checks that the runner can create pods, and starts its watches, its Lease, its quota gate and its pause pods.
 func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Executor, err error) {
 	if settings.AgentImage == "" {
 		return nil, errors.New("the kubernetes executor needs agent_image in the config, or BERTH_AGENT_IMAGE")
@@ -90,6 +93,7 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 	return e, nil
 }
 
+// checkAccessAndStartLease checks the rights that the settings add, and creates this manager's Lease if it may have one.
 func (e *Executor) checkAccessAndStartLease(ctx context.Context) error {
 	denied, err := e.cache.client.checkAccess(ctx, configuredFeatures(e.settings)...)
 	if err != nil {
@@ -144,6 +148,7 @@ func (e *Executor) Retire() {
 	}
 }
 
+// healthError returns why the cluster should be given no job now, quotas aside, or nil.
 func (e *Executor) healthError() error {
 	if err := cmp.Or(e.cache.staleError(), e.lease.renewalError()); err != nil {
 		return err
@@ -156,7 +161,7 @@ func (e *Executor) healthError() error {
 	return nil
 }
 
-// setBlocked notes why a job's pod is not accepted, or with nil that this is over.
+// setBlocked records why a job's objects are not accepted or, with nil, that this is over.
 func (e *Executor) setBlocked(p *placement, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

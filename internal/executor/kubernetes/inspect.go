@@ -63,6 +63,7 @@ func (c *Clusters) Inspect(ctx context.Context, runner *config.Runner, agentImag
 	return found
 }
 
+// inspectAccess reports the rights that are missing. Its error means that nothing more can be checked.
 func (o *observations) inspectAccess(ctx context.Context, c *client, settings *config.Kubernetes) error {
 	features := slices.Concat(baseFeatures, configuredFeatures(settings))
 	denied, err := c.checkAccess(ctx, features...)
@@ -87,7 +88,7 @@ func (o *observations) inspectAccess(ctx context.Context, c *client, settings *c
 	return err
 }
 
-// inspectPod returns the pod as admission would leave it, which may add to its node selector, or else as it was.
+// inspectPod makes a dry run of a job's pod. It returns the pod as admitted, which may have a longer node selector, or else as it was.
 func (o *observations) inspectPod(ctx context.Context, sizes *reservationSize) *corev1.Pod {
 	var admitted corev1.Pod
 	pod := sizes.usual.pod
@@ -112,7 +113,7 @@ func (o *observations) inspectPod(ctx context.Context, sizes *reservationSize) *
 	return &admitted
 }
 
-// inspectNodes returns those that could run the pod.
+// inspectNodes reports whether any node could run the pod, and returns those that could.
 func (o *observations) inspectNodes(ctx context.Context, c *client, pod *corev1.Pod) (usable []corev1.Node) {
 	var nodes corev1.NodeList
 	options := &metav1.ListOptions{ResourceVersion: "0", LabelSelector: labels.Set(pod.Spec.NodeSelector).String()}

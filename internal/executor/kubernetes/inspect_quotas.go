@@ -15,6 +15,7 @@ import (
 
 const capacityKey = settingsKey + ".capacity"
 
+// inspectQuotas reports which quotas apply to a job's pod, and whether the settings fit them.
 func (o *observations) inspectQuotas(ctx context.Context, sizes *reservationSize, nodes []corev1.Node) {
 	settings := sizes.settings
 	switch {
@@ -54,36 +55,38 @@ func (o *observations) inspectQuotas(ctx context.Context, sizes *reservationSize
 			o.report(config.SeverityError, settingsKey+".autoscaler", "%v", err)
 		}
 	}
-	now := capacity.View{Quotas: quotas}
+	view := capacity.View{Quotas: quotas}
 	if len(quotas) > 0 {
-		now.OtherPods, now.Headroom = sizes.client.readOtherPods(ctx)
+		view.OtherPods, view.Headroom = sizes.client.readOtherPods(ctx)
 	}
-	o.describeRoom(now, reserved.Size, usual, nodes)
+	o.describeRoom(view, reserved.Size, usual, nodes)
 }
 
-// readOtherPods returns nothing without the right to list pods, which is reported by itself.
+// readOtherPods returns the size of the pods that are no job's, and the headroom for the managers among them.
+// Both are empty without the right to list pods, which inspectAccess reports.
 func (c *client) readOtherPods(ctx context.Context) (pods, headroom capacity.Load) {
 	cache := newQuotaCache()
 	_ = cache.newOtherPodsWatcher(c).relist(ctx)
 	return cache.otherLoad, cache.headroom
 }
 
-func (o *observations) describeRoom(now capacity.View, reserved, usual capacity.Size, nodes []corev1.Node) {
-	fit, limited := now.Fit(reserved, usual)
+// describeRoom reports what is free of each limit, and how many jobs fit.
+func (o *observations) describeRoom(view capacity.View, reserved, usual capacity.Size, nodes []corev1.Node) {
+	fit, limited := view.Fit(reserved, usual)
 	if !limited {
 		o.report(config.SeverityInfo, capacityKey, "no quota applies to a job's pod, so only concurrent and limit hold jobs back")
 		return
 	}
-	for _, limit := range now.Quotas.LimitsFor(reserved) {
+	for _, limit := range view.Quotas.LimitsFor(reserved) {
 		hard := limit.Hard()
-		room := now.Room(limit)
+		room := view.Room(limit)
 		each := limit.Of(usual)
 		held := limit.Of(reserved)
 		line := fmt.Sprintf("quota %s: %s of %s %s is free, and a job takes %s", limit.Quota(), &room, &hard, limit.Resource, &each)
 		if !held.Equal(each) {
 			line += fmt.Sprintf(" (%s is reserved until it is known)", &held)
 		}
-		if headroom := now.HeadroomOf(limit, reserved); !headroom.IsZero() {
+		if headroom := view.HeadroomOf(limit, reserved); !headroom.IsZero() {
 			line += fmt.Sprintf("; jobs leave %s for a rollout of the managers", &headroom)
 		}
 		o.pass(capacityKey, "%s", line)
@@ -92,11 +95,12 @@ func (o *observations) describeRoom(now capacity.View, reserved, usual capacity.
 				"lower it, unless an autoscaler adds the rest", limit.Quota(), &hard, limit.Resource, &total)
 		}
 	}
-	all, _ := now.WithoutPods().Fit(reserved, usual)
+	all, _ := view.WithoutPods().Fit(reserved, usual)
 	o.pass(capacityKey, "jobs that fit: %d now, and %d in an empty namespace", fit, all)
 }
 
-// allocatable is false for what nodes do not bound, such as limits, and if no node is known.
+// allocatable adds up what the nodes have of a quota's resource.
+// It is false if no node is known, and for a resource that nodes do not bound, such as limits.cpu.
 func allocatable(nodes []corev1.Node, limited corev1.ResourceName) (total resource.Quantity, counts bool) {
 	name, requested := strings.CutPrefix(string(capacity.Canonical(limited)), corev1.DefaultResourceRequestsPrefix)
 	for _, node := range nodes {

@@ -24,7 +24,7 @@ const (
 	leaseDuration = 30 * time.Second
 )
 
-// managerLease is this manager's own Lease.
+// managerLease is this manager's own Lease, which it renews to show that it is alive.
 type managerLease struct {
 	client *client
 	owner  job.Owner
@@ -37,6 +37,7 @@ type managerLease struct {
 	uid types.UID
 }
 
+// startManagerLease creates the Lease, and renews it until stop.
 func startManagerLease(ctx context.Context, c *client, owner job.Owner, name string) (*managerLease, error) {
 	l := &managerLease{client: c, owner: owner, name: name}
 	if err := retryWhileThrottled(ctx, func() error { return l.create(ctx) }); err != nil {
@@ -71,13 +72,15 @@ func (l *managerLease) create(ctx context.Context) error {
 	return err
 }
 
+// currentUID returns the Lease's UID, which changes if the Lease is deleted and created again.
 func (l *managerLease) currentUID() types.UID {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.uid
 }
 
-// renew also takes the Lease back from a manager that took this one for dead. Both then look after those jobs, which is harmless.
+// renew writes the Lease, or creates it if it was deleted.
+// That also takes it back from a manager that took this one for dead. Both then track those jobs, which is harmless.
 func (l *managerLease) renew(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, renewInterval/2)
 	defer cancel()
@@ -91,7 +94,7 @@ func (l *managerLease) renew(ctx context.Context) error {
 	return err
 }
 
-// renewalError returns why the last renewal failed, or nil. A watch can be cut off without a word, but a write cannot.
+// renewalError returns why the last renewal failed, or nil. It shows a network fault that a watch would not notice.
 func (l *managerLease) renewalError() error {
 	if l == nil {
 		return nil
@@ -135,7 +138,7 @@ func (e *Executor) releaseLeases() {
 	}
 }
 
-// releaseLease lets another manager take a Lease at once, or removes it if no pod names it.
+// releaseLease clears the holder of a Lease that pods name, so that another manager takes it at once, and deletes any other.
 func (c *client) releaseLease(ctx context.Context, name string, inUse bool) error {
 	return backoff.Retry(ctx, isTransient, func() error {
 		if inUse {
@@ -145,7 +148,7 @@ func (c *client) releaseLease(ctx context.Context, name string, inUse bool) erro
 	})
 }
 
-// setHolder changes a Lease, if it is still at that version or the version is empty.
+// setHolder sets a Lease's holder and renews it. A version that is not empty is a precondition.
 func (c *client) setHolder(ctx context.Context, name, holder, version string) error {
 	var patch struct {
 		Metadata struct {

@@ -16,25 +16,26 @@ import (
 )
 
 // listWatcher lists the objects that a label selector picks, and then watches them.
-// Unlike an informer it says when it is behind, which is when the manager must neither take jobs nor give up on any.
+// Unlike an informer it reports when it is behind, which is when the manager must neither take jobs nor give up on any.
 type listWatcher struct {
 	client              *client
 	listCall, watchCall Call
 	selector            string
 	newList             func() runtime.Object
-	// onList gets the whole of each list, and change each event after it.
-	onList  func(objects []runtime.Object)
+	// onList gets all objects of each list.
+	onList func(objects []runtime.Object)
+	// onEvent gets each change after that.
 	onEvent func(object runtime.Object, deleted bool)
-	// onVersion gets each version that the follower has come to. It may be nil.
+	// onVersion gets each resource version that has been reached. It may be nil.
 	onVersion func(version string)
-	// onHealth gets nil when a watch has begun, and an error when it could not.
+	// onHealth gets nil when a watch is established, and an error when a list or a watch fails.
 	onHealth func(error)
 
 	version string
 	listed  bool
 }
 
-// relist reads from the API server's cache, but never from one that is behind what was seen before.
+// relist lists all objects. It may read from the API server's cache, but never from one that is behind what was seen before.
 func (w *listWatcher) relist(ctx context.Context) error {
 	list := w.newList()
 	options := &metav1.ListOptions{LabelSelector: w.selector, ResourceVersion: w.version}
@@ -56,6 +57,7 @@ func (w *listWatcher) relist(ctx context.Context) error {
 	return w.recordVersion(list)
 }
 
+// recordVersion stores the resource version from which the next watch resumes.
 func (w *listWatcher) recordVersion(object runtime.Object) (err error) {
 	w.version, err = meta.NewAccessor().ResourceVersion(object)
 	if err == nil && w.onVersion != nil {
@@ -64,6 +66,7 @@ func (w *listWatcher) recordVersion(object runtime.Object) (err error) {
 	return err
 }
 
+// mustRelist reports whether the server cannot resume from the resource version that it was given.
 func mustRelist(err error) bool {
 	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 }
@@ -93,7 +96,7 @@ func (w *listWatcher) run(ctx context.Context) {
 
 var errShortWatch = errors.New("the watch ended as soon as it began")
 
-// watchOnce makes one watch. Its end after a while is no error: the server is asked to end it.
+// watchOnce applies the events of one watch. It asks the server to end that after 5 to 10 minutes, which is no error.
 func (w *listWatcher) watchOnce(ctx context.Context) error {
 	length := 5*time.Minute + rand.N(5*time.Minute)
 	ctx, cancel := context.WithTimeout(ctx, length+callTimeout)
@@ -115,12 +118,12 @@ func (w *listWatcher) watchOnce(ctx context.Context) error {
 		return err
 	}
 	defer watcher.Stop()
-	// client-go turns a broken connection into a watch that ends at once, so only one that lasts is good news.
+	// client-go turns a broken connection into a watch that ends at once, so only one that lasts counts as established.
 	const minWatchDuration = 200 * time.Millisecond
-	settled := time.After(minWatchDuration)
+	established := time.After(minWatchDuration)
 	for {
 		select {
-		case <-settled:
+		case <-established:
 			w.onHealth(nil)
 		case event, open := <-watcher.ResultChan():
 			switch {

@@ -13,11 +13,11 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// perJobNamespaceLabel tells whichever manager clears up that the pod's namespace goes with it.
+// perJobNamespaceLabel marks a pod whose namespace was created for its job, and must be deleted with it.
 const perJobNamespaceLabel = "berth-ci.github.io/own-namespace"
 
-// prepareNamespace gets a view of the pod's namespace, making that first if need be. It returns the client that creates the job's objects:
-// a job that brings its own token gets only what that token may do.
+// prepareNamespace creates the pod's namespace if need be, and finds a cache that watches it.
+// It returns the client that creates the job's objects: a job that brings its own token gets only what that token may do.
 func (p *placement) prepareNamespace(ctx context.Context, objects jobpod.Objects) (writer *client, err error) {
 	e := p.executor
 	namespace := objects.Pod.Namespace
@@ -51,6 +51,7 @@ func (p *placement) prepareNamespace(ctx context.Context, objects jobpod.Objects
 	return p.client, nil
 }
 
+// ensureNamespace makes one try at creating the job's namespace. One that exists already must have this runner's label.
 func (p *placement) ensureNamespace(ctx context.Context) error {
 	name := p.client.namespace
 	owner := string(p.executor.owner)

@@ -45,7 +45,7 @@ type pausePods struct {
 	created  bool
 }
 
-// openPausePods returns nil for an entry with no policy.
+// openPausePods starts keeping the entry's pause pods. It returns nil for an entry with no policy.
 func (e *Executor) openPausePods(ctx context.Context, settings executor.Settings) (_ *pausePods, err error) {
 	table := e.settings.PausePods
 	if len(table.Policies) == 0 || settings.Runner.Cell.Paused {
@@ -72,6 +72,7 @@ func (e *Executor) openPausePods(ctx context.Context, settings executor.Settings
 	return p, nil
 }
 
+// reconcileLoop calls reconcile until ctx ends. It logs an error only when that changes.
 func (p *pausePods) reconcileLoop(ctx context.Context) {
 	var last string
 	for backoff.Sleep(ctx, pauseReconcileInterval) {
@@ -85,7 +86,7 @@ func (p *pausePods) reconcileLoop(ctx context.Context) {
 	}
 }
 
-// reconcile makes a call only when the number changes.
+// reconcile scales the Deployment to what the policy asks for and the quotas allow. It makes a call only when that number changes.
 func (p *pausePods) reconcile(ctx context.Context) error {
 	e := p.executor
 	if p.template == nil {
@@ -106,7 +107,7 @@ func (p *pausePods) reconcile(ctx context.Context) error {
 	return cmp.Or(p.scale(ctx, wanted), conflict)
 }
 
-// buildTemplate sizes and places the pause pod by what admission makes of a job's.
+// buildTemplate makes the pause pod from a dry run of a job's pod, so that it has the same size and nodes.
 func (p *pausePods) buildTemplate(ctx context.Context) error {
 	c := p.executor.cache.client
 	var model, admitted corev1.Pod
@@ -131,7 +132,7 @@ func (p *pausePods) buildTemplate(ctx context.Context) error {
 	return nil
 }
 
-// createClass then repeats the dry run until admission has seen the class.
+// createClass creates the default PriorityClass, and repeats the dry run until admission has seen it.
 func (p *pausePods) createClass(ctx context.Context, try request) error {
 	c := p.executor.cache.client
 	err := c.do(ctx, request{
@@ -168,6 +169,7 @@ func checkPauseQuotas(table config.PausePods, quotas capacity.Quotas, pause, usu
 	return nil
 }
 
+// scale sets the Deployment's replicas, and creates it if it does not exist.
 func (p *pausePods) scale(ctx context.Context, wanted int) (err error) {
 	e := p.executor
 	if wanted == p.replicas {
@@ -196,6 +198,7 @@ func (p *pausePods) scale(ctx context.Context, wanted int) (err error) {
 	return nil
 }
 
+// close stops the loop and deletes the Deployment.
 func (p *pausePods) close() {
 	p.stop()
 	p.loop.Wait()

@@ -19,11 +19,11 @@ const (
 	forceDeleteGrace = 2500 * time.Millisecond
 	// statusLag is how long a kubelet may take to report what has happened.
 	statusLag = 5 * time.Second
-	// attemptsPerTry keeps the pods' names apart where two cells share a namespace.
+	// attemptsPerTry is the range of pod numbers for each Order.Try. It keeps the names apart where two cells share a namespace.
 	attemptsPerTry = 1000
 )
 
-// placement is a job and its current pod.
+// placement is a job and its current pod. It implements executor.Placement.
 type placement struct {
 	executor *Executor
 	record   job.Record
@@ -32,13 +32,13 @@ type placement struct {
 	// logToJob adds to the job's log before its agent starts. It is nil for an adopted job.
 	logToJob        func(string)
 	loggedQuotaWait bool
-	// tryOtherCell is the order's while the job is being placed, and otherwise nil.
+	// tryOtherCell is Order.Move while Place runs, and otherwise nil.
 	tryOtherCell func() bool
-	// unarmed is true until the pod's Secret may exist. Without that, nothing can run.
+	// secretMayExist is true once the create of the pod's Secret has been sent. Until then, nothing can have run.
 	secretMayExist bool
-	// reservation is what the next pod has of the quotas, or nil.
+	// reservation is the quota that is held for the next pod, or nil.
 	reservation *reservation
-	// waitingSince is when the wait for a running pod began. A wait for quota comes before it.
+	// waitingSince is when poll_timeout began. It begins again after the first pod's wait for quota.
 	waitingSince time.Time
 
 	// attempt numbers the job's pods. The next four fields describe the current one.
@@ -49,22 +49,25 @@ type placement struct {
 	// size is that of the pod as it was created, which is known before the watch shows it.
 	size capacity.Size
 
-	// cache shows the pod's namespace until leave is called, and client acts in it.
+	// cache watches the pod's namespace until releaseCache is called.
 	cache        *namespaceCache
 	releaseCache func()
-	client       *client
-	tracker      *podTracker
+	// client acts in that namespace.
+	client  *client
+	tracker *podTracker
 
 	recreateBackoff backoff.Backoff
-	// endedServices is what the agent has been told about its services.
+	// endedServices is what the agent has been told about services that have exited.
 	endedServices job.EndedServices
-	// forwardedLogs is what it has been given of their logs.
+	// forwardedLogs is what the agent has been given of the services' logs.
 	forwardedLogs string
 	logsReadAt    time.Time
 }
 
+// Record implements executor.Placement.
 func (p *placement) Record() job.Record { return p.record }
 
+// lastState returns the last that was seen of the current pod, or nil.
 func (p *placement) lastState() *podState {
 	if p.tracker == nil {
 		return nil
@@ -81,6 +84,7 @@ func (p *placement) NeverRan() bool {
 	return p.plan != nil && pod != nil && pod.neverRan()
 }
 
+// Node implements executor.Placement.
 func (p *placement) Node() string {
 	if pod := p.lastState(); pod != nil {
 		return pod.node
@@ -88,10 +92,12 @@ func (p *placement) Node() string {
 	return ""
 }
 
+// moveToOtherCell offers the job to other cells, if nothing of it can have run, and reports whether one has taken it.
 func (p *placement) moveToOtherCell() bool {
 	return !p.secretMayExist && p.tryOtherCell != nil && p.tryOtherCell()
 }
 
+// startDeadline returns when poll_timeout ends.
 func (p *placement) startDeadline() time.Time {
 	return p.waitingSince.Add(p.executor.site.StartTimeout)
 }

@@ -19,7 +19,7 @@ type podKey struct{ namespace, name string }
 
 func keyOf(pod *corev1.Pod) podKey { return podKey{pod.Namespace, pod.Name} }
 
-// podState is the little that the manager keeps of a pod.
+// podState is the part of a pod that the manager keeps in memory.
 type podState struct {
 	podKey
 	uid           types.UID
@@ -43,10 +43,11 @@ type podState struct {
 	// everStarted is true if any state of the pod has shown a container that was created.
 	everStarted bool
 
-	// deletionDeadline is when a pod that is being deleted should have gone, by our clock.
+	// deletionDeadline is when the grace period of a terminating pod ends, by this manager's clock.
 	deletionDeadline time.Time
-	deleted          bool
-	// deletionMissed means that it went while the watch was broken, so this state may not have been its last.
+	// deleted means that the pod no longer exists.
+	deleted bool
+	// deletionMissed means that it was deleted while the watch was broken, so this state may not have been its last.
 	deletionMissed bool
 }
 
@@ -65,21 +66,22 @@ type containerState struct {
 	name, image string
 	kind        containerKind
 	memoryLimit string
-	// position is a service's place in the plan. healthChecked means that the script may be waiting for its port.
-	position      int
+	// position is a service's place in the plan.
+	position int
+	// healthChecked means that the script may be waiting for this service's port.
 	healthChecked bool
 
 	running, terminated bool
 	exitCode            int
 	// reason and message are why it waits, or why it ended.
 	reason, message string
-	// waitErrorSince is when it began to wait for a reason that is not the usual one.
+	// waitErrorSince is when it began to wait with an error, such as a failed pull. It is zero for a normal start.
 	waitErrorSince time.Time
 	// endedAt is when it was first seen to be terminated.
 	endedAt time.Time
 }
 
-// newPodState trims a pod. The state before, if any, supplies what the kubelet does not repeat.
+// newPodState returns the state of a pod. The previous state, if any, supplies what the kubelet does not repeat.
 func newPodState(pod *corev1.Pod, before *podState, now time.Time) *podState {
 	if before == nil || before.uid != pod.UID {
 		before = &podState{}
@@ -149,6 +151,7 @@ func kindOf(spec *corev1.Container, isInit bool) containerKind {
 	return injectedContainer
 }
 
+// setState copies a container's state from the pod's status.
 func (c *containerState) setState(state corev1.ContainerState, before containerState, now time.Time) {
 	switch {
 	case state.Running != nil:
@@ -182,7 +185,7 @@ func (p *podState) asMissedDeletion() *podState {
 	return &last
 }
 
-// container returns the zero state if there is no such container.
+// container returns the container of that name, or the zero state.
 func (p *podState) container(name string) containerState {
 	for _, container := range p.containers {
 		if container.name == name {
@@ -192,14 +195,15 @@ func (p *podState) container(name string) containerState {
 	return containerState{}
 }
 
+// terminating reports whether the pod is being deleted, or has been.
 func (p *podState) terminating() bool { return p.deleted || !p.deletionDeadline.IsZero() }
 
-// ended reports whether the helper has ended or is gone. Services and sidecars never exit, so the phase alone cannot tell.
+// ended reports whether the helper has exited or is gone. Services and sidecars never exit, so the phase alone cannot tell.
 func (p *podState) ended() bool {
 	return p.deleted || p.phase == corev1.PodFailed || p.phase == corev1.PodSucceeded || p.container(jobpod.HelperName).terminated
 }
 
-// agentOutcome returns the helper's last word, if it has said one.
+// agentOutcome returns the outcome in the helper's termination message, if there is one.
 func (p *podState) agentOutcome() (job.Outcome, bool) {
 	if helper := p.container(jobpod.HelperName); helper.terminated {
 		return job.DecodeOutcome([]byte(helper.message))
@@ -207,8 +211,8 @@ func (p *podState) agentOutcome() (job.Outcome, bool) {
 	return job.Outcome{}, false
 }
 
-// neverRan is true only on proof: the pod went without ever having a node, or its kubelet's final word is that
-// it started nothing. What the garbage collector says of a lost node's pod is no proof.
+// neverRan reports whether it is proved that no container has started: the pod was deleted without ever having a node,
+// or its kubelet has failed it. What the garbage collector says of a lost node's pod is no proof.
 func (p *podState) neverRan() bool {
 	if p.everStarted || p.deletionMissed {
 		return false

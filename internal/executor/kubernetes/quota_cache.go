@@ -18,16 +18,17 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 )
 
-// quotaCache is what a view knows of its namespace's room: the quotas, all pods' sizes, and the managers' claims.
+// quotaCache holds what decides a namespace's room: its quotas, the sizes of all its pods, and the managers' claims.
 type quotaCache struct {
 	mu     sync.Mutex
 	quotas capacity.Quotas
 	// quotasAdded counts the quotas that have appeared, each of which may refuse a pod that passed before.
 	quotasAdded int
-	pods        capacity.Load
-	// podsVersion is how far the watch of job pods has come.
+	// pods is the sum of all pods, both jobs' and others.
+	pods capacity.Load
+	// podsVersion is the resource version that the watch of job pods has reached.
 	podsVersion uint64
-	// otherPods are not Berth's. They are watched only once there is a quota, and are nil until they are listed.
+	// otherPods are those that are no job's, by name. They are watched only once there is a quota, and are nil until they are listed.
 	otherPods map[string]capacity.Size
 	// otherLoad is the sum of otherPods.
 	otherLoad capacity.Load
@@ -37,8 +38,10 @@ type quotaCache struct {
 	managerPods capacity.ManagerPods
 	claims      claimsLease
 	watchErrors map[*listWatcher]error
-	changed     chan struct{}
+	// changed is closed and replaced at each change.
+	changed chan struct{}
 
+	// startMu guards started and denied, and lets only one runner entry start the watch.
 	startMu         sync.Mutex
 	started, denied bool
 	watchOtherPods  func()
@@ -48,13 +51,13 @@ func newQuotaCache() *quotaCache {
 	return &quotaCache{watchErrors: map[*listWatcher]error{}, changed: make(chan struct{})}
 }
 
-// parseVersion relies on the versions of one resource being numbers that grow, as they are with etcd.
+// parseVersion returns a resource version as a number, or 0. It relies on one resource's versions growing, as they do with etcd.
 func parseVersion(text string) uint64 {
 	version, _ := strconv.ParseUint(text, 10, 64)
 	return version
 }
 
-// startQuotaWatch begins to watch the namespace's quotas, unless another runner entry has. It returns false without the right to.
+// startQuotaWatch starts watching the namespace's quotas, unless another runner entry has. It returns false without the right to.
 func (n *namespaceCache) startQuotaWatch(ctx context.Context) (bool, error) {
 	q := n.quotas
 	q.startMu.Lock()
@@ -83,6 +86,7 @@ func (n *namespaceCache) startQuotaWatch(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
+// newListWatcher returns a watcher whose errors make this cache stale.
 func (q *quotaCache) newListWatcher(c *client, list, watch Call, selector string, empty runtime.Object,
 	onList func([]runtime.Object), change func(runtime.Object, bool),
 ) *listWatcher {
@@ -118,6 +122,7 @@ func (q *quotaCache) notifyLocked() {
 	q.changed = make(chan struct{})
 }
 
+// staleError returns why the cache cannot be trusted, or nil.
 func (q *quotaCache) staleError() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -156,6 +161,7 @@ func (q *quotaCache) updateQuota(object runtime.Object, deleted bool) {
 	}
 }
 
+// setQuotasLocked stores the quotas, and starts the watch of other pods at the first one.
 func (q *quotaCache) setQuotasLocked(quotas capacity.Quotas) {
 	slices.SortFunc(quotas, func(a, b capacity.Quota) int { return cmp.Compare(a.Name, b.Name) })
 	if len(quotas) > len(q.quotas) {
@@ -186,6 +192,7 @@ func (q *quotaCache) updateOtherPod(object runtime.Object, deleted bool) {
 	q.setOtherPodLocked(object, deleted)
 }
 
+// setOtherPodLocked stores or forgets a pod that is no job's, and updates the sums.
 func (q *quotaCache) setOtherPodLocked(object runtime.Object, deleted bool) {
 	pod, ok := object.(*corev1.Pod)
 	if !ok {
@@ -207,14 +214,15 @@ func (q *quotaCache) setOtherPodLocked(object runtime.Object, deleted bool) {
 	}
 }
 
-// isManagerPod goes by the variable that the chart and the operator give every manager, since users choose the labels.
+// isManagerPod reports whether a pod runs a Berth manager.
+// It goes by the variable that the chart and the operator give every manager, since users choose the labels.
 func isManagerPod(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
 		return slices.ContainsFunc(container.Env, func(variable corev1.EnvVar) bool { return variable.Name == config.AgentImageVariable })
 	})
 }
 
-// resizeJobPod is followed by advance, which announces it.
+// resizeJobPod changes a job pod's part of the sum. It wakes nobody, since setPodsVersion follows and does.
 func (q *quotaCache) resizeJobPod(before, after capacity.Size) {
 	if !before.Equal(after) {
 		q.mu.Lock()
@@ -223,6 +231,7 @@ func (q *quotaCache) resizeJobPod(before, after capacity.Size) {
 	}
 }
 
+// setPodsVersion records how far the watch of job pods has come.
 func (q *quotaCache) setPodsVersion(version string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -230,6 +239,7 @@ func (q *quotaCache) setPodsVersion(version string) {
 	q.podsVersion = parseVersion(version)
 }
 
+// readQuotas lists the namespace's quotas, past any cache.
 func (c *client) readQuotas(ctx context.Context) (capacity.Quotas, error) {
 	var list corev1.ResourceQuotaList
 	if err := c.do(ctx, request{call: listQuotas, options: &metav1.ListOptions{}, into: &list}); err != nil {

@@ -21,25 +21,27 @@ import (
 // Managers of other releases read it too.
 const (
 	claimsLeaseName = "berth-claims"
-	// claimsLeaseOwner gives it the label that Leases are watched by. No runner has that name.
+	// claimsLeaseOwner is its value of the label that Leases are watched by. No runner has that name.
 	claimsLeaseOwner = "claims"
-	// shareAnnotation is followed by the name of a manager's Lease. The share is void once that has expired.
+	// shareAnnotation is the prefix of each manager's annotation, before the name of its Lease. The share is void once that has expired.
 	shareAnnotation = "claims.berth-ci.github.io/"
+	// fenceAnnotation is the resource version that a manager's watch of pods must reach before it claims. No share covers the pods up to it.
 	fenceAnnotation = "berth-ci.github.io/fence"
 )
 
-// claimsLease is that Lease. Without the right to Leases it is only in memory, and serves this manager's entries. Its maps are never changed in place.
+// claimsLease is the decoded claims Lease. Its maps are never changed in place.
+// Without the right to Leases it exists only in memory, and serves this manager's entries.
 type claimsLease struct {
 	exists  bool
 	version uint64
 	shares  map[string]capacity.Share
-	// emptyPollAt is when each manager was last seen to have asked for a job in vain, by our clock.
+	// emptyPollAt is when each manager was last seen to have asked for a job and got none, by this manager's clock.
 	emptyPollAt map[string]time.Time
 	fence       uint64
 	fenceAt     time.Time
 }
 
-// currentFence lets an old fence lapse: after etcd is restored from a backup, no watch may ever reach it.
+// currentFence returns the fence, or 0 once it is old: after etcd is restored from a backup, no watch may ever reach it.
 func (l claimsLease) currentFence() uint64 {
 	if time.Since(l.fenceAt) > leaseDuration {
 		return 0
@@ -47,7 +49,7 @@ func (l claimsLease) currentFence() uint64 {
 	return l.fence
 }
 
-// updatedFrom returns the ledger as that object has it. Nil means that there is none.
+// updatedFrom returns the claims that a newer Lease holds. A nil Lease holds none.
 func (l claimsLease) updatedFrom(lease *coordinationv1.Lease, now time.Time) claimsLease {
 	next := claimsLease{
 		version:     l.version,
@@ -78,6 +80,7 @@ func (l claimsLease) updatedFrom(lease *coordinationv1.Lease, now time.Time) cla
 	return next
 }
 
+// replaceClaims applies the Lease from a list, or nil if the list had none.
 func (q *quotaCache) replaceClaims(lease *coordinationv1.Lease) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -85,7 +88,7 @@ func (q *quotaCache) replaceClaims(lease *coordinationv1.Lease) {
 	q.claims = q.claims.updatedFrom(lease, time.Now())
 }
 
-// updateClaims ignores what is older than the reply to this manager's last write.
+// updateClaims applies the Lease from a watch event or from the reply to a write, unless a newer one is known.
 func (q *quotaCache) updateClaims(lease *coordinationv1.Lease, deleted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -101,8 +104,8 @@ func (q *quotaCache) updateClaims(lease *coordinationv1.Lease, deleted bool) {
 
 var errClaimsConflict = errors.New("another manager has changed the claims")
 
-// publishShare sets a manager's share, or with nil removes it, unless the ledger has changed since the statement.
-// It drops the shares of dead managers too, and the last one to leave removes the Lease.
+// publishShare sets a manager's share, or with nil removes it. It fails with errClaimsConflict if the claims have changed since the snapshot.
+// It drops the shares of dead managers too, and deletes the Lease when no share is left.
 func (n *namespaceCache) publishShare(ctx context.Context, s quotaSnapshot, manager string, share *capacity.Share, fence uint64) error {
 	shares := map[string]capacity.Share{}
 	maps.Copy(shares, s.Shares)
@@ -113,7 +116,7 @@ func (n *namespaceCache) publishShare(ctx context.Context, s quotaSnapshot, mana
 	if !n.allows(featureLeases) {
 		return n.quotas.publishLocally(s, shares)
 	}
-	// Only our own is encoded, since another release's may have fields that this one does not know.
+	// Only this manager's share is encoded, since another release's may have fields that this one does not know.
 	changes := map[string]*string{fenceAnnotation: new(strconv.FormatUint(max(fence, s.Fence), 10))}
 	for name := range s.claims.shares {
 		if _, stays := shares[name]; !stays {
@@ -143,6 +146,7 @@ func (n *namespaceCache) publishShare(ctx context.Context, s quotaSnapshot, mana
 	return err
 }
 
+// claimsRequest returns the conditional create, patch or delete that makes those changes to the claims Lease.
 func claimsRequest(before claimsLease, changes map[string]*string, empty bool) request {
 	version := strconv.FormatUint(before.version, 10)
 	switch {
@@ -162,6 +166,7 @@ func claimsRequest(before claimsLease, changes map[string]*string, empty bool) r
 	return request{call: createLease, body: lease}
 }
 
+// publishLocally is publishShare for a manager that has no right to Leases.
 func (q *quotaCache) publishLocally(s quotaSnapshot, shares map[string]capacity.Share) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -22,7 +22,7 @@ var declineReasons = []capacity.Reason{
 	capacity.Full, capacity.Reserved, capacity.JobWaiting, capacity.TooLarge, reasonNotReady, reasonQuotaMissing, reasonRefused,
 }
 
-// declineLogDelay keeps a quota that fills again as each job ends from costing two lines for every job.
+// declineLogDelay is how long a change must last to be logged. It keeps a quota that fills again as each job ends from costing two lines a job.
 const declineLogDelay = 2 * time.Second
 
 // declineReporter tells the log and the metrics when an entry stops asking for jobs, and when it asks again.
@@ -31,15 +31,18 @@ type declineReporter struct {
 	counter *prometheus.CounterVec
 
 	mu sync.Mutex
-	// reason is empty while jobs are asked for. since is when that last changed between empty and not.
+	// reason is why no job is asked for, or empty.
 	reason capacity.Reason
-	since  time.Time
+	// since is when reason last changed between empty and not.
+	since time.Time
+	// logged is true from the line that says that jobs are declined until the line that says that there is room.
 	logged bool
-	// briefSince is zero while there is either room or a reason.
+	// briefSince is when a run of errors that end by themselves began, or zero.
 	briefSince time.Time
 }
 
-// recordError passes over what ends by itself in a moment, and reports whether this is still that moment.
+// recordError records why a reservation failed. An error that ends by itself, such as a conflict, is no reason to decline:
+// for these it returns true, until they have lasted for recheckInterval.
 func (d *declineReporter) recordError(err error) (brief bool) {
 	shortage, _ := errors.AsType[*capacity.Shortage](err)
 	switch {
@@ -60,7 +63,7 @@ func (d *declineReporter) recordError(err error) (brief bool) {
 	return brief && time.Since(d.briefSince) < recheckInterval
 }
 
-// record takes a nil cause for one that the caller logs.
+// record counts a reason to decline jobs, and logs the first cause. The cause is nil if the caller logs it.
 func (d *declineReporter) record(reason capacity.Reason, cause error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -85,6 +88,7 @@ func (d *declineReporter) record(reason capacity.Reason, cause error) {
 	}
 }
 
+// recordRoom records that a reservation has succeeded.
 func (d *declineReporter) recordRoom() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -95,6 +99,7 @@ func (d *declineReporter) recordRoom() {
 	}
 }
 
+// logRecovery logs that there is room again, once that has lasted.
 func (d *declineReporter) logRecovery() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -104,6 +109,7 @@ func (d *declineReporter) logRecovery() {
 	}
 }
 
+// current returns why jobs are declined now, or "".
 func (d *declineReporter) current() capacity.Reason {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// recheckInterval is for what no watch announces, such as the expiry of a dead manager's claims. A review makes no call by itself.
+	// recheckInterval is how often the gate looks for what no watch announces, such as the expiry of a dead manager's claims. That makes no call.
 	recheckInterval = time.Second
 	// dryRunInterval paces dry runs that keep failing.
 	dryRunInterval = 4 * time.Second
@@ -35,24 +35,26 @@ type quotaGate struct {
 	metrics       *capacityMetrics
 	declines      declineReporter
 
-	stop             context.CancelFunc
-	loop             sync.WaitGroup
+	stop context.CancelFunc
+	loop sync.WaitGroup
+	// allocatorChanged wakes releaseLoop.
 	allocatorChanged chan struct{}
 
 	// claimMu is held from a decision until its claim is published.
 	claimMu sync.Mutex
-	// jitterMu is held by the one request that is about to race other managers.
+	// jitterMu is held by the entry's one request that is sleeping in contentionDelay.
 	jitterMu sync.Mutex
 
 	mu            sync.Mutex
 	allocator     *capacity.Allocator
 	lastReserveAt time.Time
-	quotasAdded   int
+	// quotasAdded is the cache's count when the pods were last measured.
+	quotasAdded int
 	// loggedAdvice is the last warning about the reservation's size.
 	loggedAdvice string
 }
 
-// openQuotaGate returns nil for an entry that heeds no quota. It fails for one whose pod the cluster will never accept.
+// openQuotaGate starts the entry's gate, or returns nil if quotas are not to be checked. It fails if the cluster will never accept the entry's pod.
 func (e *Executor) openQuotaGate(ctx context.Context, settings executor.Settings) (*quotaGate, error) {
 	table := e.settings.Capacity
 	if !table.IsOn() || e.settings.NamespacePerJob {
@@ -95,7 +97,7 @@ func (e *Executor) openQuotaGate(ctx context.Context, settings executor.Settings
 	return g, nil
 }
 
-// ready returns why the quotas cannot be relied on, or nil.
+// ready returns why no job should be asked for, or nil, and counts that as a decline. The executor's own healthErr comes first.
 func (g *quotaGate) ready(healthErr error) error {
 	err := cmp.Or(healthErr, g.cache.quotas.staleError())
 	if err != nil {
@@ -115,6 +117,7 @@ func (g *quotaGate) ready(healthErr error) error {
 	return g.cache.client.withLocation(err)
 }
 
+// checkNamedQuota fails if the quota that capacity.quota names is missing, or does not apply to a pod of that size.
 func checkNamedQuota(name string, quotas capacity.Quotas, size capacity.Size) error {
 	switch {
 	case name == "" || slices.ContainsFunc(quotas.LimitsFor(size), func(limit capacity.Limit) bool { return limit.Quota() == name }):
@@ -152,6 +155,7 @@ func (g *quotaGate) reserve(ctx context.Context) (executor.Reservation, error) {
 	return r, nil
 }
 
+// measurePods makes the dry runs that the reservation's size still needs. It returns the *executor.NoRoomError that says when to reserve again.
 func (g *quotaGate) measurePods(ctx context.Context) error {
 	err := g.sizes.measurePods(ctx)
 	if size, _ := g.sizes.choose(g.cache.quotaSnapshot().Quotas); size.final {
@@ -163,8 +167,9 @@ func (g *quotaGate) measurePods(ctx context.Context) error {
 	return &executor.NoRoomError{Retry: dryRunInterval}
 }
 
-// contentionDelay keeps scarce room from costing every manager a write. It returns how long a request of this runner,
-// which has just found no job, has answered for all others. Or it hesitates, so that the first claim is seen before the others are sent.
+// contentionDelay returns how long to wait before reserving, so that scarce room does not cost every manager a write.
+// It first sleeps for a random moment, in which another manager's claim can arrive. If a manager of the same runner
+// has just asked for a job and got none, the delay is the rest of check_interval.
 func (g *quotaGate) contentionDelay(ctx context.Context) time.Duration {
 	s := g.cache.quotaSnapshot()
 	g.mu.Lock()
@@ -191,7 +196,7 @@ func (g *quotaGate) contentionDelay(ctx context.Context) time.Duration {
 	return 0
 }
 
-// chooseSizeLocked returns the size to reserve. It needs g.mu.
+// chooseSizeLocked returns the size to reserve. A new quota makes it measure the pods again.
 func (g *quotaGate) chooseSizeLocked(s quotaSnapshot) measurement {
 	g.lastReserveAt = time.Now()
 	if s.quotasAdded != g.quotasAdded {
@@ -211,8 +216,8 @@ func (g *quotaGate) chooseSizeLocked(s quotaSnapshot) measurement {
 // claimDecision asks the allocator for room. It is called with quotaGate.mu held, and returns no claim if none need be published.
 type claimDecision func(quotaSnapshot) (*capacity.Claim, *capacity.Shortage)
 
-// claimRoom makes a decision about a reservation, and publishes its claim. After an error, the reservation has no room,
-// and the channel is closed when it is worth trying again.
+// claimRoom decides whether a reservation has room, and publishes the claim for it.
+// After an error the reservation has none, and the channel, unless nil, is closed when it is worth trying again.
 func (g *quotaGate) claimRoom(ctx context.Context, r *reservation, decide claimDecision) (<-chan struct{}, error) {
 	g.claimMu.Lock()
 	defer g.claimMu.Unlock()
@@ -245,7 +250,7 @@ func (g *quotaGate) claimRoom(ctx context.Context, r *reservation, decide claimD
 	return s.changed, err
 }
 
-// recheckObjectCounts reads the quotas afresh if they count objects that no watch shows, such as Secrets.
+// recheckObjectCounts checks a claim against freshly read quotas, if they count objects that no watch shows, such as Secrets.
 func (g *quotaGate) recheckObjectCounts(ctx context.Context, s quotaSnapshot, claim *capacity.Claim) error {
 	if claim.Standing() || !s.Quotas.CountObjects(claim.Share.Held...) {
 		return nil
@@ -262,6 +267,7 @@ func (g *quotaGate) recheckObjectCounts(ctx context.Context, s quotaSnapshot, cl
 	return nil
 }
 
+// publish writes a claim to the claims Lease, and then tells the allocator.
 func (g *quotaGate) publish(ctx context.Context, s quotaSnapshot, claim *capacity.Claim) error {
 	ctx, cancel := context.WithTimeout(ctx, renewInterval/2)
 	defer cancel()

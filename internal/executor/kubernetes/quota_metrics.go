@@ -9,7 +9,7 @@ import (
 	"github.com/berth-ci/berth/internal/capacity"
 )
 
-// capacityMetrics shows whether a manager is idle or full. Its gauges are read from the gates at each scrape.
+// capacityMetrics holds the metrics that show whether a manager is idle or full. Its gauges are read from the gates at each scrape.
 type capacityMetrics struct {
 	declines, oversized, rejections *prometheus.CounterVec
 	lag                             prometheus.Histogram
@@ -18,7 +18,7 @@ type capacityMetrics struct {
 	gates map[*quotaGate]bool
 }
 
-// entryLabels is what the metrics of one executor are labelled with.
+// entryLabels are the labels of one executor's metrics.
 type entryLabels struct{ runner, cell string }
 
 func gauge(name, help string, labels ...string) *prometheus.Desc {
@@ -58,7 +58,7 @@ func (m *capacityMetrics) declinesOf(e entryLabels) *prometheus.CounterVec {
 	return m.declines.MustCurryWith(prometheus.Labels{"runner_name": e.runner, "cell": e.cell})
 }
 
-// add starts the counters at zero, so that their first step shows in a rate.
+// add includes a gate in scrapes. It starts the gate's counters at zero, so that their first step shows in a rate.
 func (m *capacityMetrics) add(g *quotaGate) {
 	for _, reason := range declineReasons {
 		m.declines.WithLabelValues(g.runner, g.cell, string(reason))
@@ -76,13 +76,14 @@ func (m *capacityMetrics) remove(g *quotaGate) {
 	delete(m.gates, g)
 }
 
+// Describe implements prometheus.Collector.
 func (m *capacityMetrics) Describe(descriptions chan<- *prometheus.Desc) {
 	for _, description := range []*prometheus.Desc{roomGauge, headroomGauge, roomJobsGauge, limitJobsGauge, heldGauge, waitingGauge, decliningGauge} {
 		descriptions <- description
 	}
 }
 
-// series is a gauge with its labels. After a reload, two gates have the same.
+// series is a gauge with its label values, as a map key.
 type series struct {
 	gauge  *prometheus.Desc
 	labels [4]string
@@ -151,7 +152,7 @@ func (values gaugeValues) setEntryGauges(g *quotaGate, s quotaSnapshot, reserved
 	}
 }
 
-// lagMeter times each spell in which the quotas' status and the pods disagree.
+// lagMeter times each period in which the quotas' status and the pods disagree.
 type lagMeter struct{ since time.Time }
 
 func (l *lagMeter) observe(histogram prometheus.Observer, lags bool) {

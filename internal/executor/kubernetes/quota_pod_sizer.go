@@ -14,24 +14,24 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-// podSizer knows what admission charges for pods, with all that it adds: a LimitRange's defaults, a RuntimeClass's overhead,
-// injected sidecars. It asks once for each shape of pod, by a dry run.
+// podSizer measures what admission charges for pods, with all that it adds: a LimitRange's defaults, a RuntimeClass's overhead,
+// injected sidecars. It makes one dry run for each sizeKey.
 type podSizer struct {
 	client *client
-	// objects are what a job has besides its pod.
+	// objects are the counts of what a job creates besides its pod.
 	objects []corev1.ResourceName
 
 	mu       sync.Mutex
-	measured map[string]measurement // by shape
+	measured map[string]measurement // by sizeKey
 }
 
-// measurement is a lower bound unless it is final.
+// measurement is a pod's size. It is only a lower bound unless it is final.
 type measurement struct {
 	capacity.Size
 	final bool
 }
 
-// keyedPod is a pod as it is submitted, and what sets it apart from pods of another size.
+// keyedPod is a pod before admission, with a key that is the same for all pods with the same requests and limits.
 type keyedPod struct {
 	pod     *corev1.Pod
 	sizeKey string
@@ -54,7 +54,7 @@ func withSizeKey(pod *corev1.Pod) keyedPod {
 	return keyedPod{pod, key.String()}
 }
 
-// estimate makes no call.
+// estimate returns what is known of a pod's size, or else what its spec says. It makes no call.
 func (s *podSizer) estimate(p keyedPod) measurement {
 	s.mu.Lock()
 	known, ok := s.measured[p.sizeKey]
@@ -81,7 +81,8 @@ func pointersTo(containers []corev1.Container) (pointers []*corev1.Container) {
 	return pointers
 }
 
-// measure returns the best that is known, and any error of the dry run. A full quota refuses that too, but names what was too much.
+// measure returns a pod's size, by a dry run unless that is known. With the dry run's error it returns a lower bound:
+// a full quota refuses a dry run too, but names the amounts that were too much.
 func (s *podSizer) measure(ctx context.Context, p keyedPod) (measurement, error) {
 	m := s.estimate(p)
 	if m.final {
@@ -98,26 +99,28 @@ func (s *podSizer) measure(ctx context.Context, p keyedPod) (measurement, error)
 	return m, err
 }
 
-// recordAdmitted takes a pod's size from the API server's answer.
+// recordAdmitted takes a pod's final size from the API server's answer.
 func (s *podSizer) recordAdmitted(p keyedPod, admitted *corev1.Pod) measurement {
 	m := measurement{capacity.SizeOf(admitted, s.objects...), true}
 	s.store(p, m)
 	return m
 }
 
-// acceptEstimate gives up on a pod that no dry run will measure.
+// acceptEstimate makes the estimate final, for a pod that no dry run will measure.
 func (s *podSizer) acceptEstimate(p keyedPod) { s.store(p, measurement{s.estimate(p).Size, true}) }
 
+// store remembers a measurement. It starts afresh when it holds too many.
 func (s *podSizer) store(p keyedPod, m measurement) {
-	const most = 1000
+	const maxEntries = 1000
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.measured) == most {
+	if len(s.measured) == maxEntries {
 		clear(s.measured)
 	}
 	s.measured[p.sizeKey] = m
 }
 
+// reset forgets all measurements.
 func (s *podSizer) reset() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

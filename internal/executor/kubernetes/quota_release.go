@@ -9,7 +9,7 @@ import (
 	"github.com/berth-ci/berth/internal/capacity"
 )
 
-// updateAllocator changes the account, and has the published share follow.
+// updateAllocator changes the allocator, and wakes releaseLoop to publish the result.
 func (g *quotaGate) updateAllocator(change func(*capacity.Allocator)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -20,7 +20,7 @@ func (g *quotaGate) updateAllocator(change func(*capacity.Allocator)) {
 	}
 }
 
-// releaseLoop gives back the room that is no longer needed, until ctx ends.
+// releaseLoop calls releaseUnused after each change, until ctx ends.
 func (g *quotaGate) releaseLoop(ctx context.Context) {
 	var (
 		retries backoff.Backoff
@@ -53,6 +53,7 @@ func (g *quotaGate) releaseLoop(ctx context.Context) {
 	}
 }
 
+// releaseUnused publishes the entry's share, if it holds room that is no longer needed or its waiting jobs have changed.
 func (g *quotaGate) releaseUnused(ctx context.Context) (quotaSnapshot, error) {
 	g.claimMu.Lock()
 	defer g.claimMu.Unlock()
@@ -66,7 +67,7 @@ func (g *quotaGate) releaseUnused(ctx context.Context) (quotaSnapshot, error) {
 	return s, g.publish(ctx, s, claim)
 }
 
-// close takes the entry's share away, so that the others need not wait for it to expire.
+// close stops the gate and removes the entry's share, so that the other managers need not wait for it to expire.
 func (g *quotaGate) close() {
 	g.metrics.remove(g)
 	g.stop()

@@ -13,10 +13,10 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// quotaWaitLogDelay is a wait for quota that is not worth a line in the job's log.
+// quotaWaitLogDelay is how long a job waits for quota before its log says so.
 const quotaWaitLogDelay = 500 * time.Millisecond
 
-// reservation implements executor.Reservation.
+// reservation is quota that is held for one job. It implements executor.Reservation.
 type reservation struct {
 	gate *quotaGate
 	// allocation is nil for a reservation that never had room.
@@ -24,8 +24,10 @@ type reservation struct {
 	scarce     bool
 }
 
+// Scarce implements executor.Reservation.
 func (r *reservation) Scarce() bool { return r.scarce }
 
+// Unused implements executor.Reservation.
 func (r *reservation) Unused() {
 	r.gate.updateAllocator(func(allocator *capacity.Allocator) {
 		allocator.RecordEmptyPoll()
@@ -33,13 +35,15 @@ func (r *reservation) Unused() {
 	})
 }
 
+// Release implements executor.Reservation.
 func (r *reservation) Release() {
 	if r.allocation != nil {
 		r.gate.updateAllocator(func(allocator *capacity.Allocator) { allocator.Release(r.allocation) })
 	}
 }
 
-// resize makes the reservation as large as the job's pod. If that takes a while, it calls waiting, whose error ends the wait. Its error is a *job.Failure.
+// resize makes the reservation as large as the job's pod. While it waits for room it calls onWait, whose error ends the wait.
+// Its error is a *job.Failure.
 func (r *reservation) resize(ctx context.Context, pod keyedPod, timeout time.Duration, onWait func(error) error) error {
 	g := r.gate
 	if r.allocation == nil {
@@ -75,6 +79,7 @@ func (r *reservation) resize(ctx context.Context, pod keyedPod, timeout time.Dur
 	return nil
 }
 
+// awaitRoom waits until the allocator admits the reservation, and its claim is published.
 func (r *reservation) awaitRoom(ctx context.Context, timeout time.Duration, onWait func(error) error) error {
 	g := r.gate
 	began := time.Now()
@@ -101,7 +106,7 @@ func (r *reservation) awaitRoom(ctx context.Context, timeout time.Duration, onWa
 	}
 }
 
-// markPodCreated counts the reservation as a pod from now on.
+// markPodCreated turns the reservation into a pod, which it counts until the watch shows that.
 func (r *reservation) markPodCreated(submitted keyedPod, created *corev1.Pod) {
 	r.gate.sizes.recordAdmitted(submitted, created)
 	r.gate.updateAllocator(func(allocator *capacity.Allocator) {

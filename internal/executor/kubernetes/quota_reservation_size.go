@@ -12,13 +12,15 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 )
 
-// reservationSize is one pod's worth: what is reserved for a job that is not known yet.
+// reservationSize chooses how much to reserve for a job that is not known yet.
 type reservationSize struct {
 	*podSizer
 	settings *config.Kubernetes
-	usual    keyedPod
-	// largest is usual, unless overrides allow more and the runner reserves for that.
-	largest   keyedPod
+	// usual is the pod of a job that overrides nothing.
+	usual keyedPod
+	// largest is the pod of a job that asks for all that it may. With reserve = "default", it is usual.
+	largest keyedPod
+	// overrides are the amounts of capacity.reservation.
 	overrides corev1.ResourceList
 }
 
@@ -31,8 +33,9 @@ func newReservationSize(c *client, runner *config.Runner, agentImage string) (*r
 	if settings.Capacity.Reserve == "default" {
 		largest = usual
 	}
+	// A job's own namespace does not exist yet.
 	usual.Namespace = c.namespace
-	largest.Namespace = c.namespace // a job's own does not exist yet
+	largest.Namespace = c.namespace
 	r := &reservationSize{
 		podSizer:  newPodSizer(c, settings),
 		settings:  settings,
@@ -48,7 +51,7 @@ func newReservationSize(c *client, runner *config.Runner, agentImage string) (*r
 	return r, nil
 }
 
-// choose returns the size to hold under those quotas, and what its owner should know about that choice.
+// choose returns the size to reserve under those quotas, and any warning about that choice.
 func (r *reservationSize) choose(quotas capacity.Quotas) (_ measurement, advice string) {
 	usual := r.estimate(r.usual)
 	largest := r.estimate(r.largest)
@@ -63,7 +66,8 @@ func (r *reservationSize) choose(quotas capacity.Quotas) (_ measurement, advice 
 	return largest, advice
 }
 
-// measurePods makes the dry runs that are still needed. Its error is the usual pod's. Unless that may pass, no job could run.
+// measurePods makes the dry runs that are still needed. It returns the error for the usual pod:
+// unless mayBeAcceptedLater is true of that, no job could run.
 func (r *reservationSize) measurePods(ctx context.Context) error {
 	_, err := r.measure(ctx, r.usual)
 	if err != nil && !mayBeAcceptedLater(err) && r.dependsOnJob(err) {

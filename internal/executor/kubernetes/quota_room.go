@@ -7,6 +7,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 )
 
+// room returns how many more jobs fit, and how each limit stands. It makes no call.
 func (g *quotaGate) room() (room executor.Room) {
 	s := g.cache.quotaSnapshot()
 	reserved, _ := g.sizes.choose(s.Quotas)
@@ -21,7 +22,7 @@ func (g *quotaGate) room() (room executor.Room) {
 	return room
 }
 
-// formatQuotas writes the amounts as kubectl does.
+// formatQuotas returns the figures of each limit, written as kubectl does.
 func formatQuotas(all []capacity.Usage) (quotas []executor.Quota) {
 	unlessZero := func(amount resource.Quantity) string {
 		if amount.IsZero() {

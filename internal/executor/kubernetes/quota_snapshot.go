@@ -7,19 +7,20 @@ import (
 	"github.com/berth-ci/berth/internal/capacity"
 )
 
-// quotaSnapshot is the books at one moment.
+// quotaSnapshot is the quotaCache at one moment.
 type quotaSnapshot struct {
 	capacity.View
 	claims      claimsLease
 	quotasAdded int
-	// incomplete is set until the pods that are not Berth's have been listed.
+	// incomplete is errPodsNotListed until the pods that are no job's have been listed.
 	incomplete error
-	// changed is closed once there is a newer statement.
+	// changed is closed once there is a newer snapshot.
 	changed <-chan struct{}
 }
 
 var errPodsNotListed = errors.New("the namespace's pods are not listed yet")
 
+// quotaSnapshot returns the current snapshot. Its View leaves out the shares of dead managers.
 func (n *namespaceCache) quotaSnapshot() quotaSnapshot {
 	q := n.quotas
 	q.mu.Lock()

@@ -10,7 +10,8 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// takeReservation returns the reservation for the next pod, which is empty for all but the first. It is nil outside the gate's namespace.
+// takeReservation returns the reservation for the job's next pod, which holds no room yet for any but the first.
+// It returns nil if the gate does not cover the pod's namespace.
 func (p *placement) takeReservation(namespace string) *reservation {
 	gate := p.executor.gate
 	reserved := p.reservation
@@ -24,7 +25,8 @@ func (p *placement) takeReservation(namespace string) *reservation {
 	return nil
 }
 
-// awaitQuota may take all of poll_timeout. The pod then has as long again to start.
+// awaitQuota waits until the reservation is as large as the pod, for at most poll_timeout.
+// A job's first pod then has as long again to start.
 func (p *placement) awaitQuota(ctx context.Context, reserved *reservation, pod keyedPod) error {
 	ctx, cancel := context.WithDeadline(ctx, p.startDeadline())
 	defer cancel()
@@ -42,6 +44,7 @@ func (p *placement) awaitQuota(ctx context.Context, reserved *reservation, pod k
 	return err
 }
 
+// logQuotaWait tells the job and the manager's log that the pod waits for quota, once for each pod.
 func (p *placement) logQuotaWait(cause error) {
 	if !p.loggedQuotaWait && p.logToJob != nil {
 		p.loggedQuotaWait = true

@@ -24,7 +24,7 @@ func NamespaceRules(entries ...*config.Kubernetes) []rbacv1.PolicyRule {
 	})
 }
 
-// rulesFor has one rule for each resource.
+// rulesFor returns the rights for the wanted calls, with one rule for each resource.
 func rulesFor(wanted func(Call) bool) (rules []rbacv1.PolicyRule) {
 	for _, call := range Calls {
 		if call.Feature == nil || !wanted(call) {

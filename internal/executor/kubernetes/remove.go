@@ -20,7 +20,7 @@ func (p *placement) Remove(ctx context.Context) error {
 	return err
 }
 
-// removeAfterFailedCreate removes what a failed create may have left. If that fails too, Adopt finds the pod later.
+// removeAfterFailedCreate deletes what a failed create may have left. If that fails too, Adopt finds the pod later.
 func (p *placement) removeAfterFailedCreate(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), watchLag)
 	defer cancel()
@@ -29,9 +29,9 @@ func (p *placement) removeAfterFailedCreate(ctx context.Context) {
 	}
 }
 
-// deleteObjects makes one try at deleting all that the job has in the cluster. The rest goes with the pod.
+// deleteObjects makes one try at deleting the job's pod, and its namespace if it has its own. The pod owns the rest.
 func (p *placement) deleteObjects(ctx context.Context) error {
-	if p.perJobNamespace { // first, since the pod is the only pointer to it
+	if p.perJobNamespace { // first, since only the pod's label leads to it
 		if err := p.executor.cache.client.deleteObject(ctx, deleteNamespace, p.client.namespace, "", 0); err != nil {
 			return err
 		}
@@ -39,7 +39,7 @@ func (p *placement) deleteObjects(ctx context.Context) error {
 	return p.deletePod(ctx)
 }
 
-// deletePod gives no grace period, which frees the pod's quota at once. All that mattered in it has ended.
+// deletePod deletes the pod with no grace period, which frees its quota at once. All that mattered in it has ended.
 func (p *placement) deletePod(ctx context.Context) error {
 	if p.tracker == nil && p.uid == "" {
 		return nil

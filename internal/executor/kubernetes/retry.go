@@ -16,8 +16,8 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// createWithRetry repeats a write for as long as it may yet be accepted. Meanwhile the runner asks for no more jobs,
-// unless the trouble is in a namespace that other jobs do not use.
+// createWithRetry repeats a write for as long as the cluster may yet accept it. Meanwhile the runner asks for no more jobs,
+// unless the refusal is in a namespace that other jobs do not use.
 func (p *placement) createWithRetry(ctx context.Context, write func() error) error {
 	e := p.executor
 	defer e.setBlocked(p, nil)
@@ -75,6 +75,7 @@ func finalError(err error, tries int, settings *config.Kubernetes) error {
 // slowReplyThreshold is how long a write may go unanswered before the runner stops asking for jobs.
 const slowReplyThreshold = 5 * time.Second
 
+// blockIfReplyIsSlow marks the job as blocked unless answered is called within slowReplyThreshold.
 func (e *Executor) blockIfReplyIsSlow(p *placement) (answered func()) {
 	noted := make(chan struct{})
 	timer := time.AfterFunc(slowReplyThreshold, func() {
@@ -88,7 +89,7 @@ func (e *Executor) blockIfReplyIsSlow(p *placement) (answered func()) {
 	}
 }
 
-// retryLimitFor returns the config's limit for an error, and its key. It is 0 if there is none.
+// retryLimitFor returns the config's limit on tries for an error, and the key that sets it. The limit is 0 if there is none.
 func retryLimitFor(err error, settings *config.Kubernetes) (limit int, key string) {
 	for text, tries := range settings.RetryLimits {
 		if strings.Contains(err.Error(), text) {
@@ -102,7 +103,7 @@ func retryLimitFor(err error, settings *config.Kubernetes) (limit int, key strin
 	return limit, key
 }
 
-// creation is the tries at creating one object.
+// objectCreator creates one object, over tries whose replies may be lost.
 type objectCreator struct {
 	writer, reader *client
 	create, get    request
@@ -127,6 +128,7 @@ func (c *objectCreator) try(ctx context.Context) error {
 	return err
 }
 
+// retryWhileThrottled repeats a call for as long as the server answers 429.
 func retryWhileThrottled(ctx context.Context, call func() error) error {
 	return backoff.Retry(ctx, apierrors.IsTooManyRequests, call)
 }

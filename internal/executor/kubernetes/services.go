@@ -17,8 +17,8 @@ import (
 // maxLogRead bounds one reading of a container's last lines.
 const maxLogRead = 4 << 20
 
-// reportEndedServices passes a service's end on to the agent, which is the log's writer, by way of annotations.
-// It returns false if that must be tried again.
+// reportEndedServices tells the agent, which writes the job's log, of services that have exited. It does so in the pod's annotations,
+// and returns false if that must be tried again.
 func (p *placement) reportEndedServices(ctx context.Context, pod *podState) (reported bool) {
 	var fresh []containerState
 	for _, c := range pod.containers {
@@ -69,7 +69,7 @@ func (p *placement) lastLinesOf(ctx context.Context, c containerState) string {
 	return strings.ToValidUTF8(text[max(len(text)-maxBytes, 0):], "")
 }
 
-// forwardServiceLogs passes the services' last lines on in the same way, for a job that asked for them.
+// forwardServiceLogs passes the services' last lines to the agent in an annotation, for a job that sets CI_DEBUG_SERVICES.
 func (p *placement) forwardServiceLogs(ctx context.Context, pod *podState) {
 	if !p.record.DebugServices || !p.cache.allows(featureServiceNotices) || time.Since(p.logsReadAt) < job.ServiceLogInterval || pod.terminating() {
 		return
@@ -94,6 +94,7 @@ func (p *placement) forwardServiceLogs(ctx context.Context, pod *podState) {
 	}
 }
 
+// tailLog returns the last whole lines of a container's log.
 func (c *client) tailLog(ctx context.Context, pod, container string, count int, timestamps bool) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusLag)
 	defer cancel()

@@ -11,8 +11,9 @@ import (
 )
 
 const (
+	// maxPause caps the Retry-After that is obeyed.
 	maxPause = time.Minute
-	// initialRate holds until the first entry has opened. All cells in one cluster check their rights within it.
+	// initialRate is the requests a second until the first entry has opened. It lets all cells in one cluster check their rights at once.
 	initialRate = 200
 )
 
@@ -24,7 +25,7 @@ type throttle struct {
 	pausedUntil time.Time
 }
 
-// setRate is called for each runner entry as it opens, so the last one decides and a reload takes effect.
+// setRate sets the limit. Each runner entry calls it as it opens, so the last one decides and a reload takes effect.
 func (t *throttle) setRate(perSecond, burst int) {
 	t.limiter.SetLimit(rate.Limit(perSecond))
 	t.limiter.SetBurst(burst)
@@ -44,7 +45,7 @@ func (t *throttle) wait(ctx context.Context, urgent bool) error {
 	return ctx.Err()
 }
 
-// pause holds every request back, since a server that turns one away has no time for the others.
+// pause holds every request back for that long, since a server that turns one away has no time for the others.
 func (t *throttle) pause(d time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
+// Wait implements executor.Placement. It replaces a pod that is proved never to have run.
 func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
 	for {
 		pod, stopCause := p.awaitEnd(ctx, started)
@@ -109,7 +110,7 @@ func (p *placement) needsTimer(pod *podState) bool {
 		p.record.DebugServices
 }
 
-// awaitState returns the pod's state once it satisfies wanted, or after patience. It is nil if the pod was never seen.
+// awaitState returns the pod's state once it satisfies wanted, or after timeLimit. It is nil if the pod was never seen.
 func (p *placement) awaitState(timeLimit time.Duration, wanted func(*podState) bool) *podState {
 	timeout := time.After(timeLimit)
 	for {
@@ -125,7 +126,7 @@ func (p *placement) awaitState(timeLimit time.Duration, wanted func(*podState) b
 	}
 }
 
-// startTimeoutFailure explains a pod that did not start in time. Events are the last resort.
+// startTimeoutFailure explains a pod that did not start in time. It reads events only if the pod's status does not say why.
 func (p *placement) startTimeoutFailure(ctx context.Context, pod *podState) *job.Failure {
 	e := p.executor
 	failure := job.Failf(gitlab.SystemFailure, "it was created, but vanished before it was seen")
@@ -143,7 +144,7 @@ func (p *placement) startTimeoutFailure(ctx context.Context, pod *podState) *job
 	return job.Failf(failure.Reason, "the job's pod did not start within %s (poll_timeout): %s", e.site.StartTimeout, failure.Message).Because(cause)
 }
 
-// stop ends the pod, and waits until its agent writes no more.
+// stop deletes the pod, and waits until its agent writes no more. An outcome that the agent has reported wins over the cause.
 func (p *placement) stop(ctx context.Context, cause *job.Failure) job.Outcome {
 	p.executor.log.Debug("Stopping a job's pod", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
 	deleting, cancel := context.WithTimeout(ctx, 2*stopGrace)
@@ -162,7 +163,7 @@ func (p *placement) stop(ctx context.Context, cause *job.Failure) job.Outcome {
 	return job.Outcome{Failure: cause}
 }
 
-// outcomeOf returns how a pod that is over has ended.
+// outcomeOf returns the outcome of a pod that has ended, once its agent can write no more.
 func (p *placement) outcomeOf(ctx context.Context, pod *podState) job.Outcome {
 	if outcome, _ := pod.agentOutcome(); outcome.Reported {
 		return outcome
@@ -178,7 +179,7 @@ func (p *placement) outcomeOf(ctx context.Context, pod *podState) job.Outcome {
 	if pod.deleted && pod.node != "" && !pod.container(jobpod.HelperName).terminated {
 		backoff.Sleep(ctx, forceDeleteGrace)
 	}
-	// Services die with their pod, which says nothing about them.
+	// Services exit when their pod is deleted or evicted, which says nothing about them.
 	if services := pod.describeFailedServices(); services != "" && !pod.terminating() && pod.disruptionFailure() == nil {
 		failure = &job.Failure{
 			Reason:   failure.Reason,
@@ -190,10 +191,11 @@ func (p *placement) outcomeOf(ctx context.Context, pod *podState) job.Outcome {
 	return job.Outcome{Failure: failure}
 }
 
+// placeAgain deletes a pod that never ran, and creates the job's next.
 func (p *placement) placeAgain(ctx context.Context, pod *podState) error {
 	cause, _ := pod.endFailure()
 	p.executor.log.Info("Job is placed again, since its pod never ran", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
-	// Until the next pod exists, this process holds the job's only record, so a manager that is leaving sees it through.
+	// Until the next pod exists, this process holds the job's only record. So a manager that is exiting goes on for stopGrace.
 	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })

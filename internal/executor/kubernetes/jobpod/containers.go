@@ -64,9 +64,9 @@ func (b *builder) build(wanted job.Container, keys map[string]string) corev1.Con
 	return container
 }
 
-// addShellStdinProbe serves an entrypoint that ignores its arguments and becomes a shell. The kubelet runs the probe, so the manager need not
-// attach to the pod. A postStart hook would not do: the helper, which brings the agent, would start only after it.
-// This comes after the patches, since a probe of theirs would merge with this one into an invalid whole.
+// addShellStdinProbe adds a startup probe that starts the agent under an entrypoint that ignores its arguments and becomes a shell.
+// The kubelet runs the probe, so the manager need not attach to the pod. A postStart hook would not do: the helper, which brings
+// the agent, would start only after it. This comes after the patches, since a probe of theirs would merge with this one into an invalid whole.
 func addShellStdinProbe(spec *corev1.PodSpec, plan *job.Plan) {
 	if build := findContainer(spec.Containers, BuildName); plan.Build.RunsEntrypoint && build.StartupProbe == nil {
 		build.StartupProbe = &corev1.Probe{
@@ -78,7 +78,7 @@ func addShellStdinProbe(spec *corev1.PodSpec, plan *job.Plan) {
 	}
 }
 
-// escapeDollars keeps the kubelet from reading $(NAME) as a variable, and $$ as $.
+// escapeDollars doubles each $, so that the kubelet reads neither $(NAME) as a variable nor $$ as $.
 func escapeDollars(word string) string { return strings.ReplaceAll(word, "$", "$$") }
 
 func (b *builder) helper() corev1.Container {
@@ -99,7 +99,7 @@ func (b *builder) helper() corev1.Container {
 	return container
 }
 
-// installAgent brings the agent to a helper that runs another image. It comes after the patches,
+// installAgent adds an init container that copies the agent to a helper which runs another image. It comes after the patches,
 // so that whatever lets the helper pass a quota or a policy lets the init container pass too.
 func (t *Template) installAgent(spec *corev1.PodSpec) {
 	helper := findContainer(spec.Containers, HelperName)
@@ -127,7 +127,7 @@ func findContainer(containers []corev1.Container, name string) *corev1.Container
 	return nil
 }
 
-// startMarkerMount tells the helper that a container starts, with no call to the API and no help from the image:
+// startMarkerMount returns a mount that tells the helper that a container starts, with no call to the API and no help from the image:
 // the kubelet makes a subPath's folder once it has pulled the image, just before it creates the container.
 func startMarkerMount(name string) corev1.VolumeMount {
 	return corev1.VolumeMount{Name: StartedVolume, MountPath: startMarkerPath, SubPath: name, ReadOnly: true}
@@ -193,7 +193,7 @@ func serviceHostnames(services []job.Container) []string {
 	return hostnames
 }
 
-// jobContainer is a container whose image the job chose. Its variables come from those keys of the Secret.
+// jobContainer returns a container whose image the job chose. Its variables come from those keys of the Secret.
 func (b *builder) jobContainer(wanted job.Container, settings config.ContainerSecurityContext, keys map[string]string) corev1.Container {
 	security, _ := b.jobSecurity(settings, wanted)
 	return corev1.Container{

@@ -30,7 +30,7 @@ func DefaultsDryRunPod(pod *corev1.Pod) *corev1.Pod {
 	return probe
 }
 
-// DefaultsOf reads the answer to a Probe.
+// DefaultsOf reads the Defaults from the answer to that dry run.
 func DefaultsOf(admitted *corev1.Pod) Defaults {
 	user, _ := runsAs(&admitted.Spec, findContainer(admitted.Spec.Containers, HelperName))
 	return Defaults{PullSecrets: admitted.Spec.ImagePullSecrets, AssignsUser: user != nil}

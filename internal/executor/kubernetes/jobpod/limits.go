@@ -13,6 +13,7 @@ const (
 	maxOverrideSize = 256 << 10
 )
 
+// checkOverrides fails a job that has too many KUBERNETES_* variables, or too large ones.
 func checkOverrides(plan *job.Plan) error {
 	var count, size int
 	for _, variable := range plan.Variables {

@@ -81,6 +81,7 @@ func (b *builder) metadata() metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: b.id.Name, Namespace: namespace, Labels: labels, Annotations: annotations}
 }
 
+// addConfigured adds the config's labels or annotations, with the job's variables expanded. It leaves out Berth's own keys.
 func (b *builder) addConfigured(to, configured map[string]string) {
 	for key, value := range configured {
 		if !strings.HasPrefix(key, keyPrefix) {
@@ -89,7 +90,7 @@ func (b *builder) addConfigured(to, configured map[string]string) {
 	}
 }
 
-// warnOfReservedKeys reports what addConfigured leaves out.
+// warnOfReservedKeys warns of the keys that addConfigured leaves out.
 func (t *Template) warnOfReservedKeys(key string, configured map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(configured)) {
 		if strings.HasPrefix(name, keyPrefix) {
@@ -98,6 +99,7 @@ func (t *Template) warnOfReservedKeys(key string, configured map[string]string) 
 	}
 }
 
+// expand fills in the job's public variables, and masks any secret in the result.
 func (b *builder) expand(text string) string { return b.plan.Record.Mask(job.Expand(text, b.variable)) }
 
 // podVariables returns the variables that may show in a pod: the public ones.

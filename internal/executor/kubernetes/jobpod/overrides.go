@@ -23,7 +23,7 @@ const (
 	bearerTokenVariable = variablePrefix + "BEARER_TOKEN"
 )
 
-// jobSettings are the settings that a job may override, as they stand for one job.
+// jobSettings holds the settings that a job may override, as they stand for one job.
 type jobSettings struct {
 	template *Template
 	record   job.Record
@@ -40,7 +40,7 @@ type jobSettings struct {
 	notes, warnings []string
 }
 
-// overrideRule is a regular expression that a job's variable must match.
+// overrideRule allows a job's variable to override a setting, if its value matches the config's regular expression.
 type overrideRule struct {
 	key string
 	// variable stands for all names that begin with it, if it ends in "_".
@@ -62,8 +62,9 @@ func overrideRules(k *config.Kubernetes) []overrideRule {
 
 const tolerationVariables = "KUBERNETES_NODE_TOLERATIONS_"
 
-func (g overrideRule) covers(name string) bool {
-	return name == g.variable || strings.HasSuffix(g.variable, "_") && strings.HasPrefix(name, g.variable)
+// covers reports whether the rule is for the variable of that name.
+func (r overrideRule) covers(name string) bool {
+	return name == r.variable || strings.HasSuffix(r.variable, "_") && strings.HasPrefix(name, r.variable)
 }
 
 // ignoredError is why an override does not apply, where the job runs all the same.
@@ -71,9 +72,10 @@ type ignoredError string
 
 func (e ignoredError) Error() string { return string(e) }
 
+// notAllowedError returns the ignoredError for an override whose key the config does not set.
 func notAllowedError(key string) error { return ignoredError("this runner does not set " + key) }
 
-// applyOverrides lays a job's variables over the config. Its error is a *job.Failure.
+// applyOverrides returns the config's settings with a job's variables applied. Its error is a *job.Failure.
 func (t *Template) applyOverrides(plan *job.Plan) (*jobSettings, error) {
 	s := &jobSettings{
 		template:       t,
@@ -121,7 +123,7 @@ func (t *Template) applyOverrides(plan *job.Plan) (*jobSettings, error) {
 	return s, nil
 }
 
-// override applies a variable, if it is one of those that steer the pod.
+// override applies a variable, if it is one of those that change the pod.
 func (s *jobSettings) override(name, value string) error {
 	if name == bearerTokenVariable {
 		return s.recordResult(name, "[MASKED]", s.setBearerToken(value))
@@ -137,7 +139,7 @@ func (s *jobSettings) override(name, value string) error {
 	return nil
 }
 
-// recordResult notes what came of a variable, and returns a failure if it ends the job.
+// recordResult adds a note or a warning about a variable, or returns a failure if its error ends the job.
 func (s *jobSettings) recordResult(name, value string, err error) error {
 	value = s.record.Mask(value)
 	switch {
@@ -156,23 +158,25 @@ func isIgnored(err error) bool {
 	return ignored
 }
 
-func (s *jobSettings) applyRule(g overrideRule, value string) error {
+// applyRule applies a value, if the rule allows it.
+func (s *jobSettings) applyRule(r overrideRule, value string) error {
 	switch {
-	case g.variable == "KUBERNETES_NAMESPACE_OVERWRITE" && s.template.settings.NamespacePerJob:
+	case r.variable == "KUBERNETES_NAMESPACE_OVERWRITE" && s.template.settings.NamespacePerJob:
 		return ignoredError("this runner gives each job a namespace of its own")
-	case g.pattern == "":
-		return notAllowedError(g.key)
+	case r.pattern == "":
+		return notAllowedError(r.key)
 	}
-	matches, err := regexp.MatchString(g.pattern, value)
+	matches, err := regexp.MatchString(r.pattern, value)
 	switch {
 	case err != nil:
-		return fmt.Errorf("cannot be allowed, since this runner's %s is not a regular expression", g.key)
+		return fmt.Errorf("cannot be allowed, since this runner's %s is not a regular expression", r.key)
 	case !matches:
-		return fmt.Errorf("does not match this runner's %s (%s)", g.key, g.pattern)
+		return fmt.Errorf("does not match this runner's %s (%s)", r.key, r.pattern)
 	}
-	return g.apply(s, value)
+	return r.apply(s, value)
 }
 
+// setAmount sets a request or a limit, if that is within its ceiling.
 func (s *jobSettings) setAmount(in amounts, setting config.ResourceSetting, origin, value string) error {
 	ceiling, allowed := s.template.ceilings[setting.Key]
 	if !allowed {
@@ -258,7 +262,7 @@ func (s *jobSettings) addToleration(text string) error {
 	return s.validate(text, "key[=value][:effect]", problems)
 }
 
-// validate refuses text that the API server would, or that would put a secret in the pod.
+// validate fails for text that the API server would refuse, or that would put a secret in the pod.
 func (s *jobSettings) validate(text, expected string, problems []string) error {
 	if len(problems) > 0 {
 		return fmt.Errorf("is not valid as %s: %s", expected, problems[0])
@@ -269,7 +273,7 @@ func (s *jobSettings) validate(text, expected string, problems []string) error {
 	return nil
 }
 
-// memoryAdvice names the variable where it can raise the limit.
+// memoryAdvice returns what to tell a job that runs out of memory. It names the variable, if that can raise the limit.
 func (s *jobSettings) memoryAdvice() string {
 	const key = "memory_limit"
 	ceiling, allowed := s.template.ceilings[key]
@@ -279,7 +283,7 @@ func (s *jobSettings) memoryAdvice() string {
 	return fmt.Sprintf("Use less, or set KUBERNETES_MEMORY_LIMIT in the job's variables, up to %s", &ceiling.quantity)
 }
 
-// requests takes a limit for a request that is not set, as Kubernetes does.
+// requests returns the build container's requests. A limit stands in for a request that is not set, as in Kubernetes.
 func (s *jobSettings) requests() job.Requests {
 	of := func(name corev1.ResourceName) (*resource.Quantity, string) {
 		request, limit := buildScope.keys(name)

@@ -32,6 +32,7 @@ func DisruptionBudget(created *corev1.Pod) *policyv1.PodDisruptionBudget {
 	}
 }
 
+// ownedBy returns the metadata of an object that has the pod's name, and is deleted with it.
 func ownedBy(pod *corev1.Pod) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name:            pod.Name,
@@ -41,7 +42,7 @@ func ownedBy(pod *corev1.Pod) metav1.ObjectMeta {
 	}
 }
 
-// jobLabels leaves out the manager's, which changes when the job is adopted.
+// jobLabels returns the labels that identify a pod's job. They leave out the manager, which changes when the job is adopted.
 func jobLabels(pod *corev1.Pod) map[string]string {
 	return map[string]string{OwnerLabel: pod.Labels[OwnerLabel], JobLabel: pod.Labels[JobLabel]}
 }

@@ -66,7 +66,7 @@ func (t *Template) parsePatches(runner *config.Runner) error {
 	return nil
 }
 
-// patchesAreOff is true only if the config says so. Otherwise gitlab-runner lets any job turn the flag on,
+// patchesAreOff reports whether the config turns pod_spec off. Unless it does, gitlab-runner lets any job turn the flag on,
 // so a patch gives jobs nothing that they could not already have, and here they cannot turn it off.
 func patchesAreOff(runner *config.Runner) bool {
 	if on, set := runner.FeatureFlags[patchFlag]; set {
@@ -96,7 +96,7 @@ func (p patch) apply(document []byte) ([]byte, error) {
 	}
 }
 
-// patched returns the spec with every patch applied, and a line for each part of them that came to nothing.
+// patched returns the spec with every patch applied, and a line for each part of them that was dropped.
 func (t *Template) patched(original *corev1.PodSpec) (spec *corev1.PodSpec, dropped []string, err error) {
 	if len(t.patches) == 0 {
 		return original, nil, nil
@@ -117,7 +117,7 @@ func (t *Template) patched(original *corev1.PodSpec) (spec *corev1.PodSpec, drop
 			return nil, nil, p.errorf("does not leave a pod's spec: %w", err)
 		}
 		for _, cause := range droppedParts(document, before, spec) {
-			if !slices.Contains(causes, cause) { // else an earlier patch is to blame
+			if !slices.Contains(causes, cause) { // else an earlier patch caused it
 				causes = append(causes, cause)
 				dropped = append(dropped, "patch "+p.title+" "+cause)
 			}
@@ -152,7 +152,7 @@ func withUpstreamFields(original *corev1.PodSpec) ([]byte, *corev1.PodSpec, erro
 	return document, spec, err
 }
 
-// droppedParts says what in a patched document will not reach the pod.
+// droppedParts describes each part of a patched document that will not reach the pod.
 func droppedParts(document []byte, before, after *corev1.PodSpec) []string {
 	var causes []string
 	if placeholder := findContainer(after.InitContainers, upstreamInitName); placeholder != nil && !semanticEqual(placeholder, findContainer(before.InitContainers, upstreamInitName)) {
@@ -173,7 +173,7 @@ func droppedParts(document []byte, before, after *corev1.PodSpec) []string {
 
 func semanticEqual[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
 
-// checkAgentRequirements says how a patched spec would keep the agent from running the job, or from running it only once.
+// checkAgentRequirements fails if a patched spec would keep the agent from running the job, or from running it only once.
 func (t *Template) checkAgentRequirements(original, patched *corev1.PodSpec) error {
 	if patched.RestartPolicy != corev1.RestartPolicyNever {
 		return errors.New("changes restartPolicy, but a job must run only once")
@@ -199,6 +199,7 @@ func (t *Template) checkAgentRequirements(original, patched *corev1.PodSpec) err
 	return nil
 }
 
+// checkContainer is checkAgentRequirements for one container.
 func checkContainer(original, patched *corev1.Container) error {
 	name := original.Name
 	if patched == nil || patched.Image == "" {

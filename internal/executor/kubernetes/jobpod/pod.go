@@ -65,7 +65,7 @@ func (b *builder) spec(now time.Time) (*corev1.PodSpec, error) {
 	}, nil
 }
 
-// pullSecrets leaves out the service account's, which come with the pod's Defaults.
+// pullSecrets returns the config's pull secrets and the job's own. The service account's come with the pod's Defaults.
 func (b *builder) pullSecrets() []corev1.LocalObjectReference {
 	var secrets []corev1.LocalObjectReference
 	if !b.settings.UseServiceAccountImagePullSecrets {
@@ -88,7 +88,7 @@ func dnsConfig(settings config.DNSConfig) *corev1.PodDNSConfig {
 	}
 }
 
-// hostAliases puts the services first, since the first line of /etc/hosts that has a name wins.
+// hostAliases returns the services' host names, and then the config's. The first line of /etc/hosts that has a name wins.
 func (b *builder) hostAliases() []corev1.HostAlias {
 	var aliases []corev1.HostAlias
 	if hostnames := serviceHostnames(b.plan.Services); len(hostnames) > 0 {
@@ -109,7 +109,7 @@ func mapSlice[From, To any](list []From, convert func(From) To) []To {
 	return converted
 }
 
-// unlessZero is for the API's optional fields, where an empty value can mean something other than none.
+// unlessZero returns a pointer to the value, or nil for the zero value. In the API's optional fields, empty can mean something other than none.
 func unlessZero[T any](value T) *T {
 	if reflect.ValueOf(value).IsZero() {
 		return nil

@@ -69,10 +69,10 @@ func parseAmounts(settings *config.Kubernetes) (defaults, ceilings amounts, err 
 	return defaults, ceilings, errors.Join(errs...)
 }
 
-// hugeExponent would keep the parser busy for minutes.
+// hugeExponent matches a quantity that would keep the parser busy for minutes.
 var hugeExponent = regexp.MustCompile(`[eE][+-]?\d{3}`)
 
-// ParseQuantity refuses what is negative, or too unwieldy to be meant.
+// ParseQuantity parses a Kubernetes quantity. It refuses one that is negative, or too long or large to be meant.
 func ParseQuantity(text string) (resource.Quantity, error) {
 	if len(text) <= 40 && !hugeExponent.MatchString(text) {
 		if quantity, err := resource.ParseQuantity(text); err == nil && quantity.Sign() >= 0 {
@@ -150,5 +150,5 @@ func resourceVariable(name string) (config.ResourceSetting, bool) {
 	return resourceSettings[index], true
 }
 
-// resourceSettings is only for its keys.
+// resourceSettings lists the settings for requests and limits. Only their keys are used.
 var resourceSettings = new(config.Kubernetes).ResourceSettings()

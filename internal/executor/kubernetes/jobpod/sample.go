@@ -30,22 +30,22 @@ func Sample(runner *config.Runner, agentImage, image string, variables []gitlab.
 // UsualAndLargest returns the pods of a job that overrides nothing, and of one that asks for all that the ceilings allow.
 func UsualAndLargest(runner *config.Runner, agentImage string) (usual, largest *corev1.Pod, err error) {
 	// The image does not change a pod's size, and the runner may have no default.
-	open := *runner
+	permissive := *runner
 	image := ""
-	if open.Kubernetes.Image == "" {
-		open.Kubernetes.AllowedImages = nil
+	if permissive.Kubernetes.Image == "" {
+		permissive.Kubernetes.AllowedImages = nil
 		image = "busybox"
 	}
-	t, err := NewTemplate(&open, agentImage)
+	t, err := NewTemplate(&permissive, agentImage)
 	if err != nil {
 		return nil, nil, err
 	}
-	_, first, err := t.sample(&open, samplePayload(image, nil))
+	_, first, err := t.sample(&permissive, samplePayload(image, nil))
 	if err != nil {
 		return nil, nil, err
 	}
 	t.amounts = t.amounts.raisedTo(t.ceilings)
-	_, second, err := t.sample(&open, samplePayload(image, nil))
+	_, second, err := t.sample(&permissive, samplePayload(image, nil))
 	return first.Pod, second.Pod, err
 }
 

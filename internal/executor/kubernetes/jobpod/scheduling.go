@@ -11,7 +11,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-// Tolerations reads "key=value", "key=" or "key" as the taint, and the effect as its value.
+// Tolerations converts node_tolerations, whose keys are taints as "key=value", "key=" or "key", and whose values are effects.
 func Tolerations(table map[string]string) []corev1.Toleration {
 	var list []corev1.Toleration
 	for _, taint := range slices.Sorted(maps.Keys(table)) {
@@ -70,7 +70,7 @@ func podTerm(term config.PodAffinityTerm) corev1.PodAffinityTerm {
 	}
 }
 
-// labelSelector keeps an empty selector, which matches everything, apart from none.
+// labelSelector converts a selector. It keeps an empty one, which matches everything, apart from none.
 func labelSelector(selector *config.LabelSelector) *metav1.LabelSelector {
 	if selector == nil {
 		return nil

@@ -76,7 +76,7 @@ func jobContainers(plan *job.Plan) []job.Container {
 	asWritten := func(word string) string { return word }
 	containers := []job.Container{moveMaskedWordsToSecret(plan.Record, plan.Build, asWritten, escapeDollars)}
 	for _, service := range plan.Services {
-		// These are not made literal: under gitlab-runner, $(NAME) is how a service's command reads a variable.
+		// Dollars are not escaped here: under gitlab-runner, $(NAME) is how a service's command reads a variable.
 		resolve := func(word string) string { return expandReferences(word, service.Variables) }
 		containers = append(containers, moveMaskedWordsToSecret(plan.Record, service, resolve, asWritten))
 	}

@@ -43,7 +43,8 @@ func containerSecurity(all *config.Kubernetes, own config.ContainerSecurityConte
 	}
 }
 
-// capabilities drops NET_RAW unasked, as gitlab-runner does: with it, a job could forge its neighbours' traffic.
+// capabilities returns what a container adds and drops.
+// It drops NET_RAW by default, as gitlab-runner does: with it, a job could forge its neighbours' traffic.
 func capabilities(all *config.Kubernetes, own config.Capabilities) *corev1.Capabilities {
 	const netRaw = "NET_RAW"
 	add := own.Add
@@ -117,7 +118,7 @@ func parseID(text string) (int64, bool) {
 	return id, err == nil && id >= 0
 }
 
-// allowsID takes an empty list to allow all but root.
+// allowsID reports whether a user or group id is in the list. An empty list allows all but root.
 func allowsID(allowed []string, id int64) bool {
 	return len(allowed) == 0 && id != 0 || slices.ContainsFunc(allowed, func(entry string) bool {
 		number, isNumber := parseID(entry)

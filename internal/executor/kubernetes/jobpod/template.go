@@ -15,7 +15,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// MemoryAdvice is for a build container that ran out of memory, where the job cannot raise the limit itself.
+// MemoryAdvice is the advice for a build container that ran out of memory, where the job cannot raise the limit itself.
 const MemoryAdvice = "Use less, or raise memory_limit in the runner's [runners.kubernetes]"
 
 // settingsPrefix begins the keys that errors and warnings name.

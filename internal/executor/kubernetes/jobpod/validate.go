@@ -36,6 +36,7 @@ func (t *Template) validateWithTrialPod() error {
 	return nil
 }
 
+// buildTrialPod builds and patches a pod with those services, and records the sidecars that the patches add.
 func (t *Template) buildTrialPod(services []job.Container) (dropped []string, err error) {
 	plan := &job.Plan{Build: job.Container{Image: "image"}, Services: services}
 	overrides, err := t.applyOverrides(plan)

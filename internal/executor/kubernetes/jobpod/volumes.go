@@ -18,7 +18,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// startMarkerPath is where a container mounts its start mark.
+// startMarkerPath is where a container has its startMarkerMount.
 const startMarkerPath = "/.berth-mark"
 
 var (
@@ -60,7 +60,7 @@ func configuredVolumes(settings config.Volumes) ([]volume, error) {
 			corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: v.Name, Items: items(v.Items)}})
 	}
 	for _, v := range settings.PVC {
-		add("pvc", v.Name, v.MountPath, v.SubPath, v.ReadOnly, v.MountPropagation, corev1.VolumeSource{}) // the job settles the claim's name
+		add("pvc", v.Name, v.MountPath, v.SubPath, v.ReadOnly, v.MountPropagation, corev1.VolumeSource{}) // expandVolume sets the claim's name
 	}
 	for _, v := range settings.ConfigMap {
 		add("config_map", v.Name, v.MountPath, v.SubPath, v.ReadOnly, "", corev1.VolumeSource{
@@ -150,6 +150,7 @@ func (b *builder) volumes() (volumes []corev1.Volume, mounts []corev1.VolumeMoun
 	return append(volumes, b.agentVolumes()...), mounts, nil
 }
 
+// expandVolume returns the volume with the job's variables filled in.
 func (b *builder) expandVolume(v volume) (_ volume, err error) {
 	if v.mount.MountPath, err = b.plan.ExpandPath("mount_path", v.mount.MountPath, b.variable); err != nil {
 		return v, err
@@ -171,6 +172,7 @@ func (b *builder) expandVolume(v volume) (_ volume, err error) {
 	return v, nil
 }
 
+// checkConflicts fails if the volume's name or path is taken, by the agent or by an earlier volume.
 func (v volume) checkConflicts(volumes []corev1.Volume, mounts []corev1.VolumeMount) error {
 	at := path.Join("/", v.mount.MountPath)
 	switch {
