@@ -207,7 +207,7 @@ func (w *simulation) advanceJob(m *manager, v View, job *simulatedJob) {
 	default:
 		w.changePods(job.size)
 		w.running = append(w.running, job.size)
-		w.started = w.started + 1
+		w.started++
 		m.MarkCreated(job.hold, uint64(len(w.pods.states)-1))
 	}
 	m.jobs = slices.DeleteFunc(m.jobs, func(other *simulatedJob) bool { return other == job })
@@ -250,10 +250,10 @@ func TestManagersNeverPromiseMoreThanTheQuota(t *testing.T) {
 		if w.peak > w.hard-w.jobSize {
 			filled++
 		}
-		started = started + w.started
-		oversized = oversized + w.oversized
-		unclaimed = unclaimed + w.unclaimed
-		crashes = crashes + len(w.dead)
+		started += w.started
+		oversized += w.oversized
+		unclaimed += w.unclaimed
+		crashes += len(w.dead)
 	}
 	t.Logf("%d jobs, %d oversized and %d under a standing claim; %d crashes; %d of %d quotas were filled", started, oversized, unclaimed, crashes, filled, seeds)
 	if started < 50*seeds || oversized < seeds || unclaimed < seeds || filled < seeds*3/4 {

@@ -23,10 +23,11 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
+const testOwner job.Owner = "0123456789"
+
 const (
-	testOwner      job.Owner = "0123456789"
-	testAgentImage           = "berth:1"
-	testGitLab               = "https://gitlab.example.com"
+	testAgentImage = "berth:1"
+	testGitLab     = "https://gitlab.example.com"
 	// pollTimeout is the default of poll_timeout.
 	pollTimeout = 180 * time.Second
 )

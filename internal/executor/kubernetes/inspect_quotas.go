@@ -34,7 +34,7 @@ func (o *observations) inspectQuotas(ctx context.Context, sizes *reservationSize
 		if settings.Capacity.IsAskedFor() {
 			severity = config.SeverityError
 		}
-		o.report(severity, capacityKey, "the quotas cannot be read, so they cannot be heeded: %v", err)
+		o.report(severity, capacityKey, "the quotas cannot be read, so they cannot be checked: %v", err)
 		return
 	}
 	_ = sizes.measurePods(ctx) // inspectPod has reported on that pod

@@ -69,7 +69,7 @@ func (e *Executor) openQuotaGate(ctx context.Context, settings executor.Settings
 	}
 	sizes, err := newReservationSize(e.cache.client, settings.Runner, settings.AgentImage)
 	if err != nil { // real jobs may bring the variables that the sample lacks
-		e.log.Warn("Quotas are not heeded, since no pod can be built for a job that sets nothing", "error", err)
+		e.log.Warn("Quotas are not checked, since no pod can be built for a job that sets nothing", "error", err)
 		return nil, nil
 	}
 	if err := sizes.measurePods(ctx); err != nil && !mayBeAcceptedLater(err) {

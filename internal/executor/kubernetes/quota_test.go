@@ -34,9 +34,9 @@ func injectSidecar(pod *corev1.Pod) error {
 }
 
 // runReserved reserves room, and runs a job in it.
-func (m *fakeManager) runReserved(jobID int64, options ...jobOption) *fakeJob {
+func (m *fakeManager) runReserved(jobID int64) *fakeJob {
 	m.t.Helper()
-	order := m.order(jobID, options...)
+	order := m.order(jobID)
 	order.Reservation = m.reserve()
 	running := m.placeOrder(order)
 	advance(time.Second)
@@ -181,8 +181,10 @@ func TestWithPlentyOfQuotaAJobStillCostsThreeRequests(t *testing.T) {
 		reservation.Release()
 		m.requests()
 
-		c.complete(m.runReserved(1))
-		wantEqual(t, "the requests", m.requests(), []string{"create pods", "create secrets", "delete pods"})
+		for id := range int64(3) {
+			c.complete(m.runReserved(1 + id))
+			wantEqual(t, "the requests", m.requests(), []string{"create pods", "create secrets", "delete pods"})
+		}
 	})
 }
 

@@ -46,7 +46,7 @@ func (t *Template) buildTrialPod(services []job.Container) (dropped []string, er
 	b := &builder{
 		Template:  t,
 		plan:      plan,
-		id:        Identity{Name: "rehearsal"},
+		id:        Identity{Name: "trial"},
 		overrides: overrides,
 		variable: func(name string) string {
 			if name == "CI_BUILDS_DIR" {
