@@ -90,12 +90,11 @@ func (j *managedJob) contextUntilTokenExpires() (context.Context, context.Cancel
 }
 
 // remove is the step from jobReported. It deletes the job from its executor, and with it the job's record.
-func (j *managedJob) remove() jobState {
+func (j *managedJob) remove() {
 	if j.placement == nil {
-		return jobRemoved
+		return
 	}
 	if err := j.placement.Remove(j.runner.shutdown.until(phaseClosed)); err != nil {
 		j.log.Error("Job could not be cleared up", "error", err)
 	}
-	return jobRemoved
 }

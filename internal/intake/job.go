@@ -132,7 +132,8 @@ func (j *managedJob) run() {
 		case jobEnded:
 			j.setState(j.report())
 		case jobReported:
-			j.setState(j.remove())
+			j.remove()
+			j.setState(jobRemoved)
 		case jobRemoved, jobHandedOver:
 			return
 		}
