@@ -12,7 +12,7 @@ import (
 )
 
 //go:generate go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=. output:crd:dir=../../deploy/crds
-//go:generate go run ../../internal/operator/crdgen ../..
+//go:generate go run ../../tools/crdgen ../..
 
 // GroupVersion is that of both kinds.
 var GroupVersion = schema.GroupVersion{Group: "gitlab.k8s.alekc.dev", Version: "v1beta2"}

@@ -3,7 +3,7 @@ package config
 
 import "time"
 
-//go:generate go run ./reference ../../docs
+//go:generate go run ../../tools/configdoc ../../docs
 
 // Config is a whole file. Parse fills in every default that a field's comment names.
 // The comments of these types are also the docs' reference.

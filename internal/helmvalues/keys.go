@@ -12,7 +12,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-//go:generate go run ./schemagen ../../deploy/charts/berth
+//go:generate go run ../../tools/schemagen ../../deploy/charts/berth
 
 // CodeDifference is the code of a note on a value that is used, but not as in gitlab-runner's chart.
 const CodeDifference = "chart-difference"

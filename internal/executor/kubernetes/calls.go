@@ -1,6 +1,6 @@
 package kubernetes
 
-//go:generate go run ./rbacgen ../../..
+//go:generate go run ../../../tools/rbacgen ../../..
 
 // Feature is a part of the executor that needs its own rights.
 type Feature struct {

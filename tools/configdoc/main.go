@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/berth-ci/berth/internal/config/reference/meaning"
+	"github.com/berth-ci/berth/tools/internal/meaning"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 
 func main() {
 	if len(os.Args) != 2 {
-		fmt.Fprintln(os.Stderr, "usage: reference DOCS")
+		fmt.Fprintln(os.Stderr, "usage: configdoc DOCS")
 		os.Exit(2)
 	}
 	if err := write(".", os.Args[1]); err != nil {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/config"
-	"github.com/berth-ci/berth/internal/config/reference/meaning"
+	"github.com/berth-ci/berth/tools/internal/meaning"
 )
 
 // schema is the part of JSON Schema that a config needs. Draft 7 is the newest that TOML editors all know.

@@ -13,13 +13,13 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/berth-ci/berth/internal/config"
-	"github.com/berth-ci/berth/internal/config/reference/meaning"
+	"github.com/berth-ci/berth/tools/internal/meaning"
 )
 
-const docs = "../../../docs"
+const docs = "../../docs"
 
 func TestGeneratedFilesAreCurrent(t *testing.T) {
-	files, err := generate("..", docs)
+	files, err := generate("../../internal/config", docs)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,8 +44,8 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 		"an unknown flag":         "[[runners]]\nfeature_flags.FF_NEW = true",
 		"every other form":        "[[runners]]\nprepare_timeout = 900\ncache.type = 's3'\nkubernetes.pull_policy = ['never']\nautoscaler.plugin_config.a.b = 1",
 	}
-	fixtures, _ := filepath.Glob("../../executor/kubernetes/jobpod/testdata/*.toml")
-	corpus, _ := filepath.Glob("../../../../shared/corpus/config/*.toml")
+	fixtures, _ := filepath.Glob("../../internal/executor/kubernetes/jobpod/testdata/*.toml")
+	corpus, _ := filepath.Glob("../../../shared/corpus/config/*.toml")
 	if len(fixtures) == 0 {
 		t.Error("there are no fixtures")
 	}

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/berth-ci/berth/internal/config"
-	"github.com/berth-ci/berth/internal/config/reference/meaning"
+	"github.com/berth-ci/berth/tools/internal/meaning"
 )
 
 type schema = apiextensions.JSONSchemaProps

@@ -9,7 +9,7 @@ import (
 )
 
 func TestTheCRDsAreUpToDateAndFitKubectlApply(t *testing.T) {
-	files, err := generate("../../..")
+	files, err := generate("../..")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,7 +10,7 @@ import (
 
 func TestTheRoleAndTheDocsAreUpToDate(t *testing.T) {
 	for name, want := range files() {
-		got, err := os.ReadFile(filepath.Join("../../../..", name))
+		got, err := os.ReadFile(filepath.Join("../..", name))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/config"
-	"github.com/berth-ci/berth/internal/config/reference/meaning"
+	"github.com/berth-ci/berth/tools/internal/meaning"
 )
 
 // literal matches what prose quotes or spells exactly: code, strings, headers, flags, variables, paths and keys.

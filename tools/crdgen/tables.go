@@ -7,7 +7,7 @@ import (
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/berth-ci/berth/internal/config"
-	"github.com/berth-ci/berth/internal/config/reference/meaning"
+	"github.com/berth-ci/berth/tools/internal/meaning"
 )
 
 // anyValue is the schema of a value that has no single type. The operator checks it instead.
