@@ -20,7 +20,7 @@ var layers = [][]string{
 	{"keeper"},
 	{"executor/shell"},
 	{"executor", "bucket", "vault", "registry"},
-	{"job"},
+	{"job", "helmvalues"},
 	{"config"},
 	{"gitlab"},
 	{"api", "backoff", "capacity", "joblog", "kubeconfig", "schedule", "textfile", "version"},
