@@ -172,6 +172,9 @@ func officeHours(t testing.TB) schedule.Policies {
 }
 
 func TestAWeekKeepsEveryCapAndLeaksNoMachine(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it simulates two weeks of 1,000 machines")
+	}
 	for seed := range *seeds {
 		capacity := 1 + int(seed%2)
 		w := &simulation{

@@ -54,6 +54,9 @@ func expectRunning(t *testing.T, group *Group, count int) (ids []string) {
 }
 
 func TestOnMoto(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts an emulator")
+	}
 	moto.Setenv(t, moto.Start(t))
 	for name, weight := range map[string]*string{"plain": nil, "weighted": new("4")} {
 		t.Run("a "+name+" group grows and shrinks", func(t *testing.T) {
