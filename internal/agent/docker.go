@@ -99,10 +99,10 @@ func (d *dockerBackend) discardOutput() {
 // awaitServices waits for each service to open a port. It only warns of one that does not,
 // since an image may expose a port that this job has no use for.
 func (d *dockerBackend) awaitServices(ctx context.Context, plan *job.Plan, log *joblog.Log) {
-	waiting, cancel := context.WithTimeout(ctx, plan.ServicePatience)
+	waiting, cancel := context.WithTimeout(ctx, plan.ServicesTimeout)
 	defer cancel()
 	for position, service := range plan.Services {
-		if len(service.Endpoints) == 0 || plan.ServicePatience <= 0 {
+		if len(service.Endpoints) == 0 || plan.ServicesTimeout <= 0 {
 			continue
 		}
 		log.Printf("Waiting for service %s...", service.Image)
@@ -114,7 +114,7 @@ func (d *dockerBackend) awaitServices(ctx context.Context, plan *job.Plan, log *
 			log.Warnf("Service %s did not open %s. %s", service.Image, ports, ended[position])
 			d.services.logged = append(d.services.logged, ended[position])
 		case len(closed) > 0 && ctx.Err() == nil:
-			log.Warnf("Service %s did not open %s within %s (wait_for_services_timeout)", service.Image, ports, plan.ServicePatience)
+			log.Warnf("Service %s did not open %s within %s (wait_for_services_timeout)", service.Image, ports, plan.ServicesTimeout)
 		}
 	}
 }

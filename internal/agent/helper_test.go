@@ -97,7 +97,7 @@ func TestScriptsRunInTheBuildContainerAndPrintToTheLogUntilItIsMuted(t *testing.
 			f := newHelperFixture(t)
 			port := openPort(t)
 			f.plan.Services = []job.Container{{Image: "postgres", HealthPort: port, Endpoints: onLoopback(port)}}
-			f.plan.ServicePatience = time.Minute
+			f.plan.ServicesTimeout = time.Minute
 			backend := newBackend(f.containers)
 			runner, err := f.start(backend)
 			must(t, err)
@@ -134,7 +134,7 @@ func TestOnDockerAServiceThatDoesNotOpenItsPortOnlyWarnsAndOnlyOnce(t *testing.T
 		{Image: "postgres", Endpoints: onLoopback(closedPort(t))},
 		{Image: "redis", Endpoints: onLoopback(closedPort(t))},
 	}
-	f.plan.ServicePatience = 20 * time.Millisecond
+	f.plan.ServicesTimeout = 20 * time.Millisecond
 	f.endServices(job.EndedServices{0: "It needs a password."})
 	must(t, os.WriteFile(f.containers.services.noticeFile, []byte("It needs a password.\nRedis has ended too."), 0o600))
 	backend := &dockerBackend{containerBackend: f.containers}

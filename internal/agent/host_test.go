@@ -50,7 +50,7 @@ func newHostJob(t *testing.T, options gitlabsim.Options, runner config.Runner, s
 		Record:         job.NewRecord(answer.Job, server.URL(), time.Now()),
 		Runner:         &runner,
 		GitLab:         endpoint,
-		Site:           job.Site{BuildsDir: t.TempDir()},
+		ExecutorInfo:   job.ExecutorInfo{BuildsDir: t.TempDir()},
 		ContactTimeout: time.Minute,
 	})
 	must(t, err)

@@ -49,13 +49,13 @@ func (p *podBackend) scriptRunner(ctx context.Context, plan *job.Plan, log *jobl
 func (p *podBackend) awaitServices(ctx context.Context, services []job.Container, log *joblog.Log) error {
 	started := func(mark string) bool { return exists(filepath.Join(job.StartedDir, mark)) }
 	// A sandbox may hide the marker files. The helper's own shows whether this one does.
-	visible := started(job.HelperMark)
+	visible := started(job.HelperMarker)
 	for position, service := range services {
 		log.Printf("Waiting for service %s...", service.Image)
 		if !visible {
 			continue
 		}
-		if !pollUntil(ctx, func() bool { return started(job.ServiceMark(position)) }) {
+		if !pollUntil(ctx, func() bool { return started(job.ServiceMarker(position)) }) {
 			return context.Cause(ctx)
 		}
 	}

@@ -30,7 +30,7 @@ func (e *engine) report(ctx context.Context, err error) job.Outcome {
 	case failure == nil:
 		e.log.Successf("Job succeeded")
 	default:
-		e.log.Errorf("%s", failure.Verdict())
+		e.log.Errorf("%s", failure.LogLine())
 	}
 
 	final := e.plan.Record.FinalUpdate(failure)
@@ -71,7 +71,7 @@ func outcomeWithoutContact(err error, interrupted bool) job.Outcome {
 		return outcomeOnceEnded(err)
 	}
 	err = fmt.Errorf("%w: %w. Jobs report to GitLab themselves, so check their DNS, network policy and proxy", job.ErrNoRoute, err)
-	return job.Outcome{Failure: job.AsFailure(err).Because(job.CauseNoRoute)}
+	return job.Outcome{Failure: job.AsFailure(err).WithCause(job.CauseNoRoute)}
 }
 
 // outcomeOnceEnded returns the outcome of a job that GitLab has ended.

@@ -23,8 +23,8 @@ type Allocator struct {
 	fence uint64
 }
 
-// NewAccount returns the allocator of an entry that has that many job requests open at once.
-func NewAccount(name string, requests int) *Allocator {
+// NewAllocator returns the allocator of an entry that has that many job requests open at once.
+func NewAllocator(name string, requests int) *Allocator {
 	return &Allocator{name: name, maxOutstanding: 2 * requests} // while one job's pod is created, the next request is open
 }
 

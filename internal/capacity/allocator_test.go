@@ -49,7 +49,7 @@ func (n *namespace) reserve(a *Allocator, size int, want Reason) *Allocation {
 
 func TestPlentyOfRoomCostsOneWriteInAll(t *testing.T) {
 	n := newNamespace(t, 1000, 0)
-	a := NewAccount("a", 2)
+	a := NewAllocator("a", 2)
 	for size := range 50 {
 		allocation := n.reserve(a, 2, "")
 		if !a.Resize(n.View, allocation, units(1+size%3)) {
@@ -67,8 +67,8 @@ func TestPlentyOfRoomCostsOneWriteInAll(t *testing.T) {
 
 func TestAnIdleEntryGivesUpItsStandingClaimBeforeRoomRunsOut(t *testing.T) {
 	n := newNamespace(t, 30, 0)
-	idle := NewAccount("idle", 1)
-	busy := NewAccount("busy", 1)
+	idle := NewAllocator("idle", 1)
+	busy := NewAllocator("busy", 1)
 	idle.Release(n.reserve(idle, 1, ""))
 	for n.used < 30 {
 		allocation := n.reserve(busy, 1, "")
@@ -81,7 +81,7 @@ func TestAnIdleEntryGivesUpItsStandingClaimBeforeRoomRunsOut(t *testing.T) {
 
 func TestAPodCountsOnceFromItsCreationUntilItIsSeen(t *testing.T) {
 	n := newNamespace(t, 3, 1)
-	a := NewAccount("a", 4)
+	a := NewAllocator("a", 4)
 	a.MarkCreated(n.reserve(a, 1, ""), n.Version+1)
 	for _, step := range []func(){func() {}, func() { n.Quotas = quotaOf(3, 2) }, func() { n.setUsed(2) }, func() { n.Quotas = quotaOf(3, 1) }} {
 		step()
@@ -93,8 +93,8 @@ func TestAPodCountsOnceFromItsCreationUntilItIsSeen(t *testing.T) {
 
 func TestNewJobsDoNotOvertakeOneThatWaits(t *testing.T) {
 	n := newNamespace(t, 5, 3)
-	a := NewAccount("a", 1)
-	b := NewAccount("b", 1)
+	a := NewAllocator("a", 1)
+	b := NewAllocator("b", 1)
 	large := n.reserve(a, 1, "")
 	if a.Resize(n.View, large, units(4)) {
 		t.Fatal("the job fits a smaller reservation")
@@ -120,7 +120,7 @@ func TestNewJobsDoNotOvertakeOneThatWaits(t *testing.T) {
 
 func TestAQuotaWithNoStatusHasNoRoom(t *testing.T) {
 	v := View{Quotas: Quotas{NewQuota(&corev1.ResourceQuota{Spec: corev1.ResourceQuotaSpec{Hard: units(5).Amounts}})}}
-	if _, _, short := NewAccount("a", 1).Reserve(v, units(1)); short == nil {
+	if _, _, short := NewAllocator("a", 1).Reserve(v, units(1)); short == nil {
 		t.Error("admission would refuse the pod")
 	}
 }

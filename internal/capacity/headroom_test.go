@@ -65,7 +65,7 @@ func TestABacklogLeavesTheHeadroomFree(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNamespace(t, c.hard, c.others)
-			a := NewAccount("a", 1)
+			a := NewAllocator("a", 1)
 			n.OtherPods = Load{units(c.others)}
 			n.Headroom = Load{units(c.headroom)}
 			if fit, _ := n.Fit(units(c.job), units(c.job)); fit != c.wantJobs {
@@ -83,7 +83,7 @@ func TestABacklogLeavesTheHeadroomFree(t *testing.T) {
 
 func TestAJobThatIsLargerThanItsReservationLeavesTheHeadroomFree(t *testing.T) {
 	n := newNamespace(t, 10, 6)
-	a := NewAccount("a", 1)
+	a := NewAllocator("a", 1)
 	n.OtherPods = Load{units(2)}
 	n.Headroom = Load{units(2)}
 	allocation := n.reserve(a, 1, "")

@@ -94,7 +94,7 @@ func newSimulation(seed uint64) *simulation {
 func (w *simulation) newManager() *manager {
 	lag := func(position, most int) cursor { return cursor{position - 1, w.random.IntN(most)} }
 	return &manager{
-		Allocator: NewAccount(fmt.Sprint("manager-", w.random.Uint32()), 1+w.random.IntN(2)),
+		Allocator: NewAllocator(fmt.Sprint("manager-", w.random.Uint32()), 1+w.random.IntN(2)),
 		pods:      lag(len(w.pods.states), 300), status: lag(len(w.status.states), 300), claims: lag(len(w.claims.states), 60),
 	}
 }

@@ -15,8 +15,8 @@ type jobTracker struct {
 	// placed are the jobs that are not removed yet, and adopted those that a second manager took over.
 	placed, adopted map[int64]bool
 	objects         []string
-// forward sends each event on to the drill, from a manager that is a separate process. It may be nil.
-// It runs with mu held, and takes Serve's lock on the output after that.
+	// forward sends each event on to the drill, from a manager that is a separate process. It may be nil.
+	// It runs with mu held, and takes Serve's lock on the output after that.
 	forward func(managerEvent)
 }
 

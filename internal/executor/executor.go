@@ -32,34 +32,34 @@ type Opener func(ctx context.Context, settings Settings) (Executor, error)
 
 // Executor runs the jobs of one runner entry. It is safe for concurrent use.
 type Executor interface {
-	// Site describes the place for job.Build.
-	Site() job.Site
+	// ExecutorInfo describes the place for job.Build.
+	ExecutorInfo() job.ExecutorInfo
 	// Ready returns why no job should be asked for now, or nil. It does no I/O.
 	Ready() error
 	// Reserve holds room for a job that is about to be asked for. With no room, it returns a *NoRoomError and does not wait.
 	Reserve(ctx context.Context) (Reservation, error)
 	// Room says how many more jobs fit. It does no I/O.
 	Room() Room
-	// Seats lists the concurrent ids that the runner's jobs use here, whichever manager they have.
-	Seats() []job.Seat
-	// Review validates a new plan, and adds to it what the job should know of this place. Its error fails the job. It does no I/O.
-	Review(plan *job.Plan) error
+	// UsedConcurrentIDs lists the concurrent ids that the runner's jobs use here, whichever manager they have.
+	UsedConcurrentIDs() []job.ConcurrentIDs
+	// Validate validates a new plan, and adds to it what the job should know of this place. Its error fails the job. It does no I/O.
+	Validate(plan *job.Plan) error
 	// Place stores the job's record and starts its agent, or leaves the start to Wait.
 	// A *job.Failure in its error gives the reason. Only after an Unstarted error may the job be tried elsewhere.
 	Place(ctx context.Context, order Order) (Placement, error)
 	// Adopt takes over the runner's jobs that have lost their manager. Each job goes to one manager.
 	// It is called every second, one call at a time, and is cheap when there are none.
 	Adopt(ctx context.Context) []Placement
-	// Retire says that no more jobs will be asked for. Those that run go on to their end.
-	Retire()
+	// StopIntake says that no more jobs will be asked for. Those that run go on to their end.
+	StopIntake()
 	// Close frees the executor's connections, and leaves the jobs that still run to the next manager.
 	Close()
 }
 
-// Vacater is an Executor whose idle resources, such as machines, outlast Close.
-type Vacater interface {
-	// Vacate removes the idle resources that no other manager uses. It is called after the last job, if the config no longer has this place.
-	Vacate(ctx context.Context)
+// IdleReleaser is an Executor whose idle resources, such as machines, outlast Close.
+type IdleReleaser interface {
+	// ReleaseIdle removes the idle resources that no other manager uses. It is called after the last job, if the config no longer has this place.
+	ReleaseIdle(ctx context.Context)
 }
 
 // Order is a job to place.
@@ -72,10 +72,10 @@ type Order struct {
 	// Move tries to reserve room for the job in another cell, and reports whether it did. Place may call it while the job has to wait
 	// and nothing of it can run yet. After true, Place must return an Unstarted error that says what the job was waiting for.
 	Move func() bool
-	// Say adds a line to the job's log, and so to the plan's preamble. It may be called only until the agent has the plan.
-	Say func(line string)
-	// Replan makes the plan again, in place, for a site that was not known before. It keeps the preamble.
-	Replan func(job.Site) error
+	// Log adds a line to the job's log, and so to the plan's preamble. It may be called only until the agent has the plan.
+	Log func(line string)
+	// Replan makes the plan again, in place, for a machine whose folders and shell were not known before. It keeps the preamble.
+	Replan func(job.ExecutorInfo) error
 }
 
 // Placement is one job in an executor.

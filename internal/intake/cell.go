@@ -119,8 +119,8 @@ func (c *cell) run(ctx context.Context) {
 	}
 
 	// The manager goes on, so a reload has replaced or removed the cell.
-	if vacater, ok := c.executor.(executor.Vacater); ok {
-		vacater.Vacate(r.manager.shutdown.until(phaseDraining))
+	if releaser, ok := c.executor.(executor.IdleReleaser); ok {
+		releaser.ReleaseIdle(r.manager.shutdown.until(phaseDraining))
 	}
 	c.log.Debug("The cell's earlier settings are no longer in use")
 }
@@ -131,7 +131,7 @@ func (c *cell) stopIntake() {
 	r.limiter.updateCells(func() {
 		r.cells = slices.DeleteFunc(r.cells, func(other *cell) bool { return other == c })
 	})
-	c.executor.Retire()
+	c.executor.StopIntake()
 }
 
 // updateInPlace applies a new position among the cells. Any other change needs a new cell.

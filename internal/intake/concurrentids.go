@@ -11,22 +11,22 @@ import (
 // It remembers those of this manager's jobs, since an executor lists a job's ids only once the job is placed.
 type idAllocator struct {
 	mu    sync.Mutex
-	inUse map[job.Owner][]job.Seat
+	inUse map[job.Owner][]job.ConcurrentIDs
 }
 
-func newIDAllocator() *idAllocator { return &idAllocator{inUse: map[job.Owner][]job.Seat{}} }
+func newIDAllocator() *idAllocator { return &idAllocator{inUse: map[job.Owner][]job.ConcurrentIDs{}} }
 
 // allocate returns the lowest ids that are neither allocated here nor among inExecutor, and the function that frees them.
-func (a *idAllocator) allocate(owner job.Owner, projectID int64, inExecutor []job.Seat) (ids job.Seat, free func()) {
+func (a *idAllocator) allocate(owner job.Owner, projectID int64, inExecutor []job.ConcurrentIDs) (ids job.ConcurrentIDs, free func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	ids = job.FreeSeat(projectID, slices.Concat(inExecutor, a.inUse[owner]))
+	ids = job.FreeConcurrentIDs(projectID, slices.Concat(inExecutor, a.inUse[owner]))
 	a.inUse[owner] = append(a.inUse[owner], ids)
 	return ids, func() { a.free(owner, ids) }
 }
 
-func (a *idAllocator) free(owner job.Owner, ids job.Seat) {
+func (a *idAllocator) free(owner job.Owner, ids job.ConcurrentIDs) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.inUse[owner] = slices.DeleteFunc(a.inUse[owner], func(other job.Seat) bool { return other == ids })
+	a.inUse[owner] = slices.DeleteFunc(a.inUse[owner], func(other job.ConcurrentIDs) bool { return other == ids })
 }

@@ -66,7 +66,7 @@ func (j *managedJob) failOver() jobState {
 	failure := j.outcome.Failure
 	detail := j.record.Mask(failure.Message)
 	j.log.Info("Job moves to another cell", "to", f.next.name, "detail", detail)
-	j.runner.metrics.jobMoved(from.name, failure.Why())
+	j.runner.metrics.jobMoved(from.name, failure.KnownCause())
 	if !j.launch.preamble.isEmpty() {
 		j.addPreambleLine(fmt.Sprintf("Leaving cell %s, where nothing of the job has run: %s", from.name, detail))
 	}
@@ -86,7 +86,7 @@ func (j *managedJob) reserveAfterFailure() *cellReservation {
 	switch {
 	case failure.Reason == gitlab.ConfigurationError:
 		f.unfitGroups = append(f.unfitGroups, from.Runner.Cell.Group)
-	case failure.BlamesPlace() && len(f.failed)+1 < maxCellFailures:
+	case failure.IsInfrastructure() && len(f.failed)+1 < maxCellFailures:
 		f.failed = append(f.failed, from.name)
 	default:
 		return nil

@@ -122,7 +122,7 @@ var outOfQuota = fakeCell{beforePlace: func(ctx context.Context, order executor.
 	for ctx.Err() == nil && !order.Move() {
 		time.Sleep(time.Second)
 	}
-	return executor.Unstarted(job.Failf(gitlab.SystemFailure, "the quota is used up").Because(job.CauseNoRoom))
+	return executor.Unstarted(job.Failf(gitlab.SystemFailure, "the quota is used up").WithCause(job.CauseNoCapacity))
 }}
 
 func TestAWaitingJobMovesOnceAnotherCellHasRoom(t *testing.T) {

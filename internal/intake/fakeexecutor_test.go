@@ -119,12 +119,12 @@ type fakeExecutor struct {
 	runner  *config.Runner
 }
 
-func (e *fakeExecutor) Site() job.Site         { return job.Site{BuildsDir: "/builds"} }
-func (e *fakeExecutor) Ready() error           { return e.cluster.cell(e.name).readyErr }
-func (e *fakeExecutor) Review(*job.Plan) error { return e.cluster.cell(e.name).reviewErr }
-func (e *fakeExecutor) Retire()                {}
+func (e *fakeExecutor) ExecutorInfo() job.ExecutorInfo { return job.ExecutorInfo{BuildsDir: "/builds"} }
+func (e *fakeExecutor) Ready() error                   { return e.cluster.cell(e.name).readyErr }
+func (e *fakeExecutor) Validate(*job.Plan) error       { return e.cluster.cell(e.name).reviewErr }
+func (e *fakeExecutor) StopIntake()                    {}
 
-func (e *fakeExecutor) Vacate(context.Context) {
+func (e *fakeExecutor) ReleaseIdle(context.Context) {
 	e.cluster.locked(func() { e.cluster.vacated = append(e.cluster.vacated, e.name) })
 }
 
@@ -174,15 +174,15 @@ func (e *fakeExecutor) Reserve(context.Context) (executor.Reservation, error) {
 	return &fakeReservation{cluster: c, cell: e.name, scarce: cell.scarce}, nil
 }
 
-func (e *fakeExecutor) Seats() (seats []job.Seat) {
+func (e *fakeExecutor) UsedConcurrentIDs() (usedIDs []job.ConcurrentIDs) {
 	e.cluster.mu.Lock()
 	defer e.cluster.mu.Unlock()
 	for _, pod := range e.cluster.pods {
 		if pod.owner == e.owner && !pod.removed {
-			seats = append(seats, pod.record.Seat)
+			usedIDs = append(usedIDs, pod.record.ConcurrentIDs)
 		}
 	}
-	return seats
+	return usedIDs
 }
 
 func (e *fakeExecutor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {

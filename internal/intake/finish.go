@@ -53,12 +53,12 @@ func (j *managedJob) recordFailure(failure *job.Failure, log *slog.Logger) {
 	if failure.Reason == gitlab.ScriptFailure || failure.Reason == gitlab.UnknownFailure {
 		level = slog.LevelInfo
 	}
-	log.Log(context.Background(), level, "Job failed", "reason", failure.Reason, "cause", failure.Why(), "detail", j.record.Mask(failure.Message))
-	if failure.Why() != job.CauseCanceled {
+	log.Log(context.Background(), level, "Job failed", "reason", failure.Reason, "cause", failure.KnownCause(), "detail", j.record.Mask(failure.Message))
+	if failure.KnownCause() != job.CauseCanceled {
 		r.manager.history.addFailure(r.Label, status.Failure{
 			Job:    j.status,
-			Cause:  string(failure.Why()),
-			System: failure.BlamesPlace(),
+			Cause:  string(failure.KnownCause()),
+			System: failure.IsInfrastructure(),
 			Ended:  time.Now(),
 		})
 	}
@@ -74,7 +74,7 @@ func (j *managedJob) sendFailure(failure *job.Failure) error {
 	if j.status.Running {
 		jobLog.AvoidCoverageMatches()
 	}
-	jobLog.Errorf("%s", failure.Verdict())
+	jobLog.Errorf("%s", failure.LogLine())
 	j.appendToLog(lastLine.Bytes())
 
 	ctx, cancel := j.contextUntilTokenExpires()

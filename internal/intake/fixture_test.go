@@ -385,7 +385,7 @@ func (j testJob) succeed() {
 // evict ends the job's pod, without a report to GitLab.
 func (j testJob) evict() {
 	j.f.t.Helper()
-	j.pod().end(job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "the pod was evicted").Because(job.CauseEvicted)})
+	j.pod().end(job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "the pod was evicted").WithCause(job.CauseEvicted)})
 	pass(pickupTime)
 }
 

@@ -171,7 +171,7 @@ func (j *managedJob) startSupervising() {
 		Name:     j.record.Mask(j.record.Name),
 		Stage:    j.record.Mask(j.record.Stage),
 		Project:  j.record.Project,
-		URL:      j.record.Page(),
+		URL:      j.record.WebURL(),
 		Accepted: j.record.Accepted,
 	}
 	j.showCell()

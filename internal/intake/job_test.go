@@ -128,8 +128,8 @@ func TestAFailuresMessageIsMaskedInBothLogs(t *testing.T) {
 func TestAnExecutorCanAddToTheLogAndPlanAgain(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
 		f.cluster.set("", fakeCell{beforePlace: func(_ context.Context, order executor.Order) error {
-			order.Say("Waiting for a machine")
-			return order.Replan(job.Site{BuildsDir: "/mnt/builds"})
+			order.Log("Waiting for a machine")
+			return order.Replan(job.ExecutorInfo{BuildsDir: "/mnt/builds"})
 		}})
 		f.start(testConfig{})
 		placed := f.enqueue()
@@ -241,7 +241,7 @@ func TestNoLostReplyRepeatsOrDropsALineOrAFinalState(t *testing.T) {
 				next.ServeHTTP(w, r)
 			})
 			f.cluster.set("", fakeCell{beforePlace: func(_ context.Context, order executor.Order) error {
-				order.Say("Waiting for quota")
+				order.Log("Waiting for quota")
 				return errors.New("there is no quota")
 			}})
 			f.start(testConfig{})

@@ -64,7 +64,7 @@ func (j *managedJob) plan() jobState {
 	c := j.reservation.cell
 	l := j.launch
 	l.phaseBegan = time.Now()
-	l.input.Record.Seat, j.freeIDs = r.manager.concurrentIDs.allocate(r.key.owner, l.input.Payload.JobInfo.ProjectID, c.executor.Seats())
+	l.input.Record.ConcurrentIDs, j.freeIDs = r.manager.concurrentIDs.allocate(r.key.owner, l.input.Payload.JobInfo.ProjectID, c.executor.UsedConcurrentIDs())
 	plan, err := c.plan(j.ctx, c.localize(l.input))
 	if err != nil {
 		return j.endInCell(j.outcomeOf(err), jobNeverRan)
@@ -91,8 +91,10 @@ func (j *managedJob) place() jobState {
 		Reservation: j.reservation.room,
 		Try:         j.failover.moves,
 		Move:        j.reserveBetterCell,
-		Say:         j.addPreambleLine,
-		Replan:      func(site job.Site) error { return c.replan(j.ctx, c.localize(j.launch.input), site, plan) },
+		Log:         j.addPreambleLine,
+		Replan: func(executorInfo job.ExecutorInfo) error {
+			return c.replan(j.ctx, c.localize(j.launch.input), executorInfo, plan)
+		},
 	})
 	cancelDeadline()
 	j.reservation.releaseRoom()
@@ -114,7 +116,7 @@ func (j *managedJob) failBeforeHandoverEnds() (cancel func()) {
 	unregister := context.AfterFunc(j.runner.shutdown.until(phaseHandingOver), func() {
 		if backoff.Sleep(ctx, handoverTimeout-handoverReportTime) {
 			failure := job.Failf(gitlab.SystemFailure, "the runner's manager was stopped while the job was waiting to be placed")
-			j.stop(failure.Because(job.CauseManagerStopped))
+			j.stop(failure.WithCause(job.CauseManagerStopped))
 		}
 	})
 	return func() {

@@ -90,7 +90,7 @@ func TestAJobGetsTheLowestFreeConcurrentID(t *testing.T) {
 		pass(time.Minute)
 		for want, jobs := range [][]testJob{{first, third}, {second}} {
 			for _, each := range jobs {
-				equal(t, "ids", each.pod().record.Seat, job.Seat{ProjectID: f.gitlab.DefaultProject().ID, Number: want, InProject: want})
+				equal(t, "ids", each.pod().record.ConcurrentIDs, job.ConcurrentIDs{ProjectID: f.gitlab.DefaultProject().ID, Number: want, InProject: want})
 			}
 		}
 	})

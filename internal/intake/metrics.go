@@ -104,9 +104,9 @@ func (m runnerMetrics) jobEnded(cell string, outcome job.Outcome, took time.Dura
 	for stage, took := range outcome.Stages.All() {
 		m.stages.WithLabelValues(m.name, stage).Observe(took.Seconds())
 	}
-	if failure := outcome.Failure; failure != nil && failure.Why() != job.CauseCanceled {
+	if failure := outcome.Failure; failure != nil && failure.KnownCause() != job.CauseCanceled {
 		m.failed.WithLabelValues(m.token, m.name, string(failure.Reason.Known()), jobMode).Inc()
-		m.failures.WithLabelValues(m.name, cell, string(failure.Why())).Inc()
+		m.failures.WithLabelValues(m.name, cell, string(failure.KnownCause())).Inc()
 	}
 }
 

@@ -36,10 +36,10 @@ func (j *managedJob) loadInput() error {
 	return err
 }
 
-// localize returns the input with this cell's settings, site and name.
+// localize returns the input with this cell's settings, executor and name.
 func (c *cell) localize(in job.Input) job.Input {
 	in.Runner = &c.Runner
-	in.Site = c.executor.Site()
+	in.ExecutorInfo = c.executor.ExecutorInfo()
 	in.Record.Cell = c.name
 	return in
 }
@@ -50,7 +50,7 @@ func (c *cell) buildPlan(in job.Input) (*job.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.executor.Review(plan); err != nil {
+	if err := c.executor.Validate(plan); err != nil {
 		return nil, err
 	}
 	return plan, nil
@@ -68,9 +68,9 @@ func (c *cell) plan(ctx context.Context, in job.Input) (*job.Plan, error) {
 	return plan, nil
 }
 
-// replan overwrites plan with one for another site, and keeps its preamble.
-func (c *cell) replan(ctx context.Context, in job.Input, site job.Site, plan *job.Plan) error {
-	in.Site = site
+// replan overwrites plan with one for another ExecutorInfo, and keeps its preamble.
+func (c *cell) replan(ctx context.Context, in job.Input, executorInfo job.ExecutorInfo, plan *job.Plan) error {
+	in.ExecutorInfo = executorInfo
 	fresh, err := c.plan(ctx, in)
 	if err != nil {
 		return err

@@ -192,7 +192,7 @@ func (r *cellReservation) recordOutcome(outcome job.Outcome) {
 	switch {
 	case outcome.Reported:
 		r.limiter().updateCells(r.cell.breaker.recordSuccess)
-	case outcome.Failure.BlamesPlace():
-		r.cell.recordFailure("its jobs keep failing: "+string(outcome.Failure.Why()), 1)
+	case outcome.Failure.IsInfrastructure():
+		r.cell.recordFailure("its jobs keep failing: "+string(outcome.Failure.KnownCause()), 1)
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/berth-ci/berth/internal/version"
 )
 
-// Site is what an executor knows about where its jobs run.
-type Site struct {
+// ExecutorInfo is what an executor knows about where its jobs run.
+type ExecutorInfo struct {
 	// BuildsDir and CacheDir are absolute. CacheDir is empty where nothing on disk outlives a job.
 	BuildsDir string
 	CacheDir  string
@@ -39,12 +39,12 @@ type Input struct {
 	GitLab  gitlab.Endpoint
 	// RootCA is the root certificate that verified GitLab when the manager last called it.
 	RootCA         string
-	Site           Site
+	ExecutorInfo   ExecutorInfo
 	ContactTimeout time.Duration
 }
 
 // onHost reports whether jobs run directly on a host that they share, rather than in containers.
-func (in *Input) onHost() bool { return in.Site.Images == nil }
+func (in *Input) onHost() bool { return in.ExecutorInfo.Images == nil }
 
 // Build plans a job. Its error is a *Failure that tells the job's author what is wrong.
 func Build(in Input) (*Plan, error) {
@@ -72,7 +72,7 @@ func (in *Input) plan(dirs folders, vars *scope) (_ *Plan, err error) {
 		Record:             in.Record,
 		GitLab:             in.endpoint(),
 		ContactTimeout:     in.ContactTimeout,
-		StartTimeout:       in.Site.StartTimeout,
+		StartTimeout:       in.ExecutorInfo.StartTimeout,
 		LogLimit:           int64(in.Runner.OutputLimit) << 10,
 		Sections:           in.Payload.Features.TraceSections,
 		ProjectDir:         dirs.project,
@@ -82,7 +82,7 @@ func (in *Input) plan(dirs folders, vars *scope) (_ *Plan, err error) {
 		AfterScriptCounts:  !vars.boolean("AFTER_SCRIPT_IGNORE_ERRORS", true),
 		ScriptTimeout:      vars.duration("RUNNER_SCRIPT_TIMEOUT", 0),
 		AfterScriptTimeout: vars.duration("RUNNER_AFTER_SCRIPT_TIMEOUT", 5*time.Minute),
-		MemoryAdvice:       in.Site.MemoryAdvice,
+		MemoryAdvice:       in.ExecutorInfo.MemoryAdvice,
 		CachePacking:       Packing{Format: vars.get("CACHE_COMPRESSION_FORMAT"), Level: vars.get("CACHE_COMPRESSION_LEVEL")},
 		MaxCacheSize:       in.Runner.Cache.MaxUploadedArchiveSize,
 		Dependencies:       withArtifacts(in.Payload.Dependencies),
@@ -177,10 +177,10 @@ func (in *Input) scope(dirs folders) *scope {
 		[]gitlab.Variable{runnerVariable("CI_RUNNER_SHORT_TOKEN", gitlab.ShortToken(in.Runner.Token))},
 		parseAssignments(in.Runner.Environment),
 		[]gitlab.Variable{
-			runnerVariable("CI_BUILDS_DIR", in.Site.BuildsDir),
+			runnerVariable("CI_BUILDS_DIR", in.ExecutorInfo.BuildsDir),
 			runnerVariable("CI_PROJECT_DIR", dirs.project),
-			runnerVariable("CI_CONCURRENT_ID", strconv.Itoa(in.Record.Seat.Number)),
-			runnerVariable("CI_CONCURRENT_PROJECT_ID", strconv.Itoa(in.Record.Seat.InProject)),
+			runnerVariable("CI_CONCURRENT_ID", strconv.Itoa(in.Record.ConcurrentIDs.Number)),
+			runnerVariable("CI_CONCURRENT_PROJECT_ID", strconv.Itoa(in.Record.ConcurrentIDs.InProject)),
 			runnerVariable("CI_SERVER", "yes"),
 			runnerVariable("CI_JOB_STATUS", "running"),
 			runnerVariable("CI_JOB_TIMEOUT", strconv.Itoa(int(timeout.Seconds()))),

@@ -74,7 +74,7 @@ func (in *Input) caches(vars *scope) ([]Cache, error) {
 		if !slices.Contains([]string{"pull-push", "pull", "push"}, policy) {
 			return nil, Failf(gitlab.ConfigurationError, "cache:policy is %q: expected pull-push, pull or push", policy)
 		}
-		if !in.Runner.Cache.HasBucket() && in.Site.CacheDir == "" {
+		if !in.Runner.Cache.HasBucket() && in.ExecutorInfo.CacheDir == "" {
 			vars.warnf("The job's cache is skipped: this runner has no [runners.cache] bucket to keep it in")
 			return nil, nil
 		}
@@ -150,7 +150,7 @@ func (in *Input) cacheObject(written string, hashed bool) CacheObject {
 		object = folder[:2] + "/" + folder
 	}
 	if !settings.HasBucket() {
-		return CacheObject{Key: key, File: path.Join(in.Site.CacheDir, in.Record.Project, folder, "cache.zip")}
+		return CacheObject{Key: key, File: path.Join(in.ExecutorInfo.CacheDir, in.Record.Project, folder, "cache.zip")}
 	}
 	prefix := settings.Path
 	if !settings.Shared {

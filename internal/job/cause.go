@@ -18,7 +18,7 @@ const (
 	CauseConfiguration  Cause = "configuration"
 	CauseImage          Cause = "image"    // the job names one that cannot be had
 	CauseRegistry       Cause = "registry" // the cluster or host cannot pull what it should be able to
-	CauseNoRoom         Cause = "no_room"
+	CauseNoCapacity     Cause = "no_room"
 	CauseRefused        Cause = "refused"
 	CauseUnschedulable  Cause = "unschedulable"
 	CauseStartTimeout   Cause = "start_timeout"
@@ -43,7 +43,7 @@ var (
 	}
 	infrastructureCauses = []Cause{
 		CauseRegistry,
-		CauseNoRoom,
+		CauseNoCapacity,
 		CauseRefused,
 		CauseUnschedulable,
 		CauseStartTimeout,
@@ -56,14 +56,14 @@ var (
 	}
 )
 
-// Because sets the cause of a new failure.
-func (f *Failure) Because(cause Cause) *Failure {
+// WithCause sets the cause of a new failure.
+func (f *Failure) WithCause(cause Cause) *Failure {
 	f.Cause = cause
 	return f
 }
 
-// Why returns the failure's cause, or the one that its reason implies. That is one of the constants, whatever a job has forged.
-func (f *Failure) Why() Cause {
+// KnownCause returns the failure's cause, or the one that its reason implies. That is one of the constants, whatever a job has forged.
+func (f *Failure) KnownCause() Cause {
 	if slices.Contains(jobCauses, f.Cause) || slices.Contains(infrastructureCauses, f.Cause) {
 		return f.Cause
 	}
@@ -80,7 +80,7 @@ func (f *Failure) Why() Cause {
 	return CauseSystem
 }
 
-// BlamesPlace reports whether the infrastructure caused the failure, so that the job might have done better elsewhere. It is false for nil.
-func (f *Failure) BlamesPlace() bool {
-	return f != nil && slices.Contains(infrastructureCauses, f.Why())
+// IsInfrastructure reports whether the infrastructure caused the failure, so that the job might have done better elsewhere. It is false for nil.
+func (f *Failure) IsInfrastructure() bool {
+	return f != nil && slices.Contains(infrastructureCauses, f.KnownCause())
 }

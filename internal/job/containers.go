@@ -61,7 +61,7 @@ func (in *Input) imageName() string {
 	if in.onHost() {
 		return in.Payload.Image.Name
 	}
-	return cmp.Or(in.Payload.Image.Name, in.Site.Images.Default)
+	return cmp.Or(in.Payload.Image.Name, in.ExecutorInfo.Images.Default)
 }
 
 // addContainers adds the build container, the services and the registry logins to the plan.
@@ -99,7 +99,7 @@ func (in *Input) addContainers(plan *Plan, vars *scope) error {
 
 // addBuildContainer adds the job's image, or else the runner's default.
 func (in *Input) addBuildContainer(plan *Plan, vars *scope) (err error) {
-	policy := in.Site.Images
+	policy := in.ExecutorInfo.Images
 	image := in.Payload.Image
 	image.Name = cmp.Or(vars.expand(image.Name), vars.expand(policy.Default))
 	switch {
@@ -124,7 +124,7 @@ func (in *Input) addBuildContainer(plan *Plan, vars *scope) (err error) {
 
 // runsEntrypoint reports whether the build container starts with the image's entrypoint.
 func (in *Input) runsEntrypoint(image gitlab.Image, vars *scope) bool {
-	if in.Site.Images.Docker {
+	if in.ExecutorInfo.Images.Docker {
 		return true
 	}
 	honored := in.featureFlag(vars, "FF_KUBERNETES_HONOR_ENTRYPOINT", false)
@@ -134,7 +134,7 @@ func (in *Input) runsEntrypoint(image gitlab.Image, vars *scope) bool {
 
 // addServices adds the config's services, and then the job's.
 func (in *Input) addServices(plan *Plan, vars *scope, budget *containerBudget) error {
-	policy := in.Site.Images
+	policy := in.ExecutorInfo.Images
 	var services []gitlab.Image
 	for _, service := range policy.Services {
 		services = append(services, gitlab.Image{

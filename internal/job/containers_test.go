@@ -13,7 +13,7 @@ import (
 
 func dockerInput(edit func(*gitlab.Payload)) Input {
 	in := inputFor(config.Runner{}, edit)
-	in.Site.Images = &ImagePolicy{Default: "alpine", Docker: true}
+	in.ExecutorInfo.Images = &ImagePolicy{Default: "alpine", Docker: true}
 	return in
 }
 

@@ -31,11 +31,11 @@ func projectPath(payload *gitlab.Payload) string {
 
 // folders chooses the job's folders, from the builds folder, GIT_CLONE_PATH and GIT_STRATEGY.
 func (in *Input) folders() (folders, error) {
-	dir := path.Join(in.Site.BuildsDir, in.Record.Project)
-	needsOwnFolder := in.Site.KeepsBuilds || (in.onHost() && !in.Site.CommonFolder)
+	dir := path.Join(in.ExecutorInfo.BuildsDir, in.Record.Project)
+	needsOwnFolder := in.ExecutorInfo.KeepsBuilds || (in.onHost() && !in.ExecutorInfo.CommonFolder)
 	if needsOwnFolder {
-		concurrentID := strconv.Itoa(in.Record.Seat.InProject)
-		dir = path.Join(in.Site.BuildsDir, gitlab.ShortToken(in.Runner.Token), concurrentID, in.Record.Project)
+		concurrentID := strconv.Itoa(in.Record.ConcurrentIDs.InProject)
+		dir = path.Join(in.ExecutorInfo.BuildsDir, gitlab.ShortToken(in.Runner.Token), concurrentID, in.Record.Project)
 	}
 	vars := in.scope(foldersAt(dir))
 	custom := vars.get("GIT_CLONE_PATH")
@@ -51,13 +51,13 @@ func (in *Input) folders() (folders, error) {
 		return foldersAt(dir), nil
 	case !boolOr(in.Runner.CustomBuildDir.Enabled, !in.onHost()):
 		return folders{}, Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH needs enabled = true in the runner's [runners.custom_build_dir]")
-	case !strings.HasPrefix(path.Clean(custom), strings.TrimSuffix(in.Site.BuildsDir, "/")+"/"):
-		return folders{}, Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH=%q is not inside the builds folder %s", custom, in.Site.BuildsDir)
+	case !strings.HasPrefix(path.Clean(custom), strings.TrimSuffix(in.ExecutorInfo.BuildsDir, "/")+"/"):
+		return folders{}, Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH=%q is not inside the builds folder %s", custom, in.ExecutorInfo.BuildsDir)
 	}
 
 	dirs := foldersAt(path.Clean(custom))
 	dirs.shared = strategy == None
-	if dirs.shared && !in.Site.OwnTempVolume { // each job has its own file variables
+	if dirs.shared && !in.ExecutorInfo.OwnTempVolume { // each job has its own file variables
 		dirs.temp = path.Join(dirs.temp, strconv.FormatInt(in.Record.ID, 10))
 	}
 	return dirs, nil

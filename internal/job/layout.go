@@ -25,9 +25,9 @@ const (
 	// OutcomeFile receives the encoded Outcome.
 	OutcomeFile = "/dev/termination-log"
 
-	// StartedDir gains an entry for each container as it starts: HelperMark, and each ServiceMark.
-	StartedDir = "/berth-started"
-	HelperMark = "helper"
+	// StartedDir gains an entry for each container as it starts: HelperMarker, and each ServiceMarker.
+	StartedDir   = "/berth-started"
+	HelperMarker = "helper"
 	// NoticeFile holds what the manager has to say about the job's services while the agent writes the log.
 	NoticeFile = "/berth-notice/notice"
 	// EndedServicesFile holds the encoded EndedServices.
@@ -56,17 +56,17 @@ const (
 // but a shell. Where `sleep` is missing or takes whole seconds, it does without.
 const AwaitAgent = `trap 'exit 0' TERM; until [ -e ` + ConnectInfoFile + ` ]; do sleep 0.01 || sleep 1; done 2>/dev/null; exec ` + SharedAgent
 
-// FeedShell is the script of a probe that starts the agent in an entrypoint's shell. It never fails.
-const FeedShell = `until [ -e ` + InstalledFile + ` ]; do sleep 0.05 || sleep 1; done 2>/dev/null; ` + SharedAgent + ` feed; exit 0`
+// StartInShellScript is the script of a probe that starts the agent in an entrypoint's shell. It never fails.
+const StartInShellScript = `until [ -e ` + InstalledFile + ` ]; do sleep 0.05 || sleep 1; done 2>/dev/null; ` + SharedAgent + ` feed; exit 0`
 
-// BeaconTimeout is how long a manager's heartbeat container on Docker outlasts its last heartbeat.
-const BeaconTimeout = 20 * time.Second
+// HeartbeatTimeout is how long a manager's heartbeat container on Docker outlasts its last heartbeat.
+const HeartbeatTimeout = 20 * time.Second
 
-// ServiceMark names the entry in StartedDir of the service at that position.
-func ServiceMark(position int) string { return "service-" + strconv.Itoa(position) }
+// ServiceMarker names the entry in StartedDir of the service at that position.
+func ServiceMarker(position int) string { return "service-" + strconv.Itoa(position) }
 
-// ParseServiceMark returns the position in a name that ends in a ServiceMark.
-func ParseServiceMark(name string) (position int, found bool) {
+// ParseServiceMarker returns the position in a name that ends in a ServiceMarker.
+func ParseServiceMarker(name string) (position int, found bool) {
 	_, number, _ := strings.Cut(name, "service-")
 	position, err := strconv.Atoi(number)
 	return position, err == nil

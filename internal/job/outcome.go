@@ -35,7 +35,7 @@ func AsFailure(err error) *Failure {
 }
 
 // Canceled returns the failure of a job that its user cancelled. GitLab shows the job as cancelled, whatever the reason.
-func Canceled() *Failure { return Failf(gitlab.UnknownFailure, "canceled").Because(CauseCanceled) }
+func Canceled() *Failure { return Failf(gitlab.UnknownFailure, "canceled").WithCause(CauseCanceled) }
 
 // TimedOut returns the failure of a job that passed its deadline.
 func (r Record) TimedOut() *Failure {
@@ -68,8 +68,8 @@ func FormatLimit(bytes int64) string {
 
 func (f *Failure) Error() string { return f.Message }
 
-// Verdict returns the last line of the job's log.
-func (f *Failure) Verdict() string {
+// LogLine returns the last line of the job's log.
+func (f *Failure) LogLine() string {
 	if f.Reason == gitlab.SystemFailure {
 		return "Job failed (system failure): " + f.Message
 	}

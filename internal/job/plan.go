@@ -78,8 +78,8 @@ type Plan struct {
 	Protected bool
 	// OwnNetwork gives the job a network even if it has no services.
 	OwnNetwork bool
-	// ServicePatience is how long the script waits for the services' ports.
-	ServicePatience time.Duration `json:"ServicePatience"`
+	// ServicesTimeout is how long the script waits for the services' ports.
+	ServicesTimeout time.Duration `json:"ServicePatience"`
 	// OpenDirs are made by the daemon for root, and must be writable by any user.
 	OpenDirs []string
 	// Sandboxed means that containers may not share socket files.

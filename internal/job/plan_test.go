@@ -34,7 +34,7 @@ func withVariables(entries ...string) option {
 }
 
 func inContainers(policy ImagePolicy) option {
-	return func(in *Input) { in.Site.Images = &policy }
+	return func(in *Input) { in.ExecutorInfo.Images = &policy }
 }
 
 func withImage(image gitlab.Image) option {
@@ -86,7 +86,7 @@ func TestWhatBuildMakesOfAJob(t *testing.T) {
 		check   check
 	}{
 		"on a host, jobs of one project get a folder each": {
-			[]option{func(in *Input) { in.Record.Seat = Seat{Number: 5, InProject: 2} }},
+			[]option{func(in *Input) { in.Record.ConcurrentIDs = ConcurrentIDs{Number: 5, InProject: 2} }},
 			expectFolders("/builds/abcdefghi/2/group/app", "/builds/abcdefghi/2/group/app.tmp"),
 		},
 		"in a container, the folder is the project's path": {
@@ -220,7 +220,7 @@ func TestWhatBuildMakesOfAJob(t *testing.T) {
 				[]Cache{{Paths: []string{"deps"}, Restore: []CacheObject{{Key: "k", File: "/cache/group/app/k/cache.zip"}}}}),
 		},
 		"a cache with nowhere to go warns": {
-			[]option{withCache(gitlab.Cache{Key: "k", Paths: []string{"deps"}}), func(in *Input) { in.Site.CacheDir = "" }},
+			[]option{withCache(gitlab.Cache{Key: "k", Paths: []string{"deps"}}), func(in *Input) { in.ExecutorInfo.CacheDir = "" }},
 			expectWarning("The job's cache is skipped: this runner has no [runners.cache] bucket to keep it in"),
 		},
 
@@ -354,9 +354,9 @@ func TestAPlanFromAnotherBuildIsRefusedWithAdvice(t *testing.T) {
 }
 
 func TestAJobGetsTheLowestFreeConcurrentIDs(t *testing.T) {
-	taken := []Seat{{ProjectID: 1, Number: 0, InProject: 0}, {ProjectID: 2, Number: 1, InProject: 1}, {ProjectID: 1, Number: 9, InProject: 1}}
-	for _, want := range []Seat{{ProjectID: 1, Number: 2, InProject: 2}, {ProjectID: 2, Number: 2, InProject: 0}} {
-		if got := FreeSeat(want.ProjectID, taken); got != want {
+	taken := []ConcurrentIDs{{ProjectID: 1, Number: 0, InProject: 0}, {ProjectID: 2, Number: 1, InProject: 1}, {ProjectID: 1, Number: 9, InProject: 1}}
+	for _, want := range []ConcurrentIDs{{ProjectID: 1, Number: 2, InProject: 2}, {ProjectID: 2, Number: 2, InProject: 0}} {
+		if got := FreeConcurrentIDs(want.ProjectID, taken); got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}

@@ -20,17 +20,17 @@ const RecordVersion = 1
 
 // Record is what any manager, of any release, needs to adopt a job that another one started.
 type Record struct {
-	Version  int       `json:"version"`
-	ID       int64     `json:"id"`
-	Token    string    `json:"token"`
-	URL      string    `json:"url"`
-	Project  string    `json:"project"`
-	Name     string    `json:"name,omitempty"`
-	Stage    string    `json:"stage,omitempty"`
-	Cell     string    `json:"cell,omitempty"`
-	Seat     Seat      `json:"seat"`
-	Accepted time.Time `json:"accepted"`
-	Deadline time.Time `json:"deadline"`
+	Version       int           `json:"version"`
+	ID            int64         `json:"id"`
+	Token         string        `json:"token"`
+	URL           string        `json:"url"`
+	Project       string        `json:"project"`
+	Name          string        `json:"name,omitempty"`
+	Stage         string        `json:"stage,omitempty"`
+	Cell          string        `json:"cell,omitempty"`
+	ConcurrentIDs ConcurrentIDs `json:"seat"`
+	Accepted      time.Time     `json:"accepted"`
+	Deadline      time.Time     `json:"deadline"`
 
 	Masks          []string               `json:"masks,omitempty"`
 	TokenPrefixes  []string               `json:"token_prefixes,omitempty"`
@@ -83,8 +83,8 @@ func DecodeRecord(data []byte) (Record, error) {
 	return record, nil
 }
 
-// Page returns the job's address in GitLab, or "".
-func (r Record) Page() string {
+// WebURL returns the job's address in GitLab, or "".
+func (r Record) WebURL() string {
 	server, err := url.Parse(gitlab.PublicURL(r.URL))
 	if err != nil || r.Project == "" {
 		return ""
@@ -114,24 +114,24 @@ func NewOwner(url string, runnerID int64) Owner {
 	return Owner(hex.EncodeToString(sum[:5]))
 }
 
-// In returns a name for what one cell has to itself, in a store that all share.
-func (o Owner) In(cell string) Owner {
+// ForCell returns a name for what one cell has to itself, in a store that all share.
+func (o Owner) ForCell(cell string) Owner {
 	if cell == "" {
 		return o
 	}
 	return NewOwner(string(o)+"\n"+cell, 0)
 }
 
-// Seat holds a job's concurrent ids, which keep its folders apart from those of jobs that run at the same time.
-type Seat struct {
+// ConcurrentIDs holds a job's concurrent ids, which keep its folders apart from those of jobs that run at the same time.
+type ConcurrentIDs struct {
 	ProjectID int64 `json:"project_id"`
 	// Number is CI_CONCURRENT_ID, and InProject is CI_CONCURRENT_PROJECT_ID.
 	Number    int `json:"number"`
 	InProject int `json:"in_project"`
 }
 
-// FreeSeat returns the lowest concurrent ids that are not taken.
-func FreeSeat(projectID int64, taken []Seat) Seat {
+// FreeConcurrentIDs returns the lowest concurrent ids that are not taken.
+func FreeConcurrentIDs(projectID int64, taken []ConcurrentIDs) ConcurrentIDs {
 	// One more than are taken always leaves one free.
 	numbers := make([]bool, len(taken)+1)
 	inProject := make([]bool, len(taken)+1)
@@ -140,11 +140,11 @@ func FreeSeat(projectID int64, taken []Seat) Seat {
 			used[number] = true
 		}
 	}
-	for _, seat := range taken {
-		mark(numbers, seat.Number)
-		if seat.ProjectID == projectID {
-			mark(inProject, seat.InProject)
+	for _, ids := range taken {
+		mark(numbers, ids.Number)
+		if ids.ProjectID == projectID {
+			mark(inProject, ids.InProject)
 		}
 	}
-	return Seat{Number: slices.Index(numbers, false), ProjectID: projectID, InProject: slices.Index(inProject, false)}
+	return ConcurrentIDs{Number: slices.Index(numbers, false), ProjectID: projectID, InProject: slices.Index(inProject, false)}
 }

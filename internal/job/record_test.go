@@ -18,7 +18,7 @@ func TestRecordVersion1IsRead(t *testing.T) {
 		`"masks":["m"],"token_prefixes":["p-"],"timestamps":true,"debug_trace":true,"failure_reasons":["script_failure"],"from_a_later_release":1}`))
 	accepted := time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 	want := Record{
-		Version: 1, ID: 7, Token: "t", URL: "https://gitlab.example.com", Project: "a/b", Seat: Seat{ProjectID: 3, Number: 2, InProject: 1},
+		Version: 1, ID: 7, Token: "t", URL: "https://gitlab.example.com", Project: "a/b", ConcurrentIDs: ConcurrentIDs{ProjectID: 3, Number: 2, InProject: 1},
 		Accepted: accepted, Deadline: accepted.Add(time.Hour), Masks: []string{"m"}, TokenPrefixes: []string{"p-"},
 		Timestamps: true, DebugTrace: true, FailureReasons: []gitlab.FailureReason{gitlab.ScriptFailure},
 	}
@@ -65,7 +65,7 @@ func TestAJobsPageHasTheRelativeURLRootOnce(t *testing.T) {
 		{"https://proxy.example.com/git", "https://example.com/gitlab-org/b.git", "https://proxy.example.com/git/gitlab-org/b/-/jobs/7"},
 	} {
 		record := NewRecord(&gitlab.Payload{ID: 7, GitInfo: gitlab.GitInfo{RepoURL: c.repository}}, c.server, time.Now())
-		if got := record.Page(); got != c.want {
+		if got := record.WebURL(); got != c.want {
 			t.Errorf("got %s, want %s", got, c.want)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// ServiceDeath describes a service that has ended. The cause and the lines may be empty.
-func ServiceDeath(name, image string, exitCode int, cause, lastLines string) string {
+// DescribeServiceExit describes a service that has ended. The cause and the lines may be empty.
+func DescribeServiceExit(name, image string, exitCode int, cause, lastLines string) string {
 	notice := fmt.Sprintf("The service %s (%s) ended with exit code %d", name, image, exitCode)
 	if cause != "" {
 		notice += ": " + cause
@@ -24,7 +24,7 @@ func ServiceDeath(name, image string, exitCode int, cause, lastLines string) str
 // HealthPortVariable names the port of a service that the script waits for.
 const HealthPortVariable = "HEALTHCHECK_TCP_PORT"
 
-// EndedServices holds the masked ServiceDeath of each service that has ended, even with 0, by its position in the plan.
+// EndedServices holds the masked DescribeServiceExit of each service that has ended, even with 0, by its position in the plan.
 type EndedServices map[int]string
 
 // Encode returns the services as the manager passes them to the agent.

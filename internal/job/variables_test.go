@@ -18,7 +18,7 @@ func inputFor(runner config.Runner, edit func(*gitlab.Payload)) Input {
 		GitInfo: gitlab.GitInfo{RepoURL: "https://gitlab.example.com/group/app.git", SHA: "0123456789"},
 	}
 	edit(payload)
-	return Input{Payload: payload, Record: NewRecord(payload, "", time.Now()), Runner: &runner, Site: Site{BuildsDir: "/builds", CacheDir: "/cache"}}
+	return Input{Payload: payload, Record: NewRecord(payload, "", time.Now()), Runner: &runner, ExecutorInfo: ExecutorInfo{BuildsDir: "/builds", CacheDir: "/cache"}}
 }
 
 func resolved(variables ...gitlab.Variable) map[string]string {

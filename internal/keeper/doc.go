@@ -1,7 +1,7 @@
 // Package keeper is the host agent: a small server that each manager starts on each machine of a pool,
 // and talks to over standard input and output.
 //
-// The host agents of one machine share a [Ledger] of its slots, which is a file on the machine itself.
+// The host agents of one machine share a [SlotTable] of its slots, which is a file on the machine itself.
 // So any number of managers can share the machine, and a new manager needs no disk.
 // For the instance executor, the host agent also starts and watches the jobs.
 //

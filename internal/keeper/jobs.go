@@ -103,7 +103,7 @@ func (r *jobRunner) remove(id int64) error {
 // exists reports whether the job has a record on the machine, whichever host agent watches it.
 func (r *jobRunner) exists(id int64) bool {
 	local, err := r.executor()
-	return id != 0 && err == nil && local.Holds(id)
+	return id != 0 && err == nil && local.HasJob(id)
 }
 
 // outcomes returns the value for State.Watched.

@@ -18,7 +18,7 @@ const (
 // Op is what a request asks for.
 type Op string
 
-// These operations are on the ledger.
+// These operations are on the slot table.
 const (
 	// OpHello is a session's first request. It drops the reservations of the manager's earlier session.
 	OpHello Op = "greet"
@@ -86,7 +86,7 @@ type Report struct {
 
 // State is the machine as a host agent sees it.
 type State struct {
-	Ledger
+	SlotTable
 	// Connected are the managers that have a host agent on the machine.
 	Connected []string `json:"Living"`
 	DiskFull  bool

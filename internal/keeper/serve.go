@@ -10,10 +10,10 @@ import (
 	"time"
 )
 
-// pollInterval is how often the host agent looks for jobs that have ended, and for other host agents' changes to the ledger.
+// pollInterval is how often the host agent looks for jobs that have ended, and for other host agents' changes to the slot table.
 const pollInterval = 250 * time.Millisecond
 
-// Serve runs a host agent for the ledger in dir. It returns when its manager disconnects or falls silent. Jobs run on.
+// Serve runs a host agent for the slot table in dir. It returns when its manager disconnects or falls silent. Jobs run on.
 func Serve(ctx context.Context, dir string, in io.Reader, out io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

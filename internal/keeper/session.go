@@ -15,8 +15,8 @@ import (
 )
 
 var (
-	// ErrRefused means that the ledger does not allow the request.
-	ErrRefused = errors.New("the machine's ledger refuses")
+	// ErrRefused means that the slot table does not allow the request.
+	ErrRefused = errors.New("the machine's slot table refuses")
 	// ErrDisconnected means that the request may or may not have been carried out.
 	ErrDisconnected = errors.New("the connection to the machine was lost")
 )

@@ -108,7 +108,7 @@ func TestIdleTimeIsGivenByTheManagersClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		machineNow := time.Now().Add(5 * time.Hour)
 		report := Report{Now: machineNow}
-		report.State.Ledger = Ledger{Version: 1, IdleSince: machineNow.Add(-time.Minute)}
+		report.State.SlotTable = SlotTable{Version: 1, IdleSince: machineNow.Add(-time.Minute)}
 		session, state, err := Open(t.Context(), scriptedAgent(report), testHello, func(*Session, State) {})
 		must(t, err)
 		defer session.Close()

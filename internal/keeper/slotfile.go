@@ -13,9 +13,9 @@ import (
 	"time"
 )
 
-// slotFile is one host agent's access to the ledger on disk. Its folder holds:
+// slotFile is one host agent's access to the slot table on disk. Its folder holds:
 //
-//	ledger.json    the Ledger
+//	ledger.json    the SlotTable
 //	lock           locked for every reading or change
 //	managers/NAME  locked by that manager's host agent for as long as it lives
 //
@@ -59,7 +59,7 @@ func openSlotFile(dir string, hello Hello) (*slotFile, error) {
 
 func (f *slotFile) managerPath() string { return filepath.Join(f.dir, "managers", f.hello.Manager) }
 
-func (f *slotFile) ledgerPath() string { return filepath.Join(f.dir, "ledger.json") }
+func (f *slotFile) tablePath() string { return filepath.Join(f.dir, "ledger.json") }
 
 // registerLocked writes the nonce to this manager's file, and locks that. It returns EWOULDBLOCK while an older host agent has the lock.
 func (f *slotFile) registerLocked() error {
@@ -81,7 +81,7 @@ func (f *slotFile) close() {
 	_ = f.lockFile.Close()
 }
 
-// withLock calls work while no other host agent can read or change the ledger.
+// withLock calls work while no other host agent can read or change the slot table.
 func (f *slotFile) withLock(work func() error) error {
 	if err := syscall.Flock(int(f.lockFile.Fd()), syscall.LOCK_EX); err != nil {
 		return err
@@ -91,7 +91,7 @@ func (f *slotFile) withLock(work func() error) error {
 	return errors.Join(workErr, unlockErr)
 }
 
-// apply carries out a request on the ledger, atomically as far as other host agents can tell.
+// apply carries out a request on the slot table, atomically as far as other host agents can tell.
 func (f *slotFile) apply(request Request) (state State, granted bool, err error) {
 	err = f.withLock(func() error {
 		state, granted, err = f.applyLocked(request)
@@ -105,20 +105,20 @@ func (f *slotFile) applyLocked(request Request) (state State, granted bool, err 
 	if f.isReplacedLocked() {
 		return state, false, errReplaced
 	}
-	before, err := os.ReadFile(f.ledgerPath())
+	before, err := os.ReadFile(f.tablePath())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return state, false, err
 	}
 	if len(before) > 0 {
-		if err := json.Unmarshal(before, &state.Ledger); err != nil {
-			return state, false, fmt.Errorf("the machine's ledger is damaged: %w", err)
+		if err := json.Unmarshal(before, &state.SlotTable); err != nil {
+			return state, false, fmt.Errorf("the machine's slot table is damaged: %w", err)
 		}
 	}
 
 	state.Connected = f.connectedManagersLocked()
 	granted = state.Apply(f.hello, request, state.Connected, time.Now().UTC())
 
-	after, _ := json.Marshal(state.Ledger) // a Ledger always can be
+	after, _ := json.Marshal(state.SlotTable) // a SlotTable always can be
 	if bytes.Equal(bytes.TrimSpace(before), after) {
 		return state, granted, nil
 	}
@@ -131,10 +131,10 @@ func (f *slotFile) isReplacedLocked() bool {
 	return len(nonce) == len(f.nonce) && string(nonce) != f.nonce
 }
 
-// writeLocked overwrites the ledger in place, padded to whole blocks. Unlike a rename, that works on a disk that a job has filled.
+// writeLocked overwrites the slot table in place, padded to whole blocks. Unlike a rename, that works on a disk that a job has filled.
 func (f *slotFile) writeLocked(encoded []byte) error {
 	const block = 4096
-	file, err := os.OpenFile(f.ledgerPath(), os.O_CREATE|os.O_WRONLY, 0o600)
+	file, err := os.OpenFile(f.tablePath(), os.O_CREATE|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}

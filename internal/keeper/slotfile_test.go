@@ -12,7 +12,7 @@ import (
 	"testing"
 )
 
-// connect runs a host agent on the ledger in dir, behind a login script that prints. disconnect returns once that agent has exited.
+// connect runs a host agent on the slot table in dir, behind a login script that prints. disconnect returns once that agent has exited.
 func connect(t *testing.T, dir string, hello Hello) (_ *Session, disconnect func(), err error) {
 	t.Helper()
 	ours, theirs := net.Pipe()
@@ -118,7 +118,7 @@ func TestAStoredLedgerOpens(t *testing.T) {
 		t.Errorf("another runner got %v", err)
 	}
 	session, _ := mustConnect(t, dir, "manager")
-	if state := expect(t, session, OpPing, 0, nil); state.Uses != 2 || state.SlotOf(7).Seat.Number != 3 || state.SlotOf(7).Until.Year() != 2030 {
+	if state := expect(t, session, OpPing, 0, nil); state.Uses != 2 || state.SlotOf(7).ConcurrentIDs.Number != 3 || state.SlotOf(7).Until.Year() != 2030 {
 		t.Errorf("got %+v", state)
 	}
 }

@@ -25,7 +25,7 @@ import (
 )
 
 const (
-// watchedIndex indexes owners by the Secrets and ConfigMaps that they refer to.
+	// watchedIndex indexes owners by the Secrets and ConfigMaps that they refer to.
 	watchedIndex = "watched"
 	// workers is how many objects are reconciled at once, so that a GitLab that hangs does not hold up the others.
 	workers = 8

@@ -17,8 +17,8 @@ type ownerObject interface {
 	finalizer() string
 	// runnerInStatus returns what the status says of an entry's runner. The id is 0 if that is nothing.
 	runnerInStatus(entry string) registrar.Registration
-// setRunnersInStatus copies the ids, hashes and expiry times of the current runners to the status.
-	setRunnersInStatus(*registrar.Book)
+	// setRunnersInStatus copies the ids, hashes and expiry times of the current runners to the status.
+	setRunnersInStatus(*registrar.Registrations)
 }
 
 // wrapOwner returns the ownerObject of a Runner or a MultiRunner.
@@ -52,8 +52,8 @@ func (r runner) runnerInStatus(string) registrar.Registration {
 	return known
 }
 
-func (r runner) setRunnersInStatus(book *registrar.Book) {
-	current := book.Current[r.Name]
+func (r runner) setRunnersInStatus(registrations *registrar.Registrations) {
+	current := registrations.Current[r.Name]
 	r.Status.RunnerID = current.ID
 	r.Status.RegistrationHash = current.Hash
 	r.Status.TokenExpiresAt = nil
@@ -77,12 +77,12 @@ func (r multiRunner) runnerInStatus(entry string) registrar.Registration {
 	}
 }
 
-func (r multiRunner) setRunnersInStatus(book *registrar.Book) {
+func (r multiRunner) setRunnersInStatus(registrations *registrar.Registrations) {
 	s := &r.Status
 	s.RunnerIDs = map[string]int64{}
 	s.RegistrationHashes = map[string]string{}
 	s.TokenExpiresAt = map[string]metav1.Time{}
-	for entry, current := range book.Current {
+	for entry, current := range registrations.Current {
 		s.RunnerIDs[entry] = current.ID
 		s.RegistrationHashes[entry] = current.Hash
 		if !current.Expires.IsZero() {

@@ -35,7 +35,7 @@ type secretStore struct {
 	client client.Client
 	// saved is nil until the Secret exists.
 	secret, saved *corev1.Secret
-	registrations registrar.Book
+	registrations registrar.Registrations
 	// skipSave is set if the Secret is gone and its owner is being deleted, so that it is not created again.
 	skipSave bool
 }

@@ -23,12 +23,12 @@ func (r *reconciliation) gitLabURL() string {
 // registrar returns a Registrar that works on the owner's Secret.
 func (r *reconciliation) registrar(ctx context.Context) *registrar.Registrar {
 	return &registrar.Registrar{
-		Book:     &r.store.registrations,
-		Save:     r.store.save,
-		Owner:    r.owner.String(),
-		SystemID: r.owner.SystemID(),
-		URL:      r.gitLabURL(),
-		Now:      time.Now,
+		Registrations: &r.store.registrations,
+		Save:          r.store.save,
+		Owner:         r.owner.String(),
+		SystemID:      r.owner.SystemID(),
+		URL:           r.gitLabURL(),
+		Now:           time.Now,
 		AccessToken: func(name string) (string, error) {
 			managed := slices.DeleteFunc(slices.Clone(r.owner.Entries), func(e v1beta2.NamedEntry) bool { return e.Authentication.AccessToken == nil })
 			if len(managed) == 0 {

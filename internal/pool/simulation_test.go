@@ -101,7 +101,7 @@ func (w *simulation) observeUsage(m *Machine) {
 	w.fleet.ObserveUsage(m, usage)
 }
 
-// takeJobs trusts the fleet's word on room. A real machine's ledger would refuse what the test fails on.
+// takeJobs trusts the fleet's word on room. A real machine's slot table would refuse what the test fails on.
 func (w *simulation) takeJobs() {
 	room, _ := w.fleet.Room(w.now)
 	taken := min(w.queued, max(room-w.waiting, 0))

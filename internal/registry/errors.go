@@ -8,18 +8,18 @@ import (
 
 // This file has every decision that rests on the text of a registry's or a credential helper's message.
 
-// Outlook says whether a failed pull is worth another try.
-type Outlook int
+// PullErrorClass says whether a failed pull is worth another try.
+type PullErrorClass int
 
 // The outlooks.
 const (
-	Unknown Outlook = iota
-	// MayPass means that the registry is throttling or unavailable.
-	MayPass
-	// Hopeless means a wrong name or denied access.
-	Hopeless
-	// Refused means a closed port, which is more often a mistake than a restart.
-	Refused
+	Unknown PullErrorClass = iota
+	// Transient means that the registry is throttling or unavailable.
+	Transient
+	// Permanent means a wrong name or denied access.
+	Permanent
+	// ConnectionRefused means a closed port, which is more often a mistake than a restart.
+	ConnectionRefused
 )
 
 var (
@@ -30,25 +30,25 @@ var (
 	quotedText = regexp.MustCompile(`\\?"[^"]*"`)
 )
 
-// Judge classifies the message of a failed pull of the image. Container runtimes give no code, only text.
-func Judge(message, image string) Outlook {
+// ClassifyPullError classifies the message of a failed pull of the image. Container runtimes give no code, only text.
+func ClassifyPullError(message, image string) PullErrorClass {
 	// An image's name, which the message quotes, can hold any word.
 	message = strings.ReplaceAll(message, image, "")
 	message = quotedText.ReplaceAllString(message, "")
 	switch {
 	case transientPattern.MatchString(message):
-		return MayPass
+		return Transient
 	case permanentPattern.MatchString(message):
-		return Hopeless
+		return Permanent
 	case strings.Contains(message, "connection refused"):
-		return Refused
+		return ConnectionRefused
 	}
 	return Unknown
 }
 
 // Advice returns what the author of a job whose image could not be pulled can do.
-func (o Outlook) Advice() string {
-	if o == MayPass {
+func (o PullErrorClass) Advice() string {
+	if o == Transient {
 		return "The registry is throttling or unavailable: use a mirror"
 	}
 	return "Check the image's name, and that the job has credentials for its registry"

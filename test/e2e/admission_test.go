@@ -154,7 +154,7 @@ func TestTheArithmeticAgreesWithAdmission(t *testing.T) {
 			}
 			view.Quotas = c.settledQuotas(view.Pods)
 			size := capacity.SizeOf(&model)
-			_, _, short := capacity.NewAccount("a", 1).Reserve(view, size)
+			_, _, short := capacity.NewAllocator("a", 1).Reserve(view, size)
 			if _, refusal = call[corev1.Pod](c, "POST", "pods", pod); strings.Contains(refusal, "must specify") {
 				continue // a pod that lacks a request is invalid rather than too large
 			}

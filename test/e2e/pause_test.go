@@ -18,11 +18,11 @@ func TestPausePodsHoldAJobsPlaceButNotItsQuota(t *testing.T) {
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [create]}
 `)
 	// The node has room for two jobs, by a resource that only this test uses.
-	seats := "example.com/" + c.namespace
-	c.kubectl("patch", "node", "node", "--subresource=status", "-p", fmt.Sprintf(`{"status": {"capacity": {%[1]q: "2"}, "allocatable": {%[1]q: "2"}}}`, seats))
+	usedIDs := "example.com/" + c.namespace
+	c.kubectl("patch", "node", "node", "--subresource=status", "-p", fmt.Sprintf(`{"status": {"capacity": {%[1]q: "2"}, "allocatable": {%[1]q: "2"}}}`, usedIDs))
 	config := rig.Config{Table: smallJobs + fmt.Sprintf(`node_selector = {"kubernetes.io/os" = "linux"}
 pod_spec = [{patch = '{"containers": [{"name": "build", "resources": {"limits": {%q: 1}}}]}'}]
-autoscaler = {pause_pod_image = "testbed.local/pause:1", max_pause_pods = 3, policy = [{idle_count = 2, scale_factor = 5.0, idle_time = "1s"}]}`, seats)}
+autoscaler = {pause_pod_image = "testbed.local/pause:1", max_pause_pods = 3, policy = [{idle_count = 2, scale_factor = 5.0, idle_time = "1s"}]}`, usedIDs)}
 
 	c.quota("all", "requests.memory: 200Mi", "")
 	if refused := c.Launch(c.TOML(config)); refused.Wait() == 0 || !strings.Contains(refused.Log(), "pause pods would take requests.memory of quota all") {
@@ -34,7 +34,7 @@ autoscaler = {pause_pod_image = "testbed.local/pause:1", max_pause_pods = 3, pol
 	manager := c.Start(config)
 	deployment := func(path string) string { return c.kubectl("get", "deployments", "-o", "jsonpath={.items[*]"+path+"}") }
 	c.eventually("two pause pods to run", func() bool { return deployment(".status.readyReplicas") == "2" })
-	expectText(t, deployment(".spec.template.spec"), `"memory":"64Mi"`, seats, "kubernetes.io/os")
+	expectText(t, deployment(".spec.template.spec"), `"memory":"64Mi"`, usedIDs, "kubernetes.io/os")
 	if user := deployment(".spec.template.spec.securityContext.runAsUser"); user != "" {
 		t.Errorf("the pause pods run as %s, which OpenShift would refuse", user)
 	}

@@ -21,7 +21,7 @@ var accepted = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 // owner is the runner that all the files belong to. Its name is a hash, and so a stored format too.
 var owner = job.NewOwner(gitlabURL, 7)
 
-var concurrentIDs = job.Seat{ProjectID: 12, Number: 3, InProject: 2}
+var concurrentIDs = job.ConcurrentIDs{ProjectID: 12, Number: 3, InProject: 2}
 
 func read(t *testing.T, name string) []byte {
 	t.Helper()

@@ -18,8 +18,8 @@ func TestAJobsRecordIsReadWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	expectEqual(t, record.Page(), gitlabURL+"/web/shop/-/jobs/41")
-	expectEqual(t, record.Seat, concurrentIDs)
+	expectEqual(t, record.WebURL(), gitlabURL+"/web/shop/-/jobs/41")
+	expectEqual(t, record.ConcurrentIDs, concurrentIDs)
 	expectEqual(t, record.Deadline, accepted.Add(time.Hour))
 	expectEqual(t, record.Mask("masked-value"), "[MASKED]")
 	expectWrittenAs(t, record, stored)
@@ -48,16 +48,16 @@ func TestAnAgentsOutcomeIsReadWhole(t *testing.T) {
 
 func TestAMachinesSlotsAreReadWhole(t *testing.T) {
 	stored := read(t, "ledger.json")
-	slots := decode[keeper.Ledger](t, stored)
+	slots := decode[keeper.SlotTable](t, stored)
 	expectEqual(t, slots.Owner, owner)
-	expectEqual(t, slots.SlotOf(41), keeper.Slot{Manager: "first", Job: 41, Seat: concurrentIDs, Until: accepted.Add(time.Hour)})
+	expectEqual(t, slots.SlotOf(41), keeper.Slot{Manager: "first", Job: 41, ConcurrentIDs: concurrentIDs, Until: accepted.Add(time.Hour)})
 	expectEqual(t, slots.Reserved(), 1)
 	expectWrittenAs(t, slots, stored)
 }
 
 func TestTheOperatorsRegistrationsAreReadWhole(t *testing.T) {
 	stored := read(t, "book.json")
-	registrations := decode[registrar.Book](t, stored)
+	registrations := decode[registrar.Registrations](t, stored)
 	expectEqual(t, registrations.Current["linux"].Token, "runner-token")
 	expectEqual(t, registrations.Current["linux"].RenewAt(), accepted.Add(18*time.Hour))
 	expectWrittenAs(t, registrations, stored)
@@ -66,7 +66,7 @@ func TestTheOperatorsRegistrationsAreReadWhole(t *testing.T) {
 func TestAManagersShareOfAQuotaIsReadWhole(t *testing.T) {
 	stored := read(t, "share.json")
 	share := decode[capacity.Share](t, stored)
-	expectEqual(t, share.Held[0].Traits, capacity.Traits{PriorityClass: "ci", Terminating: true})
+	expectEqual(t, share.Held[0].ScopeTraits, capacity.ScopeTraits{PriorityClass: "ci", Terminating: true})
 	memory := share.Most[0].Amounts[capacity.Canonical("memory")]
 	expectEqual(t, memory.String(), "4Gi")
 	expectWrittenAs(t, share, stored)

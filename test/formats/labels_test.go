@@ -36,7 +36,7 @@ func runnerWith(t *testing.T, executor string) *config.Runner {
 }
 
 // storedJob plans the job that the files describe.
-func storedJob(t *testing.T, runner *config.Runner, site job.Site) *job.Plan {
+func storedJob(t *testing.T, runner *config.Runner, executorInfo job.ExecutorInfo) *job.Plan {
 	t.Helper()
 	payload := &gitlab.Payload{
 		ID:       41,
@@ -47,7 +47,7 @@ func storedJob(t *testing.T, runner *config.Runner, site job.Site) *job.Plan {
 		Services: []gitlab.Image{{Name: "postgres:17", Alias: "db"}},
 	}
 	record := must(job.DecodeRecord(read(t, "record.json")))
-	return must(job.Build(job.Input{Payload: payload, Record: record, Runner: runner, Site: site}))
+	return must(job.Build(job.Input{Payload: payload, Record: record, Runner: runner, ExecutorInfo: executorInfo}))
 }
 
 // expectKept allows keys that stored does not have, since a release may add some.
@@ -66,7 +66,7 @@ func TestAPodKeepsItsNameAndLabels(t *testing.T) {
 	runner := runnerWith(t, "kubernetes")
 	template := must(jobpod.NewTemplate(runner, "berth:1"))
 	identity := jobpod.Identity{Name: jobpod.Name(owner, 41, 1), Owner: owner, Manager: "first"}
-	pod := must(template.Build(storedJob(t, runner, template.Site()), identity, accepted)).Pod
+	pod := must(template.Build(storedJob(t, runner, template.ExecutorInfo()), identity, accepted)).Pod
 
 	expectEqual(t, pod.Name, stored.Name)
 	expectKept(t, pod.Labels, stored.Labels)
@@ -79,7 +79,7 @@ func TestAPodKeepsItsNameAndLabels(t *testing.T) {
 func TestContainersKeepTheirNamesAndLabels(t *testing.T) {
 	runner := runnerWith(t, "docker")
 	template := must(jobspec.NewTemplate(runner))
-	spec := template.For(owner, storedJob(t, runner, template.Site()))
+	spec := template.For(owner, storedJob(t, runner, template.ExecutorInfo()))
 	helper := spec.Helper("agent", "first", true)
 	created := container.InspectResponse{Config: helper.Config, HostConfig: helper.HostConfig}
 	build := spec.Build(image.InspectResponse{}, created, nil)

@@ -71,10 +71,10 @@ func takeJob(t *testing.T, r *rig.Rig) jobpod.Objects {
 
 	plan, err := job.Build(job.Input{
 		Payload: answer.Job, Record: job.NewRecord(answer.Job, endpoint.URL, time.Now()),
-		Runner: runner, GitLab: endpoint, Site: template.Site(), ContactTimeout: rig.Patience,
+		Runner: runner, GitLab: endpoint, ExecutorInfo: template.ExecutorInfo(), ContactTimeout: rig.Patience,
 	})
 	must(t, err)
-	must(t, template.Review(plan))
+	must(t, template.Validate(plan))
 	objects, err := template.Build(plan, jobpod.Identity{Name: "job"}, time.Now())
 	must(t, err)
 	return objects

@@ -39,9 +39,9 @@ func TestAdoptedJobsKeepTheirSlotsAndSeats(t *testing.T) {
 			awaitTwice(t, b.Start(config), "Job adopted")
 			dwell()
 			expectPending(t, queued.Job)
-			second.finish("seat 1/1")
-			queued.finish("seat 1/1")
-			first.finish("seat 0/0")
+			second.finish("ids 1/1")
+			queued.finish("ids 1/1")
+			first.finish("ids 0/0")
 			b.awaitNoState()
 		})
 	}
@@ -173,7 +173,7 @@ func TestAFolderOfFormatVersion1IsAdopted(t *testing.T) {
 	must(t, syscall.Flock(int(outcome.Fd()), syscall.LOCK_EX))
 
 	b.Start(rig.Config{}).WaitLog("Job adopted")
-	b.Script("echo seat $CI_CONCURRENT_ID").Expect(rig.Want{Lines: []string{"seat 1"}})
+	b.Script("echo ids $CI_CONCURRENT_ID").Expect(rig.Want{Lines: []string{"ids 1"}})
 	if state := left.Snapshot().State; state != gitlab.Running {
 		t.Errorf("the job is %s while its agent lives", state)
 	}

@@ -192,7 +192,7 @@ func gate(r *rig.Rig, spec gitlabsim.Spec) gated {
 	must(r.T, err)
 	must(r.T, file.Close())
 	spec.Script = slices.Concat([]string{
-		"echo seat $CI_CONCURRENT_ID/$CI_CONCURRENT_PROJECT_ID; seq -f before-%g 100; echo waiting",
+		"echo ids $CI_CONCURRENT_ID/$CI_CONCURRENT_PROJECT_ID; seq -f before-%g 100; echo waiting",
 		"while test -e " + file.Name() + "; do sleep 0.2; done",
 		"seq -f after-%g 100",
 	}, spec.Script)

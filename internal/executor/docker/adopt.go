@@ -53,7 +53,7 @@ func (e *Executor) Adopt(ctx context.Context) (adopted []executor.Placement) {
 	return adopted
 }
 
-// takeInventory lists and classifies the runner's objects on the daemon. It also updates what Ready and Seats return.
+// takeInventory lists and classifies the runner's objects on the daemon. It also updates what Ready and UsedConcurrentIDs return.
 func (e *Executor) takeInventory(ctx context.Context) (_ inventoryReport, err error) {
 	var seen inventory
 	label := fmt.Sprintf("%s=%s", jobspec.OwnerLabel, e.owner)

@@ -74,10 +74,10 @@ func explainExit(outcome job.Outcome, helper, build exitInfo) *job.Failure {
 	case hasOutcome && !outcome.Interrupted:
 		return outcome.Failure
 	case helper.State == nil || helper.Status == container.StateRemoving || helper.Dead:
-		return job.Failf(gitlab.SystemFailure, "the job's helper container was removed while the job needed it").Because(job.CauseDeleted)
+		return job.Failf(gitlab.SystemFailure, "the job's helper container was removed while the job needed it").WithCause(job.CauseDeleted)
 	case !hasOutcome && helper.outOfMemory():
 		message := job.OutOfMemory("helper", job.FormatLimit(helper.memoryLimit), jobspec.MemoryAdvice)
-		return job.Failf(gitlab.SystemFailure, "%s", message).Because(job.CauseOutOfMemory)
+		return job.Failf(gitlab.SystemFailure, "%s", message).WithCause(job.CauseOutOfMemory)
 	case !hasOutcome:
 		return job.Failf(gitlab.SystemFailure, "the job's helper container ended with exit code %d and no result. "+
 			"It was killed, or its daemon or machine restarted%s", helper.ExitCode, lastLinesSuffix(helper.lastLines))
@@ -93,7 +93,7 @@ func buildFailure(build exitInfo) *job.Failure {
 	limit := job.FormatLimit(build.memoryLimit)
 	switch {
 	case build.State == nil:
-		return job.Failf(gitlab.SystemFailure, "the job's build container was removed while the job needed it").Because(job.CauseDeleted)
+		return job.Failf(gitlab.SystemFailure, "the job's build container was removed while the job needed it").WithCause(job.CauseDeleted)
 	case build.outOfMemory():
 		return outOfMemoryFailure(job.OutOfMemory("build", limit, jobspec.MemoryAdvice))
 	case build.Running:
@@ -147,8 +147,8 @@ func (p *placement) endedServices(ctx context.Context) (ended job.EndedServices,
 		if dead.outOfMemory() {
 			why = job.OutOfMemory(name, job.FormatLimit(dead.memoryLimit), "Raise service_memory in the runner's [runners.docker]")
 		}
-		position, _ := job.ParseServiceMark(found.Name)
-		ended[position] = job.ServiceDeath(name, dead.image, dead.ExitCode, why, dead.lastLines)
+		position, _ := job.ParseServiceMarker(found.Name)
+		ended[position] = job.DescribeServiceExit(name, dead.image, dead.ExitCode, why, dead.lastLines)
 		if dead.ExitCode != 0 {
 			failures = append(failures, ended[position])
 		}

@@ -82,8 +82,8 @@ func wasSignalled(failure *job.Failure) bool {
 }
 
 // classifyPullError says whether a pull of the image is worth another try.
-func classifyPullError(err error, image string) registry.Outlook {
-	return registry.Judge(err.Error(), image)
+func classifyPullError(err error, image string) registry.PullErrorClass {
+	return registry.ClassifyPullError(err.Error(), image)
 }
 
 // startFailure turns the error of a container's creation or start into a *job.Failure, whose reason says whether the job

@@ -49,9 +49,9 @@ type Executor struct {
 	// mu guards the fields below. Lock order: mu, then heartbeatContainer.mu. No lock is held during a call to the daemon.
 	mu sync.Mutex
 	// tracked has the jobs that this manager looks after.
-	tracked map[int64]job.Seat
+	tracked map[int64]job.ConcurrentIDs
 	// othersSeats are those of the other managers' jobs, as of the last Adopt.
-	othersSeats []job.Seat
+	othersSeats []job.ConcurrentIDs
 	// unreachable is why the last Adopt could not list the containers, or nil.
 	unreachable error
 }
@@ -68,7 +68,7 @@ func OpenOn(ctx context.Context, settings executor.Settings, machine Machine) (_
 		managerID:     strings.ToLower(rand.Text()[:10]),
 		log:           settings.Log,
 		adoptWarnings: rate.Sometimes{Interval: 5 * time.Minute},
-		tracked:       map[int64]job.Seat{},
+		tracked:       map[int64]job.ConcurrentIDs{},
 	}
 	if e.template, err = newTemplate(settings.Runner); err != nil {
 		return nil, err
@@ -120,8 +120,8 @@ func inlineSeccompProfiles(options []string) ([]string, error) {
 	return inlined, nil
 }
 
-// Site implements executor.Executor.
-func (e *Executor) Site() job.Site { return e.template.Site() }
+// ExecutorInfo implements executor.Executor.
+func (e *Executor) ExecutorInfo() job.ExecutorInfo { return e.template.ExecutorInfo() }
 
 // Ready implements executor.Executor.
 func (e *Executor) Ready() error {
@@ -141,14 +141,14 @@ func (*Executor) Reserve(context.Context) (executor.Reservation, error) {
 // Room implements executor.Executor.
 func (*Executor) Room() executor.Room { return executor.Room{} }
 
-// Retire implements executor.Executor.
-func (*Executor) Retire() {}
+// StopIntake implements executor.Executor.
+func (*Executor) StopIntake() {}
 
-// Review implements executor.Executor.
-func (e *Executor) Review(plan *job.Plan) error { return e.template.For(e.owner, plan).Review() }
+// Validate implements executor.Executor.
+func (e *Executor) Validate(plan *job.Plan) error { return e.template.For(e.owner, plan).Validate() }
 
-// Seats implements executor.Executor.
-func (e *Executor) Seats() []job.Seat {
+// UsedConcurrentIDs implements executor.Executor.
+func (e *Executor) UsedConcurrentIDs() []job.ConcurrentIDs {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return slices.AppendSeq(slices.Clone(e.othersSeats), maps.Values(e.tracked))
@@ -158,7 +158,7 @@ func (e *Executor) Seats() []job.Seat {
 func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
 	p := e.track(order.Plan.Record)
 	p.plan = order.Plan
-	p.logLine = order.Say
+	p.logLine = order.Log
 	err := p.createHelper(ctx)
 	if err == nil {
 		return p, nil
@@ -187,7 +187,7 @@ func (e *Executor) track(record job.Record) *placement {
 	p.record = record
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.tracked[record.ID] = record.Seat
+	e.tracked[record.ID] = record.ConcurrentIDs
 	return p
 }
 

@@ -262,7 +262,7 @@ func (d *fakeDaemon) attach(w http.ResponseWriter, r *http.Request) {
 	defer d.edit(func() { d.exitLocked(c, 0) })
 	fmt.Fprint(conn, "HTTP/1.1 101 UPGRADED\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n")
 	for input := make([]byte, 256); ; {
-		_ = conn.SetDeadline(time.Now().Add(job.BeaconTimeout))
+		_ = conn.SetDeadline(time.Now().Add(job.HeartbeatTimeout))
 		n, err := conn.Read(input)
 		if err != nil {
 			return

@@ -168,10 +168,10 @@ func (m *manager) place(edits ...func(*gitlab.Payload)) (executor.Placement, err
 	for _, edit := range edits {
 		edit(payload)
 	}
-	plan, err := job.Build(job.Input{Payload: payload, Record: job.NewRecord(payload, "", time.Now()), Runner: m.runner, Site: m.Site()})
+	plan, err := job.Build(job.Input{Payload: payload, Record: job.NewRecord(payload, "", time.Now()), Runner: m.runner, ExecutorInfo: m.ExecutorInfo()})
 	must(m.t, err)
-	must(m.t, m.Review(plan))
-	return m.Place(m.t.Context(), executor.Order{Plan: plan, Say: m.jobLog.add})
+	must(m.t, m.Validate(plan))
+	return m.Place(m.t.Context(), executor.Order{Plan: plan, Log: m.jobLog.add})
 }
 
 // run places a job, and calls its Wait.

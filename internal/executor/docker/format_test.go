@@ -30,7 +30,7 @@ func TestAJobInTheFirstFormatIsAdopted(t *testing.T) {
 
 		m := d.open()
 		m.wantNoAdoption()
-		equal(t, "the seats", m.Seats(), []job.Seat{{ProjectID: 3, Number: 2, InProject: 1}})
+		equal(t, "the concurrent ids", m.UsedConcurrentIDs(), []job.ConcurrentIDs{{ProjectID: 3, Number: 2, InProject: 1}})
 
 		d.edit(func() { d.removeLocked(heartbeat, true) })
 		adopted := m.adoptJob()

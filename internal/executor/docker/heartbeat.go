@@ -113,8 +113,8 @@ func sendHeartbeats(ctx context.Context, conn client.ContainerAttachResult) {
 		_, _ = io.Copy(io.Discard, conn.Reader)
 		cancel()
 	}()
-	for backoff.Sleep(ctx, job.BeaconTimeout/4) {
-		_ = conn.Conn.SetWriteDeadline(time.Now().Add(job.BeaconTimeout))
+	for backoff.Sleep(ctx, job.HeartbeatTimeout/4) {
+		_ = conn.Conn.SetWriteDeadline(time.Now().Add(job.HeartbeatTimeout))
 		if _, err := conn.Conn.Write([]byte{'\n'}); err != nil {
 			return
 		}

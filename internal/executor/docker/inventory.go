@@ -50,11 +50,11 @@ type inventoryReport struct {
 	leftoverNetworks   []string
 	leftoverVolumes    []string
 	// othersSeats are those of the jobs that other managers have.
-	othersSeats []job.Seat
+	othersSeats []job.ConcurrentIDs
 }
 
 // classify finds the jobs to adopt and the objects to remove, for the manager self, which has the tracked jobs.
-func (inv inventory) classify(self string, tracked map[int64]job.Seat, now time.Time) (found inventoryReport) {
+func (inv inventory) classify(self string, tracked map[int64]job.ConcurrentIDs, now time.Time) (found inventoryReport) {
 	living := inv.livingManagers()
 	delete(living, self) // a job that this manager does not track is free, even if it has this manager's name
 	hasHelper := inv.jobsWithHelper()
@@ -119,7 +119,7 @@ func isAbandoned(own container.Summary, now time.Time) bool {
 	return own.State != container.StateRunning && now.Sub(time.Unix(own.Created, 0)) > abandonedAfter
 }
 
-func seatOf(labels map[string]string) (seat job.Seat) {
-	_ = json.Unmarshal([]byte(labels[jobspec.SeatLabel]), &seat) // at worst, two jobs take turns in one folder
-	return seat
+func seatOf(labels map[string]string) (ids job.ConcurrentIDs) {
+	_ = json.Unmarshal([]byte(labels[jobspec.ConcurrentIDsLabel]), &ids) // at worst, two jobs take turns in one folder
+	return ids
 }

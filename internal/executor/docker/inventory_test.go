@@ -16,7 +16,7 @@ import (
 func TestAnInventoryFindsOnlyWhatHasNoManager(t *testing.T) {
 	now := time.Now()
 	labels := func(role, id, manager string) map[string]string {
-		return map[string]string{jobspec.RoleLabel: role, jobspec.JobLabel: id, jobspec.ManagerLabel: manager, jobspec.SeatLabel: `{"number": 7}`}
+		return map[string]string{jobspec.RoleLabel: role, jobspec.JobLabel: id, jobspec.ManagerLabel: manager, jobspec.ConcurrentIDsLabel: `{"number": 7}`}
 	}
 	helper := func(id, manager string) container.Summary {
 		return container.Summary{ID: "helper " + id, Names: []string{"/other/link", "/berth-o-" + id + "-helper-" + manager}, Labels: labels("helper", id, "")}
@@ -37,7 +37,7 @@ func TestAnInventoryFindsOnlyWhatHasNoManager(t *testing.T) {
 		},
 		networks: []network.Summary{networkOf("3", "dead"), networkOf("6", "living"), networkOf("7", "dead"), networkOf("8", "self")},
 		volumes:  []volume.Volume{{Name: "reused"}, {Name: "volume 3", Labels: labels("", "3", "")}, {Name: "volume 5", Labels: labels("", "5", "")}},
-	}.classify("self", map[int64]job.Seat{1: {}, 8: {}}, now)
+	}.classify("self", map[int64]job.ConcurrentIDs{1: {}, 8: {}}, now)
 
 	var orphans []string
 	for _, each := range found.orphans {
@@ -47,7 +47,7 @@ func TestAnInventoryFindsOnlyWhatHasNoManager(t *testing.T) {
 	if diff := cmp.Diff(want, [][]string{orphans, found.leftoverContainers, found.leftoverNetworks, found.leftoverVolumes}); diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff([]job.Seat{{Number: 7}}, found.othersSeats); diff != "" {
+	if diff := cmp.Diff([]job.ConcurrentIDs{{Number: 7}}, found.othersSeats); diff != "" {
 		t.Error(diff)
 	}
 }

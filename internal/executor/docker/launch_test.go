@@ -84,7 +84,7 @@ func TestAPlaceThatTheDaemonRefusesLeavesNothingAndMayBeTriedElsewhere(t *testin
 				}
 				contains(t, "the error", err.Error(), want, "no space left on device")
 				equal(t, "what is left", d.objectsOf(jobID), nil)
-				equal(t, "seats", len(m.Seats()), 0)
+				equal(t, "the concurrent ids", len(m.UsedConcurrentIDs()), 0)
 			})
 		})
 	}

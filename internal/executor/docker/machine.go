@@ -32,8 +32,8 @@ const (
 	slotFileDir    = "/berth-machine"
 )
 
-// StartKeeper runs this manager's host agent in a container, and returns a connection to its input and output.
-func (e *Executor) StartKeeper(ctx context.Context) (io.ReadWriteCloser, error) {
+// StartHostAgent runs this manager's host agent in a container, and returns a connection to its input and output.
+func (e *Executor) StartHostAgent(ctx context.Context) (io.ReadWriteCloser, error) {
 	spec := e.managerContainer(hostAgentRole, slotFileDir)
 	spec.Config.User = "0:0"
 	spec.HostConfig.Mounts = []mount.Mount{{Type: mount.TypeVolume, Source: slotFileVolume, Target: slotFileDir}}
@@ -62,11 +62,11 @@ func (c hostAgentConn) Close() error {
 	return c.PipeReader.Close()
 }
 
-// HangUp ends the calls that are under way, once the connection is known to be dead.
-func (e *Executor) HangUp() { e.daemon.abortCalls() }
+// AbortCalls ends the calls that are under way, once the connection is known to be dead.
+func (e *Executor) AbortCalls() { e.daemon.abortCalls() }
 
-// Holds reports whether the daemon has any container of the job.
-func (e *Executor) Holds(ctx context.Context, id int64) (bool, error) {
+// HasJob reports whether the daemon has any container of the job.
+func (e *Executor) HasJob(ctx context.Context, id int64) (bool, error) {
 	found, err := e.newPlacement(id).containers(ctx)
 	return len(found) > 0, err
 }

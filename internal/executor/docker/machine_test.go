@@ -11,7 +11,7 @@ import (
 
 func TestTheHostAgentsContainerLastsAsLongAsItsConnection(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
-		conn, err := d.open().StartKeeper(t.Context())
+		conn, err := d.open().StartHostAgent(t.Context())
 		must(t, err)
 		fmt.Fprint(conn, "hello")
 		echo, err := io.ReadAll(io.LimitReader(conn, 5))
@@ -32,7 +32,7 @@ func TestHoldsIsTrueFromPlaceUntilRemove(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
 		m := d.open()
 		holds := func(id int64) bool {
-			held, err := m.Holds(t.Context(), id)
+			held, err := m.HasJob(t.Context(), id)
 			must(t, err)
 			return held
 		}

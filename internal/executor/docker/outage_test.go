@@ -167,11 +167,11 @@ func TestHangUpEndsACallThatGetsNoAnswer(t *testing.T) {
 		m := d.open()
 		d.intercept("list", 1, func(_ http.ResponseWriter, r *http.Request, _ http.HandlerFunc) { <-r.Context().Done() })
 		began := time.Now()
-		time.AfterFunc(time.Second, m.HangUp)
-		if _, err := m.Holds(t.Context(), jobID); err == nil || time.Since(began) != time.Second {
+		time.AfterFunc(time.Second, m.AbortCalls)
+		if _, err := m.HasJob(t.Context(), jobID); err == nil || time.Since(began) != time.Second {
 			t.Errorf("got %v after %s", err, time.Since(began))
 		}
-		_, err := m.Holds(t.Context(), jobID)
+		_, err := m.HasJob(t.Context(), jobID)
 		must(t, err)
 	})
 }

@@ -79,12 +79,12 @@ func pullFailure(name string, err error) *job.Failure {
 	case errors.Is(err, errImageMissing):
 		return job.Failf(gitlab.ImagePullFailure, "the image %q %v", name, err)
 	}
-	outlook := classifyPullError(err, name)
+	class := classifyPullError(err, name)
 	cause := job.CauseImage
-	if outlook == registry.MayPass {
+	if class == registry.Transient {
 		cause = job.CauseRegistry
 	}
-	return job.Failf(gitlab.ImagePullFailure, "the image %q cannot be pulled: %v. %s", name, err, outlook.Advice()).Because(cause)
+	return job.Failf(gitlab.ImagePullFailure, "the image %q cannot be pulled: %v. %s", name, err, class.Advice()).WithCause(cause)
 }
 
 var errImageMissing = errors.New("is not on the daemon")
@@ -139,7 +139,7 @@ func (p puller) pull(ctx context.Context, name string, platform *ocispec.Platfor
 	}
 	tries := 0
 	isRetryable := func(err error) bool {
-		return tries < pullTries && !isConnectionError(err) && classifyPullError(err, name) == registry.MayPass
+		return tries < pullTries && !isConnectionError(err) && classifyPullError(err, name) == registry.Transient
 	}
 	return backoff.Retry(ctx, isRetryable, func() error {
 		tries++

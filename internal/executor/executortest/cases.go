@@ -29,7 +29,7 @@ func Cases() []Case {
 		{"a job that was adopted can be stopped", stopsAdoptedJob},
 		{"a job that was removed is not adopted", forgetsRemovedJob},
 		{"another runner's job is not touched", ignoresOtherRunners},
-		{"a job runs to its end after Retire", finishesAfterRetire},
+		{"a job runs to its end after StopIntake", finishesAfterRetire},
 		{"releasing twice is harmless, and a job needs no reservation", placesWithoutReservation},
 	}
 }
@@ -54,7 +54,7 @@ func runsOnce(f *fixture) {
 func removesTwice(f *fixture) {
 	m := f.open(runner)
 	running := m.start(firstJob)
-	f.eventually("Seats lists the job's seat", func() bool { return m.listsFirstJobsSeat() })
+	f.eventually("UsedConcurrentIDs lists the job's ids", func() bool { return m.listsFirstJobsIDs() })
 	f.platform.Finish(firstJob, succeeded())
 	running.wantOutcome(succeeded())
 	if len(f.platform.Objects(firstJob)) == 0 {
@@ -62,7 +62,7 @@ func removesTwice(f *fixture) {
 	}
 	running.remove()
 	running.remove()
-	f.eventually("the job's seat is free", func() bool { return !m.listsFirstJobsSeat() })
+	f.eventually("the job's concurrent ids are free", func() bool { return !m.listsFirstJobsIDs() })
 }
 
 func removesOnlyItsOwn(f *fixture) {
@@ -122,7 +122,7 @@ func keepsItsManager(f *fixture) {
 	running := first.start(firstJob)
 	second := f.open(runner)
 	f.wantNoAdoption(first, second)
-	f.eventually("the other manager's Seats lists the job's seat", func() bool { return second.listsFirstJobsSeat() })
+	f.eventually("the other manager's UsedConcurrentIDs lists the job's ids", func() bool { return second.listsFirstJobsIDs() })
 	running.finish()
 }
 
@@ -137,8 +137,8 @@ func adoptsOnce(f *fixture) {
 	adopted := f.adoptFirstJob(survivors...)
 	adopted.awaitStart()
 	f.wantNoAdoption(survivors...)
-	if adopted.placement.Record().Seat != seatOf(firstJob) {
-		f.t.Errorf("the adopted job has the seat %+v", adopted.placement.Record().Seat)
+	if adopted.placement.Record().ConcurrentIDs != seatOf(firstJob) {
+		f.t.Errorf("the adopted job has the concurrent ids %+v", adopted.placement.Record().ConcurrentIDs)
 	}
 	adopted.finish()
 }
@@ -192,8 +192,8 @@ func ignoresOtherRunners(f *fixture) {
 	first.close()
 	other := f.open(otherRunner)
 	f.wantNoAdoption(other)
-	if other.listsFirstJobsSeat() {
-		f.t.Error("Seats lists another runner's job")
+	if other.listsFirstJobsIDs() {
+		f.t.Error("UsedConcurrentIDs lists another runner's job")
 	}
 	other.close()
 	if !f.platform.Running(firstJob) {
@@ -202,13 +202,13 @@ func ignoresOtherRunners(f *fixture) {
 	f.adoptFirstJob(f.open(runner)).finish()
 }
 
-func finishesAfterRetire(f *fixture) {
+func finishesAfterStopIntake(f *fixture) {
 	m := f.open(runner)
 	running := m.start(firstJob)
-	m.executor.Retire()
+	m.executor.StopIntake()
 	f.wantNoAdoption(m)
 	if !f.platform.Running(firstJob) {
-		f.t.Fatal("the job ended with Retire")
+		f.t.Fatal("the job ended with StopIntake")
 	}
 	running.finish()
 }

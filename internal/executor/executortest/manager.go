@@ -22,9 +22,9 @@ var errLeaving = errors.New("the manager is leaving")
 
 func tokenOf(jobID int64) string { return fmt.Sprintf("token-of-job-%d", jobID) }
 
-func seatOf(jobID int64) job.Seat {
+func seatOf(jobID int64) job.ConcurrentIDs {
 	number := int(jobID-firstJob) + 1
-	return job.Seat{ProjectID: 7, Number: number, InProject: number}
+	return job.ConcurrentIDs{ProjectID: 7, Number: number, InProject: number}
 }
 
 // manager calls one executor as a real manager does.
@@ -50,8 +50,8 @@ func (m *manager) close() {
 	m.executor.Close()
 }
 
-func (m *manager) listsFirstJobsSeat() bool {
-	return slices.Contains(m.executor.Seats(), seatOf(firstJob))
+func (m *manager) listsFirstJobsIDs() bool {
+	return slices.Contains(m.executor.UsedConcurrentIDs(), seatOf(firstJob))
 }
 
 // reserve waits until the executor is ready and has room.
@@ -77,7 +77,7 @@ func (m *manager) reserve() executor.Reservation {
 	return reservation
 }
 
-func (m *manager) plan(jobID int64, site job.Site) (*job.Plan, error) {
+func (m *manager) plan(jobID int64, executorInfo job.ExecutorInfo) (*job.Plan, error) {
 	payload := &gitlab.Payload{
 		ID:      jobID,
 		Token:   tokenOf(jobID),
@@ -86,18 +86,18 @@ func (m *manager) plan(jobID int64, site job.Site) (*job.Plan, error) {
 		Steps:   []gitlab.Step{{Name: "script", Script: []string{"true"}}},
 	}
 	record := job.NewRecord(payload, gitlabURL, time.Now())
-	record.Seat = seatOf(jobID)
-	plan, err := job.Build(job.Input{Payload: payload, Record: record, Runner: m.platform.Runner, Site: site})
+	record.ConcurrentIDs = seatOf(jobID)
+	plan, err := job.Build(job.Input{Payload: payload, Record: record, Runner: m.platform.Runner, ExecutorInfo: executorInfo})
 	if err != nil {
 		return nil, err
 	}
-	return plan, m.executor.Review(plan)
+	return plan, m.executor.Validate(plan)
 }
 
 // place plans a job and places it. It then releases the reservation, which must not take the room from the job.
 func (m *manager) place(jobID int64, reservation executor.Reservation) executor.Placement {
 	m.t.Helper()
-	plan, err := m.plan(jobID, m.executor.Site())
+	plan, err := m.plan(jobID, m.executor.ExecutorInfo())
 	if err != nil {
 		m.t.Fatalf("planning job %d: %v", jobID, err)
 	}
@@ -105,13 +105,13 @@ func (m *manager) place(jobID int64, reservation executor.Reservation) executor.
 		Plan:        plan,
 		Reservation: reservation,
 		Move:        func() bool { return false },
-		Say: func(line string) {
+		Log: func(line string) {
 			if m.platform.Starts(jobID) > 0 {
 				m.t.Errorf("the manager wrote %q to the log after the agent had started", line)
 			}
 		},
-		Replan: func(site job.Site) error {
-			replanned, err := m.plan(jobID, site)
+		Replan: func(executorInfo job.ExecutorInfo) error {
+			replanned, err := m.plan(jobID, executorInfo)
 			if err == nil {
 				*plan = *replanned
 			}

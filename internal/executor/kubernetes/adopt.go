@@ -82,7 +82,7 @@ func (e *Executor) podsToAdopt(untracked []*podState, leases leaseStates, now ti
 		switch {
 		case pod.manager == e.managerName || lease.holder == e.managerName:
 			picked = append(picked, pod)
-		case !hasLease && pod.needsManager(e.site.StartTimeout, now):
+		case !hasLease && pod.needsManager(e.executorInfo.StartTimeout, now):
 			unattended[pod.name] = firstSeen(e.adoption.unattendedSince, pod.name, now)
 			if now.Sub(unattended[pod.name]) > adoptionDelayWithoutLease {
 				picked = append(picked, pod)

@@ -12,7 +12,7 @@ import (
 // That manager may have been killed a moment ago, and nobody would know until its Lease expires.
 func (e *Executor) prefetchRecord(pod *podState) {
 	now := time.Now()
-	if pod.owner != e.owner || pod.probablyDeletedByManager(e.site.StartTimeout, now) {
+	if pod.owner != e.owner || pod.probablyDeletedByManager(e.executorInfo.StartTimeout, now) {
 		return
 	}
 	e.adoption.prefetches.Go(func() {

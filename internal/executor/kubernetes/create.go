@@ -41,7 +41,7 @@ func (p *placement) create(ctx context.Context) error {
 	defer cancel()
 	created, err := p.createObjects(ctx, objects)
 	if err != nil {
-		return refusalFailure(err, e.site.StartTimeout)
+		return refusalFailure(err, e.executorInfo.StartTimeout)
 	}
 	p.size = capacity.SizeOf(created)
 	if reserved != nil {

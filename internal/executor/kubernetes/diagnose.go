@@ -23,17 +23,17 @@ const retryAdvice = "`retry: {max: 2, when: runner_system_failure}` runs such a 
 
 // waitTimeout returns how long a container may wait with its current error. It is false if only poll_timeout limits that.
 func (c containerState) waitTimeout() (time.Duration, bool) {
-	outlook := registry.Judge(c.message, c.image)
+	class := registry.ClassifyPullError(c.message, c.image)
 	switch c.reason {
 	case "InvalidImageName", "ErrImageNeverPull":
 		return 0, true
 	case "ErrImagePull", "ImagePullBackOff":
-		if outlook == registry.Refused {
+		if class == registry.ConnectionRefused {
 			return shortWaitTimeout, true
 		}
-		return 0, outlook == registry.Hopeless
+		return 0, class == registry.Permanent
 	case "CreateContainerConfigError", "CreateContainerError":
-		return shortWaitTimeout, outlook != registry.MayPass && !strings.Contains(c.message, "is reserved")
+		return shortWaitTimeout, class != registry.Transient && !strings.Contains(c.message, "is reserved")
 	}
 	return 0, false
 }
@@ -55,17 +55,17 @@ func (c containerState) waitFailure() *job.Failure {
 	if !strings.Contains(c.reason, "Image") {
 		return job.Failf(gitlab.SystemFailure, "the %s container cannot be created: %s", c.name, c.message)
 	}
-	advice := registry.Hopeless.Advice()
+	advice := registry.Permanent.Advice()
 	cause := job.CauseImage
 	if c.kind == helperContainer || c.kind == initContainer {
 		advice = "Check the runner's agent_image and helper_image"
 		cause = job.CauseRegistry
 	}
 	if _, limited := c.waitTimeout(); !limited {
-		advice = registry.MayPass.Advice() + ", or raise poll_timeout"
+		advice = registry.Transient.Advice() + ", or raise poll_timeout"
 		cause = job.CauseRegistry
 	}
-	return job.Failf(gitlab.ImagePullFailure, "the image %q for the %s container cannot be pulled: %s. %s", c.image, c.name, c.message, advice).Because(cause)
+	return job.Failf(gitlab.ImagePullFailure, "the image %q for the %s container cannot be pulled: %s. %s", c.image, c.name, c.message, advice).WithCause(cause)
 }
 
 const sigkill = 137
@@ -99,7 +99,7 @@ func (c containerState) exitFailure() *job.Failure {
 		}
 	case c.outOfMemory():
 		advice := "Raise helper_memory_limit in the runner's [runners.kubernetes]"
-		return job.Failf(gitlab.SystemFailure, "%s", c.explainMemory(advice)).Because(job.CauseOutOfMemory)
+		return job.Failf(gitlab.SystemFailure, "%s", c.explainMemory(advice)).WithCause(job.CauseOutOfMemory)
 	case strings.Contains(c.message, "exec format error"):
 		return job.Failf(gitlab.SystemFailure, "the image %q for the %s container is built for another architecture than its node's (exec format error). "+
 			"Use a multi-architecture image, or choose nodes with the runner's node_selector", c.image, c.name)
@@ -154,7 +154,7 @@ func (p *podState) started() bool {
 func (p *podState) pendingFailure() *job.Failure {
 	if p.node == "" {
 		return job.Failf(gitlab.SystemFailure, "no node was found for it: %s Check the runner's requests, node_selector and node_tolerations against the nodes",
-			cmp.Or(p.unschedulable, "no scheduler has looked at it.")).Because(job.CauseUnschedulable)
+			cmp.Or(p.unschedulable, "no scheduler has looked at it.")).WithCause(job.CauseUnschedulable)
 	}
 	for _, container := range p.containers {
 		if !container.waitErrorSince.IsZero() {
@@ -187,7 +187,7 @@ func (p *podState) disruptionFailure() *job.Failure {
 	default:
 		return nil
 	}
-	return job.Failf(gitlab.SystemFailure, "the job's pod %s. %s", what, retryAdvice).Because(cause)
+	return job.Failf(gitlab.SystemFailure, "the job's pod %s. %s", what, retryAdvice).WithCause(cause)
 }
 
 // endFailure explains a pod that has ended and whose agent has not reported. It is not certain if a later status may say more.
@@ -204,7 +204,7 @@ func (p *podState) endFailure() (_ *job.Failure, certain bool) {
 	case build.outOfMemory() && !build.killedWithoutReason():
 		return build.exitFailure(), true
 	case p.terminating():
-		return job.Failf(gitlab.SystemFailure, "the job's pod %s was deleted while the job needed it. %s", p.name, retryAdvice).Because(job.CauseDeleted), true
+		return job.Failf(gitlab.SystemFailure, "the job's pod %s was deleted while the job needed it. %s", p.name, retryAdvice).WithCause(job.CauseDeleted), true
 	case build.killedWithoutReason() && helper.killedWithoutReason():
 		return job.Failf(gitlab.SystemFailure, "the job's containers were all killed, with no reason given. Node %s may have run out of memory, or stopped the pod. %s", p.node, retryAdvice), true
 	case helper.terminated && !hasOutcome:
@@ -237,7 +237,7 @@ func (c containerState) describeServiceExit(lines string) string {
 	if c.outOfMemory() {
 		cause = c.explainMemory("Raise service_memory_limit in the runner's [runners.kubernetes]")
 	}
-	return job.ServiceDeath(c.name, c.image, c.exitCode, cause, lines)
+	return job.DescribeServiceExit(c.name, c.image, c.exitCode, cause, lines)
 }
 
 // lastLines returns the whole lines of a container's termination message.

@@ -60,7 +60,7 @@ func refusalFailure(err error, timeout time.Duration) *job.Failure {
 	if mayBeAcceptedLater(err) {
 		message = fmt.Sprintf("the cluster did not accept the job's pod within %s (poll_timeout): %v", timeout, err)
 	}
-	return job.Failf(gitlab.SystemFailure, "%s", message).Because(job.CauseRefused)
+	return job.Failf(gitlab.SystemFailure, "%s", message).WithCause(job.CauseRefused)
 }
 
 // tooLargeFailure explains a job that is larger than a whole quota.

@@ -21,11 +21,11 @@ import (
 
 // Executor runs the jobs of one runner entry in one cluster. It implements executor.Executor.
 type Executor struct {
-	template *jobpod.Template
-	settings *config.Kubernetes
-	site     job.Site
-	owner    job.Owner
-	labels   entryLabels
+	template     *jobpod.Template
+	settings     *config.Kubernetes
+	executorInfo job.ExecutorInfo
+	owner        job.Owner
+	labels       entryLabels
 	// managerName is the name of this executor's Lease, which its pods have as a label.
 	managerName string
 
@@ -73,7 +73,7 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 	if e.template, err = jobpod.NewTemplate(settings.Runner, settings.AgentImage); err != nil {
 		return nil, err
 	}
-	e.site = e.template.Site()
+	e.executorInfo = e.template.ExecutorInfo()
 	if e.cache, e.releaseCache, err = c.acquireCache(ctx, addressOf(e.settings)); err != nil {
 		return nil, err
 	}
@@ -113,8 +113,8 @@ func (e *Executor) checkAccessAndStartLease(ctx context.Context) error {
 	return nil
 }
 
-// Site implements executor.Executor.
-func (e *Executor) Site() job.Site { return e.site }
+// ExecutorInfo implements executor.Executor.
+func (e *Executor) ExecutorInfo() job.ExecutorInfo { return e.executorInfo }
 
 // Ready implements executor.Executor.
 func (e *Executor) Ready() error {
@@ -140,8 +140,8 @@ func (e *Executor) Room() executor.Room {
 	return e.gate.room()
 }
 
-// Retire implements executor.Executor.
-func (e *Executor) Retire() {
+// StopIntake implements executor.Executor.
+func (e *Executor) StopIntake() {
 	e.intakeStopped.Store(true)
 	if e.gate != nil {
 		e.gate.updateAllocator((*capacity.Allocator).StopReserving)
@@ -172,25 +172,25 @@ func (e *Executor) setBlocked(p *placement, err error) {
 	}
 }
 
-// Seats implements executor.Executor.
-func (e *Executor) Seats() []job.Seat {
+// UsedConcurrentIDs implements executor.Executor.
+func (e *Executor) UsedConcurrentIDs() []job.ConcurrentIDs {
 	pods, _ := e.cache.podsOf(e.owner)
-	var seats []job.Seat
+	var usedIDs []job.ConcurrentIDs
 	for _, pod := range pods {
 		if !pod.ended() {
-			seats = append(seats, pod.concurrentIDs)
+			usedIDs = append(usedIDs, pod.concurrentIDs)
 		}
 	}
-	return seats
+	return usedIDs
 }
 
-// Review implements executor.Executor.
-func (e *Executor) Review(plan *job.Plan) error {
+// Validate implements executor.Executor.
+func (e *Executor) Validate(plan *job.Plan) error {
 	if plan.Record.DebugServices && !e.cache.allows(featureServiceLogs) {
 		plan.Record.DebugServices = false
 		plan.Warnings = append(plan.Warnings, "Ignoring CI_DEBUG_SERVICES: the runner may not read pods' logs")
 	}
-	return e.template.Review(plan)
+	return e.template.Validate(plan)
 }
 
 // Place implements executor.Executor.
@@ -199,7 +199,7 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 		executor:     e,
 		record:       order.Plan.Record,
 		plan:         order.Plan,
-		logToJob:     order.Say,
+		logToJob:     order.Log,
 		tryOtherCell: order.Move,
 		waitingSince: time.Now(),
 		attempt:      order.Try * attemptsPerTry,

@@ -234,13 +234,13 @@ func (m *fakeManager) order(jobID int64, options ...jobOption) executor.Order {
 		option(payload)
 	}
 	record := job.NewRecord(payload, testGitLab, time.Now())
-	plan, err := job.Build(job.Input{Payload: payload, Record: record, Runner: m.runner, Site: m.Site()})
+	plan, err := job.Build(job.Input{Payload: payload, Record: record, Runner: m.runner, ExecutorInfo: m.ExecutorInfo()})
 	must(m.t, err)
-	must(m.t, m.Review(plan))
+	must(m.t, m.Validate(plan))
 	return executor.Order{
 		Plan: plan,
 		Move: func() bool { return false },
-		Say:  func(line string) { fmt.Fprintln(&m.jobLog, line) },
+		Log:  func(line string) { fmt.Fprintln(&m.jobLog, line) },
 	}
 }
 

@@ -33,7 +33,7 @@ func TestPausePodsAreKeptUntilTheEntryRetires(t *testing.T) {
 		wantEqual(t, "the replicas", c.replicas(), []int32{2})
 		wantEqual(t, "the requests while nothing changes", m.requests(), nil)
 
-		m.Retire()
+		m.StopIntake()
 		advance(pauseReconcileInterval)
 		wantEqual(t, "the replicas after Retire", c.replicas(), []int32{0})
 		m.exit()

@@ -99,7 +99,7 @@ func (p *placement) moveToOtherCell() bool {
 
 // startDeadline returns when poll_timeout ends.
 func (p *placement) startDeadline() time.Time {
-	return p.waitingSince.Add(p.executor.site.StartTimeout)
+	return p.waitingSince.Add(p.executor.executorInfo.StartTimeout)
 }
 
 // Size implements executor.Sized. It is the pod's requests, with all that admission has added.

@@ -26,7 +26,7 @@ type podState struct {
 	owner         job.Owner
 	manager       string
 	jobID         string
-	concurrentIDs job.Seat
+	concurrentIDs job.ConcurrentIDs
 	created       time.Time
 	node          string
 	size          capacity.Size

@@ -88,7 +88,7 @@ func (e *Executor) openQuotaGate(ctx context.Context, settings executor.Settings
 		metrics:          e.clusters.capacityMetrics,
 		allocatorChanged: make(chan struct{}, 1),
 		quotasAdded:      e.cache.quotaSnapshot().quotasAdded,
-		allocator:        capacity.NewAccount(e.managerName, settings.Runner.RequestConcurrency),
+		allocator:        capacity.NewAllocator(e.managerName, settings.Runner.RequestConcurrency),
 	}
 	g.declines = declineReporter{log: e.log, counter: g.metrics.declinesOf(g.entryLabels)}
 	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))

@@ -101,7 +101,7 @@ func (r *reservation) awaitRoom(ctx context.Context, timeout time.Duration, onWa
 		noRoom := executor.NoRoomError{Changed: changed, Retry: quotaWaitLogDelay}
 		if !noRoom.Wait(ctx) {
 			return job.Failf(gitlab.SystemFailure, "the job found no room within %s (poll_timeout): %v. "+
-				"Raise poll_timeout or the quota, or ask for less", timeout, err).Because(job.CauseNoRoom)
+				"Raise poll_timeout or the quota, or ask for less", timeout, err).WithCause(job.CauseNoCapacity)
 		}
 	}
 }

@@ -430,7 +430,7 @@ func TestARetiredEntryGivesUpItsStandingClaim(t *testing.T) {
 		m.reserve().Release()
 		advance(time.Second)
 		wantEqual(t, "the room that is held", m.Room().Quotas[0].Held, "2")
-		m.Retire()
+		m.StopIntake()
 		advance(time.Second)
 		wantEqual(t, "the room that is held after Retire", m.Room().Quotas[0].Held, "")
 	})

@@ -30,9 +30,9 @@ func (p *placement) takeReservation(namespace string) *reservation {
 func (p *placement) awaitQuota(ctx context.Context, reserved *reservation, pod keyedPod) error {
 	ctx, cancel := context.WithDeadline(ctx, p.startDeadline())
 	defer cancel()
-	err := reserved.resize(ctx, pod, p.executor.site.StartTimeout, func(shortage error) error {
+	err := reserved.resize(ctx, pod, p.executor.executorInfo.StartTimeout, func(shortage error) error {
 		if p.moveToOtherCell() {
-			return job.Failf(gitlab.SystemFailure, "%v", shortage).Because(job.CauseNoRoom)
+			return job.Failf(gitlab.SystemFailure, "%v", shortage).WithCause(job.CauseNoCapacity)
 		}
 		p.logQuotaWait(shortage)
 		return nil

@@ -47,7 +47,7 @@ func (p *placement) createWithRetry(ctx context.Context, write func() error) err
 			}
 			lasting := tries > 1 || errors.Is(err, context.DeadlineExceeded)
 			if lasting && p.moveToOtherCell() {
-				return job.Failf(gitlab.SystemFailure, "the cluster does not accept the job's pod: %v", err).Because(job.CauseRefused)
+				return job.Failf(gitlab.SystemFailure, "the cluster does not accept the job's pod: %v", err).WithCause(job.CauseRefused)
 			}
 		}
 		if !backoff.Sleep(ctx, retries.Next(err)) {
@@ -65,7 +65,7 @@ func finalError(err error, tries int, settings *config.Kubernetes) error {
 	limit, key := retryLimitFor(err, settings)
 	switch {
 	case limit > 0 && tries >= limit:
-		return job.Failf(gitlab.SystemFailure, "the cluster did not accept the job's pod in %d tries (%s): %v", tries, key, err).Because(job.CauseRefused)
+		return job.Failf(gitlab.SystemFailure, "the cluster did not accept the job's pod in %d tries (%s): %v", tries, key, err).WithCause(job.CauseRefused)
 	case limit > 0 || mayBeAcceptedLater(err):
 		return nil
 	}

@@ -141,7 +141,7 @@ func (p *placement) startTimeoutFailure(ctx context.Context, pod *podState) *job
 		failure = job.Failf(gitlab.SystemFailure, "node %s was still setting it up. %s", pod.node, detail)
 	}
 	cause := cmp.Or(failure.Cause, job.CauseStartTimeout)
-	return job.Failf(failure.Reason, "the job's pod did not start within %s (poll_timeout): %s", e.site.StartTimeout, failure.Message).Because(cause)
+	return job.Failf(failure.Reason, "the job's pod did not start within %s (poll_timeout): %s", e.executorInfo.StartTimeout, failure.Message).WithCause(cause)
 }
 
 // stop deletes the pod, and waits until its agent writes no more. An outcome that the agent has reported wins over the cause.

@@ -47,8 +47,8 @@ func DefaultStateDir() (string, error) {
 
 // Executor implements executor.Executor.
 type Executor struct {
-	site    job.Site
-	jobsDir string
+	executorInfo job.ExecutorInfo
+	jobsDir      string
 	// program runs the agent when given the arguments "agent host".
 	program    string
 	standalone standaloneAgent
@@ -64,10 +64,10 @@ func Open(settings executor.Settings, options Options) (_ *Executor, err error) 
 	if e.account, err = lookUpAccount(options.User, settings.Secrets); err != nil {
 		return nil, err
 	}
-	if e.site.BuildsDir, err = filepath.Abs(cmp.Or(settings.Runner.BuildsDir, "builds")); err != nil {
+	if e.executorInfo.BuildsDir, err = filepath.Abs(cmp.Or(settings.Runner.BuildsDir, "builds")); err != nil {
 		return nil, err
 	}
-	if e.site.CacheDir, err = filepath.Abs(cmp.Or(settings.Runner.CacheDir, "cache")); err != nil {
+	if e.executorInfo.CacheDir, err = filepath.Abs(cmp.Or(settings.Runner.CacheDir, "cache")); err != nil {
 		return nil, err
 	}
 	// This link keeps to the running release after an upgrade has replaced the file.
@@ -91,8 +91,8 @@ func Open(settings executor.Settings, options Options) (_ *Executor, err error) 
 	return e, nil
 }
 
-// Site implements executor.Executor.
-func (e *Executor) Site() job.Site { return e.site }
+// ExecutorInfo implements executor.Executor.
+func (e *Executor) ExecutorInfo() job.ExecutorInfo { return e.executorInfo }
 
 // Ready implements executor.Executor.
 func (*Executor) Ready() error { return nil }
@@ -105,11 +105,11 @@ func (*Executor) Reserve(context.Context) (executor.Reservation, error) {
 // Room implements executor.Executor.
 func (*Executor) Room() executor.Room { return executor.Room{} }
 
-// Retire implements executor.Executor.
-func (*Executor) Retire() {}
+// StopIntake implements executor.Executor.
+func (*Executor) StopIntake() {}
 
-// Review implements executor.Executor.
-func (*Executor) Review(*job.Plan) error { return nil }
+// Validate implements executor.Executor.
+func (*Executor) Validate(*job.Plan) error { return nil }
 
 // Close implements executor.Executor. A job is free to adopt as soon as its lock is.
 func (e *Executor) Close() {}
@@ -126,19 +126,19 @@ func (e *Executor) Place(_ context.Context, order executor.Order) (executor.Plac
 	return p, nil
 }
 
-// Seats implements executor.Executor.
-func (e *Executor) Seats() []job.Seat {
-	var seats []job.Seat
+// UsedConcurrentIDs implements executor.Executor.
+func (e *Executor) UsedConcurrentIDs() []job.ConcurrentIDs {
+	var usedIDs []job.ConcurrentIDs
 	for _, path := range e.jobDirs() {
 		if record, err := readRecord(path); err == nil {
-			seats = append(seats, record.Seat)
+			usedIDs = append(usedIDs, record.ConcurrentIDs)
 		}
 	}
-	return seats
+	return usedIDs
 }
 
-// Holds reports whether the job has a record here, whichever manager it has.
-func (e *Executor) Holds(id int64) bool {
+// HasJob reports whether the job has a record here, whichever manager it has.
+func (e *Executor) HasJob(id int64) bool {
 	_, err := os.Stat(e.jobDirPath(id))
 	return !errors.Is(err, fs.ErrNotExist)
 }

@@ -20,7 +20,7 @@ import (
 
 // Whole jobs run in test/manager. These are the states that are hard to bring about from outside.
 
-var sampleRecord = job.Record{Version: 1, ID: 7, Token: "job-token", Seat: job.Seat{ProjectID: 3, Number: 2}}
+var sampleRecord = job.Record{Version: 1, ID: 7, Token: "job-token", ConcurrentIDs: job.ConcurrentIDs{ProjectID: 3, Number: 2}}
 
 func open(t *testing.T) *Executor {
 	t.Helper()
@@ -43,8 +43,8 @@ func TestAJobHasOneManagerAtATime(t *testing.T) {
 	if adopted := e.Adopt(t.Context()); len(adopted) != 0 {
 		t.Error("a job was taken from its manager")
 	}
-	if diff := cmp.Diff([]job.Seat{sampleRecord.Seat}, e.Seats()); diff != "" {
-		t.Errorf("seats (-want +got):\n%s", diff)
+	if diff := cmp.Diff([]job.ConcurrentIDs{sampleRecord.ConcurrentIDs}, e.UsedConcurrentIDs()); diff != "" {
+		t.Errorf("the concurrent ids (-want +got):\n%s", diff)
 	}
 	dir.unlock()
 	adopted := e.Adopt(t.Context())
@@ -96,7 +96,7 @@ func TestAnAgentThatCannotRunFailsItsJobAndKeepsItsRecord(t *testing.T) {
 			if !ended || outcome.Reported || outcome.Failure == nil || !strings.Contains(outcome.Failure.Message, test.want) {
 				t.Errorf("Wait() = %+v, %t; want a failure that says %q", outcome, ended, test.want)
 			}
-			if len(e.Seats()) != 1 {
+			if len(e.UsedConcurrentIDs()) != 1 {
 				t.Error("the record went before GitLab was told")
 			}
 		})
@@ -150,14 +150,14 @@ func TestAJobsFolderInTheFirstFormatIsAdopted(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(dir, "record.json"), []byte(`{"version":1,"id":7,"token":"old-token"}`), 0o600))
 	must(t, os.WriteFile(filepath.Join(dir, "outcome"), []byte(`{"reported":true}`), 0o600))
 	adopted := e.Adopt(t.Context())
-	if len(adopted) != 1 || adopted[0].Record().Token != "old-token" || !e.Holds(7) {
+	if len(adopted) != 1 || adopted[0].Record().Token != "old-token" || !e.HasJob(7) {
 		t.Fatalf("Adopt() = %+v, want the job", adopted)
 	}
 	if outcome, ended := adopted[0].Wait(t.Context(), func() {}); !ended || !outcome.Reported {
 		t.Errorf("Wait() = %+v, %t; want the agent's report", outcome, ended)
 	}
 	must(t, adopted[0].Remove(t.Context()))
-	if e.Holds(7) {
+	if e.HasJob(7) {
 		t.Error("Holds is true after Remove")
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/berth-ci/berth/internal/keeper"
 )
 
-// Adopt implements executor.Executor. It calls only machines whose ledger has a job without a manager.
+// Adopt implements executor.Executor. It calls only machines whose slot table has a job without a manager.
 func (e *Executor) Adopt(ctx context.Context) (adopted []executor.Placement) {
 	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()

@@ -45,7 +45,7 @@ func (e *Executor) waitForSlot(ctx context.Context, order executor.Order, slot k
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	began := time.Now()
-	sayWaiting := sync.OnceFunc(func() { order.Say(fmt.Sprintf("Waiting up to %s for a machine...", timeout)) })
+	sayWaiting := sync.OnceFunc(func() { order.Log(fmt.Sprintf("Waiting up to %s for a machine...", timeout)) })
 	for {
 		e.mu.Lock()
 		available := e.availableMachinesLocked()
@@ -85,5 +85,5 @@ func assign(session *keeper.Session, request keeper.Request) bool {
 }
 
 func noRoomFailure(format string, args ...any) *job.Failure {
-	return job.Failf(gitlab.SystemFailure, format, args...).Because(job.CauseNoRoom)
+	return job.Failf(gitlab.SystemFailure, format, args...).WithCause(job.CauseNoCapacity)
 }

@@ -18,9 +18,9 @@ import (
 
 // backend is how jobs run on the pool's machines: in Docker, or on the machine itself.
 type backend interface {
-	// Site and Review are those of executor.Executor.
-	Site() job.Site
-	Review(plan *job.Plan) error
+	// ExecutorInfo and Validate are those of executor.Executor.
+	ExecutorInfo() job.ExecutorInfo
+	Validate(plan *job.Plan) error
 	// newHost returns the backend's access to one machine. It makes no call.
 	newHost(m *machine) host
 }
@@ -48,7 +48,7 @@ type host interface {
 func openProviderAndBackend(ctx context.Context, settings executor.Settings) (pool.Provider, backend, error) {
 	runner := settings.Runner
 	if runner.Executor == config.ExecutorMachine {
-		store, err := dockermachine.Open(runner.Machine, settings.Owner.In(runner.Cell.Name))
+		store, err := dockermachine.Open(runner.Machine, settings.Owner.ForCell(runner.Cell.Name))
 		if err != nil {
 			return nil, nil, err
 		}

@@ -92,7 +92,7 @@ func (e *Executor) deleteBeforeExit(why string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), exitTimeout)
 	defer cancel()
 	e.mu.Lock()
-	removals := e.decideLocked(time.Now()).Retire
+	removals := e.decideLocked(time.Now()).StopIntake
 	for _, status := range e.fleet.Machines() {
 		unused := status.Phase == pool.Ready && status.Jobs == 0 && !status.Shared
 		if unused && why != "" {

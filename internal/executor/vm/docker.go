@@ -25,10 +25,10 @@ type dockerBackend struct {
 	store *dockermachine.Provider
 }
 
-func (b dockerBackend) Site() job.Site { return b.template.Site() }
+func (b dockerBackend) ExecutorInfo() job.ExecutorInfo { return b.template.ExecutorInfo() }
 
-func (b dockerBackend) Review(plan *job.Plan) error {
-	return b.template.For(b.settings.Owner, plan).Review()
+func (b dockerBackend) Validate(plan *job.Plan) error {
+	return b.template.For(b.settings.Owner, plan).Validate()
 }
 
 func (b dockerBackend) newHost(m *machine) host {
@@ -56,7 +56,7 @@ func (h *dockerHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
 		}
 		h.daemon.Store(daemon)
 	}
-	conn, err := h.daemon.Load().StartKeeper(ctx)
+	conn, err := h.daemon.Load().StartHostAgent(ctx)
 	if err != nil && h.store != nil {
 		h.store.Probe(ctx, h.machine.id)
 	}
@@ -109,7 +109,7 @@ func (h *dockerHost) disconnect() {
 		h.link.Disconnect()
 	}
 	if daemon := h.daemon.Load(); daemon != nil {
-		daemon.HangUp()
+		daemon.AbortCalls()
 	}
 }
 
@@ -134,7 +134,7 @@ func (h *dockerHost) adopt(ctx context.Context) []executor.Placement {
 }
 
 func (h *dockerHost) hasJob(ctx context.Context, id int64) (bool, error) {
-	return h.daemon.Load().Holds(ctx, id)
+	return h.daemon.Load().HasJob(ctx, id)
 }
 
 func (h *dockerHost) usedByGitLabRunner(ctx context.Context, ever bool) (bool, error) {

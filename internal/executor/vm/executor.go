@@ -179,33 +179,33 @@ func wake(signal chan struct{}) {
 // Ready implements executor.Executor. Machines that answer can take jobs even while their provider does not.
 func (*Executor) Ready() error { return nil }
 
-// Review implements executor.Executor.
-func (e *Executor) Review(plan *job.Plan) error {
+// Validate implements executor.Executor.
+func (e *Executor) Validate(plan *job.Plan) error {
 	if slices.ContainsFunc(plan.Caches, job.Cache.OnDisk) {
 		plan.Warnings = append(plan.Warnings, "The job's cache lasts only as long as its machine: this runner has no [runners.cache] bucket")
 	}
-	return e.backend.Review(plan)
+	return e.backend.Validate(plan)
 }
 
-// Seats implements executor.Executor.
-func (e *Executor) Seats() (seats []job.Seat) {
+// UsedConcurrentIDs implements executor.Executor.
+func (e *Executor) UsedConcurrentIDs() (usedIDs []job.ConcurrentIDs) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, m := range e.machines {
 		for _, slot := range m.state.Slots {
 			if slot.Job != 0 {
-				seats = append(seats, slot.Seat)
+				usedIDs = append(usedIDs, slot.ConcurrentIDs)
 			}
 		}
 	}
-	return seats
+	return usedIDs
 }
 
-// Retire implements executor.Executor.
-func (e *Executor) Retire() { e.update(func() { e.intakeStopped = true }) }
+// StopIntake implements executor.Executor.
+func (e *Executor) StopIntake() { e.update(func() { e.intakeStopped = true }) }
 
-// Vacate implements executor.Vacater. It first waits for booting machines, which cannot say yet whether they are in use.
-func (e *Executor) Vacate(ctx context.Context) {
+// ReleaseIdle implements executor.IdleReleaser. It first waits for booting machines, which cannot say yet whether they are in use.
+func (e *Executor) ReleaseIdle(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, e.limits.BootTimeout)
 	defer cancel()
 	e.waitFor(ctx, func() bool { return !e.fleet.Growing(time.Now()) })
@@ -217,7 +217,7 @@ func (e *Executor) Vacate(ctx context.Context) {
 // Close implements executor.Executor.
 func (e *Executor) Close() {
 	e.metrics.pools.remove(e)
-	e.Retire()
+	e.StopIntake()
 	var why string
 	if e.settings.DeleteInstancesOnShutdown {
 		why = "the manager exits"

@@ -163,9 +163,11 @@ func (c *fakeCloud) CancelPending(context.Context) error {
 	return nil
 }
 
-func (*fakeCloud) Site() job.Site { return job.Site{BuildsDir: "/builds", CacheDir: "/cache"} }
+func (*fakeCloud) ExecutorInfo() job.ExecutorInfo {
+	return job.ExecutorInfo{BuildsDir: "/builds", CacheDir: "/cache"}
+}
 
-func (*fakeCloud) Review(*job.Plan) error { return nil }
+func (*fakeCloud) Validate(*job.Plan) error { return nil }
 
 func (c *fakeCloud) newHost(m *machine) host {
 	c.mu.Lock()

@@ -160,14 +160,14 @@ type testJob struct {
 }
 
 func newJob(t *testing.T, id int64, reservation executor.Reservation) *testJob {
-	record := job.Record{Version: 1, ID: id, Token: "job-token", Seat: job.Seat{Number: int(id)}, Deadline: time.Now().Add(time.Hour)}
+	record := job.Record{Version: 1, ID: id, Token: "job-token", ConcurrentIDs: job.ConcurrentIDs{Number: int(id)}, Deadline: time.Now().Add(time.Hour)}
 	j := &testJob{t: t}
 	j.order = executor.Order{
 		Plan:        &job.Plan{Record: record},
 		Reservation: reservation,
 		Move:        func() bool { return false },
-		Say:         func(line string) { fmt.Fprintln(&j.output, line) },
-		Replan:      func(job.Site) error { return nil },
+		Log:         func(line string) { fmt.Fprintln(&j.output, line) },
+		Replan:      func(job.ExecutorInfo) error { return nil },
 	}
 	return j
 }

@@ -30,27 +30,27 @@ type instanceBackend struct {
 	findAgent func(ctx context.Context, system, architecture string) (string, error)
 }
 
-// Site guesses the job's folders. The plan is made again once the job has a machine, whose home folder is known.
-func (b instanceBackend) Site() job.Site {
+// ExecutorInfo guesses the job's folders. The plan is made again once the job has a machine, whose home folder is known.
+func (b instanceBackend) ExecutorInfo() job.ExecutorInfo {
 	return b.siteIn("/home/" + b.runner.Autoscaler.Connector.Username)
 }
 
 // siteIn returns the job's folders for a user with that home folder.
-func (b instanceBackend) siteIn(home string) job.Site {
+func (b instanceBackend) siteIn(home string) job.ExecutorInfo {
 	resolve := func(dir string) string {
 		if path.IsAbs(dir) {
 			return path.Clean(dir)
 		}
 		return path.Join(home, dir)
 	}
-	return job.Site{
+	return job.ExecutorInfo{
 		BuildsDir:    resolve(cmp.Or(b.runner.BuildsDir, "builds")),
 		CacheDir:     resolve(cmp.Or(b.runner.CacheDir, "cache")),
 		CommonFolder: b.runner.Instance.UseCommonBuildDir,
 	}
 }
 
-func (instanceBackend) Review(*job.Plan) error { return nil }
+func (instanceBackend) Validate(*job.Plan) error { return nil }
 
 func (b instanceBackend) newHost(m *machine) host {
 	return &instanceHost{instanceBackend: b, machine: m, link: b.ssh.newLink(m)}
@@ -187,7 +187,7 @@ func (h *instanceHost) usedByGitLabRunner(ctx context.Context, ever bool) (bool,
 	builds := path.Join(h.siteIn(*h.home.Load()).BuildsDir, gitlab.ShortToken(h.runner.Token))
 	hasCheckouts := `[ -d ` + script.Quote(builds) + ` ]`
 	const neverUsedByBerth = `grep -q '"uses":0,' ` + stateDir + `/ledger.json`
-	// The folder is tested first, since another manager's job is in the ledger before it makes that folder.
+	// The folder is tested first, since another manager's job is in the slot table before it makes that folder.
 	output, err := h.link.Run(ctx, hasCheckouts+` && `+neverUsedByBerth+` && echo found; exit 0`, nil)
 	return output == "found", err
 }

@@ -128,14 +128,14 @@ func TestAJobIsPlannedForItsMachinesHomeAndOutlivesALostConnection(t *testing.T)
 	machine.runner.CacheDir = "/var/cache/../ci"
 	m := machine.startManager(machine.instanceBackend(), "Machine found")
 	j := newJob(t, 1, m.reserve())
-	var site job.Site
-	j.order.Replan = func(given job.Site) error {
-		site = given
+	var executorInfo job.ExecutorInfo
+	j.order.Replan = func(given job.ExecutorInfo) error {
+		executorInfo = given
 		return nil
 	}
 	m.start(j)
-	if site.BuildsDir != machine.Home+"/builds" || site.CacheDir != "/var/ci" {
-		t.Errorf("it was planned for %+v", site)
+	if executorInfo.BuildsDir != machine.Home+"/builds" || executorInfo.CacheDir != "/var/ci" {
+		t.Errorf("it was planned for %+v", executorInfo)
 	}
 
 	eventually(t, "the job runs", func() bool { return machine.agents.isRunning(1) })

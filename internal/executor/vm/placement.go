@@ -56,7 +56,7 @@ func (p *placement) place(ctx context.Context) error {
 	}
 	p.machine = m
 	p.session, _ = m.snapshot()
-	p.order.Say("Using machine " + m.describe())
+	p.order.Log("Using machine " + m.describe())
 
 	ctx, cancel := m.withLifetime(ctx)
 	defer cancel()
@@ -122,7 +122,7 @@ func (p *placement) waitWithRetries(ctx context.Context, started func()) (job.Ou
 		}
 
 		p.machine.log.Info("Job is placed again, since it never started", "job", p.record.ID)
-		p.order.Say("The machine was lost before the job started: " + outcome.Failure.Message)
+		p.order.Log("The machine was lost before the job started: " + outcome.Failure.Message)
 		if p.cleanUp(ctx) != nil {
 			return outcome, true
 		}
@@ -157,7 +157,7 @@ func (p *placement) goneFailure() *job.Failure {
 		return nil
 	}
 	const advice = "`retry: {max: 2, when: runner_system_failure}` runs such a job again"
-	return job.Failf(gitlab.SystemFailure, "%v. %s", cause, advice).Because(job.CauseNodeLost)
+	return job.Failf(gitlab.SystemFailure, "%v. %s", cause, advice).WithCause(job.CauseNodeLost)
 }
 
 // lostConnection reports whether the connection has broken since the job was placed.
@@ -190,7 +190,7 @@ func (p *placement) waitForReconnect(ctx context.Context, outcome job.Outcome) (
 	if failure == nil { // the machine still exists, and may be running the job
 		p.markMayHaveRun()
 		failure = job.Failf(gitlab.SystemFailure, "the machine %s stopped answering: %s", p.machine.id, outcome.Failure.Message)
-		return job.Outcome{Failure: failure.Because(job.CauseNodeLost)}, true
+		return job.Outcome{Failure: failure.WithCause(job.CauseNodeLost)}, true
 	}
 	if _, last := p.machine.snapshot(); len(last.Connected) > 1 { // another manager may have started the job
 		p.markMayHaveRun()

@@ -103,8 +103,8 @@ func TestAJobThatItsMachineRefusesHasNeverRunOnlyIfNothingOfItIsLeft(t *testing.
 				t.Errorf("NeverRan is %t after %#v", !neverRan, placeErr)
 			}
 			must(t, j.placement.Remove(t.Context()))
-			if seats := m.Seats(); len(seats) != 0 {
-				t.Errorf("it still holds %v", seats)
+			if usedIDs := m.UsedConcurrentIDs(); len(usedIDs) != 0 {
+				t.Errorf("it still holds %v", usedIDs)
 			}
 		})
 	}
@@ -119,11 +119,11 @@ func TestTheSlotOfAJobThatLeftNothingIsFreedByTheNextManager(t *testing.T) {
 
 		second := startManager(t, cloud, keepIdle)
 		time.Sleep(time.Second)
-		if seats := second.Seats(); len(seats) != 1 {
-			t.Fatalf("the machine's jobs hold %v", seats)
+		if usedIDs := second.UsedConcurrentIDs(); len(usedIDs) != 1 {
+			t.Fatalf("the machine's jobs hold %v", usedIDs)
 		}
-		if adopted := second.Adopt(t.Context()); len(adopted) != 0 || len(second.Seats()) != 0 {
-			t.Errorf("%d jobs were adopted, and the machine's jobs hold %v", len(adopted), second.Seats())
+		if adopted := second.Adopt(t.Context()); len(adopted) != 0 || len(second.UsedConcurrentIDs()) != 0 {
+			t.Errorf("%d jobs were adopted, and the machine's jobs hold %v", len(adopted), second.UsedConcurrentIDs())
 		}
 	})
 }
@@ -133,7 +133,7 @@ func TestAJobIsWarnedThatItsCacheEndsWithItsMachine(t *testing.T) {
 		m := startManager(t, cloud)
 		uncached := &job.Plan{}
 		cached := &job.Plan{Caches: []job.Cache{{Save: &job.CacheObject{File: "/cache/key"}}}}
-		must(t, errors.Join(m.Review(uncached), m.Review(cached)))
+		must(t, errors.Join(m.Validate(uncached), m.Validate(cached)))
 		if len(uncached.Warnings) != 0 || len(cached.Warnings) != 1 {
 			t.Errorf("got %q without a cache, and %q with one", uncached.Warnings, cached.Warnings)
 		}

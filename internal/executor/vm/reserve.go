@@ -12,7 +12,7 @@ import (
 // reserveTimeout bounds a request to reserve or release a slot. It is short, since another machine could serve as well.
 const reserveTimeout = 3 * time.Second
 
-// reservation is a slot in a machine's ledger. One without a machine is on demand: room within the limits to create one.
+// reservation is a slot in a machine's slot table. One without a machine is on demand: room within the limits to create one.
 type reservation struct {
 	e       *Executor
 	machine *machine

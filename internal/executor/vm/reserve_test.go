@@ -111,7 +111,7 @@ func TestAJobThatGetsNoMachineInTimeIsToldWhy(t *testing.T) {
 		_, err := m.Place(t.Context(), j.order)
 		expectError(t, err, "within 1m0s (instance_acquire_timeout)")
 		expectError(t, err, "quota exceeded")
-		if !executor.IsUnstarted(err) || job.AsFailure(err).Cause != job.CauseNoRoom || time.Since(began) != time.Minute {
+		if !executor.IsUnstarted(err) || job.AsFailure(err).Cause != job.CauseNoCapacity || time.Since(began) != time.Minute {
 			t.Errorf("got %#v after %s", err, time.Since(began))
 		}
 		if j.output.String() != "Waiting up to 1m0s for a machine...\n" {

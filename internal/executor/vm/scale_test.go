@@ -177,8 +177,8 @@ func TestAPoolThatLeavesTheConfigDeletesEvenItsBootingMachines(t *testing.T) {
 	inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
 		m := startManager(t, cloud, keepOneSlot)
 		time.Sleep(time.Second)
-		m.Retire()
-		m.Vacate(t.Context())
+		m.StopIntake()
+		m.ReleaseIdle(t.Context())
 		cloud.expectMachines(t, 1, "m1")
 	})
 }

@@ -28,18 +28,18 @@ type Leftover struct {
 // RetireOthers retires the runners of all entries but those. A runner whose token is now given in the spec
 // is forgotten rather than deleted, since the user has taken it over.
 func (r *Registrar) RetireOthers(entries, givenTokens []string) {
-	for _, entry := range slices.Sorted(maps.Keys(r.Book.Current)) {
+	for _, entry := range slices.Sorted(maps.Keys(r.Registrations.Current)) {
 		if !slices.Contains(entries, entry) {
-			r.Book.retire(entry, r.Now())
+			r.Registrations.retire(entry, r.Now())
 		}
 	}
-	r.Book.Retired = slices.DeleteFunc(r.Book.Retired, func(old Registration) bool { return old.Token != "" && slices.Contains(givenTokens, old.Token) })
+	r.Registrations.Retired = slices.DeleteFunc(r.Registrations.Retired, func(old Registration) bool { return old.Token != "" && slices.Contains(givenTokens, old.Token) })
 }
 
-// DeleteRetired deletes the runners that no entry has any more. The caller saves the book.
+// DeleteRetired deletes the runners that no entry has any more. The caller saves the registrations.
 func (r *Registrar) DeleteRetired(ctx context.Context) (left []Leftover) {
 	var remaining []Registration
-	for _, old := range r.Book.Retired {
+	for _, old := range r.Registrations.Retired {
 		err := r.delete(ctx, old)
 		if err == nil {
 			continue
@@ -49,14 +49,14 @@ func (r *Registrar) DeleteRetired(ctx context.Context) (left []Leftover) {
 			remaining = append(remaining, old)
 		}
 	}
-	r.Book.Retired = remaining
+	r.Registrations.Retired = remaining
 	return left
 }
 
-// ResolvePendingCreates deletes the runners whose creation was never recorded. The caller saves the book.
+// ResolvePendingCreates deletes the runners whose creation was never recorded. The caller saves the registrations.
 func (r *Registrar) ResolvePendingCreates(ctx context.Context) (left []Leftover) {
 	var remaining []Registration
-	for _, pending := range r.Book.PendingCreates {
+	for _, pending := range r.Registrations.PendingCreates {
 		age := r.Now().Sub(pending.Since)
 		err := r.deleteUnrecorded(ctx, pending)
 		if err != nil {
@@ -67,7 +67,7 @@ func (r *Registrar) ResolvePendingCreates(ctx context.Context) (left []Leftover)
 			remaining = append(remaining, pending)
 		}
 	}
-	r.Book.PendingCreates = remaining
+	r.Registrations.PendingCreates = remaining
 	return left
 }
 
@@ -79,7 +79,7 @@ func (r *Registrar) deleteUnrecorded(ctx context.Context, pending Registration) 
 			return err
 		}
 		for _, id := range found {
-			if id == r.Book.Current[pending.Entry].ID {
+			if id == r.Registrations.Current[pending.Entry].ID {
 				continue
 			}
 			if err := user.DeleteRunner(ctx, id); err != nil {

@@ -12,10 +12,10 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-// Registrar manages the runners of one Runner or MultiRunner, and records them in its Book.
+// Registrar manages the runners of one Runner or MultiRunner, and records them in its Registrations.
 type Registrar struct {
-	Book *Book
-	// Save stores the book, if it has changed.
+	Registrations *Registrations
+	// Save stores the registrations, if they have changed.
 	Save func(context.Context) error
 	// Owner is named in each runner's maintenance note.
 	Owner    string
@@ -29,19 +29,19 @@ type Registrar struct {
 
 // SetCA records the authorities for the owner's GitLab.
 func (r *Registrar) SetCA(ca string) {
-	if r.Book.CAs == nil {
-		r.Book.CAs = map[string]string{}
+	if r.Registrations.CAs == nil {
+		r.Registrations.CAs = map[string]string{}
 	}
-	r.Book.CAs[r.URL] = ca
+	r.Registrations.CAs[r.URL] = ca
 	if ca == "" {
-		delete(r.Book.CAs, r.URL)
+		delete(r.Registrations.CAs, r.URL)
 	}
 }
 
 // Ensure leaves the entry with a runner that has those options, and a token that is not about to expire.
 // It asks GitLab whether the token works only if verify is set, or the token is unconfirmed.
 func (r *Registrar) Ensure(ctx context.Context, entry string, options v1beta2.CreateOptions, verify bool) error {
-	current, found := r.Book.Current[entry]
+	current, found := r.Registrations.Current[entry]
 	usable := found && current.URL == r.URL && current.Scope == scopeOf(options)
 	var err error
 	if usable && (verify || current.TokenUnconfirmed) {
@@ -128,27 +128,27 @@ func (r *Registrar) update(ctx context.Context, current *Registration, options v
 func (r *Registrar) create(ctx context.Context, entry string, options v1beta2.CreateOptions) error {
 	attempt := Registration{Entry: entry, URL: r.URL, Scope: scopeOf(options), Marker: rand.Text(), Since: r.Now()}
 	// Retries share one pending record and its marker. After a lost answer, only ResolvePendingCreates can remove it.
-	earlier := slices.IndexFunc(r.Book.PendingCreates, func(d Registration) bool { return d.Entry == entry && d.URL == r.URL && d.Scope == attempt.Scope })
-	pendingBefore := slices.Clone(r.Book.PendingCreates)
+	earlier := slices.IndexFunc(r.Registrations.PendingCreates, func(d Registration) bool { return d.Entry == entry && d.URL == r.URL && d.Scope == attempt.Scope })
+	pendingBefore := slices.Clone(r.Registrations.PendingCreates)
 	err := r.asUser(attempt, func(user gitlab.Account) error {
 		if earlier >= 0 {
 			attempt.Marker = pendingBefore[earlier].Marker
-			r.Book.PendingCreates[earlier].Since = attempt.Since
+			r.Registrations.PendingCreates[earlier].Since = attempt.Since
 		} else {
-			r.Book.PendingCreates = append(r.Book.PendingCreates, attempt)
+			r.Registrations.PendingCreates = append(r.Registrations.PendingCreates, attempt)
 		}
 		if err := r.Save(ctx); err != nil {
-			r.Book.PendingCreates = pendingBefore
+			r.Registrations.PendingCreates = pendingBefore
 			return err
 		}
 		fresh, err := user.CreateRunner(ctx, gitlab.NewRunner{RunnerScope: attempt.Scope, RunnerSettings: settingsOf(options, r.ownerNote(attempt.Marker))})
 		if err == nil || !gitlab.MayHaveActed(err) {
-			r.Book.PendingCreates = pendingBefore
+			r.Registrations.PendingCreates = pendingBefore
 		}
 		if err != nil {
 			return errors.Join(err, r.Save(ctx))
 		}
-		r.Book.retire(entry, r.Now())
+		r.Registrations.retire(entry, r.Now())
 		attempt.ID = fresh.ID
 		attempt.Hash = Hash(options)
 		return r.storeToken(ctx, &attempt, fresh)
@@ -173,7 +173,7 @@ func (r *Registrar) storeToken(ctx context.Context, current *Registration, fresh
 }
 
 func (r *Registrar) store(ctx context.Context, current Registration) error {
-	r.Book.setCurrent(current)
+	r.Registrations.setCurrent(current)
 	return r.Save(ctx)
 }
 
@@ -182,7 +182,7 @@ func refused(err error) bool { return gitlab.Forbidden(err) || gitlab.NotFound(e
 
 // asRunner calls GitLab with the runner's own token.
 func (r *Registrar) asRunner(current Registration, call func(*gitlab.Client, gitlab.Identity) error) error {
-	client, err := gitlab.NewClient(gitlab.Endpoint{URL: current.URL, CA: r.Book.CAs[current.URL], Proxy: gitlab.ProxyFromEnvironment()})
+	client, err := gitlab.NewClient(gitlab.Endpoint{URL: current.URL, CA: r.Registrations.CAs[current.URL], Proxy: gitlab.ProxyFromEnvironment()})
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 )
 
-// world keeps the book as the Secret would: a reconciliation sees only what an earlier one saved.
+// world keeps the registrations as the Secret would: a reconciliation sees only what an earlier one saved.
 type world struct {
 	t      *testing.T
 	gitlab *gitlabsim.Server
@@ -62,35 +62,35 @@ func tagged(tag string) v1beta2.CreateOptions {
 }
 
 // reconcile does what the operator does for one entry.
-func (w *world) reconcile(options v1beta2.CreateOptions, verify bool) (book Book, left []Leftover, err error) {
-	if err := json.Unmarshal(w.stored, &book); err != nil {
+func (w *world) reconcile(options v1beta2.CreateOptions, verify bool) (registrations Registrations, left []Leftover, err error) {
+	if err := json.Unmarshal(w.stored, &registrations); err != nil {
 		w.t.Fatal(err)
 	}
-	r := &Registrar{Book: &book, Owner: "Runner a/b", URL: w.gitlab.URL(), Now: func() time.Time { return w.now }}
+	r := &Registrar{Registrations: &registrations, Owner: "Runner a/b", URL: w.gitlab.URL(), Now: func() time.Time { return w.now }}
 	r.AccessToken = func(string) (string, error) { return w.token, nil }
 	r.Save = func(context.Context) (err error) {
 		w.saves--
 		if w.saves < 0 {
 			return errors.New("killed")
 		}
-		w.stored, err = json.Marshal(book)
+		w.stored, err = json.Marshal(registrations)
 		return err
 	}
 	ctx := w.t.Context()
 	if err := r.Ensure(ctx, "ci", options, verify); err != nil {
-		return book, nil, err
+		return registrations, nil, err
 	}
 	left = append(r.ResolvePendingCreates(ctx), r.DeleteRetired(ctx)...)
-	return book, left, r.Save(ctx)
+	return registrations, left, r.Save(ctx)
 }
 
-// settle expects GitLab to end up with the one runner that the book has.
+// settle expects GitLab to end up with the one runner that the registrations have.
 func (w *world) settle(options v1beta2.CreateOptions, verify bool) Registration {
 	w.t.Helper()
-	book, left, err := w.reconcile(options, verify)
-	current, owned := book.Current["ci"], w.gitlab.OwnedRunners()
+	registrations, left, err := w.reconcile(options, verify)
+	current, owned := registrations.Current["ci"], w.gitlab.OwnedRunners()
 	if err != nil || len(left) > 0 || len(owned) != 1 || owned[0].ID != current.ID || owned[0].Token != current.Token || owned[0].Tags[0] != options.TagList[0] {
-		w.t.Fatalf("the book has %+v, and GitLab %+v (%v, %v)", book, owned, left, err)
+		w.t.Fatalf("the registrations have %+v, and GitLab %+v (%v, %v)", registrations, owned, left, err)
 	}
 	return current
 }
@@ -160,8 +160,8 @@ func TestARunnerThatCannotBeFoundIsReported(t *testing.T) {
 		t.Fatal("the crash went unnoticed")
 	}
 	w.saves = 1 << 30
-	book, left, err := w.reconcile(tagged("a"), false)
-	if err != nil || len(left) != 1 || !strings.Contains(left[0].Message, "the scope api") || !strings.HasSuffix(w.gitlab.OwnedRunners()[0].MaintenanceNote, book.PendingCreates[0].Marker) {
+	registrations, left, err := w.reconcile(tagged("a"), false)
+	if err != nil || len(left) != 1 || !strings.Contains(left[0].Message, "the scope api") || !strings.HasSuffix(w.gitlab.OwnedRunners()[0].MaintenanceNote, registrations.PendingCreates[0].Marker) {
 		t.Errorf("got %+v and %v", left, err)
 	}
 }
@@ -185,9 +185,9 @@ func TestOnlyGitLabsOwnRefusalEndsADeletion(t *testing.T) {
 		old := w.settle(tagged("a"), false)
 		old.Token = "glrt-reset-by-somebody"
 		w.intercept(refusal.code, refusal.body)
-		r := &Registrar{Book: &Book{Retired: []Registration{old}}, URL: old.URL, Now: time.Now, AccessToken: func(string) (string, error) { return w.token, nil }}
+		r := &Registrar{Registrations: &Registrations{Retired: []Registration{old}}, URL: old.URL, Now: time.Now, AccessToken: func(string) (string, error) { return w.token, nil }}
 		left := r.DeleteRetired(t.Context())
-		if forgotten := len(r.Book.Retired) == 0; forgotten != refusal.fromGitLab || !forgotten && (!left[0].Transient || !strings.Contains(left[0].Message, "proxy")) {
+		if forgotten := len(r.Registrations.Retired) == 0; forgotten != refusal.fromGitLab || !forgotten && (!left[0].Transient || !strings.Contains(left[0].Message, "proxy")) {
 			t.Errorf("after %s, forgotten is %t, with %+v", name, forgotten, left)
 		}
 	}
@@ -204,8 +204,8 @@ func TestOnlyGitLabsOwnRefusalEndsASearch(t *testing.T) {
 		w.intercept(refusal.code, refusal.body)
 		_, _, _ = w.reconcile(tagged("a"), false) // this one creates the runner again, and the next is too late for the first to take effect
 		w.now = w.now.Add(2 * createSettleTime)
-		if book, _, err := w.reconcile(tagged("a"), false); err != nil || (len(book.PendingCreates) == 0) != refusal.fromGitLab {
-			t.Errorf("after %s, the pending creates are %+v (%v)", name, book.PendingCreates, err)
+		if registrations, _, err := w.reconcile(tagged("a"), false); err != nil || (len(registrations.PendingCreates) == 0) != refusal.fromGitLab {
+			t.Errorf("after %s, the pending creates are %+v (%v)", name, registrations.PendingCreates, err)
 		}
 	}
 }

@@ -45,8 +45,8 @@ func (j Job) Helper(agentImage, manager string, ownNetwork bool) client.Containe
 		mode = container.NetworkMode(j.NetworkName())
 	}
 	spec := j.baseContainer(j.HelperName(manager), HelperRole, mode)
-	seat, _ := json.Marshal(j.Plan.Record.Seat)
-	spec.Config.Labels[SeatLabel] = string(seat)
+	ids, _ := json.Marshal(j.Plan.Record.ConcurrentIDs)
+	spec.Config.Labels[ConcurrentIDsLabel] = string(ids)
 	spec.Config.Labels[NetworkModeLabel] = string(mode)
 	spec.Config.Image = agentImage
 	spec.Config.Entrypoint = []string{job.AgentProgram, "docker"}
@@ -61,7 +61,7 @@ func (j Job) Helper(agentImage, manager string, ownNetwork bool) client.Containe
 	host.CapAdd = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER"}
 
 	own := []volume{sharedVolume}
-	if j.site.CacheDir == projectCacheDir && slices.ContainsFunc(j.Plan.Caches, job.Cache.OnDisk) {
+	if j.executorInfo.CacheDir == projectCacheDir && slices.ContainsFunc(j.Plan.Caches, job.Cache.OnDisk) {
 		own = append(own, volume{target: projectCacheDir, lifetime: forProject})
 	}
 	j.mount(host, nil, own...)
@@ -71,7 +71,7 @@ func (j Job) Helper(agentImage, manager string, ownNetwork bool) client.Containe
 // Service describes the service at that position.
 func (j Job) Service(position int, found image.InspectResponse, helper container.InspectResponse) client.ContainerCreateOptions {
 	wanted, settings := j.Plan.Services[position], j.settings
-	spec := j.jobContainer(j.NetworkName()+"-"+job.ServiceMark(position), ServiceRole, wanted, found, helper)
+	spec := j.jobContainer(j.NetworkName()+"-"+job.ServiceMarker(position), ServiceRole, wanted, found, helper)
 	names := slices.Concat(wanted.Aliases, wanted.Hostnames)
 	label := "svc-" + strconv.Itoa(position)
 	if len(names) > 0 {
@@ -194,7 +194,7 @@ func endpoint(mode container.NetworkMode, settings *network.EndpointSettings) *n
 
 // mount gives a container the volumes that all of the job's containers have, and its own.
 func (j Job) mount(host *container.HostConfig, helperMounts []container.MountPoint, own ...volume) {
-	volumes, _ := j.mounts() // Review has seen to the error
+	volumes, _ := j.mounts() // Validate has seen to the error
 	j.attach(host, append(volumes, own...), helperMounts)
 }
 
@@ -207,7 +207,7 @@ func (j Job) jobContainer(
 	spec.Config.User = wanted.User
 	spec.Config.Labels[ImageLabel] = j.Plan.Record.Mask(wanted.Image)
 	if found.Descriptor != nil { // in the containerd store, the id stands for all of the image's platforms
-		spec.Platform, _ = ParsePlatform(wanted.Platform) // Review has seen to the error
+		spec.Platform, _ = ParsePlatform(wanted.Platform) // Validate has seen to the error
 	}
 	plain, _ := j.splitVariables(wanted)
 	for _, variable := range plain {
@@ -252,9 +252,9 @@ var notInHostname = regexp.MustCompile(`[^a-z0-9-]`)
 
 // hostname returns the host name that gitlab-runner gives the job's container.
 func (j Job) hostname() string {
-	seat := j.Plan.Record.Seat
+	ids := j.Plan.Record.ConcurrentIDs
 	runner := notInHostname.ReplaceAllString(strings.ToLower(j.shortToken), "")
-	return fmt.Sprintf("runner-%s-project-%d-concurrent-%d", runner, seat.ProjectID, seat.InProject)
+	return fmt.Sprintf("runner-%s-project-%d-concurrent-%d", runner, ids.ProjectID, ids.InProject)
 }
 
 func (j Job) labels(role string) map[string]string {

@@ -40,12 +40,12 @@ func review(t *testing.T, table, choice string) (Job, error) {
 		Services: []gitlab.Image{{Name: "postgres:17", Alias: "db"}}, Cache: []gitlab.Cache{{Key: "deps", Paths: []string{"vendor"}}},
 		Variables: []gitlab.Variable{{Key: "CHOICE", Value: choice, Public: true}},
 	}
-	plan, err := job.Build(job.Input{Payload: payload, Record: job.NewRecord(payload, "", time.Now()), Runner: runner, Site: template.Site()})
+	plan, err := job.Build(job.Input{Payload: payload, Record: job.NewRecord(payload, "", time.Now()), Runner: runner, ExecutorInfo: template.ExecutorInfo()})
 	if err != nil {
 		t.Fatal(err)
 	}
 	j := template.For("owner", plan)
-	return j, j.Review()
+	return j, j.Validate()
 }
 
 // hosts returns the settings of the helper, the build container and the service.

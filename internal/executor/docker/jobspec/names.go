@@ -11,10 +11,10 @@ const keyPrefix = "berth-ci.github.io/"
 
 // Labels. Later releases find running jobs by these, by the names below, and by RecordFile.
 const (
-	OwnerLabel = keyPrefix + "runner"
-	JobLabel   = keyPrefix + "job"
-	RoleLabel  = keyPrefix + "role"
-	SeatLabel  = keyPrefix + "seat"
+	OwnerLabel         = keyPrefix + "runner"
+	JobLabel           = keyPrefix + "job"
+	RoleLabel          = keyPrefix + "role"
+	ConcurrentIDsLabel = keyPrefix + "seat"
 	// ManagerLabel names the manager that created a heartbeat container or a network.
 	ManagerLabel = keyPrefix + "manager"
 	// ServiceLabel is the name by which the job knows a service, and ImageLabel its image as the job wrote it.

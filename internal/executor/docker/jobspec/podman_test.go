@@ -29,7 +29,7 @@ func TestAJobCannotAddFieldsToAMountOnPodman(t *testing.T) {
 		t.Fatalf("on Docker: %v", err)
 	}
 	j.Template = j.ForPodman(j.settings)
-	if err := j.Review(); err == nil || !strings.Contains(err.Error(), "has a comma") {
+	if err := j.Validate(); err == nil || !strings.Contains(err.Error(), "has a comma") {
 		t.Errorf("got %v", err)
 	}
 }

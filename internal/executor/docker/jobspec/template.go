@@ -30,10 +30,10 @@ const (
 
 // Template is what a runner's containers have in common. It is safe for concurrent use.
 type Template struct {
-	settings   *config.Docker
-	shortToken string
-	site       job.Site
-	podman     bool
+	settings     *config.Docker
+	shortToken   string
+	executorInfo job.ExecutorInfo
+	podman       bool
 
 	// The build container's resources are the helper's, plus devices and GPUs.
 	helperResources, buildResources, serviceResources container.Resources
@@ -49,7 +49,7 @@ func NewTemplate(runner *config.Runner) (*Template, error) {
 	t := &Template{
 		settings:   settings,
 		shortToken: gitlab.ShortToken(runner.Token),
-		site: job.Site{
+		executorInfo: job.ExecutorInfo{
 			BuildsDir: path.Join("/", cmp.Or(runner.BuildsDir, "builds")),
 			Images: &job.ImagePolicy{
 				Docker:              true,
@@ -65,7 +65,7 @@ func NewTemplate(runner *config.Runner) (*Template, error) {
 		},
 	}
 	if len(settings.PullPolicy)+len(settings.AllowedPullPolicies) == 0 {
-		t.site.Images.PullPolicies = []string{"always"} // which a job may then not escape, to run another's private image
+		t.executorInfo.Images.PullPolicies = []string{"always"} // which a job may then not escape, to run another's private image
 	}
 	var p parser
 	t.parseResources(&p)
@@ -101,8 +101,8 @@ func parseList[T any](p *parser, key string, texts []string, parse func(string) 
 	return values
 }
 
-// Site returns what job.Build needs to know about these containers.
-func (t *Template) Site() job.Site { return t.site }
+// ExecutorInfo returns what job.Build needs to know about these containers.
+func (t *Template) ExecutorInfo() job.ExecutorInfo { return t.executorInfo }
 
 // Job describes the containers, volumes and network of one plan.
 type Job struct {
@@ -116,8 +116,8 @@ func (t *Template) For(owner job.Owner, plan *job.Plan) Job {
 	return Job{Template: t, Names: Names{Owner: owner, JobID: plan.Record.ID}, Plan: plan}
 }
 
-// Review applies the runner's guards to a new plan, and adds what the agent must know. Its error is a *job.Failure.
-func (j Job) Review() error {
+// Validate applies the runner's guards to a new plan, and adds what the agent must know. Its error is a *job.Failure.
+func (j Job) Validate() error {
 	settings, plan := j.settings, j.Plan
 	named := len(plan.Services) - len(settings.Services) // the runner's own services come first, and do not count
 	if limit := settings.ServicesLimit; limit != nil && *limit >= 0 && named > *limit {
@@ -150,7 +150,7 @@ func (j Job) Review() error {
 		}
 	}
 	plan.OpenDirs = j.openDirs(mounts)
-	plan.ServicePatience = time.Duration(settings.WaitForServicesTimeout) * time.Second
+	plan.ServicesTimeout = time.Duration(settings.WaitForServicesTimeout) * time.Second
 	plan.Sandboxed = settings.Runtime != "" && settings.Runtime != "runc"
 	if plan.OwnNetwork && settings.NetworkMode == "" {
 		plan.Variables = append(plan.Variables, job.Variable{Key: "CI_BUILD_NETWORK_NAME", Value: j.NetworkName(), Public: true})

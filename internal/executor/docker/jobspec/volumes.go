@@ -68,15 +68,15 @@ func (t *Template) volumeContaining(dir string) (found volume, ok bool) {
 	return found, ok
 }
 
-// resolveDirs tells the site where caches go, and whether the builds folder outlives a job, from the configured volumes.
+// resolveDirs works out where caches go, and whether the builds folder outlives a job, from the configured volumes.
 func (t *Template) resolveDirs(cacheDir string) {
-	builds, _ := t.volumeContaining(t.site.BuildsDir)
-	t.site.KeepsBuilds = builds.source != ""
-	t.site.OwnTempVolume = true
+	builds, _ := t.volumeContaining(t.executorInfo.BuildsDir)
+	t.executorInfo.KeepsBuilds = builds.source != ""
+	t.executorInfo.OwnTempVolume = true
 	if cache, _ := t.volumeContaining(cacheDir); cache.source != "" {
-		t.site.CacheDir = cacheDir
+		t.executorInfo.CacheDir = cacheDir
 	} else if !t.settings.DisableCache {
-		t.site.CacheDir = projectCacheDir
+		t.executorInfo.CacheDir = projectCacheDir
 	}
 }
 
@@ -92,8 +92,8 @@ func (j Job) mounts() (volumes []volume, err error) {
 		}
 		volumes = append(volumes, v)
 	}
-	if _, configured := j.volumeContaining(j.site.BuildsDir); !configured {
-		builds := volume{target: j.site.BuildsDir, lifetime: forJob}
+	if _, configured := j.volumeContaining(j.executorInfo.BuildsDir); !configured {
+		builds := volume{target: j.executorInfo.BuildsDir, lifetime: forJob}
 		if j.Plan.Source.Strategy == job.Fetch {
 			builds.lifetime = forSlot
 		}
@@ -119,7 +119,7 @@ func (j Job) openDirs(volumes []volume) []string {
 			dirs = append(dirs, v.target)
 		}
 	}
-	for dir := path.Dir(j.Plan.ProjectDir); isWithin(dir, j.site.BuildsDir) && dir != j.site.BuildsDir; dir = path.Dir(dir) {
+	for dir := path.Dir(j.Plan.ProjectDir); isWithin(dir, j.executorInfo.BuildsDir) && dir != j.executorInfo.BuildsDir; dir = path.Dir(dir) {
 		dirs = append(dirs, dir)
 	}
 	return dirs
@@ -174,8 +174,8 @@ func (j Job) volumeMount(v volume, helperMounts []container.MountPoint) mount.Mo
 // reusedName returns the name of a volume that outlives the job. Protected branches get their own,
 // since a job can leave anything in a volume for the next.
 func (j Job) reusedName(v volume) string {
-	seat := j.Plan.Record.Seat
-	name := fmt.Sprintf("berth-%s-project-%d", j.Owner, seat.ProjectID)
+	ids := j.Plan.Record.ConcurrentIDs
+	name := fmt.Sprintf("berth-%s-project-%d", j.Owner, ids.ProjectID)
 	if j.Plan.Protected {
 		name += "-protected"
 	}
@@ -183,5 +183,5 @@ func (j Job) reusedName(v volume) string {
 		return name + "-caches"
 	}
 	sum := sha256.Sum256([]byte(v.target))
-	return fmt.Sprintf("%s-slot-%d-%x", name, seat.InProject, sum[:4])
+	return fmt.Sprintf("%s-slot-%d-%x", name, ids.InProject, sum[:4])
 }

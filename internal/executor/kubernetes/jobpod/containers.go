@@ -70,7 +70,7 @@ func (b *builder) build(wanted job.Container, keys map[string]string) corev1.Con
 func addShellStdinProbe(spec *corev1.PodSpec, plan *job.Plan) {
 	if build := findContainer(spec.Containers, BuildName); plan.Build.RunsEntrypoint && build.StartupProbe == nil {
 		build.StartupProbe = &corev1.Probe{
-			ProbeHandler:     corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", job.FeedShell}}},
+			ProbeHandler:     corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", job.StartInShellScript}}},
 			PeriodSeconds:    1,
 			TimeoutSeconds:   60,
 			FailureThreshold: math.MaxInt32,
@@ -92,7 +92,7 @@ func (b *builder) helper() corev1.Container {
 		VolumeMounts:    []corev1.VolumeMount{sharedMount, {Name: PlanVolume, MountPath: path.Dir(job.PlanFile), ReadOnly: true}},
 	}
 	if len(b.plan.Services) > 0 {
-		container.VolumeMounts = append(container.VolumeMounts, startMarkerMount(job.HelperMark),
+		container.VolumeMounts = append(container.VolumeMounts, startMarkerMount(job.HelperMarker),
 			corev1.VolumeMount{Name: StartedVolume, MountPath: job.StartedDir, ReadOnly: true},
 			corev1.VolumeMount{Name: NoticeVolume, MountPath: path.Dir(job.NoticeFile), ReadOnly: true})
 	}
@@ -148,7 +148,7 @@ func (b *builder) service(position int, name string, wanted job.Container, keys 
 		container.Args = nil
 	}
 	container.Resources = b.overrides.serviceAmounts[position].requirements(serviceScope)
-	container.VolumeMounts = []corev1.VolumeMount{startMarkerMount(job.ServiceMark(position))}
+	container.VolumeMounts = []corev1.VolumeMount{startMarkerMount(job.ServiceMarker(position))}
 	return container, nil
 }
 
@@ -177,7 +177,7 @@ func serviceNames(services []job.Container, sidecars []string) []string {
 // ServicePosition returns the place in the plan of the service that a container runs. A patch may have reordered the containers.
 func ServicePosition(container *corev1.Container) (position int, isService bool) {
 	mark := mountAt(container, startMarkerPath)
-	position, isService = job.ParseServiceMark(mark.SubPath)
+	position, isService = job.ParseServiceMarker(mark.SubPath)
 	return position, isService && mark.Name == StartedVolume
 }
 

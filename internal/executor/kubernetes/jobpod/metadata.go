@@ -36,7 +36,7 @@ func isReservedKey(key string) bool {
 func (b *builder) metadata() metav1.ObjectMeta {
 	record := b.plan.Record
 	jobID := strconv.FormatInt(record.ID, 10)
-	projectID := strconv.FormatInt(record.Seat.ProjectID, 10)
+	projectID := strconv.FormatInt(record.ConcurrentIDs.ProjectID, 10)
 	group, project := path.Split(projectPath(record))
 	root, _, _ := strings.Cut(group, "/")
 
@@ -58,7 +58,7 @@ func (b *builder) metadata() metav1.ObjectMeta {
 	}
 	maps.Copy(labels, map[string]string{OwnerLabel: string(b.id.Owner), ManagerLabel: b.id.Manager, JobLabel: jobID})
 
-	concurrentIDs, _ := json.Marshal(record.Seat)
+	concurrentIDs, _ := json.Marshal(record.ConcurrentIDs)
 	annotations := map[string]string{
 		ConcurrentIDsAnnotation:                string(concurrentIDs),
 		karpenterAnnotation:                    "true",
@@ -114,11 +114,11 @@ func (t *Template) podVariables(plan *job.Plan) func(name string) string {
 	record := plan.Record
 	maps.Copy(values, map[string]string{
 		"CI_JOB_ID":                strconv.FormatInt(record.ID, 10),
-		"CI_PROJECT_ID":            strconv.FormatInt(record.Seat.ProjectID, 10),
+		"CI_PROJECT_ID":            strconv.FormatInt(record.ConcurrentIDs.ProjectID, 10),
 		"CI_PROJECT_PATH":          projectPath(record),
-		"CI_CONCURRENT_ID":         strconv.Itoa(record.Seat.Number),
-		"CI_CONCURRENT_PROJECT_ID": strconv.Itoa(record.Seat.InProject),
-		"CI_BUILDS_DIR":            t.site.BuildsDir,
+		"CI_CONCURRENT_ID":         strconv.Itoa(record.ConcurrentIDs.Number),
+		"CI_CONCURRENT_PROJECT_ID": strconv.Itoa(record.ConcurrentIDs.InProject),
+		"CI_BUILDS_DIR":            t.executorInfo.BuildsDir,
 		"CI_PROJECT_DIR":           plan.ProjectDir,
 	})
 	return func(name string) string { return values[name] }

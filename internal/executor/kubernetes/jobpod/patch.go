@@ -191,10 +191,10 @@ func (t *Template) checkAgentRequirements(original, patched *corev1.PodSpec) err
 			return err
 		}
 	}
-	build := mountAt(findContainer(patched.Containers, BuildName), t.site.BuildsDir)
-	helper := mountAt(findContainer(patched.Containers, HelperName), t.site.BuildsDir)
+	build := mountAt(findContainer(patched.Containers, BuildName), t.executorInfo.BuildsDir)
+	helper := mountAt(findContainer(patched.Containers, HelperName), t.executorInfo.BuildsDir)
 	if build.Name == "" || build.Name != helper.Name || build.SubPath != helper.SubPath {
-		return fmt.Errorf("must leave the build and helper containers one volume at %s, or the script would not see the checkout", t.site.BuildsDir)
+		return fmt.Errorf("must leave the build and helper containers one volume at %s, or the script would not see the checkout", t.executorInfo.BuildsDir)
 	}
 	return nil
 }

@@ -51,16 +51,16 @@ func UsualAndLargest(runner *config.Runner, agentImage string) (usual, largest *
 
 func (t *Template) sample(runner *config.Runner, payload *gitlab.Payload) (*job.Plan, Objects, error) {
 	plan, err := job.Build(job.Input{
-		Payload: payload,
-		Record:  sampleRecord(payload),
-		Runner:  runner,
-		GitLab:  gitlab.Endpoint{URL: sampleURL},
-		Site:    t.site,
+		Payload:      payload,
+		Record:       sampleRecord(payload),
+		Runner:       runner,
+		GitLab:       gitlab.Endpoint{URL: sampleURL},
+		ExecutorInfo: t.executorInfo,
 	})
 	if err != nil {
 		return nil, Objects{}, err
 	}
-	if err := t.Review(plan); err != nil {
+	if err := t.Validate(plan); err != nil {
 		return plan, Objects{}, err
 	}
 	owner := job.NewOwner(sampleURL, runner.ID)
@@ -70,7 +70,7 @@ func (t *Template) sample(runner *config.Runner, payload *gitlab.Payload) (*job.
 
 func sampleRecord(payload *gitlab.Payload) job.Record {
 	record := job.NewRecord(payload, sampleURL, sampleTime)
-	record.Seat = job.FreeSeat(payload.JobInfo.ProjectID, nil)
+	record.ConcurrentIDs = job.FreeConcurrentIDs(payload.JobInfo.ProjectID, nil)
 	return record
 }
 

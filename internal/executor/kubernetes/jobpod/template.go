@@ -23,10 +23,10 @@ const settingsPrefix = "runners.kubernetes."
 
 // Template is what a runner's pods have in common. It is safe for concurrent use.
 type Template struct {
-	settings   *config.Kubernetes
-	runnerName string
-	agentImage string
-	site       job.Site
+	settings     *config.Kubernetes
+	runnerName   string
+	agentImage   string
+	executorInfo job.ExecutorInfo
 
 	amounts, ceilings amounts
 	configVolumes     []volume
@@ -43,7 +43,7 @@ func NewTemplate(runner *config.Runner, agentImage string) (*Template, error) {
 		settings:   settings,
 		runnerName: runner.Name,
 		agentImage: cmp.Or(agentImage, "agent-image"), // a template or Helm values may leave it open
-		site: job.Site{
+		executorInfo: job.ExecutorInfo{
 			BuildsDir: path.Join("/", cmp.Or(runner.BuildsDir, "builds")),
 			Images: &job.ImagePolicy{
 				Default:             settings.Image,
@@ -76,8 +76,8 @@ func (t *Template) warnf(key, format string, args ...any) {
 	t.warnings = append(t.warnings, settingsPrefix+key+": "+fmt.Sprintf(format, args...))
 }
 
-// Site returns what job.Build needs to know about these pods.
-func (t *Template) Site() job.Site { return t.site }
+// ExecutorInfo returns what job.Build needs to know about these pods.
+func (t *Template) ExecutorInfo() job.ExecutorInfo { return t.executorInfo }
 
 // Warnings returns what the pods leave out of the config. Each line begins with its key and a colon.
 func (t *Template) Warnings() []string { return t.warnings }
@@ -103,9 +103,9 @@ type Objects struct {
 	BearerToken string
 }
 
-// Review tells the job, through its plan, which of its overrides apply. It is called once, before the log's preamble is written.
+// Validate tells the job, through its plan, which of its overrides apply. It is called once, before the log's preamble is written.
 // Its error is a *job.Failure.
-func (t *Template) Review(plan *job.Plan) error {
+func (t *Template) Validate(plan *job.Plan) error {
 	if err := checkOverrides(plan); err != nil {
 		return err
 	}

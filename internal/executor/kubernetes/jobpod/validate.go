@@ -50,7 +50,7 @@ func (t *Template) buildTrialPod(services []job.Container) (dropped []string, er
 		overrides: overrides,
 		variable: func(name string) string {
 			if name == "CI_BUILDS_DIR" {
-				return t.site.BuildsDir
+				return t.executorInfo.BuildsDir
 			}
 			return strings.ToLower(strings.ReplaceAll(name, "_", "")) // fits any name or path, and differs from the other variables
 		},

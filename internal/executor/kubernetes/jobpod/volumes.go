@@ -101,15 +101,15 @@ func items(paths map[string]string) []corev1.KeyToPath {
 
 // assignDirVolumes finds the volumes that hold checkouts and caches, and adds the one for checkouts if the config has none.
 func (t *Template) assignDirVolumes(cacheDir string) {
-	if builds, found := t.volumeAt(t.site.BuildsDir); found {
-		t.site.KeepsBuilds = builds.isPersistent()
+	if builds, found := t.volumeAt(t.executorInfo.BuildsDir); found {
+		t.executorInfo.KeepsBuilds = builds.isPersistent()
 	} else {
-		t.configVolumes = slices.Insert(t.configVolumes, 0, volume{"empty_dir", corev1.VolumeMount{Name: RepoVolume, MountPath: t.site.BuildsDir}, emptyDir})
+		t.configVolumes = slices.Insert(t.configVolumes, 0, volume{"empty_dir", corev1.VolumeMount{Name: RepoVolume, MountPath: t.executorInfo.BuildsDir}, emptyDir})
 	}
 	for dir := cacheDir; dir != "/"; dir = path.Dir(dir) {
 		if holder, found := t.volumeAt(dir); found {
 			if holder.isPersistent() {
-				t.site.CacheDir = cacheDir
+				t.executorInfo.CacheDir = cacheDir
 			}
 			return
 		}
@@ -121,7 +121,7 @@ func (t *Template) volumeAt(dir string) (volume, bool) {
 	for _, v := range t.configVolumes {
 		fixed := job.Expand(v.mount.MountPath, func(name string) string {
 			if name == "CI_BUILDS_DIR" {
-				return t.site.BuildsDir
+				return t.executorInfo.BuildsDir
 			}
 			return "$" + name
 		})

@@ -30,7 +30,7 @@ func TestFoldersFollowTheVolumes(t *testing.T) {
 			}
 			plan, objects := mustBuild(t, c.entry, jobWith())
 			spec := objects.Pod.Spec
-			equal(t, []string{mountAt(&spec.Containers[0], "/builds").Name, plan.ProjectDir, template.Site().CacheDir}, []string{c.volume, c.projectDir, c.cacheDir})
+			equal(t, []string{mountAt(&spec.Containers[0], "/builds").Name, plan.ProjectDir, template.ExecutorInfo().CacheDir}, []string{c.volume, c.projectDir, c.cacheDir})
 			equal(t, slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == RepoVolume }), c.volume == RepoVolume)
 		})
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-// Book is the record of one owner's runners. It is stored as JSON, so fields are only ever added.
-type Book struct {
+// Registrations is the record of one owner's runners. It is stored as JSON, so fields are only ever added.
+type Registrations struct {
 	// Current holds each entry's runner, by the entry's name.
 	Current map[string]Registration `json:"current,omitempty"`
 	// Retired are runners that no entry uses any more, and that are to be deleted.
@@ -43,12 +43,14 @@ type Registration struct {
 	Since time.Time `json:"since"`
 }
 
-// IsEmpty reports whether the book knows of nothing in GitLab.
-func (b *Book) IsEmpty() bool { return len(b.Current)+len(b.Retired)+len(b.PendingCreates) == 0 }
+// IsEmpty reports whether no runner in GitLab is recorded.
+func (b *Registrations) IsEmpty() bool {
+	return len(b.Current)+len(b.Retired)+len(b.PendingCreates) == 0
+}
 
 // Import records a runner that the community operator created. The token may be empty.
 // If the options have changed since, its scope is unknown, and so it will be replaced.
-func (b *Book) Import(known Registration, options v1beta2.CreateOptions) {
+func (b *Registrations) Import(known Registration, options v1beta2.CreateOptions) {
 	known.TokenUnconfirmed = known.Token == ""
 	if known.Hash == Hash(options) {
 		known.Scope = scopeOf(options)
@@ -56,14 +58,14 @@ func (b *Book) Import(known Registration, options v1beta2.CreateOptions) {
 	b.setCurrent(known)
 }
 
-func (b *Book) setCurrent(r Registration) {
+func (b *Registrations) setCurrent(r Registration) {
 	if b.Current == nil {
 		b.Current = map[string]Registration{}
 	}
 	b.Current[r.Entry] = r
 }
 
-func (b *Book) retire(entry string, now time.Time) {
+func (b *Registrations) retire(entry string, now time.Time) {
 	if old, current := b.Current[entry]; current {
 		old.Since = now
 		b.Retired = append(b.Retired, old)

@@ -7,11 +7,11 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// ledgerVersion is the format that this release writes. Every later release must read it.
-const ledgerVersion = 1
+// slotTableVersion is the format that this release writes. Every later release must read it.
+const slotTableVersion = 1
 
-// Ledger is the record of a machine's slots, which all of its host agents share.
-type Ledger struct {
+// SlotTable is the record of a machine's slots, which all of its host agents share.
+type SlotTable struct {
 	Version int `json:"version"`
 	// Owner is the runner that the machine belongs to.
 	Owner job.Owner `json:"owner"`
@@ -26,20 +26,20 @@ type Ledger struct {
 
 // Slot is room for one job that is in use: by that job, or with no job by a reservation.
 type Slot struct {
-	Manager string   `json:"manager"`
-	Job     int64    `json:"job,omitempty"`
-	Seat    job.Seat `json:"seat,omitzero"`
+	Manager       string            `json:"manager"`
+	Job           int64             `json:"job,omitempty"`
+	ConcurrentIDs job.ConcurrentIDs `json:"seat,omitzero"`
 	// Until is the latest that the job can end.
 	Until time.Time `json:"until,omitzero"`
 }
 
 // SlotFor returns the slot that a job takes.
 func SlotFor(record job.Record) Slot {
-	return Slot{Job: record.ID, Seat: record.Seat, Until: record.TokenExpiry().UTC()}
+	return Slot{Job: record.ID, ConcurrentIDs: record.ConcurrentIDs, Until: record.TokenExpiry().UTC()}
 }
 
 // SlotOf returns the job's slot, or the zero slot if it has none.
-func (l Ledger) SlotOf(id int64) Slot {
+func (l SlotTable) SlotOf(id int64) Slot {
 	if i := slices.IndexFunc(l.Slots, func(slot Slot) bool { return slot.Job == id }); i >= 0 {
 		return l.Slots[i]
 	}
@@ -47,7 +47,7 @@ func (l Ledger) SlotOf(id int64) Slot {
 }
 
 // Reserved counts the slots that have no job.
-func (l Ledger) Reserved() (count int) {
+func (l SlotTable) Reserved() (count int) {
 	for _, slot := range l.Slots {
 		if slot.Job == 0 {
 			count++
@@ -58,11 +58,11 @@ func (l Ledger) Reserved() (count int) {
 
 // Apply carries out one manager's request, and returns false if it is refused. It is given the managers that are connected.
 // The first runner to connect owns the machine. Another can take it over only while it has no slot in use and no other manager.
-func (l *Ledger) Apply(from Hello, request Request, connected []string, now time.Time) bool {
+func (l *SlotTable) Apply(from Hello, request Request, connected []string, now time.Time) bool {
 	l.dropEndedReservations(from, request.Op, connected)
 	unused := len(l.Slots) == 0 && len(connected) <= 1
 	if l.Owner == "" || (l.Owner != from.Owner && unused) {
-		l.Version = max(l.Version, ledgerVersion)
+		l.Version = max(l.Version, slotTableVersion)
 		l.Owner = from.Owner
 		l.IdleSince = now
 	}
@@ -97,7 +97,7 @@ func (l *Ledger) Apply(from Hello, request Request, connected []string, now time
 }
 
 // dropEndedReservations removes the reservations of connections that have closed. A job's slot outlasts its manager's connection.
-func (l *Ledger) dropEndedReservations(from Hello, op Op, connected []string) {
+func (l *SlotTable) dropEndedReservations(from Hello, op Op, connected []string) {
 	l.Slots = slices.DeleteFunc(slices.Clone(l.Slots), func(slot Slot) bool {
 		disconnected := !slices.Contains(connected, slot.Manager)
 		reconnected := op == OpHello && slot.Manager == from.Manager
@@ -106,14 +106,14 @@ func (l *Ledger) dropEndedReservations(from Hello, op Op, connected []string) {
 }
 
 // indexOf returns the position of that slot's job, or with no job of one of its manager's reservations, or else -1.
-func (l *Ledger) indexOf(slot Slot) int {
+func (l *SlotTable) indexOf(slot Slot) int {
 	return slices.IndexFunc(l.Slots, func(other Slot) bool {
 		return other.Job == slot.Job && (slot.Job != 0 || other.Manager == slot.Manager)
 	})
 }
 
 // takeOver gives a job's slot to a new manager. It ignores the limits, since the job runs already.
-func (l *Ledger) takeOver(slot Slot) {
+func (l *SlotTable) takeOver(slot Slot) {
 	if i := l.indexOf(slot); i >= 0 {
 		l.Slots[i] = slot
 		return
@@ -122,7 +122,7 @@ func (l *Ledger) takeOver(slot Slot) {
 }
 
 // release frees a slot, and returns false if it belongs to another manager that is connected. Releasing twice is harmless.
-func (l *Ledger) release(slot Slot, connected []string, now time.Time) bool {
+func (l *SlotTable) release(slot Slot, connected []string, now time.Time) bool {
 	i := l.indexOf(slot)
 	if i < 0 {
 		return true
@@ -138,7 +138,7 @@ func (l *Ledger) release(slot Slot, connected []string, now time.Time) bool {
 }
 
 // addSlot takes a free slot, and returns false if there is none within the manager's limits.
-func (l *Ledger) addSlot(from Hello, slot Slot) bool {
+func (l *SlotTable) addSlot(from Hello, slot Slot) bool {
 	full := len(l.Slots) >= from.Capacity
 	usedUp := from.MaxUses > 0 && l.Uses+l.Reserved() >= from.MaxUses
 	if l.Retired || full || usedUp {
