@@ -18,7 +18,7 @@ import (
 	"github.com/berth-ci/berth/internal/check"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor/shell"
-	"github.com/berth-ci/berth/internal/intake"
+	"github.com/berth-ci/berth/internal/manager"
 	"github.com/berth-ci/berth/internal/status"
 	"github.com/berth-ci/berth/internal/version"
 )
@@ -113,7 +113,7 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 	}
 
 	starting, started := signal.NotifyContext(ctx, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGINT)
-	manager, err := intake.Start(starting, cfg, intake.Options{
+	running, err := manager.Start(starting, cfg, manager.Options{
 		SystemID: systemID,
 		Log:      log,
 		Metrics:  server.Metrics,
@@ -127,21 +127,21 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 	if err != nil {
 		return err
 	}
-	server.SetSource(manager.Status)
+	server.SetSource(running.Status)
 	debug.FreeOSMemory() // what starting left behind would stay for minutes in an idle manager
-	reloader := reloader{globals: g, flags: flags, log: log, source: source, manager: manager, server: server, initial: cfg}
-	handleSignals(manager, signals, reloader, log)
+	reloader := reloader{globals: g, flags: flags, log: log, source: source, running: running, server: server, initial: cfg}
+	handleSignals(running, signals, reloader, log)
 	return nil
 }
 
 // handleSignals passes signals and config changes on to the manager until it is done.
-func handleSignals(manager *intake.Manager, signals <-chan os.Signal, reloader reloader, log *slog.Logger) {
+func handleSignals(running *manager.Manager, signals <-chan os.Signal, reloader reloader, log *slog.Logger) {
 	ticker := time.NewTicker(configInterval)
 	defer ticker.Stop()
 	var draining, stopping bool
 	for {
 		select {
-		case <-manager.Done():
+		case <-running.Done():
 			log.Info("Stopped")
 			return
 		case <-ticker.C:
@@ -155,14 +155,14 @@ func handleSignals(manager *intake.Manager, signals <-chan os.Signal, reloader r
 			case received == syscall.SIGHUP:
 				reloader.reload()
 			case received == syscall.SIGQUIT:
-				manager.Drain()
+				running.Drain()
 				draining = true
 				log.Info("Draining: asking for no more jobs, and waiting for those that run")
 			case stopping:
-				manager.Quit()
+				running.Quit()
 				log.Warn("Stopping at once")
 			default:
-				manager.Stop()
+				running.Stop()
 				stopping = true
 				log.Info("Stopping once GitLab has answered the open job requests, which can take 50 s. Jobs run on. Signal again to stop at once")
 			}
@@ -176,7 +176,7 @@ type reloader struct {
 	flags   runFlags
 	log     *slog.Logger
 	source  *config.Source
-	manager *intake.Manager
+	running *manager.Manager
 	server  *status.Server
 	// initial is the config that the process started with.
 	initial *config.Config
@@ -185,7 +185,7 @@ type reloader struct {
 func (r reloader) reload() {
 	cfg, findings, err := r.source.Load()
 	if err == nil {
-		err = r.manager.Reload(cfg)
+		err = r.running.Reload(cfg)
 	}
 	r.server.RecordConfig(r.source.Checksum(), err)
 	if err != nil {

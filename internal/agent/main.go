@@ -12,8 +12,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
-	"github.com/berth-ci/berth/internal/keeper"
 	"github.com/berth-ci/berth/internal/version"
 )
 
@@ -57,7 +57,7 @@ func Main(args []string) int {
 		if len(args) > 1 {
 			dir = args[1]
 		}
-		err = keeper.Serve(ctx, dir, os.Stdin, os.Stdout)
+		err = hostagent.Serve(ctx, dir, os.Stdin, os.Stdout)
 	case "agent": // as the shell executor starts it
 		return Main(args[1:])
 	case "beacon":

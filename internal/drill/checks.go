@@ -16,8 +16,8 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
-	"github.com/berth-ci/berth/internal/intake"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/manager"
 )
 
 // checksFor lists an entry's checks in the order in which they start.
@@ -249,7 +249,7 @@ func checkRestart(ctx context.Context, t *checkRun) error {
 	}
 
 	t.setActivity("running with no manager")
-	s.stopManager((*intake.Manager).Stop)
+	s.stopManager((*manager.Manager).Stop)
 	fetch.open()
 	err := awaitStep(ctx, orphan, "its upload", upload.reached.Load)
 	// Whatever has happened, only a manager can clean up.

@@ -13,7 +13,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/shell"
-	"github.com/berth-ci/berth/internal/intake"
+	"github.com/berth-ci/berth/internal/manager"
 	"github.com/berth-ci/berth/internal/status"
 )
 
@@ -33,9 +33,9 @@ type managerSpec struct {
 }
 
 // start starts a manager in this process, with executors that report to the tracker.
-func (spec managerSpec) start(ctx context.Context, newOpener NewOpener, server *status.Server, tracker *jobTracker, log *slog.Logger) (*intake.Manager, error) {
+func (spec managerSpec) start(ctx context.Context, newOpener NewOpener, server *status.Server, tracker *jobTracker, log *slog.Logger) (*manager.Manager, error) {
 	open := newOpener(spec.Host, server.Metrics)
-	manager, err := intake.Start(ctx, spec.Config, intake.Options{
+	running, err := manager.Start(ctx, spec.Config, manager.Options{
 		SystemID:       spec.SystemID,
 		Log:            log,
 		Metrics:        server.Metrics,
@@ -47,23 +47,23 @@ func (spec managerSpec) start(ctx context.Context, newOpener NewOpener, server *
 		},
 	})
 	if err == nil && spec.ListenAddress != "" {
-		server.SetSource(manager.Status)
-		go spec.serve(server, manager, log)
+		server.SetSource(running.Status)
+		go spec.serve(server, running, log)
 	}
-	return manager, err
+	return running, err
 }
 
 // serve serves the manager's status until it is done. It retries the address, which a manager that is being replaced may still hold.
-func (spec managerSpec) serve(server *status.Server, manager *intake.Manager, log *slog.Logger) {
+func (spec managerSpec) serve(server *status.Server, running *manager.Manager, log *slog.Logger) {
 	for {
 		stop, err := server.Listen(config.WithDefaultPort(spec.ListenAddress), false, log)
 		if err == nil {
-			<-manager.Done()
+			<-running.Done()
 			stop()
 			return
 		}
 		select {
-		case <-manager.Done():
+		case <-running.Done():
 			return
 		case <-time.After(250 * time.Millisecond):
 		}
@@ -132,17 +132,17 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, newOpener NewOpener
 	server := status.NewServer(spec.SystemID)
 	tracker := newJobTracker()
 	tracker.forward = send
-	manager, err := spec.start(ctx, newOpener, server, tracker, log)
+	running, err := spec.start(ctx, newOpener, server, tracker, log)
 	if err != nil {
 		send(managerEvent{Failure: err.Error()})
 		return nil
 	}
-	unregister := context.AfterFunc(ctx, manager.Stop)
+	unregister := context.AfterFunc(ctx, running.Stop)
 	defer unregister()
 	for {
 		send(managerEvent{Capacity: new(readCapacityMetrics(server.Metrics))})
 		select {
-		case <-manager.Done():
+		case <-running.Done():
 			send(managerEvent{Capacity: new(readCapacityMetrics(server.Metrics))})
 			return nil
 		case <-time.After(250 * time.Millisecond):

@@ -18,7 +18,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/shell"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
-	"github.com/berth-ci/berth/internal/intake"
+	"github.com/berth-ci/berth/internal/manager"
 	"github.com/berth-ci/berth/internal/status"
 )
 
@@ -46,7 +46,7 @@ type sandbox struct {
 	runner  gitlabsim.Runner
 	gates   gates
 	tracker *jobTracker
-	manager *intake.Manager
+	manager *manager.Manager
 
 	mu   sync.Mutex
 	jobs []*gitlabsim.Job
@@ -147,7 +147,7 @@ func tokensOf(file *config.Config) (tokens []string) {
 }
 
 // stopManager calls beginStop on the manager, and waits until it has exited.
-func (s *sandbox) stopManager(beginStop func(*intake.Manager)) {
+func (s *sandbox) stopManager(beginStop func(*manager.Manager)) {
 	manager := s.manager
 	s.manager = nil
 	beginStop(manager)
@@ -179,7 +179,7 @@ func (s *sandbox) close() (left []string) {
 	if s.manager != nil {
 		// The wait comes first, since a draining manager adopts nothing more.
 		eventually(context.Background(), cleanupTimeout, func() bool { return len(s.tracker.outstanding()) == 0 })
-		s.stopManager((*intake.Manager).Drain)
+		s.stopManager((*manager.Manager).Drain)
 	}
 	for _, id := range s.tracker.outstanding() {
 		switch s.entry.Executor {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
-	"github.com/berth-ci/berth/internal/keeper"
 	"github.com/berth-ci/berth/internal/operator/registrar"
 )
 
@@ -48,9 +48,9 @@ func TestAnAgentsOutcomeIsReadWhole(t *testing.T) {
 
 func TestAMachinesSlotsAreReadWhole(t *testing.T) {
 	stored := read(t, "ledger.json")
-	slots := decode[keeper.SlotTable](t, stored)
+	slots := decode[hostagent.SlotTable](t, stored)
 	expectEqual(t, slots.Owner, owner)
-	expectEqual(t, slots.SlotOf(41), keeper.Slot{Manager: "first", Job: 41, ConcurrentIDs: concurrentIDs, Until: accepted.Add(time.Hour)})
+	expectEqual(t, slots.SlotOf(41), hostagent.Slot{Manager: "first", Job: 41, ConcurrentIDs: concurrentIDs, Until: accepted.Add(time.Hour)})
 	expectEqual(t, slots.Reserved(), 1)
 	expectWrittenAs(t, slots, stored)
 }
@@ -67,7 +67,7 @@ func TestAManagersShareOfAQuotaIsReadWhole(t *testing.T) {
 	stored := read(t, "share.json")
 	share := decode[capacity.Share](t, stored)
 	expectEqual(t, share.Held[0].ScopeTraits, capacity.ScopeTraits{PriorityClass: "ci", Terminating: true})
-	memory := share.Most[0].Amounts[capacity.Canonical("memory")]
+	memory := share.Max[0].Amounts[capacity.Canonical("memory")]
 	expectEqual(t, memory.String(), "4Gi")
 	expectWrittenAs(t, share, stored)
 }

@@ -14,10 +14,10 @@ const module = "github.com/berth-ci/berth/"
 var layers = [][]string{
 	{"cmd"},
 	{"drill", "operator", "check", "register"},
-	{"intake", "executor/vm", "operator/desired"},
+	{"manager", "executor/vm", "operator/desired"},
 	{"executor/kubernetes", "executor/docker", "pool", "sshlink", "status"},
 	{"agent"},
-	{"keeper"},
+	{"hostagent"},
 	{"executor/shell"},
 	{"executor", "bucket", "vault", "registry"},
 	{"job", "helmvalues"},

@@ -29,7 +29,7 @@ func Cases() []Case {
 		{"a job that was adopted can be stopped", stopsAdoptedJob},
 		{"a job that was removed is not adopted", forgetsRemovedJob},
 		{"another runner's job is not touched", ignoresOtherRunners},
-		{"a job runs to its end after StopIntake", finishesAfterRetire},
+		{"a job runs to its end after StopIntake", finishesAfterStopIntake},
 		{"releasing twice is harmless, and a job needs no reservation", placesWithoutReservation},
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/berth-ci/berth/internal/executor"
-	"github.com/berth-ci/berth/internal/keeper"
+	"github.com/berth-ci/berth/internal/hostagent"
 )
 
 // Adopt implements executor.Executor. It calls only machines whose slot table has a job without a manager.
@@ -53,7 +53,7 @@ func (m *machine) adopt(ctx context.Context) (adopted []executor.Placement) {
 			_ = inner.Remove(ctx)
 			continue
 		}
-		_, _ = m.call(ctx, keeper.Request{Op: keeper.OpTakeOver, Slot: keeper.SlotFor(p.record)}) // the slot is held either way
+		_, _ = m.call(ctx, hostagent.Request{Op: hostagent.OpTakeOver, Slot: hostagent.SlotFor(p.record)}) // the slot is held either way
 		adopted = append(adopted, p)
 	}
 	m.releaseEmptySlots(ctx)
@@ -69,7 +69,7 @@ func (m *machine) releaseEmptySlots(ctx context.Context) {
 	for _, id := range orphans {
 		held, err := m.host.hasJob(ctx, id)
 		if err == nil && !held {
-			_, _ = m.call(ctx, keeper.Request{Op: keeper.OpRelease, Slot: keeper.Slot{Job: id}}) // the next Adopt tries again
+			_, _ = m.call(ctx, hostagent.Request{Op: hostagent.OpRelease, Slot: hostagent.Slot{Job: id}}) // the next Adopt tries again
 		}
 	}
 }

@@ -8,13 +8,13 @@ import (
 
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
-	"github.com/berth-ci/berth/internal/keeper"
 )
 
 // assignSlot gives a job a slot, and returns the machine. It uses the job's reservation, or else waits for any slot.
 func (e *Executor) assignSlot(ctx context.Context, order executor.Order) (*machine, error) {
-	slot := keeper.SlotFor(order.Plan.Record)
+	slot := hostagent.SlotFor(order.Plan.Record)
 	held, _ := order.Reservation.(*reservation)
 	if held != nil && held.useFor(slot) {
 		return held.machine, nil
@@ -29,18 +29,18 @@ func (e *Executor) assignSlot(ctx context.Context, order executor.Order) (*machi
 }
 
 // useFor turns a reserved slot into that job's. It returns false if the reservation has no slot, or no longer.
-func (r *reservation) useFor(slot keeper.Slot) (used bool) {
+func (r *reservation) useFor(slot hostagent.Slot) (used bool) {
 	if r.machine == nil {
 		return false
 	}
 	r.once.Do(func() {
-		used = assign(r.session, keeper.Request{Op: keeper.OpAssign, Slot: slot, Reserved: true})
+		used = assign(r.session, hostagent.Request{Op: hostagent.OpAssign, Slot: slot, Reserved: true})
 	})
 	return used
 }
 
 // waitForSlot gives the job the first slot that is free, within instance_acquire_timeout.
-func (e *Executor) waitForSlot(ctx context.Context, order executor.Order, slot keeper.Slot) (*machine, error) {
+func (e *Executor) waitForSlot(ctx context.Context, order executor.Order, slot hostagent.Slot) (*machine, error) {
 	timeout := time.Duration(e.settings.InstanceAcquireTimeout)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -56,7 +56,7 @@ func (e *Executor) waitForSlot(ctx context.Context, order executor.Order, slot k
 
 		for _, m := range available {
 			session, _ := m.snapshot()
-			if session != nil && assign(session, keeper.Request{Op: keeper.OpAssign, Slot: slot}) {
+			if session != nil && assign(session, hostagent.Request{Op: hostagent.OpAssign, Slot: slot}) {
 				return m, nil
 			}
 		}
@@ -79,7 +79,7 @@ func (e *Executor) waitForSlot(ctx context.Context, order executor.Order, slot k
 
 // assign makes an OpAssign request, and reports whether it was granted.
 // It waits for as long as the session lasts. If the reply is lost, Adopt frees the slot later.
-func assign(session *keeper.Session, request keeper.Request) bool {
+func assign(session *hostagent.Session, request hostagent.Request) bool {
 	_, err := session.Call(context.Background(), request)
 	return err == nil
 }

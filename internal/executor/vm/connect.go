@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/backoff"
-	"github.com/berth-ci/berth/internal/keeper"
+	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/pool"
 )
 
@@ -52,15 +52,15 @@ func (m *machine) waitUntilConnectable() pool.Machine {
 }
 
 // connect opens a session. It returns errForeign if the machine is another runner's.
-func (m *machine) connect(status pool.Machine) (*keeper.Session, error) {
+func (m *machine) connect(status pool.Machine) (*hostagent.Session, error) {
 	ctx, cancel := context.WithTimeout(m.lifetime, m.e.limits.BootTimeout)
 	defer cancel()
 	conn, err := m.host.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	session, state, err := keeper.Open(ctx, conn, m.e.hello, m.onState)
-	if errors.Is(err, keeper.ErrRefused) {
+	session, state, err := hostagent.Open(ctx, conn, m.e.hello, m.onState)
+	if errors.Is(err, hostagent.ErrRefused) {
 		return nil, errForeign
 	}
 	if err != nil {
@@ -78,7 +78,7 @@ func (m *machine) connect(status pool.Machine) (*keeper.Session, error) {
 		m.session = session
 		m.connectErr = nil
 	})
-	_, _ = session.Call(ctx, keeper.Request{Op: keeper.OpPing}) // a failure ends the session
+	_, _ = session.Call(ctx, hostagent.Request{Op: hostagent.OpPing}) // a failure ends the session
 	m.e.update(func() { m.connectTried = true })
 	return session, nil
 }
@@ -107,7 +107,7 @@ func (m *machine) logConnected(before pool.Machine) {
 }
 
 // waitForDisconnect waits until the session or the machine's lifetime ends, and returns why the session has.
-func (m *machine) waitForDisconnect(session *keeper.Session) error {
+func (m *machine) waitForDisconnect(session *hostagent.Session) error {
 	defer session.Close()
 	select {
 	case <-session.Lifetime.Done():
@@ -117,7 +117,7 @@ func (m *machine) waitForDisconnect(session *keeper.Session) error {
 }
 
 // onState updates the fleet from a state that the host agent has reported.
-func (m *machine) onState(from *keeper.Session, state keeper.State) {
+func (m *machine) onState(from *hostagent.Session, state hostagent.State) {
 	e := m.e
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -142,7 +142,7 @@ func (m *machine) onState(from *keeper.Session, state keeper.State) {
 }
 
 // usageOf sums up a host agent's state for the fleet.
-func usageOf(state keeper.State) pool.Usage {
+func usageOf(state hostagent.State) pool.Usage {
 	usage := pool.Usage{
 		Uses:      state.Uses,
 		Reserved:  state.Reserved(),

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/backoff"
-	"github.com/berth-ci/berth/internal/keeper"
+	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/pool"
 )
 
@@ -78,9 +78,9 @@ func (m *machine) retire(ctx context.Context) bool {
 		return false
 	}
 	if err == nil {
-		_, err = m.call(ctx, keeper.Request{Op: keeper.OpRetire})
+		_, err = m.call(ctx, hostagent.Request{Op: hostagent.OpRetire})
 	}
-	if err != nil && !errors.Is(err, keeper.ErrRefused) {
+	if err != nil && !errors.Is(err, hostagent.ErrRefused) {
 		backoff.Sleep(ctx, maxDecisionInterval)
 	}
 	return err == nil
@@ -92,7 +92,7 @@ func (e *Executor) deleteBeforeExit(why string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), exitTimeout)
 	defer cancel()
 	e.mu.Lock()
-	removals := e.decideLocked(time.Now()).StopIntake
+	removals := e.decideLocked(time.Now()).Retire
 	for _, status := range e.fleet.Machines() {
 		unused := status.Phase == pool.Ready && status.Jobs == 0 && !status.Shared
 		if unused && why != "" {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
-	"github.com/berth-ci/berth/internal/keeper"
 	"github.com/berth-ci/berth/internal/pool"
 	"github.com/berth-ci/berth/internal/registry"
 	"github.com/berth-ci/berth/internal/schedule"
@@ -31,7 +31,7 @@ type Executor struct {
 	provider pool.Provider
 	images   *registry.Cache
 	// hello names this manager to each host agent.
-	hello   keeper.Hello
+	hello   hostagent.Hello
 	log     *slog.Logger
 	metrics entryMetrics
 
@@ -90,7 +90,7 @@ func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provid
 		limits:   limits,
 		provider: provider,
 		images:   &p.images,
-		hello: keeper.Hello{
+		hello: hostagent.Hello{
 			Owner:    settings.Owner,
 			Manager:  strings.ToLower(rand.Text()[:10]),
 			Capacity: limits.Capacity,

@@ -14,8 +14,8 @@ import (
 
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
-	"github.com/berth-ci/berth/internal/keeper"
 	"github.com/berth-ci/berth/internal/pool"
 )
 
@@ -228,7 +228,7 @@ func (h *fakeHost) connect(context.Context) (io.ReadWriteCloser, error) {
 	h.machine.connections = append(h.machine.connections, theirs)
 	h.cloud.hostAgents.Go(func() {
 		defer theirs.Close()
-		_ = keeper.Serve(context.Background(), h.machine.dir, theirs, theirs) // the session reports it
+		_ = hostagent.Serve(context.Background(), h.machine.dir, theirs, theirs) // the session reports it
 	})
 	return ours, nil
 }

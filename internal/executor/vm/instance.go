@@ -17,8 +17,8 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
-	"github.com/berth-ci/berth/internal/keeper"
 	"github.com/berth-ci/berth/internal/sshlink"
 )
 
@@ -149,11 +149,11 @@ func (h *instanceHost) place(ctx context.Context, order executor.Order) (executo
 	}
 	session, _ := h.machine.snapshot()
 	if session == nil || session.Lifetime.Err() != nil {
-		return nil, keeper.ErrDisconnected
+		return nil, hostagent.ErrDisconnected
 	}
 	// The call is not cut short by ctx, since the job might then run with nobody to stop it.
-	_, err = session.Call(context.WithoutCancel(ctx), keeper.Request{Op: keeper.OpStart, Plan: plan})
-	if err != nil && !errors.Is(err, keeper.ErrDisconnected) {
+	_, err = session.Call(context.WithoutCancel(ctx), hostagent.Request{Op: hostagent.OpStart, Plan: plan})
+	if err != nil && !errors.Is(err, hostagent.ErrDisconnected) {
 		return nil, err
 	}
 	return &instanceJob{machine: h.machine, record: order.Plan.Record, startReplyLost: err != nil}, nil
@@ -165,7 +165,7 @@ func (h *instanceHost) adopt(ctx context.Context) (adopted []executor.Placement)
 	m.e.mu.Lock()
 	ours := maps.Clone(m.e.tracked)
 	m.e.mu.Unlock()
-	report, _ := m.call(ctx, keeper.Request{Op: keeper.OpAdopt}) // after an error, the next Adopt tries again
+	report, _ := m.call(ctx, hostagent.Request{Op: hostagent.OpAdopt}) // after an error, the next Adopt tries again
 	m.e.mu.Lock()
 	defer m.e.mu.Unlock()
 	for _, record := range report.Records {

@@ -7,8 +7,8 @@ import (
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
-	"github.com/berth-ci/berth/internal/keeper"
 )
 
 // instanceJob implements executor.Placement for a job that a host agent watches.
@@ -42,7 +42,7 @@ func (j *instanceJob) stop(ctx context.Context, cause *job.Failure) job.Outcome 
 	const stopTimeout = 35 * time.Second // for the host agent's two signals
 	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
-	_, err := j.machine.call(ctx, keeper.Request{Op: keeper.OpStop, Slot: keeper.Slot{Job: j.record.ID}, Cause: cause})
+	_, err := j.machine.call(ctx, hostagent.Request{Op: hostagent.OpStop, Slot: hostagent.Slot{Job: j.record.ID}, Cause: cause})
 	if err != nil { // the job's agent then stops when GitLab tells it that the job has failed
 		return job.Outcome{Failure: cause}
 	}
@@ -61,7 +61,7 @@ func (j *instanceJob) watch(ctx context.Context, started func()) (job.Outcome, b
 		outcome, watched := state.Watched[id]
 		if !watched {
 			// The host agent that watched it has gone with its connection, so the new one must adopt it.
-			report, err := m.call(ctx, keeper.Request{Op: keeper.OpAdopt})
+			report, err := m.call(ctx, hostagent.Request{Op: hostagent.OpAdopt})
 			_, adopted := report.State.Watched[id]
 			if err == nil && !adopted {
 				return j.notFound(report.State)
@@ -82,7 +82,7 @@ func (j *instanceJob) watch(ctx context.Context, started func()) (job.Outcome, b
 }
 
 // notFound ends the wait for a job that the host agent could not adopt. Either the machine never got it, or another manager has it.
-func (j *instanceJob) notFound(state keeper.State) (job.Outcome, bool) {
+func (j *instanceJob) notFound(state hostagent.State) (job.Outcome, bool) {
 	stillOurs := state.SlotOf(j.record.ID).Manager == j.machine.e.hello.Manager
 	j.notOnMachine = stillOurs
 	failure := job.Failf(gitlab.SystemFailure, "the machine %s has no record of the job", j.machine.id)
@@ -90,6 +90,6 @@ func (j *instanceJob) notFound(state keeper.State) (job.Outcome, bool) {
 }
 
 func (j *instanceJob) Remove(ctx context.Context) error {
-	_, err := j.machine.call(ctx, keeper.Request{Op: keeper.OpRemove, Slot: keeper.Slot{Job: j.record.ID}})
+	_, err := j.machine.call(ctx, hostagent.Request{Op: hostagent.OpRemove, Slot: hostagent.Slot{Job: j.record.ID}})
 	return err
 }

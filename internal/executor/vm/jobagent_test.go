@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
-	"github.com/berth-ci/berth/internal/keeper"
 )
 
 // agentsVariable names the folder through which a test controls its fake job agents.
@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 	var err error
 	switch args := os.Args[1:]; {
 	case len(args) == 2 && args[0] == "keeper":
-		err = keeper.Serve(context.Background(), args[1], os.Stdin, os.Stdout)
+		err = hostagent.Serve(context.Background(), args[1], os.Stdin, os.Stdout)
 	case slices.Equal(args, []string{"agent", "host"}):
 		err = fakeAgents(os.Getenv(agentsVariable)).run()
 	default:

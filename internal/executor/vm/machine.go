@@ -8,7 +8,7 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/berth-ci/berth/internal/keeper"
+	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/pool"
 )
 
@@ -27,9 +27,9 @@ type machine struct {
 	// status is the fleet's record of the machine.
 	status *pool.Machine
 	// session is nil while there is no connection.
-	session *keeper.Session
+	session *hostagent.Session
 	// state is the last that the host agent has reported.
-	state keeper.State
+	state hostagent.State
 	// connectTried means that a first connection has succeeded or failed.
 	connectTried bool
 	// connectErr is why the last connection failed or ended.
@@ -94,21 +94,21 @@ func (m *machine) markForeign() {
 	m.e.update(func() {
 		m.e.fleet.MarkForeign(m.status)
 		m.session = nil
-		m.state = keeper.State{}
+		m.state = hostagent.State{}
 		m.connectTried = true
 	})
 	m.end(errForeign)
 }
 
 // snapshot returns the session, or nil, and the last state.
-func (m *machine) snapshot() (*keeper.Session, keeper.State) {
+func (m *machine) snapshot() (*hostagent.Session, hostagent.State) {
 	m.e.mu.Lock()
 	defer m.e.mu.Unlock()
 	return m.session, m.state
 }
 
 // call waits for a session, and makes the request once.
-func (m *machine) call(ctx context.Context, request keeper.Request) (keeper.Report, error) {
+func (m *machine) call(ctx context.Context, request hostagent.Request) (hostagent.Report, error) {
 	ctx, cancel := m.withLifetime(ctx)
 	defer cancel()
 	for {
@@ -122,7 +122,7 @@ func (m *machine) call(ctx context.Context, request keeper.Request) (keeper.Repo
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return keeper.Report{}, context.Cause(ctx)
+			return hostagent.Report{}, context.Cause(ctx)
 		}
 	}
 }
@@ -138,10 +138,10 @@ func (m *machine) withLifetime(ctx context.Context) (context.Context, context.Ca
 }
 
 // ping asks for the machine's state, over as many connections as that takes.
-func (m *machine) ping(ctx context.Context) (keeper.Report, error) {
+func (m *machine) ping(ctx context.Context) (hostagent.Report, error) {
 	for {
-		report, err := m.call(ctx, keeper.Request{Op: keeper.OpPing})
-		if !errors.Is(err, keeper.ErrDisconnected) {
+		report, err := m.call(ctx, hostagent.Request{Op: hostagent.OpPing})
+		if !errors.Is(err, hostagent.ErrDisconnected) {
 			return report, err
 		}
 	}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
-	"github.com/berth-ci/berth/internal/keeper"
 )
 
 const (
@@ -30,7 +30,7 @@ type placement struct {
 
 	machine *machine
 	// session is the one that the job was placed in.
-	session *keeper.Session
+	session *hostagent.Session
 	// inner is the job as the machine's host has it.
 	inner executor.Placement
 }
@@ -241,6 +241,6 @@ func (p *placement) removeAndRelease(ctx context.Context) error {
 	if err := p.inner.Remove(ctx); err != nil {
 		return err
 	}
-	_, err := p.machine.call(ctx, keeper.Request{Op: keeper.OpRelease, Slot: keeper.Slot{Job: p.record.ID}})
+	_, err := p.machine.call(ctx, hostagent.Request{Op: hostagent.OpRelease, Slot: hostagent.Slot{Job: p.record.ID}})
 	return err
 }

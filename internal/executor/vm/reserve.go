@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/executor"
-	"github.com/berth-ci/berth/internal/keeper"
+	"github.com/berth-ci/berth/internal/hostagent"
 )
 
 // reserveTimeout bounds a request to reserve or release a slot. It is short, since another machine could serve as well.
@@ -17,7 +17,7 @@ type reservation struct {
 	e       *Executor
 	machine *machine
 	// session holds the slot, which ends with it.
-	session *keeper.Session
+	session *hostagent.Session
 	// once lets the reservation be either used or released, a single time.
 	once sync.Once
 }
@@ -37,7 +37,7 @@ func (r *reservation) Release() {
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), reserveTimeout)
 		defer cancel()
-		_, _ = r.session.Call(ctx, keeper.Request{Op: keeper.OpRelease}) // it is done late, or ends with the session
+		_, _ = r.session.Call(ctx, hostagent.Request{Op: hostagent.OpRelease}) // it is done late, or ends with the session
 	})
 }
 
@@ -133,7 +133,7 @@ func (m *machine) reserve(ctx context.Context) *reservation {
 	// The call outlasts ctx, since a manager that begins to drain is no reason to disconnect.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reserveTimeout)
 	defer cancel()
-	_, err := session.Call(ctx, keeper.Request{Op: keeper.OpReserve})
+	_, err := session.Call(ctx, hostagent.Request{Op: hostagent.OpReserve})
 	if err == nil {
 		return &reservation{e: m.e, machine: m, session: session}
 	}

@@ -1,0 +1,246 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/bucket"
+	"github.com/berth-ci/berth/internal/executor"
+)
+
+const (
+	// adoptInterval is how often a cell looks for jobs that have lost their manager.
+	adoptInterval = time.Second
+	// unreadyInterval is how often an executor that cannot take a job is asked again.
+	unreadyInterval = 200 * time.Millisecond
+	// reserveTimeout is how long a cell may take to reserve room, while the other cells wait.
+	reserveTimeout = 2 * time.Second
+)
+
+// cell is one open executor of a runner, such as a namespace in one cluster. A runner whose config lists no cells has one, with no name.
+type cell struct {
+	cellSettings
+	name     string
+	runner   *runner
+	log      *slog.Logger
+	executor executor.Executor
+	// bucket is nil unless the cache is in object storage.
+	bucket  *bucket.Bucket
+	unready troubleLog
+	// users keep the executor open: jobs, and the requests that may bring one.
+	users taskGroup
+
+	// The limiter's lock guards the rest.
+
+	// rank is the position of its [[runners.cells]] entry in the config.
+	rank  int
+	usage *cellUsage
+	// noRoom is why the executor last refused a reservation. It is nil once there may be room again.
+	noRoom  *executor.NoRoomError
+	breaker circuitBreaker
+}
+
+func (r *runner) cellLog(settings cellSettings) *slog.Logger {
+	if settings.isImplicit() {
+		return r.log
+	}
+	return r.log.With("cell", settings.Runner.Cell.Name)
+}
+
+// openCell opens the executor, adopts the jobs that have no manager, and only then offers the cell for new jobs.
+func (r *runner) openCell(ctx context.Context, settings cellSettings) (worker[cellSettings], error) {
+	log := r.cellLog(settings)
+	c := &cell{
+		cellSettings: settings,
+		name:         settings.Runner.Cell.Name,
+		runner:       r,
+		log:          log,
+		unready:      troubleLog{log: log, message: "Not asking for jobs", recoveryMessage: "Asking for jobs again"},
+		rank:         settings.Runner.Cell.Group,
+	}
+	if err := c.open(ctx); err != nil {
+		if c.isImplicit() {
+			return nil, err
+		}
+		return nil, fmt.Errorf("cell %s: %w", c.name, err)
+	}
+	r.metrics.initCellCounters(c.name)
+	c.adopt(ctx)
+	r.limiter.updateCells(func() {
+		c.usage = r.limiter.usageLocked(r.key, c.name)
+		r.cells = append(r.cells, c)
+	})
+	return c, nil
+}
+
+// open opens the cell's bucket and executor.
+func (c *cell) open(ctx context.Context) (err error) {
+	r := c.runner
+	if c.Runner.Cache.HasBucket() {
+		c.bucket, err = bucket.Open(c.Runner.Cache, r.Endpoint)
+		if err != nil {
+			return err
+		}
+	}
+	c.executor, err = r.manager.options.Open(ctx, executor.Settings{
+		Runner:        &c.Runner,
+		AgentImage:    c.AgentImage,
+		Owner:         r.key.owner,
+		Secrets:       c.Secrets,
+		CheckInterval: r.CheckInterval,
+		Log:           c.log,
+	})
+	return err
+}
+
+// run adopts jobs until ctx ends, and closes the executor after the cell's last job.
+func (c *cell) run(ctx context.Context) {
+	r := c.runner
+	defer c.executor.Close()
+	if r.reloaded.Load() {
+		c.log.Info("New settings are in use")
+	}
+	unregister := context.AfterFunc(ctx, c.stopIntake) // at once, even while an adoption is under way
+	defer unregister()
+	for backoff.Sleep(ctx, adoptInterval) {
+		c.unready.set(c.executor.Ready())
+		c.adopt(ctx)
+	}
+	c.stopIntake() // again, since no new user may arrive after the wait has begun
+	idle := c.users.wait(r.shutdown.until(phaseClosed))
+	if !idle || r.manager.shutdown.reached(phaseDraining) {
+		return
+	}
+
+	// The manager goes on, so a reload has replaced or removed the cell.
+	if releaser, ok := c.executor.(executor.IdleReleaser); ok {
+		releaser.ReleaseIdle(r.manager.shutdown.until(phaseDraining))
+	}
+	c.log.Debug("The cell's earlier settings are no longer in use")
+}
+
+// stopIntake makes the cell take no more reservations. It may be called twice.
+func (c *cell) stopIntake() {
+	r := c.runner
+	r.limiter.updateCells(func() {
+		r.cells = slices.DeleteFunc(r.cells, func(other *cell) bool { return other == c })
+	})
+	c.executor.StopIntake()
+}
+
+// updateInPlace applies a new position among the cells. Any other change needs a new cell.
+func (c *cell) updateInPlace(settings cellSettings) bool {
+	rank := settings.Runner.Cell.Group
+	settings.Runner.Cell.Group = c.Runner.Cell.Group
+	if !reflect.DeepEqual(settings, c.cellSettings) {
+		return false
+	}
+	c.runner.limiter.updateCells(func() { c.rank = rank })
+	return true
+}
+
+// limit returns the cell's own limit, or 0 for none. For an implicit cell, Runner.Limit is the runner's, which the slots enforce.
+func (c *cell) limit() int {
+	if c.isImplicit() {
+		return 0
+	}
+	return c.Runner.Limit
+}
+
+// adopt takes over the jobs that have lost their manager.
+func (c *cell) adopt(ctx context.Context) {
+	for _, placement := range c.executor.Adopt(ctx) {
+		c.adoptJob(placement)
+	}
+}
+
+// reserveRoom returns the executor's reservation, or nil if it has no room. The cell is then skipped until it may have some.
+func (c *cell) reserveRoom(ctx context.Context) executor.Reservation {
+	err := c.executor.Ready()
+	c.unready.set(err)
+	if err != nil {
+		c.skipUntilRoom(err)
+		return nil
+	}
+	room, err := c.reserveWithTimeout(ctx)
+	if err != nil {
+		c.skipUntilRoom(err)
+		return nil
+	}
+	return room
+}
+
+// skipUntilRoom keeps the cell from being chosen for as long as a NoRoomError says, or briefly after any other error.
+func (c *cell) skipUntilRoom(err error) {
+	noRoom, ok := errors.AsType[*executor.NoRoomError](err)
+	if !ok {
+		noRoom = &executor.NoRoomError{Retry: unreadyInterval}
+	}
+	r := c.runner
+	r.limiter.mu.Lock()
+	defer r.limiter.mu.Unlock()
+	c.noRoom = noRoom
+	go func() {
+		noRoom.Wait(r.shutdown.until(phaseClosed))
+		r.limiter.updateCells(func() {
+			if c.noRoom == noRoom { // a later refusal has its own wait
+				c.noRoom = nil
+			}
+		})
+	}()
+}
+
+var errReserveTimeout = errors.New("it took more than " + reserveTimeout.String() + " to reserve room")
+
+// reserveWithTimeout calls the executor's Reserve. If that is slow, it opens the circuit breaker, so that the other cells get the jobs.
+func (c *cell) reserveWithTimeout(ctx context.Context) (executor.Reservation, error) {
+	if c.isImplicit() {
+		return c.executor.Reserve(ctx)
+	}
+	type result struct {
+		reservation executor.Reservation
+		err         error
+	}
+	answer := make(chan result)
+	abandoned := make(chan struct{})
+	c.users.start(func() {
+		reservation, err := c.executor.Reserve(ctx)
+		select {
+		case answer <- result{reservation, err}:
+		case <-abandoned:
+			if err == nil {
+				reservation.Release()
+			}
+		}
+	})
+	select {
+	case got := <-answer:
+		return got.reservation, got.err
+	case <-time.After(reserveTimeout):
+		close(abandoned)
+		c.recordFailure(errReserveTimeout.Error(), breakerThreshold)
+		return nil, errReserveTimeout
+	}
+}
+
+// recordFailure counts weight failures against the cell's circuit breaker.
+// An implicit cell has none: with no other cell to go to, failed jobs are the clearest sign of the trouble.
+func (c *cell) recordFailure(reason string, weight int) {
+	if c.isImplicit() {
+		return
+	}
+	l := c.runner.limiter
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	opened := c.breaker.recordFailure(time.Now(), reason, weight)
+	if opened {
+		c.log.Error("Cell is set aside", "cause", reason, "for", c.breaker.cooldown)
+		time.AfterFunc(c.breaker.cooldown, l.notifyCellsChanged)
+	}
+}

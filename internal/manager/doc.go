@@ -1,0 +1,28 @@
+// Package manager is the manager: it reserves room, requests a job from GitLab, places the job in an executor, and cleans up after it.
+//
+// A [Manager] has one runner for each [[runners]] entry of its config, and a runner has one cell for each executor that it opens.
+// A job passes through these files:
+//
+//   - poll.go keeps a runner's job requests going, and pacer.go decides when each is sent.
+//   - permit.go backs each request with a slot and a reservation in a cell, which limiter.go counts.
+//   - job.go has a job's states, and the one loop that takes a new or an adopted job through them.
+//   - launch.go plans and places the job, and waits for its end.
+//   - failover.go moves a job that never ran to another cell.
+//   - finish.go reports what the job's agent could not, and removes the job from its executor.
+//
+// reload.go replaces runners and cells when the config changes, and shutdown.go has the phases in which they stop.
+//
+// # Lock order
+//
+// A goroutine takes locks in this order, and may skip any:
+//
+//  1. Manager.mu
+//  2. generation.mu of a runner, and then that of its predecessor
+//  3. runner.mu
+//  4. generation.mu of a cell, and then that of its predecessor
+//  5. limiter.mu
+//  6. overdueRequests.mu, or whatever lock an executor's Reservation.Scarce takes
+//  7. the lock of a pacer, troubleLog, taskGroup, jobHistory or idAllocator
+//
+// No lock is held across a network call. A method whose name ends in Locked needs pacer.mu if it is a pacer's, and otherwise limiter.mu.
+package manager

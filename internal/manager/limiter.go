@@ -1,0 +1,121 @@
+package manager
+
+import (
+	"sync"
+
+	"github.com/berth-ci/berth/internal/job"
+)
+
+// limiter enforces a manager's limits. Each job, and each job request that may bring one, holds two things of it:
+// a slot, which counts against `concurrent` and its runner's `limit`, and a cellReservation, which counts against its cell's `limit`.
+//
+// The counts outlive reloads, so jobs that started under an earlier config still count.
+type limiter struct {
+	// mu also guards what the choice of a cell depends on. The fields of runner, cell and cellReservation say which.
+	mu sync.Mutex
+
+	concurrent    int
+	slotsInUse    int
+	slotsByRunner map[runnerKey]int
+	// waiters are served in order, so that a busy runner starves no other.
+	waiters []*slot
+
+	cells map[cellKey]*cellUsage
+	// assigned counts the jobs that cells were given.
+	assigned uint64
+	// cellsChanged is closed, and replaced, when a cell that had no room may have some.
+	cellsChanged chan struct{}
+}
+
+// runnerKey identifies a runner across reloads.
+type runnerKey struct {
+	owner job.Owner
+	name  string
+}
+
+// cellKey identifies a cell across reloads.
+type cellKey struct {
+	runner runnerKey
+	cell   string
+}
+
+// cellUsage counts a cell's reservations, by their state.
+type cellUsage struct {
+	requests, queued, jobs int
+	// lastAssigned is the limiter's assigned count at the cell's latest job.
+	lastAssigned uint64
+}
+
+// load is what a new request is held against. It includes the queued jobs, so that they get room before any request does.
+func (u *cellUsage) load() int { return u.requests + u.queued + u.jobs }
+
+func (u *cellUsage) add(state reservationState, delta int) {
+	switch state {
+	case reservedForRequest:
+		u.requests += delta
+	case reservationQueued:
+		u.queued += delta
+	case reservedForJob:
+		u.jobs += delta
+	case reservationReleased:
+	}
+}
+
+// newLimiter returns a limiter that grants no slot until setConcurrent is called.
+func newLimiter() *limiter {
+	return &limiter{
+		slotsByRunner: map[runnerKey]int{},
+		cells:         map[cellKey]*cellUsage{},
+		cellsChanged:  make(chan struct{}),
+	}
+}
+
+// setConcurrent changes the number of slots. A lower number takes none away.
+func (l *limiter) setConcurrent(concurrent int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.concurrent = concurrent
+	l.grantSlotsLocked()
+}
+
+func (l *limiter) slotCount() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.concurrent
+}
+
+// grantSlotsLocked gives the free slots to the waiters, in order. It skips those whose runner is at its limit.
+func (l *limiter) grantSlotsLocked() {
+	stillWaiting := l.waiters[:0]
+	for _, waiter := range l.waiters {
+		runnerIsFull := waiter.runnerLimit > 0 && l.slotsByRunner[waiter.runner] >= waiter.runnerLimit
+		if runnerIsFull || l.slotsInUse >= l.concurrent {
+			stillWaiting = append(stillWaiting, waiter)
+			continue
+		}
+		waiter.takeLocked()
+		close(waiter.granted)
+	}
+	l.waiters = stillWaiting
+}
+
+// usageLocked returns a cell's counts, which every generation of that cell shares.
+func (l *limiter) usageLocked(runner runnerKey, cell string) *cellUsage {
+	key := cellKey{runner, cell}
+	if l.cells[key] == nil {
+		l.cells[key] = &cellUsage{}
+	}
+	return l.cells[key]
+}
+
+// updateCells runs change under the lock, and wakes all that wait for room in a cell.
+func (l *limiter) updateCells(change func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change()
+	close(l.cellsChanged)
+	l.cellsChanged = make(chan struct{})
+}
+
+// notifyCellsChanged wakes all that wait for room in a cell.
+func (l *limiter) notifyCellsChanged() { l.updateCells(func() {}) }

@@ -1,0 +1,104 @@
+package manager
+
+import (
+	"context"
+	"slices"
+)
+
+// requestPermit is the capacity that backs one job request: a slot, and a reservation in a cell. It implements pollPermit.
+type requestPermit struct {
+	runner *runner
+	slot   *slot
+	// The limiter's lock guards reservation while the permit is open, since another permit may swap with it.
+	reservation *cellReservation
+}
+
+// acquirePermit waits for a slot and for a cell with room. It returns nil if ctx ends first.
+// It does not hold the slot while it waits for a cell, since other runners could use it.
+func (r *runner) acquirePermit(ctx context.Context) pollPermit {
+	slot := r.newSlot()
+	for slot.acquire(ctx, requestPriority) && ctx.Err() == nil {
+		reservation, changed := r.reserve(ctx, anyCell)
+		if reservation != nil {
+			return r.openPermit(slot, reservation)
+		}
+		slot.release()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	slot.release()
+	return nil
+}
+
+func (r *runner) openPermit(slot *slot, reservation *cellReservation) *requestPermit {
+	r.limiter.mu.Lock()
+	defer r.limiter.mu.Unlock()
+	permit := &requestPermit{runner: r, slot: slot, reservation: reservation}
+	r.openPermits = append(r.openPermits, permit)
+	return permit
+}
+
+func (p *requestPermit) scarce() bool {
+	p.runner.limiter.mu.Lock()
+	defer p.runner.limiter.mu.Unlock()
+	return p.reservation.room.Scarce()
+}
+
+func (p *requestPermit) releaseEarly() {
+	p.close()
+	p.reservation.releaseCapacity()
+	p.slot.release()
+}
+
+func (p *requestPermit) finish(got requestResult) {
+	if got.Job != nil {
+		p.closeForJob()
+		p.runner.acceptJob(got.Answer, p)
+		return
+	}
+	p.close()
+	if got.isEmpty() {
+		p.reservation.room.Unused()
+	}
+	p.reservation.release()
+	p.slot.release()
+}
+
+// close keeps other permits from swapping with this one.
+func (p *requestPermit) close() {
+	p.runner.limiter.mu.Lock()
+	defer p.runner.limiter.mu.Unlock()
+	p.closeLocked()
+}
+
+func (p *requestPermit) closeLocked() (wasOpen bool) {
+	r := p.runner
+	at := slices.Index(r.openPermits, p)
+	if at < 0 {
+		return false
+	}
+	r.openPermits = slices.Delete(r.openPermits, at, at+1)
+	return true
+}
+
+// closeForJob closes the permit, and assigns its reservation to the job that has arrived.
+// GitLab may answer any of the open requests, so the permit first swaps for the best reservation among them.
+func (p *requestPermit) closeForJob() {
+	r := p.runner
+	r.limiter.mu.Lock()
+	defer r.limiter.mu.Unlock()
+	wasOpen := p.closeLocked()
+	if !wasOpen { // it was released early, so the job has to wait for room
+		return
+	}
+	jobCount := func(usage *cellUsage) int { return usage.jobs }
+	for _, other := range r.openPermits {
+		candidate := other.reservation.cell
+		if slices.Contains(r.cells, candidate) && r.policy.compareLocked(candidate, p.reservation.cell, jobCount) < 0 {
+			p.reservation, other.reservation = other.reservation, p.reservation
+		}
+	}
+	p.reservation.assignToJobLocked()
+}

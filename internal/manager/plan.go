@@ -1,0 +1,95 @@
+package manager
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/vault"
+)
+
+// loadInput gathers all that the job's plan depends on. That includes its Vault secrets, which only the manager fetches.
+func (j *managedJob) loadInput() error {
+	r := j.runner
+	answer := j.launch.answer
+	if answer.Unreadable != nil {
+		return job.Failf(gitlab.SystemFailure, "the runner cannot read the job that GitLab sent: %v", answer.Unreadable)
+	}
+	in := j.reservation.cell.localize(job.Input{
+		Payload:        answer.Job,
+		Record:         j.record,
+		GitLab:         r.Endpoint,
+		RootCA:         answer.RootCA,
+		ContactTimeout: r.manager.options.ContactTimeout,
+	})
+	requests, err := job.SecretRequests(in)
+	if err == nil && len(requests) > 0 {
+		in.Secrets, err = vault.Fetch(j.ctx, r.Endpoint, requests)
+	}
+	// From here on, a failure's message could quote a secret.
+	for _, secret := range in.Secrets {
+		j.record.Masks = append(j.record.Masks, secret.Value)
+	}
+	j.launch.input = in
+	return err
+}
+
+// localize returns the input with this cell's settings, executor and name.
+func (c *cell) localize(in job.Input) job.Input {
+	in.Runner = &c.Runner
+	in.ExecutorInfo = c.executor.ExecutorInfo()
+	in.Record.Cell = c.name
+	return in
+}
+
+// buildPlan builds the plan, and has the executor check it. It does no I/O, so the caches have no URLs yet.
+func (c *cell) buildPlan(in job.Input) (*job.Plan, error) {
+	plan, err := job.Build(in)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.executor.Validate(plan); err != nil {
+		return nil, err
+	}
+	return plan, nil
+}
+
+// plan returns a plan that is ready to be placed.
+func (c *cell) plan(ctx context.Context, in job.Input) (*job.Plan, error) {
+	plan, err := c.buildPlan(in)
+	if err != nil {
+		return nil, err
+	}
+	if c.bucket != nil && len(plan.Caches) > 0 {
+		c.signCaches(ctx, plan)
+	}
+	return plan, nil
+}
+
+// replan overwrites plan with one for another ExecutorInfo, and keeps its preamble.
+func (c *cell) replan(ctx context.Context, in job.Input, executorInfo job.ExecutorInfo, plan *job.Plan) error {
+	in.ExecutorInfo = executorInfo
+	fresh, err := c.plan(ctx, in)
+	if err != nil {
+		return err
+	}
+	fresh.Preamble = plan.Preamble
+	*plan = *fresh
+	return nil
+}
+
+// signCaches gives the plan's caches their signed URLs. If it cannot, the job runs without them, and is told so.
+func (c *cell) signCaches(ctx context.Context, plan *job.Plan) {
+	expiry, err := c.bucket.Sign(ctx, plan.Caches, plan.Record.TokenExpiry())
+	switch {
+	case err != nil:
+		c.log.Warn("The job runs without its cache", "job", plan.Record.ID, "error", err)
+		plan.Caches = nil
+		plan.Warnings = append(plan.Warnings, "The job's cache is skipped: "+err.Error())
+	case expiry.Before(plan.Record.Deadline):
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf(
+			"The runner's credentials for the cache expire in %s, before the job's timeout. If the job takes longer, its cache is not saved", time.Until(expiry).Round(time.Minute)))
+	}
+}

@@ -1,0 +1,227 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
+)
+
+const (
+	// reopenInterval is the wait between tries to start a runner or cell.
+	reopenInterval = 15 * time.Second
+	// startGracePeriod is how long a start waits for the other runners or cells, once one has started.
+	// It lets them adopt their jobs before any job is requested.
+	startGracePeriod = 2 * time.Second
+)
+
+// worker is a runner or a cell that has started, with settings of type S.
+type worker[S any] interface {
+	// run takes jobs until ctx ends, and returns once it has finished them or handed them over.
+	run(ctx context.Context)
+	// updateInPlace applies new settings. It returns false, and changes nothing, if they need a new worker.
+	updateInPlace(S) bool
+}
+
+// reloadSet keeps one worker running for each element of a list of settings: a manager's runners, or a runner's cells.
+// It is not safe for concurrent use.
+type reloadSet[S any] struct {
+	// ctx ends when no worker is to take more jobs.
+	ctx  context.Context
+	open func(context.Context, S) (worker[S], error)
+	// newTroubleLog returns the log for one generation's failures to start.
+	newTroubleLog func(S) *troubleLog
+	// sameIdentity reports whether two settings are for the same runner or cell.
+	sameIdentity func(a, b S) bool
+
+	// current has the newest generation of each runner or cell, in the config's order.
+	current []*generation[S]
+	// running counts all generations, including those that only finish their last jobs.
+	running taskGroup
+}
+
+// newStartTroubleLog returns the log for failures to start. kind is "Runner" or "Cell".
+func newStartTroubleLog(log *slog.Logger, kind string) *troubleLog {
+	return &troubleLog{log: log, message: kind + " cannot start, and will be tried again", recoveryMessage: kind + " has started"}
+}
+
+// start starts a worker for each of the settings, and fails only if none can start. The others are retried in the background.
+func (s *reloadSet[S]) start(ctx context.Context, all []S) error {
+	results := make(chan error, 2*len(all)) // each one's first failure, and its start
+	for _, each := range all {
+		s.current = append(s.current, s.startGeneration(each, nil, results))
+	}
+	return awaitStart(ctx, results, len(all))
+}
+
+// awaitStart waits for count results, but for no longer than startGracePeriod after the first success.
+func awaitStart(ctx context.Context, results <-chan error, count int) error {
+	var (
+		failures    []error
+		gracePeriod <-chan time.Time
+	)
+	for range count {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-gracePeriod:
+			return nil
+		case err := <-results:
+			if err != nil {
+				failures = append(failures, err)
+			} else if gracePeriod == nil {
+				gracePeriod = time.After(startGracePeriod)
+			}
+		}
+	}
+	if len(failures) < count {
+		return nil
+	}
+	return errors.Join(failures...)
+}
+
+// startGeneration opens and runs a worker in the background, and retries until it opens.
+// Unless results is nil, it is sent the first failure and the success.
+func (s *reloadSet[S]) startGeneration(settings S, predecessor *generation[S], results chan<- error) *generation[S] {
+	ctx, retire := context.WithCancel(s.ctx)
+	g := &generation[S]{settings: settings, retire: retire, predecessor: predecessor}
+	trouble := s.newTroubleLog(settings)
+	s.running.start(func() {
+		for first := true; ; first = false {
+			w, err := s.open(ctx, settings)
+			g.recordStart(ctx, w, err)
+			if results != nil && (first || err == nil) {
+				results <- err
+			}
+			if err == nil {
+				trouble.set(nil)
+				w.run(ctx)
+				return
+			}
+			if results != nil && first {
+				backoff.Sleep(ctx, time.Second) // the program may exit with this error, which should then not be logged as well
+			}
+			if ctx.Err() == nil {
+				trouble.set(err)
+			}
+			if !backoff.Sleep(ctx, reopenInterval) {
+				return
+			}
+		}
+	})
+	return g
+}
+
+// reload applies a new list of settings. It starts, updates, replaces and retires workers, and leaves the unchanged ones alone.
+func (s *reloadSet[S]) reload(all []S) {
+	unmatched := slices.Clone(s.current)
+	// take removes the first matching generation from unmatched and returns it, or returns nil.
+	take := func(matches func(old S) bool) *generation[S] {
+		at := slices.IndexFunc(unmatched, func(g *generation[S]) bool { return matches(g.settings) })
+		if at < 0 {
+			return nil
+		}
+		found := unmatched[at]
+		unmatched = slices.Delete(unmatched, at, at+1)
+		return found
+	}
+
+	// Unchanged settings are matched first, since several runners can have the same identity.
+	next := make([]*generation[S], len(all))
+	for i, each := range all {
+		next[i] = take(func(old S) bool { return s.sameIdentity(old, each) && reflect.DeepEqual(old, each) })
+	}
+	for i, each := range all {
+		if next[i] != nil {
+			continue
+		}
+		changed := take(func(old S) bool { return s.sameIdentity(old, each) })
+		next[i] = s.update(changed, each)
+	}
+	for _, removed := range unmatched {
+		if active := removed.supersede(); active != nil {
+			active.retire()
+		}
+	}
+	s.current = next
+}
+
+// update returns the generation for new settings: old, if it can be updated in place, or else a new one. old may be nil.
+func (s *reloadSet[S]) update(old *generation[S], settings S) *generation[S] {
+	if old == nil {
+		return s.startGeneration(settings, nil, nil)
+	}
+	if old.updateInPlace(settings) {
+		return old
+	}
+	return s.startGeneration(settings, old.supersede(), nil)
+}
+
+// generation is a runner or a cell with one version of its settings. After a reload, it takes jobs until its successor has started.
+type generation[S any] struct {
+	// retire makes it take no more jobs.
+	retire context.CancelFunc
+
+	mu       sync.Mutex
+	settings S
+	// worker is nil until it has started, and startErr is why it has not.
+	worker   worker[S]
+	startErr error
+	// predecessor takes the jobs until then. It may be nil.
+	predecessor *generation[S]
+}
+
+// recordStart stores the result of a try to start. A success retires the predecessor, unless this generation was itself retired meanwhile.
+func (g *generation[S]) recordStart(ctx context.Context, w worker[S], err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.startErr = err
+	if err != nil || ctx.Err() != nil {
+		return
+	}
+	if g.predecessor != nil {
+		g.predecessor.retire()
+	}
+	g.worker = w
+	g.predecessor = nil
+}
+
+// updateInPlace passes new settings to the worker. It returns false if there is no worker yet, or they need a new one.
+func (g *generation[S]) updateInPlace(settings S) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.worker == nil || !g.worker.updateInPlace(settings) {
+		return false
+	}
+	g.settings = settings
+	return true
+}
+
+// supersede prepares for g's replacement, and returns the generation that takes the jobs until then: g, its predecessor, or nil.
+// If g has not started yet, it never will.
+func (g *generation[S]) supersede() (active *generation[S]) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.worker != nil {
+		return g
+	}
+	g.retire()
+	return g.predecessor
+}
+
+// state returns the settings, the worker that takes the jobs, and why g has not started.
+// The worker is the predecessor's until g has started, and nil if there is none.
+func (g *generation[S]) state() (settings S, active worker[S], startErr error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	active = g.worker
+	if g.predecessor != nil {
+		_, active, _ = g.predecessor.state()
+	}
+	return g.settings, active, g.startErr
+}
