@@ -140,24 +140,32 @@ func TestManagersWithLateWatchesFillAQuotaAndNeverOvershoot(t *testing.T) {
 }
 
 func TestOnlyOneOfManyManagersGetsTheLastSlot(t *testing.T) {
-	inCluster(t, func(t *testing.T, c *fakeCluster) {
-		c.setQuota(corev1.ResourcePods, "1")
-		managers := []*fakeManager{c.startManager(), c.startManager(), c.startManager()}
-		var (
-			racing  sync.WaitGroup
-			winners atomic.Int64
-		)
-		for _, m := range managers {
-			m.api.DelayWatches("leases", time.Second)
-			racing.Go(func() {
-				if m.tryReserve() != nil {
-					winners.Add(1)
+	for name, leaseExists := range map[string]bool{"they race to create the claims": false, "they race to change them": true} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(t *testing.T, c *fakeCluster) {
+				c.setQuota(corev1.ResourcePods, "1")
+				managers := []*fakeManager{c.startManager(), c.startManager(), c.startManager()}
+				if leaseExists {
+					managers[0].reserve().Release()
+					advance(time.Second)
 				}
+				var (
+					racing  sync.WaitGroup
+					winners atomic.Int64
+				)
+				for _, m := range managers {
+					m.api.DelayWatches("leases", time.Second)
+					racing.Go(func() {
+						if m.tryReserve() != nil {
+							winners.Add(1)
+						}
+					})
+				}
+				racing.Wait()
+				wantEqual(t, "the reservations", winners.Load(), 1)
 			})
-		}
-		racing.Wait()
-		wantEqual(t, "the reservations", winners.Load(), 1)
-	})
+		})
+	}
 }
 
 func TestAManagerThatHasNotSeenTheLastPodTakesNoJob(t *testing.T) {
