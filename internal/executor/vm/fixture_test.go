@@ -129,14 +129,15 @@ func (m *testManager) reserve() executor.Reservation {
 	return reservation
 }
 
-func (m *testManager) expectNoRoom() *executor.NoRoomError {
+// expectNoRoom returns the channel that is closed when there may be room.
+func (m *testManager) expectNoRoom() <-chan struct{} {
 	m.t.Helper()
 	_, err := m.Reserve(m.running)
 	noRoom, ok := errors.AsType[*executor.NoRoomError](err)
 	if !ok {
 		m.t.Fatalf("Reserve returned %v, want no room", err)
 	}
-	return noRoom
+	return noRoom.Changed
 }
 
 func (m *testManager) expectLogged(part string, times int) {

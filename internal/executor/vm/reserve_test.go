@@ -42,10 +42,10 @@ func TestAPoolWithoutACapShowsNoFigureForItsRoom(t *testing.T) {
 func TestPreemptiveModeAsksForAJobOnlyOnceASlotIsReady(t *testing.T) {
 	inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
 		m := startManager(t, cloud, keepOneSlot)
-		noRoom := m.expectNoRoom()
+		changed := m.expectNoRoom()
 		time.Sleep(settleTime)
 		select {
-		case <-noRoom.Changed:
+		case <-changed:
 		default:
 			t.Error("the caller was not woken when the machine became ready")
 		}
