@@ -67,6 +67,14 @@ func TestAJobWhosePodIsEvicted(t *testing.T) {
 		evicted.expectFailed(gitlab.SystemFailure, "evicted")
 		equal(t, "cells tried", evicted.cellsTried(), []string{"a"})
 	})
+	runWithFixture(t, "fails if it may have started unseen", func(t *testing.T, f *fixture) {
+		f.cluster.set("a", fakeCell{pending: true, noProof: true})
+		f.start(withCells("a", "b"))
+		evicted := f.enqueue()
+		evicted.evict()
+		evicted.expectFailed(gitlab.SystemFailure, "evicted")
+		equal(t, "cells tried", evicted.cellsTried(), []string{"a"})
+	})
 	runWithFixture(t, "fails if the pod cannot be removed", func(t *testing.T, f *fixture) {
 		f.cluster.set("a", fakeCell{pending: true, removeErr: errors.New("forbidden")})
 		f.start(withCells("a", "b"))

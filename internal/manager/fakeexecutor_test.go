@@ -41,6 +41,8 @@ type fakeCell struct {
 	beforePlace func(context.Context, executor.Order) error
 	// pending keeps pods from starting until the test starts them.
 	pending bool
+	// noProof makes the executor unable to prove that a pending pod never ran, as when its node is lost.
+	noProof bool
 }
 
 // refuseWith returns a cell whose Place fails with err.
@@ -288,7 +290,10 @@ func (p *fakePod) isRemoved() bool {
 
 func (p *fakePod) Record() job.Record { return p.record }
 func (p *fakePod) Node() string       { return "node-1" }
-func (p *fakePod) NeverRan() bool     { return !isClosed(p.started) }
+
+func (p *fakePod) NeverRan() bool {
+	return !isClosed(p.started) && !p.cluster.cell(p.record.Cell).noProof
+}
 
 func (p *fakePod) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
 	select {
