@@ -7,34 +7,31 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/berth-ci/berth/internal/config"
-	"github.com/berth-ci/berth/internal/executor"
-	"github.com/berth-ci/berth/internal/executor/shell"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/localjob"
 )
 
-// jobRunner runs the instance executor's jobs, by means of the shell executor. Only the goroutine that handles requests uses it.
+// jobRunner runs the instance executor's jobs. Only the goroutine that handles requests uses it.
 type jobRunner struct {
 	// untilExit ends when the host agent exits, which leaves its jobs to the next.
 	untilExit context.Context
-	// executor is opened on first use.
-	executor func() (*shell.Executor, error)
-	watched  map[int64]*watchedJob
+	// store is opened on first use.
+	store   func() (*localjob.Store, error)
+	watched map[int64]*watchedJob
 }
 
 // watchedJob is a job that this host agent waits for. Its outcome is nil until it has ended.
 type watchedJob struct {
-	executor.Placement
+	*localjob.Job
 	stop    context.CancelCauseFunc
 	outcome atomic.Pointer[job.Outcome]
 }
 
 func newJobRunner(untilExit context.Context, dir string, owner job.Owner) *jobRunner {
-	openExecutor := func() (*shell.Executor, error) {
-		settings := executor.Settings{Runner: &config.Runner{}, Owner: owner, Log: slog.New(slog.DiscardHandler)}
-		return shell.Open(settings, shell.Options{StateDir: dir})
+	openStore := func() (*localjob.Store, error) {
+		return localjob.Open(localjob.Options{StateDir: dir, Owner: owner, Log: slog.New(slog.DiscardHandler)})
 	}
-	return &jobRunner{untilExit: untilExit, executor: sync.OnceValues(openExecutor), watched: map[int64]*watchedJob{}}
+	return &jobRunner{untilExit: untilExit, store: sync.OnceValues(openStore), watched: map[int64]*watchedJob{}}
 }
 
 // start starts a job's agent, and watches it.
@@ -43,25 +40,25 @@ func (r *jobRunner) start(encodedPlan []byte) error {
 	if err != nil {
 		return err
 	}
-	local, err := r.executor()
+	store, err := r.store()
 	if err != nil {
 		return err
 	}
-	placement, err := local.Place(r.untilExit, executor.Order{Plan: plan})
+	running, err := store.Start(plan)
 	if err != nil {
 		return err
 	}
-	r.watch(placement)
+	r.watch(running)
 	return nil
 }
 
 // watch waits for the job in the background.
-func (r *jobRunner) watch(placement executor.Placement) {
+func (r *jobRunner) watch(running *localjob.Job) {
 	ctx, stop := context.WithCancelCause(r.untilExit)
-	w := &watchedJob{Placement: placement, stop: stop}
-	r.watched[placement.Record().ID] = w
+	w := &watchedJob{Job: running, stop: stop}
+	r.watched[running.Record().ID] = w
 	go func() {
-		if outcome, ended := placement.Wait(ctx, func() {}); ended {
+		if outcome, ended := running.Wait(ctx, func() {}); ended {
 			w.outcome.Store(&outcome)
 		}
 	}()
@@ -69,12 +66,12 @@ func (r *jobRunner) watch(placement executor.Placement) {
 
 // adopt watches the jobs that no host agent does. It returns the records of all that this one watches.
 func (r *jobRunner) adopt() (records []job.Record, err error) {
-	local, err := r.executor()
+	store, err := r.store()
 	if err != nil {
 		return nil, err
 	}
-	for _, placement := range local.Adopt(r.untilExit) {
-		r.watch(placement)
+	for _, running := range store.Adopt() {
+		r.watch(running)
 	}
 	for _, w := range r.watched {
 		records = append(records, w.Record())
@@ -102,8 +99,8 @@ func (r *jobRunner) remove(id int64) error {
 
 // exists reports whether the job has a record on the machine, whichever host agent watches it.
 func (r *jobRunner) exists(id int64) bool {
-	local, err := r.executor()
-	return id != 0 && err == nil && local.HasJob(id)
+	store, err := r.store()
+	return id != 0 && err == nil && store.HasJob(id)
 }
 
 // outcomes returns the value for State.Watched.

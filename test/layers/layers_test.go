@@ -15,10 +15,10 @@ var layers = [][]string{
 	{"cmd"},
 	{"drill", "operator", "check", "register"},
 	{"manager", "executor/vm", "operator/desired"},
-	{"executor/kubernetes", "executor/docker", "pool", "sshlink", "status"},
+	{"executor/kubernetes", "executor/docker", "executor/shell", "pool", "sshlink", "status"},
 	{"agent"},
 	{"hostagent"},
-	{"executor/shell"},
+	{"localjob"},
 	{"executor", "bucket", "vault", "registry"},
 	{"job", "helmvalues"},
 	{"config"},
@@ -78,7 +78,7 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestTheAgentLinksNoClusterOrCloudClient(t *testing.T) {
 	for _, path := range list(t, "-deps", "./cmd/berth-agent") {
-		if slices.ContainsFunc([]string{"k8s.io/client-go", "k8s.io/api/", "sigs.k8s.io/controller", "aws-sdk", "azure-sdk", "oauth2", "moby/moby"}, func(heavy string) bool {
+		if slices.ContainsFunc([]string{"k8s.io/client-go", "k8s.io/api/", "sigs.k8s.io/controller", "aws-sdk", "azure-sdk", "oauth2", "moby/moby", "internal/executor"}, func(heavy string) bool {
 			return strings.Contains(path, heavy)
 		}) {
 			t.Errorf("the agent links %s", path)

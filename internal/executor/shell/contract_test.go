@@ -135,3 +135,10 @@ func TestTheExecutorContractHolds(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) { c.Run(t, newPlatform(t)) })
 	}
 }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,4 +1,4 @@
-package shell
+package localjob
 
 import (
 	"encoding/json"

@@ -1,6 +1,7 @@
-package shell
+package localjob
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -13,8 +14,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/berth-ci/berth/internal/config"
-	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -22,11 +21,11 @@ import (
 
 var sampleRecord = job.Record{Version: 1, ID: 7, Token: "job-token", ConcurrentIDs: job.ConcurrentIDs{ProjectID: 3, Number: 2}}
 
-func open(t *testing.T) *Executor {
+func open(t *testing.T) *Store {
 	t.Helper()
-	e, err := Open(executor.Settings{Runner: &config.Runner{}, Owner: "owner", Log: slog.New(slog.DiscardHandler)}, Options{StateDir: t.TempDir()})
+	store, err := Open(Options{StateDir: t.TempDir(), Owner: "owner", Log: slog.New(slog.DiscardHandler)})
 	must(t, err)
-	return e
+	return store
 }
 
 func must(t *testing.T, err error) {
@@ -37,18 +36,18 @@ func must(t *testing.T, err error) {
 }
 
 func TestAJobHasOneManagerAtATime(t *testing.T) {
-	e := open(t)
-	dir, err := createJobDir(filepath.Join(e.jobsDir, "7"), sampleRecord)
+	store := open(t)
+	dir, err := createJobDir(filepath.Join(store.jobsDir, "7"), sampleRecord)
 	must(t, err)
-	if adopted := e.Adopt(t.Context()); len(adopted) != 0 {
+	if adopted := store.Adopt(); len(adopted) != 0 {
 		t.Error("a job was taken from its manager")
 	}
-	if diff := cmp.Diff([]job.ConcurrentIDs{sampleRecord.ConcurrentIDs}, e.UsedConcurrentIDs()); diff != "" {
+	if diff := cmp.Diff([]job.ConcurrentIDs{sampleRecord.ConcurrentIDs}, store.UsedConcurrentIDs()); diff != "" {
 		t.Errorf("the concurrent ids (-want +got):\n%s", diff)
 	}
 	dir.unlock()
-	adopted := e.Adopt(t.Context())
-	if again := e.Adopt(t.Context()); len(adopted) != 1 || len(again) != 0 {
+	adopted := store.Adopt()
+	if again := store.Adopt(); len(adopted) != 1 || len(again) != 0 {
 		t.Fatalf("a job that was left was adopted %d times and then %d, want 1 and 0", len(adopted), len(again))
 	}
 	must(t, adopted[0].Remove(t.Context()))
@@ -68,11 +67,11 @@ func TestAdoptRemovesOnlyWhatCanNeverBeAJob(t *testing.T) {
 		{"a record that the system fails to read is kept", func(dir string) error { return os.Mkdir(filepath.Join(dir, recordFile), 0o700) }, true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			e := open(t)
-			dir := filepath.Join(e.jobsDir, "7")
+			store := open(t)
+			dir := filepath.Join(store.jobsDir, "7")
 			must(t, os.Mkdir(dir, 0o700))
 			must(t, test.prepare(dir))
-			adopted := e.Adopt(t.Context())
+			adopted := store.Adopt()
 			if _, err := os.Stat(dir); len(adopted) != 0 || errors.Is(err, fs.ErrNotExist) == test.kept {
 				t.Errorf("%d jobs were adopted, and the folder's state is %v", len(adopted), err)
 			}
@@ -87,16 +86,16 @@ func TestAnAgentThatCannotRunFailsItsJobAndKeepsItsRecord(t *testing.T) {
 		{"it claims a success that it did not report", "#!/bin/sh\necho {} >&3", "ended without a result"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			e := open(t)
-			e.program = filepath.Join(t.TempDir(), "agent")
-			must(t, os.WriteFile(e.program, []byte(test.script), 0o700))
-			placement, err := e.Place(t.Context(), executor.Order{Plan: &job.Plan{Record: sampleRecord}})
+			store := open(t)
+			store.program = filepath.Join(t.TempDir(), "agent")
+			must(t, os.WriteFile(store.program, []byte(test.script), 0o700))
+			started, err := store.Start(&job.Plan{Record: sampleRecord})
 			must(t, err)
-			outcome, ended := placement.Wait(t.Context(), func() {})
+			outcome, ended := started.Wait(t.Context(), func() {})
 			if !ended || outcome.Reported || outcome.Failure == nil || !strings.Contains(outcome.Failure.Message, test.want) {
 				t.Errorf("Wait() = %+v, %t; want a failure that says %q", outcome, ended, test.want)
 			}
-			if len(e.UsedConcurrentIDs()) != 1 {
+			if len(store.UsedConcurrentIDs()) != 1 {
 				t.Error("the record went before GitLab was told")
 			}
 		})
@@ -144,21 +143,21 @@ func TestAnAgentThatWasReplacedIsNotUsed(t *testing.T) {
 }
 
 func TestAJobsFolderInTheFirstFormatIsAdopted(t *testing.T) {
-	e := open(t)
-	dir := filepath.Join(e.jobsDir, "7")
+	store := open(t)
+	dir := filepath.Join(store.jobsDir, "7")
 	must(t, os.Mkdir(dir, 0o700))
 	must(t, os.WriteFile(filepath.Join(dir, "record.json"), []byte(`{"version":1,"id":7,"token":"old-token"}`), 0o600))
 	must(t, os.WriteFile(filepath.Join(dir, "outcome"), []byte(`{"reported":true}`), 0o600))
-	adopted := e.Adopt(t.Context())
-	if len(adopted) != 1 || adopted[0].Record().Token != "old-token" || !e.HasJob(7) {
+	adopted := store.Adopt()
+	if len(adopted) != 1 || adopted[0].Record().Token != "old-token" || !store.HasJob(7) {
 		t.Fatalf("Adopt() = %+v, want the job", adopted)
 	}
 	if outcome, ended := adopted[0].Wait(t.Context(), func() {}); !ended || !outcome.Reported {
 		t.Errorf("Wait() = %+v, %t; want the agent's report", outcome, ended)
 	}
 	must(t, adopted[0].Remove(t.Context()))
-	if e.HasJob(7) {
-		t.Error("Holds is true after Remove")
+	if store.HasJob(7) {
+		t.Error("HasJob is true after Remove")
 	}
 }
 
@@ -170,5 +169,31 @@ func TestAnotherUsersJobsGetOnlyHarmlessVariables(t *testing.T) {
 		if got := passesToOtherUsers(entry); got != want {
 			t.Errorf("%s: got %t", entry, got)
 		}
+	}
+}
+
+func TestAnAgentOutlivesItsManagerAndIsStoppedByTheNext(t *testing.T) {
+	store := open(t)
+	store.program = filepath.Join(t.TempDir(), "agent")
+	must(t, os.WriteFile(store.program, []byte("#!/bin/sh\nexec sleep 600"), 0o700))
+	started, err := store.Start(&job.Plan{Record: sampleRecord})
+	must(t, err)
+	leaving, leave := context.WithCancel(t.Context())
+	if _, ended := started.Wait(leaving, leave); ended {
+		t.Fatal("the job ended with its manager")
+	}
+
+	adopted := store.Adopt()
+	if len(adopted) != 1 || !adopted[0].dir.agentIsRunning() {
+		t.Fatalf("Adopt() = %+v, want the job with its agent running", adopted)
+	}
+	cause := job.Canceled()
+	stopping, stop := context.WithCancelCause(t.Context())
+	stop(cause)
+	if outcome, ended := adopted[0].Wait(stopping, func() {}); !ended || outcome.Failure != cause {
+		t.Errorf("Wait() = %+v, %t; want the cause of the stop", outcome, ended)
+	}
+	if adopted[0].dir.agentIsRunning() {
+		t.Error("the agent still runs")
 	}
 }
