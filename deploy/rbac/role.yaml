@@ -1,4 +1,4 @@
-# Generated from internal/executor/kubernetes/calls.go by `go generate ./...`.
+# Generated from internal/executor/kubernetes/kubeapi/calls.go by `go generate ./...`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth-ci/berth/internal/executor/kubernetes"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 )
 
 var auditLog = filepath.Join(testbedDir, "audit.log")
@@ -100,7 +100,7 @@ var unlabelled = []string{"nodes", "resourcequotas"}
 func (c *cluster) checkCalls() {
 	c.T.Helper()
 	for _, event := range c.requests(always) {
-		if !slices.ContainsFunc(kubernetes.Calls, func(call kubernetes.Call) bool {
+		if !slices.ContainsFunc(kubeapi.Calls, func(call kubeapi.Call) bool {
 			return call.String() == event.call() && call.Group == event.ObjectRef.APIGroup
 		}) {
 			c.T.Errorf("a request is not in the table of calls: %s %s", event.Verb, event.RequestURI)

@@ -1,4 +1,4 @@
-// Rbacgen writes the manager's Role, the chart's rules and the docs' table of API calls from kubernetes.Calls.
+// Rbacgen writes the manager's Role, the chart's rules and the docs' table of API calls from kubeapi.Calls.
 package main
 
 import (
@@ -12,7 +12,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/berth-ci/berth/internal/executor/kubernetes"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 )
 
 func main() {
@@ -30,17 +30,17 @@ func files() map[string]string {
 	return map[string]string{"deploy/rbac/role.yaml": role(), "deploy/charts/berth/files/rules.yaml": chartRules(), "docs/rbac.md": page()}
 }
 
-const notice = "Generated from internal/executor/kubernetes/calls.go by `go generate ./...`."
+const notice = "Generated from internal/executor/kubernetes/kubeapi/calls.go by `go generate ./...`."
 
 func role() string {
-	return "# " + notice + "\napiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata:\n  name: berth\n" + rules("rules", kubernetes.Rules(""))
+	return "# " + notice + "\napiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata:\n  name: berth\n" + rules("rules", kubeapi.Rules(""))
 }
 
 // chartRules has the rules that the chart adds for each setting.
 func chartRules() string {
-	parts := []string{"# " + notice + "\n", rules("always", kubernetes.Rules(""))}
+	parts := []string{"# " + notice + "\n", rules("always", kubeapi.Rules(""))}
 	for _, key := range []string{"pod_disruption_budget", "autoscaler", "namespace_per_job"} {
-		parts = append(parts, rules(key, kubernetes.Rules(key)))
+		parts = append(parts, rules(key, kubeapi.Rules(key)))
 	}
 	return strings.Join(parts, "")
 }
@@ -56,9 +56,9 @@ func rules(name string, list []rbacv1.PolicyRule) string {
 
 func page() string {
 	var calls, features strings.Builder
-	var listed []*kubernetes.Feature
-	for _, call := range kubernetes.Calls {
-		feature := cmp.Or(call.Feature, &kubernetes.Feature{Name: "Finding missing rights; allowed to every user"})
+	var listed []*kubeapi.Feature
+	for _, call := range kubeapi.Calls {
+		feature := cmp.Or(call.Feature, &kubeapi.Feature{Name: "Finding missing rights; allowed to every user"})
 		fmt.Fprintf(&calls, "| `%s` | `%s` | %s | %s |\n", call.Verb, strings.TrimSuffix(call.Resource+"."+call.Group, "."), feature.Name, call.When)
 		if call.Feature == nil || slices.Contains(listed, feature) {
 			continue

@@ -3,58 +3,74 @@ package kubernetes
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 )
+
+// prefetchedJobs holds the jobs that prefetchRecord has read.
+type prefetchedJobs struct {
+	reads sync.WaitGroup
+
+	mu   sync.Mutex
+	jobs map[*placement]prefetchedPod
+}
+
+// prefetchedPod is a pod as it was when it began to terminate, and when that was.
+type prefetchedPod struct {
+	pod *podcache.Pod
+	at  time.Time
+}
 
 // prefetchRecord reads the record of another manager's job whose pod is terminating, before the Secret is deleted with the pod.
 // That manager may have been killed a moment ago, and nobody would know until its Lease expires.
-func (e *Executor) prefetchRecord(pod *podState) {
+func (e *Executor) prefetchRecord(pod *podcache.Pod) {
 	now := time.Now()
-	if pod.owner != e.owner || pod.probablyDeletedByManager(e.executorInfo.StartTimeout, now) {
+	if pod.Owner != e.owner || probablyDeletedByManager(pod, e.executorInfo.StartTimeout, now) {
 		return
 	}
-	e.adoption.prefetches.Go(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), watchLag)
+	e.prefetched.reads.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), podcache.WatchLag)
 		defer cancel()
 		p, err := e.loadPlacement(ctx, pod)
 		if err != nil {
-			e.log.Debug("The record of another manager's job was not saved", "job", pod.jobID, "error", err)
+			e.log.Debug("The record of another manager's job was not saved", "job", pod.JobID, "error", err)
 			return
 		}
-		p.tracker = &podTracker{pod: pod.asMissedDeletion()}
-		e.adoption.mu.Lock()
-		defer e.adoption.mu.Unlock()
-		e.adoption.prefetched[p] = now
+		p.tracker = podcache.DeletedTracker(pod)
+		e.prefetched.mu.Lock()
+		defer e.prefetched.mu.Unlock()
+		e.prefetched.jobs[p] = prefetchedPod{pod: pod, at: now}
 	})
 }
 
 // probablyDeletedByManager reports whether a terminating pod's state gave its own manager a reason to delete it.
 // That is true of nearly every pod, and saves the other managers a request for each.
-func (p *podState) probablyDeletedByManager(startTimeout time.Duration, now time.Time) bool {
-	outcome, _ := p.agentOutcome()
-	slowToStart := !p.everStarted && now.Sub(p.created) > startTimeout/2
-	return outcome.Reported || p.fatalFailure(now) != nil || slowToStart
+func probablyDeletedByManager(p *podcache.Pod, startTimeout time.Duration, now time.Time) bool {
+	outcome, _ := p.AgentOutcome()
+	slowToStart := !p.EverStarted && now.Sub(p.Created) > startTimeout/2
+	return outcome.Reported || p.FatalFailure(now) != nil || slowToStart
 }
 
 // adoptPrefetched returns the prefetched jobs whose manager turned out to be dead, and forgets those whose manager did not.
-func (e *Executor) adoptPrefetched(pods []*podState, leases leaseStates, now time.Time) []executor.Placement {
-	e.adoption.mu.Lock()
-	defer e.adoption.mu.Unlock()
+func (e *Executor) adoptPrefetched(pods []*podcache.Pod, leases podcache.Leases, now time.Time) []executor.Placement {
+	e.prefetched.mu.Lock()
+	defer e.prefetched.mu.Unlock()
 	var adopted []executor.Placement
-	for p, prefetchedAt := range e.adoption.prefetched {
-		last := p.tracker.pod
-		age := now.Sub(prefetchedAt)
-		hasPod := slices.ContainsFunc(pods, func(pod *podState) bool { return pod.jobID == last.jobID })
-		placedAgain := slices.ContainsFunc(pods, func(pod *podState) bool { return pod.jobID == last.jobID && pod.name != last.name })
-		lease, hasLease := leases[last.manager]
-		managerGone := !hasLease || lease.holder != last.manager
+	for p, prefetched := range e.prefetched.jobs {
+		last := prefetched.pod
+		age := now.Sub(prefetched.at)
+		hasPod := slices.ContainsFunc(pods, func(pod *podcache.Pod) bool { return pod.JobID == last.JobID })
+		placedAgain := slices.ContainsFunc(pods, func(pod *podcache.Pod) bool { return pod.JobID == last.JobID && pod.Name != last.Name })
+		lease, hasLease := leases[last.Manager]
+		managerGone := !hasLease || lease.Holder != last.Manager
 		switch {
-		case placedAgain, age > 2*leaseDuration:
-			delete(e.adoption.prefetched, p)
-		case managerGone && !hasPod && age > 2*watchLag:
-			delete(e.adoption.prefetched, p)
+		case placedAgain, age > 2*podcache.LeaseDuration:
+			delete(e.prefetched.jobs, p)
+		case managerGone && !hasPod && age > 2*podcache.WatchLag:
+			delete(e.prefetched.jobs, p)
 			adopted = append(adopted, p)
 		}
 	}

@@ -18,7 +18,7 @@ func (c *fakeCluster) platform() executortest.Platform {
 		Starts:  c.startsOf,
 		Running: c.isRunning,
 		Finish:  c.finish,
-		Kill:    func(jobID int64) { c.editPod(jobID, exit(jobpod.HelperName, sigkill, "")) },
+		Kill:    func(jobID int64) { c.editPod(jobID, exit(jobpod.HelperName, 137, "")) },
 		Objects: c.objectsOf,
 	}
 }

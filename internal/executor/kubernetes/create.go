@@ -10,6 +10,9 @@ import (
 
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/registry"
@@ -29,7 +32,7 @@ func (p *placement) create(ctx context.Context) error {
 
 	p.loggedQuotaWait = false
 	reserved := p.takeReservation(objects.Pod.Namespace)
-	pod := withSizeKey(objects.Pod)
+	pod := quota.WithSizeKey(objects.Pod)
 	if reserved != nil {
 		defer reserved.Release()
 		if err := p.awaitQuota(ctx, reserved, pod); err != nil {
@@ -45,7 +48,7 @@ func (p *placement) create(ctx context.Context) error {
 	}
 	p.size = capacity.SizeOf(created)
 	if reserved != nil {
-		reserved.markPodCreated(pod, created)
+		reserved.MarkPodCreated(pod, created)
 	}
 	return nil
 }
@@ -53,9 +56,9 @@ func (p *placement) create(ctx context.Context) error {
 // createObjects creates the pod and then what it owns, which needs the pod's UID. It returns the pod as it was stored.
 // Nothing can run until the Secret exists too.
 func (p *placement) createObjects(ctx context.Context, objects jobpod.Objects) (*corev1.Pod, error) {
-	delete(objects.Pod.Labels, perJobNamespaceLabel)
+	delete(objects.Pod.Labels, podcache.PerJobNamespaceLabel)
 	if objects.OwnNamespace {
-		objects.Pod.Labels[perJobNamespaceLabel] = "true"
+		objects.Pod.Labels[podcache.PerJobNamespaceLabel] = "true"
 	}
 	writer, err := p.prepareNamespace(ctx, objects)
 	if err != nil {
@@ -74,8 +77,8 @@ func (p *placement) createObjects(ctx context.Context, objects jobpod.Objects) (
 		return nil, err
 	}
 	if objects.DisruptionBudget {
-		budget := request{call: createBudget, body: jobpod.DisruptionBudget(created)}
-		err := p.createWithRetry(ctx, func() error { return writer.do(ctx, budget) })
+		budget := kubeapi.Request{Call: kubeapi.CreateBudget, Body: jobpod.DisruptionBudget(created)}
+		err := p.createWithRetry(ctx, func() error { return writer.Do(ctx, budget) })
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return nil, err
 		}
@@ -84,12 +87,12 @@ func (p *placement) createObjects(ctx context.Context, objects jobpod.Objects) (
 }
 
 // createPod tracks a pod and then creates it, so that Adopt never finds it untracked.
-func (p *placement) createPod(ctx context.Context, writer *client, pod *corev1.Pod) (*corev1.Pod, error) {
-	p.podKey = keyOf(pod)
+func (p *placement) createPod(ctx context.Context, writer *kubeapi.Client, pod *corev1.Pod) (*corev1.Pod, error) {
+	p.Key = podcache.KeyOf(pod)
 	p.uid = ""
-	p.tracker = p.cache.track(p.podKey)
+	p.tracker = p.cache.Track(p.Key)
 	if p.tracker == nil {
-		return nil, job.Failf(gitlab.SystemFailure, "this manager already has a pod named %s", p.name)
+		return nil, job.Failf(gitlab.SystemFailure, "this manager already has a pod named %s", p.Name)
 	}
 
 	err := p.createWithRetry(ctx, func() error {
@@ -104,14 +107,14 @@ func (p *placement) createPod(ctx context.Context, writer *client, pod *corev1.P
 	var created corev1.Pod
 	creator := &objectCreator{
 		writer: writer,
-		create: request{call: createPod, body: pod, into: &created},
+		create: kubeapi.Request{Call: kubeapi.CreatePod, Body: pod, Into: &created},
 		reader: p.client,
-		get:    request{call: getPod, name: p.name, into: &created},
+		get:    kubeapi.Request{Call: kubeapi.GetPod, Name: p.Name, Into: &created},
 	}
 	err = p.createWithRetry(ctx, func() error {
 		err := creator.try(ctx)
 		if apierrors.IsAlreadyExists(err) { // an earlier try, whose reply was lost
-			err = p.client.do(ctx, creator.get)
+			err = p.client.Do(ctx, creator.get)
 		}
 		p.logIfQuotaExceeded(err)
 		return err
@@ -124,13 +127,13 @@ func (p *placement) createPod(ctx context.Context, writer *client, pod *corev1.P
 }
 
 // createSecret creates the pod's Secret. From its first try on, the job may have run, whatever the reply.
-func (p *placement) createSecret(ctx context.Context, writer *client, secret *corev1.Secret) error {
+func (p *placement) createSecret(ctx context.Context, writer *kubeapi.Client, secret *corev1.Secret) error {
 	p.secretMayExist = true
 	creator := &objectCreator{
 		writer: writer,
-		create: request{call: createSecret, body: secret},
+		create: kubeapi.Request{Call: kubeapi.CreateSecret, Body: secret},
 		reader: p.client,
-		get:    request{call: getSecret, name: p.name},
+		get:    kubeapi.Request{Call: kubeapi.GetSecret, Name: p.Name},
 	}
 	err := p.createWithRetry(ctx, func() error { return creator.try(ctx) })
 	if apierrors.IsAlreadyExists(err) { // an earlier try, whose reply was lost

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 )
 
 // defaultsLifetime is how long a change to a service account may take to reach the pods.
@@ -46,7 +47,7 @@ func (c *defaultsCache) put(allocator serviceAccount, defaults jobpod.Defaults, 
 
 // applyDefaults adds what admission gives to the pods of this pod's service account. It finds that out by a dry run, which needs no further right.
 // Its error is one that the pod itself would meet.
-func (e *Executor) applyDefaults(ctx context.Context, writer *client, pod *corev1.Pod) error {
+func (e *Executor) applyDefaults(ctx context.Context, writer *kubeapi.Client, pod *corev1.Pod) error {
 	if !e.template.NeedsDefaults(pod) {
 		return nil
 	}
@@ -54,12 +55,12 @@ func (e *Executor) applyDefaults(ctx context.Context, writer *client, pod *corev
 	defaults, found := e.defaults.get(allocator, time.Now())
 	if !found {
 		var admitted corev1.Pod
-		err := writer.do(ctx, request{call: createPod, body: jobpod.DefaultsDryRunPod(pod), dryRun: true, into: &admitted})
+		err := writer.Do(ctx, kubeapi.Request{Call: kubeapi.CreatePod, Body: jobpod.DefaultsDryRunPod(pod), DryRun: true, Into: &admitted})
 		switch {
 		case err == nil:
 			defaults = jobpod.DefaultsOf(&admitted)
 			e.defaults.put(allocator, defaults, time.Now())
-		case mayBeAcceptedLater(err):
+		case kubeapi.MayBeAcceptedLater(err):
 			return err
 		default:
 			// The pod is tried as it is, since a policy may require the very secrets that the dry run lacks.

@@ -3,20 +3,21 @@
 //
 // # One job
 //
-//  1. Executor.Reserve holds quota before the job is asked for (quota_gate.go).
+//  1. Executor.Reserve holds quota before the job is asked for (package quota).
 //  2. Executor.Place builds the pod with package jobpod, and creates it and its Secret (create.go).
-//  3. placement.Wait follows the pod in the namespaceCache until it has ended (wait.go), and explains a failure (diagnose.go).
+//  3. placement.Wait follows the pod until it has ended (wait.go). Package podcache has its state, and explains a failure.
 //  4. placement.Remove deletes the pod, which owns the rest (remove.go).
 //
-// Each manager renews a Lease (lease.go). When that ends, another manager takes it over and joins at step 3 (adopt.go).
+// Each manager renews a Lease (package adoption). When that ends, another manager takes it over and joins at step 3 (adopt.go).
+// Package pausepods keeps nodes ready for jobs, and every request goes through package kubeapi.
 //
 // # Lock order
 //
-// A goroutine takes locks only in this order:
+// A goroutine takes locks only in this order, in this package and those below it:
 //
-//  1. One of Clusters.mu, capacityMetrics.mu, quotaCache.startMu, quotaGate.jitterMu and quotaGate.claimMu.
-//  2. One of namespaceCache.mu and quotaGate.mu.
-//  3. Any other lock, such as quotaCache.mu or podSizer.mu. No further lock is taken under these.
+//  1. One of Clusters.mu, quota.Metrics.mu, quota.Cache.startMu, quota.Gate.jitterMu and quota.Gate.claimMu.
+//  2. One of podcache.Cache.mu and quota.Gate.mu.
+//  3. Any other lock, such as quota.Cache.mu. No further lock is taken under these.
 //
-// Only quotaCache.startMu and quotaGate.claimMu are held during a request to the API server.
+// Only quota.Cache.startMu and quota.Gate.claimMu are held during a request to the API server.
 package kubernetes

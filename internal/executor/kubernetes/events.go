@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 )
 
 // eventReader reads the events of stuck pods, within one budget for the whole manager.
@@ -25,16 +27,16 @@ func newEventReader() *eventReader {
 }
 
 // explain returns a sentence on what the pod's warnings say. It is empty if there are none.
-func (r *eventReader) explain(ctx context.Context, c *client, pod *podState) string {
+func (r *eventReader) explain(ctx context.Context, c *kubeapi.Client, pod *podcache.Pod) string {
 	if !r.budget.Allow() {
 		return "Its events were not read, to spare the API server while many pods are stuck; the first of those jobs have the cause"
 	}
 	var events corev1.EventList
-	err := c.do(ctx, request{
-		call: listEvents,
-		into: &events,
-		options: &metav1.ListOptions{
-			FieldSelector: fmt.Sprintf("involvedObject.uid=%s,type=%s", pod.uid, corev1.EventTypeWarning),
+	err := c.Do(ctx, kubeapi.Request{
+		Call: kubeapi.ListEvents,
+		Into: &events,
+		Options: &metav1.ListOptions{
+			FieldSelector: fmt.Sprintf("involvedObject.uid=%s,type=%s", pod.UID, corev1.EventTypeWarning),
 			Limit:         20,
 		},
 	})

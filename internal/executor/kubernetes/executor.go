@@ -12,20 +12,24 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/adoption"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/pausepods"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 	"github.com/berth-ci/berth/internal/job"
 )
 
 // Executor runs the jobs of one runner entry in one cluster. It implements executor.Executor.
 type Executor struct {
 	template     *jobpod.Template
+	runner       *config.Runner
 	settings     *config.Kubernetes
 	executorInfo job.ExecutorInfo
 	owner        job.Owner
-	labels       entryLabels
 	// managerName is the name of this executor's Lease, which its pods have as a label.
 	managerName string
 
@@ -33,19 +37,18 @@ type Executor struct {
 	defaults   defaultsCache
 
 	clusters     *Clusters
-	cache        *namespaceCache
+	cache        *podcache.Cache
 	releaseCache func()
 	log          *slog.Logger
 
 	// lease is nil without the right to Leases.
-	lease    *managerLease
-	adoption adoptionState
+	lease      *adoption.ManagerLease
+	takeover   *adoption.Takeover
+	prefetched prefetchedJobs
 	// gate is nil if quotas are not checked.
-	gate *quotaGate
+	gate *quota.Gate
 	// pausePods is nil without an autoscaler policy.
-	pausePods *pausePods
-	// intakeStopped is true once no more jobs will be asked for.
-	intakeStopped atomic.Bool
+	pausePods *pausepods.Controller
 	// jobsLeftRunning is true once a job was left to another manager. Its pod may be too new to be in the cache.
 	jobsLeftRunning atomic.Bool
 
@@ -60,56 +63,65 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 		return nil, errors.New("the kubernetes executor needs agent_image in the config, or BERTH_AGENT_IMAGE")
 	}
 	e := &Executor{
+		runner:      settings.Runner,
 		settings:    &settings.Runner.Kubernetes,
 		owner:       settings.Owner,
-		labels:      entryLabels{settings.Runner.Label(), settings.Runner.Cell.Name},
 		managerName: "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
 		agentImage:  settings.AgentImage,
 		clusters:    c,
 		log:         settings.Log,
 		blocked:     map[*placement]error{},
 	}
-	e.adoption.prefetched = map[*placement]time.Time{}
+	e.prefetched.jobs = map[*placement]prefetchedPod{}
 	if e.template, err = jobpod.NewTemplate(settings.Runner, settings.AgentImage); err != nil {
 		return nil, err
 	}
 	e.executorInfo = e.template.ExecutorInfo()
-	if e.cache, e.releaseCache, err = c.acquireCache(ctx, addressOf(e.settings)); err != nil {
+	shared, release, err := c.acquireCache(ctx, kubeapi.AddressOf(e.settings))
+	if err != nil {
 		return nil, err
 	}
-	e.cache.client.throttle.setRate(e.settings.APIQPS, e.settings.APIBurst)
+	e.cache = shared.pods
+	e.releaseCache = release
+	e.takeover = adoption.NewTakeover(e.cache, e.owner, e.managerName, e.executorInfo.StartTimeout, e.log)
+	e.cache.Client.SetRate(e.settings.APIQPS, e.settings.APIBurst)
 	if err := e.checkAccessAndStartLease(ctx); err != nil {
 		e.releaseCache()
-		return nil, e.cache.client.withLocation(err)
+		return nil, e.cache.Client.WithLocation(err)
 	}
-	e.gate, err = e.openQuotaGate(ctx, settings)
+	e.gate, err = quota.OpenGate(ctx, shared.quotas, c.capacityMetrics, e.managerName, settings)
 	if err == nil {
-		e.pausePods, err = e.openPausePods(ctx, settings)
+		e.pausePods, err = pausepods.Start(ctx, settings, pausepods.Options{
+			Pods:        e.cache,
+			Quotas:      shared.quotas,
+			Lease:       e.lease,
+			ManagerName: e.managerName,
+		})
 	}
 	if err != nil {
 		e.Close()
-		return nil, e.cache.client.withLocation(err)
+		return nil, e.cache.Client.WithLocation(err)
 	}
 	return e, nil
 }
 
 // checkAccessAndStartLease checks the rights that the settings add, and creates this manager's Lease if it may have one.
 func (e *Executor) checkAccessAndStartLease(ctx context.Context) error {
-	denied, err := e.cache.client.checkAccess(ctx, configuredFeatures(e.settings)...)
+	denied, err := e.cache.Client.CheckAccess(ctx, kubeapi.ConfiguredFeatures(e.settings)...)
 	if err != nil {
 		return err
 	}
-	if err := denied.fatalError(); err != nil {
+	if err := denied.FatalError(); err != nil {
 		return err
 	}
-	if !e.cache.allows(featureLeases) {
+	if !e.cache.Allows(kubeapi.FeatureLeases) {
 		return nil
 	}
-	if e.lease, err = startManagerLease(ctx, e.cache.client, e.owner, e.managerName); err != nil {
+	if e.lease, err = adoption.StartLease(ctx, e.cache.Client, e.owner, e.managerName); err != nil {
 		return err
 	}
-	e.cache.onPodTerminating(e, e.prefetchRecord)
-	e.log.Info("Holding a Lease", "cluster", e.cache.client.host, "namespace", e.settings.Namespace, "lease", e.managerName)
+	e.cache.OnPodTerminating(e.managerName, e.prefetchRecord)
+	e.log.Info("Holding a Lease", "cluster", e.cache.Client.Host, "namespace", e.settings.Namespace, "lease", e.managerName)
 	return nil
 }
 
@@ -119,7 +131,7 @@ func (e *Executor) ExecutorInfo() job.ExecutorInfo { return e.executorInfo }
 // Ready implements executor.Executor.
 func (e *Executor) Ready() error {
 	if e.gate != nil {
-		return e.gate.ready(e.healthError())
+		return e.gate.Ready(e.healthError())
 	}
 	return e.healthError()
 }
@@ -129,7 +141,7 @@ func (e *Executor) Reserve(ctx context.Context) (executor.Reservation, error) {
 	if e.gate == nil {
 		return executor.Unlimited{}, nil
 	}
-	return e.gate.reserve(ctx)
+	return e.gate.Reserve(ctx)
 }
 
 // Room implements executor.Executor.
@@ -137,20 +149,22 @@ func (e *Executor) Room() executor.Room {
 	if e.gate == nil {
 		return executor.Room{}
 	}
-	return e.gate.room()
+	return e.gate.Room()
 }
 
 // StopIntake implements executor.Executor.
 func (e *Executor) StopIntake() {
-	e.intakeStopped.Store(true)
+	if e.pausePods != nil {
+		e.pausePods.StopIntake()
+	}
 	if e.gate != nil {
-		e.gate.updateAllocator((*capacity.Allocator).StopReserving)
+		e.gate.StopIntake()
 	}
 }
 
 // healthError returns why the cluster should be given no job now, quotas aside, or nil.
 func (e *Executor) healthError() error {
-	if err := cmp.Or(e.cache.staleError(), e.lease.renewalError()); err != nil {
+	if err := cmp.Or(e.cache.StaleError(), e.lease.RenewalError()); err != nil {
 		return err
 	}
 	e.mu.Lock()
@@ -174,11 +188,11 @@ func (e *Executor) setBlocked(p *placement, err error) {
 
 // UsedConcurrentIDs implements executor.Executor.
 func (e *Executor) UsedConcurrentIDs() []job.ConcurrentIDs {
-	pods, _ := e.cache.podsOf(e.owner)
+	pods, _ := e.cache.PodsOf(e.owner)
 	var usedIDs []job.ConcurrentIDs
 	for _, pod := range pods {
-		if !pod.ended() {
-			usedIDs = append(usedIDs, pod.concurrentIDs)
+		if !pod.Ended() {
+			usedIDs = append(usedIDs, pod.ConcurrentIDs)
 		}
 	}
 	return usedIDs
@@ -186,7 +200,7 @@ func (e *Executor) UsedConcurrentIDs() []job.ConcurrentIDs {
 
 // Validate implements executor.Executor.
 func (e *Executor) Validate(plan *job.Plan) error {
-	if plan.Record.DebugServices && !e.cache.allows(featureServiceLogs) {
+	if plan.Record.DebugServices && !e.cache.Allows(kubeapi.FeatureServiceLogs) {
 		plan.Record.DebugServices = false
 		plan.Warnings = append(plan.Warnings, "Ignoring CI_DEBUG_SERVICES: the runner may not read pods' logs")
 	}
@@ -205,7 +219,7 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 		attempt:      order.Try * attemptsPerTry,
 	}
 	p.resolvePullSecret(ctx)
-	p.reservation, _ = order.Reservation.(*reservation)
+	p.reservation, _ = order.Reservation.(*quota.Reservation)
 	err := p.create(ctx)
 	p.tryOtherCell = nil
 	if err == nil {
@@ -222,16 +236,16 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 func (e *Executor) Close() {
 	defer e.releaseCache()
 	if e.gate != nil {
-		e.gate.close()
+		e.gate.Close()
 	}
 	if e.pausePods != nil {
-		e.pausePods.close()
+		e.pausePods.Close()
 	}
 	if e.lease == nil {
 		return
 	}
-	e.cache.onPodTerminating(e, nil)
-	e.adoption.prefetches.Wait()
-	e.lease.stop()
-	e.releaseLeases()
+	e.cache.OnPodTerminating(e.managerName, nil)
+	e.prefetched.reads.Wait()
+	e.lease.Stop()
+	e.takeover.ReleaseLeases(e.jobsLeftRunning.Load())
 }

@@ -8,7 +8,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/berth-ci/berth/internal/executor/kubernetes/kubefake"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubefake"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 )
 
 func count(requests []string, wanted string) int {
@@ -149,7 +150,7 @@ func TestNoJobIsAskedForWhileTheLeaseCannotBeRenewed(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *fakeCluster) {
 		m := c.startManager()
 		m.api.Inject(kubefake.Fault{Request: "patch leases", Err: errors.New("no route to host")})
-		advance(renewInterval)
+		advance(podcache.RenewInterval)
 		wantError(t, m.Ready(), "cannot renew its Lease")
 
 		m.api.ClearFaults()
@@ -162,7 +163,7 @@ func TestALeaseThatWasDeletedIsCreatedAgain(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *fakeCluster) {
 		m := c.startManager()
 		must(t, c.Delete("leases", testNamespace, m.managerName, 0))
-		advance(renewInterval)
+		advance(podcache.RenewInterval)
 		wantEqual(t, "the Leases", c.leaseNames(), []string{m.managerName})
 
 		m.exit()

@@ -17,7 +17,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
-	"github.com/berth-ci/berth/internal/executor/kubernetes/kubefake"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubefake"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )

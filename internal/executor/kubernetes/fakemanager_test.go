@@ -18,7 +18,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
-	"github.com/berth-ci/berth/internal/executor/kubernetes/kubefake"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubefake"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -131,7 +131,7 @@ func (c *fakeCluster) newManager(settings ...string) *fakeManager {
 	c.t.Helper()
 	m := &fakeManager{t: c.t, runner: loadRunner(c.t, settings...), api: c.Connect(), metrics: prometheus.NewRegistry()}
 	m.shared = NewClusters(slog.New(slog.NewTextHandler(&m.managerLog, nil)), m.metrics)
-	m.shared.transport = m.api
+	m.shared.dialer.Transport = m.api
 	return m
 }
 

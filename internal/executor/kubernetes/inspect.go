@@ -14,6 +14,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 )
 
 // Observation is one thing that Inspect found out.
@@ -44,64 +46,62 @@ func (c *Clusters) Inspect(ctx context.Context, runner *config.Runner, agentImag
 	defer cancel()
 	var found observations
 	settings := &runner.Kubernetes
-	client, err := c.dial(addressOf(settings))
+	client, err := c.dialer.Dial(kubeapi.AddressOf(settings))
 	if err == nil {
-		err = client.withLocation(found.inspectAccess(ctx, client, settings))
+		err = client.WithLocation(found.inspectAccess(ctx, client, settings))
 	}
 	if err != nil {
 		found.report(config.SeverityError, settingsKey, "%v", err)
 		return found
 	}
 
-	sizes, err := newReservationSize(client, runner, cmp.Or(agentImage, "berth"))
+	sizes, err := quota.NewSizer(client, runner, cmp.Or(agentImage, "berth"))
 	if err != nil {
 		found.report(config.SeverityError, settingsKey, "there is no pod to try: %v", err)
 		return found
 	}
 	nodes := found.inspectNodes(ctx, client, found.inspectPod(ctx, sizes))
-	found.inspectQuotas(ctx, sizes, nodes)
+	found.inspectQuotas(ctx, client, settings, sizes, nodes)
 	return found
 }
 
 // inspectAccess reports the rights that are missing. Its error means that nothing more can be checked.
-func (o *observations) inspectAccess(ctx context.Context, c *client, settings *config.Kubernetes) error {
-	features := slices.Concat(baseFeatures, configuredFeatures(settings))
-	denied, err := c.checkAccess(ctx, features...)
+func (o *observations) inspectAccess(ctx context.Context, c *kubeapi.Client, settings *config.Kubernetes) error {
+	features := slices.Concat(kubeapi.BaseFeatures, kubeapi.ConfiguredFeatures(settings))
+	denied, err := c.CheckAccess(ctx, features...)
 	if err != nil {
 		return err
 	}
 	for _, feature := range features {
 		if denied[feature] != nil && feature.Without != "" {
-			o.report(config.SeverityWarning, settingsKey+".namespace", "missing RBAC: %s", denied.describe(feature))
+			o.report(config.SeverityWarning, settingsKey+".namespace", "missing RBAC: %s", denied.Describe(feature))
 		}
 	}
 	if len(denied) == 0 {
-		o.pass(settingsKey+".namespace", "RBAC allows every call in namespace %s of %s", c.namespace, c.host)
+		o.pass(settingsKey+".namespace", "RBAC allows every call in namespace %s of %s", c.Namespace, c.Host)
 	}
-	if err := denied.fatalError(); err != nil || addressOf(settings).scope != allNamespaces {
+	if err := denied.FatalError(); err != nil || kubeapi.AddressOf(settings).Scope != kubeapi.AllNamespaces {
 		return err
 	}
-	denied, err = c.inNamespace(metav1.NamespaceAll).checkAccess(ctx, featureJobs)
+	denied, err = c.InNamespace(metav1.NamespaceAll).CheckAccess(ctx, kubeapi.FeatureJobs)
 	if len(denied) > 0 {
-		o.report(config.SeverityWarning, settingsKey+".namespace", "missing RBAC: %s", withoutClusterWideRights)
+		o.report(config.SeverityWarning, settingsKey+".namespace", "missing RBAC: %s", kubeapi.WithoutClusterWideRights)
 	}
 	return err
 }
 
 // inspectPod makes a dry run of a job's pod. It returns the pod as admitted, which may have a longer node selector, or else as it was.
-func (o *observations) inspectPod(ctx context.Context, sizes *reservationSize) *corev1.Pod {
-	var admitted corev1.Pod
-	pod := sizes.usual.pod
-	err := sizes.client.do(ctx, request{call: createPod, body: pod, dryRun: true, into: &admitted})
+func (o *observations) inspectPod(ctx context.Context, sizes *quota.Sizer) *corev1.Pod {
+	pod := sizes.UsualPod()
+	admitted, err := sizes.DryRunUsualPod(ctx)
 	switch {
-	case isQuotaExceeded(err):
+	case kubeapi.IsQuotaExceeded(err):
 		o.report(config.SeverityInfo, settingsKey, "a quota has no room now, so the dry run of a job's pod proves less: %v", err)
 		return pod
 	case err != nil:
 		o.report(config.SeverityError, settingsKey, "the API server would refuse a job's pod: %v", err)
 		return pod
 	}
-	sizes.recordAdmitted(sizes.usual, &admitted)
 	o.pass(settingsKey, "the API server accepts a job's pod in a dry run")
 	// Admission refuses a pod that names a class which does not exist.
 	if name := pod.Spec.PriorityClassName; name != "" {
@@ -110,15 +110,15 @@ func (o *observations) inspectPod(ctx context.Context, sizes *reservationSize) *
 	if name := pod.Spec.RuntimeClassName; name != nil {
 		o.pass(settingsKey+".runtime_class_name", "the RuntimeClass %s exists", *name)
 	}
-	return &admitted
+	return admitted
 }
 
 // inspectNodes reports whether any node could run the pod, and returns those that could.
-func (o *observations) inspectNodes(ctx context.Context, c *client, pod *corev1.Pod) (usable []corev1.Node) {
+func (o *observations) inspectNodes(ctx context.Context, c *kubeapi.Client, pod *corev1.Pod) (usable []corev1.Node) {
 	var nodes corev1.NodeList
 	options := &metav1.ListOptions{ResourceVersion: "0", LabelSelector: labels.Set(pod.Spec.NodeSelector).String()}
-	if err := c.do(ctx, request{call: listNodes, options: options, into: &nodes}); err != nil {
-		o.report(config.SeverityInfo, settingsKey+".node_selector", "%s: %v", featureNodeCheck.Without, err)
+	if err := c.Do(ctx, kubeapi.Request{Call: kubeapi.ListNodes, Options: options, Into: &nodes}); err != nil {
+		o.report(config.SeverityInfo, settingsKey+".node_selector", "%s: %v", kubeapi.FeatureNodeCheck.Without, err)
 		return nil
 	}
 	var (

@@ -11,13 +11,15 @@ import (
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/pausepods"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 )
 
 const capacityKey = settingsKey + ".capacity"
 
 // inspectQuotas reports which quotas apply to a job's pod, and whether the settings fit them.
-func (o *observations) inspectQuotas(ctx context.Context, sizes *reservationSize, nodes []corev1.Node) {
-	settings := sizes.settings
+func (o *observations) inspectQuotas(ctx context.Context, c *kubeapi.Client, settings *config.Kubernetes, sizes *quota.Sizer, nodes []corev1.Node) {
 	switch {
 	case !settings.Capacity.IsOn():
 		return
@@ -28,7 +30,7 @@ func (o *observations) inspectQuotas(ctx context.Context, sizes *reservationSize
 		o.report(config.SeverityWarning, settingsKey+".namespace_overwrite_allowed",
 			"a job that names another namespace escapes the gate: it is taken when %s has room, whatever its own has", settings.Namespace)
 	}
-	quotas, err := sizes.client.readQuotas(ctx)
+	quotas, err := quota.ReadQuotas(ctx, c)
 	if err != nil {
 		severity := config.SeverityWarning
 		if settings.Capacity.IsAskedFor() {
@@ -37,37 +39,29 @@ func (o *observations) inspectQuotas(ctx context.Context, sizes *reservationSize
 		o.report(severity, capacityKey, "the quotas cannot be read, so they cannot be checked: %v", err)
 		return
 	}
-	_ = sizes.measurePods(ctx) // inspectPod has reported on that pod
-	reserved, advice := sizes.choose(quotas)
-	usual := sizes.estimate(sizes.usual).Size
+	_ = sizes.MeasurePods(ctx) // inspectPod has reported on that pod
+	reserved, advice := sizes.Choose(quotas)
+	usual := sizes.UsualSize()
 	if advice != "" {
 		o.report(config.SeverityWarning, capacityKey+".reserve", "%s", advice)
 	}
-	if err := checkNamedQuota(settings.Capacity.Quota, quotas, reserved.Size); err != nil {
+	if err := quota.CheckNamedQuota(settings.Capacity.Quota, quotas, reserved.Size); err != nil {
 		o.report(config.SeverityError, capacityKey+".quota", "%v, so no job would be asked for", err)
 	}
 	if tooLarge := quotas.Exceeded(usual); tooLarge != nil {
 		o.report(config.SeverityError, capacityKey, "no job could ever run: %v", tooLarge)
 	}
 	if len(settings.PausePods.Policies) > 0 {
-		pause := capacity.SizeOf(jobpod.PausePod(sizes.usual.pod, settings.PausePods, ""))
-		if err := checkPauseQuotas(settings.PausePods, quotas, pause, usual); err != nil {
+		pause := capacity.SizeOf(jobpod.PausePod(sizes.UsualPod(), settings.PausePods, ""))
+		if err := pausepods.CheckQuotas(settings.PausePods, quotas, pause, usual); err != nil {
 			o.report(config.SeverityError, settingsKey+".autoscaler", "%v", err)
 		}
 	}
 	view := capacity.View{Quotas: quotas}
 	if len(quotas) > 0 {
-		view.OtherPods, view.Headroom = sizes.client.readOtherPods(ctx)
+		view.OtherPods, view.Headroom = quota.ReadOtherPods(ctx, c)
 	}
 	o.describeRoom(view, reserved.Size, usual, nodes)
-}
-
-// readOtherPods returns the size of the pods that are no job's, and the headroom for the managers among them.
-// Both are empty without the right to list pods, which inspectAccess reports.
-func (c *client) readOtherPods(ctx context.Context) (pods, headroom capacity.Load) {
-	cache := newQuotaCache()
-	_ = cache.newOtherPodsWatcher(c).relist(ctx)
-	return cache.otherLoad, cache.headroom
 }
 
 // describeRoom reports what is free of each limit, and how many jobs fit.

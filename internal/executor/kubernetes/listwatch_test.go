@@ -4,7 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth-ci/berth/internal/executor/kubernetes/kubefake"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubefake"
 )
 
 func TestAWatchResumesAfterAnOutageWithoutAList(t *testing.T) {
@@ -66,7 +67,7 @@ func TestAWatchThatIsNeverAnsweredIsGivenUp(t *testing.T) {
 		running := m.open().run(1)
 		began := time.Now()
 		c.complete(running)
-		if took := time.Since(began); took > callTimeout {
+		if took := time.Since(began); took > kubeapi.CallTimeout {
 			t.Errorf("the job's end was seen after %s", took)
 		}
 	})

@@ -11,7 +11,8 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
-	"github.com/berth-ci/berth/internal/executor/kubernetes/kubefake"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubefake"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/pausepods"
 )
 
 const idlePausePods = "[[runners.kubernetes.autoscaler.policy]]\nidle_count = 2"
@@ -34,7 +35,7 @@ func TestPausePodsAreKeptUntilTheEntryRetires(t *testing.T) {
 		wantEqual(t, "the requests while nothing changes", m.requests(), nil)
 
 		m.StopIntake()
-		advance(pauseReconcileInterval)
+		advance(pausepods.ReconcileInterval)
 		wantEqual(t, "the replicas after Retire", c.replicas(), []int32{0})
 		m.exit()
 		wantEqual(t, "the replicas after Close", c.replicas(), nil)
@@ -66,7 +67,7 @@ func TestPausePodsGiveWayAsAQuotaFills(t *testing.T) {
 		c.startManager(idlePausePods)
 		must(t, c.Create(otherPod("pause-pods", "2")))
 		must(t, c.Create(otherPod("database", "1")))
-		advance(pauseReconcileInterval)
+		advance(pausepods.ReconcileInterval)
 		wantEqual(t, "the replicas", c.replicas(), []int32{1})
 	})
 }

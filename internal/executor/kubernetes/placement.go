@@ -9,6 +9,9 @@ import (
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -37,24 +40,24 @@ type placement struct {
 	// secretMayExist is true once the create of the pod's Secret has been sent. Until then, nothing can have run.
 	secretMayExist bool
 	// reservation is the quota that is held for the next pod, or nil.
-	reservation *reservation
+	reservation *quota.Reservation
 	// waitingSince is when poll_timeout began. It begins again after the first pod's wait for quota.
 	waitingSince time.Time
 
 	// attempt numbers the job's pods. The next four fields describe the current one.
 	attempt int
-	podKey
+	podcache.Key
 	uid             types.UID
 	perJobNamespace bool
 	// size is that of the pod as it was created, which is known before the watch shows it.
 	size capacity.Size
 
 	// cache watches the pod's namespace until releaseCache is called.
-	cache        *namespaceCache
+	cache        *podcache.Cache
 	releaseCache func()
 	// client acts in that namespace.
-	client  *client
-	tracker *podTracker
+	client  *kubeapi.Client
+	tracker *podcache.Tracker
 
 	recreateBackoff backoff.Backoff
 	// endedServices is what the agent has been told about services that have exited.
@@ -68,11 +71,11 @@ type placement struct {
 func (p *placement) Record() job.Record { return p.record }
 
 // lastState returns the last that was seen of the current pod, or nil.
-func (p *placement) lastState() *podState {
+func (p *placement) lastState() *podcache.Pod {
 	if p.tracker == nil {
 		return nil
 	}
-	return p.cache.latest(p.tracker)
+	return p.cache.Latest(p.tracker)
 }
 
 // NeverRan implements executor.Placement.
@@ -81,13 +84,13 @@ func (p *placement) NeverRan() bool {
 		return true
 	}
 	pod := p.lastState()
-	return p.plan != nil && pod != nil && pod.neverRan()
+	return p.plan != nil && pod != nil && pod.NeverRan()
 }
 
 // Node implements executor.Placement.
 func (p *placement) Node() string {
 	if pod := p.lastState(); pod != nil {
-		return pod.node
+		return pod.Node
 	}
 	return ""
 }
@@ -106,7 +109,7 @@ func (p *placement) startDeadline() time.Time {
 func (p *placement) Size() executor.Size {
 	size := p.size
 	if pod := p.lastState(); pod != nil { // an adopted job has only this
-		size = size.AtLeast(pod.size.Amounts)
+		size = size.AtLeast(pod.Size.Amounts)
 	}
 	cpu := size.Amounts[corev1.ResourceRequestsCPU]
 	memory := size.Amounts[corev1.ResourceRequestsMemory]

@@ -10,7 +10,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
-	"github.com/berth-ci/berth/internal/executor/kubernetes/kubefake"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubefake"
 	"github.com/berth-ci/berth/internal/job"
 )
 

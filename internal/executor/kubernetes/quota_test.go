@@ -15,7 +15,8 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
-	"github.com/berth-ci/berth/internal/executor/kubernetes/kubefake"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubefake"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -411,7 +412,7 @@ func TestAManagersClaimEndsWithIt(t *testing.T) {
 		after time.Duration
 	}{
 		{"when it exits", func(m *fakeManager) { m.exit() }, time.Second},
-		{"when it is killed", func(m *fakeManager) { m.kill() }, leaseDuration + time.Second},
+		{"when it is killed", func(m *fakeManager) { m.kill() }, podcache.LeaseDuration + time.Second},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			inCluster(t, func(t *testing.T, c *fakeCluster) {

@@ -6,18 +6,20 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
 
 // takeReservation returns the reservation for the job's next pod, which holds no room yet for any but the first.
 // It returns nil if the gate does not cover the pod's namespace.
-func (p *placement) takeReservation(namespace string) *reservation {
+func (p *placement) takeReservation(namespace string) *quota.Reservation {
 	gate := p.executor.gate
 	reserved := p.reservation
 	p.reservation = nil
 	if gate != nil && namespace == p.executor.settings.Namespace {
-		return cmp.Or(reserved, &reservation{gate: gate})
+		return cmp.Or(reserved, gate.EmptyReservation())
 	}
 	if reserved != nil {
 		reserved.Release()
@@ -27,10 +29,10 @@ func (p *placement) takeReservation(namespace string) *reservation {
 
 // awaitQuota waits until the reservation is as large as the pod, for at most poll_timeout.
 // A job's first pod then has as long again to start.
-func (p *placement) awaitQuota(ctx context.Context, reserved *reservation, pod keyedPod) error {
+func (p *placement) awaitQuota(ctx context.Context, reserved *quota.Reservation, pod quota.KeyedPod) error {
 	ctx, cancel := context.WithDeadline(ctx, p.startDeadline())
 	defer cancel()
-	err := reserved.resize(ctx, pod, p.executor.executorInfo.StartTimeout, func(shortage error) error {
+	err := reserved.Resize(ctx, pod, p.executor.executorInfo.StartTimeout, func(shortage error) error {
 		if p.moveToOtherCell() {
 			return job.Failf(gitlab.SystemFailure, "%v", shortage).WithCause(job.CauseNoCapacity)
 		}
@@ -55,7 +57,7 @@ func (p *placement) logQuotaWait(cause error) {
 
 // logIfQuotaExceeded calls logQuotaWait if err is the refusal of a full quota.
 func (p *placement) logIfQuotaExceeded(err error) {
-	if isQuotaExceeded(err) {
+	if kubeapi.IsQuotaExceeded(err) {
 		p.logQuotaWait(err)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 )
 
 // Remove implements executor.Placement.
@@ -12,17 +14,17 @@ func (p *placement) Remove(ctx context.Context) error {
 		return nil
 	}
 	defer p.releaseCache()
-	err := backoff.Retry(ctx, isServerError, func() error { return p.deleteObjects(ctx) })
+	err := backoff.Retry(ctx, kubeapi.IsServerError, func() error { return p.deleteObjects(ctx) })
 	if p.tracker != nil {
 		// A pod that the API server refuses to delete would only be adopted and failed again, every second.
-		p.cache.untrack(p.podKey, err == nil || !isServerError(err))
+		p.cache.Untrack(p.Key, err == nil || !kubeapi.IsServerError(err))
 	}
 	return err
 }
 
 // removeAfterFailedCreate deletes what a failed create may have left. If that fails too, Adopt finds the pod later.
 func (p *placement) removeAfterFailedCreate(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), watchLag)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), podcache.WatchLag)
 	defer cancel()
 	if err := p.Remove(ctx); err != nil && p.uid != "" {
 		p.executor.log.Warn("Job's pod could not be removed yet", "job", p.record.ID, "error", err)
@@ -32,7 +34,7 @@ func (p *placement) removeAfterFailedCreate(ctx context.Context) {
 // deleteObjects makes one try at deleting the job's pod, and its namespace if it has its own. The pod owns the rest.
 func (p *placement) deleteObjects(ctx context.Context) error {
 	if p.perJobNamespace { // first, since only the pod's label leads to it
-		if err := p.executor.cache.client.deleteObject(ctx, deleteNamespace, p.client.namespace, "", 0); err != nil {
+		if err := p.executor.cache.Client.DeleteObject(ctx, kubeapi.DeleteNamespace, p.client.Namespace, "", 0); err != nil {
 			return err
 		}
 	}
@@ -45,9 +47,9 @@ func (p *placement) deletePod(ctx context.Context) error {
 		return nil
 	}
 	if p.tracker != nil {
-		if pod := p.cache.latest(p.tracker); pod != nil && pod.deleted {
+		if pod := p.cache.Latest(p.tracker); pod != nil && pod.Deleted {
 			return nil
 		}
 	}
-	return p.client.deleteObject(ctx, deletePod, p.name, p.uid, 0)
+	return p.client.DeleteObject(ctx, kubeapi.DeletePod, p.Name, p.uid, 0)
 }

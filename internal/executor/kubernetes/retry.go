@@ -12,6 +12,8 @@ import (
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -35,14 +37,14 @@ func (p *placement) createWithRetry(ctx context.Context, write func() error) err
 		if previous != nil && ctx.Err() != nil {
 			return previous // it says more than that the context has ended
 		}
-		if isQuotaExceeded(err) {
-			e.clusters.capacityMetrics.rejections.WithLabelValues(e.labels.runner, e.labels.cell).Inc()
+		if kubeapi.IsQuotaExceeded(err) {
+			e.clusters.capacityMetrics.CountRejection(e.runner)
 		}
 		if final := finalError(err, tries, e.settings); final != nil {
 			return final
 		}
 		if !apierrors.IsConflict(err) {
-			if isServerError(err) || p.client.namespace == e.settings.Namespace {
+			if kubeapi.IsServerError(err) || p.client.Namespace == e.settings.Namespace {
 				e.setBlocked(p, errors.New(p.record.Mask(err.Error())))
 			}
 			lasting := tries > 1 || errors.Is(err, context.DeadlineExceeded)
@@ -60,13 +62,13 @@ func (p *placement) createWithRetry(ctx context.Context, write func() error) err
 // finalError returns the error with which to give up after that many tries, or nil to try again.
 func finalError(err error, tries int, settings *config.Kubernetes) error {
 	if _, tooLarge := capacity.ParseQuotaError(err.Error()); tooLarge != nil {
-		return tooLargeFailure(tooLarge)
+		return quota.TooLargeFailure(tooLarge)
 	}
 	limit, key := retryLimitFor(err, settings)
 	switch {
 	case limit > 0 && tries >= limit:
 		return job.Failf(gitlab.SystemFailure, "the cluster did not accept the job's pod in %d tries (%s): %v", tries, key, err).WithCause(job.CauseRefused)
-	case limit > 0 || mayBeAcceptedLater(err):
+	case limit > 0 || kubeapi.MayBeAcceptedLater(err):
 		return nil
 	}
 	return err
@@ -97,7 +99,7 @@ func retryLimitFor(err error, settings *config.Kubernetes) (limit int, key strin
 			key = "retry_limits"
 		}
 	}
-	if limit == 0 && isServerError(err) {
+	if limit == 0 && kubeapi.IsServerError(err) {
 		return settings.RetryLimit, "retry_limit"
 	}
 	return limit, key
@@ -105,8 +107,8 @@ func retryLimitFor(err error, settings *config.Kubernetes) (limit int, key strin
 
 // objectCreator creates one object, over tries whose replies may be lost.
 type objectCreator struct {
-	writer, reader *client
-	create, get    request
+	writer, reader *kubeapi.Client
+	create, get    kubeapi.Request
 	// mayExist is true once a try has ended without a clear refusal.
 	mayExist bool
 }
@@ -114,21 +116,16 @@ type objectCreator struct {
 // try sends the create once. If a quota refuses it, and an earlier try may have worked, it looks for the object:
 // admission comes before the check of the name, so the object itself may be what has filled the quota.
 func (c *objectCreator) try(ctx context.Context) error {
-	err := c.writer.do(ctx, c.create)
+	err := c.writer.Do(ctx, c.create)
 	switch {
 	case err == nil:
-	case isTransient(err):
+	case kubeapi.IsTransient(err):
 		c.mayExist = true
-	case c.mayExist && isQuotaExceeded(err):
-		getErr := c.reader.do(ctx, c.get)
+	case c.mayExist && kubeapi.IsQuotaExceeded(err):
+		getErr := c.reader.Do(ctx, c.get)
 		if getErr == nil {
 			return nil
 		}
 	}
 	return err
-}
-
-// retryWhileThrottled repeats a call for as long as the server answers 429.
-func retryWhileThrottled(ctx context.Context, call func() error) error {
-	return backoff.Retry(ctx, apierrors.IsTooManyRequests, call)
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -34,31 +36,31 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 // leaveRunning stops tracking the pod, so that another manager can adopt the job.
 func (p *placement) leaveRunning() {
 	p.executor.jobsLeftRunning.Store(true)
-	p.cache.untrack(p.podKey, false)
+	p.cache.Untrack(p.Key, false)
 	p.releaseCache()
 }
 
 // mayPlaceAgain reports whether a pod that has ended is proved never to have run, and another has time to start.
-func (p *placement) mayPlaceAgain(pod *podState) bool {
-	return p.plan != nil && pod.neverRan() && time.Until(p.startDeadline()) >= statusLag
+func (p *placement) mayPlaceAgain(pod *podcache.Pod) bool {
+	return p.plan != nil && pod.NeverRan() && time.Until(p.startDeadline()) >= statusLag
 }
 
 // awaitEnd follows the pod, and returns it once it has ended, or else the reason to stop it.
 // It returns neither if the job is to be left to another manager.
-func (p *placement) awaitEnd(ctx context.Context, started func()) (*podState, *job.Failure) {
+func (p *placement) awaitEnd(ctx context.Context, started func()) (*podcache.Pod, *job.Failure) {
 	for {
-		pod := p.cache.latest(p.tracker)
+		pod := p.cache.Latest(p.tracker)
 		now := time.Now()
 		servicesReported := true
 		if pod != nil {
-			if pod.everStarted {
+			if pod.EverStarted {
 				p.plan = nil
 			}
 			// A lost node never confirms a deletion.
-			if pod.ended() || (pod.terminating() && p.isOverdue(pod.deletionDeadline.Add(statusLag), now)) {
+			if pod.Ended() || (pod.Terminating() && p.isOverdue(pod.DeletionDeadline.Add(statusLag), now)) {
 				return pod, nil
 			}
-			if pod.container(jobpod.HelperName).running {
+			if pod.Container(jobpod.HelperName).Running {
 				started()
 			}
 			if failure := p.reasonToStop(ctx, pod, now); failure != nil {
@@ -67,7 +69,7 @@ func (p *placement) awaitEnd(ctx context.Context, started func()) (*podState, *j
 			servicesReported = p.reportEndedServices(ctx, pod)
 			p.forwardServiceLogs(ctx, pod)
 		}
-		starting := pod == nil || !pod.started()
+		starting := pod == nil || !pod.Started()
 		if starting && p.isOverdue(p.startDeadline(), now) {
 			return nil, p.startTimeoutFailure(ctx, pod)
 		}
@@ -77,7 +79,7 @@ func (p *placement) awaitEnd(ctx context.Context, started func()) (*podState, *j
 			tick = time.After(time.Second)
 		}
 		select {
-		case <-p.tracker.changed:
+		case <-p.tracker.Changed():
 		case <-tick:
 		case <-ctx.Done():
 			return nil, executor.StopCause(ctx)
@@ -87,39 +89,39 @@ func (p *placement) awaitEnd(ctx context.Context, started func()) (*podState, *j
 
 // isOverdue reports whether a deadline has passed while the cache is fresh. Only a fresh cache proves that something has not happened.
 func (p *placement) isOverdue(deadline, now time.Time) bool {
-	return now.After(deadline) && p.cache.freshFor(statusLag)
+	return now.After(deadline) && p.cache.FreshFor(statusLag)
 }
 
 // reasonToStop returns why a pod that has not ended will never finish its job, or nil.
-func (p *placement) reasonToStop(ctx context.Context, pod *podState, now time.Time) *job.Failure {
-	if failure := pod.fatalFailure(now); failure != nil && p.cache.freshFor(0) {
+func (p *placement) reasonToStop(ctx context.Context, pod *podcache.Pod, now time.Time) *job.Failure {
+	if failure := pod.FatalFailure(now); failure != nil && p.cache.FreshFor(0) {
 		return failure
 	}
-	if pod.buildExitedEarly(now) && p.cache.freshFor(helperExitLag) {
-		build := pod.container(jobpod.BuildName)
-		return build.earlyExitFailure(p.lastLinesOf(ctx, build))
+	if pod.BuildExitedEarly(now) && p.cache.FreshFor(podcache.HelperExitLag) {
+		build := pod.Container(jobpod.BuildName)
+		return build.EarlyExitFailure(p.lastLinesOf(ctx, build))
 	}
 	return nil
 }
 
 // needsTimer reports whether a pod that has started must be looked at again even if it does not change.
-func (p *placement) needsTimer(pod *podState) bool {
-	return pod.container(jobpod.BuildName).terminated ||
-		pod.terminating() ||
-		p.cache.staleError() != nil ||
+func (p *placement) needsTimer(pod *podcache.Pod) bool {
+	return pod.Container(jobpod.BuildName).Terminated ||
+		pod.Terminating() ||
+		p.cache.StaleError() != nil ||
 		p.record.DebugServices
 }
 
 // awaitState returns the pod's state once it satisfies wanted, or after timeLimit. It is nil if the pod was never seen.
-func (p *placement) awaitState(timeLimit time.Duration, wanted func(*podState) bool) *podState {
+func (p *placement) awaitState(timeLimit time.Duration, wanted func(*podcache.Pod) bool) *podcache.Pod {
 	timeout := time.After(timeLimit)
 	for {
-		pod := p.cache.latest(p.tracker)
+		pod := p.cache.Latest(p.tracker)
 		if pod != nil && wanted(pod) {
 			return pod
 		}
 		select {
-		case <-p.tracker.changed:
+		case <-p.tracker.Changed():
 		case <-timeout:
 			return pod
 		}
@@ -127,18 +129,18 @@ func (p *placement) awaitState(timeLimit time.Duration, wanted func(*podState) b
 }
 
 // startTimeoutFailure explains a pod that did not start in time. It reads events only if the pod's status does not say why.
-func (p *placement) startTimeoutFailure(ctx context.Context, pod *podState) *job.Failure {
+func (p *placement) startTimeoutFailure(ctx context.Context, pod *podcache.Pod) *job.Failure {
 	e := p.executor
 	failure := job.Failf(gitlab.SystemFailure, "it was created, but vanished before it was seen")
 	if pod != nil {
-		failure = pod.pendingFailure()
+		failure = pod.PendingFailure()
 	}
 	if failure == nil {
 		detail := "Its events may say why"
-		if wanted := e.settings.PrintPodWarningEvents; p.cache.allows(featureEvents) && (wanted == nil || *wanted) {
+		if wanted := e.settings.PrintPodWarningEvents; p.cache.Allows(kubeapi.FeatureEvents) && (wanted == nil || *wanted) {
 			detail = cmp.Or(e.clusters.events.explain(ctx, p.client, pod), "There is no warning, so an image may be too large to pull in that time")
 		}
-		failure = job.Failf(gitlab.SystemFailure, "node %s was still setting it up. %s", pod.node, detail)
+		failure = job.Failf(gitlab.SystemFailure, "node %s was still setting it up. %s", pod.Node, detail)
 	}
 	cause := cmp.Or(failure.Cause, job.CauseStartTimeout)
 	return job.Failf(failure.Reason, "the job's pod did not start within %s (poll_timeout): %s", e.executorInfo.StartTimeout, failure.Message).WithCause(cause)
@@ -149,14 +151,14 @@ func (p *placement) stop(ctx context.Context, cause *job.Failure) job.Outcome {
 	p.executor.log.Debug("Stopping a job's pod", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
 	deleting, cancel := context.WithTimeout(ctx, 2*stopGrace)
 	defer cancel()
-	err := backoff.Retry(deleting, isTransient, func() error {
-		return p.client.deleteObject(deleting, deletePod, p.name, p.uid, int64(stopGrace.Seconds()))
+	err := backoff.Retry(deleting, kubeapi.IsTransient, func() error {
+		return p.client.DeleteObject(deleting, kubeapi.DeletePod, p.Name, p.uid, int64(stopGrace.Seconds()))
 	})
 	if err != nil { // the agent will stop when GitLab tells it that the job has failed
 		p.executor.log.Warn("Job's pod could not be stopped", "job", p.record.ID, "error", err)
 	}
-	if pod := p.awaitState(stopGrace+statusLag, (*podState).ended); pod != nil {
-		if outcome, _ := pod.agentOutcome(); outcome.Reported {
+	if pod := p.awaitState(stopGrace+statusLag, (*podcache.Pod).Ended); pod != nil {
+		if outcome, _ := pod.AgentOutcome(); outcome.Reported {
 			return outcome
 		}
 	}
@@ -164,23 +166,23 @@ func (p *placement) stop(ctx context.Context, cause *job.Failure) job.Outcome {
 }
 
 // outcomeOf returns the outcome of a pod that has ended, once its agent can write no more.
-func (p *placement) outcomeOf(ctx context.Context, pod *podState) job.Outcome {
-	if outcome, _ := pod.agentOutcome(); outcome.Reported {
+func (p *placement) outcomeOf(ctx context.Context, pod *podcache.Pod) job.Outcome {
+	if outcome, _ := pod.AgentOutcome(); outcome.Reported {
 		return outcome
 	}
-	failure, certain := pod.endFailure()
+	failure, certain := pod.EndFailure()
 	if !certain {
-		pod = p.awaitState(statusLag, func(pod *podState) bool {
-			_, certain := pod.endFailure()
+		pod = p.awaitState(statusLag, func(pod *podcache.Pod) bool {
+			_, certain := pod.EndFailure()
 			return certain
 		})
-		failure, _ = pod.endFailure()
+		failure, _ = pod.EndFailure()
 	}
-	if pod.deleted && pod.node != "" && !pod.container(jobpod.HelperName).terminated {
+	if pod.Deleted && pod.Node != "" && !pod.Container(jobpod.HelperName).Terminated {
 		backoff.Sleep(ctx, forceDeleteGrace)
 	}
 	// Services exit when their pod is deleted or evicted, which says nothing about them.
-	if services := pod.describeFailedServices(); services != "" && !pod.terminating() && pod.disruptionFailure() == nil {
+	if services := pod.DescribeFailedServices(); services != "" && !pod.Terminating() && pod.DisruptionFailure() == nil {
 		failure = &job.Failure{
 			Reason:   failure.Reason,
 			Cause:    failure.Cause,
@@ -192,20 +194,20 @@ func (p *placement) outcomeOf(ctx context.Context, pod *podState) job.Outcome {
 }
 
 // placeAgain deletes a pod that never ran, and creates the job's next.
-func (p *placement) placeAgain(ctx context.Context, pod *podState) error {
-	cause, _ := pod.endFailure()
+func (p *placement) placeAgain(ctx context.Context, pod *podcache.Pod) error {
+	cause, _ := pod.EndFailure()
 	p.executor.log.Info("Job is placed again, since its pod never ran", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
 	// Until the next pod exists, this process holds the job's only record. So a manager that is exiting goes on for stopGrace.
 	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })
 	defer stop()
-	if !pod.deleted {
+	if !pod.Deleted {
 		backoff.Sleep(ctx, p.recreateBackoff.Next(nil)) // a node that refuses one pod may refuse the next
 	}
-	if err := backoff.Retry(finishing, isTransient, func() error { return p.deletePod(finishing) }); err != nil {
+	if err := backoff.Retry(finishing, kubeapi.IsTransient, func() error { return p.deletePod(finishing) }); err != nil {
 		return err
 	}
-	p.cache.untrack(p.podKey, true)
+	p.cache.Untrack(p.Key, true)
 	return p.create(finishing)
 }

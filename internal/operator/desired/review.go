@@ -11,7 +11,7 @@ import (
 
 	"github.com/berth-ci/berth/api/v1beta2"
 	"github.com/berth-ci/berth/internal/config"
-	"github.com/berth-ci/berth/internal/executor/kubernetes"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 )
 
 // Policy is what the operator's administrator allows.
@@ -72,7 +72,7 @@ func (o Owner) Review(policy Policy, cacheKeys map[string]CacheKeys) (review Rev
 	}
 	review.Rules = map[string][]rbacv1.PolicyRule{}
 	for namespace, entries := range uses {
-		review.Rules[namespace] = kubernetes.NamespaceRules(entries...)
+		review.Rules[namespace] = kubeapi.NamespaceRules(entries...)
 	}
 	return review, nil
 }

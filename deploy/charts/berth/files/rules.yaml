@@ -1,4 +1,4 @@
-# Generated from internal/executor/kubernetes/calls.go by `go generate ./...`.
+# Generated from internal/executor/kubernetes/kubeapi/calls.go by `go generate ./...`.
 always:
   - apiGroups: [""]
     resources: [pods]

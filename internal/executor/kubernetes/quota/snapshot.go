@@ -1,14 +1,15 @@
-package kubernetes
+package quota
 
 import (
 	"errors"
 	"maps"
 
 	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 )
 
-// quotaSnapshot is the quotaCache at one moment.
-type quotaSnapshot struct {
+// Snapshot is the Cache at one moment.
+type Snapshot struct {
 	capacity.View
 	claims      claimsLease
 	quotasAdded int
@@ -20,11 +21,10 @@ type quotaSnapshot struct {
 
 var errPodsNotListed = errors.New("the namespace's pods are not listed yet")
 
-// quotaSnapshot returns the current snapshot. Its View leaves out the shares of dead managers.
-func (n *namespaceCache) quotaSnapshot() quotaSnapshot {
-	q := n.quotas
+// Snapshot returns the current snapshot. Its View leaves out the shares of dead managers.
+func (q *Cache) Snapshot() Snapshot {
 	q.mu.Lock()
-	s := quotaSnapshot{
+	s := Snapshot{
 		View: capacity.View{
 			Quotas:    q.quotas,
 			OtherPods: q.otherLoad,
@@ -43,8 +43,8 @@ func (n *namespaceCache) quotaSnapshot() quotaSnapshot {
 	}
 	q.mu.Unlock()
 	// A manager's Lease comes before its first claim, and by the same watch.
-	if n.allows(featureLeases) {
-		maps.DeleteFunc(s.Shares, func(manager string, _ capacity.Share) bool { return !n.isAlive(manager) })
+	if q.namespace.Allows(kubeapi.FeatureLeases) {
+		maps.DeleteFunc(s.Shares, func(manager string, _ capacity.Share) bool { return !q.namespace.IsAlive(manager) })
 	}
 	return s
 }

@@ -1,4 +1,4 @@
-package kubernetes
+package kubeapi
 
 import (
 	"errors"
@@ -12,28 +12,29 @@ import (
 	"github.com/berth-ci/berth/internal/kubeconfig"
 )
 
-// address is a namespace, its cluster and the credentials for it. Runner entries with the same address share their watches.
-type address struct {
+// Address is a namespace, its cluster and the credentials for it. Runner entries with the same address share their watches.
+type Address struct {
 	host, caFile, certFile, keyFile, bearerToken string
 	kubeconfig, context                          string
 	namespace                                    string
-	scope                                        watchScope
+	Scope                                        WatchScope
 }
 
-// watchScope says what the cache of an address watches.
-type watchScope int
+// WatchScope says what the cache of an address watches.
+type WatchScope int
 
 const (
-	// ownNamespace watches the pods and Leases of the runner's namespace.
-	ownNamespace watchScope = iota
-	// allNamespaces is ownNamespace, and the pods of all other namespaces if the manager may see them.
-	allNamespaces
-	// jobNamespace watches only the pods of a namespace that a job has chosen.
-	jobNamespace
+	// OwnNamespace watches the pods and Leases of the runner's namespace.
+	OwnNamespace WatchScope = iota
+	// AllNamespaces is OwnNamespace, and the pods of all other namespaces if the manager may see them.
+	AllNamespaces
+	// JobNamespace watches only the pods of a namespace that a job has chosen.
+	JobNamespace
 )
 
-func addressOf(settings *config.Kubernetes) address {
-	target := address{
+// AddressOf returns the address of a runner entry's namespace.
+func AddressOf(settings *config.Kubernetes) Address {
+	target := Address{
 		host:        settings.Host,
 		caFile:      settings.CAFile,
 		certFile:    settings.CertFile,
@@ -42,18 +43,18 @@ func addressOf(settings *config.Kubernetes) address {
 		kubeconfig:  settings.Kubeconfig,
 		context:     settings.Context,
 		namespace:   settings.Namespace,
-		scope:       ownNamespace,
+		Scope:       OwnNamespace,
 	}
 	if settings.NamespacePerJob || settings.NamespaceOverwriteAllowed != "" {
-		target.scope = allNamespaces
+		target.Scope = AllNamespaces
 	}
 	return target
 }
 
-// forJobNamespace returns the address of a job's namespace, with the job's own token in place of all other credentials if it has one.
-func (a address) forJobNamespace(namespace, token string) address {
+// ForJobNamespace returns the address of a job's namespace, with the job's own token in place of all other credentials if it has one.
+func (a Address) ForJobNamespace(namespace, token string) Address {
 	a.namespace = namespace
-	a.scope = jobNamespace
+	a.Scope = JobNamespace
 	if token != "" {
 		a.bearerToken = token
 		a.certFile = ""
@@ -63,7 +64,7 @@ func (a address) forJobNamespace(namespace, token string) address {
 }
 
 // restConfig returns client-go's config for the address: from host if that is set, or else from a kubeconfig or the manager's pod.
-func (a address) restConfig() (*rest.Config, error) {
+func (a Address) restConfig() (*rest.Config, error) {
 	if a.host != "" {
 		return &rest.Config{
 			Host:            a.host,

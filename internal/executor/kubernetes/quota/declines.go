@@ -1,4 +1,4 @@
-package kubernetes
+package quota
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package kubernetes
+package quota
 
 import (
 	"context"
@@ -12,50 +12,52 @@ import (
 
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 )
 
 // podSizer measures what admission charges for pods, with all that it adds: a LimitRange's defaults, a RuntimeClass's overhead,
 // injected sidecars. It makes one dry run for each sizeKey.
 type podSizer struct {
-	client *client
+	client *kubeapi.Client
 	// objects are the counts of what a job creates besides its pod.
 	objects []corev1.ResourceName
 
 	mu       sync.Mutex
-	measured map[string]measurement // by sizeKey
+	measured map[string]Measurement // by sizeKey
 }
 
-// measurement is a pod's size. It is only a lower bound unless it is final.
-type measurement struct {
+// Measurement is a pod's size. It is only a lower bound unless it is final.
+type Measurement struct {
 	capacity.Size
 	final bool
 }
 
-// keyedPod is a pod before admission, with a key that is the same for all pods with the same requests and limits.
-type keyedPod struct {
+// KeyedPod is a pod before admission, with a key that is the same for all pods with the same requests and limits.
+type KeyedPod struct {
 	pod     *corev1.Pod
 	sizeKey string
 }
 
-func newPodSizer(c *client, settings *config.Kubernetes) *podSizer {
-	s := &podSizer{client: c, objects: []corev1.ResourceName{capacity.SecretCount}, measured: map[string]measurement{}}
+func newPodSizer(c *kubeapi.Client, settings *config.Kubernetes) *podSizer {
+	s := &podSizer{client: c, objects: []corev1.ResourceName{capacity.SecretCount}, measured: map[string]Measurement{}}
 	if settings.PodDisruptionBudget {
 		s.objects = append(s.objects, capacity.BudgetCount)
 	}
 	return s
 }
 
-func withSizeKey(pod *corev1.Pod) keyedPod {
+// WithSizeKey returns the pod with the key of its present requests and limits.
+func WithSizeKey(pod *corev1.Pod) KeyedPod {
 	var key strings.Builder
 	fmt.Fprint(&key, pod.Spec.Resources)
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		fmt.Fprint(&key, &container.Resources)
 	}
-	return keyedPod{pod, key.String()}
+	return KeyedPod{pod, key.String()}
 }
 
 // estimate returns what is known of a pod's size, or else what its spec says. It makes no call.
-func (s *podSizer) estimate(p keyedPod) measurement {
+func (s *podSizer) estimate(p KeyedPod) Measurement {
 	s.mu.Lock()
 	known, ok := s.measured[p.sizeKey]
 	s.mu.Unlock()
@@ -71,7 +73,7 @@ func (s *podSizer) estimate(p keyedPod) measurement {
 		maps.Copy(requests, container.Resources.Requests)
 		container.Resources.Requests = requests
 	}
-	return measurement{Size: capacity.SizeOf(pod, s.objects...)}
+	return Measurement{Size: capacity.SizeOf(pod, s.objects...)}
 }
 
 func pointersTo(containers []corev1.Container) (pointers []*corev1.Container) {
@@ -83,13 +85,13 @@ func pointersTo(containers []corev1.Container) (pointers []*corev1.Container) {
 
 // measure returns a pod's size, by a dry run unless that is known. With the dry run's error it returns a lower bound:
 // a full quota refuses a dry run too, but names the amounts that were too much.
-func (s *podSizer) measure(ctx context.Context, p keyedPod) (measurement, error) {
+func (s *podSizer) measure(ctx context.Context, p KeyedPod) (Measurement, error) {
 	m := s.estimate(p)
 	if m.final {
 		return m, nil
 	}
 	var admitted corev1.Pod
-	err := s.client.do(ctx, request{call: createPod, body: p.pod, dryRun: true, into: &admitted})
+	err := s.client.Do(ctx, kubeapi.Request{Call: kubeapi.CreatePod, Body: p.pod, DryRun: true, Into: &admitted})
 	if err == nil {
 		return s.recordAdmitted(p, &admitted), nil
 	}
@@ -100,17 +102,17 @@ func (s *podSizer) measure(ctx context.Context, p keyedPod) (measurement, error)
 }
 
 // recordAdmitted takes a pod's final size from the API server's answer.
-func (s *podSizer) recordAdmitted(p keyedPod, admitted *corev1.Pod) measurement {
-	m := measurement{capacity.SizeOf(admitted, s.objects...), true}
+func (s *podSizer) recordAdmitted(p KeyedPod, admitted *corev1.Pod) Measurement {
+	m := Measurement{capacity.SizeOf(admitted, s.objects...), true}
 	s.store(p, m)
 	return m
 }
 
 // acceptEstimate makes the estimate final, for a pod that no dry run will measure.
-func (s *podSizer) acceptEstimate(p keyedPod) { s.store(p, measurement{s.estimate(p).Size, true}) }
+func (s *podSizer) acceptEstimate(p KeyedPod) { s.store(p, Measurement{s.estimate(p).Size, true}) }
 
 // store remembers a measurement. It starts afresh when it holds too many.
-func (s *podSizer) store(p keyedPod, m measurement) {
+func (s *podSizer) store(p KeyedPod, m Measurement) {
 	const maxEntries = 1000
 	s.mu.Lock()
 	defer s.mu.Unlock()

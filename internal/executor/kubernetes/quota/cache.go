@@ -1,9 +1,10 @@
-package kubernetes
+package quota
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 	"sync"
@@ -16,10 +17,18 @@ import (
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 )
 
-// quotaCache holds what decides a namespace's room: its quotas, the sizes of all its pods, and the managers' claims.
-type quotaCache struct {
+// Cache holds what decides a namespace's room: its quotas, the sizes of all its pods, and the managers' claims.
+// It implements podcache.Observer, which is how it learns of job pods and of the claims.
+type Cache struct {
+	// namespace has the rights, the watches and the managers' Leases.
+	namespace *podcache.Cache
+	client    *kubeapi.Client
+	log       *slog.Logger
+
 	mu     sync.Mutex
 	quotas capacity.Quotas
 	// quotasAdded counts the quotas that have appeared, each of which may refuse a pod that passed before.
@@ -37,7 +46,7 @@ type quotaCache struct {
 	// managerPods are those of otherPods that run a Berth manager.
 	managerPods capacity.ManagerPods
 	claims      claimsLease
-	watchErrors map[*listWatcher]error
+	watchErrors map[*kubeapi.ListWatcher]error
 	// changed is closed and replaced at each change.
 	changed chan struct{}
 
@@ -47,8 +56,15 @@ type quotaCache struct {
 	watchOtherPods  func()
 }
 
-func newQuotaCache() *quotaCache {
-	return &quotaCache{watchErrors: map[*listWatcher]error{}, changed: make(chan struct{})}
+// NewCache returns an empty cache. It must be the observer that the namespace's cache is started with.
+func NewCache(namespace *podcache.Cache, log *slog.Logger) *Cache {
+	return &Cache{
+		namespace:   namespace,
+		client:      namespace.Client,
+		log:         log,
+		watchErrors: map[*kubeapi.ListWatcher]error{},
+		changed:     make(chan struct{}),
+	}
 }
 
 // parseVersion returns a resource version as a number, or 0. It relies on one resource's versions growing, as they do with etcd.
@@ -57,49 +73,48 @@ func parseVersion(text string) uint64 {
 	return version
 }
 
-// startQuotaWatch starts watching the namespace's quotas, unless another runner entry has. It returns false without the right to.
-func (n *namespaceCache) startQuotaWatch(ctx context.Context) (bool, error) {
-	q := n.quotas
+// StartWatch starts watching the namespace's quotas, unless another runner entry has. It returns false without the right to.
+func (q *Cache) StartWatch(ctx context.Context) (bool, error) {
 	q.startMu.Lock()
 	defer q.startMu.Unlock()
 	if q.started {
 		return !q.denied, nil
 	}
-	denied, err := n.client.checkAccess(ctx, featureQuotas)
+	denied, err := q.client.CheckAccess(ctx, kubeapi.FeatureQuotas)
 	if err != nil {
 		return false, err
 	}
 	if len(denied) > 0 {
 		q.started = true
 		q.denied = true
-		n.log.Warn("Missing RBAC: " + denied.describe(featureQuotas))
+		q.log.Warn("Missing RBAC: " + denied.Describe(kubeapi.FeatureQuotas))
 		return false, nil
 	}
-	others := q.newOtherPodsWatcher(n.client)
-	q.watchOtherPods = sync.OnceFunc(func() { n.startWatch(others) })
-	quotas := q.newListWatcher(n.client, listQuotas, watchQuotas, "", &corev1.ResourceQuotaList{}, q.replaceQuotas, q.updateQuota)
-	if err := retryWhileThrottled(ctx, func() error { return quotas.relist(ctx) }); err != nil {
+	others := q.newOtherPodsWatcher()
+	q.watchOtherPods = sync.OnceFunc(func() { q.namespace.StartWatch(others) })
+	quotas := q.newListWatcher(kubeapi.ListQuotas, kubeapi.WatchQuotas, "", &corev1.ResourceQuotaList{}, q.replaceQuotas, q.updateQuota)
+	if err := kubeapi.RetryWhileThrottled(ctx, func() error { return quotas.Relist(ctx) }); err != nil {
 		return false, err
 	}
-	n.startWatch(quotas)
+	q.namespace.StartWatch(quotas)
 	q.started = true
 	return true, nil
 }
 
 // newListWatcher returns a watcher whose errors make this cache stale.
-func (q *quotaCache) newListWatcher(c *client, list, watch Call, selector string, empty runtime.Object,
+func (q *Cache) newListWatcher(list, watch kubeapi.Call, selector string, empty runtime.Object,
 	onList func([]runtime.Object), change func(runtime.Object, bool),
-) *listWatcher {
-	w := &listWatcher{
-		client:    c,
-		listCall:  list,
-		watchCall: watch,
-		selector:  selector,
-		newList:   empty.DeepCopyObject,
-		onList:    onList,
-		onEvent:   change,
+) *kubeapi.ListWatcher {
+	w := &kubeapi.ListWatcher{
+		Client:    q.client,
+		ListCall:  list,
+		WatchCall: watch,
+		Selector:  selector,
+		NewList:   empty.DeepCopyObject,
+		OnList:    onList,
+		OnEvent:   change,
 	}
-	w.onHealth = func(err error) {
+	w.OnHealth = func(err error) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		defer q.notifyLocked()
@@ -112,18 +127,18 @@ func (q *quotaCache) newListWatcher(c *client, list, watch Call, selector string
 	return w
 }
 
-func (q *quotaCache) newOtherPodsWatcher(c *client) *listWatcher {
-	return q.newListWatcher(c, listPods, watchPods, "!"+jobpod.OwnerLabel, &corev1.PodList{}, q.replaceOtherPods, q.updateOtherPod)
+func (q *Cache) newOtherPodsWatcher() *kubeapi.ListWatcher {
+	return q.newListWatcher(kubeapi.ListPods, kubeapi.WatchPods, "!"+jobpod.OwnerLabel, &corev1.PodList{}, q.replaceOtherPods, q.updateOtherPod)
 }
 
 // notifyLocked wakes all who wait for a change.
-func (q *quotaCache) notifyLocked() {
+func (q *Cache) notifyLocked() {
 	close(q.changed)
 	q.changed = make(chan struct{})
 }
 
 // staleError returns why the cache cannot be trusted, or nil.
-func (q *quotaCache) staleError() error {
+func (q *Cache) staleError() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, err := range q.watchErrors {
@@ -141,14 +156,14 @@ func quotasOf(objects []runtime.Object) (quotas capacity.Quotas) {
 	return quotas
 }
 
-func (q *quotaCache) replaceQuotas(objects []runtime.Object) {
+func (q *Cache) replaceQuotas(objects []runtime.Object) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.notifyLocked()
 	q.setQuotasLocked(quotasOf(objects))
 }
 
-func (q *quotaCache) updateQuota(object runtime.Object, deleted bool) {
+func (q *Cache) updateQuota(object runtime.Object, deleted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.notifyLocked()
@@ -162,7 +177,7 @@ func (q *quotaCache) updateQuota(object runtime.Object, deleted bool) {
 }
 
 // setQuotasLocked stores the quotas, and starts the watch of other pods at the first one.
-func (q *quotaCache) setQuotasLocked(quotas capacity.Quotas) {
+func (q *Cache) setQuotasLocked(quotas capacity.Quotas) {
 	slices.SortFunc(quotas, func(a, b capacity.Quota) int { return cmp.Compare(a.Name, b.Name) })
 	if len(quotas) > len(q.quotas) {
 		q.quotasAdded++
@@ -171,7 +186,7 @@ func (q *quotaCache) setQuotasLocked(quotas capacity.Quotas) {
 	q.quotas = quotas
 }
 
-func (q *quotaCache) replaceOtherPods(objects []runtime.Object) {
+func (q *Cache) replaceOtherPods(objects []runtime.Object) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.notifyLocked()
@@ -185,7 +200,7 @@ func (q *quotaCache) replaceOtherPods(objects []runtime.Object) {
 	}
 }
 
-func (q *quotaCache) updateOtherPod(object runtime.Object, deleted bool) {
+func (q *Cache) updateOtherPod(object runtime.Object, deleted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.notifyLocked()
@@ -193,7 +208,7 @@ func (q *quotaCache) updateOtherPod(object runtime.Object, deleted bool) {
 }
 
 // setOtherPodLocked stores or forgets a pod that is no job's, and updates the sums.
-func (q *quotaCache) setOtherPodLocked(object runtime.Object, deleted bool) {
+func (q *Cache) setOtherPodLocked(object runtime.Object, deleted bool) {
 	pod, ok := object.(*corev1.Pod)
 	if !ok {
 		return
@@ -222,8 +237,8 @@ func isManagerPod(pod *corev1.Pod) bool {
 	})
 }
 
-// resizeJobPod changes a job pod's part of the sum. It wakes nobody, since setPodsVersion follows and does.
-func (q *quotaCache) resizeJobPod(before, after capacity.Size) {
+// ResizeJobPod changes a job pod's part of the sum. It wakes nobody, since SetPodsVersion follows and does.
+func (q *Cache) ResizeJobPod(before, after capacity.Size) {
 	if !before.Equal(after) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
@@ -231,20 +246,28 @@ func (q *quotaCache) resizeJobPod(before, after capacity.Size) {
 	}
 }
 
-// setPodsVersion records how far the watch of job pods has come.
-func (q *quotaCache) setPodsVersion(version string) {
+// SetPodsVersion records how far the watch of job pods has come.
+func (q *Cache) SetPodsVersion(version string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.notifyLocked()
 	q.podsVersion = parseVersion(version)
 }
 
-// readQuotas lists the namespace's quotas, past any cache.
-func (c *client) readQuotas(ctx context.Context) (capacity.Quotas, error) {
+// ReadQuotas lists the namespace's quotas, past any cache.
+func ReadQuotas(ctx context.Context, c *kubeapi.Client) (capacity.Quotas, error) {
 	var list corev1.ResourceQuotaList
-	if err := c.do(ctx, request{call: listQuotas, options: &metav1.ListOptions{}, into: &list}); err != nil {
+	if err := c.Do(ctx, kubeapi.Request{Call: kubeapi.ListQuotas, Options: &metav1.ListOptions{}, Into: &list}); err != nil {
 		return nil, err
 	}
 	objects, err := meta.ExtractList(&list)
 	return quotasOf(objects), err
+}
+
+// ReadOtherPods returns the size of the pods that are no job's, and the headroom for the managers among them.
+// Both are empty without the right to list pods.
+func ReadOtherPods(ctx context.Context, c *kubeapi.Client) (pods, headroom capacity.Load) {
+	cache := &Cache{client: c, changed: make(chan struct{})}
+	_ = cache.newOtherPodsWatcher().Relist(ctx)
+	return cache.otherLoad, cache.headroom
 }

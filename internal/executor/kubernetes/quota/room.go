@@ -1,4 +1,4 @@
-package kubernetes
+package quota
 
 import (
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -7,11 +7,11 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 )
 
-// room returns how many more jobs fit, and how each limit stands. It makes no call.
-func (g *quotaGate) room() (room executor.Room) {
-	s := g.cache.quotaSnapshot()
-	reserved, _ := g.sizes.choose(s.Quotas)
-	if usage := s.Usage(reserved.Size, g.sizes.estimate(g.sizes.usual).Size); len(usage) > 0 {
+// Room returns how many more jobs fit, and how each limit stands. It makes no call.
+func (g *Gate) Room() (room executor.Room) {
+	s := g.cache.Snapshot()
+	reserved, _ := g.sizes.Choose(s.Quotas)
+	if usage := s.Usage(reserved.Size, g.sizes.UsualSize()); len(usage) > 0 {
 		room.Jobs = &usage[0].Fit
 		room.Bound = "the quota has no room for another job"
 		room.Quotas = formatQuotas(usage)

@@ -1,4 +1,4 @@
-package kubernetes
+package podcache
 
 import (
 	"strings"
@@ -47,8 +47,8 @@ func TestHowLongAWaitingContainerIsGiven(t *testing.T) {
 		{"CreateContainerConfigError", "container has runAsNonRoot and image will run as root", shortWaitTimeout},
 		{"CreateContainerError", "context deadline exceeded", forever},
 	} {
-		state := newPodState(waiting(c.reason, c.message), nil, now)
-		if c.want > 0 && state.fatalFailure(now.Add(c.want-time.Second)) != nil || (state.fatalFailure(now.Add(c.want)) != nil) != (c.want != forever) {
+		state := newPod(waiting(c.reason, c.message), nil, now)
+		if c.want > 0 && state.FatalFailure(now.Add(c.want-time.Second)) != nil || (state.FatalFailure(now.Add(c.want)) != nil) != (c.want != forever) {
 			t.Errorf("%s: %s: not given %s", c.reason, c.message, c.want)
 		}
 	}
@@ -56,9 +56,9 @@ func TestHowLongAWaitingContainerIsGiven(t *testing.T) {
 
 func TestABackOffKeepsThePullsError(t *testing.T) {
 	now := time.Now()
-	state := newPodState(waiting("ErrImagePull", "429 Too Many Requests"), nil, now)
-	state = newPodState(waiting("ImagePullBackOff", "Back-off pulling image"), state, now.Add(time.Minute))
-	if message := state.pendingFailure().Message; !strings.Contains(message, "429 Too Many Requests") || !strings.Contains(message, "use a mirror") {
+	state := newPod(waiting("ErrImagePull", "429 Too Many Requests"), nil, now)
+	state = newPod(waiting("ImagePullBackOff", "Back-off pulling image"), state, now.Add(time.Minute))
+	if message := state.PendingFailure().Message; !strings.Contains(message, "429 Too Many Requests") || !strings.Contains(message, "use a mirror") {
 		t.Errorf("got %q", message)
 	}
 }
@@ -69,11 +69,11 @@ func TestTheHelperHasTimeToFollowABuildContainerThatEndedWell(t *testing.T) {
 		{Name: "helper", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}},
 	}})
 	now := time.Now()
-	state := newPodState(ended, newPodState(ended, nil, now), now.Add(time.Second))
-	if state.buildExitedEarly(now.Add(helperExitLag - time.Millisecond)) {
+	state := newPod(ended, newPod(ended, nil, now), now.Add(time.Second))
+	if state.BuildExitedEarly(now.Add(HelperExitLag - time.Millisecond)) {
 		t.Error("the helper was not waited for")
 	}
-	if !state.buildExitedEarly(now.Add(helperExitLag)) {
+	if !state.BuildExitedEarly(now.Add(HelperExitLag)) {
 		t.Error("the wait did not count from the first status that showed the end")
 	}
 }
@@ -98,25 +98,13 @@ func TestOnlyProofLetsAJobBePlacedAgain(t *testing.T) {
 			false, "lost its node node-1"},
 		{"it ended with no word from the agent", []corev1.PodStatus{{Phase: corev1.PodSucceeded, ContainerStatuses: started}}, false, "without a result"},
 	} {
-		var state *podState
+		var state *Pod
 		for _, status := range c.statuses {
-			state = newPodState(podWith(status), state, time.Now())
+			state = newPod(podWith(status), state, time.Now())
 		}
-		if cause, _ := state.endFailure(); !state.ended() || state.neverRan() != c.neverRan || !strings.Contains(cause.Message, c.cause) {
-			t.Errorf("%s: over %t, never ran %t, cause %q", c.name, state.ended(), state.neverRan(), cause.Message)
+		if cause, _ := state.EndFailure(); !state.Ended() || state.NeverRan() != c.neverRan || !strings.Contains(cause.Message, c.cause) {
+			t.Errorf("%s: over %t, never ran %t, cause %q", c.name, state.Ended(), state.NeverRan(), cause.Message)
 		}
-	}
-}
-
-func TestTheEventThatHoldsAPodUpIsChosen(t *testing.T) {
-	got := summarizeEvents([]corev1.Event{
-		{Reason: "FailedScheduling", Message: "0/1 nodes are available"},
-		{Reason: "FailedMount", Message: `MountVolume.SetUp failed for volume "berth-plan"`},
-		{Reason: "FailedCreatePodSandBox", Message: "the runtime does not support user namespaces"},
-		{Reason: "MissingClusterDNS"},
-	})
-	if !strings.Contains(got, "does not support user namespaces") || !strings.Contains(got, "runtime_class_name") {
-		t.Errorf("got %q", got)
 	}
 }
 
@@ -125,18 +113,18 @@ func TestAKillWithNoReasonIsTakenForOutOfMemory(t *testing.T) {
 	lastWord := job.Outcome{Interrupted: true, Failure: job.Failf(gitlab.SystemFailure, "the build container has gone")}
 	hasOutcome := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: string(lastWord.Encode())}}
 	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
-	podOf := func(build, helper corev1.ContainerState, edit func(*corev1.Pod)) *podState {
+	podOf := func(build, helper corev1.ContainerState, edit func(*corev1.Pod)) *Pod {
 		pod := podWith(corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: "build", State: build}, {Name: "helper", State: helper}}})
 		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("64Mi")}
 		edit(pod)
-		return newPodState(pod, nil, time.Now())
+		return newPod(pod, nil, time.Now())
 	}
 	undisturbed := func(*corev1.Pod) {}
-	if failure := podOf(killed, running, undisturbed).fatalFailure(time.Now()); failure != nil {
+	if failure := podOf(killed, running, undisturbed).FatalFailure(time.Now()); failure != nil {
 		t.Errorf("the helper was stopped before it could upload: %v", failure)
 	}
 	for _, c := range []struct {
-		pod    *podState
+		pod    *Pod
 		reason gitlab.FailureReason
 		says   string
 	}{
@@ -146,7 +134,7 @@ func TestAKillWithNoReasonIsTakenForOutOfMemory(t *testing.T) {
 		{podOf(killed, hasOutcome, func(pod *corev1.Pod) { pod.DeletionGracePeriodSeconds = new(int64(0)) }), gitlab.SystemFailure, "was deleted"},
 		{podOf(killed, hasOutcome, func(pod *corev1.Pod) { pod.Status.Reason = "Evicted" }), gitlab.SystemFailure, "was evicted"},
 	} {
-		if cause, certain := c.pod.endFailure(); !certain || cause.Reason != c.reason || !strings.Contains(cause.Message, c.says) {
+		if cause, certain := c.pod.EndFailure(); !certain || cause.Reason != c.reason || !strings.Contains(cause.Message, c.says) {
 			t.Errorf("got %s: %s, want %s: %s", cause.Reason, cause.Message, c.reason, c.says)
 		}
 	}
@@ -155,7 +143,7 @@ func TestAKillWithNoReasonIsTakenForOutOfMemory(t *testing.T) {
 func TestAMissingShellIsTheJobsFaultOnCRIO(t *testing.T) {
 	now := time.Now()
 	pod := waiting("CreateContainerError", "container create failed: executable file `sh` not found in $PATH: No such file or directory")
-	failure := newPodState(pod, nil, now).fatalFailure(now.Add(shortWaitTimeout))
+	failure := newPod(pod, nil, now).FatalFailure(now.Add(shortWaitTimeout))
 	if failure == nil || failure.Reason != gitlab.ConfigurationError || !strings.Contains(failure.Message, "has no `sh`") {
 		t.Errorf("the failure is %+v", failure)
 	}

@@ -1,4 +1,4 @@
-package kubernetes
+package quota
 
 import (
 	"sync"
@@ -7,19 +7,24 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/config"
 )
 
-// capacityMetrics holds the metrics that show whether a manager is idle or full. Its gauges are read from the gates at each scrape.
-type capacityMetrics struct {
+// Metrics holds the metrics that show whether a manager is idle or full. Its gauges are read from the gates at each scrape.
+type Metrics struct {
 	declines, oversized, rejections *prometheus.CounterVec
 	lag                             prometheus.Histogram
 
 	mu    sync.Mutex
-	gates map[*quotaGate]bool
+	gates map[*Gate]bool
 }
 
 // entryLabels are the labels of one executor's metrics.
 type entryLabels struct{ runner, cell string }
+
+func labelsOf(runner *config.Runner) entryLabels {
+	return entryLabels{runner: runner.Label(), cell: runner.Cell.Name}
+}
 
 func gauge(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("berth_capacity_"+name, help, labels, nil)
@@ -35,11 +40,12 @@ var (
 	decliningGauge = gauge("declining", "1 while no job is asked for, for that reason.", "runner_name", "cell", "reason")
 )
 
-func newCapacityMetrics(registry prometheus.Registerer) *capacityMetrics {
+// NewMetrics registers the metrics of all of a manager's gates.
+func NewMetrics(registry prometheus.Registerer) *Metrics {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: "berth_capacity_" + name, Help: help}, append([]string{"runner_name", "cell"}, labels...))
 	}
-	m := &capacityMetrics{
+	m := &Metrics{
 		declines:   counter("declines_total", "Times that a runner entry stopped asking for jobs.", "reason"),
 		oversized:  counter("oversized_jobs_total", "Jobs that were larger than their reservation."),
 		rejections: counter("rejections_total", "Writes for a job that a full quota refused."),
@@ -48,18 +54,24 @@ func newCapacityMetrics(registry prometheus.Registerer) *capacityMetrics {
 			Help:    "How long the quotas' status disagreed with the pods in view.",
 			Buckets: prometheus.ExponentialBuckets(0.005, 2, 14),
 		}),
-		gates: map[*quotaGate]bool{},
+		gates: map[*Gate]bool{},
 	}
 	registry.MustRegister(m, m.declines, m.oversized, m.rejections, m.lag)
 	return m
 }
 
-func (m *capacityMetrics) declinesOf(e entryLabels) *prometheus.CounterVec {
+// CountRejection counts a write for one of the entry's jobs that a full quota has refused. The entry need not have a gate.
+func (m *Metrics) CountRejection(runner *config.Runner) {
+	labels := labelsOf(runner)
+	m.rejections.WithLabelValues(labels.runner, labels.cell).Inc()
+}
+
+func (m *Metrics) declinesOf(e entryLabels) *prometheus.CounterVec {
 	return m.declines.MustCurryWith(prometheus.Labels{"runner_name": e.runner, "cell": e.cell})
 }
 
 // add includes a gate in scrapes. It starts the gate's counters at zero, so that their first step shows in a rate.
-func (m *capacityMetrics) add(g *quotaGate) {
+func (m *Metrics) add(g *Gate) {
 	for _, reason := range declineReasons {
 		m.declines.WithLabelValues(g.runner, g.cell, string(reason))
 	}
@@ -70,14 +82,14 @@ func (m *capacityMetrics) add(g *quotaGate) {
 	m.gates[g] = true
 }
 
-func (m *capacityMetrics) remove(g *quotaGate) {
+func (m *Metrics) remove(g *Gate) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.gates, g)
 }
 
 // Describe implements prometheus.Collector.
-func (m *capacityMetrics) Describe(descriptions chan<- *prometheus.Desc) {
+func (m *Metrics) Describe(descriptions chan<- *prometheus.Desc) {
 	for _, description := range []*prometheus.Desc{roomGauge, headroomGauge, roomJobsGauge, limitJobsGauge, heldGauge, waitingGauge, decliningGauge} {
 		descriptions <- description
 	}
@@ -97,14 +109,14 @@ func seriesOf(gauge *prometheus.Desc, labels ...string) series {
 }
 
 // Collect implements prometheus.Collector.
-func (m *capacityMetrics) Collect(metrics chan<- prometheus.Metric) {
+func (m *Metrics) Collect(metrics chan<- prometheus.Metric) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	values := gaugeValues{}
 	newest := map[entryLabels]time.Time{}
 	for g := range m.gates {
-		s := g.cache.quotaSnapshot()
-		reserved, _ := g.sizes.choose(s.Quotas)
+		s := g.cache.Snapshot()
+		reserved, _ := g.sizes.Choose(s.Quotas)
 		values.setQuotaGauges(g, s, reserved.Size)
 
 		g.mu.Lock()
@@ -127,18 +139,18 @@ func (m *capacityMetrics) Collect(metrics chan<- prometheus.Metric) {
 // gaugeValues collects one scrape, with one value for each series however many gates report it.
 type gaugeValues map[series]float64
 
-func (values gaugeValues) setQuotaGauges(g *quotaGate, s quotaSnapshot, reserved capacity.Size) {
+func (values gaugeValues) setQuotaGauges(g *Gate, s Snapshot, reserved capacity.Size) {
 	for _, limit := range s.Quotas.LimitsFor(reserved) {
 		room := s.Room(limit)
 		headroom := s.HeadroomOf(limit, reserved)
-		labels := []string{g.cache.client.host, g.cache.client.namespace, limit.Quota(), string(limit.Resource)}
+		labels := []string{g.cache.client.Host, g.cache.client.Namespace, limit.Quota(), string(limit.Resource)}
 		values[seriesOf(roomGauge, labels...)] = room.AsApproximateFloat64()
 		values[seriesOf(headroomGauge, labels...)] = headroom.AsApproximateFloat64()
 	}
 }
 
-func (values gaugeValues) setEntryGauges(g *quotaGate, s quotaSnapshot, reserved capacity.Size) {
-	usual := g.sizes.estimate(g.sizes.usual).Size
+func (values gaugeValues) setEntryGauges(g *Gate, s Snapshot, reserved capacity.Size) {
+	usual := g.sizes.UsualSize()
 	if fit, limited := s.Fit(reserved, usual); limited {
 		all, _ := s.WithoutPods().Fit(reserved, usual)
 		values[seriesOf(roomJobsGauge, g.runner, g.cell)] = float64(fit)

@@ -1,4 +1,4 @@
-package kubernetes
+package kubeapi
 
 import (
 	"context"
@@ -12,11 +12,11 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-// deniedCalls holds, for each feature that lacks a right, the calls that RBAC does not allow.
-type deniedCalls map[*Feature][]string
+// DeniedCalls holds, for each feature that lacks a right, the calls that RBAC does not allow.
+type DeniedCalls map[*Feature][]string
 
-// checkAccess asks the API server which of the features' calls it would deny, so that a missing right shows before a job is taken.
-func (c *client) checkAccess(ctx context.Context, features ...*Feature) (deniedCalls, error) {
+// CheckAccess asks the API server which of the features' calls it would deny, so that a missing right shows before a job is taken.
+func (c *Client) CheckAccess(ctx context.Context, features ...*Feature) (DeniedCalls, error) {
 	calls := slices.DeleteFunc(slices.Clone(Calls), func(call Call) bool { return !slices.Contains(features, call.Feature) })
 	reviews := make([]authorizationv1.SelfSubjectAccessReview, len(calls))
 	var group errgroup.Group
@@ -24,15 +24,15 @@ func (c *client) checkAccess(ctx context.Context, features ...*Feature) (deniedC
 		attributes := &authorizationv1.ResourceAttributes{Verb: call.Verb, Group: call.Group}
 		attributes.Resource, attributes.Subresource, _ = strings.Cut(call.Resource, "/")
 		if call.namespaced() {
-			attributes.Namespace = c.namespace
+			attributes.Namespace = c.Namespace
 		}
 		question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: attributes}}
 		group.Go(func() error {
-			return retryWhileThrottled(ctx, func() error {
-				return c.do(ctx, request{
-					call: reviewAccess,
-					body: question,
-					into: &reviews[i],
+			return RetryWhileThrottled(ctx, func() error {
+				return c.Do(ctx, Request{
+					Call: reviewAccess,
+					Body: question,
+					Into: &reviews[i],
 				})
 			})
 		})
@@ -40,7 +40,7 @@ func (c *client) checkAccess(ctx context.Context, features ...*Feature) (deniedC
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	denied := deniedCalls{}
+	denied := DeniedCalls{}
 	for i, call := range calls {
 		if !reviews[i].Status.Allowed {
 			denied[call.Feature] = append(denied[call.Feature], call.String())
@@ -49,8 +49,8 @@ func (c *client) checkAccess(ctx context.Context, features ...*Feature) (deniedC
 	return denied, nil
 }
 
-// describe says which rights the feature lacks, and what follows from that.
-func (d deniedCalls) describe(feature *Feature) string {
+// Describe says which rights the feature lacks, and what follows from that.
+func (d DeniedCalls) Describe(feature *Feature) string {
 	missing := "the manager may not " + strings.Join(d[feature], ", ")
 	switch {
 	case feature.Without != "":
@@ -61,21 +61,21 @@ func (d deniedCalls) describe(feature *Feature) string {
 	return missing + ". Bind it to the Role in deploy/rbac/role.yaml"
 }
 
-// fatalError returns an error if a required feature lacks a right.
-func (d deniedCalls) fatalError() error {
+// FatalError returns an error if a required feature lacks a right.
+func (d DeniedCalls) FatalError() error {
 	for _, call := range Calls {
 		if d[call.Feature] != nil && call.Feature.Without == "" {
-			return fmt.Errorf("missing RBAC: %s", d.describe(call.Feature))
+			return fmt.Errorf("missing RBAC: %s", d.Describe(call.Feature))
 		}
 	}
 	return nil
 }
 
-// baseFeatures are the features that every runner entry uses.
-var baseFeatures = []*Feature{featureJobs, featureLeases, featureEvents, featureServiceNotices, featureServiceLogs}
+// BaseFeatures are the features that every runner entry uses.
+var BaseFeatures = []*Feature{FeatureJobs, FeatureLeases, FeatureEvents, FeatureServiceNotices, FeatureServiceLogs}
 
-// configuredFeatures returns the features that the settings add to baseFeatures.
-func configuredFeatures(settings *config.Kubernetes) (features []*Feature) {
+// ConfiguredFeatures returns the features that the settings add to BaseFeatures.
+func ConfiguredFeatures(settings *config.Kubernetes) (features []*Feature) {
 	if settings.PodDisruptionBudget {
 		features = append(features, featureDisruptionBudgets)
 	}
@@ -88,6 +88,6 @@ func configuredFeatures(settings *config.Kubernetes) (features []*Feature) {
 	return features
 }
 
-// withoutClusterWideRights says what is lost when jobs go to other namespaces, and the manager has rights only in some.
-const withoutClusterWideRights = "the manager may not watch and run pods in all namespaces, so a job in another namespace than the runner's " +
+// WithoutClusterWideRights says what is lost when jobs go to other namespaces, and the manager has rights only in some.
+const WithoutClusterWideRights = "the manager may not watch and run pods in all namespaces, so a job in another namespace than the runner's " +
 	"is not adopted, and its pod is left behind, if this manager goes first"

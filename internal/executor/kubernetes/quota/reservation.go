@@ -1,4 +1,4 @@
-package kubernetes
+package quota
 
 import (
 	"context"
@@ -16,19 +16,22 @@ import (
 // quotaWaitLogDelay is how long a job waits for quota before its log says so.
 const quotaWaitLogDelay = 500 * time.Millisecond
 
-// reservation is quota that is held for one job. It implements executor.Reservation.
-type reservation struct {
-	gate *quotaGate
+// Reservation is quota that is held for one job. It implements executor.Reservation.
+type Reservation struct {
+	gate *Gate
 	// allocation is nil for a reservation that never had room.
 	allocation *capacity.Allocation
 	scarce     bool
 }
 
+// EmptyReservation returns a reservation that holds no room until it is resized.
+func (g *Gate) EmptyReservation() *Reservation { return &Reservation{gate: g} }
+
 // Scarce implements executor.Reservation.
-func (r *reservation) Scarce() bool { return r.scarce }
+func (r *Reservation) Scarce() bool { return r.scarce }
 
 // Unused implements executor.Reservation.
-func (r *reservation) Unused() {
+func (r *Reservation) Unused() {
 	r.gate.updateAllocator(func(allocator *capacity.Allocator) {
 		allocator.RecordEmptyPoll()
 		allocator.Release(r.allocation)
@@ -36,15 +39,15 @@ func (r *reservation) Unused() {
 }
 
 // Release implements executor.Reservation.
-func (r *reservation) Release() {
+func (r *Reservation) Release() {
 	if r.allocation != nil {
 		r.gate.updateAllocator(func(allocator *capacity.Allocator) { allocator.Release(r.allocation) })
 	}
 }
 
-// resize makes the reservation as large as the job's pod. While it waits for room it calls onWait, whose error ends the wait.
+// Resize makes the reservation as large as the job's pod. While it waits for room it calls onWait, whose error ends the wait.
 // Its error is a *job.Failure.
-func (r *reservation) resize(ctx context.Context, pod keyedPod, timeout time.Duration, onWait func(error) error) error {
+func (r *Reservation) Resize(ctx context.Context, pod KeyedPod, timeout time.Duration, onWait func(error) error) error {
 	g := r.gate
 	if r.allocation == nil {
 		r.allocation = &capacity.Allocation{}
@@ -53,14 +56,14 @@ func (r *reservation) resize(ctx context.Context, pod keyedPod, timeout time.Dur
 		held             capacity.Size
 		countedOversized bool
 	)
-	for len(g.cache.quotaSnapshot().Quotas) > 0 {
+	for len(g.cache.Snapshot().Quotas) > 0 {
 		// An error here is one that the real create will meet as well. With room held, a second dry run may tell more.
 		size, _ := g.sizes.measure(ctx, pod)
 		if size.Equal(held) {
 			break
 		}
 		var hadRoom, fits bool
-		view := g.cache.quotaSnapshot().View
+		view := g.cache.Snapshot().View
 		g.updateAllocator(func(allocator *capacity.Allocator) {
 			hadRoom = allocator.Has(r.allocation)
 			fits = allocator.Resize(view, r.allocation, size.Size)
@@ -80,11 +83,11 @@ func (r *reservation) resize(ctx context.Context, pod keyedPod, timeout time.Dur
 }
 
 // awaitRoom waits until the allocator admits the reservation, and its claim is published.
-func (r *reservation) awaitRoom(ctx context.Context, timeout time.Duration, onWait func(error) error) error {
+func (r *Reservation) awaitRoom(ctx context.Context, timeout time.Duration, onWait func(error) error) error {
 	g := r.gate
 	began := time.Now()
 	for {
-		changed, err := g.claimRoom(ctx, r, func(s quotaSnapshot) (*capacity.Claim, *capacity.Shortage) {
+		changed, err := g.claimRoom(ctx, r, func(s Snapshot) (*capacity.Claim, *capacity.Shortage) {
 			return g.allocator.Admit(s.View, r.allocation)
 		})
 		shortage, _ := errors.AsType[*capacity.Shortage](err)
@@ -92,7 +95,7 @@ func (r *reservation) awaitRoom(ctx context.Context, timeout time.Duration, onWa
 		case err == nil:
 			return nil
 		case shortage != nil && shortage.Reason == capacity.TooLarge:
-			return tooLargeFailure(shortage)
+			return TooLargeFailure(shortage)
 		case shortage != nil && shortage.Reason != capacity.ViewBehind && time.Since(began) >= quotaWaitLogDelay:
 			if err := onWait(shortage); err != nil {
 				return err
@@ -106,10 +109,15 @@ func (r *reservation) awaitRoom(ctx context.Context, timeout time.Duration, onWa
 	}
 }
 
-// markPodCreated turns the reservation into a pod, which it counts until the watch shows that.
-func (r *reservation) markPodCreated(submitted keyedPod, created *corev1.Pod) {
+// MarkPodCreated turns the reservation into a pod, which it counts until the watch shows that.
+func (r *Reservation) MarkPodCreated(submitted KeyedPod, created *corev1.Pod) {
 	r.gate.sizes.recordAdmitted(submitted, created)
 	r.gate.updateAllocator(func(allocator *capacity.Allocator) {
 		allocator.MarkCreated(r.allocation, parseVersion(created.ResourceVersion))
 	})
+}
+
+// TooLargeFailure explains a job that is larger than a whole quota.
+func TooLargeFailure(shortage *capacity.Shortage) *job.Failure {
+	return job.Failf(gitlab.ConfigurationError, "the job can never fit: %v. Ask for less or for fewer services, or have the quota raised", shortage)
 }

@@ -1,4 +1,5 @@
-package kubernetes
+// Package pausepods keeps nodes ready for a runner entry's jobs, with pods of the same size that do nothing and that jobs preempt.
+package pausepods
 
 import (
 	"cmp"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,23 +22,43 @@ import (
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/adoption"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/schedule"
 )
 
-const pauseReconcileInterval = 10 * time.Second
+// ReconcileInterval is how often the number of pause pods is compared with the policy.
+const ReconcileInterval = 10 * time.Second
 
-// pausePods keeps a Deployment of pods that do nothing, so that the cluster's autoscaler keeps nodes for them. Jobs preempt them.
-type pausePods struct {
-	executor *Executor
-	sizes    *reservationSize
-	target   *schedule.Target
-	log      *slog.Logger
+// Options are the parts of an executor that its pause pods depend on.
+type Options struct {
+	Pods   *podcache.Cache
+	Quotas *quota.Cache
+	// Lease owns the Deployment. It is nil without the right to Leases.
+	Lease *adoption.ManagerLease
+	// ManagerName is the name of that Lease.
+	ManagerName string
+}
+
+// Controller keeps a Deployment of pods that do nothing, so that the cluster's autoscaler keeps nodes for them. Jobs preempt them.
+type Controller struct {
+	options Options
+	client  *kubeapi.Client
+	owner   job.Owner
+	table   config.PausePods
+	sizes   *quota.Sizer
+	target  *schedule.Target
+	log     *slog.Logger
 
 	stop context.CancelFunc
 	loop sync.WaitGroup
+	// intakeStopped is true once no more jobs will be asked for.
+	intakeStopped atomic.Bool
 
 	// template and its size, as admitted, are set once both dry runs have passed.
 	template *corev1.Pod
@@ -45,26 +67,32 @@ type pausePods struct {
 	created  bool
 }
 
-// openPausePods starts keeping the entry's pause pods. It returns nil for an entry with no policy.
-func (e *Executor) openPausePods(ctx context.Context, settings executor.Settings) (_ *pausePods, err error) {
-	table := e.settings.PausePods
+// Start starts keeping the entry's pause pods. It returns nil for an entry with no policy.
+func Start(ctx context.Context, settings executor.Settings, options Options) (_ *Controller, err error) {
+	table := settings.Runner.Kubernetes.PausePods
 	if len(table.Policies) == 0 || settings.Runner.Cell.Paused {
 		return nil, nil
 	}
-	if e.lease == nil {
+	if options.Lease == nil {
 		return nil, errors.New("missing RBAC: pause pods belong to their manager's Lease, so that they go with it, and the manager may not have one")
 	}
-	p := &pausePods{executor: e, log: e.log}
-	if p.sizes, err = newReservationSize(e.cache.client, settings.Runner, settings.AgentImage); err != nil {
+	p := &Controller{
+		options: options,
+		client:  options.Pods.Client,
+		owner:   settings.Owner,
+		table:   table,
+		log:     settings.Log,
+	}
+	if p.sizes, err = quota.NewSizer(p.client, settings.Runner, settings.AgentImage); err != nil {
 		return nil, err
 	}
 	if p.target, err = schedule.NewTarget(table.ScheduledPolicies(), table.MaxPausePods); err != nil {
 		return nil, err
 	}
-	if _, err := e.cache.startQuotaWatch(ctx); err != nil {
+	if _, err := options.Quotas.StartWatch(ctx); err != nil {
 		return nil, err
 	}
-	if err := p.reconcile(ctx); err != nil && !mayBeAcceptedLater(err) {
+	if err := p.reconcile(ctx); err != nil && !kubeapi.MayBeAcceptedLater(err) {
 		return nil, err
 	}
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -73,9 +101,9 @@ func (e *Executor) openPausePods(ctx context.Context, settings executor.Settings
 }
 
 // reconcileLoop calls reconcile until ctx ends. It logs an error only when that changes.
-func (p *pausePods) reconcileLoop(ctx context.Context) {
+func (p *Controller) reconcileLoop(ctx context.Context) {
 	var last string
-	for backoff.Sleep(ctx, pauseReconcileInterval) {
+	for backoff.Sleep(ctx, ReconcileInterval) {
 		err := p.reconcile(ctx)
 		if err == nil {
 			last = ""
@@ -87,37 +115,35 @@ func (p *pausePods) reconcileLoop(ctx context.Context) {
 }
 
 // reconcile scales the Deployment to what the policy asks for and the quotas allow. It makes a call only when that number changes.
-func (p *pausePods) reconcile(ctx context.Context) error {
-	e := p.executor
+func (p *Controller) reconcile(ctx context.Context) error {
 	if p.template == nil {
 		if err := p.buildTemplate(ctx); err != nil {
 			return err
 		}
 	}
-	pods, _ := e.cache.podsOf(e.owner)
-	running := slices.DeleteFunc(pods, func(pod *podState) bool { return pod.manager != e.managerName || pod.ended() })
+	pods, _ := p.options.Pods.PodsOf(p.owner)
+	running := slices.DeleteFunc(pods, func(pod *podcache.Pod) bool { return pod.Manager != p.options.ManagerName || pod.Ended() })
 	wanted := p.target.At(time.Now(), len(running))
-	quotas := e.cache.quotaSnapshot().Quotas
-	usual := p.sizes.estimate(p.sizes.usual).Size
+	quotas := p.options.Quotas.Snapshot().Quotas
+	usual := p.sizes.UsualSize()
 	wanted = min(wanted, quotas.RoomForPausePods(p.size, usual, p.replicas))
-	conflict := checkPauseQuotas(e.settings.PausePods, quotas, p.size, usual)
-	if conflict != nil || e.intakeStopped.Load() {
+	conflict := CheckQuotas(p.table, quotas, p.size, usual)
+	if conflict != nil || p.intakeStopped.Load() {
 		wanted = 0
 	}
 	return cmp.Or(p.scale(ctx, wanted), conflict)
 }
 
 // buildTemplate makes the pause pod from a dry run of a job's pod, so that it has the same size and nodes.
-func (p *pausePods) buildTemplate(ctx context.Context) error {
-	c := p.executor.cache.client
-	var model, admitted corev1.Pod
-	if err := c.do(ctx, request{call: createPod, body: p.sizes.usual.pod, dryRun: true, into: &model}); err != nil {
+func (p *Controller) buildTemplate(ctx context.Context) error {
+	model, err := p.sizes.DryRunUsualPod(ctx)
+	if err != nil {
 		return fmt.Errorf("a dry run of a job's pod, to size the pause pods: %w", err)
 	}
-	p.sizes.recordAdmitted(p.sizes.usual, &model)
-	template := jobpod.PausePod(&model, p.executor.settings.PausePods, p.executor.managerName)
-	try := request{call: createPod, body: template, dryRun: true, into: &admitted}
-	err := c.do(ctx, try)
+	template := jobpod.PausePod(model, p.table, p.options.ManagerName)
+	var admitted corev1.Pod
+	try := kubeapi.Request{Call: kubeapi.CreatePod, Body: template, DryRun: true, Into: &admitted}
+	err = p.client.Do(ctx, try)
 	if err != nil && strings.Contains(err.Error(), "no PriorityClass") && template.Spec.PriorityClassName == jobpod.PausePriorityClass {
 		err = p.createClass(ctx, try)
 	}
@@ -133,11 +159,10 @@ func (p *pausePods) buildTemplate(ctx context.Context) error {
 }
 
 // createClass creates the default PriorityClass, and repeats the dry run until admission has seen it.
-func (p *pausePods) createClass(ctx context.Context, try request) error {
-	c := p.executor.cache.client
-	err := c.do(ctx, request{
-		call: createPriorityClass,
-		body: &schedulingv1.PriorityClass{
+func (p *Controller) createClass(ctx context.Context, try kubeapi.Request) error {
+	err := p.client.Do(ctx, kubeapi.Request{
+		Call: kubeapi.CreatePriorityClass,
+		Body: &schedulingv1.PriorityClass{
 			ObjectMeta:       metav1.ObjectMeta{Name: jobpod.PausePriorityClass},
 			Value:            -1,
 			PreemptionPolicy: new(corev1.PreemptNever),
@@ -147,13 +172,13 @@ func (p *pausePods) createClass(ctx context.Context, try request) error {
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("the PriorityClass %s is missing; create it with the value -1: %w", jobpod.PausePriorityClass, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, watchLag)
+	ctx, cancel := context.WithTimeout(ctx, podcache.WatchLag)
 	defer cancel()
-	return backoff.Retry(ctx, apierrors.IsForbidden, func() error { return c.do(ctx, try) })
+	return backoff.Retry(ctx, apierrors.IsForbidden, func() error { return p.client.Do(ctx, try) })
 }
 
-// checkPauseQuotas fails if a quota is too small for the policies' idle counts, even when it is empty.
-func checkPauseQuotas(table config.PausePods, quotas capacity.Quotas, pause, usual capacity.Size) error {
+// CheckQuotas fails if a quota is too small for the policies' idle counts, even when it is empty.
+func CheckQuotas(table config.PausePods, quotas capacity.Quotas, pause, usual capacity.Size) error {
 	most := 1
 	for _, policy := range table.Policies {
 		most = max(most, policy.IdleCount)
@@ -170,19 +195,18 @@ func checkPauseQuotas(table config.PausePods, quotas capacity.Quotas, pause, usu
 }
 
 // scale sets the Deployment's replicas, and creates it if it does not exist.
-func (p *pausePods) scale(ctx context.Context, wanted int) (err error) {
-	e := p.executor
+func (p *Controller) scale(ctx context.Context, wanted int) (err error) {
 	if wanted == p.replicas {
 		return nil
 	}
 	if p.created {
-		err = e.cache.client.do(ctx, request{
-			call:  patchDeployment,
-			name:  p.template.Name,
-			patch: fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, wanted),
+		err = p.client.Do(ctx, kubeapi.Request{
+			Call:  kubeapi.PatchDeployment,
+			Name:  p.template.Name,
+			Patch: fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, wanted),
 		})
 	} else {
-		err = e.cache.client.do(ctx, request{call: createDeployment, body: jobpod.PauseDeployment(p.template, wanted, e.managerName, e.lease.currentUID())})
+		err = p.client.Do(ctx, kubeapi.Request{Call: kubeapi.CreateDeployment, Body: jobpod.PauseDeployment(p.template, wanted, p.options.ManagerName, p.options.Lease.UID())})
 	}
 	switch {
 	case err == nil, apierrors.IsAlreadyExists(err):
@@ -198,16 +222,19 @@ func (p *pausePods) scale(ctx context.Context, wanted int) (err error) {
 	return nil
 }
 
-// close stops the loop and deletes the Deployment.
-func (p *pausePods) close() {
+// StopIntake has the next reconcile scale to zero, since no more jobs will be asked for.
+func (p *Controller) StopIntake() { p.intakeStopped.Store(true) }
+
+// Close stops the loop and deletes the Deployment.
+func (p *Controller) Close() {
 	p.stop()
 	p.loop.Wait()
 	if !p.created {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), watchLag)
+	ctx, cancel := context.WithTimeout(context.Background(), podcache.WatchLag)
 	defer cancel()
-	if err := p.executor.cache.client.deleteObject(ctx, deleteDeployment, p.template.Name, "", 0); err != nil {
+	if err := p.client.DeleteObject(ctx, kubeapi.DeleteDeployment, p.template.Name, "", 0); err != nil {
 		p.log.Warn("The pause pods stay until this manager's Lease is gone", "error", err)
 	}
 }

@@ -1,4 +1,4 @@
-package kubernetes
+package quota
 
 import (
 	"context"
@@ -10,21 +10,23 @@ import (
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 )
 
-// reservationSize chooses how much to reserve for a job that is not known yet.
-type reservationSize struct {
+// Sizer chooses how much to reserve for a job that is not known yet.
+type Sizer struct {
 	*podSizer
 	settings *config.Kubernetes
 	// usual is the pod of a job that overrides nothing.
-	usual keyedPod
+	usual KeyedPod
 	// largest is the pod of a job that asks for all that it may. With reserve = "default", it is usual.
-	largest keyedPod
+	largest KeyedPod
 	// overrides are the amounts of capacity.reservation.
 	overrides corev1.ResourceList
 }
 
-func newReservationSize(c *client, runner *config.Runner, agentImage string) (*reservationSize, error) {
+// NewSizer builds the entry's usual and largest pods, for the client's namespace. It makes no call.
+func NewSizer(c *kubeapi.Client, runner *config.Runner, agentImage string) (*Sizer, error) {
 	settings := &runner.Kubernetes
 	usual, largest, err := jobpod.UsualAndLargest(runner, agentImage)
 	if err != nil {
@@ -34,13 +36,13 @@ func newReservationSize(c *client, runner *config.Runner, agentImage string) (*r
 		largest = usual
 	}
 	// A job's own namespace does not exist yet.
-	usual.Namespace = c.namespace
-	largest.Namespace = c.namespace
-	r := &reservationSize{
+	usual.Namespace = c.Namespace
+	largest.Namespace = c.Namespace
+	r := &Sizer{
 		podSizer:  newPodSizer(c, settings),
 		settings:  settings,
-		usual:     withSizeKey(usual),
-		largest:   withSizeKey(largest),
+		usual:     WithSizeKey(usual),
+		largest:   WithSizeKey(largest),
 		overrides: corev1.ResourceList{},
 	}
 	for name, text := range settings.Capacity.Reservation {
@@ -51,11 +53,27 @@ func newReservationSize(c *client, runner *config.Runner, agentImage string) (*r
 	return r, nil
 }
 
-// choose returns the size to reserve under those quotas, and any warning about that choice.
-func (r *reservationSize) choose(quotas capacity.Quotas) (_ measurement, advice string) {
+// UsualPod returns the pod of a job that overrides nothing, before admission. It must not be changed.
+func (r *Sizer) UsualPod() *corev1.Pod { return r.usual.pod }
+
+// UsualSize returns what is known of that pod's size. It makes no call.
+func (r *Sizer) UsualSize() capacity.Size { return r.estimate(r.usual).Size }
+
+// DryRunUsualPod returns the usual pod as admission leaves it, and records its size.
+func (r *Sizer) DryRunUsualPod(ctx context.Context) (*corev1.Pod, error) {
+	var admitted corev1.Pod
+	if err := r.client.Do(ctx, kubeapi.Request{Call: kubeapi.CreatePod, Body: r.usual.pod, DryRun: true, Into: &admitted}); err != nil {
+		return nil, err
+	}
+	r.recordAdmitted(r.usual, &admitted)
+	return &admitted, nil
+}
+
+// Choose returns the size to reserve under those quotas, and any warning about that choice.
+func (r *Sizer) Choose(quotas capacity.Quotas) (_ Measurement, advice string) {
 	usual := r.estimate(r.usual)
 	largest := r.estimate(r.largest)
-	largest = measurement{largest.AtLeast(usual.Amounts).With(r.overrides), largest.final && usual.final}
+	largest = Measurement{largest.AtLeast(usual.Amounts).With(r.overrides), largest.final && usual.final}
 	if tooLarge := quotas.Exceeded(largest.Size); tooLarge != nil && quotas.Exceeded(usual.Size) == nil {
 		return usual, fmt.Sprintf("The configured size is reserved, since the largest could never fit: %v. A larger job waits for quota", tooLarge)
 	}
@@ -66,16 +84,16 @@ func (r *reservationSize) choose(quotas capacity.Quotas) (_ measurement, advice 
 	return largest, advice
 }
 
-// measurePods makes the dry runs that are still needed. It returns the error for the usual pod:
-// unless mayBeAcceptedLater is true of that, no job could run.
-func (r *reservationSize) measurePods(ctx context.Context) error {
+// MeasurePods makes the dry runs that are still needed. It returns the error for the usual pod:
+// unless kubeapi.MayBeAcceptedLater is true of that, no job could run.
+func (r *Sizer) MeasurePods(ctx context.Context) error {
 	_, err := r.measure(ctx, r.usual)
-	if err != nil && !mayBeAcceptedLater(err) && r.dependsOnJob(err) {
+	if err != nil && !kubeapi.MayBeAcceptedLater(err) && r.dependsOnJob(err) {
 		r.acceptEstimate(r.usual)
 		err = nil
 	}
 	if r.largest.sizeKey != r.usual.sizeKey {
-		if _, err := r.measure(ctx, r.largest); err != nil && !mayBeAcceptedLater(err) {
+		if _, err := r.measure(ctx, r.largest); err != nil && !kubeapi.MayBeAcceptedLater(err) {
 			r.acceptEstimate(r.largest)
 		}
 	}
@@ -83,7 +101,7 @@ func (r *reservationSize) measurePods(ctx context.Context) error {
 }
 
 // dependsOnJob reports whether a refusal is about something that real jobs choose for themselves.
-func (r *reservationSize) dependsOnJob(refusal error) bool {
+func (r *Sizer) dependsOnJob(refusal error) bool {
 	message := strings.ToLower(refusal.Error())
 	return r.settings.NamespaceOverwriteAllowed != "" || strings.Contains(message, "image") ||
 		r.settings.ServiceAccountOverwriteAllowed != "" && strings.Contains(message, "serviceaccount")

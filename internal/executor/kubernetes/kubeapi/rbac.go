@@ -1,4 +1,4 @@
-package kubernetes
+package kubeapi
 
 import (
 	"slices"
@@ -17,7 +17,7 @@ func Rules(key string) []rbacv1.PolicyRule {
 func NamespaceRules(entries ...*config.Kubernetes) []rbacv1.PolicyRule {
 	var asked []*Feature
 	for _, settings := range entries {
-		asked = append(asked, configuredFeatures(settings)...)
+		asked = append(asked, ConfiguredFeatures(settings)...)
 	}
 	return rulesFor(func(call Call) bool {
 		return call.namespaced() && (call.Feature.Key == "" || slices.Contains(asked, call.Feature))

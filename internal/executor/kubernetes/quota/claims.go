@@ -1,4 +1,4 @@
-package kubernetes
+package quota
 
 import (
 	"context"
@@ -15,6 +15,8 @@ import (
 
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 )
 
 // The managers of a namespace keep their claims in one Lease, so that one write covers every quota that a pod is under.
@@ -43,7 +45,7 @@ type claimsLease struct {
 
 // currentFence returns the fence, or 0 once it is old: after etcd is restored from a backup, no watch may ever reach it.
 func (l claimsLease) currentFence() uint64 {
-	if time.Since(l.fenceAt) > leaseDuration {
+	if time.Since(l.fenceAt) > podcache.LeaseDuration {
 		return 0
 	}
 	return l.fence
@@ -80,16 +82,29 @@ func (l claimsLease) updatedFrom(lease *coordinationv1.Lease, now time.Time) cla
 	return next
 }
 
-// replaceClaims applies the Lease from a list, or nil if the list had none.
-func (q *quotaCache) replaceClaims(lease *coordinationv1.Lease) {
+// ReplaceLeases takes the claims from a list of Leases. There are none if it lacks the claims Lease.
+func (q *Cache) ReplaceLeases(leases []*coordinationv1.Lease) {
+	var claims *coordinationv1.Lease
+	for _, lease := range leases {
+		if lease.Name == claimsLeaseName {
+			claims = lease
+		}
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.notifyLocked()
-	q.claims = q.claims.updatedFrom(lease, time.Now())
+	q.claims = q.claims.updatedFrom(claims, time.Now())
+}
+
+// UpdateLease applies a watch event, if it is about the claims Lease.
+func (q *Cache) UpdateLease(lease *coordinationv1.Lease, deleted bool) {
+	if lease.Name == claimsLeaseName {
+		q.updateClaims(lease, deleted)
+	}
 }
 
 // updateClaims applies the Lease from a watch event or from the reply to a write, unless a newer one is known.
-func (q *quotaCache) updateClaims(lease *coordinationv1.Lease, deleted bool) {
+func (q *Cache) updateClaims(lease *coordinationv1.Lease, deleted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.notifyLocked()
@@ -106,15 +121,15 @@ var errClaimsConflict = errors.New("another manager has changed the claims")
 
 // publishShare sets a manager's share, or with nil removes it. It fails with errClaimsConflict if the claims have changed since the snapshot.
 // It drops the shares of dead managers too, and deletes the Lease when no share is left.
-func (n *namespaceCache) publishShare(ctx context.Context, s quotaSnapshot, manager string, share *capacity.Share, fence uint64) error {
+func (q *Cache) publishShare(ctx context.Context, s Snapshot, manager string, share *capacity.Share, fence uint64) error {
 	shares := map[string]capacity.Share{}
 	maps.Copy(shares, s.Shares)
 	delete(shares, manager)
 	if share != nil {
 		shares[manager] = *share
 	}
-	if !n.allows(featureLeases) {
-		return n.quotas.publishLocally(s, shares)
+	if !q.namespace.Allows(kubeapi.FeatureLeases) {
+		return q.publishLocally(s, shares)
 	}
 	// Only this manager's share is encoded, since another release's may have fields that this one does not know.
 	changes := map[string]*string{fenceAnnotation: new(strconv.FormatUint(max(fence, s.Fence), 10))}
@@ -134,40 +149,40 @@ func (n *namespaceCache) publishShare(ctx context.Context, s quotaSnapshot, mana
 	var written coordinationv1.Lease
 	write := claimsRequest(s.claims, changes, len(shares) == 0)
 	if len(shares) > 0 {
-		write.into = &written
+		write.Into = &written
 	}
-	err := n.client.do(ctx, write)
+	err := q.client.Do(ctx, write)
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err):
 		return errClaimsConflict
 	case err == nil && len(shares) > 0:
-		n.quotas.updateClaims(&written, false)
+		q.updateClaims(&written, false)
 	}
 	return err
 }
 
 // claimsRequest returns the conditional create, patch or delete that makes those changes to the claims Lease.
-func claimsRequest(before claimsLease, changes map[string]*string, empty bool) request {
+func claimsRequest(before claimsLease, changes map[string]*string, empty bool) kubeapi.Request {
 	version := strconv.FormatUint(before.version, 10)
 	switch {
 	case empty:
-		return request{
-			call: deleteLease,
-			name: claimsLeaseName,
-			body: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &version}},
+		return kubeapi.Request{
+			Call: kubeapi.DeleteLease,
+			Name: claimsLeaseName,
+			Body: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &version}},
 		}
 	case before.exists:
-		return request{call: patchLease, name: claimsLeaseName, patch: annotationPatch(version, changes)}
+		return kubeapi.Request{Call: kubeapi.PatchLease, Name: claimsLeaseName, Patch: kubeapi.AnnotationPatch(version, changes)}
 	}
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: claimsLeaseName, Labels: map[string]string{jobpod.OwnerLabel: claimsLeaseOwner}}}
 	for key, value := range changes {
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, *value)
 	}
-	return request{call: createLease, body: lease}
+	return kubeapi.Request{Call: kubeapi.CreateLease, Body: lease}
 }
 
 // publishLocally is publishShare for a manager that has no right to Leases.
-func (q *quotaCache) publishLocally(s quotaSnapshot, shares map[string]capacity.Share) error {
+func (q *Cache) publishLocally(s Snapshot, shares map[string]capacity.Share) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.notifyLocked()

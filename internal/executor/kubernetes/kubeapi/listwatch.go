@@ -1,4 +1,4 @@
-package kubernetes
+package kubeapi
 
 import (
 	"context"
@@ -15,34 +15,34 @@ import (
 	"github.com/berth-ci/berth/internal/backoff"
 )
 
-// listWatcher lists the objects that a label selector picks, and then watches them.
+// ListWatcher lists the objects that a label selector picks, and then watches them.
 // Unlike an informer it reports when it is behind, which is when the manager must neither take jobs nor give up on any.
-type listWatcher struct {
-	client              *client
-	listCall, watchCall Call
-	selector            string
-	newList             func() runtime.Object
-	// onList gets all objects of each list.
-	onList func(objects []runtime.Object)
-	// onEvent gets each change after that.
-	onEvent func(object runtime.Object, deleted bool)
-	// onVersion gets each resource version that has been reached. It may be nil.
-	onVersion func(version string)
-	// onHealth gets nil when a watch is established, and an error when a list or a watch fails.
-	onHealth func(error)
+type ListWatcher struct {
+	Client              *Client
+	ListCall, WatchCall Call
+	Selector            string
+	NewList             func() runtime.Object
+	// OnList gets all objects of each list.
+	OnList func(objects []runtime.Object)
+	// OnEvent gets each change after that.
+	OnEvent func(object runtime.Object, deleted bool)
+	// OnVersion gets each resource version that has been reached. It may be nil.
+	OnVersion func(version string)
+	// OnHealth gets nil when a watch is established, and an error when a list or a watch fails.
+	OnHealth func(error)
 
 	version string
 	listed  bool
 }
 
-// relist lists all objects. It may read from the API server's cache, but never from one that is behind what was seen before.
-func (w *listWatcher) relist(ctx context.Context) error {
-	list := w.newList()
-	options := &metav1.ListOptions{LabelSelector: w.selector, ResourceVersion: w.version}
+// Relist lists all objects. It may read from the API server's cache, but never from one that is behind what was seen before.
+func (w *ListWatcher) Relist(ctx context.Context) error {
+	list := w.NewList()
+	options := &metav1.ListOptions{LabelSelector: w.Selector, ResourceVersion: w.version}
 	if w.version != "" {
 		options.ResourceVersionMatch = metav1.ResourceVersionMatchNotOlderThan
 	}
-	if err := w.client.do(ctx, request{call: w.listCall, options: options, into: list}); err != nil {
+	if err := w.Client.Do(ctx, Request{Call: w.ListCall, Options: options, Into: list}); err != nil {
 		if mustRelist(err) {
 			w.version = ""
 		}
@@ -52,16 +52,16 @@ func (w *listWatcher) relist(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.onList(objects)
+	w.OnList(objects)
 	w.listed = true
 	return w.recordVersion(list)
 }
 
 // recordVersion stores the resource version from which the next watch resumes.
-func (w *listWatcher) recordVersion(object runtime.Object) (err error) {
+func (w *ListWatcher) recordVersion(object runtime.Object) (err error) {
 	w.version, err = meta.NewAccessor().ResourceVersion(object)
-	if err == nil && w.onVersion != nil {
-		w.onVersion(w.version)
+	if err == nil && w.OnVersion != nil {
+		w.OnVersion(w.version)
 	}
 	return err
 }
@@ -71,13 +71,13 @@ func mustRelist(err error) bool {
 	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 }
 
-// run keeps watching from the last list, or makes one first, until ctx ends.
-func (w *listWatcher) run(ctx context.Context) {
+// Run keeps watching from the last list, or makes one first, until ctx ends.
+func (w *ListWatcher) Run(ctx context.Context) {
 	var retries backoff.Backoff
 	for ctx.Err() == nil {
 		var err error
 		if !w.listed {
-			err = w.relist(ctx)
+			err = w.Relist(ctx)
 		}
 		began := time.Now()
 		if w.listed {
@@ -88,7 +88,7 @@ func (w *listWatcher) run(ctx context.Context) {
 			retries = backoff.Backoff{}
 		}
 		if err != nil && ctx.Err() == nil {
-			w.onHealth(err)
+			w.OnHealth(err)
 			backoff.Sleep(ctx, retries.Next(err))
 		}
 	}
@@ -97,17 +97,17 @@ func (w *listWatcher) run(ctx context.Context) {
 var errShortWatch = errors.New("the watch ended as soon as it began")
 
 // watchOnce applies the events of one watch. It asks the server to end that after 5 to 10 minutes, which is no error.
-func (w *listWatcher) watchOnce(ctx context.Context) error {
+func (w *ListWatcher) watchOnce(ctx context.Context) error {
 	length := 5*time.Minute + rand.N(5*time.Minute)
-	ctx, cancel := context.WithTimeout(ctx, length+callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, length+CallTimeout)
 	defer cancel()
 	began := time.Now()
-	unanswered := time.AfterFunc(callTimeout, cancel)
-	watcher, err := w.client.watch(ctx, request{
-		call: w.watchCall,
-		options: &metav1.ListOptions{
+	unanswered := time.AfterFunc(CallTimeout, cancel)
+	watcher, err := w.Client.watch(ctx, Request{
+		Call: w.WatchCall,
+		Options: &metav1.ListOptions{
 			Watch:               true,
-			LabelSelector:       w.selector,
+			LabelSelector:       w.Selector,
 			ResourceVersion:     w.version,
 			AllowWatchBookmarks: true,
 			TimeoutSeconds:      new(int64(length.Seconds())),
@@ -124,7 +124,7 @@ func (w *listWatcher) watchOnce(ctx context.Context) error {
 	for {
 		select {
 		case <-established:
-			w.onHealth(nil)
+			w.OnHealth(nil)
 		case event, open := <-watcher.ResultChan():
 			switch {
 			case !open && time.Since(began) < minWatchDuration:
@@ -134,7 +134,7 @@ func (w *listWatcher) watchOnce(ctx context.Context) error {
 			case event.Type == watch.Error:
 				return apierrors.FromObject(event.Object)
 			case event.Type != watch.Bookmark:
-				w.onEvent(event.Object, event.Type == watch.Deleted)
+				w.OnEvent(event.Object, event.Type == watch.Deleted)
 			}
 			if err := w.recordVersion(event.Object); err != nil {
 				return err

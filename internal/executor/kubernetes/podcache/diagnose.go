@@ -1,4 +1,4 @@
-package kubernetes
+package podcache
 
 import (
 	"cmp"
@@ -16,14 +16,14 @@ import (
 // shortWaitTimeout lets the kubelet try once more after an error that is more often a mistake than a passing fault.
 const shortWaitTimeout = 20 * time.Second
 
-// helperExitLag is how long the helper's exit may take to show after the build container's, when a job ends normally.
-const helperExitLag = 3 * time.Second
+// HelperExitLag is how long the helper's exit may take to show after the build container's, when a job ends normally.
+const HelperExitLag = 3 * time.Second
 
 const retryAdvice = "`retry: {max: 2, when: runner_system_failure}` runs such a job again"
 
 // waitTimeout returns how long a container may wait with its current error. It is false if only poll_timeout limits that.
-func (c containerState) waitTimeout() (time.Duration, bool) {
-	class := registry.ClassifyPullError(c.message, c.image)
+func (c Container) waitTimeout() (time.Duration, bool) {
+	class := registry.ClassifyPullError(c.Message, c.image)
 	switch c.reason {
 	case "InvalidImageName", "ErrImageNeverPull":
 		return 0, true
@@ -33,31 +33,31 @@ func (c containerState) waitTimeout() (time.Duration, bool) {
 		}
 		return 0, class == registry.Permanent
 	case "CreateContainerConfigError", "CreateContainerError":
-		return shortWaitTimeout, class != registry.Transient && !strings.Contains(c.message, "is reserved")
+		return shortWaitTimeout, class != registry.Transient && !strings.Contains(c.Message, "is reserved")
 	}
 	return 0, false
 }
 
 // lacksShell reports whether this is a build container with no sh. CRI-O says so while it creates one, and containerd when it starts it.
-func (c containerState) lacksShell() bool {
-	return c.kind == buildContainer && job.MissingProgram(c.message) == "sh"
+func (c Container) lacksShell() bool {
+	return c.Kind == BuildContainer && job.MissingProgram(c.Message) == "sh"
 }
 
-func (c containerState) noShellFailure() *job.Failure {
+func (c Container) noShellFailure() *job.Failure {
 	return job.Failf(gitlab.ConfigurationError, "the image %q has no `sh` on its PATH, so it cannot run a script", c.image)
 }
 
 // waitFailure explains a container that is waiting with an error.
-func (c containerState) waitFailure() *job.Failure {
+func (c Container) waitFailure() *job.Failure {
 	if c.lacksShell() {
 		return c.noShellFailure()
 	}
 	if !strings.Contains(c.reason, "Image") {
-		return job.Failf(gitlab.SystemFailure, "the %s container cannot be created: %s", c.name, c.message)
+		return job.Failf(gitlab.SystemFailure, "the %s container cannot be created: %s", c.Name, c.Message)
 	}
 	advice := registry.Permanent.Advice()
 	cause := job.CauseImage
-	if c.kind == helperContainer || c.kind == initContainer {
+	if c.Kind == HelperContainer || c.Kind == InitContainer {
 		advice = "Check the runner's agent_image and helper_image"
 		cause = job.CauseRegistry
 	}
@@ -65,32 +65,32 @@ func (c containerState) waitFailure() *job.Failure {
 		advice = registry.Transient.Advice() + ", or raise poll_timeout"
 		cause = job.CauseRegistry
 	}
-	return job.Failf(gitlab.ImagePullFailure, "the image %q for the %s container cannot be pulled: %s. %s", c.image, c.name, c.message, advice).WithCause(cause)
+	return job.Failf(gitlab.ImagePullFailure, "the image %q for the %s container cannot be pulled: %s. %s", c.image, c.Name, c.Message, advice).WithCause(cause)
 }
 
 const sigkill = 137
 
 // outOfMemory reports whether the container was killed for lack of memory.
 // That is true only if the pod is not being deleted or evicted, which ends a container in the same way.
-func (c containerState) outOfMemory() bool {
-	return c.terminated && c.exitCode != 0 && c.reason == "OOMKilled" || c.killedWithoutReason()
+func (c Container) outOfMemory() bool {
+	return c.Terminated && c.ExitCode != 0 && c.reason == "OOMKilled" || c.killedWithoutReason()
 }
 
-func (c containerState) killedWithoutReason() bool {
-	return c.terminated && c.exitCode == sigkill && c.reason == "Error"
+func (c Container) killedWithoutReason() bool {
+	return c.Terminated && c.ExitCode == sigkill && c.reason == "Error"
 }
 
-func (c containerState) explainMemory(advice string) string {
+func (c Container) explainMemory(advice string) string {
 	if c.killedWithoutReason() {
-		return job.ProbablyOutOfMemory(c.name, c.memoryLimit, advice)
+		return job.ProbablyOutOfMemory(c.Name, c.memoryLimit, advice)
 	}
-	return job.OutOfMemory(c.name, c.memoryLimit, advice)
+	return job.OutOfMemory(c.Name, c.memoryLimit, advice)
 }
 
 // exitFailure explains a container that exited before the job had ended.
-func (c containerState) exitFailure() *job.Failure {
+func (c Container) exitFailure() *job.Failure {
 	switch {
-	case c.outOfMemory() && c.kind == buildContainer:
+	case c.outOfMemory() && c.Kind == BuildContainer:
 		return &job.Failure{
 			Reason:   gitlab.ScriptFailure,
 			Cause:    job.CauseOutOfMemory,
@@ -100,39 +100,40 @@ func (c containerState) exitFailure() *job.Failure {
 	case c.outOfMemory():
 		advice := "Raise helper_memory_limit in the runner's [runners.kubernetes]"
 		return job.Failf(gitlab.SystemFailure, "%s", c.explainMemory(advice)).WithCause(job.CauseOutOfMemory)
-	case strings.Contains(c.message, "exec format error"):
+	case strings.Contains(c.Message, "exec format error"):
 		return job.Failf(gitlab.SystemFailure, "the image %q for the %s container is built for another architecture than its node's (exec format error). "+
-			"Use a multi-architecture image, or choose nodes with the runner's node_selector", c.image, c.name)
+			"Use a multi-architecture image, or choose nodes with the runner's node_selector", c.image, c.Name)
 	case c.lacksShell():
 		return c.noShellFailure()
-	case c.kind == helperContainer && strings.Contains(c.message, job.AgentProgram):
-		return job.Failf(gitlab.SystemFailure, "the runner's agent_image %q cannot run %s: %s", c.image, job.AgentProgram, c.message)
+	case c.Kind == HelperContainer && strings.Contains(c.Message, job.AgentProgram):
+		return job.Failf(gitlab.SystemFailure, "the runner's agent_image %q cannot run %s: %s", c.image, job.AgentProgram, c.Message)
 	}
 	return job.Failf(gitlab.SystemFailure, "the %s container ended with exit code %d before the job did: %s",
-		c.name, c.exitCode, cmp.Or(lastLines(c.message), c.reason))
+		c.Name, c.ExitCode, cmp.Or(LastLines(c.Message), c.reason))
 }
 
-// fatalFailure returns why a pod that has not ended will never finish its job, or nil.
-func (p *podState) fatalFailure(now time.Time) *job.Failure {
-	for _, container := range p.containers {
+// FatalFailure returns why a pod that has not ended will never finish its job, or nil.
+func (p *Pod) FatalFailure(now time.Time) *job.Failure {
+	for _, container := range p.Containers {
 		if timeLimit, limited := container.waitTimeout(); limited && now.Sub(container.waitErrorSince) >= timeLimit {
 			return container.waitFailure()
 		}
 	}
 	// A helper whose build container was killed notices by itself, and first uploads what the job left.
-	if build := p.container(jobpod.BuildName); build.terminated && build.exitCode != 0 && !build.outOfMemory() && !p.terminating() {
+	if build := p.Container(jobpod.BuildName); build.Terminated && build.ExitCode != 0 && !build.outOfMemory() && !p.Terminating() {
 		return build.exitFailure()
 	}
 	return nil
 }
 
-// buildExitedEarly reports whether the build container has exited with 0 and the helper has not followed, as it does at a job's end.
-func (p *podState) buildExitedEarly(now time.Time) bool {
-	build := p.container(jobpod.BuildName)
-	return build.terminated && build.exitCode == 0 && now.Sub(build.endedAt) >= helperExitLag && !p.terminating()
+// BuildExitedEarly reports whether the build container has exited with 0 and the helper has not followed, as it does at a job's end.
+func (p *Pod) BuildExitedEarly(now time.Time) bool {
+	build := p.Container(jobpod.BuildName)
+	return build.Terminated && build.ExitCode == 0 && now.Sub(build.endedAt) >= HelperExitLag && !p.Terminating()
 }
 
-func (c containerState) earlyExitFailure(lines string) *job.Failure {
+// EarlyExitFailure explains a build container that exited with 0 before the job had ended. The lines are the end of its log.
+func (c Container) EarlyExitFailure(lines string) *job.Failure {
 	failure := job.Failf(gitlab.SystemFailure, "the build container (%s) ended with exit code 0 before the job did. %s", c.image, job.EntrypointAdvice)
 	if lines != "" {
 		failure.Message += ". Its last lines:\n" + lines
@@ -140,23 +141,23 @@ func (c containerState) earlyExitFailure(lines string) *job.Failure {
 	return failure
 }
 
-// started reports whether no container is still waiting.
-func (p *podState) started() bool {
-	for _, container := range p.containers {
-		if !container.running && !container.terminated {
+// Started reports whether no container is still waiting.
+func (p *Pod) Started() bool {
+	for _, container := range p.Containers {
+		if !container.Running && !container.Terminated {
 			return false
 		}
 	}
 	return true
 }
 
-// pendingFailure returns what the pod's status says about why it has not started, or nil if only events can tell.
-func (p *podState) pendingFailure() *job.Failure {
-	if p.node == "" {
+// PendingFailure returns what the pod's status says about why it has not started, or nil if only events can tell.
+func (p *Pod) PendingFailure() *job.Failure {
+	if p.Node == "" {
 		return job.Failf(gitlab.SystemFailure, "no node was found for it: %s Check the runner's requests, node_selector and node_tolerations against the nodes",
 			cmp.Or(p.unschedulable, "no scheduler has looked at it.")).WithCause(job.CauseUnschedulable)
 	}
-	for _, container := range p.containers {
+	for _, container := range p.Containers {
 		if !container.waitErrorSince.IsZero() {
 			return container.waitFailure()
 		}
@@ -164,8 +165,8 @@ func (p *podState) pendingFailure() *job.Failure {
 	return nil
 }
 
-// disruptionFailure explains a pod that the cluster has evicted, preempted or lost. It is nil if the status shows none of these.
-func (p *podState) disruptionFailure() *job.Failure {
+// DisruptionFailure explains a pod that the cluster has evicted, preempted or lost. It is nil if the status shows none of these.
+func (p *Pod) DisruptionFailure() *job.Failure {
 	var what string
 	cause := job.CauseEvicted
 	detail := cmp.Or(p.message, p.disruptionMessage)
@@ -176,26 +177,26 @@ func (p *podState) disruptionFailure() *job.Failure {
 		what = "was preempted by a pod of higher priority (" + detail + "). Raise the runner's priority_class_name"
 		cause = job.CausePreempted
 	case p.disruption == "DeletionByTaintManager", p.disruption == "DeletionByPodGC", p.reason == "NodeLost":
-		what = "lost its node " + p.node + " (" + detail + ")"
+		what = "lost its node " + p.Node + " (" + detail + ")"
 		cause = job.CauseNodeLost
 	case p.disruption == "EvictionByEvictionAPI":
-		what = "was evicted from node " + p.node + ", as happens when a node is drained"
+		what = "was evicted from node " + p.Node + ", as happens when a node is drained"
 	case p.reason == "Evicted":
-		what = "was evicted by node " + p.node + " (" + strings.TrimSpace(detail) + "). Have the runner's requests cover what the job uses"
+		what = "was evicted by node " + p.Node + " (" + strings.TrimSpace(detail) + "). Have the runner's requests cover what the job uses"
 	case p.disruption != "", p.reason != "":
-		what = "was ended by node " + p.node + " (" + cmp.Or(detail, p.reason, p.disruption) + ")"
+		what = "was ended by node " + p.Node + " (" + cmp.Or(detail, p.reason, p.disruption) + ")"
 	default:
 		return nil
 	}
 	return job.Failf(gitlab.SystemFailure, "the job's pod %s. %s", what, retryAdvice).WithCause(cause)
 }
 
-// endFailure explains a pod that has ended and whose agent has not reported. It is not certain if a later status may say more.
-func (p *podState) endFailure() (_ *job.Failure, certain bool) {
-	outcome, hasOutcome := p.agentOutcome()
-	build := p.container(jobpod.BuildName)
-	helper := p.container(jobpod.HelperName)
-	if failure := p.disruptionFailure(); failure != nil {
+// EndFailure explains a pod that has ended and whose agent has not reported. It is not certain if a later status may say more.
+func (p *Pod) EndFailure() (_ *job.Failure, certain bool) {
+	outcome, hasOutcome := p.AgentOutcome()
+	build := p.Container(jobpod.BuildName)
+	helper := p.Container(jobpod.HelperName)
+	if failure := p.DisruptionFailure(); failure != nil {
 		return failure, true
 	}
 	switch {
@@ -203,45 +204,46 @@ func (p *podState) endFailure() (_ *job.Failure, certain bool) {
 		return outcome.Failure, true
 	case build.outOfMemory() && !build.killedWithoutReason():
 		return build.exitFailure(), true
-	case p.terminating():
-		return job.Failf(gitlab.SystemFailure, "the job's pod %s was deleted while the job needed it. %s", p.name, retryAdvice).WithCause(job.CauseDeleted), true
+	case p.Terminating():
+		return job.Failf(gitlab.SystemFailure, "the job's pod %s was deleted while the job needed it. %s", p.Name, retryAdvice).WithCause(job.CauseDeleted), true
 	case build.killedWithoutReason() && helper.killedWithoutReason():
-		return job.Failf(gitlab.SystemFailure, "the job's containers were all killed, with no reason given. Node %s may have run out of memory, or stopped the pod. %s", p.node, retryAdvice), true
-	case helper.terminated && !hasOutcome:
+		return job.Failf(gitlab.SystemFailure, "the job's containers were all killed, with no reason given. Node %s may have run out of memory, or stopped the pod. %s", p.Node, retryAdvice), true
+	case helper.Terminated && !hasOutcome:
 		return helper.exitFailure(), true
 	}
-	for _, container := range p.containers {
-		if (container.kind == initContainer || container.kind == buildContainer) && container.terminated && container.exitCode != 0 {
+	for _, container := range p.Containers {
+		if (container.Kind == InitContainer || container.Kind == BuildContainer) && container.Terminated && container.ExitCode != 0 {
 			return container.exitFailure(), true
 		}
 	}
-	if failure := p.pendingFailure(); failure != nil {
+	if failure := p.PendingFailure(); failure != nil {
 		return failure, true
 	}
 	return cmp.Or(outcome.Failure, job.Failf(gitlab.SystemFailure, "the job's pod ended without a result")), false
 }
 
-// describeFailedServices returns a notice for each service that has exited with an error, or "".
-func (p *podState) describeFailedServices() string {
+// DescribeFailedServices returns a notice for each service that has exited with an error, or "".
+func (p *Pod) DescribeFailedServices() string {
 	var notices []string
-	for _, c := range p.containers {
-		if c.kind == serviceContainer && c.terminated && c.exitCode != 0 {
-			notices = append(notices, c.describeServiceExit(lastLines(c.message)))
+	for _, c := range p.Containers {
+		if c.Kind == ServiceContainer && c.Terminated && c.ExitCode != 0 {
+			notices = append(notices, c.DescribeServiceExit(LastLines(c.Message)))
 		}
 	}
 	return strings.Join(notices, "\n")
 }
 
-func (c containerState) describeServiceExit(lines string) string {
+// DescribeServiceExit returns the notice for a service that has exited. The lines are the end of its log.
+func (c Container) DescribeServiceExit(lines string) string {
 	var cause string
 	if c.outOfMemory() {
 		cause = c.explainMemory("Raise service_memory_limit in the runner's [runners.kubernetes]")
 	}
-	return job.DescribeServiceExit(c.name, c.image, c.exitCode, cause, lines)
+	return job.DescribeServiceExit(c.Name, c.image, c.ExitCode, cause, lines)
 }
 
-// lastLines returns the whole lines of a container's termination message.
-func lastLines(message string) string {
+// LastLines returns the whole lines of a container's termination message.
+func LastLines(message string) string {
 	// The kubelet cuts at 2 KiB, perhaps inside a secret, which could then not be masked.
 	if len(message) > 2000 {
 		_, message, _ = strings.Cut(message, "\n")

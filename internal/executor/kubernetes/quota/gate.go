@@ -1,4 +1,4 @@
-package kubernetes
+package quota
 
 import (
 	"cmp"
@@ -15,6 +15,8 @@ import (
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 )
 
 const (
@@ -24,15 +26,15 @@ const (
 	dryRunInterval = 4 * time.Second
 )
 
-// quotaGate lets a runner entry ask for a job only when its namespace's quotas have room. Package capacity decides; this does the I/O.
-type quotaGate struct {
-	cache       *namespaceCache
-	sizes       *reservationSize
+// Gate lets a runner entry ask for a job only when its namespace's quotas have room. Package capacity decides; this does the I/O.
+type Gate struct {
+	cache       *Cache
+	sizes       *Sizer
 	managerName string
 	entryLabels
 	checkInterval time.Duration
 	log           *slog.Logger
-	metrics       *capacityMetrics
+	metrics       *Metrics
 	declines      declineReporter
 
 	stop context.CancelFunc
@@ -54,52 +56,52 @@ type quotaGate struct {
 	loggedAdvice string
 }
 
-// openQuotaGate starts the entry's gate, or returns nil if quotas are not to be checked. It fails if the cluster will never accept the entry's pod.
-func (e *Executor) openQuotaGate(ctx context.Context, settings executor.Settings) (*quotaGate, error) {
-	table := e.settings.Capacity
-	if !table.IsOn() || e.settings.NamespacePerJob {
+// OpenGate starts the entry's gate, or returns nil if quotas are not to be checked. It fails if the cluster will never accept the entry's pod.
+func OpenGate(ctx context.Context, cache *Cache, metrics *Metrics, managerName string, settings executor.Settings) (*Gate, error) {
+	table := settings.Runner.Kubernetes.Capacity
+	if !table.IsOn() || settings.Runner.Kubernetes.NamespacePerJob {
 		return nil, nil
 	}
-	mayRead, err := e.cache.startQuotaWatch(ctx)
+	mayRead, err := cache.StartWatch(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if !mayRead && table.IsAskedFor() {
 		return nil, errors.New("missing RBAC: the manager may not list and watch resourcequotas, which [runners.kubernetes.capacity] needs")
 	}
-	sizes, err := newReservationSize(e.cache.client, settings.Runner, settings.AgentImage)
+	sizes, err := NewSizer(cache.client, settings.Runner, settings.AgentImage)
 	if err != nil { // real jobs may bring the variables that the sample lacks
-		e.log.Warn("Quotas are not checked, since no pod can be built for a job that sets nothing", "error", err)
+		settings.Log.Warn("Quotas are not checked, since no pod can be built for a job that sets nothing", "error", err)
 		return nil, nil
 	}
-	if err := sizes.measurePods(ctx); err != nil && !mayBeAcceptedLater(err) {
+	if err := sizes.MeasurePods(ctx); err != nil && !kubeapi.MayBeAcceptedLater(err) {
 		return nil, fmt.Errorf("a dry run shows that no job's pod could be created: %w", err)
 	}
 	if !mayRead {
 		return nil, nil
 	}
-	g := &quotaGate{
-		cache:            e.cache,
+	g := &Gate{
+		cache:            cache,
 		sizes:            sizes,
-		managerName:      e.managerName,
-		entryLabels:      e.labels,
+		managerName:      managerName,
+		entryLabels:      labelsOf(settings.Runner),
 		checkInterval:    settings.CheckInterval,
-		log:              e.log,
-		metrics:          e.clusters.capacityMetrics,
+		log:              settings.Log,
+		metrics:          metrics,
 		allocatorChanged: make(chan struct{}, 1),
-		quotasAdded:      e.cache.quotaSnapshot().quotasAdded,
-		allocator:        capacity.NewAllocator(e.managerName, settings.Runner.RequestConcurrency),
+		quotasAdded:      cache.Snapshot().quotasAdded,
+		allocator:        capacity.NewAllocator(managerName, settings.Runner.RequestConcurrency),
 	}
-	g.declines = declineReporter{log: e.log, counter: g.metrics.declinesOf(g.entryLabels)}
+	g.declines = declineReporter{log: settings.Log, counter: g.metrics.declinesOf(g.entryLabels)}
 	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
 	g.loop.Go(func() { g.releaseLoop(ctx) })
 	g.metrics.add(g)
 	return g, nil
 }
 
-// ready returns why no job should be asked for, or nil, and counts that as a decline. The executor's own healthErr comes first.
-func (g *quotaGate) ready(healthErr error) error {
-	err := cmp.Or(healthErr, g.cache.quotas.staleError())
+// Ready returns why no job should be asked for, or nil, and counts that as a decline. The executor's own healthErr comes first.
+func (g *Gate) Ready(healthErr error) error {
+	err := cmp.Or(healthErr, g.cache.staleError())
 	if err != nil {
 		g.declines.record(reasonNotReady, nil)
 		return err
@@ -108,17 +110,17 @@ func (g *quotaGate) ready(healthErr error) error {
 	if name == "" {
 		return nil
 	}
-	quotas := g.cache.quotaSnapshot().Quotas
-	size, _ := g.sizes.choose(quotas)
-	err = checkNamedQuota(name, quotas, size.Size)
+	quotas := g.cache.Snapshot().Quotas
+	size, _ := g.sizes.Choose(quotas)
+	err = CheckNamedQuota(name, quotas, size.Size)
 	if err != nil {
 		g.declines.record(reasonQuotaMissing, nil)
 	}
-	return g.cache.client.withLocation(err)
+	return g.cache.client.WithLocation(err)
 }
 
-// checkNamedQuota fails if the quota that capacity.quota names is missing, or does not apply to a pod of that size.
-func checkNamedQuota(name string, quotas capacity.Quotas, size capacity.Size) error {
+// CheckNamedQuota fails if the quota that capacity.quota names is missing, or does not apply to a pod of that size.
+func CheckNamedQuota(name string, quotas capacity.Quotas, size capacity.Size) error {
 	switch {
 	case name == "" || slices.ContainsFunc(quotas.LimitsFor(size), func(limit capacity.Limit) bool { return limit.Quota() == name }):
 		return nil
@@ -128,14 +130,14 @@ func checkNamedQuota(name string, quotas capacity.Quotas, size capacity.Size) er
 	return fmt.Errorf("the quota %s, which capacity.quota names, is missing", name)
 }
 
-// reserve holds room for one job request. Its error is an *executor.NoRoomError.
-func (g *quotaGate) reserve(ctx context.Context) (executor.Reservation, error) {
+// Reserve holds room for one job request. Its error is an *executor.NoRoomError.
+func (g *Gate) Reserve(ctx context.Context) (executor.Reservation, error) {
 	if wait := g.contentionDelay(ctx); wait > 0 {
 		return nil, &executor.NoRoomError{Retry: wait, Brief: true}
 	}
-	r := &reservation{gate: g}
-	var size measurement
-	changed, err := g.claimRoom(ctx, r, func(s quotaSnapshot) (claim *capacity.Claim, shortage *capacity.Shortage) {
+	r := &Reservation{gate: g}
+	var size Measurement
+	changed, err := g.claimRoom(ctx, r, func(s Snapshot) (claim *capacity.Claim, shortage *capacity.Shortage) {
 		size = g.chooseSizeLocked(s)
 		r.allocation, claim, shortage = g.allocator.Reserve(s.View, size.Size)
 		r.scarce = claim != nil && !claim.Standing()
@@ -156,12 +158,12 @@ func (g *quotaGate) reserve(ctx context.Context) (executor.Reservation, error) {
 }
 
 // measurePods makes the dry runs that the reservation's size still needs. It returns the *executor.NoRoomError that says when to reserve again.
-func (g *quotaGate) measurePods(ctx context.Context) error {
-	err := g.sizes.measurePods(ctx)
-	if size, _ := g.sizes.choose(g.cache.quotaSnapshot().Quotas); size.final {
+func (g *Gate) measurePods(ctx context.Context) error {
+	err := g.sizes.MeasurePods(ctx)
+	if size, _ := g.sizes.Choose(g.cache.Snapshot().Quotas); size.final {
 		return &executor.NoRoomError{Brief: true}
 	}
-	if err != nil && !isQuotaExceeded(err) {
+	if err != nil && !kubeapi.IsQuotaExceeded(err) {
 		g.declines.record(reasonRefused, fmt.Errorf("a dry run of a job's pod fails: %w", err))
 	}
 	return &executor.NoRoomError{Retry: dryRunInterval}
@@ -170,15 +172,15 @@ func (g *quotaGate) measurePods(ctx context.Context) error {
 // contentionDelay returns how long to wait before reserving, so that scarce room does not cost every manager a write.
 // It first sleeps for a random moment, in which another manager's claim can arrive. If a manager of the same runner
 // has just asked for a job and got none, the delay is the rest of check_interval.
-func (g *quotaGate) contentionDelay(ctx context.Context) time.Duration {
-	s := g.cache.quotaSnapshot()
+func (g *Gate) contentionDelay(ctx context.Context) time.Duration {
+	s := g.cache.Snapshot()
 	g.mu.Lock()
 	scarce := g.allocator.Scarce(s.View)
 	g.mu.Unlock()
 	if !scarce || len(s.Shares) < 2 {
 		return 0
 	}
-	if room := g.room(); room.Jobs != nil && *room.Jobs == 0 { // there is nothing to race for, and other cells may be waiting
+	if room := g.Room(); room.Jobs != nil && *room.Jobs == 0 { // there is nothing to race for, and other cells may be waiting
 		return 0
 	}
 	maxJitter := min(time.Duration(len(s.Shares))*20*time.Millisecond, 300*time.Millisecond)
@@ -188,7 +190,7 @@ func (g *quotaGate) contentionDelay(ctx context.Context) time.Duration {
 	defer g.jitterMu.Unlock()
 	backoff.Sleep(ctx, rand.N(maxJitter))
 	sameRunner := g.managerName[:strings.LastIndexByte(g.managerName, '-')+1]
-	for manager, at := range g.cache.quotaSnapshot().claims.emptyPollAt {
+	for manager, at := range g.cache.Snapshot().claims.emptyPollAt {
 		if left := g.checkInterval - time.Since(at); left > 0 && strings.HasPrefix(manager, sameRunner) {
 			return left + rand.N(g.checkInterval/3+1)
 		}
@@ -197,13 +199,13 @@ func (g *quotaGate) contentionDelay(ctx context.Context) time.Duration {
 }
 
 // chooseSizeLocked returns the size to reserve. A new quota makes it measure the pods again.
-func (g *quotaGate) chooseSizeLocked(s quotaSnapshot) measurement {
+func (g *Gate) chooseSizeLocked(s Snapshot) Measurement {
 	g.lastReserveAt = time.Now()
 	if s.quotasAdded != g.quotasAdded {
 		g.quotasAdded = s.quotasAdded
 		g.sizes.reset()
 	}
-	size, advice := g.sizes.choose(s.Quotas)
+	size, advice := g.sizes.Choose(s.Quotas)
 	if size.final && advice != g.loggedAdvice {
 		g.loggedAdvice = advice
 		if advice != "" {
@@ -213,15 +215,15 @@ func (g *quotaGate) chooseSizeLocked(s quotaSnapshot) measurement {
 	return size
 }
 
-// claimDecision asks the allocator for room. It is called with quotaGate.mu held, and returns no claim if none need be published.
-type claimDecision func(quotaSnapshot) (*capacity.Claim, *capacity.Shortage)
+// claimDecision asks the allocator for room. It is called with Gate.mu held, and returns no claim if none need be published.
+type claimDecision func(Snapshot) (*capacity.Claim, *capacity.Shortage)
 
 // claimRoom decides whether a reservation has room, and publishes the claim for it.
 // After an error the reservation has none, and the channel, unless nil, is closed when it is worth trying again.
-func (g *quotaGate) claimRoom(ctx context.Context, r *reservation, decide claimDecision) (<-chan struct{}, error) {
+func (g *Gate) claimRoom(ctx context.Context, r *Reservation, decide claimDecision) (<-chan struct{}, error) {
 	g.claimMu.Lock()
 	defer g.claimMu.Unlock()
-	s := g.cache.quotaSnapshot()
+	s := g.cache.Snapshot()
 	if s.incomplete != nil {
 		return s.changed, s.incomplete
 	}
@@ -251,11 +253,11 @@ func (g *quotaGate) claimRoom(ctx context.Context, r *reservation, decide claimD
 }
 
 // recheckObjectCounts checks a claim against freshly read quotas, if they count objects that no watch shows, such as Secrets.
-func (g *quotaGate) recheckObjectCounts(ctx context.Context, s quotaSnapshot, claim *capacity.Claim) error {
+func (g *Gate) recheckObjectCounts(ctx context.Context, s Snapshot, claim *capacity.Claim) error {
 	if claim.Standing() || !s.Quotas.CountObjects(claim.Share.Held...) {
 		return nil
 	}
-	live, err := g.cache.client.readQuotas(ctx)
+	live, err := ReadQuotas(ctx, g.cache.client)
 	if err != nil {
 		return err
 	}
@@ -268,8 +270,8 @@ func (g *quotaGate) recheckObjectCounts(ctx context.Context, s quotaSnapshot, cl
 }
 
 // publish writes a claim to the claims Lease, and then tells the allocator.
-func (g *quotaGate) publish(ctx context.Context, s quotaSnapshot, claim *capacity.Claim) error {
-	ctx, cancel := context.WithTimeout(ctx, renewInterval/2)
+func (g *Gate) publish(ctx context.Context, s Snapshot, claim *capacity.Claim) error {
+	ctx, cancel := context.WithTimeout(ctx, podcache.RenewInterval/2)
 	defer cancel()
 	if err := g.cache.publishShare(ctx, s, g.managerName, &claim.Share, claim.Fence); err != nil {
 		return err

@@ -1,4 +1,4 @@
-package kubernetes
+package kubeapi
 
 import (
 	"context"
@@ -32,8 +32,8 @@ import (
 	"github.com/berth-ci/berth/internal/version"
 )
 
-// callTimeout bounds each request but a watch.
-const callTimeout = 30 * time.Second
+// CallTimeout bounds each request but a watch.
+const CallTimeout = 30 * time.Second
 
 // scheme holds the groups in use. The full clientset would cost every manager memory for the other fifty.
 var scheme = sync.OnceValue(func() *runtime.Scheme {
@@ -43,15 +43,15 @@ var scheme = sync.OnceValue(func() *runtime.Scheme {
 	return scheme
 })
 
-// client makes Calls in one namespace. It never retries.
-type client struct {
-	host, namespace string
+// Client makes Calls in one namespace. It never retries.
+type Client struct {
+	Host, Namespace string
 	groups          map[string]*rest.RESTClient
 	throttle        *throttle
 	requests        *prometheus.CounterVec
 }
 
-func newClient(config *rest.Config, namespace string, throttle *throttle, requests *prometheus.CounterVec) (*client, error) {
+func newClient(config *rest.Config, namespace string, throttle *throttle, requests *prometheus.CounterVec) (*Client, error) {
 	config.UserAgent = "berth/" + version.String()
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
@@ -61,9 +61,9 @@ func newClient(config *rest.Config, namespace string, throttle *throttle, reques
 	if err != nil {
 		return nil, err
 	}
-	c := &client{
-		host:      config.Host,
-		namespace: namespace,
+	c := &Client{
+		Host:      config.Host,
+		Namespace: namespace,
 		groups:    map[string]*rest.RESTClient{},
 		throttle:  throttle,
 		requests:  requests,
@@ -84,22 +84,25 @@ func newClient(config *rest.Config, namespace string, throttle *throttle, reques
 	return c, nil
 }
 
-// inNamespace returns a copy of the client for another namespace, or for all of them if that is empty.
-func (c *client) inNamespace(namespace string) *client {
+// InNamespace returns a copy of the client for another namespace, or for all of them if that is empty.
+func (c *Client) InNamespace(namespace string) *Client {
 	moved := *c
-	moved.namespace = namespace
+	moved.Namespace = namespace
 	return &moved
 }
 
-// request is one use of a Call. Most of its fields apply only to some verbs.
-type request struct {
-	call    Call
-	name    string
-	body    runtime.Object
-	patch   []byte // a JSON merge patch
-	options *metav1.ListOptions
-	dryRun  bool
-	into    runtime.Object
+// SetRate sets the limit on requests for all clients of this cluster.
+func (c *Client) SetRate(perSecond, burst int) { c.throttle.setRate(perSecond, burst) }
+
+// Request is one use of a Call. Most of its fields apply only to some verbs.
+type Request struct {
+	Call    Call
+	Name    string
+	Body    runtime.Object
+	Patch   []byte // a JSON merge patch
+	Options *metav1.ListOptions
+	DryRun  bool
+	Into    runtime.Object
 }
 
 var methods = map[string]string{
@@ -112,51 +115,51 @@ var methods = map[string]string{
 }
 
 // buildRequest waits for the throttle, and returns the request in client-go's form.
-func (c *client) buildRequest(ctx context.Context, r request) (*rest.Request, error) {
+func (c *Client) buildRequest(ctx context.Context, r Request) (*rest.Request, error) {
 	// Leases and watches must not queue behind a burst of jobs.
-	urgent := r.call.Feature == featureLeases || r.call.Verb == "watch"
+	urgent := r.Call.Feature == FeatureLeases || r.Call.Verb == "watch"
 	if err := c.throttle.wait(ctx, urgent); err != nil {
 		return nil, err
 	}
-	resource, subresource, _ := strings.Cut(r.call.Resource, "/")
-	prepared := c.groups[r.call.Group].Verb(methods[r.call.Verb]).MaxRetries(0).
-		NamespaceIfScoped(c.namespace, r.call.namespaced()).Resource(resource).SubResource(subresource)
-	if r.name != "" {
-		prepared.Name(r.name)
+	resource, subresource, _ := strings.Cut(r.Call.Resource, "/")
+	prepared := c.groups[r.Call.Group].Verb(methods[r.Call.Verb]).MaxRetries(0).
+		NamespaceIfScoped(c.Namespace, r.Call.namespaced()).Resource(resource).SubResource(subresource)
+	if r.Name != "" {
+		prepared.Name(r.Name)
 	}
-	if r.dryRun {
+	if r.DryRun {
 		prepared.Param("dryRun", metav1.DryRunAll)
 	}
 	switch {
-	case r.body != nil:
-		prepared.Body(r.body)
-	case r.patch != nil:
-		prepared.SetHeader("Content-Type", string(types.MergePatchType)).Body(r.patch)
-	case r.options != nil:
-		prepared.SpecificallyVersionedParams(r.options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+	case r.Body != nil:
+		prepared.Body(r.Body)
+	case r.Patch != nil:
+		prepared.SetHeader("Content-Type", string(types.MergePatchType)).Body(r.Patch)
+	case r.Options != nil:
+		prepared.SpecificallyVersionedParams(r.Options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 	}
 	return prepared, nil
 }
 
-// do sends a request once, and decodes the answer into r.into.
-func (c *client) do(ctx context.Context, r request) error {
+// Do sends a request once, and decodes the answer into r.Into.
+func (c *Client) Do(ctx context.Context, r Request) error {
 	prepared, err := c.buildRequest(ctx, r)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	var code int
 	result := prepared.Do(ctx).StatusCode(&code)
 	err = result.Error()
-	if err == nil && r.into != nil {
-		err = result.Into(r.into)
+	if err == nil && r.Into != nil {
+		err = result.Into(r.Into)
 	}
 	return c.recordResult(r, code, err)
 }
 
 // watch opens a watch.
-func (c *client) watch(ctx context.Context, r request) (watch.Interface, error) {
+func (c *Client) watch(ctx context.Context, r Request) (watch.Interface, error) {
 	prepared, err := c.buildRequest(ctx, r)
 	if err != nil {
 		return nil, err
@@ -169,7 +172,7 @@ func (c *client) watch(ctx context.Context, r request) (watch.Interface, error) 
 }
 
 // recordResult counts a request, passes a Retry-After to the throttle, and adds the request to its error.
-func (c *client) recordResult(r request, code int, err error) error {
+func (c *Client) recordResult(r Request, code int, err error) error {
 	if status := statusOf(err); status != nil {
 		code = int(status.Code)
 	}
@@ -177,27 +180,27 @@ func (c *client) recordResult(r request, code int, err error) error {
 	if code != 0 {
 		label = strconv.Itoa(code)
 	}
-	c.requests.WithLabelValues(r.call.Verb, r.call.Resource, label).Inc()
+	c.requests.WithLabelValues(r.Call.Verb, r.Call.Resource, label).Inc()
 	if err == nil {
 		return nil
 	}
 	if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
 		c.throttle.pause(time.Duration(seconds) * time.Second)
 	}
-	return fmt.Errorf("%s %s: %w", r.call.Verb, path.Join(r.call.Resource, r.name), err)
+	return fmt.Errorf("%s %s: %w", r.Call.Verb, path.Join(r.Call.Resource, r.Name), err)
 }
 
-// withLocation adds the cluster and the namespace to an error, unless that is nil.
-func (c *client) withLocation(err error) error {
+// WithLocation adds the cluster and the namespace to an error, unless that is nil.
+func (c *Client) WithLocation(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cluster %s, namespace %s: %w", c.host, c.namespace, err)
+	return fmt.Errorf("cluster %s, namespace %s: %w", c.Host, c.Namespace, err)
 }
 
-// annotationPatch returns a merge patch that sets annotations, and removes those that are nil.
+// AnnotationPatch returns a merge patch that sets annotations, and removes those that are nil.
 // A version that is not empty is a precondition.
-func annotationPatch(version string, annotations map[string]*string) []byte {
+func AnnotationPatch(version string, annotations map[string]*string) []byte {
 	var patch struct {
 		Metadata struct {
 			ResourceVersion string             `json:"resourceVersion,omitempty"`
@@ -210,13 +213,13 @@ func annotationPatch(version string, annotations map[string]*string) []byte {
 	return encoded
 }
 
-// deleteObject deletes an object, and given a UID only that very one. It is no error if that has gone.
-func (c *client) deleteObject(ctx context.Context, call Call, name string, uid types.UID, graceSeconds int64) error {
+// DeleteObject deletes an object, and given a UID only that very one. It is no error if that has gone.
+func (c *Client) DeleteObject(ctx context.Context, call Call, name string, uid types.UID, graceSeconds int64) error {
 	options := &metav1.DeleteOptions{GracePeriodSeconds: &graceSeconds}
 	if uid != "" {
 		options.Preconditions = metav1.NewUIDPreconditions(string(uid))
 	}
-	err := c.do(ctx, request{call: call, name: name, body: options})
+	err := c.Do(ctx, Request{Call: call, Name: name, Body: options})
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil
 	}

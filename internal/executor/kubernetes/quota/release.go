@@ -1,4 +1,4 @@
-package kubernetes
+package quota
 
 import (
 	"context"
@@ -7,10 +7,12 @@ import (
 
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 )
 
 // updateAllocator changes the allocator, and wakes releaseLoop to publish the result.
-func (g *quotaGate) updateAllocator(change func(*capacity.Allocator)) {
+func (g *Gate) updateAllocator(change func(*capacity.Allocator)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	change(g.allocator)
@@ -20,8 +22,11 @@ func (g *quotaGate) updateAllocator(change func(*capacity.Allocator)) {
 	}
 }
 
+// StopIntake gives up the room that is held for job requests to come.
+func (g *Gate) StopIntake() { g.updateAllocator((*capacity.Allocator).StopReserving) }
+
 // releaseLoop calls releaseUnused after each change, until ctx ends.
-func (g *quotaGate) releaseLoop(ctx context.Context) {
+func (g *Gate) releaseLoop(ctx context.Context) {
 	var (
 		retries backoff.Backoff
 		lag     lagMeter
@@ -32,7 +37,7 @@ func (g *quotaGate) releaseLoop(ctx context.Context) {
 		s, err := g.releaseUnused(ctx)
 		g.declines.logRecovery()
 		if len(s.Quotas) > 0 {
-			lag.observe(g.metrics.lag, s.Lags(g.sizes.estimate(g.sizes.usual).Size))
+			lag.observe(g.metrics.lag, s.Lags(g.sizes.UsualSize()))
 		}
 		if err == nil {
 			retries = backoff.Backoff{}
@@ -54,10 +59,10 @@ func (g *quotaGate) releaseLoop(ctx context.Context) {
 }
 
 // releaseUnused publishes the entry's share, if it holds room that is no longer needed or its waiting jobs have changed.
-func (g *quotaGate) releaseUnused(ctx context.Context) (quotaSnapshot, error) {
+func (g *Gate) releaseUnused(ctx context.Context) (Snapshot, error) {
 	g.claimMu.Lock()
 	defer g.claimMu.Unlock()
-	s := g.cache.quotaSnapshot()
+	s := g.cache.Snapshot()
 	g.mu.Lock()
 	claim := g.allocator.Reconcile(s.View)
 	g.mu.Unlock()
@@ -67,15 +72,15 @@ func (g *quotaGate) releaseUnused(ctx context.Context) (quotaSnapshot, error) {
 	return s, g.publish(ctx, s, claim)
 }
 
-// close stops the gate and removes the entry's share, so that the other managers need not wait for it to expire.
-func (g *quotaGate) close() {
+// Close stops the gate and removes the entry's share, so that the other managers need not wait for it to expire.
+func (g *Gate) Close() {
 	g.metrics.remove(g)
 	g.stop()
 	g.loop.Wait()
-	ctx, cancel := context.WithTimeout(context.Background(), watchLag)
+	ctx, cancel := context.WithTimeout(context.Background(), podcache.WatchLag)
 	defer cancel()
-	err := backoff.Retry(ctx, isTransient, func() error {
-		s := g.cache.quotaSnapshot()
+	err := backoff.Retry(ctx, kubeapi.IsTransient, func() error {
+		s := g.cache.Snapshot()
 		if _, listed := s.claims.shares[g.managerName]; !listed {
 			return nil
 		}

@@ -1,0 +1,100 @@
+package kubeapi
+
+//go:generate go run ../../../../tools/rbacgen ../../../..
+
+// Feature is a part of the executor that needs its own rights.
+type Feature struct {
+	Name string
+	// Key is the setting that turns the feature on. If it is empty, the feature's calls are in the manager's Role.
+	Key string
+	// Without says what is lost when its calls are not allowed. If it is empty, the runner does not start.
+	Without string
+}
+
+// The features, as docs/rbac.md lists them.
+var (
+	FeatureJobs   = &Feature{Name: "Running jobs"}
+	FeatureLeases = &Feature{
+		Name: "Handover and claims",
+		Without: "a job that outlives its manager is not counted against concurrent, and is cleared up only 30 s after it ends; " +
+			"and each manager counts only its own claims on quota, so several may take the same last slot",
+	}
+	FeatureQuotas        = &Feature{Name: "Heeding quotas", Without: "jobs are taken whether or not a quota has room for them"}
+	featurePausePods     = &Feature{Name: "Pause pods", Key: "autoscaler"}
+	featurePriorityClass = &Feature{
+		Name:    "Creating the pause pods' class",
+		Key:     "autoscaler",
+		Without: "the PriorityClass must exist already",
+	}
+	FeatureEvents            = &Feature{Name: "Explaining stuck pods", Without: "a job's log cannot say which volume or sandbox held its pod up"}
+	FeatureServiceNotices    = &Feature{Name: "Explaining dead services", Without: "only the manager's log says that a service has died, and a job waits for its port until poll_timeout"}
+	FeatureServiceLogs       = &Feature{Name: "Showing services' logs", Without: "CI_DEBUG_SERVICES is ignored, and a container that ends early with 0 is reported without its last lines"}
+	featureDisruptionBudgets = &Feature{Name: "Disruption budgets", Key: "pod_disruption_budget"}
+	featureNamespacePerJob   = &Feature{Name: "A namespace for each job", Key: "namespace_per_job"}
+	FeatureNodeCheck         = &Feature{Name: "Checking nodes", Key: "berth check --live", Without: "nodes are not checked"}
+)
+
+// Call is one kind of request to the API server. The client makes no request that is not a Call.
+type Call struct {
+	Verb, Group, Resource string
+	Feature               *Feature
+	When                  string
+}
+
+const coordination = "coordination.k8s.io"
+
+// The calls, by feature.
+var (
+	CreatePod = Call{"create", "", "pods", FeatureJobs, "once for each job; as a dry run at the start, under a quota for each new size of pod, " +
+		"and once a minute for each service account whose pods have pull secrets or need a user"}
+	CreateSecret = Call{"create", "", "secrets", FeatureJobs, "once for each job; the Secret goes with its pod"}
+	DeletePod    = Call{"delete", "", "pods", FeatureJobs, "once for each job, and once more to stop one"}
+	ListPods     = Call{"list", "", "pods", FeatureJobs, "at the start, and when a watch cannot resume"}
+	WatchPods    = Call{"watch", "", "pods", FeatureJobs, "one for each namespace; under a quota, a second for the pods that are not Berth's"}
+	GetPod       = Call{"get", "", "pods", FeatureJobs, "after the reply to a create was lost"}
+	GetSecret    = Call{"get", "", "secrets", FeatureJobs, "to adopt a job, when another manager's job loses its pod, and after the reply to a create was lost"}
+
+	CreateLease = Call{"create", coordination, "leases", FeatureLeases, "at the start, for each runner entry; under a quota, one for all claims"}
+	PatchLease  = Call{"patch", coordination, "leases", FeatureLeases, "every 10 s for each runner entry; to take over a manager's jobs; twice for each job request while quota is scarce"}
+	DeleteLease = Call{"delete", coordination, "leases", FeatureLeases, "when a manager has gone and left no job"}
+	ListLeases  = Call{"list", coordination, "leases", FeatureLeases, "at the start, and when a watch cannot resume"}
+	WatchLeases = Call{"watch", coordination, "leases", FeatureLeases, "one for each namespace"}
+
+	ListQuotas  = Call{"list", "", "resourcequotas", FeatureQuotas, "at the start, when a watch cannot resume, and for each claim on a scarce quota that counts Secrets"}
+	WatchQuotas = Call{"watch", "", "resourcequotas", FeatureQuotas, "one for each namespace"}
+
+	ListEvents = Call{"list", "", "events", FeatureEvents, "for a pod that did not start in time: 5 at once, then 1 a minute, for the whole manager"}
+	PatchPod   = Call{"patch", "", "pods", FeatureServiceNotices, "when a service dies while its job runs; with CI_DEBUG_SERVICES, when one has logged more"}
+	getPodLog  = Call{"get", "", "pods/log", FeatureServiceLogs, "every 2 s for each service of a job that sets CI_DEBUG_SERVICES; once for a container that ends early with 0"}
+
+	CreateBudget = Call{"create", "policy", "poddisruptionbudgets", featureDisruptionBudgets, "once for each job; the budget goes with its pod"}
+
+	CreateNamespace = Call{"create", "", "namespaces", featureNamespacePerJob, "once for each job"}
+	GetNamespace    = Call{"get", "", "namespaces", featureNamespacePerJob, "when the job's namespace exists already"}
+	DeleteNamespace = Call{"delete", "", "namespaces", featureNamespacePerJob, "once for each job"}
+
+	CreateDeployment    = Call{"create", "apps", "deployments", featurePausePods, "once for each runner entry"}
+	PatchDeployment     = Call{"patch", "apps", "deployments", featurePausePods, "when the number of pause pods changes"}
+	DeleteDeployment    = Call{"delete", "apps", "deployments", featurePausePods, "when the manager exits"}
+	CreatePriorityClass = Call{"create", "scheduling.k8s.io", "priorityclasses", featurePriorityClass, "if the default class is missing"}
+
+	ListNodes = Call{"list", "", "nodes", FeatureNodeCheck, "once for each runner entry"}
+
+	// reviewAccess is allowed to every user, so it has no Feature and is in no Role.
+	reviewAccess = Call{"create", "authorization.k8s.io", "selfsubjectaccessreviews", nil, "at the start, once for each call that the config needs"}
+)
+
+// Calls lists every request that Berth makes. The Role and the docs' table are generated from it.
+var Calls = []Call{
+	CreatePod, CreateSecret, DeletePod, ListPods, WatchPods, GetPod, GetSecret,
+	CreateLease, PatchLease, DeleteLease, ListLeases, WatchLeases, ListQuotas, WatchQuotas,
+	ListEvents, PatchPod, getPodLog, CreateBudget, CreateNamespace, GetNamespace, DeleteNamespace,
+	CreateDeployment, PatchDeployment, DeleteDeployment, CreatePriorityClass, ListNodes, reviewAccess,
+}
+
+func (c Call) String() string { return c.Verb + " " + c.Resource }
+
+// namespaced reports whether the call's resource belongs to a namespace.
+func (c Call) namespaced() bool {
+	return c.Feature != featureNamespacePerJob && c != ListNodes && c != CreatePriorityClass && c != reviewAccess
+}

@@ -1,0 +1,117 @@
+package podcache
+
+import (
+	"maps"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
+	"github.com/berth-ci/berth/internal/job"
+)
+
+const (
+	// RenewInterval is how often a manager renews its Lease.
+	RenewInterval = 10 * time.Second
+	// LeaseDuration is how long a Lease lasts without a renewal.
+	LeaseDuration = 30 * time.Second
+	// WatchLag is how far the watch of pods may trail the watch of Leases. It also bounds the requests that clear up.
+	WatchLag = 3 * time.Second
+)
+
+// Lease is what the cache keeps of a manager's Lease. A pod's label names a Lease, whose holder is responsible for the pod.
+// So one write takes over all the jobs of a manager that has gone, and only one survivor's write can win.
+type Lease struct {
+	UID     types.UID
+	Version string
+	owner   job.Owner
+	// Holder is the Lease's own name while its manager runs, empty after a clean exit, and then the name of the manager that took over.
+	Holder string
+	// RenewedAt is when this manager saw the last renewal, so that the managers' clocks need not agree.
+	RenewedAt time.Time
+}
+
+func newLease(lease *coordinationv1.Lease, now time.Time) Lease {
+	state := Lease{
+		UID:       lease.UID,
+		Version:   lease.ResourceVersion,
+		owner:     job.Owner(lease.Labels[jobpod.OwnerLabel]),
+		RenewedAt: now,
+	}
+	if lease.Spec.HolderIdentity != nil {
+		state.Holder = *lease.Spec.HolderIdentity
+	}
+	return state
+}
+
+// Leases holds Leases by name.
+type Leases map[string]Lease
+
+// IsAlive reports whether a manager holds its own Lease and, if mayExpire, has renewed it in time.
+func (l Leases) IsAlive(manager string, now time.Time, mayExpire bool) bool {
+	lease, ok := l[manager]
+	return ok && lease.Holder == manager && (!mayExpire || now.Sub(lease.RenewedAt) <= LeaseDuration)
+}
+
+// replaceLeases applies a list.
+func (n *Cache) replaceLeases(objects []runtime.Object) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var listed []*coordinationv1.Lease
+	found := Leases{}
+	for _, object := range objects {
+		lease, ok := object.(*coordinationv1.Lease)
+		if !ok {
+			continue
+		}
+		state := newLease(lease, time.Now())
+		if before := n.leases[lease.Name]; before.Version == state.Version {
+			state = before
+		} else if n.leases == nil && lease.Spec.RenewTime != nil {
+			state.RenewedAt = lease.Spec.RenewTime.Time // at the start there is only the holder's clock to go by
+		}
+		found[lease.Name] = state
+		listed = append(listed, lease)
+	}
+	n.leases = found
+	n.observer.ReplaceLeases(listed)
+}
+
+// updateLease applies one watch event.
+func (n *Cache) updateLease(object runtime.Object, deleted bool) {
+	lease, ok := object.(*coordinationv1.Lease)
+	if !ok {
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if deleted {
+		delete(n.leases, lease.Name)
+	} else {
+		n.leases[lease.Name] = newLease(lease, time.Now())
+	}
+	n.observer.UpdateLease(lease, deleted)
+}
+
+// LeasesOf returns a copy of the Leases of one runner's managers.
+func (n *Cache) LeasesOf(owner job.Owner) Leases {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	found := maps.Clone(n.leases)
+	maps.DeleteFunc(found, func(_ string, lease Lease) bool { return lease.owner != owner })
+	return found
+}
+
+// LeasesMayExpire reports whether a Lease that was not renewed counts as expired.
+// It is false for a while after an outage of the API server: every Lease is old then, so their holders get time to renew.
+func (n *Cache) LeasesMayExpire() bool { return n.FreshFor(RenewInterval + WatchLag) }
+
+// IsAlive reports whether a manager, of any runner, holds a Lease that has not expired.
+func (n *Cache) IsAlive(manager string) bool {
+	mayExpire := n.LeasesMayExpire()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.leases.IsAlive(manager, time.Now(), mayExpire)
+}
