@@ -48,8 +48,13 @@ func (g *Gate) releaseLoop(ctx context.Context) {
 			g.log.Debug("Room could not be given back yet", "error", err)
 			continue
 		}
+		changed := s.changed
+		if g.cache.shareIsVoid(g.managerName) {
+			// No snapshot shows its share, so each write would wake the loop for another.
+			changed = nil
+		}
 		select {
-		case <-s.changed:
+		case <-changed:
 		case <-g.allocatorChanged:
 		case <-recheck.C:
 		case <-ctx.Done():

@@ -42,9 +42,12 @@ func (q *Cache) Snapshot() Snapshot {
 		s.incomplete = errPodsNotListed
 	}
 	q.mu.Unlock()
-	// A manager's Lease comes before its first claim, and by the same watch.
-	if q.namespace.Allows(kubeapi.FeatureLeases) {
-		maps.DeleteFunc(s.Shares, func(manager string, _ capacity.Share) bool { return !q.namespace.IsAlive(manager) })
-	}
+	maps.DeleteFunc(s.Shares, func(manager string, _ capacity.Share) bool { return q.shareIsVoid(manager) })
 	return s
+}
+
+// shareIsVoid reports whether a manager's share counts for nothing, because it does not hold its Lease.
+// That Lease comes before its first claim, and by the same watch.
+func (q *Cache) shareIsVoid(manager string) bool {
+	return q.namespace.Allows(kubeapi.FeatureLeases) && !q.namespace.IsAlive(manager)
 }
