@@ -141,15 +141,15 @@ func (h *instanceHost) close()      { h.link.Disconnect() }
 
 func (h *instanceHost) place(ctx context.Context, order executor.Order) (executor.Placement, error) {
 	if err := order.Replan(h.siteIn(*h.home.Load())); err != nil {
-		return nil, err
+		return nil, executor.Unstarted(err)
 	}
 	plan, err := order.Plan.Encode()
 	if err != nil {
-		return nil, err
+		return nil, executor.Unstarted(err)
 	}
 	session, _ := h.machine.snapshot()
 	if session == nil || session.Lifetime.Err() != nil {
-		return nil, hostagent.ErrDisconnected
+		return nil, executor.Unstarted(hostagent.ErrDisconnected)
 	}
 	// The call is not cut short by ctx, since the job might then run with nobody to stop it.
 	_, err = session.Call(context.WithoutCancel(ctx), hostagent.Request{Op: hostagent.OpStart, Plan: plan})

@@ -117,7 +117,7 @@ func (p *placement) waitWithRetries(ctx context.Context, started func()) (job.Ou
 			return outcome, ended
 		}
 		outcome, ended = p.waitForReconnect(ctx, outcome)
-		if !ended || tries >= maxMachinesPerJob || !p.neverStarted() || ctx.Err() != nil {
+		if !ended || tries >= maxMachinesPerJob || !p.NeverRan() || ctx.Err() != nil {
 			return outcome, ended
 		}
 
@@ -198,13 +198,10 @@ func (p *placement) waitForReconnect(ctx context.Context, outcome job.Outcome) (
 	return job.Outcome{Failure: failure}, true
 }
 
-// neverStarted reports whether it is certain that no code of the job has run so far.
-func (p *placement) neverStarted() bool { return p.order.Plan != nil && p.inner.NeverRan() }
-
-// NeverRan implements executor.Placement. Beyond neverStarted, it needs proof that the job will not start later:
+// NeverRan implements executor.Placement. It also needs proof that the job will not start later:
 // another manager could go on with what a failed start has left on a machine that still exists.
 func (p *placement) NeverRan() bool {
-	if !p.neverStarted() {
+	if p.order.Plan == nil || !p.inner.NeverRan() {
 		return false
 	}
 	failed, hasFailed := p.inner.(failedPlacement)

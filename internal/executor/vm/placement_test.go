@@ -110,6 +110,24 @@ func TestAJobThatItsMachineRefusesHasNeverRunOnlyIfNothingOfItIsLeft(t *testing.
 	}
 }
 
+func TestAFailedStartIsRepeatedAfterALostConnectionOnlyIfNothingOfItIsLeft(t *testing.T) {
+	reset := errors.New("connection reset")
+	for placeErr, placedAgain := range map[error]int{reset: 0, executor.Unstarted(reset): 1} {
+		inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
+			machine := cloud.add(faults{placeErr: placeErr})
+			m := startManager(t, cloud, keepIdle)
+			m.run(1)
+			cloud.with(func() { machine.placeErr = nil })
+			cloud.disconnect(machine, nil)
+			time.Sleep(2 * settleTime)
+			m.expectLogged("Job is placed again", placedAgain)
+			if starts := cloud.startsOf(1); starts != placedAgain {
+				t.Errorf("it started %d times after %#v", starts, placeErr)
+			}
+		})
+	}
+}
+
 func TestTheSlotOfAJobThatLeftNothingIsFreedByTheNextManager(t *testing.T) {
 	inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
 		cloud.add(faults{placeErr: errors.New("no space left")})
