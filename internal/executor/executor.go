@@ -83,7 +83,7 @@ type Placement interface {
 	// Record returns what any manager needs to look after the job.
 	Record() job.Record
 	// Wait returns the job's outcome and true once the agent has ended or is gone, so that the caller is the log's only writer.
-	// It calls started, perhaps often, once the agent runs.
+	// It calls started, perhaps often, once the agent runs. It covers one try: only the manager places a job again.
 	//
 	// If ctx ends with a *job.Failure as its cause, Wait stops the job and returns that failure, unless the agent has reported first.
 	// With any other cause it leaves the job to another manager, and returns false. So it does if another has adopted the job.
@@ -95,6 +95,24 @@ type Placement interface {
 	Node() string
 	// Remove deletes all that the job has in this place, including its record. Removing twice is harmless.
 	Remove(ctx context.Context) error
+}
+
+// Retrier is a Placement whose job can have another pod or machine in the same cell. It never makes that try by itself.
+type Retrier interface {
+	// WorthRetrying reports whether another try could do better than the one for which Wait has just returned.
+	// It is true only if NeverRan is, and never for a job that was stopped or adopted.
+	WorthRetrying() bool
+	// PlaceAgain removes what is left of that try, and begins the next, for which the caller calls Wait.
+	// An error ends the job in this cell. NeverRan then says whether another cell may try it, and it must still be removed.
+	PlaceAgain(ctx context.Context) error
+}
+
+// RetrierOf returns the placement as a Retrier if its job is worth another try in the same cell, and otherwise nil.
+func RetrierOf(placement Placement) Retrier {
+	if retrier, ok := placement.(Retrier); ok && retrier.WorthRetrying() {
+		return retrier
+	}
+	return nil
 }
 
 type unstartedError struct{ error }

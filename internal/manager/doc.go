@@ -7,7 +7,7 @@
 //   - permit.go backs each request with a slot and a reservation in a cell, which limiter.go counts.
 //   - job.go has a job's states, and the one loop that takes a new or an adopted job through them.
 //   - launch.go plans and places the job, and waits for its end.
-//   - failover.go moves a job that never ran to another cell.
+//   - failover.go places a job that never ran again, in the same cell or in another.
 //   - finish.go reports what the job's agent could not, and removes the job from its executor.
 //
 // reload.go replaces runners and cells when the config changes, and shutdown.go has the phases in which they stop.

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
 )
 
 const (
@@ -42,7 +44,27 @@ func (f *failoverState) releaseNext() {
 	}
 }
 
-// failOver is the step from jobNeverRan. It moves the job to another cell, if one could do better, and otherwise ends it.
+// placeAgain is the step from jobNeverRan. The job has another try in its cell if its executor finds that worthwhile, or else fails over.
+func (j *managedJob) placeAgain() jobState {
+	if retrier := executor.RetrierOf(j.placement); retrier != nil {
+		unregister := j.stopAtHandover()
+		err := retrier.PlaceAgain(j.ctx)
+		unregister()
+		if err == nil {
+			j.outcome = job.Outcome{}
+			return jobPlaced
+		}
+		j.outcome = j.outcomeOf(err)
+		if !j.neverRan() {
+			j.endInCell()
+			return jobEnded
+		}
+	}
+	j.endInCell()
+	return j.failOver()
+}
+
+// failOver moves a job that never ran to another cell, if one could do better, and otherwise ends it.
 func (j *managedJob) failOver() jobState {
 	f := &j.failover
 	from := j.reservation.cell

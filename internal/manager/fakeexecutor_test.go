@@ -32,6 +32,7 @@ type fakeCluster struct {
 
 // fakeCell says how one cell's executor behaves. The zero value is healthy, has unlimited room, and starts each pod at once.
 type fakeCell struct {
+	retries                                 retries
 	openErr, readyErr, reviewErr, removeErr error
 	openDelay, reserveDelay                 time.Duration
 	// quota is the number of pods and reservations that fit, or nil for any.
@@ -208,6 +209,9 @@ func (e *fakeExecutor) Place(ctx context.Context, order executor.Order) (executo
 		pod.start()
 	}
 	c.locked(func() { c.pods = append(c.pods, pod) })
+	if cell.retries.lostTries > 0 {
+		return &retryingPod{fakePod: pod, retries: cell.retries}, nil
+	}
 	return pod, nil
 }
 

@@ -15,11 +15,12 @@ import (
 // jobState is how far a managedJob has come.
 //
 //	Accepted ─▶ Assigned ─▶ Planned ─▶ Placed ─▶ Running ─▶ Ended ─▶ Reported ─▶ Removed
-//	             ▲    │        │         │                    ▲
-//	             │    ▼        ▼         ▼                    │
+//	             ▲    │        │        │ ▲                   ▲
+//	             │    ▼        ▼        ▼ │                   │
 //	             └─────────── NeverRan ───────────────────────┘
 //
 // A new job begins as Accepted, and an adopted one as Placed. Any state before Ended can lead straight to it.
+// NeverRan leads to Placed for another try in the same cell, and to Assigned for another cell.
 // Placed, Running and Ended lead to HandedOver if the manager stops.
 //
 // Before Placed, only this process knows of the job. From then on the executor has its record, and another manager can adopt it.
@@ -128,7 +129,7 @@ func (j *managedJob) run() {
 		case jobPlaced, jobRunning:
 			j.setState(j.waitForEnd())
 		case jobNeverRan:
-			j.setState(j.failOver())
+			j.setState(j.placeAgain())
 		case jobEnded:
 			j.setState(j.report())
 		case jobReported:

@@ -67,7 +67,8 @@ func (j *managedJob) plan() jobState {
 	l.input.Record.ConcurrentIDs, j.freeIDs = r.manager.concurrentIDs.allocate(r.key.owner, l.input.Payload.JobInfo.ProjectID, c.executor.UsedConcurrentIDs())
 	plan, err := c.plan(j.ctx, c.localize(l.input))
 	if err != nil {
-		return j.endInCell(j.outcomeOf(err), jobNeverRan)
+		j.outcome = j.outcomeOf(err)
+		return jobNeverRan
 	}
 	l.plan = plan
 	j.record = plan.Record
@@ -98,11 +99,13 @@ func (j *managedJob) place() jobState {
 	})
 	cancelDeadline()
 	j.reservation.releaseRoom()
-	switch {
-	case executor.IsUnstarted(err):
-		return j.endInCell(j.outcomeOf(err), jobNeverRan)
-	case err != nil:
-		return j.endInCell(j.outcomeOf(err), jobEnded)
+	if err != nil {
+		j.outcome = j.outcomeOf(err)
+		if executor.IsUnstarted(err) {
+			return jobNeverRan
+		}
+		j.endInCell()
+		return jobEnded
 	}
 	j.placement = placement
 	j.endStartPhase(startPhasePlace)
@@ -127,7 +130,7 @@ func (j *managedJob) failBeforeHandoverEnds() (cancel func()) {
 
 // waitForEnd is the step from jobPlaced. It sets jobRunning when the agent runs, and returns when the job ends or is handed over.
 func (j *managedJob) waitForEnd() jobState {
-	unregister := context.AfterFunc(j.runner.shutdown.until(phaseHandingOver), func() { j.stop(nil) })
+	unregister := j.stopAtHandover()
 	defer unregister()
 	outcome, ended := j.placement.Wait(j.ctx, func() {
 		if j.state != jobRunning {
@@ -136,7 +139,6 @@ func (j *managedJob) waitForEnd() jobState {
 			j.endLaunch()
 		}
 	})
-	j.status.Node = cmp.Or(j.placement.Node(), j.status.Node)
 	if !ended {
 		j.log.Info("Job left running for the next manager")
 		return jobHandedOver
@@ -144,12 +146,21 @@ func (j *managedJob) waitForEnd() jobState {
 	if outcome.Reported {
 		j.endLaunch() // a short job can be over before its executor shows that it has begun
 	}
-	canLaunchAgain := j.launch != nil
-	if canLaunchAgain && j.placement.NeverRan() {
-		return j.endInCell(outcome, jobNeverRan)
+	j.outcome = outcome
+	if j.neverRan() {
+		return jobNeverRan
 	}
-	return j.endInCell(outcome, jobEnded)
+	j.endInCell()
+	return jobEnded
 }
+
+// stopAtHandover ends the job's context without a failure when its manager hands over, unless unregister is called first.
+func (j *managedJob) stopAtHandover() (unregister func() bool) {
+	return context.AfterFunc(j.runner.shutdown.until(phaseHandingOver), func() { j.stop(nil) })
+}
+
+// neverRan reports whether the job's executor proves that none of its code ran, and this manager has what it takes to place it again.
+func (j *managedJob) neverRan() bool { return j.launch != nil && j.placement.NeverRan() }
 
 // endLaunch records that a new job's agent has started, after which the job cannot be placed again.
 func (j *managedJob) endLaunch() {
@@ -161,16 +172,17 @@ func (j *managedJob) endLaunch() {
 	j.launch = nil
 }
 
-// endInCell records how the job has ended in its cell, and returns next.
-func (j *managedJob) endInCell(outcome job.Outcome, next jobState) jobState {
-	j.outcome = outcome
+// endInCell records the job's outcome as its last in its cell. The circuit breaker counts a job once, however many tries it had there.
+func (j *managedJob) endInCell() {
+	if j.placement != nil {
+		j.status.Node = cmp.Or(j.placement.Node(), j.status.Node)
+	}
 	j.reservation.releaseRoom()
 	// The cell is not blamed for a job that left it for one with room, or that another manager placed.
 	leftForRoom := j.launch != nil && j.failover.next != nil
 	if !leftForRoom && !j.isAdopted {
-		j.reservation.recordOutcome(outcome)
+		j.reservation.recordOutcome(j.outcome)
 	}
-	return next
 }
 
 // endStartPhase records how long a phase of berth_job_start_seconds took, and begins the next.

@@ -1,6 +1,7 @@
 package executortest
 
 import (
+	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -22,6 +23,7 @@ func Cases() []Case {
 		{"a failure as the context's cause stops the job", stopsOnFailure},
 		{"a job that is stopped at once has not run if NeverRan says so", stopsAtOnce},
 		{"an agent that is killed fails its job, which does not run again", failsWhenKilled},
+		{"a job that is lost before its start waits for its manager to place it again, and runs once", retriesLostJob},
 		{"a job that has a manager is not adopted", keepsItsManager},
 		{"one of two managers adopts a job that was left, and it does not run again", adoptsOnce},
 		{"a job that is left right after Place runs once", adoptsRightAfterPlace},
@@ -115,6 +117,36 @@ func failsWhenKilled(f *fixture) {
 	running.remove()
 	f.wantNoAdoption(m)
 	f.wantOneStart(firstJob)
+}
+
+func retriesLostJob(f *fixture) {
+	if f.platform.Lose == nil {
+		placed := f.open(runner).start(firstJob)
+		if _, isRetrier := placed.placement.(executor.Retrier); isRetrier && !f.platform.RealTime {
+			f.t.Error("the placement is a Retrier, so the platform needs HoldStarts and Lose")
+		}
+		placed.finish()
+		return
+	}
+	f.platform.HoldStarts()
+	m := f.open(runner)
+	lost := m.wait(m.place(firstJob, m.reserve()), nil)
+	f.platform.Lose(firstJob)
+	outcome, ended := lost.resultOfTry()
+	retrier := executor.RetrierOf(lost.placement)
+	if !ended || outcome.Failure == nil || !lost.placement.NeverRan() || retrier == nil {
+		f.t.Fatalf("Wait() = %+v, %t; want a failure, with proof that the job never ran and is worth another try", outcome, ended)
+	}
+	f.wantNoAdoption(m)
+	if f.platform.Starts(firstJob) > 0 {
+		f.t.Fatal("the executor has placed the job again by itself")
+	}
+	if err := retrier.PlaceAgain(f.t.Context()); err != nil {
+		f.t.Fatalf("placing the job again: %v", err)
+	}
+	running := m.wait(lost.placement, nil)
+	running.awaitStart()
+	running.finish()
 }
 
 func keepsItsManager(f *fixture) {

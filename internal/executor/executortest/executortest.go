@@ -10,6 +10,8 @@
 package executortest
 
 import (
+	"cmp"
+	"context"
 	"testing"
 
 	"github.com/berth-ci/berth/internal/config"
@@ -40,6 +42,12 @@ type Platform struct {
 	Kill func(jobID int64)
 	// Objects names all that the platform holds for the job, such as its containers or its folder.
 	Objects func(jobID int64) []string
+
+	// HoldStarts keeps agents from starting until Lose. Both are nil unless the executor's placements are Retriers.
+	// A case calls it before Open.
+	HoldStarts func()
+	// Lose takes away the pod or machine of a job that is held.
+	Lose func(jobID int64)
 }
 
 // Case is one promise that every executor keeps.
@@ -54,4 +62,18 @@ func (c Case) Run(t *testing.T, platform Platform) {
 	f := &fixture{t: t, platform: platform}
 	defer f.closeAll()
 	c.run(f)
+}
+
+// WaitWithRetries is Wait for an executor's own tests. As a manager does, it places the job again for as long as that is worthwhile.
+func WaitWithRetries(ctx context.Context, placement executor.Placement, started func()) (job.Outcome, bool) {
+	for {
+		outcome, ended := placement.Wait(ctx, started)
+		retrier := executor.RetrierOf(placement)
+		if retrier == nil {
+			return outcome, ended
+		}
+		if err := retrier.PlaceAgain(ctx); err != nil {
+			return job.Outcome{Failure: cmp.Or(executor.StopCause(ctx), job.AsFailure(err))}, true
+		}
+	}
 }

@@ -177,7 +177,18 @@ func (j *runningJob) awaitStart() {
 	})
 }
 
+// result is resultOfTry for a job that must have no other try, since it has run, or was stopped or left.
 func (j *runningJob) result() (job.Outcome, bool) {
+	j.t.Helper()
+	outcome, ended := j.resultOfTry()
+	if executor.RetrierOf(j.placement) != nil {
+		j.t.Error("WorthRetrying is true")
+	}
+	return outcome, ended
+}
+
+// resultOfTry waits for Wait's results.
+func (j *runningJob) resultOfTry() (job.Outcome, bool) {
 	j.t.Helper()
 	j.eventually("Wait returns", j.returned.Load)
 	return j.outcome, j.ended

@@ -44,6 +44,11 @@ func TestAPoolKeepsTheExecutorContract(t *testing.T) {
 						}
 						return []string{"its container"}
 					},
+					HoldStarts: func() { cloud.with(func() { cloud.newMachines.holdsJobs = true }) },
+					Lose: func(id int64) {
+						cloud.with(func() { cloud.newMachines.holdsJobs = false })
+						cloud.terminate(cloud.jobOf(id).machine.id)
+					},
 				})
 			})
 		})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/executortest"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/pool"
 )
@@ -189,7 +190,7 @@ func (m *testManager) start(j *testJob) *testJob {
 	j.done = make(chan struct{})
 	m.jobs.Go(func() {
 		defer close(j.done)
-		j.outcome, j.ended = j.placement.Wait(ctx, func() {})
+		j.outcome, j.ended = executortest.WaitWithRetries(ctx, j.placement, func() {})
 	})
 	return j
 }

@@ -21,12 +21,16 @@ const (
 	cleanupTimeout = 30 * time.Second
 )
 
-// placement implements executor.Placement for a job and its current machine.
+// placement implements executor.Placement and executor.Retrier for a job and its current machine.
 type placement struct {
 	e      *Executor
 	record job.Record
 	// order is zero once the job may have started, and for one that was adopted.
 	order executor.Order
+	// tries counts the machines that this manager has placed the job on.
+	tries int
+	// retryAfter is the failure that Wait has returned, if another machine could do better. Otherwise it is nil.
+	retryAfter *job.Failure
 
 	machine *machine
 	// session is the one that the job was placed in.
@@ -54,6 +58,7 @@ func (p *placement) place(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.tries++
 	p.machine = m
 	p.session, _ = m.snapshot()
 	p.order.Log("Using machine " + m.describe())
@@ -98,10 +103,17 @@ func (p *placement) untrack() { p.e.update(func() { delete(p.e.tracked, p.record
 
 // Wait implements executor.Placement.
 func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
-	outcome, ended := p.waitWithRetries(ctx, started)
+	outcome, ended := p.waitOnMachine(ctx, started)
+	machineLost := ended && !outcome.Reported && ctx.Err() == nil && p.lostConnection()
+	if machineLost {
+		outcome, ended = p.waitForReconnect(ctx, outcome)
+	}
 	if !ended {
 		p.untrack()
 		return outcome, false
+	}
+	if machineLost && p.tries < maxMachinesPerJob && p.NeverRan() && ctx.Err() == nil {
+		p.retryAfter = outcome.Failure
 	}
 	if cause := executor.StopCause(ctx); cause != nil && !outcome.Reported {
 		outcome.Failure = cause
@@ -109,28 +121,19 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 	return outcome, true
 }
 
-// waitWithRetries waits for the job, and places it again if its machine is lost before the job has started.
-func (p *placement) waitWithRetries(ctx context.Context, started func()) (job.Outcome, bool) {
-	for tries := 1; ; tries++ {
-		outcome, ended := p.waitOnMachine(ctx, started)
-		if !ended || outcome.Reported || ctx.Err() != nil || !p.lostConnection() {
-			return outcome, ended
-		}
-		outcome, ended = p.waitForReconnect(ctx, outcome)
-		if !ended || tries >= maxMachinesPerJob || !p.NeverRan() || ctx.Err() != nil {
-			return outcome, ended
-		}
+// WorthRetrying implements executor.Retrier. It is true for a job that lost its machine before it started, unless that was its last.
+func (p *placement) WorthRetrying() bool { return p.retryAfter != nil }
 
-		p.machine.log.Info("Job is placed again, since it never started", "job", p.record.ID)
-		p.order.Log("The machine was lost before the job started: " + outcome.Failure.Message)
-		if p.cleanUp(ctx) != nil {
-			return outcome, true
-		}
-		if err := p.place(ctx); err != nil {
-			outcome.Failure = job.AsFailure(err)
-			return outcome, true
-		}
+// PlaceAgain implements executor.Retrier. If the lost machine cannot be cleaned up, the job keeps the failure that it had there.
+func (p *placement) PlaceAgain(ctx context.Context) error {
+	failure := p.retryAfter
+	p.retryAfter = nil
+	p.machine.log.Info("Job is placed again, since it never started", "job", p.record.ID)
+	p.order.Log("The machine was lost before the job started: " + failure.Message)
+	if p.cleanUp(ctx) != nil {
+		return failure
 	}
+	return p.place(ctx)
 }
 
 // waitOnMachine waits until the job ends, or its machine has gone.
