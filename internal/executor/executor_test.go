@@ -57,3 +57,19 @@ func TestAWaitForRoomEndsWithWhicheverComesFirst(t *testing.T) {
 		})
 	}
 }
+
+type fakeRetrier struct {
+	Placement
+	worthwhile bool
+}
+
+func (r fakeRetrier) WorthRetrying() bool            { return r.worthwhile }
+func (fakeRetrier) PlaceAgain(context.Context) error { return nil }
+
+func TestOnlyAPlacementThatIsWorthRetryingIsGivenAsARetrier(t *testing.T) {
+	for placement, want := range map[Placement]bool{nil: false, fakeRetrier{}: false, fakeRetrier{worthwhile: true}: true} {
+		if got := RetrierOf(placement) != nil; got != want {
+			t.Errorf("%#v: got %t, want %t", placement, got, want)
+		}
+	}
+}

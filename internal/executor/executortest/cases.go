@@ -120,7 +120,7 @@ func failsWhenKilled(f *fixture) {
 }
 
 func retriesLostJob(f *fixture) {
-	if f.platform.Lose == nil {
+	if f.platform.Lose == nil { // which a real-time platform may be, since it takes minutes to give a machine up
 		placed := f.open(runner).start(firstJob)
 		if _, isRetrier := placed.placement.(executor.Retrier); isRetrier && !f.platform.RealTime {
 			f.t.Error("the placement is a Retrier, so the platform needs HoldStarts and Lose")

@@ -20,6 +20,12 @@ func (c *fakeCluster) platform() executortest.Platform {
 		Finish:  c.finish,
 		Kill:    func(jobID int64) { c.editPod(jobID, exit(jobpod.HelperName, 137, "")) },
 		Objects: c.objectsOf,
+
+		HoldStarts: c.pauseKubelet,
+		Lose: func(jobID int64) {
+			c.deletePod(jobID, 30)
+			c.resumeKubelet()
+		},
 	}
 }
 

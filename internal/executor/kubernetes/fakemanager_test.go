@@ -18,6 +18,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/executortest"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubefake"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
@@ -366,7 +367,7 @@ func (m *fakeManager) wait(placement executor.Placement) *fakeJob {
 	j := &fakeJob{Placement: placement, t: m.t, manager: m, cancel: cancel, returned: make(chan struct{})}
 	go func() {
 		defer close(j.returned)
-		j.outcome, j.ended = placement.Wait(ctx, func() {})
+		j.outcome, j.ended = executortest.WaitWithRetries(ctx, placement, func() {})
 	}()
 	m.t.Cleanup(func() { <-j.returned })
 	return j

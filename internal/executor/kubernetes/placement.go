@@ -26,7 +26,7 @@ const (
 	attemptsPerTry = 1000
 )
 
-// placement is a job and its current pod. It implements executor.Placement.
+// placement is a job and its current pod. It implements executor.Placement and executor.Retrier.
 type placement struct {
 	executor *Executor
 	record   job.Record
@@ -59,6 +59,8 @@ type placement struct {
 	client  *kubeapi.Client
 	tracker *podcache.Tracker
 
+	// podToReplace is the pod for which Wait has returned, if it never ran and another has time to start. Otherwise it is nil.
+	podToReplace    *podcache.Pod
 	recreateBackoff backoff.Backoff
 	// endedServices is what the agent has been told about services that have exited.
 	endedServices job.EndedServices
@@ -80,7 +82,7 @@ func (p *placement) lastState() *podcache.Pod {
 
 // NeverRan implements executor.Placement.
 func (p *placement) NeverRan() bool {
-	if !p.secretMayExist {
+	if !p.secretMayExist || p.podToReplace != nil {
 		return true
 	}
 	pod := p.lastState()

@@ -14,23 +14,21 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// Wait implements executor.Placement. It replaces a pod that is proved never to have run.
+// Wait implements executor.Placement.
 func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
-	for {
-		pod, stopCause := p.awaitEnd(ctx, started)
-		switch {
-		case stopCause != nil:
-			return p.stop(context.WithoutCancel(ctx), stopCause), true
-		case pod == nil:
-			p.leaveRunning()
-			return job.Outcome{}, false
-		case !p.mayPlaceAgain(pod):
-			return p.outcomeOf(context.WithoutCancel(ctx), pod), true
-		}
-		if err := p.placeAgain(ctx, pod); err != nil {
-			return job.Outcome{Failure: cmp.Or(executor.StopCause(ctx), job.AsFailure(err))}, true
-		}
+	pod, stopCause := p.awaitEnd(ctx, started)
+	switch {
+	case stopCause != nil:
+		return p.stop(context.WithoutCancel(ctx), stopCause), true
+	case pod == nil:
+		p.leaveRunning()
+		return job.Outcome{}, false
+	case p.mayPlaceAgain(pod):
+		p.podToReplace = pod
+		failure, _ := pod.EndFailure() // the next pod need not wait for a better explanation
+		return job.Outcome{Failure: failure}, true
 	}
+	return p.outcomeOf(context.WithoutCancel(ctx), pod), true
 }
 
 // leaveRunning stops tracking the pod, so that another manager can adopt the job.
@@ -193,8 +191,13 @@ func (p *placement) outcomeOf(ctx context.Context, pod *podcache.Pod) job.Outcom
 	return job.Outcome{Failure: failure}
 }
 
-// placeAgain deletes a pod that never ran, and creates the job's next.
-func (p *placement) placeAgain(ctx context.Context, pod *podcache.Pod) error {
+// WorthRetrying implements executor.Retrier.
+func (p *placement) WorthRetrying() bool { return p.podToReplace != nil }
+
+// PlaceAgain implements executor.Retrier. It deletes the pod that never ran, and creates the job's next within the same poll_timeout.
+func (p *placement) PlaceAgain(ctx context.Context) error {
+	pod := p.podToReplace
+	p.podToReplace = nil
 	cause, _ := pod.EndFailure()
 	p.executor.log.Info("Job is placed again, since its pod never ran", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
 	// Until the next pod exists, this process holds the job's only record. So a manager that is exiting goes on for stopGrace.
