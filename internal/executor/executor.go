@@ -45,7 +45,8 @@ type Executor interface {
 	// Validate validates a new plan, and adds to it what the job should know of this place. Its error fails the job. It does no I/O.
 	Validate(plan *job.Plan) error
 	// Place stores the job's record and starts its agent, or leaves the start to Wait.
-	// A *job.Failure in its error gives the reason. Only after an Unstarted error may the job be tried elsewhere.
+	// An error means that the executor has not taken the job: nothing of it has run, and nothing will. A *job.Failure in it gives the reason.
+	// A job that was taken and failed to start, or that may have been taken, has a Placement whose Wait returns the failure.
 	Place(ctx context.Context, order Order) (Placement, error)
 	// Adopt takes over the runner's jobs that have lost their manager. Each job goes to one manager.
 	// It is called every second, one call at a time, and is cheap when there are none.
@@ -70,7 +71,7 @@ type Order struct {
 	// Try counts the job's earlier orders, which may have left objects in the same place.
 	Try int
 	// Move tries to reserve room for the job in another cell, and reports whether it did. Place may call it while the job has to wait
-	// and nothing of it can run yet. After true, Place must return an Unstarted error that says what the job was waiting for.
+	// and nothing of it can run yet. After true, Place must return an error that says what the job was waiting for.
 	Move func() bool
 	// Log adds a line to the job's log, and so to the plan's preamble. It may be called only until the agent has the plan.
 	Log func(line string)
@@ -89,7 +90,7 @@ type Placement interface {
 	// With any other cause it leaves the job to another manager, and returns false. So it does if another has adopted the job.
 	Wait(ctx context.Context, started func()) (job.Outcome, bool)
 	// NeverRan reports whether nothing of the job has run, and nothing will once it is removed.
-	// It is true only on proof that no job can forge.
+	// It is true only on proof that no job can forge, and nothing else lets a job that was placed be placed again.
 	NeverRan() bool
 	// Node names the machine that the job is or was on, or is empty. Only Wait's goroutine may call it.
 	Node() string
@@ -114,16 +115,6 @@ func RetrierOf(placement Placement) Retrier {
 	}
 	return nil
 }
-
-type unstartedError struct{ error }
-
-func (e unstartedError) Unwrap() error { return e.error }
-
-// Unstarted marks an error of Place after which nothing of the job has run, and nothing will.
-func Unstarted(err error) error { return unstartedError{err} }
-
-// IsUnstarted reports whether err has that mark.
-func IsUnstarted(err error) bool { return errors.As(err, new(unstartedError)) }
 
 // StopCause returns the failure that ctx was ended with, or nil.
 func StopCause(ctx context.Context) *job.Failure {

@@ -8,17 +8,21 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
 
-func TestAnUnstartedErrorKeepsItsMarkAndItsFailureWhenWrapped(t *testing.T) {
-	failure := job.Canceled()
-	err := fmt.Errorf("placing: %w", Unstarted(failure))
-	if !IsUnstarted(err) || job.AsFailure(err) != failure {
-		t.Errorf("%v has lost its mark or its failure", err)
-	}
-	if IsUnstarted(failure) {
-		t.Error("an error without the mark is Unstarted")
+func TestAFailedStartEndsItsJobWithoutProof(t *testing.T) {
+	failure := job.Failf(gitlab.ImagePullFailure, "no such image")
+	failed := FailedStart{Err: fmt.Errorf("placing: %w", failure)}
+	canceled := job.Canceled()
+	for cause, want := range map[error]*job.Failure{context.Canceled: failure, canceled: canceled} {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		cancel(cause)
+		outcome, ended := failed.Wait(ctx, func() { t.Error("it has started") })
+		if !ended || outcome.Failure != want || failed.NeverRan() {
+			t.Errorf("after %v, Wait() = %+v, %t, and NeverRan is %t", cause, outcome, ended, failed.NeverRan())
+		}
 	}
 }
 

@@ -33,10 +33,10 @@ func TestAJobMovesOnlyOnProofAndOnlyIfAnotherCellCouldDoBetter(t *testing.T) {
 		err        error
 		wantGroups string // the first letter of each cell that is tried
 	}{
-		"the reply to its creation was lost": {errors.New("no answer"), "a"},
-		"its image is wrong":                 {executor.Unstarted(job.Failf(gitlab.ImagePullFailure, "no such image")), "a"},
-		"every cell fails it":                {executor.Unstarted(errors.New("refused")), "aaa"},
-		"it fits no cell of a group":         {executor.Unstarted(job.Failf(gitlab.ConfigurationError, "too large")), "ab"},
+		"the reply to its creation was lost": {errNoAnswer, "a"},
+		"its image is wrong":                 {job.Failf(gitlab.ImagePullFailure, "no such image"), "a"},
+		"every cell fails it":                {errors.New("refused"), "aaa"},
+		"it fits no cell of a group":         {job.Failf(gitlab.ConfigurationError, "too large"), "ab"},
 	} {
 		runWithFixture(t, name, func(t *testing.T, f *fixture) {
 			for _, cell := range []string{"a-1", "a-2", "a-3", "a-4", "b"} {
@@ -130,7 +130,7 @@ var outOfQuota = fakeCell{beforePlace: func(ctx context.Context, order executor.
 	for ctx.Err() == nil && !order.Move() {
 		time.Sleep(time.Second)
 	}
-	return executor.Unstarted(job.Failf(gitlab.SystemFailure, "the quota is used up").WithCause(job.CauseNoCapacity))
+	return job.Failf(gitlab.SystemFailure, "the quota is used up").WithCause(job.CauseNoCapacity)
 }}
 
 func TestAWaitingJobMovesOnceAnotherCellHasRoom(t *testing.T) {

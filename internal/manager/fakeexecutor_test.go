@@ -52,7 +52,10 @@ func refuseWith(err error) fakeCell {
 }
 
 // refusing is a cell that fails each job by its own fault, before anything has run.
-var refusing = refuseWith(executor.Unstarted(errors.New("the API server refused the pod")))
+// errNoAnswer makes Place fail with no proof that the job never ran.
+var errNoAnswer = errors.New("no answer")
+
+var refusing = refuseWith(errors.New("the API server refused the pod"))
 
 // stuck is a cell in which Place waits until the job is stopped.
 var stuck = fakeCell{beforePlace: func(ctx context.Context, _ executor.Order) error {
@@ -192,7 +195,11 @@ func (e *fakeExecutor) Place(ctx context.Context, order executor.Order) (executo
 	c := e.cluster
 	cell := c.cell(e.name)
 	if cell.beforePlace != nil {
-		if err := cell.beforePlace(ctx, order); err != nil {
+		err := cell.beforePlace(ctx, order)
+		if errors.Is(err, errNoAnswer) {
+			return executor.FailedStart{Job: order.Plan.Record, Err: err}, nil
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

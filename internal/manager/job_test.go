@@ -116,7 +116,7 @@ func TestAJobThatCannotBePlacedFailsWithTheCause(t *testing.T) {
 func TestAFailuresMessageIsMaskedInBothLogs(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
 		const secret = "correct-horse-battery"
-		f.cluster.set("a", refuseWith(executor.Unstarted(errors.New("cannot move "+secret))))
+		f.cluster.set("a", refuseWith(errors.New("cannot move "+secret)))
 		f.cluster.set("b", refuseWith(errors.New("cannot use "+secret)))
 		f.start(withCells("a", "b"))
 		failed := f.enqueueSpec(gitlabsim.Spec{Variables: []gitlab.Variable{{Key: "PASSWORD", Value: secret, Masked: true}}})

@@ -101,11 +101,7 @@ func (j *managedJob) place() jobState {
 	j.reservation.releaseRoom()
 	if err != nil {
 		j.outcome = j.outcomeOf(err)
-		if executor.IsUnstarted(err) {
-			return jobNeverRan
-		}
-		j.endInCell()
-		return jobEnded
+		return jobNeverRan
 	}
 	j.placement = placement
 	j.endStartPhase(startPhasePlace)

@@ -166,9 +166,9 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 	defer e.untrack(p)
 	removeErr := p.tryRemove(ctx)
 	if removeErr != nil && p.helperID != "" {
-		return nil, err // Adopt finds what is left, and would start a helper that has the plan
+		return executor.FailedStart{Job: p.record, Err: err}, nil // Adopt finds what is left, and would start a helper that has the plan
 	}
-	return nil, executor.Unstarted(err)
+	return nil, err
 }
 
 // newPlacement returns a placement that knows only the names of a job's objects.

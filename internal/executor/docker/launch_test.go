@@ -79,8 +79,8 @@ func TestAPlaceThatTheDaemonRefusesLeavesNothingAndMayBeTriedElsewhere(t *testin
 				m := d.open()
 				d.fail(step, always, "no space left on device")
 				_, err := m.place(withService)
-				if !executor.IsUnstarted(err) {
-					t.Fatalf("got %v, want an Unstarted error", err)
+				if err == nil {
+					t.Fatal("the job was placed")
 				}
 				contains(t, "the error", err.Error(), want, "no space left on device")
 				equal(t, "what is left", d.objectsOf(jobID), nil)
@@ -90,13 +90,14 @@ func TestAPlaceThatTheDaemonRefusesLeavesNothingAndMayBeTriedElsewhere(t *testin
 	}
 }
 
-func TestAFailedPlaceIsNotUnstartedWhileItsHelperRemains(t *testing.T) {
+func TestAFailedPlaceIsNoProofWhileItsHelperRemains(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
 		m := d.open()
 		d.fail("write helper", always, "input/output error")
 		d.fail("remove helper", always, "input/output error")
-		if _, err := m.place(); err == nil || executor.IsUnstarted(err) {
-			t.Errorf("got %v, want an error that is not Unstarted", err)
+		placed, err := m.place()
+		if _, failed := placed.(executor.FailedStart); !failed {
+			t.Errorf("got %T and %v, want a FailedStart", placed, err)
 		}
 	})
 }

@@ -73,7 +73,7 @@ func TestAJobRunsOnceAtWhicheverStepItsManagerDies(t *testing.T) {
 					first.link.cut()
 				})
 				placed, err := first.place(everyStep)
-				if err == nil {
+				if _, failed := placed.(executor.FailedStart); err == nil && !failed {
 					dying := first.wait(placed)
 					synctest.Wait()
 					dying.leave()
@@ -81,7 +81,7 @@ func TestAJobRunsOnceAtWhicheverStepItsManagerDies(t *testing.T) {
 				synctest.Wait()
 
 				second := d.open()
-				if executor.IsUnstarted(err) {
+				if err != nil {
 					second.wantNoAdoption()
 					equal(t, "what is left", d.objectsOf(jobID), nil)
 					equal(t, "starts", d.startsOf(jobID), 0)

@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubefake"
 )
 
@@ -105,7 +104,6 @@ func TestAPodThatIsNotAcceptedLeavesItsJobUnstarted(t *testing.T) {
 
 				_, err := m.Place(t.Context(), order)
 				wantError(t, err, test.want)
-				wantEqual(t, "IsUnstarted", executor.IsUnstarted(err), true)
 				if test.creates > 0 {
 					wantEqual(t, "the creates", count(m.requests(), "create pods"), test.creates)
 				}
@@ -125,10 +123,10 @@ func TestAJobWhoseSecretMayExistIsNotOfferedToAnotherCell(t *testing.T) {
 			return true
 		}
 
-		_, err := m.Place(t.Context(), order)
-		wantError(t, err, "in 5 tries")
+		failed := m.placeOrder(order)
+		wantError(t, failed.result().Failure, "in 5 tries")
 		wantEqual(t, "the job's starts", c.startsOf(1), 1)
-		wantEqual(t, "IsUnstarted", executor.IsUnstarted(err), false)
+		wantEqual(t, "NeverRan", failed.NeverRan(), false)
 		c.wantNoObjects(1)
 	})
 }

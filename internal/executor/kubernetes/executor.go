@@ -226,8 +226,8 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 		return p, nil
 	}
 	p.removeAfterFailedCreate(ctx)
-	if !p.secretMayExist {
-		err = executor.Unstarted(err)
+	if p.secretMayExist {
+		return executor.FailedStart{Job: p.record, Err: err}, nil
 	}
 	return nil, err
 }

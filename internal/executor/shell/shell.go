@@ -79,7 +79,7 @@ func (e *Executor) Close() {}
 func (e *Executor) Place(_ context.Context, order executor.Order) (executor.Placement, error) {
 	started, err := e.jobs.Start(order.Plan)
 	if err != nil {
-		return nil, executor.Unstarted(err)
+		return nil, err
 	}
 	return placement{started}, nil
 }

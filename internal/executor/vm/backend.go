@@ -34,7 +34,7 @@ type host interface {
 	// close frees all that the host holds. Its jobs run on.
 	close()
 
-	// place starts a job that has a slot on the machine.
+	// place starts a job that has a slot on the machine. Its results mean what those of executor.Executor.Place do.
 	place(ctx context.Context, order executor.Order) (executor.Placement, error)
 	// adopt takes over the jobs that no manager looks after.
 	adopt(ctx context.Context) []executor.Placement

@@ -48,6 +48,8 @@ type fakeCloud struct {
 // faults are the ways in which a fake machine misbehaves.
 type faults struct {
 	connectErr, placeErr error
+	// placeLeavesJob means that placeErr comes with no proof that the job will not start.
+	placeLeavesJob bool
 	// holdsJobs keeps a job from starting, as a slow pull would.
 	holdsJobs        bool
 	runsGitLabRunner bool
@@ -240,6 +242,9 @@ func (h *fakeHost) close() { h.cloud.with(func() { h.closed = true }) }
 func (h *fakeHost) place(_ context.Context, order executor.Order) (executor.Placement, error) {
 	h.cloud.mu.Lock()
 	defer h.cloud.mu.Unlock()
+	if h.machine.placeErr != nil && h.machine.placeLeavesJob {
+		return executor.FailedStart{Job: order.Plan.Record, Err: h.machine.placeErr}, nil
+	}
 	if h.machine.placeErr != nil {
 		return nil, h.machine.placeErr
 	}

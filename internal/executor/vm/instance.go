@@ -141,20 +141,20 @@ func (h *instanceHost) close()      { h.link.Disconnect() }
 
 func (h *instanceHost) place(ctx context.Context, order executor.Order) (executor.Placement, error) {
 	if err := order.Replan(h.siteIn(*h.home.Load())); err != nil {
-		return nil, executor.Unstarted(err)
+		return nil, err
 	}
 	plan, err := order.Plan.Encode()
 	if err != nil {
-		return nil, executor.Unstarted(err)
+		return nil, err
 	}
 	session, _ := h.machine.snapshot()
 	if session == nil || session.Lifetime.Err() != nil {
-		return nil, executor.Unstarted(hostagent.ErrDisconnected)
+		return nil, hostagent.ErrDisconnected
 	}
 	// The call is not cut short by ctx, since the job might then run with nobody to stop it.
 	_, err = session.Call(context.WithoutCancel(ctx), hostagent.Request{Op: hostagent.OpStart, Plan: plan})
 	if err != nil && !errors.Is(err, hostagent.ErrDisconnected) {
-		return nil, err
+		return executor.FailedStart{Job: order.Plan.Record, Err: err}, nil
 	}
 	return &instanceJob{machine: h.machine, record: order.Plan.Record, startReplyLost: err != nil}, nil
 }

@@ -45,14 +45,14 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 	p.track()
 	if err := p.place(ctx); err != nil {
 		p.untrack()
-		return nil, executor.Unstarted(err)
+		return nil, err
 	}
 	p.order.Move = func() bool { return false } // the job can move to another cell only during Place
 	return p, nil
 }
 
 // place gives the job a slot, and starts it there. It fails only if there is no slot.
-// Any other failure is kept for Wait, which knows whether another machine could do better.
+// With one, the executor has taken the job, and Wait learns whether another machine could do better.
 func (p *placement) place(ctx context.Context) error {
 	m, err := p.e.assignSlot(ctx, p.order)
 	if err != nil {
@@ -67,25 +67,15 @@ func (p *placement) place(ctx context.Context) error {
 	defer cancel()
 	p.inner, err = m.host.place(ctx, p.order)
 	if err != nil {
-		p.inner = failedPlacement{record: p.record, failure: job.AsFailure(err), unstarted: executor.IsUnstarted(err)}
+		p.inner = refusedJob{executor.FailedStart{Job: p.record, Err: err}}
 	}
 	return nil
 }
 
-// failedPlacement is a job that its host failed to start. If unstarted is set, nothing of the job is left on the machine.
-type failedPlacement struct {
-	record    job.Record
-	failure   *job.Failure
-	unstarted bool
-}
+// refusedJob is a job that its host has not taken, so that it has only its slot.
+type refusedJob struct{ executor.FailedStart }
 
-func (f failedPlacement) Record() job.Record         { return f.record }
-func (failedPlacement) Remove(context.Context) error { return nil }
-func (failedPlacement) NeverRan() bool               { return true }
-func (failedPlacement) Node() string                 { return "" }
-func (f failedPlacement) Wait(context.Context, func()) (job.Outcome, bool) {
-	return job.Outcome{Failure: f.failure}, true
-}
+func (refusedJob) NeverRan() bool { return true }
 
 func (p *placement) Record() job.Record { return p.record }
 
@@ -201,14 +191,16 @@ func (p *placement) waitForReconnect(ctx context.Context, outcome job.Outcome) (
 	return job.Outcome{Failure: failure}, true
 }
 
-// NeverRan implements executor.Placement. It also needs proof that the job will not start later:
-// another manager could go on with what a failed start has left on a machine that still exists.
+// NeverRan implements executor.Placement.
 func (p *placement) NeverRan() bool {
-	if p.order.Plan == nil || !p.inner.NeverRan() {
+	if p.order.Plan == nil {
 		return false
 	}
-	failed, hasFailed := p.inner.(failedPlacement)
-	return !hasFailed || failed.unstarted || p.goneFailure() != nil
+	// A host's failed start has run nothing yet, but another manager could go on with what it has left, while the machine exists.
+	if _, failed := p.inner.(executor.FailedStart); failed {
+		return p.goneFailure() != nil
+	}
+	return p.inner.NeverRan()
 }
 
 func (p *placement) Node() string { return p.machine.id }

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -93,14 +92,14 @@ func TestAJobIsNotPlacedAgainWhileItsSilentMachineStillExists(t *testing.T) {
 
 func TestAJobThatItsMachineRefusesHasNeverRunOnlyIfNothingOfItIsLeft(t *testing.T) {
 	refusal := errors.New("no space left")
-	for placeErr, neverRan := range map[error]bool{refusal: false, executor.Unstarted(refusal): true} {
+	for _, neverRan := range []bool{false, true} {
 		inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
-			cloud.add(faults{placeErr: placeErr})
+			cloud.add(faults{placeErr: refusal, placeLeavesJob: !neverRan})
 			m := startManager(t, cloud, keepIdle)
 			j := m.run(1)
 			j.expectFailure("", "no space left")
 			if j.placement.NeverRan() != neverRan {
-				t.Errorf("NeverRan is %t after %#v", !neverRan, placeErr)
+				t.Errorf("NeverRan is %t, want %t", !neverRan, neverRan)
 			}
 			must(t, j.placement.Remove(t.Context()))
 			if usedIDs := m.UsedConcurrentIDs(); len(usedIDs) != 0 {
@@ -112,9 +111,9 @@ func TestAJobThatItsMachineRefusesHasNeverRunOnlyIfNothingOfItIsLeft(t *testing.
 
 func TestAFailedStartIsRepeatedAfterALostConnectionOnlyIfNothingOfItIsLeft(t *testing.T) {
 	reset := errors.New("connection reset")
-	for placeErr, placedAgain := range map[error]int{reset: 0, executor.Unstarted(reset): 1} {
+	for leavesJob, placedAgain := range map[bool]int{true: 0, false: 1} {
 		inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
-			machine := cloud.add(faults{placeErr: placeErr})
+			machine := cloud.add(faults{placeErr: reset, placeLeavesJob: leavesJob})
 			m := startManager(t, cloud, keepIdle)
 			m.run(1)
 			cloud.with(func() { machine.placeErr = nil })
@@ -122,7 +121,7 @@ func TestAFailedStartIsRepeatedAfterALostConnectionOnlyIfNothingOfItIsLeft(t *te
 			time.Sleep(2 * settleTime)
 			m.expectLogged("Job is placed again", placedAgain)
 			if starts := cloud.startsOf(1); starts != placedAgain {
-				t.Errorf("it started %d times after %#v", starts, placeErr)
+				t.Errorf("it started %d times, want %d", starts, placedAgain)
 			}
 		})
 	}
