@@ -15,6 +15,7 @@ import (
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/jobstop"
 )
 
 const (
@@ -123,11 +124,13 @@ func (j *Job) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
 		j.dir.unlock()
 		return job.Outcome{}, false
 	}
-	j.stop(context.WithoutCancel(ctx))
-	if outcome := j.outcome(); outcome.Reported {
-		return outcome, true
-	}
-	return job.Outcome{Failure: cause}, true
+	return jobstop.Stop(ctx, cause, j.stopAndWait), true
+}
+
+// stopAndWait stops the agent, and returns its outcome.
+func (j *Job) stopAndWait(ctx context.Context) job.Outcome {
+	j.stop(ctx)
+	return j.outcome()
 }
 
 // stop signals the agent, and waits for it to exit. One that outlasts stopGrace is killed.

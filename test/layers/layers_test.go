@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"agent"},
 	{"hostagent"},
 	{"localjob"},
-	{"executor", "bucket", "vault", "registry"},
+	{"executor", "jobstop", "bucket", "vault", "registry"},
 	{"job", "helmvalues"},
 	{"config"},
 	{"gitlab"},

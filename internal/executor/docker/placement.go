@@ -13,6 +13,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/jobstop"
 )
 
 const (
@@ -59,27 +60,20 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 		err = p.watch(ctx)
 	}
 	if err == nil {
-		return p.finalOutcome(ctx, nil)
+		return p.finalOutcome(ctx, p.readOutcome(context.WithoutCancel(ctx)), nil)
 	}
 
 	failure := executor.StopCause(ctx)
 	if failure == nil && ctx.Err() != nil {
 		return p.leave()
 	}
-	if !p.NeverRan() {
-		p.stop(context.WithoutCancel(ctx))
-	}
-	return p.finalOutcome(ctx, cmp.Or(failure, job.AsFailure(err)))
+	failure = cmp.Or(failure, job.AsFailure(err))
+	return p.finalOutcome(ctx, jobstop.Stop(ctx, failure, p.stopAndWait), failure)
 }
 
-// finalOutcome returns the outcome of a job whose agent has ended or never started. The agent's own report comes first,
+// finalOutcome returns Wait's results for a job whose agent has ended or never started. A reported outcome comes first,
 // then the failure that the job was stopped for, and without either, what its containers show.
-func (p *placement) finalOutcome(ctx context.Context, failure *job.Failure) (job.Outcome, bool) {
-	detached := context.WithoutCancel(ctx)
-	var outcome job.Outcome
-	if !p.NeverRan() {
-		outcome = p.readOutcome(detached)
-	}
+func (p *placement) finalOutcome(ctx context.Context, outcome job.Outcome, failure *job.Failure) (job.Outcome, bool) {
 	if outcome.Reported {
 		return outcome, true
 	}
@@ -88,7 +82,7 @@ func (p *placement) finalOutcome(ctx context.Context, failure *job.Failure) (job
 		return p.leave() // it was adopted while this manager's heartbeat was down
 	}
 	if failure == nil {
-		failure = p.diagnose(detached, helper, outcome)
+		failure = p.diagnose(context.WithoutCancel(ctx), helper, outcome)
 	}
 	return job.Outcome{Failure: failure}, true
 }
@@ -97,6 +91,15 @@ func (p *placement) finalOutcome(ctx context.Context, failure *job.Failure) (job
 func (p *placement) leave() (job.Outcome, bool) {
 	p.executor.untrack(p)
 	return job.Outcome{}, false
+}
+
+// stopAndWait stops the agent if it may have started, and returns the outcome that it left, or the zero value.
+func (p *placement) stopAndWait(ctx context.Context) job.Outcome {
+	if p.NeverRan() {
+		return job.Outcome{}
+	}
+	p.stop(ctx)
+	return p.readOutcome(ctx)
 }
 
 // stop ends the agent, and waits until it writes no more. If that fails, the agent exits when GitLab tells it that the job has failed.

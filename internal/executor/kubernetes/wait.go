@@ -12,6 +12,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/jobstop"
 )
 
 // Wait implements executor.Placement.
@@ -19,7 +20,8 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 	pod, stopCause := p.awaitEnd(ctx, started)
 	switch {
 	case stopCause != nil:
-		return p.stop(context.WithoutCancel(ctx), stopCause), true
+		p.executor.log.Debug("Stopping a job's pod", "job", p.record.ID, "cause", p.record.Mask(stopCause.Message))
+		return jobstop.Stop(ctx, stopCause, p.stopAndWait), true
 	case pod == nil:
 		p.leaveRunning()
 		return job.Outcome{}, false
@@ -144,9 +146,8 @@ func (p *placement) startTimeoutFailure(ctx context.Context, pod *podcache.Pod) 
 	return job.Failf(failure.Reason, "the job's pod did not start within %s (poll_timeout): %s", e.executorInfo.StartTimeout, failure.Message).WithCause(cause)
 }
 
-// stop deletes the pod, and waits until its agent writes no more. An outcome that the agent has reported wins over the cause.
-func (p *placement) stop(ctx context.Context, cause *job.Failure) job.Outcome {
-	p.executor.log.Debug("Stopping a job's pod", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
+// stopAndWait deletes the pod, waits until its agent writes no more, and returns the outcome that it left, or the zero value.
+func (p *placement) stopAndWait(ctx context.Context) job.Outcome {
 	deleting, cancel := context.WithTimeout(ctx, 2*stopGrace)
 	defer cancel()
 	err := backoff.Retry(deleting, kubeapi.IsTransient, func() error {
@@ -155,12 +156,12 @@ func (p *placement) stop(ctx context.Context, cause *job.Failure) job.Outcome {
 	if err != nil { // the agent will stop when GitLab tells it that the job has failed
 		p.executor.log.Warn("Job's pod could not be stopped", "job", p.record.ID, "error", err)
 	}
-	if pod := p.awaitState(stopGrace+statusLag, (*podcache.Pod).Ended); pod != nil {
-		if outcome, _ := pod.AgentOutcome(); outcome.Reported {
-			return outcome
-		}
+	pod := p.awaitState(stopGrace+statusLag, (*podcache.Pod).Ended)
+	if pod == nil {
+		return job.Outcome{}
 	}
-	return job.Outcome{Failure: cause}
+	outcome, _ := pod.AgentOutcome()
+	return outcome
 }
 
 // outcomeOf returns the outcome of a pod that has ended, once its agent can write no more.

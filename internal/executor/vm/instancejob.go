@@ -9,6 +9,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/jobstop"
 )
 
 // instanceJob implements executor.Placement for a job that a host agent watches.
@@ -34,22 +35,20 @@ func (j *instanceJob) Wait(ctx context.Context, started func()) (job.Outcome, bo
 	if ended || cause == nil {
 		return outcome, ended
 	}
-	return j.stop(context.WithoutCancel(ctx), cause), true
+	return jobstop.Stop(ctx, cause, func(ctx context.Context) job.Outcome { return j.stopAndWait(ctx, cause) }), true
 }
 
-// stop stops the job, and returns that cause as its outcome unless its agent has reported another to GitLab.
-func (j *instanceJob) stop(ctx context.Context, cause *job.Failure) job.Outcome {
+// stopAndWait has the host agent stop the job, and returns the outcome that it then shows, or the zero value.
+func (j *instanceJob) stopAndWait(ctx context.Context, cause *job.Failure) job.Outcome {
 	const stopTimeout = 35 * time.Second // for the host agent's two signals
 	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
 	_, err := j.machine.call(ctx, hostagent.Request{Op: hostagent.OpStop, Slot: hostagent.Slot{Job: j.record.ID}, Cause: cause})
 	if err != nil { // the job's agent then stops when GitLab tells it that the job has failed
-		return job.Outcome{Failure: cause}
+		return job.Outcome{}
 	}
-	if outcome, _ := j.watch(ctx, func() {}); outcome.Reported {
-		return outcome
-	}
-	return job.Outcome{Failure: cause}
+	outcome, _ := j.watch(ctx, func() {})
+	return outcome
 }
 
 // watch waits for the job's outcome, across lost connections. It returns false if ctx ends, or if another manager has the job now.
