@@ -8,6 +8,7 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 
+	"github.com/berth-ci/berth/internal/executor/diagnose"
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
@@ -18,9 +19,19 @@ const (
 	tailLines = 20
 	// maxTailBytes bounds those lines, in bytes.
 	maxTailBytes = 4 << 10
-	// exitCodeKilled is the exit code of a process that got SIGKILL.
-	exitCodeKilled = 137
 )
+
+// dockerRuntime is how a container's end is explained on Docker.
+var dockerRuntime = diagnose.Runtime{
+	BuildMemoryAdvice:   jobspec.MemoryAdvice,
+	HelperMemoryAdvice:  jobspec.MemoryAdvice,
+	ServiceMemoryAdvice: "Raise service_memory in the runner's [runners.docker]",
+	DescribeArchitecture: func(c diagnose.Container) string {
+		return fmt.Sprintf("the image %q is built for another architecture than the daemon's (exec format error)", c.Image)
+	},
+	ArchitectureReason: gitlab.ConfigurationError,
+	ExitFailsScript:    true,
+}
 
 // exitInfo is what a container shows of how it ended.
 type exitInfo struct {
@@ -50,6 +61,21 @@ func (r exitInfo) outOfMemory() bool {
 	return r.State != nil && !r.Running && r.OOMKilled && r.ExitCode != 0
 }
 
+// named returns a container that still exists, for diagnosis under that name.
+func (r exitInfo) named(name string) diagnose.Container {
+	ended := diagnose.Container{
+		Name:        name,
+		Image:       r.image,
+		ExitCode:    r.ExitCode,
+		MemoryLimit: job.FormatLimit(r.memoryLimit),
+		LastLines:   r.lastLines,
+	}
+	if r.outOfMemory() {
+		ended.MemoryKill = diagnose.CertainMemoryKill
+	}
+	return ended
+}
+
 // diagnose explains a job whose agent has ended without reporting.
 func (p *placement) diagnose(ctx context.Context, helper container.InspectResponse, outcome job.Outcome) *job.Failure {
 	build := p.daemon.inspectWithRetry(ctx, p.BuildName()) // if it has gone, that is the cause
@@ -76,11 +102,10 @@ func explainExit(outcome job.Outcome, helper, build exitInfo) *job.Failure {
 	case helper.State == nil || helper.Status == container.StateRemoving || helper.Dead:
 		return job.Failf(gitlab.SystemFailure, "the job's helper container was removed while the job needed it").WithCause(job.CauseDeleted)
 	case !hasOutcome && helper.outOfMemory():
-		message := job.OutOfMemory("helper", job.FormatLimit(helper.memoryLimit), jobspec.MemoryAdvice)
-		return job.Failf(gitlab.SystemFailure, "%s", message).WithCause(job.CauseOutOfMemory)
+		return dockerRuntime.HelperOutOfMemory(helper.named("helper"))
 	case !hasOutcome:
 		return job.Failf(gitlab.SystemFailure, "the job's helper container ended with exit code %d and no result. "+
-			"It was killed, or its daemon or machine restarted%s", helper.ExitCode, lastLinesSuffix(helper.lastLines))
+			"It was killed, or its daemon or machine restarted%s", helper.ExitCode, diagnose.QuoteLines(helper.lastLines))
 	case wasSignalled(outcome.Failure):
 		return job.Failf(gitlab.SystemFailure, "the job's helper container was stopped by something other than its manager, "+
 			"such as a restart of the Docker daemon. With live-restore, jobs outlive that")
@@ -90,39 +115,26 @@ func explainExit(outcome job.Outcome, helper, build exitInfo) *job.Failure {
 
 // buildFailure explains a job whose agent lost its build container, or never heard from it.
 func buildFailure(build exitInfo) *job.Failure {
-	limit := job.FormatLimit(build.memoryLimit)
-	switch {
-	case build.State == nil:
+	if build.State == nil {
 		return job.Failf(gitlab.SystemFailure, "the job's build container was removed while the job needed it").WithCause(job.CauseDeleted)
+	}
+	ended := build.named("build")
+	killed := build.ExitCode == diagnose.ExitCodeKilled
+	switch {
 	case build.outOfMemory():
-		return outOfMemoryFailure(job.OutOfMemory("build", limit, jobspec.MemoryAdvice))
+		return dockerRuntime.BuildOutOfMemory(ended)
 	case build.Running:
 		return job.Failf(gitlab.ConfigurationError, "the entrypoint of the image %q did not run the job's script. %s%s",
-			build.image, job.EntrypointAdvice, lastLinesSuffix(build.lastLines))
-	case showsWrongArchitecture(build.lastLines):
-		return job.Failf(gitlab.ConfigurationError, "the image %q is built for another architecture than the daemon's (exec format error)",
-			build.image)
-	case build.ExitCode == exitCodeKilled && build.memoryLimit > 0:
-		return outOfMemoryFailure(job.ProbablyOutOfMemory("build", limit, jobspec.MemoryAdvice))
-	case build.ExitCode == exitCodeKilled:
+			build.image, job.EntrypointAdvice, diagnose.QuoteLines(build.lastLines))
+	case diagnose.ShowsWrongArchitecture(build.lastLines):
+		return dockerRuntime.WrongArchitecture(ended)
+	case killed && build.memoryLimit > 0:
+		ended.MemoryKill = diagnose.ProbableMemoryKill
+		return dockerRuntime.BuildOutOfMemory(ended)
+	case killed:
 		return job.Failf(gitlab.SystemFailure, "the job's build container was killed")
 	}
-	failure := job.Failf(gitlab.ScriptFailure, "the build container (%s) ended with exit code %d before the job did. %s%s",
-		build.image, build.ExitCode, job.EntrypointAdvice, lastLinesSuffix(build.lastLines))
-	failure.ExitCode = build.ExitCode
-	return failure
-}
-
-func outOfMemoryFailure(message string) *job.Failure {
-	return &job.Failure{Reason: gitlab.ScriptFailure, Cause: job.CauseOutOfMemory, ExitCode: exitCodeKilled, Message: message}
-}
-
-// lastLinesSuffix returns the end of a message that quotes a container's log, or "" if that is empty.
-func lastLinesSuffix(lines string) string {
-	if lines == "" {
-		return ""
-	}
-	return fmt.Sprintf(". Its last lines:\n%s", lines)
+	return dockerRuntime.BuildExited(ended)
 }
 
 // endedServices describes each service that has ended. The notice describes only those that have failed, and may be empty.
@@ -142,13 +154,8 @@ func (p *placement) endedServices(ctx context.Context) (ended job.EndedServices,
 			continue
 		}
 		dead := p.exitInfoOf(ctx, found)
-		name := service.Labels[jobspec.ServiceLabel]
-		var why string
-		if dead.outOfMemory() {
-			why = job.OutOfMemory(name, job.FormatLimit(dead.memoryLimit), "Raise service_memory in the runner's [runners.docker]")
-		}
 		position, _ := job.ParseServiceMarker(found.Name)
-		ended[position] = job.DescribeServiceExit(name, dead.image, dead.ExitCode, why, dead.lastLines)
+		ended[position] = dockerRuntime.DescribeService(dead.named(service.Labels[jobspec.ServiceLabel]))
 		if dead.ExitCode != 0 {
 			failures = append(failures, ended[position])
 		}

@@ -71,11 +71,6 @@ func isAgentMissing(err error) bool {
 	return strings.Contains(err.Error(), job.AgentProgram)
 }
 
-// showsWrongArchitecture reports whether a container's log says that its program is for another architecture.
-func showsWrongArchitecture(log string) bool {
-	return strings.Contains(log, "exec format error")
-}
-
 // wasSignalled reports whether an agent's failure says that it got a signal.
 func wasSignalled(failure *job.Failure) bool {
 	return failure.Message == job.ErrInterrupted.Error()

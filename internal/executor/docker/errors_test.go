@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/berth-ci/berth/internal/executor/diagnose"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -14,7 +15,7 @@ func TestADaemonsMessageIsTakenForOneThingOnly(t *testing.T) {
 		"name taken":         isNameConflict,
 		"agent missing":      isAgentMissing,
 		"connection":         isConnectionError,
-		"wrong architecture": func(err error) bool { return showsWrongArchitecture(err.Error()) },
+		"wrong architecture": func(err error) bool { return diagnose.ShowsWrongArchitecture(err.Error()) },
 	}
 	for _, c := range []struct{ class, message string }{
 		// Docker and runc.

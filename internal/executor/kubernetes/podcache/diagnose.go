@@ -2,11 +2,13 @@ package podcache
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-ci/berth/internal/executor/diagnose"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
@@ -68,7 +70,17 @@ func (c Container) waitFailure() *job.Failure {
 	return job.Failf(gitlab.ImagePullFailure, "the image %q for the %s container cannot be pulled: %s. %s", c.image, c.Name, c.Message, advice).WithCause(cause)
 }
 
-const sigkill = 137
+// podRuntime is how a container's end is explained in a pod.
+var podRuntime = diagnose.Runtime{
+	BuildMemoryAdvice:   jobpod.MemoryAdvice,
+	HelperMemoryAdvice:  "Raise helper_memory_limit in the runner's [runners.kubernetes]",
+	ServiceMemoryAdvice: "Raise service_memory_limit in the runner's [runners.kubernetes]",
+	DescribeArchitecture: func(c diagnose.Container) string {
+		return fmt.Sprintf("the image %q for the %s container is built for another architecture than its node's (exec format error). "+
+			"Use a multi-architecture image, or choose nodes with the runner's node_selector", c.Image, c.Name)
+	},
+	ArchitectureReason: gitlab.SystemFailure,
+}
 
 // outOfMemory reports whether the container was killed for lack of memory.
 // That is true only if the pod is not being deleted or evicted, which ends a container in the same way.
@@ -77,39 +89,38 @@ func (c Container) outOfMemory() bool {
 }
 
 func (c Container) killedWithoutReason() bool {
-	return c.Terminated && c.ExitCode == sigkill && c.reason == "Error"
+	return c.Terminated && c.ExitCode == diagnose.ExitCodeKilled && c.reason == "Error"
 }
 
-func (c Container) explainMemory(advice string) string {
-	if c.killedWithoutReason() {
-		return job.ProbablyOutOfMemory(c.Name, c.memoryLimit, advice)
+// forDiagnosis returns a container that has exited. The lines are the end of its log.
+func (c Container) forDiagnosis(lines string) diagnose.Container {
+	ended := diagnose.Container{Name: c.Name, Image: c.image, ExitCode: c.ExitCode, MemoryLimit: c.memoryLimit, LastLines: lines}
+	switch {
+	case c.killedWithoutReason():
+		ended.MemoryKill = diagnose.ProbableMemoryKill
+	case c.outOfMemory():
+		ended.MemoryKill = diagnose.CertainMemoryKill
 	}
-	return job.OutOfMemory(c.Name, c.memoryLimit, advice)
+	return ended
 }
 
 // exitFailure explains a container that exited before the job had ended.
 func (c Container) exitFailure() *job.Failure {
+	ended := c.forDiagnosis(LastLines(c.Message))
 	switch {
 	case c.outOfMemory() && c.Kind == BuildContainer:
-		return &job.Failure{
-			Reason:   gitlab.ScriptFailure,
-			Cause:    job.CauseOutOfMemory,
-			ExitCode: sigkill,
-			Message:  c.explainMemory(jobpod.MemoryAdvice),
-		}
+		return podRuntime.BuildOutOfMemory(ended)
 	case c.outOfMemory():
-		advice := "Raise helper_memory_limit in the runner's [runners.kubernetes]"
-		return job.Failf(gitlab.SystemFailure, "%s", c.explainMemory(advice)).WithCause(job.CauseOutOfMemory)
-	case strings.Contains(c.Message, "exec format error"):
-		return job.Failf(gitlab.SystemFailure, "the image %q for the %s container is built for another architecture than its node's (exec format error). "+
-			"Use a multi-architecture image, or choose nodes with the runner's node_selector", c.image, c.Name)
+		return podRuntime.HelperOutOfMemory(ended)
+	case diagnose.ShowsWrongArchitecture(c.Message):
+		return podRuntime.WrongArchitecture(ended)
 	case c.lacksShell():
 		return c.noShellFailure()
 	case c.Kind == HelperContainer && strings.Contains(c.Message, job.AgentProgram):
 		return job.Failf(gitlab.SystemFailure, "the runner's agent_image %q cannot run %s: %s", c.image, job.AgentProgram, c.Message)
 	}
 	return job.Failf(gitlab.SystemFailure, "the %s container ended with exit code %d before the job did: %s",
-		c.Name, c.ExitCode, cmp.Or(LastLines(c.Message), c.reason))
+		c.Name, c.ExitCode, cmp.Or(ended.LastLines, c.reason))
 }
 
 // FatalFailure returns why a pod that has not ended will never finish its job, or nil.
@@ -134,11 +145,7 @@ func (p *Pod) BuildExitedEarly(now time.Time) bool {
 
 // EarlyExitFailure explains a build container that exited with 0 before the job had ended. The lines are the end of its log.
 func (c Container) EarlyExitFailure(lines string) *job.Failure {
-	failure := job.Failf(gitlab.SystemFailure, "the build container (%s) ended with exit code 0 before the job did. %s", c.image, job.EntrypointAdvice)
-	if lines != "" {
-		failure.Message += ". Its last lines:\n" + lines
-	}
-	return failure
+	return podRuntime.BuildExited(c.forDiagnosis(lines))
 }
 
 // Started reports whether no container is still waiting.
@@ -235,11 +242,7 @@ func (p *Pod) DescribeFailedServices() string {
 
 // DescribeServiceExit returns the notice for a service that has exited. The lines are the end of its log.
 func (c Container) DescribeServiceExit(lines string) string {
-	var cause string
-	if c.outOfMemory() {
-		cause = c.explainMemory("Raise service_memory_limit in the runner's [runners.kubernetes]")
-	}
-	return job.DescribeServiceExit(c.Name, c.image, c.ExitCode, cause, lines)
+	return podRuntime.DescribeService(c.forDiagnosis(lines))
 }
 
 // LastLines returns the whole lines of a container's termination message.
