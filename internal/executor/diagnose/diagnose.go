@@ -42,9 +42,8 @@ type Runtime struct {
 	BuildMemoryAdvice, HelperMemoryAdvice, ServiceMemoryAdvice string
 	// DescribeArchitecture says that the container's image is for another architecture.
 	DescribeArchitecture func(Container) string
-	// ArchitectureReason is the reason for such an image.
-	ArchitectureReason gitlab.FailureReason
 	// ExitFailsScript makes a build container's exit a failure of the script, with that exit code, rather than of the system.
+	// gitlab-runner does so on Docker, where that container is the script's process, and not on Kubernetes. Jobs' `retry:` rules rely on both.
 	ExitFailsScript bool
 }
 
@@ -63,9 +62,9 @@ func (r Runtime) HelperOutOfMemory(helper Container) *job.Failure {
 	return job.Failf(gitlab.SystemFailure, "%s", helper.describeMemoryKill(r.HelperMemoryAdvice)).WithCause(job.CauseOutOfMemory)
 }
 
-// WrongArchitecture explains a container whose output satisfies ShowsWrongArchitecture.
+// WrongArchitecture explains a container whose output satisfies ShowsWrongArchitecture. It has the reason of any other exit.
 func (r Runtime) WrongArchitecture(c Container) *job.Failure {
-	return job.Failf(r.ArchitectureReason, "%s", r.DescribeArchitecture(c))
+	return r.exitFailure(c, r.DescribeArchitecture(c))
 }
 
 // BuildExited explains a build container whose entrypoint has exited.

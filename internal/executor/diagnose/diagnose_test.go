@@ -13,7 +13,6 @@ func TestAContainersEndGivesTheFailure(t *testing.T) {
 		BuildMemoryAdvice:    "Raise the build's",
 		HelperMemoryAdvice:   "Raise the helper's",
 		DescribeArchitecture: func(c Container) string { return c.Image + " is foreign" },
-		ArchitectureReason:   gitlab.SystemFailure,
 	}
 	daemon := pods
 	daemon.ExitFailsScript = true
@@ -37,6 +36,7 @@ func TestAContainersEndGivesTheFailure(t *testing.T) {
 		{pods.BuildExited(exited), job.Failure{Reason: gitlab.SystemFailure, Message: "(tool:1) ended with exit code 64"}},
 		{daemon.BuildExited(exited), job.Failure{Reason: gitlab.ScriptFailure, ExitCode: 64, Message: ". Its last lines:\nusage"}},
 		{pods.WrongArchitecture(exited), job.Failure{Reason: gitlab.SystemFailure, Message: "tool:1 is foreign"}},
+		{daemon.WrongArchitecture(exited), job.Failure{Reason: gitlab.ScriptFailure, ExitCode: 64, Message: "tool:1 is foreign"}},
 	} {
 		got, want := test.got, test.want
 		if got.Reason != want.Reason || got.Cause != want.Cause || got.ExitCode != want.ExitCode || !strings.Contains(got.Message, want.Message) {

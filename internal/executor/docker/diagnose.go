@@ -29,8 +29,7 @@ var dockerRuntime = diagnose.Runtime{
 	DescribeArchitecture: func(c diagnose.Container) string {
 		return fmt.Sprintf("the image %q is built for another architecture than the daemon's (exec format error)", c.Image)
 	},
-	ArchitectureReason: gitlab.ConfigurationError,
-	ExitFailsScript:    true,
+	ExitFailsScript: true,
 }
 
 // exitInfo is what a container shows of how it ended.

@@ -91,7 +91,7 @@ func TestAJobThatEndsWithoutAReportIsExplained(t *testing.T) {
 				d.exit(jobID, build, 255, "exec /bin/sh: exec format error\n")
 				d.finish(jobID, lostBuild)
 			},
-			want: job.Failure{Reason: gitlab.ConfigurationError, Message: "built for another architecture"},
+			want: job.Failure{Reason: gitlab.ScriptFailure, ExitCode: 255, Message: "built for another architecture"},
 		},
 		{
 			name: "the build container exits",

@@ -79,7 +79,6 @@ var podRuntime = diagnose.Runtime{
 		return fmt.Sprintf("the image %q for the %s container is built for another architecture than its node's (exec format error). "+
 			"Use a multi-architecture image, or choose nodes with the runner's node_selector", c.Image, c.Name)
 	},
-	ArchitectureReason: gitlab.SystemFailure,
 }
 
 // outOfMemory reports whether the container was killed for lack of memory.
