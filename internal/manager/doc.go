@@ -22,7 +22,7 @@
 //  4. generation.mu of a cell, and then that of its predecessor
 //  5. limiter.mu
 //  6. overdueRequests.mu, or whatever lock an executor's Reservation.Scarce takes
-//  7. the lock of a pacer, troubleLog, taskGroup, jobHistory or idAllocator
+//  7. the lock of a pacer, troubleLog, taskGroup, jobHistory or idAllocator, or of a broadcast.Signal
 //
 // No lock is held across a network call. A method whose name ends in Locked needs pacer.mu if it is a pacer's, and otherwise limiter.mu.
 package manager

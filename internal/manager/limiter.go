@@ -3,6 +3,7 @@ package manager
 import (
 	"sync"
 
+	"github.com/berth-ci/berth/internal/broadcast"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -23,8 +24,8 @@ type limiter struct {
 	cells map[cellKey]*cellUsage
 	// assigned counts the jobs that cells were given.
 	assigned uint64
-	// cellsChanged is closed, and replaced, when a cell that had no room may have some.
-	cellsChanged chan struct{}
+	// cellsChanged is notified when a cell that had no room may have some.
+	cellsChanged broadcast.Signal
 }
 
 // runnerKey identifies a runner across reloads.
@@ -66,7 +67,6 @@ func newLimiter() *limiter {
 	return &limiter{
 		slotsByRunner: map[runnerKey]int{},
 		cells:         map[cellKey]*cellUsage{},
-		cellsChanged:  make(chan struct{}),
 	}
 }
 
@@ -113,8 +113,7 @@ func (l *limiter) updateCells(change func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	change()
-	close(l.cellsChanged)
-	l.cellsChanged = make(chan struct{})
+	l.cellsChanged.Notify()
 }
 
 // notifyCellsChanged wakes all that wait for room in a cell.

@@ -48,7 +48,7 @@ func (r *runner) reserve(ctx context.Context, eligible func(*cell) bool) (*cellR
 	for {
 		r.limiter.mu.Lock()
 		best := r.policy.chooseLocked(r.cells, time.Now(), eligible)
-		changed := r.limiter.cellsChanged
+		changed := r.limiter.cellsChanged.Next()
 		if best == nil || ctx.Err() != nil {
 			r.limiter.mu.Unlock()
 			return nil, changed
@@ -141,7 +141,7 @@ func (r *cellReservation) assignOrQueue() (assigned bool, changed <-chan struct{
 		return true, nil
 	}
 	r.setStateLocked(reservationQueued)
-	return false, l.cellsChanged
+	return false, l.cellsChanged.Next()
 }
 
 func (r *cellReservation) isReleased() bool {

@@ -4,6 +4,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/berth-ci/berth/internal/logonce"
 )
 
 // reminderInterval is how often an error that lasts is logged again.
@@ -17,9 +19,9 @@ type troubleLog struct {
 	// isWarning logs it as a warning rather than as an error.
 	isWarning bool
 
-	mu       sync.Mutex
-	trouble  error
-	loggedAt time.Time // zero while all is well
+	mu      sync.Mutex
+	trouble error
+	logged  logonce.Problem
 }
 
 // cause returns the current error, or nil.
@@ -34,16 +36,15 @@ func (t *troubleLog) set(trouble error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.trouble = trouble
+	t.logged.Reminder = reminderInterval
 	switch {
-	case trouble != nil && time.Since(t.loggedAt) > reminderInterval:
+	case trouble != nil && t.logged.Occurred(""):
 		report := t.log.Error
 		if t.isWarning {
 			report = t.log.Warn
 		}
 		report(t.message, "error", trouble)
-		t.loggedAt = time.Now()
-	case trouble == nil && !t.loggedAt.IsZero():
+	case trouble == nil && t.logged.Ended():
 		t.log.Info(t.recoveryMessage)
-		t.loggedAt = time.Time{}
 	}
 }

@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"job", "helmvalues"},
 	{"config"},
 	{"gitlab"},
-	{"api", "backoff", "capacity", "joblog", "kubeconfig", "schedule", "textfile", "version"},
+	{"api", "backoff", "broadcast", "capacity", "joblog", "kubeconfig", "logonce", "schedule", "textfile", "version"},
 }
 
 // place returns a package's layer, and the longest name there that it is under.

@@ -49,7 +49,7 @@ func (e *Executor) waitForSlot(ctx context.Context, order executor.Order, slot h
 	for {
 		e.mu.Lock()
 		available := e.availableMachinesLocked()
-		changed := e.changed
+		changed := e.changed.Next()
 		lastErr := e.lastErr
 		failedSince := e.lastErrAt.After(began)
 		e.mu.Unlock()

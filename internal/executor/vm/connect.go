@@ -136,7 +136,7 @@ func (m *machine) onState(from *hostagent.Session, state hostagent.State) {
 		e.fleet.BeginDeleting(m.status, time.Now())
 	}
 	if changed {
-		e.broadcastLocked()
+		e.changed.Notify()
 		wake(e.decideNow)
 	}
 }

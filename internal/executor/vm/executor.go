@@ -11,10 +11,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/berth-ci/berth/internal/broadcast"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/logonce"
 	"github.com/berth-ci/berth/internal/pool"
 	"github.com/berth-ci/berth/internal/registry"
 	"github.com/berth-ci/berth/internal/schedule"
@@ -49,8 +51,8 @@ type Executor struct {
 	fleet    *pool.Fleet
 	machines map[string]*machine
 	listedAt time.Time
-	// changed is closed, and replaced, whenever the state changes.
-	changed chan struct{}
+	// changed is notified whenever the state changes.
+	changed broadcast.Signal
 	// onDemand counts the reservations that have no slot, and that a machine would be created for.
 	onDemand int
 	// waiting counts the accepted jobs that have no slot yet.
@@ -59,12 +61,13 @@ type Executor struct {
 	tracked       map[int64]bool
 	intakeStopped bool
 	// fullSince is zero while there is room for a job.
-	fullSince  time.Time
-	loggedFull bool
+	fullSince time.Time
+	fullLog   logonce.Problem
 	// lastErr is the latest failure to list, create or delete machines, or to reach a new one.
 	lastErr error
-	// lastErrAt is when the provider last failed, and errLoggedAt when such a failure was last logged.
-	lastErrAt, errLoggedAt time.Time
+	// lastErrAt is when the provider last failed.
+	lastErrAt time.Time
+	errLog    logonce.Problem
 }
 
 // Open returns the executor of a runner entry. It lists the machines, and connects to those that there are.
@@ -102,7 +105,7 @@ func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provid
 		decideNow: make(chan struct{}, 1),
 		fleet:     pool.NewFleet(limits, policies),
 		machines:  map[string]*machine{},
-		changed:   make(chan struct{}),
+		errLog:    logonce.Problem{Reminder: time.Minute},
 		tracked:   map[int64]bool{},
 	}
 	e.untilClose, e.cancel = context.WithCancel(context.Background())
@@ -135,18 +138,12 @@ func (e *Executor) waitForFirstConnections(ctx context.Context) {
 	})
 }
 
-// broadcastLocked wakes all that wait for the state to change.
-func (e *Executor) broadcastLocked() {
-	close(e.changed)
-	e.changed = make(chan struct{})
-}
-
 // waitFor waits until the condition is true, or ctx ends. It calls the condition with the lock held.
 func (e *Executor) waitFor(ctx context.Context, condition func() bool) {
 	for {
 		e.mu.Lock()
 		done := condition()
-		changed := e.changed
+		changed := e.changed.Next()
 		e.mu.Unlock()
 		if done {
 			return
@@ -164,7 +161,7 @@ func (e *Executor) update(change func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	change()
-	e.broadcastLocked()
+	e.changed.Notify()
 	wake(e.decideNow)
 }
 

@@ -114,7 +114,7 @@ func (m *machine) call(ctx context.Context, request hostagent.Request) (hostagen
 	for {
 		m.e.mu.Lock()
 		session := m.session
-		changed := m.e.changed
+		changed := m.e.changed.Next()
 		m.e.mu.Unlock()
 		if session != nil && session.Lifetime.Err() == nil {
 			return session.Call(ctx, request)

@@ -54,7 +54,7 @@ func (e *Executor) availableMachinesLocked() (available []*machine) {
 // Reserve implements executor.Executor. It takes a free slot if there is one, and else room on demand if the policy allows that.
 func (e *Executor) Reserve(ctx context.Context) (executor.Reservation, error) {
 	e.mu.Lock()
-	noRoom := &executor.NoRoomError{Changed: e.changed, Retry: maxDecisionInterval}
+	noRoom := &executor.NoRoomError{Changed: e.changed.Next(), Retry: maxDecisionInterval}
 	room, preemptive := e.fleet.Room(time.Now())
 	var available []*machine
 	if e.waiting == 0 { // jobs that wait get the free slots first
@@ -111,16 +111,14 @@ func (e *Executor) logRoomLocked(full bool) {
 	const logAfter = 10 * time.Second
 	switch {
 	case !full:
-		if e.loggedFull {
+		if e.fullLog.Ended() {
 			e.log.Info("Asking for jobs again")
 		}
 		e.fullSince = time.Time{}
-		e.loggedFull = false
 	case e.fullSince.IsZero():
 		e.fullSince = time.Now()
-	case !e.loggedFull && time.Since(e.fullSince) > logAfter:
+	case time.Since(e.fullSince) > logAfter && e.fullLog.Occurred(""):
 		e.log.Info("Not asking for jobs: no machine has a free slot", "machines", len(e.machines), "most", e.limits.MaxMachines)
-		e.loggedFull = true
 	}
 }
 

@@ -27,10 +27,8 @@ func (e *Executor) recordError(operation, message string, err error) {
 	e.metrics.errors.WithLabelValues(operation).Inc()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	repeated := e.lastErr != nil && e.lastErr.Error() == err.Error()
-	if !repeated || time.Since(e.errLoggedAt) > time.Minute {
+	if e.errLog.Occurred(err.Error()) {
 		e.log.Error(message, "error", err)
-		e.errLoggedAt = time.Now()
 	}
 	e.lastErr = err
 	e.lastErrAt = time.Now()

@@ -29,6 +29,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/logonce"
 	"github.com/berth-ci/berth/internal/schedule"
 )
 
@@ -102,13 +103,12 @@ func Start(ctx context.Context, settings executor.Settings, options Options) (_ 
 
 // reconcileLoop calls reconcile until ctx ends. It logs an error only when that changes.
 func (p *Controller) reconcileLoop(ctx context.Context) {
-	var last string
+	var problem logonce.Problem
 	for backoff.Sleep(ctx, ReconcileInterval) {
 		err := p.reconcile(ctx)
 		if err == nil {
-			last = ""
-		} else if err.Error() != last && ctx.Err() == nil {
-			last = err.Error()
+			problem.Ended()
+		} else if ctx.Err() == nil && problem.Occurred(err.Error()) {
 			p.log.Error("Pause pods are not as their policy asks", "error", err)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/berth-ci/berth/internal/broadcast"
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
@@ -47,8 +48,8 @@ type Cache struct {
 	managerPods capacity.ManagerPods
 	claims      claimsLease
 	watchErrors map[*kubeapi.ListWatcher]error
-	// changed is closed and replaced at each change.
-	changed chan struct{}
+	// changed is notified at each change.
+	changed broadcast.Signal
 
 	// startMu guards started and denied, and lets only one runner entry start the watch.
 	startMu         sync.Mutex
@@ -63,7 +64,6 @@ func NewCache(namespace *podcache.Cache, log *slog.Logger) *Cache {
 		client:      namespace.Client,
 		log:         log,
 		watchErrors: map[*kubeapi.ListWatcher]error{},
-		changed:     make(chan struct{}),
 	}
 }
 
@@ -117,7 +117,7 @@ func (q *Cache) newListWatcher(list, watch kubeapi.Call, selector string, empty 
 	w.OnHealth = func(err error) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		defer q.notifyLocked()
+		defer q.changed.Notify()
 		if err == nil {
 			delete(q.watchErrors, w)
 		} else {
@@ -129,12 +129,6 @@ func (q *Cache) newListWatcher(list, watch kubeapi.Call, selector string, empty 
 
 func (q *Cache) newOtherPodsWatcher() *kubeapi.ListWatcher {
 	return q.newListWatcher(kubeapi.ListPods, kubeapi.WatchPods, "!"+jobpod.OwnerLabel, &corev1.PodList{}, q.replaceOtherPods, q.updateOtherPod)
-}
-
-// notifyLocked wakes all who wait for a change.
-func (q *Cache) notifyLocked() {
-	close(q.changed)
-	q.changed = make(chan struct{})
 }
 
 // staleError returns why the cache cannot be trusted, or nil.
@@ -159,14 +153,14 @@ func quotasOf(objects []runtime.Object) (quotas capacity.Quotas) {
 func (q *Cache) replaceQuotas(objects []runtime.Object) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.notifyLocked()
+	defer q.changed.Notify()
 	q.setQuotasLocked(quotasOf(objects))
 }
 
 func (q *Cache) updateQuota(object runtime.Object, deleted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.notifyLocked()
+	defer q.changed.Notify()
 	for _, quota := range quotasOf([]runtime.Object{object}) {
 		quotas := slices.DeleteFunc(slices.Clone(q.quotas), func(other capacity.Quota) bool { return other.Name == quota.Name })
 		if !deleted {
@@ -189,7 +183,7 @@ func (q *Cache) setQuotasLocked(quotas capacity.Quotas) {
 func (q *Cache) replaceOtherPods(objects []runtime.Object) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.notifyLocked()
+	defer q.changed.Notify()
 	q.pods = q.pods.Minus(q.otherLoad...)
 	q.otherPods = map[string]capacity.Size{}
 	q.managerPods = capacity.ManagerPods{}
@@ -203,7 +197,7 @@ func (q *Cache) replaceOtherPods(objects []runtime.Object) {
 func (q *Cache) updateOtherPod(object runtime.Object, deleted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.notifyLocked()
+	defer q.changed.Notify()
 	q.setOtherPodLocked(object, deleted)
 }
 
@@ -250,7 +244,7 @@ func (q *Cache) ResizeJobPod(before, after capacity.Size) {
 func (q *Cache) SetPodsVersion(version string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.notifyLocked()
+	defer q.changed.Notify()
 	q.podsVersion = parseVersion(version)
 }
 
@@ -267,7 +261,7 @@ func ReadQuotas(ctx context.Context, c *kubeapi.Client) (capacity.Quotas, error)
 // ReadOtherPods returns the size of the pods that are no job's, and the headroom for the managers among them.
 // Both are empty without the right to list pods.
 func ReadOtherPods(ctx context.Context, c *kubeapi.Client) (pods, headroom capacity.Load) {
-	cache := &Cache{client: c, changed: make(chan struct{})}
+	cache := &Cache{client: c}
 	_ = cache.newOtherPodsWatcher().Relist(ctx)
 	return cache.otherLoad, cache.headroom
 }

@@ -92,7 +92,7 @@ func (q *Cache) ReplaceLeases(leases []*coordinationv1.Lease) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.notifyLocked()
+	defer q.changed.Notify()
 	q.claims = q.claims.updatedFrom(claims, time.Now())
 }
 
@@ -107,7 +107,7 @@ func (q *Cache) UpdateLease(lease *coordinationv1.Lease, deleted bool) {
 func (q *Cache) updateClaims(lease *coordinationv1.Lease, deleted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.notifyLocked()
+	defer q.changed.Notify()
 	if version := parseVersion(lease.ResourceVersion); version >= q.claims.version {
 		if deleted {
 			lease = nil
@@ -185,7 +185,7 @@ func claimsRequest(before claimsLease, changes map[string]*string, empty bool) k
 func (q *Cache) publishLocally(s Snapshot, shares map[string]capacity.Share) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.notifyLocked()
+	defer q.changed.Notify()
 	if q.claims.version != s.claims.version {
 		return errClaimsConflict
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/logonce"
 )
 
 // The reasons for declining that are not a shortage.
@@ -35,8 +36,8 @@ type declineReporter struct {
 	reason capacity.Reason
 	// since is when reason last changed between empty and not.
 	since time.Time
-	// logged is true from the line that says that jobs are declined until the line that says that there is room.
-	logged bool
+	// logged lasts from the line that says that jobs are declined until the line that says that there is room.
+	logged logonce.Problem
 	// briefSince is when a run of errors that end by themselves began, or zero.
 	briefSince time.Time
 }
@@ -75,10 +76,12 @@ func (d *declineReporter) record(reason capacity.Reason, cause error) {
 		d.counter.WithLabelValues(string(reason)).Inc()
 	}
 	// Room that is reserved for another request is free again as soon as that is answered.
-	if d.logged || cause == nil || reason == capacity.Reserved && time.Since(d.since) < declineLogDelay {
+	if cause == nil || reason == capacity.Reserved && time.Since(d.since) < declineLogDelay {
 		return
 	}
-	d.logged = true
+	if !d.logged.Occurred("") {
+		return
+	}
 	if shortage, ok := errors.AsType[*capacity.Shortage](cause); ok && reason != capacity.TooLarge {
 		shortfall := shortage.Shortfall()
 		d.log.Info("Declining jobs: there is no room", "reason", reason, "quota", shortage.Limit.Quota(), "resource", shortage.Limit.Resource, "shortfall", &shortfall,
@@ -103,8 +106,7 @@ func (d *declineReporter) recordRoom() {
 func (d *declineReporter) logRecovery() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.logged && d.reason == "" && time.Since(d.since) >= declineLogDelay {
-		d.logged = false
+	if d.reason == "" && time.Since(d.since) >= declineLogDelay && d.logged.Ended() {
 		d.log.Info("There is room for jobs again")
 	}
 }

@@ -36,7 +36,7 @@ func (q *Cache) Snapshot() Snapshot {
 		},
 		claims:      q.claims,
 		quotasAdded: q.quotasAdded,
-		changed:     q.changed,
+		changed:     q.changed.Next(),
 	}
 	if len(q.quotas) > 0 && q.otherPods == nil {
 		s.incomplete = errPodsNotListed
