@@ -1,23 +1,12 @@
 package job
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"net/http"
-	"path"
-	"slices"
-	"strconv"
-	"strings"
-	"unicode"
 
 	"github.com/berth-ci/berth/internal/gitlab"
 )
-
-// protectedSuffix is what GitLab adds to the cache keys of protected jobs. Others get "-non_protected".
-const protectedSuffix = "-protected"
 
 // Cache is one entry of the job's cache.
 type Cache struct {
@@ -61,116 +50,4 @@ func (o CacheObject) Request(ctx context.Context, method string) (*http.Request,
 		request.Header = o.Header.Clone()
 	}
 	return request, nil
-}
-
-// caches returns the job's caches. One that cannot be used is left out, with a warning.
-func (in *Input) caches(vars *scope) ([]Cache, error) {
-	var caches []Cache
-	for _, entry := range in.Payload.Cache {
-		if len(entry.Paths) == 0 && !entry.Untracked {
-			continue
-		}
-		policy := cmp.Or(vars.expand(entry.Policy), "pull-push")
-		if !slices.Contains([]string{"pull-push", "pull", "push"}, policy) {
-			return nil, Failf(gitlab.ConfigurationError, "cache:policy is %q: expected pull-push, pull or push", policy)
-		}
-		if !in.Runner.Cache.HasBucket() && in.ExecutorInfo.CacheDir == "" {
-			vars.warnf("The job's cache is skipped: this runner has no [runners.cache] bucket to keep it in")
-			return nil, nil
-		}
-		written := cmp.Or(vars.expand(entry.Key), path.Join(in.Payload.JobInfo.Name, in.Payload.GitInfo.Ref))
-		if !keyFits(written, vars) {
-			continue
-		}
-		if sanitizeKey(written) == "" {
-			vars.warnf("The cache with key %q is skipped: nothing is left of the key as a path", written)
-			continue
-		}
-		cache := Cache{Paths: entry.Paths, Untracked: entry.Untracked, When: entry.When}
-		hashed := in.featureFlag(vars, "FF_HASH_CACHE_KEYS", false)
-		if policy != "pull" {
-			cache.Save = new(in.cacheObject(written, hashed))
-		}
-		if policy != "push" {
-			for _, key := range restoreKeys(written, entry.FallbackKeys, vars) {
-				cache.Restore = append(cache.Restore, in.cacheObject(key, hashed))
-			}
-		}
-		caches = append(caches, cache)
-	}
-	return caches, nil
-}
-
-// restoreKeys returns the keys to try in order: the main one, the fallback keys, and CACHE_FALLBACK_KEY.
-func restoreKeys(main string, fallbacks []string, vars *scope) []string {
-	keys := []string{main}
-	for _, fallback := range fallbacks {
-		keys = append(keys, vars.expand(fallback))
-	}
-	// GitLab adds no suffix to this one, so any branch could name a protected branch's cache with it.
-	last := vars.get("CACHE_FALLBACK_KEY")
-	if !keyFits(last, vars) {
-		last = ""
-	}
-	if strings.HasSuffix(strings.TrimRight(sanitizeKey(last), ". "), protectedSuffix) {
-		vars.warnf("Ignoring CACHE_FALLBACK_KEY=%q: it may not end in -protected", last)
-		last = ""
-	}
-	keys = append(keys, last)
-
-	var usable []string
-	for _, key := range keys {
-		if !keyFits(key, vars) {
-			continue
-		}
-		if sanitizeKey(key) != "" {
-			usable = append(usable, key)
-		}
-	}
-	return usable
-}
-
-// keyFits reports whether a key is short enough for any bucket, and warns if it is not.
-func keyFits(key string, vars *scope) bool {
-	if len(key) > maxName {
-		vars.warnf("A cache key of %d bytes is skipped: the limit is %s", len(key), formatSize(maxName))
-		return false
-	}
-	return true
-}
-
-// cacheObject returns where a key's archive is kept. The names are gitlab-runner's, so that both runners can share a bucket.
-func (in *Input) cacheObject(written string, hashed bool) CacheObject {
-	settings := in.Runner.Cache
-	key := sanitizeKey(written)
-	folder, object := key, key
-	if hashed {
-		sum := sha256.Sum256([]byte(written))
-		folder = hex.EncodeToString(sum[:])
-		object = folder[:2] + "/" + folder
-	}
-	if !settings.HasBucket() {
-		return CacheObject{Key: key, File: path.Join(in.ExecutorInfo.CacheDir, in.Record.Project, folder, "cache.zip")}
-	}
-	prefix := settings.Path
-	if !settings.Shared {
-		prefix = path.Join(prefix, "runner", gitlab.ShortToken(in.Runner.Token))
-	}
-	name := path.Join("/", prefix, "project", strconv.FormatInt(in.Payload.JobInfo.ProjectID, 10), object)
-	return CacheObject{Key: key, Name: name[1:]}
-}
-
-var encodedSeparators = strings.NewReplacer("%2f", "/", "%2F", "/", "%2e", ".", "%2E", ".", `\`, "/")
-
-// sanitizeKey returns a relative path that stays below the project's prefix, or "".
-func sanitizeKey(key string) string {
-	key = encodedSeparators.Replace(key)
-	// Trimming can uncover a "..", as in "a/.. ", so clean again until nothing changes.
-	for {
-		cleaned := strings.TrimRightFunc(path.Clean("/" + key)[1:], unicode.IsSpace)
-		if cleaned == key {
-			return key
-		}
-		key = cleaned
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -23,7 +24,7 @@ const maxFailureArgument = 32 << 10
 
 // Failf returns a failure with a formatted message. Of an argument that is very long, it gives only the size.
 func Failf(reason gitlab.FailureReason, format string, args ...any) *Failure {
-	return &Failure{Reason: reason, Message: sprintfShort(maxFailureArgument, format, args...)}
+	return &Failure{Reason: reason, Message: SprintfShort(maxFailureArgument, format, args...)}
 }
 
 // AsFailure returns the Failure in err. Any other error is the runner's fault.
@@ -128,3 +129,27 @@ var ErrNoRoute = errors.New("the job has no route to GitLab")
 
 // ErrInterrupted is the message of an agent that got a signal.
 var ErrInterrupted = errors.New("the job's agent was told to stop")
+
+// SprintfShort is Sprintf, but gives only the size of a text or error that is longer than the limit.
+// To cut one could leave part of a secret, which no mask would match.
+func SprintfShort(limit int, format string, args ...any) string {
+	if false {
+		_ = fmt.Sprintf(format, args...) // makes vet check the callers' formats
+	}
+	short := slices.Clone(args)
+	for i, arg := range args {
+		var size int
+		switch arg := arg.(type) {
+		case string:
+			size = len(arg)
+		case Strategy:
+			size = len(arg)
+		case error:
+			size = len(arg.Error())
+		}
+		if size > limit {
+			short[i] = fmt.Sprintf("[%d bytes]", size)
+		}
+	}
+	return fmt.Sprintf(format, short...)
+}

@@ -1,5 +1,5 @@
-// Package job turns GitLab's payload and a runner's config into a Plan: all that an agent needs to run the job.
-// Nothing here does I/O.
+// Package job holds what a manager and an agent tell each other: the Plan of a job, its Record, and its Outcome.
+// Package planner makes the Plan.
 package job
 
 import (
@@ -172,3 +172,10 @@ func DecodePlan(encoded io.Reader) (*Plan, error) {
 	}
 	return &plan, nil
 }
+
+// The file variables that hold the runner's TLS settings.
+const (
+	CAFile   = "CI_SERVER_TLS_CA_FILE"
+	CertFile = "CI_SERVER_TLS_CERT_FILE"
+	KeyFile  = "CI_SERVER_TLS_KEY_FILE"
+)

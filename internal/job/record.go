@@ -1,11 +1,13 @@
 package job
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -147,4 +149,13 @@ func FreeConcurrentIDs(projectID int64, taken []ConcurrentIDs) ConcurrentIDs {
 		}
 	}
 	return ConcurrentIDs{Number: slices.Index(numbers, false), ProjectID: projectID, InProject: slices.Index(inProject, false)}
+}
+
+// projectPath returns the repository's path on the server. It never leaves the folder that it is joined to.
+func projectPath(payload *gitlab.Payload) string {
+	name := payload.JobInfo.ProjectFullPath
+	if repository, err := url.Parse(payload.GitInfo.RepoURL); err == nil && repository.Path != "" {
+		name = strings.TrimSuffix(strings.TrimRight(repository.Path, "/"), ".git")
+	}
+	return cmp.Or(path.Clean("/" + name)[1:], "project-"+strconv.FormatInt(payload.JobInfo.ProjectID, 10))
 }

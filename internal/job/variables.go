@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/berth-ci/berth/internal/gitlab"
 )
 
 // Variable is a variable with its final value.
@@ -75,18 +73,3 @@ const MaxVariableSize = 128 << 10
 
 // FitsEnvironment reports whether a program can be started with the variable in its environment.
 func FitsEnvironment(key, value string) bool { return len(key)+1+len(value)+1 <= MaxVariableSize }
-
-// runnerVariable returns a variable that the runner sets. Its value is not expanded.
-func runnerVariable(key, value string) gitlab.Variable {
-	return gitlab.Variable{Key: key, Value: value, Public: true, Raw: true}
-}
-
-// parseAssignments reads the config's "KEY=value" entries.
-func parseAssignments(entries []string) []gitlab.Variable {
-	var variables []gitlab.Variable
-	for _, entry := range entries {
-		key, value, _ := strings.Cut(entry, "=")
-		variables = append(variables, gitlab.Variable{Key: key, Value: value, Public: true})
-	}
-	return variables
-}

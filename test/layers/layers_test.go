@@ -25,8 +25,9 @@ var layers = [][]string{
 	{"hostagent"},
 	{"localjob"},
 	{"executor", "jobstop", "bucket", "vault", "registry"},
-	{"job", "helmvalues"},
+	{"job/planner", "helmvalues"},
 	{"config"},
+	{"job"},
 	{"gitlab"},
 	{"api", "backoff", "broadcast", "capacity", "joblog", "kubeconfig", "logonce", "schedule", "textfile", "version"},
 }
@@ -81,9 +82,9 @@ func TestImportsPointDown(t *testing.T) {
 	}
 }
 
-func TestTheAgentLinksNoClusterOrCloudClient(t *testing.T) {
+func TestTheAgentLinksNothingOfTheManagersSide(t *testing.T) {
 	for _, path := range list(t, "-deps", "./cmd/berth-agent") {
-		if slices.ContainsFunc([]string{"k8s.io/client-go", "k8s.io/api/", "sigs.k8s.io/controller", "aws-sdk", "azure-sdk", "oauth2", "moby/moby", "internal/executor"}, func(heavy string) bool {
+		if slices.ContainsFunc([]string{"k8s.io/client-go", "k8s.io/api/", "sigs.k8s.io/controller", "aws-sdk", "azure-sdk", "oauth2", "moby/moby", "internal/executor", "internal/config"}, func(heavy string) bool {
 			return strings.Contains(path, heavy)
 		}) {
 			t.Errorf("the agent links %s", path)

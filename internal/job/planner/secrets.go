@@ -1,4 +1,4 @@
-package job
+package planner
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
 )
 
 // SecretRequest is a secret that the manager fetches before it plans the job.
@@ -71,7 +72,7 @@ func secretRequest(name string, secret gitlab.Secret, vars *scope) (SecretReques
 	case source != nil:
 		auth := source.Server.Auth
 		if method := expand(auth.Name); method != "jwt" {
-			return SecretRequest{}, Failf(gitlab.ConfigurationError, "the secret %s logs in by %q, and this runner knows only jwt", name, method)
+			return SecretRequest{}, job.Failf(gitlab.ConfigurationError, "the secret %s logs in by %q, and this runner knows only jwt", name, method)
 		}
 		login = VaultLogin{
 			URL:        expand(source.Server.URL),
@@ -90,7 +91,7 @@ func secretRequest(name string, secret gitlab.Secret, vars *scope) (SecretReques
 			VaultLogin: auth.VaultLogin,
 		}
 	default:
-		return SecretRequest{}, Failf(gitlab.ConfigurationError,
+		return SecretRequest{}, job.Failf(gitlab.ConfigurationError,
 			"this runner does not fetch secrets from %s (%s), only from Vault and GitLab's secrets manager; use `id_tokens:` and fetch it in the script",
 			providerOf(secret), name)
 	}
@@ -106,7 +107,7 @@ func secretRequest(name string, secret gitlab.Secret, vars *scope) (SecretReques
 		request.Versioned = true
 	case "kv-v1", "generic":
 	default:
-		return SecretRequest{}, Failf(gitlab.ConfigurationError, "the secret %s is in the engine %q: expected kv-v2, kv-v1 or generic", name, engine)
+		return SecretRequest{}, job.Failf(gitlab.ConfigurationError, "the secret %s is in the engine %q: expected kv-v2, kv-v1 or generic", name, engine)
 	}
 	return request, nil
 }

@@ -1,4 +1,6 @@
-package job
+// Package planner turns GitLab's payload and a runner's config into a job.Plan: all that an agent needs to run the job.
+// Nothing here does I/O.
+package planner
 
 import (
 	"slices"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/version"
 )
 
@@ -32,7 +35,7 @@ type ExecutorInfo struct {
 type Input struct {
 	Payload *gitlab.Payload
 	// Record is the job's NewRecord, with its concurrent ids.
-	Record Record
+	Record job.Record
 	// Secrets holds the values for the job's SecretRequests.
 	Secrets []gitlab.Variable
 	Runner  *config.Runner
@@ -47,7 +50,7 @@ type Input struct {
 func (in *Input) onHost() bool { return in.ExecutorInfo.Images == nil }
 
 // Build plans a job. Its error is a *Failure that tells the job's author what is wrong.
-func Build(in Input) (*Plan, error) {
+func Build(in Input) (*job.Plan, error) {
 	if failure := in.unsupported(); failure != nil {
 		return nil, failure
 	}
@@ -67,8 +70,8 @@ func Build(in Input) (*Plan, error) {
 }
 
 // plan makes the plan, once the folders and variables are known.
-func (in *Input) plan(dirs folders, vars *scope) (_ *Plan, err error) {
-	plan := &Plan{
+func (in *Input) plan(dirs folders, vars *scope) (_ *job.Plan, err error) {
+	plan := &job.Plan{
 		Record:             in.Record,
 		GitLab:             in.endpoint(),
 		ContactTimeout:     in.ContactTimeout,
@@ -83,11 +86,11 @@ func (in *Input) plan(dirs folders, vars *scope) (_ *Plan, err error) {
 		ScriptTimeout:      vars.duration("RUNNER_SCRIPT_TIMEOUT", 0),
 		AfterScriptTimeout: vars.duration("RUNNER_AFTER_SCRIPT_TIMEOUT", 5*time.Minute),
 		MemoryAdvice:       in.ExecutorInfo.MemoryAdvice,
-		CachePacking:       Packing{Format: vars.get("CACHE_COMPRESSION_FORMAT"), Level: vars.get("CACHE_COMPRESSION_LEVEL")},
+		CachePacking:       job.Packing{Format: vars.get("CACHE_COMPRESSION_FORMAT"), Level: vars.get("CACHE_COMPRESSION_LEVEL")},
 		MaxCacheSize:       in.Runner.Cache.MaxUploadedArchiveSize,
 		Dependencies:       withArtifacts(in.Payload.Dependencies),
 		Artifacts:          in.Payload.Artifacts,
-		ArtifactPacking:    Packing{Level: vars.get("ARTIFACT_COMPRESSION_LEVEL")},
+		ArtifactPacking:    job.Packing{Level: vars.get("ARTIFACT_COMPRESSION_LEVEL")},
 		Provenance:         vars.boolean("RUNNER_GENERATE_ARTIFACTS_METADATA", false),
 		Protected:          isProtected(in.Payload),
 	}
@@ -124,24 +127,24 @@ func withArtifacts(dependencies []gitlab.Dependency) []gitlab.Dependency {
 }
 
 // unsupported returns the failure of a job that would otherwise run without something that it asked for, or nil.
-func (in *Input) unsupported() *Failure {
+func (in *Input) unsupported() *job.Failure {
 	payload := in.Payload
 	switch {
 	case in.Runner.HasWindowsShell():
-		return Failf(gitlab.ConfigurationError, "this runner is set to the shell %s, and Berth runs only bash and sh", in.Runner.Shell)
+		return job.Failf(gitlab.ConfigurationError, "this runner is set to the shell %s, and Berth runs only bash and sh", in.Runner.Shell)
 	case payload.Run != "":
-		return Failf(gitlab.ConfigurationError, "this runner does not run `run:` steps; use `script:`")
+		return job.Failf(gitlab.ConfigurationError, "this runner does not run `run:` steps; use `script:`")
 	case len(payload.Inputs) > 0:
-		return Failf(gitlab.ConfigurationError, "this runner does not fill in a job's `inputs:`; use variables")
+		return job.Failf(gitlab.ConfigurationError, "this runner does not fill in a job's `inputs:`; use variables")
 	case !slices.ContainsFunc(payload.Steps, func(step gitlab.Step) bool { return step.Name != afterScript }):
-		return Failf(gitlab.ConfigurationError, "the job has no script")
+		return job.Failf(gitlab.ConfigurationError, "the job has no script")
 	}
 	for i, step := range in.Payload.Steps {
 		switch {
 		case step.Name == "":
-			return Failf(gitlab.ConfigurationError, "step %d of the job has no name", i+1)
+			return job.Failf(gitlab.ConfigurationError, "step %d of the job has no name", i+1)
 		case step.Name != afterScript && len(step.Script) == 0:
-			return Failf(gitlab.ConfigurationError, "the job's step %q has no commands", step.Name)
+			return job.Failf(gitlab.ConfigurationError, "the job's step %q has no commands", step.Name)
 		}
 	}
 	return nil
@@ -201,19 +204,12 @@ func (in *Input) scope(dirs folders) *scope {
 // tlsVariables returns a file variable for each TLS setting that the runner has.
 func (in *Input) tlsVariables() []gitlab.Variable {
 	files := []gitlab.Variable{
-		{Key: CAFile, Value: in.caBundle(), File: true, Raw: true},
-		{Key: CertFile, Value: in.GitLab.Cert, File: true, Raw: true},
-		{Key: KeyFile, Value: in.GitLab.Key, File: true, Raw: true},
+		{Key: job.CAFile, Value: in.caBundle(), File: true, Raw: true},
+		{Key: job.CertFile, Value: in.GitLab.Cert, File: true, Raw: true},
+		{Key: job.KeyFile, Value: in.GitLab.Key, File: true, Raw: true},
 	}
 	return slices.DeleteFunc(files, func(file gitlab.Variable) bool { return file.Value == "" })
 }
-
-// The file variables that hold the runner's TLS settings.
-const (
-	CAFile   = "CI_SERVER_TLS_CA_FILE"
-	CertFile = "CI_SERVER_TLS_CERT_FILE"
-	KeyFile  = "CI_SERVER_TLS_KEY_FILE"
-)
 
 // caBundle returns certificates that suffice to verify GitLab, even in an image that knows no others.
 func (in *Input) caBundle() string { return gitlab.JoinPEM(in.GitLab.CA, in.RootCA) }
@@ -244,8 +240,8 @@ func (in *Input) featureFlag(vars *scope, name string, fallback bool) bool {
 }
 
 // shell returns how the job's scripts are run.
-func (in *Input) shell(vars *scope) Shell {
-	shell := Shell{
+func (in *Input) shell(vars *scope) job.Shell {
+	shell := job.Shell{
 		Login:        in.onHost(),
 		Trace:        vars.boolean("CI_DEBUG_TRACE", false),
 		FoldEntries:  in.featureFlag(vars, "FF_SCRIPT_SECTIONS", false) && in.Payload.Features.TraceSections,

@@ -1,4 +1,4 @@
-package job
+package planner
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
 )
 
 // The limits on what planning makes of a payload. A small one can ask for the same text many times over,
@@ -34,7 +35,7 @@ const (
 )
 
 // checkCounts refuses a payload with too many of the things that cost far more than their JSON.
-func checkCounts(payload *gitlab.Payload) *Failure {
+func checkCounts(payload *gitlab.Payload) *job.Failure {
 	cacheKeys := 0
 	for _, cache := range payload.Cache {
 		cacheKeys += 1 + len(cache.FallbackKeys)
@@ -50,15 +51,15 @@ func checkCounts(payload *gitlab.Payload) *Failure {
 		{"secrets", len(payload.Secrets), maxSecrets},
 	} {
 		if list.count > list.limit {
-			return Failf(gitlab.ConfigurationError, "the job has %d %s, and the limit is %d", list.count, list.what, list.limit)
+			return job.Failf(gitlab.ConfigurationError, "the job has %d %s, and the limit is %d", list.count, list.what, list.limit)
 		}
 	}
 	return nil
 }
 
 // tooLarge returns the failure for something that is over its size limit.
-func tooLarge(what string, limit int) *Failure {
-	return Failf(gitlab.ConfigurationError, "the size of %s is over the limit of %s", what, formatSize(limit))
+func tooLarge(what string, limit int) *job.Failure {
+	return job.Failf(gitlab.ConfigurationError, "the size of %s is over the limit of %s", what, formatSize(limit))
 }
 
 func formatSize(bytes int) string {
@@ -89,7 +90,7 @@ func encodedSize(texts ...string) (size int) {
 type containerBudget int
 
 // subtract counts a container against the budget, and fails once that is used up.
-func (b *containerBudget) subtract(container Container) error {
+func (b *containerBudget) subtract(container job.Container) error {
 	for _, argument := range slices.Concat(container.Entrypoint, container.Command, container.PullPolicies) {
 		*b -= containerBudget(entrySize + encodedSize(argument))
 	}
@@ -102,34 +103,10 @@ func (b *containerBudget) subtract(container Container) error {
 	return nil
 }
 
-func (l Logins) size() int {
+func loginsSize(l job.Logins) int {
 	size := encodedSize(l.Config)
 	for _, credential := range l.Credentials {
 		size += entrySize + encodedSize(credential.URL, credential.Username, credential.Password)
 	}
 	return size
-}
-
-// sprintfShort is Sprintf, but gives only the size of a text or error that is longer than the limit.
-// To cut one could leave part of a secret, which no mask would match.
-func sprintfShort(limit int, format string, args ...any) string {
-	if false {
-		_ = fmt.Sprintf(format, args...) // makes vet check the callers' formats
-	}
-	short := slices.Clone(args)
-	for i, arg := range args {
-		var size int
-		switch arg := arg.(type) {
-		case string:
-			size = len(arg)
-		case Strategy:
-			size = len(arg)
-		case error:
-			size = len(arg.Error())
-		}
-		if size > limit {
-			short[i] = fmt.Sprintf("[%d bytes]", size)
-		}
-	}
-	return fmt.Sprintf(format, short...)
 }

@@ -1,4 +1,4 @@
-package job
+package planner
 
 import (
 	"slices"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
 )
 
 func dockerInput(edit func(*gitlab.Payload)) Input {
@@ -28,10 +29,10 @@ func TestAVariableThatWouldKeepAContainerFromStartingIsLeftOutOfIt(t *testing.T)
 	if err != nil {
 		t.Fatal(err)
 	}
-	has := func(variables []Variable, key string) bool {
-		return slices.ContainsFunc(variables, func(variable Variable) bool { return variable.Key == key })
+	has := func(variables []job.Variable, key string) bool {
+		return slices.ContainsFunc(variables, func(variable job.Variable) bool { return variable.Key == key })
 	}
-	for _, container := range []Container{plan.Build, plan.Services[0]} {
+	for _, container := range []job.Container{plan.Build, plan.Services[0]} {
 		if !has(container.Variables, "FITS") || has(container.Variables, "OVER") || has(container.Variables, "SERVICE") {
 			t.Errorf("%s has the wrong variables", container.Image)
 		}

@@ -1,4 +1,4 @@
-package job
+package planner
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
 )
 
 func vaultSecret(path string) gitlab.Secret {
@@ -20,7 +21,7 @@ func vaultSecret(path string) gitlab.Secret {
 }
 
 // planned goes through both steps of planning, for a job that has the variable BIG of 64 KiB.
-func planned(edit func(*gitlab.Payload)) (*Plan, error) {
+func planned(edit func(*gitlab.Payload)) (*job.Plan, error) {
 	in := dockerInput(func(payload *gitlab.Payload) {
 		edit(payload)
 		payload.Variables = append(payload.Variables, gitlab.Variable{Key: "BIG", Value: strings.Repeat("x", 64<<10)})
@@ -101,7 +102,7 @@ func TestAJobPastALimitIsRefusedWithTheCause(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := planned(c.edit)
-			if err == nil || AsFailure(err).Reason != gitlab.ConfigurationError || !strings.Contains(AsFailure(err).Message, c.want) {
+			if err == nil || job.AsFailure(err).Reason != gitlab.ConfigurationError || !strings.Contains(job.AsFailure(err).Message, c.want) {
 				t.Errorf("got %.200v, want %q", err, c.want)
 			}
 		})
@@ -142,7 +143,7 @@ func TestACacheKeyThatNoBucketTakesIsSkipped(t *testing.T) {
 }
 
 func TestMarkupKeepsItsSizeInAPlan(t *testing.T) {
-	encoded, err := (&Plan{AfterScript: []string{"a && b <c >d"}}).Encode()
+	encoded, err := (&job.Plan{AfterScript: []string{"a && b <c >d"}}).Encode()
 	if err != nil {
 		t.Fatal(err)
 	}

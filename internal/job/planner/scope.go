@@ -1,4 +1,4 @@
-package job
+package planner
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
 )
 
 // scope resolves a job's variables. Of two with one name, the later wins.
@@ -20,7 +21,7 @@ type scope struct {
 	expanded int
 	warnings []string
 	// overLimit is the first limit that was passed. From then on, texts with references come out empty.
-	overLimit *Failure
+	overLimit *job.Failure
 }
 
 func newScope(tempDir string, groups ...[]gitlab.Variable) *scope {
@@ -54,7 +55,7 @@ func (s *scope) countExpansion(where, text string) string {
 	}
 	s.expanded += encodedSize(text)
 	if s.expanded > maxExpansion {
-		s.overLimit = Failf(gitlab.ConfigurationError, "the job's variables expand to more than the limit of %s, which is reached in %s",
+		s.overLimit = job.Failf(gitlab.ConfigurationError, "the job's variables expand to more than the limit of %s, which is reached in %s",
 			formatSize(maxExpansion), where)
 		return ""
 	}
@@ -66,7 +67,7 @@ func (s *scope) substitute(where, text string, lookup func(name string) string) 
 	if !strings.Contains(text, "$") {
 		return text
 	}
-	return Expand(s.countExpansion(where, text), func(name string) string { return s.countExpansion(where, lookup(name)) })
+	return job.Expand(s.countExpansion(where, text), func(name string) string { return s.countExpansion(where, lookup(name)) })
 }
 
 // value expands a variable's own text. What it refers to is not expanded in turn.
@@ -76,7 +77,7 @@ func (s *scope) value(variable gitlab.Variable) string {
 	}
 	return s.substitute(variable.Key, variable.Value, func(name string) string {
 		found := s.find(name)
-		return Variable{Key: name, Value: found.Value, File: found.File}.Exported(s.tempDir)
+		return job.Variable{Key: name, Value: found.Value, File: found.File}.Exported(s.tempDir)
 	})
 }
 
@@ -92,14 +93,14 @@ func (s *scope) final(key string) string {
 
 // exported returns what a script would see in the variable.
 func (s *scope) exported(key string) string {
-	return Variable{Key: key, Value: s.final(key), File: s.find(key).File}.Exported(s.tempDir)
+	return job.Variable{Key: key, Value: s.final(key), File: s.find(key).File}.Exported(s.tempDir)
 }
 
 // get returns the value of a variable that configures the runner, such as GIT_STRATEGY.
 func (s *scope) get(key string) string {
 	value := s.exported(key)
-	if !FitsEnvironment(key, value) {
-		s.overLimit = cmp.Or(s.overLimit, tooLarge("the variable "+key, MaxVariableSize))
+	if !job.FitsEnvironment(key, value) {
+		s.overLimit = cmp.Or(s.overLimit, tooLarge("the variable "+key, job.MaxVariableSize))
 		return ""
 	}
 	return value
@@ -111,14 +112,14 @@ func (s *scope) expand(text string) string {
 }
 
 func (s *scope) warnIfOversized(key, value string) {
-	if !FitsEnvironment(key, value) {
+	if !job.FitsEnvironment(key, value) {
 		s.warnf("The variable %s is %d bytes with its name, and Linux starts no program with a variable of %d or more. Make it a file variable",
-			key, len(key)+1+len(value), MaxVariableSize)
+			key, len(key)+1+len(value), job.MaxVariableSize)
 	}
 }
 
 // resolve returns the variables that win, and the values to mask, which include those of overridden variables.
-func (s *scope) resolve() (variables []Variable, masks []string) {
+func (s *scope) resolve() (variables []job.Variable, masks []string) {
 	for position, variable := range s.list {
 		if s.index[variable.Key] != position {
 			if variable.Masked {
@@ -130,14 +131,14 @@ func (s *scope) resolve() (variables []Variable, masks []string) {
 		if variable.Masked {
 			masks = append(masks, value)
 		}
-		if !ValidName(variable.Key) {
+		if !job.ValidName(variable.Key) {
 			s.warnf("The variable %q is not set: a shell does not allow that name", variable.Key)
 			continue
 		}
 		if !variable.File {
 			s.warnIfOversized(variable.Key, value)
 		}
-		variables = append(variables, Variable{Key: variable.Key, Value: value, File: variable.File, Public: variable.Public})
+		variables = append(variables, job.Variable{Key: variable.Key, Value: value, File: variable.File, Public: variable.Public})
 	}
 	return variables, masks
 }
@@ -150,7 +151,7 @@ const (
 
 // warnf adds a warning for the start of the job's log, unless it has that one or too many already.
 func (s *scope) warnf(format string, args ...any) {
-	warning := sprintfShort(maxWarningArgument, format, args...)
+	warning := job.SprintfShort(maxWarningArgument, format, args...)
 	if !slices.Contains(s.warnings, warning) && len(s.warnings) < maxWarnings {
 		s.warnings = append(s.warnings, warning)
 	}

@@ -1,4 +1,4 @@
-package job
+package planner
 
 import (
 	"path/filepath"

@@ -1,13 +1,12 @@
-package job
+package planner
 
 import (
-	"cmp"
-	"net/url"
 	"path"
 	"strconv"
 	"strings"
 
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
 )
 
 // folders are where a job works.
@@ -20,15 +19,6 @@ type folders struct {
 // foldersAt returns a project folder with the temporary one beside it.
 func foldersAt(project string) folders { return folders{project: project, temp: project + ".tmp"} }
 
-// projectPath returns the repository's path on the server. It never leaves the folder that it is joined to.
-func projectPath(payload *gitlab.Payload) string {
-	name := payload.JobInfo.ProjectFullPath
-	if repository, err := url.Parse(payload.GitInfo.RepoURL); err == nil && repository.Path != "" {
-		name = strings.TrimSuffix(strings.TrimRight(repository.Path, "/"), ".git")
-	}
-	return cmp.Or(path.Clean("/" + name)[1:], "project-"+strconv.FormatInt(payload.JobInfo.ProjectID, 10))
-}
-
 // folders chooses the job's folders, from the builds folder, GIT_CLONE_PATH and GIT_STRATEGY.
 func (in *Input) folders() (folders, error) {
 	dir := path.Join(in.ExecutorInfo.BuildsDir, in.Record.Project)
@@ -39,24 +29,24 @@ func (in *Input) folders() (folders, error) {
 	}
 	vars := in.scope(foldersAt(dir))
 	custom := vars.get("GIT_CLONE_PATH")
-	strategy := Strategy(vars.get("GIT_STRATEGY"))
+	strategy := job.Strategy(vars.get("GIT_STRATEGY"))
 	switch {
 	case vars.overLimit != nil:
 		return folders{}, vars.overLimit
 	case len(custom) > maxPath:
 		return folders{}, tooLarge("GIT_CLONE_PATH", maxPath)
-	case custom == "" && strategy == Empty:
+	case custom == "" && strategy == job.Empty:
 		return foldersAt(dir + "-empty"), nil // so that it does not destroy a clone that other jobs reuse
 	case custom == "":
 		return foldersAt(dir), nil
 	case !boolOr(in.Runner.CustomBuildDir.Enabled, !in.onHost()):
-		return folders{}, Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH needs enabled = true in the runner's [runners.custom_build_dir]")
+		return folders{}, job.Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH needs enabled = true in the runner's [runners.custom_build_dir]")
 	case !strings.HasPrefix(path.Clean(custom), strings.TrimSuffix(in.ExecutorInfo.BuildsDir, "/")+"/"):
-		return folders{}, Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH=%q is not inside the builds folder %s", custom, in.ExecutorInfo.BuildsDir)
+		return folders{}, job.Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH=%q is not inside the builds folder %s", custom, in.ExecutorInfo.BuildsDir)
 	}
 
 	dirs := foldersAt(path.Clean(custom))
-	dirs.shared = strategy == None
+	dirs.shared = strategy == job.None
 	if dirs.shared && !in.ExecutorInfo.OwnTempVolume { // each job has its own file variables
 		dirs.temp = path.Join(dirs.temp, strconv.FormatInt(in.Record.ID, 10))
 	}

@@ -1,4 +1,4 @@
-package job
+package planner
 
 import (
 	"encoding/json"
@@ -7,10 +7,11 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
 )
 
 // buildFrom plans an ordinary job, with those members of a JSON object laid over it.
-func buildFrom(t *testing.T, members string) (*Plan, error) {
+func buildFrom(t *testing.T, members string) (*job.Plan, error) {
 	t.Helper()
 	return Build(inputFor(config.Runner{PreBuildScript: "true"}, func(payload *gitlab.Payload) {
 		if err := json.Unmarshal([]byte("{"+members+"}"), payload); err != nil {
