@@ -15,6 +15,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 // hostJob is a job on this host, with the real shell, git and GitLab client, against a GitLab on loopback.
@@ -45,12 +46,12 @@ func newHostJob(t *testing.T, options gitlabsim.Options, runner config.Runner, s
 	queued := server.Enqueue(registered, spec)
 	answer, err := client.RequestJob(gitlab.Identity{Token: registered.Token, SystemID: "s_0123456789ab", Info: gitlab.NewInfo("shell")}, "")
 	must(t, err)
-	plan, err := job.Build(job.Input{
+	plan, err := planner.Build(planner.Input{
 		Payload:        answer.Job,
 		Record:         job.NewRecord(answer.Job, server.URL(), time.Now()),
 		Runner:         &runner,
 		GitLab:         endpoint,
-		ExecutorInfo:   job.ExecutorInfo{BuildsDir: t.TempDir()},
+		ExecutorInfo:   planner.ExecutorInfo{BuildsDir: t.TempDir()},
 		ContactTimeout: time.Minute,
 	})
 	must(t, err)

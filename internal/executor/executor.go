@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 // Settings are what an executor is opened with.
@@ -32,8 +33,8 @@ type Opener func(ctx context.Context, settings Settings) (Executor, error)
 
 // Executor runs the jobs of one runner entry. It is safe for concurrent use.
 type Executor interface {
-	// ExecutorInfo describes the place for job.Build.
-	ExecutorInfo() job.ExecutorInfo
+	// ExecutorInfo describes the place for planner.Build.
+	ExecutorInfo() planner.ExecutorInfo
 	// Ready returns why no job should be asked for now, or nil. It does no I/O.
 	Ready() error
 	// Reserve holds room for a job that is about to be asked for. With no room, it returns a *NoRoomError and does not wait.
@@ -76,7 +77,7 @@ type Order struct {
 	// Log adds a line to the job's log, and so to the plan's preamble. It may be called only until the agent has the plan.
 	Log func(line string)
 	// Replan makes the plan again, in place, for a machine whose folders and shell were not known before. It keeps the preamble.
-	Replan func(job.ExecutorInfo) error
+	Replan func(planner.ExecutorInfo) error
 }
 
 // Placement is one job in an executor.

@@ -11,6 +11,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 // fakeCluster is where every cell of every manager in a test runs its jobs. It outlives managers, so they can adopt from it.
@@ -125,10 +126,12 @@ type fakeExecutor struct {
 	runner  *config.Runner
 }
 
-func (e *fakeExecutor) ExecutorInfo() job.ExecutorInfo { return job.ExecutorInfo{BuildsDir: "/builds"} }
-func (e *fakeExecutor) Ready() error                   { return e.cluster.cell(e.name).readyErr }
-func (e *fakeExecutor) Validate(*job.Plan) error       { return e.cluster.cell(e.name).reviewErr }
-func (e *fakeExecutor) StopIntake()                    {}
+func (e *fakeExecutor) ExecutorInfo() planner.ExecutorInfo {
+	return planner.ExecutorInfo{BuildsDir: "/builds"}
+}
+func (e *fakeExecutor) Ready() error             { return e.cluster.cell(e.name).readyErr }
+func (e *fakeExecutor) Validate(*job.Plan) error { return e.cluster.cell(e.name).reviewErr }
+func (e *fakeExecutor) StopIntake()              {}
 
 func (e *fakeExecutor) ReleaseIdle(context.Context) {
 	e.cluster.locked(func() { e.cluster.vacated = append(e.cluster.vacated, e.name) })

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 	"github.com/berth-ci/berth/internal/status"
 )
 
@@ -129,7 +130,7 @@ func TestAnExecutorCanAddToTheLogAndPlanAgain(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
 		f.cluster.set("", fakeCell{beforePlace: func(_ context.Context, order executor.Order) error {
 			order.Log("Waiting for a machine")
-			return order.Replan(job.ExecutorInfo{BuildsDir: "/mnt/builds"})
+			return order.Replan(planner.ExecutorInfo{BuildsDir: "/mnt/builds"})
 		}})
 		f.start(testConfig{})
 		placed := f.enqueue()

@@ -9,13 +9,14 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 // launch is what it takes to plan and place a new job, perhaps in several cells in turn.
 type launch struct {
 	answer gitlab.Answer
 	// input is set from jobAssigned on, and plan is the latest that the job has had.
-	input    job.Input
+	input    planner.Input
 	plan     *job.Plan
 	preamble preamble
 	// phaseBegan is when the phase of berth_job_start_seconds began that the job is in.
@@ -93,7 +94,7 @@ func (j *managedJob) place() jobState {
 		Try:         j.failover.moves,
 		Move:        j.reserveBetterCell,
 		Log:         j.addPreambleLine,
-		Replan: func(executorInfo job.ExecutorInfo) error {
+		Replan: func(executorInfo planner.ExecutorInfo) error {
 			return c.replan(j.ctx, c.localize(j.launch.input), executorInfo, plan)
 		},
 	})

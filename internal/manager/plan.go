@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 	"github.com/berth-ci/berth/internal/vault"
 )
 
@@ -17,14 +18,14 @@ func (j *managedJob) loadInput() error {
 	if answer.Unreadable != nil {
 		return job.Failf(gitlab.SystemFailure, "the runner cannot read the job that GitLab sent: %v", answer.Unreadable)
 	}
-	in := j.reservation.cell.localize(job.Input{
+	in := j.reservation.cell.localize(planner.Input{
 		Payload:        answer.Job,
 		Record:         j.record,
 		GitLab:         r.Endpoint,
 		RootCA:         answer.RootCA,
 		ContactTimeout: r.manager.options.ContactTimeout,
 	})
-	requests, err := job.SecretRequests(in)
+	requests, err := planner.SecretRequests(in)
 	if err == nil && len(requests) > 0 {
 		in.Secrets, err = vault.Fetch(j.ctx, r.Endpoint, requests)
 	}
@@ -37,7 +38,7 @@ func (j *managedJob) loadInput() error {
 }
 
 // localize returns the input with this cell's settings, executor and name.
-func (c *cell) localize(in job.Input) job.Input {
+func (c *cell) localize(in planner.Input) planner.Input {
 	in.Runner = &c.Runner
 	in.ExecutorInfo = c.executor.ExecutorInfo()
 	in.Record.Cell = c.name
@@ -45,8 +46,8 @@ func (c *cell) localize(in job.Input) job.Input {
 }
 
 // buildPlan builds the plan, and has the executor check it. It does no I/O, so the caches have no URLs yet.
-func (c *cell) buildPlan(in job.Input) (*job.Plan, error) {
-	plan, err := job.Build(in)
+func (c *cell) buildPlan(in planner.Input) (*job.Plan, error) {
+	plan, err := planner.Build(in)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +58,7 @@ func (c *cell) buildPlan(in job.Input) (*job.Plan, error) {
 }
 
 // plan returns a plan that is ready to be placed.
-func (c *cell) plan(ctx context.Context, in job.Input) (*job.Plan, error) {
+func (c *cell) plan(ctx context.Context, in planner.Input) (*job.Plan, error) {
 	plan, err := c.buildPlan(in)
 	if err != nil {
 		return nil, err
@@ -69,7 +70,7 @@ func (c *cell) plan(ctx context.Context, in job.Input) (*job.Plan, error) {
 }
 
 // replan overwrites plan with one for another ExecutorInfo, and keeps its preamble.
-func (c *cell) replan(ctx context.Context, in job.Input, executorInfo job.ExecutorInfo, plan *job.Plan) error {
+func (c *cell) replan(ctx context.Context, in planner.Input, executorInfo planner.ExecutorInfo, plan *job.Plan) error {
 	in.ExecutorInfo = executorInfo
 	fresh, err := c.plan(ctx, in)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/berth-ci/berth/internal/gitlab"
-	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 func must(t *testing.T, err error) {
@@ -105,8 +105,8 @@ func TestTheVariablesOfVaultsClientApply(t *testing.T) {
 			if test.want == "by proxy" { // a plain request needs no tunnel
 				address = "http://" + server.Listener.Addr().String()
 			}
-			request := job.SecretRequest{Login: job.VaultLogin{URL: address, Path: "auth/jwt/login"}, Path: "secret/ci", Field: "field"}
-			found, err := Fetch(t.Context(), gitlab.Endpoint{}, []job.SecretRequest{request})
+			request := planner.SecretRequest{Login: planner.VaultLogin{URL: address, Path: "auth/jwt/login"}, Path: "secret/ci", Field: "field"}
+			found, err := Fetch(t.Context(), gitlab.Endpoint{}, []planner.SecretRequest{request})
 			got := fmt.Sprint(err)
 			if err == nil {
 				got = found[0].Value

@@ -16,6 +16,7 @@ import (
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 )
 
 // Fetch returns a variable for each secret. The server is trusted as GitLab is, or as the VAULT_ variables say. Its error is a *job.Failure.
-func Fetch(ctx context.Context, trust gitlab.Endpoint, requests []job.SecretRequest) ([]gitlab.Variable, error) {
+func Fetch(ctx context.Context, trust gitlab.Endpoint, requests []planner.SecretRequest) ([]gitlab.Variable, error) {
 	transport, err := newTransport(trust)
 	if err != nil {
 		return nil, job.Failf(gitlab.SystemFailure, "%v", err)
@@ -37,7 +38,7 @@ func Fetch(ctx context.Context, trust gitlab.Endpoint, requests []job.SecretRequ
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	s := session{client: &http.Client{Transport: transport}, tokens: map[job.VaultLogin]string{}}
+	s := session{client: &http.Client{Transport: transport}, tokens: map[planner.VaultLogin]string{}}
 	var variables []gitlab.Variable
 	size := 0
 	for _, request := range requests {
@@ -45,8 +46,8 @@ func Fetch(ctx context.Context, trust gitlab.Endpoint, requests []job.SecretRequ
 		switch {
 		case err == nil:
 			size += len(request.Variable.Value)
-			if size > job.MaxMasked {
-				return nil, job.Failf(gitlab.ConfigurationError, "with %s, the job's secrets are larger than the limit of %d MiB", request.Variable.Key, job.MaxMasked>>20)
+			if size > planner.MaxMasked {
+				return nil, job.Failf(gitlab.ConfigurationError, "with %s, the job's secrets are larger than the limit of %d MiB", request.Variable.Key, planner.MaxMasked>>20)
 			}
 			variables = append(variables, request.Variable)
 		case errors.Is(err, errMissing) && request.Optional:
@@ -64,7 +65,7 @@ var errMissing = errors.New("it does not exist")
 // session reads one job's secrets. It logs in once for all those that share a login.
 type session struct {
 	client *http.Client
-	tokens map[job.VaultLogin]string
+	tokens map[planner.VaultLogin]string
 }
 
 type apiResponse struct {
@@ -76,7 +77,7 @@ type apiResponse struct {
 }
 
 // read returns one secret's value, and logs in first if need be.
-func (s session) read(ctx context.Context, request job.SecretRequest) (string, error) {
+func (s session) read(ctx context.Context, request planner.SecretRequest) (string, error) {
 	login := request.Login
 	if s.tokens[login] == "" {
 		body, _ := json.Marshal(login.VaultLogin)
@@ -130,7 +131,7 @@ func isTransient(err error) bool {
 }
 
 // call sends a request to the server's API, and retries transient failures.
-func (s session) call(ctx context.Context, login job.VaultLogin, method, path string, body []byte) (found apiResponse, err error) {
+func (s session) call(ctx context.Context, login planner.VaultLogin, method, path string, body []byte) (found apiResponse, err error) {
 	server, err := url.Parse(login.URL)
 	if err != nil || server.Host == "" || server.Scheme != "http" && server.Scheme != "https" {
 		return found, errors.New("the server's address (VAULT_SERVER_URL) is not an HTTP or HTTPS URL")
@@ -146,7 +147,7 @@ func (s session) call(ctx context.Context, login job.VaultLogin, method, path st
 	return found, err
 }
 
-func (s session) callOnce(ctx context.Context, login job.VaultLogin, method string, address *url.URL, body []byte) (found apiResponse, err error) {
+func (s session) callOnce(ctx context.Context, login planner.VaultLogin, method string, address *url.URL, body []byte) (found apiResponse, err error) {
 	request, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
 	if err != nil {
 		return found, err

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/berth-ci/berth/internal/gitlab"
-	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 func TestWhatIsKeptOfAServersAnswersIsLimited(t *testing.T) {
@@ -26,7 +26,7 @@ func TestWhatIsKeptOfAServersAnswersIsLimited(t *testing.T) {
 				_, _ = fmt.Fprintf(w, `{"auth":{"client_token":%q},"data":{"field":%q}}`, strings.Repeat("t", c.tokenSize), strings.Repeat("x", 1<<20))
 			}))
 			defer server.Close()
-			requests := slices.Repeat([]job.SecretRequest{{Login: job.VaultLogin{URL: server.URL}, Field: "field"}}, c.secrets)
+			requests := slices.Repeat([]planner.SecretRequest{{Login: planner.VaultLogin{URL: server.URL}, Field: "field"}}, c.secrets)
 			if _, err := Fetch(t.Context(), gitlab.Endpoint{}, requests); !strings.Contains(fmt.Sprint(err), c.want) {
 				t.Errorf("got %v, want %q", err, c.want)
 			}

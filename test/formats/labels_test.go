@@ -14,6 +14,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 // Managers find each other's jobs by names and labels, so the same job must get the same ones from every release.
@@ -36,7 +37,7 @@ func runnerWith(t *testing.T, executor string) *config.Runner {
 }
 
 // storedJob plans the job that the files describe.
-func storedJob(t *testing.T, runner *config.Runner, executorInfo job.ExecutorInfo) *job.Plan {
+func storedJob(t *testing.T, runner *config.Runner, executorInfo planner.ExecutorInfo) *job.Plan {
 	t.Helper()
 	payload := &gitlab.Payload{
 		ID:       41,
@@ -47,7 +48,7 @@ func storedJob(t *testing.T, runner *config.Runner, executorInfo job.ExecutorInf
 		Services: []gitlab.Image{{Name: "postgres:17", Alias: "db"}},
 	}
 	record := must(job.DecodeRecord(read(t, "record.json")))
-	return must(job.Build(job.Input{Payload: payload, Record: record, Runner: runner, ExecutorInfo: executorInfo}))
+	return must(planner.Build(planner.Input{Payload: payload, Record: record, Runner: runner, ExecutorInfo: executorInfo}))
 }
 
 // expectKept allows keys that stored does not have, since a release may add some.

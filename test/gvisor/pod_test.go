@@ -17,6 +17,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 	"github.com/berth-ci/berth/test/rig"
 )
 
@@ -69,7 +70,7 @@ func takeJob(t *testing.T, r *rig.Rig) jobpod.Objects {
 		t.Fatalf("GitLab gave no job: %v", err)
 	}
 
-	plan, err := job.Build(job.Input{
+	plan, err := planner.Build(planner.Input{
 		Payload: answer.Job, Record: job.NewRecord(answer.Job, endpoint.URL, time.Now()),
 		Runner: runner, GitLab: endpoint, ExecutorInfo: template.ExecutorInfo(), ContactTimeout: rig.Patience,
 	})

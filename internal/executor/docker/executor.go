@@ -27,6 +27,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 // Executor implements executor.Executor.
@@ -121,7 +122,7 @@ func inlineSeccompProfiles(options []string) ([]string, error) {
 }
 
 // ExecutorInfo implements executor.Executor.
-func (e *Executor) ExecutorInfo() job.ExecutorInfo { return e.template.ExecutorInfo() }
+func (e *Executor) ExecutorInfo() planner.ExecutorInfo { return e.template.ExecutorInfo() }
 
 // Ready implements executor.Executor.
 func (e *Executor) Ready() error {

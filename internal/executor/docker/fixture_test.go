@@ -19,6 +19,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 const (
@@ -168,7 +169,7 @@ func (m *manager) place(edits ...func(*gitlab.Payload)) (executor.Placement, err
 	for _, edit := range edits {
 		edit(payload)
 	}
-	plan, err := job.Build(job.Input{Payload: payload, Record: job.NewRecord(payload, "", time.Now()), Runner: m.runner, ExecutorInfo: m.ExecutorInfo()})
+	plan, err := planner.Build(planner.Input{Payload: payload, Record: job.NewRecord(payload, "", time.Now()), Runner: m.runner, ExecutorInfo: m.ExecutorInfo()})
 	must(m.t, err)
 	must(m.t, m.Validate(plan))
 	return m.Place(m.t.Context(), executor.Order{Plan: plan, Log: m.jobLog.add})

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 const gitlabURL = "https://gitlab.example.com"
@@ -77,7 +78,7 @@ func (m *manager) reserve() executor.Reservation {
 	return reservation
 }
 
-func (m *manager) plan(jobID int64, executorInfo job.ExecutorInfo) (*job.Plan, error) {
+func (m *manager) plan(jobID int64, executorInfo planner.ExecutorInfo) (*job.Plan, error) {
 	payload := &gitlab.Payload{
 		ID:      jobID,
 		Token:   tokenOf(jobID),
@@ -87,7 +88,7 @@ func (m *manager) plan(jobID int64, executorInfo job.ExecutorInfo) (*job.Plan, e
 	}
 	record := job.NewRecord(payload, gitlabURL, time.Now())
 	record.ConcurrentIDs = seatOf(jobID)
-	plan, err := job.Build(job.Input{Payload: payload, Record: record, Runner: m.platform.Runner, ExecutorInfo: executorInfo})
+	plan, err := planner.Build(planner.Input{Payload: payload, Record: record, Runner: m.platform.Runner, ExecutorInfo: executorInfo})
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +111,7 @@ func (m *manager) place(jobID int64, reservation executor.Reservation) executor.
 				m.t.Errorf("the manager wrote %q to the log after the agent had started", line)
 			}
 		},
-		Replan: func(executorInfo job.ExecutorInfo) error {
+		Replan: func(executorInfo planner.ExecutorInfo) error {
 			replanned, err := m.plan(jobID, executorInfo)
 			if err == nil {
 				*plan = *replanned

@@ -21,6 +21,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 // Executor runs the jobs of one runner entry in one cluster. It implements executor.Executor.
@@ -28,7 +29,7 @@ type Executor struct {
 	template     *jobpod.Template
 	runner       *config.Runner
 	settings     *config.Kubernetes
-	executorInfo job.ExecutorInfo
+	executorInfo planner.ExecutorInfo
 	owner        job.Owner
 	// managerName is the name of this executor's Lease, which its pods have as a label.
 	managerName string
@@ -126,7 +127,7 @@ func (e *Executor) checkAccessAndStartLease(ctx context.Context) error {
 }
 
 // ExecutorInfo implements executor.Executor.
-func (e *Executor) ExecutorInfo() job.ExecutorInfo { return e.executorInfo }
+func (e *Executor) ExecutorInfo() planner.ExecutorInfo { return e.executorInfo }
 
 // Ready implements executor.Executor.
 func (e *Executor) Ready() error {

@@ -22,6 +22,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubefake"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 const testOwner job.Owner = "0123456789"
@@ -235,7 +236,7 @@ func (m *fakeManager) order(jobID int64, options ...jobOption) executor.Order {
 		option(payload)
 	}
 	record := job.NewRecord(payload, testGitLab, time.Now())
-	plan, err := job.Build(job.Input{Payload: payload, Record: record, Runner: m.runner, ExecutorInfo: m.ExecutorInfo()})
+	plan, err := planner.Build(planner.Input{Payload: payload, Record: record, Runner: m.runner, ExecutorInfo: m.ExecutorInfo()})
 	must(m.t, err)
 	must(m.t, m.Validate(plan))
 	return executor.Order{

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 	"github.com/berth-ci/berth/internal/localjob"
 )
 
@@ -24,7 +25,7 @@ type Options struct {
 
 // Executor implements executor.Executor.
 type Executor struct {
-	executorInfo job.ExecutorInfo
+	executorInfo planner.ExecutorInfo
 	jobs         *localjob.Store
 }
 
@@ -49,11 +50,11 @@ func Open(settings executor.Settings, options Options) (*Executor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Executor{executorInfo: job.ExecutorInfo{BuildsDir: buildsDir, CacheDir: cacheDir}, jobs: jobs}, nil
+	return &Executor{executorInfo: planner.ExecutorInfo{BuildsDir: buildsDir, CacheDir: cacheDir}, jobs: jobs}, nil
 }
 
 // ExecutorInfo implements executor.Executor.
-func (e *Executor) ExecutorInfo() job.ExecutorInfo { return e.executorInfo }
+func (e *Executor) ExecutorInfo() planner.ExecutorInfo { return e.executorInfo }
 
 // Ready implements executor.Executor.
 func (*Executor) Ready() error { return nil }

@@ -9,6 +9,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 	"github.com/berth-ci/berth/internal/pool"
 	"github.com/berth-ci/berth/internal/pool/aws"
 	"github.com/berth-ci/berth/internal/pool/command"
@@ -19,7 +20,7 @@ import (
 // backend is how jobs run on the pool's machines: in Docker, or on the machine itself.
 type backend interface {
 	// ExecutorInfo and Validate are those of executor.Executor.
-	ExecutorInfo() job.ExecutorInfo
+	ExecutorInfo() planner.ExecutorInfo
 	Validate(plan *job.Plan) error
 	// newHost returns the backend's access to one machine. It makes no call.
 	newHost(m *machine) host

@@ -12,6 +12,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/docker"
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 	"github.com/berth-ci/berth/internal/pool/dockermachine"
 	"github.com/berth-ci/berth/internal/sshlink"
 )
@@ -25,7 +26,7 @@ type dockerBackend struct {
 	store *dockermachine.Provider
 }
 
-func (b dockerBackend) ExecutorInfo() job.ExecutorInfo { return b.template.ExecutorInfo() }
+func (b dockerBackend) ExecutorInfo() planner.ExecutorInfo { return b.template.ExecutorInfo() }
 
 func (b dockerBackend) Validate(plan *job.Plan) error {
 	return b.template.For(b.settings.Owner, plan).Validate()

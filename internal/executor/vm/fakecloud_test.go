@@ -16,6 +16,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 	"github.com/berth-ci/berth/internal/pool"
 )
 
@@ -165,8 +166,8 @@ func (c *fakeCloud) CancelPending(context.Context) error {
 	return nil
 }
 
-func (*fakeCloud) ExecutorInfo() job.ExecutorInfo {
-	return job.ExecutorInfo{BuildsDir: "/builds", CacheDir: "/cache"}
+func (*fakeCloud) ExecutorInfo() planner.ExecutorInfo {
+	return planner.ExecutorInfo{BuildsDir: "/builds", CacheDir: "/cache"}
 }
 
 func (*fakeCloud) Validate(*job.Plan) error { return nil }

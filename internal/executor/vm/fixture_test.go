@@ -18,6 +18,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/executortest"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 	"github.com/berth-ci/berth/internal/pool"
 )
 
@@ -169,7 +170,7 @@ func newJob(t *testing.T, id int64, reservation executor.Reservation) *testJob {
 		Reservation: reservation,
 		Move:        func() bool { return false },
 		Log:         func(line string) { fmt.Fprintln(&j.output, line) },
-		Replan:      func(job.ExecutorInfo) error { return nil },
+		Replan:      func(planner.ExecutorInfo) error { return nil },
 	}
 	return j
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 	"github.com/berth-ci/berth/internal/sshlink"
 )
 
@@ -31,19 +32,19 @@ type instanceBackend struct {
 }
 
 // ExecutorInfo guesses the job's folders. The plan is made again once the job has a machine, whose home folder is known.
-func (b instanceBackend) ExecutorInfo() job.ExecutorInfo {
+func (b instanceBackend) ExecutorInfo() planner.ExecutorInfo {
 	return b.siteIn("/home/" + b.runner.Autoscaler.Connector.Username)
 }
 
 // siteIn returns the job's folders for a user with that home folder.
-func (b instanceBackend) siteIn(home string) job.ExecutorInfo {
+func (b instanceBackend) siteIn(home string) planner.ExecutorInfo {
 	resolve := func(dir string) string {
 		if path.IsAbs(dir) {
 			return path.Clean(dir)
 		}
 		return path.Join(home, dir)
 	}
-	return job.ExecutorInfo{
+	return planner.ExecutorInfo{
 		BuildsDir:    resolve(cmp.Or(b.runner.BuildsDir, "builds")),
 		CacheDir:     resolve(cmp.Or(b.runner.CacheDir, "cache")),
 		CommonFolder: b.runner.Instance.UseCommonBuildDir,

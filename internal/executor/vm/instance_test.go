@@ -17,6 +17,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 	"github.com/berth-ci/berth/internal/pool"
 	"github.com/berth-ci/berth/internal/sshlink/sshtest"
 )
@@ -128,8 +129,8 @@ func TestAJobIsPlannedForItsMachinesHomeAndOutlivesALostConnection(t *testing.T)
 	machine.runner.CacheDir = "/var/cache/../ci"
 	m := machine.startManager(machine.instanceBackend(), "Machine found")
 	j := newJob(t, 1, m.reserve())
-	var executorInfo job.ExecutorInfo
-	j.order.Replan = func(given job.ExecutorInfo) error {
+	var executorInfo planner.ExecutorInfo
+	j.order.Replan = func(given planner.ExecutorInfo) error {
 		executorInfo = given
 		return nil
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 func load(t *testing.T, table string) (*config.Runner, *Template, error) {
@@ -40,7 +41,7 @@ func review(t *testing.T, table, choice string) (Job, error) {
 		Services: []gitlab.Image{{Name: "postgres:17", Alias: "db"}}, Cache: []gitlab.Cache{{Key: "deps", Paths: []string{"vendor"}}},
 		Variables: []gitlab.Variable{{Key: "CHOICE", Value: choice, Public: true}},
 	}
-	plan, err := job.Build(job.Input{Payload: payload, Record: job.NewRecord(payload, "", time.Now()), Runner: runner, ExecutorInfo: template.ExecutorInfo()})
+	plan, err := planner.Build(planner.Input{Payload: payload, Record: job.NewRecord(payload, "", time.Now()), Runner: runner, ExecutorInfo: template.ExecutorInfo()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 const (
@@ -32,7 +33,7 @@ const (
 type Template struct {
 	settings     *config.Docker
 	shortToken   string
-	executorInfo job.ExecutorInfo
+	executorInfo planner.ExecutorInfo
 	podman       bool
 
 	// The build container's resources are the helper's, plus devices and GPUs.
@@ -49,9 +50,9 @@ func NewTemplate(runner *config.Runner) (*Template, error) {
 	t := &Template{
 		settings:   settings,
 		shortToken: gitlab.ShortToken(runner.Token),
-		executorInfo: job.ExecutorInfo{
+		executorInfo: planner.ExecutorInfo{
 			BuildsDir: path.Join("/", cmp.Or(runner.BuildsDir, "builds")),
-			Images: &job.ImagePolicy{
+			Images: &planner.ImagePolicy{
 				Docker:              true,
 				Default:             settings.Image,
 				Services:            settings.Services,
@@ -101,8 +102,8 @@ func parseList[T any](p *parser, key string, texts []string, parse func(string) 
 	return values
 }
 
-// ExecutorInfo returns what job.Build needs to know about these containers.
-func (t *Template) ExecutorInfo() job.ExecutorInfo { return t.executorInfo }
+// ExecutorInfo returns what planner.Build needs to know about these containers.
+func (t *Template) ExecutorInfo() planner.ExecutorInfo { return t.executorInfo }
 
 // Job describes the containers, volumes and network of one plan.
 type Job struct {

@@ -9,6 +9,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 const sampleURL = "https://gitlab.example.com"
@@ -50,7 +51,7 @@ func UsualAndLargest(runner *config.Runner, agentImage string) (usual, largest *
 }
 
 func (t *Template) sample(runner *config.Runner, payload *gitlab.Payload) (*job.Plan, Objects, error) {
-	plan, err := job.Build(job.Input{
+	plan, err := planner.Build(planner.Input{
 		Payload:      payload,
 		Record:       sampleRecord(payload),
 		Runner:       runner,

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/job/planner"
 )
 
 // MemoryAdvice is the advice for a build container that ran out of memory, where the job cannot raise the limit itself.
@@ -26,7 +27,7 @@ type Template struct {
 	settings     *config.Kubernetes
 	runnerName   string
 	agentImage   string
-	executorInfo job.ExecutorInfo
+	executorInfo planner.ExecutorInfo
 
 	amounts, ceilings amounts
 	configVolumes     []volume
@@ -43,9 +44,9 @@ func NewTemplate(runner *config.Runner, agentImage string) (*Template, error) {
 		settings:   settings,
 		runnerName: runner.Name,
 		agentImage: cmp.Or(agentImage, "agent-image"), // a template or Helm values may leave it open
-		executorInfo: job.ExecutorInfo{
+		executorInfo: planner.ExecutorInfo{
 			BuildsDir: path.Join("/", cmp.Or(runner.BuildsDir, "builds")),
-			Images: &job.ImagePolicy{
+			Images: &planner.ImagePolicy{
 				Default:             settings.Image,
 				Services:            settings.Services,
 				PullPolicies:        settings.PullPolicy,
@@ -76,8 +77,8 @@ func (t *Template) warnf(key, format string, args ...any) {
 	t.warnings = append(t.warnings, settingsPrefix+key+": "+fmt.Sprintf(format, args...))
 }
 
-// ExecutorInfo returns what job.Build needs to know about these pods.
-func (t *Template) ExecutorInfo() job.ExecutorInfo { return t.executorInfo }
+// ExecutorInfo returns what planner.Build needs to know about these pods.
+func (t *Template) ExecutorInfo() planner.ExecutorInfo { return t.executorInfo }
 
 // Warnings returns what the pods leave out of the config. Each line begins with its key and a colon.
 func (t *Template) Warnings() []string { return t.warnings }
