@@ -44,7 +44,7 @@ func newHostJob(t *testing.T, options gitlabsim.Options, runner config.Runner, s
 
 	registered := server.AddRunner()
 	queued := server.Enqueue(registered, spec)
-	answer, err := client.RequestJob(gitlab.Identity{Token: registered.Token, SystemID: "s_0123456789ab", Info: gitlab.NewInfo("shell")}, "")
+	answer, err := client.RequestJob(gitlab.Identity{Token: registered.Token, SystemID: "s_0123456789ab", Info: gitlab.NewInfo("shell", false)}, "")
 	must(t, err)
 	plan, err := planner.Build(planner.Input{
 		Payload:        answer.Job,

@@ -15,10 +15,10 @@ const newNodeSeconds = 180
 // advise reports settings that are valid, but unlikely to do what their author wants.
 func (e entry) advise() {
 	e.adviseOnCache()
-	switch e.runner.Executor {
-	case config.ExecutorDocker, config.ExecutorAutoscaler, config.ExecutorMachine:
+	switch {
+	case e.runner.UsesDocker():
 		e.adviseOnDocker()
-	case config.ExecutorKubernetes:
+	case e.runner.Executor == config.ExecutorKubernetes:
 		e.adviseOnKubernetes()
 	}
 	if e.runner.HasMachines() {

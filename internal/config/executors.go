@@ -14,32 +14,61 @@ const (
 	ExecutorInstance   = "instance"
 )
 
-// Executors are the executors that Berth has.
-var Executors = []string{ExecutorDocker, ExecutorAutoscaler, ExecutorMachine, ExecutorInstance, ExecutorKubernetes, ExecutorShell}
-
-// executorTables names, for each of gitlab-runner's executors, the tables of a runner that it reads.
-// Of two that fit a template, the earlier is taken.
-var executorTables = []struct {
-	name   string
+// executorTraits is what the rest of Berth needs to know of an executor, other than how to open it.
+type executorTraits struct {
+	name string
+	// tables are those of a runner that it reads.
 	tables []string
-}{
-	{ExecutorKubernetes, []string{"kubernetes"}},
-	{ExecutorMachine, []string{"docker", "machine"}},
-	{ExecutorAutoscaler, []string{"docker", "autoscaler"}},
-	{ExecutorInstance, []string{"instance", "autoscaler"}},
-	{ExecutorDocker, []string{"docker"}},
-	{"docker-windows", []string{"docker"}},
-	{"custom", []string{"custom"}},
-	{"parallels", []string{"parallels", "ssh"}},
-	{"virtualbox", []string{"virtualbox", "ssh"}},
-	{"ssh", []string{"ssh"}},
-	{ExecutorShell, nil},
+	// supported is false for one that only gitlab-runner has.
+	supported bool
+	// onHost means that jobs share a host, and do not run in their images.
+	onHost bool
+	// hasMachines means that jobs run on a pool.
+	hasMachines bool
+}
+
+// allExecutors are gitlab-runner's. Of two whose tables fit a template, the earlier is taken.
+var allExecutors = []executorTraits{
+	{name: ExecutorKubernetes, tables: []string{"kubernetes"}, supported: true},
+	{name: ExecutorMachine, tables: []string{"docker", "machine"}, supported: true, hasMachines: true},
+	{name: ExecutorAutoscaler, tables: []string{"docker", "autoscaler"}, supported: true, hasMachines: true},
+	{name: ExecutorInstance, tables: []string{"instance", "autoscaler"}, supported: true, hasMachines: true, onHost: true},
+	{name: ExecutorDocker, tables: []string{"docker"}, supported: true},
+	{name: "docker-windows", tables: []string{"docker"}},
+	{name: "custom", tables: []string{"custom"}},
+	{name: "parallels", tables: []string{"parallels", "ssh"}},
+	{name: "virtualbox", tables: []string{"virtualbox", "ssh"}},
+	{name: "ssh", tables: []string{"ssh"}},
+	{name: ExecutorShell, supported: true, onHost: true},
+}
+
+// Executors are the names of the executors that Berth has, in alphabetical order.
+var Executors = supportedExecutors()
+
+func supportedExecutors() (names []string) {
+	for _, executor := range allExecutors {
+		if executor.supported {
+			names = append(names, executor.name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// traits returns those of the entry's executor. They are zero if it has none, or an unknown one.
+func (r *Runner) traits() executorTraits {
+	for _, executor := range allExecutors {
+		if executor.name == r.Executor {
+			return executor
+		}
+	}
+	return executorTraits{}
 }
 
 // UpstreamExecutors returns every value of executor that gitlab-runner takes.
 func UpstreamExecutors() []string {
-	names := make([]string, len(executorTables))
-	for i, executor := range executorTables {
+	names := make([]string, len(allExecutors))
+	for i, executor := range allExecutors {
 		names[i] = executor.name
 	}
 	return names
@@ -50,7 +79,7 @@ func (r *Runner) CanRun() bool {
 	if len(r.Cells) > 0 {
 		return slices.ContainsFunc(r.resolvedCells, (*Runner).CanRun)
 	}
-	if !slices.Contains(Executors, r.Executor) {
+	if !r.traits().supported {
 		return false
 	}
 	if !r.mayRead("autoscaler") {
@@ -62,23 +91,25 @@ func (r *Runner) CanRun() bool {
 }
 
 // HasMachines reports whether the entry's jobs run on a pool.
-func (r *Runner) HasMachines() bool {
-	return r.Executor == ExecutorAutoscaler || r.Executor == ExecutorMachine || r.Executor == ExecutorInstance
-}
+func (r *Runner) HasMachines() bool { return r.traits().hasMachines }
 
 // InContainers reports whether the entry's jobs run in their images.
-func (r *Runner) InContainers() bool {
-	return r.Executor != ExecutorShell && r.Executor != ExecutorInstance
+func (r *Runner) InContainers() bool { return !r.traits().onHost }
+
+// UsesDocker reports whether the entry's jobs run on a Docker daemon.
+func (r *Runner) UsesDocker() bool {
+	traits := r.traits()
+	return traits.supported && slices.Contains(traits.tables, "docker")
 }
 
 // mayRead reports whether the entry's executor reads that table, or it is a template that leaves the choice open.
 func (r *Runner) mayRead(table string) bool {
-	return r.Executor == "" || slices.Contains(Executors, r.Executor) && slices.Contains(r.tables(), table)
+	return r.Executor == "" || r.traits().supported && slices.Contains(r.traits().tables, table)
 }
 
 // isExecutorTable reports whether only some executors read the runner's table of that name.
 func isExecutorTable(name string) bool {
-	for _, executor := range executorTables {
+	for _, executor := range allExecutors {
 		if slices.Contains(executor.tables, name) {
 			return true
 		}
@@ -86,20 +117,10 @@ func isExecutorTable(name string) bool {
 	return false
 }
 
-// tables returns the names of the tables that the entry's executor reads.
-func (r *Runner) tables() []string {
-	for _, executor := range executorTables {
-		if executor.name == r.Executor {
-			return executor.tables
-		}
-	}
-	return nil
-}
-
 // guessExecutor returns the executor that a template's tables are meant for, or "".
 func guessExecutor(entry *node) string {
 	lacks := func(table string) bool { return entry.child(table) == nil }
-	for _, executor := range executorTables {
+	for _, executor := range allExecutors {
 		if executor.tables != nil && !slices.ContainsFunc(executor.tables, lacks) {
 			return executor.name
 		}
@@ -113,7 +134,7 @@ func (l *loader) checkExecutor(r *Runner, want completeness) {
 	switch {
 	case r.Executor == "" && want == complete:
 		l.fail(&r.Executor, CodeMissing, "is required: %s", quoteChoices(Executors))
-	case slices.Contains(Executors, r.Executor) || !slices.Contains(UpstreamExecutors(), r.Executor):
+	case r.traits().supported || !slices.Contains(UpstreamExecutors(), r.Executor):
 		l.oneOf(&r.Executor, Executors...)
 	default:
 		l.warn(&r.Executor, CodeUnsupportedExecutor, "Berth has no %q executor, so it takes no jobs for this entry; keep gitlab-runner for it, or use %s",
@@ -124,7 +145,7 @@ func (l *loader) checkExecutor(r *Runner, want completeness) {
 	}
 	for _, table := range l.locations[r].node.children {
 		key := Catalog().Find("runners").key(table.name)
-		if key == nil || !isExecutorTable(key.Name) || slices.Contains(r.tables(), key.Name) {
+		if key == nil || !isExecutorTable(key.Name) || slices.Contains(r.traits().tables, key.Name) {
 			continue
 		}
 		l.report(location{key.Path, table, true}, warnUnlessZero(table), CodeNoEffect,

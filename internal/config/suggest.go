@@ -78,7 +78,7 @@ func nearbyTables(table *Setting, runner *Runner) []*Setting {
 	}
 	runners := Catalog().Find("runners")
 	if runner != nil {
-		for _, name := range runner.tables() {
+		for _, name := range runner.traits().tables {
 			tables = append(tables, runners.key(name))
 		}
 	}

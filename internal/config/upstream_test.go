@@ -83,7 +83,7 @@ func fileWith(key *Setting, value string) string {
 }
 
 func executorReading(path string) string {
-	for _, executor := range executorTables {
+	for _, executor := range allExecutors {
 		if slices.Contains(executor.tables, strings.Split(path, ".")[1]) {
 			return executor.name
 		}

@@ -23,7 +23,7 @@ import (
 // checksFor lists an entry's checks in the order in which they start.
 func checksFor(entry config.Runner) []check {
 	var noCache string
-	if inContainers(entry) && !entry.Cache.HasBucket() {
+	if entry.InContainers() && !entry.Cache.HasBucket() {
 		noCache = "skipped: there is no bucket in [runners.cache]"
 	}
 	checks := []check{
@@ -35,7 +35,7 @@ func checksFor(entry config.Runner) []check {
 		{name: "report", proves: "a JUnit report reaches GitLab", fn: checkReport},
 		{name: "cache", proves: "one job saves it, and the next restores it", fn: checkCache, skip: noCache},
 	}
-	if inContainers(entry) {
+	if entry.InContainers() {
 		unit := "container"
 		if inPods(entry) {
 			unit = "pod"

@@ -194,7 +194,7 @@ func validateEntry(entry config.Runner) error {
 		return fmt.Errorf("has no executor: set it to %s", strings.Join(config.Executors, " or "))
 	case entry.HasMachines():
 		return errors.New("has a pool of machines, which a drill would take from the managers that are running; use `berth check --live`, or pick another entry with --name")
-	case inContainers(entry) && imageOf(entry) == "":
+	case entry.InContainers() && imageOf(entry) == "":
 		return fmt.Errorf("has no image in [runners.%s]: name one that has sh with --image", entry.Executor)
 	case inPods(entry) && entry.Kubernetes.Namespace == "":
 		return errors.New("gets its namespace only when it is installed: name one with --namespace")
@@ -205,8 +205,6 @@ func validateEntry(entry config.Runner) error {
 }
 
 func inPods(entry config.Runner) bool { return entry.Executor == config.ExecutorKubernetes }
-
-func inContainers(entry config.Runner) bool { return entry.Executor != config.ExecutorShell }
 
 func imageOf(entry config.Runner) string {
 	if inPods(entry) {

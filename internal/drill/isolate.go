@@ -45,7 +45,7 @@ func isolate(entry config.Runner, in overrides) config.Runner {
 	entry.Kubernetes.PollTimeout = min(entry.Kubernetes.PollTimeout, maxPodStartSeconds)
 	entry.Kubernetes.PausePods = config.PausePods{} // a drill is too short for new nodes to be worth their price
 	entry.Docker.DisableCache = true                // no later job would reuse the volumes, so they would only be left behind
-	if !inContainers(entry) {
+	if !entry.InContainers() {
 		entry.BuildsDir = filepath.Join(in.folder, "builds")
 		entry.CacheDir = filepath.Join(in.folder, "cache")
 	}

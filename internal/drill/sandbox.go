@@ -55,7 +55,7 @@ type sandbox struct {
 func newSandbox(ctx context.Context, o *Options, entry config.Runner) (_ *sandbox, err error) {
 	s := &sandbox{options: o, parallelism: parallelismFor(o.config.Concurrent, entry), tracker: newJobTracker()}
 	listen, host := "127.0.0.1:0", "127.0.0.1"
-	if inContainers(entry) {
+	if entry.InContainers() {
 		if listen, host, err = containerAddresses(ctx, o.AdvertiseAddress, entry); err != nil {
 			return nil, err
 		}
@@ -67,7 +67,7 @@ func newSandbox(ctx context.Context, o *Options, entry config.Runner) (_ *sandbo
 	s.runner = s.gitLab.AddRunner()
 
 	noProxy := gitlab.ProxyFromEnvironment().Except
-	if inContainers(entry) {
+	if entry.InContainers() {
 		// The manager takes its proxy from the environment, and only loopback is exempt by itself.
 		err = os.Setenv("NO_PROXY", withException(noProxy, strings.TrimPrefix(s.gitLab.LocalURL(), "http://")))
 	} else {
@@ -80,7 +80,7 @@ func newSandbox(ctx context.Context, o *Options, entry config.Runner) (_ *sandbo
 		noProxy: noProxy,
 		folder:  s.folder,
 	})
-	if err == nil && !inContainers(entry) {
+	if err == nil && !entry.InContainers() {
 		err = s.grantFolders(o.config.User)
 	}
 	if err != nil {

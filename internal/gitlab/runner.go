@@ -66,9 +66,8 @@ type Features struct {
 	VaultSecrets            bool `json:"vault_secrets"`
 }
 
-// NewInfo describes this program with the named executor.
-func NewInfo(executor string) Info {
-	containers := executor != "shell" && executor != "instance"
+// NewInfo describes this program with the named executor, which may or may not run jobs in containers.
+func NewInfo(executor string, containers bool) Info {
 	return Info{
 		Name: "berth", Version: version.Release, Revision: version.Revision(),
 		Platform: runtime.GOOS, Architecture: runtime.GOARCH, Executor: executor, Shell: "bash",

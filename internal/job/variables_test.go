@@ -21,3 +21,22 @@ func TestUnclosedBracesExpandAsInTheStandardLibrary(t *testing.T) {
 		}
 	}
 }
+
+func TestAVariableCannotLeadAPathOutOfItsFolder(t *testing.T) {
+	plan := &Plan{Record: Record{Masks: []string{"masked-value"}}}
+	for value, want := range map[string]string{
+		"web/shop":     "/mnt/web/shop/cache",
+		"a/../..":      "may not climb",
+		"":             "names no folder",
+		"./":           "names no folder",
+		"masked-value": "holds a masked value",
+	} {
+		got, err := plan.ExpandPath("volumes", "/mnt/$NAME/cache", func(string) string { return value })
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("with %q: got %q, want %q", value, got, want)
+		}
+	}
+}

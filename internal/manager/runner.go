@@ -99,7 +99,7 @@ func (m *Manager) newRunner(settings pollSettings) (*runner, error) {
 		log:          m.options.Log.With("runner", settings.Label),
 		metrics:      runnerMetrics{m.metrics, m.history, settings.ShortToken, settings.Label, m.options.SystemID},
 		gitlab:       client,
-		identity:     gitlab.Identity{Token: settings.Token, SystemID: m.options.SystemID, Info: gitlab.NewInfo(settings.Executor)},
+		identity:     gitlab.Identity{Token: settings.Token, SystemID: m.options.SystemID, Info: gitlab.NewInfo(settings.Executor, settings.InContainers())},
 		shutdown:     newShutdown(),
 	}
 	client.Observe(r.metrics.requestEnded)

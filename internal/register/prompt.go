@@ -67,10 +67,11 @@ func (r *Request) askMissing(p *prompter) {
 	fill("executor", question{text: "Enter an executor: " + strings.Join(config.Executors, ", "), accept: func(answer string) bool {
 		return slices.Contains(config.Executors, answer)
 	}})
-	switch r.Entry.Get("executor") {
-	case config.ExecutorDocker, config.ExecutorAutoscaler, config.ExecutorMachine:
+	chosen := config.Runner{Executor: r.Entry.Get("executor")}
+	switch {
+	case chosen.UsesDocker():
 		fill("docker.image", question{text: "Enter an image for jobs that name none (optional)"})
-	case config.ExecutorKubernetes:
+	case chosen.Executor == config.ExecutorKubernetes:
 		fill("kubernetes.image", question{text: "Enter an image for jobs that name none (optional)"})
 		if r.AgentImage == "" && !hasAgentImage(r.ConfigPath) {
 			r.AgentImage = p.ask(question{text: "Enter Berth's own image, which runs beside each job (agent_image)"})

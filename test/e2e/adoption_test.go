@@ -146,7 +146,7 @@ func TestAJobOfTheFirstReleaseIsAdopted(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := client.RequestJob(gitlab.Identity{Token: c.Runner.Token, Info: gitlab.NewInfo("kubernetes")}, ""); err != nil {
+	if _, err := client.RequestJob(gitlab.Identity{Token: c.Runner.Token, Info: gitlab.NewInfo("kubernetes", true)}, ""); err != nil {
 		t.Fatal(err)
 	}
 	name := fmt.Sprintf("berth-%s-%d-1", c.owner(), job.ID())

@@ -260,7 +260,7 @@ func TestBesideAPollerThatWritesNoClaimsNoJobFails(t *testing.T) {
 	for range 2 {
 		pollers.Go(func() {
 			for {
-				answer, err := client.RequestJob(gitlab.Identity{Token: c.Runner.Token, SystemID: "s_other", Info: gitlab.NewInfo("kubernetes")}, "")
+				answer, err := client.RequestJob(gitlab.Identity{Token: c.Runner.Token, SystemID: "s_other", Info: gitlab.NewInfo("kubernetes", true)}, "")
 				if err != nil || answer.Job == nil {
 					return
 				}

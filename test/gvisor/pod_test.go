@@ -65,7 +65,7 @@ func takeJob(t *testing.T, r *rig.Rig) jobpod.Objects {
 	client, err := gitlab.NewClient(endpoint)
 	must(t, err)
 	defer client.Close()
-	answer, err := client.RequestJob(gitlab.Identity{Token: r.Runner.Token, Info: gitlab.NewInfo(r.Executor)}, "")
+	answer, err := client.RequestJob(gitlab.Identity{Token: r.Runner.Token, Info: gitlab.NewInfo(r.Executor, true)}, "")
 	if answer.Job == nil {
 		t.Fatalf("GitLab gave no job: %v", err)
 	}

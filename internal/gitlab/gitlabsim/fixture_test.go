@@ -44,7 +44,7 @@ func newFixture(t *testing.T, server *gitlabsim.Server) *fixture {
 	check(t, err)
 	t.Cleanup(client.Close)
 	runner := server.AddRunner()
-	identity := gitlab.Identity{Token: runner.Token, SystemID: "s_0123456789ab", Info: gitlab.NewInfo("shell")}
+	identity := gitlab.Identity{Token: runner.Token, SystemID: "s_0123456789ab", Info: gitlab.NewInfo("shell", false)}
 	return &fixture{server, t, client, runner, identity}
 }
 

@@ -187,7 +187,7 @@ func (r *Registrar) asRunner(current Registration, call func(*gitlab.Client, git
 		return err
 	}
 	defer client.Close()
-	return call(client, gitlab.Identity{Token: current.Token, SystemID: r.SystemID, Info: gitlab.NewInfo("kubernetes")})
+	return call(client, gitlab.Identity{Token: current.Token, SystemID: r.SystemID, Info: gitlab.NewInfo("kubernetes", true)})
 }
 
 // asUser calls GitLab with the entry's access token, which is sent only to the owner's current URL.
