@@ -30,7 +30,7 @@ type Entry struct {
 	// Fill each cell before the next, or take the one with the fewest jobs. Default "ordered".
 	// +kubebuilder:validation:Enum=ordered;spread
 	CellPolicy string `json:"cell_policy,omitempty"`
-	// [[runners.cells]], spelt as in config.toml. Each one's kubernetes is laid over executor_config.
+	// [[runners.cells]], spelt as in config.toml. Each one's kubernetes overrides executor_config.
 	// +kubebuilder:validation:MaxItems=100
 	Cells []runtime.RawExtension `json:"cells,omitempty"`
 }

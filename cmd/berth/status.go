@@ -67,7 +67,7 @@ func localManagerAddress(configPath string) string {
 		return address
 	}
 	data, _ := config.ReadFile(configPath)
-	cfg := config.Examine(configPath, data, config.Reading{Purpose: config.ForCheck}).Config
+	cfg := config.Examine(configPath, data, config.ExamineOptions{Purpose: config.ForCheck}).Config
 	if cfg != nil && cfg.ListenAddress != "" {
 		return cfg.ListenAddress
 	}

@@ -350,11 +350,11 @@ spec:
                       type: string
                     cells:
                       description: '[[runners.cells]], spelt as in config.toml. Each
-                        one''s kubernetes is laid over executor_config.'
+                        one''s kubernetes overrides executor_config.'
                       items:
                         properties:
                           autoscaler:
-                            description: Laid over [runners.autoscaler].
+                            description: Overrides [runners.autoscaler].
                             properties:
                               capacity_per_instance:
                                 type: integer
@@ -534,7 +534,7 @@ spec:
                                 type: object
                             type: object
                           cache:
-                            description: Laid over [runners.cache].
+                            description: Overrides [runners.cache].
                             properties:
                               MaxUploadedArchiveSize:
                                 type: integer
@@ -617,7 +617,7 @@ spec:
                               name and the number 1.'
                             type: integer
                           docker:
-                            description: Laid over [runners.docker].
+                            description: Overrides [runners.docker].
                             properties:
                               allowed_images:
                                 items:
@@ -864,7 +864,7 @@ spec:
                             - message: write kubernetes
                               rule: "false"
                           instance:
-                            description: Laid over [runners.instance].
+                            description: Overrides [runners.instance].
                             properties:
                               allowed_images:
                                 items:
@@ -874,7 +874,7 @@ spec:
                                 type: boolean
                             type: object
                           kubernetes:
-                            description: Laid over [runners.kubernetes].
+                            description: Overrides [runners.kubernetes].
                             properties:
                               affinity:
                                 properties:
@@ -2674,7 +2674,7 @@ spec:
                               do.'
                             type: integer
                           machine:
-                            description: Laid over [runners.machine].
+                            description: Overrides [runners.machine].
                             properties:
                               IdleCount:
                                 type: integer

@@ -331,11 +331,11 @@ spec:
                 type: string
               cells:
                 description: '[[runners.cells]], spelt as in config.toml. Each one''s
-                  kubernetes is laid over executor_config.'
+                  kubernetes overrides executor_config.'
                 items:
                   properties:
                     autoscaler:
-                      description: Laid over [runners.autoscaler].
+                      description: Overrides [runners.autoscaler].
                       properties:
                         capacity_per_instance:
                           type: integer
@@ -515,7 +515,7 @@ spec:
                           type: object
                       type: object
                     cache:
-                      description: Laid over [runners.cache].
+                      description: Overrides [runners.cache].
                       properties:
                         MaxUploadedArchiveSize:
                           type: integer
@@ -598,7 +598,7 @@ spec:
                         1.'
                       type: integer
                     docker:
-                      description: Laid over [runners.docker].
+                      description: Overrides [runners.docker].
                       properties:
                         allowed_images:
                           items:
@@ -845,7 +845,7 @@ spec:
                       - message: write kubernetes
                         rule: "false"
                     instance:
-                      description: Laid over [runners.instance].
+                      description: Overrides [runners.instance].
                       properties:
                         allowed_images:
                           items:
@@ -855,7 +855,7 @@ spec:
                           type: boolean
                       type: object
                     kubernetes:
-                      description: Laid over [runners.kubernetes].
+                      description: Overrides [runners.kubernetes].
                       properties:
                         affinity:
                           properties:
@@ -2652,7 +2652,7 @@ spec:
                         numbered one. Default: only the runner''s limits do.'
                       type: integer
                     machine:
-                      description: Laid over [runners.machine].
+                      description: Overrides [runners.machine].
                       properties:
                         IdleCount:
                           type: integer

@@ -24,7 +24,7 @@ func (e entry) advise() {
 	if e.runner.HasMachines() {
 		e.adviseOnPool()
 	}
-	if first := e.parent.Places()[0]; first.InContainers() != e.runner.InContainers() {
+	if first := e.parent.ResolvedCells()[0]; first.InContainers() != e.runner.InContainers() {
 		e.warn(&e.runner.Executor, CodeMixedCells, "a job may get any cell, but its image and services are used by only one of %q and %q; give each a runner of its own",
 			first.Executor, e.runner.Executor)
 	}

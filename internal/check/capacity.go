@@ -43,7 +43,7 @@ type cellGroup struct {
 }
 
 func groupsOf(runner *config.Runner, concurrent int) (groups []cellGroup) {
-	for _, cell := range runner.Places() {
+	for _, cell := range runner.ResolvedCells() {
 		if last := len(groups) - 1; last >= 0 && groups[last].first.Cell.Group == cell.Cell.Group {
 			groups[last].count++
 			continue

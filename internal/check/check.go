@@ -38,10 +38,10 @@ const (
 
 // Config is config.Parse with the further findings of this package. It is how `run` reads its file.
 func Config(path string, data []byte) (*config.Config, config.Findings, error) {
-	return examine(path, data, config.Reading{Purpose: config.ForRun}).Result()
+	return examine(path, data, config.ExamineOptions{Purpose: config.ForRun}).Result()
 }
 
-func examine(path string, data []byte, reading config.Reading) *config.Review {
+func examine(path string, data []byte, reading config.ExamineOptions) *config.Review {
 	review := config.Examine(path, data, reading)
 	for _, e := range entriesOf(review) {
 		e.advise()
@@ -86,7 +86,7 @@ func File(path string, data []byte) *Report {
 		return report
 	}
 	report := &Report{Path: path}
-	review := examine(path, data, config.Reading{Purpose: config.ForCheck})
+	review := examine(path, data, config.ExamineOptions{Purpose: config.ForCheck})
 	report.reviews = append(report.reviews, review)
 	if review.Template {
 		report.Form = "a registration template, since it has no token"
@@ -145,7 +145,7 @@ func entriesOf(review *config.Review) (entries []entry) {
 		return nil
 	}
 	for i := range review.Config.Runners {
-		for _, cell := range review.Config.Runners[i].Places() {
+		for _, cell := range review.Config.Runners[i].ResolvedCells() {
 			entries = append(entries, entry{review, cell, &review.Config.Runners[i]})
 		}
 	}
@@ -159,7 +159,7 @@ type entry struct {
 	runner, parent *config.Runner
 }
 
-func (e entry) isFirst() bool { return e.runner == e.parent.Places()[0] }
+func (e entry) isFirst() bool { return e.runner == e.parent.ResolvedCells()[0] }
 
 // withCellPrefix names the cell in a message, since several cells may report at the same line.
 func (e entry) withCellPrefix(message string) string {

@@ -25,7 +25,7 @@ func ReadForDrill(path string) (DrillInput, error) {
 	}
 	report := yamlFile(path, data)
 	if report == nil {
-		cfg, findings, err := config.Examine(path, data, config.Reading{Purpose: config.ForDrill}).Result()
+		cfg, findings, err := config.Examine(path, data, config.ExamineOptions{Purpose: config.ForDrill}).Result()
 		return DrillInput{Configs: []*config.Config{cfg}, Findings: findings}, err
 	}
 	if err := report.errorIfInvalid(); err != nil {

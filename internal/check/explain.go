@@ -158,7 +158,7 @@ func (e entry) comments(plan *job.Plan, objects jobpod.Objects) []string {
 	if !e.IsUsable(&e.runner.Kubernetes) {
 		comments = append(comments, "Values that only Helm can fill in are left out.")
 	}
-	if objects.OwnNamespace {
+	if objects.PerJobNamespace {
 		comments = append(comments, "The namespace is created for this job, and deleted after it.")
 	}
 	if objects.DisruptionBudget {

@@ -111,7 +111,7 @@ func verify(ctx context.Context, runner *config.Runner, configPath string) (gitl
 	return client.Verify(ctx, gitlab.Identity{
 		Token:    runner.Token,
 		SystemID: systemID,
-		Info:     gitlab.NewInfo(runner.Places()[0].Executor, runner.Places()[0].InContainers()),
+		Info:     gitlab.NewInfo(runner.ResolvedCells()[0].Executor, runner.ResolvedCells()[0].InContainers()),
 	})
 }
 

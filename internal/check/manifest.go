@@ -106,7 +106,7 @@ func (r *Report) reviewManifest(m *manifest) {
 		return
 	}
 	// ForDrill asks for nothing that the operator supplies.
-	review := examine(r.Path, text, config.Reading{
+	review := examine(r.Path, text, config.ExamineOptions{
 		Purpose:     config.ForDrill,
 		Line:        m.lineFinder(text),
 		Placeholder: placeholder,

@@ -55,7 +55,7 @@ func (e entry) adviseOnPool() {
 	for position, policy := range written {
 		field := e.policyField(position)
 		switch {
-		case !applies[position] && (!policy.OfMachine || position > 0):
+		case !applies[position] && (!policy.DockerMachine || position > 0):
 			e.warn(field, CodePolicyNeverApplies, "this never applies: its periods match no time in the next year, or a later policy covers them all. The last match wins, so put the general one first")
 		case !applies[position]:
 		case policy.Preemptive && policy.IdleCount == 0:

@@ -53,7 +53,7 @@ func (r *Report) readValues(data []byte, document, node *yaml.Node) {
 		shard := named(member(node, "shards"), own.Text("name"))
 		switch partial := configIn(shard, "config"); {
 		case shared && partial != nil && configIn(shard, "configOverride") == nil:
-			r.notChecked(partial.Line, "a shard's config is laid over the release's, and is not checked")
+			r.notChecked(partial.Line, "a shard's config overrides the release's, and is not checked")
 		case !shared || configIn(shard, "configOverride") != nil:
 			f.checkConfig(cmp.Or(shard, node), values.ForShard(own))
 		}
@@ -99,7 +99,7 @@ func (f valuesFile) checkConfig(node *yaml.Node, values helmvalues.Values) {
 	for _, gap := range gaps {
 		f.notChecked(line(gap), "what Helm puts here is not checked")
 	}
-	reading := config.Reading{Line: line, Placeholder: placeholder, Variables: map[string]string{}}
+	reading := config.ExamineOptions{Line: line, Placeholder: placeholder, Variables: map[string]string{}}
 	if whole != nil {
 		text = withoutGivenVariables(text, values)
 		reading.Purpose = config.ForCheck

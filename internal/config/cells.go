@@ -34,24 +34,24 @@ type Cell struct {
 	Executor string `toml:"executor"`
 	// Environment replaces the runner's.
 	Environment []string `toml:"environment"`
-	// Cache is laid over [runners.cache].
+	// Cache overrides [runners.cache].
 	Cache Overlay `toml:"cache"`
-	// Docker is laid over [runners.docker].
+	// Docker overrides [runners.docker].
 	Docker Overlay `toml:"docker"`
-	// Autoscaler is laid over [runners.autoscaler].
+	// Autoscaler overrides [runners.autoscaler].
 	Autoscaler Overlay `toml:"autoscaler"`
-	// Instance is laid over [runners.instance].
+	// Instance overrides [runners.instance].
 	Instance Overlay `toml:"instance"`
-	// Machine is laid over [runners.machine].
+	// Machine overrides [runners.machine].
 	Machine Overlay `toml:"machine"`
-	// Kubernetes is laid over [runners.kubernetes].
+	// Kubernetes overrides [runners.kubernetes].
 	Kubernetes Overlay `toml:"kubernetes"`
 }
 
-// Overlay is true where a cell has a table that overrides the runner's of the same name. Runner.Places returns the merged result.
+// Overlay is true where a cell has a table that overrides the runner's of the same name. Runner.ResolvedCells returns the merged result.
 type Overlay bool
 
-// CellID identifies the cell of a Runner that Places returned. It is zero for a runner that has no cells.
+// CellID identifies the cell of a Runner that ResolvedCells returned. It is zero for a runner that has no cells.
 type CellID struct {
 	Name string
 	// Group is the position of the cell's table, which numbered cells share.
@@ -59,8 +59,8 @@ type CellID struct {
 	Paused bool
 }
 
-// Places returns the entry as it applies in each cell. For an entry without cells it returns the entry itself.
-func (r *Runner) Places() []*Runner {
+// ResolvedCells returns the entry as it applies in each cell. For an entry without cells it returns the entry itself.
+func (r *Runner) ResolvedCells() []*Runner {
 	if len(r.Cells) == 0 {
 		return []*Runner{r}
 	}

@@ -43,7 +43,7 @@ paused = true
 machine.machineoptions = ["google-project=${PROJECT_${CELL}}-${CELL}"]
 [[runners.cells]]
 name = "plain"
-`).Runners[0].Places()
+`).Runners[0].ResolvedCells()
 
 	var got []string
 	for _, p := range places {

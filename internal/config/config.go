@@ -104,7 +104,7 @@ type Runner struct {
 	// Cells are the clusters and pools that the entry's jobs run in. Default: the entry itself is the only one.
 	Cells []Cell `toml:"cells"`
 
-	// Cell is set in what Places returns. From here on, no field is a key.
+	// Cell is set in what ResolvedCells returns. From here on, no field is a key.
 	Cell          CellID
 	resolvedCells []*Runner
 	// sharedCA holds the authorities that every entry trusts, in PEM.

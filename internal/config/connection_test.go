@@ -29,7 +29,7 @@ func TestTheSharedAuthoritiesAddToAnEntrysOwn(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if got, err := config.Runners[0].Places()[0].Endpoint(); err != nil || got.CA != c.want {
+			if got, err := config.Runners[0].ResolvedCells()[0].Endpoint(); err != nil || got.CA != c.want {
 				t.Errorf("got %q, %v", got.CA, err)
 			}
 			if (len(findings) == 0) != (c.warning == "") || !strings.Contains(fmt.Sprint(findings), c.warning) {

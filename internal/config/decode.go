@@ -28,19 +28,19 @@ type loader struct {
 	reported   map[Finding]bool
 	// worstSeverity holds the highest severity that each value was reported with, apart from SeverityInfo.
 	worstSeverity map[*node]Severity
-	reading       Reading
+	reading       ExamineOptions
 	// runner is the entry being decoded.
 	runner *Runner
 }
 
-func newLoader(reading Reading) *loader {
+func newLoader(reading ExamineOptions) *loader {
 	if reading.LookupEnv == nil {
 		reading.LookupEnv = os.LookupEnv
 	}
 	return &loader{locations: map[any]location{}, reported: map[Finding]bool{}, worstSeverity: map[*node]Severity{}, reading: reading}
 }
 
-func decode(root *node, reading Reading) (*loader, *Config) {
+func decode(root *node, reading ExamineOptions) (*loader, *Config) {
 	l, config := newLoader(reading), &Config{}
 	environment := l.reading.LookupEnv
 	l.reading.LookupEnv = withSecretFiles(environment)

@@ -32,7 +32,7 @@ func ReadTemplate(path string) (*Draft, Findings, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	l := newLoader(Reading{Purpose: ForTemplate})
+	l := newLoader(ExamineOptions{Purpose: ForTemplate})
 	l.checkTemplate(file.doc.root)
 	warnings, err := l.findings.split()
 	if err != nil {
@@ -166,7 +166,7 @@ func parseScalar(shape Shape, value string) (kind, string, error) {
 // Check validates the draft for the config at path, and returns it with url, token and certificates resolved.
 // Keys that Berth does not know are left to Parse, which sees them once they are in the file.
 func (d *Draft) Check(path string) (Runner, error) {
-	l, runner := newLoader(Reading{}), Runner{}
+	l, runner := newLoader(ExamineOptions{}), Runner{}
 	l.decodeValue(reflect.ValueOf(&runner).Elem(), location{"runners", d.entry, true})
 	l.checkConnection(&runner, filepath.Dir(path), complete)
 	l.checkRunner(&runner, partial)

@@ -43,7 +43,7 @@ func newFile(path string, data []byte) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, config := decode(doc.root, Reading{})
+	l, config := decode(doc.root, ExamineOptions{})
 	if _, err := l.findings.about("runners").split(); err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ func FuzzAnyFileIsReadOrRefused(f *testing.F) {
 		if config, _, err := Parse("config.toml", []byte(text)); (config == nil) == (err == nil) {
 			t.Fatalf("got %v and %v", config, err)
 		}
-		Examine("config.toml", []byte(text), Reading{Purpose: ForCheck}).Findings()
+		Examine("config.toml", []byte(text), ExamineOptions{Purpose: ForCheck}).Findings()
 		file, err := newFile("config.toml", []byte(text))
 		if err != nil || file.CheckEditable() != nil {
 			return

@@ -23,8 +23,8 @@ type Capacity struct {
 // IsOn reports whether job requests wait for room in the quotas.
 func (c Capacity) IsOn() bool { return c.Enabled == nil || *c.Enabled }
 
-// IsAskedFor reports whether that is on explicitly, rather than by default.
-func (c Capacity) IsAskedFor() bool {
+// IsExplicit reports whether that is on explicitly, rather than by default.
+func (c Capacity) IsExplicit() bool {
 	return c.IsOn() && (c.Enabled != nil || c.Quota != "" || c.Reserve != "" || len(c.Reservation) > 0)
 }
 
@@ -90,7 +90,7 @@ func (l *loader) checkCapacity(k *Kubernetes) {
 			l.report(at, SeverityError, CodeInvalidValue, `must be a quantity such as "500m" or "2Gi", not %.40q`, value)
 		}
 	}
-	if k.NamespacePerJob && c.IsAskedFor() {
+	if k.NamespacePerJob && c.IsExplicit() {
 		l.warn(c, CodeNoEffect, "has no effect: with namespace_per_job no quota covers all jobs, so they are taken whether or not there is room")
 	}
 

@@ -51,12 +51,12 @@ func ReadFile(path string) ([]byte, error) {
 // Parse checks a file's contents, fills in the defaults, and expands $NAME in url and token.
 // It returns the lesser findings even when it fails. The error is an *InvalidError that holds the others.
 func Parse(path string, data []byte) (*Config, Findings, error) {
-	return Examine(path, data, Reading{Purpose: ForRun}).Result()
+	return Examine(path, data, ExamineOptions{Purpose: ForRun}).Result()
 }
 
 // ParseTemplate is Parse for a registration template. A url or token that names an unset variable comes back empty.
 func ParseTemplate(path string, data []byte) (*Config, Findings, error) {
-	return Examine(path, data, Reading{Purpose: ForTemplate}).Result()
+	return Examine(path, data, ExamineOptions{Purpose: ForTemplate}).Result()
 }
 
 // completeness says whether a file must hold all that running jobs takes.

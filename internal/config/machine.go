@@ -59,12 +59,12 @@ func (m Machine) policies() (policies []schedule.Policy) {
 	}
 	for _, p := range append([]MachinePeriod{always}, m.Periods...) {
 		policy := schedule.Policy{
-			Periods:    p.Periods,
-			Timezone:   p.Timezone,
-			OfMachine:  true,
-			IdleCount:  p.IdleCount,
-			IdleTime:   time.Duration(min(p.IdleTime, 1<<31-1)) * time.Second,
-			Preemptive: p.IdleCount > 0,
+			Periods:       p.Periods,
+			Timezone:      p.Timezone,
+			DockerMachine: true,
+			IdleCount:     p.IdleCount,
+			IdleTime:      time.Duration(min(p.IdleTime, 1<<31-1)) * time.Second,
+			Preemptive:    p.IdleCount > 0,
 		}
 		if p.IdleScaleFactor > 0 && p.IdleCount > 0 {
 			policy.IdleCount = min(p.IdleCount, max(p.IdleCountMin, 1))

@@ -24,8 +24,8 @@ const (
 	ForDrill
 )
 
-// Reading holds the options of Examine.
-type Reading struct {
+// ExamineOptions holds the options of Examine.
+type ExamineOptions struct {
 	Purpose Purpose
 	// Executor is assumed for a template that names none. Empty goes by the template's tables.
 	Executor string
@@ -54,7 +54,7 @@ type Review struct {
 }
 
 // Examine reads a file's contents, and collects every problem rather than fail.
-func Examine(path string, data []byte, reading Reading) *Review {
+func Examine(path string, data []byte, reading ExamineOptions) *Review {
 	if reading.Line == nil {
 		reading.Line = func(line int) int { return line }
 	}

@@ -106,7 +106,7 @@ func TestNoUpstreamKeyIsSilent(t *testing.T) {
 		}
 		value, _ := exampleOf(key.Type)
 		text := fileWith(key, value)
-		review := Examine("config.toml", []byte(text), Reading{Purpose: ForRun})
+		review := Examine("config.toml", []byte(text), ExamineOptions{Purpose: ForRun})
 		reported := false
 		for _, f := range review.Findings() {
 			if slices.Contains([]string{CodeUnknownKey, CodeWrongType, CodeSyntax}, f.Code) {
@@ -131,7 +131,7 @@ func isDecoded(t *testing.T, key *Setting, text string) bool {
 		if err != nil {
 			t.Fatal(err)
 		}
-		_, config := decode(doc.root, Reading{})
+		_, config := decode(doc.root, ExamineOptions{})
 		configs = append(configs, config)
 	}
 	return !cmp.Equal(configs[0], configs[1], cmp.AllowUnexported(Runner{}))
@@ -215,7 +215,7 @@ func TestUnknownKeysComeWithTheirFix(t *testing.T) {
 		{"nothing like it", shellEntry + "colour = 1", "remove it"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			findings := Examine("config.toml", []byte(test.text), Reading{Purpose: ForCheck}).Findings()
+			findings := Examine("config.toml", []byte(test.text), ExamineOptions{Purpose: ForCheck}).Findings()
 			if !slices.ContainsFunc(findings, func(f Finding) bool { return f.Code == CodeUnknownKey && strings.Contains(f.Message, test.want) }) {
 				t.Errorf("want %q, got %v", test.want, findings)
 			}
@@ -224,7 +224,7 @@ func TestUnknownKeysComeWithTheirFix(t *testing.T) {
 }
 
 func TestAMisspeltFlagComesWithItsFix(t *testing.T) {
-	findings := Examine("config.toml", []byte(shellEntry+"feature_flags.FF_TIMESTAMP = true"), Reading{Purpose: ForCheck}).Findings()
+	findings := Examine("config.toml", []byte(shellEntry+"feature_flags.FF_TIMESTAMP = true"), ExamineOptions{Purpose: ForCheck}).Findings()
 	if len(findings) != 1 || !strings.Contains(findings[0].Message, "did you mean FF_TIMESTAMPS?") {
 		t.Errorf("got %v", findings)
 	}

@@ -96,7 +96,7 @@ func (l *loader) checkConfig(c *Config, folder string, want completeness) {
 		r := &c.Runners[i]
 		l.checkConnection(r, folder, want)
 		l.checkEntry(r, want)
-		for _, cell := range r.Places() {
+		for _, cell := range r.ResolvedCells() {
 			if want == complete && cell.Executor == ExecutorKubernetes && c.AgentImage == "" && l.getenv(AgentImageVariable) == "" {
 				l.reportMissingVariable(location{key: "agent_image", node: l.locations[&cell.Executor].node},
 					"the kubernetes executor needs Berth's image: set agent_image at the top of the file, or the variable %s", AgentImageVariable)

@@ -89,7 +89,7 @@ type Variable struct {
 	Setting *Setting
 }
 
-// Variables returns those that can be laid over an entry. Callers must not change them.
+// Variables returns those that can override an entry. Callers must not change them.
 func Variables() []Variable { return variables() }
 
 var variables = sync.OnceValue(func() []Variable { return variablesOf(Catalog().key("runners")) })

@@ -17,7 +17,7 @@ func inPod(t *testing.T, text string, variables, files map[string]string) (*Conf
 	}
 	environment := map[string]string{ApplyVariablesVariable: "true", SecretsFolderVariable: folder, AgentImageVariable: "berth:1"}
 	maps.Copy(environment, variables)
-	return Examine("config.toml", []byte(text), Reading{LookupEnv: func(name string) (string, bool) {
+	return Examine("config.toml", []byte(text), ExamineOptions{LookupEnv: func(name string) (string, bool) {
 		value, set := environment[name]
 		return strings.ReplaceAll(value, "FOLDER", folder), set
 	}}).Result()
@@ -42,7 +42,7 @@ func TestRegistersVariablesConfigureTheEntry(t *testing.T) {
 		{"a table is added to", kubernetesEntry + "node_selector.a = '1'", pairs{"KUBERNETES_NODE_SELECTOR": "b:2"}, nil,
 			func(r Runner) any { return r.Kubernetes.NodeSelector }, "map[a:1 b:2]"},
 		{"cells inherit it", shellEntry + "[[runners.cells]]\nname = 'a'", pairs{"RUNNER_PRE_BUILD_SCRIPT": "echo \"$A\"\nid"}, nil,
-			func(r Runner) any { return r.Places()[0].PreBuildScript }, "echo \"$A\"\nid"},
+			func(r Runner) any { return r.ResolvedCells()[0].PreBuildScript }, "echo \"$A\"\nid"},
 		{"gitlab-runner's own name is read", kubernetesEntry, pairs{"KUBERNETES_REQUEST_RETRY_LIMIT": "7"}, nil, func(r Runner) any { return r.Kubernetes.RetryLimit }, "7"},
 		{"nothing is applied unasked", shellEntry, pairs{ApplyVariablesVariable: "", "CI_SERVER_TOKEN": "glrt-other"}, nil, tokenOf, "glrt-SECRET"},
 		{"a Secret has the cache's key", bucket, nil, pairs{"accesskey": "a", "secretkey": "s\n"}, keyOf, "s"},

@@ -128,7 +128,7 @@ func (o *Options) allTargets() (all []target) {
 	for _, file := range o.Configs {
 		for _, whole := range file.Runners {
 			position++
-			for _, cell := range whole.Places() {
+			for _, cell := range whole.ResolvedCells() {
 				entry := *cell
 				entry.Name = cmp.Or(whole.Name, fmt.Sprintf("#%d", position))
 				entry.Kubernetes.Image = cmp.Or(o.Image, entry.Kubernetes.Image)

@@ -97,7 +97,7 @@ func (f *fleet) run(ctx context.Context) (err error) {
 			err = f.kill(ctx)
 		}
 		if slices.ContainsFunc(f.all, func(p *managerProcess) bool { return p.endReason != "" && !p.hasExited() }) {
-			f.gitLab.Ring() // ends the long polls, which a stopping manager never cancels
+			f.gitLab.EndLongPolls() // ends the long polls, which a stopping manager never cancels
 		}
 		backoff.Sleep(ctx, frameInterval)
 		if err != nil || ctx.Err() != nil {
@@ -172,7 +172,7 @@ func (f *fleet) kill(ctx context.Context) error {
 func (f *fleet) awaitExit(p *managerProcess) bool {
 	deadline := time.Now().Add(stopTimeout)
 	for !p.hasExited() && time.Now().Before(deadline) {
-		f.gitLab.Ring()
+		f.gitLab.EndLongPolls()
 		time.Sleep(pollInterval)
 	}
 	return p.hasExited()

@@ -154,7 +154,7 @@ func (s *sandbox) stopManager(beginStop func(*manager.Manager)) {
 	quitTimer := time.AfterFunc(stopTimeout, manager.Quit)
 	defer quitTimer.Stop()
 	for {
-		s.gitLab.Ring() // ends the long polls, which a stopping manager never cancels
+		s.gitLab.EndLongPolls() // ends the long polls, which a stopping manager never cancels
 		select {
 		case <-manager.Done():
 			return

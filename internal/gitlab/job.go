@@ -61,8 +61,8 @@ func (r FailureReason) Known() FailureReason {
 	return UnknownFailure
 }
 
-// Among returns r if a server that lists the known reasons accepts it, and else the nearest that all servers do.
-func (r FailureReason) Among(known []FailureReason) FailureReason {
+// OrFallback returns r if a server that lists the known reasons accepts it, and else the nearest that all servers do.
+func (r FailureReason) OrFallback(known []FailureReason) FailureReason {
 	switch {
 	case slices.Contains(known, r), r == ScriptFailure, r == ExecutionTimeout, r == UnknownFailure:
 		return r

@@ -19,8 +19,8 @@ func TestReasonFallsBackOnAnOldServer(t *testing.T) {
 		gitlab.ScriptFailure: gitlab.ScriptFailure, gitlab.SystemFailure: gitlab.SystemFailure, gitlab.ExecutionTimeout: gitlab.ExecutionTimeout,
 		gitlab.ConfigurationError: gitlab.ScriptFailure, gitlab.DependencyFailure: gitlab.SystemFailure, gitlab.ImagePullFailure: gitlab.SystemFailure,
 	} {
-		equal(t, reason.Among(nil), fallback)
-		equal(t, reason.Among([]gitlab.FailureReason{reason}), reason)
+		equal(t, reason.OrFallback(nil), fallback)
+		equal(t, reason.OrFallback([]gitlab.FailureReason{reason}), reason)
 	}
 }
 

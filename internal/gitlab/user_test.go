@@ -23,7 +23,7 @@ func TestAnAccessTokenCreatesUpdatesResetsAndDeletesARunner(t *testing.T) {
 
 		settings := gitlab.RunnerSettings{Description: "edited", RunUntagged: true}
 		check(t, account.UpdateRunner(t.Context(), created.ID, settings))
-		equal(t, server.OwnedRunners()[0].RunnerSettings, settings)
+		equal(t, server.UserRunners()[0].RunnerSettings, settings)
 
 		byID, err := account.ResetToken(t.Context(), created.ID)
 		check(t, err)

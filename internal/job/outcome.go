@@ -82,7 +82,7 @@ func (r Record) FinalUpdate(failure *Failure) gitlab.Update {
 	if failure == nil {
 		return gitlab.Update{State: gitlab.Success}
 	}
-	return gitlab.Update{State: gitlab.Failed, FailureReason: failure.Reason.Among(r.FailureReasons), ExitCode: failure.ExitCode}
+	return gitlab.Update{State: gitlab.Failed, FailureReason: failure.Reason.OrFallback(r.FailureReasons), ExitCode: failure.ExitCode}
 }
 
 // Outcome is what an agent tells its manager when it ends. Managers of later releases read it too.

@@ -16,14 +16,14 @@ func TestACellThatFailsItsJobsIsSetAsideProbedAndBroughtBack(t *testing.T) {
 		for range breakerThreshold {
 			f.enqueue().expectRunning("bad", "good")
 		}
-		contains(t, "why the cell is set aside", f.expectCell(m, "bad", status.Aside).Why, "its jobs keep failing: system")
+		contains(t, "why the cell is set aside", f.expectCell(m, "bad", status.CircuitOpen).Why, "its jobs keep failing: system")
 		f.enqueue().expectRunning("good")
 
 		pass(minCooldown)
 		f.expectCell(m, "bad", status.Probing)
 		f.enqueue().expectRunning("bad", "good")
 		pass(minCooldown)
-		f.expectCell(m, "bad", status.Aside) // for twice as long
+		f.expectCell(m, "bad", status.CircuitOpen) // for twice as long
 
 		f.cluster.set("bad", fakeCell{pending: true})
 		pass(minCooldown)

@@ -84,7 +84,7 @@ func TestACellThatHangsDelaysNoOther(t *testing.T) {
 		want status.State
 	}{
 		"in opening":   {fakeCell{openDelay: 10 * time.Minute}, status.Down},
-		"in reserving": {fakeCell{reserveDelay: 10 * time.Minute}, status.Aside},
+		"in reserving": {fakeCell{reserveDelay: 10 * time.Minute}, status.CircuitOpen},
 	} {
 		runWithFixture(t, name, func(_ *testing.T, f *fixture) {
 			f.cluster.set("hung", test.cell)

@@ -95,6 +95,6 @@ func (j *managedJob) remove() {
 		return
 	}
 	if err := j.placement.Remove(j.runner.shutdown.until(phaseClosed)); err != nil {
-		j.log.Error("Job could not be cleared up", "error", err)
+		j.log.Error("Job could not be cleaned up", "error", err)
 	}
 }

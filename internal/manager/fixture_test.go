@@ -230,7 +230,7 @@ func (f *fixture) stop(m *Manager) {
 	f.t.Helper()
 	m.Stop()
 	synctest.Wait()
-	f.gitlab.Ring()
+	f.gitlab.EndLongPolls()
 	select {
 	case <-m.Done():
 	case <-time.After(time.Minute):

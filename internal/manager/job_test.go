@@ -333,6 +333,6 @@ func TestAPodThatCannotBeRemovedStillFreesItsSlot(t *testing.T) {
 		f.start(testConfig{concurrent: 1})
 		f.enqueue().succeed()
 		f.enqueue().expectRunning()
-		equal(t, "log lines", f.logged("could not be cleared up"), 1)
+		equal(t, "log lines", f.logged("could not be cleaned up"), 1)
 	})
 }

@@ -73,7 +73,7 @@ func settingsOf(cfg *config.Config) ([]runnerSettings, error) {
 
 // cellsOf returns the settings of each of the runner's cells that can run.
 func cellsOf(cfg *config.Config, runner *config.Runner) (cells []cellSettings) {
-	for _, place := range runner.Places() {
+	for _, place := range runner.ResolvedCells() {
 		cell := cellSettings{Runner: *place, AgentImage: cfg.AgentImage}
 		if place.Executor == config.ExecutorShell {
 			cell.Secrets = secretsOf(cfg)
@@ -88,7 +88,7 @@ func cellsOf(cfg *config.Config, runner *config.Runner) (cells []cellSettings) {
 // secretsOf returns every token, key and password in the config, sorted.
 func secretsOf(cfg *config.Config) (secrets []string) {
 	for _, runner := range cfg.Runners {
-		for _, place := range runner.Places() {
+		for _, place := range runner.ResolvedCells() {
 			cache := &place.Cache
 			secrets = append(secrets, place.Token, place.Kubernetes.BearerToken, cache.S3.SecretKey, cache.S3.SessionToken, cache.GCS.PrivateKey,
 				cache.Azure.AccountKey, place.Autoscaler.Connector.Password)

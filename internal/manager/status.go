@@ -32,7 +32,7 @@ func (m *Manager) Status() status.Report {
 		report.Runners = append(report.Runners, described)
 	}
 	report.Runners = m.history.fill(report.Runners, report.Time)
-	report.Settle()
+	report.ApplyLimits()
 	return report
 }
 
@@ -95,7 +95,7 @@ func (c *cell) describe(described *status.Cell) {
 		described.State = status.Down
 		described.Why = trouble.Error()
 	case c.breaker.isCoolingDown(time.Now()):
-		described.State = status.Aside
+		described.State = status.CircuitOpen
 		described.Why = fmt.Sprintf("%s; it is probed in %s", c.breaker.reason, time.Until(c.breaker.openUntil).Round(time.Second))
 	case c.breaker.isOpen():
 		described.State = status.Probing

@@ -10,8 +10,8 @@ import (
 type Policy struct {
 	Periods  []string
 	Timezone string
-	// OfMachine means docker+machine's dialect: its periods have seven fields, and its factor rounds down.
-	OfMachine bool
+	// DockerMachine means docker+machine's dialect: its periods have seven fields, and its factor rounds down.
+	DockerMachine bool
 	// IdleCount is the least spare room.
 	IdleCount int
 	// ScaleFactor is the spare room for each running job, up to ScaleFactorLimit in all unless that is 0.
@@ -28,7 +28,7 @@ func (p Policy) Wanted(jobs int) int {
 	const epsilon = 1e-9 // 0.07 times 100 is a little over 7
 	exact := p.ScaleFactor * float64(jobs)
 	scaled := int(math.Ceil(exact - epsilon))
-	if p.OfMachine {
+	if p.DockerMachine {
 		scaled = int(exact + epsilon)
 	}
 	if p.ScaleFactorLimit > 0 {
@@ -48,7 +48,7 @@ func NewPolicies(list []Policy) (Policies, error) {
 	p := Policies{list: list}
 	for _, policy := range list {
 		parse := Parse
-		if policy.OfMachine {
+		if policy.DockerMachine {
 			parse = ParseMachine
 		}
 		periods, err := parse(policy.Periods, policy.Timezone)

@@ -23,9 +23,9 @@ func TestAScaleFactorRoundsUpExceptForDockerMachine(t *testing.T) {
 		jobs, want int
 	}{
 		{Policy{ScaleFactor: 0.5}, 3, 2},
-		{Policy{ScaleFactor: 0.5, OfMachine: true}, 3, 1},
+		{Policy{ScaleFactor: 0.5, DockerMachine: true}, 3, 1},
 		{Policy{ScaleFactor: 0.07}, 100, 7},
-		{Policy{ScaleFactor: 0.29, OfMachine: true}, 100, 29},
+		{Policy{ScaleFactor: 0.29, DockerMachine: true}, 100, 29},
 		{Policy{ScaleFactor: 2, ScaleFactorLimit: 5}, 10, 5},
 		{Policy{ScaleFactor: 2, ScaleFactorLimit: 5, IdleCount: 6}, 10, 6},
 	} {
@@ -44,12 +44,12 @@ func TestDockerMachinePeriodsHaveFiveToSevenFields(t *testing.T) {
 		"* 9-17 * * mon-fri 2027": false,
 		"* 9-17 * * mon-fri":      true,
 	} {
-		policies := mustParse(t, Policy{Periods: []string{period}, Timezone: "UTC", OfMachine: true})
+		policies := mustParse(t, Policy{Periods: []string{period}, Timezone: "UTC", DockerMachine: true})
 		if _, position := policies.At(mondayNoon); (position == 0) != want {
 			t.Errorf("%q: want %t", period, want)
 		}
 	}
-	if _, err := NewPolicies([]Policy{{Periods: []string{"* * * *"}, OfMachine: true}}); err == nil {
+	if _, err := NewPolicies([]Policy{{Periods: []string{"* * * *"}, DockerMachine: true}}); err == nil {
 		t.Error("four fields pass")
 	}
 }

@@ -94,19 +94,19 @@ type State string
 
 // The states.
 const (
-	Taking  State = "taking"
-	Full    State = "full"
-	Paused  State = "paused"
-	Probing State = "probing"
-	Aside   State = "set_aside"
-	Down    State = "down"
+	Taking      State = "taking"
+	Full        State = "full"
+	Paused      State = "paused"
+	Probing     State = "probing"
+	CircuitOpen State = "set_aside"
+	Down        State = "down"
 )
 
 // States are from the best to the worst.
-var States = []State{Taking, Full, Paused, Probing, Aside, Down}
+var States = []State{Taking, Full, Paused, Probing, CircuitOpen, Down}
 
 // IsBroken reports whether the state needs somebody's attention.
-func (s State) IsBroken() bool { return s == Probing || s == Aside || s == Down }
+func (s State) IsBroken() bool { return s == Probing || s == CircuitOpen || s == Down }
 
 // Cell is one of an entry's cells. An entry without cells has one, with no name.
 type Cell struct {
@@ -186,8 +186,8 @@ func (r Report) JobCount() (count int) {
 	return count
 }
 
-// Settle completes one manager's report. It counts each cell's jobs, and derives its state and free slots from the limits.
-func (r *Report) Settle() {
+// ApplyLimits completes one manager's report. It counts each cell's jobs, and derives its state and free slots from the limits.
+func (r *Report) ApplyLimits() {
 	freeOverall := r.Concurrent - r.JobCount()
 	for i := range r.Runners {
 		runner := &r.Runners[i]

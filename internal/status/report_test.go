@@ -23,7 +23,7 @@ func TestTheTightestLimitDecidesACellsFreeSlots(t *testing.T) {
 			report.Concurrent = 10
 			report.Runners = []Runner{{Cells: []Cell{{State: Taking}}, Jobs: make([]Job, 2)}}
 			c.change(&report, &report.Runners[0], &report.Runners[0].Cells[0])
-			report.Settle()
+			report.ApplyLimits()
 			if got := report.Runners[0].Cells[0]; got.State != c.state || got.Free != c.free || got.Why != c.why {
 				t.Errorf("got %s with %d free (%q), want %s with %d free (%q)", got.State, got.Free, got.Why, c.state, c.free, c.why)
 			}

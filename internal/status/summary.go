@@ -75,7 +75,7 @@ func (s State) Label() string {
 	switch s {
 	case Taking:
 		return "taking jobs"
-	case Aside:
+	case CircuitOpen:
 		return "set aside"
 	}
 	return string(s)

@@ -11,7 +11,7 @@ func replica(host string, jobs []Job, cells ...Cell) Report {
 	report := NewReport("r_shared", Running)
 	report.Managers[0].Host, report.Managers[0].Address = host, "address-of-"+host
 	report.Concurrent, report.Runners = 10, []Runner{{Name: "ci", Cells: cells, Jobs: jobs}}
-	report.Settle()
+	report.ApplyLimits()
 	return report
 }
 

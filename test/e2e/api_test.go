@@ -26,7 +26,7 @@ func TestRunningJobsDoNotNoticeThatTheAPIServerIsAway(t *testing.T) {
 
 	proxy.setCut(true)
 	rig.Eventually(t, "intake to stop", func() bool {
-		c.GitLab.Ring()
+		c.GitLab.EndLongPolls()
 		return strings.Contains(manager.Log(), "Not asking for jobs")
 	})
 	queued := c.Script("true")

@@ -33,7 +33,7 @@ func TestAJobCostsThreeRequestsHoweverLongItRuns(t *testing.T) {
 		c.Script(script).Expect(rig.Want{})
 		c.expectNo("pods,secrets")
 		counts := c.counts(began)
-		// The manager's sign of life is the same with no job as with a thousand.
+		// The manager's Lease is the same with no job as with a thousand.
 		if most := int(time.Since(began)/(10*time.Second)) + 1; counts["patch leases"] > most {
 			t.Errorf("%q: %d renewals of the Lease, want at most %d", script, counts["patch leases"], most)
 		}

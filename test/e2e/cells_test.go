@@ -150,10 +150,10 @@ docker = {image = %q, pull_policy = "never"}
 	for _, job := range []rig.Job{jobs[4], jobs[1], queued} {
 		d.finish(job)
 	}
-	c.GitLab.Ring()
+	c.GitLab.EndLongPolls()
 	g.expectDeleted(machineOf(t, jobs[4]))
 	c.expectNo("pods,secrets")
-	c.eventually("the far cluster to be cleared up", func() bool {
+	c.eventually("the far cluster to be cleaned up", func() bool {
 		return command(t, "kubectl", "--kubeconfig", far, "get", "pods,secrets", "-o", "name") == ""
 	})
 	expectText(t, manager.Log(), "cell=far")

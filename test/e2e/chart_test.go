@@ -77,7 +77,7 @@ shards:
 
 	c.helm(strings.Replace(values, "[[runners]]", "[[runners]]\n    environment = ['TZ=new']", 1))
 	c.eventually("the first manager to go", func() bool {
-		c.GitLab.Ring()
+		c.GitLab.EndLongPolls()
 		return !strings.Contains(c.kubectl("get", "pods", "-o", "name"), first)
 	})
 	d.finish(job)
@@ -179,7 +179,7 @@ shards:
 		if yaml.Unmarshal([]byte(document), &object) != nil || object.Kind != "ConfigMap" {
 			continue
 		}
-		read := config.Examine("config.toml", []byte(object.Data["config.toml"]), config.Reading{LookupEnv: func(name string) (string, bool) {
+		read := config.Examine("config.toml", []byte(object.Data["config.toml"]), config.ExamineOptions{LookupEnv: func(name string) (string, bool) {
 			value, set := map[string]string{"CI_SERVER_TOKEN": name, config.AgentImageVariable: name}[name]
 			return value, set
 		}})
@@ -188,7 +188,7 @@ shards:
 				t.Errorf("%s: %v", object.Name, finding)
 			}
 		}
-		places := read.Config.Runners[0].Places()
+		places := read.Config.Runners[0].ResolvedCells()
 		last := places[len(places)-1]
 		got = append(got, fmt.Sprint(read.Config.Concurrent, len(places), last.Limit, last.OutputLimit, last.Environment, last.Machine.Options, last.Token, " ", last.Cache.S3.BucketName))
 	}

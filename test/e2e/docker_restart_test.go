@@ -51,7 +51,7 @@ func TestDockerJobsOutliveTheirManager(t *testing.T) {
 	lost.Expect(systemFailure("helper container ended with exit code 137"))
 	queued := e.Script("true")
 	rig.Eventually(t, "all three adoptions", func() bool { return strings.Count(second.Log(), "Job adopted") == 3 })
-	if e.GitLab.Ring(); queued.Snapshot().State != gitlabsim.Pending {
+	if e.GitLab.EndLongPolls(); queued.Snapshot().State != gitlabsim.Pending {
 		t.Error("an adopted job does not count against concurrent")
 	}
 
@@ -171,7 +171,7 @@ func TestADaemonBehindTLSMayGoAway(t *testing.T) {
 	job := e.held()
 	cut(true)
 	e.release(job)
-	e.GitLab.Ring()
+	e.GitLab.EndLongPolls()
 	manager.WaitLog("Not asking for jobs")
 	waiting := e.Script("true")
 	cut(false)

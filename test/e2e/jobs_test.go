@@ -121,7 +121,7 @@ func TestAJobIsKeptAliveAndCanBeCancelledWhileItsPodWaits(t *testing.T) {
 	c := newCluster(t)
 	c.Start(rig.Config{Table: `node_selector = {pool = "absent"}`})
 	graceful, hard := c.Script("true"), c.Script("true")
-	rig.Eventually(t, "a sign of life", func() bool { return graceful.Snapshot().Updates > 0 && hard.Snapshot().Updates > 0 })
+	rig.Eventually(t, "a heartbeat", func() bool { return graceful.Snapshot().Updates > 0 && hard.Snapshot().Updates > 0 })
 	graceful.Cancel()
 	hard.Abort()
 	graceful.Expect(rig.Want{State: gitlab.Canceled, Once: []string{"Running with berth", "canceled"}})

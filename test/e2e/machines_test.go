@@ -26,7 +26,7 @@ func TestJobCasesOnMachines(t *testing.T) {
 			manager := g.Start(config)
 			jobs.Run(t, g.Rig)
 			id := g.ids()[0]
-			rig.Eventually(t, "the jobs to be cleared up", func() bool {
+			rig.Eventually(t, "the jobs to be cleaned up", func() bool {
 				return strings.Contains(g.machines("exec", id, "sh", "-c", "cat /root/.berth/ledger.json "+g.dir+"/*/docker/volumes/berth-machine/_data/ledger.json; :"), `"slots":[]`)
 			})
 			if manager.Stop(syscall.SIGQUIT); !g.deleted(id) {

@@ -117,7 +117,7 @@ func (c *cluster) remove(kind string) {
 	c.T.Helper()
 	c.kubectl("delete", kind, "ci", "--wait=false")
 	c.eventually("the "+kind+" to go", func() bool {
-		c.GitLab.Ring()
+		c.GitLab.EndLongPolls()
 		return c.kubectl("get", kind, "-o", "name") == ""
 	})
 }
@@ -155,7 +155,7 @@ concurrent: 3
 
 	c.runner(placement("b", "a") + "\nrunner_env: [{name: TZ, value: UTC}]\nreplicas: 2")
 	c.eventually("the first manager to go", func() bool {
-		c.GitLab.Ring()
+		c.GitLab.EndLongPolls()
 		return !strings.Contains(c.kubectl("get", "pods", "-o", "name"), first)
 	})
 	c.kubectl("wait", "runner/ci", "--for=jsonpath={.status.replicas}=2", "--timeout=2m")
@@ -257,14 +257,14 @@ func managedEntry(name, accessToken, tag, more string) string {
 		name, accessToken, tag, jobImage, more)
 }
 
-func (c *cluster) awaitOwned(want string) []gitlabsim.Owned {
+func (c *cluster) awaitOwned(want string) []gitlabsim.UserRunner {
 	c.T.Helper()
-	var owned []gitlabsim.Owned
+	var owned []gitlabsim.UserRunner
 	c.eventually("GitLab to have the runners "+want, func() bool {
-		c.GitLab.Ring()
+		c.GitLab.EndLongPolls()
 		var tags []string
-		owned = c.GitLab.OwnedRunners()
-		slices.SortFunc(owned, func(a, b gitlabsim.Owned) int { return slices.Compare(a.Tags, b.Tags) })
+		owned = c.GitLab.UserRunners()
+		slices.SortFunc(owned, func(a, b gitlabsim.UserRunner) int { return slices.Compare(a.Tags, b.Tags) })
 		for _, runner := range owned {
 			tags = append(tags, runner.Tags...)
 		}
@@ -289,7 +289,7 @@ func testManagedRunners(t *testing.T) {
 		t.Errorf("the status has %s", ids)
 	}
 	c.remove("multirunner")
-	if left := c.GitLab.OwnedRunners(); len(left) > 0 {
+	if left := c.GitLab.UserRunners(); len(left) > 0 {
 		t.Errorf("%d runners outlived their MultiRunner", len(left))
 	}
 }

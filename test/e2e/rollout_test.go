@@ -60,7 +60,7 @@ func (c *cluster) rollUnderABacklog(managers string) {
 	began := time.Now()
 	c.kubectl("rollout", "restart", "deployment")
 	c.eventually("the old managers to go", func() bool {
-		c.GitLab.Ring()
+		c.GitLab.EndLongPolls()
 		return !slices.ContainsFunc(strings.Fields(c.kubectl("get", "pods", "-o", "jsonpath={.items[*].metadata.name}")), func(pod string) bool { return slices.Contains(old, pod) })
 	})
 	c.T.Logf("the rollout took %s", time.Since(began).Round(100*time.Millisecond))

@@ -167,7 +167,7 @@ func TestAFolderOfFormatVersion1IsAdopted(t *testing.T) {
 	} {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	// The test stands in for the agent, whose sign of life is this lock.
+	// The test stands in for the agent, which holds this lock while it runs.
 	outcome, err := os.Open(filepath.Join(dir, "outcome"))
 	must(t, err)
 	must(t, syscall.Flock(int(outcome.Fd()), syscall.LOCK_EX))

@@ -36,7 +36,7 @@ func TestAJobSurvivesAnOutage(t *testing.T) {
 				var begun atomic.Bool
 				begin := sync.OnceFunc(func() {
 					b.GitLab.SetOutage(outage)
-					b.GitLab.Ring() // so that the manager meets it too
+					b.GitLab.EndLongPolls() // so that the manager meets it too
 					begun.Store(true)
 				})
 				b.intercept(func(_ http.ResponseWriter, c call, pass func()) {

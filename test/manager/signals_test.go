@@ -93,7 +93,7 @@ func TestASecondSIGTERMDoesNotWaitForARequest(t *testing.T) {
 	m := b.Start(rig.Config{})
 	left := running(b.Rig)
 	awaitRequest, _ := b.stallOnce(call.asksForJob)
-	b.GitLab.Ring()
+	b.GitLab.EndLongPolls()
 	awaitRequest()
 
 	m.Signal(syscall.SIGTERM)

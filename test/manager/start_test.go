@@ -143,7 +143,7 @@ func TestNoSecretReachesTheManagersLog(t *testing.T) {
 	b.intercept(func(w http.ResponseWriter, c call, _ func()) {
 		http.Error(w, "cannot route "+c.Header.Get("RUNNER-TOKEN"), http.StatusBadGateway)
 	})
-	b.GitLab.Ring()
+	b.GitLab.EndLongPolls()
 	m.WaitLog("cannot route")
 	// So could a syntax error.
 	m.Rewrite("token = " + b.Runner.Token)

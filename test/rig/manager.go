@@ -161,7 +161,7 @@ func (m *Manager) Stop(signal syscall.Signal) {
 	m.rig.T.Helper()
 	m.Signal(signal)
 	Eventually(m.rig.T, "the manager to exit", func() bool {
-		m.rig.GitLab.Ring()
+		m.rig.GitLab.EndLongPolls()
 		return m.Exited()
 	})
 	if status := m.Wait(); status != 0 {

@@ -72,7 +72,7 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		findings := config.Examine(name, []byte(text), config.Reading{Purpose: config.ForCheck}).Findings()
+		findings := config.Examine(name, []byte(text), config.ExamineOptions{Purpose: config.ForCheck}).Findings()
 		faulty := slices.ContainsFunc(findings, func(f config.Finding) bool {
 			unknownFlag := f.Code == config.CodeNoEffect && strings.HasPrefix(f.Key, "runners.feature_flags.")
 			return f.Code == config.CodeUnknownKey || f.Code == config.CodeWrongType || unknownFlag

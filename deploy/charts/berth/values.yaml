@@ -38,7 +38,7 @@ runners:
     # A Secret with the bucket's keys, which is mounted at /secrets. docs/chart.md names its keys.
     secretName: ""
 
-# Each shard is a Deployment with its own token. It takes every key of this file, laid over the values here:
+# Each shard is a Deployment with its own token. It takes every key of this file, and overrides the values here:
 #
 #   - name: private
 #     runners: {secret: private-token, config: "..."}

@@ -10,7 +10,7 @@ import (
 
 const bufferSize = 128 << 10
 
-// workers returns how many goroutines compress or write files. It heeds a container's CPU limit, and more than 8 would only wait for the disk.
+// workers returns how many goroutines compress or write files. It keeps to a container's CPU limit, and more than 8 would only wait for the disk.
 func workers() int { return min(runtime.GOMAXPROCS(0), 8) }
 
 // An entry is a file, folder or link on its way into or out of an archive.

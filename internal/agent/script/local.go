@@ -162,6 +162,7 @@ func startShell(command Command, file *scriptFile, output *output) (*os.Process,
 func findShell(name string) (string, error) {
 	candidates := []string{name}
 	if name == "" {
+		// These are the places that gitlab-runner tries, in its order, so that an image gets the same shell from both.
 		candidates = []string{"/usr/local/bin/bash", "/usr/bin/bash", "/bin/bash", "/usr/local/bin/sh", "/usr/bin/sh", "/bin/sh", "/busybox/sh", "sh"}
 	}
 	for _, candidate := range candidates {

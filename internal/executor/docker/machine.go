@@ -71,8 +71,8 @@ func (e *Executor) HasJob(ctx context.Context, id int64) (bool, error) {
 	return len(found) > 0, err
 }
 
-// ServesGitLabRunner reports whether gitlab-runner has a job on the daemon, or with ever, has had one.
-func (e *Executor) ServesGitLabRunner(ctx context.Context, ever bool) (bool, error) {
+// UsedByGitLabRunner reports whether gitlab-runner has a job on the daemon, or with ever, has had one.
+func (e *Executor) UsedByGitLabRunner(ctx context.Context, ever bool) (bool, error) {
 	const label = "com.gitlab.gitlab-runner.managed=true"
 	containers, err := e.daemon.list(ctx, label)
 	if err != nil || len(containers) > 0 || !ever {

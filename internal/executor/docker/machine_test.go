@@ -48,7 +48,7 @@ func TestGitLabRunnersVolumesShowOnlyThatItHasHadAJob(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
 		m := d.open()
 		serves := func(ever bool) bool {
-			found, err := m.ServesGitLabRunner(t.Context(), ever)
+			found, err := m.UsedByGitLabRunner(t.Context(), ever)
 			must(t, err)
 			return found
 		}

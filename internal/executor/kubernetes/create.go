@@ -57,7 +57,7 @@ func (p *placement) create(ctx context.Context) error {
 // Nothing can run until the Secret exists too.
 func (p *placement) createObjects(ctx context.Context, objects jobpod.Objects) (*corev1.Pod, error) {
 	delete(objects.Pod.Labels, podcache.PerJobNamespaceLabel)
-	if objects.OwnNamespace {
+	if objects.PerJobNamespace {
 		objects.Pod.Labels[podcache.PerJobNamespaceLabel] = "true"
 	}
 	writer, err := p.prepareNamespace(ctx, objects)

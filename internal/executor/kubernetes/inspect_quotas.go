@@ -33,7 +33,7 @@ func (o *observations) inspectQuotas(ctx context.Context, c *kubeapi.Client, set
 	quotas, err := quota.ReadQuotas(ctx, c)
 	if err != nil {
 		severity := config.SeverityWarning
-		if settings.Capacity.IsAskedFor() {
+		if settings.Capacity.IsExplicit() {
 			severity = config.SeverityError
 		}
 		o.report(severity, capacityKey, "the quotas cannot be read, so they cannot be checked: %v", err)

@@ -26,7 +26,7 @@ func (p *placement) prepareNamespace(ctx context.Context, objects jobpod.Objects
 	p.cache = e.cache
 	p.client = e.cache.Client.InNamespace(namespace)
 	p.releaseCache = func() {}
-	if objects.OwnNamespace && !p.perJobNamespace {
+	if objects.PerJobNamespace && !p.perJobNamespace {
 		if err := p.createWithRetry(ctx, func() error { return p.ensureNamespace(ctx) }); err != nil {
 			return nil, err
 		}

@@ -139,5 +139,5 @@ func (h *dockerHost) hasJob(ctx context.Context, id int64) (bool, error) {
 }
 
 func (h *dockerHost) usedByGitLabRunner(ctx context.Context, ever bool) (bool, error) {
-	return h.daemon.Load().ServesGitLabRunner(ctx, ever)
+	return h.daemon.Load().UsedByGitLabRunner(ctx, ever)
 }

@@ -44,8 +44,8 @@ func (s *Server) Enqueue(r Runner, spec Spec) *Job {
 	return job
 }
 
-// Ring ends every long poll now, as a change to its runner's queue does.
-func (s *Server) Ring() {
+// EndLongPolls ends every long poll now, as a change to its runner's queue does.
+func (s *Server) EndLongPolls() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.runners {

@@ -66,7 +66,7 @@ func TestHeldRequestEndsWithAQueueChangeAndBringsNoJob(t *testing.T) {
 
 func TestHoldEndsWithoutAVersion(t *testing.T) {
 	for name, end := range map[string]func(*fixture){
-		"when the queue changes":     (*fixture).Ring,
+		"when the queue changes":     (*fixture).EndLongPolls,
 		"when the server closes":     (*fixture).Close,
 		"when the runner is revoked": func(f *fixture) { f.RevokeRunner(f.runner.Token) },
 	} {

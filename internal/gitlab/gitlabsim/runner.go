@@ -39,7 +39,7 @@ type runner struct {
 	version      string
 	queueChanged broadcast
 	// owned is nil unless the runner was created with an access token.
-	owned *Owned
+	owned *UserRunner
 }
 
 // changeQueueVersionLocked changes the queue's version, which ends the requests held for it.

@@ -18,8 +18,8 @@ type AccessToken struct {
 	RunnerTokenLifetime time.Duration
 }
 
-// Owned is a runner that was created with an access token.
-type Owned struct {
+// UserRunner is a runner that was created with an access token.
+type UserRunner struct {
 	Runner
 	gitlab.NewRunner
 	lifetime time.Duration
@@ -34,17 +34,17 @@ func (s *Server) AddAccessToken(rights AccessToken) string {
 	return token
 }
 
-// OwnedRunners returns those that have not been deleted, by id.
-func (s *Server) OwnedRunners() []Owned {
+// UserRunners returns those that have not been deleted, by id.
+func (s *Server) UserRunners() []UserRunner {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var all []Owned
+	var all []UserRunner
 	for _, r := range s.runners {
 		if r.owned != nil && !r.revoked {
 			all = append(all, *r.owned)
 		}
 	}
-	slices.SortFunc(all, func(a, b Owned) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(all, func(a, b UserRunner) int { return cmp.Compare(a.ID, b.ID) })
 	return all
 }
 
@@ -105,7 +105,7 @@ func (s *Server) createRunner(w http.ResponseWriter, r *http.Request, rights Acc
 		return
 	}
 	added := s.runners[s.addRunnerLocked("glrt-").Token]
-	added.owned = &Owned{Runner: added.Runner, NewRunner: body, lifetime: rights.RunnerTokenLifetime}
+	added.owned = &UserRunner{Runner: added.Runner, NewRunner: body, lifetime: rights.RunnerTokenLifetime}
 	writeToken(w, added)
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// buildFrom plans an ordinary job, with those members of a JSON object laid over it.
+// buildFrom plans an ordinary job, with those members of a JSON object merged into it.
 func buildFrom(t *testing.T, members string) (*job.Plan, error) {
 	t.Helper()
 	return Build(inputFor(config.Runner{PreBuildScript: "true"}, func(payload *gitlab.Payload) {

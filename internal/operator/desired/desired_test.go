@@ -49,11 +49,11 @@ cells: [{name: far, count: 2, kubernetes: {kubeconfig: "/k/${CELL}"}}]`)
 	if err != nil {
 		t.Fatal(err)
 	}
-	read := config.Examine("config.toml", text, config.Reading{LookupEnv: placeholders(text)})
+	read := config.Examine("config.toml", text, config.ExamineOptions{LookupEnv: placeholders(text)})
 	if len(read.Findings()) > 0 || len(read.Config.Runners) != 1 {
 		t.Fatalf("%v in:\n%s", read.Findings(), text)
 	}
-	cell := read.Config.Runners[0].Places()[1]
+	cell := read.Config.Runners[0].ResolvedCells()[1]
 	k := cell.Kubernetes
 	got := []any{read.Config.Concurrent, cell.Environment, cell.Cache.S3.AccessKey, k.Namespace, k.Kubeconfig, k.PollTimeout, *k.PodSecurityContext.RunAsUser, k.NodeTolerations}
 	want := []any{7, []string{"A=\"\n[[runners]]"}, "id", "team", "/k/2", 9, int64(1000680000), map[string]string{"a": "", "b=c": "NoSchedule"}}

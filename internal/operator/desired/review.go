@@ -96,7 +96,7 @@ func (r *Review) loadEntry(o Owner, entry string, cacheKeys map[string]CacheKeys
 	if err != nil {
 		return nil, err
 	}
-	read := config.Examine(ConfigFolder+"/"+KeyConfig, text, config.Reading{LookupEnv: placeholders(text)})
+	read := config.Examine(ConfigFolder+"/"+KeyConfig, text, config.ExamineOptions{LookupEnv: placeholders(text)})
 	var failures []string
 	for _, finding := range read.Findings() {
 		message := o.MessagePrefix(entry) + fieldOf(finding.Key) + ": " + finding.Message
@@ -110,7 +110,7 @@ func (r *Review) loadEntry(o Owner, entry string, cacheKeys map[string]CacheKeys
 	if failures != nil {
 		return nil, &Problem{v1beta2.ReasonInvalidSpec, strings.Join(failures, "; ")}
 	}
-	for _, cell := range read.Config.Runners[0].Places() {
+	for _, cell := range read.Config.Runners[0].ResolvedCells() {
 		if cell.Executor == config.ExecutorKubernetes {
 			clusters = append(clusters, &cell.Kubernetes)
 		}

@@ -88,7 +88,7 @@ func (w *world) reconcile(options v1beta2.CreateOptions, verify bool) (registrat
 func (w *world) settle(options v1beta2.CreateOptions, verify bool) Registration {
 	w.t.Helper()
 	registrations, left, err := w.reconcile(options, verify)
-	current, owned := registrations.Current["ci"], w.gitlab.OwnedRunners()
+	current, owned := registrations.Current["ci"], w.gitlab.UserRunners()
 	if err != nil || len(left) > 0 || len(owned) != 1 || owned[0].ID != current.ID || owned[0].Token != current.Token || owned[0].Tags[0] != options.TagList[0] {
 		w.t.Fatalf("the registrations have %+v, and GitLab %+v (%v, %v)", registrations, owned, left, err)
 	}
@@ -161,7 +161,7 @@ func TestARunnerThatCannotBeFoundIsReported(t *testing.T) {
 	}
 	w.saves = 1 << 30
 	registrations, left, err := w.reconcile(tagged("a"), false)
-	if err != nil || len(left) != 1 || !strings.Contains(left[0].Message, "the scope api") || !strings.HasSuffix(w.gitlab.OwnedRunners()[0].MaintenanceNote, registrations.PendingCreates[0].Marker) {
+	if err != nil || len(left) != 1 || !strings.Contains(left[0].Message, "the scope api") || !strings.HasSuffix(w.gitlab.UserRunners()[0].MaintenanceNote, registrations.PendingCreates[0].Marker) {
 		t.Errorf("got %+v and %v", left, err)
 	}
 }

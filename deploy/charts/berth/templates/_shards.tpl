@@ -7,7 +7,7 @@
 {{- toJson $values -}}
 {{- end }}
 
-{{/* berth.inherit takes the root and a shard's `own` values, and returns the JSON of those laid over the release's. */}}
+{{/* berth.inherit takes the root and a shard's `own` values, and returns the JSON of those merged into the release's. */}}
 {{- define "berth.inherit" -}}
 {{- $inherited := deepCopy (omit .root.Values "shards" "resourceQuota" "runnerToken" "runnerRegistrationToken") -}}
 {{- with $inherited.runners }}{{ $_ := unset . "secret" }}{{ end -}}

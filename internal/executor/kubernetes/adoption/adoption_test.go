@@ -34,7 +34,7 @@ func startManager(t *testing.T, server *kubefake.Server, name string) *testManag
 	t.Helper()
 	api := server.Connect()
 	cache := podcache.New(kubetest.Dial(t, api), kubetest.Log)
-	kubetest.Must(t, cache.Start(t.Context(), kubeapi.OwnNamespace, noObserver{}))
+	kubetest.Must(t, cache.Start(t.Context(), kubeapi.PerJobNamespace, noObserver{}))
 	t.Cleanup(cache.Close)
 	lease, err := StartLease(t.Context(), cache.Client, kubetest.Owner, name)
 	kubetest.Must(t, err)

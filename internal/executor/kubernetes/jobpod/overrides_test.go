@@ -140,8 +140,8 @@ func TestAServicesOwnVariableWins(t *testing.T) {
 
 func TestNamespacePerJobWinsOverAnOverride(t *testing.T) {
 	plan, objects := mustBuild(t, kubernetes+"namespace_per_job = true\nnamespace_overwrite_allowed = '.*'", jobWith("KUBERNETES_NAMESPACE_OVERWRITE=prod"))
-	if objects.Pod.Namespace != "ci-job-1" || !objects.OwnNamespace || len(plan.Warnings) != 1 {
-		t.Errorf("got namespace %s, own %v, warnings %q", objects.Pod.Namespace, objects.OwnNamespace, plan.Warnings)
+	if objects.Pod.Namespace != "ci-job-1" || !objects.PerJobNamespace || len(plan.Warnings) != 1 {
+		t.Errorf("got namespace %s, own %v, warnings %q", objects.Pod.Namespace, objects.PerJobNamespace, plan.Warnings)
 	}
 }
 

@@ -96,8 +96,8 @@ type Objects struct {
 	Pod *corev1.Pod
 	// SecretData goes to Secret, once the pod exists.
 	SecretData map[string][]byte
-	// OwnNamespace means that the pod's namespace is to be created before it, and deleted after it.
-	OwnNamespace bool
+	// PerJobNamespace means that the pod's namespace is to be created before it, and deleted after it.
+	PerJobNamespace bool
 	// DisruptionBudget means that the pod is to have one.
 	DisruptionBudget bool
 	// BearerToken is the job's own credential for the API server, or empty.
@@ -153,7 +153,7 @@ func (t *Template) Build(plan *job.Plan, id Identity, now time.Time) (Objects, e
 	return Objects{
 		Pod:              &corev1.Pod{ObjectMeta: b.metadata(), Spec: *spec.DeepCopy()},
 		SecretData:       data,
-		OwnNamespace:     t.settings.NamespacePerJob,
+		PerJobNamespace:  t.settings.NamespacePerJob,
 		DisruptionBudget: t.settings.PodDisruptionBudget,
 		BearerToken:      overrides.bearerToken,
 	}, nil

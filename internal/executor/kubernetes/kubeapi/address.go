@@ -24,9 +24,9 @@ type Address struct {
 type WatchScope int
 
 const (
-	// OwnNamespace watches the pods and Leases of the runner's namespace.
-	OwnNamespace WatchScope = iota
-	// AllNamespaces is OwnNamespace, and the pods of all other namespaces if the manager may see them.
+	// PerJobNamespace watches the pods and Leases of the runner's namespace.
+	PerJobNamespace WatchScope = iota
+	// AllNamespaces is PerJobNamespace, and the pods of all other namespaces if the manager may see them.
 	AllNamespaces
 	// JobNamespace watches only the pods of a namespace that a job has chosen.
 	JobNamespace
@@ -43,7 +43,7 @@ func AddressOf(settings *config.Kubernetes) Address {
 		kubeconfig:  settings.Kubeconfig,
 		context:     settings.Context,
 		namespace:   settings.Namespace,
-		Scope:       OwnNamespace,
+		Scope:       PerJobNamespace,
 	}
 	if settings.NamespacePerJob || settings.NamespaceOverwriteAllowed != "" {
 		target.Scope = AllNamespaces

@@ -16,10 +16,10 @@ var (
 	FeatureJobs   = &Feature{Name: "Running jobs"}
 	FeatureLeases = &Feature{
 		Name: "Handover and claims",
-		Without: "a job that outlives its manager is not counted against concurrent, and is cleared up only 30 s after it ends; " +
+		Without: "a job that outlives its manager is not counted against concurrent, and is cleaned up only 30 s after it ends; " +
 			"and each manager counts only its own claims on quota, so several may take the same last slot",
 	}
-	FeatureQuotas        = &Feature{Name: "Heeding quotas", Without: "jobs are taken whether or not a quota has room for them"}
+	FeatureQuotas        = &Feature{Name: "Checking quotas", Without: "jobs are taken whether or not a quota has room for them"}
 	featurePausePods     = &Feature{Name: "Pause pods", Key: "autoscaler"}
 	featurePriorityClass = &Feature{
 		Name:    "Creating the pause pods' class",

@@ -27,7 +27,7 @@ func start(t *testing.T, server *kubefake.Server, settings ...string) (*Controll
 	t.Helper()
 	pods := podcache.New(kubetest.Dial(t, server.Connect()), kubetest.Log)
 	quotas := quota.NewCache(pods, kubetest.Log)
-	kubetest.Must(t, pods.Start(t.Context(), kubeapi.OwnNamespace, quotas))
+	kubetest.Must(t, pods.Start(t.Context(), kubeapi.PerJobNamespace, quotas))
 	t.Cleanup(pods.Close)
 	lease, err := adoption.StartLease(t.Context(), pods.Client, kubetest.Owner, "manager")
 	kubetest.Must(t, err)

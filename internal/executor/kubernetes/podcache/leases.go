@@ -17,7 +17,7 @@ const (
 	RenewInterval = 10 * time.Second
 	// LeaseDuration is how long a Lease lasts without a renewal.
 	LeaseDuration = 30 * time.Second
-	// WatchLag is how far the watch of pods may trail the watch of Leases. It also bounds the requests that clear up.
+	// WatchLag is how far the watch of pods may trail the watch of Leases. It also bounds the requests that clean up.
 	WatchLag = 3 * time.Second
 )
 

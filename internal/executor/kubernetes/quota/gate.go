@@ -66,7 +66,7 @@ func OpenGate(ctx context.Context, cache *Cache, metrics *Metrics, managerName s
 	if err != nil {
 		return nil, err
 	}
-	if !mayRead && table.IsAskedFor() {
+	if !mayRead && table.IsExplicit() {
 		return nil, errors.New("missing RBAC: the manager may not list and watch resourcequotas, which [runners.kubernetes.capacity] needs")
 	}
 	sizes, err := NewSizer(cache.client, settings.Runner, settings.AgentImage)

@@ -25,7 +25,7 @@ func startCache(t *testing.T, api *kubefake.Connection) *Cache {
 	t.Helper()
 	pods := podcache.New(kubetest.Dial(t, api), kubetest.Log)
 	cache := NewCache(pods, kubetest.Log)
-	kubetest.Must(t, pods.Start(t.Context(), kubeapi.OwnNamespace, cache))
+	kubetest.Must(t, pods.Start(t.Context(), kubeapi.PerJobNamespace, cache))
 	t.Cleanup(pods.Close)
 	return cache
 }
