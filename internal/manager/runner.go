@@ -99,7 +99,7 @@ func (m *Manager) newRunner(settings pollSettings) (*runner, error) {
 		log:          m.options.Log.With("runner", settings.Label),
 		metrics:      runnerMetrics{m.metrics, m.history, settings.ShortToken, settings.Label, m.options.SystemID},
 		gitlab:       client,
-		identity:     gitlab.Identity{Token: settings.Token, SystemID: m.options.SystemID, Info: gitlab.NewInfo(settings.Executor, settings.InContainers())},
+		identity:     gitlab.Identity{Token: settings.Token, SystemID: m.options.SystemID, Info: settings.Info},
 		shutdown:     newShutdown(),
 	}
 	client.Observe(r.metrics.requestEnded)
@@ -173,7 +173,7 @@ func (r *runner) setCellNames(cells []cellSettings) {
 // run requests jobs until ctx ends. It then waits for the last job, or hands the jobs over if the manager stops.
 func (r *runner) run(ctx context.Context) {
 	defer r.close()
-	r.log.Info("Taking jobs", "url", r.gitlab.URL(), "executor", r.Executor)
+	r.log.Info("Taking jobs", "url", r.gitlab.URL(), "executor", r.Info.Executor)
 	r.pollers.start(ctx)
 	requestsEnded := r.pollers.running.wait(r.shutdown.until(phaseQuitting))
 	// A cell ends with its last job, and may adopt one until then.

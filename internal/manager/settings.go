@@ -22,8 +22,8 @@ type pollSettings struct {
 	Name, Label, Token, ShortToken string
 	ID                             int64
 	Endpoint                       gitlab.Endpoint
-	// Executor is the name that GitLab is told.
-	Executor                      string
+	// Info is what GitLab is told of the manager and its executor.
+	Info                          gitlab.Info
 	Limit, RequestConcurrency     int
 	CheckInterval, PrepareTimeout time.Duration
 	policy                        cellPolicy
@@ -60,7 +60,7 @@ func settingsOf(cfg *config.Config) ([]runnerSettings, error) {
 			ShortToken:         runner.RedactedToken(),
 			ID:                 runner.ID,
 			Endpoint:           endpoint,
-			Executor:           cells[0].Runner.Executor,
+			Info:               gitlab.NewInfo(cells[0].Runner.Executor, cells[0].Runner.InContainers()),
 			Limit:              runner.Limit,
 			RequestConcurrency: runner.RequestConcurrency,
 			CheckInterval:      time.Duration(cfg.CheckInterval) * time.Second,
