@@ -69,7 +69,8 @@ type Order struct {
 	Plan *job.Plan
 	// Reservation is the room that the job was asked for with. It may have been released since, or be nil.
 	Reservation Reservation
-	// Try counts the job's earlier orders, which may have left objects in the same place.
+	// Try counts the job's earlier orders, one for each cell that it has left. They may have left objects in the same place.
+	// Retrier.PlaceAgain does not count.
 	Try int
 	// Move tries to reserve room for the job in another cell, and reports whether it did. Place may call it while the job has to wait
 	// and nothing of it can run yet. After true, Place must return an error that says what the job was waiting for.

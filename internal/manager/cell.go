@@ -2,7 +2,6 @@ package manager
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"reflect"
@@ -14,14 +13,8 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 )
 
-const (
-	// adoptInterval is how often a cell looks for jobs that have lost their manager.
-	adoptInterval = time.Second
-	// unreadyInterval is how often an executor that cannot take a job is asked again.
-	unreadyInterval = 200 * time.Millisecond
-	// reserveTimeout is how long a cell may take to reserve room, while the other cells wait.
-	reserveTimeout = 2 * time.Second
-)
+// adoptInterval is how often a cell looks for jobs that have lost their manager.
+const adoptInterval = time.Second
 
 // cell is one open executor of a runner, such as a namespace in one cluster. A runner whose config lists no cells has one, with no name.
 type cell struct {
@@ -54,7 +47,7 @@ func (r *runner) cellLog(settings cellSettings) *slog.Logger {
 }
 
 // openCell opens the executor, adopts the jobs that have no manager, and only then offers the cell for new jobs.
-func (r *runner) openCell(ctx context.Context, settings cellSettings) (worker[cellSettings], error) {
+func (r *runner) openCell(ctx context.Context, settings cellSettings) (reloadable[cellSettings], error) {
 	log := r.cellLog(settings)
 	c := &cell{
 		cellSettings: settings,
@@ -157,75 +150,6 @@ func (c *cell) limit() int {
 func (c *cell) adopt(ctx context.Context) {
 	for _, placement := range c.executor.Adopt(ctx) {
 		c.adoptJob(placement)
-	}
-}
-
-// reserveRoom returns the executor's reservation, or nil if it has no room. The cell is then skipped until it may have some.
-func (c *cell) reserveRoom(ctx context.Context) executor.Reservation {
-	err := c.executor.Ready()
-	c.unready.set(err)
-	if err != nil {
-		c.skipUntilRoom(err)
-		return nil
-	}
-	room, err := c.reserveWithTimeout(ctx)
-	if err != nil {
-		c.skipUntilRoom(err)
-		return nil
-	}
-	return room
-}
-
-// skipUntilRoom keeps the cell from being chosen for as long as a NoRoomError says, or briefly after any other error.
-func (c *cell) skipUntilRoom(err error) {
-	noRoom, ok := errors.AsType[*executor.NoRoomError](err)
-	if !ok {
-		noRoom = &executor.NoRoomError{Retry: unreadyInterval}
-	}
-	r := c.runner
-	r.limiter.mu.Lock()
-	defer r.limiter.mu.Unlock()
-	c.noRoom = noRoom
-	go func() {
-		noRoom.Wait(r.shutdown.until(phaseClosed))
-		r.limiter.updateCells(func() {
-			if c.noRoom == noRoom { // a later refusal has its own wait
-				c.noRoom = nil
-			}
-		})
-	}()
-}
-
-var errReserveTimeout = errors.New("it took more than " + reserveTimeout.String() + " to reserve room")
-
-// reserveWithTimeout calls the executor's Reserve. If that is slow, it opens the circuit breaker, so that the other cells get the jobs.
-func (c *cell) reserveWithTimeout(ctx context.Context) (executor.Reservation, error) {
-	if c.isImplicit() {
-		return c.executor.Reserve(ctx)
-	}
-	type result struct {
-		reservation executor.Reservation
-		err         error
-	}
-	answer := make(chan result)
-	abandoned := make(chan struct{})
-	c.users.start(func() {
-		reservation, err := c.executor.Reserve(ctx)
-		select {
-		case answer <- result{reservation, err}:
-		case <-abandoned:
-			if err == nil {
-				reservation.Release()
-			}
-		}
-	})
-	select {
-	case got := <-answer:
-		return got.reservation, got.err
-	case <-time.After(reserveTimeout):
-		close(abandoned)
-		c.recordFailure(errReserveTimeout.Error(), breakerThreshold)
-		return nil, errReserveTimeout
 	}
 }
 

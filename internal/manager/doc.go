@@ -4,9 +4,11 @@
 // A job passes through these files:
 //
 //   - poll.go keeps a runner's job requests going, and pacer.go decides when each is sent.
-//   - permit.go backs each request with a slot and a reservation in a cell, which limiter.go counts.
+//   - permit.go backs each request with a slot and a reservation in a cell, which limiter.go counts. It accepts the job that arrives.
+//   - reservation.go chooses the cell, and reserves room in its executor.
 //   - job.go has a job's states, and the one loop that takes a new or an adopted job through them.
-//   - launch.go plans and places the job, and waits for its end.
+//   - launch.go plans and places the job, and waits for its end. plan.go builds the plan, and joblog.go writes the log's first lines.
+//   - watchdog.go stops a job that is canceled or out of time.
 //   - failover.go places a job that never ran again, in the same cell or in another.
 //   - finish.go reports what the job's agent could not, and removes the job from its executor.
 //

@@ -44,8 +44,8 @@ func (f *failoverState) releaseNext() {
 	}
 }
 
-// placeAgain is the step from jobNeverRan. The job has another try in its cell if its executor finds that worthwhile, or else fails over.
-func (j *managedJob) placeAgain() jobState {
+// retryOrFailOver is the step from jobNeverRan. The job has another try in its cell if its executor finds that worthwhile, or else fails over.
+func (j *managedJob) retryOrFailOver() jobState {
 	if retrier := executor.RetrierOf(j.placement); retrier != nil {
 		unregister := j.stopAtHandover()
 		err := retrier.PlaceAgain(j.ctx)

@@ -178,7 +178,7 @@ type fakePermit struct {
 	released bool
 }
 
-func (q *fakeQueue) acquirePermit(ctx context.Context) pollPermit {
+func (q *fakeQueue) acquirePermit(ctx context.Context) requestPermit {
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -196,7 +196,7 @@ func (p *fakePermit) releaseEarly() {
 	p.queue.edit(func() { p.queue.permits-- })
 }
 
-func (p *fakePermit) finish(got requestResult) {
+func (p *fakePermit) startJobOrRelease(got requestResult) {
 	q := p.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()

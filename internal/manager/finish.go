@@ -19,7 +19,7 @@ const expiredTokenTimeout = 5 * time.Second
 // If the manager exits first, the job stays in its executor, so that the next manager reports it.
 func (j *managedJob) report() jobState {
 	j.failover.releaseNext()
-	j.reservation.releaseRoom()
+	j.reservation.releaseInExecutor()
 	j.stopSupervising()
 
 	took := time.Since(j.record.Accepted)

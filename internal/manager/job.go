@@ -68,7 +68,7 @@ type managedJob struct {
 	freeIDs func()
 
 	// launch is nil for an adopted job. It is dropped once the agent runs, since a payload can be large.
-	launch   *launch
+	launch   *launchState
 	failover failoverState
 	// placement is nil unless the job is in its cell's executor.
 	placement executor.Placement
@@ -78,20 +78,20 @@ type managedJob struct {
 	// ctx ends with a *job.Failure as its cause to fail the job, and with any other to hand it over.
 	ctx  context.Context
 	stop context.CancelCauseFunc
-	// agentStarted tells the watchdog that the agent runs, and watchdog waits for the watchdog's end.
-	agentStarted func()
-	watchdog     sync.WaitGroup
+	// agentStarted tells the watchdog that the agent runs, and watchdogRunning waits for the watchdog's end.
+	agentStarted    func()
+	watchdogRunning sync.WaitGroup
 }
 
 // acceptJob runs, in the background, the job that a request has brought. The job takes over the permit's slot and reservation.
-func (r *runner) acceptJob(answer gitlab.Answer, permit *requestPermit) {
+func (r *runner) acceptJob(answer gitlab.Answer, permit *runnerPermit) {
 	j := &managedJob{
 		runner:      r,
 		state:       jobAccepted,
 		record:      job.NewRecord(answer.Job, r.gitlab.URL(), time.Now()),
 		slot:        permit.slot,
 		reservation: permit.reservation,
-		launch:      &launch{answer: answer},
+		launch:      &launchState{answer: answer},
 	}
 	r.metrics.jobAccepted(answer.Job.JobInfo)
 	r.jobs.start(j.run)
@@ -114,7 +114,8 @@ func (c *cell) adoptJob(placement executor.Placement) {
 	r.jobs.start(j.run)
 }
 
-// run takes the job through its states, to a final one.
+// run takes the job through its states, to a final one. Each step returns the next state.
+// The steps up to waitForEnd are in launch.go, retryOrFailOver is in failover.go, and report and remove are in finish.go.
 func (j *managedJob) run() {
 	j.startSupervising()
 	defer j.release()
@@ -129,7 +130,7 @@ func (j *managedJob) run() {
 		case jobPlaced, jobRunning:
 			j.setState(j.waitForEnd())
 		case jobNeverRan:
-			j.setState(j.placeAgain())
+			j.setState(j.retryOrFailOver())
 		case jobEnded:
 			j.setState(j.report())
 		case jobReported:
@@ -184,14 +185,14 @@ func (j *managedJob) startSupervising() {
 	}
 
 	j.ctx, j.stop = context.WithCancelCause(r.shutdown.until(phaseClosed))
-	w := watchdog{record: j.record, prepareTimeout: r.PrepareTimeout, update: j.gitlab.Update, stop: j.stop}
-	j.agentStarted = w.start(j.ctx, &j.watchdog)
+	w := jobWatchdog{record: j.record, prepareTimeout: r.PrepareTimeout, update: j.gitlab.Update, stop: j.stop}
+	j.agentStarted = w.start(j.ctx, &j.watchdogRunning)
 }
 
 // stopSupervising stops the watchdog, and takes the job out of the manager's status. It may be called twice.
 func (j *managedJob) stopSupervising() {
 	j.stop(nil)
-	j.watchdog.Wait()
+	j.watchdogRunning.Wait()
 	j.runner.manager.history.removeJob(j)
 }
 

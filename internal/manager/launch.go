@@ -12,8 +12,8 @@ import (
 	"github.com/berth-ci/berth/internal/job/planner"
 )
 
-// launch is what it takes to plan and place a new job, perhaps in several cells in turn.
-type launch struct {
+// launchState is what it takes to plan and place a new job, perhaps in several cells in turn.
+type launchState struct {
 	answer gitlab.Answer
 	// input is set from jobAssigned on, and plan is the latest that the job has had.
 	input    planner.Input
@@ -90,7 +90,7 @@ func (j *managedJob) place() jobState {
 	cancelDeadline := j.failBeforeHandoverEnds()
 	placement, err := c.executor.Place(j.ctx, executor.Order{
 		Plan:        plan,
-		Reservation: j.reservation.room,
+		Reservation: j.reservation.inExecutor,
 		Try:         j.failover.moves,
 		Move:        j.reserveBetterCell,
 		Log:         j.addPreambleLine,
@@ -99,7 +99,7 @@ func (j *managedJob) place() jobState {
 		},
 	})
 	cancelDeadline()
-	j.reservation.releaseRoom()
+	j.reservation.releaseInExecutor()
 	if err != nil {
 		j.outcome = j.outcomeOf(err)
 		return jobNeverRan
@@ -174,7 +174,7 @@ func (j *managedJob) endInCell() {
 	if j.placement != nil {
 		j.status.Node = cmp.Or(j.placement.Node(), j.status.Node)
 	}
-	j.reservation.releaseRoom()
+	j.reservation.releaseInExecutor()
 	// The cell is not blamed for a job that left it for one with room, or that another manager placed.
 	leftForRoom := j.launch != nil && j.failover.next != nil
 	if !leftForRoom && !j.isAdopted {

@@ -44,7 +44,7 @@ type Manager struct {
 	done          chan struct{}
 
 	mu      sync.Mutex
-	runners reloadSet[runnerSettings]
+	runners reloadableSet[runnerSettings]
 }
 
 // Start starts every runner of the config, and begins to take jobs. It fails only if none can start:
@@ -82,9 +82,9 @@ func newManager(options Options) *Manager {
 		shutdown:      newShutdown(),
 		done:          make(chan struct{}),
 	}
-	m.runners = reloadSet[runnerSettings]{
+	m.runners = reloadableSet[runnerSettings]{
 		ctx: m.shutdown.until(phaseDraining),
-		open: func(ctx context.Context, settings runnerSettings) (worker[runnerSettings], error) {
+		open: func(ctx context.Context, settings runnerSettings) (reloadable[runnerSettings], error) {
 			r, err := m.openRunner(ctx, settings)
 			if err != nil {
 				return nil, fmt.Errorf("runner %s: %w", settings.Label, err)

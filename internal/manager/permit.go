@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// requestPermit is the capacity that backs one job request: a slot, and a reservation in a cell. It implements pollPermit.
-type requestPermit struct {
+// runnerPermit is the capacity that backs one job request: a slot, and a reservation in a cell. It implements requestPermit.
+type runnerPermit struct {
 	runner *runner
 	slot   *slot
 	// The limiter's lock guards reservation while the permit is open, since another permit may swap with it.
@@ -15,7 +15,7 @@ type requestPermit struct {
 
 // acquirePermit waits for a slot and for a cell with room. It returns nil if ctx ends first.
 // It does not hold the slot while it waits for a cell, since other runners could use it.
-func (r *runner) acquirePermit(ctx context.Context) pollPermit {
+func (r *runner) acquirePermit(ctx context.Context) requestPermit {
 	slot := r.newSlot()
 	for slot.acquire(ctx, requestPriority) && ctx.Err() == nil {
 		reservation, changed := r.reserve(ctx, anyCell)
@@ -32,27 +32,28 @@ func (r *runner) acquirePermit(ctx context.Context) pollPermit {
 	return nil
 }
 
-func (r *runner) openPermit(slot *slot, reservation *cellReservation) *requestPermit {
+func (r *runner) openPermit(slot *slot, reservation *cellReservation) *runnerPermit {
 	r.limiter.mu.Lock()
 	defer r.limiter.mu.Unlock()
-	permit := &requestPermit{runner: r, slot: slot, reservation: reservation}
+	permit := &runnerPermit{runner: r, slot: slot, reservation: reservation}
 	r.openPermits = append(r.openPermits, permit)
 	return permit
 }
 
-func (p *requestPermit) scarce() bool {
+func (p *runnerPermit) scarce() bool {
 	p.runner.limiter.mu.Lock()
 	defer p.runner.limiter.mu.Unlock()
-	return p.reservation.room.Scarce()
+	return p.reservation.inExecutor.Scarce()
 }
 
-func (p *requestPermit) releaseEarly() {
+func (p *runnerPermit) releaseEarly() {
 	p.close()
-	p.reservation.releaseCapacity()
+	p.reservation.releaseButKeepCellOpen()
 	p.slot.release()
 }
 
-func (p *requestPermit) finish(got requestResult) {
+// startJobOrRelease is where a job request becomes a job: acceptJob takes over the slot and the reservation.
+func (p *runnerPermit) startJobOrRelease(got requestResult) {
 	if got.Job != nil {
 		p.closeForJob()
 		p.runner.acceptJob(got.Answer, p)
@@ -60,20 +61,20 @@ func (p *requestPermit) finish(got requestResult) {
 	}
 	p.close()
 	if got.isEmpty() {
-		p.reservation.room.Unused()
+		p.reservation.inExecutor.Unused()
 	}
 	p.reservation.release()
 	p.slot.release()
 }
 
 // close keeps other permits from swapping with this one.
-func (p *requestPermit) close() {
+func (p *runnerPermit) close() {
 	p.runner.limiter.mu.Lock()
 	defer p.runner.limiter.mu.Unlock()
 	p.closeLocked()
 }
 
-func (p *requestPermit) closeLocked() (wasOpen bool) {
+func (p *runnerPermit) closeLocked() (wasOpen bool) {
 	r := p.runner
 	at := slices.Index(r.openPermits, p)
 	if at < 0 {
@@ -85,7 +86,7 @@ func (p *requestPermit) closeLocked() (wasOpen bool) {
 
 // closeForJob closes the permit, and assigns its reservation to the job that has arrived.
 // GitLab may answer any of the open requests, so the permit first swaps for the best reservation among them.
-func (p *requestPermit) closeForJob() {
+func (p *runnerPermit) closeForJob() {
 	r := p.runner
 	r.limiter.mu.Lock()
 	defer r.limiter.mu.Unlock()

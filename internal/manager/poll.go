@@ -8,20 +8,20 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-// pollPermit is the capacity that backs a job request.
-type pollPermit interface {
+// requestPermit is the capacity that backs a job request. runnerPermit implements it.
+type requestPermit interface {
 	// scarce reports whether others may need the capacity, so that it must not wait in a long poll.
 	scarce() bool
 	// releaseEarly gives the capacity to others while the request is open. A job that still arrives waits for more.
 	releaseEarly()
-	// finish starts the result's job, or else gives the capacity back.
-	finish(requestResult)
+	// startJobOrRelease starts the result's job, or else gives the capacity back.
+	startJobOrRelease(requestResult)
 }
 
 // jobSource is a runner, as its pollers see it.
 type jobSource interface {
 	// acquirePermit waits for capacity. It returns nil if ctx ends first.
-	acquirePermit(ctx context.Context) pollPermit
+	acquirePermit(ctx context.Context) requestPermit
 	requestJob(queueVersion string) (gitlab.Answer, error)
 }
 
@@ -77,7 +77,7 @@ func (p *pollers) poll(ctx context.Context) {
 		if done.next.kind == longPoll && !done.released && ctx.Err() == nil {
 			done = p.send(ctx, permit, done.next, retry)
 		}
-		permit.finish(done.result)
+		permit.startJobOrRelease(done.result)
 		if done.replaced {
 			return
 		}
@@ -94,7 +94,7 @@ type completedRequest struct {
 }
 
 // send makes one request, and waits for its end however late that is.
-func (p *pollers) send(ctx context.Context, permit pollPermit, next pollRequest, retry *pollBackoff) (done completedRequest) {
+func (p *pollers) send(ctx context.Context, permit requestPermit, next pollRequest, retry *pollBackoff) (done completedRequest) {
 	began := time.Now()
 	sent := p.pacer.prepare(next, permit.scarce(), began)
 	ended := make(chan requestResult, 1)
@@ -144,4 +144,9 @@ func (p *pollers) record(sent pollRequest, done completedRequest, retry *pollBac
 	p.overdue.noteAnswer()
 	p.failing.set(done.result.err)
 	return p.pacer.after(sent, done.result, retry, time.Now())
+}
+
+// requestJob implements jobSource. It is the call to GitLab's POST /api/v4/jobs/request.
+func (r *runner) requestJob(queueVersion string) (gitlab.Answer, error) {
+	return r.gitlab.RequestJob(r.identity, queueVersion)
 }

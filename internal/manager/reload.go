@@ -20,20 +20,20 @@ const (
 	startGracePeriod = 2 * time.Second
 )
 
-// worker is a runner or a cell that has started, with settings of type S.
-type worker[S any] interface {
+// reloadable is a runner or a cell that has started, with settings of type S.
+type reloadable[S any] interface {
 	// run takes jobs until ctx ends, and returns once it has finished them or handed them over.
 	run(ctx context.Context)
-	// updateInPlace applies new settings. It returns false, and changes nothing, if they need a new worker.
+	// updateInPlace applies new settings. It returns false, and changes nothing, if they need a new one.
 	updateInPlace(S) bool
 }
 
-// reloadSet keeps one worker running for each element of a list of settings: a manager's runners, or a runner's cells.
+// reloadableSet keeps one reloadable running for each element of a list of settings: a manager's runners, or a runner's cells.
 // It is not safe for concurrent use.
-type reloadSet[S any] struct {
-	// ctx ends when no worker is to take more jobs.
+type reloadableSet[S any] struct {
+	// ctx ends when no runner or cell is to take more jobs.
 	ctx  context.Context
-	open func(context.Context, S) (worker[S], error)
+	open func(context.Context, S) (reloadable[S], error)
 	// newTroubleLog returns the log for one generation's failures to start.
 	newTroubleLog func(S) *troubleLog
 	// sameIdentity reports whether two settings are for the same runner or cell.
@@ -50,8 +50,8 @@ func newStartTroubleLog(log *slog.Logger, kind string) *troubleLog {
 	return &troubleLog{log: log, message: kind + " cannot start, and will be tried again", recoveryMessage: kind + " has started"}
 }
 
-// start starts a worker for each of the settings, and fails only if none can start. The others are retried in the background.
-func (s *reloadSet[S]) start(ctx context.Context, all []S) error {
+// start starts a runner or cell for each of the settings, and fails only if none can start. The others are retried in the background.
+func (s *reloadableSet[S]) start(ctx context.Context, all []S) error {
 	results := make(chan error, 2*len(all)) // each one's first failure, and its start
 	for _, each := range all {
 		s.current = append(s.current, s.startGeneration(each, nil, results))
@@ -85,9 +85,9 @@ func awaitStart(ctx context.Context, results <-chan error, count int) error {
 	return errors.Join(failures...)
 }
 
-// startGeneration opens and runs a worker in the background, and retries until it opens.
+// startGeneration opens and runs a runner or cell in the background, and retries until it opens.
 // Unless results is nil, it is sent the first failure and the success.
-func (s *reloadSet[S]) startGeneration(settings S, predecessor *generation[S], results chan<- error) *generation[S] {
+func (s *reloadableSet[S]) startGeneration(settings S, predecessor *generation[S], results chan<- error) *generation[S] {
 	ctx, retire := context.WithCancel(s.ctx)
 	g := &generation[S]{settings: settings, retire: retire, predecessor: predecessor}
 	trouble := s.newTroubleLog(settings)
@@ -117,8 +117,8 @@ func (s *reloadSet[S]) startGeneration(settings S, predecessor *generation[S], r
 	return g
 }
 
-// reload applies a new list of settings. It starts, updates, replaces and retires workers, and leaves the unchanged ones alone.
-func (s *reloadSet[S]) reload(all []S) {
+// reload applies a new list of settings. It starts, updates, replaces and retires runners or cells, and leaves the unchanged ones alone.
+func (s *reloadableSet[S]) reload(all []S) {
 	unmatched := slices.Clone(s.current)
 	// take removes the first matching generation from unmatched and returns it, or returns nil.
 	take := func(matches func(old S) bool) *generation[S] {
@@ -152,7 +152,7 @@ func (s *reloadSet[S]) reload(all []S) {
 }
 
 // update returns the generation for new settings: old, if it can be updated in place, or else a new one. old may be nil.
-func (s *reloadSet[S]) update(old *generation[S], settings S) *generation[S] {
+func (s *reloadableSet[S]) update(old *generation[S], settings S) *generation[S] {
 	if old == nil {
 		return s.startGeneration(settings, nil, nil)
 	}
@@ -169,15 +169,15 @@ type generation[S any] struct {
 
 	mu       sync.Mutex
 	settings S
-	// worker is nil until it has started, and startErr is why it has not.
-	worker   worker[S]
+	// opened is nil until it has started, and startErr is why it has not.
+	opened   reloadable[S]
 	startErr error
 	// predecessor takes the jobs until then. It may be nil.
 	predecessor *generation[S]
 }
 
 // recordStart stores the result of a try to start. A success retires the predecessor, unless this generation was itself retired meanwhile.
-func (g *generation[S]) recordStart(ctx context.Context, w worker[S], err error) {
+func (g *generation[S]) recordStart(ctx context.Context, w reloadable[S], err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.startErr = err
@@ -187,15 +187,15 @@ func (g *generation[S]) recordStart(ctx context.Context, w worker[S], err error)
 	if g.predecessor != nil {
 		g.predecessor.retire()
 	}
-	g.worker = w
+	g.opened = w
 	g.predecessor = nil
 }
 
-// updateInPlace passes new settings to the worker. It returns false if there is no worker yet, or they need a new one.
+// updateInPlace passes new settings to the runner or cell. It returns false if there is no runner or cell yet, or they need a new one.
 func (g *generation[S]) updateInPlace(settings S) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.worker == nil || !g.worker.updateInPlace(settings) {
+	if g.opened == nil || !g.opened.updateInPlace(settings) {
 		return false
 	}
 	g.settings = settings
@@ -207,19 +207,19 @@ func (g *generation[S]) updateInPlace(settings S) bool {
 func (g *generation[S]) supersede() (active *generation[S]) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.worker != nil {
+	if g.opened != nil {
 		return g
 	}
 	g.retire()
 	return g.predecessor
 }
 
-// state returns the settings, the worker that takes the jobs, and why g has not started.
-// The worker is the predecessor's until g has started, and nil if there is none.
-func (g *generation[S]) state() (settings S, active worker[S], startErr error) {
+// state returns the settings, the runner or cell that takes the jobs, and why g has not started.
+// The runner or cell is the predecessor's until g has started, and nil if there is none.
+func (g *generation[S]) state() (settings S, active reloadable[S], startErr error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	active = g.worker
+	active = g.opened
 	if g.predecessor != nil {
 		_, active, _ = g.predecessor.state()
 	}

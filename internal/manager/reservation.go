@@ -2,11 +2,19 @@ package manager
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/job"
+)
+
+const (
+	// unreadyInterval is how often an executor that cannot take a job is asked again.
+	unreadyInterval = 200 * time.Millisecond
+	// reserveTimeout is how long a cell may take to reserve room, while the other cells wait.
+	reserveTimeout = 2 * time.Second
 )
 
 // reservationState says how a cellReservation counts against its cell's limit.
@@ -28,11 +36,11 @@ const (
 type cellReservation struct {
 	cell *cell
 	// name and usage are those of the cell that it counts against.
-	// That is another than cell if cell has adopted the job of one that shares its namespace or folder.
+	// That is usually the cell above. It differs for a job adopted from another cell that shares its namespace or folder.
 	name  string
 	usage *cellUsage
-	// room is the executor's own reservation. It is nil for a job that was queued or adopted.
-	room executor.Reservation
+	// inExecutor is the executor's own reservation. It is nil for a job that was queued or adopted.
+	inExecutor executor.Reservation
 
 	// The limiter's lock guards the rest.
 	state reservationState
@@ -56,11 +64,80 @@ func (r *runner) reserve(ctx context.Context, eligible func(*cell) bool) (*cellR
 		reservation := best.newReservationLocked(reservedForRequest)
 		r.limiter.mu.Unlock()
 
-		reservation.room = best.reserveRoom(ctx)
-		if reservation.room != nil {
+		reservation.inExecutor = best.reserveInExecutor(ctx)
+		if reservation.inExecutor != nil {
 			return reservation, nil
 		}
 		reservation.release()
+	}
+}
+
+// reserveInExecutor returns the executor's reservation, or nil if it has no room. The cell is then skipped until it may have some.
+func (c *cell) reserveInExecutor(ctx context.Context) executor.Reservation {
+	err := c.executor.Ready()
+	c.unready.set(err)
+	if err != nil {
+		c.skipUntilRoom(err)
+		return nil
+	}
+	room, err := c.reserveWithTimeout(ctx)
+	if err != nil {
+		c.skipUntilRoom(err)
+		return nil
+	}
+	return room
+}
+
+// skipUntilRoom keeps the cell from being chosen for as long as a NoRoomError says, or briefly after any other error.
+func (c *cell) skipUntilRoom(err error) {
+	noRoom, ok := errors.AsType[*executor.NoRoomError](err)
+	if !ok {
+		noRoom = &executor.NoRoomError{Retry: unreadyInterval}
+	}
+	r := c.runner
+	r.limiter.mu.Lock()
+	defer r.limiter.mu.Unlock()
+	c.noRoom = noRoom
+	go func() {
+		noRoom.Wait(r.shutdown.until(phaseClosed))
+		r.limiter.updateCells(func() {
+			if c.noRoom == noRoom { // a later refusal has its own wait
+				c.noRoom = nil
+			}
+		})
+	}()
+}
+
+var errReserveTimeout = errors.New("it took more than " + reserveTimeout.String() + " to reserve room")
+
+// reserveWithTimeout calls the executor's Reserve. If that is slow, it opens the circuit breaker, so that the other cells get the jobs.
+func (c *cell) reserveWithTimeout(ctx context.Context) (executor.Reservation, error) {
+	if c.isImplicit() {
+		return c.executor.Reserve(ctx)
+	}
+	type result struct {
+		reservation executor.Reservation
+		err         error
+	}
+	answer := make(chan result)
+	abandoned := make(chan struct{})
+	c.users.start(func() {
+		reservation, err := c.executor.Reserve(ctx)
+		select {
+		case answer <- result{reservation, err}:
+		case <-abandoned:
+			if err == nil {
+				reservation.Release()
+			}
+		}
+	})
+	select {
+	case got := <-answer:
+		return got.reservation, got.err
+	case <-time.After(reserveTimeout):
+		close(abandoned)
+		c.recordFailure(errReserveTimeout.Error(), breakerThreshold)
+		return nil, errReserveTimeout
 	}
 }
 
@@ -150,16 +227,16 @@ func (r *cellReservation) isReleased() bool {
 	return r.state == reservationReleased
 }
 
-// releaseRoom releases only the executor's reservation. That does nothing once a job is placed in it.
-func (r *cellReservation) releaseRoom() {
-	if r.room != nil {
-		r.room.Release()
+// releaseInExecutor releases only the executor's reservation. That does nothing once a job is placed in it.
+func (r *cellReservation) releaseInExecutor() {
+	if r.inExecutor != nil {
+		r.inExecutor.Release()
 	}
 }
 
-// releaseCapacity gives the room to others. The cell stays open, since the request may still bring a job that has no other cell.
-func (r *cellReservation) releaseCapacity() {
-	r.releaseRoom()
+// releaseButKeepCellOpen gives the room to others. The cell stays open, since the request may still bring a job that has no other cell.
+func (r *cellReservation) releaseButKeepCellOpen() {
+	r.releaseInExecutor()
 	r.limiter().updateCells(func() {
 		r.setStateLocked(reservationReleased)
 		if r.isProbe {
@@ -171,7 +248,7 @@ func (r *cellReservation) releaseCapacity() {
 
 // release ends the reservation. Call it once.
 func (r *cellReservation) release() {
-	r.releaseCapacity()
+	r.releaseButKeepCellOpen()
 	r.cell.users.done()
 }
 

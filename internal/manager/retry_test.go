@@ -20,9 +20,9 @@ type retryingPod struct {
 // retries says how a cell's pods are lost and placed again.
 type retries struct {
 	lostTries int
-	// placeAgain may be nil. mayHaveRun means that its error leaves no proof.
-	placeAgain func(context.Context) error
-	mayHaveRun bool
+	// retryOrFailOver may be nil. mayHaveRun means that its error leaves no proof.
+	retryOrFailOver func(context.Context) error
+	mayHaveRun      bool
 }
 
 func (p *retryingPod) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
@@ -42,10 +42,10 @@ func (p *retryingPod) NeverRan() bool {
 
 func (p *retryingPod) PlaceAgain(ctx context.Context) error {
 	p.worthRetrying = false
-	if p.placeAgain == nil {
+	if p.retryOrFailOver == nil {
 		return nil
 	}
-	return p.placeAgain(ctx)
+	return p.retryOrFailOver(ctx)
 }
 
 func TestTriesInOneCellAreNeitherMovesNorFailuresOfTheCell(t *testing.T) {
@@ -61,12 +61,12 @@ func TestTriesInOneCellAreNeitherMovesNorFailuresOfTheCell(t *testing.T) {
 func TestAJobThatItsCellCannotPlaceAgain(t *testing.T) {
 	refuse := func(context.Context) error { return errors.New("the second pod was refused") }
 	runWithFixture(t, "moves if it never ran", func(_ *testing.T, f *fixture) {
-		f.cluster.set("a", fakeCell{pending: true, retries: retries{lostTries: 1, placeAgain: refuse}})
+		f.cluster.set("a", fakeCell{pending: true, retries: retries{lostTries: 1, retryOrFailOver: refuse}})
 		f.start(withCells("a", "b"))
 		f.enqueue().expectRunning("a", "b").expectLogged("Leaving cell a", "the second pod was refused")
 	})
 	runWithFixture(t, "fails if it may have run", func(t *testing.T, f *fixture) {
-		f.cluster.set("a", fakeCell{pending: true, retries: retries{lostTries: 1, placeAgain: refuse, mayHaveRun: true}})
+		f.cluster.set("a", fakeCell{pending: true, retries: retries{lostTries: 1, retryOrFailOver: refuse, mayHaveRun: true}})
 		f.start(withCells("a", "b"))
 		failed := f.enqueue()
 		failed.expectFailed(gitlab.SystemFailure, "the second pod was refused")
@@ -81,7 +81,7 @@ func TestAManagerThatStopsWhileItPlacesAJobAgainHandsItOver(t *testing.T) {
 			time.Sleep(time.Second)
 			return nil
 		}
-		f.cluster.set("a", fakeCell{pending: true, retries: retries{lostTries: 1, placeAgain: finishLate}})
+		f.cluster.set("a", fakeCell{pending: true, retries: retries{lostTries: 1, retryOrFailOver: finishLate}})
 		m := f.start(withCells("a"))
 		waiting := f.enqueue()
 		f.stop(m)

@@ -46,7 +46,7 @@ type runner struct {
 	reloaded atomic.Bool
 
 	mu      sync.Mutex
-	cellSet reloadSet[cellSettings]
+	cellSet reloadableSet[cellSettings]
 
 	// The limiter's lock guards the rest.
 
@@ -54,7 +54,7 @@ type runner struct {
 	cells     []*cell
 	cellNames []string
 	// openPermits back the job requests that are open.
-	openPermits []*requestPermit
+	openPermits []*runnerPermit
 }
 
 // openRunner verifies the runner's token, and starts its cells. It fails if GitLab does not accept the token, or no cell can start.
@@ -104,7 +104,7 @@ func (m *Manager) newRunner(settings pollSettings) (*runner, error) {
 	}
 	client.Observe(r.metrics.requestEnded)
 	r.pollers = newPollers(r, r.RequestConcurrency, newPacer(r.CheckInterval, m.options.AnswerTimeout), r.log)
-	r.cellSet = reloadSet[cellSettings]{
+	r.cellSet = reloadableSet[cellSettings]{
 		ctx:  r.shutdown.until(phaseDraining),
 		open: r.openCell,
 		newTroubleLog: func(cell cellSettings) *troubleLog {
@@ -201,10 +201,6 @@ func (r *runner) close() {
 	r.shutdown.advance(phaseClosed)
 	r.cellSet.running.wait(context.Background())
 	r.gitlab.Close()
-}
-
-func (r *runner) requestJob(queueVersion string) (gitlab.Answer, error) {
-	return r.gitlab.RequestJob(r.identity, queueVersion)
 }
 
 // newSlot returns a slot that counts against this runner's limit, and is not acquired yet.

@@ -23,8 +23,8 @@ const (
 	overdueAnswers = 3
 )
 
-// watchdog sends heartbeats for a job until its agent runs, and stops the job when it is canceled or out of time.
-type watchdog struct {
+// jobWatchdog sends heartbeats for a job until its agent runs, and stops the job when it is canceled or out of time.
+type jobWatchdog struct {
 	record job.Record
 	// prepareTimeout is 0 for none.
 	prepareTimeout time.Duration
@@ -33,7 +33,7 @@ type watchdog struct {
 }
 
 // start watches the job until ctx ends. The caller calls agentStarted once the job's agent runs.
-func (w watchdog) start(ctx context.Context, running *sync.WaitGroup) (agentStarted func()) {
+func (w jobWatchdog) start(ctx context.Context, running *sync.WaitGroup) (agentStarted func()) {
 	pending, agentStarted := context.WithCancel(ctx)
 	running.Go(func() { w.enforceStartDeadline(pending) })
 	running.Go(func() {
@@ -44,7 +44,7 @@ func (w watchdog) start(ctx context.Context, running *sync.WaitGroup) (agentStar
 }
 
 // enforceStartDeadline stops a job that is still pending at its timeout or at prepare_timeout.
-func (w watchdog) enforceStartDeadline(pending context.Context) {
+func (w jobWatchdog) enforceStartDeadline(pending context.Context) {
 	deadline := w.record.Deadline
 	failure := w.record.TimedOut()
 	if limit := w.record.Accepted.Add(w.prepareTimeout); w.prepareTimeout > 0 && limit.Before(deadline) {
@@ -57,7 +57,7 @@ func (w watchdog) enforceStartDeadline(pending context.Context) {
 }
 
 // heartbeatUntilStarted tells GitLab that the job is running, and stops it if the answer shows a cancel.
-func (w watchdog) heartbeatUntilStarted(pending context.Context) {
+func (w jobWatchdog) heartbeatUntilStarted(pending context.Context) {
 	interval := minHeartbeatInterval
 	for wait := interval; backoff.Sleep(pending, wait); {
 		reply, err := w.update(pending, gitlab.Update{State: gitlab.Running})
@@ -77,7 +77,7 @@ func (w watchdog) heartbeatUntilStarted(pending context.Context) {
 
 // enforceDeadline stops a job that is past its timeout, if its agent has not.
 // It waits while GitLab is down or a proxy answers for it, since the agent may then be waiting to report.
-func (w watchdog) enforceDeadline(ctx context.Context) {
+func (w jobWatchdog) enforceDeadline(ctx context.Context) {
 	if !backoff.Sleep(ctx, time.Until(w.record.Deadline.Add(reportGracePeriod))) {
 		return
 	}

@@ -27,7 +27,7 @@ func watchJob(t *testing.T, age, timeout, prepareTimeout time.Duration, started 
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
 		ctx, stop := context.WithCancelCause(t.Context())
-		watch := watchdog{
+		watch := jobWatchdog{
 			record: job.Record{Accepted: began.Add(-age), Deadline: began.Add(timeout - age)}, prepareTimeout: prepareTimeout, stop: stop,
 			update: func(ctx context.Context, _ gitlab.Update) (gitlab.Reply, error) {
 				got.Heartbeats = append(got.Heartbeats, int(time.Since(began).Seconds()))

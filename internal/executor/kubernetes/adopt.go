@@ -82,12 +82,12 @@ var errBadRecord = errors.New("the job's Secret holds no record")
 
 // placementOf returns a placement with the fields that can be read from the pod alone.
 func (e *Executor) placementOf(pod *podcache.Pod) *placement {
-	attempt, _ := strconv.Atoi(pod.Name[strings.LastIndexByte(pod.Name, '-')+1:])
+	podNumber, _ := strconv.Atoi(pod.Name[strings.LastIndexByte(pod.Name, '-')+1:])
 	return &placement{
 		executor:        e,
 		secretMayExist:  true,
 		waitingSince:    pod.Created,
-		attempt:         attempt,
+		podNumber:       podNumber,
 		Key:             pod.Key,
 		uid:             pod.UID,
 		perJobNamespace: pod.PerJobNamespace,

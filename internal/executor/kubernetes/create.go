@@ -22,9 +22,9 @@ import (
 // After an error, the placement must still be removed.
 func (p *placement) create(ctx context.Context) error {
 	e := p.executor
-	p.attempt++
+	p.podNumber++
 	p.secretMayExist = false
-	identity := jobpod.Identity{Name: jobpod.Name(e.owner, p.record.ID, p.attempt), Owner: e.owner, Manager: e.managerName}
+	identity := jobpod.Identity{Name: jobpod.Name(e.owner, p.record.ID, p.podNumber), Owner: e.owner, Manager: e.managerName}
 	objects, err := e.template.Build(p.plan, identity, time.Now())
 	if err != nil {
 		return err

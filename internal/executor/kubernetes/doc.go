@@ -8,6 +8,8 @@
 //  3. placement.Wait follows the pod until it has ended (wait.go). Package podcache has its state, and explains a failure.
 //  4. placement.Remove deletes the pod, which owns the rest (remove.go).
 //
+// create_retry.go repeats a write that the cluster refuses for now, and placeagain.go replaces a pod that never ran.
+//
 // Each manager renews a Lease (package adoption). When that ends, another manager takes it over and joins at step 3 (adopt.go).
 // Package pausepods keeps nodes ready for jobs, and every request goes through package kubeapi.
 //

@@ -215,14 +215,14 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 		record:       order.Plan.Record,
 		plan:         order.Plan,
 		logToJob:     order.Log,
-		tryOtherCell: order.Move,
+		orderMove:    order.Move,
 		waitingSince: time.Now(),
-		attempt:      order.Try * attemptsPerTry,
+		podNumber:    order.Try * podNumbersPerOrder,
 	}
 	p.resolvePullSecret(ctx)
 	p.reservation, _ = order.Reservation.(*quota.Reservation)
 	err := p.create(ctx)
-	p.tryOtherCell = nil
+	p.orderMove = nil
 	if err == nil {
 		return p, nil
 	}

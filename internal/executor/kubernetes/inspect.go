@@ -18,7 +18,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 )
 
-// Observation is one thing that Inspect found out.
+// Observation is one line of `berth check --live`: a check of the cluster that has passed, or a problem.
 type Observation struct {
 	// Key is the dotted key that it concerns, or empty.
 	Key string
@@ -55,7 +55,7 @@ func (c *Clusters) Inspect(ctx context.Context, runner *config.Runner, agentImag
 		return found
 	}
 
-	sizes, err := quota.NewSizer(client, runner, cmp.Or(agentImage, "berth"))
+	sizes, err := quota.NewReservationSizer(client, runner, cmp.Or(agentImage, "berth"))
 	if err != nil {
 		found.report(config.SeverityError, settingsKey, "there is no pod to try: %v", err)
 		return found
@@ -91,7 +91,7 @@ func (o *observations) inspectAccess(ctx context.Context, c *kubeapi.Client, set
 }
 
 // inspectPod makes a dry run of a job's pod. It returns the pod as admitted, which may have a longer node selector, or else as it was.
-func (o *observations) inspectPod(ctx context.Context, sizes *quota.Sizer) *corev1.Pod {
+func (o *observations) inspectPod(ctx context.Context, sizes *quota.ReservationSizer) *corev1.Pod {
 	pod := sizes.UsualPod()
 	admitted, err := sizes.DryRunUsualPod(ctx)
 	switch {

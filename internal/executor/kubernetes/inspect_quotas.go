@@ -19,7 +19,7 @@ import (
 const capacityKey = settingsKey + ".capacity"
 
 // inspectQuotas reports which quotas apply to a job's pod, and whether the settings fit them.
-func (o *observations) inspectQuotas(ctx context.Context, c *kubeapi.Client, settings *config.Kubernetes, sizes *quota.Sizer, nodes []corev1.Node) {
+func (o *observations) inspectQuotas(ctx context.Context, c *kubeapi.Client, settings *config.Kubernetes, sizes *quota.ReservationSizer, nodes []corev1.Node) {
 	switch {
 	case !settings.Capacity.IsOn():
 		return

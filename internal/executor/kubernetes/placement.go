@@ -22,8 +22,8 @@ const (
 	forceDeleteGrace = 2500 * time.Millisecond
 	// statusLag is how long a kubelet may take to report what has happened.
 	statusLag = 5 * time.Second
-	// attemptsPerTry is the range of pod numbers for each Order.Try. It keeps the names apart where two cells share a namespace.
-	attemptsPerTry = 1000
+	// podNumbersPerOrder is the range of pod numbers for each Order.Try. It keeps the names apart where two cells share a namespace.
+	podNumbersPerOrder = 1000
 )
 
 // placement is a job and its current pod. It implements executor.Placement and executor.Retrier.
@@ -35,8 +35,8 @@ type placement struct {
 	// logToJob adds to the job's log before its agent starts. It is nil for an adopted job.
 	logToJob        func(string)
 	loggedQuotaWait bool
-	// tryOtherCell is Order.Move while Place runs, and otherwise nil.
-	tryOtherCell func() bool
+	// orderMove is Order.Move while Place runs, and otherwise nil.
+	orderMove func() bool
 	// secretMayExist is true once the create of the pod's Secret has been sent. Until then, nothing can have run.
 	secretMayExist bool
 	// reservation is the quota that is held for the next pod, or nil.
@@ -44,8 +44,8 @@ type placement struct {
 	// waitingSince is when poll_timeout began. It begins again after the first pod's wait for quota.
 	waitingSince time.Time
 
-	// attempt numbers the job's pods. The next four fields describe the current one.
-	attempt int
+	// podNumber numbers the job's pods. The next four fields describe the current one.
+	podNumber int
 	podcache.Key
 	uid             types.UID
 	perJobNamespace bool
@@ -80,15 +80,6 @@ func (p *placement) lastState() *podcache.Pod {
 	return p.cache.Latest(p.tracker)
 }
 
-// NeverRan implements executor.Placement.
-func (p *placement) NeverRan() bool {
-	if !p.secretMayExist || p.podToReplace != nil {
-		return true
-	}
-	pod := p.lastState()
-	return p.plan != nil && pod != nil && pod.NeverRan()
-}
-
 // Node implements executor.Placement.
 func (p *placement) Node() string {
 	if pod := p.lastState(); pod != nil {
@@ -97,9 +88,10 @@ func (p *placement) Node() string {
 	return ""
 }
 
-// moveToOtherCell offers the job to other cells, if nothing of it can have run, and reports whether one has taken it.
-func (p *placement) moveToOtherCell() bool {
-	return !p.secretMayExist && p.tryOtherCell != nil && p.tryOtherCell()
+// reserveOtherCell reports whether another cell now holds room for the job. It asks only if nothing of the job can have run.
+// After true, the caller must return an error, and the manager then moves the job.
+func (p *placement) reserveOtherCell() bool {
+	return !p.secretMayExist && p.orderMove != nil && p.orderMove()
 }
 
 // startDeadline returns when poll_timeout ends.

@@ -29,17 +29,17 @@ func (p *placement) takeReservation(namespace string) *quota.Reservation {
 
 // awaitQuota waits until the reservation is as large as the pod, for at most poll_timeout.
 // A job's first pod then has as long again to start.
-func (p *placement) awaitQuota(ctx context.Context, reserved *quota.Reservation, pod quota.KeyedPod) error {
+func (p *placement) awaitQuota(ctx context.Context, reserved *quota.Reservation, pod quota.PodWithSizeKey) error {
 	ctx, cancel := context.WithDeadline(ctx, p.startDeadline())
 	defer cancel()
 	err := reserved.Resize(ctx, pod, p.executor.executorInfo.StartTimeout, func(shortage error) error {
-		if p.moveToOtherCell() {
+		if p.reserveOtherCell() {
 			return job.Failf(gitlab.SystemFailure, "%v", shortage).WithCause(job.CauseNoCapacity)
 		}
 		p.logQuotaWait(shortage)
 		return nil
 	})
-	firstPod := p.attempt%attemptsPerTry == 1
+	firstPod := p.podNumber%podNumbersPerOrder == 1
 	if p.loggedQuotaWait && firstPod {
 		p.waitingSince = time.Now()
 	}

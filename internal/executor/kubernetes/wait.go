@@ -40,11 +40,6 @@ func (p *placement) leaveRunning() {
 	p.releaseCache()
 }
 
-// mayPlaceAgain reports whether a pod that has ended is proved never to have run, and another has time to start.
-func (p *placement) mayPlaceAgain(pod *podcache.Pod) bool {
-	return p.plan != nil && pod.NeverRan() && time.Until(p.startDeadline()) >= statusLag
-}
-
 // awaitEnd follows the pod, and returns it once it has ended, or else the reason to stop it.
 // It returns neither if the job is to be left to another manager.
 func (p *placement) awaitEnd(ctx context.Context, started func()) (*podcache.Pod, *job.Failure) {
@@ -190,28 +185,4 @@ func (p *placement) outcomeOf(ctx context.Context, pod *podcache.Pod) job.Outcom
 		}
 	}
 	return job.Outcome{Failure: failure}
-}
-
-// WorthRetrying implements executor.Retrier.
-func (p *placement) WorthRetrying() bool { return p.podToReplace != nil }
-
-// PlaceAgain implements executor.Retrier. It deletes the pod that never ran, and creates the job's next within the same poll_timeout.
-func (p *placement) PlaceAgain(ctx context.Context) error {
-	pod := p.podToReplace
-	p.podToReplace = nil
-	cause, _ := pod.EndFailure()
-	p.executor.log.Info("Job is placed again, since its pod never ran", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
-	// Until the next pod exists, this process holds the job's only record. So a manager that is exiting goes on for stopGrace.
-	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })
-	defer stop()
-	if !pod.Deleted {
-		backoff.Sleep(ctx, p.recreateBackoff.Next(nil)) // a node that refuses one pod may refuse the next
-	}
-	if err := backoff.Retry(finishing, kubeapi.IsTransient, func() error { return p.deletePod(finishing) }); err != nil {
-		return err
-	}
-	p.cache.Untrack(p.Key, true)
-	return p.create(finishing)
 }

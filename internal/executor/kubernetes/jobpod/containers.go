@@ -51,7 +51,7 @@ func (b *builder) containers(mounts []corev1.VolumeMount) ([]corev1.Container, e
 func (b *builder) build(wanted job.Container, keys map[string]string) corev1.Container {
 	container := b.jobContainer(wanted, b.settings.BuildContainerSecurityContext, keys)
 	container.Name = BuildName
-	container.Resources = b.overrides.amounts.requirements(buildScope)
+	container.Resources = b.overrides.amounts.requirements(buildKeyPrefix)
 	container.VolumeMounts = []corev1.VolumeMount{sharedMount}
 	shell := []string{"sh", "-c", job.AwaitAgent + " build"}
 	if wanted.RunsEntrypoint {
@@ -87,7 +87,7 @@ func (b *builder) helper() corev1.Container {
 		Image:           cmp.Or(b.settings.HelperImage, b.agentImage),
 		ImagePullPolicy: pullPolicies[cmp.Or(b.settings.PullPolicy...)],
 		Command:         []string{job.AgentProgram, "helper"},
-		Resources:       b.overrides.amounts.requirements(helperScope),
+		Resources:       b.overrides.amounts.requirements(helperKeyPrefix),
 		SecurityContext: containerSecurity(b.settings, b.settings.HelperContainerSecurityContext),
 		VolumeMounts:    []corev1.VolumeMount{sharedMount, {Name: PlanVolume, MountPath: path.Dir(job.PlanFile), ReadOnly: true}},
 	}
@@ -147,7 +147,7 @@ func (b *builder) service(position int, name string, wanted job.Container, keys 
 		container.Command = wanted.Command
 		container.Args = nil
 	}
-	container.Resources = b.overrides.serviceAmounts[position].requirements(serviceScope)
+	container.Resources = b.overrides.serviceAmounts[position].requirements(serviceKeyPrefix)
 	container.VolumeMounts = []corev1.VolumeMount{startMarkerMount(job.ServiceMarker(position))}
 	return container, nil
 }

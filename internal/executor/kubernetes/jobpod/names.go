@@ -39,6 +39,6 @@ const (
 )
 
 // Name returns the name of a job's pod and Secret. It is the same on every retry, so that a create whose reply was lost cannot make a second pod.
-func Name(owner job.Owner, jobID int64, attempt int) string {
-	return fmt.Sprintf("berth-%s-%d-%d", owner, jobID, attempt)
+func Name(owner job.Owner, jobID int64, podNumber int) string {
+	return fmt.Sprintf("berth-%s-%d-%d", owner, jobID, podNumber)
 }

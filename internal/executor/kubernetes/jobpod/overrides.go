@@ -105,7 +105,7 @@ func (t *Template) applyOverrides(plan *job.Plan) (*jobSettings, error) {
 		own := maps.Clone(s.amounts)
 		for _, variable := range service.Variables {
 			setting, found := resourceVariable(variable.Key)
-			if !found || !strings.HasPrefix(setting.Key, string(serviceScope)) || variable.Value == "" || variable.Value == values[variable.Key] {
+			if !found || !strings.HasPrefix(setting.Key, string(serviceKeyPrefix)) || variable.Value == "" || variable.Value == values[variable.Key] {
 				continue
 			}
 			name := variable.Key + " of service " + service.Image
@@ -286,7 +286,7 @@ func (s *jobSettings) memoryAdvice() string {
 // requests returns the build container's requests. A limit stands in for a request that is not set, as in Kubernetes.
 func (s *jobSettings) requests() job.Requests {
 	of := func(name corev1.ResourceName) (*resource.Quantity, string) {
-		request, limit := buildScope.keys(name)
+		request, limit := buildKeyPrefix.keys(name)
 		asked, set := s.amounts[request]
 		if !set {
 			asked = s.amounts[limit]

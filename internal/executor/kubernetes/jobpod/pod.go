@@ -45,7 +45,7 @@ func (b *builder) spec(now time.Time) (*corev1.PodSpec, error) {
 		// Until the token expires, the agent may be waiting to report.
 		ActiveDeadlineSeconds:         new(max(int64(b.plan.Record.TokenExpiry().Sub(now).Seconds()), 1)),
 		TerminationGracePeriodSeconds: settings.PodTerminationGracePeriodSeconds,
-		Resources:                     unlessZero(b.overrides.amounts.requirements(podScope)),
+		Resources:                     unlessZero(b.overrides.amounts.requirements(podKeyPrefix)),
 
 		SecurityContext:              podSecurity(settings.PodSecurityContext),
 		ServiceAccountName:           b.overrides.serviceAccount,

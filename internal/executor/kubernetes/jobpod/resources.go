@@ -14,20 +14,20 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 )
 
-// scope is what a request or limit is for. Its value begins the keys that set them.
-type scope string
+// resourceKeyPrefix begins the config keys of a request or limit, and says what they are for: a kind of container, or the whole pod.
+type resourceKeyPrefix string
 
 const (
-	buildScope   scope = ""
-	helperScope  scope = "helper_"
-	serviceScope scope = "service_"
-	podScope     scope = "pod_"
+	buildKeyPrefix   resourceKeyPrefix = ""
+	helperKeyPrefix  resourceKeyPrefix = "helper_"
+	serviceKeyPrefix resourceKeyPrefix = "service_"
+	podKeyPrefix     resourceKeyPrefix = "pod_"
 )
 
 var resourceNames = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage}
 
 // keys returns the keys of a resource's request and limit, such as "helper_cpu_limit".
-func (s scope) keys(name corev1.ResourceName) (request, limit string) {
+func (s resourceKeyPrefix) keys(name corev1.ResourceName) (request, limit string) {
 	stem := string(s) + strings.ReplaceAll(string(name), "-", "_")
 	return stem + "_request", stem + "_limit"
 }
@@ -84,9 +84,9 @@ func ParseQuantity(text string) (resource.Quantity, error) {
 
 // conflicts yields each request that is above its limit.
 func (a amounts) conflicts(yield func(request, limit amount) bool) {
-	for _, scope := range []scope{buildScope, helperScope, serviceScope, podScope} {
+	for _, prefix := range []resourceKeyPrefix{buildKeyPrefix, helperKeyPrefix, serviceKeyPrefix, podKeyPrefix} {
 		for _, name := range resourceNames {
-			requestKey, limitKey := scope.keys(name)
+			requestKey, limitKey := prefix.keys(name)
 			request := a[requestKey]
 			limit, limited := a[limitKey]
 			if !limited || request.quantity.Cmp(limit.quantity) <= 0 {
@@ -107,9 +107,9 @@ func (a amounts) raisedTo(ceilings amounts) amounts {
 			raised[key] = ceiling
 		}
 	}
-	for _, scope := range []scope{buildScope, helperScope, serviceScope, podScope} {
+	for _, prefix := range []resourceKeyPrefix{buildKeyPrefix, helperKeyPrefix, serviceKeyPrefix, podKeyPrefix} {
 		for _, name := range resourceNames {
-			requestKey, limitKey := scope.keys(name)
+			requestKey, limitKey := prefix.keys(name)
 			request, requested := raised[requestKey]
 			_, configured := a[requestKey]
 			// A request can be no more than its limit, and is the limit where the job sets only that.
@@ -121,7 +121,7 @@ func (a amounts) raisedTo(ceilings amounts) amounts {
 	return raised
 }
 
-func (a amounts) requirements(scope scope) corev1.ResourceRequirements {
+func (a amounts) requirements(prefix resourceKeyPrefix) corev1.ResourceRequirements {
 	var requirements corev1.ResourceRequirements
 	add := func(list *corev1.ResourceList, name corev1.ResourceName, key string) {
 		if amount, set := a[key]; set {
@@ -132,7 +132,7 @@ func (a amounts) requirements(scope scope) corev1.ResourceRequirements {
 		}
 	}
 	for _, name := range resourceNames {
-		request, limit := scope.keys(name)
+		request, limit := prefix.keys(name)
 		add(&requirements.Requests, name, request)
 		add(&requirements.Limits, name, limit)
 	}

@@ -52,7 +52,7 @@ type Controller struct {
 	client  *kubeapi.Client
 	owner   job.Owner
 	table   config.PausePods
-	sizes   *quota.Sizer
+	sizes   *quota.ReservationSizer
 	target  *schedule.Target
 	log     *slog.Logger
 
@@ -84,7 +84,7 @@ func Start(ctx context.Context, settings executor.Settings, options Options) (_ 
 		table:   table,
 		log:     settings.Log,
 	}
-	if p.sizes, err = quota.NewSizer(p.client, settings.Runner, settings.AgentImage); err != nil {
+	if p.sizes, err = quota.NewReservationSizer(p.client, settings.Runner, settings.AgentImage); err != nil {
 		return nil, err
 	}
 	if p.target, err = schedule.NewTarget(table.ScheduledPolicies(), table.MaxPausePods); err != nil {

@@ -29,7 +29,7 @@ const (
 // Gate lets a runner entry ask for a job only when its namespace's quotas have room. Package capacity decides; this does the I/O.
 type Gate struct {
 	cache       *Cache
-	sizes       *Sizer
+	sizes       *ReservationSizer
 	managerName string
 	entryLabels
 	checkInterval time.Duration
@@ -69,7 +69,7 @@ func OpenGate(ctx context.Context, cache *Cache, metrics *Metrics, managerName s
 	if !mayRead && table.IsExplicit() {
 		return nil, errors.New("missing RBAC: the manager may not list and watch resourcequotas, which [runners.kubernetes.capacity] needs")
 	}
-	sizes, err := NewSizer(cache.client, settings.Runner, settings.AgentImage)
+	sizes, err := NewReservationSizer(cache.client, settings.Runner, settings.AgentImage)
 	if err != nil { // real jobs may bring the variables that the sample lacks
 		settings.Log.Warn("Quotas are not checked, since no pod can be built for a job that sets nothing", "error", err)
 		return nil, nil
@@ -136,7 +136,7 @@ func (g *Gate) Reserve(ctx context.Context) (executor.Reservation, error) {
 		return nil, &executor.NoRoomError{Retry: wait, Brief: true}
 	}
 	r := &Reservation{gate: g}
-	var size Measurement
+	var size MeasuredSize
 	changed, err := g.claimRoom(ctx, r, func(s Snapshot) (claim *capacity.Claim, shortage *capacity.Shortage) {
 		size = g.chooseSizeLocked(s)
 		r.allocation, claim, shortage = g.allocator.Reserve(s.View, size.Size)
@@ -199,7 +199,7 @@ func (g *Gate) contentionDelay(ctx context.Context) time.Duration {
 }
 
 // chooseSizeLocked returns the size to reserve. A new quota makes it measure the pods again.
-func (g *Gate) chooseSizeLocked(s Snapshot) Measurement {
+func (g *Gate) chooseSizeLocked(s Snapshot) MeasuredSize {
 	g.lastReserveAt = time.Now()
 	if s.quotasAdded != g.quotasAdded {
 		g.quotasAdded = s.quotasAdded

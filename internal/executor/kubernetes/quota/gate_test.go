@@ -98,7 +98,7 @@ func (g *testGate) metric(name string) (sum float64) {
 }
 
 // podWithCPU returns the entry's usual pod with another request.
-func (g *testGate) podWithCPU(cores string) KeyedPod {
+func (g *testGate) podWithCPU(cores string) PodWithSizeKey {
 	pod := g.sizes.UsualPod().DeepCopy()
 	pod.Labels = kubetest.JobPod("", g.managerName).Labels
 	build := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == jobpod.BuildName })

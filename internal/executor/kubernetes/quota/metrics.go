@@ -164,10 +164,10 @@ func (values gaugeValues) setEntryGauges(g *Gate, s Snapshot, reserved capacity.
 	}
 }
 
-// lagMeter times each period in which the quotas' status and the pods disagree.
-type lagMeter struct{ since time.Time }
+// statusLagTimer times each period in which the quotas' status and the pods disagree.
+type statusLagTimer struct{ since time.Time }
 
-func (l *lagMeter) observe(histogram prometheus.Observer, lags bool) {
+func (l *statusLagTimer) observe(histogram prometheus.Observer, lags bool) {
 	switch {
 	case lags && l.since.IsZero():
 		l.since = time.Now()

@@ -23,23 +23,23 @@ type podSizer struct {
 	objects []corev1.ResourceName
 
 	mu       sync.Mutex
-	measured map[string]Measurement // by sizeKey
+	measured map[string]MeasuredSize // by sizeKey
 }
 
-// Measurement is a pod's size. It is only a lower bound unless it is final.
-type Measurement struct {
+// MeasuredSize is a pod's size. It is only a lower bound unless it is final.
+type MeasuredSize struct {
 	capacity.Size
 	final bool
 }
 
-// KeyedPod is a pod before admission, with a key that is the same for all pods with the same requests and limits.
-type KeyedPod struct {
+// PodWithSizeKey is a pod before admission, with a key that is the same for all pods with the same requests and limits.
+type PodWithSizeKey struct {
 	pod     *corev1.Pod
 	sizeKey string
 }
 
 func newPodSizer(c *kubeapi.Client, settings *config.Kubernetes) *podSizer {
-	s := &podSizer{client: c, objects: []corev1.ResourceName{capacity.SecretCount}, measured: map[string]Measurement{}}
+	s := &podSizer{client: c, objects: []corev1.ResourceName{capacity.SecretCount}, measured: map[string]MeasuredSize{}}
 	if settings.PodDisruptionBudget {
 		s.objects = append(s.objects, capacity.BudgetCount)
 	}
@@ -47,17 +47,17 @@ func newPodSizer(c *kubeapi.Client, settings *config.Kubernetes) *podSizer {
 }
 
 // WithSizeKey returns the pod with the key of its present requests and limits.
-func WithSizeKey(pod *corev1.Pod) KeyedPod {
+func WithSizeKey(pod *corev1.Pod) PodWithSizeKey {
 	var key strings.Builder
 	fmt.Fprint(&key, pod.Spec.Resources)
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		fmt.Fprint(&key, &container.Resources)
 	}
-	return KeyedPod{pod, key.String()}
+	return PodWithSizeKey{pod, key.String()}
 }
 
 // estimate returns what is known of a pod's size, or else what its spec says. It makes no call.
-func (s *podSizer) estimate(p KeyedPod) Measurement {
+func (s *podSizer) estimate(p PodWithSizeKey) MeasuredSize {
 	s.mu.Lock()
 	known, ok := s.measured[p.sizeKey]
 	s.mu.Unlock()
@@ -73,7 +73,7 @@ func (s *podSizer) estimate(p KeyedPod) Measurement {
 		maps.Copy(requests, container.Resources.Requests)
 		container.Resources.Requests = requests
 	}
-	return Measurement{Size: capacity.SizeOf(pod, s.objects...)}
+	return MeasuredSize{Size: capacity.SizeOf(pod, s.objects...)}
 }
 
 func pointersTo(containers []corev1.Container) (pointers []*corev1.Container) {
@@ -85,7 +85,7 @@ func pointersTo(containers []corev1.Container) (pointers []*corev1.Container) {
 
 // measure returns a pod's size, by a dry run unless that is known. With the dry run's error it returns a lower bound:
 // a full quota refuses a dry run too, but names the amounts that were too much.
-func (s *podSizer) measure(ctx context.Context, p KeyedPod) (Measurement, error) {
+func (s *podSizer) measure(ctx context.Context, p PodWithSizeKey) (MeasuredSize, error) {
 	m := s.estimate(p)
 	if m.final {
 		return m, nil
@@ -102,17 +102,19 @@ func (s *podSizer) measure(ctx context.Context, p KeyedPod) (Measurement, error)
 }
 
 // recordAdmitted takes a pod's final size from the API server's answer.
-func (s *podSizer) recordAdmitted(p KeyedPod, admitted *corev1.Pod) Measurement {
-	m := Measurement{capacity.SizeOf(admitted, s.objects...), true}
+func (s *podSizer) recordAdmitted(p PodWithSizeKey, admitted *corev1.Pod) MeasuredSize {
+	m := MeasuredSize{capacity.SizeOf(admitted, s.objects...), true}
 	s.store(p, m)
 	return m
 }
 
 // acceptEstimate makes the estimate final, for a pod that no dry run will measure.
-func (s *podSizer) acceptEstimate(p KeyedPod) { s.store(p, Measurement{s.estimate(p).Size, true}) }
+func (s *podSizer) acceptEstimate(p PodWithSizeKey) {
+	s.store(p, MeasuredSize{s.estimate(p).Size, true})
+}
 
 // store remembers a measurement. It starts afresh when it holds too many.
-func (s *podSizer) store(p KeyedPod, m Measurement) {
+func (s *podSizer) store(p PodWithSizeKey, m MeasuredSize) {
 	const maxEntries = 1000
 	s.mu.Lock()
 	defer s.mu.Unlock()

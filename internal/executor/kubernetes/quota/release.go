@@ -29,7 +29,7 @@ func (g *Gate) StopIntake() { g.updateAllocator((*capacity.Allocator).StopReserv
 func (g *Gate) releaseLoop(ctx context.Context) {
 	var (
 		retries backoff.Backoff
-		lag     lagMeter
+		lag     statusLagTimer
 	)
 	recheck := time.NewTicker(recheckInterval)
 	defer recheck.Stop()

@@ -47,7 +47,7 @@ func (r *Reservation) Release() {
 
 // Resize makes the reservation as large as the job's pod. While it waits for room it calls onWait, whose error ends the wait.
 // Its error is a *job.Failure.
-func (r *Reservation) Resize(ctx context.Context, pod KeyedPod, timeout time.Duration, onWait func(error) error) error {
+func (r *Reservation) Resize(ctx context.Context, pod PodWithSizeKey, timeout time.Duration, onWait func(error) error) error {
 	g := r.gate
 	if r.allocation == nil {
 		r.allocation = &capacity.Allocation{}
@@ -110,7 +110,7 @@ func (r *Reservation) awaitRoom(ctx context.Context, timeout time.Duration, onWa
 }
 
 // MarkPodCreated turns the reservation into a pod, which it counts until the watch shows that.
-func (r *Reservation) MarkPodCreated(submitted KeyedPod, created *corev1.Pod) {
+func (r *Reservation) MarkPodCreated(submitted PodWithSizeKey, created *corev1.Pod) {
 	r.gate.sizes.recordAdmitted(submitted, created)
 	r.gate.updateAllocator(func(allocator *capacity.Allocator) {
 		allocator.MarkCreated(r.allocation, parseVersion(created.ResourceVersion))

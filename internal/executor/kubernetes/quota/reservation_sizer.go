@@ -13,20 +13,20 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 )
 
-// Sizer chooses how much to reserve for a job that is not known yet.
-type Sizer struct {
+// ReservationSizer chooses how much to reserve for a job that is not known yet.
+type ReservationSizer struct {
 	*podSizer
 	settings *config.Kubernetes
 	// usual is the pod of a job that overrides nothing.
-	usual KeyedPod
+	usual PodWithSizeKey
 	// largest is the pod of a job that asks for all that it may. With reserve = "default", it is usual.
-	largest KeyedPod
+	largest PodWithSizeKey
 	// overrides are the amounts of capacity.reservation.
 	overrides corev1.ResourceList
 }
 
-// NewSizer builds the entry's usual and largest pods, for the client's namespace. It makes no call.
-func NewSizer(c *kubeapi.Client, runner *config.Runner, agentImage string) (*Sizer, error) {
+// NewReservationSizer builds the entry's usual and largest pods, for the client's namespace. It makes no call.
+func NewReservationSizer(c *kubeapi.Client, runner *config.Runner, agentImage string) (*ReservationSizer, error) {
 	settings := &runner.Kubernetes
 	usual, largest, err := jobpod.UsualAndLargest(runner, agentImage)
 	if err != nil {
@@ -38,7 +38,7 @@ func NewSizer(c *kubeapi.Client, runner *config.Runner, agentImage string) (*Siz
 	// A job's own namespace does not exist yet.
 	usual.Namespace = c.Namespace
 	largest.Namespace = c.Namespace
-	r := &Sizer{
+	r := &ReservationSizer{
 		podSizer:  newPodSizer(c, settings),
 		settings:  settings,
 		usual:     WithSizeKey(usual),
@@ -54,13 +54,13 @@ func NewSizer(c *kubeapi.Client, runner *config.Runner, agentImage string) (*Siz
 }
 
 // UsualPod returns the pod of a job that overrides nothing, before admission. It must not be changed.
-func (r *Sizer) UsualPod() *corev1.Pod { return r.usual.pod }
+func (r *ReservationSizer) UsualPod() *corev1.Pod { return r.usual.pod }
 
 // UsualSize returns what is known of that pod's size. It makes no call.
-func (r *Sizer) UsualSize() capacity.Size { return r.estimate(r.usual).Size }
+func (r *ReservationSizer) UsualSize() capacity.Size { return r.estimate(r.usual).Size }
 
 // DryRunUsualPod returns the usual pod as admission leaves it, and records its size.
-func (r *Sizer) DryRunUsualPod(ctx context.Context) (*corev1.Pod, error) {
+func (r *ReservationSizer) DryRunUsualPod(ctx context.Context) (*corev1.Pod, error) {
 	var admitted corev1.Pod
 	if err := r.client.Do(ctx, kubeapi.Request{Call: kubeapi.CreatePod, Body: r.usual.pod, DryRun: true, Into: &admitted}); err != nil {
 		return nil, err
@@ -70,10 +70,10 @@ func (r *Sizer) DryRunUsualPod(ctx context.Context) (*corev1.Pod, error) {
 }
 
 // Choose returns the size to reserve under those quotas, and any warning about that choice.
-func (r *Sizer) Choose(quotas capacity.Quotas) (_ Measurement, advice string) {
+func (r *ReservationSizer) Choose(quotas capacity.Quotas) (_ MeasuredSize, advice string) {
 	usual := r.estimate(r.usual)
 	largest := r.estimate(r.largest)
-	largest = Measurement{largest.AtLeast(usual.Amounts).With(r.overrides), largest.final && usual.final}
+	largest = MeasuredSize{largest.AtLeast(usual.Amounts).With(r.overrides), largest.final && usual.final}
 	if tooLarge := quotas.Exceeded(largest.Size); tooLarge != nil && quotas.Exceeded(usual.Size) == nil {
 		return usual, fmt.Sprintf("The configured size is reserved, since the largest could never fit: %v. A larger job waits for quota", tooLarge)
 	}
@@ -86,7 +86,7 @@ func (r *Sizer) Choose(quotas capacity.Quotas) (_ Measurement, advice string) {
 
 // MeasurePods makes the dry runs that are still needed. It returns the error for the usual pod:
 // unless kubeapi.MayBeAcceptedLater is true of that, no job could run.
-func (r *Sizer) MeasurePods(ctx context.Context) error {
+func (r *ReservationSizer) MeasurePods(ctx context.Context) error {
 	_, err := r.measure(ctx, r.usual)
 	if err != nil && !kubeapi.MayBeAcceptedLater(err) && r.dependsOnJob(err) {
 		r.acceptEstimate(r.usual)
@@ -101,7 +101,7 @@ func (r *Sizer) MeasurePods(ctx context.Context) error {
 }
 
 // dependsOnJob reports whether a refusal is about something that real jobs choose for themselves.
-func (r *Sizer) dependsOnJob(refusal error) bool {
+func (r *ReservationSizer) dependsOnJob(refusal error) bool {
 	message := strings.ToLower(refusal.Error())
 	return r.settings.NamespaceOverwriteAllowed != "" || strings.Contains(message, "image") ||
 		r.settings.ServiceAccountOverwriteAllowed != "" && strings.Contains(message, "serviceaccount")

@@ -48,7 +48,7 @@ func (p *placement) createWithRetry(ctx context.Context, write func() error) err
 				e.setBlocked(p, errors.New(p.record.Mask(err.Error())))
 			}
 			lasting := tries > 1 || errors.Is(err, context.DeadlineExceeded)
-			if lasting && p.moveToOtherCell() {
+			if lasting && p.reserveOtherCell() {
 				return job.Failf(gitlab.SystemFailure, "the cluster does not accept the job's pod: %v", err).WithCause(job.CauseRefused)
 			}
 		}
@@ -128,4 +128,17 @@ func (c *objectCreator) try(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// refusalFailure explains to the job's author why its objects were not created.
+func refusalFailure(err error, timeout time.Duration) *job.Failure {
+	if failure, ok := errors.AsType[*job.Failure](err); ok {
+		return failure
+	}
+	message := fmt.Sprintf("the cluster refused the job's pod: %v. "+
+		"The job's image, services and variables, or the runner's [runners.kubernetes], must change to satisfy it", err)
+	if kubeapi.MayBeAcceptedLater(err) {
+		message = fmt.Sprintf("the cluster did not accept the job's pod within %s (poll_timeout): %v", timeout, err)
+	}
+	return job.Failf(gitlab.SystemFailure, "%s", message).WithCause(job.CauseRefused)
 }
