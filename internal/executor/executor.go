@@ -103,7 +103,7 @@ type Placement interface {
 // Retrier is a Placement whose job can have another pod or machine in the same cell. It never makes that try by itself.
 type Retrier interface {
 	// WorthRetrying reports whether another try could do better than the one for which Wait has just returned.
-	// It is true only if NeverRan is, and never for a job that was stopped or adopted.
+	// It is true only if NeverRan is, and never for a job that was stopped. An adopted job may have another try too.
 	WorthRetrying() bool
 	// PlaceAgain removes what is left of that try, and begins the next, for which the caller calls Wait.
 	// An error ends the job in this cell. NeverRan then says whether another cell may try it, and it must still be removed.

@@ -67,7 +67,7 @@ func TestOnlyItsOwnRunnerFailsAJobWhosePodDiedWithoutAManager(t *testing.T) {
 	})
 }
 
-func TestAnAdoptedJobIsNeverPlacedAgainAndLeavesItsCellInService(t *testing.T) {
+func TestAnAdoptedJobNeverMovesAndLeavesItsCellInService(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
 		f.cluster.set("a", fakeCell{pending: true})
 		first := f.start(withCells("a"))

@@ -55,7 +55,7 @@ func (j *managedJob) retryOrFailOver() jobState {
 			return jobPlaced
 		}
 		j.outcome = j.outcomeOf(err)
-		if !j.neverRan() {
+		if !j.canFailOver() {
 			j.endInCell()
 			return jobEnded
 		}

@@ -16,6 +16,9 @@ import (
 
 // fakeCluster is where every cell of every manager in a test runs its jobs. It outlives managers, so they can adopt from it.
 type fakeCluster struct {
+	// adoptedRetries says how adopted pods are lost and placed again.
+	adoptedRetries retries
+
 	t *testing.T
 
 	mu    sync.Mutex
@@ -231,7 +234,7 @@ func (e *fakeExecutor) Adopt(context.Context) (adopted []executor.Placement) {
 	for _, pod := range e.cluster.pods {
 		if pod.owner == e.owner && pod.watcher == nil && !pod.removed {
 			pod.watcher = e
-			adopted = append(adopted, pod)
+			adopted = append(adopted, &retryingPod{fakePod: pod, retries: e.cluster.adoptedRetries})
 		}
 	}
 	return adopted

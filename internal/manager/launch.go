@@ -144,7 +144,7 @@ func (j *managedJob) waitForEnd() jobState {
 		j.endLaunch() // a short job can be over before its executor shows that it has begun
 	}
 	j.outcome = outcome
-	if j.neverRan() {
+	if j.canFailOver() || executor.RetrierOf(j.placement) != nil {
 		return jobNeverRan
 	}
 	j.endInCell()
@@ -156,8 +156,9 @@ func (j *managedJob) stopAtHandover() (unregister func() bool) {
 	return context.AfterFunc(j.runner.shutdown.until(phaseHandingOver), func() { j.stop(nil) })
 }
 
-// neverRan reports whether the job's executor proves that none of its code ran, and this manager has what it takes to place it again.
-func (j *managedJob) neverRan() bool { return j.launch != nil && j.placement.NeverRan() }
+// canFailOver reports whether the job's executor proves that none of its code ran, and this manager can plan it for another cell.
+// An adopted job has no payload here, so only its own executor can place it again.
+func (j *managedJob) canFailOver() bool { return j.launch != nil && j.placement.NeverRan() }
 
 // endLaunch records that a new job's agent has started, after which the job cannot be placed again.
 func (j *managedJob) endLaunch() {

@@ -20,9 +20,9 @@ type retryingPod struct {
 // retries says how a cell's pods are lost and placed again.
 type retries struct {
 	lostTries int
-	// retryOrFailOver may be nil. mayHaveRun means that its error leaves no proof.
-	retryOrFailOver func(context.Context) error
-	mayHaveRun      bool
+	// placeAgain may be nil. mayHaveRun means that its error leaves no proof.
+	placeAgain func(context.Context) error
+	mayHaveRun bool
 }
 
 func (p *retryingPod) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
@@ -42,10 +42,10 @@ func (p *retryingPod) NeverRan() bool {
 
 func (p *retryingPod) PlaceAgain(ctx context.Context) error {
 	p.worthRetrying = false
-	if p.retryOrFailOver == nil {
+	if p.placeAgain == nil {
 		return nil
 	}
-	return p.retryOrFailOver(ctx)
+	return p.placeAgain(ctx)
 }
 
 func TestTriesInOneCellAreNeitherMovesNorFailuresOfTheCell(t *testing.T) {
@@ -61,12 +61,12 @@ func TestTriesInOneCellAreNeitherMovesNorFailuresOfTheCell(t *testing.T) {
 func TestAJobThatItsCellCannotPlaceAgain(t *testing.T) {
 	refuse := func(context.Context) error { return errors.New("the second pod was refused") }
 	runWithFixture(t, "moves if it never ran", func(_ *testing.T, f *fixture) {
-		f.cluster.set("a", fakeCell{pending: true, retries: retries{lostTries: 1, retryOrFailOver: refuse}})
+		f.cluster.set("a", fakeCell{pending: true, retries: retries{lostTries: 1, placeAgain: refuse}})
 		f.start(withCells("a", "b"))
 		f.enqueue().expectRunning("a", "b").expectLogged("Leaving cell a", "the second pod was refused")
 	})
 	runWithFixture(t, "fails if it may have run", func(t *testing.T, f *fixture) {
-		f.cluster.set("a", fakeCell{pending: true, retries: retries{lostTries: 1, retryOrFailOver: refuse, mayHaveRun: true}})
+		f.cluster.set("a", fakeCell{pending: true, retries: retries{lostTries: 1, placeAgain: refuse, mayHaveRun: true}})
 		f.start(withCells("a", "b"))
 		failed := f.enqueue()
 		failed.expectFailed(gitlab.SystemFailure, "the second pod was refused")
@@ -81,11 +81,35 @@ func TestAManagerThatStopsWhileItPlacesAJobAgainHandsItOver(t *testing.T) {
 			time.Sleep(time.Second)
 			return nil
 		}
-		f.cluster.set("a", fakeCell{pending: true, retries: retries{lostTries: 1, retryOrFailOver: finishLate}})
+		f.cluster.set("a", fakeCell{pending: true, retries: retries{lostTries: 1, placeAgain: finishLate}})
 		m := f.start(withCells("a"))
 		waiting := f.enqueue()
 		f.stop(m)
 		waiting.expectState(gitlab.Running)
 		equal(t, "the pod was removed", waiting.pod().isRemoved(), false)
+	})
+}
+
+func TestAnAdoptedJobIsPlacedAgainInItsOwnCellOnly(t *testing.T) {
+	adopt := func(f *fixture, placeAgain func(context.Context) error) testJob {
+		f.cluster.set("a", fakeCell{pending: true})
+		first := f.start(withCells("a"))
+		waiting := f.enqueue()
+		f.stop(first)
+		f.cluster.locked(func() { f.cluster.adoptedRetries = retries{lostTries: 1, placeAgain: placeAgain} })
+		f.start(withCells("a", "b"))
+		pass(time.Minute)
+		return waiting
+	}
+	runWithFixture(t, "its next pod runs", func(_ *testing.T, f *fixture) {
+		waiting := adopt(f, nil)
+		waiting.expectState(gitlab.Running)
+		waiting.pod().start()
+		waiting.succeed()
+	})
+	runWithFixture(t, "its next pod is refused", func(t *testing.T, f *fixture) {
+		failed := adopt(f, func(context.Context) error { return errors.New("the second pod was refused") })
+		failed.expectFailed(gitlab.SystemFailure, "the second pod was refused")
+		equal(t, "cells tried", failed.cellsTried(), []string{"a"})
 	})
 }
