@@ -61,10 +61,19 @@ func (d *daemon) create(ctx context.Context, spec client.ContainerCreateOptions)
 	return created.ID, err
 }
 
+// start starts a container. If a job's network exists twice, which the daemon refuses to choose from, it first removes one.
 func (d *daemon) start(ctx context.Context, name string) error {
 	ctx, cancel := d.writeContext(ctx)
 	defer cancel()
 	_, err := d.ContainerStart(ctx, name, client.ContainerStartOptions{})
+	network := ambiguousNetwork(err)
+	if network == "" {
+		return err
+	}
+	if _, err := d.keepOneNetwork(ctx, network); err != nil {
+		return err
+	}
+	_, err = d.ContainerStart(ctx, name, client.ContainerStartOptions{})
 	return err
 }
 
@@ -159,13 +168,6 @@ func (d *daemon) readFile(ctx context.Context, name, file string, limit int64) (
 		return nil, err
 	}
 	return io.ReadAll(io.LimitReader(archive, limit))
-}
-
-func (d *daemon) removeNetwork(ctx context.Context, name string) error {
-	ctx, cancel := d.writeContext(ctx)
-	defer cancel()
-	_, err := d.NetworkRemove(ctx, name, client.NetworkRemoveOptions{})
-	return ignoreNotFound(err)
 }
 
 // volumes lists the volumes that have all of the labels. It filters them again, since Podman 4 lists those that have any.

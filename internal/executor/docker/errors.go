@@ -32,6 +32,20 @@ var (
 // Most releases send it as a server's error, and not as a conflict.
 var podmanNameConflict = regexp.MustCompile(`name is already in use|(network|volume) already exists`)
 
+// duplicateJobNetwork matches Docker's refusal of a name that two networks have. A network of the user's is never Berth's to remove.
+var duplicateJobNetwork = regexp.MustCompile(`network (berth-\w+-\d+) is ambiguous`)
+
+// ambiguousNetwork returns the name of the job's network if err says that there are several of it, or else "".
+func ambiguousNetwork(err error) string {
+	if err == nil {
+		return ""
+	}
+	if match := duplicateJobNetwork.FindStringSubmatch(err.Error()); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
 // isConnectionError reports whether a call failed because of its connection. The request may have taken effect all the same.
 func isConnectionError(err error) bool {
 	_, requestFailed := errors.AsType[*url.Error](err)

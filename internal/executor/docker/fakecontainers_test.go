@@ -155,6 +155,10 @@ func (d *fakeDaemon) startLocked(w http.ResponseWriter, _ *http.Request, c *fake
 		w.WriteHeader(http.StatusNotModified)
 		return
 	}
+	if count := d.countNetworksLocked(c.network); count > 1 {
+		refuse(w, http.StatusBadRequest, "network %s is ambiguous (%d matches found on name)", c.network, count)
+		return
+	}
 	c.state = container.State{Status: container.StateRunning, Running: true}
 	if c.Labels[jobspec.RoleLabel] == jobspec.HelperRole {
 		d.starts[c.jobID()]++

@@ -83,6 +83,31 @@ func (d *fakeDaemon) createNetworkLocked(w http.ResponseWriter, r *http.Request)
 	reply(w, network.CreateResponse{ID: made.ID})
 }
 
+func (d *fakeDaemon) countNetworksLocked(name string) (count int) {
+	for _, each := range d.networks {
+		if each.Name == name {
+			count++
+		}
+	}
+	return count
+}
+
+// isLateCopyLocked reports whether an older network has the same name, and so has the containers.
+func (d *fakeDaemon) isLateCopyLocked(i int) bool {
+	return slices.ContainsFunc(d.networks[:i], func(older network.Summary) bool { return older.Name == d.networks[i].Name })
+}
+
+// copyNetwork does what a daemon does that finishes a request late, after it has been sent again.
+func (d *fakeDaemon) copyNetwork() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.networks) == 1 {
+		late := d.networks[0]
+		late.ID += "-late"
+		d.networks = append(d.networks, late)
+	}
+}
+
 func (d *fakeDaemon) listNetworksLocked(w http.ResponseWriter, r *http.Request) {
 	reply(w, slices.DeleteFunc(slices.Clone(d.networks), func(each network.Summary) bool { return !matchesFilters(r, each.Name, each.Labels) }))
 }
@@ -96,13 +121,18 @@ func (d *fakeDaemon) disconnectLocked(_ http.ResponseWriter, r *http.Request) {
 // removeNetworkLocked refuses while a container on the network runs, and on Podman while one exists.
 func (d *fakeDaemon) removeNetworkLocked(w http.ResponseWriter, r *http.Request) {
 	wanted := r.PathValue("network")
+	if count := d.countNetworksLocked(wanted); count > 1 {
+		refuse(w, http.StatusBadRequest, "network %s is ambiguous (%d matches found based on name)", wanted, count)
+		return
+	}
 	i := slices.IndexFunc(d.networks, func(each network.Summary) bool { return each.ID == wanted || each.Name == wanted })
 	if i < 0 {
 		refuse(w, http.StatusNotFound, "network %s not found", wanted)
 		return
 	}
 	for _, c := range d.containers {
-		if c.network == d.networks[i].Name && (c.state.Running || d.isPodman()) {
+		isOnIt := c.network == d.networks[i].Name && !d.isLateCopyLocked(i)
+		if isOnIt && (c.state.Running || d.isPodman()) {
 			refuse(w, http.StatusForbidden, "error while removing network: network %s has active endpoints", wanted)
 			return
 		}

@@ -60,6 +60,26 @@ func TestAJobRunsOnceWhicheverRequestOrReplyIsLost(t *testing.T) {
 	})
 }
 
+func TestAJobRunsAndIsRemovedWheneverACopyOfItsNetworkAppears(t *testing.T) {
+	_, steps := stepsOfAJob(t, dockerVersion())
+	for _, step := range steps {
+		if !strings.HasPrefix(step, "start") && !strings.HasPrefix(step, "remove network") {
+			continue
+		}
+		t.Run(step, func(t *testing.T) {
+			onDocker(t, func(t *testing.T, d *fakeDaemon) {
+				m := d.open()
+				d.intercept(step, 1, func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+					d.copyNetwork()
+					serve(w, r)
+				})
+				m.run(everyStep).succeed()
+				equal(t, "what is left", d.objectsOf(jobID), nil)
+			})
+		})
+	}
+}
+
 func TestAJobRunsOnceAtWhicheverStepItsManagerDies(t *testing.T) {
 	steps, _ := stepsOfAJob(t, dockerVersion())
 	// A wait has no effect until its container ends.

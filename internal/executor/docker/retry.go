@@ -86,37 +86,3 @@ func (d *daemon) ensureStarted(ctx context.Context, id string) (container.Inspec
 	}
 	return d.inspect(ctx, id)
 }
-
-// createNetwork creates exactly one network of that name, however often it has to ask.
-// Before release 25, Docker creates another for each request.
-func (d *daemon) createNetwork(ctx context.Context, name string, options client.NetworkCreateOptions) error {
-	return retryThroughOutage(ctx, func(repeated bool) error {
-		ctx, cancel := d.writeContext(ctx)
-		defer cancel()
-		if repeated {
-			if found, err := d.keepOneNetwork(ctx, name); found || err != nil {
-				return err
-			}
-		}
-		_, err := d.NetworkCreate(ctx, name, options)
-		if repeated && (err == nil || isNameConflict(err)) { // the daemon may have been at work on the lost request
-			_, err = d.keepOneNetwork(ctx, name)
-		}
-		return err
-	})
-}
-
-// keepOneNetwork removes all but the first network of that name, and reports whether there is one.
-func (d *daemon) keepOneNetwork(ctx context.Context, name string) (found bool, err error) {
-	similar, err := d.NetworkList(ctx, client.NetworkListOptions{Filters: client.Filters{}.Add("name", name)})
-	for _, each := range similar.Items {
-		if each.Name != name {
-			continue
-		}
-		if found {
-			err = errors.Join(err, d.removeNetwork(ctx, each.ID))
-		}
-		found = true
-	}
-	return found, err
-}
