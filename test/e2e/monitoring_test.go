@@ -126,7 +126,7 @@ func TestAJobIsToldWhatItUsed(t *testing.T) {
 			// The file only fills the page cache, which must not count.
 			Script: []string{"dd if=/dev/zero of=large bs=1M count=150", fmt.Sprintf("dd if=/dev/zero of=/dev/null bs=%dM count=5", allocated)},
 		}).Expect(rig.Want{})
-		expectText(t, got.Text(), append(parts, "Time and resources", "get_sources ", "step_script ", "limit 512 MiB)", "limit 0.50)", "throttled ")...)
+		expectText(t, got.Text(), append(parts, "Time and resources", "get_sources ", "step_script ", "limit 512 MiB)", "limit 500m)", "throttled ")...)
 		var peak float64
 		if match := regexp.MustCompile(`memory +peak (\d+) MiB`).FindStringSubmatch(got.Text()); match != nil {
 			peak, _ = strconv.ParseFloat(match[1], 64)

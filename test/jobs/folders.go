@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -90,7 +91,7 @@ func damagedFolder(_ *testing.T, r *rig.Rig) {
 	}
 }
 
-func deletedBranch(_ *testing.T, r *rig.Rig) {
+func deletedBranch(t *testing.T, r *rig.Rig) {
 	spec := gitlabsim.Spec{
 		Project:   addProject(r, "jobs/kept", map[string]string{"file": ""}),
 		Variables: inOneFolder("GIT_CLEAN_FLAGS", "-ffdx -e target/"),
@@ -101,7 +102,15 @@ func deletedBranch(_ *testing.T, r *rig.Rig) {
 
 	r.Enqueue(spec).Expect(rig.Want{})
 	r.Enqueue(gone).Expect(rig.Want{State: gitlab.Failed, Reason: gitlab.ScriptFailure, Once: []string{"couldn't find remote ref"}})
-	r.Enqueue(spec).Expect(rig.Want{Lines: []string{"kept=built clone"}})
+	// On Docker, each concurrent id has its own folder, and a job keeps its id until it has been removed.
+	spec.Script = append(spec.Script, `echo "id=$CI_CONCURRENT_PROJECT_ID"`)
+	rig.Eventually(t, "a job in the first one's folder", func() bool {
+		lines := r.Enqueue(spec).Expect(rig.Want{}).Lines()
+		if slices.Contains(lines, "id=0") && !slices.Contains(lines, "kept=built clone") {
+			t.Errorf("the folder was not kept: %q", lines)
+		}
+		return slices.Contains(lines, "id=0")
+	})
 }
 
 func editedSubmodules(_ *testing.T, r *rig.Rig) {
