@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -21,7 +22,14 @@ import (
 	"github.com/berth-ci/berth/test/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if testing.Short() { // the tests that need the program are skipped
+		m.Run()
+		return
+	}
+	rig.Main(m)
+}
 
 // newcomer runs the built program with one empty folder as home, working folder and TMPDIR.
 type newcomer struct {
@@ -32,6 +40,9 @@ type newcomer struct {
 
 func newNewcomer(t *testing.T, env ...string) newcomer {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it runs the built program")
+	}
 	dir, err := os.MkdirTemp("", "newcomer")
 	if err == nil {
 		err = os.Chmod(dir, 0o777) // for jobs that run as another user
