@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"syscall"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/jsonstream"
@@ -54,6 +55,14 @@ func isConnectionError(err error) bool {
 		client.IsErrConnectionFailed(err) ||
 		errors.Is(err, context.Canceled) ||
 		errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// isBrokenConnection reports whether a call had its connection, and lost it.
+func isBrokenConnection(err error) bool {
+	return errors.Is(err, io.EOF) ||
+		errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, syscall.ECONNRESET) ||
+		errors.Is(err, syscall.EPIPE)
 }
 
 // ignoreNotFound returns err, or nil if it says that the object does not exist.

@@ -19,7 +19,7 @@ const outageTimeout = 15 * time.Second
 // errStillCreating means that the daemon is still at work on a request whose answer was lost.
 var errStillCreating = errors.New("the daemon is still creating a container of that name")
 
-// retryThroughOutage repeats a step until the daemon answers it, or until outageTimeout after its first failure.
+// retryThroughOutage repeats a step until the daemon answers it, or has been away for outageTimeout since the step first failed.
 // A request may take effect although its answer is lost, so the step must be safe to repeat.
 func retryThroughOutage(ctx context.Context, step func(repeated bool) error) error {
 	var deadline time.Time // zero until a try has failed
@@ -28,9 +28,13 @@ func retryThroughOutage(ctx context.Context, step func(repeated bool) error) err
 	}
 	return backoff.Retry(ctx, isRetryable, func() error {
 		repeated := !deadline.IsZero()
+		began := time.Now()
 		err := step(repeated)
-		if err != nil && !repeated {
+		switch {
+		case !repeated:
 			deadline = time.Now().Add(outageTimeout)
+		case isBrokenConnection(err): // a slow daemon was at work until the connection broke again, and that is no outage
+			deadline = deadline.Add(time.Since(began))
 		}
 		return err
 	})

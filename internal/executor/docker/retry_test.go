@@ -1,9 +1,11 @@
 package docker
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
+	"net/url"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -39,6 +41,31 @@ func TestOnlyAStepWithNoAnswerIsRepeatedAndNotForEver(t *testing.T) {
 			if !errors.Is(err, c.want) || time.Since(began) > c.limit {
 				t.Errorf("%s: got %v after %s", c.name, err, time.Since(began))
 			}
+		})
+	}
+}
+
+func TestOnlyTheTimeThatADaemonIsAwayCountsAsAnOutage(t *testing.T) {
+	for name, test := range map[string]struct {
+		cause     error
+		wantTries int
+	}{
+		"a slow daemon whose connection breaks": {io.EOF, 4},
+		"a daemon that does not answer":         {context.DeadlineExceeded, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				tries := 0
+				_ = retryThroughOutage(t.Context(), func(bool) error {
+					tries++
+					time.Sleep(2 * outageTimeout)
+					if tries == 4 {
+						return nil
+					}
+					return &url.Error{Op: "Put", Err: test.cause}
+				})
+				equal(t, "tries", tries, test.wantTries)
+			})
 		})
 	}
 }
