@@ -137,6 +137,12 @@ func TestWithPlentyOfRoomAJobStillCostsThreeRequests(t *testing.T) {
 	c.expectNo("pods,secrets")
 	counts, renewals := c.counts(began), 2*(int(time.Since(began)/(10*time.Second))+1)
 	delete(counts, "watch pods") // those at the start may be recorded late
+	// Admission answers with a conflict when it loses the race for the quota's status too often, and the pod is then sent again.
+	for _, request := range c.requests(began) {
+		if request.call() == "create pods" && !request.isDryRun() && request.ResponseStatus.Code == http.StatusConflict {
+			counts["create pods"]--
+		}
+	}
 	if counts["patch leases"] > renewals || counts["create pods"] != 10 || counts["create secrets"] != 10 || counts["delete pods"] != 10 ||
 		counts["dry run"]+counts["list resourcequotas"] > 0 {
 		t.Errorf("ten jobs cost %v", counts)

@@ -117,8 +117,8 @@ func (p *breakingProxy) arm(armed bool) string {
 	return fmt.Sprint(p.steps)
 }
 
+// It runs alone, since it does every step twice, which a daemon that other tests keep busy cannot do within rig.Patience.
 func TestAJobIsPlacedThoughTheConnectionBreaksAtEveryStep(t *testing.T) {
-	t.Parallel()
 	for name, delivers := range map[string]bool{"the request is lost": false, "the answer is lost": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
