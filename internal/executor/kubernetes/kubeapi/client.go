@@ -132,7 +132,7 @@ func (c *Client) buildRequest(ctx context.Context, r Request) (*rest.Request, er
 	}
 	switch {
 	case r.Body != nil:
-		prepared.Body(r.Body)
+		prepared.Body(r.Body.DeepCopyObject()) // the encoder writes to the object, which others may be reading
 	case r.Patch != nil:
 		prepared.SetHeader("Content-Type", string(types.MergePatchType)).Body(r.Patch)
 	case r.Options != nil:
