@@ -36,5 +36,7 @@ RUN set -e; \
     fi
 COPY --from=build /out/ /usr/bin/
 COPY LICENSE /usr/share/licenses/berth/
+# It tells a manager that its own files may not outlive it.
+ENV container=oci
 ENTRYPOINT ["/usr/bin/berth"]
 CMD ["run"]

@@ -19,6 +19,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/drill"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/kubernetes"
 	"github.com/berth-ci/berth/internal/executor/shell"
 )
 
@@ -120,7 +121,7 @@ func drillLogger(g *globals) *slog.Logger { return g.logger(&config.Config{LogLe
 
 func drillOpener(log *slog.Logger) drill.NewOpener {
 	return func(host shell.Options, metrics prometheus.Registerer) executor.Opener {
-		return newOpener(log, metrics, host)
+		return newOpener(kubernetes.NewClusters(log, metrics), metrics, host)
 	}
 }
 

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -16,8 +15,7 @@ import (
 )
 
 // newOpener returns the executors of one manager.
-func newOpener(log *slog.Logger, metrics prometheus.Registerer, host shell.Options) executor.Opener {
-	clusters := kubernetes.NewClusters(log, metrics)
+func newOpener(clusters *kubernetes.Clusters, metrics prometheus.Registerer, host shell.Options) executor.Opener {
 	pools := vm.NewPools(metrics)
 	return func(ctx context.Context, settings executor.Settings) (executor.Executor, error) {
 		switch name := settings.Runner.Executor; name {

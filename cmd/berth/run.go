@@ -17,6 +17,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/check"
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor/kubernetes"
 	"github.com/berth-ci/berth/internal/executor/shell"
 	"github.com/berth-ci/berth/internal/manager"
 	"github.com/berth-ci/berth/internal/status"
@@ -113,11 +114,13 @@ func run(ctx context.Context, g *globals, flags runFlags) error {
 	}
 
 	starting, started := signal.NotifyContext(ctx, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGINT)
+	clusters := kubernetes.NewClusters(log, server.Metrics)
 	running, err := manager.Start(starting, cfg, manager.Options{
-		SystemID: systemID,
-		Log:      log,
-		Metrics:  server.Metrics,
-		Open:     newOpener(log, server.Metrics, shell.Options{User: cmp.Or(flags.user, cfg.User)}),
+		SystemID:    systemID,
+		Log:         log,
+		Metrics:     server.Metrics,
+		Open:        newOpener(clusters, server.Metrics, shell.Options{User: cmp.Or(flags.user, cfg.User)}),
+		OpenJournal: journalOpener{clusters}.open,
 	})
 	interrupted := starting.Err() != nil
 	started()

@@ -9,7 +9,7 @@ rules:
     verbs: [create, delete, get, list, patch, watch]
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create, get]
+    verbs: [create, delete, get, update]
   - apiGroups: ["coordination.k8s.io"]
     resources: [leases]
     verbs: [create, delete, list, patch, watch]

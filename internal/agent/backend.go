@@ -19,6 +19,9 @@ type backend interface {
 	processGuard() *guard.Guard
 	// prepare makes the job's folders.
 	prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error
+	// watchContainers follows the job's other containers until stop is called, which may be twice.
+	// It logs what holds them up, and calls gone if the build container ends.
+	watchContainers(ctx context.Context, log *joblog.Log, gone func()) (stop func())
 	// scriptRunner waits until the job's scripts can run, and returns what runs them. The local runner runs them beside the agent.
 	scriptRunner(ctx context.Context, plan *job.Plan, log *joblog.Log, local script.Runner) (script.Runner, error)
 	// reportServices adds to the log what the manager has said about the job's services.

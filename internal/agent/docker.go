@@ -29,7 +29,7 @@ func runOnDocker(ctx context.Context) error {
 		if plan.Sandboxed {
 			addresses = append(addresses, script.Address{Network: "tcp", Name: net.JoinHostPort(ownAddress(), "0")})
 		}
-		d := &dockerBackend{}
+		d := &dockerBackend{containerBackend: containerBackend{buildEndedFile: job.BuildEndedFile}}
 		d.services = serviceWatcher{
 			noticeFile: job.DockerNoticeFile,
 			endedFile:  job.DockerEndedServicesFile,
@@ -65,15 +65,9 @@ func (d *dockerBackend) scriptRunner(ctx context.Context, plan *job.Plan, log *j
 		}
 		defer d.entrypointLog.flush()
 	}
-	ctx, cancelWait := context.WithCancelCause(ctx)
-	defer cancelWait(nil)
-	go func() {
-		pollUntil(ctx, func() bool { return exists(job.BuildEndedFile) })
-		cancelWait(script.ErrBuildContainerGone)
-	}()
 	limited, cancel := withStartTimeout(ctx, plan)
 	defer cancel()
-	if err := d.acceptBuildContainer(limited, plan, log); err != nil {
+	if err := d.awaitBuildContainer(limited, plan); err != nil {
 		return nil, err
 	}
 	return d.build, nil

@@ -15,6 +15,10 @@ import (
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
+// firstLine is in the log before anything of the job runs, so a manager that finds only its own lines there may run the job.
+// It is shorter than any line of a manager's. GitLab would take an append of the same length at the same offset for a repeat.
+const firstLine = "Starting the job"
+
 // engine is the state of one job's run.
 type engine struct {
 	plan    *job.Plan
@@ -37,6 +41,8 @@ type engine struct {
 	partlyRestored []job.Cache
 	// projectDir and tempDir are set once the folders are made.
 	projectDir, tempDir resolvedDir
+	// preparing is what is under way before the script. It is nil once that has begun, and while a hook runs.
+	preparing atomic.Pointer[string]
 	// uploading is true once only caches and artifacts are left to save.
 	uploading atomic.Bool
 	// hasDirs is true once the job holds the project folder's lock, and has made its folders.
@@ -66,6 +72,7 @@ func executeWith(interrupt context.Context, plan *job.Plan, backend backend, cli
 	untilTokenExpiry, cancel := context.WithDeadline(interrupt, plan.Record.TokenExpiry())
 	defer cancel()
 	// Nothing runs until GitLab has answered: a script behind a blocked route could be neither seen nor cancelled.
+	e.log.Printf(firstLine)
 	if err := e.uplink.AwaitFirstReply(untilTokenExpiry, plan.ContactTimeout); err != nil {
 		e.local.Close()
 		return outcomeWithoutContact(err, interrupt.Err() != nil)
@@ -102,6 +109,7 @@ func newEngine(plan *job.Plan, backend backend, clients clients) (*engine, error
 	if err != nil {
 		return nil, err
 	}
+	e.setPreparing("its agent to start")
 	e.log = joblog.New(e.uplink, plan.LogOptions(int64(len(plan.Preamble))))
 	e.stdout = e.log.Stream(joblog.Commands, joblog.Stdout)
 	e.stderr = e.log.Stream(joblog.Commands, joblog.Stderr)
@@ -123,7 +131,7 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 	stopOnEnded := context.AfterFunc(e.uplink.Ended, func() { end(context.Cause(e.uplink.Ended)) })
 	defer stopOnEnded()
 
-	timeOut := func() { end(e.plan.Record.TimedOut()) }
+	timeOut := func() { end(e.timedOut()) }
 	tokenExpiry := time.AfterFunc(time.Until(e.plan.Record.TokenExpiry()), timeOut)
 	defer tokenExpiry.Stop()
 	deadline := time.AfterFunc(time.Until(e.plan.Record.Deadline), func() {

@@ -226,7 +226,13 @@ type fakeBackend struct {
 	runner *fakeRunner
 	// startErr is why the build container does not start.
 	startErr error
-	log      *joblog.Log
+	// onPrepare is called by prepare, unless it is nil.
+	onPrepare func()
+	// neverStarts makes the wait for the build container last until the job is stopped.
+	neverStarts bool
+	// buildLifetime is when the build container ends by itself, or 0 for never.
+	buildLifetime time.Duration
+	log           *joblog.Log
 }
 
 func (p *fakeBackend) scratchDir() string { return p.dir }
@@ -237,10 +243,25 @@ func (p *fakeBackend) processGuard() *guard.Guard { return nil }
 
 func (p *fakeBackend) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
 	p.log = log
+	if p.onPrepare != nil {
+		p.onPrepare()
+	}
 	return p.acquire(ctx, plan, log, 0o700)
 }
 
-func (p *fakeBackend) scriptRunner(context.Context, *job.Plan, *joblog.Log, script.Runner) (script.Runner, error) {
+func (p *fakeBackend) watchContainers(_ context.Context, _ *joblog.Log, gone func()) func() {
+	if p.buildLifetime == 0 {
+		return func() {}
+	}
+	timer := time.AfterFunc(p.buildLifetime, gone)
+	return func() { timer.Stop() }
+}
+
+func (p *fakeBackend) scriptRunner(ctx context.Context, _ *job.Plan, _ *joblog.Log, _ script.Runner) (script.Runner, error) {
+	if p.neverStarts {
+		<-ctx.Done()
+		return nil, context.Cause(ctx)
+	}
 	return p.runner, p.startErr
 }
 

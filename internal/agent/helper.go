@@ -39,7 +39,11 @@ type containerBackend struct {
 	jobDirs
 	services serviceWatcher
 	listener *script.Listener
-	build    *script.Remote
+	// buildEndedFile and delayFile are where the manager says that the build container has ended, and what holds the containers up. Either may be empty.
+	buildEndedFile, delayFile string
+	// connected is closed once build is set.
+	connected chan struct{}
+	build     *script.Remote
 }
 
 // listen opens the helper's socket, and publishes the agent and the connect info for the build container, which waits in `sh`.
@@ -48,6 +52,7 @@ func (c *containerBackend) listen(addresses ...script.Address) (err error) {
 	if c.listener, err = script.Listen(addresses...); err != nil {
 		return err
 	}
+	c.connected = make(chan struct{})
 	if err := installAgent(); err != nil {
 		return fmt.Errorf("copying the agent for the build container: %w", err)
 	}
@@ -105,13 +110,12 @@ func withStartTimeout(ctx context.Context, plan *job.Plan) (context.Context, con
 	return context.WithTimeoutCause(ctx, plan.StartTimeout, fmt.Errorf("%w within %s", errNotStarted, plan.StartTimeout))
 }
 
-// acceptBuildContainer waits for the build container to connect, and gives its user the job's folders.
-func (c *containerBackend) acceptBuildContainer(ctx context.Context, plan *job.Plan, log *joblog.Log) (err error) {
-	stdout := log.Stream(joblog.Commands, joblog.Stdout)
-	stderr := log.Stream(joblog.Commands, joblog.Stderr)
-	c.build, err = c.listener.Accept(ctx, stdout, stderr)
-	if err != nil {
-		return err
+// awaitBuildContainer waits until watchContainers has the build container's connection, and gives its user the job's folders.
+func (c *containerBackend) awaitBuildContainer(ctx context.Context, plan *job.Plan) (err error) {
+	select {
+	case <-c.connected:
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 	if user := c.build.User; user.UID != 0 && user.UID != os.Getuid() {
 		err = errors.Join(grantAccess(plan.ProjectDir, user), grantAccess(plan.TempDir, user))

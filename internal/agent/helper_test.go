@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"net"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/berth-ci/berth/internal/agent/script"
@@ -35,6 +37,7 @@ func newHelperFixture(t *testing.T) *helperFixture {
 	}}
 	f.log = joblog.New(&f.logged, joblog.Options{})
 	f.containers.services = servicesIn(dir)
+	f.containers.connected = make(chan struct{})
 	var err error
 	f.containers.listener, err = script.Listen(script.Address{Network: "tcp", Name: "127.0.0.1:0"})
 	must(t, err)
@@ -55,6 +58,8 @@ func (f *helperFixture) start(backend backend) (script.Runner, error) {
 			f.t.Error(err)
 		}
 	})
+	stopWatching := backend.watchContainers(f.t.Context(), f.log, func() {})
+	defer stopWatching()
 	f.t.Cleanup(func() {
 		backend.close()
 		build.Wait()
@@ -144,6 +149,46 @@ func TestOnDockerAServiceThatDoesNotOpenItsPortOnlyWarnsAndOnlyOnce(t *testing.T
 
 	expectText(t, f.logged.String(), "Service postgres did not open", "It needs a password.", "Service redis did not open", "within 20ms", "Redis has ended too.")
 	expectEqual(t, "mentions", 1, bytes.Count(f.logged.Bytes(), []byte("It needs a password.")))
+}
+
+func TestTheEndOfTheBuildContainerIsNoticedBeforeAnyScript(t *testing.T) {
+	for name, end := range map[string]func(*helperFixture){
+		"its connection ends": func(f *helperFixture) {
+			go func() { _ = script.Serve(f.containers.listener.ConnectInfo, f.plan.TempDir) }()
+			<-f.containers.connected
+			f.containers.build.Close()
+		},
+		"the manager says so": func(f *helperFixture) { must(f.t, os.WriteFile(f.containers.buildEndedFile, nil, 0o600)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newHelperFixture(t)
+			f.containers.buildEndedFile = filepath.Join(t.TempDir(), "ended")
+			ctx, gone := context.WithTimeout(t.Context(), 20*time.Second)
+			stop := f.containers.watchContainers(t.Context(), f.log, gone)
+			defer stop()
+			end(f)
+			<-ctx.Done()
+			expectEqual(t, "why the wait has ended", context.Canceled.Error(), ctx.Err().Error())
+		})
+	}
+}
+
+func TestWhatHoldsTheContainersUpIsLoggedOnceForEachReason(t *testing.T) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		var logged bytes.Buffer
+		containers := &containerBackend{delayFile: filepath.Join(dir, "delay")}
+		ctx, cancel := context.WithCancel(t.Context())
+		go containers.watchManagerFiles(ctx, joblog.New(&logged, joblog.Options{}), func() {})
+		for _, line := range []string{"", "Waiting for the registry", "Waiting for the registry", "Waiting for a container"} {
+			must(t, os.WriteFile(containers.delayFile, []byte(line), 0o600))
+			time.Sleep(time.Second + time.Millisecond)
+		}
+		cancel()
+		synctest.Wait()
+		expectText(t, logged.String(), "the registry", "a container")
+		expectEqual(t, "lines", 2, bytes.Count(logged.Bytes(), []byte("\n")))
+	})
 }
 
 func TestABuildContainerThatNeverConnectsUnderAnEntrypointGetsAdvice(t *testing.T) {

@@ -48,6 +48,8 @@ func (h *hostBackend) prepare(ctx context.Context, plan *job.Plan, log *joblog.L
 	return h.guard.Start(plan.TempDir, h.lock)
 }
 
+func (*hostBackend) watchContainers(context.Context, *joblog.Log, func()) func() { return func() {} }
+
 func (*hostBackend) scriptRunner(_ context.Context, _ *job.Plan, _ *joblog.Log, local script.Runner) (script.Runner, error) {
 	return local, nil
 }

@@ -18,7 +18,7 @@ import (
 // runInPod runs the job from the helper container of a pod.
 func runInPod(ctx context.Context) error {
 	return runHelper(ctx, job.OutcomeFile, func(*job.Plan) (backend, error) {
-		p := &podBackend{}
+		p := &podBackend{containerBackend{delayFile: job.DelayFile}}
 		p.services = serviceWatcher{
 			noticeFile: job.NoticeFile,
 			endedFile:  job.EndedServicesFile,
@@ -35,7 +35,7 @@ type podBackend struct{ containerBackend }
 func (p *podBackend) scriptRunner(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (script.Runner, error) {
 	ctx, cancel := withStartTimeout(ctx, plan)
 	defer cancel()
-	err := p.acceptBuildContainer(ctx, plan, log)
+	err := p.awaitBuildContainer(ctx, plan)
 	if errors.Is(err, errNotStarted) && plan.Build.RunsEntrypoint {
 		return nil, fmt.Errorf("%w. %s", err, job.EntrypointAdvice)
 	}

@@ -34,15 +34,20 @@ func (e *engine) runStages(ctx context.Context) error {
 	if err := e.runStage(cancelable, "prepare_script", "Preparing environment", e.prepare); err != nil {
 		return err
 	}
+	stopWatching := e.backend.watchContainers(cancelable, e.log, func() { cancel(script.ErrBuildContainerGone) })
+	defer stopWatching()
 	err := e.populateWorkspace(cancelable)
 	if cancelable.Err() != nil {
 		return context.Cause(cancelable)
 	}
 	if err == nil {
+		e.setPreparing(waitingForContainers)
 		runner, startErr := e.backend.scriptRunner(cancelable, e.plan, e.log, e.local)
 		if startErr != nil {
 			return startErr
 		}
+		stopWatching()
+		e.preparing.Store(nil)
 		err = e.runSteps(cancelable, runner)
 		e.log.AvoidCoverageMatches()
 		e.status = statusAfter(err)
@@ -85,7 +90,11 @@ func (e *engine) runStage(ctx context.Context, name, title string, work func(con
 
 // prepare makes the job's folders, and writes its file variables.
 func (e *engine) prepare(ctx context.Context) error {
+	e.setPreparing("its folder and environment")
 	if name, err := os.Hostname(); err == nil {
+		if node := os.Getenv(job.NodeVariable); node != "" {
+			name += ", on node " + node
+		}
 		e.log.Printf("Running on %s...", name)
 	}
 	if err := e.loadProfile(ctx); err != nil {
@@ -103,10 +112,13 @@ func (e *engine) prepare(ctx context.Context) error {
 
 // populateWorkspace puts sources, caches and earlier jobs' artifacts in the project folder.
 func (e *engine) populateWorkspace(ctx context.Context) error {
+	e.setPreparing("its sources")
 	if err := e.runStage(ctx, "get_sources", "Getting source from Git repository", e.getSources); err != nil {
 		return err
 	}
+	e.setPreparing("its cache")
 	e.restoreCaches(ctx)
+	e.setPreparing("the artifacts of earlier jobs")
 	return e.downloadArtifacts(ctx)
 }
 
@@ -156,7 +168,9 @@ func (e *engine) newScript(entries []string) script.Script {
 
 // runScript runs a script, and turns an exit code other than 0 into the job's failure.
 func (e *engine) runScript(ctx context.Context, runner script.Runner, commands script.Script) error {
+	done := e.whileJobCodeRuns()
 	result, err := runner.Run(ctx, commands.Command())
+	done()
 	if err != nil {
 		return err
 	}

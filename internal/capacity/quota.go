@@ -116,6 +116,15 @@ func (all Quotas) CountObjects(sizes ...Size) bool {
 	return slices.ContainsFunc(all.LimitsFor(sizes...), Limit.countsObjects)
 }
 
+// HaveSecrets reports whether that many more Secrets fit in every quota.
+func (all Quotas) HaveSecrets(count int64) bool {
+	wanted := *resource.NewQuantity(count, resource.DecimalSI)
+	limits := all.LimitsFor(Size{Amounts: corev1.ResourceList{SecretCount: wanted}})
+	return !slices.ContainsFunc(limits, func(limit Limit) bool {
+		return exceeds(sum(limit.quota.used[limit.Resource], wanted), limit.Hard())
+	})
+}
+
 // Exceeded returns the shortage of a pod that would not fit even in an empty namespace, or nil.
 func (all Quotas) Exceeded(size Size) *Shortage {
 	for _, limit := range all.LimitsFor(size) {

@@ -93,6 +93,9 @@ func (r *Runner) CanRun() bool {
 // HasMachines reports whether the entry's jobs run on a pool.
 func (r *Runner) HasMachines() bool { return r.traits().hasMachines }
 
+// InCluster reports whether the entry's jobs run as pods.
+func (r *Runner) InCluster() bool { return r.Executor == ExecutorKubernetes }
+
 // InContainers reports whether the entry's jobs run in their images.
 func (r *Runner) InContainers() bool { return !r.traits().onHost }
 

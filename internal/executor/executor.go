@@ -6,13 +6,13 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/job/planner"
+	"github.com/berth-ci/berth/internal/journal"
 )
 
 // Settings are what an executor is opened with.
@@ -52,11 +52,28 @@ type Executor interface {
 	// Adopt takes over the runner's jobs that have lost their manager. Each job goes to one manager.
 	// It is called every second, one call at a time, and is cheap when there are none.
 	Adopt(ctx context.Context) []Placement
+	// FindJob reports whether this place has the record of a job, so that some manager adopts it or has it already.
+	// The job's last manager had gone by the time since. An error says why that cannot be told yet, as while Adopt has a half-made job to remove.
+	FindJob(ctx context.Context, jobID int64, since time.Time) (bool, error)
+	// Journal returns the journal that goes with the executor's Lease, or nil. Close closes it.
+	Journal() journal.Journal
+	// ConfirmLease returns journal.ErrTakenOver if another manager may have the executor's jobs. It must then be closed, and opened again.
+	// While that is not known it waits, and returns another error if ctx ends first.
+	ConfirmLease(ctx context.Context) error
 	// StopIntake says that no more jobs will be asked for. Those that run go on to their end.
 	StopIntake()
 	// Close frees the executor's connections, and leaves the jobs that still run to the next manager.
 	Close()
 }
+
+// NoLease implements Journal and ConfirmLease for an Executor that has no Lease.
+type NoLease struct{}
+
+// Journal implements Executor.
+func (NoLease) Journal() journal.Journal { return nil }
+
+// ConfirmLease implements Executor.
+func (NoLease) ConfirmLease(context.Context) error { return nil }
 
 // IdleReleaser is an Executor whose idle resources, such as machines, outlast Close.
 type IdleReleaser interface {
@@ -76,9 +93,21 @@ type Order struct {
 	// and nothing of it can run yet. After true, Place must return an error that says what the job was waiting for.
 	Move func() bool
 	// Log adds a line to the job's log, and so to the plan's preamble. It may be called only until the agent has the plan.
-	Log func(line string)
+	Log      func(line string)
+	Observer Observer
 	// Replan makes the plan again, in place, for a machine whose folders and shell were not known before. It keeps the preamble.
 	Replan func(planner.ExecutorInfo) error
+}
+
+// Observer is told how a job is getting on. The executor must not encode the job's plan during a call, which may add to the preamble.
+type Observer interface {
+	// BeforeWait puts the job in the journal. Call it before anything that may take long, while the executor has no record of the job.
+	BeforeWait()
+	// Waiting says what keeps the job's script from starting, or with the zero value that nothing does. Repeat it for as long as it lasts.
+	// The manager tells the job's log, unless Started has been called.
+	Waiting(delay job.Delay)
+	// Started says that the agent runs. It may be called often.
+	Started()
 }
 
 // Placement is one job in an executor.
@@ -86,16 +115,18 @@ type Placement interface {
 	// Record returns what any manager needs to look after the job.
 	Record() job.Record
 	// Wait returns the job's outcome and true once the agent has ended or is gone, so that the caller is the log's only writer.
-	// It calls started, perhaps often, once the agent runs. It covers one try: only the manager places a job again.
+	// It covers one try: only the manager places a job again.
 	//
 	// If ctx ends with a *job.Failure as its cause, Wait stops the job and returns that failure, unless the agent has reported first.
 	// With any other cause it leaves the job to another manager, and returns false. So it does if another has adopted the job.
-	Wait(ctx context.Context, started func()) (job.Outcome, bool)
+	Wait(ctx context.Context, observer Observer) (job.Outcome, bool)
 	// NeverRan reports whether nothing of the job has run, and nothing will once it is removed.
 	// It is true only on proof that no job can forge, and nothing else lets a job that was placed be placed again.
 	NeverRan() bool
 	// Node names the machine that the job is or was on, or is empty. Only Wait's goroutine may call it.
 	Node() string
+	// Leave gives the job up to Adopt, in this manager or another, as Wait has if it returned false. Leaving twice is harmless.
+	Leave()
 	// Remove deletes all that the job has in this place, including its record. Removing twice is harmless.
 	Remove(ctx context.Context) error
 }
@@ -116,10 +147,4 @@ func RetrierOf(placement Placement) Retrier {
 		return retrier
 	}
 	return nil
-}
-
-// StopCause returns the failure that ctx was ended with, or nil.
-func StopCause(ctx context.Context) *job.Failure {
-	failure, _ := errors.AsType[*job.Failure](context.Cause(ctx))
-	return failure
 }

@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -19,20 +18,9 @@ func TestAFailedStartEndsItsJobWithoutProof(t *testing.T) {
 	for cause, want := range map[error]*job.Failure{context.Canceled: failure, canceled: canceled} {
 		ctx, cancel := context.WithCancelCause(t.Context())
 		cancel(cause)
-		outcome, ended := failed.Wait(ctx, func() { t.Error("it has started") })
+		outcome, ended := failed.Wait(ctx, nil)
 		if !ended || outcome.Failure != want || failed.NeverRan() {
 			t.Errorf("after %v, Wait() = %+v, %t, and NeverRan is %t", cause, outcome, ended, failed.NeverRan())
-		}
-	}
-}
-
-func TestOnlyAFailureIsAStopCause(t *testing.T) {
-	failure := job.Canceled()
-	for cause, want := range map[error]*job.Failure{failure: failure, errors.New("leaving"): nil} {
-		ctx, cancel := context.WithCancelCause(t.Context())
-		cancel(cause)
-		if got := StopCause(ctx); got != want {
-			t.Errorf("%v: got %v", cause, got)
 		}
 	}
 }

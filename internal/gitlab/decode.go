@@ -17,12 +17,14 @@ const (
 	maxValues = 100_000
 	// maxMetadata bounds what is kept and logged even of a job that is refused.
 	maxMetadata = 32 << 10
+	// maxRawPayload is the size of the largest job whose JSON is kept beside it.
+	maxRawPayload = 2 << 20
 )
 
 var errTooLarge = fmt.Errorf("it is larger than the limit of %d MiB", MaxPayload>>20)
 
-// readPayload decodes a job. Failing that, it still finds the id and token, so that the job can be failed.
-func readPayload(body io.Reader) (*Payload, error) {
+// readPayload decodes a job, and returns its JSON too unless that is large. Failing that, it still finds the id and token, so that the job can be failed.
+func readPayload(body io.Reader) (payload *Payload, raw []byte, err error) {
 	data, err := io.ReadAll(io.LimitReader(body, largePayload))
 	if err == nil && len(data) == largePayload {
 		release := awaitLargeSlot()
@@ -30,13 +32,16 @@ func readPayload(body io.Reader) (*Payload, error) {
 		data, err = io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(data), body), MaxPayload+1))
 	}
 	if err != nil {
-		return recoverIDAndToken(data), err
+		return recoverIDAndToken(data), nil, err
 	}
-	payload, err := decodePayload(data)
+	payload, err = DecodePayload(data)
 	if err != nil {
-		return recoverIDAndToken(data), err
+		return recoverIDAndToken(data), nil, err
 	}
-	return payload, nil
+	if len(data) > maxRawPayload {
+		return payload, nil, nil
+	}
+	return payload, data, nil
 }
 
 // Large payloads are read one at a time, since each takes three times its size meanwhile.
@@ -58,7 +63,8 @@ func awaitLargeSlot() (release func()) {
 	}
 }
 
-func decodePayload(data []byte) (*Payload, error) {
+// DecodePayload decodes a job, unless it is past the limits.
+func DecodePayload(data []byte) (*Payload, error) {
 	size, values := measure(data)
 	switch {
 	case size > MaxPayload:

@@ -20,6 +20,8 @@ const (
 type Answer struct {
 	// Job is nil if there was none. Otherwise it is already running, and must be run or failed.
 	Job *Payload
+	// RawJob is the JSON of Job. It is nil if that is unreadable or very large.
+	RawJob []byte
 	// Unreadable says why Job holds no more than its id and token.
 	Unreadable error
 	// RootCA is the authority that vouched for the server, in PEM. The agent's image may not know it.
@@ -67,7 +69,7 @@ func (c *Client) RequestJob(identity Identity, queueVersion string) (Answer, err
 		return answer, nil
 	}
 	answer.RootCA = rootCA(response.TLS)
-	answer.Job, answer.Unreadable = readPayload(response.Body)
+	answer.Job, answer.RawJob, answer.Unreadable = readPayload(response.Body)
 	if answer.Job.ID == 0 || answer.Job.Token == "" {
 		if isLabelledHTML(response) {
 			answer.Unreadable = errNotGitLab

@@ -30,11 +30,16 @@ const (
 	HelperMarker = "helper"
 	// NoticeFile holds what the manager has to say about the job's services while the agent writes the log.
 	NoticeFile = "/berth-notice/notice"
+	// DelayFile holds the log line that says what keeps the job's other containers from starting.
+	DelayFile = "/berth-notice/delay"
 	// EndedServicesFile holds the encoded EndedServices.
 	EndedServicesFile = "/berth-notice/ended-services"
 	// ServiceLogsFile holds the services' last lines, for a job that asked to see them.
 	ServiceLogsFile = "/berth-notice/service-logs"
 )
+
+// NodeVariable gives the helper of a pod its node's name.
+const NodeVariable = "BERTH_NODE_NAME"
 
 // Where these are on Docker. They are in the shared volume, since a sandbox may hide what changes in a container's own files.
 const (

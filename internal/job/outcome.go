@@ -19,6 +19,9 @@ type Failure struct {
 	Message  string `json:"message"`
 }
 
+// RetryAdvice ends the message of a failure that the infrastructure has caused, and that another try may not have.
+const RetryAdvice = "`retry: {max: 2, when: runner_system_failure}` runs such a job again"
+
 // maxFailureArgument is the longest argument that Failf writes out. It is enough for a container's last lines.
 const maxFailureArgument = 32 << 10
 

@@ -3,6 +3,7 @@
 package joblog
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"strings"
@@ -165,4 +166,9 @@ func (l *Log) update(write func()) {
 	l.out.setTime()
 	write()
 	l.out.send()
+}
+
+// EndsAtRecord reports whether text that a Log has written ends with a line or a section's marker, as each of its writes does.
+func EndsAtRecord(text []byte) bool {
+	return bytes.HasSuffix(text, []byte("\n")) || bytes.HasSuffix(text, []byte("\r\x1b[0K"))
 }

@@ -3,9 +3,16 @@ package jobstop
 
 import (
 	"context"
+	"errors"
 
 	"github.com/berth-ci/berth/internal/job"
 )
+
+// Cause returns the failure that ctx was ended with, or nil.
+func Cause(ctx context.Context) *job.Failure {
+	failure, _ := errors.AsType[*job.Failure](context.Cause(ctx))
+	return failure
+}
 
 // Stop ends a job for that cause, and returns its outcome. If the agent has reported first, GitLab keeps that result, so it wins.
 //

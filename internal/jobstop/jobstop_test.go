@@ -2,6 +2,7 @@ package jobstop
 
 import (
 	"context"
+	"errors"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -27,6 +28,17 @@ func TestOnlyAReportedOutcomeWinsOverTheCauseOfAStop(t *testing.T) {
 		})
 		if diff := cmp.Diff(test.want, got); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestOnlyAFailureIsTheCauseOfAStop(t *testing.T) {
+	failure := job.Canceled()
+	for cause, want := range map[error]*job.Failure{failure: failure, errors.New("leaving"): nil} {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		cancel(cause)
+		if got := Cause(ctx); got != want {
+			t.Errorf("%v: got %v", cause, got)
 		}
 	}
 }

@@ -40,35 +40,40 @@ type Job struct {
 // Record returns the job's record.
 func (j *Job) Record() job.Record { return j.record }
 
-// start starts the job's agent, with the plan as its input and the locked outcome file as descriptor 3.
-func (j *Job) start(plan *job.Plan) error {
+// agentFiles are an agent's input, its standard error, and its descriptor 3.
+type agentFiles struct{ plan, stderr, outcome *os.File }
+
+// createAgentFiles makes the files in the job's folder, and locks the outcome's. The caller closes them, even after an error.
+func createAgentFiles(dir *jobDir, plan *job.Plan) (files agentFiles, err error) {
 	encoded, err := plan.Encode()
 	if err != nil {
-		return err
+		return files, err
 	}
 	// A file rather than a pipe, so that the agent gets all of the plan even if the manager dies now.
-	input, err := os.CreateTemp(j.dir.path, "plan")
+	files.plan, err = os.CreateTemp(dir.path, "plan")
 	if err != nil {
-		return err
+		return files, err
 	}
-	defer input.Close()
-	_, err = input.WriteAt(encoded, 0)
-	removeErr := os.Remove(input.Name())
+	removeErr := os.Remove(files.plan.Name())
+	_, err = files.plan.WriteAt(encoded, 0)
 	if err := errors.Join(err, removeErr); err != nil {
-		return err
+		return files, err
 	}
-	outcome, err := openWithLock(j.dir.file(outcomeFile), os.O_WRONLY|os.O_CREATE)
+	files.outcome, err = openWithLock(dir.file(outcomeFile), os.O_WRONLY|os.O_CREATE)
 	if err != nil {
-		return err
+		return files, err
 	}
-	defer outcome.Close()
-	stderr, err := os.OpenFile(j.dir.file(stderrFile), os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	defer stderr.Close()
+	files.stderr, err = os.OpenFile(dir.file(stderrFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	return files, err
+}
 
-	agent, err := j.store.startAgent(input, stderr, outcome)
+func (f agentFiles) close() {
+	_ = errors.Join(f.plan.Close(), f.stderr.Close(), f.outcome.Close()) // a nil file only returns an error
+}
+
+// start starts the job's agent.
+func (j *Job) start(files agentFiles) error {
+	agent, err := j.store.startAgent(files)
 	if err != nil {
 		return err
 	}
@@ -87,16 +92,16 @@ func (j *Job) start(plan *job.Plan) error {
 
 // startAgent starts an agent in a session of its own, so that it outlives the manager.
 // It tries the standalone program first, which the job's account may not be able to reach.
-func (s *Store) startAgent(plan, stderr, outcome *os.File) (*exec.Cmd, error) {
+func (s *Store) startAgent(files agentFiles) (*exec.Cmd, error) {
 	start := func(program string) (*exec.Cmd, error) {
 		agent := &exec.Cmd{
 			Path:        program,
 			Args:        []string{"berth", "agent", "host"},
 			Dir:         "/",
 			Env:         s.account.env,
-			Stdin:       plan,
-			Stderr:      stderr,
-			ExtraFiles:  []*os.File{outcome},
+			Stdin:       files.plan,
+			Stderr:      files.stderr,
+			ExtraFiles:  []*os.File{files.outcome},
 			SysProcAttr: &syscall.SysProcAttr{Setsid: true, Credential: s.account.credential},
 		}
 		return agent, agent.Start()
@@ -119,9 +124,9 @@ func (j *Job) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
 	if j.awaitExit(ctx) {
 		return j.outcome(), true
 	}
-	cause, _ := errors.AsType[*job.Failure](context.Cause(ctx))
+	cause := jobstop.Cause(ctx)
 	if cause == nil {
-		j.dir.unlock()
+		j.Leave()
 		return job.Outcome{}, false
 	}
 	return jobstop.Stop(ctx, cause, j.stopAndWait), true
@@ -208,6 +213,9 @@ func (j *Job) exitError() error {
 		return nil
 	}
 }
+
+// Leave gives the job up to whichever manager adopts it. Leaving twice is harmless.
+func (j *Job) Leave() { j.dir.unlock() }
 
 // Remove deletes the job's folder, and with it the record. Removing twice is harmless.
 func (j *Job) Remove(context.Context) error { return j.dir.remove() }

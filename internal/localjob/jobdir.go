@@ -28,8 +28,8 @@ type jobDir struct {
 	lock *os.File
 }
 
-// createJobDir creates and locks a job's folder, and writes the record in it.
-func createJobDir(path string, record job.Record) (*jobDir, error) {
+// createJobDir creates and locks a job's folder.
+func createJobDir(path string) (*jobDir, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
@@ -37,12 +37,12 @@ func createJobDir(path string, record job.Record) (*jobDir, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir := &jobDir{path: path, lock: lock}
+	return &jobDir{path: path, lock: lock}, nil
+}
+
+func (d *jobDir) writeRecord(record job.Record) error {
 	encoded, _ := json.Marshal(record)
-	if err := os.WriteFile(dir.file(recordFile), encoded, 0o600); err != nil {
-		return nil, errors.Join(err, dir.remove())
-	}
-	return dir, nil
+	return os.WriteFile(d.file(recordFile), encoded, 0o600)
 }
 
 // claimJobDir locks a job's folder for adoption. It returns false if the job has a manager.

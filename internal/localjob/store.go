@@ -105,12 +105,21 @@ func makeJobsDir(stateDir string, owner job.Owner) (path string, err error) {
 // Start saves the job's record, and starts its agent. After an error, nothing of the job has run.
 // If only the agent fails to start, Wait reports that, so that the record stays until GitLab knows.
 func (s *Store) Start(plan *job.Plan) (*Job, error) {
-	dir, err := createJobDir(s.jobDirPath(plan.Record.ID), plan.Record)
+	dir, err := createJobDir(s.jobDirPath(plan.Record.ID))
 	if err != nil {
 		return nil, fmt.Errorf("saving the job's record: %w", err)
 	}
+	files, err := createAgentFiles(dir, plan)
+	defer files.close()
+	// The record comes last, since a job that has one counts as started.
+	if err == nil {
+		err = dir.writeRecord(plan.Record)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("saving the job's record: %w", errors.Join(err, dir.remove()))
+	}
 	j := &Job{store: s, dir: dir, record: plan.Record}
-	j.startErr = j.start(plan)
+	j.startErr = j.start(files)
 	return j, nil
 }
 
@@ -125,7 +134,16 @@ func (s *Store) UsedConcurrentIDs() []job.ConcurrentIDs {
 	return usedIDs
 }
 
-// HasJob reports whether the job has a record here, whichever manager it has.
+// HasRecord reports whether the job has a record here. A damaged one is an error, until Adopt has removed it.
+func (s *Store) HasRecord(id int64) (bool, error) {
+	_, err := readRecord(s.jobDirPath(id))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// HasJob reports whether the job has a folder here, whichever manager it has.
 func (s *Store) HasJob(id int64) bool {
 	_, err := os.Stat(s.jobDirPath(id))
 	return !errors.Is(err, fs.ErrNotExist)

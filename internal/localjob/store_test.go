@@ -37,8 +37,9 @@ func must(t *testing.T, err error) {
 
 func TestAJobHasOneManagerAtATime(t *testing.T) {
 	store := open(t)
-	dir, err := createJobDir(filepath.Join(store.jobsDir, "7"), sampleRecord)
+	dir, err := createJobDir(filepath.Join(store.jobsDir, "7"))
 	must(t, err)
+	must(t, dir.writeRecord(sampleRecord))
 	if adopted := store.Adopt(); len(adopted) != 0 {
 		t.Error("a job was taken from its manager")
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/bucket"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/journal"
 )
 
 // adoptInterval is how often a cell looks for jobs that have lost their manager.
@@ -26,6 +27,14 @@ type cell struct {
 	// bucket is nil unless the cache is in object storage.
 	bucket  *bucket.Bucket
 	unready troubleLog
+	// journal is the executor's own if hasOwnJournal is true, and otherwise the runner's. It is nil if there is none.
+	journal        journal.Journal
+	hasOwnJournal  bool
+	journalTrouble troubleLog
+	// untilTakenOver ends when other managers may have the cell's jobs, with the reason as its cause. It also ends with the cell.
+	untilTakenOver context.Context
+	markTakenOver  context.CancelCauseFunc
+	pausesAtOpen   int
 	// users keep the executor open: jobs, and the requests that may bring one.
 	users taskGroup
 
@@ -55,6 +64,13 @@ func (r *runner) openCell(ctx context.Context, settings cellSettings) (reloadabl
 		runner:       r,
 		log:          log,
 		unready:      troubleLog{log: log, message: "Not asking for jobs", recoveryMessage: "Asking for jobs again"},
+		journalTrouble: troubleLog{
+			log:             log,
+			message:         "The journal cannot be written, so a job that waits is lost if this manager is killed",
+			recoveryMessage: "The journal works again",
+			isWarning:       true,
+		},
+		pausesAtOpen: r.manager.pauses.count(),
 		rank:         settings.Runner.Cell.Group,
 	}
 	if err := c.open(ctx); err != nil {
@@ -63,6 +79,7 @@ func (r *runner) openCell(ctx context.Context, settings cellSettings) (reloadabl
 		}
 		return nil, fmt.Errorf("cell %s: %w", c.name, err)
 	}
+	c.untilTakenOver, c.markTakenOver = context.WithCancelCause(r.shutdown.until(phaseClosed))
 	r.metrics.initCellCounters(c.name)
 	c.adopt(ctx)
 	r.limiter.updateCells(func() {
@@ -72,7 +89,7 @@ func (r *runner) openCell(ctx context.Context, settings cellSettings) (reloadabl
 	return c, nil
 }
 
-// open opens the cell's bucket and executor.
+// open opens the cell's bucket, executor and journal.
 func (c *cell) open(ctx context.Context) (err error) {
 	r := c.runner
 	if c.Runner.Cache.HasBucket() {
@@ -89,24 +106,40 @@ func (c *cell) open(ctx context.Context) (err error) {
 		CheckInterval: r.CheckInterval,
 		Log:           c.log,
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	c.journal = c.executor.Journal()
+	c.hasOwnJournal = c.journal != nil
+	if !c.hasOwnJournal {
+		c.journal = r.sharedJournal(ctx)
+	}
+	return nil
 }
 
-// run adopts jobs until ctx ends, and closes the executor after the cell's last job.
+// run adopts jobs until ctx ends, and closes the executor after the cell's last job. It returns sooner if the cell is taken over.
 func (c *cell) run(ctx context.Context) {
 	r := c.runner
 	defer c.executor.Close()
+	defer c.markTakenOver(nil)
 	if r.reloaded.Load() {
 		c.log.Info("New settings are in use")
 	}
 	unregister := context.AfterFunc(ctx, c.stopIntake) // at once, even while an adoption is under way
 	defer unregister()
-	for backoff.Sleep(ctx, adoptInterval) {
+	for backoff.Sleep(ctx, adoptInterval) && !c.isTakenOver(0) {
 		c.unready.set(c.executor.Ready())
 		c.adopt(ctx)
 	}
 	c.stopIntake() // again, since no new user may arrive after the wait has begun
-	idle := c.users.wait(r.shutdown.until(phaseClosed))
+	idle := c.users.wait(c.untilTakenOver)
+	if c.isTakenOver(0) {
+		c.log.Warn("Starting over, since other managers may have taken this one's jobs", "cause", context.Cause(c.untilTakenOver))
+		lettingGo, cancel := context.WithTimeout(context.Background(), letGoTimeout)
+		defer cancel()
+		c.users.wait(lettingGo)
+		return
+	}
 	if !idle || r.manager.shutdown.reached(phaseDraining) {
 		return
 	}
@@ -146,10 +179,19 @@ func (c *cell) limit() int {
 	return c.Runner.Limit
 }
 
-// adopt takes over the jobs that have lost their manager.
+// adopt takes over the jobs that have lost their manager: first those that the executor has, and then those in the journal.
 func (c *cell) adopt(ctx context.Context) {
 	for _, placement := range c.executor.Adopt(ctx) {
 		c.adoptJob(placement)
+	}
+	if c.journal == nil {
+		return
+	}
+	for _, entry := range c.journal.Orphans(ctx) {
+		c.runner.limiter.mu.Lock()
+		reservation := c.keepOpenLocked()
+		c.runner.limiter.mu.Unlock()
+		c.runner.recoverJob(entry, reservation, c.journal)
 	}
 }
 

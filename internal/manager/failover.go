@@ -47,12 +47,13 @@ func (f *failoverState) releaseNext() {
 // retryOrFailOver is the step from jobNeverRan. The job has another try in its cell if its executor finds that worthwhile, or else fails over.
 func (j *managedJob) retryOrFailOver() jobState {
 	if retrier := executor.RetrierOf(j.placement); retrier != nil {
+		j.putInJournal()
 		unregister := j.stopAtHandover()
 		err := retrier.PlaceAgain(j.ctx)
 		unregister()
 		if err == nil {
 			j.outcome = job.Outcome{}
-			return jobPlaced
+			return j.markPlaced()
 		}
 		j.outcome = j.outcomeOf(err)
 		if !j.canFailOver() {
@@ -69,16 +70,17 @@ func (j *managedJob) failOver() jobState {
 	f := &j.failover
 	from := j.reservation.cell
 	if from.isImplicit() || j.ctx.Err() != nil {
-		return jobEnded
+		return j.endOrHandOver()
 	}
 	if f.next == nil {
 		f.next = j.reserveAfterFailure()
 	}
 	if f.next == nil {
-		return jobEnded
+		return j.endOrHandOver()
 	}
-	if !j.waitForNextCell() {
-		return jobEnded
+	j.putInJournal()
+	if !j.waitForNextCell() || !j.mayLeaveCell() {
+		return j.endOrHandOver()
 	}
 	// If the old record stayed, a manager that adopted it could run the job a second time.
 	if err := j.removeUnstarted(); err != nil {
@@ -89,13 +91,13 @@ func (j *managedJob) failOver() jobState {
 	detail := j.record.Mask(failure.Message)
 	j.log.Info("Job moves to another cell", "to", f.next.name, "detail", detail)
 	j.runner.metrics.jobMoved(from.name, failure.KnownCause())
-	if !j.launch.preamble.isEmpty() {
+	if !j.preamble.isEmpty() {
 		j.addPreambleLine(fmt.Sprintf("Leaving cell %s, where nothing of the job has run: %s", from.name, detail))
 	}
-	j.moveTo(f.next)
-	f.next = nil
 	f.left = append(f.left, from.name)
 	f.moves++
+	j.moveTo(f.next)
+	f.next = nil
 	return jobAssigned
 }
 
@@ -162,6 +164,8 @@ func (j *managedJob) waitForNextCell() bool {
 	defer cancel()
 	ctx, cancelTimeout := context.WithTimeout(ctx, failoverQueueTimeout)
 	defer cancelTimeout()
+	stop := j.watchSlowStep(0, job.Delay{For: "another job to end", Detail: "the limit of cell " + j.failover.next.name + " is reached", Cause: job.CauseNoCapacity})
+	defer stop()
 	return j.failover.next.assignWithinLimit(ctx)
 }
 
@@ -170,7 +174,7 @@ func (j *managedJob) removeUnstarted() error {
 	if j.placement == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(j.ctx, failoverRemoveTimeout)
+	ctx, cancel := context.WithTimeout(j.reservation.cell.untilTakenOver, failoverRemoveTimeout)
 	defer cancel()
 	return j.placement.Remove(ctx)
 }

@@ -158,7 +158,7 @@ func TestAWaitingJobDoesNotMoveBack(t *testing.T) {
 		f.start(withCells("a", "b"))
 		waiting := f.enqueueSpec(gitlabsim.Spec{Timeout: time.Minute})
 		pass(time.Minute)
-		waiting.expectFailed(gitlab.ExecutionTimeout)
+		waiting.expectFailed(gitlab.SystemFailure, "the timeout of 1m0s passed")
 		equal(t, "cells tried", waiting.cellsTried(), []string{"a", "b"})
 	})
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/job/planner"
+	"github.com/berth-ci/berth/internal/jobstop"
+	"github.com/berth-ci/berth/internal/journal"
 )
 
 // fakeCluster is where every cell of every manager in a test runs its jobs. It outlives managers, so they can adopt from it.
@@ -19,10 +21,13 @@ type fakeCluster struct {
 	// adoptedRetries says how adopted pods are lost and placed again.
 	adoptedRetries retries
 
-	t *testing.T
+	t        *testing.T
+	journals fakeJournals
 
-	mu    sync.Mutex
-	cells map[string]fakeCell
+	mu sync.Mutex
+	// executors are all that were ever opened, oldest first.
+	executors []*fakeExecutor
+	cells     map[string]fakeCell
 	// changed is closed, and replaced, when a cell may have more room.
 	changed chan struct{}
 	// pods are all that were ever placed, oldest first.
@@ -48,6 +53,12 @@ type fakeCell struct {
 	pending bool
 	// noProof makes the executor unable to prove that a pending pod never ran, as when its node is lost.
 	noProof bool
+	// delay is what a pending pod waits for.
+	delay job.Delay
+	// findErr keeps the executor from telling whether it has a job.
+	findErr error
+	// hasJournal gives the executor a journal of its own, as in a cluster.
+	hasJournal bool
 }
 
 // refuseWith returns a cell whose Place fails with err.
@@ -55,10 +66,10 @@ func refuseWith(err error) fakeCell {
 	return fakeCell{beforePlace: func(context.Context, executor.Order) error { return err }}
 }
 
-// refusing is a cell that fails each job by its own fault, before anything has run.
 // errNoAnswer makes Place fail with no proof that the job never ran.
 var errNoAnswer = errors.New("no answer")
 
+// refusing is a cell that fails each job by its own fault, before anything has run.
 var refusing = refuseWith(errors.New("the API server refused the pod"))
 
 // stuck is a cell in which Place waits until the job is stopped.
@@ -118,7 +129,12 @@ func (c *fakeCluster) open(_ context.Context, settings executor.Settings) (execu
 		return nil, cell.openErr
 	}
 	c.locked(func() { c.opened = append(c.opened, name) })
-	return &fakeExecutor{cluster: c, name: name, owner: settings.Owner, runner: settings.Runner}, nil
+	e := &fakeExecutor{cluster: c, name: name, owner: settings.Owner, runner: settings.Runner}
+	if cell.hasJournal {
+		e.journal = c.journals.open(name)
+	}
+	c.locked(func() { c.executors = append(c.executors, e) })
+	return e, nil
 }
 
 // fakeExecutor is one manager's view of one cell. All cells of a runner see each other's pods, as in a shared namespace.
@@ -127,6 +143,30 @@ type fakeExecutor struct {
 	name    string
 	owner   job.Owner
 	runner  *config.Runner
+	// journal is nil unless the cell has its own.
+	journal *fakeJournal
+	// leaseErr is guarded by the cluster's lock.
+	leaseErr error
+}
+
+func (e *fakeExecutor) Journal() journal.Journal {
+	if e.journal == nil {
+		return nil
+	}
+	return e.journal
+}
+
+func (e *fakeExecutor) ConfirmLease(context.Context) error {
+	e.cluster.mu.Lock()
+	defer e.cluster.mu.Unlock()
+	return e.leaseErr
+}
+
+func (e *fakeExecutor) FindJob(_ context.Context, jobID int64, _ time.Time) (bool, error) {
+	if err := e.cluster.cell(e.name).findErr; err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(e.cluster.podsOf(jobID), func(pod *fakePod) bool { return pod.record.Cell == e.name && !pod.isRemoved() }), nil
 }
 
 func (e *fakeExecutor) ExecutorInfo() planner.ExecutorInfo {
@@ -141,6 +181,9 @@ func (e *fakeExecutor) ReleaseIdle(context.Context) {
 }
 
 func (e *fakeExecutor) Close() {
+	if e.journal != nil {
+		e.journal.Close()
+	}
 	c := e.cluster
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -312,27 +355,33 @@ func (p *fakePod) NeverRan() bool {
 	return !isClosed(p.started) && !p.cluster.cell(p.record.Cell).noProof
 }
 
-func (p *fakePod) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
+func (p *fakePod) Wait(ctx context.Context, observer executor.Observer) (job.Outcome, bool) {
+	observer.Waiting(p.cluster.cell(p.record.Cell).delay)
 	select {
 	case <-p.started:
 	case <-p.ended:
 	case <-ctx.Done():
 	}
 	if isClosed(p.started) {
-		started()
-		started() // an executor may call it often
+		observer.Waiting(job.Delay{})
+		observer.Started()
+		observer.Started() // an executor may call it often
 	}
 	select {
 	case <-p.ended:
 	case <-ctx.Done():
-		failure := executor.StopCause(ctx)
+		failure := jobstop.Cause(ctx)
 		if failure == nil {
+			p.Leave()
 			return job.Outcome{}, false
 		}
 		p.end(job.Outcome{Failure: failure})
 	}
 	return p.outcome, true
 }
+
+// Leave does nothing, since Close frees all of an executor's pods.
+func (*fakePod) Leave() {}
 
 func (p *fakePod) Remove(context.Context) error {
 	c := p.cluster

@@ -15,8 +15,11 @@ import (
 // expiredTokenTimeout is the time for one call on behalf of a job whose token has expired.
 const expiredTokenTimeout = 5 * time.Second
 
+// usualReportTime is how long a failure may take to be reported before it goes to the journal.
+const usualReportTime = 500 * time.Millisecond
+
 // report is the step from jobEnded. It records the outcome, and sends GitLab a failure that the job's agent has not.
-// If the manager exits first, the job stays in its executor, so that the next manager reports it.
+// If the manager exits first, the job stays in its executor or the journal, so that the next manager reports it.
 func (j *managedJob) report() jobState {
 	j.failover.releaseNext()
 	j.reservation.releaseInExecutor()
@@ -37,10 +40,14 @@ func (j *managedJob) report() jobState {
 	if j.outcome.Reported {
 		return jobReported
 	}
-	if err := j.sendFailure(failure); err != nil {
+	err := j.sendFailure(failure)
+	if err != nil && j.reservation.cell.isTakenOver(0) {
+		return jobTakenOver
+	}
+	if err != nil {
 		log.Error("Job's failure could not be reported", "error", err)
 	}
-	if j.runner.shutdown.reached(phaseClosed) {
+	if err != nil && j.runner.shutdown.reached(phaseClosed) {
 		return jobHandedOver
 	}
 	return jobReported
@@ -66,12 +73,20 @@ func (j *managedJob) recordFailure(failure *job.Failure, log *slog.Logger) {
 
 // sendFailure ends the job's log with the failure, and sends the final state. It retries through an outage.
 func (j *managedJob) sendFailure(failure *job.Failure) error {
-	if j.launch != nil {
-		j.completePreamble()
+	if j.launch != nil && j.launch.plan == nil {
+		j.addExecutorSection(&job.Plan{Record: j.record})
 	}
+	// The job may have no record, or lose it while GitLab is away. An entry that it has must no longer be one to run.
+	if j.journaled.in != nil {
+		j.putInJournal()
+	}
+	stop := afterFuncAndWait(usualReportTime, j.BeforeWait)
+	defer stop()
+
+	j.completePreamble()
 	var lastLine bytes.Buffer
 	jobLog := joblog.New(&lastLine, j.record.LogOptions())
-	if j.status.Running {
+	if j.launch == nil { // its script may have run
 		jobLog.AvoidCoverageMatches()
 	}
 	jobLog.Errorf("%s", failure.LogLine())
@@ -86,15 +101,18 @@ func (j *managedJob) sendFailure(failure *job.Failure) error {
 // It allows one try even after the token has expired, since that is what makes GitLab drop an expired job.
 func (j *managedJob) contextUntilTokenExpires() (context.Context, context.CancelFunc) {
 	timeout := max(time.Until(j.record.TokenExpiry()), expiredTokenTimeout)
-	return context.WithTimeout(j.runner.shutdown.until(phaseClosed), timeout)
+	return context.WithTimeout(j.reservation.cell.untilTakenOver, timeout)
 }
 
 // remove is the step from jobReported. It deletes the job from its executor, and with it the job's record.
-func (j *managedJob) remove() {
+func (j *managedJob) remove() jobState {
+	j.deleteFromJournal()
 	if j.placement == nil {
-		return
+		return jobRemoved
 	}
-	if err := j.placement.Remove(j.runner.shutdown.until(phaseClosed)); err != nil {
+	c := j.reservation.cell
+	if err := j.placement.Remove(c.untilTakenOver); err != nil && !c.isTakenOver(0) {
 		j.log.Error("Job could not be cleaned up", "error", err)
 	}
+	return jobRemoved
 }

@@ -2,6 +2,7 @@ package manager
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,6 +22,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/journal"
 	"github.com/berth-ci/berth/internal/status"
 )
 
@@ -38,6 +41,10 @@ type fixture struct {
 	metrics  *prometheus.Registry
 	managers []*Manager
 	jobs     []testJob
+	// hasJournal gives the managers that start from now on a journal for their cells.
+	hasJournal bool
+	// pausedFor is how far the managers' wall clock is ahead, as it would be after pauses.
+	pausedFor atomic.Int64
 
 	mu          sync.Mutex
 	log         strings.Builder
@@ -192,12 +199,20 @@ func parseConfig(t *testing.T, text string) *config.Config {
 
 func (f *fixture) options() Options {
 	f.metrics = prometheus.NewRegistry()
+	var openJournal func(context.Context, job.Owner, *slog.Logger) (journal.Journal, error)
+	if f.hasJournal {
+		openJournal = func(context.Context, job.Owner, *slog.Logger) (journal.Journal, error) {
+			return f.cluster.journals.open(sharedPlace), nil
+		}
+	}
 	return Options{
-		SystemID: "s_0123456789ab",
-		Open:     f.cluster.open,
-		Log:      slog.New(slog.NewTextHandler(f, &slog.HandlerOptions{Level: slog.LevelDebug})),
-		Metrics:  f.metrics,
-		dial:     f.gitlab.DialContext,
+		OpenJournal: openJournal,
+		wallClock:   func() time.Time { return time.Now().Add(time.Duration(f.pausedFor.Load())) },
+		SystemID:    "s_0123456789ab",
+		Open:        f.cluster.open,
+		Log:         slog.New(slog.NewTextHandler(f, &slog.HandlerOptions{Level: slog.LevelDebug})),
+		Metrics:     f.metrics,
+		dial:        f.gitlab.DialContext,
 	}
 }
 
@@ -236,6 +251,21 @@ func (f *fixture) stop(m *Manager) {
 	case <-time.After(time.Minute):
 		f.t.Fatal("the manager has not stopped")
 	}
+}
+
+// kill ends the only manager that runs, so that it makes no more calls and changes no entry.
+func (f *fixture) kill(m *Manager) {
+	var opened []*fakeJournal
+	f.cluster.journals.locked(func() { opened = f.cluster.journals.opened })
+	for _, each := range opened {
+		each.Close()
+	}
+	_, active, _ := m.runners.current[0].state()
+	active.(*runner).shutdown.advance(phaseClosed)
+	m.Quit()
+	<-m.Done()
+	f.gitlab.EndLongPolls()
+	synctest.Wait()
 }
 
 // pass advances the clock, and lets all that was due happen.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-ci/berth/internal/executor"
@@ -14,22 +15,24 @@ import (
 
 // jobState is how far a managedJob has come.
 //
-//	Accepted ─▶ Assigned ─▶ Planned ─▶ Placed ─▶ Running ─▶ Ended ─▶ Reported ─▶ Removed
-//	             ▲    │        │        │ ▲                   ▲
-//	             │    ▼        ▼        ▼ │                   │
-//	             └─────────── NeverRan ───────────────────────┘
+//	Orphaned ─▶ Accepted ─▶ Assigned ─▶ Planned ─▶ Placed ─▶ Running ─▶ Ended ─▶ Reported ─▶ Removed
+//	                         ▲    │        │        │ ▲                   ▲
+//	                         │    ▼        ▼        ▼ │                   │
+//	                         └─────────── NeverRan ───────────────────────┘
 //
-// A new job begins as Accepted, and an adopted one as Placed. Any state before Ended can lead straight to it.
+// A new job begins as Accepted, an adopted one as Placed, and one from a journal as Orphaned. Any state before Ended can lead straight to it.
 // NeverRan leads to Placed for another try in the same cell, and to Assigned for another cell.
-// Placed, Running and Ended lead to HandedOver if the manager stops.
+// Any state leads to HandedOver if the manager stops, and through TakenOver if other managers may have taken it for dead.
 //
-// Before Placed, only this process knows of the job. From then on the executor has its record, and another manager can adopt it.
-// While the job is Placed or Running, only its agent may write its log.
+// While the job is Placed or Running, its executor has its record. Otherwise it is in a journal, unless it is placed without any wait.
+// Once its agent runs, only that may write its log.
 type jobState int
 
 const (
+	// jobOrphaned has come from a journal, and may have been placed or reported since its entry was written.
+	jobOrphaned jobState = iota
 	// jobAccepted has come from GitLab, which cannot take it back. Whatever is wrong with it, it is run or failed.
-	jobAccepted jobState = iota
+	jobAccepted
 	// jobAssigned has a slot, a cell and its secrets.
 	jobAssigned
 	// jobPlanned has a plan for its cell. It may have to wait there for quota or a machine.
@@ -44,21 +47,39 @@ const (
 	jobEnded
 	// jobReported needs nothing more sent to GitLab.
 	jobReported
+	// jobTakenOver may be another manager's by now, so this one says and does nothing more about it.
+	jobTakenOver
 	// jobRemoved is final: the job has been cleaned up, as far as its executor could.
 	jobRemoved
-	// jobHandedOver is final: the job stays in its executor, for the next manager to adopt.
+	// jobHandedOver is final: the job stays in its executor or its journal, for the next manager.
 	jobHandedOver
 )
 
+// jobOrigin is how this manager came by a job.
+type jobOrigin int
+
+const (
+	// originRequest came with a job request.
+	originRequest jobOrigin = iota
+	// originAdopted came from its executor.
+	originAdopted
+	// originJournal came from a journal.
+	originJournal
+	// originMemory was in no journal when its cell was taken over.
+	originMemory
+)
+
 // managedJob is a job that this manager looks after, whether it has requested or adopted it.
-// One goroutine runs it. Others only call stop.
+// It is its executor's Observer.
+//
+// One goroutine runs it. Others call stop and currentDelay, and during a slow step those methods that take mu.
 type managedJob struct {
-	runner    *runner
-	state     jobState
-	isAdopted bool
-	record    job.Record
-	gitlab    *gitlab.Job
-	log       *slog.Logger
+	runner *runner
+	state  jobState
+	origin jobOrigin
+	record job.Record
+	gitlab *gitlab.Job
+	log    *slog.Logger
 	// status is the job as the manager's status shows it.
 	status status.Job
 
@@ -75,12 +96,23 @@ type managedJob struct {
 	// outcome is set in the states from jobNeverRan to jobRemoved.
 	outcome job.Outcome
 
+	// mu keeps the job's own goroutine and the timers of a slow step apart. It is held for the brief writes to the journal and the log.
+	mu        sync.Mutex
+	preamble  preamble
+	journaled journalState
+	delayLog  delayLog
+	// delay is what the job waits for, and unmaskedDetail its Detail as it was reported.
+	delay          atomic.Pointer[job.Delay]
+	unmaskedDetail string
+
 	// ctx ends with a *job.Failure as its cause to fail the job, and with any other to hand it over.
 	ctx  context.Context
 	stop context.CancelCauseFunc
 	// agentStarted tells the watchdog that the agent runs, and watchdogRunning waits for the watchdog's end.
 	agentStarted    func()
 	watchdogRunning sync.WaitGroup
+	// unfollowCell and cancelInterrupt undo followCell and interruptAtHandover.
+	unfollowCell, cancelInterrupt func() bool
 }
 
 // acceptJob runs, in the background, the job that a request has brought. The job takes over the permit's slot and reservation.
@@ -104,7 +136,7 @@ func (c *cell) adoptJob(placement executor.Placement) {
 	j := &managedJob{
 		runner:      r,
 		state:       jobPlaced,
-		isAdopted:   true,
+		origin:      originAdopted,
 		record:      record,
 		slot:        r.newSlot(),
 		reservation: c.reserveForAdopted(record),
@@ -114,60 +146,89 @@ func (c *cell) adoptJob(placement executor.Placement) {
 	r.jobs.start(j.run)
 }
 
-// run takes the job through its states, to a final one. Each step returns the next state.
-// The steps up to waitForEnd are in launch.go, retryOrFailOver is in failover.go, and report and remove are in finish.go.
+// run takes the job through its states, to a final one.
 func (j *managedJob) run() {
-	j.startSupervising()
+	j.begin()
 	defer j.release()
-	for {
-		switch j.state {
-		case jobAccepted:
-			j.setState(j.assign())
-		case jobAssigned:
-			j.setState(j.plan())
-		case jobPlanned:
-			j.setState(j.place())
-		case jobPlaced, jobRunning:
-			j.setState(j.waitForEnd())
-		case jobNeverRan:
-			j.setState(j.retryOrFailOver())
-		case jobEnded:
-			j.setState(j.report())
-		case jobReported:
-			j.remove()
-			j.setState(jobRemoved)
-		case jobRemoved, jobHandedOver:
-			return
+	next := j.state
+	for next != jobRemoved && next != jobHandedOver {
+		if j.isTakenOver(next) {
+			next = jobTakenOver
 		}
+		j.setState(next)
+		next = j.step()
 	}
+	j.setState(next)
 }
 
-// setState moves to the state, and shows it in the manager's status. The states after jobRunning have no phase there.
+// step does what the job's state calls for, and returns the next state.
+// The steps from assign to waitForEnd are in launch.go, retryOrFailOver is in failover.go, and report and remove are in finish.go.
+func (j *managedJob) step() jobState {
+	switch j.state {
+	case jobOrphaned:
+		return j.recover()
+	case jobAccepted:
+		return j.assign()
+	case jobAssigned:
+		return j.plan()
+	case jobPlanned:
+		return j.place()
+	case jobPlaced, jobRunning:
+		return j.waitForEnd()
+	case jobNeverRan:
+		return j.retryOrFailOver()
+	case jobEnded:
+		return j.report()
+	case jobReported:
+		return j.remove()
+	case jobTakenOver:
+		return j.letGo()
+	case jobRemoved, jobHandedOver:
+	}
+	return j.state
+}
+
 func (j *managedJob) setState(state jobState) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
 	j.state = state
-	switch state {
+	j.showStatus()
+}
+
+// showStatus updates the job in the manager's status. The states after jobRunning have no phase there, and an orphan shows only if it waits.
+func (j *managedJob) showStatus() {
+	delay := j.currentDelay()
+	j.status.Waiting = delay.String()
+	switch j.state {
+	case jobOrphaned:
+		if delay.IsZero() {
+			return
+		}
+		j.status.Phase = status.JobPlanning
 	case jobAccepted, jobAssigned:
 		j.status.Phase = status.JobPlanning
-	case jobPlanned:
+	case jobPlanned, jobNeverRan:
 		j.status.Phase = status.JobPlacing
-	case jobPlaced:
+	case jobPlaced, jobRunning:
+		// A job whose agent runs is still starting while its other containers are held up.
+		j.status.Running = j.state == jobRunning && delay.IsZero()
 		j.status.Phase = status.JobStarting
-		j.status.Size = status.Size(executor.SizeOf(j.placement))
-	case jobRunning:
-		j.status.Phase = status.JobRunning
+		if j.status.Running {
+			j.status.Phase = status.JobRunning
+		}
 		j.status.Size = status.Size(executor.SizeOf(j.placement))
 		j.status.Node = j.placement.Node()
-		j.status.Running = true
 	default:
 		return
 	}
 	j.runner.manager.history.setJob(j, j.status)
 }
 
-// startSupervising shows the job in the manager's log and status, and starts its watchdog.
-func (j *managedJob) startSupervising() {
+// begin gives the job its context and its log. An orphan is supervised only once it is known to be this manager's.
+func (j *managedJob) begin() {
 	r := j.runner
 	j.gitlab = r.gitlab.Job(j.record.ID, j.record.Token)
+	j.ctx, j.stop = context.WithCancelCause(r.shutdown.until(phaseClosed))
 	j.status = status.Job{
 		ID:       j.record.ID,
 		Name:     j.record.Mask(j.record.Name),
@@ -177,15 +238,28 @@ func (j *managedJob) startSupervising() {
 		Accepted: j.record.Accepted,
 	}
 	j.showCell()
-	j.setState(j.state)
-	if j.isAdopted {
-		j.log.Info("Job adopted")
-	} else {
-		j.log.Info("Job accepted")
+	j.followCell()
+	j.cancelInterrupt = j.interruptAtHandover()
+	if j.state == jobAccepted && !j.reservation.cell.hasOwnJournal {
+		j.putInJournal() // it is quicker than the executor's record. In a cluster, the pod and its Secret take no longer than an entry does.
 	}
+	if j.state != jobOrphaned {
+		j.startSupervising()
+	}
+}
 
-	j.ctx, j.stop = context.WithCancelCause(r.shutdown.until(phaseClosed))
-	w := jobWatchdog{record: j.record, prepareTimeout: r.PrepareTimeout, update: j.gitlab.Update, stop: j.stop}
+// startSupervising shows the job in the manager's log, and starts its watchdog.
+func (j *managedJob) startSupervising() {
+	switch j.origin {
+	case originRequest:
+		j.log.Info("Job accepted")
+	case originAdopted:
+		j.log.Info("Job adopted")
+	case originJournal:
+		j.log.Info("Job recovered from the journal")
+	case originMemory:
+	}
+	w := jobWatchdog{record: j.record, prepareTimeout: j.runner.PrepareTimeout, update: j.gitlab.Update, delay: j.currentDelay, stop: j.stopUnlessTakenOver}
 	j.agentStarted = w.start(j.ctx, &j.watchdogRunning)
 }
 
@@ -210,25 +284,39 @@ func (j *managedJob) showCell() {
 
 // moveTo gives up all that the job has in its cell, for a reservation in another.
 func (j *managedJob) moveTo(reservation *cellReservation) {
-	j.leaveCell()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	left := j.reservation
 	j.reservation = reservation
 	j.placement = nil
 	j.outcome = job.Outcome{}
 	j.showCell()
+	if j.journaled.in != nil && j.journaled.in != reservation.cell.journal {
+		j.putInJournalLocked() // while the cell that it leaves is still open
+	}
+	j.leaveCell(left)
+	j.followCell()
 }
 
-func (j *managedJob) leaveCell() {
+func (j *managedJob) leaveCell(reservation *cellReservation) {
+	j.unfollowCell()
 	if j.freeIDs != nil {
 		j.freeIDs()
 		j.freeIDs = nil
 	}
-	j.reservation.release()
+	reservation.release()
 }
 
 // release gives back all that a job in a final state still holds.
 func (j *managedJob) release() {
 	j.stopSupervising()
+	j.cancelInterrupt()
+	if j.state == jobHandedOver {
+		j.releaseInJournal()
+	} else {
+		j.deleteFromJournal()
+	}
 	j.failover.releaseNext()
-	j.leaveCell()
+	j.leaveCell(j.reservation)
 	j.slot.release()
 }

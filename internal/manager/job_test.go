@@ -35,8 +35,8 @@ func TestAJobIsPlacedWatchedAndRemoved(t *testing.T) {
 		expectShown(status.JobPlacing, false, "")
 		taken.expectLogged("Running with berth", `Preparing the "shell" executor`)
 		pass(time.Minute)
-		expectShown(status.JobStarting, false, "")
-		equal(t, "the plan's preamble", taken.pod().order.Plan.Preamble, taken.Snapshot().Trace)
+		expectShown(status.JobStarting, false, "node-1")
+		taken.expectLogged("Waiting for its executor to answer...")
 
 		taken.pod().start()
 		pass(0)
@@ -163,19 +163,20 @@ func TestDeadlinesAreEnforced(t *testing.T) {
 		cell   fakeCell
 		runner string
 		after  time.Duration
+		reason gitlab.FailureReason
 		text   string
 	}{
-		"prepare_timeout while it is being placed": {stuck, prepareTimeout, 2 * time.Minute, "prepare_timeout"},
-		"prepare_timeout while its pod is pending": {fakeCell{pending: true}, prepareTimeout, 2 * time.Minute, "prepare_timeout"},
-		"its timeout while its pod is pending":     {fakeCell{pending: true}, "", 10 * time.Minute, "timeout of 10m0s"},
-		"its timeout, if its agent hangs":          {fakeCell{}, prepareTimeout, 10*time.Minute + 30*time.Second, "timeout of 10m0s"},
+		"prepare_timeout while it is being placed": {stuck, prepareTimeout, 2 * time.Minute, gitlab.SystemFailure, "It was waiting for its executor"},
+		"prepare_timeout while its pod is pending": {fakeCell{pending: true}, prepareTimeout, 2 * time.Minute, gitlab.SystemFailure, "prepare_timeout"},
+		"its timeout while its pod is pending":     {fakeCell{pending: true}, "", 10 * time.Minute, gitlab.SystemFailure, "timeout of 10m0s"},
+		"its timeout, if its agent hangs":          {fakeCell{}, prepareTimeout, 10*time.Minute + 30*time.Second, gitlab.ExecutionTimeout, "timeout of 10m0s"},
 	} {
 		runWithFixture(t, name, func(t *testing.T, f *fixture) {
 			f.cluster.set("", test.cell)
 			f.start(testConfig{runner: test.runner})
 			late := f.enqueueSpec(gitlabsim.Spec{Timeout: 10 * time.Minute})
 			pass(15 * time.Minute)
-			late.expectFailed(gitlab.ExecutionTimeout, test.text)
+			late.expectFailed(test.reason, test.text)
 			equal(t, "the job's duration", late.Snapshot().Finished.Sub(late.Snapshot().Accepted), test.after)
 		})
 	}
@@ -230,7 +231,7 @@ func TestAPodIsRemovedOnceItsTokenHasExpiredInAnOutage(t *testing.T) {
 }
 
 func TestNoLostReplyRepeatsOrDropsALineOrAFinalState(t *testing.T) {
-	// The calls are: the first lines, the line of the executor, the log's size, the failure's line, and the final state.
+	// The calls are: the first lines, the executor's last line, the log's size, the failure's line, and the final state.
 	for lost := range int32(5) {
 		withFixture(t, func(t *testing.T, f *fixture) {
 			var calls atomic.Int32
@@ -242,7 +243,8 @@ func TestNoLostReplyRepeatsOrDropsALineOrAFinalState(t *testing.T) {
 				next.ServeHTTP(w, r)
 			})
 			f.cluster.set("", fakeCell{beforePlace: func(_ context.Context, order executor.Order) error {
-				order.Log("Waiting for quota")
+				order.Observer.Waiting(job.Delay{For: "quota"})
+				order.Log("Giving up")
 				return errors.New("there is no quota")
 			}})
 			f.start(testConfig{})

@@ -5,20 +5,26 @@ import (
 	"context"
 	"time"
 
-	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/job/planner"
+	"github.com/berth-ci/berth/internal/jobstop"
+)
+
+const (
+	// quickStepTime is the longest that a step without I/O takes. If one that seldom needs any takes longer, the job goes to the journal.
+	quickStepTime = 15 * time.Millisecond
+	// usualPlaceTime is that for an executor's Place, which itself says when it is about to wait.
+	usualPlaceTime = time.Second
 )
 
 // launchState is what it takes to plan and place a new job, perhaps in several cells in turn.
 type launchState struct {
 	answer gitlab.Answer
 	// input is set from jobAssigned on, and plan is the latest that the job has had.
-	input    planner.Input
-	plan     *job.Plan
-	preamble preamble
+	input planner.Input
+	plan  *job.Plan
 	// phaseBegan is when the phase of berth_job_start_seconds began that the job is in.
 	phaseBegan time.Time
 }
@@ -31,19 +37,21 @@ func (j *managedJob) assign() jobState {
 	}
 	if err != nil {
 		j.outcome = j.outcomeOf(err)
-		return jobEnded
+		return j.endOrHandOver()
 	}
 	return jobAssigned
 }
 
 // waitForRoom waits for a slot and for a cell's limit. It returns at once, unless the job came by a request whose permit was released early.
-// Only this process knows of the job, so a manager that is stopping runs it with or without room.
+// There may be no journal, so a manager that is stopping runs the job with or without room.
 func (j *managedJob) waitForRoom() error {
 	r := j.runner
 	ctx, cancel := j.contextUntil(phaseStopping)
 	defer cancel()
-	j.slot.acquire(ctx, jobPriority)
 	if j.reservation.isReleased() {
+		stop := j.watchSlowStep(quickStepTime, job.Delay{For: "another job to end", Detail: "concurrent or a limit is reached", Cause: job.CauseNoCapacity})
+		defer stop()
+		j.slot.acquire(ctx, jobPriority)
 		if fresh, _ := r.reserve(ctx, anyCell); fresh != nil {
 			j.moveTo(fresh)
 			j.setState(jobAccepted) // shows the new cell
@@ -52,7 +60,7 @@ func (j *managedJob) waitForRoom() error {
 			r.limiter.updateCells(j.reservation.assignToJobLocked)
 		}
 	}
-	if failure := executor.StopCause(j.ctx); failure != nil {
+	if failure := jobstop.Cause(j.ctx); failure != nil {
 		return failure
 	}
 	j.slot.forceAcquire()
@@ -66,14 +74,14 @@ func (j *managedJob) plan() jobState {
 	l := j.launch
 	l.phaseBegan = time.Now()
 	l.input.Record.ConcurrentIDs, j.freeIDs = r.manager.concurrentIDs.allocate(r.key.owner, l.input.Payload.JobInfo.ProjectID, c.executor.UsedConcurrentIDs())
-	plan, err := c.plan(j.ctx, c.localize(l.input))
+	plan, err := j.planWithCaches(c.localize(l.input))
 	if err != nil {
 		j.outcome = j.outcomeOf(err)
 		return jobNeverRan
 	}
 	l.plan = plan
 	j.record = plan.Record
-	j.addToPreamble(r.firstLines(plan, c, l.preamble.isEmpty()))
+	j.addExecutorSection(plan)
 
 	// The phase "plan" is counted once. After a failover, planning is part of "place".
 	if j.failover.moves == 0 {
@@ -87,18 +95,17 @@ func (j *managedJob) plan() jobState {
 func (j *managedJob) place() jobState {
 	c := j.reservation.cell
 	plan := j.launch.plan
-	cancelDeadline := j.failBeforeHandoverEnds()
+	stop := j.watchSlowStep(usualPlaceTime, job.Delay{For: "its executor to answer"})
 	placement, err := c.executor.Place(j.ctx, executor.Order{
 		Plan:        plan,
 		Reservation: j.reservation.inExecutor,
 		Try:         j.failover.moves,
 		Move:        j.reserveBetterCell,
 		Log:         j.addPreambleLine,
-		Replan: func(executorInfo planner.ExecutorInfo) error {
-			return c.replan(j.ctx, c.localize(j.launch.input), executorInfo, plan)
-		},
+		Observer:    j,
+		Replan:      j.replan,
 	})
-	cancelDeadline()
+	stop()
 	j.reservation.releaseInExecutor()
 	if err != nil {
 		j.outcome = j.outcomeOf(err)
@@ -106,38 +113,28 @@ func (j *managedJob) place() jobState {
 	}
 	j.placement = placement
 	j.endStartPhase(startPhasePlace)
-	return jobPlaced
+	return j.markPlaced()
 }
 
-// failBeforeHandoverEnds fails the job shortly before its manager exits, unless cancel is called first.
-// No other manager can adopt a job that is not placed, so it would otherwise hang in GitLab.
-func (j *managedJob) failBeforeHandoverEnds() (cancel func()) {
-	ctx, cancelWait := context.WithCancel(j.ctx)
-	unregister := context.AfterFunc(j.runner.shutdown.until(phaseHandingOver), func() {
-		if backoff.Sleep(ctx, handoverTimeout-handoverReportTime) {
-			failure := job.Failf(gitlab.SystemFailure, "the runner's manager was stopped while the job was waiting to be placed")
-			j.stop(failure.WithCause(job.CauseManagerStopped))
-		}
-	})
-	return func() {
-		unregister()
-		cancelWait()
+// markPlaced takes a job that its executor has just recorded out of the journal, and only then sends the first lines of its log.
+func (j *managedJob) markPlaced() jobState {
+	j.setState(jobPlaced)
+	if _, failedStart := j.placement.(executor.FailedStart); !failedStart {
+		j.deleteFromJournal()
+		j.sendPreamble()
 	}
+	return jobPlaced
 }
 
 // waitForEnd is the step from jobPlaced. It sets jobRunning when the agent runs, and returns when the job ends or is handed over.
 func (j *managedJob) waitForEnd() jobState {
 	unregister := j.stopAtHandover()
 	defer unregister()
-	outcome, ended := j.placement.Wait(j.ctx, func() {
-		if j.state != jobRunning {
-			j.agentStarted()
-			j.setState(jobRunning)
-			j.endLaunch()
-		}
-	})
+	outcome, ended := j.placement.Wait(j.ctx, j)
 	if !ended {
-		j.log.Info("Job left running for the next manager")
+		if j.runner.shutdown.reached(phaseHandingOver) { // otherwise another manager has it already
+			j.log.Info("Job left running for the next manager")
+		}
 		return jobHandedOver
 	}
 	if outcome.Reported {
@@ -149,6 +146,15 @@ func (j *managedJob) waitForEnd() jobState {
 	}
 	j.endInCell()
 	return jobEnded
+}
+
+// Started implements executor.Observer.
+func (j *managedJob) Started() {
+	if j.state != jobRunning {
+		j.agentStarted()
+		j.setState(jobRunning)
+		j.endLaunch()
+	}
 }
 
 // stopAtHandover ends the job's context without a failure when its manager hands over, unless unregister is called first.
@@ -168,6 +174,7 @@ func (j *managedJob) endLaunch() {
 	j.reservation.recordStart()
 	j.endStartPhase(startPhaseStart)
 	j.launch = nil
+	j.preamble = preamble{}
 }
 
 // endInCell records the job's outcome as its last in its cell. The circuit breaker counts a job once, however many tries it had there.
@@ -176,9 +183,11 @@ func (j *managedJob) endInCell() {
 		j.status.Node = cmp.Or(j.placement.Node(), j.status.Node)
 	}
 	j.reservation.releaseInExecutor()
-	// The cell is not blamed for a job that left it for one with room, or that another manager placed.
 	leftForRoom := j.launch != nil && j.failover.next != nil
-	if !leftForRoom && !j.isAdopted {
+	// The cell is not blamed for a job that left it for one with room, or that another manager placed.
+	// Nor for one that ran out of time, since a job's author can set any timeout.
+	wasStopped := jobstop.Cause(j.ctx) != nil && !j.outcome.Reported
+	if !leftForRoom && !wasStopped && j.origin != originAdopted {
 		j.reservation.recordOutcome(j.outcome)
 	}
 }
@@ -191,7 +200,7 @@ func (j *managedJob) endStartPhase(phase string) {
 
 // outcomeOf returns the outcome of a job for which a step has failed. If the job was stopped, that is the cause rather than err.
 func (j *managedJob) outcomeOf(err error) job.Outcome {
-	return job.Outcome{Failure: cmp.Or(executor.StopCause(j.ctx), job.AsFailure(err))}
+	return job.Outcome{Failure: cmp.Or(jobstop.Cause(j.ctx), job.AsFailure(err))}
 }
 
 // contextUntil returns a context that ends when the job is stopped, or when its runner reaches the phase.

@@ -13,6 +13,8 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/journal"
 )
 
 const defaultContactTimeout = 45 * time.Second
@@ -21,7 +23,9 @@ const defaultContactTimeout = 45 * time.Second
 type Options struct {
 	SystemID string
 	Open     executor.Opener
-	Log      *slog.Logger
+	// OpenJournal returns the journal for those of a runner's cells whose executor has none. It may be nil.
+	OpenJournal func(ctx context.Context, owner job.Owner, log *slog.Logger) (journal.Journal, error)
+	Log         *slog.Logger
 	// Metrics may be nil.
 	Metrics prometheus.Registerer
 	// ContactTimeout is how long an agent tries to reach GitLab. 0 is the default.
@@ -31,16 +35,20 @@ type Options struct {
 
 	// dial replaces the network between the manager and GitLab, in tests.
 	dial gitlab.DialFunc
+	// wallClock replaces the clock by which a pause is noticed, in tests.
+	wallClock func() time.Time
 }
 
 // Manager takes jobs for the runners of one config.
 type Manager struct {
 	options       Options
+	started       time.Time
 	limiter       *limiter
 	concurrentIDs *idAllocator
 	history       *jobHistory
 	metrics       *managerMetrics
 	shutdown      *shutdown
+	pauses        *pauseDetector
 	done          chan struct{}
 
 	mu      sync.Mutex
@@ -56,8 +64,11 @@ func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, 
 	}
 	m := newManager(options)
 	m.runners.running.start(func() { <-m.shutdown.until(phaseDraining).Done() }) // a manager without runners waits for a reload
+	untilDone, markDone := context.WithCancel(context.Background())
+	go m.pauses.run(untilDone)
 	go func() {
 		m.runners.running.wait(context.Background())
+		markDone()
 		close(m.done)
 	}()
 	if err := m.runners.start(ctx, settings); err != nil {
@@ -73,13 +84,18 @@ func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, 
 func newManager(options Options) *Manager {
 	options.ContactTimeout = cmp.Or(options.ContactTimeout, defaultContactTimeout)
 	options.AnswerTimeout = cmp.Or(options.AnswerTimeout, defaultAnswerTimeout)
+	if options.wallClock == nil {
+		options.wallClock = wallClock
+	}
 	m := &Manager{
 		options:       options,
+		started:       time.Now(),
 		limiter:       newLimiter(),
 		concurrentIDs: newIDAllocator(),
 		history:       newJobHistory(),
 		metrics:       newManagerMetrics(options.Metrics),
 		shutdown:      newShutdown(),
+		pauses:        newPauseDetector(options.wallClock),
 		done:          make(chan struct{}),
 	}
 	m.runners = reloadableSet[runnerSettings]{

@@ -27,7 +27,10 @@ func (j *managedJob) loadInput() error {
 	})
 	requests, err := planner.SecretRequests(in)
 	if err == nil && len(requests) > 0 {
+		j.BeforeWait()
+		stop := j.watchSlowStep(0, job.Delay{For: "its secrets", Reason: gitlab.DependencyFailure})
 		in.Secrets, err = vault.Fetch(j.ctx, r.Endpoint, requests)
+		stop()
 	}
 	// From here on, a failure's message could quote a secret.
 	for _, secret := range in.Secrets {
@@ -57,27 +60,32 @@ func (c *cell) buildPlan(in planner.Input) (*job.Plan, error) {
 	return plan, nil
 }
 
-// plan returns a plan that is ready to be placed.
-func (c *cell) plan(ctx context.Context, in planner.Input) (*job.Plan, error) {
+// planWithCaches returns a plan for the job's cell that is ready to be placed.
+func (j *managedJob) planWithCaches(in planner.Input) (*job.Plan, error) {
+	c := j.reservation.cell
 	plan, err := c.buildPlan(in)
 	if err != nil {
 		return nil, err
 	}
 	if c.bucket != nil && len(plan.Caches) > 0 {
-		c.signCaches(ctx, plan)
+		// Signing takes a call only when the bucket's credentials have to be fetched.
+		stop := j.watchSlowStep(quickStepTime, job.Delay{For: "the credentials of its cache", Reason: gitlab.DependencyFailure})
+		defer stop()
+		c.signCaches(j.ctx, plan)
 	}
 	return plan, nil
 }
 
-// replan overwrites plan with one for another ExecutorInfo, and keeps its preamble.
-func (c *cell) replan(ctx context.Context, in planner.Input, executorInfo planner.ExecutorInfo, plan *job.Plan) error {
+// replan overwrites the job's plan with one for another ExecutorInfo, and keeps its preamble. It is the Replan of executor.Order.
+func (j *managedJob) replan(executorInfo planner.ExecutorInfo) error {
+	in := j.reservation.cell.localize(j.launch.input)
 	in.ExecutorInfo = executorInfo
-	fresh, err := c.plan(ctx, in)
+	fresh, err := j.planWithCaches(in)
 	if err != nil {
 		return err
 	}
-	fresh.Preamble = plan.Preamble
-	*plan = *fresh
+	fresh.Preamble = j.launch.plan.Preamble
+	*j.launch.plan = *fresh
 	return nil
 }
 

@@ -22,7 +22,7 @@ const (
 
 // reloadable is a runner or a cell that has started, with settings of type S.
 type reloadable[S any] interface {
-	// run takes jobs until ctx ends, and returns once it has finished them or handed them over.
+	// run takes jobs until ctx ends, and returns once it has finished them or handed them over. If it returns sooner, it is opened again.
 	run(ctx context.Context)
 	// updateInPlace applies new settings. It returns false, and changes nothing, if they need a new one.
 	updateInPlace(S) bool
@@ -93,6 +93,7 @@ func (s *reloadableSet[S]) startGeneration(settings S, predecessor *generation[S
 	trouble := s.newTroubleLog(settings)
 	s.running.start(func() {
 		for first := true; ; first = false {
+			settings, _, _ := g.state()
 			w, err := s.open(ctx, settings)
 			g.recordStart(ctx, w, err)
 			if results != nil && (first || err == nil) {
@@ -101,7 +102,11 @@ func (s *reloadableSet[S]) startGeneration(settings S, predecessor *generation[S
 			if err == nil {
 				trouble.set(nil)
 				w.run(ctx)
-				return
+				if ctx.Err() != nil {
+					return
+				}
+				results = nil
+				continue
 			}
 			if results != nil && first {
 				backoff.Sleep(ctx, time.Second) // the program may exit with this error, which should then not be logged as well

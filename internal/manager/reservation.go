@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/journal"
 )
 
 const (
@@ -74,6 +75,10 @@ func (r *runner) reserve(ctx context.Context, eligible func(*cell) bool) (*cellR
 
 // reserveInExecutor returns the executor's reservation, or nil if it has no room. The cell is then skipped until it may have some.
 func (c *cell) reserveInExecutor(ctx context.Context) executor.Reservation {
+	if c.isTakenOver(0) {
+		c.skipUntilRoom(journal.ErrTakenOver)
+		return nil
+	}
 	err := c.executor.Ready()
 	c.unready.set(err)
 	if err != nil {
@@ -166,6 +171,12 @@ func (c *cell) reserveForAdopted(record job.Record) *cellReservation {
 	reservation.setStateLocked(reservedForJob)
 	c.users.add()
 	return reservation
+}
+
+// keepOpenLocked returns a reservation that holds no room, for a job that has yet to be given some.
+func (c *cell) keepOpenLocked() *cellReservation {
+	c.users.add()
+	return &cellReservation{cell: c, name: c.name, usage: c.runner.limiter.usageLocked(c.runner.key, c.name)}
 }
 
 // newReservationLocked returns a reservation in a cell that admits one. If the circuit breaker is open, it is the probe.

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -25,9 +26,9 @@ type retries struct {
 	mayHaveRun bool
 }
 
-func (p *retryingPod) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
+func (p *retryingPod) Wait(ctx context.Context, observer executor.Observer) (job.Outcome, bool) {
 	if p.lostTries == 0 {
-		return p.fakePod.Wait(ctx, started)
+		return p.fakePod.Wait(ctx, observer)
 	}
 	p.lostTries--
 	p.worthRetrying = true

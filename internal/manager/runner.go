@@ -25,8 +25,8 @@ const (
 	handoverTimeout = 20 * time.Second
 	// handoverReportTime is the part of that which is kept for failing a job that could not be placed.
 	handoverReportTime = 5 * time.Second
-	// quitTimeout is handoverTimeout for a manager that quits. It is enough to place a job that has just arrived.
-	quitTimeout = 2 * time.Second
+	// quitTimeout is handoverTimeout for a manager that quits. It is enough to place a job that has just arrived, or else to journal or fail it.
+	quitTimeout = placeGracePeriod + time.Second
 )
 
 // runner is a [[runners]] entry that has started. It requests jobs, and runs them in its cells.
@@ -42,6 +42,7 @@ type runner struct {
 	pollers  *pollers
 	jobs     taskGroup
 	shutdown *shutdown
+	journal  sharedJournal
 	// reloaded is true once the cells have been given other settings.
 	reloaded atomic.Bool
 
@@ -183,7 +184,7 @@ func (r *runner) run(ctx context.Context) {
 	}
 }
 
-// handOver leaves the placed jobs to the next manager, and waits until the others are placed or failed.
+// handOver leaves the placed jobs to the next manager, and waits until the others are placed, in the journal or failed.
 func (r *runner) handOver() {
 	r.shutdown.advance(phaseHandingOver)
 	timeout := time.AfterFunc(handoverTimeout, func() { r.shutdown.advance(phaseClosed) })
@@ -200,6 +201,7 @@ func (r *runner) handOver() {
 func (r *runner) close() {
 	r.shutdown.advance(phaseClosed)
 	r.cellSet.running.wait(context.Background())
+	r.journal.close()
 	r.gitlab.Close()
 }
 

@@ -15,6 +15,7 @@ func (m *Manager) Status() status.Report {
 	runners := slices.Clone(m.runners.current)
 	m.mu.Unlock()
 	report := status.NewReport(m.options.SystemID, m.phase())
+	report.Managers[0].Started = m.started
 	report.Concurrent = m.limiter.slotCount()
 	for _, generation := range runners {
 		settings, active, startErr := generation.state()

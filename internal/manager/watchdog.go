@@ -3,6 +3,7 @@ package manager
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -29,7 +30,9 @@ type jobWatchdog struct {
 	// prepareTimeout is 0 for none.
 	prepareTimeout time.Duration
 	update         func(context.Context, gitlab.Update) (gitlab.Reply, error)
-	stop           func(cause error)
+	// delay returns what the job waits for.
+	delay func() job.Delay
+	stop  func(cause error)
 }
 
 // start watches the job until ctx ends. The caller calls agentStarted once the job's agent runs.
@@ -46,13 +49,15 @@ func (w jobWatchdog) start(ctx context.Context, running *sync.WaitGroup) (agentS
 // enforceStartDeadline stops a job that is still pending at its timeout or at prepare_timeout.
 func (w jobWatchdog) enforceStartDeadline(pending context.Context) {
 	deadline := w.record.Deadline
-	failure := w.record.TimedOut()
+	failure := w.record.TimedOutDuring
 	if limit := w.record.Accepted.Add(w.prepareTimeout); w.prepareTimeout > 0 && limit.Before(deadline) {
 		deadline = limit
-		failure = job.Failf(gitlab.ExecutionTimeout, "the job did not start within %s (prepare_timeout)", w.prepareTimeout)
+		failure = func(delay job.Delay) *job.Failure {
+			return delay.OutOfTime(fmt.Sprintf("prepare_timeout (%s)", w.prepareTimeout))
+		}
 	}
 	if backoff.Sleep(pending, max(time.Until(deadline), adoptionGracePeriod)) {
-		w.stop(failure)
+		w.stop(failure(w.delay()))
 	}
 }
 
@@ -98,6 +103,10 @@ func (w jobWatchdog) enforceDeadline(ctx context.Context) {
 		if !backoff.Sleep(ctx, min(max(interval, backoff.Requested(err)), time.Until(expiry))) {
 			return
 		}
+	}
+	if delay := w.delay(); !delay.IsZero() {
+		w.stop(w.record.TimedOutDuring(delay))
+		return
 	}
 	w.stop(w.record.TimedOut())
 }

@@ -29,6 +29,7 @@ func watchJob(t *testing.T, age, timeout, prepareTimeout time.Duration, started 
 		ctx, stop := context.WithCancelCause(t.Context())
 		watch := jobWatchdog{
 			record: job.Record{Accepted: began.Add(-age), Deadline: began.Add(timeout - age)}, prepareTimeout: prepareTimeout, stop: stop,
+			delay: func() job.Delay { return job.Delay{} },
 			update: func(ctx context.Context, _ gitlab.Update) (gitlab.Reply, error) {
 				got.Heartbeats = append(got.Heartbeats, int(time.Since(began).Seconds()))
 				return answer(ctx)

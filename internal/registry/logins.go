@@ -54,6 +54,8 @@ type Keychain struct {
 	sources []source
 	// Warnings name the sources that could not be read.
 	Warnings []string
+	// BeforeHelper is called before a credential helper runs, which may take long. It may be nil.
+	BeforeHelper func()
 }
 
 // NewKeychain returns a keychain with the job's DOCKER_AUTH_CONFIG, then the manager's own Docker config, then what GitLab sent.
@@ -134,7 +136,7 @@ func (k *Keychain) Find(ctx context.Context, image string) (*Found, error) {
 	scope := scopeOf(named.Name())
 	for {
 		for _, source := range k.sources {
-			login, err := source.find(ctx, scope)
+			login, err := source.find(ctx, scope, k.runHelper)
 			if err != nil || login != (Login{}) {
 				return &Found{Login: login.withAuthDecoded(), Source: source.name}, err
 			}
@@ -147,11 +149,18 @@ func (k *Keychain) Find(ctx context.Context, image string) (*Found, error) {
 	}
 }
 
+func (k *Keychain) runHelper(ctx context.Context, name, server string) (Login, error) {
+	if k.BeforeHelper != nil {
+		k.BeforeHelper()
+	}
+	return runCredentialHelper(ctx, name, server)
+}
+
 // find returns the source's login for exactly that scope, or the zero value.
-func (s source) find(ctx context.Context, scope string) (Login, error) {
+func (s source) find(ctx context.Context, scope string, runHelper func(ctx context.Context, name, server string) (Login, error)) (Login, error) {
 	for key, helper := range s.CredHelpers {
 		if scopeOf(key) == scope {
-			return runCredentialHelper(ctx, helper, key)
+			return runHelper(ctx, helper, key)
 		}
 	}
 	for key, login := range s.Auths {
@@ -168,9 +177,9 @@ func (s source) find(ctx context.Context, scope string) (Login, error) {
 	case s.CredsStore == "" || strings.Contains(scope, "/"):
 		return Login{}, nil
 	case scope == dockerHub:
-		return runCredentialHelper(ctx, s.CredsStore, "https://index.docker.io/v1/")
+		return runHelper(ctx, s.CredsStore, "https://index.docker.io/v1/")
 	}
-	return runCredentialHelper(ctx, s.CredsStore, scope)
+	return runHelper(ctx, s.CredsStore, scope)
 }
 
 // withAuthDecoded returns the login with its base64 Auth turned into Username and Password.

@@ -55,14 +55,14 @@ func page(r Report, nonce g.Node) g.Node {
 						g.Text(r.Time.UTC().Format("15:04:05 MST"))),
 				),
 				g.Map(r.Managers, func(m Manager) g.Node { return staleNotice(m.Config.Error) }),
-				g.Map(r.Runners, func(runner Runner) g.Node { return runnerSection(runner, r.Time) }),
+				g.Map(r.Runners, func(runner Runner) g.Node { return runnerSection(runner, r.Time, r.failuresPeriod()) }),
 			),
 			h.Script(nonce, g.Raw(pageScript)),
 		),
 	))
 }
 
-func runnerSection(r Runner, now time.Time) g.Node {
+func runnerSection(r Runner, now time.Time, failuresPeriod string) g.Node {
 	unlisted := len(r.Jobs) - maxListedJobs
 	return h.Section(
 		h.Header(h.H2(g.Text(r.Name)), h.Span(h.Class("faint"), g.Text(r.URL)), g.If(r.QueueTime() != "", h.Span(g.Text("Queue time: "+r.QueueTime())))),
@@ -70,8 +70,9 @@ func runnerSection(r Runner, now time.Time) g.Node {
 		g.If(r.OverdueRequests > 0, h.P(h.Class("degraded"), g.Text(r.overdueNotice()))),
 		staleNotice(r.Stale),
 		g.If(len(r.Cells) > 0, h.Table(headings("Cell", "Executor", "Jobs and room", "State"), g.Map(r.Cells, cellRow))),
+		g.If(len(r.Failures) == 0, h.P(h.Class("faint"), g.Text("No failures "+failuresPeriod+"."))),
 		g.If(len(r.Failures) > 0, h.Div(h.Class("pair"),
-			countTable("Failures in the last hour, by cause", r.ByCause(), len(r.Failures)),
+			countTable("Failures "+failuresPeriod+", by cause", r.ByCause(), len(r.Failures)),
 			countTable("By node", r.ByNode(), len(r.Failures)),
 		)),
 		g.If(len(r.Jobs) > 0, g.Group{h.H3(g.Text("Jobs")), h.Table(
@@ -122,9 +123,13 @@ func jobRow(job Job, now time.Time) g.Node {
 	}
 	// bdi keeps a name in another script's direction from turning its row around.
 	isolated := func(text string) g.Node { return h.Td(h.Class("text"), g.El("bdi", g.Text(text))) }
-	return h.Tr(
+	row := h.Tr(
 		h.Td(number), isolated(job.Name), isolated(job.Project), isolated(job.Stage), h.Td(orDash(job.Size.String())),
 		h.Td(orDash(job.Cell)), h.Td(h.Class("text"), orDash(job.Node)),
 		h.Td(h.Class(job.State()), g.Text(job.phaseLabel())), h.Td(g.Text(formatDuration(now.Sub(job.Accepted)))),
 	)
+	if job.Waiting == "" {
+		return row
+	}
+	return g.Group{row, h.Tr(h.Td(), h.Td(h.Class("text degraded"), h.ColSpan("8"), g.El("bdi", g.Text("Waiting for "+job.Waiting))))}
 }

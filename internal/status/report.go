@@ -33,6 +33,8 @@ type Manager struct {
 	Version string `json:"version"`
 	Phase   Phase  `json:"phase"`
 	Config  Config `json:"config,omitzero"`
+	// Started is when its process did. It knows of no earlier failure.
+	Started time.Time `json:"started,omitzero"`
 
 	// Only a merged report has the rest.
 
@@ -141,6 +143,8 @@ type Job struct {
 	Stage string   `json:"stage,omitempty"`
 	Phase JobPhase `json:"phase,omitempty"`
 	Size  Size     `json:"size,omitzero"`
+	// Waiting is what keeps the job from starting, if that is known. It completes "waiting for".
+	Waiting string `json:"waiting,omitempty"`
 	// Manager is the Name of the job's manager, in a merged report.
 	Manager string `json:"manager,omitempty"`
 }

@@ -1,6 +1,11 @@
 package status
 
-import "testing"
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+)
 
 func TestTheTightestLimitDecidesACellsFreeSlots(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -47,4 +52,28 @@ func TestSystemFailuresComeFirstAndQueueTimesAreSummedUp(t *testing.T) {
 		{Cause: "evicted", Job: Job{Node: "node-2"}, System: true},
 	}
 	expectRows(t, Merge(report), "queue time: median 3 min, longest 3 h", "failures by cause: evicted 1, script 2", "failures by node: node-2 1, node-1 1")
+}
+
+func TestWaitingJobsAndTheStartOfTheFailuresAreShown(t *testing.T) {
+	report := NewReport("s_0123456789ab", Running)
+	report.Managers[0].Started = report.Time.Add(-5 * time.Minute)
+	report.Runners = []Runner{{
+		Name:     "ci",
+		Failures: []Failure{{Cause: "script"}},
+		Jobs:     []Job{{ID: 1, Waiting: "a node: <none> match"}, {ID: 2}, {ID: 3, Waiting: "a node: 0 of 3 match"}, {ID: 4, Waiting: "quota"}},
+	}}
+	var table, html strings.Builder
+	if err := errors.Join(WriteTable(&table, Merge(report), false), page(report, nil).Render(&html)); err != nil {
+		t.Fatal(err)
+	}
+	for text, parts := range map[string][]string{
+		table.String(): {"ci: job 1 and 1 more are waiting for a node: <none> match", "ci: job 4 is waiting for quota", "failures since the manager started 5 min ago"},
+		html.String():  {"Waiting for a node: &lt;none&gt; match", "Failures since the manager started 5 min ago, by cause"},
+	} {
+		for _, part := range parts {
+			if !strings.Contains(text, part) {
+				t.Errorf("want %q in:\n%s", part, text)
+			}
+		}
+	}
 }

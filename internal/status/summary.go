@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -18,6 +19,47 @@ func (r Runner) QueueTime() string {
 	sorted := slices.Sorted(slices.Values(r.QueueSeconds))
 	of := func(seconds float64) string { return formatDuration(time.Duration(seconds * float64(time.Second))) }
 	return fmt.Sprintf("median %s, longest %s", of(sorted[len(sorted)/2]), of(sorted[len(sorted)-1]))
+}
+
+const lastHour = "in the last hour"
+
+// failuresPeriod says how far back the failures are all known, as in "in the last hour". A manager knows of none from before its start.
+func (r Report) failuresPeriod() string {
+	var latest time.Time
+	for _, m := range r.Managers {
+		if m.Started.After(latest) {
+			latest = m.Started
+		}
+	}
+	if r.Time.Sub(latest) >= Recent {
+		return lastHour
+	}
+	return fmt.Sprintf("since the manager started %s ago", formatDuration(r.Time.Sub(latest)))
+}
+
+// waitingJobs describes what the runner's jobs wait for. Jobs that wait for the same thing share a line, with the reason of the first.
+func (r Runner) waitingJobs() (lines []string) {
+	var kinds []string
+	byKind := map[string][]Job{}
+	for _, job := range r.Jobs {
+		kind, _, _ := strings.Cut(job.Waiting, ":")
+		if kind == "" {
+			continue
+		}
+		if byKind[kind] == nil {
+			kinds = append(kinds, kind)
+		}
+		byKind[kind] = append(byKind[kind], job)
+	}
+	for _, kind := range kinds {
+		jobs := byKind[kind]
+		who := fmt.Sprintf("job %d is", jobs[0].ID)
+		if len(jobs) > 1 {
+			who = fmt.Sprintf("job %d and %d more are", jobs[0].ID, len(jobs)-1)
+		}
+		lines = append(lines, who+" waiting for "+jobs[0].Waiting)
+	}
+	return lines
 }
 
 // formatDuration rounds a duration to whole seconds, minutes or hours.

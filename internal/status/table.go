@@ -35,7 +35,7 @@ func WriteTable(out io.Writer, r Report, withJobs bool) error {
 		}
 	}
 	for _, runner := range r.Runners {
-		if notes := runner.notes(); len(notes) > 0 {
+		if notes := runner.notes(r.failuresPeriod()); len(notes) > 0 {
 			row()
 			for _, note := range notes {
 				row(runner.Name + ": " + note)
@@ -87,7 +87,7 @@ func usageBar(c Cell) string {
 }
 
 // notes returns the lines that follow the table for one runner.
-func (r Runner) notes() (notes []string) {
+func (r Runner) notes(failuresPeriod string) (notes []string) {
 	note := func(title, text string) {
 		if text != "" {
 			notes = append(notes, title+text)
@@ -111,9 +111,13 @@ func (r Runner) notes() (notes []string) {
 			note("cell "+c.Name+": ", c.quotaNotice())
 		}
 	}
+	notes = append(notes, r.waitingJobs()...)
 	note("queue time: ", r.QueueTime())
 	note("failures by cause: ", list(r.ByCause()))
 	note("failures by node: ", list(r.ByNode()))
+	if failuresPeriod != lastHour && len(r.Failures) > 0 {
+		note("these are the failures ", failuresPeriod)
+	}
 	return notes
 }
 

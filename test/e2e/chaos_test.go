@@ -181,7 +181,7 @@ func (h *chaos) verify() map[gitlab.State]int {
 		}
 		job.Expect(rig.Want{Once: []string{"Running with berth", "Job succeeded"}})
 		lines := slices.DeleteFunc(got.Lines(), func(line string) bool { return !strings.HasPrefix(line, "line ") })
-		if !slices.Equal(lines, whole) || got.Checksum != gitlabsim.ChecksumMatched || got.Artifacts["archive"] == nil {
+		if !slices.Equal(lines, whole) || !hasItsChecksum(got) || got.Artifacts["archive"] == nil {
 			h.T.Errorf("job %d: lines %q, checksum %v, %d artifacts", job.ID(), lines, got.Checksum, len(got.Artifacts))
 		}
 	}

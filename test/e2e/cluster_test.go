@@ -98,7 +98,7 @@ func (c *cluster) useServer(address string) {
 {apiVersion: v1, kind: Config, current-context: e2e,
  clusters: [{name: e2e, cluster: {server: %q, certificate-authority: %s/ca.crt}}],
  users: [{name: e2e, user: {token: %s}}],
- contexts: [{name: e2e, context: {cluster: e2e, user: e2e}}]}`, address, testbedDir, c.token)
+ contexts: [{name: e2e, context: {cluster: e2e, user: e2e, namespace: %s}}]}`, address, testbedDir, c.token, c.namespace)
 	if err := os.WriteFile(filepath.Join(c.Dir, "kubeconfig"), []byte(kubeconfig), 0o600); err != nil {
 		c.T.Fatal(err)
 	}

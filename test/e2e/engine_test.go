@@ -24,9 +24,13 @@ type engine struct {
 	label string
 }
 
-func newEngine(t *testing.T) *engine {
+func newEngine(t *testing.T) *engine { return newEngineWith(t, gitlabsim.Options{}) }
+
+func newEngineWith(t *testing.T, options gitlabsim.Options) *engine {
 	t.Helper()
-	e := &engine{Rig: rig.New(t, gitlabsim.Options{Listen: nodeIP + ":0", LongPoll: 50 * time.Second})}
+	options.Listen = nodeIP + ":0"
+	options.LongPoll = 50 * time.Second
+	e := &engine{Rig: rig.New(t, options)}
 	e.label = fmt.Sprintf("berth-ci.github.io/runner=%s", job.NewOwner(e.GitLab.URL(), e.Runner.ID))
 	e.Executor, e.Table = "docker", fmt.Sprintf("image = %q\npull_policy = 'if-not-present'", toolsImage)
 	e.Env = []string{"DOCKER_HOST=" + os.Getenv("DOCKER_HOST"), "BERTH_AGENT_IMAGE=" + agentImage}

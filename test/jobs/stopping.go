@@ -34,8 +34,9 @@ func timedOut(r *rig.Rig, spec func(limit time.Duration) gitlabsim.Spec) rig.Job
 	r.T.Helper()
 	for limit := 2 * time.Second; ; limit *= 3 {
 		job := r.Enqueue(spec(limit))
-		got := job.Expect(rig.Want{State: gitlab.Failed, Reason: gitlab.ExecutionTimeout})
+		got := job.Expect(rig.Want{State: gitlab.Failed})
 		if r.T.Failed() || limit > time.Minute || slices.Contains(got.Lines(), "started") {
+			job.Expect(rig.Want{State: gitlab.Failed, Reason: gitlab.ExecutionTimeout})
 			return job
 		}
 	}

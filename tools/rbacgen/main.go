@@ -38,7 +38,7 @@ func role() string {
 
 // chartRules has the rules that the chart adds for each setting.
 func chartRules() string {
-	parts := []string{"# " + notice + "\n", rules("always", kubeapi.Rules(""))}
+	parts := []string{"# " + notice + "\n", rules("always", kubeapi.Rules("")), rules("journal", kubeapi.JournalRules())}
 	for _, key := range []string{"pod_disruption_budget", "autoscaler", "namespace_per_job"} {
 		parts = append(parts, rules(key, kubeapi.Rules(key)))
 	}

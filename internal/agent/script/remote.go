@@ -78,7 +78,7 @@ func (l *Listener) authenticate(ctx context.Context, conn net.Conn, authenticate
 		return
 	}
 	select {
-	case authenticated <- &Remote{User: user, conn: caller, results: make(chan resultMessage, 1)}:
+	case authenticated <- newRemote(user, caller):
 	case <-ctx.Done():
 		_ = conn.Close()
 	}
@@ -102,14 +102,20 @@ type Remote struct {
 	User    User
 	conn    *frameConn
 	results chan resultMessage // closed when the connection ends
+	gone    chan struct{}      // likewise
 
 	// outputMu guards discarding, and is held during each write. It is taken before any lock of the writers.
 	outputMu   sync.Mutex
 	discarding bool
 }
 
+func newRemote(user User, conn *frameConn) *Remote {
+	return &Remote{User: user, conn: conn, results: make(chan resultMessage, 1), gone: make(chan struct{})}
+}
+
 // readFrames passes on the build container's output and results. Any other frame ends the connection.
 func (r *Remote) readFrames(stdout, stderr io.Writer) {
+	defer close(r.gone)
 	defer close(r.results)
 	defer r.Close()
 	for {
@@ -188,6 +194,9 @@ func (r *Remote) Run(ctx context.Context, command Command) (Result, error) {
 		return result.Result, nil
 	}
 }
+
+// Gone is closed when the connection has ended.
+func (r *Remote) Gone() <-chan struct{} { return r.gone }
 
 // Close lets the build container exit.
 func (r *Remote) Close() { _ = r.conn.conn.Close() }

@@ -163,7 +163,7 @@ func pipedRemote(answer func(helper *frameConn)) *Remote {
 		answer(helper)
 		_, _ = io.Copy(io.Discard, buildEnd)
 	}()
-	remote := &Remote{conn: &frameConn{conn: helperEnd, maxFrame: chunkSize}, results: make(chan resultMessage, 1)}
+	remote := newRemote(User{}, &frameConn{conn: helperEnd, maxFrame: chunkSize})
 	go remote.readFrames(io.Discard, io.Discard)
 	return remote
 }

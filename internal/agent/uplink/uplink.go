@@ -119,16 +119,28 @@ func (u *Uplink) GitLabDown() bool { return u.down.Load() }
 
 // AwaitFirstReply waits until GitLab confirms the job. It waits out a server's transient errors, but gives up
 // after the timeout with no answer or only refusals: that is how a blocked route looks.
+//
+// It asks by sending what has been written, and by a heartbeat only if GitLab does not take the log.
 func (u *Uplink) AwaitFirstReply(ctx context.Context, timeout time.Duration) error {
 	deadline := time.Now().Add(timeout)
 	shouldRetry := func(err error) bool { return !errors.Is(err, ErrEnded) && time.Now().Before(deadline) }
 	return backoff.Retry(ctx, shouldRetry, func() error {
-		err := u.heartbeat(ctx)
+		err := u.firstCall(ctx)
 		if gitlab.Transient(err) && gitlab.StatusCode(err) != 0 {
 			deadline = time.Now().Add(timeout)
 		}
 		return err
 	})
+}
+
+func (u *Uplink) firstCall(ctx context.Context) error {
+	if !u.sender.pending() {
+		return u.heartbeat(ctx)
+	}
+	if err := u.sender.sendPending(ctx); err == nil || errors.Is(err, ErrEnded) {
+		return err
+	}
+	return u.heartbeat(ctx)
 }
 
 // AwaitGitLab returns once GitLab answers, and reports whether it had been down.

@@ -53,6 +53,24 @@ func (e *Executor) Adopt(ctx context.Context) (adopted []executor.Placement) {
 	return adopted
 }
 
+// FindJob implements executor.Executor.
+func (e *Executor) FindJob(ctx context.Context, jobID int64, _ time.Time) (bool, error) {
+	found, err := e.newPlacement(jobID).containers(ctx)
+	if err != nil || len(found) == 0 {
+		return false, err
+	}
+	for _, each := range found {
+		if each.Labels[jobspec.RoleLabel] != jobspec.HelperRole {
+			continue
+		}
+		encoded, _ := e.daemon.readFile(ctx, each.ID, jobspec.RecordFile, maxPlanSize) // any error leaves the question open
+		if _, err := job.DecodeRecord(encoded); err == nil {
+			return true, nil
+		}
+	}
+	return false, errors.New("the job has containers without its record, which have yet to be removed")
+}
+
 // takeInventory lists and classifies the runner's objects on the daemon. It also updates what Ready and UsedConcurrentIDs return.
 func (e *Executor) takeInventory(ctx context.Context) (_ inventoryReport, err error) {
 	var seen inventory
@@ -76,7 +94,7 @@ func (e *Executor) takeInventory(ctx context.Context) (_ inventoryReport, err er
 		return inventoryReport{}, err
 	}
 	found := seen.classify(e.managerID, e.tracked, time.Now())
-	e.othersSeats = found.othersSeats
+	e.othersIDs = found.othersIDs
 	return found, nil
 }
 

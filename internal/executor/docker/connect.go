@@ -85,6 +85,15 @@ func isSupportedHost(host string) bool {
 	return err == nil && (address.Scheme == "unix" || address.Scheme == "tcp") && address.User == nil
 }
 
+// hostName names the daemon's machine.
+func (d *daemon) hostName() string {
+	if address, err := url.Parse(d.DaemonHost()); err == nil && address.Scheme == "tcp" {
+		return address.Hostname()
+	}
+	name, _ := os.Hostname() // it is only a label
+	return name
+}
+
 // certificateDir returns the folder of the TLS certificates, or "" for no TLS. The environment's go only with the environment's host.
 func certificateDir(settings *config.Docker) string {
 	dir, verify := settings.TLSCertPath, settings.TLSVerify

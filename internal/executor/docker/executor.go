@@ -32,6 +32,7 @@ import (
 
 // Executor implements executor.Executor.
 type Executor struct {
+	executor.NoLease
 	daemon   *daemon
 	template *jobspec.Template
 	owner    job.Owner
@@ -51,8 +52,8 @@ type Executor struct {
 	mu sync.Mutex
 	// tracked has the jobs that this manager looks after.
 	tracked map[int64]job.ConcurrentIDs
-	// othersSeats are those of the other managers' jobs, as of the last Adopt.
-	othersSeats []job.ConcurrentIDs
+	// othersIDs are those of the other managers' jobs, as of the last Adopt.
+	othersIDs []job.ConcurrentIDs
 	// unreachable is why the last Adopt could not list the containers, or nil.
 	unreachable error
 }
@@ -146,13 +147,16 @@ func (*Executor) Room() executor.Room { return executor.Room{} }
 func (*Executor) StopIntake() {}
 
 // Validate implements executor.Executor.
-func (e *Executor) Validate(plan *job.Plan) error { return e.template.For(e.owner, plan).Validate() }
+func (e *Executor) Validate(plan *job.Plan) error {
+	plan.Notes = append(plan.Notes, "Using the Docker daemon on "+e.daemon.hostName())
+	return e.template.For(e.owner, plan).Validate()
+}
 
 // UsedConcurrentIDs implements executor.Executor.
 func (e *Executor) UsedConcurrentIDs() []job.ConcurrentIDs {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return slices.AppendSeq(slices.Clone(e.othersSeats), maps.Values(e.tracked))
+	return slices.AppendSeq(slices.Clone(e.othersIDs), maps.Values(e.tracked))
 }
 
 // Place implements executor.Executor. It only creates the helper, from which any manager can go on: Wait pulls and starts.
@@ -195,7 +199,10 @@ func (e *Executor) track(record job.Record) *placement {
 func (e *Executor) untrack(p *placement) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	delete(e.tracked, p.JobID)
+	if !p.untracked { // Adopt may have found the job again since
+		p.untracked = true
+		delete(e.tracked, p.JobID)
+	}
 }
 
 // Close implements executor.Executor. The jobs that still run are free to adopt as soon as the heartbeat has stopped.

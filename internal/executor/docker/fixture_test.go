@@ -17,6 +17,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
+	"github.com/berth-ci/berth/internal/executor/executortest"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/job/planner"
@@ -209,10 +210,11 @@ func (m *manager) wantNoAdoption() {
 // waitingJob is a placement and the call of its Wait.
 type waitingJob struct {
 	executor.Placement
-	t       *testing.T
-	fake    *fakeDaemon
-	cancel  context.CancelCauseFunc
-	started chan struct{}
+	t        *testing.T
+	fake     *fakeDaemon
+	cancel   context.CancelCauseFunc
+	started  chan struct{}
+	observer executortest.Observer
 	// done is closed when Wait has returned outcome and ended.
 	done    chan struct{}
 	outcome job.Outcome
@@ -222,9 +224,10 @@ type waitingJob struct {
 func (m *manager) wait(placed executor.Placement) *waitingJob {
 	ctx, cancel := context.WithCancelCause(m.t.Context())
 	j := &waitingJob{Placement: placed, t: m.t, fake: m.fake, cancel: cancel, started: make(chan struct{}), done: make(chan struct{})}
+	j.observer.OnStarted = sync.OnceFunc(func() { close(j.started) })
 	go func() {
 		defer close(j.done)
-		j.outcome, j.ended = placed.Wait(ctx, sync.OnceFunc(func() { close(j.started) }))
+		j.outcome, j.ended = placed.Wait(ctx, &j.observer)
 	}()
 	m.t.Cleanup(func() { <-j.done })
 	return j

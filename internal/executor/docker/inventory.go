@@ -49,8 +49,8 @@ type inventoryReport struct {
 	leftoverContainers []string
 	leftoverNetworks   []string
 	leftoverVolumes    []string
-	// othersSeats are those of the jobs that other managers have.
-	othersSeats []job.ConcurrentIDs
+	// othersIDs are those of the jobs that other managers have.
+	othersIDs []job.ConcurrentIDs
 }
 
 // classify finds the jobs to adopt and the objects to remove, for the manager self, which has the tracked jobs.
@@ -58,6 +58,7 @@ func (inv inventory) classify(self string, tracked map[int64]job.ConcurrentIDs, 
 	living := inv.livingManagers()
 	delete(living, self) // a job that this manager does not track is free, even if it has this manager's name
 	hasHelper := inv.jobsWithHelper()
+	hasManager := inv.jobsOf(living)
 	isTracked := func(id int64) bool {
 		_, ok := tracked[id]
 		return ok
@@ -71,7 +72,9 @@ func (inv inventory) classify(self string, tracked map[int64]job.ConcurrentIDs, 
 		switch {
 		case isTracked(id):
 		case isHelper && living[jobspec.ManagerOf(nameOf(each))]:
-			found.othersSeats = append(found.othersSeats, seatOf(each.Labels))
+			found.othersIDs = append(found.othersIDs, concurrentIDsOf(each.Labels))
+		case isHelper && hasManager[id]: // its manager was killed while the daemon made it, and the next has made another
+			found.leftoverContainers = append(found.leftoverContainers, each.ID)
 		case isHelper:
 			found.orphans = append(found.orphans, each)
 		case id != 0 && isLeftOver(id), id == 0 && isAbandoned(each, now):
@@ -114,12 +117,23 @@ func (inv inventory) jobsWithHelper() map[int64]bool {
 	return jobs
 }
 
+// jobsOf returns the jobs whose helper has the name of one of those managers.
+func (inv inventory) jobsOf(managers map[string]bool) map[int64]bool {
+	jobs := map[int64]bool{}
+	for _, each := range inv.containers {
+		if managers[jobspec.ManagerOf(nameOf(each))] {
+			jobs[jobOf(each.Labels)] = true
+		}
+	}
+	return jobs
+}
+
 // isAbandoned reports whether a container of a manager's own does not run, and is too old to be about to.
 func isAbandoned(own container.Summary, now time.Time) bool {
 	return own.State != container.StateRunning && now.Sub(time.Unix(own.Created, 0)) > abandonedAfter
 }
 
-func seatOf(labels map[string]string) (ids job.ConcurrentIDs) {
+func concurrentIDsOf(labels map[string]string) (ids job.ConcurrentIDs) {
 	_ = json.Unmarshal([]byte(labels[jobspec.ConcurrentIDsLabel]), &ids) // at worst, two jobs take turns in one folder
 	return ids
 }

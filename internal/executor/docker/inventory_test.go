@@ -47,7 +47,7 @@ func TestAnInventoryFindsOnlyWhatHasNoManager(t *testing.T) {
 	if diff := cmp.Diff(want, [][]string{orphans, found.leftoverContainers, found.leftoverNetworks, found.leftoverVolumes}); diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff([]job.ConcurrentIDs{{Number: 7}}, found.othersSeats); diff != "" {
+	if diff := cmp.Diff([]job.ConcurrentIDs{{Number: 7}}, found.othersIDs); diff != "" {
 		t.Error(diff)
 	}
 }

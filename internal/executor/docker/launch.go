@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/registry"
@@ -73,7 +74,7 @@ func (p *placement) writePlanAndRecord(ctx context.Context) error {
 }
 
 // ensureRunning does what is left to do before the job runs. For an adopted job that may be nothing.
-func (p *placement) ensureRunning(ctx context.Context) error {
+func (p *placement) ensureRunning(ctx context.Context, observer executor.Observer) error {
 	if p.adopted {
 		if err := p.retry(ctx, func() error { return p.resumeLaunch(ctx) }); err != nil {
 			return err
@@ -82,7 +83,7 @@ func (p *placement) ensureRunning(ctx context.Context) error {
 	if p.plan == nil {
 		return nil
 	}
-	err := p.launch(ctx)
+	err := p.launch(ctx, observer)
 	if !p.startRequested || !isConnectionError(err) {
 		return err
 	}
@@ -94,9 +95,9 @@ func (p *placement) ensureRunning(ctx context.Context) error {
 }
 
 // launch pulls the job's images, and starts its services and then the job.
-func (p *placement) launch(ctx context.Context) error {
+func (p *placement) launch(ctx context.Context, observer executor.Observer) error {
 	spec := p.executor.template.For(p.Owner, p.plan)
-	images, err := p.pullImages(ctx)
+	images, err := p.pullImages(ctx, observer.Waiting)
 	if err != nil {
 		return err
 	}
@@ -130,8 +131,8 @@ type jobImages struct {
 }
 
 // pullImages gets the job's images onto the daemon, and logs which each name stands for.
-func (p *placement) pullImages(ctx context.Context) (jobImages, error) {
-	images := puller{daemon: p.daemon, keychain: registry.NewKeychain(p.plan.Logins), logLine: p.logLine}
+func (p *placement) pullImages(ctx context.Context, waiting func(job.Delay)) (jobImages, error) {
+	images := puller{daemon: p.daemon, keychain: registry.NewKeychain(p.plan.Logins), logLine: p.logLine, waiting: waiting}
 	for _, warning := range images.keychain.Warnings {
 		p.logLine("WARNING: " + warning)
 	}

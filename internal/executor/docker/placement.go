@@ -39,6 +39,8 @@ type placement struct {
 	startRequested bool
 	// adopted means that another manager placed the job.
 	adopted bool
+	// untracked means that the job has been left or removed.
+	untracked bool
 }
 
 // ownHelperName is the helper's name for as long as this manager has the job. A call by that name fails once another has adopted it.
@@ -52,18 +54,18 @@ func (p *placement) Node() string { return p.daemon.DaemonHost() }
 func (p *placement) NeverRan() bool { return !p.adopted && !p.startRequested }
 
 // Wait starts the job unless it runs already, and watches it until its helper ends.
-func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
-	err := p.ensureRunning(ctx)
+func (p *placement) Wait(ctx context.Context, observer executor.Observer) (job.Outcome, bool) {
+	err := p.ensureRunning(ctx, observer)
 	p.plan = nil
 	if err == nil {
-		started()
+		observer.Started()
 		err = p.watch(ctx)
 	}
 	if err == nil {
 		return p.finalOutcome(ctx, p.readOutcome(context.WithoutCancel(ctx)), nil)
 	}
 
-	failure := executor.StopCause(ctx)
+	failure := jobstop.Cause(ctx)
 	if failure == nil && ctx.Err() != nil {
 		return p.leave()
 	}
@@ -87,9 +89,11 @@ func (p *placement) finalOutcome(ctx context.Context, outcome job.Outcome, failu
 	return job.Outcome{Failure: failure}, true
 }
 
+func (p *placement) Leave() { p.executor.untrack(p) }
+
 // leave gives the job up to another manager, and returns Wait's results for that.
 func (p *placement) leave() (job.Outcome, bool) {
-	p.executor.untrack(p)
+	p.Leave()
 	return job.Outcome{}, false
 }
 

@@ -70,7 +70,7 @@ func TestAPullThatPodmanSaysWasThrottledIsTriedAgain(t *testing.T) {
 			fmt.Fprintln(w, `{"message":"too many requests to registry"}`)
 		}
 	})
-	if err := (puller{d, registry.NewKeychain(job.Logins{}), func(string) {}}).pull(t.Context(), "alpine:3", nil); err != nil || pulls.Load() != 2 {
+	if err := (puller{daemon: d, keychain: registry.NewKeychain(job.Logins{}), logLine: func(string) {}}).pull(t.Context(), "alpine:3", nil); err != nil || pulls.Load() != 2 {
 		t.Errorf("got %v after %d pulls", err, pulls.Load())
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -37,6 +39,8 @@ type puller struct {
 	daemon   *daemon
 	keychain *registry.Keychain
 	logLine  func(string)
+	// waiting is told of a pull that is slow or failing. It may be nil.
+	waiting func(job.Delay)
 }
 
 // ensureImage gets a container's image onto the daemon, by trying its pull policies in order. Its error is a *job.Failure.
@@ -137,14 +141,45 @@ func (p puller) pull(ctx context.Context, name string, platform *ocispec.Platfor
 	if platform != nil {
 		options.Platforms = []ocispec.Platform{*platform}
 	}
+	var lastErr atomic.Pointer[error]
+	stopReporting := p.reportDelay(name, &lastErr)
+	defer stopReporting()
 	tries := 0
 	isRetryable := func(err error) bool {
 		return tries < pullTries && !isConnectionError(err) && classifyPullError(err, name) == registry.Transient
 	}
 	return backoff.Retry(ctx, isRetryable, func() error {
 		tries++
-		return retryThroughOutage(ctx, func(bool) error { return p.pullOnce(ctx, name, options) })
+		err := retryThroughOutage(ctx, func(bool) error { return p.pullOnce(ctx, name, options) })
+		if err != nil {
+			lastErr.Store(&err)
+		}
+		return err
 	})
+}
+
+// reportDelay says that the job waits for the image, at intervals until stop is called. A quick pull is never reported.
+func (p puller) reportDelay(name string, lastErr *atomic.Pointer[error]) (stop func()) {
+	if p.waiting == nil {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var reporter sync.WaitGroup
+	reporter.Go(func() {
+		for backoff.Sleep(ctx, firstProgress) {
+			delay := job.Delay{For: "an image", Detail: fmt.Sprintf("%q is being pulled", name)}
+			if err := lastErr.Load(); err != nil {
+				failure := pullFailure(name, *err)
+				delay = job.Delay{For: "the registry", Detail: failure.Message, Reason: failure.Reason, Cause: failure.Cause}
+			}
+			p.waiting(delay)
+		}
+	})
+	return func() {
+		cancel()
+		reporter.Wait()
+		p.waiting(job.Delay{})
+	}
 }
 
 // announcePull logs that the image is pulled, and with whose login. It returns that login as the daemon takes it, or "".

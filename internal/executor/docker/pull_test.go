@@ -90,7 +90,7 @@ func TestAPlatformIsPickedFromTheContainerdStore(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			d := standIn(t, fmt.Sprintf(`{"ApiVersion": %q, "Os": "linux", "Arch": "amd64"}`, c.api), c.store.ServeHTTP)
 			wanted := job.Container{Image: "alpine:3", Platform: c.platform, PullPolicies: []string{c.policy}}
-			found, err := puller{d, registry.NewKeychain(job.Logins{}), func(string) {}}.ensureImage(t.Context(), wanted)
+			found, err := puller{daemon: d, keychain: registry.NewKeychain(job.Logins{}), logLine: func(string) {}}.ensureImage(t.Context(), wanted)
 			got := fmt.Sprint(err)
 			if err == nil {
 				got = found.ID + " " + found.Config.User

@@ -30,6 +30,8 @@ func Cases() []Case {
 		{"a job that ends without a manager keeps its outcome", adoptsEndedJob},
 		{"a job that was adopted can be stopped", stopsAdoptedJob},
 		{"a job that was removed is not adopted", forgetsRemovedJob},
+		{"FindJob finds a job that any manager has, until it is removed", findsRecordedJob},
+		{"a job that is left after its end is adopted with its outcome", leavesEndedJob},
 		{"another runner's job is not touched", ignoresOtherRunners},
 		{"a job runs to its end after StopIntake", finishesAfterStopIntake},
 		{"releasing twice is harmless, and a job needs no reservation", placesWithoutReservation},
@@ -169,7 +171,7 @@ func adoptsOnce(f *fixture) {
 	adopted := f.adoptFirstJob(survivors...)
 	adopted.awaitStart()
 	f.wantNoAdoption(survivors...)
-	if adopted.placement.Record().ConcurrentIDs != seatOf(firstJob) {
+	if adopted.placement.Record().ConcurrentIDs != concurrentIDsOf(firstJob) {
 		f.t.Errorf("the adopted job has the concurrent ids %+v", adopted.placement.Record().ConcurrentIDs)
 	}
 	adopted.finish()
@@ -216,6 +218,35 @@ func forgetsRemovedJob(f *fixture) {
 	first.close()
 	f.wantNoAdoption(f.open(runner))
 	f.wantOneStart(firstJob)
+}
+
+func findsRecordedJob(f *fixture) {
+	first := f.open(runner)
+	running := first.start(firstJob)
+	second := f.open(runner)
+	if found, _ := second.findJob(secondJob); found {
+		f.t.Error("a job that was never placed is found")
+	}
+	if found, _ := second.findJob(firstJob); !found {
+		f.t.Error("a job that another manager has is not found")
+	}
+	running.finish()
+	if found, _ := second.findJob(firstJob); found {
+		f.t.Error("a job that was removed is found")
+	}
+}
+
+func leavesEndedJob(f *fixture) {
+	first := f.open(runner)
+	running := first.start(firstJob)
+	f.platform.Finish(firstJob, scriptFailed())
+	running.wantOutcome(scriptFailed())
+	running.placement.Leave()
+	running.placement.Leave()
+	first.close()
+	adopted := f.adoptFirstJob(f.open(runner))
+	adopted.wantOutcome(scriptFailed())
+	adopted.remove()
 }
 
 func ignoresOtherRunners(f *fixture) {

@@ -17,6 +17,7 @@ import (
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/jobstop"
 )
 
 // Platform is where a case's jobs run, such as a cluster or a Docker daemon. It has room for at least two jobs.
@@ -65,15 +66,15 @@ func (c Case) Run(t *testing.T, platform Platform) {
 }
 
 // WaitWithRetries is Wait for an executor's own tests. As a manager does, it places the job again for as long as that is worthwhile.
-func WaitWithRetries(ctx context.Context, placement executor.Placement, started func()) (job.Outcome, bool) {
+func WaitWithRetries(ctx context.Context, placement executor.Placement, observer executor.Observer) (job.Outcome, bool) {
 	for {
-		outcome, ended := placement.Wait(ctx, started)
+		outcome, ended := placement.Wait(ctx, observer)
 		retrier := executor.RetrierOf(placement)
 		if retrier == nil {
 			return outcome, ended
 		}
 		if err := retrier.PlaceAgain(ctx); err != nil {
-			return job.Outcome{Failure: cmp.Or(executor.StopCause(ctx), job.AsFailure(err))}, true
+			return job.Outcome{Failure: cmp.Or(jobstop.Cause(ctx), job.AsFailure(err))}, true
 		}
 	}
 }

@@ -23,7 +23,7 @@ var errLeaving = errors.New("the manager is leaving")
 
 func tokenOf(jobID int64) string { return fmt.Sprintf("token-of-job-%d", jobID) }
 
-func seatOf(jobID int64) job.ConcurrentIDs {
+func concurrentIDsOf(jobID int64) job.ConcurrentIDs {
 	number := int(jobID-firstJob) + 1
 	return job.ConcurrentIDs{ProjectID: 7, Number: number, InProject: number}
 }
@@ -52,7 +52,23 @@ func (m *manager) close() {
 }
 
 func (m *manager) listsFirstJobsIDs() bool {
-	return slices.Contains(m.executor.UsedConcurrentIDs(), seatOf(firstJob))
+	return slices.Contains(m.executor.UsedConcurrentIDs(), concurrentIDsOf(firstJob))
+}
+
+// findJob calls Adopt and FindJob as a manager does, until the executor can tell. It returns the jobs that were adopted meanwhile.
+func (m *manager) findJob(jobID int64) (found bool, adopted []executor.Placement) {
+	m.t.Helper()
+	since := time.Now()
+	var err error
+	told := m.poll(func() bool {
+		adopted = append(adopted, m.executor.Adopt(m.t.Context())...)
+		found, err = m.executor.FindJob(m.t.Context(), jobID, since)
+		return err == nil
+	})
+	if !told {
+		m.t.Fatalf("FindJob cannot tell: %v", err)
+	}
+	return found, adopted
 }
 
 // reserve waits until the executor is ready and has room.
@@ -87,7 +103,7 @@ func (m *manager) plan(jobID int64, executorInfo planner.ExecutorInfo) (*job.Pla
 		Steps:   []gitlab.Step{{Name: "script", Script: []string{"true"}}},
 	}
 	record := job.NewRecord(payload, gitlabURL, time.Now())
-	record.ConcurrentIDs = seatOf(jobID)
+	record.ConcurrentIDs = concurrentIDsOf(jobID)
 	plan, err := planner.Build(planner.Input{Payload: payload, Record: record, Runner: m.platform.Runner, ExecutorInfo: executorInfo})
 	if err != nil {
 		return nil, err
@@ -106,6 +122,7 @@ func (m *manager) place(jobID int64, reservation executor.Reservation) executor.
 		Plan:        plan,
 		Reservation: reservation,
 		Move:        func() bool { return false },
+		Observer:    &Observer{},
 		Log: func(line string) {
 			if m.platform.Starts(jobID) > 0 {
 				m.t.Errorf("the manager wrote %q to the log after the agent had started", line)
@@ -148,7 +165,7 @@ func (m *manager) wait(placement executor.Placement, cause error) *runningJob {
 	running := &runningJob{fixture: m.fixture, id: placement.Record().ID, placement: placement, cancel: cancel}
 	m.jobs = append(m.jobs, running)
 	go func() {
-		running.outcome, running.ended = placement.Wait(ctx, func() { running.started.Store(true) })
+		running.outcome, running.ended = placement.Wait(ctx, &Observer{OnStarted: func() { running.started.Store(true) }})
 		running.returned.Store(true)
 	}()
 	return running

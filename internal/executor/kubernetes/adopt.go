@@ -25,13 +25,16 @@ const maxParallelAdoptions = 8
 
 // Adopt implements executor.Executor. Only one goroutine calls it.
 func (e *Executor) Adopt(ctx context.Context) []executor.Placement {
-	if e.cache.StaleError() != nil {
+	if e.cache.StaleError() != nil || e.lease.Check() != nil {
 		return nil
 	}
 	now := time.Now()
 	all, untracked := e.cache.PodsOf(e.owner)
 	ownJobs := len(all) - len(untracked)
 	leases := e.takeover.TakeLeases(ctx, all, ownJobs, now)
+	if e.journal != nil {
+		e.journal.ReadTakenOver(ctx, leases)
+	}
 	adopted := e.adoptPrefetched(all, leases, now)
 
 	var (
@@ -50,7 +53,24 @@ func (e *Executor) Adopt(ctx context.Context) []executor.Placement {
 		})
 	}
 	_ = readers.Wait()
+	for _, p := range adopted {
+		e.adopted.add(p.Record().ID)
+		if e.journal != nil {
+			e.journal.Delete(p.Record().ID) // its record wins
+		}
+	}
 	return adopted
+}
+
+// adoptedJobs has the ids of the jobs that Adopt has returned, until they are left or removed.
+type adoptedJobs struct{ ids sync.Map }
+
+func (a *adoptedJobs) add(jobID int64)    { a.ids.Store(jobID, true) }
+func (a *adoptedJobs) remove(jobID int64) { a.ids.Delete(jobID) }
+
+func (a *adoptedJobs) has(jobID int64) bool {
+	_, found := a.ids.Load(jobID)
+	return found
 }
 
 // adoptPod tracks a pod and reads its job. It returns nil if that must be tried again later, or if the pod has no job, which it then deletes.
@@ -66,7 +86,7 @@ func (e *Executor) adoptPod(ctx context.Context, pod *podcache.Pod) *placement {
 	}
 	deleted := false
 	if !kubeapi.IsTransient(err) || errors.Is(err, errBadRecord) {
-		// Its manager died between its two writes, or it was tampered with. Without the token, nobody can tell GitLab.
+		// Its manager died between its two writes, or it was tampered with. If the job is not in the journal, nobody can tell GitLab.
 		e.log.Warn("Removing a pod whose job has no record", "job", pod.JobID, "pod", pod.Name, "error", err)
 		err = e.placementOf(pod).deleteObjects(ctx)
 		deleted = err == nil

@@ -66,9 +66,13 @@ func (e *Executor) adoptPrefetched(pods []*podcache.Pod, leases podcache.Leases,
 		placedAgain := slices.ContainsFunc(pods, func(pod *podcache.Pod) bool { return pod.JobID == last.JobID && pod.Name != last.Name })
 		lease, hasLease := leases[last.Manager]
 		managerGone := !hasLease || lease.Holder != last.Manager
+		// The Lease's holder may find a job that never ran in the journal, and run it.
+		holdsLease := lease.Holder == e.managerName
+		mayBeInJournal := e.journal != nil && lease.ReadsJournals && !last.EverStarted && (!holdsLease || !e.journal.HasRead(last.Manager))
 		switch {
-		case placedAgain, age > 2*podcache.LeaseDuration:
+		case placedAgain, age > 2*podcache.LeaseDuration, e.journal != nil && e.journal.Has(p.record.ID):
 			delete(e.prefetched.jobs, p)
+		case mayBeInJournal:
 		case managerGone && !hasPod && age > 2*podcache.WatchLag:
 			delete(e.prefetched.jobs, p)
 			adopted = append(adopted, p)

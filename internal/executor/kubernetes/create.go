@@ -30,7 +30,9 @@ func (p *placement) create(ctx context.Context) error {
 		return err
 	}
 
-	p.loggedQuotaWait = false
+	p.waitedForQuota = false
+	p.progress = startProgress{}
+	preambleSize := len(p.plan.Preamble)
 	reserved := p.takeReservation(objects.Pod.Namespace)
 	pod := quota.WithSizeKey(objects.Pod)
 	if reserved != nil {
@@ -42,10 +44,11 @@ func (p *placement) create(ctx context.Context) error {
 
 	ctx, cancel := context.WithDeadline(ctx, p.startDeadline())
 	defer cancel()
-	created, err := p.createObjects(ctx, objects)
+	created, err := p.createObjects(ctx, objects, preambleSize)
 	if err != nil {
 		return refusalFailure(err, e.executorInfo.StartTimeout)
 	}
+	p.observer.Waiting(job.Delay{})
 	p.size = capacity.SizeOf(created)
 	if reserved != nil {
 		reserved.MarkPodCreated(pod, created)
@@ -54,8 +57,8 @@ func (p *placement) create(ctx context.Context) error {
 }
 
 // createObjects creates the pod and then what it owns, which needs the pod's UID. It returns the pod as it was stored.
-// Nothing can run until the Secret exists too.
-func (p *placement) createObjects(ctx context.Context, objects jobpod.Objects) (*corev1.Pod, error) {
+// Nothing can run until the Secret exists too. The objects were built with a preamble of that size.
+func (p *placement) createObjects(ctx context.Context, objects jobpod.Objects, preambleSize int) (*corev1.Pod, error) {
 	delete(objects.Pod.Labels, podcache.PerJobNamespaceLabel)
 	if objects.PerJobNamespace {
 		objects.Pod.Labels[podcache.PerJobNamespaceLabel] = "true"
@@ -68,7 +71,7 @@ func (p *placement) createObjects(ctx context.Context, objects jobpod.Objects) (
 	if err != nil {
 		return nil, err
 	}
-	if p.loggedQuotaWait { // the plan holds the first lines of the job's log, which have grown
+	if len(p.plan.Preamble) > preambleSize { // the plan holds the first lines of the job's log, which have grown
 		if objects.SecretData, err = jobpod.SecretData(p.plan); err != nil {
 			return nil, err
 		}
@@ -95,11 +98,7 @@ func (p *placement) createPod(ctx context.Context, writer *kubeapi.Client, pod *
 		return nil, job.Failf(gitlab.SystemFailure, "this manager already has a pod named %s", p.Name)
 	}
 
-	err := p.createWithRetry(ctx, func() error {
-		err := p.executor.applyDefaults(ctx, writer, pod)
-		p.logIfQuotaExceeded(err)
-		return err
-	})
+	err := p.createWithRetry(ctx, func() error { return p.executor.applyDefaults(ctx, writer, pod) })
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +115,6 @@ func (p *placement) createPod(ctx context.Context, writer *kubeapi.Client, pod *
 		if apierrors.IsAlreadyExists(err) { // an earlier try, whose reply was lost
 			err = p.client.Do(ctx, creator.get)
 		}
-		p.logIfQuotaExceeded(err)
 		return err
 	})
 	if err != nil {
@@ -128,14 +126,16 @@ func (p *placement) createPod(ctx context.Context, writer *kubeapi.Client, pod *
 
 // createSecret creates the pod's Secret. From its first try on, the job may have run, whatever the reply.
 func (p *placement) createSecret(ctx context.Context, writer *kubeapi.Client, secret *corev1.Secret) error {
-	p.secretMayExist = true
 	creator := &objectCreator{
 		writer: writer,
 		create: kubeapi.Request{Call: kubeapi.CreateSecret, Body: secret},
 		reader: p.client,
 		get:    kubeapi.Request{Call: kubeapi.GetSecret, Name: p.Name},
 	}
-	err := p.createWithRetry(ctx, func() error { return creator.try(ctx) })
+	err := p.createWithRetry(ctx, func() error {
+		p.secretMayExist = true
+		return creator.try(ctx)
+	})
 	if apierrors.IsAlreadyExists(err) { // an earlier try, whose reply was lost
 		return nil
 	}
@@ -143,13 +143,15 @@ func (p *placement) createSecret(ctx context.Context, writer *kubeapi.Client, se
 }
 
 // resolvePullSecret puts the logins for the job's images in its plan. Credential helpers run here, since the kubelet takes only their results.
-func (p *placement) resolvePullSecret(ctx context.Context) {
+func (p *placement) resolvePullSecret(ctx context.Context, logToJob func(string)) {
 	e := p.executor
 	var jobLogins, agentLogins registry.Keychain
 	secret := registry.PullSecret{}
 	if !e.settings.UseServiceAccountImagePullSecrets {
 		jobLogins = *registry.NewKeychain(p.plan.Logins)
 	}
+	jobLogins.BeforeHelper = p.observer.BeforeWait
+	agentLogins.BeforeHelper = p.observer.BeforeWait
 	secret.Add(ctx, &jobLogins, p.plan.Build.Image)
 	for _, service := range p.plan.Services {
 		secret.Add(ctx, &jobLogins, service.Image)
@@ -162,6 +164,6 @@ func (p *placement) resolvePullSecret(ctx context.Context) {
 	}
 	p.plan.PullSecret = secret.Encode()
 	for _, warning := range slices.Concat(jobLogins.Warnings, agentLogins.Warnings) {
-		p.logToJob("WARNING: " + warning)
+		logToJob("WARNING: " + warning)
 	}
 }

@@ -29,7 +29,10 @@ func (p *placement) createWithRetry(ctx context.Context, write func() error) err
 	)
 	for tries := 1; ; tries++ {
 		answered := e.blockIfReplyIsSlow(p)
-		err := write()
+		err := e.lease.Check() // a manager that takes the Lease over runs the job from the journal
+		if err == nil {
+			err = write()
+		}
 		answered()
 		if err == nil {
 			return nil
@@ -43,7 +46,12 @@ func (p *placement) createWithRetry(ctx context.Context, write func() error) err
 		if final := finalError(err, tries, e.settings); final != nil {
 			return final
 		}
+		if apierrors.IsConflict(err) && tries == 1 { // pods that are created together conflict over a quota's status
+			continue
+		}
+		p.observer.BeforeWait()
 		if !apierrors.IsConflict(err) {
+			p.reportRefusal(err, tries)
 			if kubeapi.IsServerError(err) || p.client.Namespace == e.settings.Namespace {
 				e.setBlocked(p, errors.New(p.record.Mask(err.Error())))
 			}
@@ -56,6 +64,16 @@ func (p *placement) createWithRetry(ctx context.Context, write func() error) err
 			return err
 		}
 		previous = err
+	}
+}
+
+// reportRefusal says that the job waits for the cluster. One error of the server's is not worth that.
+func (p *placement) reportRefusal(err error, tries int) {
+	switch {
+	case kubeapi.IsQuotaExceeded(err):
+		p.reportQuotaWait(err)
+	case tries > 1:
+		p.observer.Waiting(job.Delay{For: "the cluster to accept its pod", Detail: err.Error(), Cause: job.CauseRefused})
 	}
 }
 

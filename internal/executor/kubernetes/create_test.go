@@ -43,6 +43,7 @@ func TestAJobRunsThoughTheReplyIsLostForTheObjectThatFillsAQuota(t *testing.T) {
 				m.api.Inject(kubefake.Fault{Request: "create " + resource.String(), Times: 1, LoseReply: true})
 				c.complete(m.runReserved(1))
 				wantEqual(t, "the job's log", m.jobLog.String(), "")
+				wantEqual(t, "the job's delays", m.observer.Lines(), nil)
 			})
 		})
 	}

@@ -11,15 +11,17 @@
 // create_retry.go repeats a write that the cluster refuses for now, and placeagain.go replaces a pod that never ran.
 //
 // Each manager renews a Lease (package adoption). When that ends, another manager takes it over and joins at step 3 (adopt.go).
+// The jobs that had no pod yet come with the Lease too, in its journal (package secretjournal). delay.go says why a pod is slow to start.
 // Package pausepods keeps nodes ready for jobs, and every request goes through package kubeapi.
 //
 // # Lock order
 //
 // A goroutine takes locks only in this order, in this package and those below it:
 //
-//  1. One of Clusters.mu, quota.Metrics.mu, quota.Cache.startMu, quota.Gate.jitterMu and quota.Gate.claimMu.
+//  1. One of Clusters.mu, quota.Metrics.mu, quota.Cache.startMu, quota.Gate.jitterMu, quota.Gate.claimMu and standaloneJournal.takeoverMu.
 //  2. One of podcache.Cache.mu and quota.Gate.mu.
-//  3. Any other lock, such as quota.Cache.mu. No further lock is taken under these.
+//  3. secretjournal.Journal.mu, and prefetchedJobs.mu before it.
+//  4. Any other lock, such as quota.Cache.mu. No further lock is taken under these.
 //
-// Only quota.Cache.startMu and quota.Gate.claimMu are held during a request to the API server.
+// Only quota.Cache.startMu, quota.Gate.claimMu and standaloneJournal.takeoverMu are held during a request to the API server.
 package kubernetes

@@ -26,11 +26,37 @@ func newEventReader() *eventReader {
 	return &eventReader{budget: rate.NewLimiter(rate.Every(time.Minute), 5)}
 }
 
-// explain returns a sentence on what the pod's warnings say. It is empty if there are none.
-func (r *eventReader) explain(ctx context.Context, c *kubeapi.Client, pod *podcache.Pod) string {
-	if !r.budget.Allow() {
-		return "Its events were not read, to spare the API server while many pods are stuck; the first of those jobs have the cause"
+// podWarning is the likeliest of a pod's warnings to be what keeps it from starting. The zero value means that it has none.
+type podWarning struct {
+	text          string
+	isAboutVolume bool
+}
+
+// finalReads is how much of the budget is kept for the pods that have run out of time.
+const finalReads = 2
+
+// readEarly returns the warning of a pod that may yet start. It is zero if the budget is short, or the read fails.
+func (r *eventReader) readEarly(ctx context.Context, c *kubeapi.Client, pod *podcache.Pod) podWarning {
+	if r.budget.Tokens() < finalReads+1 || !r.budget.Allow() {
+		return podWarning{}
 	}
+	warning, _ := readWarning(ctx, c, pod) // explain says so if it fails again
+	return warning
+}
+
+// explain returns a sentence on what the pod's warnings say. It is empty if there are none. earlier is what readEarly found.
+func (r *eventReader) explain(ctx context.Context, c *kubeapi.Client, pod *podcache.Pod, earlier podWarning) string {
+	if !r.budget.Allow() {
+		return cmp.Or(earlier.text, "Its events were not read, to spare the API server while many pods are stuck; the first of those jobs have the cause")
+	}
+	warning, err := readWarning(ctx, c, pod)
+	if err != nil {
+		return "Its events could not be read: " + err.Error()
+	}
+	return warning.text
+}
+
+func readWarning(ctx context.Context, c *kubeapi.Client, pod *podcache.Pod) (podWarning, error) {
 	var events corev1.EventList
 	err := c.Do(ctx, kubeapi.Request{
 		Call: kubeapi.ListEvents,
@@ -40,10 +66,7 @@ func (r *eventReader) explain(ctx context.Context, c *kubeapi.Client, pod *podca
 			Limit:         20,
 		},
 	})
-	if err != nil {
-		return "Its events could not be read: " + err.Error()
-	}
-	return summarizeEvents(events.Items)
+	return summarizeEvents(events.Items), err
 }
 
 // eventRank orders warnings by how likely they are to be what keeps a pod from starting. The lowest is the likeliest.
@@ -59,10 +82,10 @@ func eventRank(event corev1.Event) int {
 	return 2
 }
 
-// summarizeEvents describes the likeliest and then newest of a pod's warnings, or is empty.
-func summarizeEvents(events []corev1.Event) string {
+// summarizeEvents describes the likeliest and then newest of a pod's warnings.
+func summarizeEvents(events []corev1.Event) podWarning {
 	if len(events) == 0 {
-		return ""
+		return podWarning{}
 	}
 	latest := slices.MinFunc(events, func(a, b corev1.Event) int {
 		return cmp.Or(eventRank(a)-eventRank(b), b.LastTimestamp.Compare(a.LastTimestamp.Time))
@@ -70,9 +93,9 @@ func summarizeEvents(events []corev1.Event) string {
 	summary := latest.Reason + ": " + strings.TrimSpace(latest.Message)
 	switch latest.Reason {
 	case "FailedMount", "FailedAttachVolume":
-		return summary + ". Create what is missing, or correct the runner's volumes"
+		return podWarning{text: summary + ". Create what is missing, or correct the runner's volumes", isAboutVolume: eventRank(latest) == 0}
 	case "FailedCreatePodSandBox":
-		return summary + ". The node's container runtime or network cannot give the pod what it asks for: check the runner's runtime_class_name and the node"
+		summary += ". The node's container runtime or network cannot give the pod what it asks for: check the runner's runtime_class_name and the node"
 	}
-	return summary
+	return podWarning{text: summary}
 }

@@ -13,7 +13,7 @@ func TestTheEventThatHoldsAPodUpIsChosen(t *testing.T) {
 		{Reason: "FailedMount", Message: `MountVolume.SetUp failed for volume "berth-plan"`},
 		{Reason: "FailedCreatePodSandBox", Message: "the runtime does not support user namespaces"},
 		{Reason: "MissingClusterDNS"},
-	})
+	}).text
 	if !strings.Contains(got, "does not support user namespaces") || !strings.Contains(got, "runtime_class_name") {
 		t.Errorf("got %q", got)
 	}

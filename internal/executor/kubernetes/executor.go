@@ -3,11 +3,9 @@ package kubernetes
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +18,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/pausepods"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/secretjournal"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/job/planner"
 )
@@ -46,6 +45,9 @@ type Executor struct {
 	lease      *adoption.ManagerLease
 	takeover   *adoption.Takeover
 	prefetched prefetchedJobs
+	adopted    adoptedJobs
+	// journal is nil without a Lease, or without the right to update Secrets.
+	journal *secretjournal.Journal
 	// gate is nil if quotas are not checked.
 	gate *quota.Gate
 	// pausePods is nil without an autoscaler policy.
@@ -67,7 +69,7 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 		runner:      settings.Runner,
 		settings:    &settings.Runner.Kubernetes,
 		owner:       settings.Owner,
-		managerName: "berth-" + string(settings.Owner) + "-" + strings.ToLower(rand.Text()[:10]),
+		managerName: newManagerName(settings.Owner),
 		agentImage:  settings.AgentImage,
 		clusters:    c,
 		log:         settings.Log,
@@ -90,6 +92,7 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 		e.releaseCache()
 		return nil, e.cache.Client.WithLocation(err)
 	}
+	e.openJournal(shared.quotas)
 	e.gate, err = quota.OpenGate(ctx, shared.quotas, c.capacityMetrics, e.managerName, settings)
 	if err == nil {
 		e.pausePods, err = pausepods.Start(ctx, settings, pausepods.Options{
@@ -118,12 +121,27 @@ func (e *Executor) checkAccessAndStartLease(ctx context.Context) error {
 	if !e.cache.Allows(kubeapi.FeatureLeases) {
 		return nil
 	}
-	if e.lease, err = adoption.StartLease(ctx, e.cache.Client, e.owner, e.managerName); err != nil {
+	if e.lease, err = adoption.StartLease(ctx, e.cache, e.owner, e.managerName); err != nil {
 		return err
 	}
 	e.cache.OnPodTerminating(e.managerName, e.prefetchRecord)
 	e.log.Info("Holding a Lease", "cluster", e.cache.Client.Host, "namespace", e.settings.Namespace, "lease", e.managerName)
 	return nil
+}
+
+// openJournal opens the journal, if the manager has the rights for one.
+func (e *Executor) openJournal(quotas *quota.Cache) {
+	if e.lease == nil || !e.cache.Allows(kubeapi.FeatureJournal) {
+		return
+	}
+	e.journal = secretjournal.Open(secretjournal.Options{
+		Cache:    e.cache,
+		Owner:    e.owner,
+		Lease:    e.lease,
+		HasQuota: func() bool { return quotas.Snapshot().Quotas.HaveSecrets(2) },
+		Log:      e.log,
+	})
+	e.takeover.JournalNeeds = e.journal.NeedsLease
 }
 
 // ExecutorInfo implements executor.Executor.
@@ -214,12 +232,12 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 		executor:     e,
 		record:       order.Plan.Record,
 		plan:         order.Plan,
-		logToJob:     order.Log,
+		observer:     order.Observer,
 		orderMove:    order.Move,
 		waitingSince: time.Now(),
 		podNumber:    order.Try * podNumbersPerOrder,
 	}
-	p.resolvePullSecret(ctx)
+	p.resolvePullSecret(ctx, order.Log)
 	p.reservation, _ = order.Reservation.(*quota.Reservation)
 	err := p.create(ctx)
 	p.orderMove = nil
@@ -247,6 +265,8 @@ func (e *Executor) Close() {
 	}
 	e.cache.OnPodTerminating(e.managerName, nil)
 	e.prefetched.reads.Wait()
-	e.lease.Stop()
-	e.takeover.ReleaseLeases(e.jobsLeftRunning.Load())
+	if e.journal != nil {
+		e.journal.Close()
+	}
+	e.takeover.ReleaseLeases(e.lease, e.jobsLeftRunning.Load())
 }

@@ -124,6 +124,8 @@ type fakeManager struct {
 	metrics *prometheus.Registry
 	// managerLog is the manager's own log, and jobLog what it has added to its jobs' logs.
 	managerLog, jobLog textBuffer
+	// observer is that of all its jobs.
+	observer executortest.Observer
 	// exit closes the executor, once.
 	exit func()
 }
@@ -243,6 +245,8 @@ func (m *fakeManager) order(jobID int64, options ...jobOption) executor.Order {
 		Plan: plan,
 		Move: func() bool { return false },
 		Log:  func(line string) { fmt.Fprintln(&m.jobLog, line) },
+
+		Observer: &m.observer,
 	}
 }
 
@@ -368,7 +372,7 @@ func (m *fakeManager) wait(placement executor.Placement) *fakeJob {
 	j := &fakeJob{Placement: placement, t: m.t, manager: m, cancel: cancel, returned: make(chan struct{})}
 	go func() {
 		defer close(j.returned)
-		j.outcome, j.ended = executortest.WaitWithRetries(ctx, placement, func() {})
+		j.outcome, j.ended = executortest.WaitWithRetries(ctx, placement, &m.observer)
 	}()
 	m.t.Cleanup(func() { <-j.returned })
 	return j

@@ -72,6 +72,9 @@ func (o *observations) inspectAccess(ctx context.Context, c *kubeapi.Client, set
 	if err != nil {
 		return err
 	}
+	if err := denied.FatalError(); err != nil {
+		return err
+	}
 	for _, feature := range features {
 		if denied[feature] != nil && feature.Without != "" {
 			o.report(config.SeverityWarning, settingsKey+".namespace", "missing RBAC: %s", denied.Describe(feature))
@@ -80,8 +83,8 @@ func (o *observations) inspectAccess(ctx context.Context, c *kubeapi.Client, set
 	if len(denied) == 0 {
 		o.pass(settingsKey+".namespace", "RBAC allows every call in namespace %s of %s", c.Namespace, c.Host)
 	}
-	if err := denied.FatalError(); err != nil || kubeapi.AddressOf(settings).Scope != kubeapi.AllNamespaces {
-		return err
+	if kubeapi.AddressOf(settings).Scope != kubeapi.AllNamespaces {
+		return nil
 	}
 	denied, err = c.InNamespace(metav1.NamespaceAll).CheckAccess(ctx, kubeapi.FeatureJobs)
 	if len(denied) > 0 {

@@ -32,7 +32,7 @@ func (p *placement) PlaceAgain(ctx context.Context) error {
 	p.podToReplace = nil
 	cause, _ := pod.EndFailure()
 	p.executor.log.Info("Job is placed again, since its pod never ran", "job", p.record.ID, "cause", p.record.Mask(cause.Message))
-	// Until the next pod exists, this process holds the job's only record. So a manager that is exiting goes on for stopGrace.
+	// Until the next pod exists, the job has no record here, and there may be no journal. So a manager that is exiting goes on for stopGrace.
 	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })

@@ -32,9 +32,10 @@ type placement struct {
 	record   job.Record
 	// plan is kept for as long as the job might be placed again.
 	plan *job.Plan
-	// logToJob adds to the job's log before its agent starts. It is nil for an adopted job.
-	logToJob        func(string)
-	loggedQuotaWait bool
+	// observer is that of the Order, and then that of the latest Wait.
+	observer executor.Observer
+	// waitedForQuota is true if the current pod had to.
+	waitedForQuota bool
 	// orderMove is Order.Move while Place runs, and otherwise nil.
 	orderMove func() bool
 	// secretMayExist is true once the create of the pod's Secret has been sent. Until then, nothing can have run.
@@ -56,8 +57,11 @@ type placement struct {
 	cache        *podcache.Cache
 	releaseCache func()
 	// client acts in that namespace.
-	client  *kubeapi.Client
-	tracker *podcache.Tracker
+	client   *kubeapi.Client
+	tracker  *podcache.Tracker
+	progress startProgress
+	// isDone is true once the job has been left or removed.
+	isDone bool
 
 	// podToReplace is the pod for which Wait has returned, if it never ran and another has time to start. Otherwise it is nil.
 	podToReplace    *podcache.Pod

@@ -337,8 +337,8 @@ func TestAJobLargerThanItsReservationWaitsAndIsNotOvertaken(t *testing.T) {
 		placed := m.placeInBackground(order)
 		advance(170 * time.Second)
 
-		wantText(t, m.jobLog.String(), "for quota: the pod needs 3 of requests.cpu, and quota jobs (3) is short by 1")
-		wantEqual(t, "the job's lines", strings.Count(m.jobLog.String(), "\n"), 1)
+		wantText(t, m.observer.Delay().LogLine(), "for quota: the pod needs 3 of requests.cpu, and quota jobs (3) is short by 1")
+		wantEqual(t, "the job is in the journal", m.observer.Journaled(), true)
 		wantEqual(t, "oversized_jobs_total", m.metric("berth_capacity_oversized_jobs_total"), 1)
 		other.wantNoRoom()
 		wantEqual(t, "declining", other.metric("berth_capacity_declining", "job_waiting"), 1)
@@ -395,7 +395,7 @@ func TestAJobWaitsWhenAnotherWorkloadTakesItsReservedRoom(t *testing.T) {
 		order.Reservation = m.reserve()
 		must(t, c.Create(otherPod("intruder", "1")))
 		placed := m.placeInBackground(order)
-		wantText(t, m.jobLog.String(), "exceeded quota: jobs")
+		wantText(t, strings.Join(m.observer.Lines(), "\n"), "exceeded quota: jobs")
 		wantEqual(t, "rejections_total", m.metric("berth_capacity_rejections_total"), 1)
 
 		must(t, c.Delete("pods", testNamespace, "intruder", 0))

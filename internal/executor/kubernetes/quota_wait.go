@@ -3,10 +3,8 @@ package kubernetes
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
-	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
@@ -32,32 +30,26 @@ func (p *placement) takeReservation(namespace string) *quota.Reservation {
 func (p *placement) awaitQuota(ctx context.Context, reserved *quota.Reservation, pod quota.PodWithSizeKey) error {
 	ctx, cancel := context.WithDeadline(ctx, p.startDeadline())
 	defer cancel()
-	err := reserved.Resize(ctx, pod, p.executor.executorInfo.StartTimeout, func(shortage error) error {
-		if p.reserveOtherCell() {
-			return job.Failf(gitlab.SystemFailure, "%v", shortage).WithCause(job.CauseNoCapacity)
-		}
-		p.logQuotaWait(shortage)
-		return nil
+	err := reserved.Resize(ctx, pod, quota.Wait{
+		Timeout: p.executor.executorInfo.StartTimeout,
+		Before:  p.observer.BeforeWait,
+		During: func(shortage error) error {
+			if p.reserveOtherCell() {
+				return job.Failf(gitlab.SystemFailure, "%v", shortage).WithCause(job.CauseNoCapacity)
+			}
+			p.reportQuotaWait(shortage)
+			return nil
+		},
 	})
 	firstPod := p.podNumber%podNumbersPerOrder == 1
-	if p.loggedQuotaWait && firstPod {
+	if p.waitedForQuota && firstPod {
 		p.waitingSince = time.Now()
 	}
 	return err
 }
 
-// logQuotaWait tells the job and the manager's log that the pod waits for quota, once for each pod.
-func (p *placement) logQuotaWait(cause error) {
-	if !p.loggedQuotaWait && p.logToJob != nil {
-		p.loggedQuotaWait = true
-		p.executor.log.Info("Job is waiting for quota", "job", p.record.ID, "cause", cause)
-		p.logToJob(fmt.Sprintf("Waiting up to %s for quota: %v", time.Until(p.startDeadline()).Round(time.Second), cause))
-	}
-}
-
-// logIfQuotaExceeded calls logQuotaWait if err is the refusal of a full quota.
-func (p *placement) logIfQuotaExceeded(err error) {
-	if kubeapi.IsQuotaExceeded(err) {
-		p.logQuotaWait(err)
-	}
+// reportQuotaWait says that the pod waits for quota.
+func (p *placement) reportQuotaWait(cause error) {
+	p.waitedForQuota = true
+	p.observer.Waiting(job.Delay{For: "quota", Detail: cause.Error(), Limit: time.Until(p.startDeadline()), Cause: job.CauseNoCapacity})
 }

@@ -2,10 +2,12 @@ package kubernetes
 
 import (
 	"context"
+	"errors"
 
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
+	"github.com/berth-ci/berth/internal/journal"
 )
 
 // Remove implements executor.Placement.
@@ -13,11 +15,14 @@ func (p *placement) Remove(ctx context.Context) error {
 	if p.cache == nil {
 		return nil
 	}
+	p.isDone = true
+	defer p.executor.adopted.remove(p.record.ID)
 	defer p.releaseCache()
 	err := backoff.Retry(ctx, kubeapi.IsServerError, func() error { return p.deleteObjects(ctx) })
 	if p.tracker != nil {
 		// A pod that the API server refuses to delete would only be adopted and failed again, every second.
-		p.cache.Untrack(p.Key, err == nil || !kubeapi.IsServerError(err))
+		isRefused := !kubeapi.IsServerError(err) && !errors.Is(err, journal.ErrTakenOver)
+		p.cache.Untrack(p.Key, err == nil || isRefused)
 	}
 	return err
 }
@@ -33,6 +38,9 @@ func (p *placement) removeAfterFailedCreate(ctx context.Context) {
 
 // deleteObjects makes one try at deleting the job's pod, and its namespace if it has its own. The pod owns the rest.
 func (p *placement) deleteObjects(ctx context.Context) error {
+	if err := p.executor.lease.Check(); err != nil { // another manager may have the job by now
+		return err
+	}
 	if p.perJobNamespace { // first, since only the pod's label leads to it
 		if err := p.executor.cache.Client.DeleteObject(ctx, kubeapi.DeleteNamespace, p.client.Namespace, "", 0); err != nil {
 			return err

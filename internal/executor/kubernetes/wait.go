@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/berth-ci/berth/internal/backoff"
@@ -13,17 +14,19 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/jobstop"
+	"github.com/berth-ci/berth/internal/journal"
 )
 
 // Wait implements executor.Placement.
-func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
-	pod, stopCause := p.awaitEnd(ctx, started)
+func (p *placement) Wait(ctx context.Context, observer executor.Observer) (job.Outcome, bool) {
+	p.observer = observer
+	pod, stopCause := p.awaitEnd(ctx)
 	switch {
 	case stopCause != nil:
 		p.executor.log.Debug("Stopping a job's pod", "job", p.record.ID, "cause", p.record.Mask(stopCause.Message))
 		return jobstop.Stop(ctx, stopCause, p.stopAndWait), true
 	case pod == nil:
-		p.leaveRunning()
+		p.Leave()
 		return job.Outcome{}, false
 	case p.mayPlaceAgain(pod):
 		p.podToReplace = pod
@@ -33,16 +36,22 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 	return p.outcomeOf(context.WithoutCancel(ctx), pod), true
 }
 
-// leaveRunning stops tracking the pod, so that another manager can adopt the job.
-func (p *placement) leaveRunning() {
+// Leave implements executor.Placement. It stops tracking the pod.
+func (p *placement) Leave() {
+	if p.isDone {
+		return
+	}
+	p.isDone = true
 	p.executor.jobsLeftRunning.Store(true)
+	p.executor.adopted.remove(p.record.ID)
+	p.journalRunningJob()
 	p.cache.Untrack(p.Key, false)
 	p.releaseCache()
 }
 
 // awaitEnd follows the pod, and returns it once it has ended, or else the reason to stop it.
 // It returns neither if the job is to be left to another manager.
-func (p *placement) awaitEnd(ctx context.Context, started func()) (*podcache.Pod, *job.Failure) {
+func (p *placement) awaitEnd(ctx context.Context) (*podcache.Pod, *job.Failure) {
 	for {
 		pod := p.cache.Latest(p.tracker)
 		now := time.Now()
@@ -56,11 +65,12 @@ func (p *placement) awaitEnd(ctx context.Context, started func()) (*podcache.Pod
 				return pod, nil
 			}
 			if pod.Container(jobpod.HelperName).Running {
-				started()
+				p.observer.Started()
 			}
 			if failure := p.reasonToStop(ctx, pod, now); failure != nil {
 				return nil, failure
 			}
+			p.reportDelay(ctx, pod, now)
 			servicesReported = p.reportEndedServices(ctx, pod)
 			p.forwardServiceLogs(ctx, pod)
 		}
@@ -77,7 +87,7 @@ func (p *placement) awaitEnd(ctx context.Context, started func()) (*podcache.Pod
 		case <-p.tracker.Changed():
 		case <-tick:
 		case <-ctx.Done():
-			return nil, executor.StopCause(ctx)
+			return nil, jobstop.Cause(ctx)
 		}
 	}
 }
@@ -132,8 +142,8 @@ func (p *placement) startTimeoutFailure(ctx context.Context, pod *podcache.Pod) 
 	}
 	if failure == nil {
 		detail := "Its events may say why"
-		if wanted := e.settings.PrintPodWarningEvents; p.cache.Allows(kubeapi.FeatureEvents) && (wanted == nil || *wanted) {
-			detail = cmp.Or(e.clusters.events.explain(ctx, p.client, pod), "There is no warning, so an image may be too large to pull in that time")
+		if p.mayReadEvents() {
+			detail = cmp.Or(e.clusters.events.explain(ctx, p.client, pod, p.progress.warning), "There is no warning, so an image may be too large to pull in that time")
 		}
 		failure = job.Failf(gitlab.SystemFailure, "node %s was still setting it up. %s", pod.Node, detail)
 	}
@@ -146,8 +156,14 @@ func (p *placement) stopAndWait(ctx context.Context) job.Outcome {
 	deleting, cancel := context.WithTimeout(ctx, 2*stopGrace)
 	defer cancel()
 	err := backoff.Retry(deleting, kubeapi.IsTransient, func() error {
+		if err := p.executor.lease.Check(); err != nil {
+			return err
+		}
 		return p.client.DeleteObject(deleting, kubeapi.DeletePod, p.Name, p.uid, int64(stopGrace.Seconds()))
 	})
+	if errors.Is(err, journal.ErrTakenOver) {
+		return job.Outcome{}
+	}
 	if err != nil { // the agent will stop when GitLab tells it that the job has failed
 		p.executor.log.Warn("Job's pod could not be stopped", "job", p.record.ID, "error", err)
 	}
@@ -163,6 +179,9 @@ func (p *placement) stopAndWait(ctx context.Context) job.Outcome {
 func (p *placement) outcomeOf(ctx context.Context, pod *podcache.Pod) job.Outcome {
 	if outcome, _ := pod.AgentOutcome(); outcome.Reported {
 		return outcome
+	}
+	if pod.Terminating() {
+		p.observer.BeforeWait() // the Secret goes with the pod
 	}
 	failure, certain := pod.EndFailure()
 	if !certain {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/job"
@@ -25,6 +26,7 @@ type Options struct {
 
 // Executor implements executor.Executor.
 type Executor struct {
+	executor.NoLease
 	executorInfo planner.ExecutorInfo
 	jobs         *localjob.Store
 }
@@ -97,8 +99,17 @@ func (e *Executor) Adopt(context.Context) []executor.Placement {
 	return adopted
 }
 
+// FindJob implements executor.Executor.
+func (e *Executor) FindJob(_ context.Context, jobID int64, _ time.Time) (bool, error) {
+	return e.jobs.HasRecord(jobID)
+}
+
 // placement implements executor.Placement.
 type placement struct{ *localjob.Job }
+
+func (p placement) Wait(ctx context.Context, observer executor.Observer) (job.Outcome, bool) {
+	return p.Job.Wait(ctx, observer.Started)
+}
 
 // NeverRan is always false. Even after a failed start, the agent may have run for a moment before it was killed.
 func (placement) NeverRan() bool { return false }

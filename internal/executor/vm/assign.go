@@ -2,8 +2,6 @@ package vm
 
 import (
 	"context"
-	"fmt"
-	"sync"
 	"time"
 
 	"github.com/berth-ci/berth/internal/executor"
@@ -45,7 +43,7 @@ func (e *Executor) waitForSlot(ctx context.Context, order executor.Order, slot h
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	began := time.Now()
-	sayWaiting := sync.OnceFunc(func() { order.Log(fmt.Sprintf("Waiting up to %s for a machine...", timeout)) })
+	order.Observer.BeforeWait()
 	for {
 		e.mu.Lock()
 		available := e.availableMachinesLocked()
@@ -57,13 +55,18 @@ func (e *Executor) waitForSlot(ctx context.Context, order executor.Order, slot h
 		for _, m := range available {
 			session, _ := m.snapshot()
 			if session != nil && assign(session, hostagent.Request{Op: hostagent.OpAssign, Slot: slot}) {
+				order.Observer.Waiting(job.Delay{})
 				return m, nil
 			}
 		}
 		if failedSince && order.Move() {
 			return nil, noRoomFailure("no machine is available: %v", lastErr)
 		}
-		sayWaiting()
+		delay := job.Delay{For: "a machine", Limit: timeout, Cause: job.CauseNoCapacity}
+		if failedSince {
+			delay.Detail = lastErr.Error()
+		}
+		order.Observer.Waiting(delay)
 		select {
 		case <-changed:
 		case <-time.After(maxDecisionInterval):

@@ -27,6 +27,7 @@ const firstConnectTimeout = 10 * time.Second
 
 // Executor implements executor.Executor for one runner entry's pool.
 type Executor struct {
+	executor.NoLease
 	backend
 	settings *config.Autoscaler
 	limits   pool.Limits
@@ -51,6 +52,8 @@ type Executor struct {
 	fleet    *pool.Fleet
 	machines map[string]*machine
 	listedAt time.Time
+	// listingBegan is when the provider was asked for that listing.
+	listingBegan time.Time
 	// changed is notified whenever the state changes.
 	changed broadcast.Signal
 	// onDemand counts the reservations that have no slot, and that a machine would be created for.

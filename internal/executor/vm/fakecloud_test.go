@@ -17,6 +17,7 @@ import (
 	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/job/planner"
+	"github.com/berth-ci/berth/internal/jobstop"
 	"github.com/berth-ci/berth/internal/pool"
 )
 
@@ -298,23 +299,25 @@ func (j *fakeJob) NeverRan() bool {
 	return !j.started
 }
 
+func (*fakeJob) Leave() {}
+
 func (j *fakeJob) Remove(context.Context) error {
 	j.cloud.with(func() { delete(j.machine.jobs, j.record.ID) })
 	return nil
 }
 
-func (j *fakeJob) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
+func (j *fakeJob) Wait(ctx context.Context, observer executor.Observer) (job.Outcome, bool) {
 	for ctx.Err() == nil {
 		hasStarted, outcome := j.advance()
 		if hasStarted {
-			started()
+			observer.Started()
 		}
 		if outcome != nil {
 			return *outcome, true
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
-	cause := executor.StopCause(ctx)
+	cause := jobstop.Cause(ctx)
 	if cause == nil {
 		return job.Outcome{}, false
 	}

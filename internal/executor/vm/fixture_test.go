@@ -154,6 +154,7 @@ type testJob struct {
 	t         *testing.T
 	order     executor.Order
 	output    textLog
+	observer  executortest.Observer
 	placement executor.Placement
 	stop      context.CancelCauseFunc
 	// done is closed when Wait has returned outcome and ended.
@@ -170,6 +171,7 @@ func newJob(t *testing.T, id int64, reservation executor.Reservation) *testJob {
 		Reservation: reservation,
 		Move:        func() bool { return false },
 		Log:         func(line string) { fmt.Fprintln(&j.output, line) },
+		Observer:    &j.observer,
 		Replan:      func(planner.ExecutorInfo) error { return nil },
 	}
 	return j
@@ -191,7 +193,7 @@ func (m *testManager) start(j *testJob) *testJob {
 	j.done = make(chan struct{})
 	m.jobs.Go(func() {
 		defer close(j.done)
-		j.outcome, j.ended = executortest.WaitWithRetries(ctx, j.placement, func() {})
+		j.outcome, j.ended = executortest.WaitWithRetries(ctx, j.placement, &j.observer)
 	})
 	return j
 }

@@ -33,11 +33,11 @@ type instanceBackend struct {
 
 // ExecutorInfo guesses the job's folders. The plan is made again once the job has a machine, whose home folder is known.
 func (b instanceBackend) ExecutorInfo() planner.ExecutorInfo {
-	return b.siteIn("/home/" + b.runner.Autoscaler.Connector.Username)
+	return b.executorInfoFor("/home/" + b.runner.Autoscaler.Connector.Username)
 }
 
-// siteIn returns the job's folders for a user with that home folder.
-func (b instanceBackend) siteIn(home string) planner.ExecutorInfo {
+// executorInfoFor returns the job's folders for a user with that home folder.
+func (b instanceBackend) executorInfoFor(home string) planner.ExecutorInfo {
 	resolve := func(dir string) string {
 		if path.IsAbs(dir) {
 			return path.Clean(dir)
@@ -141,7 +141,7 @@ func (h *instanceHost) disconnect() { h.link.Disconnect() }
 func (h *instanceHost) close()      { h.link.Disconnect() }
 
 func (h *instanceHost) place(ctx context.Context, order executor.Order) (executor.Placement, error) {
-	if err := order.Replan(h.siteIn(*h.home.Load())); err != nil {
+	if err := order.Replan(h.executorInfoFor(*h.home.Load())); err != nil {
 		return nil, err
 	}
 	plan, err := order.Plan.Encode()
@@ -185,7 +185,7 @@ func (h *instanceHost) usedByGitLabRunner(ctx context.Context, ever bool) (bool,
 	if _, state := h.machine.snapshot(); !ever && state.Uses > 0 {
 		return false, nil
 	}
-	builds := path.Join(h.siteIn(*h.home.Load()).BuildsDir, gitlab.ShortToken(h.runner.Token))
+	builds := path.Join(h.executorInfoFor(*h.home.Load()).BuildsDir, gitlab.ShortToken(h.runner.Token))
 	hasCheckouts := `[ -d ` + script.Quote(builds) + ` ]`
 	const neverUsedByBerth = `grep -q '"uses":0,' ` + stateDir + `/ledger.json`
 	// The folder is tested first, since another manager's job is in the slot table before it makes that folder.

@@ -29,9 +29,9 @@ func (j *instanceJob) NeverRan() bool { return j.startReplyLost && j.notOnMachin
 
 func (j *instanceJob) Node() string { return j.machine.id }
 
-func (j *instanceJob) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
-	outcome, ended := j.watch(ctx, started)
-	cause := executor.StopCause(ctx)
+func (j *instanceJob) Wait(ctx context.Context, observer executor.Observer) (job.Outcome, bool) {
+	outcome, ended := j.watch(ctx, observer.Started)
+	cause := jobstop.Cause(ctx)
 	if ended || cause == nil {
 		return outcome, ended
 	}
@@ -87,6 +87,9 @@ func (j *instanceJob) notFound(state hostagent.State) (job.Outcome, bool) {
 	failure := job.Failf(gitlab.SystemFailure, "the machine %s has no record of the job", j.machine.id)
 	return job.Outcome{Failure: failure}, stillOurs
 }
+
+// Leave does nothing, since the host agent watches the job for as long as its connection lasts.
+func (*instanceJob) Leave() {}
 
 func (j *instanceJob) Remove(ctx context.Context) error {
 	_, err := j.machine.call(ctx, hostagent.Request{Op: hostagent.OpRemove, Slot: hostagent.Slot{Job: j.record.ID}})

@@ -72,6 +72,7 @@ func (e *Executor) list(ctx context.Context) error {
 			}
 			e.machines[status.ID].endIfGoneLocked()
 		}
+		e.listingBegan = began
 	})
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/pool"
@@ -21,6 +22,8 @@ type machine struct {
 	lifetime context.Context
 	end      context.CancelCauseFunc
 	host     host
+	// absentAt is when the last listing began that did not have the machine. It is zero for one that was in the first.
+	absentAt time.Time
 
 	// The executor's lock guards all that follows.
 
@@ -53,7 +56,7 @@ func goneError(status *pool.Machine) error {
 
 // addMachineLocked starts to connect to a machine that is new in the fleet.
 func (e *Executor) addMachineLocked(status *pool.Machine) {
-	m := &machine{e: e, id: status.ID, status: status, log: e.log.With("machine", status.ID)}
+	m := &machine{e: e, id: status.ID, status: status, absentAt: e.listingBegan, log: e.log.With("machine", status.ID)}
 	m.lifetime, m.end = context.WithCancelCause(e.untilClose)
 	m.host = e.newHost(m)
 	e.machines[m.id] = m

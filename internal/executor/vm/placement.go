@@ -10,6 +10,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/jobstop"
 )
 
 const (
@@ -29,6 +30,8 @@ type placement struct {
 	order executor.Order
 	// tries counts the machines that this manager has placed the job on.
 	tries int
+	// untracked means that the job has been left or removed.
+	untracked bool
 	// retryAfter is the failure that Wait has returned, if another machine could do better. Otherwise it is nil.
 	retryAfter *job.Failure
 
@@ -89,12 +92,26 @@ func (p *placement) track() (wasTracked bool) {
 }
 
 // untrack leaves the job to Adopt, in this manager or another.
-func (p *placement) untrack() { p.e.update(func() { delete(p.e.tracked, p.record.ID) }) }
+func (p *placement) untrack() {
+	if !p.untracked { // Adopt may have found the job again since
+		p.untracked = true
+		p.e.update(func() { delete(p.e.tracked, p.record.ID) })
+	}
+}
+
+func (p *placement) Leave() {
+	p.inner.Leave()
+	p.untrack()
+}
 
 // Wait implements executor.Placement.
-func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool) {
-	outcome, ended := p.waitOnMachine(ctx, started)
-	machineLost := ended && !outcome.Reported && ctx.Err() == nil && p.lostConnection()
+func (p *placement) Wait(ctx context.Context, observer executor.Observer) (job.Outcome, bool) {
+	outcome, ended := p.waitOnMachine(ctx, observer)
+	failed := ended && !outcome.Reported && ctx.Err() == nil
+	if failed {
+		observer.BeforeWait() // the record may have gone with the machine
+	}
+	machineLost := failed && p.lostConnection()
 	if machineLost {
 		outcome, ended = p.waitForReconnect(ctx, outcome)
 	}
@@ -105,7 +122,7 @@ func (p *placement) Wait(ctx context.Context, started func()) (job.Outcome, bool
 	if machineLost && p.tries < maxMachinesPerJob && p.NeverRan() && ctx.Err() == nil {
 		p.retryAfter = outcome.Failure
 	}
-	if cause := executor.StopCause(ctx); cause != nil && !outcome.Reported {
+	if cause := jobstop.Cause(ctx); cause != nil && !outcome.Reported {
 		outcome.Failure = cause
 	}
 	return outcome, true
@@ -127,17 +144,25 @@ func (p *placement) PlaceAgain(ctx context.Context) error {
 }
 
 // waitOnMachine waits until the job ends, or its machine has gone.
-func (p *placement) waitOnMachine(ctx context.Context, started func()) (job.Outcome, bool) {
+func (p *placement) waitOnMachine(ctx context.Context, observer executor.Observer) (job.Outcome, bool) {
 	ctx, cancel := p.machine.withLifetime(ctx)
 	defer cancel()
-	outcome, ended := p.inner.Wait(ctx, func() {
-		p.markMayHaveRun()
-		started()
-	})
+	outcome, ended := p.inner.Wait(ctx, startObserver{observer, p})
 	if failure := p.goneFailure(); failure != nil && !outcome.Reported {
 		return job.Outcome{Failure: failure}, true
 	}
 	return outcome, ended
+}
+
+// startObserver lets a placement see that its job has started.
+type startObserver struct {
+	executor.Observer
+	placement *placement
+}
+
+func (o startObserver) Started() {
+	o.placement.markMayHaveRun()
+	o.Observer.Started()
 }
 
 // markMayHaveRun drops the order, so that the job is never placed again.
@@ -149,8 +174,7 @@ func (p *placement) goneFailure() *job.Failure {
 	if !errors.Is(cause, errGone) {
 		return nil
 	}
-	const advice = "`retry: {max: 2, when: runner_system_failure}` runs such a job again"
-	return job.Failf(gitlab.SystemFailure, "%v. %s", cause, advice).WithCause(job.CauseNodeLost)
+	return job.Failf(gitlab.SystemFailure, "%v. %s", cause, job.RetryAdvice).WithCause(job.CauseNodeLost)
 }
 
 // lostConnection reports whether the connection has broken since the job was placed.

@@ -113,8 +113,11 @@ func TestAJobThatGetsNoMachineInTimeIsToldWhy(t *testing.T) {
 		if err == nil || job.AsFailure(err).Cause != job.CauseNoCapacity || time.Since(began) != time.Minute {
 			t.Errorf("got %#v after %s", err, time.Since(began))
 		}
-		if j.output.String() != "Waiting up to 1m0s for a machine...\n" {
-			t.Errorf("the job's log is %q", &j.output)
+		if line := j.observer.Delay().LogLine(); !strings.HasPrefix(line, "Waiting up to 1m0s for a machine: ") || !strings.Contains(line, "quota exceeded") {
+			t.Errorf("the job was told %q", line)
+		}
+		if !j.observer.Journaled() {
+			t.Error("the job has waited outside the journal")
 		}
 		if room := m.Room(); !strings.Contains(room.Broken, "quota exceeded") {
 			t.Errorf("got %+v", room)

@@ -5,7 +5,7 @@ always:
     verbs: [create, delete, get, list, patch, watch]
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create, get]
+    verbs: [create, delete, get, update]
   - apiGroups: ["coordination.k8s.io"]
     resources: [leases]
     verbs: [create, delete, list, patch, watch]
@@ -18,6 +18,13 @@ always:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+journal:
+  - apiGroups: ["coordination.k8s.io"]
+    resources: [leases]
+    verbs: [create, delete, list, patch, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, delete, get, update]
 pod_disruption_budget:
   - apiGroups: ["policy"]
     resources: [poddisruptionbudgets]

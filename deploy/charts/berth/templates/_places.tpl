@@ -14,12 +14,13 @@
 {{- if $given }}{{ $_ := set $entry "kubernetes" (merge $given ($entry.kubernetes | default dict)) }}{{ end -}}
 {{- end }}
 
-{{/* berth.findPlaces takes a shard, an entry and its default `namespace`, and adds to the shard's `namespaces` and `needsStore`. */}}
+{{/* berth.findPlaces takes a shard, an entry and its default `namespace`, and adds to the shard's `namespaces`, `needsJournal` and `needsStore`. */}}
 {{- define "berth.findPlaces" -}}
 {{- $shard := .shard }}{{ $entry := .entry -}}
 {{- range $cell := $entry.cells | default (list dict) -}}
   {{- $executor := $cell.executor | default $entry.executor -}}
   {{- if eq $executor "docker+machine" }}{{ $_ := set $shard "needsStore" true }}{{ end -}}
+  {{- if ne $executor "kubernetes" }}{{ $_ := set $shard "needsJournal" true }}{{ end -}}
   {{- if eq $executor "kubernetes" -}}
     {{- $_ := set $entry "kubernetes" (merge ($entry.kubernetes | default dict) (dict "namespace" $.namespace)) -}}
     {{- $k := mergeOverwrite (deepCopy $entry.kubernetes) ($cell.kubernetes | default dict) -}}

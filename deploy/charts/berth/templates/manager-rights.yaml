@@ -19,6 +19,7 @@
     {{- $where := empty $shard.rbac.clusterWideAccess | ternary $namespace "" }}
     {{- $_ := set $rules $where (concat (get $rules $where | default list) $wanted | uniq) }}
   {{- end }}
+  {{- if .needsJournal }}{{ $_ := set $rules $home (concat (get $rules $home | default list) $known.journal | uniq) }}{{ end }}
 {{- end }}
 {{- range $namespace, $granted := $rules }}{{ if $granted }}
 ---

@@ -2,6 +2,7 @@ package adoption
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/journal"
 )
 
 // adoptionDelayWithoutLease is how long a pod whose manager has no Lease may need attention before any manager adopts it.
@@ -20,6 +22,9 @@ const adoptionDelayWithoutLease = 30 * time.Second
 
 // Takeover decides which of a runner's jobs this manager adopts, and holds their Leases. It is for one goroutine.
 type Takeover struct {
+	// JournalNeeds reports whether a Lease may lead to a journal's entries, and so must stay although no pod names it.
+	JournalNeeds func(lease string) bool
+
 	cache        *podcache.Cache
 	owner        job.Owner
 	managerName  string
@@ -35,6 +40,7 @@ type Takeover struct {
 // NewTakeover returns the takeover for one of a runner's managers. The startTimeout is the runner's poll_timeout.
 func NewTakeover(cache *podcache.Cache, owner job.Owner, managerName string, startTimeout time.Duration, log *slog.Logger) *Takeover {
 	return &Takeover{
+		JournalNeeds: func(string) bool { return false },
 		cache:        cache,
 		owner:        owner,
 		managerName:  managerName,
@@ -43,7 +49,7 @@ func NewTakeover(cache *podcache.Cache, owner job.Owner, managerName string, sta
 	}
 }
 
-// TakeLeases takes the Leases of managers that have gone, and deletes those that it holds and that no pod names.
+// TakeLeases takes the Leases of managers that have gone, and deletes those that it holds and that nothing needs.
 // It returns all of the runner's Leases as they now stand.
 func (t *Takeover) TakeLeases(ctx context.Context, pods []*podcache.Pod, ownJobs int, now time.Time) podcache.Leases {
 	all := t.cache.LeasesOf(t.owner)
@@ -57,16 +63,18 @@ func (t *Takeover) TakeLeases(ctx context.Context, pods []*podcache.Pod, ownJobs
 		switch {
 		case name == t.managerName:
 		case lease.Holder == t.managerName:
-			inUse := slices.ContainsFunc(pods, func(pod *podcache.Pod) bool { return pod.Manager == name })
+			inUse := t.JournalNeeds(name) || slices.ContainsFunc(pods, func(pod *podcache.Pod) bool { return pod.Manager == name })
 			if !inUse && now.Sub(lease.RenewedAt) > podcache.WatchLag {
 				err = t.cache.Client.DeleteObject(ctx, kubeapi.DeleteLease, name, lease.UID, 0)
 			}
 		case !all.IsAlive(lease.Holder, now, mayExpire):
 			unheld[name] = firstSeen(t.unheldSince, name, now)
-			if now.Sub(unheld[name]) < delay {
+			// A holder can renew its own Lease until that is taken, and would then go on with the others that it holds.
+			holderMayReturn := lease.Holder != name && lease.Holder != "" && all[lease.Holder].Holder == lease.Holder
+			if holderMayReturn || now.Sub(unheld[name]) < delay {
 				continue
 			}
-			err = setHolder(ctx, t.cache.Client, name, t.managerName, lease.Version)
+			err = takeLease(ctx, t.cache.Client, name, t.managerName, lease.Version)
 			if err == nil {
 				lease.Holder = t.managerName
 				all[name] = lease
@@ -113,12 +121,23 @@ func needsManager(p *podcache.Pod, startTimeout time.Duration, now time.Time) bo
 	return p.Ended() || p.Terminating() || p.FatalFailure(now) != nil || (!p.Started() && now.Sub(p.Created) > startTimeout)
 }
 
-// ReleaseLeases gives up this manager's own Lease, and deletes those that it has taken over and that no pod names.
-// One that a pod still names needs no write: it is free as soon as its holder's own Lease is.
-// With jobsLeftRunning all count as named, since such a job's pod may be too new to be in the cache.
-func (t *Takeover) ReleaseLeases(jobsLeftRunning bool) {
+// ReleaseLeases stops renewing this manager's own Lease and gives it up. It deletes those that it has taken over and that nothing needs.
+// One that is still needed takes no write: it is free as soon as its holder's own Lease is.
+// With jobsLeftRunning all count as needed, since such a job's pod may be too new to be in the cache.
+func (t *Takeover) ReleaseLeases(own *ManagerLease, jobsLeftRunning bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), podcache.WatchLag)
 	defer cancel()
+	err := own.Confirm(ctx)
+	own.Stop()
+	if err == nil {
+		err = t.releaseHeldLeases(ctx, jobsLeftRunning)
+	}
+	if err != nil && !errors.Is(err, journal.ErrTakenOver) {
+		t.log.Warn("Other managers will take over only when this one's Lease expires", "error", err)
+	}
+}
+
+func (t *Takeover) releaseHeldLeases(ctx context.Context, jobsLeftRunning bool) (err error) {
 	podsUnknown := jobsLeftRunning || t.cache.StaleError() != nil
 	pods, _ := t.cache.PodsOf(t.owner)
 	leases := t.cache.LeasesOf(t.owner)
@@ -127,24 +146,26 @@ func (t *Takeover) ReleaseLeases(jobsLeftRunning bool) {
 		if lease.Holder != t.managerName {
 			continue
 		}
-		inUse := podsUnknown || slices.ContainsFunc(pods, func(pod *podcache.Pod) bool {
+		inUse := podsUnknown || t.JournalNeeds(name) || slices.ContainsFunc(pods, func(pod *podcache.Pod) bool {
 			return pod.Manager == name && !t.cache.IsRemoved(pod.Key)
 		})
-		if inUse && name != t.managerName {
-			continue
-		}
-		if err := releaseLease(ctx, t.cache.Client, name, inUse); err != nil {
-			t.log.Warn("Other managers will take over only when this one's Lease expires", "error", err)
+		if !inUse || name == t.managerName {
+			err = errors.Join(err, releaseLease(ctx, t.cache.Client, name, inUse))
 		}
 	}
+	return err
 }
 
-// releaseLease clears the holder of a Lease that pods name, so that another manager takes it at once, and deletes any other.
+// releaseLease clears the holder of a Lease that is in use, so that another manager takes it at once, and deletes any other.
 func releaseLease(ctx context.Context, c *kubeapi.Client, name string, inUse bool) error {
-	return backoff.Retry(ctx, kubeapi.IsTransient, func() error {
+	err := backoff.Retry(ctx, kubeapi.IsTransient, func() error {
 		if inUse {
-			return setHolder(ctx, c, name, "", "")
+			return replaceHolder(ctx, c, name, "")
 		}
 		return c.DeleteObject(ctx, kubeapi.DeleteLease, name, "", 0)
 	})
+	if apierrors.IsInvalid(err) { // an earlier try, whose reply was lost
+		return nil
+	}
+	return err
 }

@@ -89,12 +89,16 @@ func (b *builder) helper() corev1.Container {
 		Command:         []string{job.AgentProgram, "helper"},
 		Resources:       b.overrides.amounts.requirements(helperKeyPrefix),
 		SecurityContext: containerSecurity(b.settings, b.settings.HelperContainerSecurityContext),
-		VolumeMounts:    []corev1.VolumeMount{sharedMount, {Name: PlanVolume, MountPath: path.Dir(job.PlanFile), ReadOnly: true}},
+		Env:             []corev1.EnvVar{{Name: job.NodeVariable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.nodeName"}}}},
+		VolumeMounts: []corev1.VolumeMount{
+			sharedMount,
+			{Name: PlanVolume, MountPath: path.Dir(job.PlanFile), ReadOnly: true},
+			{Name: NoticeVolume, MountPath: path.Dir(job.NoticeFile), ReadOnly: true},
+		},
 	}
 	if len(b.plan.Services) > 0 {
 		container.VolumeMounts = append(container.VolumeMounts, startMarkerMount(job.HelperMarker),
-			corev1.VolumeMount{Name: StartedVolume, MountPath: job.StartedDir, ReadOnly: true},
-			corev1.VolumeMount{Name: NoticeVolume, MountPath: path.Dir(job.NoticeFile), ReadOnly: true})
+			corev1.VolumeMount{Name: StartedVolume, MountPath: job.StartedDir, ReadOnly: true})
 	}
 	return container
 }

@@ -15,6 +15,7 @@ const (
 	JobLabel                = keyPrefix + "job"
 	ConcurrentIDsAnnotation = keyPrefix + "seat"
 	NoticeAnnotation        = keyPrefix + "notice"
+	DelayAnnotation         = keyPrefix + "delay"
 	EndedServicesAnnotation = keyPrefix + "ended-services"
 	ServiceLogsAnnotation   = keyPrefix + "service-logs"
 )

@@ -201,18 +201,21 @@ func (b *builder) agentVolumes() []corev1.Volume {
 			}},
 		},
 	}
-	if len(b.plan.Services) == 0 {
-		return list
-	}
 	annotation := func(file, key string) corev1.DownwardAPIVolumeFile {
 		return corev1.DownwardAPIVolumeFile{Path: path.Base(file), FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + key + "']"}}
 	}
-	notices := &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{annotation(job.NoticeFile, NoticeAnnotation)}}
+	notices := &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
+		annotation(job.NoticeFile, NoticeAnnotation),
+		annotation(job.DelayFile, DelayAnnotation),
+	}}
 	if slices.ContainsFunc(b.plan.Services, func(service job.Container) bool { return service.HealthPort != 0 }) {
 		notices.Items = append(notices.Items, annotation(job.EndedServicesFile, EndedServicesAnnotation))
 	}
 	if b.plan.Record.DebugServices {
 		notices.Items = append(notices.Items, annotation(job.ServiceLogsFile, ServiceLogsAnnotation))
 	}
-	return append(list, corev1.Volume{Name: StartedVolume, VolumeSource: emptyDir}, corev1.Volume{Name: NoticeVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: notices}})
+	if len(b.plan.Services) > 0 {
+		list = append(list, corev1.Volume{Name: StartedVolume, VolumeSource: emptyDir})
+	}
+	return append(list, corev1.Volume{Name: NoticeVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: notices}})
 }

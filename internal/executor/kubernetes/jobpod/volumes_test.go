@@ -59,7 +59,7 @@ func TestVariablesCannotLeadOutOfAVolumesFolder(t *testing.T) {
 
 func TestAVolumeMayBeMountedTwice(t *testing.T) {
 	_, objects := mustBuild(t, volumes+"pvc = [{name = 'a', mount_path = '/a', sub_path = 'a'}, {name = 'a', mount_path = '/b', read_only = true}]", jobWith())
-	equal(t, mapSlice(objects.Pod.Spec.Volumes, func(v corev1.Volume) string { return v.Name }), []string{RepoVolume, "a", SharedVolume, PlanVolume})
+	equal(t, mapSlice(objects.Pod.Spec.Volumes, func(v corev1.Volume) string { return v.Name }), []string{RepoVolume, "a", SharedVolume, PlanVolume, NoticeVolume})
 	equal(t, mountAt(&objects.Pod.Spec.Containers[1], "/b"), corev1.VolumeMount{Name: "a", MountPath: "/b", ReadOnly: true})
 }
 

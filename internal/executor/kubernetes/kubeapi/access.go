@@ -72,7 +72,7 @@ func (d DeniedCalls) FatalError() error {
 }
 
 // BaseFeatures are the features that every runner entry uses.
-var BaseFeatures = []*Feature{FeatureJobs, FeatureLeases, FeatureEvents, FeatureServiceNotices, FeatureServiceLogs}
+var BaseFeatures = []*Feature{FeatureJobs, FeatureLeases, FeatureJournal, FeatureEvents, FeatureServiceNotices, FeatureServiceLogs}
 
 // ConfiguredFeatures returns the features that the settings add to BaseFeatures.
 func ConfiguredFeatures(settings *config.Kubernetes) (features []*Feature) {

@@ -24,12 +24,14 @@ type Address struct {
 type WatchScope int
 
 const (
-	// PerJobNamespace watches the pods and Leases of the runner's namespace.
-	PerJobNamespace WatchScope = iota
-	// AllNamespaces is PerJobNamespace, and the pods of all other namespaces if the manager may see them.
+	// OwnNamespace watches the pods and Leases of the runner's namespace.
+	OwnNamespace WatchScope = iota
+	// AllNamespaces is OwnNamespace, and the pods of all other namespaces if the manager may see them.
 	AllNamespaces
 	// JobNamespace watches only the pods of a namespace that a job has chosen.
 	JobNamespace
+	// LeasesOnly watches only the Leases, for a journal in a namespace that has no job.
+	LeasesOnly
 )
 
 // AddressOf returns the address of a runner entry's namespace.
@@ -43,7 +45,7 @@ func AddressOf(settings *config.Kubernetes) Address {
 		kubeconfig:  settings.Kubeconfig,
 		context:     settings.Context,
 		namespace:   settings.Namespace,
-		Scope:       PerJobNamespace,
+		Scope:       OwnNamespace,
 	}
 	if settings.NamespacePerJob || settings.NamespaceOverwriteAllowed != "" {
 		target.Scope = AllNamespaces

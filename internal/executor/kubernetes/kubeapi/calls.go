@@ -19,6 +19,10 @@ var (
 		Without: "a job that outlives its manager is not counted against concurrent, and is cleaned up only 30 s after it ends; " +
 			"and each manager counts only its own claims on quota, so several may take the same last slot",
 	}
+	FeatureJournal = &Feature{
+		Name:    "The journal",
+		Without: "a job that is still waiting for its pod outlives its manager only if the next has the same state directory",
+	}
 	FeatureQuotas        = &Feature{Name: "Checking quotas", Without: "jobs are taken whether or not a quota has room for them"}
 	featurePausePods     = &Feature{Name: "Pause pods", Key: "autoscaler"}
 	featurePriorityClass = &Feature{
@@ -27,7 +31,7 @@ var (
 		Without: "the PriorityClass must exist already",
 	}
 	FeatureEvents            = &Feature{Name: "Explaining stuck pods", Without: "a job's log cannot say which volume or sandbox held its pod up"}
-	FeatureServiceNotices    = &Feature{Name: "Explaining dead services", Without: "only the manager's log says that a service has died, and a job waits for its port until poll_timeout"}
+	FeatureServiceNotices    = &Feature{Name: "Explaining dead services", Without: "only the manager's log says that a service has died or an image is failing to pull, and a job waits for its port until poll_timeout"}
 	FeatureServiceLogs       = &Feature{Name: "Showing services' logs", Without: "CI_DEBUG_SERVICES is ignored, and a container that ends early with 0 is reported without its last lines"}
 	featureDisruptionBudgets = &Feature{Name: "Disruption budgets", Key: "pod_disruption_budget"}
 	featureNamespacePerJob   = &Feature{Name: "A namespace for each job", Key: "namespace_per_job"}
@@ -60,11 +64,16 @@ var (
 	ListLeases  = Call{"list", coordination, "leases", FeatureLeases, "at the start, and when a watch cannot resume"}
 	WatchLeases = Call{"watch", coordination, "leases", FeatureLeases, "one for each namespace"}
 
+	CreateJournal = Call{"create", "", "secrets", FeatureJournal, "when a job has to wait and no other does; when a manager exits and leaves jobs running"}
+	UpdateJournal = Call{"update", "", "secrets", FeatureJournal, "when the waiting jobs or their reasons change"}
+	DeleteJournal = Call{"delete", "", "secrets", FeatureJournal, "when no job waits any longer"}
+	GetJournal    = Call{"get", "", "secrets", FeatureJournal, "once for each manager that has gone"}
+
 	ListQuotas  = Call{"list", "", "resourcequotas", FeatureQuotas, "at the start, when a watch cannot resume, and for each claim on a scarce quota that counts Secrets"}
 	WatchQuotas = Call{"watch", "", "resourcequotas", FeatureQuotas, "one for each namespace"}
 
-	ListEvents = Call{"list", "", "events", FeatureEvents, "for a pod that did not start in time: 5 at once, then 1 a minute, for the whole manager"}
-	PatchPod   = Call{"patch", "", "pods", FeatureServiceNotices, "when a service dies while its job runs; with CI_DEBUG_SERVICES, when one has logged more"}
+	ListEvents = Call{"list", "", "events", FeatureEvents, "for a pod that did not start in time, or that may be waiting for a volume: 5 at once, then 1 a minute, for the whole manager"}
+	PatchPod   = Call{"patch", "", "pods", FeatureServiceNotices, "when a service dies while its job runs; when the agent runs and another container is held up; with CI_DEBUG_SERVICES, when one has logged more"}
 	getPodLog  = Call{"get", "", "pods/log", FeatureServiceLogs, "every 2 s for each service of a job that sets CI_DEBUG_SERVICES; once for a container that ends early with 0"}
 
 	CreateBudget = Call{"create", "policy", "poddisruptionbudgets", featureDisruptionBudgets, "once for each job; the budget goes with its pod"}
@@ -87,7 +96,8 @@ var (
 // Calls lists every request that Berth makes. The Role and the docs' table are generated from it.
 var Calls = []Call{
 	CreatePod, CreateSecret, DeletePod, ListPods, WatchPods, GetPod, GetSecret,
-	CreateLease, PatchLease, DeleteLease, ListLeases, WatchLeases, ListQuotas, WatchQuotas,
+	CreateLease, PatchLease, DeleteLease, ListLeases, WatchLeases,
+	CreateJournal, UpdateJournal, DeleteJournal, GetJournal, ListQuotas, WatchQuotas,
 	ListEvents, PatchPod, getPodLog, CreateBudget, CreateNamespace, GetNamespace, DeleteNamespace,
 	CreateDeployment, PatchDeployment, DeleteDeployment, CreatePriorityClass, ListNodes, reviewAccess,
 }

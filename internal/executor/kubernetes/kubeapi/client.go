@@ -96,17 +96,19 @@ func (c *Client) SetRate(perSecond, burst int) { c.throttle.setRate(perSecond, b
 
 // Request is one use of a Call. Most of its fields apply only to some verbs.
 type Request struct {
-	Call    Call
-	Name    string
-	Body    runtime.Object
-	Patch   []byte // a JSON merge patch
-	Options *metav1.ListOptions
-	DryRun  bool
-	Into    runtime.Object
+	Call Call
+	Name string
+	Body runtime.Object
+	// Patch is a JSON merge patch, and JSONPatch a list of operations.
+	Patch, JSONPatch []byte
+	Options          *metav1.ListOptions
+	DryRun           bool
+	Into             runtime.Object
 }
 
 var methods = map[string]string{
 	"create": http.MethodPost,
+	"update": http.MethodPut,
 	"delete": http.MethodDelete,
 	"patch":  http.MethodPatch,
 	"get":    http.MethodGet,
@@ -116,8 +118,8 @@ var methods = map[string]string{
 
 // buildRequest waits for the throttle, and returns the request in client-go's form.
 func (c *Client) buildRequest(ctx context.Context, r Request) (*rest.Request, error) {
-	// Leases and watches must not queue behind a burst of jobs.
-	urgent := r.Call.Feature == FeatureLeases || r.Call.Verb == "watch"
+	// Leases, the journal and watches must not queue behind a burst of jobs.
+	urgent := r.Call.Feature == FeatureLeases || r.Call.Feature == FeatureJournal || r.Call.Verb == "watch"
 	if err := c.throttle.wait(ctx, urgent); err != nil {
 		return nil, err
 	}
@@ -135,6 +137,8 @@ func (c *Client) buildRequest(ctx context.Context, r Request) (*rest.Request, er
 		prepared.Body(r.Body.DeepCopyObject()) // the encoder writes to the object, which others may be reading
 	case r.Patch != nil:
 		prepared.SetHeader("Content-Type", string(types.MergePatchType)).Body(r.Patch)
+	case r.JSONPatch != nil:
+		prepared.SetHeader("Content-Type", string(types.JSONPatchType)).Body(r.JSONPatch)
 	case r.Options != nil:
 		prepared.SpecificallyVersionedParams(r.Options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/journal"
 )
 
 // statusOf returns the API server's answer in err, or nil if there was none.
@@ -23,6 +24,9 @@ func statusOf(err error) *metav1.Status {
 
 // IsTransient reports whether the same request may succeed later. A 401 passes when a rotated token is read again.
 func IsTransient(err error) bool {
+	if errors.Is(err, journal.ErrTakenOver) {
+		return false
+	}
 	status := statusOf(err)
 	return status == nil || status.Code >= 500 || status.Code == http.StatusTooManyRequests ||
 		status.Code == http.StatusRequestTimeout || status.Code == http.StatusUnauthorized

@@ -13,6 +13,11 @@ func Rules(key string) []rbacv1.PolicyRule {
 	return rulesFor(func(call Call) bool { return call.Feature.Key == key })
 }
 
+// JournalRules returns the rights that a manager needs in its own namespace to keep only its journal there.
+func JournalRules() []rbacv1.PolicyRule {
+	return rulesFor(func(call Call) bool { return call.Feature == FeatureLeases || call.Feature == FeatureJournal })
+}
+
 // NamespaceRules returns the rights that a manager needs in a namespace, for all the entries that use it.
 func NamespaceRules(entries ...*config.Kubernetes) []rbacv1.PolicyRule {
 	var asked []*Feature
@@ -37,6 +42,7 @@ func rulesFor(wanted func(Call) bool) (rules []rbacv1.PolicyRule) {
 		}
 		rules[at].Verbs = append(rules[at].Verbs, call.Verb)
 		slices.Sort(rules[at].Verbs)
+		rules[at].Verbs = slices.Compact(rules[at].Verbs)
 	}
 	return rules
 }

@@ -27,9 +27,9 @@ func start(t *testing.T, server *kubefake.Server, settings ...string) (*Controll
 	t.Helper()
 	pods := podcache.New(kubetest.Dial(t, server.Connect()), kubetest.Log)
 	quotas := quota.NewCache(pods, kubetest.Log)
-	kubetest.Must(t, pods.Start(t.Context(), kubeapi.PerJobNamespace, quotas))
+	kubetest.Must(t, pods.Start(t.Context(), kubeapi.OwnNamespace, quotas))
 	t.Cleanup(pods.Close)
-	lease, err := adoption.StartLease(t.Context(), pods.Client, kubetest.Owner, "manager")
+	lease, err := adoption.StartLease(t.Context(), pods, kubetest.Owner, "manager")
 	kubetest.Must(t, err)
 	t.Cleanup(lease.Stop)
 	controller, err := Start(t.Context(), kubetest.Settings(t, settings...), Options{

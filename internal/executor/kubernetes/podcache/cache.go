@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -96,17 +98,9 @@ func (n *Cache) Start(ctx context.Context, scope kubeapi.WatchScope, observer Ob
 			return err
 		}
 	}
-	watchers := []*kubeapi.ListWatcher{{
-		Client:    c,
-		ListCall:  kubeapi.ListPods,
-		WatchCall: kubeapi.WatchPods,
-		NewList:   func() runtime.Object { return &corev1.PodList{} },
-		OnList:    n.replacePods,
-		OnEvent:   n.updatePod,
-		OnVersion: observer.SetPodsVersion,
-	}}
-	if n.clusterWide {
-		watchers[0].Client = c.InNamespace(metav1.NamespaceAll)
+	var watchers []*kubeapi.ListWatcher
+	if scope != kubeapi.LeasesOnly {
+		watchers = append(watchers, n.newPodWatcher())
 	}
 	if scope != kubeapi.JobNamespace && n.Allows(kubeapi.FeatureLeases) {
 		watchers = append(watchers, &kubeapi.ListWatcher{
@@ -133,8 +127,37 @@ func (n *Cache) Start(ctx context.Context, scope kubeapi.WatchScope, observer Ob
 	return nil
 }
 
+func (n *Cache) newPodWatcher() *kubeapi.ListWatcher {
+	client := n.Client
+	if n.clusterWide {
+		client = client.InNamespace(metav1.NamespaceAll)
+	}
+	return &kubeapi.ListWatcher{
+		Client:    client,
+		ListCall:  kubeapi.ListPods,
+		WatchCall: kubeapi.WatchPods,
+		NewList:   func() runtime.Object { return &corev1.PodList{} },
+		OnList:    n.replacePods,
+		OnEvent:   n.updatePod,
+		OnVersion: n.observer.SetPodsVersion,
+	}
+}
+
+// requireJournalAccess returns an error unless the manager has all the rights that a journal needs.
+func (n *Cache) requireJournalAccess(ctx context.Context) error {
+	denied, err := n.Client.CheckAccess(ctx, kubeapi.FeatureLeases, kubeapi.FeatureJournal)
+	if err != nil || len(denied) == 0 {
+		return err
+	}
+	calls := slices.Concat(denied[kubeapi.FeatureLeases], denied[kubeapi.FeatureJournal])
+	return fmt.Errorf("missing RBAC: the manager may not %s", strings.Join(calls, ", "))
+}
+
 // loadAccess finds out which features the manager has the rights for, and warns of the others.
 func (n *Cache) loadAccess(ctx context.Context, scope kubeapi.WatchScope) (err error) {
+	if scope == kubeapi.LeasesOnly {
+		return n.requireJournalAccess(ctx)
+	}
 	if n.denied, err = n.Client.CheckAccess(ctx, kubeapi.BaseFeatures...); err != nil {
 		return err
 	}

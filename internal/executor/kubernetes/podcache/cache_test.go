@@ -44,7 +44,7 @@ var jobKey = Key{Namespace: kubetest.Namespace, Name: "job"}
 func TestATrackerFollowsItsPodFromBeforeItsCreationUntilAfterItsDeletion(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := kubefake.NewServer()
-		cache, observer := startCache(t, server.Connect(), kubeapi.PerJobNamespace)
+		cache, observer := startCache(t, server.Connect(), kubeapi.OwnNamespace)
 		tracker := cache.Track(jobKey)
 		kubetest.WantEqual(t, "a second tracker is refused", cache.Track(jobKey) == nil, true)
 
@@ -66,7 +66,7 @@ func TestADeletionThatTheWatchMissedDoesNotProveThatThePodNeverRan(t *testing.T)
 	synctest.Test(t, func(t *testing.T) {
 		server := kubetest.NewServer(t, kubetest.JobPod("job", "manager"))
 		api := server.Connect()
-		cache, _ := startCache(t, api, kubeapi.PerJobNamespace)
+		cache, _ := startCache(t, api, kubeapi.OwnNamespace)
 		tracker := cache.Track(jobKey)
 		api.Disconnect()
 		kubetest.Must(t, server.Delete("pods", kubetest.Namespace, "job", 0))
@@ -87,7 +87,7 @@ func TestAPodThatThisManagerHasDeletedIsNotUntrackedWhileTheWatchStillShowsIt(t 
 	for deleted, want := range map[bool]int{true: 0, false: 1} {
 		synctest.Test(t, func(t *testing.T) {
 			server := kubetest.NewServer(t, kubetest.JobPod("job", "manager"))
-			cache, _ := startCache(t, server.Connect(), kubeapi.PerJobNamespace)
+			cache, _ := startCache(t, server.Connect(), kubeapi.OwnNamespace)
 			cache.Track(jobKey)
 			cache.Untrack(jobKey, deleted)
 			all, untracked := cache.PodsOf(kubetest.Owner)
@@ -101,7 +101,7 @@ func TestAPodThatThisManagerHasDeletedIsNotUntrackedWhileTheWatchStillShowsIt(t 
 func TestOnlyUntrackedPodsAreAnnouncedWhenTheyBeginToTerminate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := kubetest.NewServer(t, kubetest.JobPod("job", "this"), kubetest.JobPod("theirs", "other"))
-		cache, _ := startCache(t, server.Connect(), kubeapi.PerJobNamespace)
+		cache, _ := startCache(t, server.Connect(), kubeapi.OwnNamespace)
 		announced := make(chan string, 2)
 		cache.OnPodTerminating("this", func(pod *Pod) { announced <- pod.Name })
 		cache.Track(jobKey)
@@ -115,7 +115,7 @@ func TestALeaseExpiresOnlyWhenTheCacheHasBeenFreshForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := kubetest.NewServer(t, kubetest.Lease("listed"))
 		api := server.Connect()
-		cache, _ := startCache(t, api, kubeapi.PerJobNamespace)
+		cache, _ := startCache(t, api, kubeapi.OwnNamespace)
 		kubetest.Must(t, server.Create(kubetest.Lease("watched")))
 		kubetest.Advance(time.Second)
 		kubetest.WantEqual(t, "the runner's Leases", slices.Sorted(maps.Keys(cache.LeasesOf(kubetest.Owner))), []string{"listed", "watched"})

@@ -21,7 +21,7 @@ const shortWaitTimeout = 20 * time.Second
 // HelperExitLag is how long the helper's exit may take to show after the build container's, when a job ends normally.
 const HelperExitLag = 3 * time.Second
 
-const retryAdvice = "`retry: {max: 2, when: runner_system_failure}` runs such a job again"
+const schedulingAdvice = "Check the runner's requests, node_selector and node_tolerations against the nodes"
 
 // waitTimeout returns how long a container may wait with its current error. It is false if only poll_timeout limits that.
 func (c Container) waitTimeout() (time.Duration, bool) {
@@ -160,8 +160,8 @@ func (p *Pod) Started() bool {
 // PendingFailure returns what the pod's status says about why it has not started, or nil if only events can tell.
 func (p *Pod) PendingFailure() *job.Failure {
 	if p.Node == "" {
-		return job.Failf(gitlab.SystemFailure, "no node was found for it: %s Check the runner's requests, node_selector and node_tolerations against the nodes",
-			cmp.Or(p.unschedulable, "no scheduler has looked at it.")).WithCause(job.CauseUnschedulable)
+		return job.Failf(gitlab.SystemFailure, "no node was found for it: %s %s",
+			cmp.Or(p.unschedulable, "no scheduler has looked at it."), schedulingAdvice).WithCause(job.CauseUnschedulable)
 	}
 	for _, container := range p.Containers {
 		if !container.waitErrorSince.IsZero() {
@@ -194,7 +194,7 @@ func (p *Pod) DisruptionFailure() *job.Failure {
 	default:
 		return nil
 	}
-	return job.Failf(gitlab.SystemFailure, "the job's pod %s. %s", what, retryAdvice).WithCause(cause)
+	return job.Failf(gitlab.SystemFailure, "the job's pod %s. %s", what, job.RetryAdvice).WithCause(cause)
 }
 
 // EndFailure explains a pod that has ended and whose agent has not reported. It is not certain if a later status may say more.
@@ -211,9 +211,9 @@ func (p *Pod) EndFailure() (_ *job.Failure, certain bool) {
 	case build.outOfMemory() && !build.killedWithoutReason():
 		return build.exitFailure(), true
 	case p.Terminating():
-		return job.Failf(gitlab.SystemFailure, "the job's pod %s was deleted while the job needed it. %s", p.Name, retryAdvice).WithCause(job.CauseDeleted), true
+		return job.Failf(gitlab.SystemFailure, "the job's pod %s was deleted while the job needed it. %s", p.Name, job.RetryAdvice).WithCause(job.CauseDeleted), true
 	case build.killedWithoutReason() && helper.killedWithoutReason():
-		return job.Failf(gitlab.SystemFailure, "the job's containers were all killed, with no reason given. Node %s may have run out of memory, or stopped the pod. %s", p.Node, retryAdvice), true
+		return job.Failf(gitlab.SystemFailure, "the job's containers were all killed, with no reason given. Node %s may have run out of memory, or stopped the pod. %s", p.Node, job.RetryAdvice), true
 	case helper.Terminated && !hasOutcome:
 		return helper.exitFailure(), true
 	}

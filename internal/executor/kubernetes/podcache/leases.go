@@ -21,6 +21,9 @@ const (
 	WatchLag = 3 * time.Second
 )
 
+// JournalAnnotation marks the Lease of a manager that writes and reads journals.
+const JournalAnnotation = "berth-ci.github.io/journal"
+
 // Lease is what the cache keeps of a manager's Lease. A pod's label names a Lease, whose holder is responsible for the pod.
 // So one write takes over all the jobs of a manager that has gone, and only one survivor's write can win.
 type Lease struct {
@@ -31,6 +34,8 @@ type Lease struct {
 	Holder string
 	// RenewedAt is when this manager saw the last renewal, so that the managers' clocks need not agree.
 	RenewedAt time.Time
+	// ReadsJournals is false for a manager of an early release, or one without the rights.
+	ReadsJournals bool
 }
 
 func newLease(lease *coordinationv1.Lease, now time.Time) Lease {
@@ -39,6 +44,8 @@ func newLease(lease *coordinationv1.Lease, now time.Time) Lease {
 		Version:   lease.ResourceVersion,
 		owner:     job.Owner(lease.Labels[jobpod.OwnerLabel]),
 		RenewedAt: now,
+
+		ReadsJournals: lease.Annotations[JournalAnnotation] == "true",
 	}
 	if lease.Spec.HolderIdentity != nil {
 		state.Holder = *lease.Spec.HolderIdentity

@@ -37,6 +37,8 @@ type Pod struct {
 	Size          capacity.Size
 	// PerJobNamespace means that the pod's namespace was made for its job.
 	PerJobNamespace bool
+	// hasOutsideVolume means that a volume may keep it from starting.
+	hasOutsideVolume bool
 
 	Phase           corev1.PodPhase
 	reason, message string
@@ -110,6 +112,7 @@ func newPod(pod *corev1.Pod, before *Pod, now time.Time) *Pod {
 		EverStarted:      before.EverStarted,
 		DeletionDeadline: before.DeletionDeadline,
 	}
+	state.hasOutsideVolume = slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return isOutsideVolume(volume, pod.Name) })
 	_ = json.Unmarshal([]byte(pod.Annotations[jobpod.ConcurrentIDsAnnotation]), &state.ConcurrentIDs) // at worst, two jobs share a number
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && (state.DeletionDeadline.IsZero() || *grace == 0) {
 		state.DeletionDeadline = now.Add(time.Duration(*grace) * time.Second)

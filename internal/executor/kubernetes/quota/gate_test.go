@@ -25,7 +25,7 @@ func startCache(t *testing.T, api *kubefake.Connection) *Cache {
 	t.Helper()
 	pods := podcache.New(kubetest.Dial(t, api), kubetest.Log)
 	cache := NewCache(pods, kubetest.Log)
-	kubetest.Must(t, pods.Start(t.Context(), kubeapi.PerJobNamespace, cache))
+	kubetest.Must(t, pods.Start(t.Context(), kubeapi.OwnNamespace, cache))
 	t.Cleanup(pods.Close)
 	return cache
 }
@@ -156,10 +156,10 @@ func TestALargerJobWaitsForRoomAndItsPodThenTakesTheReservationsPlace(t *testing
 		held := g.reserve()
 		pod := g.podWithCPU("2")
 		makeRoom := sync.OnceValue(func() error { return server.Delete("pods", kubetest.Namespace, "database", 0) })
-		kubetest.Must(t, held.Resize(t.Context(), pod, time.Minute, func(shortage error) error {
+		kubetest.Must(t, held.Resize(t.Context(), pod, Wait{Before: func() {}, During: func(shortage error) error {
 			kubetest.WantError(t, shortage, "is short by 1")
 			return makeRoom()
-		}))
+		}}))
 		kubetest.WantEqual(t, "oversized_jobs_total", g.metric("oversized_jobs_total"), 1)
 		kubetest.WantEqual(t, "the room that is held", g.Room().Quotas[0].Held, "2")
 
@@ -175,7 +175,7 @@ func TestALargerJobWaitsForRoomAndItsPodThenTakesTheReservationsPlace(t *testing
 func TestAJobLargerThanTheQuotaFailsWithoutWaiting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := openGate(t, kubetest.NewServer(t, cpuQuota("2")), "berth-a-first")
-		err := g.EmptyReservation().Resize(t.Context(), g.podWithCPU("3"), time.Minute, func(error) error { return errors.New("it waited") })
+		err := g.EmptyReservation().Resize(t.Context(), g.podWithCPU("3"), Wait{Before: func() {}, During: func(error) error { return errors.New("it waited") }})
 		kubetest.WantError(t, err, "the job can never fit")
 	})
 }

@@ -45,9 +45,17 @@ func (r *Reservation) Release() {
 	}
 }
 
-// Resize makes the reservation as large as the job's pod. While it waits for room it calls onWait, whose error ends the wait.
-// Its error is a *job.Failure.
-func (r *Reservation) Resize(ctx context.Context, pod PodWithSizeKey, timeout time.Duration, onWait func(error) error) error {
+// Wait says how a job waits for room.
+type Wait struct {
+	// Timeout is only for the failure's message. The context enforces it.
+	Timeout time.Duration
+	// Before is called before any wait, and During at intervals while one lasts. During's error ends the wait.
+	Before func()
+	During func(shortage error) error
+}
+
+// Resize makes the reservation as large as the job's pod, and waits for room if it has to. Its error is a *job.Failure.
+func (r *Reservation) Resize(ctx context.Context, pod PodWithSizeKey, wait Wait) error {
 	g := r.gate
 	if r.allocation == nil {
 		r.allocation = &capacity.Allocation{}
@@ -73,7 +81,7 @@ func (r *Reservation) Resize(ctx context.Context, pod PodWithSizeKey, timeout ti
 				countedOversized = true
 				g.metrics.oversized.WithLabelValues(g.runner, g.cell).Inc()
 			}
-			if err := r.awaitRoom(ctx, timeout, onWait); err != nil {
+			if err := r.awaitRoom(ctx, wait); err != nil {
 				return err
 			}
 		}
@@ -83,8 +91,9 @@ func (r *Reservation) Resize(ctx context.Context, pod PodWithSizeKey, timeout ti
 }
 
 // awaitRoom waits until the allocator admits the reservation, and its claim is published.
-func (r *Reservation) awaitRoom(ctx context.Context, timeout time.Duration, onWait func(error) error) error {
+func (r *Reservation) awaitRoom(ctx context.Context, wait Wait) error {
 	g := r.gate
+	wait.Before()
 	began := time.Now()
 	for {
 		changed, err := g.claimRoom(ctx, r, func(s Snapshot) (*capacity.Claim, *capacity.Shortage) {
@@ -97,14 +106,14 @@ func (r *Reservation) awaitRoom(ctx context.Context, timeout time.Duration, onWa
 		case shortage != nil && shortage.Reason == capacity.TooLarge:
 			return TooLargeFailure(shortage)
 		case shortage != nil && shortage.Reason != capacity.ViewBehind && time.Since(began) >= quotaWaitLogDelay:
-			if err := onWait(shortage); err != nil {
+			if err := wait.During(shortage); err != nil {
 				return err
 			}
 		}
 		noRoom := executor.NoRoomError{Changed: changed, Retry: quotaWaitLogDelay}
 		if !noRoom.Wait(ctx) {
 			return job.Failf(gitlab.SystemFailure, "the job found no room within %s (poll_timeout): %v. "+
-				"Raise poll_timeout or the quota, or ask for less", timeout, err).WithCause(job.CauseNoCapacity)
+				"Raise poll_timeout or the quota, or ask for less", wait.Timeout, err).WithCause(job.CauseNoCapacity)
 		}
 	}
 }

@@ -65,6 +65,9 @@ spec:
     - mountPath: /berth-plan
       name: berth-plan
       readOnly: true
+    - mountPath: /berth-notice
+      name: berth-notice
+      readOnly: true
   restartPolicy: Never
   volumes:
   - emptyDir: {}
@@ -77,4 +80,13 @@ spec:
       - key: plan
         path: plan
       secretName: berth-e101310414-1-1
+  - downwardAPI:
+      items:
+      - fieldRef:
+          fieldPath: metadata.annotations['berth-ci.github.io/notice']
+        path: notice
+      - fieldRef:
+          fieldPath: metadata.annotations['berth-ci.github.io/delay']
+        path: delay
+    name: berth-notice
 status: {}

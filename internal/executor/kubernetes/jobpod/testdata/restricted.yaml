@@ -75,15 +75,15 @@ spec:
     - mountPath: /berth-plan
       name: berth-plan
       readOnly: true
+    - mountPath: /berth-notice
+      name: berth-notice
+      readOnly: true
     - mountPath: /.berth-mark
       name: berth-started
       readOnly: true
       subPath: helper
     - mountPath: /berth-started
       name: berth-started
-      readOnly: true
-    - mountPath: /berth-notice
-      name: berth-notice
       readOnly: true
   - image: redis:7
     name: svc-0
@@ -154,5 +154,8 @@ spec:
       - fieldRef:
           fieldPath: metadata.annotations['berth-ci.github.io/notice']
         path: notice
+      - fieldRef:
+          fieldPath: metadata.annotations['berth-ci.github.io/delay']
+        path: delay
     name: berth-notice
 status: {}

@@ -5,11 +5,13 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Request is one call to the server, in the terms of an RBAC rule.
 type Request struct {
-	// Verb is one of get, list, watch, create, patch and delete.
+	// Verb is one of get, list, watch, create, update, patch and delete.
 	Verb string
 	// Resource includes any subresource, as in "pods/log".
 	Resource        string
@@ -20,6 +22,8 @@ type Request struct {
 
 	query url.Values
 	body  []byte
+	// isJSONPatch means that the body is a list of operations, and no merge patch.
+	isJSONPatch bool
 }
 
 // String returns the verb and the resource, as in "create pods", followed by " (dry run)" for a dry run.
@@ -39,6 +43,8 @@ func parseRequest(request *http.Request) (Request, error) {
 		DryRun: query.Has("dryRun"),
 		Token:  strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer "),
 		query:  query,
+
+		isJSONPatch: request.Header.Get("Content-Type") == string(types.JSONPatchType),
 	}
 	_, path, _ := strings.Cut(request.URL.Path, "/v1/")
 	parts := strings.Split(path, "/")
@@ -57,6 +63,8 @@ func parseRequest(request *http.Request) (Request, error) {
 	switch {
 	case request.Method == http.MethodPost:
 		r.Verb = "create"
+	case request.Method == http.MethodPut:
+		r.Verb = "update"
 	case request.Method != http.MethodGet || r.Name != "":
 		r.Verb = strings.ToLower(request.Method)
 	case query.Get("watch") == "true":

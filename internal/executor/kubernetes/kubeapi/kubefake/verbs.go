@@ -3,6 +3,7 @@ package kubefake
 import (
 	"encoding/json"
 	"errors"
+	"net/http"
 	"path"
 	"reflect"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // handleLocked carries out a request whose answer is one object.
@@ -27,7 +29,9 @@ func (c *Connection) handleLocked(r Request) (runtime.Object, error) {
 	case "list":
 		return s.listLocked(r)
 	case "patch":
-		return s.patchLocked(r.key(), r.body)
+		return s.patchLocked(r)
+	case "update":
+		return s.updateLocked(r)
 	case "delete":
 		var options metav1.DeleteOptions
 		if err := runtime.DecodeInto(codecs.UniversalDeserializer(), r.body, &options); err != nil {
@@ -58,8 +62,42 @@ func (c *Connection) reviewLocked(review *authorizationv1.SelfSubjectAccessRevie
 	return review
 }
 
-// patchLocked applies a JSON merge patch. A resource version in the patch is a precondition.
-func (s *Server) patchLocked(k key, patch []byte) (Object, error) {
+// updateLocked replaces an object. It has no preconditions.
+func (s *Server) updateLocked(r Request) (Object, error) {
+	stored, err := s.getLocked(r.key())
+	if err != nil {
+		return nil, err
+	}
+	decoded, err := runtime.Decode(codecs.UniversalDeserializer(), r.body)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	object := decoded.(Object)
+	object.SetNamespace(r.Namespace)
+	object.SetUID(stored.GetUID())
+	s.storeLocked(r.key(), object)
+	return object, nil
+}
+
+// applyPatch returns the patched document. As on a real server, an operation that fails makes the request invalid.
+func applyPatch(document []byte, r Request) ([]byte, error) {
+	if !r.isJSONPatch {
+		return jsonpatch.MergePatch(document, r.body)
+	}
+	operations, err := jsonpatch.DecodePatch(r.body)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	document, err = operations.Apply(document)
+	if err != nil {
+		return nil, apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "", schema.GroupResource{}, "", err.Error(), 0, false)
+	}
+	return document, nil
+}
+
+// patchLocked applies a patch. A resource version in it is a precondition.
+func (s *Server) patchLocked(r Request) (Object, error) {
+	k := r.key()
 	stored, err := s.getLocked(k)
 	if err != nil {
 		return nil, err
@@ -68,9 +106,9 @@ func (s *Server) patchLocked(k key, patch []byte) (Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	document, err = jsonpatch.MergePatch(document, patch)
+	document, err = applyPatch(document, r)
 	if err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
+		return nil, err
 	}
 	patched := reflect.New(reflect.TypeOf(stored).Elem()).Interface().(Object)
 	if err := json.Unmarshal(document, patched); err != nil {

@@ -1,0 +1,151 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/journal"
+)
+
+// putTimeout is how long a job waits for its entry to be written. It then goes on, and the journal keeps trying.
+const putTimeout = time.Second
+
+// journalState is where a job's entry is.
+type journalState struct {
+	// in is the journal that has the entry or may have it. It is nil if there is none.
+	in journal.Journal
+	// isStored is true once a write to it has succeeded.
+	isStored bool
+}
+
+// journalEntry returns what another manager needs to go on with the job from here.
+func (j *managedJob) journalEntry() journal.Entry {
+	entry := journal.NewEntry(j.record)
+	entry.Try = j.failover.moves
+	entry.Log = j.preamble.text
+	switch {
+	case j.outcome.Failure != nil && (j.state == jobEnded || j.state == jobOrphaned):
+		masked := *j.outcome.Failure
+		masked.Message = j.record.Mask(masked.Message)
+		return entry.WithFailure(&masked)
+	case j.launch == nil:
+		return entry.WithFailure(lostWithManager())
+	case j.launch.answer.Unreadable != nil:
+		return entry.WithFailure(journal.CannotRun("it cannot read the job"))
+	case j.launch.answer.RawJob == nil:
+		return entry.WithoutLargePayload()
+	}
+	entry.Payload = j.launch.answer.RawJob
+	entry.RootCA = j.launch.answer.RootCA
+	return entry
+}
+
+// lostWithManager returns the failure of a job that may have run, and of which no cell has anything.
+func lostWithManager() *job.Failure {
+	return job.Failf(gitlab.SystemFailure, "the job's pod, containers or machine went, and so did its manager. %s", job.RetryAdvice).WithCause(job.CauseDeleted)
+}
+
+// BeforeWait implements executor.Observer.
+func (j *managedJob) BeforeWait() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.journaled.in == nil {
+		j.putInJournalLocked()
+	}
+}
+
+// putInJournal writes the job's entry as it is now, and reports whether that has succeeded.
+func (j *managedJob) putInJournal() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.putInJournalLocked()
+}
+
+// putInJournalLocked writes to the journal of the job's cell, and then deletes any entry in that of an earlier cell.
+func (j *managedJob) putInJournalLocked() bool {
+	c := j.reservation.cell
+	if c.journal == nil || c.isTakenOver(0) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), putTimeout)
+	defer cancel()
+	err := c.journal.Put(ctx, j.journalEntry())
+	c.journalTrouble.set(err)
+	if j.journaled.in != c.journal {
+		j.deleteFromJournal()
+	}
+	j.journaled.in = c.journal
+	j.journaled.isStored = j.journaled.isStored || err == nil
+	return err == nil
+}
+
+func (j *managedJob) deleteFromJournal() {
+	if j.journaled.in != nil {
+		j.journaled.in.Delete(j.record.ID)
+	}
+	j.journaled = journalState{}
+}
+
+// releaseInJournal leaves the job's entry, if it has one, to the next manager.
+func (j *managedJob) releaseInJournal() {
+	if j.journaled.in != nil {
+		j.journaled.in.Release(j.record.ID)
+	}
+	j.journaled = journalState{}
+}
+
+// mayLeaveCell reports whether it is sure that no other manager has the job's entry.
+// While this manager cannot renew its Lease, one that can reach the cluster may be running the job already.
+func (j *managedJob) mayLeaveCell() bool {
+	if !j.journaled.isStored {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(j.ctx, confirmTimeout)
+	defer cancel()
+	return j.journaled.in.ConfirmLease(ctx) == nil
+}
+
+// sharedJournal is the journal of a runner's cells that have none of their own.
+type sharedJournal struct {
+	mu     sync.Mutex
+	opened journal.Journal
+}
+
+// sharedJournal returns the runner's journal, or nil if it can have none. It opens one the first time, and after a takeover.
+func (r *runner) sharedJournal(ctx context.Context) journal.Journal {
+	s := &r.journal
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.opened != nil {
+		confirming, cancel := context.WithTimeout(ctx, confirmTimeout)
+		defer cancel()
+		if !errors.Is(s.opened.ConfirmLease(confirming), journal.ErrTakenOver) {
+			return s.opened
+		}
+		s.opened.Close()
+		s.opened = nil
+	}
+	open := r.manager.options.OpenJournal
+	if open == nil {
+		return nil
+	}
+	opened, err := open(ctx, r.key.owner, r.log)
+	if err != nil {
+		r.log.Warn("There is no journal, so a job that has not started is lost if this manager is killed", "error", err)
+		return nil
+	}
+	s.opened = opened
+	return opened
+}
+
+func (s *sharedJournal) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.opened != nil {
+		s.opened.Close()
+	}
+}

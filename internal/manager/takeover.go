@@ -1,0 +1,113 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/journal"
+)
+
+// This file is for a manager that others may have taken for dead, because it was paused or could not renew its Lease.
+// It then acts as if it had been restarted: it lets go of the cell's jobs without a word, opens the cell again, and adopts those that are free.
+
+const (
+	// confirmTimeout is how long a job waits to learn whether its Lease was taken over. It goes on if the API server is still away.
+	confirmTimeout = 5 * time.Second
+	// letGoTimeout is how long a cell that was taken over stays open for its jobs to let go. It does not wait for the open job requests.
+	letGoTimeout = 2 * time.Second
+)
+
+var errPaused = errors.New("the manager has stood still for more than " + maxPause.String())
+
+// isTakenOver reports whether another manager may have the cell's jobs. It waits for that long if only a Lease's next renewal can tell.
+func (c *cell) isTakenOver(wait time.Duration) bool {
+	ctx, cancel := context.WithTimeout(c.untilTakenOver, wait)
+	defer cancel()
+	switch {
+	case c.runner.manager.pauses.count() != c.pausesAtOpen:
+		c.markTakenOver(errPaused)
+	case errors.Is(c.executor.ConfirmLease(ctx), journal.ErrTakenOver):
+		c.markTakenOver(journal.ErrTakenOver)
+	case c.journal != nil && errors.Is(c.journal.ConfirmLease(ctx), journal.ErrTakenOver):
+		c.markTakenOver(journal.ErrTakenOver)
+	}
+	cause := context.Cause(c.untilTakenOver)
+	return errors.Is(cause, errPaused) || errors.Is(cause, journal.ErrTakenOver)
+}
+
+// followCell stops the job, with no failure, as soon as its cell is taken over.
+func (j *managedJob) followCell() {
+	cell := j.reservation.cell
+	j.unfollowCell = context.AfterFunc(cell.untilTakenOver, func() { j.stop(context.Cause(cell.untilTakenOver)) })
+}
+
+// stopUnlessTakenOver stops the job for that cause. After a pause, every timer is due, and none of them says anything about the job.
+func (j *managedJob) stopUnlessTakenOver(cause error) {
+	j.mu.Lock()
+	cell := j.reservation.cell
+	j.mu.Unlock()
+	if !cell.isTakenOver(0) {
+		j.stop(cause)
+	}
+}
+
+// isTakenOver reports whether the job must be let go rather than enter that state.
+// Before it reports a job or places it again, it waits to be sure.
+func (j *managedJob) isTakenOver(next jobState) bool {
+	if next == jobNeverRan || next == jobEnded {
+		return j.reservation.cell.isTakenOver(confirmTimeout)
+	}
+	return j.reservation.cell.isTakenOver(0)
+}
+
+// letGo is the step from jobTakenOver. It leaves the job to whichever manager has its record or its entry.
+// A job that has neither is known only here, and starts over in a cell that has been opened again.
+func (j *managedJob) letGo() jobState {
+	_, failedStart := j.placement.(executor.FailedStart)
+	if j.placement != nil && !failedStart {
+		j.placement.Leave()
+		return jobHandedOver
+	}
+	if !j.journaled.isStored {
+		entry := j.journalEntry()
+		j.deleteFromJournal()
+		j.runner.jobs.start(func() { j.runner.startOver(entry) })
+	}
+	return jobHandedOver
+}
+
+// startOver waits for a cell that was not taken over, and recovers the job there. If the manager stops first, it fails the job.
+func (r *runner) startOver(entry journal.Entry) {
+	isUsable := func(c *cell) bool { return c.untilTakenOver.Err() == nil }
+	for {
+		r.limiter.mu.Lock()
+		changed := r.limiter.cellsChanged.Next()
+		var reservation *cellReservation
+		if at := slices.IndexFunc(r.cells, isUsable); at >= 0 {
+			reservation = r.cells[at].keepOpenLocked()
+		}
+		r.limiter.mu.Unlock()
+		if reservation != nil {
+			r.recoverJob(entry, reservation, nil)
+			return
+		}
+		select {
+		case <-changed:
+		case <-r.shutdown.until(phaseDraining).Done():
+			r.failWithoutCell(entry.Record)
+			return
+		}
+	}
+}
+
+// failWithoutCell makes one brief try to fail a job.
+func (r *runner) failWithoutCell(record job.Record) {
+	ctx, cancel := context.WithTimeout(context.Background(), quitTimeout)
+	defer cancel()
+	err := r.gitlab.Job(record.ID, record.Token).Finish(ctx, record.FinalUpdate(managerStopped()))
+	r.log.Warn("Job failed, since the manager stopped before it had a cell for it", "job", record.ID, "error", err)
+}
