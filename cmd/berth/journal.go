@@ -15,8 +15,8 @@ import (
 	"github.com/berth-ci/berth/internal/localjob"
 )
 
-// clusterJournalTimeout is short, since a manager whose jobs run elsewhere may have no route to its own cluster's API server.
-const clusterJournalTimeout = 5 * time.Second
+// clusterJournalTimeout is how long a start retries the API server. A manager whose jobs run elsewhere may have no route to it at all.
+const clusterJournalTimeout = 20 * time.Second
 
 // journalOpener opens the journal for the cells whose executor has none.
 type journalOpener struct{ clusters *kubernetes.Clusters }

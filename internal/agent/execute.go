@@ -16,7 +16,7 @@ import (
 )
 
 // firstLine is in the log before anything of the job runs, so a manager that finds only its own lines there may run the job.
-// It is shorter than any line of a manager's. GitLab would take an append of the same length at the same offset for a repeat.
+// It is shorter than any line of a manager's, because GitLab treats an append with the same offset and length as a retry, and drops it.
 const firstLine = "Starting the job"
 
 // engine is the state of one job's run.

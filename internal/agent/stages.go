@@ -21,6 +21,9 @@ var errCanceled = job.Canceled()
 const exitCannotExecute = 126
 
 // runStages runs the job's stages in order, and returns the first error. When ctx ends, everything stops.
+//
+// Its caller sends the log to GitLab meanwhile, and then the result. In containers, the checkout and the transfers run here in the helper,
+// and each script is sent over a socket to a small server in the build container.
 func (e *engine) runStages(ctx context.Context) error {
 	// A graceful cancel stops only what comes before after_script.
 	cancelable, cancel := context.WithCancelCause(ctx)

@@ -35,7 +35,7 @@ type cutOff struct {
 	url string
 }
 
-func (e cutOff) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+func (e cutOff) Place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
 	plan := order.Plan
 	plan.GitLab.URL = e.url
 	return e.Executor.Place(ctx, order)

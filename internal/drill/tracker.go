@@ -64,7 +64,7 @@ type trackingExecutor struct {
 	agentURL string
 }
 
-func (e trackingExecutor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+func (e trackingExecutor) Place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
 	plan := order.Plan
 	plan.GitLab.URL = e.agentURL
 	placement, err := e.Executor.Place(ctx, order)

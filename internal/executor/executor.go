@@ -48,7 +48,7 @@ type Executor interface {
 	// Place stores the job's record and starts its agent, or leaves the start to Wait.
 	// An error means that the executor has not taken the job: nothing of it has run, and nothing will. A *job.Failure in it gives the reason.
 	// A job that was taken and failed to start, or that may have been taken, has a Placement whose Wait returns the failure.
-	Place(ctx context.Context, order Order) (Placement, error)
+	Place(ctx context.Context, order PlaceRequest) (Placement, error)
 	// Adopt takes over the runner's jobs that have lost their manager. Each job goes to one manager.
 	// It is called every second, one call at a time, and is cheap when there are none.
 	Adopt(ctx context.Context) []Placement
@@ -66,14 +66,14 @@ type Executor interface {
 	Close()
 }
 
-// NoLease implements Journal and ConfirmLease for an Executor that has no Lease.
-type NoLease struct{}
+// WithoutLease implements Journal and ConfirmLease for an Executor that has no Lease.
+type WithoutLease struct{}
 
 // Journal implements Executor.
-func (NoLease) Journal() journal.Journal { return nil }
+func (WithoutLease) Journal() journal.Journal { return nil }
 
 // ConfirmLease implements Executor.
-func (NoLease) ConfirmLease(context.Context) error { return nil }
+func (WithoutLease) ConfirmLease(context.Context) error { return nil }
 
 // IdleReleaser is an Executor whose idle resources, such as machines, outlast Close.
 type IdleReleaser interface {
@@ -81,17 +81,20 @@ type IdleReleaser interface {
 	ReleaseIdle(ctx context.Context)
 }
 
-// Order is a job to place.
-type Order struct {
+// PlaceRequest is a job to place.
+type PlaceRequest struct {
 	Plan *job.Plan
 	// Reservation is the room that the job was asked for with. It may have been released since, or be nil.
 	Reservation Reservation
-	// Try counts the job's earlier orders, one for each cell that it has left. They may have left objects in the same place.
+	// Failovers counts the cells that the job has left. They may still have objects of it, in a place that this cell shares.
 	// Retrier.PlaceAgain does not count.
-	Try int
+	Failovers int
 	// Move tries to reserve room for the job in another cell, and reports whether it did. Place may call it while the job has to wait
 	// and nothing of it can run yet. After true, Place must return an error that says what the job was waiting for.
 	Move func() bool
+	// Confirm returns an error if another manager may have the job from the journal by now. It waits while that is not known.
+	// An executor that has no Lease of its own calls it after any wait, before the job can start.
+	Confirm func(context.Context) error
 	// Log adds a line to the job's log, and so to the plan's preamble. It may be called only until the agent has the plan.
 	Log      func(line string)
 	Observer Observer
@@ -101,8 +104,8 @@ type Order struct {
 
 // Observer is told how a job is getting on. The executor must not encode the job's plan during a call, which may add to the preamble.
 type Observer interface {
-	// BeforeWait puts the job in the journal. Call it before anything that may take long, while the executor has no record of the job.
-	BeforeWait()
+	// SaveToJournal puts the job in the journal. Call it before anything that may take long, while the executor has no record of the job.
+	SaveToJournal()
 	// Waiting says what keeps the job's script from starting, or with the zero value that nothing does. Repeat it for as long as it lasts.
 	// The manager tells the job's log, unless Started has been called.
 	Waiting(delay job.Delay)
@@ -114,6 +117,8 @@ type Observer interface {
 type Placement interface {
 	// Record returns what any manager needs to look after the job.
 	Record() job.Record
+	// IsRecorded reports whether the executor is sure to have stored the record. It is false after a start that failed, or whose reply was lost.
+	IsRecorded() bool
 	// Wait returns the job's outcome and true once the agent has ended or is gone, so that the caller is the log's only writer.
 	// It covers one try: only the manager places a job again.
 	//

@@ -11,9 +11,9 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-func TestAFailedStartEndsItsJobWithoutProof(t *testing.T) {
+func TestAUnconfirmedStartEndsItsJobWithoutProof(t *testing.T) {
 	failure := job.Failf(gitlab.ImagePullFailure, "no such image")
-	failed := FailedStart{Err: fmt.Errorf("placing: %w", failure)}
+	failed := UnconfirmedStart{Err: fmt.Errorf("placing: %w", failure)}
 	canceled := job.Canceled()
 	for cause, want := range map[error]*job.Failure{context.Canceled: failure, canceled: canceled} {
 		ctx, cancel := context.WithCancelCause(t.Context())

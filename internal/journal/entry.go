@@ -18,8 +18,8 @@ type Entry struct {
 	Version int `json:"version"`
 	// Record has no masks but the job's token. The others follow from the payload.
 	Record job.Record `json:"record"`
-	// Try is the executor.Order.Try of the job's latest order.
-	Try int `json:"try,omitempty"`
+	// Failovers counts the cells that the job has left.
+	Failovers int `json:"failovers,omitempty"`
 	// Log is all that managers may have sent of the job's log. Anything more in GitLab is from an agent.
 	Log []byte `json:"log,omitempty"`
 	// RootCA is the authority that vouched for GitLab.

@@ -32,9 +32,9 @@ type cell struct {
 	hasOwnJournal  bool
 	journalTrouble troubleLog
 	// untilTakenOver ends when other managers may have the cell's jobs, with the reason as its cause. It also ends with the cell.
-	untilTakenOver context.Context
-	markTakenOver  context.CancelCauseFunc
-	pausesAtOpen   int
+	untilTakenOver    context.Context
+	markTakenOver     context.CancelCauseFunc
+	suspensionsAtOpen int
 	// users keep the executor open: jobs, and the requests that may bring one.
 	users taskGroup
 
@@ -70,8 +70,8 @@ func (r *runner) openCell(ctx context.Context, settings cellSettings) (reloadabl
 			recoveryMessage: "The journal works again",
 			isWarning:       true,
 		},
-		pausesAtOpen: r.manager.pauses.count(),
-		rank:         settings.Runner.Cell.Group,
+		suspensionsAtOpen: r.manager.suspensions.count(),
+		rank:              settings.Runner.Cell.Group,
 	}
 	if err := c.open(ctx); err != nil {
 		if c.isImplicit() {
@@ -112,7 +112,7 @@ func (c *cell) open(ctx context.Context) (err error) {
 	c.journal = c.executor.Journal()
 	c.hasOwnJournal = c.journal != nil
 	if !c.hasOwnJournal {
-		c.journal = r.sharedJournal(ctx)
+		c.journal = r.fallbackJournal(ctx)
 	}
 	return nil
 }

@@ -72,7 +72,7 @@ func (j *managedJob) currentDelay() job.Delay {
 // watchSlowStep looks after the job during a step that is usually quick, until stop is called.
 // It puts the job in the journal after journalAfter, and after usualStepTime reports the delay, unless the step has reported a better one.
 func (j *managedJob) watchSlowStep(journalAfter time.Duration, delay job.Delay) (stop func()) {
-	stopJournaling := afterFuncAndWait(journalAfter, j.BeforeWait)
+	stopJournaling := afterFuncAndWait(journalAfter, j.SaveToJournal)
 	stopReporting := afterFuncAndWait(usualStepTime, func() {
 		j.mu.Lock()
 		defer j.mu.Unlock()

@@ -8,26 +8,27 @@
 //   - reservation.go chooses the cell, and reserves room in its executor.
 //   - job.go has a job's states, and the one loop that takes a new or an adopted job through them.
 //   - launch.go plans and places the job, and waits for its end. plan.go builds the plan, and preamble.go writes the log's first lines.
-//   - journal.go stores a job that has to wait, and delay.go says what for. recover.go goes on with a job from another manager's journal.
+//   - journal.go stores a job that has to wait, and delay.go says what for. recover.go goes on with a job from another manager's journal,
+//     once findjob.go has asked every cell for it.
 //   - watchdog.go stops a job that is canceled or out of time.
 //   - failover.go places a job that never ran again, in the same cell or in another.
 //   - finish.go reports what the job's agent could not, and removes the job from its executor.
 //
 // reload.go replaces runners and cells when the config changes, and shutdown.go has the phases in which they stop.
-// handover.go leaves the jobs that are not placed by then. takeover.go lets go of all jobs after a pause or the loss of a Lease.
+// handover.go leaves the jobs that are not placed by then. takeover.go lets go of all jobs after a suspension or the loss of a Lease.
 //
 // # Lock order
 //
 // A goroutine takes locks in this order, and may skip any:
 //
 //  1. Manager.mu
-//  2. generation.mu of a runner, and then that of its predecessor
+//  2. reloadGeneration.mu of a runner, and then that of its predecessor
 //  3. runner.mu
-//  4. generation.mu of a cell, and then that of its predecessor; or managedJob.mu
+//  4. reloadGeneration.mu of a cell, and then that of its predecessor; or managedJob.mu
 //  5. limiter.mu
 //  6. overdueRequests.mu, or whatever lock an executor's Reservation.Scarce takes
-//  7. the lock of a pacer, troubleLog, taskGroup, jobHistory, idAllocator or pauseDetector, or of a broadcast.Signal
+//  7. the lock of a pacer, troubleLog, taskGroup, jobStatusStore, idAllocator or suspendDetector, or of a broadcast.Signal
 //
-// Only managedJob.mu and sharedJournal.mu are held across a network call.
+// Only managedJob.mu and fallbackJournal.mu are held across a network call.
 // A method whose name ends in Locked needs its own type's lock if that has one, and otherwise limiter.mu.
 package manager

@@ -124,7 +124,7 @@ func (j *managedJob) reserveAfterFailure() *cellReservation {
 }
 
 // reserveBetterCell reports whether another cell has room for the job, which it then holds in failover.next.
-// It is the Move of executor.Order, which an executor calls while the job has to wait.
+// It is the Move of executor.PlaceRequest, which an executor calls while the job has to wait.
 func (j *managedJob) reserveBetterCell() bool {
 	f := &j.failover
 	here := j.reservation.cell

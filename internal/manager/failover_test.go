@@ -20,7 +20,7 @@ func TestAJobThatACellRefusesMovesToTheNext(t *testing.T) {
 		m := f.start(withCells("bad", "good"))
 		moved := f.enqueue().expectRunning("bad", "good")
 		moved.expectLogged("Running with berth", "Leaving cell bad", "refused the pod")
-		equal(t, "earlier tries", moved.pod().order.Try, 1)
+		equal(t, "earlier tries", moved.pod().order.Failovers, 1)
 		equal(t, "the plan's preamble", moved.pod().order.Plan.Preamble, moved.Snapshot().Trace)
 		equal(t, "the job's cell in the status", m.Status().Runners[0].Jobs[0].Cell, "good")
 		equal(t, "moves counted", f.metric("berth_job_moves_total", "bad"), 1)
@@ -126,7 +126,7 @@ func TestAJobThatMovesToACellAtItsLimit(t *testing.T) {
 }
 
 // outOfQuota is a cell in which a job waits, and asks each second whether another cell has room.
-var outOfQuota = fakeCell{beforePlace: func(ctx context.Context, order executor.Order) error {
+var outOfQuota = fakeCell{beforePlace: func(ctx context.Context, order executor.PlaceRequest) error {
 	for ctx.Err() == nil && !order.Move() {
 		time.Sleep(time.Second)
 	}

@@ -48,7 +48,7 @@ type fakeCell struct {
 	quota         *int
 	scarce, brief bool
 	// beforePlace may delay Place, or make it fail.
-	beforePlace func(context.Context, executor.Order) error
+	beforePlace func(context.Context, executor.PlaceRequest) error
 	// pending keeps pods from starting until the test starts them.
 	pending bool
 	// noProof makes the executor unable to prove that a pending pod never ran, as when its node is lost.
@@ -63,7 +63,7 @@ type fakeCell struct {
 
 // refuseWith returns a cell whose Place fails with err.
 func refuseWith(err error) fakeCell {
-	return fakeCell{beforePlace: func(context.Context, executor.Order) error { return err }}
+	return fakeCell{beforePlace: func(context.Context, executor.PlaceRequest) error { return err }}
 }
 
 // errNoAnswer makes Place fail with no proof that the job never ran.
@@ -73,14 +73,14 @@ var errNoAnswer = errors.New("no answer")
 var refusing = refuseWith(errors.New("the API server refused the pod"))
 
 // stuck is a cell in which Place waits until the job is stopped.
-var stuck = fakeCell{beforePlace: func(ctx context.Context, _ executor.Order) error {
+var stuck = fakeCell{beforePlace: func(ctx context.Context, _ executor.PlaceRequest) error {
 	<-ctx.Done()
 	return ctx.Err()
 }}
 
 // placingAfter returns a cell in which Place takes that long.
 func placingAfter(delay time.Duration) fakeCell {
-	return fakeCell{beforePlace: func(ctx context.Context, _ executor.Order) error {
+	return fakeCell{beforePlace: func(ctx context.Context, _ executor.PlaceRequest) error {
 		time.Sleep(delay)
 		return ctx.Err()
 	}}
@@ -240,13 +240,13 @@ func (e *fakeExecutor) UsedConcurrentIDs() (usedIDs []job.ConcurrentIDs) {
 	return usedIDs
 }
 
-func (e *fakeExecutor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+func (e *fakeExecutor) Place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
 	c := e.cluster
 	cell := c.cell(e.name)
 	if cell.beforePlace != nil {
 		err := cell.beforePlace(ctx, order)
 		if errors.Is(err, errNoAnswer) {
-			return executor.FailedStart{Job: order.Plan.Record, Err: err}, nil
+			return executor.UnconfirmedStart{Job: order.Plan.Record, Err: err}, nil
 		}
 		if err != nil {
 			return nil, err
@@ -311,7 +311,7 @@ type fakePod struct {
 	cluster *fakeCluster
 	owner   job.Owner
 	runner  *config.Runner
-	order   executor.Order
+	order   executor.PlaceRequest
 	record  job.Record
 
 	started, ended chan struct{}
@@ -349,6 +349,7 @@ func (p *fakePod) isRemoved() bool {
 }
 
 func (p *fakePod) Record() job.Record { return p.record }
+func (*fakePod) IsRecorded() bool     { return true }
 func (p *fakePod) Node() string       { return "node-1" }
 
 func (p *fakePod) NeverRan() bool {

@@ -35,7 +35,7 @@ type fakeEntry struct {
 	holder *fakeJournal
 }
 
-const sharedPlace = "(shared)"
+const fallbackPlace = "(fallback)"
 
 func (all *fakeJournals) open(place string) *fakeJournal {
 	all.mu.Lock()

@@ -62,7 +62,7 @@ func (j *managedJob) recordFailure(failure *job.Failure, log *slog.Logger) {
 	}
 	log.Log(context.Background(), level, "Job failed", "reason", failure.Reason, "cause", failure.KnownCause(), "detail", j.record.Mask(failure.Message))
 	if failure.KnownCause() != job.CauseCanceled {
-		r.manager.history.addFailure(r.Label, status.Failure{
+		r.manager.jobStatus.addFailure(r.Label, status.Failure{
 			Job:    j.status,
 			Cause:  string(failure.KnownCause()),
 			System: failure.IsInfrastructure(),
@@ -76,11 +76,11 @@ func (j *managedJob) sendFailure(failure *job.Failure) error {
 	if j.launch != nil && j.launch.plan == nil {
 		j.addExecutorSection(&job.Plan{Record: j.record})
 	}
-	// The job may have no record, or lose it while GitLab is away. An entry that it has must no longer be one to run.
 	if j.journaled.in != nil {
-		j.putInJournal()
+		j.putInJournal() // the entry becomes a failure, so that no other manager runs the job
 	}
-	stop := afterFuncAndWait(usualReportTime, j.BeforeWait)
+	// If GitLab is away, the failure is saved too, since the job's record may be deleted meanwhile.
+	stop := afterFuncAndWait(usualReportTime, j.SaveToJournal)
 	defer stop()
 
 	j.completePreamble()

@@ -43,8 +43,8 @@ type fixture struct {
 	jobs     []testJob
 	// hasJournal gives the managers that start from now on a journal for their cells.
 	hasJournal bool
-	// pausedFor is how far the managers' wall clock is ahead, as it would be after pauses.
-	pausedFor atomic.Int64
+	// suspendedFor is how far the managers' wall clock is ahead, as it would be after pauses.
+	suspendedFor atomic.Int64
 
 	mu          sync.Mutex
 	log         strings.Builder
@@ -202,12 +202,12 @@ func (f *fixture) options() Options {
 	var openJournal func(context.Context, job.Owner, *slog.Logger) (journal.Journal, error)
 	if f.hasJournal {
 		openJournal = func(context.Context, job.Owner, *slog.Logger) (journal.Journal, error) {
-			return f.cluster.journals.open(sharedPlace), nil
+			return f.cluster.journals.open(fallbackPlace), nil
 		}
 	}
 	return Options{
 		OpenJournal: openJournal,
-		wallClock:   func() time.Time { return time.Now().Add(time.Duration(f.pausedFor.Load())) },
+		wallClock:   func() time.Time { return time.Now().Add(time.Duration(f.suspendedFor.Load())) },
 		SystemID:    "s_0123456789ab",
 		Open:        f.cluster.open,
 		Log:         slog.New(slog.NewTextHandler(f, &slog.HandlerOptions{Level: slog.LevelDebug})),

@@ -42,10 +42,10 @@ func (j *managedJob) canHandOver() bool {
 	return c.journal != nil && isShared && c.journal.CanHandOver()
 }
 
-// endOrHandOver returns the next state of a job that never ran, and for which this manager has no other try.
+// endOrHandOver returns the next state of a job that has not been seen to run, and for which this manager has no other try.
 func (j *managedJob) endOrHandOver() jobState {
 	failure := j.outcome.Failure
-	mayRunLater := j.launch != nil && (failure.IsInfrastructure() || failure.KnownCause() == job.CauseManagerStopped)
+	mayRunLater := j.launch != nil && failure != nil && (failure.IsInfrastructure() || failure.KnownCause() == job.CauseManagerStopped)
 	isOutOfTime := time.Now().After(j.record.Deadline)
 	if !j.runner.shutdown.reached(phaseHandingOver) || !mayRunLater || isOutOfTime || !j.canHandOver() {
 		return jobEnded

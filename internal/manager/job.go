@@ -24,7 +24,7 @@ import (
 // NeverRan leads to Placed for another try in the same cell, and to Assigned for another cell.
 // Any state leads to HandedOver if the manager stops, and through TakenOver if other managers may have taken it for dead.
 //
-// While the job is Placed or Running, its executor has its record. Otherwise it is in a journal, unless it is placed without any wait.
+// The executor has the job's record from Placed until Removed. A job that has to wait without one is saved to the journal.
 // Once its agent runs, only that may write its log.
 type jobState int
 
@@ -221,7 +221,7 @@ func (j *managedJob) showStatus() {
 	default:
 		return
 	}
-	j.runner.manager.history.setJob(j, j.status)
+	j.runner.manager.jobStatus.setJob(j, j.status)
 }
 
 // begin gives the job its context and its log. An orphan is supervised only once it is known to be this manager's.
@@ -240,8 +240,10 @@ func (j *managedJob) begin() {
 	j.showCell()
 	j.followCell()
 	j.cancelInterrupt = j.interruptAtHandover()
+	// The fallback journal is quicker than a container or a machine, so a new job goes there at once.
+	// On Kubernetes an entry takes as long as the pod, so only a job that has to wait gets one.
 	if j.state == jobAccepted && !j.reservation.cell.hasOwnJournal {
-		j.putInJournal() // it is quicker than the executor's record. In a cluster, the pod and its Secret take no longer than an entry does.
+		j.putInJournal()
 	}
 	if j.state != jobOrphaned {
 		j.startSupervising()
@@ -267,7 +269,7 @@ func (j *managedJob) startSupervising() {
 func (j *managedJob) stopSupervising() {
 	j.stop(nil)
 	j.watchdogRunning.Wait()
-	j.runner.manager.history.removeJob(j)
+	j.runner.manager.jobStatus.removeJob(j)
 }
 
 // showCell puts the name of the job's cell in its log lines and status.
@@ -293,6 +295,7 @@ func (j *managedJob) moveTo(reservation *cellReservation) {
 	j.showCell()
 	if j.journaled.in != nil && j.journaled.in != reservation.cell.journal {
 		j.putInJournalLocked() // while the cell that it leaves is still open
+		j.sendPreambleLocked() // if the old entry outlives this, the longer log shows that it is stale
 	}
 	j.leaveCell(left)
 	j.followCell()

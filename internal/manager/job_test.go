@@ -128,7 +128,7 @@ func TestAFailuresMessageIsMaskedInBothLogs(t *testing.T) {
 
 func TestAnExecutorCanAddToTheLogAndPlanAgain(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
-		f.cluster.set("", fakeCell{beforePlace: func(_ context.Context, order executor.Order) error {
+		f.cluster.set("", fakeCell{beforePlace: func(_ context.Context, order executor.PlaceRequest) error {
 			order.Log("Waiting for a machine")
 			return order.Replan(planner.ExecutorInfo{BuildsDir: "/mnt/builds"})
 		}})
@@ -242,7 +242,7 @@ func TestNoLostReplyRepeatsOrDropsALineOrAFinalState(t *testing.T) {
 				}
 				next.ServeHTTP(w, r)
 			})
-			f.cluster.set("", fakeCell{beforePlace: func(_ context.Context, order executor.Order) error {
+			f.cluster.set("", fakeCell{beforePlace: func(_ context.Context, order executor.PlaceRequest) error {
 				order.Observer.Waiting(job.Delay{For: "quota"})
 				order.Log("Giving up")
 				return errors.New("there is no quota")

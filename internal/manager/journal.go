@@ -25,14 +25,14 @@ type journalState struct {
 // journalEntry returns what another manager needs to go on with the job from here.
 func (j *managedJob) journalEntry() journal.Entry {
 	entry := journal.NewEntry(j.record)
-	entry.Try = j.failover.moves
+	entry.Failovers = j.failover.moves
 	entry.Log = j.preamble.text
 	switch {
 	case j.outcome.Failure != nil && (j.state == jobEnded || j.state == jobOrphaned):
 		masked := *j.outcome.Failure
 		masked.Message = j.record.Mask(masked.Message)
 		return entry.WithFailure(&masked)
-	case j.launch == nil:
+	case j.launch == nil, j.state == jobPlaced && j.placement.IsRecorded() && !j.placement.NeverRan():
 		return entry.WithFailure(lostWithManager())
 	case j.launch.answer.Unreadable != nil:
 		return entry.WithFailure(journal.CannotRun("it cannot read the job"))
@@ -49,8 +49,8 @@ func lostWithManager() *job.Failure {
 	return job.Failf(gitlab.SystemFailure, "the job's pod, containers or machine went, and so did its manager. %s", job.RetryAdvice).WithCause(job.CauseDeleted)
 }
 
-// BeforeWait implements executor.Observer.
-func (j *managedJob) BeforeWait() {
+// SaveToJournal implements executor.Observer.
+func (j *managedJob) SaveToJournal() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.journaled.in == nil {
@@ -98,25 +98,36 @@ func (j *managedJob) releaseInJournal() {
 	j.journaled = journalState{}
 }
 
-// mayLeaveCell reports whether it is sure that no other manager has the job's entry.
+// confirmEntry returns nil once it is sure that no other manager has the job's entry.
 // While this manager cannot renew its Lease, one that can reach the cluster may be running the job already.
-func (j *managedJob) mayLeaveCell() bool {
-	if !j.journaled.isStored {
-		return true
+func (j *managedJob) confirmEntry(ctx context.Context) error {
+	j.mu.Lock()
+	journaled := j.journaled
+	j.mu.Unlock()
+	if j.reservation.cell.isTakenOver(0) {
+		return journal.ErrTakenOver
 	}
-	ctx, cancel := context.WithTimeout(j.ctx, confirmTimeout)
-	defer cancel()
-	return j.journaled.in.ConfirmLease(ctx) == nil
+	if !journaled.isStored {
+		return nil
+	}
+	return journaled.in.ConfirmLease(ctx)
 }
 
-// sharedJournal is the journal of a runner's cells that have none of their own.
-type sharedJournal struct {
+// mayLeaveCell is confirmEntry with a short wait, since the cell's cluster may be what has failed.
+func (j *managedJob) mayLeaveCell() bool {
+	ctx, cancel := context.WithTimeout(j.ctx, confirmTimeout)
+	defer cancel()
+	return j.confirmEntry(ctx) == nil
+}
+
+// fallbackJournal is the journal of a runner's cells that have none of their own.
+type fallbackJournal struct {
 	mu     sync.Mutex
 	opened journal.Journal
 }
 
-// sharedJournal returns the runner's journal, or nil if it can have none. It opens one the first time, and after a takeover.
-func (r *runner) sharedJournal(ctx context.Context) journal.Journal {
+// fallbackJournal returns the runner's journal, or nil if it can have none. It opens one the first time, and after a takeover.
+func (r *runner) fallbackJournal(ctx context.Context) journal.Journal {
 	s := &r.journal
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -142,7 +153,7 @@ func (r *runner) sharedJournal(ctx context.Context) journal.Journal {
 	return opened
 }
 
-func (s *sharedJournal) close() {
+func (s *fallbackJournal) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.opened != nil {

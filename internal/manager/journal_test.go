@@ -17,8 +17,8 @@ import (
 var quotaDelay = job.Delay{For: "quota", Detail: "quota ci is short by 1", Cause: job.CauseNoCapacity}
 
 // waitingForQuota is a cell with a journal of its own, in which Place waits until the job is stopped.
-var waitingForQuota = fakeCell{hasJournal: true, beforePlace: func(ctx context.Context, order executor.Order) error {
-	order.Observer.BeforeWait()
+var waitingForQuota = fakeCell{hasJournal: true, beforePlace: func(ctx context.Context, order executor.PlaceRequest) error {
+	order.Observer.SaveToJournal()
 	order.Observer.Waiting(quotaDelay)
 	<-ctx.Done()
 	return ctx.Err()
@@ -49,8 +49,8 @@ func (j testJob) appendAsAgent() {
 func TestAJobIsInTheJournalBeforeAnythingElseHappens(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
 		f.hasJournal = true
-		f.cluster.set("", fakeCell{beforePlace: func(_ context.Context, order executor.Order) error {
-			equal(t, "the journals during Place", f.cluster.journals.places(order.Plan.Record.ID), []string{sharedPlace})
+		f.cluster.set("", fakeCell{beforePlace: func(_ context.Context, order executor.PlaceRequest) error {
+			equal(t, "the journals during Place", f.cluster.journals.places(order.Plan.Record.ID), []string{fallbackPlace})
 			equal(t, "the log during Place", len(f.jobs[0].Snapshot().Trace), 0)
 			return nil
 		}})
@@ -94,7 +94,7 @@ func TestTheNextManagerRunsAJobThatWasWaiting(t *testing.T) {
 			f.start(testConfig{})
 			waiting.expectLogged("Waiting for", "The job has a new manager")
 			equal(t, "the masked value", waiting.pod().record.Mask("hunter2hunter2"), "[MASKED]")
-			equal(t, "the order's try", waiting.pod().order.Try, 1)
+			equal(t, "the order's try", waiting.pod().order.Failovers, 0)
 			waiting.expectRanOnce()
 		})
 	}
@@ -120,14 +120,14 @@ func TestAStoppingManagerFailsAWaitingJobThatTheNextWouldNotFind(t *testing.T) {
 // killAfterPlace leaves a job both in the journal and in cell a, as a kill between the two writes does.
 func (f *fixture) killAfterPlace(c testConfig) testJob {
 	f.hasJournal = true
-	f.cluster.set("a", fakeCell{beforePlace: func(context.Context, executor.Order) error {
+	f.cluster.set("a", fakeCell{beforePlace: func(context.Context, executor.PlaceRequest) error {
 		f.cluster.journals.opened[0].Close()
 		return nil
 	}})
 	m := f.start(c)
 	placed := f.enqueue()
 	f.kill(m)
-	placed.expectJournals(sharedPlace)
+	placed.expectJournals(fallbackPlace)
 	f.cluster.set("a", fakeCell{})
 	return placed
 }
@@ -189,6 +189,90 @@ func TestAJobFromTheJournalWaitsUntilEveryCellHasAnswered(t *testing.T) {
 	}
 }
 
+func TestAJobFromTheJournalFailsAtItsTimeoutIfACellNeverAnswers(t *testing.T) {
+	withFixture(t, func(_ *testing.T, f *fixture) {
+		f.cluster.set("a", waitingForQuota)
+		m := f.start(withCells("a", "b"))
+		waiting := f.enqueueSpec(gitlabsim.Spec{Timeout: 10 * time.Minute})
+		f.kill(m)
+		f.cluster.set("b", fakeCell{findErr: errors.New("the view is stale")})
+		f.start(withCells("a", "b"))
+		pass(11 * time.Minute)
+		waiting.expectFailed(gitlab.SystemFailure, "It was waiting for proof that it has not started already")
+		waiting.expectJournals()
+	})
+}
+
+func TestADrainingManagerStillRunsAJobThatItHasTakenFromTheJournal(t *testing.T) {
+	withFixture(t, func(_ *testing.T, f *fixture) {
+		f.cluster.set("a", waitingForQuota)
+		m := f.start(withCells("a", "b"))
+		waiting := f.enqueue()
+		f.kill(m)
+		f.cluster.set("a", fakeCell{hasJournal: true})
+		f.cluster.set("b", fakeCell{findErr: errors.New("the view is stale")})
+		f.start(withCells("a", "b")).Drain()
+		pass(time.Minute)
+		f.cluster.set("b", fakeCell{})
+		pass(pickupTime)
+		waiting.expectRanOnce()
+	})
+}
+
+func TestAStaleEntryDoesNotFailAJobThatWaitsInAnotherCell(t *testing.T) {
+	withFixture(t, func(_ *testing.T, f *fixture) {
+		f.cluster.set("a", fakeCell{hasJournal: true, beforePlace: func(_ context.Context, order executor.PlaceRequest) error {
+			order.Observer.Waiting(quotaDelay)
+			for _, each := range f.cluster.journals.opened {
+				if each.place == "a" {
+					each.Close() // the manager has lost that cluster
+				}
+			}
+			return errors.New("the API server does not answer")
+		}})
+		slow := placingAfter(5 * time.Minute)
+		slow.hasJournal = true
+		f.cluster.set("b", slow)
+		f.start(withCells("a", "b"))
+		moved := f.enqueue()
+		moved.expectJournals("a", "b")
+		f.start(withCells("a", "b"))
+		pass(6 * time.Minute)
+		moved.expectRunning("a", "b").expectJournals()
+	})
+}
+
+func TestALineWaitsForTheJournalSoThatTheJobCanStillBeRun(t *testing.T) {
+	withFixture(t, func(_ *testing.T, f *fixture) {
+		f.cluster.set("", fakeCell{hasJournal: true, beforePlace: func(ctx context.Context, order executor.PlaceRequest) error {
+			order.Observer.SaveToJournal()
+			f.cluster.journals.locked(func() { f.cluster.journals.putErr = errors.New("the API server is away") })
+			return waitingForQuota.beforePlace(ctx, order)
+		}})
+		m := f.start(testConfig{})
+		waiting := f.enqueue()
+		f.kill(m)
+		f.cluster.set("", fakeCell{hasJournal: true})
+		f.start(testConfig{})
+		waiting.expectRanOnce()
+	})
+}
+
+func TestAStartThatAStopHasCutShortIsLeftToTheNextManager(t *testing.T) {
+	withFixture(t, func(_ *testing.T, f *fixture) {
+		f.cluster.set("", fakeCell{hasJournal: true, beforePlace: func(ctx context.Context, _ executor.PlaceRequest) error {
+			<-ctx.Done()
+			return errNoAnswer
+		}})
+		m := f.start(testConfig{})
+		waiting := f.enqueue()
+		f.stop(m)
+		f.cluster.set("", fakeCell{hasJournal: true})
+		f.start(testConfig{})
+		waiting.expectRanOnce()
+	})
+}
+
 func TestAnEntryMovesWithItsJob(t *testing.T) {
 	withFixture(t, func(_ *testing.T, f *fixture) {
 		first := refusing
@@ -210,8 +294,8 @@ func TestAnEntryMovesWithItsJob(t *testing.T) {
 
 func TestAJobStaysInACellWhoseLeaseIsInDoubt(t *testing.T) {
 	withFixture(t, func(_ *testing.T, f *fixture) {
-		f.cluster.set("a", fakeCell{hasJournal: true, beforePlace: func(_ context.Context, order executor.Order) error {
-			order.Observer.BeforeWait()
+		f.cluster.set("a", fakeCell{hasJournal: true, beforePlace: func(_ context.Context, order executor.PlaceRequest) error {
+			order.Observer.SaveToJournal()
 			f.cluster.journals.locked(func() {
 				for _, each := range f.cluster.journals.opened {
 					each.leaseErr = errors.New("not renewed")

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// quickStepTime is the longest that a step without I/O takes. If one that seldom needs any takes longer, the job goes to the journal.
+	// quickStepTime is for a step that seldom has to wait or make a call. If it takes longer than this, the job is saved to the journal.
 	quickStepTime = 15 * time.Millisecond
-	// usualPlaceTime is that for an executor's Place, which itself says when it is about to wait.
-	usualPlaceTime = time.Second
+	// usualPlaceTime is the same limit for an executor's Place, in case it is slow although the executor expects no wait.
+	usualPlaceTime = 500 * time.Millisecond
 )
 
 // launchState is what it takes to plan and place a new job, perhaps in several cells in turn.
@@ -93,18 +93,8 @@ func (j *managedJob) plan() jobState {
 
 // place is the step from jobPlanned. It gives the job to its cell's executor.
 func (j *managedJob) place() jobState {
-	c := j.reservation.cell
-	plan := j.launch.plan
 	stop := j.watchSlowStep(usualPlaceTime, job.Delay{For: "its executor to answer"})
-	placement, err := c.executor.Place(j.ctx, executor.Order{
-		Plan:        plan,
-		Reservation: j.reservation.inExecutor,
-		Try:         j.failover.moves,
-		Move:        j.reserveBetterCell,
-		Log:         j.addPreambleLine,
-		Observer:    j,
-		Replan:      j.replan,
-	})
+	placement, err := j.confirmAndPlace()
 	stop()
 	j.reservation.releaseInExecutor()
 	if err != nil {
@@ -116,10 +106,29 @@ func (j *managedJob) place() jobState {
 	return j.markPlaced()
 }
 
+func (j *managedJob) confirmAndPlace() (executor.Placement, error) {
+	c := j.reservation.cell
+	if !c.hasOwnJournal { // an executor checks its own Lease, and can move the job while that is in doubt
+		if err := j.confirmEntry(j.ctx); err != nil {
+			return nil, err
+		}
+	}
+	return c.executor.Place(j.ctx, executor.PlaceRequest{
+		Plan:        j.launch.plan,
+		Reservation: j.reservation.inExecutor,
+		Failovers:   j.failover.moves,
+		Move:        j.reserveBetterCell,
+		Confirm:     j.confirmEntry,
+		Log:         j.addPreambleLine,
+		Observer:    j,
+		Replan:      j.replan,
+	})
+}
+
 // markPlaced takes a job that its executor has just recorded out of the journal, and only then sends the first lines of its log.
 func (j *managedJob) markPlaced() jobState {
 	j.setState(jobPlaced)
-	if _, failedStart := j.placement.(executor.FailedStart); !failedStart {
+	if j.placement.IsRecorded() {
 		j.deleteFromJournal()
 		j.sendPreamble()
 	}
@@ -145,6 +154,9 @@ func (j *managedJob) waitForEnd() jobState {
 		return jobNeverRan
 	}
 	j.endInCell()
+	if !j.placement.IsRecorded() {
+		return j.endOrHandOver() // the next manager can tell whether it has started
+	}
 	return jobEnded
 }
 
@@ -153,6 +165,7 @@ func (j *managedJob) Started() {
 	if j.state != jobRunning {
 		j.agentStarted()
 		j.setState(jobRunning)
+		j.deleteFromJournal() // it is still there if the reply to its start was lost
 		j.endLaunch()
 	}
 }

@@ -35,7 +35,7 @@ type Options struct {
 
 	// dial replaces the network between the manager and GitLab, in tests.
 	dial gitlab.DialFunc
-	// wallClock replaces the clock by which a pause is noticed, in tests.
+	// wallClock replaces the clock by which a suspension is noticed, in tests.
 	wallClock func() time.Time
 }
 
@@ -45,10 +45,10 @@ type Manager struct {
 	started       time.Time
 	limiter       *limiter
 	concurrentIDs *idAllocator
-	history       *jobHistory
+	jobStatus     *jobStatusStore
 	metrics       *managerMetrics
 	shutdown      *shutdown
-	pauses        *pauseDetector
+	suspensions   *suspendDetector
 	done          chan struct{}
 
 	mu      sync.Mutex
@@ -65,7 +65,7 @@ func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, 
 	m := newManager(options)
 	m.runners.running.start(func() { <-m.shutdown.until(phaseDraining).Done() }) // a manager without runners waits for a reload
 	untilDone, markDone := context.WithCancel(context.Background())
-	go m.pauses.run(untilDone)
+	go m.suspensions.run(untilDone)
 	go func() {
 		m.runners.running.wait(context.Background())
 		markDone()
@@ -92,10 +92,10 @@ func newManager(options Options) *Manager {
 		started:       time.Now(),
 		limiter:       newLimiter(),
 		concurrentIDs: newIDAllocator(),
-		history:       newJobHistory(),
+		jobStatus:     newJobStatusStore(),
 		metrics:       newManagerMetrics(options.Metrics),
 		shutdown:      newShutdown(),
-		pauses:        newPauseDetector(options.wallClock),
+		suspensions:   newSuspendDetector(options.wallClock),
 		done:          make(chan struct{}),
 	}
 	m.runners = reloadableSet[runnerSettings]{

@@ -64,7 +64,7 @@ func newManagerMetrics(registry prometheus.Registerer) *managerMetrics {
 // runnerMetrics records the metrics of one runner.
 type runnerMetrics struct {
 	*managerMetrics
-	history               *jobHistory
+	jobStatus             *jobStatusStore
 	token, name, systemID string
 }
 
@@ -88,7 +88,7 @@ func (m runnerMetrics) jobAccepted(info gitlab.JobInfo) {
 		running = ""
 	}
 	m.queues.WithLabelValues(m.token, m.name, m.systemID, running).Observe(info.TimeInQueueSeconds)
-	m.history.addQueueTime(m.name, info.TimeInQueueSeconds)
+	m.jobStatus.addQueueTime(m.name, info.TimeInQueueSeconds)
 }
 
 func (m runnerMetrics) startPhaseEnded(cell, phase string, took time.Duration) {

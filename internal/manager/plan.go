@@ -27,7 +27,7 @@ func (j *managedJob) loadInput() error {
 	})
 	requests, err := planner.SecretRequests(in)
 	if err == nil && len(requests) > 0 {
-		j.BeforeWait()
+		j.SaveToJournal()
 		stop := j.watchSlowStep(0, job.Delay{For: "its secrets", Reason: gitlab.DependencyFailure})
 		in.Secrets, err = vault.Fetch(j.ctx, r.Endpoint, requests)
 		stop()
@@ -76,7 +76,7 @@ func (j *managedJob) planWithCaches(in planner.Input) (*job.Plan, error) {
 	return plan, nil
 }
 
-// replan overwrites the job's plan with one for another ExecutorInfo, and keeps its preamble. It is the Replan of executor.Order.
+// replan overwrites the job's plan with one for another ExecutorInfo, and keeps its preamble. It is the Replan of executor.PlaceRequest.
 func (j *managedJob) replan(executorInfo planner.ExecutorInfo) error {
 	in := j.reservation.cell.localize(j.launch.input)
 	in.ExecutorInfo = executorInfo

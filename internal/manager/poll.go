@@ -73,7 +73,7 @@ func (p *pollers) poll(ctx context.Context) {
 			return
 		}
 		done := p.send(ctx, permit, next, retry)
-		// A long poll is sent at once and with the same permit, or the queue may change first and the poll may bring a job.
+		// A long poll is sent at once, while the queue's version is current. Workhorse then holds it, so its permit can be released early.
 		if done.next.kind == longPoll && !done.released && ctx.Err() == nil {
 			done = p.send(ctx, permit, done.next, retry)
 		}

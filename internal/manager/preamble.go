@@ -148,7 +148,10 @@ func (j *managedJob) sendPreambleLocked() {
 	}
 	p.triedAt = time.Now()
 	if j.state != jobPlaced || j.journaled.in != nil {
-		j.putInJournalLocked()
+		isUpdated := j.putInJournalLocked()
+		if !isUpdated && j.journaled.isStored { // the next manager would take the new lines for an agent's, and fail the job
+			return
+		}
 	}
 	ctx, cancel := context.WithTimeout(j.ctx, preambleTimeout)
 	defer cancel()

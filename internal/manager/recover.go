@@ -1,13 +1,10 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -21,8 +18,8 @@ import (
 const (
 	// findInterval is how often the cells are asked for a job, until all of them can tell.
 	findInterval = 500 * time.Millisecond
-	// findTimeout is how long a cell has to answer.
-	findTimeout = 10 * time.Second
+	// movedJobTimeout is how long a job whose log has grown may take to show in another cell. It is the usual limit on a wait for a machine.
+	movedJobTimeout = 15 * time.Minute
 	// usualFindTime is how long the cells may take to tell before the job is said to wait for them.
 	usualFindTime = 6 * time.Second
 )
@@ -38,7 +35,7 @@ func (r *runner) recoverJob(entry journal.Entry, reservation *cellReservation, f
 		slot:        r.newSlot(),
 		reservation: reservation,
 		preamble:    preamble{text: entry.Log},
-		failover:    failoverState{moves: entry.Try + 1},
+		failover:    failoverState{moves: entry.Failovers}, // so that a pod whose create lands late has the name of the next
 		journaled:   journalState{in: from, isStored: from != nil},
 		outcome:     job.Outcome{Failure: entry.Failure},
 	}
@@ -67,25 +64,28 @@ func (j *managedJob) loadPayload(entry journal.Entry) {
 
 // recover is the step from jobOrphaned. It drops a job that needs nothing of this manager, and otherwise runs it or fails it.
 func (j *managedJob) recover() jobState {
-	ctx, cancel := j.contextUntil(phaseDraining)
+	if j.origin == originMemory {
+		j.putInJournal()
+	}
+	ctx, cancel := j.contextUntil(phaseHandingOver)
 	defer cancel()
-	ctx, cancelDeadline := context.WithDeadline(ctx, j.record.TokenExpiry())
+	ctx, cancelDeadline := context.WithTimeout(ctx, max(time.Until(j.record.Deadline), 0)+reportGracePeriod)
 	defer cancelDeadline()
 
-	err := j.awaitAbsence(ctx)
-	if err == nil {
-		err = j.awaitLogSize(ctx) // last, since a job that a cell had until a moment ago has been reported by now
-	}
+	err := j.awaitProof(ctx)
 	switch {
-	case errors.Is(err, errNotOurs), time.Now().After(j.record.TokenExpiry()):
+	case errors.Is(err, errNotOurs):
 		return jobRemoved
-	case err != nil:
-		j.putInJournal()
+	case errors.Is(err, context.DeadlineExceeded):
+		j.outcome.Failure = cmp.Or(j.outcome.Failure, j.record.TimedOutDuring(j.currentDelay()))
+	case err != nil && (j.journaled.isStored || j.reservation.cell.isTakenOver(0)):
 		return jobHandedOver
+	case err != nil:
+		j.outcome.Failure = cmp.Or(j.outcome.Failure, managerStopped())
 	case j.preamble.hasOtherWriter && j.origin == originMemory: // its entry was written after all, and another manager has that
 		return jobRemoved
-	case j.preamble.hasOtherWriter && j.outcome.Failure == nil:
-		j.outcome.Failure = lostWithManager()
+	case j.preamble.hasOtherWriter:
+		j.outcome.Failure = cmp.Or(j.outcome.Failure, lostWithManager())
 	}
 
 	j.Waiting(job.Delay{})
@@ -99,20 +99,40 @@ func (j *managedJob) recover() jobState {
 	return jobAccepted
 }
 
+// awaitProof returns nil once no cell has the job, and GitLab has said how long its log is.
+func (j *managedJob) awaitProof(ctx context.Context) error {
+	finder := jobFinder{runner: j.runner, jobID: j.record.ID, since: time.Now(), cells: map[string]*cell{}}
+	defer finder.close()
+	for {
+		err := j.awaitAbsence(ctx, &finder)
+		if err == nil {
+			err = j.awaitLogSize(ctx) // last, since a job that a cell had until a moment ago has been reported by now
+		}
+		// The entry may be one that a job could not delete when it left its cell, and the job may be waiting in another.
+		mayHaveMoved := j.preamble.hasOtherWriter && j.outcome.Failure == nil && len(finder.cells) > 1
+		if err != nil || !mayHaveMoved || time.Since(finder.since) > movedJobTimeout {
+			return err
+		}
+		if !backoff.Sleep(ctx, maxHeartbeatInterval) {
+			return ctx.Err()
+		}
+	}
+}
+
 // errNotOurs means that a cell has the job, or that GitLab has ended it.
 var errNotOurs = errors.New("the job needs nothing from its journal entry")
 
 // awaitAbsence returns nil once every cell has shown that it does not have the job.
-func (j *managedJob) awaitAbsence(ctx context.Context) error {
+func (j *managedJob) awaitAbsence(ctx context.Context, finder *jobFinder) error {
 	since := time.Now()
 	var askedGitLab time.Time
 	for {
-		found, err := j.runner.findJob(ctx, j.record.ID, since)
-		if found {
+		found, err := finder.find(ctx)
+		switch {
+		case found:
 			return errNotOurs
-		}
-		if err == nil {
-			return nil
+		case err == nil, errors.Is(err, errDraining):
+			return err
 		}
 		if time.Since(since) > usualFindTime {
 			if time.Since(askedGitLab) > maxHeartbeatInterval { // which also keeps GitLab from dropping the job
@@ -144,49 +164,4 @@ func (j *managedJob) awaitLogSize(ctx context.Context) error {
 		j.Waiting(job.Delay{For: "GitLab to show its log", Detail: err.Error()})
 		backoff.Sleep(ctx, minHeartbeatInterval)
 	}
-}
-
-// findJob asks all of the runner's cells for a job. If none has it, an error names one that cannot tell.
-func (r *runner) findJob(ctx context.Context, jobID int64, since time.Time) (bool, error) {
-	cells, notOpen := r.useAllCells()
-	ctx, cancel := context.WithTimeout(ctx, findTimeout)
-	defer cancel()
-	found := make([]bool, len(cells))
-	var askers errgroup.Group
-	for i, c := range cells {
-		askers.Go(func() (err error) {
-			defer c.users.done()
-			found[i], err = c.executor.FindJob(ctx, jobID, since)
-			if err != nil && !c.isImplicit() {
-				return fmt.Errorf("cell %s: %w", c.name, err)
-			}
-			return err
-		})
-	}
-	err := askers.Wait()
-	if slices.Contains(found, true) {
-		return true, nil
-	}
-	if notOpen != nil {
-		return false, notOpen
-	}
-	return false, err
-}
-
-// useAllCells returns the cells that are open, each with one more user. Its error names a cell of the config that is not among them.
-func (r *runner) useAllCells() (cells []*cell, notOpen error) {
-	r.limiter.mu.Lock()
-	defer r.limiter.mu.Unlock()
-	for _, c := range r.cells {
-		if c.untilTakenOver.Err() == nil {
-			c.users.add()
-			cells = append(cells, c)
-		}
-	}
-	for _, name := range r.cellNames {
-		if !slices.ContainsFunc(cells, func(c *cell) bool { return c.name == name }) {
-			notOpen = fmt.Errorf("the cell %q has not started", name)
-		}
-	}
-	return cells, notOpen
 }

@@ -40,7 +40,7 @@ type reloadableSet[S any] struct {
 	sameIdentity func(a, b S) bool
 
 	// current has the newest generation of each runner or cell, in the config's order.
-	current []*generation[S]
+	current []*reloadGeneration[S]
 	// running counts all generations, including those that only finish their last jobs.
 	running taskGroup
 }
@@ -87,9 +87,9 @@ func awaitStart(ctx context.Context, results <-chan error, count int) error {
 
 // startGeneration opens and runs a runner or cell in the background, and retries until it opens.
 // Unless results is nil, it is sent the first failure and the success.
-func (s *reloadableSet[S]) startGeneration(settings S, predecessor *generation[S], results chan<- error) *generation[S] {
+func (s *reloadableSet[S]) startGeneration(settings S, predecessor *reloadGeneration[S], results chan<- error) *reloadGeneration[S] {
 	ctx, retire := context.WithCancel(s.ctx)
-	g := &generation[S]{settings: settings, retire: retire, predecessor: predecessor}
+	g := &reloadGeneration[S]{settings: settings, retire: retire, predecessor: predecessor}
 	trouble := s.newTroubleLog(settings)
 	s.running.start(func() {
 		for first := true; ; first = false {
@@ -126,8 +126,8 @@ func (s *reloadableSet[S]) startGeneration(settings S, predecessor *generation[S
 func (s *reloadableSet[S]) reload(all []S) {
 	unmatched := slices.Clone(s.current)
 	// take removes the first matching generation from unmatched and returns it, or returns nil.
-	take := func(matches func(old S) bool) *generation[S] {
-		at := slices.IndexFunc(unmatched, func(g *generation[S]) bool { return matches(g.settings) })
+	take := func(matches func(old S) bool) *reloadGeneration[S] {
+		at := slices.IndexFunc(unmatched, func(g *reloadGeneration[S]) bool { return matches(g.settings) })
 		if at < 0 {
 			return nil
 		}
@@ -137,7 +137,7 @@ func (s *reloadableSet[S]) reload(all []S) {
 	}
 
 	// Unchanged settings are matched first, since several runners can have the same identity.
-	next := make([]*generation[S], len(all))
+	next := make([]*reloadGeneration[S], len(all))
 	for i, each := range all {
 		next[i] = take(func(old S) bool { return s.sameIdentity(old, each) && reflect.DeepEqual(old, each) })
 	}
@@ -157,7 +157,7 @@ func (s *reloadableSet[S]) reload(all []S) {
 }
 
 // update returns the generation for new settings: old, if it can be updated in place, or else a new one. old may be nil.
-func (s *reloadableSet[S]) update(old *generation[S], settings S) *generation[S] {
+func (s *reloadableSet[S]) update(old *reloadGeneration[S], settings S) *reloadGeneration[S] {
 	if old == nil {
 		return s.startGeneration(settings, nil, nil)
 	}
@@ -167,8 +167,8 @@ func (s *reloadableSet[S]) update(old *generation[S], settings S) *generation[S]
 	return s.startGeneration(settings, old.supersede(), nil)
 }
 
-// generation is a runner or a cell with one version of its settings. After a reload, it takes jobs until its successor has started.
-type generation[S any] struct {
+// reloadGeneration is a runner or a cell with one version of its settings. After a reload, it takes jobs until its successor has started.
+type reloadGeneration[S any] struct {
 	// retire makes it take no more jobs.
 	retire context.CancelFunc
 
@@ -178,11 +178,11 @@ type generation[S any] struct {
 	opened   reloadable[S]
 	startErr error
 	// predecessor takes the jobs until then. It may be nil.
-	predecessor *generation[S]
+	predecessor *reloadGeneration[S]
 }
 
 // recordStart stores the result of a try to start. A success retires the predecessor, unless this generation was itself retired meanwhile.
-func (g *generation[S]) recordStart(ctx context.Context, w reloadable[S], err error) {
+func (g *reloadGeneration[S]) recordStart(ctx context.Context, w reloadable[S], err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.startErr = err
@@ -197,7 +197,7 @@ func (g *generation[S]) recordStart(ctx context.Context, w reloadable[S], err er
 }
 
 // updateInPlace passes new settings to the runner or cell. It returns false if there is no runner or cell yet, or they need a new one.
-func (g *generation[S]) updateInPlace(settings S) bool {
+func (g *reloadGeneration[S]) updateInPlace(settings S) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.opened == nil || !g.opened.updateInPlace(settings) {
@@ -209,7 +209,7 @@ func (g *generation[S]) updateInPlace(settings S) bool {
 
 // supersede prepares for g's replacement, and returns the generation that takes the jobs until then: g, its predecessor, or nil.
 // If g has not started yet, it never will.
-func (g *generation[S]) supersede() (active *generation[S]) {
+func (g *reloadGeneration[S]) supersede() (active *reloadGeneration[S]) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.opened != nil {
@@ -221,7 +221,7 @@ func (g *generation[S]) supersede() (active *generation[S]) {
 
 // state returns the settings, the runner or cell that takes the jobs, and why g has not started.
 // The runner or cell is the predecessor's until g has started, and nil if there is none.
-func (g *generation[S]) state() (settings S, active reloadable[S], startErr error) {
+func (g *reloadGeneration[S]) state() (settings S, active reloadable[S], startErr error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	active = g.opened

@@ -42,7 +42,7 @@ type runner struct {
 	pollers  *pollers
 	jobs     taskGroup
 	shutdown *shutdown
-	journal  sharedJournal
+	journal  fallbackJournal
 	// reloaded is true once the cells have been given other settings.
 	reloaded atomic.Bool
 
@@ -98,7 +98,7 @@ func (m *Manager) newRunner(settings pollSettings) (*runner, error) {
 		manager:      m,
 		limiter:      m.limiter,
 		log:          m.options.Log.With("runner", settings.Label),
-		metrics:      runnerMetrics{m.metrics, m.history, settings.ShortToken, settings.Label, m.options.SystemID},
+		metrics:      runnerMetrics{m.metrics, m.jobStatus, settings.ShortToken, settings.Label, m.options.SystemID},
 		gitlab:       client,
 		identity:     gitlab.Identity{Token: settings.Token, SystemID: m.options.SystemID, Info: settings.Info},
 		shutdown:     newShutdown(),

@@ -32,7 +32,7 @@ func (m *Manager) Status() status.Report {
 		}
 		report.Runners = append(report.Runners, described)
 	}
-	report.Runners = m.history.fill(report.Runners, report.Time)
+	report.Runners = m.jobStatus.fill(report.Runners, report.Time)
 	report.ApplyLimits()
 	return report
 }

@@ -6,12 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/journal"
 )
 
-// This file is for a manager that others may have taken for dead, because it was paused or could not renew its Lease.
+// This file is for a manager that others may have taken for dead, because it was suspended or could not renew its Lease.
 // It then acts as if it had been restarted: it lets go of the cell's jobs without a word, opens the cell again, and adopts those that are free.
 
 const (
@@ -21,22 +20,22 @@ const (
 	letGoTimeout = 2 * time.Second
 )
 
-var errPaused = errors.New("the manager has stood still for more than " + maxPause.String())
+var errSuspended = errors.New("the manager has stood still for more than " + maxSuspension.String())
 
 // isTakenOver reports whether another manager may have the cell's jobs. It waits for that long if only a Lease's next renewal can tell.
 func (c *cell) isTakenOver(wait time.Duration) bool {
 	ctx, cancel := context.WithTimeout(c.untilTakenOver, wait)
 	defer cancel()
 	switch {
-	case c.runner.manager.pauses.count() != c.pausesAtOpen:
-		c.markTakenOver(errPaused)
+	case c.runner.manager.suspensions.count() != c.suspensionsAtOpen:
+		c.markTakenOver(errSuspended)
 	case errors.Is(c.executor.ConfirmLease(ctx), journal.ErrTakenOver):
 		c.markTakenOver(journal.ErrTakenOver)
 	case c.journal != nil && errors.Is(c.journal.ConfirmLease(ctx), journal.ErrTakenOver):
 		c.markTakenOver(journal.ErrTakenOver)
 	}
 	cause := context.Cause(c.untilTakenOver)
-	return errors.Is(cause, errPaused) || errors.Is(cause, journal.ErrTakenOver)
+	return errors.Is(cause, errSuspended) || errors.Is(cause, journal.ErrTakenOver)
 }
 
 // followCell stops the job, with no failure, as soon as its cell is taken over.
@@ -45,7 +44,7 @@ func (j *managedJob) followCell() {
 	j.unfollowCell = context.AfterFunc(cell.untilTakenOver, func() { j.stop(context.Cause(cell.untilTakenOver)) })
 }
 
-// stopUnlessTakenOver stops the job for that cause. After a pause, every timer is due, and none of them says anything about the job.
+// stopUnlessTakenOver stops the job for that cause. After a suspension, every timer is due, and none of them says anything about the job.
 func (j *managedJob) stopUnlessTakenOver(cause error) {
 	j.mu.Lock()
 	cell := j.reservation.cell
@@ -67,12 +66,11 @@ func (j *managedJob) isTakenOver(next jobState) bool {
 // letGo is the step from jobTakenOver. It leaves the job to whichever manager has its record or its entry.
 // A job that has neither is known only here, and starts over in a cell that has been opened again.
 func (j *managedJob) letGo() jobState {
-	_, failedStart := j.placement.(executor.FailedStart)
-	if j.placement != nil && !failedStart {
+	if j.placement != nil {
 		j.placement.Leave()
-		return jobHandedOver
 	}
-	if !j.journaled.isStored {
+	isRecorded := j.placement != nil && j.placement.IsRecorded()
+	if !isRecorded && !j.journaled.isStored {
 		entry := j.journalEntry()
 		j.deleteFromJournal()
 		j.runner.jobs.start(func() { j.runner.startOver(entry) })

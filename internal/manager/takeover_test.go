@@ -13,7 +13,7 @@ import (
 
 // takeovers are the ways in which a manager can be taken for dead. Each returns before the manager has noticed.
 var takeovers = map[string]func(*fixture){
-	"a pause": func(f *fixture) { f.pausedFor.Add(int64(time.Minute)) },
+	"a pause": func(f *fixture) { f.suspendedFor.Add(int64(time.Minute)) },
 	"a lost Lease": func(f *fixture) {
 		f.cluster.locked(func() {
 			for _, each := range f.cluster.executors {
@@ -66,7 +66,7 @@ func TestAManagerThatStartsOverAdoptsTheJobsThatAreStillFree(t *testing.T) {
 func TestAJobThatNoOtherManagerKnowsStillRunsAfterATakeover(t *testing.T) {
 	for name, takeOver := range takeovers {
 		runWithFixture(t, name, func(_ *testing.T, f *fixture) {
-			f.cluster.set("", fakeCell{hasJournal: true, beforePlace: func(context.Context, executor.Order) error {
+			f.cluster.set("", fakeCell{hasJournal: true, beforePlace: func(context.Context, executor.PlaceRequest) error {
 				f.cluster.set("", fakeCell{hasJournal: true})
 				takeOver(f)
 				return journal.ErrTakenOver
@@ -81,11 +81,11 @@ func TestAJobThatNoOtherManagerKnowsStillRunsAfterATakeover(t *testing.T) {
 
 func TestOnlyALongStandstillIsAPause(t *testing.T) {
 	now := time.Now()
-	pauses := newPauseDetector(func() time.Time { return now })
+	pauses := newSuspendDetector(func() time.Time { return now })
 	for _, step := range []struct {
 		gap  time.Duration
 		want int
-	}{{time.Second, 0}, {maxPause, 0}, {-time.Hour, 0}, {maxPause + time.Second, 1}, {0, 1}} {
+	}{{time.Second, 0}, {maxSuspension, 0}, {-time.Hour, 0}, {maxSuspension + time.Second, 1}, {0, 1}} {
 		now = now.Add(step.gap)
 		equal(t, "pauses after "+step.gap.String(), pauses.count(), step.want)
 	}

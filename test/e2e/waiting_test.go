@@ -21,9 +21,12 @@ func TestAJobSaysWhyItWaitsAndIsNotBlamedForItsTimeout(t *testing.T) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return true
 	}
-	silent := func(_ http.ResponseWriter, r *http.Request) bool {
-		<-r.Context().Done()
-		return true
+	stalled := func(_ http.ResponseWriter, r *http.Request) bool {
+		isLayer := strings.Contains(r.URL.Path, "/blobs/")
+		if isLayer {
+			<-r.Context().Done()
+		}
+		return isLayer
 	}
 	for _, test := range []struct {
 		name, table string
@@ -35,7 +38,7 @@ func TestAJobSaysWhyItWaitsAndIsNotBlamedForItsTimeout(t *testing.T) {
 		{"no node matches", `node_selector = {pool = "absent"}`, inCluster, nil, "a node", "didn't match", "unschedulable"},
 		{"the registry fails", "", inCluster, unavailable, "the registry", "503", "registry"},
 		{"a volume is missing", "volumes.secret = [{name = 'absent', mount_path = '/keys'}]", inCluster, nil, "a volume", `secret "absent" not found`, "start_timeout"},
-		{"the registry is silent, on Docker", "", onDocker, silent, "an image", "is being pulled", "start_timeout"},
+		{"a pull stalls, on Docker", "", onDocker, stalled, "an image", "is being pulled", "start_timeout"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
@@ -77,7 +80,7 @@ func TestABuildContainerThatDiesDuringTheCheckoutEndsItsJobAtOnce(t *testing.T) 
 		e.Start(config)
 		job := e.Script("true").AwaitLine("checking")
 		e.docker("kill", e.container(job, "build"))
-		job.Expect(rig.Want{State: gitlab.Failed, Once: []string{"the build container"}})
+		job.Expect(rig.Want{State: gitlab.Failed, Once: []string{"build container was killed"}})
 	})
 	t.Run("kubernetes", func(t *testing.T) {
 		t.Parallel()

@@ -32,7 +32,7 @@ import (
 
 // Executor implements executor.Executor.
 type Executor struct {
-	executor.NoLease
+	executor.WithoutLease
 	daemon   *daemon
 	template *jobspec.Template
 	owner    job.Owner
@@ -160,7 +160,7 @@ func (e *Executor) UsedConcurrentIDs() []job.ConcurrentIDs {
 }
 
 // Place implements executor.Executor. It only creates the helper, from which any manager can go on: Wait pulls and starts.
-func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+func (e *Executor) Place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
 	p := e.track(order.Plan.Record)
 	p.plan = order.Plan
 	p.logLine = order.Log
@@ -171,7 +171,7 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 	defer e.untrack(p)
 	removeErr := p.tryRemove(ctx)
 	if removeErr != nil && p.helperID != "" {
-		return executor.FailedStart{Job: p.record, Err: err}, nil // Adopt finds what is left, and would start a helper that has the plan
+		return executor.UnconfirmedStart{Job: p.record, Err: err}, nil // Adopt finds what is left, and would start a helper that has the plan
 	}
 	return nil, err
 }

@@ -173,7 +173,7 @@ func (m *manager) place(edits ...func(*gitlab.Payload)) (executor.Placement, err
 	plan, err := planner.Build(planner.Input{Payload: payload, Record: job.NewRecord(payload, "", time.Now()), Runner: m.runner, ExecutorInfo: m.ExecutorInfo()})
 	must(m.t, err)
 	must(m.t, m.Validate(plan))
-	return m.Place(m.t.Context(), executor.Order{Plan: plan, Log: m.jobLog.add})
+	return m.Place(m.t.Context(), executor.PlaceRequest{Plan: plan, Log: m.jobLog.add})
 }
 
 // run places a job, and calls its Wait.

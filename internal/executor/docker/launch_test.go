@@ -96,8 +96,8 @@ func TestAFailedPlaceIsNoProofWhileItsHelperRemains(t *testing.T) {
 		d.fail("write helper", always, "input/output error")
 		d.fail("remove helper", always, "input/output error")
 		placed, err := m.place()
-		if _, failed := placed.(executor.FailedStart); !failed {
-			t.Errorf("got %T and %v, want a FailedStart", placed, err)
+		if _, failed := placed.(executor.UnconfirmedStart); !failed {
+			t.Errorf("got %T and %v, want a UnconfirmedStart", placed, err)
 		}
 	})
 }

@@ -93,7 +93,7 @@ func TestAJobRunsOnceAtWhicheverStepItsManagerDies(t *testing.T) {
 					first.link.cut()
 				})
 				placed, err := first.place(everyStep)
-				if _, failed := placed.(executor.FailedStart); err == nil && !failed {
+				if _, failed := placed.(executor.UnconfirmedStart); err == nil && !failed {
 					dying := first.wait(placed)
 					synctest.Wait()
 					dying.leave()

@@ -48,6 +48,8 @@ func (p *placement) ownHelperName() string { return p.HelperName(p.executor.mana
 
 func (p *placement) Record() job.Record { return p.record }
 
+func (*placement) IsRecorded() bool { return true }
+
 func (p *placement) Node() string { return p.daemon.DaemonHost() }
 
 // NeverRan is true if this manager placed the job, and has not asked the daemon to start its agent.

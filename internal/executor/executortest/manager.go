@@ -118,10 +118,11 @@ func (m *manager) place(jobID int64, reservation executor.Reservation) executor.
 	if err != nil {
 		m.t.Fatalf("planning job %d: %v", jobID, err)
 	}
-	placement, err := m.executor.Place(m.t.Context(), executor.Order{
+	placement, err := m.executor.Place(m.t.Context(), executor.PlaceRequest{
 		Plan:        plan,
 		Reservation: reservation,
 		Move:        func() bool { return false },
+		Confirm:     func(context.Context) error { return nil },
 		Observer:    &Observer{},
 		Log: func(line string) {
 			if m.platform.Starts(jobID) > 0 {
@@ -141,6 +142,9 @@ func (m *manager) place(jobID int64, reservation executor.Reservation) executor.
 	}
 	if reservation != nil {
 		reservation.Release()
+	}
+	if !placement.IsRecorded() {
+		m.t.Errorf("job %d was placed, and is not recorded", jobID)
 	}
 	if got := placement.Record().ID; got != jobID {
 		m.t.Fatalf("the placement of job %d has the record of job %d", jobID, got)

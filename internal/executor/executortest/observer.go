@@ -18,8 +18,8 @@ type Observer struct {
 	lines     []string
 }
 
-// BeforeWait implements executor.Observer.
-func (o *Observer) BeforeWait() {
+// SaveToJournal implements executor.Observer.
+func (o *Observer) SaveToJournal() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.journaled = true
@@ -42,7 +42,7 @@ func (o *Observer) Started() {
 	}
 }
 
-// Journaled reports whether BeforeWait has been called.
+// Journaled reports whether SaveToJournal has been called.
 func (o *Observer) Journaled() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()

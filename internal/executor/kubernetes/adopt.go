@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -42,7 +43,7 @@ func (e *Executor) Adopt(ctx context.Context) []executor.Placement {
 		readers errgroup.Group
 	)
 	readers.SetLimit(maxParallelAdoptions)
-	for _, pod := range e.takeover.PodsToAdopt(untracked, leases, now) {
+	for _, pod := range slices.Concat(e.takeover.PodsToAdopt(untracked, leases, now), e.podsLeftInThisProcess(untracked)) {
 		readers.Go(func() error {
 			if p := e.adoptPod(ctx, pod); p != nil {
 				mu.Lock()
@@ -60,6 +61,16 @@ func (e *Executor) Adopt(ctx context.Context) []executor.Placement {
 		}
 	}
 	return adopted
+}
+
+// podsLeftInThisProcess picks the pods that an earlier executor without a Lease has left, as it does after a suspension.
+func (e *Executor) podsLeftInThisProcess(untracked []*podcache.Pod) (left []*podcache.Pod) {
+	for _, pod := range untracked {
+		if _, found := e.clusters.closedWithoutLease.Load(pod.Manager); found {
+			left = append(left, pod)
+		}
+	}
+	return left
 }
 
 // adoptedJobs has the ids of the jobs that Adopt has returned, until they are left or removed.

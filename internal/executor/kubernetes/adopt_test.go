@@ -178,6 +178,17 @@ func TestWithoutLeasesAJobIsAdoptedOnlyLongAfterItHasEnded(t *testing.T) {
 	})
 }
 
+func TestWithoutLeasesAManagerThatStartsOverAdoptsItsOwnJobsAtOnce(t *testing.T) {
+	inCluster(t, func(t *testing.T, c *fakeCluster) {
+		m := c.newManager().deny("leases").open()
+		m.run(1).leave()
+		m.exit()
+		adopted := adoptFor(time.Second, m.open())
+		wantJobs(t, adopted, 1)
+		c.complete(adopted[0])
+	})
+}
+
 func TestAnAdoptedJobsOwnNamespaceIsDeletedWithIt(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *fakeCluster) {
 		leaving := c.startManager("namespace_per_job = true")

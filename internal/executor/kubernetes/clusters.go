@@ -25,6 +25,8 @@ type Clusters struct {
 
 	mu     sync.Mutex
 	shared map[kubeapi.Address]*sharedCache
+	// closedWithoutLease names this process's executors that had no Lease, and have left jobs running. No Lease leads to their pods.
+	closedWithoutLease sync.Map
 }
 
 // caches are what the watches of one address keep up to date.

@@ -150,8 +150,8 @@ func (p *placement) resolvePullSecret(ctx context.Context, logToJob func(string)
 	if !e.settings.UseServiceAccountImagePullSecrets {
 		jobLogins = *registry.NewKeychain(p.plan.Logins)
 	}
-	jobLogins.BeforeHelper = p.observer.BeforeWait
-	agentLogins.BeforeHelper = p.observer.BeforeWait
+	jobLogins.BeforeHelper = p.observer.SaveToJournal
+	agentLogins.BeforeHelper = p.observer.SaveToJournal
 	secret.Add(ctx, &jobLogins, p.plan.Build.Image)
 	for _, service := range p.plan.Services {
 		secret.Add(ctx, &jobLogins, service.Image)

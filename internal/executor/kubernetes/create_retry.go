@@ -49,7 +49,7 @@ func (p *placement) createWithRetry(ctx context.Context, write func() error) err
 		if apierrors.IsConflict(err) && tries == 1 { // pods that are created together conflict over a quota's status
 			continue
 		}
-		p.observer.BeforeWait()
+		p.observer.SaveToJournal()
 		if !apierrors.IsConflict(err) {
 			p.reportRefusal(err, tries)
 			if kubeapi.IsServerError(err) || p.client.Namespace == e.settings.Namespace {

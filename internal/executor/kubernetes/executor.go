@@ -227,7 +227,7 @@ func (e *Executor) Validate(plan *job.Plan) error {
 }
 
 // Place implements executor.Executor.
-func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+func (e *Executor) Place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
 	p := &placement{
 		executor:     e,
 		record:       order.Plan.Record,
@@ -235,7 +235,7 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 		observer:     order.Observer,
 		orderMove:    order.Move,
 		waitingSince: time.Now(),
-		podNumber:    order.Try * podNumbersPerOrder,
+		podNumber:    order.Failovers * podNumbersPerOrder,
 	}
 	p.resolvePullSecret(ctx, order.Log)
 	p.reservation, _ = order.Reservation.(*quota.Reservation)
@@ -246,7 +246,7 @@ func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Pl
 	}
 	p.removeAfterFailedCreate(ctx)
 	if p.secretMayExist {
-		return executor.FailedStart{Job: p.record, Err: err}, nil
+		return executor.UnconfirmedStart{Job: p.record, Err: err}, nil
 	}
 	return nil, err
 }
@@ -261,6 +261,9 @@ func (e *Executor) Close() {
 		e.pausePods.Close()
 	}
 	if e.lease == nil {
+		if e.jobsLeftRunning.Load() {
+			e.clusters.closedWithoutLease.Store(e.managerName, true)
+		}
 		return
 	}
 	e.cache.OnPodTerminating(e.managerName, nil)

@@ -226,7 +226,7 @@ func withService(image, alias string) jobOption {
 func tokenOf(jobID int64) string { return fmt.Sprintf("token-of-job-%d", jobID) }
 
 // order plans a job, which has no reservation and no other cell to move to.
-func (m *fakeManager) order(jobID int64, options ...jobOption) executor.Order {
+func (m *fakeManager) order(jobID int64, options ...jobOption) executor.PlaceRequest {
 	m.t.Helper()
 	payload := &gitlab.Payload{
 		ID:      jobID,
@@ -241,7 +241,7 @@ func (m *fakeManager) order(jobID int64, options ...jobOption) executor.Order {
 	plan, err := planner.Build(planner.Input{Payload: payload, Record: record, Runner: m.runner, ExecutorInfo: m.ExecutorInfo()})
 	must(m.t, err)
 	must(m.t, m.Validate(plan))
-	return executor.Order{
+	return executor.PlaceRequest{
 		Plan: plan,
 		Move: func() bool { return false },
 		Log:  func(line string) { fmt.Fprintln(&m.jobLog, line) },
@@ -256,7 +256,7 @@ func (m *fakeManager) place(jobID int64, options ...jobOption) *fakeJob {
 	return m.placeOrder(m.order(jobID, options...))
 }
 
-func (m *fakeManager) placeOrder(order executor.Order) *fakeJob {
+func (m *fakeManager) placeOrder(order executor.PlaceRequest) *fakeJob {
 	m.t.Helper()
 	placement, err := m.Place(m.t.Context(), order)
 	must(m.t, err)
@@ -272,7 +272,7 @@ func (m *fakeManager) run(jobID int64, options ...jobOption) *fakeJob {
 }
 
 // placeInBackground calls Place. The function that it returns waits for the result.
-func (m *fakeManager) placeInBackground(order executor.Order) func() (executor.Placement, error) {
+func (m *fakeManager) placeInBackground(order executor.PlaceRequest) func() (executor.Placement, error) {
 	var (
 		placement executor.Placement
 		err       error

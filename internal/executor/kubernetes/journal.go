@@ -13,6 +13,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/adoption"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
@@ -94,9 +95,24 @@ type standaloneJournal struct {
 }
 
 // OpenJournal returns a journal in that namespace, for a manager that runs in a pod there and has its jobs elsewhere.
-func (c *Clusters) OpenJournal(ctx context.Context, namespace *config.Kubernetes, owner job.Owner, log *slog.Logger) (journal.Journal, error) {
+// It retries the API server's errors until ctx ends, since the last manager may have left jobs there.
+func (c *Clusters) OpenJournal(ctx context.Context, namespace *config.Kubernetes, owner job.Owner, log *slog.Logger) (opened journal.Journal, err error) {
 	target := kubeapi.AddressOf(namespace)
 	target.Scope = kubeapi.LeasesOnly
+	if _, err := c.dialer.Dial(target); err != nil { // the pod has no credentials
+		return nil, err
+	}
+	mayPass := func(err error) bool {
+		return kubeapi.IsServerError(err) && !errors.Is(err, podcache.ErrNoJournalAccess)
+	}
+	err = backoff.Retry(ctx, mayPass, func() (err error) {
+		opened, err = c.openJournalOnce(ctx, target, owner, log)
+		return err
+	})
+	return opened, err
+}
+
+func (c *Clusters) openJournalOnce(ctx context.Context, target kubeapi.Address, owner job.Owner, log *slog.Logger) (journal.Journal, error) {
 	shared, release, err := c.acquireCache(ctx, target)
 	if err != nil {
 		return nil, err

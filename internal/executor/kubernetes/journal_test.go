@@ -222,6 +222,7 @@ func TestAManagerWithoutJobsInItsClusterHasAJournalThere(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *fakeCluster) {
 		open := func() journal.Journal {
 			m := c.newManager().deny("pods")
+			m.api.Inject(kubefake.Fault{Request: "list leases", Times: 2, Err: errUnavailable})
 			opened, err := m.shared.OpenJournal(t.Context(), &m.runner.Kubernetes, testOwner, m.shared.log)
 			must(t, err)
 			return opened
@@ -234,6 +235,7 @@ func TestAManagerWithoutJobsInItsClusterHasAJournalThere(t *testing.T) {
 		wantEqual(t, "what a cluster's own manager takes", orphansAfter(5*time.Second, c.startManager()), nil)
 		wantEqual(t, "the orphans", next.Orphans(t.Context()), []journal.Entry{entry})
 		next.Delete(1)
+		advance(time.Second)
 		next.Close()
 		wantEqual(t, "the journals that are left", c.journals(), nil)
 		wantEqual(t, "the Leases that are left", len(c.leases()), 1)

@@ -22,7 +22,7 @@ const (
 	forceDeleteGrace = 2500 * time.Millisecond
 	// statusLag is how long a kubelet may take to report what has happened.
 	statusLag = 5 * time.Second
-	// podNumbersPerOrder is the range of pod numbers for each Order.Try. It keeps the names apart where two cells share a namespace.
+	// podNumbersPerOrder is the range of pod numbers for each PlaceRequest.Failovers. It keeps the names apart where two cells share a namespace.
 	podNumbersPerOrder = 1000
 )
 
@@ -32,11 +32,11 @@ type placement struct {
 	record   job.Record
 	// plan is kept for as long as the job might be placed again.
 	plan *job.Plan
-	// observer is that of the Order, and then that of the latest Wait.
+	// observer is that of the PlaceRequest, and then that of the latest Wait.
 	observer executor.Observer
 	// waitedForQuota is true if the current pod had to.
 	waitedForQuota bool
-	// orderMove is Order.Move while Place runs, and otherwise nil.
+	// orderMove is PlaceRequest.Move while Place runs, and otherwise nil.
 	orderMove func() bool
 	// secretMayExist is true once the create of the pod's Secret has been sent. Until then, nothing can have run.
 	secretMayExist bool
@@ -75,6 +75,9 @@ type placement struct {
 
 // Record implements executor.Placement.
 func (p *placement) Record() job.Record { return p.record }
+
+// IsRecorded implements executor.Placement.
+func (*placement) IsRecorded() bool { return true }
 
 // lastState returns the last that was seen of the current pod, or nil.
 func (p *placement) lastState() *podcache.Pod {

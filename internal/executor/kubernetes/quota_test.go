@@ -47,16 +47,16 @@ func (m *fakeManager) runReserved(jobID int64) *fakeJob {
 // jobQueue is a GitLab that has a fixed number of jobs. It records the most that were ever asked for or running at once.
 type jobQueue struct {
 	mu          sync.Mutex
-	orders      []executor.Order
+	orders      []executor.PlaceRequest
 	inUse, peak int
 }
 
 // take counts a job request. It is false once the queue is empty.
-func (q *jobQueue) take() (executor.Order, bool) {
+func (q *jobQueue) take() (executor.PlaceRequest, bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.orders) == 0 {
-		return executor.Order{}, false
+		return executor.PlaceRequest{}, false
 	}
 	order := q.orders[0]
 	q.orders = q.orders[1:]

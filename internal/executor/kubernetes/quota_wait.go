@@ -32,7 +32,7 @@ func (p *placement) awaitQuota(ctx context.Context, reserved *quota.Reservation,
 	defer cancel()
 	err := reserved.Resize(ctx, pod, quota.Wait{
 		Timeout: p.executor.executorInfo.StartTimeout,
-		Before:  p.observer.BeforeWait,
+		Before:  p.observer.SaveToJournal,
 		During: func(shortage error) error {
 			if p.reserveOtherCell() {
 				return job.Failf(gitlab.SystemFailure, "%v", shortage).WithCause(job.CauseNoCapacity)

@@ -20,9 +20,10 @@ func (p *placement) Remove(ctx context.Context) error {
 	defer p.releaseCache()
 	err := backoff.Retry(ctx, kubeapi.IsServerError, func() error { return p.deleteObjects(ctx) })
 	if p.tracker != nil {
-		// A pod that the API server refuses to delete would only be adopted and failed again, every second.
-		isRefused := !kubeapi.IsServerError(err) && !errors.Is(err, journal.ErrTakenOver)
-		p.cache.Untrack(p.Key, err == nil || isRefused)
+		// Adopt must skip a pod that is deleted, or that the API server refuses to delete. It would fail that job again every second.
+		mayBeDeletedLater := err != nil && (kubeapi.IsServerError(err) || errors.Is(err, journal.ErrTakenOver))
+		skipAdoption := !mayBeDeletedLater
+		p.cache.Untrack(p.Key, skipAdoption)
 	}
 	return err
 }

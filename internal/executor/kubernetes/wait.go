@@ -181,7 +181,7 @@ func (p *placement) outcomeOf(ctx context.Context, pod *podcache.Pod) job.Outcom
 		return outcome
 	}
 	if pod.Terminating() {
-		p.observer.BeforeWait() // the Secret goes with the pod
+		p.observer.SaveToJournal() // the Secret goes with the pod
 	}
 	failure, certain := pod.EndFailure()
 	if !certain {

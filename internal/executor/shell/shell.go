@@ -26,7 +26,7 @@ type Options struct {
 
 // Executor implements executor.Executor.
 type Executor struct {
-	executor.NoLease
+	executor.WithoutLease
 	executorInfo planner.ExecutorInfo
 	jobs         *localjob.Store
 }
@@ -79,7 +79,7 @@ func (*Executor) Validate(*job.Plan) error { return nil }
 func (e *Executor) Close() {}
 
 // Place implements executor.Executor.
-func (e *Executor) Place(_ context.Context, order executor.Order) (executor.Placement, error) {
+func (e *Executor) Place(_ context.Context, order executor.PlaceRequest) (executor.Placement, error) {
 	started, err := e.jobs.Start(order.Plan)
 	if err != nil {
 		return nil, err
@@ -106,6 +106,8 @@ func (e *Executor) FindJob(_ context.Context, jobID int64, _ time.Time) (bool, e
 
 // placement implements executor.Placement.
 type placement struct{ *localjob.Job }
+
+func (placement) IsRecorded() bool { return true }
 
 func (p placement) Wait(ctx context.Context, observer executor.Observer) (job.Outcome, bool) {
 	return p.Job.Wait(ctx, observer.Started)

@@ -11,7 +11,7 @@ import (
 )
 
 // assignSlot gives a job a slot, and returns the machine. It uses the job's reservation, or else waits for any slot.
-func (e *Executor) assignSlot(ctx context.Context, order executor.Order) (*machine, error) {
+func (e *Executor) assignSlot(ctx context.Context, order executor.PlaceRequest) (*machine, error) {
 	slot := hostagent.SlotFor(order.Plan.Record)
 	held, _ := order.Reservation.(*reservation)
 	if held != nil && held.useFor(slot) {
@@ -38,12 +38,12 @@ func (r *reservation) useFor(slot hostagent.Slot) (used bool) {
 }
 
 // waitForSlot gives the job the first slot that is free, within instance_acquire_timeout.
-func (e *Executor) waitForSlot(ctx context.Context, order executor.Order, slot hostagent.Slot) (*machine, error) {
+func (e *Executor) waitForSlot(ctx context.Context, order executor.PlaceRequest, slot hostagent.Slot) (*machine, error) {
 	timeout := time.Duration(e.settings.InstanceAcquireTimeout)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	began := time.Now()
-	order.Observer.BeforeWait()
+	order.Observer.SaveToJournal()
 	for {
 		e.mu.Lock()
 		available := e.availableMachinesLocked()

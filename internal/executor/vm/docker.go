@@ -126,7 +126,7 @@ func (h *dockerHost) close() {
 	h.disconnect()
 }
 
-func (h *dockerHost) place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+func (h *dockerHost) place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
 	return h.daemon.Load().Place(ctx, order)
 }
 

@@ -241,11 +241,11 @@ func (*fakeHost) disconnect() {}
 
 func (h *fakeHost) close() { h.cloud.with(func() { h.closed = true }) }
 
-func (h *fakeHost) place(_ context.Context, order executor.Order) (executor.Placement, error) {
+func (h *fakeHost) place(_ context.Context, order executor.PlaceRequest) (executor.Placement, error) {
 	h.cloud.mu.Lock()
 	defer h.cloud.mu.Unlock()
 	if h.machine.placeErr != nil && h.machine.placeLeavesJob {
-		return executor.FailedStart{Job: order.Plan.Record, Err: h.machine.placeErr}, nil
+		return executor.UnconfirmedStart{Job: order.Plan.Record, Err: h.machine.placeErr}, nil
 	}
 	if h.machine.placeErr != nil {
 		return nil, h.machine.placeErr
@@ -298,6 +298,8 @@ func (j *fakeJob) NeverRan() bool {
 	defer j.cloud.mu.Unlock()
 	return !j.started
 }
+
+func (*fakeJob) IsRecorded() bool { return true }
 
 func (*fakeJob) Leave() {}
 

@@ -152,7 +152,7 @@ func (m *testManager) expectLogged(part string, times int) {
 // testJob is a job, and what has become of it.
 type testJob struct {
 	t         *testing.T
-	order     executor.Order
+	order     executor.PlaceRequest
 	output    textLog
 	observer  executortest.Observer
 	placement executor.Placement
@@ -166,10 +166,11 @@ type testJob struct {
 func newJob(t *testing.T, id int64, reservation executor.Reservation) *testJob {
 	record := job.Record{Version: 1, ID: id, Token: "job-token", ConcurrentIDs: job.ConcurrentIDs{Number: int(id)}, Deadline: time.Now().Add(time.Hour)}
 	j := &testJob{t: t}
-	j.order = executor.Order{
+	j.order = executor.PlaceRequest{
 		Plan:        &job.Plan{Record: record},
 		Reservation: reservation,
 		Move:        func() bool { return false },
+		Confirm:     func(context.Context) error { return nil },
 		Log:         func(line string) { fmt.Fprintln(&j.output, line) },
 		Observer:    &j.observer,
 		Replan:      func(planner.ExecutorInfo) error { return nil },

@@ -169,7 +169,7 @@ type lossyHost struct {
 	backend  *lossyBackend
 }
 
-func (h lossyHost) place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+func (h lossyHost) place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
 	return h.instance.place(ctx, order)
 }
 

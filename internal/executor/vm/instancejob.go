@@ -24,6 +24,8 @@ type instanceJob struct {
 
 func (j *instanceJob) Record() job.Record { return j.record }
 
+func (j *instanceJob) IsRecorded() bool { return !j.startReplyLost }
+
 // NeverRan is true only if the request to start the job never arrived.
 func (j *instanceJob) NeverRan() bool { return j.startReplyLost && j.notOnMachine }
 

@@ -27,7 +27,7 @@ type placement struct {
 	e      *Executor
 	record job.Record
 	// order is zero once the job may have started, and for one that was adopted.
-	order executor.Order
+	order executor.PlaceRequest
 	// tries counts the machines that this manager has placed the job on.
 	tries int
 	// untracked means that the job has been left or removed.
@@ -43,7 +43,7 @@ type placement struct {
 }
 
 // Place implements executor.Executor.
-func (e *Executor) Place(ctx context.Context, order executor.Order) (executor.Placement, error) {
+func (e *Executor) Place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
 	p := &placement{e: e, record: order.Plan.Record, order: order}
 	p.track()
 	if err := p.place(ctx); err != nil {
@@ -68,19 +68,24 @@ func (p *placement) place(ctx context.Context) error {
 
 	ctx, cancel := m.withLifetime(ctx)
 	defer cancel()
-	p.inner, err = m.host.place(ctx, p.order)
+	err = p.order.Confirm(ctx)
+	if err == nil {
+		p.inner, err = m.host.place(ctx, p.order)
+	}
 	if err != nil {
-		p.inner = refusedJob{executor.FailedStart{Job: p.record, Err: err}}
+		p.inner = refusedJob{executor.UnconfirmedStart{Job: p.record, Err: err}}
 	}
 	return nil
 }
 
 // refusedJob is a job that its host has not taken, so that it has only its slot.
-type refusedJob struct{ executor.FailedStart }
+type refusedJob struct{ executor.UnconfirmedStart }
 
 func (refusedJob) NeverRan() bool { return true }
 
 func (p *placement) Record() job.Record { return p.record }
+
+func (p *placement) IsRecorded() bool { return p.inner.IsRecorded() }
 
 // track notes that this manager looks after the job, and reports whether it did already.
 func (p *placement) track() (wasTracked bool) {
@@ -109,7 +114,7 @@ func (p *placement) Wait(ctx context.Context, observer executor.Observer) (job.O
 	outcome, ended := p.waitOnMachine(ctx, observer)
 	failed := ended && !outcome.Reported && ctx.Err() == nil
 	if failed {
-		observer.BeforeWait() // the record may have gone with the machine
+		observer.SaveToJournal() // the record may have gone with the machine
 	}
 	machineLost := failed && p.lostConnection()
 	if machineLost {
@@ -166,7 +171,7 @@ func (o startObserver) Started() {
 }
 
 // markMayHaveRun drops the order, so that the job is never placed again.
-func (p *placement) markMayHaveRun() { p.order = executor.Order{} }
+func (p *placement) markMayHaveRun() { p.order = executor.PlaceRequest{} }
 
 // goneFailure returns the failure for a job whose machine has gone, or nil if it has not.
 func (p *placement) goneFailure() *job.Failure {
@@ -221,7 +226,7 @@ func (p *placement) NeverRan() bool {
 		return false
 	}
 	// A host's failed start has run nothing yet, but another manager could go on with what it has left, while the machine exists.
-	if _, failed := p.inner.(executor.FailedStart); failed {
+	if _, failed := p.inner.(executor.UnconfirmedStart); failed {
 		return p.goneFailure() != nil
 	}
 	return p.inner.NeverRan()

@@ -1,13 +1,16 @@
 package vm
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/journal"
 )
 
 func TestAJobsLogShowsTheMachinesAddressesIfAskedTo(t *testing.T) {
@@ -109,7 +112,7 @@ func TestAJobThatItsMachineRefusesHasNeverRunOnlyIfNothingOfItIsLeft(t *testing.
 	}
 }
 
-func TestAFailedStartIsRepeatedAfterALostConnectionOnlyIfNothingOfItIsLeft(t *testing.T) {
+func TestAUnconfirmedStartIsRepeatedAfterALostConnectionOnlyIfNothingOfItIsLeft(t *testing.T) {
 	reset := errors.New("connection reset")
 	for leavesJob, placedAgain := range map[bool]int{true: 0, false: 1} {
 		inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
@@ -153,6 +156,19 @@ func TestAJobIsWarnedThatItsCacheEndsWithItsMachine(t *testing.T) {
 		must(t, errors.Join(m.Validate(uncached), m.Validate(cached)))
 		if len(uncached.Warnings) != 0 || len(cached.Warnings) != 1 {
 			t.Errorf("got %q without a cache, and %q with one", uncached.Warnings, cached.Warnings)
+		}
+	})
+}
+
+func TestAJobThatAnotherManagerMayHaveIsNotStarted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := startManager(t, newFakeCloud(t))
+		j := newJob(t, 1, m.reserve())
+		j.order.Confirm = func(context.Context) error { return journal.ErrTakenOver }
+		outcome := m.start(j).await()
+		expectError(t, outcome.Failure, "taken over")
+		if j.placement.IsRecorded() || !j.placement.NeverRan() {
+			t.Error("the job has reached its machine")
 		}
 	})
 }

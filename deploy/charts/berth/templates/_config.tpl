@@ -3,6 +3,7 @@ berth.config takes the root, a shard, and the values that are the shard's `own`.
   toml         its config.toml, which holds no secret of the chart's
   tokenSecret  the Secret with its token, if the config reads one
   namespaces   those of this cluster that its jobs use, each with the settings that need further rights
+  needsJournal true if it has another executor than kubernetes
   needsStore   true if it uses docker+machine
 */}}
 {{- define "berth.config" -}}

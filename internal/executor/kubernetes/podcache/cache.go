@@ -3,6 +3,7 @@ package podcache
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -143,6 +144,9 @@ func (n *Cache) newPodWatcher() *kubeapi.ListWatcher {
 	}
 }
 
+// ErrNoJournalAccess is the error of Start for kubeapi.LeasesOnly, if the manager lacks a right.
+var ErrNoJournalAccess = errors.New("missing RBAC")
+
 // requireJournalAccess returns an error unless the manager has all the rights that a journal needs.
 func (n *Cache) requireJournalAccess(ctx context.Context) error {
 	denied, err := n.Client.CheckAccess(ctx, kubeapi.FeatureLeases, kubeapi.FeatureJournal)
@@ -150,7 +154,7 @@ func (n *Cache) requireJournalAccess(ctx context.Context) error {
 		return err
 	}
 	calls := slices.Concat(denied[kubeapi.FeatureLeases], denied[kubeapi.FeatureJournal])
-	return fmt.Errorf("missing RBAC: the manager may not %s", strings.Join(calls, ", "))
+	return fmt.Errorf("%w: the manager may not %s", ErrNoJournalAccess, strings.Join(calls, ", "))
 }
 
 // loadAccess finds out which features the manager has the rights for, and warns of the others.

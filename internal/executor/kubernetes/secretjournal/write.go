@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,9 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 	"github.com/berth-ci/berth/internal/journal"
 )
+
+// maxWriteRate, in bytes a second, keeps a burst of waiting jobs from rewriting a full Secret without a pause.
+const maxWriteRate = 2 << 20
 
 // writeLoop brings the Secrets up to date, until ctx ends or the Lease is taken over.
 func (j *Journal) writeLoop(ctx context.Context) {
@@ -25,10 +29,11 @@ func (j *Journal) writeLoop(ctx context.Context) {
 		if err != nil {
 			return
 		}
-		err = j.writeLatest(ctx, next)
+		size, err := j.writeLatest(ctx, next)
 		switch {
 		case err == nil:
 			pace = backoff.Backoff{}
+			backoff.Sleep(ctx, time.Duration(size)*time.Second/maxWriteRate)
 		case errors.Is(err, journal.ErrTakenOver), !backoff.Sleep(ctx, pace.Next(err)):
 			return
 		}
@@ -45,16 +50,17 @@ func (j *Journal) nextToWriteLocked() *secretState {
 	return nil
 }
 
-// writeLatest makes one try at writing the Secret's current revision, and records the result.
-func (j *Journal) writeLatest(ctx context.Context, secret *secretState) error {
+// writeLatest makes one try at writing the Secret's current revision, and records the result. It returns the size of that revision.
+func (j *Journal) writeLatest(ctx context.Context, secret *secretState) (size int, err error) {
 	ownUID := j.options.Lease.UID()
 	j.mu.Lock()
 	revision := secret.revision
 	mayExist := secret.mayExist
+	size = secret.sizeWithout(0)
 	object := secret.object(j.options.Owner, cmp.Or(secret.leaseUID, ownUID))
 	j.mu.Unlock()
 
-	mayExist, err := j.write(ctx, object, mayExist)
+	mayExist, err = j.write(ctx, object, mayExist)
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -65,7 +71,7 @@ func (j *Journal) writeLatest(ctx context.Context, secret *secretState) error {
 		secret.written = revision
 	}
 	j.changed.Notify()
-	return err
+	return size, err
 }
 
 var errNoQuota = errors.New("the namespace's quota has no Secret to spare for the journal")

@@ -12,8 +12,8 @@ import (
 // maxRecent bounds a runner's failures and queue times.
 const maxRecent = 200
 
-// jobHistory holds what the status shows of jobs: the current ones, and each runner's recent failures and queue times, by its label.
-type jobHistory struct {
+// jobStatusStore holds what the status shows of jobs: the current ones, and each runner's recent failures and queue times, by its label.
+type jobStatusStore struct {
 	mu         sync.Mutex
 	jobs       map[*managedJob]status.Job
 	failures   map[string][]status.Failure
@@ -26,8 +26,8 @@ type queueTime struct {
 	seconds float64
 }
 
-func newJobHistory() *jobHistory {
-	return &jobHistory{jobs: map[*managedJob]status.Job{}, failures: map[string][]status.Failure{}, queueTimes: map[string][]queueTime{}}
+func newJobStatusStore() *jobStatusStore {
+	return &jobStatusStore{jobs: map[*managedJob]status.Job{}, failures: map[string][]status.Failure{}, queueTimes: map[string][]queueTime{}}
 }
 
 // appendRecent appends item, and drops the oldest elements past maxRecent.
@@ -35,32 +35,32 @@ func appendRecent[T any](list []T, item T) []T {
 	return append(list[max(len(list)+1-maxRecent, 0):], item)
 }
 
-func (h *jobHistory) setJob(j *managedJob, shown status.Job) {
+func (h *jobStatusStore) setJob(j *managedJob, shown status.Job) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.jobs[j] = shown
 }
 
-func (h *jobHistory) removeJob(j *managedJob) {
+func (h *jobStatusStore) removeJob(j *managedJob) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.jobs, j)
 }
 
-func (h *jobHistory) addFailure(runner string, failure status.Failure) {
+func (h *jobStatusStore) addFailure(runner string, failure status.Failure) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.failures[runner] = appendRecent(h.failures[runner], failure)
 }
 
-func (h *jobHistory) addQueueTime(runner string, seconds float64) {
+func (h *jobStatusStore) addQueueTime(runner string, seconds float64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.queueTimes[runner] = appendRecent(h.queueTimes[runner], queueTime{time.Now(), seconds})
 }
 
 // fill adds the jobs, failures and queue times to each runner. It appends the runners that have left the config and still have jobs.
-func (h *jobHistory) fill(runners []status.Runner, now time.Time) []status.Runner {
+func (h *jobStatusStore) fill(runners []status.Runner, now time.Time) []status.Runner {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for j, shown := range h.jobs {
