@@ -48,7 +48,7 @@ type Executor interface {
 	// Place stores the job's record and starts its agent, or leaves the start to Wait.
 	// An error means that the executor has not taken the job: nothing of it has run, and nothing will. A *job.Failure in it gives the reason.
 	// A job that was taken and failed to start, or that may have been taken, has a Placement whose Wait returns the failure.
-	Place(ctx context.Context, order PlaceRequest) (Placement, error)
+	Place(ctx context.Context, request PlaceRequest) (Placement, error)
 	// Adopt takes over the runner's jobs that have lost their manager. Each job goes to one manager.
 	// It is called every second, one call at a time, and is cheap when there are none.
 	Adopt(ctx context.Context) []Placement
@@ -66,14 +66,14 @@ type Executor interface {
 	Close()
 }
 
-// WithoutLease implements Journal and ConfirmLease for an Executor that has no Lease.
-type WithoutLease struct{}
+// NoopLease implements Journal and ConfirmLease for an Executor that has no Lease.
+type NoopLease struct{}
 
 // Journal implements Executor.
-func (WithoutLease) Journal() journal.Journal { return nil }
+func (NoopLease) Journal() journal.Journal { return nil }
 
 // ConfirmLease implements Executor.
-func (WithoutLease) ConfirmLease(context.Context) error { return nil }
+func (NoopLease) ConfirmLease(context.Context) error { return nil }
 
 // IdleReleaser is an Executor whose idle resources, such as machines, outlast Close.
 type IdleReleaser interface {
@@ -123,7 +123,7 @@ type Placement interface {
 	// It covers one try: only the manager places a job again.
 	//
 	// If ctx ends with a *job.Failure as its cause, Wait stops the job and returns that failure, unless the agent has reported first.
-	// With any other cause it leaves the job to another manager, and returns false. So it does if another has adopted the job.
+	// With any other cause it leaves the job to another manager, and returns false. It also returns false if another manager has adopted the job.
 	Wait(ctx context.Context, observer Observer) (job.Outcome, bool)
 	// NeverRan reports whether nothing of the job has run, and nothing will once it is removed.
 	// It is true only on proof that no job can forge, and nothing else lets a job that was placed be placed again.

@@ -11,7 +11,7 @@
 //   - journal.go stores a job that has to wait, and delay.go says what for. recover.go goes on with a job from another manager's journal,
 //     once findjob.go has asked every cell for it.
 //   - watchdog.go stops a job that is canceled or out of time.
-//   - failover.go places a job that never ran again, in the same cell or in another.
+//   - failover.go retries a job whose code has not run, in the same cell or in another.
 //   - finish.go reports what the job's agent could not, and removes the job from its executor.
 //
 // reload.go replaces runners and cells when the config changes, and shutdown.go has the phases in which they stop.
@@ -22,9 +22,9 @@
 // A goroutine takes locks in this order, and may skip any:
 //
 //  1. Manager.mu
-//  2. reloadGeneration.mu of a runner, and then that of its predecessor
+//  2. revision.mu of a runner, and then that of its predecessor
 //  3. runner.mu
-//  4. reloadGeneration.mu of a cell, and then that of its predecessor; or managedJob.mu
+//  4. revision.mu of a cell, and then that of its predecessor; or managedJob.mu
 //  5. limiter.mu
 //  6. overdueRequests.mu, or whatever lock an executor's Reservation.Scarce takes
 //  7. the lock of a pacer, troubleLog, taskGroup, jobStatusStore, idAllocator or suspendDetector, or of a broadcast.Signal

@@ -42,7 +42,7 @@ func (j *managedJob) report() jobState {
 	}
 	err := j.sendFailure(failure)
 	if err != nil && j.reservation.cell.isTakenOver(0) {
-		return jobTakenOver
+		return jobOwnershipLost
 	}
 	if err != nil {
 		log.Error("Job's failure could not be reported", "error", err)

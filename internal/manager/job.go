@@ -22,10 +22,10 @@ import (
 //
 // A new job begins as Accepted, an adopted one as Placed, and one from a journal as Orphaned. Any state before Ended can lead straight to it.
 // NeverRan leads to Placed for another try in the same cell, and to Assigned for another cell.
-// Any state leads to HandedOver if the manager stops, and through TakenOver if other managers may have taken it for dead.
+// Any state leads to HandedOver if the manager stops, and through OwnershipLost if other managers may have taken it for dead.
 //
 // The executor has the job's record from Placed until Removed. A job that has to wait without one is saved to the journal.
-// Once its agent runs, only that may write its log.
+// While the agent runs, only the agent writes the job's log.
 type jobState int
 
 const (
@@ -47,8 +47,8 @@ const (
 	jobEnded
 	// jobReported needs nothing more sent to GitLab.
 	jobReported
-	// jobTakenOver may be another manager's by now, so this one says and does nothing more about it.
-	jobTakenOver
+	// jobOwnershipLost may be another manager's by now, so this one says and does nothing more about it.
+	jobOwnershipLost
 	// jobRemoved is final: the job has been cleaned up, as far as its executor could.
 	jobRemoved
 	// jobHandedOver is final: the job stays in its executor or its journal, for the next manager.
@@ -153,7 +153,7 @@ func (j *managedJob) run() {
 	next := j.state
 	for next != jobRemoved && next != jobHandedOver {
 		if j.isTakenOver(next) {
-			next = jobTakenOver
+			next = jobOwnershipLost
 		}
 		j.setState(next)
 		next = j.step()
@@ -181,7 +181,7 @@ func (j *managedJob) step() jobState {
 		return j.report()
 	case jobReported:
 		return j.remove()
-	case jobTakenOver:
+	case jobOwnershipLost:
 		return j.letGo()
 	case jobRemoved, jobHandedOver:
 	}
@@ -241,7 +241,7 @@ func (j *managedJob) begin() {
 	j.followCell()
 	j.cancelInterrupt = j.interruptAtHandover()
 	// The fallback journal is quicker than a container or a machine, so a new job goes there at once.
-	// On Kubernetes an entry takes as long as the pod, so only a job that has to wait gets one.
+	// On Kubernetes, writing to the journal is as slow as creating the pod, so only a job that has to wait is written.
 	if j.state == jobAccepted && !j.reservation.cell.hasOwnJournal {
 		j.putInJournal()
 	}

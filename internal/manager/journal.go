@@ -98,9 +98,9 @@ func (j *managedJob) releaseInJournal() {
 	j.journaled = journalState{}
 }
 
-// confirmEntry returns nil once it is sure that no other manager has the job's entry.
+// confirmOwnership returns nil once it is sure that no other manager has the job's entry.
 // While this manager cannot renew its Lease, one that can reach the cluster may be running the job already.
-func (j *managedJob) confirmEntry(ctx context.Context) error {
+func (j *managedJob) confirmOwnership(ctx context.Context) error {
 	j.mu.Lock()
 	journaled := j.journaled
 	j.mu.Unlock()
@@ -113,11 +113,11 @@ func (j *managedJob) confirmEntry(ctx context.Context) error {
 	return journaled.in.ConfirmLease(ctx)
 }
 
-// mayLeaveCell is confirmEntry with a short wait, since the cell's cluster may be what has failed.
+// mayLeaveCell is confirmOwnership with a short wait, since the cell's cluster may be what has failed.
 func (j *managedJob) mayLeaveCell() bool {
 	ctx, cancel := context.WithTimeout(j.ctx, confirmTimeout)
 	defer cancel()
-	return j.confirmEntry(ctx) == nil
+	return j.confirmOwnership(ctx) == nil
 }
 
 // fallbackJournal is the journal of a runner's cells that have none of their own.

@@ -49,13 +49,14 @@ func (j testJob) appendAsAgent() {
 func TestAJobIsInTheJournalBeforeAnythingElseHappens(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
 		f.hasJournal = true
+		first := f.enqueue()
 		f.cluster.set("", fakeCell{beforePlace: func(_ context.Context, order executor.PlaceRequest) error {
 			equal(t, "the journals during Place", f.cluster.journals.places(order.Plan.Record.ID), []string{fallbackPlace})
-			equal(t, "the log during Place", len(f.jobs[0].Snapshot().Trace), 0)
+			equal(t, "the log during Place", len(first.Snapshot().Trace), 0)
 			return nil
 		}})
 		f.start(testConfig{})
-		f.enqueue().expectRanOnce()
+		first.expectRanOnce()
 	})
 }
 
@@ -310,14 +311,14 @@ func TestAJobStaysInACellWhoseLeaseIsInDoubt(t *testing.T) {
 
 func TestAJobIsInTheJournalWhileItIsPlacedAgain(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
-		var during []string
+		first := f.enqueue()
 		f.cluster.set("", fakeCell{hasJournal: true, retries: retries{lostTries: 1, placeAgain: func(context.Context) error {
-			during = f.cluster.journals.places(f.jobs[0].ID())
+			first.expectJournals("")
 			return nil
 		}}})
 		f.start(testConfig{})
-		f.enqueue().expectRanOnce()
-		equal(t, "the journals during PlaceAgain", during, []string{""})
+		first.expectRanOnce()
+		equal(t, "entries written", f.cluster.journals.puts, 1)
 	})
 }
 

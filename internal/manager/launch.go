@@ -109,7 +109,7 @@ func (j *managedJob) place() jobState {
 func (j *managedJob) confirmAndPlace() (executor.Placement, error) {
 	c := j.reservation.cell
 	if !c.hasOwnJournal { // an executor checks its own Lease, and can move the job while that is in doubt
-		if err := j.confirmEntry(j.ctx); err != nil {
+		if err := j.confirmOwnership(j.ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -118,7 +118,7 @@ func (j *managedJob) confirmAndPlace() (executor.Placement, error) {
 		Reservation: j.reservation.inExecutor,
 		Failovers:   j.failover.moves,
 		Move:        j.reserveBetterCell,
-		Confirm:     j.confirmEntry,
+		Confirm:     j.confirmOwnership,
 		Log:         j.addPreambleLine,
 		Observer:    j,
 		Replan:      j.replan,

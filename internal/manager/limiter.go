@@ -99,7 +99,7 @@ func (l *limiter) grantSlotsLocked() {
 	l.waiters = stillWaiting
 }
 
-// usageLocked returns a cell's counts, which every generation of that cell shares.
+// usageLocked returns a cell's counts, which every revision of that cell shares.
 func (l *limiter) usageLocked(runner runnerKey, cell string) *cellUsage {
 	key := cellKey{runner, cell}
 	if l.cells[key] == nil {

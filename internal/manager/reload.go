@@ -34,14 +34,14 @@ type reloadableSet[S any] struct {
 	// ctx ends when no runner or cell is to take more jobs.
 	ctx  context.Context
 	open func(context.Context, S) (reloadable[S], error)
-	// newTroubleLog returns the log for one generation's failures to start.
+	// newTroubleLog returns the log for one revision's failures to start.
 	newTroubleLog func(S) *troubleLog
 	// sameIdentity reports whether two settings are for the same runner or cell.
 	sameIdentity func(a, b S) bool
 
-	// current has the newest generation of each runner or cell, in the config's order.
-	current []*reloadGeneration[S]
-	// running counts all generations, including those that only finish their last jobs.
+	// current has the newest revision of each runner or cell, in the config's order.
+	current []*revision[S]
+	// running counts all revisions, including those that only finish their last jobs.
 	running taskGroup
 }
 
@@ -54,7 +54,7 @@ func newStartTroubleLog(log *slog.Logger, kind string) *troubleLog {
 func (s *reloadableSet[S]) start(ctx context.Context, all []S) error {
 	results := make(chan error, 2*len(all)) // each one's first failure, and its start
 	for _, each := range all {
-		s.current = append(s.current, s.startGeneration(each, nil, results))
+		s.current = append(s.current, s.startRevision(each, nil, results))
 	}
 	return awaitStart(ctx, results, len(all))
 }
@@ -85,17 +85,17 @@ func awaitStart(ctx context.Context, results <-chan error, count int) error {
 	return errors.Join(failures...)
 }
 
-// startGeneration opens and runs a runner or cell in the background, and retries until it opens.
+// startRevision opens and runs a runner or cell in the background, and retries until it opens.
 // Unless results is nil, it is sent the first failure and the success.
-func (s *reloadableSet[S]) startGeneration(settings S, predecessor *reloadGeneration[S], results chan<- error) *reloadGeneration[S] {
+func (s *reloadableSet[S]) startRevision(settings S, predecessor *revision[S], results chan<- error) *revision[S] {
 	ctx, retire := context.WithCancel(s.ctx)
-	g := &reloadGeneration[S]{settings: settings, retire: retire, predecessor: predecessor}
+	rev := &revision[S]{settings: settings, retire: retire, predecessor: predecessor}
 	trouble := s.newTroubleLog(settings)
 	s.running.start(func() {
 		for first := true; ; first = false {
-			settings, _, _ := g.state()
+			settings, _, _ := rev.state()
 			w, err := s.open(ctx, settings)
-			g.recordStart(ctx, w, err)
+			rev.recordStart(ctx, w, err)
 			if results != nil && (first || err == nil) {
 				results <- err
 			}
@@ -119,15 +119,15 @@ func (s *reloadableSet[S]) startGeneration(settings S, predecessor *reloadGenera
 			}
 		}
 	})
-	return g
+	return rev
 }
 
 // reload applies a new list of settings. It starts, updates, replaces and retires runners or cells, and leaves the unchanged ones alone.
 func (s *reloadableSet[S]) reload(all []S) {
 	unmatched := slices.Clone(s.current)
-	// take removes the first matching generation from unmatched and returns it, or returns nil.
-	take := func(matches func(old S) bool) *reloadGeneration[S] {
-		at := slices.IndexFunc(unmatched, func(g *reloadGeneration[S]) bool { return matches(g.settings) })
+	// take removes the first matching revision from unmatched and returns it, or returns nil.
+	take := func(matches func(old S) bool) *revision[S] {
+		at := slices.IndexFunc(unmatched, func(rev *revision[S]) bool { return matches(rev.settings) })
 		if at < 0 {
 			return nil
 		}
@@ -137,7 +137,7 @@ func (s *reloadableSet[S]) reload(all []S) {
 	}
 
 	// Unchanged settings are matched first, since several runners can have the same identity.
-	next := make([]*reloadGeneration[S], len(all))
+	next := make([]*revision[S], len(all))
 	for i, each := range all {
 		next[i] = take(func(old S) bool { return s.sameIdentity(old, each) && reflect.DeepEqual(old, each) })
 	}
@@ -156,19 +156,19 @@ func (s *reloadableSet[S]) reload(all []S) {
 	s.current = next
 }
 
-// update returns the generation for new settings: old, if it can be updated in place, or else a new one. old may be nil.
-func (s *reloadableSet[S]) update(old *reloadGeneration[S], settings S) *reloadGeneration[S] {
+// update returns the revision for new settings: old, if it can be updated in place, or else a new one. old may be nil.
+func (s *reloadableSet[S]) update(old *revision[S], settings S) *revision[S] {
 	if old == nil {
-		return s.startGeneration(settings, nil, nil)
+		return s.startRevision(settings, nil, nil)
 	}
 	if old.updateInPlace(settings) {
 		return old
 	}
-	return s.startGeneration(settings, old.supersede(), nil)
+	return s.startRevision(settings, old.supersede(), nil)
 }
 
-// reloadGeneration is a runner or a cell with one version of its settings. After a reload, it takes jobs until its successor has started.
-type reloadGeneration[S any] struct {
+// revision is a runner or a cell with one version of its settings. After a reload, it takes jobs until its successor has started.
+type revision[S any] struct {
 	// retire makes it take no more jobs.
 	retire context.CancelFunc
 
@@ -178,55 +178,55 @@ type reloadGeneration[S any] struct {
 	opened   reloadable[S]
 	startErr error
 	// predecessor takes the jobs until then. It may be nil.
-	predecessor *reloadGeneration[S]
+	predecessor *revision[S]
 }
 
-// recordStart stores the result of a try to start. A success retires the predecessor, unless this generation was itself retired meanwhile.
-func (g *reloadGeneration[S]) recordStart(ctx context.Context, w reloadable[S], err error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.startErr = err
+// recordStart stores the result of a try to start. A success retires the predecessor, unless this revision was itself retired meanwhile.
+func (rev *revision[S]) recordStart(ctx context.Context, w reloadable[S], err error) {
+	rev.mu.Lock()
+	defer rev.mu.Unlock()
+	rev.startErr = err
 	if err != nil || ctx.Err() != nil {
 		return
 	}
-	if g.predecessor != nil {
-		g.predecessor.retire()
+	if rev.predecessor != nil {
+		rev.predecessor.retire()
 	}
-	g.opened = w
-	g.predecessor = nil
+	rev.opened = w
+	rev.predecessor = nil
 }
 
 // updateInPlace passes new settings to the runner or cell. It returns false if there is no runner or cell yet, or they need a new one.
-func (g *reloadGeneration[S]) updateInPlace(settings S) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.opened == nil || !g.opened.updateInPlace(settings) {
+func (rev *revision[S]) updateInPlace(settings S) bool {
+	rev.mu.Lock()
+	defer rev.mu.Unlock()
+	if rev.opened == nil || !rev.opened.updateInPlace(settings) {
 		return false
 	}
-	g.settings = settings
+	rev.settings = settings
 	return true
 }
 
-// supersede prepares for g's replacement, and returns the generation that takes the jobs until then: g, its predecessor, or nil.
-// If g has not started yet, it never will.
-func (g *reloadGeneration[S]) supersede() (active *reloadGeneration[S]) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.opened != nil {
-		return g
+// supersede prepares for its replacement, and returns the revision that takes the jobs until then: this one, its predecessor, or nil.
+// If this one has not started yet, it never will.
+func (rev *revision[S]) supersede() (active *revision[S]) {
+	rev.mu.Lock()
+	defer rev.mu.Unlock()
+	if rev.opened != nil {
+		return rev
 	}
-	g.retire()
-	return g.predecessor
+	rev.retire()
+	return rev.predecessor
 }
 
-// state returns the settings, the runner or cell that takes the jobs, and why g has not started.
-// The runner or cell is the predecessor's until g has started, and nil if there is none.
-func (g *reloadGeneration[S]) state() (settings S, active reloadable[S], startErr error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	active = g.opened
-	if g.predecessor != nil {
-		_, active, _ = g.predecessor.state()
+// state returns the settings, the runner or cell that takes the jobs, and why this revision has not started.
+// The runner or cell is the predecessor's until this one has started, and nil if there is none.
+func (rev *revision[S]) state() (settings S, active reloadable[S], startErr error) {
+	rev.mu.Lock()
+	defer rev.mu.Unlock()
+	active = rev.opened
+	if rev.predecessor != nil {
+		_, active, _ = rev.predecessor.state()
 	}
-	return g.settings, active, g.startErr
+	return rev.settings, active, rev.startErr
 }

@@ -38,7 +38,7 @@ func TestEveryShellJobRunsOnceThroughReloadsAndRestarts(t *testing.T) {
 			Variables: []gitlab.Variable{{Key: "GIT_STRATEGY", Value: "none"}},
 		}))
 	}
-	generation := func(n int) *config.Config {
+	revision := func(n int) *config.Config {
 		return parseConfig(t, r.TOML(rig.Config{
 			Concurrent: 2 + n%2,
 			Global:     "check_interval = 1",
@@ -47,7 +47,7 @@ func TestEveryShellJobRunsOnceThroughReloadsAndRestarts(t *testing.T) {
 		}))
 	}
 	start := func(n int) *Manager {
-		m, err := Start(t.Context(), generation(n), Options{
+		m, err := Start(t.Context(), revision(n), Options{
 			Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
 			Open: func(_ context.Context, settings executor.Settings) (executor.Executor, error) {
 				return shell.Open(settings, shell.Options{StateDir: filepath.Join(r.Dir, "state")})
@@ -71,7 +71,7 @@ func TestEveryShellJobRunsOnceThroughReloadsAndRestarts(t *testing.T) {
 	m := start(0)
 	for n, each := range jobs {
 		each.Expect(rig.Want{Once: []string{"42-ran"}})
-		check(t, m.Reload(generation(n)))
+		check(t, m.Reload(revision(n)))
 		if n%3 == 1 {
 			m.Stop()
 			awaitDone(m)

@@ -17,8 +17,8 @@ func (m *Manager) Status() status.Report {
 	report := status.NewReport(m.options.SystemID, m.phase())
 	report.Managers[0].Started = m.started
 	report.Concurrent = m.limiter.slotCount()
-	for _, generation := range runners {
-		settings, active, startErr := generation.state()
+	for _, each := range runners {
+		settings, active, startErr := each.state()
 		described := settings.describe()
 		if r, ok := active.(*runner); ok {
 			described.Trouble = errorText(r.pollers.trouble())
@@ -63,8 +63,8 @@ func (r *runner) describeCells() (cells []status.Cell) {
 	r.mu.Lock()
 	current := slices.Clone(r.cellSet.current)
 	r.mu.Unlock()
-	for _, generation := range current {
-		settings, active, startErr := generation.state()
+	for _, each := range current {
+		settings, active, startErr := each.state()
 		described := status.Cell{Name: settings.Runner.Cell.Name, Executor: settings.Runner.Executor, State: status.Down, Why: status.IsStarting}
 		if c, ok := active.(*cell); ok {
 			c.describe(&described)

@@ -63,7 +63,7 @@ func (j *managedJob) isTakenOver(next jobState) bool {
 	return j.reservation.cell.isTakenOver(0)
 }
 
-// letGo is the step from jobTakenOver. It leaves the job to whichever manager has its record or its entry.
+// letGo is the step from jobOwnershipLost. It leaves the job to whichever manager has its record or its entry.
 // A job that has neither is known only here, and starts over in a cell that has been opened again.
 func (j *managedJob) letGo() jobState {
 	if j.placement != nil {

@@ -152,6 +152,7 @@ func TestWithPlentyOfRoomAJobStillCostsThreeRequests(t *testing.T) {
 // The budgets are those of docs/capacity.md. They leave out each manager's renewal of its Lease. This test runs alone, since
 // on a starved machine the watches are late, and more claims collide.
 func TestTenManagersOnAScarceQuotaKeepToTheirBudget(t *testing.T) {
+	leaveToReleaseCheck(t)
 	const managers, idleBudget, jobBudget = 10, 2.0, 15.0
 	c := newCluster(t)
 	c.quota("ci", "requests.memory: 320Mi", "")

@@ -69,18 +69,20 @@ func holdRequests(t *testing.T, server string) (address string, held <-chan stru
 func TestAJobSurvivesAKillWhileItWaitsForItsSecrets(t *testing.T) {
 	t.Parallel()
 	vault, idToken := startVault(t)
-	for name, setUp := range map[string]func(*testing.T) (*rig.Rig, rig.Config){
-		"shell":      func(t *testing.T) (*rig.Rig, rig.Config) { return rig.New(t, gitlabsim.Options{}), rig.Config{} },
-		"docker":     func(t *testing.T) (*rig.Rig, rig.Config) { return newEngine(t).Rig, rig.Config{} },
-		"kubernetes": func(t *testing.T) (*rig.Rig, rig.Config) { return newCluster(t).Rig, rig.Config{} },
-		"instance": func(t *testing.T) (*rig.Rig, rig.Config) {
+	for name, newRig := range map[string]func(*testing.T, *rig.Config) *rig.Rig{
+		"shell":      func(t *testing.T, _ *rig.Config) *rig.Rig { return rig.New(t, gitlabsim.Options{}) },
+		"docker":     func(t *testing.T, _ *rig.Config) *rig.Rig { return newEngine(t).Rig },
+		"kubernetes": func(t *testing.T, _ *rig.Config) *rig.Rig { return newCluster(t).Rig },
+		"instance": func(t *testing.T, config *rig.Config) *rig.Rig {
 			g := newGroup(t, "instance")
-			return g.Rig, g.config("max_instances = 1", "idle_count = 0")
+			*config = g.config("max_instances = 1", "idle_count = 0")
+			return g.Rig
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, config := setUp(t)
+			var config rig.Config
+			r := newRig(t, &config)
 			address, held, release := holdRequests(t, vault)
 			var secrets map[string]gitlab.Secret
 			if err := json.Unmarshal(fmt.Appendf(nil, `{"PASSWORD": {"file": false, "vault": {

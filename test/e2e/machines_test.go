@@ -35,6 +35,7 @@ func TestJobCasesOnMachines(t *testing.T) {
 		})
 	}
 	t.Run("docker+machine", func(t *testing.T) {
+		leaveToReleaseCheck(t)
 		g, config := newGroup(t, "docker+machine"), jobs.Config()
 		g.Env = append(g.Env, "ZONE=north")
 		config.Runner += "\nlimit = 2"

@@ -19,3 +19,11 @@ func TestMain(m *testing.M) {
 	defer func() { stopS3() }()
 	rig.Main(m)
 }
+
+// leaveToReleaseCheck skips a slow test in `make test`. `make race` runs it.
+func leaveToReleaseCheck(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
+}

@@ -2,6 +2,7 @@ package manager
 
 import (
 	"net/http"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -117,7 +118,8 @@ func TestAJobThatArrivesWithoutASlot(t *testing.T) {
 		b := newBench(t)
 		_, holder, late := arrange(b)
 		rig.Eventually(t, "the manager to keep the job alive", func() bool { return late.Snapshot().Updates > 0 })
-		if text := late.Snapshot().Text(); text != "" {
+		late.AwaitLine("Waiting for another job to end: concurrent or a limit is reached")
+		if text := late.Snapshot().Text(); strings.Contains(text, "Preparing") {
 			t.Errorf("the job did not wait:\n%s", text)
 		}
 		holder.finish()

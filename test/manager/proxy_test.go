@@ -63,7 +63,7 @@ func TestAJobPassesAlthoughAProxyAnswersOneCall(t *testing.T) {
 		matches func(call) bool
 	}{
 		{"the token's check", []int{403}, func(c call) bool { return strings.HasSuffix(c.URL.Path, "/runners/verify") }},
-		{"the first heartbeat", []int{403}, call.isHeartbeat},
+		{"the agent's first call", []int{403}, func(c call) bool { return c.appends("Starting the job") }},
 		{"a log append", []int{202, 403}, func(c call) bool { return c.appends("before-50\n") }},
 		{"the final update", []int{200, 400, 401, 403, 413}, func(c call) bool { return c.State == gitlab.Success }},
 	} {

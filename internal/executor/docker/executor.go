@@ -32,7 +32,7 @@ import (
 
 // Executor implements executor.Executor.
 type Executor struct {
-	executor.WithoutLease
+	executor.NoopLease
 	daemon   *daemon
 	template *jobspec.Template
 	owner    job.Owner
@@ -160,10 +160,10 @@ func (e *Executor) UsedConcurrentIDs() []job.ConcurrentIDs {
 }
 
 // Place implements executor.Executor. It only creates the helper, from which any manager can go on: Wait pulls and starts.
-func (e *Executor) Place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
-	p := e.track(order.Plan.Record)
-	p.plan = order.Plan
-	p.logLine = order.Log
+func (e *Executor) Place(ctx context.Context, request executor.PlaceRequest) (executor.Placement, error) {
+	p := e.track(request.Plan.Record)
+	p.plan = request.Plan
+	p.logLine = request.Log
 	err := p.createHelper(ctx)
 	if err == nil {
 		return p, nil

@@ -224,14 +224,14 @@ func findsRecordedJob(f *fixture) {
 	first := f.open(runner)
 	running := first.start(firstJob)
 	second := f.open(runner)
-	if found, _ := second.findJob(secondJob); found {
+	if second.findJob(secondJob) {
 		f.t.Error("a job that was never placed is found")
 	}
-	if found, _ := second.findJob(firstJob); !found {
+	if !second.findJob(firstJob) {
 		f.t.Error("a job that another manager has is not found")
 	}
 	running.finish()
-	if found, _ := second.findJob(firstJob); found {
+	if second.findJob(firstJob) {
 		f.t.Error("a job that was removed is found")
 	}
 }

@@ -55,20 +55,22 @@ func (m *manager) listsFirstJobsIDs() bool {
 	return slices.Contains(m.executor.UsedConcurrentIDs(), concurrentIDsOf(firstJob))
 }
 
-// findJob calls Adopt and FindJob as a manager does, until the executor can tell. It returns the jobs that were adopted meanwhile.
-func (m *manager) findJob(jobID int64) (found bool, adopted []executor.Placement) {
+// findJob calls Adopt and FindJob as a manager does, until the executor can tell. No job may be free to adopt.
+func (m *manager) findJob(jobID int64) (found bool) {
 	m.t.Helper()
 	since := time.Now()
 	var err error
 	told := m.poll(func() bool {
-		adopted = append(adopted, m.executor.Adopt(m.t.Context())...)
+		if len(m.executor.Adopt(m.t.Context())) > 0 {
+			m.t.Fatal("a job was adopted")
+		}
 		found, err = m.executor.FindJob(m.t.Context(), jobID, since)
 		return err == nil
 	})
 	if !told {
 		m.t.Fatalf("FindJob cannot tell: %v", err)
 	}
-	return found, adopted
+	return found
 }
 
 // reserve waits until the executor is ready and has room.

@@ -227,20 +227,20 @@ func (e *Executor) Validate(plan *job.Plan) error {
 }
 
 // Place implements executor.Executor.
-func (e *Executor) Place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
+func (e *Executor) Place(ctx context.Context, request executor.PlaceRequest) (executor.Placement, error) {
 	p := &placement{
-		executor:     e,
-		record:       order.Plan.Record,
-		plan:         order.Plan,
-		observer:     order.Observer,
-		orderMove:    order.Move,
-		waitingSince: time.Now(),
-		podNumber:    order.Failovers * podNumbersPerOrder,
+		executor:        e,
+		record:          request.Plan.Record,
+		plan:            request.Plan,
+		observer:        request.Observer,
+		moveToOtherCell: request.Move,
+		waitingSince:    time.Now(),
+		podNumber:       request.Failovers * podNumbersPerCell,
 	}
-	p.resolvePullSecret(ctx, order.Log)
-	p.reservation, _ = order.Reservation.(*quota.Reservation)
+	p.resolvePullSecret(ctx, request.Log)
+	p.reservation, _ = request.Reservation.(*quota.Reservation)
 	err := p.create(ctx)
-	p.orderMove = nil
+	p.moveToOtherCell = nil
 	if err == nil {
 		return p, nil
 	}

@@ -22,8 +22,8 @@ const (
 	forceDeleteGrace = 2500 * time.Millisecond
 	// statusLag is how long a kubelet may take to report what has happened.
 	statusLag = 5 * time.Second
-	// podNumbersPerOrder is the range of pod numbers for each PlaceRequest.Failovers. It keeps the names apart where two cells share a namespace.
-	podNumbersPerOrder = 1000
+	// podNumbersPerCell is the range of pod numbers for each PlaceRequest.Failovers. It keeps the names apart where two cells share a namespace.
+	podNumbersPerCell = 1000
 )
 
 // placement is a job and its current pod. It implements executor.Placement and executor.Retrier.
@@ -36,8 +36,8 @@ type placement struct {
 	observer executor.Observer
 	// waitedForQuota is true if the current pod had to.
 	waitedForQuota bool
-	// orderMove is PlaceRequest.Move while Place runs, and otherwise nil.
-	orderMove func() bool
+	// moveToOtherCell is PlaceRequest.Move while Place runs, and otherwise nil.
+	moveToOtherCell func() bool
 	// secretMayExist is true once the create of the pod's Secret has been sent. Until then, nothing can have run.
 	secretMayExist bool
 	// reservation is the quota that is held for the next pod, or nil.
@@ -98,7 +98,7 @@ func (p *placement) Node() string {
 // reserveOtherCell reports whether another cell now holds room for the job. It asks only if nothing of the job can have run.
 // After true, the caller must return an error, and the manager then moves the job.
 func (p *placement) reserveOtherCell() bool {
-	return !p.secretMayExist && p.orderMove != nil && p.orderMove()
+	return !p.secretMayExist && p.moveToOtherCell != nil && p.moveToOtherCell()
 }
 
 // startDeadline returns when poll_timeout ends.

@@ -41,7 +41,7 @@ func (p *placement) awaitQuota(ctx context.Context, reserved *quota.Reservation,
 			return nil
 		},
 	})
-	firstPod := p.podNumber%podNumbersPerOrder == 1
+	firstPod := p.podNumber%podNumbersPerCell == 1
 	if p.waitedForQuota && firstPod {
 		p.waitingSince = time.Now()
 	}

@@ -26,7 +26,7 @@ type Options struct {
 
 // Executor implements executor.Executor.
 type Executor struct {
-	executor.WithoutLease
+	executor.NoopLease
 	executorInfo planner.ExecutorInfo
 	jobs         *localjob.Store
 }
@@ -79,8 +79,8 @@ func (*Executor) Validate(*job.Plan) error { return nil }
 func (e *Executor) Close() {}
 
 // Place implements executor.Executor.
-func (e *Executor) Place(_ context.Context, order executor.PlaceRequest) (executor.Placement, error) {
-	started, err := e.jobs.Start(order.Plan)
+func (e *Executor) Place(_ context.Context, request executor.PlaceRequest) (executor.Placement, error) {
+	started, err := e.jobs.Start(request.Plan)
 	if err != nil {
 		return nil, err
 	}

@@ -11,9 +11,9 @@ import (
 )
 
 // assignSlot gives a job a slot, and returns the machine. It uses the job's reservation, or else waits for any slot.
-func (e *Executor) assignSlot(ctx context.Context, order executor.PlaceRequest) (*machine, error) {
-	slot := hostagent.SlotFor(order.Plan.Record)
-	held, _ := order.Reservation.(*reservation)
+func (e *Executor) assignSlot(ctx context.Context, request executor.PlaceRequest) (*machine, error) {
+	slot := hostagent.SlotFor(request.Plan.Record)
+	held, _ := request.Reservation.(*reservation)
 	if held != nil && held.useFor(slot) {
 		return held.machine, nil
 	}
@@ -23,7 +23,7 @@ func (e *Executor) assignSlot(ctx context.Context, order executor.PlaceRequest) 
 	if held != nil {
 		held.Release()
 	}
-	return e.waitForSlot(ctx, order, slot)
+	return e.waitForSlot(ctx, request, slot)
 }
 
 // useFor turns a reserved slot into that job's. It returns false if the reservation has no slot, or no longer.
@@ -38,12 +38,12 @@ func (r *reservation) useFor(slot hostagent.Slot) (used bool) {
 }
 
 // waitForSlot gives the job the first slot that is free, within instance_acquire_timeout.
-func (e *Executor) waitForSlot(ctx context.Context, order executor.PlaceRequest, slot hostagent.Slot) (*machine, error) {
+func (e *Executor) waitForSlot(ctx context.Context, request executor.PlaceRequest, slot hostagent.Slot) (*machine, error) {
 	timeout := time.Duration(e.settings.InstanceAcquireTimeout)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	began := time.Now()
-	order.Observer.SaveToJournal()
+	request.Observer.SaveToJournal()
 	for {
 		e.mu.Lock()
 		available := e.availableMachinesLocked()
@@ -55,18 +55,18 @@ func (e *Executor) waitForSlot(ctx context.Context, order executor.PlaceRequest,
 		for _, m := range available {
 			session, _ := m.snapshot()
 			if session != nil && assign(session, hostagent.Request{Op: hostagent.OpAssign, Slot: slot}) {
-				order.Observer.Waiting(job.Delay{})
+				request.Observer.Waiting(job.Delay{})
 				return m, nil
 			}
 		}
-		if failedSince && order.Move() {
+		if failedSince && request.Move() {
 			return nil, noRoomFailure("no machine is available: %v", lastErr)
 		}
 		delay := job.Delay{For: "a machine", Limit: timeout, Cause: job.CauseNoCapacity}
 		if failedSince {
 			delay.Detail = lastErr.Error()
 		}
-		order.Observer.Waiting(delay)
+		request.Observer.Waiting(delay)
 		select {
 		case <-changed:
 		case <-time.After(maxDecisionInterval):

@@ -36,7 +36,7 @@ type host interface {
 	close()
 
 	// place starts a job that has a slot on the machine. Its results mean what those of executor.Executor.Place do.
-	place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error)
+	place(ctx context.Context, request executor.PlaceRequest) (executor.Placement, error)
 	// adopt takes over the jobs that no manager looks after.
 	adopt(ctx context.Context) []executor.Placement
 	// hasJob reports whether anything of a job is left that the host agent cannot see.

@@ -126,8 +126,8 @@ func (h *dockerHost) close() {
 	h.disconnect()
 }
 
-func (h *dockerHost) place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
-	return h.daemon.Load().Place(ctx, order)
+func (h *dockerHost) place(ctx context.Context, request executor.PlaceRequest) (executor.Placement, error) {
+	return h.daemon.Load().Place(ctx, request)
 }
 
 func (h *dockerHost) adopt(ctx context.Context) []executor.Placement {

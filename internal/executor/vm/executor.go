@@ -27,7 +27,7 @@ const firstConnectTimeout = 10 * time.Second
 
 // Executor implements executor.Executor for one runner entry's pool.
 type Executor struct {
-	executor.WithoutLease
+	executor.NoopLease
 	backend
 	settings *config.Autoscaler
 	limits   pool.Limits

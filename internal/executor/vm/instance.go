@@ -140,11 +140,11 @@ func (h *instanceHost) install(ctx context.Context, program string) (string, err
 func (h *instanceHost) disconnect() { h.link.Disconnect() }
 func (h *instanceHost) close()      { h.link.Disconnect() }
 
-func (h *instanceHost) place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
-	if err := order.Replan(h.executorInfoFor(*h.home.Load())); err != nil {
+func (h *instanceHost) place(ctx context.Context, request executor.PlaceRequest) (executor.Placement, error) {
+	if err := request.Replan(h.executorInfoFor(*h.home.Load())); err != nil {
 		return nil, err
 	}
-	plan, err := order.Plan.Encode()
+	plan, err := request.Plan.Encode()
 	if err != nil {
 		return nil, err
 	}
@@ -155,9 +155,9 @@ func (h *instanceHost) place(ctx context.Context, order executor.PlaceRequest) (
 	// The call is not cut short by ctx, since the job might then run with nobody to stop it.
 	_, err = session.Call(context.WithoutCancel(ctx), hostagent.Request{Op: hostagent.OpStart, Plan: plan})
 	if err != nil && !errors.Is(err, hostagent.ErrDisconnected) {
-		return executor.UnconfirmedStart{Job: order.Plan.Record, Err: err}, nil
+		return executor.UnconfirmedStart{Job: request.Plan.Record, Err: err}, nil
 	}
-	return &instanceJob{machine: h.machine, record: order.Plan.Record, startReplyLost: err != nil}, nil
+	return &instanceJob{machine: h.machine, record: request.Plan.Record, startReplyLost: err != nil}, nil
 }
 
 func (h *instanceHost) adopt(ctx context.Context) (adopted []executor.Placement) {

@@ -26,8 +26,8 @@ const (
 type placement struct {
 	e      *Executor
 	record job.Record
-	// order is zero once the job may have started, and for one that was adopted.
-	order executor.PlaceRequest
+	// request is zero once the job may have started, and for one that was adopted.
+	request executor.PlaceRequest
 	// tries counts the machines that this manager has placed the job on.
 	tries int
 	// untracked means that the job has been left or removed.
@@ -43,34 +43,34 @@ type placement struct {
 }
 
 // Place implements executor.Executor.
-func (e *Executor) Place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
-	p := &placement{e: e, record: order.Plan.Record, order: order}
+func (e *Executor) Place(ctx context.Context, request executor.PlaceRequest) (executor.Placement, error) {
+	p := &placement{e: e, record: request.Plan.Record, request: request}
 	p.track()
 	if err := p.place(ctx); err != nil {
 		p.untrack()
 		return nil, err
 	}
-	p.order.Move = func() bool { return false } // the job can move to another cell only during Place
+	p.request.Move = func() bool { return false } // the job can move to another cell only during Place
 	return p, nil
 }
 
 // place gives the job a slot, and starts it there. It fails only if there is no slot.
 // With one, the executor has taken the job, and Wait learns whether another machine could do better.
 func (p *placement) place(ctx context.Context) error {
-	m, err := p.e.assignSlot(ctx, p.order)
+	m, err := p.e.assignSlot(ctx, p.request)
 	if err != nil {
 		return err
 	}
 	p.tries++
 	p.machine = m
 	p.session, _ = m.snapshot()
-	p.order.Log("Using machine " + m.describe())
+	p.request.Log("Using machine " + m.describe())
 
 	ctx, cancel := m.withLifetime(ctx)
 	defer cancel()
-	err = p.order.Confirm(ctx)
+	err = p.request.Confirm(ctx)
 	if err == nil {
-		p.inner, err = m.host.place(ctx, p.order)
+		p.inner, err = m.host.place(ctx, p.request)
 	}
 	if err != nil {
 		p.inner = refusedJob{executor.UnconfirmedStart{Job: p.record, Err: err}}
@@ -141,7 +141,7 @@ func (p *placement) PlaceAgain(ctx context.Context) error {
 	failure := p.retryAfter
 	p.retryAfter = nil
 	p.machine.log.Info("Job is placed again, since it never started", "job", p.record.ID)
-	p.order.Log("The machine was lost before the job started: " + failure.Message)
+	p.request.Log("The machine was lost before the job started: " + failure.Message)
 	if p.cleanUp(ctx) != nil {
 		return failure
 	}
@@ -170,8 +170,8 @@ func (o startObserver) Started() {
 	o.Observer.Started()
 }
 
-// markMayHaveRun drops the order, so that the job is never placed again.
-func (p *placement) markMayHaveRun() { p.order = executor.PlaceRequest{} }
+// markMayHaveRun drops the request, so that the job is never placed again.
+func (p *placement) markMayHaveRun() { p.request = executor.PlaceRequest{} }
 
 // goneFailure returns the failure for a job whose machine has gone, or nil if it has not.
 func (p *placement) goneFailure() *job.Failure {
@@ -222,7 +222,7 @@ func (p *placement) waitForReconnect(ctx context.Context, outcome job.Outcome) (
 
 // NeverRan implements executor.Placement.
 func (p *placement) NeverRan() bool {
-	if p.order.Plan == nil {
+	if p.request.Plan == nil {
 		return false
 	}
 	// A host's failed start has run nothing yet, but another manager could go on with what it has left, while the machine exists.
