@@ -34,6 +34,16 @@ func TestAJobRunsOnceThoughAReplyIsLost(t *testing.T) {
 }
 
 // Admission comes before the check of the name, so the second create meets a quota that the first has filled.
+func TestAJobRunsAndIsRemovedThoughItsRequestsMeetARotatedToken(t *testing.T) {
+	inCluster(t, func(t *testing.T, c *fakeCluster) {
+		m := c.startManager()
+		for _, request := range []string{"create pods", "create secrets", "delete pods"} {
+			m.api.Inject(kubefake.Fault{Request: request, Times: 1, Err: apierrors.NewUnauthorized("the token is void")})
+		}
+		c.complete(m.run(1))
+	})
+}
+
 func TestAJobRunsThoughTheReplyIsLostForTheObjectThatFillsAQuota(t *testing.T) {
 	for _, resource := range []corev1.ResourceName{corev1.ResourcePods, corev1.ResourceSecrets} {
 		t.Run(resource.String(), func(t *testing.T) {

@@ -43,7 +43,7 @@ var scheme = sync.OnceValue(func() *runtime.Scheme {
 	return scheme
 })
 
-// Client makes Calls in one namespace. It never retries.
+// Client makes Calls in one namespace. It repeats no request that may have taken effect.
 type Client struct {
 	Host, Namespace string
 	groups          map[string]*rest.RESTClient
@@ -145,8 +145,17 @@ func (c *Client) buildRequest(ctx context.Context, r Request) (*rest.Request, er
 	return prepared, nil
 }
 
-// Do sends a request once, and decodes the answer into r.Into.
+// Do sends a request, and decodes the answer into r.Into.
+// A 401 makes client-go read a rotated token again, so the request is then repeated once.
 func (c *Client) Do(ctx context.Context, r Request) error {
+	err := c.send(ctx, r)
+	if apierrors.IsUnauthorized(err) {
+		return c.send(ctx, r)
+	}
+	return err
+}
+
+func (c *Client) send(ctx context.Context, r Request) error {
 	prepared, err := c.buildRequest(ctx, r)
 	if err != nil {
 		return err
