@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -173,11 +174,31 @@ func TestTheArithmeticAgreesWithAdmission(t *testing.T) {
 	}
 }
 
+const recountInterval = 10 * time.Second
+
+// recreateQuotas makes the controller count again. If it has counted from a cache that lacked the newest pod, it would not for five minutes.
+func (c *cluster) recreateQuotas(quotas []corev1.ResourceQuota) {
+	c.T.Helper()
+	call[metav1.List](c, "DELETE", "resourcequotas", metav1.DeleteOptions{})
+	for _, quota := range quotas {
+		fresh := corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: quota.Name}, Spec: quota.Spec}
+		if _, refusal := call[corev1.ResourceQuota](c, "POST", "resourcequotas", fresh); refusal != "" {
+			c.T.Fatal(refusal)
+		}
+	}
+}
+
 // settledQuotas waits until the controller's sums are those of the arithmetic, and so checks them too.
 func (c *cluster) settledQuotas(pods capacity.Load) (quotas capacity.Quotas) {
 	c.T.Helper()
+	recountAt := time.Now().Add(recountInterval)
 	rig.Eventually(c.T, "the quotas' status to agree with the arithmetic", func() bool {
 		list, _ := call[corev1.ResourceQuotaList](c, "GET", "resourcequotas", nil)
+		if time.Now().After(recountAt) {
+			c.recreateQuotas(list.Items)
+			recountAt = time.Now().Add(recountInterval)
+			return false
+		}
 		quotas = nil
 		for _, quota := range list.Items {
 			if quotas = append(quotas, capacity.NewQuota(&quota)); len(quota.Status.Used) < len(quota.Spec.Hard) {

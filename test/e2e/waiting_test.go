@@ -17,21 +17,21 @@ func TestAJobSaysWhyItWaitsAndIsNotBlamedForItsTimeout(t *testing.T) {
 	t.Parallel()
 	inCluster := func(t *testing.T) *rig.Rig { return newCluster(t).Rig }
 	onDocker := func(t *testing.T) *rig.Rig { return newEngine(t).Rig }
-	unavailable := func(w http.ResponseWriter, _ *http.Request) bool {
+	unavailable := func(_ *testing.T, w http.ResponseWriter, _ *http.Request) bool {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return true
 	}
-	stalled := func(_ http.ResponseWriter, r *http.Request) bool {
+	stalled := func(t *testing.T, _ http.ResponseWriter, r *http.Request) bool {
 		isLayer := strings.Contains(r.URL.Path, "/blobs/")
 		if isLayer {
-			<-r.Context().Done()
+			<-t.Context().Done() // the daemon keeps the request open even after the pull is canceled
 		}
 		return isLayer
 	}
 	for _, test := range []struct {
 		name, table string
 		newRig      func(*testing.T) *rig.Rig
-		registry    func(http.ResponseWriter, *http.Request) bool
+		registry    func(*testing.T, http.ResponseWriter, *http.Request) bool
 		// reason follows "waiting for".
 		reason, detail, cause string
 	}{
@@ -46,7 +46,7 @@ func TestAJobSaysWhyItWaitsAndIsNotBlamedForItsTimeout(t *testing.T) {
 			manager := r.Start(rig.Config{Table: test.table}, withMetrics...)
 			spec := gitlabsim.Spec{Script: []string{"true"}, Timeout: 40 * time.Second}
 			if test.registry != nil {
-				spec.Image = serveImage(t, "bin/sh", staticShell(t), test.registry)
+				spec.Image = serveImage(t, "bin/sh", staticShell(t), func(w http.ResponseWriter, r *http.Request) bool { return test.registry(t, w, r) })
 			}
 			job := r.Enqueue(spec)
 			awaitText(t, job, "Waiting for "+test.reason)

@@ -57,7 +57,7 @@ type Want struct {
 	State    gitlab.State
 	Reason   gitlab.FailureReason
 	ExitCode int
-	// Lines are whole lines of the log. Once is text that it holds exactly once, and Lacks text that is nowhere in it.
+	// Lines are whole lines of the log. Once is text that it holds exactly once, not counting why it waited, and Lacks text that is nowhere in it.
 	Lines, Once, Lacks []string
 }
 
@@ -85,8 +85,11 @@ func (j Job) Expect(want Want) gitlabsim.Snapshot {
 			j.t.Errorf("the log has no line %q", line)
 		}
 	}
+	// A job may first wait for the very reason that it then fails for.
+	isDelay := func(line string) bool { return strings.HasPrefix(line, "Waiting ") }
+	withoutDelays := strings.Join(slices.DeleteFunc(slices.Clone(lines), isDelay), "\n")
 	for _, part := range want.Once {
-		if count := strings.Count(text, part); count != 1 {
+		if count := strings.Count(text, part); count != 1 && strings.Count(withoutDelays, part) != 1 {
 			j.t.Errorf("the log holds %q %d times, want once", part, count)
 		}
 	}
