@@ -11,7 +11,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-func TestAUnconfirmedStartEndsItsJobWithoutProof(t *testing.T) {
+func TestAnUnconfirmedStartEndsItsJobWithoutProof(t *testing.T) {
 	failure := job.Failf(gitlab.ImagePullFailure, "no such image")
 	failed := UnconfirmedStart{Err: fmt.Errorf("placing: %w", failure)}
 	canceled := job.Canceled()
@@ -19,6 +19,9 @@ func TestAUnconfirmedStartEndsItsJobWithoutProof(t *testing.T) {
 		ctx, cancel := context.WithCancelCause(t.Context())
 		cancel(cause)
 		outcome, ended := failed.Wait(ctx, nil)
+		if failed.IsRecorded() || failed.Node() != "" || failed.Remove(ctx) != nil {
+			t.Error("the executor claims to have something of the job")
+		}
 		if !ended || outcome.Failure != want || failed.NeverRan() {
 			t.Errorf("after %v, Wait() = %+v, %t, and NeverRan is %t", cause, outcome, ended, failed.NeverRan())
 		}

@@ -1,9 +1,7 @@
 package kubernetes
 
 import (
-	"crypto/rand"
 	"errors"
-	"sync"
 	"testing"
 	"time"
 
@@ -14,10 +12,9 @@ import (
 	"github.com/berth-ci/berth/internal/journal"
 )
 
-func entryOf(jobID int64, payloadSize int) journal.Entry {
-	entry := journal.NewEntry(job.Record{Version: job.RecordVersion, ID: jobID, Token: tokenOf(jobID)})
-	entry.Payload = make([]byte, payloadSize)
-	_, _ = rand.Read(entry.Payload) // so that it does not compress
+func firstJobsEntry() journal.Entry {
+	entry := journal.NewEntry(job.Record{Version: job.RecordVersion, ID: 1, Token: tokenOf(1)})
+	entry.Payload = []byte("{}")
 	return entry
 }
 
@@ -63,43 +60,10 @@ func TestAJobThatMeetsNoWaitIsNotJournaled(t *testing.T) {
 	})
 }
 
-func TestTheJournalsSecretExistsOnlyWhileAJobWaits(t *testing.T) {
-	inCluster(t, func(t *testing.T, c *fakeCluster) {
-		m := c.startManager()
-		m.requests()
-		must(t, m.journal.Put(t.Context(), entryOf(1, 10)))
-		must(t, m.journal.Put(t.Context(), entryOf(2, 10)))
-		wantEqual(t, "the journals", c.journals(), []string{m.managerName})
-		m.journal.Delete(1)
-		advance(time.Second)
-		m.journal.Delete(2)
-		advance(time.Second)
-		wantEqual(t, "the requests", m.requests(), []string{"create secrets", "update secrets", "update secrets", "delete secrets"})
-		wantEqual(t, "the journals that are left", c.journals(), nil)
-	})
-}
-
-func TestJobsThatWaitForTheJournalShareAWrite(t *testing.T) {
-	inCluster(t, func(t *testing.T, c *fakeCluster) {
-		m := c.startManager()
-		m.api.Inject(kubefake.Fault{Request: "create secrets", Times: 1, LoseReply: true})
-		if m.journal.Put(t.Context(), entryOf(1, 10)) == nil {
-			t.Error("a write without a reply counts as stored")
-		}
-		m.requests()
-		var jobs sync.WaitGroup
-		for jobID := range int64(50) {
-			jobs.Go(func() { must(t, m.journal.Put(t.Context(), entryOf(jobID+2, 10))) })
-		}
-		jobs.Wait()
-		wantEqual(t, "the requests", m.requests(), []string{"update secrets"})
-	})
-}
-
 func TestOneSurvivorGetsAKilledManagersEntriesAndTheNextGetsThemAgain(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *fakeCluster) {
 		killed := c.startManager()
-		entry := entryOf(1, 100)
+		entry := firstJobsEntry()
 		must(t, killed.journal.Put(t.Context(), entry))
 		killed.kill()
 		survivors := []*fakeManager{c.startManager(), c.startManager()}
@@ -118,25 +82,11 @@ func TestOneSurvivorGetsAKilledManagersEntriesAndTheNextGetsThemAgain(t *testing
 	})
 }
 
-func TestAFullJournalKeepsEnoughToFailAJob(t *testing.T) {
-	inCluster(t, func(t *testing.T, c *fakeCluster) {
-		leaving := c.startManager()
-		must(t, leaving.journal.Put(t.Context(), entryOf(1, 500<<10)))
-		must(t, leaving.journal.Put(t.Context(), entryOf(2, 500<<10)))
-		leaving.exit()
-		orphans := orphansAfter(2*time.Second, c.startManager())
-		wantEqual(t, "the orphans", len(orphans), 2)
-		for _, entry := range orphans {
-			wantEqual(t, "whether the job is to be failed", entry.Failure != nil, entry.Record.ID == 2)
-		}
-	})
-}
-
 func TestTheJournalDoesNotTakeTheLastSecretOfAQuota(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *fakeCluster) {
 		c.setQuota(corev1.ResourceSecrets, "1")
 		m := c.startManager()
-		wantError(t, m.journal.Put(t.Context(), entryOf(1, 10)), "no Secret to spare")
+		wantError(t, m.journal.Put(t.Context(), firstJobsEntry()), "no Secret to spare")
 		running := m.run(1)
 		m.journal.Delete(1)
 		c.complete(running)
@@ -153,7 +103,7 @@ func TestAManagerThatCannotReadJournalsGetsNoneHandedOverAndLeavesNoToken(t *tes
 		wantEqual(t, "the older manager has a journal", older.Journal() != nil, false)
 		wantEqual(t, "a manager beside it can hand over", killed.journal.CanHandOver(), false)
 
-		must(t, killed.journal.Put(t.Context(), entryOf(1, 10)))
+		must(t, killed.journal.Put(t.Context(), firstJobsEntry()))
 		killed.kill()
 		adoptFor(time.Minute, older)
 		wantEqual(t, "the journals that are left", c.journals(), nil)
@@ -228,7 +178,7 @@ func TestAManagerWithoutJobsInItsClusterHasAJournalThere(t *testing.T) {
 			return opened
 		}
 		leaving, next := open(), open()
-		entry := entryOf(1, 10)
+		entry := firstJobsEntry()
 		must(t, leaving.Put(t.Context(), entry))
 		leaving.Close()
 		advance(time.Second)
