@@ -95,6 +95,10 @@ func (p *pod) makeVolume(volume corev1.Volume, secret map[string][]byte) {
 		for _, item := range volume.Secret.Items {
 			must(p.t, os.WriteFile(filepath.Join(dir, item.Path), secret[item.Key], 0o644))
 		}
+	case volume.DownwardAPI != nil: // its annotations are not set, so the files are empty
+		for _, item := range volume.DownwardAPI.Items {
+			must(p.t, os.WriteFile(filepath.Join(dir, item.Path), nil, 0o644))
+		}
 	default:
 		p.t.Fatalf("volume %s is of a kind that needs a kubelet", volume.Name)
 	}
