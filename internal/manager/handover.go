@@ -34,9 +34,7 @@ func (j *managedJob) interruptAtHandover() (unregister func() bool) {
 
 // canHandOver reports whether the next manager would find the job in the journal, and could run it.
 func (j *managedJob) canHandOver() bool {
-	j.mu.Lock()
-	c := j.reservation.cell
-	j.mu.Unlock()
+	c := j.currentCell()
 	// Managers of a cluster need not share a machine, so there a journal in files is only for a restart after a kill.
 	isShared := c.hasOwnJournal || !c.Runner.InCluster()
 	return c.journal != nil && isShared && c.journal.CanHandOver()

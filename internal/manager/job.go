@@ -323,3 +323,10 @@ func (j *managedJob) release() {
 	j.leaveCell(j.reservation)
 	j.slot.release()
 }
+
+// currentCell returns the job's cell to any goroutine. A move may change it at any time.
+func (j *managedJob) currentCell() *cell {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.reservation.cell
+}

@@ -35,7 +35,7 @@ func (j *managedJob) journalEntry() journal.Entry {
 	case j.launch == nil, j.state == jobPlaced && j.placement.IsRecorded() && !j.placement.NeverRan():
 		return entry.WithFailure(lostWithManager())
 	case j.launch.answer.Unreadable != nil:
-		return entry.WithFailure(journal.CannotRun("it cannot read the job"))
+		return entry.WithFailure(unreadableInJournal())
 	case j.launch.answer.RawJob == nil:
 		return entry.WithoutLargePayload()
 	}
@@ -159,4 +159,9 @@ func (s *fallbackJournal) close() {
 	if s.opened != nil {
 		s.opened.Close()
 	}
+}
+
+// unreadableInJournal returns the failure of a job whose payload the next manager cannot decode.
+func unreadableInJournal() *job.Failure {
+	return journal.CannotRun("it cannot read the job")
 }

@@ -91,11 +91,16 @@ func (j *managedJob) addExecutorSection(plan *job.Plan) {
 func (j *managedJob) addPreambleLine(line string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.addToPreambleLocked(j.record.LogOptions(), func(log *joblog.Log) { log.Printf("%s", line) })
+	j.addPreambleLineLocked(line)
 	j.copyPreambleToPlan()
 	if j.state == jobPlaced {
 		j.sendPreambleLocked()
 	}
+}
+
+// addPreambleLineLocked adds a line. It sends nothing.
+func (j *managedJob) addPreambleLineLocked(line string) {
+	j.addToPreambleLocked(j.record.LogOptions(), func(log *joblog.Log) { log.Printf("%s", line) })
 }
 
 // logDelayLocked sends a line on what the job waits for, unless its agent has the log.
@@ -107,7 +112,7 @@ func (j *managedJob) logDelayLocked(line string) {
 		j.appendLineToAdopted(line)
 		return
 	}
-	j.addToPreambleLocked(j.record.LogOptions(), func(log *joblog.Log) { log.Printf("%s", line) })
+	j.addPreambleLineLocked(line)
 	j.sendPreambleLocked()
 }
 

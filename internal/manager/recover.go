@@ -55,7 +55,7 @@ func (r *runner) recoverJob(entry journal.Entry, reservation *cellReservation, f
 func (j *managedJob) loadPayload(entry journal.Entry) {
 	payload, err := gitlab.DecodePayload(entry.Payload)
 	if err != nil {
-		j.outcome.Failure = journal.CannotRun("it cannot read the job")
+		j.outcome.Failure = unreadableInJournal()
 		return
 	}
 	j.record = job.NewRecord(payload, j.runner.gitlab.URL(), entry.Record.Accepted)

@@ -46,10 +46,7 @@ func (j *managedJob) followCell() {
 
 // stopUnlessTakenOver stops the job for that cause. After a suspension, every timer is due, and none of them says anything about the job.
 func (j *managedJob) stopUnlessTakenOver(cause error) {
-	j.mu.Lock()
-	cell := j.reservation.cell
-	j.mu.Unlock()
-	if !cell.isTakenOver(0) {
+	if !j.currentCell().isTakenOver(0) {
 		j.stop(cause)
 	}
 }
