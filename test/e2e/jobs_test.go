@@ -131,12 +131,12 @@ func TestAJobIsKeptAliveAndCanBeCancelledWhileItsPodWaits(t *testing.T) {
 func TestAPodThatNeverRanIsPlacedAgain(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
-	c.Start(rig.Config{Table: fmt.Sprintf(`node_selector = {%s = "open"}`, c.namespace)})
+	// The test binds the pod itself. A label on the node would do too, but the kubelet may learn of it after the scheduler, and refuse a pod.
+	c.Start(rig.Config{Table: `scheduler_name = "absent"`})
 	job := c.Script("echo 'ran' once")
 	first := c.podOf(job)
 	c.kubectl("delete", "pod", first.Name)
-	c.kubectl("label", "node", "node", c.namespace+"=open")
-	defer c.kubectl("label", "node", "node", c.namespace+"-")
+	c.apply(fmt.Sprintf(`{apiVersion: v1, kind: Binding, metadata: {name: %s}, target: {kind: Node, name: node}}`, c.podOf(job).Name))
 	job.Expect(rig.Want{Once: []string{"ran once", "Running with berth"}})
 	if created := c.counts(always)["create pods"]; created != 2 {
 		t.Errorf("%d pods were created, want 2", created)
