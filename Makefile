@@ -16,7 +16,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 # The tests beside the code. They need only Go and git. `make lint` runs go vet.
 # Some packages wait for other processes, so two run on each core.
 quick:
-	go test -short -vet=off -p $$((2 * $$(getconf _NPROCESSORS_ONLN))) ./api/... ./cmd/... ./internal/... ./tools/... ./test/formats ./test/layers
+	go test -short -vet=off -timeout 3m -p $$((2 * $$(getconf _NPROCESSORS_ONLN))) ./api/... ./cmd/... ./internal/... ./tools/... ./test/formats ./test/layers
 
 # What CI runs. The install comes first because unit tests use some of its programs, such as git-lfs.
 test: testbed-install emulators lint unit

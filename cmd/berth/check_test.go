@@ -78,7 +78,7 @@ func TestExplain(t *testing.T) {
 	if err := yaml.UnmarshalStrict([]byte(output), &pod); err != nil || len(pod.Spec.Containers) != 3 {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	if build := pod.Spec.Containers[0]; build.Image != "golang:1.26" || build.Resources.Requests.Memory().String() != "2Gi" {
+	if build := pod.Spec.Containers[1]; build.Image != "golang:1.26" || build.Resources.Requests.Memory().String() != "2Gi" {
 		t.Errorf("the build container is %+v", build)
 	}
 	w.fails("explain --var KUBERNETES_MEMORY_REQUEST=8Gi", "The job would fail", "KUBERNETES_MEMORY_REQUEST (8Gi) is above memory_limit (4Gi)")

@@ -207,6 +207,11 @@ spec:
                     cache:
                       description: '[runners.cache], spelt as in config.toml.'
                       properties:
+                        Incremental:
+                          description: Saves only what has changed, beside the last
+                            whole archive. Every runner that shares the caches must
+                            have it. Default false.
+                          type: boolean
                         MaxUploadedArchiveSize:
                           description: 'The largest archive that is uploaded, in bytes.
                             Default: no limit.'
@@ -536,6 +541,8 @@ spec:
                           cache:
                             description: Overrides [runners.cache].
                             properties:
+                              Incremental:
+                                type: boolean
                               MaxUploadedArchiveSize:
                                 type: integer
                               Path:

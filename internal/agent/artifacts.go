@@ -6,68 +6,24 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/berth-ci/berth/internal/agent/archive"
+	"github.com/berth-ci/berth/internal/agent/spool"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/joblog"
 )
 
 // artifactTries is how often a refused transfer, or a download that arrives damaged, is tried.
 const artifactTries = 3
 
-// downloadArtifacts unpacks the archives of the job's dependencies, in order.
-func (e *engine) downloadArtifacts(ctx context.Context) error {
-	if len(e.plan.Dependencies) == 0 {
-		return nil
-	}
-	return e.runStage(ctx, "download_artifacts", "Downloading artifacts", func(ctx context.Context) error {
-		for _, dependency := range e.plan.Dependencies {
-			e.log.Successf("Downloading artifacts for %s (%d)...", dependency.Name, dependency.ID)
-			if err := e.downloadDependency(ctx, dependency); err != nil {
-				return transferFailure("downloading the artifacts of "+dependency.Name, err)
-			}
-		}
-		return nil
-	})
-}
-
-// downloadDependency downloads one earlier job's archive, and unpacks it over the project folder.
-func (e *engine) downloadDependency(ctx context.Context, dependency gitlab.Dependency) error {
-	file, err := e.tempFile()
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	source := e.clients.gitlabJob(dependency.ID, cmp.Or(dependency.Token, e.plan.Record.Token))
-	fetch := func(direct bool) error {
-		w, err := overwrite(file)
-		if err != nil {
-			return err
-		}
-		return source.DownloadArtifacts(ctx, w, direct)
-	}
-	// Object storage is quicker, but only GitLab is sure to be in the job's reach.
-	fetched := fetch(true) == nil
-	return e.retryUpTo(ctx, artifactTries, shouldRetryDownload, func() error {
-		if !fetched {
-			if err := e.retryThroughOutage(ctx, gitlab.Transient, func() error { return fetch(false) }); err != nil {
-				return err
-			}
-		}
-		fetched = false
-		_, err := e.unpack(ctx, file)
-		return err
-	})
-}
-
-// shouldRetryDownload reports whether another download may go better.
-func shouldRetryDownload(err error) bool {
-	return isDamaged(err) || isRefusalOtherThan(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound)
-}
+// minStreamedSize is the size from which an artifact is sent while it is packed.
+const minStreamedSize = 1 << 20
 
 // isRefusalOtherThan reports whether err is a refusal that may not come again: any but GitLab's own with one of the final statuses.
 // It is false for a transient error, which retryThroughOutage has retried already.
@@ -77,12 +33,17 @@ func isRefusalOtherThan(err error, final ...int) bool {
 	return code != 0 && !isFinal && !gitlab.Transient(err)
 }
 
-// uploadArtifacts uploads the artifacts and reports whose `when` applies, and returns the first error.
-// It goes on after an error, so that a refused archive does not cost the job its reports.
-func (e *engine) uploadArtifacts(ctx context.Context, succeeded bool) error {
+// saveResults saves the caches and uploads the artifacts whose `when` applies, side by side. It returns the first error of an upload.
+func (e *engine) saveResults(ctx context.Context, succeeded bool) error {
 	due := slices.DeleteFunc(slices.Clone(e.plan.Artifacts), func(artifact gitlab.Artifact) bool {
 		return !artifact.When.Applies(succeeded) || (len(artifact.Paths) == 0 && !artifact.Untracked)
 	})
+	uploads := newTask(e.log, func(log joblog.Messages) error { return e.uploadArtifacts(ctx, due, succeeded, log) })
+	if e.pace.sideBySide && !e.plan.Provenance { // a cache must not pick up the statement
+		uploads.start()
+		defer uploads.wait()
+	}
+	e.saveCaches(ctx, succeeded)
 	if len(due) == 0 {
 		return nil
 	}
@@ -90,69 +51,78 @@ func (e *engine) uploadArtifacts(ctx context.Context, succeeded bool) error {
 	if !succeeded {
 		name, title = "upload_artifacts_on_failure", "Uploading artifacts for failed job"
 	}
-	return e.runStage(ctx, name, title, func(ctx context.Context) (firstErr error) {
-		for _, artifact := range due {
-			artifact.Type = cmp.Or(artifact.Type, "archive")
-			artifact.Format = cmp.Or(artifact.Format, "zip")
-			if err := e.uploadArtifact(ctx, artifact); err != nil {
-				err = transferFailure("uploading the "+artifact.Type+" artifact", err)
-				if !succeeded || firstErr != nil { // otherwise it is the job's failure, and is logged as that
-					e.log.Errorf("%v", err)
-				}
-				firstErr = cmp.Or(firstErr, err)
+	return e.runStage(ctx, name, title, func(context.Context) error { return uploads.finish() })
+}
+
+// uploadArtifacts uploads artifacts and reports in order, and returns the first error.
+// It goes on after an error, so that a refused archive does not cost the job its reports.
+func (e *engine) uploadArtifacts(ctx context.Context, due []gitlab.Artifact, succeeded bool, log joblog.Messages) (firstErr error) {
+	for _, artifact := range due {
+		artifact.Type = cmp.Or(artifact.Type, "archive")
+		artifact.Format = cmp.Or(artifact.Format, "zip")
+		if err := e.uploadArtifact(ctx, artifact, log); err != nil {
+			err = transferFailure("uploading the "+artifact.Type+" artifact", err)
+			if !succeeded || firstErr != nil { // otherwise it is the job's failure, and is logged as that
+				log.Errorf("%v", err)
 			}
+			firstErr = cmp.Or(firstErr, err)
 		}
-		return firstErr
-	})
+	}
+	return firstErr
 }
 
 // uploadArtifact packs and sends one artifact. One that matches no file is only a warning.
-func (e *engine) uploadArtifact(ctx context.Context, artifact gitlab.Artifact) error {
-	e.log.Successf("Uploading the %s artifact...", artifact.Type)
+func (e *engine) uploadArtifact(ctx context.Context, artifact gitlab.Artifact, log joblog.Messages) error {
+	log.Successf("Uploading the %s artifact...", artifact.Type)
 	file, err := e.tempFile()
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	name := artifactFilename(e.shellExpand(artifact.Name)[0], artifact.Format)
-	err = e.packArtifact(ctx, file, artifact, name)
+	upload := gitlab.Upload{
+		Filename: artifactFilename(e.shellExpand(log, artifact.Name)[0], artifact.Format),
+		Type:     artifact.Type,
+		Format:   artifact.Format,
+		ExpireIn: artifact.ExpireIn,
+	}
+	pack := func(ctx context.Context, w io.Writer) error {
+		return e.packArtifact(ctx, w, artifact, upload.Filename, log)
+	}
+	send := func(ctx context.Context, content *spool.File) error { return e.sendArtifact(ctx, upload, content, log) }
+	size, err := spool.Pipe(ctx, file, pack, send)
 	if errors.Is(err, archive.ErrNoRegularFile) {
-		e.log.Warnf("No files to upload")
+		log.Warnf("No files to upload")
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	content, err := contentOf(file)
-	if err != nil {
-		return err
-	}
-	upload := gitlab.Upload{
-		Filename: name,
-		Type:     artifact.Type,
-		Format:   artifact.Format,
-		ExpireIn: artifact.ExpireIn,
-		Content:  content,
-	}
-	if err := e.sendArtifact(ctx, upload); err != nil {
-		return err
-	}
-	e.log.Printf("Uploaded %s (%d bytes)", upload.Filename, content.Size())
+	log.Printf("Uploaded %s (%d bytes)", upload.Filename, size)
 	return nil
 }
 
-// sendArtifact sends a packed artifact to GitLab, with retries.
-func (e *engine) sendArtifact(ctx context.Context, upload gitlab.Upload) error {
+// sendArtifact sends an artifact to GitLab, with retries. The first try of a large one begins while it is packed.
+// The others state its length, which some proxies demand.
+func (e *engine) sendArtifact(ctx context.Context, upload gitlab.Upload, content *spool.File, log joblog.Messages) error {
 	api := e.clients.gitlabJob(e.plan.Record.ID, e.plan.Record.Token)
-	send := func() error {
-		err := api.UploadArtifact(ctx, upload)
+	upload.Content = content
+	awaited := int64(minStreamedSize)
+	send := func() (err error) {
+		if upload.Size, err = content.Await(awaited); err != nil {
+			return err
+		}
+		if upload.Size == awaited {
+			upload.Size = gitlab.UnknownSize
+		}
+		awaited = math.MaxInt64
+		err = api.UploadArtifact(ctx, upload)
 		if gitlab.Stalled(err) {
 			upload.Stalls++
 		}
 		return err
 	}
-	return e.retryUpTo(ctx, artifactTries, shouldRetryUpload, func() error {
-		return e.retryThroughOutage(ctx, gitlab.Transient, send)
+	return retryUpTo(ctx, log, artifactTries, shouldRetryUpload, func() error {
+		return e.retryThroughOutage(ctx, log, gitlab.Transient, send)
 	})
 }
 
@@ -163,8 +133,8 @@ func shouldRetryUpload(err error) bool {
 }
 
 // packArtifact writes an artifact's files to w, with a provenance statement if the job asked for one.
-func (e *engine) packArtifact(ctx context.Context, w io.Writer, artifact gitlab.Artifact, name string) error {
-	files, err := e.selectFiles(ctx, archive.Selection{Paths: artifact.Paths, Exclude: artifact.Exclude}, artifact.Untracked)
+func (e *engine) packArtifact(ctx context.Context, w io.Writer, artifact gitlab.Artifact, name string, log joblog.Messages) error {
+	files, err := e.selectFiles(ctx, archive.Selection{Paths: artifact.Paths, Exclude: artifact.Exclude}, artifact.Untracked, log)
 	if err != nil {
 		return err
 	}
@@ -180,7 +150,7 @@ func (e *engine) packArtifact(ctx context.Context, w io.Writer, artifact gitlab.
 		}
 		files.names = append(files.names, statement)
 	}
-	return files.pack(ctx, w, job.Packing{Format: artifact.Format, Level: e.plan.ArtifactPacking.Level})
+	return archive.Pack(ctx, w, files.root, files.names, archive.Format(artifact.Format), archive.Level(e.plan.ArtifactPacking.Level))
 }
 
 // artifactFilename returns the name under which an artifact is uploaded.

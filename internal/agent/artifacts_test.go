@@ -91,6 +91,25 @@ func TestWhichFailedUploadsAreSentAgain(t *testing.T) {
 	}
 }
 
+func TestALargeArtifactIsSentWhileItIsPackedAndThenWithItsLength(t *testing.T) {
+	for refusals, isStreamed := range map[int]bool{0: true, 1: false} {
+		withJob(t, func(t *testing.T, j *testJob) {
+			large := map[string]string{"out": strings.Repeat("x", 2*minStreamedSize)}
+			j.plan.Artifacts = []gitlab.Artifact{{Paths: []string{"out"}}}
+			j.plan.ArtifactPacking.Level = "fastest"
+			j.on("build", j.writes(large))
+			j.gitlab.uploadErrors = slices.Repeat([]error{&gitlab.StatusError{Code: http.StatusLengthRequired}}, refusals)
+			j.run()
+
+			j.expectSuccess()
+			got := j.gitlab.uploads[0]
+			if unzip(t, got.data)["out"] != large["out"] || (got.Size == gitlab.UnknownSize) != isStreamed || !isStreamed && got.Size != int64(len(got.data)) {
+				t.Errorf("after %d refusals, %d bytes were sent as %d", refusals, len(got.data), got.Size)
+			}
+		})
+	}
+}
+
 func TestAnArtifactServerThatStaysDownIsNotTheJobsFault(t *testing.T) {
 	withJob(t, func(_ *testing.T, j *testJob) {
 		j.plan.Record.FailureReasons = []gitlab.FailureReason{gitlab.DependencyFailure}
@@ -149,11 +168,12 @@ func TestDependenciesAreUnpackedInOrderOverTheCache(t *testing.T) {
 	withJob(t, func(t *testing.T, j *testJob) {
 		j.plan.Caches = []job.Cache{cacheOf("a", "main")}
 		j.plan.Dependencies = []gitlab.Dependency{{ID: 5, Token: "its-token"}, {ID: 6}}
-		j.bucket.objects["main"] = zipOf(t, "a=cache", "b=cache", "c=cache")
-		j.gitlab.downloads = [][]byte{zipOf(t, "b=first", "c=first"), zipOf(t, "c=second")}
+		j.bucket.Put("main", zipOf(t, "a=cache", "b=cache", "c=cache"))
+		j.gitlab.downloads = map[int64][][]byte{5: {zipOf(t, "b=first", "c=first")}, 6: {zipOf(t, "c=second")}}
 		j.run()
 
 		expectEqual(t, "files", map[string]string{"a": "cache", "b": "first", "c": "second"}, j.projectFiles())
+		slices.SortFunc(j.gitlab.downloadTries, func(a, b downloadTry) int { return int(a.JobID - b.JobID) })
 		expectEqual(t, "downloads", []downloadTry{{5, "its-token", true}, {6, "job-token", true}}, j.gitlab.downloadTries)
 	})
 }
@@ -162,7 +182,7 @@ func TestADamagedDownloadIsRepeatedThroughGitLabItself(t *testing.T) {
 	withJob(t, func(t *testing.T, j *testJob) {
 		j.plan.Dependencies = []gitlab.Dependency{{ID: 5}}
 		longer := zipOf(t, "deps/lib.a="+strings.Repeat("x", 1000))
-		j.gitlab.downloads = [][]byte{longer[:900], zipOf(t, "deps/lib.a=library")}
+		j.gitlab.downloads = map[int64][][]byte{5: {longer[:900], zipOf(t, "deps/lib.a=library")}}
 		j.run()
 
 		j.expectSuccess()

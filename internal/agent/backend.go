@@ -17,6 +17,10 @@ type backend interface {
 	scriptDir(plan *job.Plan) string
 	// processGuard returns what kills the job's processes if the agent dies. It is nil in a container, where they end anyway.
 	processGuard() *guard.Guard
+	// startsBeforeBuild reports whether the agent may be running before the job's build container is.
+	startsBeforeBuild() bool
+	// awaitBuildStart waits until the build container has started, if there is one. It returns all that the manager has put in the log.
+	awaitBuildStart(ctx context.Context, plan *job.Plan) (preamble []byte, err error)
 	// prepare makes the job's folders.
 	prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error
 	// watchContainers follows the job's other containers until stop is called, which may be twice.
@@ -24,6 +28,8 @@ type backend interface {
 	watchContainers(ctx context.Context, log *joblog.Log, gone func()) (stop func())
 	// scriptRunner waits until the job's scripts can run, and returns what runs them. The local runner runs them beside the agent.
 	scriptRunner(ctx context.Context, plan *job.Plan, log *joblog.Log, local script.Runner) (script.Runner, error)
+	// hasSharedModes reports whether the project's files were made accessible to all, because they could not be given to the image's user.
+	hasSharedModes() bool
 	// reportServices adds to the log what the manager has said about the job's services.
 	reportServices(ctx context.Context, plan *job.Plan, log *joblog.Log, failed bool)
 	// removeTempDir removes the file variables and git's credentials.

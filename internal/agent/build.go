@@ -15,6 +15,17 @@ import (
 // buildAgentCommand is the shell command that starts runBuild under an image's entrypoint.
 const buildAgentCommand = "exec " + job.SharedAgent + " build"
 
+// buildStartedFile tells the helper that the build container has started.
+const buildStartedFile = job.SharedDir + "/build-started"
+
+// markBuildStarted creates buildStartedFile, unless an earlier process of the container has, perhaps as another user.
+func markBuildStarted() error {
+	if exists(buildStartedFile) {
+		return nil
+	}
+	return os.WriteFile(buildStartedFile, nil, 0o644)
+}
+
 // runBuild runs the helper's scripts in the build container, until the helper hangs up.
 // It does not act on SIGTERM: the helper gets one too and stops the script, and so knows why the script stopped.
 func runBuild(ctx context.Context) error {

@@ -2,9 +2,11 @@ package agent
 
 import (
 	"bytes"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,7 +14,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// cacheOf returns a cache of one path in fakeBucket, which is saved under the first key.
+// cacheOf returns a cache of one path in the test's bucket, which is saved under the first key.
 func cacheOf(path string, keys ...string) job.Cache {
 	cache := job.Cache{Paths: []string{path}}
 	for _, key := range keys {
@@ -51,11 +53,11 @@ func TestTheNextJobRestoresACacheAndDoesNotSaveItUnchanged(t *testing.T) {
 func TestTheFirstKeyThatExistsIsRestoredAndTheMainKeyIsSaved(t *testing.T) {
 	withJob(t, func(t *testing.T, j *testJob) {
 		j.plan.Caches = []job.Cache{cacheOf("deps", "branch", "main", "oldest")}
-		j.bucket.objects["main"] = zipOf(t, "deps/lib.a=library")
-		j.bucket.objects["oldest"] = zipOf(t, "deps/lib.a=outdated")
+		j.bucket.Put("main", zipOf(t, "deps/lib.a=library"))
+		j.bucket.Put("oldest", zipOf(t, "deps/lib.a=outdated"))
 		j.run()
 
-		expectEqual(t, "requests", []string{"GET branch", "GET main", "PUT branch"}, j.bucket.requests)
+		expectEqual(t, "requests", []string{"GET branch", "GET main", "PUT branch"}, j.bucket.TakeTraffic().Requests)
 		expectEqual(t, "files", dependencies, j.projectFiles())
 	})
 }
@@ -64,11 +66,11 @@ func TestACacheThatTheScriptChangedIsSavedInTheFormatAskedFor(t *testing.T) {
 	withJob(t, func(t *testing.T, j *testJob) {
 		j.plan.Caches = []job.Cache{cacheOf("deps", "main")}
 		j.plan.CachePacking.Format = "zip"
-		j.bucket.objects["main"] = zipOf(t, "deps/lib.a=old")
+		j.bucket.Put("main", zipOf(t, "deps/lib.a=old"))
 		j.on("build", j.writes(dependencies))
 		j.run()
 
-		expectEqual(t, "saved", dependencies, unzip(t, j.bucket.objects["main"]))
+		expectEqual(t, "saved", dependencies, unzip(t, j.bucket.Get("main")))
 	})
 }
 
@@ -94,8 +96,8 @@ func TestWhenDecidesWhetherACacheOrAnArtifactIsSaved(t *testing.T) {
 			j.on("build", exitsWith(c.exitCode))
 			j.run()
 
-			if (len(j.bucket.objects) == 1) != c.saved || (len(j.gitlab.uploads) == 1) != c.saved {
-				t.Errorf("%+v: got %d caches and %d artifacts", c, len(j.bucket.objects), len(j.gitlab.uploads))
+			if (len(j.bucket.Names()) == 1) != c.saved || (len(j.gitlab.uploads) == 1) != c.saved {
+				t.Errorf("%+v: got %d caches and %d artifacts", c, len(j.bucket.Names()), len(j.gitlab.uploads))
 			}
 		})
 	}
@@ -110,14 +112,19 @@ func TestACacheThatOnlyPullsOrOnlyPushesMakesOneRequest(t *testing.T) {
 		j.on("build", j.writes(dependencies))
 		j.run()
 
-		expectEqual(t, "requests", []string{"GET pulled", "PUT pushed"}, j.bucket.requests)
+		expectEqual(t, "requests", []string{"GET pulled", "PUT pushed"}, j.bucket.TakeTraffic().Requests)
 	})
+}
+
+func unavailable(w http.ResponseWriter, _ *http.Request) bool {
+	w.WriteHeader(http.StatusServiceUnavailable)
+	return true
 }
 
 func TestTroubleWithACacheNeverFailsTheJob(t *testing.T) {
 	for warning, arrange := range map[string]func(*testJob){
-		"The cache could not be restored: GET":                   func(j *testJob) { j.bucket.down = true },
-		"the archive is damaged":                                 func(j *testJob) { j.bucket.objects["main"] = []byte("PK") },
+		"The cache could not be restored: GET":                   func(j *testJob) { j.bucket.Intercept = unavailable },
+		"the archive is damaged":                                 func(j *testJob) { j.bucket.Put("main", []byte("PK")) },
 		"The cache was not saved: there are no files to cache":   func(j *testJob) { j.on("build", exitsWith(0)) },
 		"bytes, and the runner's MaxUploadedArchiveSize is 10\n": func(j *testJob) { j.plan.MaxCacheSize = 10 },
 	} {
@@ -140,13 +147,46 @@ func TestACacheThatWasPartlyRestoredIsNotSaved(t *testing.T) {
 	withJob(t, func(t *testing.T, j *testJob) {
 		j.plan.Caches = []job.Cache{cacheOf("deps", "main"), cacheOf("tools", "tools")}
 		writeFiles(t, j.plan.ProjectDir, map[string]string{"deps/lib.a": "from git", "tools/lint": "linter"})
-		// The second file fails its checksum, after the first has replaced one of the project's.
-		j.bucket.objects["main"] = bytes.Replace(zipOf(t, "deps/lib.a=library", "deps/last=whole"), []byte("whole"), []byte("wrong"), 1)
+		// The second file has no place, after the first has replaced one of the project's.
+		must(t, os.Symlink(t.TempDir(), filepath.Join(j.plan.ProjectDir, "deps/outside")))
+		j.bucket.Put("main", zipOf(t, "deps/lib.a=library", "deps/outside/last=whole"))
 		j.run()
 
 		j.expectSuccess()
 		j.expectLog("The cache was not saved: it was only partly restored")
-		expectEqual(t, "requests", []string{"GET main", "GET main", "GET tools", "PUT tools"}, j.bucket.requests)
+		expectEqual(t, "requests", []string{"GET main", "GET tools", "PUT tools"}, slices.Sorted(slices.Values(j.bucket.TakeTraffic().Requests)))
+	})
+}
+
+func TestADamagedCacheReplacesNothing(t *testing.T) {
+	withJob(t, func(t *testing.T, j *testJob) {
+		j.plan.Caches = []job.Cache{cacheOf("deps", "main")}
+		j.plan.Caches[0].Save = nil
+		fromGit := map[string]string{"deps/lib.a": "from git"}
+		writeFiles(t, j.plan.ProjectDir, fromGit)
+		j.bucket.Put("main", bytes.Replace(zipOf(t, "deps/lib.a=library", "deps/last=whole"), []byte("whole"), []byte("wrong"), 1))
+		j.run()
+
+		j.expectLog("Attempt 2 of 2", "The cache could not be restored")
+		expectEqual(t, "files", fromGit, j.projectFiles())
+	})
+}
+
+func TestOfTwoCachesWithOneKeyTheLaterIsSavedLast(t *testing.T) {
+	withJob(t, func(t *testing.T, j *testJob) {
+		j.plan.Caches = []job.Cache{cacheOf("slow", "main"), cacheOf("deps", "main")}
+		j.plan.CachePacking.Format = "zip"
+		j.on("build", j.writes(map[string]string{"slow": "", "deps/lib.a": "library"}))
+		var uploads atomic.Int32
+		j.bucket.Intercept = func(_ http.ResponseWriter, r *http.Request) bool {
+			if r.Method == http.MethodPut && uploads.Add(1) == 1 {
+				time.Sleep(time.Second)
+			}
+			return false
+		}
+		j.run()
+
+		expectEqual(t, "saved", dependencies, unzip(t, j.bucket.Get("main")))
 	})
 }
 
@@ -164,8 +204,8 @@ func TestNothingIsPackedThroughALinkInThePlaceOfTheProjectFolder(t *testing.T) {
 
 		j.expectFailure(gitlab.ScriptFailure, 1)
 		j.expectLog("with a link, which is not followed")
-		if slices.Contains(j.bucket.requests, "PUT main") || j.gitlab.uploadTries > 0 {
-			t.Errorf("the bucket got %q, and GitLab %d uploads", j.bucket.requests, j.gitlab.uploadTries)
+		if len(j.bucket.Names()) > 0 || j.gitlab.uploadTries > 0 {
+			t.Errorf("the bucket got %q, and GitLab %d uploads", j.bucket.Names(), j.gitlab.uploadTries)
 		}
 	})
 }

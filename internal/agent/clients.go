@@ -2,9 +2,9 @@ package agent
 
 import (
 	"context"
-	"io"
 	"net/http"
 
+	"github.com/berth-ci/berth/internal/agent/download"
 	"github.com/berth-ci/berth/internal/agent/store"
 	"github.com/berth-ci/berth/internal/agent/uplink"
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -14,7 +14,7 @@ import (
 type jobAPI interface {
 	uplink.Job
 	UploadArtifact(ctx context.Context, upload gitlab.Upload) error
-	DownloadArtifacts(ctx context.Context, w io.Writer, direct bool) error
+	ArtifactsRequest(ctx context.Context, direct bool) (*http.Client, *http.Request, error)
 }
 
 // clients are what the engine calls GitLab and the cache's bucket with.
@@ -22,10 +22,11 @@ type clients struct {
 	// gitlabJob returns the API of the job with that id.
 	gitlabJob func(id int64, token string) jobAPI
 	bucket    *store.Bucket
+	downloads *download.Pool
 }
 
 // newClients returns the clients for a GitLab endpoint. It makes no call.
-func newClients(endpoint gitlab.Endpoint) (clients, error) {
+func newClients(endpoint gitlab.Endpoint, connections int) (clients, error) {
 	client, err := gitlab.NewClient(endpoint)
 	if err != nil {
 		return clients{}, err
@@ -35,8 +36,10 @@ func newClients(endpoint gitlab.Endpoint) (clients, error) {
 	if err != nil {
 		return clients{}, err
 	}
+	downloads := download.NewPool(connections)
 	return clients{
 		gitlabJob: func(id int64, token string) jobAPI { return client.Job(id, token) },
-		bucket:    store.New(&http.Client{Transport: transport}),
+		bucket:    store.New(&http.Client{Transport: transport}, downloads),
+		downloads: downloads,
 	}, nil
 }

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -17,15 +16,19 @@ import (
 // It is apart from the scripts' stream, since both may be in the middle of a secret at once.
 const entrypointStream joblog.StreamID = 2
 
+const dockerSocket = job.SharedDir + "/socket"
+
 // runOnDocker runs the job from a helper container on Docker.
 func runOnDocker(ctx context.Context) error {
 	return runHelper(ctx, job.DockerOutcomeFile, func(plan *job.Plan) (backend, error) {
-		// Without its plan, a container that is started again cannot run the job twice.
-		err := os.Remove(job.PlanFile)
+		// A helper that is stopped while the images are pulled, as by a restart of the daemon, is started again.
+		for _, stale := range []string{job.ConnectInfoFile, job.DockerOutcomeFile, dockerSocket} {
+			_ = os.Remove(stale)
+		}
 		for _, dir := range plan.OpenDirs {
 			_ = os.Chmod(dir, 0o777) // a volume's driver may have no modes
 		}
-		addresses := []script.Address{{Network: "unix", Name: job.SharedDir + "/socket"}}
+		addresses := []script.Address{{Network: "unix", Name: dockerSocket}}
 		if plan.Sandboxed {
 			addresses = append(addresses, script.Address{Network: "tcp", Name: net.JoinHostPort(ownAddress(), "0")})
 		}
@@ -35,7 +38,7 @@ func runOnDocker(ctx context.Context) error {
 			endedFile:  job.DockerEndedServicesFile,
 			logsFile:   job.DockerServiceLogsFile,
 		}
-		return d, errors.Join(err, d.listen(addresses...))
+		return d, d.listen(addresses...)
 	})
 }
 
@@ -50,16 +53,34 @@ func ownAddress() string {
 	return "127.0.0.1"
 }
 
-// dockerBackend runs a job in Docker containers. Each has its own address, and the manager has started the services already.
+// dockerBackend runs a job in Docker containers. Each has its own address, and the manager starts the services before the build container.
 type dockerBackend struct {
 	containerBackend
+	// launch is set by awaitBuildStart.
+	launch job.Launch
 	// entrypointLog is nil until an entrypoint runs.
 	entrypointLog *entrypointLog
 }
 
+func (d *dockerBackend) awaitBuildStart(ctx context.Context, _ *job.Plan) (preamble []byte, err error) {
+	if err := d.awaitBuildMarker(ctx); err != nil {
+		return nil, err
+	}
+	// Without its plan, a container that is started again cannot run the job twice.
+	if err := os.Remove(job.PlanFile); err != nil {
+		return nil, err
+	}
+	encoded, err := takeFile(job.LaunchFile)
+	if err != nil {
+		return nil, err
+	}
+	d.launch, err = job.DecodeLaunch(encoded)
+	return d.launch.Preamble, err
+}
+
 func (d *dockerBackend) scriptRunner(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (script.Runner, error) {
 	d.awaitServices(ctx, plan, log)
-	if plan.Build.RunsEntrypoint {
+	if len(d.launch.Entrypoint) > 0 {
 		if err := d.startEntrypoint(plan, log); err != nil {
 			return nil, fmt.Errorf("starting the image's entrypoint: %w", err)
 		}
@@ -79,7 +100,7 @@ func (d *dockerBackend) startEntrypoint(plan *job.Plan, log *joblog.Log) (err er
 	if err != nil {
 		return err
 	}
-	entrypoint := job.NewProcess(plan.Build.Entrypoint, plan.Variables, plan.TempDir)
+	entrypoint := job.NewProcess(d.launch.Entrypoint, plan.Variables, plan.TempDir)
 	return publishFile(entrypointFile, entrypoint.Encode())
 }
 
@@ -96,13 +117,14 @@ func (d *dockerBackend) awaitServices(ctx context.Context, plan *job.Plan, log *
 	waiting, cancel := context.WithTimeout(ctx, plan.ServicesTimeout)
 	defer cancel()
 	for position, service := range plan.Services {
-		if len(service.Endpoints) == 0 || plan.ServicesTimeout <= 0 {
+		endpoints := d.launch.Endpoints[position]
+		if len(endpoints) == 0 || plan.ServicesTimeout <= 0 {
 			continue
 		}
 		log.Printf("Waiting for service %s...", service.Image)
-		closed := closedPorts{position: service.Endpoints}
+		closed := closedPorts{position: endpoints}
 		ended := d.services.awaitPorts(waiting, closed)
-		ports := strings.Join(service.Endpoints, " or ")
+		ports := strings.Join(endpoints, " or ")
 		switch {
 		case len(ended) > 0:
 			log.Warnf("Service %s did not open %s. %s", service.Image, ports, ended[position])

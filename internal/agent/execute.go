@@ -3,11 +3,10 @@ package agent
 import (
 	"context"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/berth-ci/berth/internal/agent/archive"
+	"github.com/berth-ci/berth/internal/agent/cache"
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/agent/uplink"
 	"github.com/berth-ci/berth/internal/agent/usage"
@@ -27,6 +26,9 @@ type engine struct {
 	uplink  *uplink.Uplink
 	log     *joblog.Log
 	local   *script.Local
+	caches  *cache.Caches
+	contact contact
+	pace    pace
 
 	stdout, stderr *joblog.Stream
 	// status is CI_JOB_STATUS.
@@ -35,10 +37,6 @@ type engine struct {
 	baseEnv []string
 	// hookChanges is what the pre_get_sources hooks did to their environment.
 	hookChanges envChanges
-	// restored holds the fingerprint of what each cache archive put in the folder.
-	restored map[string]archive.Fingerprint
-	// partlyRestored are the caches whose failed restore left files in the folder.
-	partlyRestored []job.Cache
 	// projectDir and tempDir are set once the folders are made.
 	projectDir, tempDir resolvedDir
 	// preparing is what is under way before the script. It is nil once that has begun, and while a hook runs.
@@ -54,16 +52,19 @@ type engine struct {
 // When interrupt ends, the job is stopped.
 func execute(interrupt context.Context, plan *job.Plan, backend backend) job.Outcome {
 	defer backend.close()
-	clients, err := newClients(plan.GitLab)
+	memoryLimit := usage.MemoryLimit(os.DirFS("/"))
+	fitRuntimeTo(memoryLimit)
+	pace := paceFor(memoryLimit)
+	clients, err := newClients(plan.GitLab, pace.connections)
 	if err != nil {
 		return job.Outcome{Failure: job.AsFailure(err)}
 	}
-	return executeWith(interrupt, plan, backend, clients)
+	return executeWith(interrupt, plan, backend, clients, pace)
 }
 
 // executeWith is execute with the given clients. The caller closes the backend.
-func executeWith(interrupt context.Context, plan *job.Plan, backend backend, clients clients) job.Outcome {
-	e, err := newEngine(plan, backend, clients)
+func executeWith(interrupt context.Context, plan *job.Plan, backend backend, clients clients, pace pace) job.Outcome {
+	e, err := newEngine(plan, backend, clients, pace)
 	if err != nil {
 		return job.Outcome{Failure: job.AsFailure(err)}
 	}
@@ -71,33 +72,31 @@ func executeWith(interrupt context.Context, plan *job.Plan, backend backend, cli
 
 	untilTokenExpiry, cancel := context.WithDeadline(interrupt, plan.Record.TokenExpiry())
 	defer cancel()
-	// Nothing runs until GitLab has answered: a script behind a blocked route could be neither seen nor cancelled.
+	defer e.caches.Close() // after the report, so that nobody waits for it
 	e.log.Printf(firstLine)
-	if err := e.uplink.AwaitFirstReply(untilTokenExpiry, plan.ContactTimeout); err != nil {
+	e.makeContact(untilTokenExpiry)
+	if backend.startsBeforeBuild() || e.awaitContact(context.WithoutCancel(interrupt)) == nil {
+		err = e.runToEnd(interrupt)
+	} else {
 		e.local.Close()
-		return outcomeWithoutContact(err, interrupt.Err() != nil)
 	}
-
-	sending, stopSending := context.WithCancel(context.WithoutCancel(interrupt))
-	var sender sync.WaitGroup
-	sender.Go(func() { e.uplink.Run(sending) })
-	err = e.runToEnd(interrupt)
-	stopSending()
-	sender.Wait()
+	if e.endContact() != nil {
+		return e.outcomeWithoutContact(interrupt.Err() != nil)
+	}
 	outcome := e.report(untilTokenExpiry, err)
 	outcome.Stages = e.summary.Stages
 	return outcome
 }
 
 // newEngine opens the job's log. It makes no call to GitLab.
-func newEngine(plan *job.Plan, backend backend, clients clients) (*engine, error) {
+func newEngine(plan *job.Plan, backend backend, clients clients, pace pace) (*engine, error) {
 	e := &engine{
-		plan:     plan,
-		backend:  backend,
-		clients:  clients,
-		status:   statusRunning,
-		baseEnv:  os.Environ(),
-		restored: map[string]archive.Fingerprint{},
+		plan:    plan,
+		backend: backend,
+		clients: clients,
+		status:  statusRunning,
+		baseEnv: os.Environ(),
+		pace:    pace,
 	}
 	var err error
 	e.uplink, err = uplink.Open(clients.gitlabJob(plan.Record.ID, plan.Record.Token), uplink.Options{
@@ -111,6 +110,7 @@ func newEngine(plan *job.Plan, backend backend, clients clients) (*engine, error
 	}
 	e.setPreparing("its agent to start")
 	e.log = joblog.New(e.uplink, plan.LogOptions(int64(len(plan.Preamble))))
+	e.caches = cache.New(plan, clients.bucket, e.cacheFolders(), e.log)
 	e.stdout = e.log.Stream(joblog.Commands, joblog.Stdout)
 	e.stderr = e.log.Stream(joblog.Commands, joblog.Stderr)
 	e.local = script.NewLocal(backend.scriptDir(plan), e.stdout, e.stderr, backend.processGuard())
@@ -130,6 +130,9 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 
 	stopOnEnded := context.AfterFunc(e.uplink.Ended, func() { end(context.Cause(e.uplink.Ended)) })
 	defer stopOnEnded()
+
+	stopOnNoContact := context.AfterFunc(e.contact.failed, func() { end(errNoContact) })
+	defer stopOnNoContact()
 
 	timeOut := func() { end(e.timedOut()) }
 	tokenExpiry := time.AfterFunc(time.Until(e.plan.Record.TokenExpiry()), timeOut)

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/shell"
+
+	"github.com/berth-ci/berth/internal/joblog"
 )
 
 // maxExpanded is the longest path or name that is expanded. The parser recurses, so nesting must have a bound.
@@ -18,7 +20,7 @@ func (e *engine) shellVariables() map[string]string {
 
 // shellExpand expands the variables in paths or names.
 // One that cannot be expanded stays as it is written: without its variable, it could match far more.
-func (e *engine) shellExpand(texts ...string) []string {
+func (e *engine) shellExpand(log joblog.Messages, texts ...string) []string {
 	variables := e.shellVariables()
 	results := make([]string, len(texts))
 	for i, text := range texts {
@@ -27,9 +29,9 @@ func (e *engine) shellExpand(texts ...string) []string {
 		case err == nil:
 			results[i] = expanded
 		case slices.Contains(strings.Split(text, "/"), ".."): // "$(command)/.." would be the whole project
-			e.log.Warnf("%.200s: cannot be expanded, and is left out: %v", text, err)
+			log.Warnf("%.200s: cannot be expanded, and is left out: %v", text, err)
 		default:
-			e.log.Warnf("%.200s: cannot be expanded, and is taken as it is written: %v", text, err)
+			log.Warnf("%.200s: cannot be expanded, and is taken as it is written: %v", text, err)
 			results[i] = text
 		}
 	}

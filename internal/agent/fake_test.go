@@ -3,14 +3,15 @@ package agent
 import (
 	"context"
 	"io"
+	"math"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/berth-ci/berth/internal/agent/guard"
 	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/agent/store/storetest"
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
@@ -33,9 +34,11 @@ type fakeGitLab struct {
 	uploadErrors []error
 	uploadTries  int
 	uploads      []uploaded
-	// downloads are the answers to the next downloads. Once they are used up, the answer is 404.
-	downloads     [][]byte
+	// downloads are the answers to the next downloads of each job's archive. Once they are used up, the answer is 404.
+	downloads     map[int64][][]byte
 	downloadTries []downloadTry
+	// transferTime is how long each upload and download takes.
+	transferTime time.Duration
 }
 
 type uploaded struct {
@@ -116,6 +119,11 @@ func (a fakeJobAPI) Finish(ctx context.Context, final gitlab.Update) error {
 }
 
 func (a fakeJobAPI) UploadArtifact(ctx context.Context, upload gitlab.Upload) error {
+	data, err := io.ReadAll(io.NewSectionReader(upload.Content, 0, math.MaxInt64))
+	if err != nil {
+		return &gitlab.NetworkError{Err: err}
+	}
+	backoff.Sleep(ctx, a.transferTime)
 	return a.serve(ctx, func() error {
 		a.uploadTries++
 		if len(a.uploadErrors) > 0 {
@@ -123,50 +131,30 @@ func (a fakeJobAPI) UploadArtifact(ctx context.Context, upload gitlab.Upload) er
 			a.uploadErrors = a.uploadErrors[1:]
 			return err
 		}
-		data, err := io.ReadAll(io.NewSectionReader(upload.Content, 0, upload.Content.Size()))
 		a.uploads = append(a.uploads, uploaded{upload, data})
-		return err
+		return nil
 	})
 }
 
-func (a fakeJobAPI) DownloadArtifacts(ctx context.Context, w io.Writer, direct bool) error {
-	return a.serve(ctx, func() error {
-		a.downloadTries = append(a.downloadTries, downloadTry{a.id, a.token, direct})
-		if len(a.downloads) == 0 {
-			return gitlabError(http.StatusNotFound)
+func (a fakeJobAPI) ArtifactsRequest(ctx context.Context, direct bool) (*http.Client, *http.Request, error) {
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		backoff.Sleep(r.Context(), a.transferTime)
+		err := a.serve(r.Context(), func() error {
+			a.downloadTries = append(a.downloadTries, downloadTry{a.id, a.token, direct})
+			if len(a.downloads[a.id]) == 0 {
+				http.Error(w, "404", http.StatusNotFound)
+				return nil
+			}
+			_, _ = w.Write(a.downloads[a.id][0])
+			a.downloads[a.id] = a.downloads[a.id][1:]
+			return nil
+		})
+		if err != nil {
+			w.WriteHeader(http.StatusBadGateway)
 		}
-		_, err := w.Write(a.downloads[0])
-		a.downloads = a.downloads[1:]
-		return err
 	})
-}
-
-// fakeBucket is an http.RoundTripper that keeps objects by their paths.
-type fakeBucket struct {
-	objects map[string][]byte
-	// requests holds entries such as "GET main".
-	requests []string
-	down     bool
-}
-
-func (b *fakeBucket) RoundTrip(request *http.Request) (*http.Response, error) {
-	key := strings.TrimPrefix(request.URL.Path, "/")
-	b.requests = append(b.requests, request.Method+" "+key)
-	recorder := httptest.NewRecorder()
-	object, found := b.objects[key]
-	switch {
-	case b.down:
-		recorder.WriteHeader(http.StatusServiceUnavailable)
-	case request.Method == http.MethodPut:
-		b.objects[key], _ = io.ReadAll(request.Body)
-	case found:
-		_, _ = recorder.Write(object)
-	default:
-		recorder.WriteHeader(http.StatusNotFound)
-	}
-	response := recorder.Result()
-	response.Request = request
-	return response, nil
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://gitlab.invalid/artifacts", nil)
+	return &http.Client{Transport: storetest.Transport{Handler: handler}}, request, err
 }
 
 // A fakeScript stands for what a script's last entry does.
@@ -233,7 +221,20 @@ type fakeBackend struct {
 	// buildLifetime is when the build container ends by itself, or 0 for never.
 	buildLifetime time.Duration
 	log           *joblog.Log
+	// buildStart is nil on a host. Otherwise it returns once the build container has started.
+	buildStart func(context.Context) (preamble []byte, err error)
 }
+
+func (p *fakeBackend) startsBeforeBuild() bool { return p.buildStart != nil }
+
+func (p *fakeBackend) awaitBuildStart(ctx context.Context, plan *job.Plan) ([]byte, error) {
+	if p.buildStart == nil {
+		return plan.Preamble, nil
+	}
+	return p.buildStart(ctx)
+}
+
+func (p *fakeBackend) hasSharedModes() bool { return false }
 
 func (p *fakeBackend) scratchDir() string { return p.dir }
 

@@ -18,8 +18,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/berth-ci/berth/internal/agent/download"
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/agent/store"
+	"github.com/berth-ci/berth/internal/agent/store/storetest"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 	"github.com/berth-ci/berth/internal/job"
@@ -32,9 +34,10 @@ type testJob struct {
 	t       *testing.T
 	plan    *job.Plan
 	gitlab  *fakeGitLab
-	bucket  *fakeBucket
+	bucket  *storetest.Bucket
 	runner  *fakeRunner
 	backend *fakeBackend
+	pace    pace
 
 	ctx context.Context
 	// interrupt acts as a signal to the agent.
@@ -56,7 +59,8 @@ func newTestJob(t *testing.T) *testJob {
 	j := &testJob{
 		t:      t,
 		gitlab: &fakeGitLab{state: gitlab.Running},
-		bucket: &fakeBucket{objects: map[string][]byte{}},
+		bucket: &storetest.Bucket{},
+		pace:   paceFor(0),
 		runner: &fakeRunner{behaviour: map[string]fakeScript{}, commands: map[string]script.Command{}},
 		plan: &job.Plan{
 			Record:         job.Record{ID: 7, Token: "job-token", Accepted: time.Now(), Deadline: time.Now().Add(jobTimeout)},
@@ -85,10 +89,12 @@ func (j *testJob) writes(files map[string]string) fakeScript {
 func (j *testJob) run() {
 	defer j.backend.close()
 	began := time.Now()
+	downloads := download.NewPool(j.pace.connections)
 	j.outcome = executeWith(j.ctx, j.plan, j.backend, clients{
 		gitlabJob: func(id int64, token string) jobAPI { return fakeJobAPI{j.gitlab, id, token} },
-		bucket:    store.New(&http.Client{Transport: j.bucket}),
-	})
+		bucket:    store.New(&http.Client{Transport: j.bucket}, downloads),
+		downloads: downloads,
+	}, j.pace)
 	j.took = time.Since(began)
 }
 

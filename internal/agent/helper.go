@@ -10,9 +10,12 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
+	"github.com/berth-ci/berth/internal/agent/archive"
 	"github.com/berth-ci/berth/internal/agent/guard"
 	"github.com/berth-ci/berth/internal/agent/script"
+	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/joblog"
@@ -44,6 +47,8 @@ type containerBackend struct {
 	// connected is closed once build is set.
 	connected chan struct{}
 	build     *script.Remote
+	// sharedModes is what hasSharedModes returns.
+	sharedModes bool
 }
 
 // listen opens the helper's socket, and publishes the agent and the connect info for the build container, which waits in `sh`.
@@ -82,12 +87,16 @@ func installAgent() error {
 	if _, err := os.Stat(job.SharedAgent); err == nil {
 		return nil
 	}
-	duplicate, err := os.OpenFile(job.SharedAgent, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)
+	const unfinished = job.SharedAgent + ".part"
+	duplicate, err := os.OpenFile(unfinished, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(duplicate, self)
-	return errors.Join(err, duplicate.Close())
+	if err := errors.Join(err, duplicate.Close()); err != nil {
+		return err
+	}
+	return os.Rename(unfinished, job.SharedAgent)
 }
 
 func (*containerBackend) scratchDir() string { return job.SharedDir }
@@ -95,6 +104,24 @@ func (*containerBackend) scratchDir() string { return job.SharedDir }
 func (*containerBackend) scriptDir(*job.Plan) string { return job.SharedDir }
 
 func (*containerBackend) processGuard() *guard.Guard { return nil }
+
+func (*containerBackend) startsBeforeBuild() bool { return true }
+
+func (c *containerBackend) hasSharedModes() bool { return c.sharedModes }
+
+// awaitBuildMarker waits for the file with which the build container shows that it has started. The script waits for this, so it looks often.
+func (c *containerBackend) awaitBuildMarker(ctx context.Context) error {
+	began := time.Now()
+	for !exists(buildStartedFile) {
+		if exists(c.buildEndedFile) {
+			return script.ErrBuildContainerGone
+		}
+		if !backoff.Sleep(ctx, min(time.Millisecond+time.Since(began)/200, 20*time.Millisecond)) {
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
 
 func (c *containerBackend) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
 	if plan.Record.DebugServices {
@@ -118,7 +145,7 @@ func (c *containerBackend) awaitBuildContainer(ctx context.Context, plan *job.Pl
 		return context.Cause(ctx)
 	}
 	if user := c.build.User; user.UID != 0 && user.UID != os.Getuid() {
-		err = errors.Join(grantAccess(plan.ProjectDir, user), grantAccess(plan.TempDir, user))
+		err = errors.Join(c.grantAccess(plan.ProjectDir, user), c.grantAccess(plan.TempDir, user))
 	}
 	if err != nil {
 		return job.Failf(gitlab.SystemFailure, "giving the project folder to the image's user: %v", err)
@@ -128,7 +155,7 @@ func (c *containerBackend) awaitBuildContainer(ctx context.Context, plan *job.Pl
 
 // grantAccess lets the image's user change all that is in dir. It changes the owner, since git insists on that.
 // Only root may, so any other agent gives the owner's permissions to all.
-func grantAccess(dir string, user script.User) error {
+func (c *containerBackend) grantAccess(dir string, user script.User) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if errors.Is(err, fs.ErrPermission) {
 			return nil // an earlier job's, on a volume that is kept
@@ -136,16 +163,21 @@ func grantAccess(dir string, user script.User) error {
 		if err != nil {
 			return err
 		}
-		err = os.Lchown(path, user.UID, user.GID)
-		if err == nil || entry.Type() == fs.ModeSymlink {
+		info, err := entry.Info()
+		if err != nil || isOwnedBy(info, user) { // to change it anyway would make a cache read the file again
 			return nil
 		}
-		if info, err := entry.Info(); err == nil {
-			owner := info.Mode().Perm() >> 6
-			_ = os.Chmod(path, info.Mode()|owner<<3|owner)
+		if os.Lchown(path, user.UID, user.GID) != nil && entry.Type() != fs.ModeSymlink {
+			c.sharedModes = true
+			_ = os.Chmod(path, archive.SharedMode(info.Mode()))
 		}
 		return nil
 	})
+}
+
+func isOwnedBy(info fs.FileInfo, user script.User) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == user.UID && int(stat.Gid) == user.GID
 }
 
 func (c *containerBackend) reportServices(ctx context.Context, plan *job.Plan, log *joblog.Log, failed bool) {

@@ -94,14 +94,15 @@ func onLoopback(port int) []string {
 }
 
 func TestScriptsRunInTheBuildContainerAndPrintToTheLogUntilItIsMuted(t *testing.T) {
+	port := openPort(t)
+	launch := job.Launch{Endpoints: map[int][]string{0: onLoopback(port)}}
 	for name, newBackend := range map[string]func(containerBackend) backend{
 		"pod":    func(c containerBackend) backend { return &podBackend{c} },
-		"docker": func(c containerBackend) backend { return &dockerBackend{containerBackend: c} },
+		"docker": func(c containerBackend) backend { return &dockerBackend{containerBackend: c, launch: launch} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newHelperFixture(t)
-			port := openPort(t)
-			f.plan.Services = []job.Container{{Image: "postgres", HealthPort: port, Endpoints: onLoopback(port)}}
+			f.plan.Services = []job.Container{{Image: "postgres", HealthPort: port}}
 			f.plan.ServicesTimeout = time.Minute
 			backend := newBackend(f.containers)
 			runner, err := f.start(backend)
@@ -135,14 +136,12 @@ func TestInAPodAServiceThatEndsBeforeItsPortOpensFailsTheJob(t *testing.T) {
 
 func TestOnDockerAServiceThatDoesNotOpenItsPortOnlyWarnsAndOnlyOnce(t *testing.T) {
 	f := newHelperFixture(t)
-	f.plan.Services = []job.Container{
-		{Image: "postgres", Endpoints: onLoopback(closedPort(t))},
-		{Image: "redis", Endpoints: onLoopback(closedPort(t))},
-	}
+	f.plan.Services = []job.Container{{Image: "postgres"}, {Image: "redis"}}
+	launch := job.Launch{Endpoints: map[int][]string{0: onLoopback(closedPort(t)), 1: onLoopback(closedPort(t))}}
 	f.plan.ServicesTimeout = 20 * time.Millisecond
 	f.endServices(job.EndedServices{0: "It needs a password."})
 	must(t, os.WriteFile(f.containers.services.noticeFile, []byte("It needs a password.\nRedis has ended too."), 0o600))
-	backend := &dockerBackend{containerBackend: f.containers}
+	backend := &dockerBackend{containerBackend: f.containers, launch: launch}
 	_, err := f.start(backend)
 	must(t, err)
 	backend.reportServices(t.Context(), f.plan, f.log, true)
@@ -208,7 +207,7 @@ func TestTheImagesUserCanChangeTheProjectsFilesButNotWhatALinkLeadsTo(t *testing
 	writeFiles(t, dir, map[string]string{"src/main.c": ""})
 	must(t, os.WriteFile(outside, nil, 0o600))
 	must(t, os.Symlink(outside, filepath.Join(dir, "link")))
-	must(t, grantAccess(dir, script.User{UID: user, GID: user}))
+	must(t, new(containerBackend).grantAccess(dir, script.User{UID: user, GID: user}))
 
 	for file, want := range map[string]bool{filepath.Join(dir, "src"): true, filepath.Join(dir, "src/main.c"): true, outside: false} {
 		info, err := os.Stat(file)

@@ -37,6 +37,14 @@ func (*hostBackend) scriptDir(plan *job.Plan) string { return plan.TempDir }
 
 func (h *hostBackend) processGuard() *guard.Guard { return &h.guard }
 
+func (*hostBackend) startsBeforeBuild() bool { return false }
+
+func (*hostBackend) awaitBuildStart(_ context.Context, plan *job.Plan) ([]byte, error) {
+	return plan.Preamble, nil
+}
+
+func (*hostBackend) hasSharedModes() bool { return false }
+
 func (h *hostBackend) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
 	err := h.acquire(ctx, plan, log, 0o700)
 	if errors.Is(err, fs.ErrPermission) {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/berth-ci/berth/internal/hostagent"
@@ -41,6 +42,11 @@ func Main(args []string) int {
 		role = args[0]
 	}
 	var err error
+	if slices.Contains([]string{"build", "enter", "feed"}, role) {
+		if err = markBuildStarted(); err != nil {
+			return exitStatus(err)
+		}
+	}
 	switch role {
 	case "helper":
 		err = runInPod(ctx)
@@ -74,6 +80,11 @@ func Main(args []string) int {
 		fmt.Fprintln(os.Stderr, help)
 		return 2
 	}
+	return exitStatus(err)
+}
+
+// exitStatus prints an error, if there is one.
+func exitStatus(err error) int {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "berth-agent:", err)
 		return 1

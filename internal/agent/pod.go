@@ -32,6 +32,16 @@ func runInPod(ctx context.Context) error {
 // podBackend runs a job in a pod, whose containers share a network and start as the kubelet gets to them.
 type podBackend struct{ containerBackend }
 
+func (p *podBackend) awaitBuildStart(ctx context.Context, plan *job.Plan) ([]byte, error) {
+	ctx, cancel := withStartTimeout(ctx, plan)
+	defer cancel()
+	err := p.awaitBuildMarker(ctx)
+	if errors.Is(err, errNotStarted) && plan.Build.RunsEntrypoint {
+		return nil, fmt.Errorf("%w. %s", err, job.EntrypointAdvice)
+	}
+	return plan.Preamble, err
+}
+
 func (p *podBackend) scriptRunner(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (script.Runner, error) {
 	ctx, cancel := withStartTimeout(ctx, plan)
 	defer cancel()

@@ -62,12 +62,9 @@ func (e *engine) flushLog(ctx context.Context) {
 	}
 }
 
-// outcomeWithoutContact returns the outcome of a job that never started, because GitLab did not confirm it.
-func outcomeWithoutContact(err error, interrupted bool) job.Outcome {
-	switch {
-	case interrupted:
-		return job.Outcome{Interrupted: true, Failure: job.AsFailure(job.ErrInterrupted)}
-	case errors.Is(err, uplink.ErrEnded):
+// outcomeOfFirstCall returns the outcome of a job that never started, because GitLab did not confirm it.
+func outcomeOfFirstCall(err error) job.Outcome {
+	if errors.Is(err, uplink.ErrEnded) {
 		return outcomeOnceEnded(err)
 	}
 	err = fmt.Errorf("%w: %w. Jobs report to GitLab themselves, so check their DNS, network policy and proxy", job.ErrNoRoute, err)

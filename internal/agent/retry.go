@@ -20,13 +20,13 @@ const (
 )
 
 // retryThroughOutage retries a transfer through an outage of GitLab of any length, and for some minutes if only the transfer fails.
-func (e *engine) retryThroughOutage(ctx context.Context, transient func(error) bool, transfer func() error) error {
-	return outageRetrier{log: e.log, awaitGitLab: e.uplink.AwaitGitLab}.run(ctx, transient, transfer)
+func (e *engine) retryThroughOutage(ctx context.Context, log joblog.Messages, transient func(error) bool, transfer func() error) error {
+	return outageRetrier{log: log, awaitGitLab: e.uplink.AwaitGitLab}.run(ctx, transient, transfer)
 }
 
 // outageRetrier implements retryThroughOutage.
 type outageRetrier struct {
-	log *joblog.Log
+	log joblog.Messages
 	// awaitGitLab returns once GitLab's API answers.
 	awaitGitLab func(context.Context) (wasDown bool)
 }
@@ -75,13 +75,13 @@ func timeoutAfter(err error) time.Duration {
 const retryDelay = time.Second
 
 // retryUpTo calls transfer up to tries times, for as long as its error is retryable.
-func (e *engine) retryUpTo(ctx context.Context, tries int, retryable func(error) bool, transfer func() error) error {
+func retryUpTo(ctx context.Context, log joblog.Messages, tries int, retryable func(error) bool, transfer func() error) error {
 	err := transfer()
 	for try := 2; try <= tries && retryable(err); try++ {
 		if !backoff.Sleep(ctx, retryDelay) {
 			break
 		}
-		e.log.Warnf("%v. Attempt %d of %d...", err, try, tries)
+		log.Warnf("%v. Attempt %d of %d...", err, try, tries)
 		err = transfer()
 	}
 	return err

@@ -17,26 +17,34 @@ import (
 const checkoutRetryDelay = 5 * time.Second
 
 // getSources prepares the project folder as GIT_STRATEGY says, in up to GET_SOURCES_ATTEMPTS attempts.
-func (e *engine) getSources(ctx context.Context) error {
+// It calls startFetching before it changes the folder, and after the hooks, which may set up the network.
+func (e *engine) getSources(ctx context.Context, startFetching func()) error {
 	source := e.plan.Source
 	switch source.Strategy {
 	case job.None:
 		e.log.Printf("Skipping the checkout: GIT_STRATEGY is none")
+		startFetching()
 		return nil
 	case job.Empty:
 		e.log.Printf("Starting from an empty folder: GIT_STRATEGY is empty")
+		startFetching()
 		return checkout.Wipe(e.plan.ProjectDir)
 	}
 
+	if len(source.Before) > 0 {
+		if err := e.awaitConfirmation(ctx); err != nil {
+			return err
+		}
+	}
 	ctx, cancel := withTimeout(ctx, source.Timeout, "the checkout", "get_sources_timeout")
 	defer cancel()
-	err := e.checkOut(ctx)
+	err := e.checkOut(ctx, startFetching)
 	for attempt := 2; err != nil && attempt <= source.Attempts; attempt++ {
 		if !backoff.Sleep(ctx, checkoutRetryDelay) {
 			break
 		}
 		e.log.Warnf("%v. Attempt %d of %d...", err, attempt, source.Attempts)
-		err = e.checkOut(ctx)
+		err = e.checkOut(ctx, startFetching)
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -45,7 +53,7 @@ func (e *engine) getSources(ctx context.Context) error {
 }
 
 // checkOut makes one attempt at the checkout, with the hooks before and after it.
-func (e *engine) checkOut(ctx context.Context) error {
+func (e *engine) checkOut(ctx context.Context, startFetching func()) error {
 	if err := checkout.MakeTemplate(e.plan); err != nil {
 		return err
 	}
@@ -61,11 +69,15 @@ func (e *engine) checkOut(ctx context.Context) error {
 		previous := syscall.Umask(state.umask)
 		defer syscall.Umask(previous)
 	}
+	startFetching()
 	if err := e.runGit(ctx); err != nil {
 		return err
 	}
 	if len(e.plan.Source.After) == 0 {
 		return nil
+	}
+	if err := e.awaitConfirmation(ctx); err != nil {
+		return err
 	}
 	hooks := e.newScript(e.plan.Source.After)
 	hooks.Env = e.hookChanges.apply(hooks.Env)
@@ -89,7 +101,7 @@ func (e *engine) runHooksBefore(ctx context.Context) (*shellState, error) {
 func (e *engine) runGit(ctx context.Context) error {
 	work := checkout.Checkout{Plan: e.plan, Git: e.git(), Log: e.log, StallTimeout: checkout.DefaultStallTimeout}
 	unavailable := func(err error) bool { return errors.Is(err, checkout.ErrUnavailable) }
-	err := e.retryThroughOutage(ctx, unavailable, func() error { return work.Run(ctx) })
+	err := e.retryThroughOutage(ctx, e.log, unavailable, func() error { return work.Run(ctx) })
 	switch {
 	case err == nil, errors.Is(err, checkout.ErrNoGit):
 		return err

@@ -44,8 +44,7 @@ func (e *engine) runStages(ctx context.Context) error {
 		return context.Cause(cancelable)
 	}
 	if err == nil {
-		e.setPreparing(waitingForContainers)
-		runner, startErr := e.backend.scriptRunner(cancelable, e.plan, e.log, e.local)
+		runner, startErr := e.awaitScriptRunner(cancelable)
 		if startErr != nil {
 			return startErr
 		}
@@ -63,12 +62,22 @@ func (e *engine) runStages(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	if contactErr := e.awaitContact(ctx); contactErr != nil { // a job that may yet move uploads nothing
+		return contactErr
+	}
 	e.status = statusAfter(err)
 	e.uploading.Store(true)
-	succeeded := err == nil
-	e.saveCaches(ctx, succeeded)
-	uploadErr := e.uploadArtifacts(ctx, succeeded)
+	uploadErr := e.saveResults(ctx, err == nil)
 	return cmp.Or(err, uploadErr)
+}
+
+// awaitScriptRunner waits until the job's scripts can run, and returns what runs them.
+func (e *engine) awaitScriptRunner(ctx context.Context) (script.Runner, error) {
+	if err := e.awaitConfirmation(ctx); err != nil {
+		return nil, err
+	}
+	e.setPreparing(waitingForContainers)
+	return e.backend.scriptRunner(ctx, e.plan, e.log, e.local)
 }
 
 // runStage runs work in a section of the log, and records its time. If work fails after ctx has ended, the error is the cause of that end.
@@ -111,18 +120,6 @@ func (e *engine) prepare(ctx context.Context) error {
 		return err
 	}
 	return e.resolveDirs()
-}
-
-// populateWorkspace puts sources, caches and earlier jobs' artifacts in the project folder.
-func (e *engine) populateWorkspace(ctx context.Context) error {
-	e.setPreparing("its sources")
-	if err := e.runStage(ctx, "get_sources", "Getting source from Git repository", e.getSources); err != nil {
-		return err
-	}
-	e.setPreparing("its cache")
-	e.restoreCaches(ctx)
-	e.setPreparing("the artifacts of earlier jobs")
-	return e.downloadArtifacts(ctx)
 }
 
 // runSteps runs the job's script and any further step, such as a release, until one fails.

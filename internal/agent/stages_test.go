@@ -21,7 +21,7 @@ func TestStagesRunInGitLabRunnersOrder(t *testing.T) {
 		j.plan.Caches = []job.Cache{cacheOf("deps", "main")}
 		j.plan.Dependencies = []gitlab.Dependency{{ID: 5, Name: "compile"}}
 		j.plan.Artifacts = []gitlab.Artifact{{Paths: []string{"out"}}}
-		j.gitlab.downloads = [][]byte{zipOf(t, "out/app=binary")}
+		j.gitlab.downloads = map[int64][][]byte{5: {zipOf(t, "out/app=binary")}}
 		j.run()
 
 		j.expectSuccess()

@@ -62,12 +62,12 @@ func (b *Bucket) Sign(ctx context.Context, caches []job.Cache, until time.Time) 
 	until = expiry
 	for _, cache := range caches {
 		for i := range cache.Restore {
-			if _, err := b.sign(ctx, http.MethodGet, &cache.Restore[i], until); err != nil {
+			if _, err := b.signWithDelta(ctx, http.MethodGet, &cache.Restore[i], until); err != nil {
 				return expiry, fmt.Errorf("signing for bucket %s: %w", b.name, err)
 			}
 		}
 		if cache.Save != nil {
-			valid, err := b.sign(ctx, http.MethodPut, cache.Save, until)
+			valid, err := b.signWithDelta(ctx, http.MethodPut, cache.Save, until)
 			if err != nil {
 				return expiry, fmt.Errorf("signing for bucket %s: %w", b.name, err)
 			}
@@ -75,6 +75,16 @@ func (b *Bucket) Sign(ctx context.Context, caches []job.Cache, until time.Time) 
 		}
 	}
 	return expiry, nil
+}
+
+// signWithDelta signs an object, and its delta if it has one.
+func (b *Bucket) signWithDelta(ctx context.Context, method string, object *job.CacheObject, until time.Time) (time.Time, error) {
+	expiry, err := b.sign(ctx, method, object, until)
+	if err != nil || object.Delta == nil {
+		return expiry, err
+	}
+	deltaExpiry, err := b.sign(ctx, method, object.Delta, until)
+	return earlier(expiry, deltaExpiry), err
 }
 
 // earlier returns the earlier of two expiry times, where zero means never.

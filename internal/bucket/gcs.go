@@ -58,6 +58,7 @@ func (g *gcs) sign(ctx context.Context, method string, object *job.CacheObject, 
 	}
 	now := time.Now().UTC()
 	object.URL, err = g.signedURL(ctx, account, method, object.Name, now, until)
+	object.TakesChunks = method == http.MethodPut
 	if account.key == nil {
 		until = earlier(until, now.Add(iamKeyLifetime))
 	}

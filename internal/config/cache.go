@@ -19,6 +19,8 @@ type Cache struct {
 	Shared bool `toml:"Shared"`
 	// MaxUploadedArchiveSize is the largest archive that is uploaded, in bytes. Default: no limit.
 	MaxUploadedArchiveSize int64 `toml:"MaxUploadedArchiveSize"`
+	// Incremental saves only what has changed, beside the last whole archive. Every runner that shares the caches must have it. Default false.
+	Incremental bool `toml:"Incremental"`
 	// S3 names the bucket for Type = "s3".
 	S3 S3 `toml:"s3"`
 	// GCS names the bucket for Type = "gcs".

@@ -77,6 +77,9 @@ func (e trackingExecutor) Place(ctx context.Context, order executor.PlaceRequest
 	for _, cache := range plan.Caches {
 		if cache.Save != nil && cache.Save.Name != "" {
 			e.tracker.objects = append(e.tracker.objects, cache.Save.Name)
+			if cache.Save.Delta != nil {
+				e.tracker.objects = append(e.tracker.objects, cache.Save.Delta.Name)
+			}
 		}
 	}
 	return trackingPlacement{placement, e.tracker}, nil

@@ -95,7 +95,7 @@ type PlaceRequest struct {
 	// Confirm returns an error if another manager may have the job from the journal by now. It waits while that is not known.
 	// An executor that has no Lease of its own calls it after any wait, before the job can start.
 	Confirm func(context.Context) error
-	// Log adds a line to the job's log, and so to the plan's preamble. It may be called only until the agent has the plan.
+	// Log adds a line to the job's log, and so to the plan's preamble. It may be called only until the agent has the log.
 	Log      func(line string)
 	Observer Observer
 	// Replan makes the plan again, in place, for a machine whose folders and shell were not known before. It keeps the preamble.
@@ -109,7 +109,8 @@ type Observer interface {
 	// Waiting says what keeps the job's script from starting, or with the zero value that nothing does. Repeat it for as long as it lasts.
 	// The manager tells the job's log, unless Started has been called.
 	Waiting(delay job.Delay)
-	// Started says that the agent runs. It may be called often.
+	// Started says that the agent has the log, and that the job's code may run. It may be called often.
+	// In containers that is once the build container has started. The agent may be at work before then, but only on the checkout and downloads.
 	Started()
 }
 

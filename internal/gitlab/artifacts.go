@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"mime/multipart"
 	"net/http"
 	"net/url"
@@ -18,7 +19,9 @@ type Upload struct {
 	Type     string
 	Format   string
 	ExpireIn string
-	Content  *io.SectionReader
+	Content  io.ReaderAt
+	// Size may be UnknownSize.
+	Size int64
 	// Stalls counts the earlier tries that got no answer in time. Each doubles the wait for one.
 	Stalls int
 }
@@ -48,7 +51,7 @@ func (j *Job) UploadArtifact(ctx context.Context, upload Upload) error {
 		return err
 	}
 
-	// The form is built around the file, so that its length is known and it can be read again after a redirect.
+	// The form is built around the file, so that it can have a length, and be read again after a redirect.
 	var frame bytes.Buffer
 	form := multipart.NewWriter(&frame)
 	if _, err := form.CreateFormFile("file", upload.Filename); err != nil {
@@ -59,11 +62,14 @@ func (j *Job) UploadArtifact(ctx context.Context, upload Upload) error {
 		return err
 	}
 	head, tail := frame.String()[:headSize], frame.String()[headSize:]
-	size := upload.Content.Size()
+	size := int64(UnknownSize)
+	if upload.Size != UnknownSize {
+		size = int64(frame.Len()) + upload.Size
+	}
 	request.Header.Set(jobTokenHeader, j.token)
 	request.Header.Set("Content-Type", form.FormDataContentType())
-	reply, err := upload.timeouts().Exchange(j.client.http, request, int64(frame.Len())+size, func() io.Reader {
-		return io.MultiReader(strings.NewReader(head), io.NewSectionReader(upload.Content, 0, size), strings.NewReader(tail))
+	reply, err := upload.timeouts().Exchange(j.client.http, request, size, func() io.Reader {
+		return io.MultiReader(strings.NewReader(head), io.NewSectionReader(upload.Content, 0, math.MaxInt64), strings.NewReader(tail))
 	})
 	if err == nil && reply.Code != http.StatusCreated {
 		return NewNetworkError(request, fmt.Errorf("status %d: %w", reply.Code, errNotGitLab))
@@ -71,12 +77,13 @@ func (j *Job) UploadArtifact(ctx context.Context, upload Upload) error {
 	return err
 }
 
-// DownloadArtifacts writes the job's archive to w. With direct, GitLab may send the download to object storage.
-func (j *Job) DownloadArtifacts(ctx context.Context, w io.Writer, direct bool) error {
+// ArtifactsRequest returns the request for the job's archive, and the client to send it with.
+// With direct, GitLab may redirect it to object storage.
+func (j *Job) ArtifactsRequest(ctx context.Context, direct bool) (*http.Client, *http.Request, error) {
 	request, err := j.client.newRequest(ctx, http.MethodGet, fmt.Sprintf("jobs/%d/artifacts?direct_download=%t", j.id, direct), nil)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	request.Header.Set(jobTokenHeader, j.token)
-	return Receive(j.client.http, request, w)
+	return j.client.http, request, nil
 }

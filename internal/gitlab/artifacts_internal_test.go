@@ -33,9 +33,9 @@ func TestTheWaitForAnUploadsAnswerGrowsWithItsSizeAndStalls(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			client := &Client{base: "http://gitlab.invalid", http: &http.Client{Transport: silentStore{}}}
-			content := io.NewSectionReader(strings.NewReader(strings.Repeat("x", int(c.size))), 0, c.size)
+			content := strings.NewReader(strings.Repeat("x", int(c.size)))
 			began := time.Now()
-			err := client.Job(1, "token").UploadArtifact(t.Context(), Upload{Content: content, Stalls: c.stalls})
+			err := client.Job(1, "token").UploadArtifact(t.Context(), Upload{Content: content, Size: c.size, Stalls: c.stalls})
 			if waited := time.Since(began); waited != c.want || !Stalled(err) {
 				t.Errorf("%+v: waited %s for %v", c, waited, err)
 			}

@@ -107,7 +107,7 @@ func TestDownloadKeepsTheTokenFromOtherHosts(t *testing.T) {
 			redirect(http.StatusFound, location)(w, r)
 		})
 		var got strings.Builder
-		check(t, client.Job(1, jobToken).DownloadArtifacts(t.Context(), &got, true))
+		check(t, downloadArtifacts(t, client.Job(1, jobToken), &got, true))
 		equal(t, got.String(), want)
 	}
 }
@@ -129,7 +129,7 @@ func TestRedirectNeverTakesATokenOutOfTLS(t *testing.T) {
 	_, err := client.Verify(t.Context(), identity)
 	wantError(t, err, "redirected to http://"+hiddenHost)
 	wantError(t, client.Job(1, jobToken).UploadArtifact(t.Context(), archive("")), "redirected to http://"+hiddenHost)
-	check(t, client.Job(1, jobToken).DownloadArtifacts(t.Context(), io.Discard, true))
+	check(t, downloadArtifacts(t, client.Job(1, jobToken), io.Discard, true))
 	equal(t, leaked.Load(), false)
 }
 

@@ -98,7 +98,7 @@ func TestNoErrorShowsASecret(t *testing.T) {
 				failure(job.Update(t.Context(), gitlab.Update{State: gitlab.Running})),
 				failure(job.AppendLog(t.Context(), 0, nil, false)),
 				job.UploadArtifact(t.Context(), archive("")),
-				job.DownloadArtifacts(t.Context(), io.Discard, true),
+				downloadArtifacts(t, job, io.Discard, true),
 			} {
 				wantError(t, err, "http://127.0.0.1:")
 			}

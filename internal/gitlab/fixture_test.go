@@ -83,7 +83,7 @@ func take(server *gitlabsim.Server, client *gitlab.Client, spec gitlabsim.Spec) 
 func archive(content string) gitlab.Upload {
 	return gitlab.Upload{
 		Filename: "artifacts.zip", Type: "archive", Format: "zip", ExpireIn: "1 week",
-		Content: io.NewSectionReader(strings.NewReader(content), 0, int64(len(content))),
+		Content: strings.NewReader(content), Size: int64(len(content)),
 	}
 }
 
@@ -107,4 +107,12 @@ func wantError(t *testing.T, err error, text string) {
 	if err == nil || !strings.Contains(err.Error(), text) || strings.Contains(err.Error(), "SECRET") {
 		t.Errorf("got error %v, want one with %q and no secret", err, text)
 	}
+}
+
+func downloadArtifacts(t *testing.T, job *gitlab.Job, w io.Writer, direct bool) error {
+	client, request, err := job.ArtifactsRequest(t.Context(), direct)
+	if err != nil {
+		return err
+	}
+	return gitlab.Receive(client, request, w)
 }

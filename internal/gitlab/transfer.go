@@ -19,7 +19,7 @@ type Timeouts struct {
 	Answer, PerMiB time.Duration
 }
 
-// DefaultTimeouts are those of Send, Exchange and Receive.
+// DefaultTimeouts are those of Send, Exchange, Receive and artifacts.
 func DefaultTimeouts() Timeouts {
 	return Timeouts{Stall: 20 * time.Second, Answer: 20 * time.Second, PerMiB: 4 * time.Second}
 }
@@ -44,6 +44,9 @@ type TransferReply struct {
 	Body   []byte
 }
 
+// UnknownSize is the size of an upload that is sent in HTTP chunks, since it is still being written.
+const UnknownSize = -1
+
 // Send makes an upload of size bytes, each reading of which body starts afresh. It gives up on a stall.
 func Send(client *http.Client, request *http.Request, size int64, body func() io.Reader) error {
 	_, _, err := Exchange(client, request, size, body)
@@ -58,7 +61,13 @@ func Exchange(client *http.Client, request *http.Request, size int64, body func(
 
 // Receive makes a download into w. It gives up on a stall. An error of w is returned as it is.
 func Receive(client *http.Client, request *http.Request, w io.Writer) error {
-	return DefaultTimeouts().Receive(client, request, w)
+	response, err := DefaultTimeouts().Open(client, request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(w, response.Body)
+	return err
 }
 
 // Exchange is the function of that name, with these timeouts.
@@ -66,10 +75,9 @@ func (t Timeouts) Exchange(client *http.Client, request *http.Request, size int6
 	request, timer, stop := t.withStallTimer(request)
 	defer stop()
 	request.ContentLength = size
-	if size > 0 {
-		afterEnd := t.Answer + time.Duration(size>>20)*t.PerMiB
+	if size != 0 {
 		request.GetBody = func() (io.ReadCloser, error) {
-			return io.NopCloser(&progressReader{source: body(), timer: timer, stall: t.Stall, afterEnd: afterEnd}), nil
+			return io.NopCloser(&uploadBody{source: body(), timer: timer, timeouts: t}), nil
 		}
 		request.Body, _ = request.GetBody()
 	}
@@ -88,31 +96,67 @@ func (t Timeouts) Exchange(client *http.Client, request *http.Request, size int6
 	return TransferReply{response.StatusCode, response.Header, reply}, nil
 }
 
-// Receive is the function of that name, with these timeouts.
-func (t Timeouts) Receive(client *http.Client, request *http.Request, w io.Writer) error {
+// Open begins a download. The answer is a 200 that is no web page, or a 206 to a request for a range.
+// Its body fails with a *NetworkError, on a stall too. The caller closes it.
+func (t Timeouts) Open(client *http.Client, request *http.Request) (*http.Response, error) {
 	request, timer, stop := t.withStallTimer(request)
-	defer stop()
 	response, err := client.Do(request)
 	if err != nil {
-		return NewNetworkError(request, err)
+		stop()
+		return nil, NewNetworkError(request, err)
 	}
-	defer response.Body.Close()
+	body := &downloadBody{
+		source:  &progressReader{source: response.Body, timer: timer, stall: t.Stall, afterEnd: t.Stall},
+		request: request,
+		closer:  response.Body,
+		stop:    stop,
+	}
+	response.Body = body
+	if err := body.check(response); err != nil {
+		_ = body.Close()
+		return nil, err
+	}
+	return response, nil
+}
+
+// downloadBody is the body of an answer to Open.
+type downloadBody struct {
+	source  io.Reader
+	request *http.Request
+	closer  io.Closer
+	stop    func()
+}
+
+// check returns why an answer is not the download. A range is not checked for HTML, since an archive may hold some.
+func (b *downloadBody) check(response *http.Response) error {
+	if response.StatusCode == http.StatusPartialContent && b.request.Header.Get("Range") != "" {
+		return nil
+	}
 	if response.StatusCode/100 != 2 {
 		return NewStatusError(response)
 	}
-	source := &progressReader{source: response.Body, timer: timer, stall: t.Stall, afterEnd: t.Stall}
-	start, err := readStart(source, sniffSize)
+	start, err := readStart(b.source, sniffSize)
 	if err != nil {
-		return NewNetworkError(request, err)
+		return NewNetworkError(b.request, err)
 	}
 	if response.StatusCode != http.StatusOK {
 		return NewStatusError(response)
 	}
-	_, err = io.Copy(w, io.MultiReader(bytes.NewReader(start), source))
-	if source.err != nil {
-		return NewNetworkError(request, source.err)
+	b.source = io.MultiReader(bytes.NewReader(start), b.source)
+	return nil
+}
+
+func (b *downloadBody) Read(buffer []byte) (int, error) {
+	n, err := b.source.Read(buffer)
+	if err != nil && err != io.EOF {
+		return n, NewNetworkError(b.request, err)
 	}
-	return err
+	return n, err
+}
+
+func (b *downloadBody) Close() error {
+	defer b.stop()
+	return b.closer.Close()
 }
 
 // withStallTimer returns a copy of the request that is cancelled when the timer fires.
@@ -131,7 +175,6 @@ type progressReader struct {
 	source          io.Reader
 	timer           *time.Timer
 	stall, afterEnd time.Duration
-	err             error
 }
 
 func (p *progressReader) Read(buffer []byte) (int, error) {
@@ -141,8 +184,26 @@ func (p *progressReader) Read(buffer []byte) (int, error) {
 		p.timer.Reset(p.stall)
 	case io.EOF:
 		p.timer.Reset(p.afterEnd)
-	default:
-		p.err = err
 	}
+	return n, err
+}
+
+// uploadBody resets a stall timer with every read. The timer stands still during the read, which may wait for a file that is being packed.
+type uploadBody struct {
+	source   io.Reader
+	timer    *time.Timer
+	timeouts Timeouts
+	sent     int64
+}
+
+func (u *uploadBody) Read(buffer []byte) (int, error) {
+	u.timer.Stop()
+	n, err := u.source.Read(buffer)
+	u.sent += int64(n)
+	wait := u.timeouts.Stall
+	if err == io.EOF {
+		wait = u.timeouts.Answer + time.Duration(u.sent>>20)*u.timeouts.PerMiB
+	}
+	u.timer.Reset(wait)
 	return n, err
 }

@@ -83,11 +83,11 @@ func TestUploadMayBeSlowButMustNotStall(t *testing.T) {
 
 func TestDownloadTellsABrokenConnectionFromABrokenWriter(t *testing.T) {
 	job := stub(t, answer(http.StatusOK, http.Header{"Content-Length": {"9999"}}, strings.Repeat("start", 200))).Job(1, jobToken)
-	wantOutcome(t, job.DownloadArtifacts(t.Context(), io.Discard, false), "unexpected EOF")
+	wantOutcome(t, downloadArtifacts(t, job, io.Discard, false), "unexpected EOF")
 
 	reader, closed := io.Pipe()
 	reader.Close()
-	if err := job.DownloadArtifacts(t.Context(), closed, false); !errors.Is(err, io.ErrClosedPipe) || gitlab.Transient(err) {
+	if err := downloadArtifacts(t, job, closed, false); !errors.Is(err, io.ErrClosedPipe) || gitlab.Transient(err) {
 		t.Errorf("got %v, want the writer's own error", err)
 	}
 }
@@ -126,7 +126,7 @@ func TestAWebPageIsNotTheAnswerToATransfer(t *testing.T) {
 			job := stub(t, answer(code, http.Header{"Content-Type": {"application/octet-stream"}}, page)).Job(1, jobToken)
 			var written strings.Builder
 			wantOutcome(t, job.UploadArtifact(t.Context(), archive("zip")), "a web page")
-			wantOutcome(t, job.DownloadArtifacts(t.Context(), &written, false), "a web page")
+			wantOutcome(t, downloadArtifacts(t, job, &written, false), "a web page")
 			equal(t, written.String(), "")
 		}
 	}

@@ -31,11 +31,17 @@ type CacheObject struct {
 	Name   string      `json:",omitempty"`
 	URL    string      `json:",omitempty"`
 	Header http.Header `json:",omitempty"`
-	// A large archive goes up in parts: to S3 with Keys, and to Azure if it TakesBlocks.
+	// A large archive goes up while it is packed: to S3 in parts with Keys, to Azure if it TakesBlocks, and to Google if it TakesChunks.
 	Keys        *S3Keys `json:",omitempty"`
 	TakesBlocks bool    `json:",omitempty"`
+	TakesChunks bool    `json:",omitempty"`
 	File        string  `json:",omitempty"`
+	// Delta holds what has changed since this archive. It is nil unless the runner's cache is Incremental.
+	Delta *CacheObject `json:",omitempty"`
 }
+
+// Location tells the object from all others of its job, whether it is in the bucket or on disk.
+func (o CacheObject) Location() string { return o.Name + o.File }
 
 // S3Keys are temporary, and good only for uploading one object.
 type S3Keys struct{ AccessKey, SecretKey, SessionToken, Region string }

@@ -31,6 +31,4 @@ type Container struct {
 	Aliases, Hostnames []string
 	// HealthPort is a TCP port to wait for, or 0.
 	HealthPort int
-	// Endpoints are known once the service has started on Docker. It is ready when any of them takes a connection.
-	Endpoints []string
 }

@@ -47,6 +47,8 @@ const (
 	DockerNoticeFile        = SharedDir + "/notice"
 	DockerEndedServicesFile = SharedDir + "/ended-services"
 	DockerServiceLogsFile   = SharedDir + "/service-logs"
+	// LaunchFile holds the encoded Launch, from before the build container starts.
+	LaunchFile = SharedDir + "/launch"
 	// BuildEndedFile tells the helper not to wait for the build container any longer.
 	BuildEndedFile = SharedDir + "/build-ended"
 )

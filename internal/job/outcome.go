@@ -89,14 +89,16 @@ func (r Record) FinalUpdate(failure *Failure) gitlab.Update {
 }
 
 // Outcome is what an agent tells its manager when it ends. Managers of later releases read it too.
-// A job can forge it, so it never leads to a success or to a second run.
+// A job can forge it, so it never leads to a success, nor by itself to a second run.
 type Outcome struct {
 	// Reported means that GitLab has the job's final state. Otherwise the manager must fail the job.
 	Reported bool `json:"reported"`
 	// Interrupted means that something outside stopped the job, and the manager knows better what.
-	Interrupted bool       `json:"interrupted,omitempty"`
-	Failure     *Failure   `json:"failure,omitempty"`
-	Stages      StageTimes `json:"stages,omitzero"`
+	Interrupted bool `json:"interrupted,omitempty"`
+	// Unstarted means that the agent ended before the build container started, so it has run no job code and has not written to the log.
+	Unstarted bool       `json:"unstarted,omitempty"`
+	Failure   *Failure   `json:"failure,omitempty"`
+	Stages    StageTimes `json:"stages,omitzero"`
 }
 
 // MaxOutcome bounds an encoded outcome. The kubelet shares 12 KiB of termination messages among a pod's containers.

@@ -38,6 +38,8 @@ type Plan struct {
 	ProjectDir string
 	// SharesProjectDir lets the job run in the project folder beside other jobs that make no checkout.
 	SharesProjectDir bool
+	// KeepsProjectDir means that a later job may find the project folder as this one leaves it.
+	KeepsProjectDir bool
 	// TempDir holds file variables and git's credentials until the job ends.
 	TempDir   string
 	Variables []Variable
@@ -57,6 +59,10 @@ type Plan struct {
 
 	Caches       []Cache
 	CachePacking Packing
+	// IncrementalCaches means that the caches' objects may have deltas.
+	IncrementalCaches bool
+	// Protected keeps the job's reused volumes, and the caches that its host keeps, apart from those of other branches.
+	Protected bool
 	// MaxCacheSize is the largest archive that goes to the bucket, in bytes. 0 is no limit.
 	MaxCacheSize    int64
 	Dependencies    []gitlab.Dependency
@@ -74,8 +80,6 @@ type Plan struct {
 
 	// The rest is for Docker.
 
-	// Protected keeps the job's reused volumes apart from those of other branches.
-	Protected bool
 	// OwnNetwork gives the job a network even if it has no services.
 	OwnNetwork bool
 	// ServicesTimeout is how long the script waits for the services' ports.

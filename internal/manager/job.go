@@ -25,7 +25,7 @@ import (
 // Any state leads to HandedOver if the manager stops, and through OwnershipLost if other managers may have taken it for dead.
 //
 // The executor has the job's record from Placed until Removed. A job that has to wait without one is saved to the journal.
-// While the agent runs, only the agent writes the job's log.
+// While the job is Running, only the agent writes its log.
 type jobState int
 
 const (
@@ -37,9 +37,9 @@ const (
 	jobAssigned
 	// jobPlanned has a plan for its cell. It may have to wait there for quota or a machine.
 	jobPlanned
-	// jobPlaced is in its executor, and its agent has not been seen to run.
+	// jobPlaced is in its executor. Its agent may have started on the checkout, but has not been seen to take over the log.
 	jobPlaced
-	// jobRunning has an agent that runs.
+	// jobRunning has an agent that writes the log, and that may have run the job's code.
 	jobRunning
 	// jobNeverRan has failed in its cell, with proof that none of its code ran. Only such a job is ever placed again.
 	jobNeverRan

@@ -104,6 +104,7 @@ func TestCachesOnAzurite(t *testing.T) {
 		a.call(t, http.MethodPut, "/"+container+"?restype=container", "")
 		r := newRig(t)
 		r.Env = workloadIdentity(t)
+		r.Incremental = container == "account-key"
 		r.Start(a.config(container, key))
 		return r
 	}
@@ -113,6 +114,9 @@ func TestCachesOnAzurite(t *testing.T) {
 			r := start(t, container, key)
 			expectRoundTrip(r, "deps/a b+ü", small)
 			expectRoundTrip(r, "large", large)
+			if r.Incremental {
+				expectDelta(r, "large")
+			}
 			if output, passed := r.Berth(a.config(container, key), "check", "--live"); !passed || strings.Contains(output, "could not be deleted") {
 				t.Errorf("the check says:\n%s", output)
 			}

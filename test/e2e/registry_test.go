@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -23,8 +24,8 @@ type repository map[string][]byte
 
 func digestOf(blob []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(blob)) }
 
-// addImage returns the manifest of an image whose only file is that program. Its $ARCHITECTURE is the one that it claims.
-func (content repository) addImage(t *testing.T, architecture, path string, program []byte) []byte {
+// addImage returns the manifest of an image of that program, and of links to it in /bin. Its $ARCHITECTURE is the one that it claims.
+func (content repository) addImage(t *testing.T, architecture, path string, program []byte, links ...string) []byte {
 	t.Helper()
 	var layer bytes.Buffer
 	archive := tar.NewWriter(&layer)
@@ -33,6 +34,11 @@ func (content repository) addImage(t *testing.T, architecture, path string, prog
 	}
 	if _, err := archive.Write(program); err != nil {
 		t.Fatal(err)
+	}
+	for _, name := range slices.DeleteFunc(links, func(name string) bool { return "bin/"+name == path }) {
+		if err := archive.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + name, Linkname: "/" + path}); err != nil {
+			t.Fatal(err)
+		}
 	}
 	if err := archive.Close(); err != nil {
 		t.Fatal(err)

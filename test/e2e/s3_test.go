@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -19,6 +21,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/test/rig"
 )
 
@@ -121,6 +124,52 @@ func TestCachesGoToS3BySignedAddresses(t *testing.T) {
 	}
 }
 
+func TestIncrementalCachesOnS3(t *testing.T) {
+	t.Parallel()
+	store := newBucket(t)
+	c, e := newCluster(t), newEngine(t)
+	c.Incremental, e.Incremental = true, true
+	// One GitLab, so that a pod and a Docker host have the same project.
+	e.GitLab = c.GitLab
+	e.Runner = c.GitLab.AddRunner()
+	e.label = "berth-ci.github.io/runner=" + string(job.NewOwner(e.GitLab.URL(), e.Runner.ID))
+	c.Start(rig.Config{Tail: store.table(secretKey)})
+	e.Start(rig.Config{Tail: store.table(secretKey)})
+	const describe = `(find vendor | sort | xargs stat -c '%N %f %Y'; find vendor -type f | sort | xargs md5sum) | md5sum | sed 's/^/files /'`
+	var saved []string
+	run := func(r *rig.Rig, script string, once ...string) {
+		t.Helper()
+		got := r.Enqueue(gitlabsim.Spec{
+			Cache:  []gitlab.Cache{{Key: "deps", Paths: []string{"vendor"}}},
+			Script: []string{"mkdir -p vendor", describe, script, describe},
+		}).Expect(rig.Want{Once: once, Lacks: []string{"WARNING"}})
+		described := regexp.MustCompile(`(?m)^files \w+`).FindAllString(got.Text(), -1)
+		if len(saved) > 0 && described[0] != saved[len(saved)-1] {
+			t.Errorf("before %q, the files are not those that were saved:\n%s", script, got.Text())
+		}
+		saved = append(saved, described[1])
+	}
+	run(e.Rig, "head -c 20000000 /dev/urandom >vendor/blob; for n in 1 2 3; do echo $n >vendor/$n; done", "no cache with this key")
+	run(c.Rig, "rm vendor/1; chmod 600 vendor/2; ln -s 3 vendor/link", "by saving only its changes")
+	run(e.Rig, "echo more >>vendor/3; mkdir vendor/1", "only its changes are downloaded", "by saving only its changes")
+	run(e.Rig, "true", "so it is not downloaded", "The cache is unchanged")
+	run(c.Rig, "true", "The cache is unchanged")
+
+	objects := store.objects()
+	slices.Sort(objects)
+	if len(objects) != 2 || !strings.HasPrefix(objects[1], "ci/project/delta/") {
+		t.Fatalf("the bucket holds %q", objects)
+	}
+	if delta, err := store.StatObject(t.Context(), store.name, objects[1], minio.StatObjectOptions{}); err != nil || delta.Size > 2000 {
+		t.Errorf("the delta has %d bytes: %v", delta.Size, err)
+	}
+	if err := store.RemoveObject(t.Context(), store.name, objects[1], minio.RemoveObjectOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	saved = saved[:1]
+	run(e.Rig, "true", "so it is not downloaded")
+}
+
 func TestARoleHandsTheJobKeysForOneObject(t *testing.T) {
 	t.Parallel()
 	e, store := newEngine(t), newBucket(t)
@@ -143,7 +192,7 @@ func TestARoleHandsTheJobKeysForOneObject(t *testing.T) {
 		Script: []string{"mkdir vendor; head -c 70000000 /dev/urandom >vendor/blob; sha256sum vendor/blob >vendor/sum"},
 	}).Expect(rig.Want{Once: []string{"Created cache", "credentials for the cache expire in 1h0m0s"}})
 	e.Enqueue(gitlabsim.Spec{Cache: cache, Script: []string{"sha256sum -c vendor/sum"}}).
-		Expect(rig.Want{Once: []string{"The cache is unchanged"}, Lacks: []string{"WARNING"}})
+		Expect(rig.Want{Once: []string{"The cache is unchanged", "so it is not downloaded"}, Lacks: []string{"WARNING"}})
 
 	name := store.objects()[0]
 	if stored, err := store.StatObject(t.Context(), store.name, name, minio.StatObjectOptions{}); err != nil || !strings.HasSuffix(stored.ETag, "-3") {

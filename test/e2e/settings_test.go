@@ -74,7 +74,7 @@ pod_labels = {branch = "$CI_COMMIT_REF_NAME"}`})
 		Script:    []string{"echo started", "sleep 300"},
 	}).AwaitLine("started")
 	pod := c.podOf(job)
-	if got := fmt.Sprint(pod.Spec.Containers[0].Resources.Limits.Memory(), pod.Spec.NodeSelector, pod.Spec.ServiceAccountName, " ", pod.Labels["branch"]); got != "128Mi map[]ci-deploy main" {
+	if got := fmt.Sprint(pod.Spec.Containers[1].Resources.Limits.Memory(), pod.Spec.NodeSelector, pod.Spec.ServiceAccountName, " ", pod.Labels["branch"]); got != "128Mi map[]ci-deploy main" {
 		t.Errorf("the pod has %s", got)
 	}
 	job.Cancel()

@@ -12,7 +12,7 @@ func TestACacheIsRestoredWhole(t *testing.T) {
 	stored := read(t, "cache.tar.zst")
 	root := must(os.OpenRoot(t.TempDir()))
 	defer root.Close()
-	if _, err := archive.Unpack(t.Context(), root, bytes.NewReader(stored), int64(len(stored))); err != nil {
+	if err := archive.Unpack(t.Context(), root, bytes.NewReader(stored), int64(len(stored))); err != nil {
 		t.Fatal(err)
 	}
 

@@ -20,6 +20,7 @@ var fileCases = []jobCase{
 	{"artifacts and reports go up, and down to the next job", everywhere, artifacts},
 	{"a local cache is saved and restored", withDisk, localCache},
 	{"a cache is saved only if it has changed", withDisk, unchangedCache},
+	{"a cache is the same whatever the last job has left in the folder", withDisk, cacheOverLeftovers},
 	{"any file name, mode and time passes from job to job", everywhere, awkwardArtifacts},
 	{"an archive can say how it was made", everywhere, provenance},
 	{"paths and names are expanded as a shell would", everywhere, expandedArtifacts},
@@ -106,6 +107,24 @@ func unchangedCache(_ *testing.T, r *rig.Rig) {
 	} {
 		r.Enqueue(gitlabsim.Spec{Project: project, Cache: []gitlab.Cache{{Key: "deps", Paths: []string{"vendor"}}}, Script: []string{step[0]}}).
 			Expect(rig.Want{Once: []string{step[1]}})
+	}
+}
+
+func cacheOverLeftovers(_ *testing.T, r *rig.Rig) {
+	project := addProject(r, "jobs/leftovers", map[string]string{"vendor/tracked": "from-git\n"})
+	const list = `echo "found=$(find vendor tools -type f | sort | xargs grep -a . | grep -v ballast | xargs)"`
+	const saved = "found=tools/a:one tools/ro/b:two vendor/tracked:edited"
+	for _, step := range []struct{ policy, finds, script string }{
+		{"pull-push", "found=vendor/tracked:from-git", "mkdir -p tools/ro; seq 99999 > tools/ballast; echo one > tools/a; echo two > tools/ro/b; echo edited > vendor/tracked"},
+		// The same size and time, and other content.
+		{"pull", saved, "cp -p tools/a was; echo 111 > tools/a; touch -r was tools/a; echo extra > tools/extra; rm tools/ro/b vendor/tracked; chmod 555 tools/ro"},
+		{"pull-push", saved, "cp -p tools/a was; echo uno > tools/a; touch -r was tools/a; rm -r tools/ro"},
+		{"pull", "found=tools/a:uno vendor/tracked:edited", "true"},
+	} {
+		r.Enqueue(gitlabsim.Spec{
+			Project: project, Script: []string{"mkdir -p tools", list, step.script},
+			Cache: []gitlab.Cache{{Key: "leftovers", Paths: []string{"vendor", "tools"}, Policy: step.policy}},
+		}).Expect(rig.Want{Lines: []string{step.finds}, Lacks: []string{"The cache could not", "The cache was not"}})
 	}
 }
 

@@ -12,7 +12,16 @@ import (
 func TestMain(m *testing.M) { rig.Main(m) }
 
 func TestShell(t *testing.T) {
+	t.Parallel()
 	r := rig.New(t, gitlabsim.Options{LongPoll: 5 * time.Second})
+	r.Start(jobs.Config())
+	jobs.Run(t, r)
+}
+
+func TestShellWithIncrementalCaches(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, gitlabsim.Options{LongPoll: 5 * time.Second})
+	r.Incremental = true
 	r.Start(jobs.Config())
 	jobs.Run(t, r)
 }

@@ -63,6 +63,9 @@ func (f *faultyBucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	key := path.Base(r.URL.Path)
+	if strings.Contains(r.URL.Path, "/delta/") {
+		key += " delta"
+	}
 	switch object, found := f.objects[key]; {
 	case r.Method == http.MethodPut:
 		f.objects[key], _ = io.ReadAll(r.Body)
@@ -124,25 +127,27 @@ func TestACacheThatStaysDamagedIsRemovedAndReplaced(t *testing.T) {
 	b.Enqueue(withCache("main", listVendor)).Expect(rig.Want{Lines: []string{foundAll}})
 }
 
-func TestACacheWhoseDamageStaysInTheFolderIsNotSaved(t *testing.T) {
+func TestACacheThatIsOnlyPartlyRestoredIsNotSaved(t *testing.T) {
 	b := newBench(t)
-	bucket := startWithBucket(b)
+	startWithBucket(b)
 	project, err := b.GitLab.AddProject("group/vendoring", map[string]string{"vendor/1": "which the cache replaces"})
 	must(t, err)
-	inProject := func(spec gitlabsim.Spec) rig.Job {
+	inProject := func(spec gitlabsim.Spec, hook string) rig.Job {
 		spec.Project = project
-		spec.Variables = []gitlab.Variable{{Key: "CACHE_COMPRESSION_FORMAT", Value: "zip"}} // a damaged tar replaces nothing
+		spec.Cache[0].Paths = []string{"vendor/1", "vendor/last/file"}
+		spec.Edit = func(payload *gitlab.Payload) {
+			payload.Hooks = []gitlab.Step{{Name: "pre_get_sources_script", Script: []string{hook}}}
+		}
 		return b.Enqueue(spec)
 	}
-	inProject(withCache("fallback", "true")).Expect(rig.Want{})
-	inProject(withCache("main", fillVendor)).Expect(rig.Want{})
+	inProject(withCache("main", "mkdir vendor/last; echo whole > vendor/last/file"), "true").Expect(rig.Want{})
 
-	bucket.damageNext(2, flipABit)
-	spec := withCache("main", "touch vendor/new unrelated")
-	spec.Cache[0].FallbackKeys = []string{"fallback"}
+	spec := withCache("main", "touch vendor/1 unrelated")
+	spec.Variables = []gitlab.Variable{{Key: "GIT_CLEAN_FLAGS", Value: "none"}}
 	spec.Cache = append(spec.Cache, gitlab.Cache{Key: "unrelated", Paths: []string{"unrelated"}})
-	inProject(spec).Expect(rig.Want{Once: []string{"The cache was not saved: it was only partly restored", "Created cache"}})
-	inProject(withCache("main", listVendor)).Expect(rig.Want{Lines: []string{foundAll}})
+	inProject(spec, `rm -r "$CI_PROJECT_DIR/vendor/last"; ln -s "$HOME" "$CI_PROJECT_DIR/vendor/last"`).
+		Expect(rig.Want{Once: []string{"The cache was not saved: it was only partly restored", "Created cache"}})
+	inProject(withCache("main", "cat vendor/last/file"), "true").Expect(rig.Want{Lines: []string{"whole"}})
 }
 
 // failArtifactCalls answers the next calls of that method on the artifact route. It returns the count of all such calls.

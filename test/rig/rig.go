@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -52,6 +53,8 @@ type Rig struct {
 	Env []string
 	// Program is another berth than the usual one, if it is set.
 	Program string
+	// Incremental turns that setting of the cache on. It does so in every test if BERTH_INCREMENTAL is set.
+	Incremental bool
 }
 
 // New starts a GitLab. Everything is stopped when the test ends.
@@ -67,7 +70,7 @@ func New(t *testing.T, options gitlabsim.Options) *Rig {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(dir) }) // an agent may still be leaving it
-	return &Rig{T: t, GitLab: server, Runner: server.AddRunner(), Dir: dir, Executor: "shell"}
+	return &Rig{T: t, GitLab: server, Runner: server.AddRunner(), Dir: dir, Executor: "shell", Incremental: os.Getenv("BERTH_INCREMENTAL") != ""}
 }
 
 // Config is the part of a config file that a test cares about. The strings are lines of TOML.
@@ -85,6 +88,13 @@ func (r *Rig) TOML(config Config) string {
 		cmp.Or(config.Concurrent, 4), config.Global, r.GitLab.URL(), r.Runner.Token, r.Executor, config.Runner)
 	if table := regexp.MustCompile(`^\w+`).FindString(r.Executor); table != "shell" {
 		text += fmt.Sprintf("[runners.%s]\n%s\n%s\n", table, r.Table, config.Table)
+	}
+	const cacheTable, incremental = "[runners.cache]\n", "Incremental = true\n"
+	switch {
+	case r.Incremental && strings.Contains(config.Tail, cacheTable):
+		config.Tail = strings.Replace(config.Tail, cacheTable, cacheTable+incremental, 1)
+	case r.Incremental:
+		text += cacheTable + incremental
 	}
 	return text + config.Tail + "\n"
 }

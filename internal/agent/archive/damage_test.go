@@ -50,14 +50,16 @@ func TestAFailedUnpackRemovesWhatIsNew(t *testing.T) {
 
 func TestAFailedUnpackSaysThatItReplacedFiles(t *testing.T) {
 	for _, c := range []struct{ items, want string }{
-		{"new=1,a/x=new", "a/,a/x=new,b/,b/y=old"},
+		{"new=1,a/x=new", "a/,b/,b/y=old"},
 		{"a/y=new,a -> b", "a -> b,b/,b/y=old"}, // b/y is not the new a/y
 	} {
 		root := project(t, "a/x=old", "b/y=old")
 		if err := unpack(t, root, corrupt(t, Zip, strings.Split(c.items, ",")...)); !errors.Is(err, ErrDamaged) || !errors.Is(err, ErrPartlyUnpacked) {
 			t.Errorf("%s: got %v", c.items, err)
 		}
-		same(t, "contents", c.want, strings.Join(contents(t, root.Name()), ","))
+		// The failure may come before or after the new a/x is whole. If it is not, it is removed.
+		left := slices.DeleteFunc(contents(t, root.Name()), func(item string) bool { return item == "a/x=new" })
+		same(t, "contents", c.want, strings.Join(left, ","))
 	}
 }
 
@@ -91,7 +93,7 @@ func TestAnUnpackThatIsCancelledMidwayLeavesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	root, archive := project(t), archiveOf(t, TarZstd, "dir/a=1", "big="+string(noise(8<<20)))
-	_, err := Unpack(ctx, root, cancellingReader{bytes.NewReader(archive), 4 << 20, cancel}, int64(len(archive)))
+	err := Unpack(ctx, root, cancellingReader{bytes.NewReader(archive), 4 << 20, cancel}, int64(len(archive)))
 	if !errors.Is(err, context.Canceled) || errors.Is(err, ErrDamaged) {
 		t.Errorf("got %v", err)
 	}

@@ -31,11 +31,11 @@ func stepsOver(t testing.TB, source *os.Root) (names []string, steps []func()) {
 	var (
 		files   Files
 		archive bytes.Buffer
-		written Fingerprint
+		index   Index
 		target  = project(t)
 		err     error
 	)
-	return []string{"select", "pack", "unpack", "fingerprint"}, []func(){
+	return []string{"select", "pack", "unpack", "restore", "diff", "prune"}, []func(){
 		func() {
 			files, err = Select(t.Context(), source, paths("**/f", "d"))
 			must(t, err)
@@ -45,12 +45,21 @@ func stepsOver(t testing.TB, source *os.Root) (names []string, steps []func()) {
 			must(t, Pack(t.Context(), &archive, source, files.Names, TarZstd, Default))
 		},
 		func() {
-			written, err = Unpack(t.Context(), target, bytes.NewReader(archive.Bytes()), int64(archive.Len()))
+			must(t, unpack(t, target, archive.Bytes()))
+		},
+		func() {
+			target = project(t)
+			index, err = restore(t, target, archive.Bytes())
 			must(t, err)
 		},
 		func() {
-			if found, err := FingerprintOf(t.Context(), target, files.Names); err != nil || found != written {
-				t.Errorf("the unpacked tree differs: %v", err)
+			if diff := diffOf(t, index, target, files.Names...); !diff.IsEmpty() {
+				t.Errorf("%d files differ", len(diff.Changed))
+			}
+		},
+		func() {
+			if intact, err := Prune(t.Context(), target, index); err != nil || len(intact) != len(index) {
+				t.Errorf("%d of %d files are left: %v", len(intact), len(index), err)
 			}
 		},
 	}

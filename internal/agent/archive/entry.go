@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"runtime"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 const bufferSize = 128 << 10
@@ -49,4 +51,16 @@ func (c copier) copy(ctx context.Context, w io.Writer, r io.Reader) (written int
 		}
 	}
 	return written, ctx.Err()
+}
+
+// copyAndSum is copy, and also sets the size and the sum of a state that is not nil.
+func (c copier) copyAndSum(ctx context.Context, w io.Writer, r io.Reader, state *FileState) (int64, error) {
+	if state == nil {
+		return c.copy(ctx, w, r)
+	}
+	hash := xxhash.New()
+	written, err := c.copy(ctx, w, io.TeeReader(r, hash))
+	state.Size = written
+	state.Sum = hash.Sum64()
+	return written, err
 }

@@ -5,6 +5,9 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // ErrOutside is the cause when a pattern or an entry names a path outside the project folder.
@@ -28,4 +31,37 @@ func isAbsent(err error) bool {
 // isStorable reports whether a file of this mode belongs in an archive.
 func isStorable(mode fs.FileMode) bool {
 	return mode.IsRegular() || mode.IsDir() || mode&fs.ModeSymlink != 0
+}
+
+// withDescriptor calls use with a descriptor of a folder, for the calls that os.Root lacks.
+func withDescriptor(dir *os.Root, use func(descriptor int) error) error {
+	opened, err := dir.OpenFile(".", os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	return use(int(opened.Fd()))
+}
+
+// setTimeNoFollow sets the time of a folder's entry, even if that is a link.
+func setTimeNoFollow(dir *os.Root, base string, modified time.Time) error {
+	at := unix.Timespec{Sec: modified.Unix()}
+	return withDescriptor(dir, func(descriptor int) error {
+		return unix.UtimesNanoAt(descriptor, base, []unix.Timespec{at, at}, unix.AT_SYMLINK_NOFOLLOW)
+	})
+}
+
+// createFile creates a regular file. It is always new, so nothing is written through a link.
+func createFile(dir *os.Root, base string) (*os.File, error) {
+	// O_NONBLOCK means nothing for a file, but saves os four calls to set and clear it.
+	return dir.OpenFile(base, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
+}
+
+// createLink creates the symbolic link of an entry.
+func createLink(dir *os.Root, base string, e entry) error {
+	if err := dir.Symlink(e.target, base); err != nil {
+		return err
+	}
+	_ = setTimeNoFollow(dir, base, e.modified) // some file systems keep no time for a link
+	return nil
 }

@@ -41,12 +41,14 @@ func TestALinkThatEndsInsideIsFollowed(t *testing.T) {
 			var archive bytes.Buffer
 			must(t, Pack(t.Context(), &archive, root, []string{name}, Zip, Default))
 			must(t, root.RemoveAll("real/logs/a"))
-			written, err := Unpack(t.Context(), root, bytes.NewReader(archive.Bytes()), int64(archive.Len()))
+			must(t, unpack(t, root, archive.Bytes()))
+			same(t, "contents", []string{"a/", "a/test.xml=passed"}, contents(t, root.Name()+"/real/logs"))
+
+			must(t, root.RemoveAll("real/logs/a"))
+			index, err := restore(t, root, archive.Bytes())
 			must(t, err)
 			same(t, "contents", []string{"a/", "a/test.xml=passed"}, contents(t, root.Name()+"/real/logs"))
-			found, err := FingerprintOf(t.Context(), root, []string{name})
-			must(t, err)
-			same(t, "fingerprint", written, found)
+			same(t, "is unchanged", true, diffOf(t, index, root, name).IsEmpty())
 		})
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"syscall"
+	"time"
 )
 
 // A packer writes one format.
@@ -26,12 +27,24 @@ type packer interface {
 // was opened. One that shrinks is stored as it was read, except in a tar, which
 // has already stated its size. After an error, what w has received is of no use.
 func Pack(ctx context.Context, w io.Writer, root *os.Root, names []string, format Format, level Level) error {
+	return packInto(ctx, w, root, names, format, level, nil)
+}
+
+// PackIndexed is Pack, and also returns the archive's index.
+func PackIndexed(ctx context.Context, w io.Writer, root *os.Root, names []string, format Format, level Level) (Index, error) {
+	index := make(Index, len(names))
+	defer index.forgetRecentChanges(time.Now())
+	return index, packInto(ctx, w, root, names, format, level, index)
+}
+
+// packInto is Pack. It adds the entries to an index that is not nil.
+func packInto(ctx context.Context, w io.Writer, root *os.Root, names []string, format Format, level Level, index Index) error {
 	buffered := bufio.NewWriterSize(w, bufferSize)
 	p, err := newPacker(buffered, format, level)
 	if err != nil {
 		return err
 	}
-	source := packSource{folder: newCursor(root), copier: newCopier(), exactSizes: format == TarZstd}
+	source := packSource{folder: newCursor(root), copier: newCopier(), exactSizes: format == TarZstd, index: index}
 	defer source.folder.close()
 	packErr := source.packAll(ctx, p, names)
 	closeErr := p.close() // after an error too, so that nothing is still writing
@@ -63,6 +76,8 @@ type packSource struct {
 	folder *cursor
 	copier
 	exactSizes bool
+	// index may be nil.
+	index Index
 }
 
 var errShrank = errors.New("the file shrank while it was being read")
@@ -95,8 +110,20 @@ func (s *packSource) pack(ctx context.Context, p packer, name string) error {
 	case !e.mode.IsDir():
 		return nil
 	}
+	s.addToIndex(e, info)
 	_, err = p.add(e)
 	return err
+}
+
+// addToIndex returns the entry's new state, or nil if there is no index.
+func (s *packSource) addToIndex(e entry, info fs.FileInfo) *FileState {
+	if s.index == nil {
+		return nil
+	}
+	state := newFileState(e)
+	state.setFile(info)
+	s.index[e.name] = state
+	return state
 }
 
 func (s *packSource) packFile(ctx context.Context, p packer, dir *os.Root, name string) error {
@@ -110,11 +137,12 @@ func (s *packSource) packFile(ctx context.Context, p packer, dir *os.Root, name 
 	if err != nil || !info.Mode().IsRegular() {
 		return err
 	}
-	w, err := p.add(entry{name: name, mode: info.Mode(), modified: info.ModTime(), size: info.Size()})
+	e := entry{name: name, mode: info.Mode(), modified: info.ModTime(), size: info.Size()}
+	w, err := p.add(e)
 	if err != nil {
 		return err
 	}
-	n, err := s.copy(ctx, w, io.LimitReader(file, info.Size()))
+	n, err := s.copyAndSum(ctx, w, io.LimitReader(file, info.Size()), s.addToIndex(e, info))
 	if err == nil && s.exactSizes && n < info.Size() {
 		return errShrank
 	}

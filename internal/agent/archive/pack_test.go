@@ -303,3 +303,29 @@ func BenchmarkTenThousandSmallFiles(b *testing.B) {
 		})
 	}
 }
+
+func TestWhatDoesNotCompressIsStoredAsItIs(t *testing.T) {
+	data := noise(1 << 20)
+	source := project(t, "noise="+string(data))
+	eachFormat(t, func(t *testing.T, format Format) {
+		archive := packAll(t, source, format, Default)
+		if !bytes.Contains(archive, data[600_000:601_000]) || len(archive) > len(data)+2000 {
+			t.Errorf("the archive of %d bytes does not hold the file's own", len(archive))
+		}
+	})
+}
+
+func BenchmarkPackWhatDoesNotCompress(b *testing.B) {
+	const size = 32 << 20
+	source := project(b, "noise="+string(noise(size)))
+	for _, format := range []Format{Zip, ZipZstd, TarZstd} {
+		for _, level := range []Level{Default, Slowest} {
+			b.Run(fmt.Sprint(format, " ", level), func(b *testing.B) {
+				b.SetBytes(size)
+				for b.Loop() {
+					must(b, Pack(b.Context(), io.Discard, source, []string{"noise"}, format, level))
+				}
+			})
+		}
+	}
+}

@@ -53,16 +53,16 @@ func expectRoundTrip(t *testing.T, seed uint64) {
 	t.Helper()
 	source, target, format := randomTree(t, seed), project(t), unpackable[seed%3]
 	archive := packAll(t, source, format, []Level{Fastest, Fast, Default}[seed/3%3])
-	written, err := Unpack(t.Context(), target, bytes.NewReader(archive), int64(len(archive)))
-	must(t, err)
+	must(t, unpack(t, target, archive))
 	same(t, fmt.Sprintf("seed %d, %s", seed, format), described(t, source), described(t, target))
 
-	files, err := Select(t.Context(), target, Selection{Paths: []string{"."}})
+	restored := project(t)
+	index, err := restore(t, restored, archive)
 	must(t, err)
-	whole, _ := FingerprintOf(t.Context(), target, files.Names)
-	part, _ := FingerprintOf(t.Context(), target, files.Names[1:])
-	if whole != written || part == written {
-		t.Errorf("seed %d: the fingerprint does not stand for what was unpacked", seed)
+	same(t, fmt.Sprintf("seed %d, %s, staged", seed, format), described(t, source), described(t, restored))
+	names := index.names()
+	if !diffOf(t, index, restored, names...).IsEmpty() || diffOf(t, index, restored, names[1:]...).IsEmpty() {
+		t.Errorf("seed %d: the index does not stand for what was restored", seed)
 	}
 }
 
@@ -84,6 +84,7 @@ func FuzzUnpackStaysInTheProject(f *testing.F) {
 	f.Fuzz(func(t *testing.T, archive []byte) {
 		root := project(t, "out -> ../outside")
 		_ = unpack(t, root, archive) // most are damaged
+		_, _ = restore(t, root, archive)
 		siblings, err := os.ReadDir(root.Name() + "/..")
 		if outside := contents(t, filepath.Join(root.Name(), "../outside")); err != nil || len(siblings) != 2 || !slices.Equal(outside, []string{"secret=secret"}) {
 			t.Errorf("outside are %v and %q (%v)", siblings, outside, err)

@@ -5,6 +5,8 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -131,4 +133,14 @@ func tarEntry(header *tar.Header, content io.Reader) (e entry, err error) {
 	}
 	e.open = func() (io.ReadCloser, error) { return io.NopCloser(content), nil }
 	return e, markDamaged(err)
+}
+
+// MakeUnique appends random bytes to a tar with zstd, so that no other archive has its ETag. They are in a frame that every reader skips.
+func MakeUnique(w io.Writer) error {
+	const skippableMagic = 0x184d2a50
+	random := rand.Text()
+	frame := binary.LittleEndian.AppendUint32(nil, skippableMagic)
+	frame = binary.LittleEndian.AppendUint32(frame, uint32(len(random)))
+	_, err := w.Write(append(frame, random...))
+	return err
 }

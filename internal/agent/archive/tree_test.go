@@ -100,8 +100,30 @@ func packAll(t testing.TB, root *os.Root, format Format, level Level) []byte {
 }
 
 func unpack(t testing.TB, root *os.Root, archive []byte) error {
-	_, err := Unpack(t.Context(), root, bytes.NewReader(archive), int64(len(archive)))
-	return err
+	return Unpack(t.Context(), root, bytes.NewReader(archive), int64(len(archive)))
+}
+
+func skipNothing(string) bool { return false }
+
+func stage(t testing.TB, staging *os.Root, archive []byte) (Index, error) {
+	return Stage(t.Context(), staging, bytes.NewReader(archive), int64(len(archive)), skipNothing)
+}
+
+// restore stages an archive, and moves it in.
+func restore(t testing.TB, root *os.Root, archive []byte) (Index, error) {
+	staging := project(t)
+	index, err := stage(t, staging, archive)
+	if err != nil {
+		return nil, err
+	}
+	return index, MoveIn(t.Context(), root, staging, index)
+}
+
+func diffOf(t testing.TB, index Index, root *os.Root, names ...string) Diff {
+	t.Helper()
+	diff, err := index.Diff(t.Context(), root, names, false)
+	must(t, err)
+	return diff
 }
 
 func eachFormat(t *testing.T, test func(t *testing.T, format Format)) {

@@ -31,20 +31,40 @@ const (
 // error. After an error, a cancel too, the new files are removed again. Those
 // that took the place of others stay, and the error is then an ErrPartlyUnpacked.
 // A damaged tar, or a zip that is cut off, replaces nothing.
-func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64) (Fingerprint, error) {
+func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64) error {
+	read, isTar, err := readerFor(archive)
+	if err != nil {
+		return err
+	}
+	return unpackWith(ctx, root, func(ctx context.Context, u *unpacker) error {
+		if isTar {
+			u.beforeReplacing = sync.OnceValue(func() error { return checkTar(ctx, archive, size) })
+		}
+		return read(archive, size, func(e entry) error { return u.extract(ctx, e) })
+	})
+}
+
+// An archiveReader calls visit for each entry of an archive.
+type archiveReader func(archive io.ReaderAt, size int64, visit func(entry) error) error
+
+// readerFor tells an archive's format by its first bytes.
+func readerFor(archive io.ReaderAt) (_ archiveReader, isTar bool, _ error) {
 	magic := make([]byte, len(zstdMagic))
 	if _, err := archive.ReadAt(magic, 0); err != nil && !errors.Is(err, io.EOF) {
-		return Fingerprint{}, fmt.Errorf("read the archive: %w", err)
+		return nil, false, fmt.Errorf("read the archive: %w", err)
 	}
+	if string(magic) == zstdMagic {
+		return readTar, true, nil
+	}
+	return readZip, false, nil
+}
+
+// unpackWith calls extractAll with a new unpacker, and then finishes its work, or undoes that after an error.
+func unpackWith(ctx context.Context, root *os.Root, extractAll func(context.Context, *unpacker) error) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	u := newUnpacker(root, startWriters(ctx, root, fail))
-	read := readZip
-	if string(magic) == zstdMagic {
-		read = readTar
-		u.beforeReplacing = sync.OnceValue(func() error { return checkTar(ctx, archive, size) })
-	}
-	err := read(archive, size, func(e entry) error { return u.extract(ctx, e) })
+	err := extractAll(ctx, u)
 	u.writers.wait()
 	u.folder.close()
 	err = cmp.Or(context.Cause(ctx), err)
@@ -53,11 +73,10 @@ func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64)
 			err = fmt.Errorf("%w; %w", err, left)
 		}
 	}
-	foldersErr := u.finishFolders()
-	return u.written, errors.Join(err, foldersErr)
+	return errors.Join(err, u.finishFolders())
 }
 
-// unpacker is the state of one Unpack.
+// unpacker writes entries over what the project folder has.
 type unpacker struct {
 	root    *os.Root
 	folder  *cursor
@@ -66,7 +85,6 @@ type unpacker struct {
 	// folders holds the modes and times that folders get last: a read-only one could not be
 	// filled, and filling one changes its time. Their names lead through no link.
 	folders map[string]folderState
-	written Fingerprint
 	changes changes
 	// beforeReplacing can refuse the removal of anything that was there before, which cannot be undone.
 	beforeReplacing func() error
@@ -110,7 +128,6 @@ func (u *unpacker) extract(ctx context.Context, e entry) error {
 	if err != nil {
 		return err
 	}
-	u.written.add(e)
 	base := path.Base(name)
 	switch {
 	case e.hardLink:
@@ -124,7 +141,7 @@ func (u *unpacker) extract(ctx context.Context, e entry) error {
 		u.folders[u.folder.realName(base)] = folderState{e.mode, e.modified}
 		return nil
 	case e.mode&fs.ModeSymlink != 0:
-		return u.replace(base, func() error { return dir.Symlink(e.target, base) })
+		return u.replace(base, func() error { return createLink(dir, base, e) })
 	default:
 		return u.writeFile(ctx, dir, base, e)
 	}
@@ -140,23 +157,18 @@ func (u *unpacker) hardLink(base, target string) error {
 	return u.replace(base, func() error { return u.root.Link(source.realName(path.Base(target)), u.folder.realName(base)) })
 }
 
-// writeFile creates a regular file, and writes or queues its content. The file is always new, so nothing is written through a link.
+// writeFile creates a regular file, and writes or queues its content.
 func (u *unpacker) writeFile(ctx context.Context, dir *os.Root, base string, e entry) error {
 	var file *os.File
 	err := u.replace(base, func() (err error) {
-		// O_NONBLOCK means nothing for a file, but saves os four calls to set and clear it.
-		file, err = dir.OpenFile(base, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
+		file, err = createFile(dir, base)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	e.name = u.folder.realName(base)
-	if e.inStream {
-		return u.writers.write(ctx, u.copier, emptyFile{e, file})
-	}
-	u.writers.queue <- emptyFile{e, file}
-	return nil
+	return u.writers.add(ctx, u.copier, emptyFile{entry: e, file: file})
 }
 
 // replace calls create for a name in the cursor's folder, and once more after clearing the name if that was taken.
@@ -198,6 +210,15 @@ func (u *unpacker) remove(base string) error {
 		u.folder.forgetLinks()
 	}
 	return dir.RemoveAll(base)
+}
+
+// RemoveTree removes an entry of a folder with all that it holds, even where that is read-only.
+func RemoveTree(parent *os.Root, base string) error {
+	if parent.RemoveAll(base) == nil {
+		return nil
+	}
+	makeTreeWritable(parent, base)
+	return parent.RemoveAll(base)
 }
 
 // makeTreeWritable makes a tree removable if it can. The removal reports what is left.

@@ -146,7 +146,7 @@ func TestUnpackStopsWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	archive := archiveOf(t, Zip, "a/")
-	if _, err := Unpack(ctx, project(t), bytes.NewReader(archive), int64(len(archive))); !errors.Is(err, context.Canceled) {
+	if err := Unpack(ctx, project(t), bytes.NewReader(archive), int64(len(archive))); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"sync"
 	"syscall"
@@ -22,6 +23,8 @@ type writerPool struct {
 type emptyFile struct {
 	entry
 	file *os.File
+	// state is nil unless the file goes in an Index.
+	state *FileState
 }
 
 // startWriters starts a pool, which calls fail with each error.
@@ -40,6 +43,15 @@ func startWriters(ctx context.Context, root *os.Root, fail func(error)) *writerP
 	return p
 }
 
+// add queues a file. One whose content is in a stream is written at once, with the caller's copier.
+func (p *writerPool) add(ctx context.Context, c copier, f emptyFile) error {
+	if f.inStream {
+		return p.write(ctx, c, f)
+	}
+	p.queue <- f
+	return nil
+}
+
 // wait returns once all queued files are written. Nothing may be queued afterwards.
 func (p *writerPool) wait() {
 	close(p.queue)
@@ -51,6 +63,12 @@ func (p *writerPool) write(ctx context.Context, c copier, f emptyFile) error {
 	err := copyContent(ctx, c, f)
 	if err == nil {
 		err = errors.Join(f.file.Chmod(f.mode.Perm()), p.setTime(f))
+	}
+	if err == nil && f.state != nil {
+		var info fs.FileInfo
+		if info, err = f.file.Stat(); err == nil {
+			f.state.setFile(info)
+		}
 	}
 	err = errors.Join(err, f.file.Close())
 	if err != nil {
@@ -65,7 +83,7 @@ func copyContent(ctx context.Context, c copier, f emptyFile) error {
 	if err != nil {
 		return markDamaged(err)
 	}
-	_, err = c.copy(ctx, f.file, entryReader{content})
+	_, err = c.copyAndSum(ctx, f.file, entryReader{content}, f.state)
 	return errors.Join(err, content.Close())
 }
 

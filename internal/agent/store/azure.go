@@ -11,34 +11,35 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/berth-ci/berth/internal/agent/spool"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
 
 // uploadBlocks uploads an archive to Azure as blocks, and then commits their list. The server drops blocks that are never listed.
-func (b *Bucket) uploadBlocks(ctx context.Context, object job.CacheObject, content *io.SectionReader) error {
+func (b *Bucket) uploadBlocks(ctx context.Context, object job.CacheObject, content *spool.File) (tag string, err error) {
 	object.Header = nil
-	put := func(ctx context.Context, query url.Values, content *io.SectionReader) error {
+	put := func(ctx context.Context, query url.Values, content *io.SectionReader) (gitlab.TransferReply, error) {
 		request, err := object.Request(ctx, http.MethodPut)
 		if err != nil {
-			return err
+			return gitlab.TransferReply{}, err
 		}
 		request.URL.RawQuery += "&" + query.Encode()
-		_, err = b.send(request, content)
-		return err
+		return b.send(request, content)
 	}
 	// Two jobs may be saving one cache, and must not list each other's blocks.
 	upload := rand.Text()
 	blocks, err := sendInParts(ctx, content, func(ctx context.Context, number int, part *io.SectionReader) (string, error) {
 		id := blockID(upload, number)
-		err := put(ctx, url.Values{"comp": {"block"}, "blockid": {id}}, part)
+		_, err := put(ctx, url.Values{"comp": {"block"}, "blockid": {id}}, part)
 		return "<Latest>" + id + "</Latest>", err
 	})
 	if err != nil {
-		return err
+		return "", err
 	}
 	list := `<?xml version="1.0" encoding="utf-8"?><BlockList>` + strings.Join(blocks, "") + "</BlockList>"
-	return put(ctx, url.Values{"comp": {"blocklist"}}, bodyOf(list))
+	reply, err := put(ctx, url.Values{"comp": {"blocklist"}}, bodyOf(list))
+	return reply.Header.Get("ETag"), err
 }
 
 // hasOtherBlocks reports whether Azure refused a block because the blob has blocks with ids of another length.

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/berth-ci/berth/internal/agent/download"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -57,20 +58,27 @@ func bucketWith(outage server, length time.Duration) (*Bucket, *time.Time) {
 			return outage(request)
 		}
 		return answering(http.StatusOK, "")(request)
-	})}), &end
+	})}, download.NewPool(4)), &end
 }
 
 var object = job.CacheObject{URL: "http://bucket.invalid/key"}
 
-func download(t *testing.T, b *Bucket) error {
-	return b.Download(t.Context(), object, func() (io.Writer, error) { return io.Discard, nil })
+func tryDownload(t *testing.T, b *Bucket) error {
+	started, _, err := b.Download(t.Context(), object, "", tempFile(t))
+	if err == nil {
+		_, err = started.AwaitAll()
+	}
+	return err
 }
 
-func upload(t *testing.T, b *Bucket) error { return b.Upload(t.Context(), object, bodyOf("archive")) }
+func tryUpload(t *testing.T, b *Bucket) error {
+	_, err := b.Upload(t.Context(), object, spooled(t, []byte("archive")))
+	return err
+}
 
 func TestAShortOutageIsWaitedOut(t *testing.T) {
 	for name, outage := range outages {
-		for _, call := range []func(*testing.T, *Bucket) error{download, upload} {
+		for _, call := range []func(*testing.T, *Bucket) error{tryDownload, tryUpload} {
 			synctest.Test(t, func(t *testing.T) {
 				bucket, _ := bucketWith(outage, 14*time.Second)
 				if err := call(t, bucket); err != nil {
@@ -86,7 +94,7 @@ func TestAJobWaitsForALongOutageOnlyOnce(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			bucket, _ := bucketWith(outage, time.Hour)
 			began := time.Now()
-			for _, call := range []func(*testing.T, *Bucket) error{download, download, upload} {
+			for _, call := range []func(*testing.T, *Bucket) error{tryDownload, tryDownload, tryUpload} {
 				if call(t, bucket) == nil {
 					t.Errorf("%s: no error", name)
 				}
@@ -105,15 +113,15 @@ func TestAJobWaitsForALongOutageOnlyOnce(t *testing.T) {
 func TestABucketThatAnswersAgainGetsItsFullTimeAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		bucket, end := bucketWith(outages["503"], time.Minute)
-		if download(t, bucket) == nil {
+		if tryDownload(t, bucket) == nil {
 			t.Fatal("no error")
 		}
 		time.Sleep(time.Minute)
-		if err := download(t, bucket); err != nil {
+		if err := tryDownload(t, bucket); err != nil {
 			t.Fatal(err)
 		}
 		*end = time.Now().Add(10 * time.Second)
-		if err := upload(t, bucket); err != nil {
+		if err := tryUpload(t, bucket); err != nil {
 			t.Error(err)
 		}
 	})
@@ -122,7 +130,7 @@ func TestABucketThatAnswersAgainGetsItsFullTimeAgain(t *testing.T) {
 func TestOneStalledConnectionDoesNotCostTheCache(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		bucket, _ := bucketWith(hanging, time.Second)
-		if err := download(t, bucket); err != nil {
+		if err := tryDownload(t, bucket); err != nil {
 			t.Error(err)
 		}
 	})

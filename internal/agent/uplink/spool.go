@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -36,6 +37,21 @@ func (s *spool) append(p []byte) (int64, error) {
 	s.size += int64(len(p))
 	s.checksum = crc32.Update(s.checksum, crc32.IEEETable, p)
 	return s.size, nil
+}
+
+// replaceStart replaces the first bytes, that many, with others.
+func (s *spool) replaceStart(count int64, start []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rest, err := s.read(count, s.size)
+	if err != nil {
+		return err
+	}
+	whole := slices.Concat(start, rest)
+	s.size = int64(len(whole))
+	s.checksum = crc32.ChecksumIEEE(whole)
+	_, err = s.file.WriteAt(whole, 0)
+	return err
 }
 
 func (s *spool) length() int64 {

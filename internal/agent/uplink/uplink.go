@@ -89,6 +89,16 @@ func Open(job Job, options Options) (*Uplink, error) {
 	return u, err
 }
 
+// SetPreamble replaces the preamble with a later one. It must come before anything is sent.
+func (u *Uplink) SetPreamble(preamble []byte) error {
+	if bytes.Equal(preamble, u.options.Preamble) {
+		return nil
+	}
+	size := int64(len(preamble))
+	u.sender.position = position{sent: size, end: size}
+	return u.spool.replaceStart(int64(len(u.options.Preamble)), preamble)
+}
+
 // Close drops the log's file.
 func (u *Uplink) Close() { u.spool.close() }
 

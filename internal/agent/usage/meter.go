@@ -81,3 +81,6 @@ func (m *Meter) sample(now cgroupStats, at time.Time) {
 		m.startCPUWindow(now, at)
 	}
 }
+
+// MemoryLimit returns this container's limit in bytes, or 0 if it has none.
+func MemoryLimit(root fs.FS) int64 { return findCgroup(root)().memoryLimit }

@@ -125,30 +125,36 @@ func (e *Executor) adopt(ctx context.Context, helper container.Summary) (*placem
 	return p, nil
 }
 
-// resumeLaunch continues from where the job's last manager stopped. If the helper never started, it reads the plan back
-// and removes the other containers, so that the launch starts over.
+// resumeLaunch continues from where the job's last manager stopped. If none of the job's code can have run, it reads the plan back
+// and removes the other containers, so that the launch starts over. That the daemon proves this matters: job code could replace the plan.
 func (p *placement) resumeLaunch(ctx context.Context) error {
 	all, err := p.containers(ctx)
 	if err != nil {
 		return err
 	}
-	unstarted := func(role string) bool {
-		return slices.ContainsFunc(all, func(each container.Summary) bool {
-			return each.Labels[jobspec.RoleLabel] == role && each.State == container.StateCreated
-		})
+	helper := stateOf(all, jobspec.HelperRole)
+	build := stateOf(all, jobspec.BuildRole)
+	isWaitingForBuild := helper == container.StateRunning && (build == "" || build == container.StateCreated)
+	if helper != container.StateCreated && !isWaitingForBuild {
+		return nil
 	}
+	encoded, err := p.daemon.readFile(ctx, p.helperID, job.PlanFile, maxPlanSize)
 	switch {
-	case unstarted(jobspec.HelperRole):
-		encoded, err := p.daemon.readFile(ctx, p.helperID, job.PlanFile, maxPlanSize)
-		if err != nil {
-			return err
-		}
-		if p.plan, err = job.DecodePlan(bytes.NewReader(encoded)); err != nil {
-			return job.Failf(gitlab.SystemFailure, "the job's manager went before the job started, and the next cannot start it: %v", err)
-		}
-		return p.removeBuildAndServices(ctx)
-	case unstarted(jobspec.BuildRole):
-		return p.daemon.start(ctx, p.BuildName())
+	case isWaitingForBuild && errdefs.IsNotFound(err): // an older agent does not wait, and has removed its plan
+		return ignoreNotFound(p.daemon.start(ctx, p.BuildName()))
+	case err != nil:
+		return err
 	}
-	return nil
+	if p.plan, err = job.DecodePlan(bytes.NewReader(encoded)); err != nil {
+		return job.Failf(gitlab.SystemFailure, "the job's manager went before the job started, and the next cannot start it: %v", err)
+	}
+	return p.removeBuildAndServices(ctx)
+}
+
+// stateOf returns the state of the job's container with that role, or "" if there is none.
+func stateOf(all []container.Summary, role string) container.ContainerState {
+	if i := slices.IndexFunc(all, func(each container.Summary) bool { return each.Labels[jobspec.RoleLabel] == role }); i >= 0 {
+		return all[i].State
+	}
+	return ""
 }

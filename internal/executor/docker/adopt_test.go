@@ -58,8 +58,36 @@ func TestAnAdoptedJobWhoseBuildContainerNeverStartedGetsItStarted(t *testing.T) 
 		d.intercept("start build", 1, func(http.ResponseWriter, *http.Request, http.HandlerFunc) {})
 		first.start().leave()
 		first.close()
+		d.change(jobID, jobspec.HelperRole, func(c *fakeContainer) { delete(c.files, job.PlanFile) }) // as an older agent does at once
 		equal(t, "whether the job runs", d.isRunning(jobID), false)
 		d.open().adoptJob().succeed()
+	})
+}
+
+func TestAJobWhoseHelperWaitsForItsImagesIsLaunchedByTheNextManager(t *testing.T) {
+	onDocker(t, func(t *testing.T, d *fakeDaemon) {
+		slowPulls(d)
+		first := d.open()
+		pulling := first.run(withService)
+		time.Sleep(time.Second)
+		pulling.leave()
+		first.close()
+		equal(t, "whether the helper runs", d.container(jobspec.HelperRole).state.Running, true)
+		adopted := d.open().adoptJob()
+		adopted.awaitStart()
+		equal(t, "the services with endpoints", len(d.agentsLaunch().Endpoints[0]), 1)
+		adopted.succeed()
+	})
+}
+
+func TestAPlanIsNotReadBackOnceJobCodeMayHaveRun(t *testing.T) {
+	onDocker(t, func(t *testing.T, d *fakeDaemon) {
+		first := d.open()
+		first.start().leave()
+		first.close()
+		d.change(jobID, jobspec.HelperRole, func(c *fakeContainer) { c.files[job.PlanFile] = "forged by a hook" })
+		d.open().adoptJob().succeed()
+		equal(t, "pulls", d.count("pull"), 1)
 	})
 }
 

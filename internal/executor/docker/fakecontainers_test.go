@@ -160,7 +160,9 @@ func (d *fakeDaemon) startLocked(w http.ResponseWriter, _ *http.Request, c *fake
 		return
 	}
 	c.state = container.State{Status: container.StateRunning, Running: true}
-	if c.Labels[jobspec.RoleLabel] == jobspec.HelperRole {
+	// A job's code can run once both its helper and its build container do.
+	helper, build := d.findRoleLocked(c.jobID(), jobspec.HelperRole), d.findRoleLocked(c.jobID(), jobspec.BuildRole)
+	if (c == helper || c == build) && helper != nil && build != nil && helper.state.Running && build.state.Running {
 		d.starts[c.jobID()]++
 	}
 }

@@ -315,3 +315,11 @@ func (d *fakeDaemon) agentsPlan() *job.Plan {
 	must(d.t, err)
 	return plan
 }
+
+// agentsLaunch returns what the job's agent was told before its build container started.
+func (d *fakeDaemon) agentsLaunch() job.Launch {
+	d.t.Helper()
+	launch, err := job.DecodeLaunch([]byte(d.helperFile(job.LaunchFile)))
+	must(d.t, err)
+	return launch
+}

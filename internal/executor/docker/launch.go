@@ -4,10 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
+	"path"
+	"sync"
+	"time"
 
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/api/types/image"
 	"github.com/moby/moby/client"
 	"golang.org/x/sync/errgroup"
 
@@ -15,7 +16,6 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/job"
-	"github.com/berth-ci/berth/internal/registry"
 )
 
 // createHelper creates the job's helper without starting it, and copies into it all that another manager would need to go on.
@@ -94,9 +94,14 @@ func (p *placement) ensureRunning(ctx context.Context, observer executor.Observe
 	return nil
 }
 
-// launch pulls the job's images, and starts its services and then the job.
+// helperDelay is how long the pulls and the services may take before the helper is started by itself. If they are quicker, it starts together with the build container.
+const helperDelay = 100 * time.Millisecond
+
+// launch pulls the job's images, and starts its services and then the job. Meanwhile the helper already fills the project folder.
 func (p *placement) launch(ctx context.Context, observer executor.Observer) error {
 	spec := p.executor.template.For(p.Owner, p.plan)
+	stopEarlyStart := p.startHelperAfter(ctx, helperDelay)
+	defer stopEarlyStart()
 	images, err := p.pullImages(ctx, observer.Waiting)
 	if err != nil {
 		return err
@@ -113,10 +118,10 @@ func (p *placement) launch(ctx context.Context, observer executor.Observer) erro
 	if err != nil {
 		return err
 	}
-	completePlan(p.plan, images, services)
+	stopEarlyStart()
 
 	var steps errgroup.Group
-	steps.Go(func() error { return p.writePlanAndRecord(ctx) }) // again, since the plan has grown
+	steps.Go(func() error { return p.writeLaunch(ctx, newLaunch(p.plan, images, services)) })
 	steps.Go(func() error { return p.createBuild(ctx, spec.Build(images.build, helper, services)) })
 	if err := steps.Wait(); err != nil {
 		return err
@@ -124,48 +129,38 @@ func (p *placement) launch(ctx context.Context, observer executor.Observer) erro
 	return p.startHelperAndBuild(ctx)
 }
 
-// jobImages are a job's images as the daemon has them. The services' are in the plan's order.
-type jobImages struct {
-	build    image.InspectResponse
-	services []image.InspectResponse
+// startHelperAfter starts the helper after a delay, unless stop comes first. Stop waits for a start that has begun, and may be called twice.
+// The agent runs none of the job's code until the build container has started, so the job can still go elsewhere.
+func (p *placement) startHelperAfter(ctx context.Context, delay time.Duration) (stop func()) {
+	waiting, cancel := context.WithCancel(ctx)
+	var starting sync.WaitGroup
+	starting.Go(func() {
+		if backoff.Sleep(waiting, delay) {
+			_ = p.daemon.start(ctx, p.ownHelperName()) // startHelperAndBuild asks again, and reports an error
+		}
+	})
+	return func() {
+		cancel()
+		starting.Wait()
+	}
 }
 
-// pullImages gets the job's images onto the daemon, and logs which each name stands for.
-func (p *placement) pullImages(ctx context.Context, waiting func(job.Delay)) (jobImages, error) {
-	images := puller{daemon: p.daemon, keychain: registry.NewKeychain(p.plan.Logins), logLine: p.logLine, waiting: waiting}
-	for _, warning := range images.keychain.Warnings {
-		p.logLine("WARNING: " + warning)
-	}
-	var (
-		all   []image.InspectResponse
-		lines []string
-	)
-	for _, wanted := range append([]job.Container{p.plan.Build}, p.plan.Services...) {
-		found, err := images.ensureImage(ctx, wanted)
-		if err != nil {
-			return jobImages{}, err
-		}
-		digest := found.ID
-		if len(found.RepoDigests) > 0 {
-			digest = found.RepoDigests[0]
-		}
-		all = append(all, found)
-		lines = append(lines, fmt.Sprintf("The image %s is %s", wanted.Image, digest))
-	}
-	p.logLine(strings.Join(lines, "\n"))
-	return jobImages{build: all[0], services: all[1:]}, nil
-}
-
-// completePlan adds what is known only once the images are pulled and the services run.
-func completePlan(plan *job.Plan, images jobImages, started []jobspec.StartedService) {
+// newLaunch returns what is known only once the images are pulled and the services run.
+func newLaunch(plan *job.Plan, images jobImages, started []jobspec.StartedService) job.Launch {
+	launch := job.Launch{Preamble: plan.Preamble, Endpoints: map[int][]string{}, Entrypoint: jobspec.Entrypoint(plan.Build, images.build)}
 	for position, service := range plan.Services {
-		plan.Services[position].Endpoints = jobspec.Endpoints(service, images.services[position], started[position].Address)
+		launch.Endpoints[position] = jobspec.Endpoints(service, images.services[position], started[position].Address)
 	}
-	entrypoint := jobspec.Entrypoint(plan.Build, images.build)
-	plan.Build.RunsEntrypoint = len(entrypoint) > 0
-	if plan.Build.RunsEntrypoint {
-		plan.Build.Entrypoint = entrypoint
+	return launch
+}
+
+func (p *placement) writeLaunch(ctx context.Context, launch job.Launch) error {
+	files := map[string][]byte{path.Base(job.LaunchFile): launch.Encode()}
+	err := p.retry(ctx, func() error { return p.daemon.writeFiles(ctx, p.helperID, path.Dir(job.LaunchFile), files) })
+	if err != nil {
+		return fmt.Errorf("copying the job into its helper container: %w", err)
 	}
+	return nil
 }
 
 func (p *placement) createBuild(ctx context.Context, spec client.ContainerCreateOptions) error {
@@ -176,7 +171,8 @@ func (p *placement) createBuild(ctx context.Context, spec client.ContainerCreate
 	return startFailure("the build container", p.plan.Build.Image, err)
 }
 
-// startHelperAndBuild asks once for both starts. It does not retry, since a second start would run an exited helper again.
+// startHelperAndBuild asks once for both starts. The helper may be running already, or have been stopped before it ran any job code.
+// It does not retry, since a second start could run a helper again that has finished the job.
 func (p *placement) startHelperAndBuild(ctx context.Context) error {
 	p.startRequested = true
 	var starts errgroup.Group

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
+	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -44,9 +46,7 @@ func TestTheAgentIsToldTheImagesEntrypoint(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
 		d.pullable[buildImage] = imageOf(t, "sha256:alpine", `{"Entrypoint": ["/init", "--"]}`)
 		running := d.open().start()
-		build := d.agentsPlan().Build
-		equal(t, "RunsEntrypoint", build.RunsEntrypoint, true)
-		equal(t, "the entrypoint", build.Entrypoint, []string{"/init", "--"})
+		equal(t, "the entrypoint", d.agentsLaunch().Entrypoint, []string{"/init", "--"})
 		running.succeed()
 	})
 }
@@ -125,6 +125,64 @@ func TestAContainerThatCannotStartFailsTheJobWithWhoseFaultItIs(t *testing.T) {
 				failed.removeAll()
 			})
 		})
+	}
+}
+
+// slowPulls makes each pull take ten seconds.
+func slowPulls(d *fakeDaemon) {
+	d.intercept("pull", always, func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if backoff.Sleep(r.Context(), 10*time.Second) {
+			serve(w, r)
+		}
+	})
+}
+
+func TestImagesArePulledSideBySideWhileTheHelperRuns(t *testing.T) {
+	onDocker(t, func(t *testing.T, d *fakeDaemon) {
+		slowPulls(d)
+		m := d.open()
+		began := time.Now()
+		pulling := m.run(withService)
+		time.Sleep(time.Second)
+		equal(t, "whether the helper runs", d.container(jobspec.HelperRole).state.Running, true)
+		equal(t, "pulls", d.count("pull"), 2)
+		pulling.awaitStart()
+		equal(t, "the wait", time.Since(began).Round(time.Second), 10*time.Second)
+		pulling.succeed()
+	})
+}
+
+func TestAJobWhosePullFailsAfterItsHelperStartedNeverRan(t *testing.T) {
+	onDocker(t, func(t *testing.T, d *fakeDaemon) {
+		d.fail("pull", always, "received unexpected HTTP status: 503 Service Unavailable")
+		failed := d.open().run()
+		failed.wantFailure(gitlab.ImagePullFailure, "503")
+		equal(t, "whether the helper runs", d.container(jobspec.HelperRole).state.Running, true)
+		equal(t, "NeverRan", failed.NeverRan(), true)
+		failed.removeAll()
+	})
+}
+
+func TestAHelperThatIsStoppedDuringThePullIsStartedAgain(t *testing.T) {
+	onDocker(t, func(_ *testing.T, d *fakeDaemon) {
+		slowPulls(d)
+		pulling := d.open().run()
+		time.Sleep(time.Second)
+		d.exit(jobID, jobspec.HelperRole, 0, "")
+		pulling.succeed()
+	})
+}
+
+func TestOfSeveralSlowPullsAFailingOneIsNamedFirst(t *testing.T) {
+	var reported job.Delay
+	delays := pullDelays{report: func(delay job.Delay) { reported = delay }, delays: make([]job.Delay, 2)}
+	slow, failing := job.Delay{For: "an image"}, job.Delay{For: "the registry", Reason: gitlab.ImagePullFailure}
+	for _, step := range []struct {
+		position   int
+		set, shown job.Delay
+	}{{0, slow, slow}, {1, failing, failing}, {0, slow, failing}, {1, job.Delay{}, slow}, {0, job.Delay{}, job.Delay{}}} {
+		delays.set(step.position, step.set)
+		equal(t, "the delay", reported, step.shown)
 	}
 }
 

@@ -31,11 +31,11 @@ type placement struct {
 	record   job.Record
 	// helperID is the id of the helper container, or empty until its creation is confirmed.
 	helperID string
-	// plan is what is still to be launched. It is nil once the agent has it, and for an adopted job that runs already.
+	// plan is what is still to be launched. It is nil once the job runs, and for an adopted job that runs already.
 	plan *job.Plan
-	// logLine adds to the job's log, until the agent has the plan.
+	// logLine adds to the job's log, until the build container is started. The pulls may call it at the same time.
 	logLine func(string)
-	// startRequested means that the daemon was asked to start the agent.
+	// startRequested means that the daemon was asked to start the build container. Only then may the agent run job code, or write to the log.
 	startRequested bool
 	// adopted means that another manager placed the job.
 	adopted bool
@@ -52,7 +52,7 @@ func (*placement) IsRecorded() bool { return true }
 
 func (p *placement) Node() string { return p.daemon.DaemonHost() }
 
-// NeverRan is true if this manager placed the job, and has not asked the daemon to start its agent.
+// NeverRan is true if this manager placed the job, and has not asked the daemon to start its build container.
 func (p *placement) NeverRan() bool { return !p.adopted && !p.startRequested }
 
 // Wait starts the job unless it runs already, and watches it until its helper ends.
@@ -99,7 +99,7 @@ func (p *placement) leave() (job.Outcome, bool) {
 	return job.Outcome{}, false
 }
 
-// stopAndWait stops the agent if it may have started, and returns the outcome that it left, or the zero value.
+// stopAndWait stops the agent if it may be writing the log, and returns the outcome that it left, or the zero value.
 func (p *placement) stopAndWait(ctx context.Context) job.Outcome {
 	if p.NeverRan() {
 		return job.Outcome{}

@@ -224,7 +224,7 @@ func (p puller) pullOnce(ctx context.Context, name string, options client.ImageP
 		stall.Reset(pullStallTimeout)
 		progress.update(message)
 		if time.Since(began) >= due && len(progress) > 0 {
-			p.logLine(progress.String())
+			p.logLine(fmt.Sprintf("  %s: %s", name, progress))
 			due = time.Since(began) * 3 / 2
 		}
 	}

@@ -188,9 +188,9 @@ func TestASlowPullReportsItsProgressLessAndLessOften(t *testing.T) {
 		m := d.open()
 		m.run().succeed()
 		equal(t, "the job's log", strings.Split(m.jobLog.String(), "\n")[1:5], []string{
-			"  3MB downloaded, 1 of 2 layers unpacked",
-			"  5MB downloaded, 1 of 2 layers unpacked",
-			"  8MB downloaded, 1 of 2 layers unpacked",
+			"  alpine:3: 3MB downloaded, 1 of 2 layers unpacked",
+			"  alpine:3: 5MB downloaded, 1 of 2 layers unpacked",
+			"  alpine:3: 8MB downloaded, 1 of 2 layers unpacked",
 			"The image alpine:3 is sha256:alpine",
 		})
 	})

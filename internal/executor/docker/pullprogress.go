@@ -44,5 +44,5 @@ func (p pullProgress) String() string {
 			unpacked++
 		}
 	}
-	return fmt.Sprintf("  %s downloaded, %d of %d layers unpacked", units.HumanSize(float64(fetched)), unpacked, len(p))
+	return fmt.Sprintf("%s downloaded, %d of %d layers unpacked", units.HumanSize(float64(fetched)), unpacked, len(p))
 }

@@ -15,7 +15,7 @@ func TestTheAgentIsToldWhereAServiceListens(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
 		running := d.open().start(withService)
 		address := d.container(jobspec.ServiceRole).address.String()
-		equal(t, "the endpoints", d.agentsPlan().Services[0].Endpoints, []string{address + ":5432"})
+		equal(t, "the endpoints", d.agentsLaunch().Endpoints[0], []string{address + ":5432"})
 		if hosts := d.container(jobspec.BuildRole).HostConfig.ExtraHosts; !slices.Contains(hosts, "db:"+address) {
 			t.Errorf("the build container's hosts are %q", hosts)
 		}
@@ -26,7 +26,7 @@ func TestTheAgentIsToldWhereAServiceListens(t *testing.T) {
 func TestAServiceOnTheHostsNetworkListensOnLoopback(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
 		running := d.open(`network_mode = "host"`).start(withService)
-		equal(t, "the endpoints", d.agentsPlan().Services[0].Endpoints, []string{"127.0.0.1:5432"})
+		equal(t, "the endpoints", d.agentsLaunch().Endpoints[0], []string{"127.0.0.1:5432"})
 		running.succeed()
 	})
 }

@@ -140,7 +140,7 @@ func (e *Executor) loadPlacement(ctx context.Context, pod *podcache.Pod) (*place
 		return nil, fmt.Errorf("%w: %w", errBadRecord, err)
 	}
 	p.record = record
-	if !pod.EverStarted && pod.Phase == corev1.PodPending {
+	if !pod.BuildCreated && pod.Phase == corev1.PodPending {
 		// Another release's plan cannot be read, so its job is not placed again.
 		if plan, err := job.DecodePlan(bytes.NewReader(secret.Data[jobpod.PlanKey])); err == nil {
 			p.plan = plan

@@ -50,7 +50,7 @@ func (e *Executor) prefetchRecord(pod *podcache.Pod) {
 // That is true of nearly every pod, and saves the other managers a request for each.
 func probablyDeletedByManager(p *podcache.Pod, startTimeout time.Duration, now time.Time) bool {
 	outcome, _ := p.AgentOutcome()
-	slowToStart := !p.EverStarted && now.Sub(p.Created) > startTimeout/2
+	slowToStart := !p.BuildCreated && now.Sub(p.Created) > startTimeout/2
 	return outcome.Reported || p.FatalFailure(now) != nil || slowToStart
 }
 
@@ -68,7 +68,7 @@ func (e *Executor) adoptPrefetched(pods []*podcache.Pod, leases podcache.Leases,
 		managerGone := !hasLease || lease.Holder != last.Manager
 		// The Lease's holder may find a job that never ran in the journal, and run it.
 		holdsLease := lease.Holder == e.managerName
-		mayBeInJournal := e.journal != nil && lease.ReadsJournals && !last.EverStarted && (!holdsLease || !e.journal.HasRead(last.Manager))
+		mayBeInJournal := e.journal != nil && lease.ReadsJournals && !last.BuildCreated && (!holdsLease || !e.journal.HasRead(last.Manager))
 		switch {
 		case placedAgain, age > 2*podcache.LeaseDuration, e.journal != nil && e.journal.Has(p.record.ID):
 			delete(e.prefetched.jobs, p)

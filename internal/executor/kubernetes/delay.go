@@ -25,11 +25,11 @@ type startProgress struct {
 	toldAgent string
 }
 
-// reportDelay says what keeps the pod from starting, if anything. Once the agent runs, only it can tell the job's log.
+// reportDelay says what keeps the pod from starting, if anything. Once the agent has the job's log, only it can write there.
 func (p *placement) reportDelay(ctx context.Context, pod *podcache.Pod, now time.Time) {
 	delay := p.delayOf(ctx, pod, now)
 	p.observer.Waiting(delay)
-	if !delay.IsZero() && pod.Container(jobpod.HelperName).Running {
+	if !delay.IsZero() && pod.AgentHasLog() {
 		p.tellAgent(ctx, p.record.Mask(delay.LogLine()))
 	}
 }

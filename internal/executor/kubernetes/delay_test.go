@@ -31,7 +31,7 @@ func TestAPodSaysWhatItWaitsForAtEachStepWithoutARequest(t *testing.T) {
 		c.editPod(1, schedulePod)
 		advance(time.Second)
 		wantEqual(t, "the delay of a pod that has just got its node", m.observer.Delay(), job.Delay{})
-		wantDelay(usualStartTime, "Waiting for its pod: node node-1 is setting it up, or pulling alpine:3, berth:1")
+		wantDelay(usualStartTime, "Waiting for its pod: node node-1 is setting it up, or pulling berth:1, alpine:3")
 		wantEqual(t, "the requests", m.requests(), nil)
 
 		c.resumeKubelet()
@@ -41,24 +41,40 @@ func TestAPodSaysWhatItWaitsForAtEachStepWithoutARequest(t *testing.T) {
 	})
 }
 
-func TestAnAgentThatRunsIsToldOnceWhyAnImageIsNotPulled(t *testing.T) {
+func TestTheManagerKeepsTheLogWhileTheBuildImageIsNotPulled(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *fakeCluster) {
 		c.pauseKubelet()
 		m := c.startManager()
+		m.run(1)
+		m.requests()
+		c.editPod(1, func(pod *corev1.Pod) {
+			startContainers(pod)
+			setState(pod, jobpod.BuildName, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: "i/o timeout"}})
+		})
+		advance(20 * time.Second)
+		wantText(t, m.observer.Delay().LogLine(), `Waiting for the registry: the image "alpine:3"`)
+		wantEqual(t, "the requests", m.requests(), nil)
+	})
+}
+
+func TestAnAgentThatHasTheLogIsToldOnceWhyAnImageIsNotPulled(t *testing.T) {
+	inCluster(t, func(t *testing.T, c *fakeCluster) {
+		c.pauseKubelet()
+		m := c.startManager(`pod_spec = [{patch = "containers: [{name: proxy, image: 'proxy:1'}]"}]`)
 		m.run(1)
 		m.requests()
 		for _, port := range []string{"40001", "40002"} {
 			c.editPod(1, func(pod *corev1.Pod) {
 				startContainers(pod)
 				failing := &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: "read tcp 10.0.0.1:" + port + ": i/o timeout"}
-				setState(pod, jobpod.BuildName, corev1.ContainerState{Waiting: failing})
+				setState(pod, "proxy", corev1.ContainerState{Waiting: failing})
 			})
 			advance(20 * time.Second)
 		}
 		delay := m.observer.Delay()
 		wantEqual(t, "the reason", delay.Reason, gitlab.ImagePullFailure)
 		wantEqual(t, "the cause", delay.Cause, job.CauseRegistry)
-		wantText(t, c.pod(1).Annotations[jobpod.DelayAnnotation], `Waiting for the registry: the image "alpine:3"`)
+		wantText(t, c.pod(1).Annotations[jobpod.DelayAnnotation], `Waiting for the registry: the image "proxy:1"`)
 		wantEqual(t, "the requests", m.requests(), []string{"patch pods"})
 	})
 }

@@ -57,14 +57,14 @@ func (p *placement) awaitEnd(ctx context.Context) (*podcache.Pod, *job.Failure) 
 		now := time.Now()
 		servicesReported := true
 		if pod != nil {
-			if pod.EverStarted {
+			if pod.BuildCreated {
 				p.plan = nil
 			}
 			// A lost node never confirms a deletion.
 			if pod.Ended() || (pod.Terminating() && p.isOverdue(pod.DeletionDeadline.Add(statusLag), now)) {
 				return pod, nil
 			}
-			if pod.Container(jobpod.HelperName).Running {
+			if pod.AgentHasLog() {
 				p.observer.Started()
 			}
 			if failure := p.reasonToStop(ctx, pod, now); failure != nil {

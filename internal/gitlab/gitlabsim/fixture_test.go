@@ -1,6 +1,7 @@
 package gitlabsim_test
 
 import (
+	"io"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -85,4 +86,12 @@ func wantError(t *testing.T, err error, text string) {
 	if err == nil || !strings.Contains(err.Error(), text) {
 		t.Errorf("got error %v, want one with %q", err, text)
 	}
+}
+
+func downloadArtifacts(t *testing.T, job *gitlab.Job, w io.Writer, direct bool) error {
+	client, request, err := job.ArtifactsRequest(t.Context(), direct)
+	if err != nil {
+		return err
+	}
+	return gitlab.Receive(client, request, w)
 }

@@ -3,7 +3,6 @@ package gitlabsim_test
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -18,7 +17,7 @@ var nineDigits = gitlab.Output{Checksum: "crc32:cbf43926", Bytesize: 9}
 
 func upload(t *testing.T, calls *gitlab.Job, kind, content string) error {
 	return calls.UploadArtifact(t.Context(), gitlab.Upload{
-		Filename: "artifacts.zip", Type: kind, Format: "zip", Content: io.NewSectionReader(strings.NewReader(content), 0, int64(len(content))),
+		Filename: "artifacts.zip", Type: kind, Format: "zip", Content: strings.NewReader(content), Size: int64(len(content)),
 	})
 }
 

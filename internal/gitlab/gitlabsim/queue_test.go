@@ -111,10 +111,10 @@ func TestJobWaitsForItsNeedsAndGetsTheirArchives(t *testing.T) {
 		ID: build.ID(), Name: "build", Token: job.Token(), ArtifactsFile: gitlab.ArtifactsFile{Filename: "artifacts.zip", Size: 6},
 	}})
 	var archive strings.Builder
-	check(t, f.client.Job(build.ID(), job.Token()).DownloadArtifacts(t.Context(), &archive, true))
+	check(t, downloadArtifacts(t, f.client.Job(build.ID(), job.Token()), &archive, true))
 	equal(t, archive.String(), "zipped")
-	equal(t, gitlab.StatusCode(calls.DownloadArtifacts(t.Context(), &archive, true)), http.StatusUnauthorized)
-	equal(t, gitlab.StatusCode(f.client.Job(job.ID(), job.Token()).DownloadArtifacts(t.Context(), &archive, true)), http.StatusNotFound)
+	equal(t, gitlab.StatusCode(downloadArtifacts(t, calls, &archive, true)), http.StatusUnauthorized)
+	equal(t, gitlab.StatusCode(downloadArtifacts(t, f.client.Job(job.ID(), job.Token()), &archive, true)), http.StatusNotFound)
 }
 
 func TestPayloadFollowsTheSpec(t *testing.T) {

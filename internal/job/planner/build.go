@@ -21,6 +21,8 @@ type ExecutorInfo struct {
 	CacheDir  string
 	// KeepsBuilds means that BuildsDir is a volume which other jobs' containers have too.
 	KeepsBuilds bool
+	// ReusesClones means that a job whose strategy is fetch gets the BuildsDir of an earlier job of its project.
+	ReusesClones bool
 	// OwnTempVolume means that each job's temporary folder is a volume of its own.
 	OwnTempVolume bool
 	// CommonFolder puts a project's checkouts in one folder even on a shared host, where its jobs then take turns.
@@ -87,6 +89,7 @@ func (in *Input) plan(dirs folders, vars *scope) (_ *job.Plan, err error) {
 		AfterScriptTimeout: vars.duration("RUNNER_AFTER_SCRIPT_TIMEOUT", 5*time.Minute),
 		MemoryAdvice:       in.ExecutorInfo.MemoryAdvice,
 		CachePacking:       job.Packing{Format: vars.get("CACHE_COMPRESSION_FORMAT"), Level: vars.get("CACHE_COMPRESSION_LEVEL")},
+		IncrementalCaches:  in.Runner.Cache.Incremental,
 		MaxCacheSize:       in.Runner.Cache.MaxUploadedArchiveSize,
 		Dependencies:       withArtifacts(in.Payload.Dependencies),
 		Artifacts:          in.Payload.Artifacts,
@@ -104,6 +107,7 @@ func (in *Input) plan(dirs folders, vars *scope) (_ *job.Plan, err error) {
 	if plan.Source, err = in.source(vars); err != nil {
 		return nil, err
 	}
+	plan.KeepsProjectDir = !dirs.shared && in.keepsFolders(plan.Source.Strategy)
 	if plan.Caches, err = in.caches(vars); err != nil {
 		return nil, err
 	}

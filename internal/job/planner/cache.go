@@ -45,7 +45,9 @@ func (in *Input) caches(vars *scope) ([]job.Cache, error) {
 		if policy != "pull" {
 			cache.Save = new(in.cacheObject(written, hashed))
 		}
-		if policy != "push" {
+		if policy == "push" {
+			cache.Save.Delta = nil // with nothing restored, there is nothing to compare with
+		} else {
 			for _, key := range restoreKeys(written, entry.FallbackKeys, vars) {
 				cache.Restore = append(cache.Restore, in.cacheObject(key, hashed))
 			}
@@ -93,25 +95,43 @@ func keyFits(key string, vars *scope) bool {
 	return true
 }
 
+// Deltas are in folders that no key can lead to: one that is no project's id in a bucket, and no project's path on disk.
+const (
+	bucketDeltaFolder = "delta"
+	diskDeltaFolder   = "@delta"
+)
+
 // cacheObject returns where a key's archive is kept. The names are gitlab-runner's, so that both runners can share a bucket.
 func (in *Input) cacheObject(written string, hashed bool) job.CacheObject {
-	settings := in.Runner.Cache
 	key := sanitizeKey(written)
-	folder, object := key, key
+	folder, name := key, key
 	if hashed {
 		sum := sha256.Sum256([]byte(written))
 		folder = hex.EncodeToString(sum[:])
-		object = folder[:2] + "/" + folder
+		name = folder[:2] + "/" + folder
 	}
-	if !settings.HasBucket() {
-		return job.CacheObject{Key: key, File: path.Join(in.ExecutorInfo.CacheDir, in.Record.Project, folder, "cache.zip")}
+	object := job.CacheObject{Key: key}
+	delta := object
+	if in.Runner.Cache.HasBucket() {
+		object.Name = in.nameInBucket("", name)
+		delta.Name = in.nameInBucket(bucketDeltaFolder, name)
+	} else {
+		object.File = path.Join(in.ExecutorInfo.CacheDir, in.Record.Project, folder, "cache.zip")
+		delta.File = path.Join(in.ExecutorInfo.CacheDir, diskDeltaFolder, in.Record.Project, folder, "delta.zip")
 	}
-	prefix := settings.Path
-	if !settings.Shared {
+	if in.Runner.Cache.Incremental {
+		object.Delta = &delta
+	}
+	return object
+}
+
+// nameInBucket returns the full name of one of the project's objects. The folder may be empty.
+func (in *Input) nameInBucket(folder, name string) string {
+	prefix := in.Runner.Cache.Path
+	if !in.Runner.Cache.Shared {
 		prefix = path.Join(prefix, "runner", gitlab.ShortToken(in.Runner.Token))
 	}
-	name := path.Join("/", prefix, "project", strconv.FormatInt(in.Payload.JobInfo.ProjectID, 10), object)
-	return job.CacheObject{Key: key, Name: name[1:]}
+	return path.Join("/", prefix, "project", folder, strconv.FormatInt(in.Payload.JobInfo.ProjectID, 10), name)[1:]
 }
 
 var encodedSeparators = strings.NewReplacer("%2f", "/", "%2F", "/", "%2e", ".", "%2E", ".", `\`, "/")

@@ -29,6 +29,32 @@ func TestCachesHaveTheNamesThatGitLabRunnerGivesThem(t *testing.T) {
 	}
 }
 
+func TestADeltaIsOutsideEveryProjectsKeysAndIsWritableOnlyForTheMainKey(t *testing.T) {
+	for want, settings := range map[string]config.Cache{
+		"ci/project/delta/7/b":                {Type: "s3", Shared: true, Path: "ci", Incremental: true},
+		"/cache/@delta/group/app/b/delta.zip": {Incremental: true},
+	} {
+		plan, err := Build(inputFor(config.Runner{Cache: settings}, func(payload *gitlab.Payload) {
+			payload.Cache = []gitlab.Cache{
+				{Key: "b", Paths: []string{"x"}, FallbackKeys: []string{"../delta/7/b", "../../@delta/group/app/b"}},
+				{Key: "b", Paths: []string{"x"}, Policy: "push"},
+			}
+		}))
+		if err != nil {
+			t.Fatal(err)
+		}
+		cache := plan.Caches[0]
+		if cache.Save.Delta.Location() != want || cache.Restore[0].Delta.Location() != want || plan.Caches[1].Save.Delta != nil {
+			t.Errorf("got %+v, want %s", cache.Save.Delta, want)
+		}
+		for _, fallback := range cache.Restore[1:] {
+			if !strings.HasPrefix(fallback.Location(), strings.TrimSuffix(strings.TrimSuffix(cache.Save.Location(), "/cache.zip"), "b")) {
+				t.Errorf("a key leads to %s", fallback.Location())
+			}
+		}
+	}
+}
+
 func TestAFallbackKeyCannotNameAProtectedCache(t *testing.T) {
 	for fallback, want := range map[string][]string{"main": {"own", "main"}, "main-protected": {"own"}, "main-protected/.": {"own"}, "main-protected%2e": {"own"}} {
 		if diff := cmp.Diff(want, restoreKeys("own", nil, newScope("", []gitlab.Variable{runnerVariable("CACHE_FALLBACK_KEY", fallback)}))); diff != "" {

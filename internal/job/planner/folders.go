@@ -52,3 +52,8 @@ func (in *Input) folders() (folders, error) {
 	}
 	return dirs, nil
 }
+
+// keepsFolders reports whether a job's folders outlive it.
+func (in *Input) keepsFolders(strategy job.Strategy) bool {
+	return in.onHost() || in.ExecutorInfo.KeepsBuilds || (in.ExecutorInfo.ReusesClones && strategy == job.Fetch)
+}

@@ -72,6 +72,7 @@ func (t *Template) volumeContaining(dir string) (found volume, ok bool) {
 func (t *Template) resolveDirs(cacheDir string) {
 	builds, _ := t.volumeContaining(t.executorInfo.BuildsDir)
 	t.executorInfo.KeepsBuilds = builds.source != ""
+	t.executorInfo.ReusesClones = !t.settings.DisableCache
 	t.executorInfo.OwnTempVolume = true
 	if cache, _ := t.volumeContaining(cacheDir); cache.source != "" {
 		t.executorInfo.CacheDir = cacheDir

@@ -65,8 +65,8 @@ func (b *builder) build(wanted job.Container, keys map[string]string) corev1.Con
 }
 
 // addShellStdinProbe adds a startup probe that starts the agent under an entrypoint that ignores its arguments and becomes a shell.
-// The kubelet runs the probe, so the manager need not attach to the pod. A postStart hook would not do: the helper, which brings
-// the agent, would start only after it. This comes after the patches, since a probe of theirs would merge with this one into an invalid whole.
+// The kubelet runs the probe, so the manager need not attach to the pod.
+// This comes after the patches, since a probe of theirs would merge with this one into an invalid whole.
 func addShellStdinProbe(spec *corev1.PodSpec, plan *job.Plan) {
 	if build := findContainer(spec.Containers, BuildName); plan.Build.RunsEntrypoint && build.StartupProbe == nil {
 		build.StartupProbe = &corev1.Probe{
@@ -76,6 +76,14 @@ func addShellStdinProbe(spec *corev1.PodSpec, plan *job.Plan) {
 			FailureThreshold: math.MaxInt32,
 		}
 	}
+}
+
+// startHelperFirst moves the helper to the front, since a kubelet pulls and starts containers in order. The checkout then runs during the pulls.
+// This comes after the patches, since those in JSON name containers by their positions under gitlab-runner.
+func startHelperFirst(spec *corev1.PodSpec) {
+	helper := *findContainer(spec.Containers, HelperName)
+	others := slices.DeleteFunc(spec.Containers, func(container corev1.Container) bool { return container.Name == HelperName })
+	spec.Containers = slices.Insert(others, 0, helper)
 }
 
 // escapeDollars doubles each $, so that the kubelet reads neither $(NAME) as a variable nor $$ as $.

@@ -16,6 +16,8 @@ import (
 
 const (
 	managedByLabel = "app.kubernetes.io/managed-by"
+	// `kubectl logs` and `kubectl exec` would otherwise take the first container, which is the helper.
+	defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
 	// An evicted job is a failed job.
 	karpenterAnnotation = "karpenter.sh/do-not-disrupt"
 	// autoscalerAnnotation is left to the config. The cluster autoscaler spares a pod with no controller anyway,
@@ -61,6 +63,7 @@ func (b *builder) metadata() metav1.ObjectMeta {
 	concurrentIDs, _ := json.Marshal(record.ConcurrentIDs)
 	annotations := map[string]string{
 		ConcurrentIDsAnnotation:                string(concurrentIDs),
+		defaultContainerAnnotation:             BuildName,
 		karpenterAnnotation:                    "true",
 		"job." + upstreamDomain + "id":         jobID,
 		"job." + upstreamDomain + "name":       b.expand("$CI_JOB_NAME"),

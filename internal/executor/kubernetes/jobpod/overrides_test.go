@@ -25,7 +25,7 @@ func TestEveryOverrideIsOffUntilItsGuardIsSet(t *testing.T) {
 		{"node_tolerations_overwrite_allowed = '^a'", "KUBERNETES_NODE_TOLERATIONS_1=a=b:NoExecute", tolerates(corev1.Toleration{Key: "a", Operator: "Equal", Value: "b", Effect: "NoExecute"})},
 		{"node_tolerations_overwrite_allowed = '.*'", "KUBERNETES_NODE_TOLERATIONS_ALL=", tolerates(corev1.Toleration{Operator: "Exists"})},
 	}
-	for position, prefix := range []string{"", "helper_", "service_", "pod_"} {
+	for position, prefix := range []string{"helper_", "", "service_", "pod_"} {
 		for _, name := range []corev1.ResourceName{"cpu", "memory", "ephemeral-storage"} {
 			for _, kind := range []string{"request", "limit"} {
 				if prefix == "pod_" && name == "ephemeral-storage" {
@@ -105,7 +105,9 @@ func TestJobsCannotReplaceTheRunnersLabelsOrAnnotations(t *testing.T) {
 		entries = append(entries, fmt.Sprintf("KUBERNETES_POD_LABELS_%d=%s=forged", len(entries), key))
 	}
 	for key := range plain.Pod.Annotations {
-		entries = append(entries, fmt.Sprintf("KUBERNETES_POD_ANNOTATIONS_%d=%s=forged", len(entries), key))
+		if key != defaultContainerAnnotation { // which is only a convenience
+			entries = append(entries, fmt.Sprintf("KUBERNETES_POD_ANNOTATIONS_%d=%s=forged", len(entries), key))
+		}
 	}
 	plan, forged := mustBuild(t, settings, jobWith(entries...))
 	equal(t, forged.Pod.ObjectMeta, plain.Pod.ObjectMeta)

@@ -79,13 +79,13 @@ func TestOnlyTheConfigTurnsPatchesOff(t *testing.T) {
 
 func TestAJSONPatchCanAppendAVariable(t *testing.T) {
 	_, objects := mustBuild(t, patchOf("json", "[{op: add, path: /containers/0/env/-, value: {name: A, value: b}}]"), jobWith())
-	equal(t, objects.Pod.Spec.Containers[0].Env, []corev1.EnvVar{{Name: "A", Value: "b"}})
+	equal(t, objects.Pod.Spec.Containers[1].Env, []corev1.EnvVar{{Name: "A", Value: "b"}})
 }
 
 func TestAPatchedHelperImageGetsTheAgent(t *testing.T) {
 	_, objects := mustBuild(t, patchOf("strategic", "containers: [{name: helper, image: other, securityContext: {runAsUser: 7}}]"), jobWith())
 	spec := objects.Pod.Spec
-	equal(t, spec.Containers[1].Command[0], job.SharedAgent)
+	equal(t, spec.Containers[0].Command[0], job.SharedAgent)
 	equal(t, *findContainer(spec.InitContainers, InitName).SecurityContext.RunAsUser, 7)
 }
 
@@ -97,7 +97,7 @@ func TestPatchesAndServices(t *testing.T) {
 		entry := patchOf("strategic", "containers: [{name: db, workingDir: /a}]")
 		mustWarn(t, entry, `"db" no image`)
 		_, objects := mustBuild(t, entry, jobWith())
-		equal(t, names(objects.Pod.Spec.Containers), []string{BuildName, HelperName})
+		equal(t, names(objects.Pod.Spec.Containers), []string{HelperName, BuildName})
 		_, objects = mustBuild(t, entry, withService)
 		equal(t, objects.Pod.Spec.Containers[2].WorkingDir, "/a")
 	})

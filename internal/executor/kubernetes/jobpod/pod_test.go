@@ -182,7 +182,7 @@ func TestSecretsStayOutOfThePod(t *testing.T) {
 
 	// filled returns a word that refers to a variable as the kubelet passes it on.
 	filled := func(container, word string) string { return environment(objects, container)[strings.Trim(word, "$()")] }
-	build, service := objects.Pod.Spec.Containers[0], objects.Pod.Spec.Containers[2]
+	build, service := objects.Pod.Spec.Containers[1], objects.Pod.Spec.Containers[2]
 	equal(t, filled(BuildName, build.Command[1]), "$$"+secret)
 	equal(t, []string{filled("svc-0", service.Args[0]), filled("svc-0", service.Args[1])}, []string{"ci", "ci:$:" + secret})
 }
@@ -218,7 +218,7 @@ func TestEntrypoint(t *testing.T) {
 			payload := jobWith("COLOUR=red", c.variable)
 			payload.Image.Entrypoint = c.entrypoint
 			_, objects := mustBuild(t, c.entry, payload)
-			build, values := objects.Pod.Spec.Containers[0], environment(objects, BuildName)
+			build, values := objects.Pod.Spec.Containers[1], environment(objects, BuildName)
 			equal(t, [][]string{build.Command, build.Args}, [][]string{c.command, c.args})
 			equal(t, values["COLOUR"] == "red", c.args != nil)
 			equal(t, values["SECRET"], "")
@@ -246,7 +246,7 @@ func TestJobsUser(t *testing.T) {
 			payload := jobWith("GID=7")
 			payload.Image.ExecutorOpts.Kubernetes.User = gitlab.User(c.user)
 			plan, objects := mustBuild(t, kubernetes+c.settings, payload)
-			security := objects.Pod.Spec.Containers[0].SecurityContext
+			security := objects.Pod.Spec.Containers[1].SecurityContext
 			equal(t, []*int64{security.RunAsUser, security.RunAsGroup}, []*int64{c.uid, c.gid})
 			if warnings := strings.Join(plan.Warnings, "\n"); !strings.Contains(warnings, c.warning) || (warnings == "") != (c.warning == "") {
 				t.Errorf("the warnings are %q, want %q", warnings, c.warning)
@@ -259,7 +259,7 @@ func TestServicesAreNamedByTheirFirstFreeAlias(t *testing.T) {
 	payload := jobWith()
 	payload.Services = []gitlab.Image{{Name: "postgres:17", Alias: "helper db"}, {Name: "redis:7", Alias: "db,cache.local"}}
 	_, objects := mustBuild(t, kubernetes+"host_aliases = [{ip = '192.0.2.1', hostnames = ['db']}]", payload)
-	equal(t, names(objects.Pod.Spec.Containers), []string{"build", "helper", "db", "svc-0"})
+	equal(t, names(objects.Pod.Spec.Containers), []string{"helper", "build", "db", "svc-0"})
 	equal(t, objects.Pod.Spec.HostAliases, []corev1.HostAlias{
 		{IP: "127.0.0.1", Hostnames: []string{"postgres", "helper", "db", "redis", "cache.local"}}, {IP: "192.0.2.1", Hostnames: []string{"db"}},
 	})

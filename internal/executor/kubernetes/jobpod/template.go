@@ -146,6 +146,7 @@ func (t *Template) Build(plan *job.Plan, id Identity, now time.Time) (Objects, e
 	}
 	t.installAgent(spec)
 	addShellStdinProbe(spec, plan)
+	startHelperFirst(spec)
 	data, err := SecretData(plan)
 	if err != nil {
 		return Objects{}, job.AsFailure(err)

@@ -82,7 +82,13 @@ func TestOnlyProofLetsAJobBePlacedAgain(t *testing.T) {
 	disrupted := func(reason string) []corev1.PodCondition {
 		return []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason}}
 	}
-	started := []corev1.ContainerStatus{{Name: "helper", ContainerID: "containerd://1"}}
+	started := []corev1.ContainerStatus{{Name: "build", ContainerID: "containerd://1"}}
+	helperEnded := func(outcome job.Outcome) []corev1.ContainerStatus {
+		outcome.Failure = job.AsFailure(job.ErrInterrupted)
+		ended := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: string(outcome.Encode())}}
+		return []corev1.ContainerStatus{{Name: "helper", ContainerID: "containerd://2", State: ended}}
+	}
+	unstarted := helperEnded(job.Outcome{Interrupted: true, Unstarted: true})
 	for _, c := range []struct {
 		name     string
 		statuses []corev1.PodStatus
@@ -96,6 +102,9 @@ func TestOnlyProofLetsAJobBePlacedAgain(t *testing.T) {
 			false, "ended by node node-1"},
 		{"the garbage collector spoke for a lost node", []corev1.PodStatus{{Phase: corev1.PodFailed, Conditions: disrupted("DeletionByPodGC")}},
 			false, "lost its node node-1"},
+		{"its agent was stopped during the pull", []corev1.PodStatus{{ContainerStatuses: unstarted}}, true, "told to stop"},
+		{"its agent does not say that it ran nothing", []corev1.PodStatus{{ContainerStatuses: helperEnded(job.Outcome{Interrupted: true})}}, false, "told to stop"},
+		{"a job says so for its agent", []corev1.PodStatus{{ContainerStatuses: started}, {ContainerStatuses: unstarted}}, false, "told to stop"},
 		{"it ended with no word from the agent", []corev1.PodStatus{{Phase: corev1.PodSucceeded, ContainerStatuses: started}}, false, "without a result"},
 	} {
 		var state *Pod

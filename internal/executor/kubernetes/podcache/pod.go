@@ -49,6 +49,8 @@ type Pod struct {
 	Containers                    []Container
 	// EverStarted is true if any state of the pod has shown a container that was created.
 	EverStarted bool
+	// BuildCreated is the same for the build container. The agent may start sooner, but runs none of the job's code without that.
+	BuildCreated bool
 
 	// DeletionDeadline is when the grace period of a terminating pod ends, by this manager's clock.
 	DeletionDeadline time.Time
@@ -110,6 +112,7 @@ func newPod(pod *corev1.Pod, before *Pod, now time.Time) *Pod {
 		message:          pod.Status.Message,
 		Size:             capacity.SizeOf(pod, capacity.SecretCount),
 		EverStarted:      before.EverStarted,
+		BuildCreated:     before.BuildCreated,
 		DeletionDeadline: before.DeletionDeadline,
 	}
 	state.hasOutsideVolume = slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return isOutsideVolume(volume, pod.Name) })
@@ -141,6 +144,9 @@ func newPod(pod *corev1.Pod, before *Pod, now time.Time) *Pod {
 			wasCreated := status.ContainerID != "" || container.Running || status.LastTerminationState.Terminated != nil
 			if wasCreated && container.Kind != InitContainer {
 				state.EverStarted = true
+			}
+			if wasCreated && container.Kind == BuildContainer {
+				state.BuildCreated = true
 			}
 		}
 		state.Containers = append(state.Containers, container)
@@ -222,13 +228,20 @@ func (p *Pod) AgentOutcome() (job.Outcome, bool) {
 	return job.Outcome{}, false
 }
 
-// NeverRan reports whether it is proved that no container has started: the pod was deleted without ever having a node,
-// or its kubelet has failed it. What the garbage collector says of a lost node's pod is no proof.
+// AgentHasLog reports whether the agent runs and writes the job's log, as it does once the build container has started.
+func (p *Pod) AgentHasLog() bool {
+	build := p.Container(jobpod.BuildName)
+	return p.Container(jobpod.HelperName).Running && (build.Running || build.Terminated)
+}
+
+// NeverRan reports whether it is proved that none of the job's code has run. The build container was never created, and the pod was deleted
+// without ever having a node, or its kubelet has failed it, or its agent has given up. What the garbage collector says of a lost node's pod is no proof.
 func (p *Pod) NeverRan() bool {
-	if p.EverStarted || p.deletionMissed {
+	if p.BuildCreated || p.deletionMissed {
 		return false
 	}
 	neverScheduled := p.Deleted && p.Node == ""
 	failedByKubelet := p.Phase == corev1.PodFailed && p.disruption != "DeletionByPodGC" && p.reason != "NodeLost"
-	return neverScheduled || failedByKubelet
+	outcome, _ := p.AgentOutcome()
+	return neverScheduled || failedByKubelet || outcome.Unstarted
 }

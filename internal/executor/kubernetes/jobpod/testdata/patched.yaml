@@ -9,6 +9,7 @@ metadata:
     job.runner.gitlab.com/timeout: 1h0m0s
     job.runner.gitlab.com/url: https://gitlab.example.com/group/project/-/jobs/1
     karpenter.sh/do-not-disrupt: "true"
+    kubectl.kubernetes.io/default-container: build
     project.runner.gitlab.com/id: "1"
   labels:
     app.kubernetes.io/managed-by: berth
@@ -28,24 +29,6 @@ metadata:
 spec:
   activeDeadlineSeconds: 3900
   containers:
-  - command:
-    - sh
-    - -c
-    - trap 'exit 0' TERM; until [ -e /berth/invitation ]; do sleep 0.01 || sleep 1;
-      done 2>/dev/null; exec /berth/agent build
-    image: alpine:3
-    name: build
-    resources: {}
-    securityContext:
-      capabilities:
-        drop:
-        - NET_RAW
-    terminationMessagePolicy: FallbackToLogsOnError
-    volumeMounts:
-    - mountPath: /builds
-      name: repo
-    - mountPath: /berth
-      name: berth
   - command:
     - /usr/bin/berth-agent
     - helper
@@ -68,6 +51,24 @@ spec:
     - mountPath: /berth-notice
       name: berth-notice
       readOnly: true
+  - command:
+    - sh
+    - -c
+    - trap 'exit 0' TERM; until [ -e /berth/invitation ]; do sleep 0.01 || sleep 1;
+      done 2>/dev/null; exec /berth/agent build
+    image: alpine:3
+    name: build
+    resources: {}
+    securityContext:
+      capabilities:
+        drop:
+        - NET_RAW
+    terminationMessagePolicy: FallbackToLogsOnError
+    volumeMounts:
+    - mountPath: /builds
+      name: repo
+    - mountPath: /berth
+      name: berth
   - image: proxy:1
     name: proxy
     resources: {}

@@ -9,6 +9,7 @@ metadata:
     job.runner.gitlab.com/timeout: 1h0m0s
     job.runner.gitlab.com/url: https://gitlab.example.com/group/project/-/jobs/1
     karpenter.sh/do-not-disrupt: "true"
+    kubectl.kubernetes.io/default-container: build
     project.runner.gitlab.com/id: "1"
   labels:
     app.kubernetes.io/managed-by: berth
@@ -28,29 +29,6 @@ metadata:
 spec:
   activeDeadlineSeconds: 3900
   containers:
-  - command:
-    - sh
-    - -c
-    - trap 'exit 0' TERM; until [ -e /berth/invitation ]; do sleep 0.01 || sleep 1;
-      done 2>/dev/null; exec /berth/agent build
-    image: alpine:3
-    name: build
-    resources: {}
-    securityContext:
-      allowPrivilegeEscalation: false
-      capabilities:
-        drop:
-        - ALL
-        - NET_RAW
-      readOnlyRootFilesystem: true
-    terminationMessagePolicy: FallbackToLogsOnError
-    volumeMounts:
-    - mountPath: /builds
-      name: repo
-    - mountPath: /tmp
-      name: tmp
-    - mountPath: /berth
-      name: berth
   - command:
     - /berth/agent
     - helper
@@ -85,6 +63,29 @@ spec:
     - mountPath: /berth-started
       name: berth-started
       readOnly: true
+  - command:
+    - sh
+    - -c
+    - trap 'exit 0' TERM; until [ -e /berth/invitation ]; do sleep 0.01 || sleep 1;
+      done 2>/dev/null; exec /berth/agent build
+    image: alpine:3
+    name: build
+    resources: {}
+    securityContext:
+      allowPrivilegeEscalation: false
+      capabilities:
+        drop:
+        - ALL
+        - NET_RAW
+      readOnlyRootFilesystem: true
+    terminationMessagePolicy: FallbackToLogsOnError
+    volumeMounts:
+    - mountPath: /builds
+      name: repo
+    - mountPath: /tmp
+      name: tmp
+    - mountPath: /berth
+      name: berth
   - image: redis:7
     name: svc-0
     resources: {}

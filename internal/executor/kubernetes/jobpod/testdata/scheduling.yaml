@@ -10,6 +10,7 @@ metadata:
     job.runner.gitlab.com/timeout: 1h0m0s
     job.runner.gitlab.com/url: https://gitlab.example.com/group/project/-/jobs/1
     karpenter.sh/do-not-disrupt: "false"
+    kubectl.kubernetes.io/default-container: build
     project.runner.gitlab.com/id: "1"
   labels:
     app.kubernetes.io/managed-by: berth
@@ -73,29 +74,6 @@ spec:
         weight: 100
   containers:
   - command:
-    - sh
-    - -c
-    - trap 'exit 0' TERM; until [ -e /berth/invitation ]; do sleep 0.01 || sleep 1;
-      done 2>/dev/null; exec /berth/agent build
-    image: alpine:3
-    name: build
-    resources:
-      limits:
-        memory: 2Gi
-      requests:
-        cpu: 500m
-        ephemeral-storage: 1Gi
-    securityContext:
-      capabilities:
-        drop:
-        - NET_RAW
-    terminationMessagePolicy: FallbackToLogsOnError
-    volumeMounts:
-    - mountPath: /builds
-      name: repo
-    - mountPath: /berth
-      name: berth
-  - command:
     - /usr/bin/berth-agent
     - helper
     image: berth:1
@@ -119,6 +97,29 @@ spec:
     - mountPath: /berth-notice
       name: berth-notice
       readOnly: true
+  - command:
+    - sh
+    - -c
+    - trap 'exit 0' TERM; until [ -e /berth/invitation ]; do sleep 0.01 || sleep 1;
+      done 2>/dev/null; exec /berth/agent build
+    image: alpine:3
+    name: build
+    resources:
+      limits:
+        memory: 2Gi
+      requests:
+        cpu: 500m
+        ephemeral-storage: 1Gi
+    securityContext:
+      capabilities:
+        drop:
+        - NET_RAW
+    terminationMessagePolicy: FallbackToLogsOnError
+    volumeMounts:
+    - mountPath: /builds
+      name: repo
+    - mountPath: /berth
+      name: berth
   nodeSelector:
     pool: ci
   priorityClassName: ci

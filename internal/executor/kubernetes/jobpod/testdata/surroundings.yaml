@@ -9,6 +9,7 @@ metadata:
     job.runner.gitlab.com/timeout: 1h0m0s
     job.runner.gitlab.com/url: https://gitlab.example.com/group/project/-/jobs/1
     karpenter.sh/do-not-disrupt: "true"
+    kubectl.kubernetes.io/default-container: build
     project.runner.gitlab.com/id: "1"
   labels:
     app.kubernetes.io/managed-by: berth
@@ -29,61 +30,6 @@ spec:
   activeDeadlineSeconds: 3900
   automountServiceAccountToken: false
   containers:
-  - command:
-    - sh
-    - -c
-    - trap 'exit 0' TERM; until [ -e /berth/invitation ]; do sleep 0.01 || sleep 1;
-      done 2>/dev/null; exec /berth/agent build
-    image: alpine:3
-    imagePullPolicy: IfNotPresent
-    lifecycle:
-      postStart:
-        exec:
-          command:
-          - touch
-          - /tmp/started
-      preStop:
-        httpGet:
-          httpHeaders:
-          - name: X-Why
-            value: stop
-          path: /stop
-          port: 8080
-    name: build
-    resources: {}
-    securityContext:
-      capabilities:
-        add:
-        - SYS_TIME
-        drop:
-        - MKNOD
-      privileged: true
-      runAsUser: 0
-      seccompProfile:
-        type: Unconfined
-    terminationMessagePolicy: FallbackToLogsOnError
-    volumeMounts:
-    - mountPath: /usr/share/zoneinfo
-      mountPropagation: HostToContainer
-      name: zones
-      readOnly: true
-    - mountPath: /keys
-      name: keys
-    - mountPath: /builds
-      name: builds-0
-      subPath: projects/1
-    - mountPath: /etc/ca.crt
-      name: ca-example-com
-      subPath: ca.crt
-    - mountPath: /dev/shm
-      name: shm
-    - mountPath: /store
-      name: store
-    - mountPath: /tools
-      name: tools
-      readOnly: true
-    - mountPath: /berth
-      name: berth
   - command:
     - /usr/bin/berth-agent
     - helper
@@ -140,6 +86,61 @@ spec:
     - mountPath: /berth-notice
       name: berth-notice
       readOnly: true
+  - command:
+    - sh
+    - -c
+    - trap 'exit 0' TERM; until [ -e /berth/invitation ]; do sleep 0.01 || sleep 1;
+      done 2>/dev/null; exec /berth/agent build
+    image: alpine:3
+    imagePullPolicy: IfNotPresent
+    lifecycle:
+      postStart:
+        exec:
+          command:
+          - touch
+          - /tmp/started
+      preStop:
+        httpGet:
+          httpHeaders:
+          - name: X-Why
+            value: stop
+          path: /stop
+          port: 8080
+    name: build
+    resources: {}
+    securityContext:
+      capabilities:
+        add:
+        - SYS_TIME
+        drop:
+        - MKNOD
+      privileged: true
+      runAsUser: 0
+      seccompProfile:
+        type: Unconfined
+    terminationMessagePolicy: FallbackToLogsOnError
+    volumeMounts:
+    - mountPath: /usr/share/zoneinfo
+      mountPropagation: HostToContainer
+      name: zones
+      readOnly: true
+    - mountPath: /keys
+      name: keys
+    - mountPath: /builds
+      name: builds-0
+      subPath: projects/1
+    - mountPath: /etc/ca.crt
+      name: ca-example-com
+      subPath: ca.crt
+    - mountPath: /dev/shm
+      name: shm
+    - mountPath: /store
+      name: store
+    - mountPath: /tools
+      name: tools
+      readOnly: true
+    - mountPath: /berth
+      name: berth
   dnsConfig:
     nameservers:
     - 192.0.2.53
