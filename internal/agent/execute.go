@@ -37,8 +37,8 @@ type engine struct {
 	baseEnv []string
 	// hookChanges is what the pre_get_sources hooks did to their environment.
 	hookChanges envChanges
-	// projectDir and tempDir are set once the folders are made.
-	projectDir, tempDir resolvedDir
+	// These are set once the folders are made. The last stays zero if the host cannot keep archives.
+	projectDir, tempDir, archivesDir resolvedDir
 	// preparing is what is under way before the script. It is nil once that has begun, and while a hook runs.
 	preparing atomic.Pointer[string]
 	// uploading is true once only caches and artifacts are left to save.

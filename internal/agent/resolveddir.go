@@ -6,16 +6,21 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/berth-ci/berth/internal/agent/checkout"
 )
 
 // resolvedDir is a folder with the real path that it had before any of the job's code ran.
 // The job may remove it and make it again, but cannot point it elsewhere with a link.
 type resolvedDir struct{ path, real string }
 
-// resolveDirs records the real paths of the project folder and the temporary one. A link among their parents now is the runner's own.
+// resolveDirs records the real paths of the job's folders. A link among their parents now is the runner's own.
 func (e *engine) resolveDirs() (err error) {
 	if e.projectDir, err = resolveDir(e.plan.ProjectDir); err != nil {
 		return err
+	}
+	if dir := e.plan.ArchivesDir; dir != "" && os.MkdirAll(filepath.Dir(dir), 0o777) == nil {
+		e.archivesDir, _ = resolveDir(dir) // it only saves time
 	}
 	e.tempDir, err = resolveDir(e.plan.TempDir)
 	return err
@@ -24,7 +29,10 @@ func (e *engine) resolveDirs() (err error) {
 // resolveDir resolves the links among a folder's parents. It does not follow a link at the path itself, which an earlier job may have left.
 func resolveDir(path string) (resolvedDir, error) {
 	parent, err := filepath.EvalSymlinks(filepath.Dir(path))
-	return resolvedDir{path, filepath.Join(parent, filepath.Base(path))}, err
+	if err != nil {
+		return resolvedDir{}, err
+	}
+	return resolvedDir{path, filepath.Join(parent, filepath.Base(path))}, nil
 }
 
 // checkNoLink fails if the folder or one of its parents has become a link.
@@ -48,6 +56,21 @@ func (d resolvedDir) open() (*os.Root, error) {
 		return nil, err
 	}
 	return root, nil
+}
+
+// create opens one of the agent's own folders, after making it in place of whatever else a job has put at its path.
+func (d resolvedDir) create() (*os.Root, error) {
+	if d.real == "" {
+		return nil, fs.ErrNotExist
+	}
+	parent := resolvedDir{real: filepath.Dir(d.real)}
+	if err := parent.checkNoLink(); err != nil {
+		return nil, err
+	}
+	if err := checkout.MakeDir(d.real); err != nil {
+		return nil, err
+	}
+	return d.open()
 }
 
 // checkIs fails unless root is the folder at the real path.

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/berth-ci/berth/internal/agent/cache"
-	"github.com/berth-ci/berth/internal/agent/checkout"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -58,20 +57,14 @@ func removesUntrackedFiles(source job.Source) bool {
 
 // cacheFolders returns where caches are unpacked, and where they are staged and kept.
 func (e *engine) cacheFolders() cache.Folders {
-	return cache.Folders{
+	folders := cache.Folders{
 		Project: func() (*os.Root, error) { return e.projectDir.open() },
-		Work: func() (*os.Root, error) {
-			dir := e.cacheWorkDir()
-			parent := resolvedDir{real: filepath.Dir(dir.real)}
-			if err := parent.checkNoLink(); err != nil {
-				return nil, err
-			}
-			if err := checkout.MakeDir(dir.real); err != nil {
-				return nil, err
-			}
-			return dir.open()
-		},
+		Work:    func() (*os.Root, error) { return e.cacheWorkDir().create() },
 	}
+	if e.plan.ArchivesDir != "" {
+		folders.Archives = func() (*os.Root, error) { return e.archivesDir.create() }
+	}
+	return folders
 }
 
 // cacheWorkDir returns a folder beside the project folder, so that files can move between the two. No project's path has an @.

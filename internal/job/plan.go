@@ -59,6 +59,8 @@ type Plan struct {
 
 	Caches       []Cache
 	CachePacking Packing
+	// ArchivesDir is where the host keeps the archives of the project's caches from the bucket. It is empty if it keeps none.
+	ArchivesDir string
 	// IncrementalCaches means that the caches' objects may have deltas.
 	IncrementalCaches bool
 	// Protected keeps the job's reused volumes, and the caches that its host keeps, apart from those of other branches.

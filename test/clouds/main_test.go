@@ -23,7 +23,7 @@ func newRig(t *testing.T) *rig.Rig { return rig.New(t, gitlabsim.Options{LongPol
 // small goes up in one request, and large in two parts.
 const small, large = "1000", "34000000"
 
-// expectRoundTrip saves a cache of that many bytes in a job with a timeout of three hours, and restores it in the same folder and in another. None may warn.
+// expectRoundTrip saves a cache of that many bytes in a job with a timeout of three hours, and restores it with the host's copy and without. None may warn.
 func expectRoundTrip(r *rig.Rig, key, size string) {
 	r.T.Helper()
 	spec := gitlabsim.Spec{
@@ -34,18 +34,19 @@ func expectRoundTrip(r *rig.Rig, key, size string) {
 	r.Enqueue(spec).Expect(rig.Want{Once: []string{"Created cache"}, Lacks: []string{"WARNING"}})
 	spec.Script = []string{`test "$(cksum vendor/blob)" = "$(cat vendor/sum)"`}
 	r.Enqueue(spec).Expect(rig.Want{Once: []string{"The cache is unchanged", "so it is not downloaded"}, Lacks: []string{"WARNING"}})
-	spec.Variables = append(spec.Variables, inAnotherFolder...)
+	spec.Edit = asProtected
 	r.Enqueue(spec).Expect(rig.Want{Once: []string{"The cache is unchanged"}, Lacks: []string{"WARNING", "not downloaded"}})
 }
 
-var inAnotherFolder = []gitlab.Variable{{Key: "GIT_STRATEGY", Value: "empty"}}
+// asProtected keeps a job from what the host has kept for others.
+func asProtected(payload *gitlab.Payload) { payload.GitInfo.Protected = new(true) }
 
 // expectDelta changes a file of the large cache that expectRoundTrip has saved. The runner's cache must be incremental.
 func expectDelta(r *rig.Rig, key string) {
 	r.T.Helper()
 	spec := gitlabsim.Spec{Cache: []gitlab.Cache{{Key: key, Paths: []string{"vendor"}}}, Script: []string{"echo changed >vendor/sum"}}
 	r.Enqueue(spec).Expect(rig.Want{Once: []string{"only its changes"}, Lacks: []string{"WARNING"}})
-	spec.Variables, spec.Script = inAnotherFolder, []string{"cat vendor/sum"}
+	spec.Edit, spec.Script = asProtected, []string{"cat vendor/sum"}
 	r.Enqueue(spec).Expect(rig.Want{Lines: []string{"changed"}, Once: []string{"only its changes are downloaded"}, Lacks: []string{"WARNING"}})
 }
 

@@ -112,7 +112,7 @@ func unchangedCache(_ *testing.T, r *rig.Rig) {
 
 func cacheOverLeftovers(_ *testing.T, r *rig.Rig) {
 	project := addProject(r, "jobs/leftovers", map[string]string{"vendor/tracked": "from-git\n"})
-	const list = `echo "found=$(find vendor tools -type f | sort | xargs grep -a . | grep -v ballast | xargs)"`
+	const list = `echo "found=$(find vendor tools -type f | sort | xargs grep -aH . | grep -v ballast | xargs)"`
 	const saved = "found=tools/a:one tools/ro/b:two vendor/tracked:edited"
 	for _, step := range []struct{ policy, finds, script string }{
 		{"pull-push", "found=vendor/tracked:from-git", "mkdir -p tools/ro; seq 99999 > tools/ballast; echo one > tools/a; echo two > tools/ro/b; echo edited > vendor/tracked"},

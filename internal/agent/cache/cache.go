@@ -11,7 +11,6 @@ import (
 	"maps"
 	"os"
 	"sync"
-	"time"
 
 	"github.com/berth-ci/berth/internal/agent/archive"
 	"github.com/berth-ci/berth/internal/agent/store"
@@ -24,15 +23,18 @@ type Folders struct {
 	Project func() (*os.Root, error)
 	// Work creates its folder if that is missing. It should be on the project folder's mount, and no other job may use it meanwhile.
 	Work func() (*os.Root, error)
+	// Archives is shared by the host's jobs of the project, and is created likewise. It is nil where none are kept.
+	Archives func() (*os.Root, error)
 }
 
 // Caches are those of one job. SetAside, Fetch and Restore are called in that order, and the first two may be left out.
 type Caches struct {
-	plan    *job.Plan
-	bucket  *store.Bucket
-	folders Folders
-	scratch *scratch
-	host    hostStore
+	plan     *job.Plan
+	bucket   *store.Bucket
+	folders  Folders
+	scratch  *scratch
+	indexes  indexStore
+	archives archiveStore
 
 	restores  []*restore
 	isFetched bool
@@ -45,7 +47,7 @@ type Caches struct {
 	mu sync.Mutex
 	// restored has what each object put in the project folder, and toKeep what the next job is to know of it. Both go by Location.
 	restored map[string]*snapshot
-	toKeep   map[string]keptCache
+	toKeep   map[string]keptIndex
 }
 
 // New returns the plan's caches. It does no I/O.
@@ -55,10 +57,13 @@ func New(plan *job.Plan, bucket *store.Bucket, folders Folders, log *joblog.Log)
 		bucket:       bucket,
 		folders:      folders,
 		scratch:      newScratch(folders.Work),
-		host:         newHostStore(plan, folders.Work),
+		archives:     archiveStore{newKeptStore(plan, folders.Archives)},
 		stopFetching: func() {},
 		restored:     map[string]*snapshot{},
-		toKeep:       map[string]keptCache{},
+		toKeep:       map[string]keptIndex{},
+	}
+	if plan.KeepsProjectDir {
+		c.indexes = indexStore{newKeptStore(plan, folders.Work)}
 	}
 	for _, cache := range plan.Caches {
 		if len(cache.Restore) > 0 {
@@ -92,6 +97,7 @@ func (c *Caches) Fetch(ctx context.Context) {
 // Restore puts each cache in the project folder, in order. A cache only saves time, so its errors are warnings.
 // It returns a phrase for each key that it has looked for.
 func (c *Caches) Restore(ctx context.Context) (summary []string) {
+	c.scratch.begin()
 	for _, r := range c.restores {
 		r.run(ctx)
 		summary = append(summary, r.summary...)
@@ -99,7 +105,7 @@ func (c *Caches) Restore(ctx context.Context) (summary []string) {
 	return summary
 }
 
-// Close records what the host keeps for the next job, and removes all else.
+// Close writes the indexes for the next job, and removes what is not kept.
 func (c *Caches) Close() {
 	c.stopFetching()
 	c.fetching.Wait()
@@ -107,16 +113,13 @@ func (c *Caches) Close() {
 		r.close()
 	}
 	for location, kept := range c.toKeep {
-		c.host.write(location, kept)
-	}
-	if len(c.toKeep) > 0 {
-		c.host.evict(time.Now())
+		c.indexes.write(location, kept)
 	}
 	c.scratch.close()
 }
 
-// keep notes what the next job is to know of an object.
-func (c *Caches) keep(object job.CacheObject, kept keptCache) {
+// keepIndex notes what the next job in the project folder is to know of an object.
+func (c *Caches) keepIndex(object job.CacheObject, kept keptIndex) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.plan.KeepsProjectDir && kept.Base.ID != "" {

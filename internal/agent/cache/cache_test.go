@@ -41,6 +41,8 @@ func TestOnlyChangesTravelToAndFromAHostThatHasTheBase(t *testing.T) {
 		w.expectTraffic(10_000, ballastSize)
 		second.start().expect(saved, "so it is not downloaded")
 		w.expectTraffic(0, 0)
+		second.otherSlot().start().expect(saved, "so it is not downloaded")
+		w.expectTraffic(0, 0)
 		first.start().expect(saved, "only its changes are downloaded")
 		w.expectTraffic(0, 10_000)
 		w.newHost(false).start().expect(saved)
@@ -80,6 +82,20 @@ func TestAHostUsesItsFilesAgainRatherThanUnpackThem(t *testing.T) {
 	})
 }
 
+func TestIntactFilesNeedNoArchive(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		h := w.newHost(true)
+		saved := h.seed()
+		h.archivesDir = t.TempDir() // as if the archive had been too large to keep
+		w.bucket.TakeTraffic()
+		h.start().expect(saved)
+		w.expectTraffic(0, 0)
+		h.start().write("deps/small", []byte("never saved")).end()
+		h.start().expect(saved)
+		w.expectTraffic(0, ballastSize)
+	})
+}
+
 func TestWhatAHostKeepsIsNotSharedBetweenProjectsOrWithProtectedJobs(t *testing.T) {
 	for name, other := range map[string]func(*job.Plan){
 		"protected":       func(plan *job.Plan) { plan.Protected = true },
@@ -99,8 +115,12 @@ func TestWhatAHostKeepsIsNotSharedBetweenProjectsOrWithProtectedJobs(t *testing.
 }
 
 func (h *host) workFiles() []string {
-	files, err := filepath.Glob(filepath.Join(h.dir, "work/*/*"))
-	must(h.t, err)
+	var files []string
+	for _, pattern := range []string{h.dir + "/work/*/*", h.archivesDir + "/*/*", h.archivesDir + "/" + unfinishedPrefix + "*"} {
+		found, err := filepath.Glob(pattern)
+		must(h.t, err)
+		files = append(files, found...)
+	}
 	return files
 }
 
@@ -110,7 +130,7 @@ func TestDamageToWhatAHostKeepsOnlyCostsADownload(t *testing.T) {
 		"cut off":  func(file string) error { return os.Truncate(file, 50) },
 		"a folder": func(file string) error { return errors.Join(os.Remove(file), os.Mkdir(file, 0o755)) },
 	} {
-		for position := range 3 { // the base, the delta and the index
+		for position := range 3 { // the index, the base and the delta
 			t.Run(fmt.Sprint(name, position), func(t *testing.T) {
 				inWorld(t, func(t *testing.T, w *world) {
 					h := w.newHost(true)
@@ -130,6 +150,8 @@ func TestAHostKeepsABoundedNumberOfCachesAndNoScratchFiles(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		keeping, forgetful := w.newHost(true), w.newHost(false)
 		must(t, os.MkdirAll(filepath.Join(keeping.dir, "work", scratchPrefix+"of-a-killed-job", "files"), 0o755))
+		unfinished := filepath.Join(keeping.archivesDir, unfinishedPrefix+"of-a-killed-job")
+		must(t, errors.Join(os.WriteFile(unfinished, nil, 0o644), os.Chtimes(unfinished, time.Time{}, time.Now().Add(-2*maxUnfinishedAge))))
 		for number := range maxKeptCaches + 3 {
 			ownKey := func(plan *job.Plan) {
 				object := w.object(fmt.Sprint("key", number))

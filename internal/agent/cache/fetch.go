@@ -17,13 +17,20 @@ import (
 // retryDelay is the pause before an archive that arrived damaged is fetched again.
 const retryDelay = time.Second
 
+// An opener begins to read a part of a key.
+type opener func(ctx context.Context, key job.CacheObject, of part, known version) (*openedObject, error)
+
 // fetch stages one key's cache. A second try uses nothing that the host has kept.
 func (r *restore) fetch(ctx context.Context, object job.CacheObject) (*stagedCache, error) {
-	staged, err := r.tryFetch(ctx, object, r.takeLeftovers(object))
+	staged, err := r.tryFetch(ctx, object, r.open, r.takeLeftovers(object))
 	if r.awaitSecondTry(ctx, err) {
-		return r.tryFetch(ctx, object, leftovers{})
+		return r.tryFetch(ctx, object, r.openIgnoringHost, leftovers{})
 	}
 	return staged, err
+}
+
+func (r *restore) openIgnoringHost(ctx context.Context, key job.CacheObject, of part, _ version) (*openedObject, error) {
+	return r.openAnew(ctx, objectOf(key, of), "")
 }
 
 // awaitSecondTry reports whether another download may go better than the one that ended with err.
@@ -40,15 +47,15 @@ func (r *restore) awaitSecondTry(ctx context.Context, err error) bool {
 }
 
 // tryFetch opens the base and the delta at the same time, and assembles them in a staging folder.
-func (r *restore) tryFetch(ctx context.Context, object job.CacheObject, left leftovers) (_ *stagedCache, err error) {
+func (r *restore) tryFetch(ctx context.Context, object job.CacheObject, open opener, left leftovers) (_ *stagedCache, err error) {
 	defer func() {
 		if left.folder != nil {
 			r.scratch.discardFolder(left.folder)
 		}
 	}()
-	awaitDelta, closeDelta := r.startDelta(ctx, object, left.kept.DeltaID)
+	awaitDelta, closeDelta := r.startDelta(ctx, object)
 	defer closeDelta()
-	base, err := r.open(ctx, object, object.Location(), left.kept.Base)
+	base, err := open(ctx, object, basePart, left.kept.Base)
 	if isAbsent(err) {
 		return nil, errNoSuchObject
 	}
@@ -131,14 +138,11 @@ func stageBase(ctx context.Context, staged *stagedCache, base *openedObject, int
 
 // keepFetched lets the host keep the archives of a staged cache, and says if it had the base already.
 func (r *restore) keepFetched(staged *stagedCache, base *openedObject, found foundDelta) {
-	location := staged.object.Location()
-	kept := keptCache{Base: staged.base, Files: staged.baseFiles}
-	r.keepDownload(location, base)
-	if staged.deltaFiles != nil {
-		kept.DeltaID = found.opened.ID
-		r.keepDownload(location, found.opened)
+	r.keepIndex(staged.object, keptIndex{Base: staged.base, Files: staged.baseFiles})
+	r.keepDownload(staged.object, basePart, base)
+	if found.opened != nil {
+		r.keepDownload(staged.object, deltaPart, found.opened)
 	}
-	r.keep(staged.object, kept)
 	switch {
 	case staged.object.File != "" || base.downloaded.File != nil:
 	case found.opened != nil && found.opened.downloaded.File != nil:
@@ -158,7 +162,7 @@ type foundDelta struct {
 }
 
 // startDelta fetches an object's delta in the background.
-func (r *restore) startDelta(ctx context.Context, object job.CacheObject, knownID string) (await func() foundDelta, closeDelta func()) {
+func (r *restore) startDelta(ctx context.Context, object job.CacheObject) (await func() foundDelta, closeDelta func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var (
 		found    foundDelta
@@ -166,9 +170,9 @@ func (r *restore) startDelta(ctx context.Context, object job.CacheObject, knownI
 	)
 	if object.Delta != nil {
 		fetching.Go(func() {
-			found = r.tryDelta(ctx, object, knownID)
+			found = r.tryDelta(ctx, object, r.open)
 			if r.awaitSecondTry(ctx, found.err) {
-				found = r.tryDelta(ctx, object, "")
+				found = r.tryDelta(ctx, object, r.openIgnoringHost)
 			}
 		})
 	}
@@ -184,8 +188,8 @@ func (r *restore) startDelta(ctx context.Context, object job.CacheObject, knownI
 	}
 }
 
-func (r *restore) tryDelta(ctx context.Context, object job.CacheObject, knownID string) foundDelta {
-	opened, err := r.open(ctx, *object.Delta, object.Location(), version{ID: knownID})
+func (r *restore) tryDelta(ctx context.Context, object job.CacheObject, open opener) foundDelta {
+	opened, err := open(ctx, object, deltaPart, version{})
 	if isAbsent(err, http.StatusForbidden) { // S3's answer for a missing object, to whoever may not list the bucket
 		return foundDelta{}
 	}

@@ -94,14 +94,21 @@ func (w *world) put(name string, content []byte) {
 // host is a folder in which jobs run one after another.
 type host struct {
 	*world
-	dir   string
-	keeps bool
+	dir, archivesDir string
+	keeps            bool
 }
 
 func (w *world) newHost(keeps bool) *host {
-	h := &host{world: w, dir: w.t.TempDir(), keeps: keeps}
+	h := &host{world: w, dir: w.t.TempDir(), archivesDir: w.t.TempDir(), keeps: keeps}
 	w.t.Cleanup(func() { h.remove("app", "work") })
 	return h
+}
+
+// otherSlot returns another folder on the same machine.
+func (h *host) otherSlot() *host {
+	other := h.newHost(true)
+	other.archivesDir = h.archivesDir
+	return other
 }
 
 func (h *host) open(name string) (*os.Root, error) {
@@ -145,10 +152,14 @@ func (h *host) start(edits ...func(*job.Plan)) *testJob {
 		edit(j.plan)
 	}
 	j.log = joblog.New(&j.logged, joblog.Options{})
-	j.caches = New(j.plan, store.New(&http.Client{Transport: h.bucket}, download.NewPool(4)), Folders{
+	folders := Folders{
 		Project: func() (*os.Root, error) { return h.open("app") },
 		Work:    func() (*os.Root, error) { return h.open("work") },
-	}, j.log)
+	}
+	if h.keeps {
+		folders.Archives = func() (*os.Root, error) { return os.OpenRoot(h.archivesDir) }
+	}
+	j.caches = New(j.plan, store.New(&http.Client{Transport: h.bucket}, download.NewPool(4)), folders, j.log)
 	j.caches.SetAside()
 	j.caches.Fetch(h.t.Context())
 	h.remove("app")

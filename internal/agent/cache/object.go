@@ -32,34 +32,56 @@ func versionOnDisk(info fs.FileInfo) version {
 // openedObject is a base or a delta that may still be on its way.
 type openedObject struct {
 	version
-	// content is nil if the host has not kept the archive of the version that it knows.
+	// content is nil if the object is known to be unchanged, and the host has not kept its archive.
 	content *spool.File
 	// downloaded is the zero value unless the archive comes from the bucket.
 	downloaded tempFile
 	close      func()
 }
 
-// open begins to read an object. If it still is the known version, the archive is the one that the host keeps for location.
-func (c *Caches) open(ctx context.Context, object job.CacheObject, location string, known version) (*openedObject, error) {
+// objectOf returns a key's base or delta.
+func objectOf(key job.CacheObject, of part) job.CacheObject {
+	if of == deltaPart {
+		return *key.Delta
+	}
+	return key
+}
+
+// open begins to read a part of a key. It downloads nothing if that is still the version that the host has kept, or else the known one.
+func (c *Caches) open(ctx context.Context, key job.CacheObject, of part, known version) (*openedObject, error) {
+	if key.File != "" {
+		return c.openAnew(ctx, objectOf(key, of), "")
+	}
+	kept := &openedObject{version: known, close: func() {}}
+	if file, version := c.archives.openArchive(key.Location(), of); file != nil {
+		kept = &openedObject{version: version, content: spool.Finished(file, version.Size), close: func() { _ = file.Close() }}
+	}
+	opened, err := c.openAnew(ctx, objectOf(key, of), kept.ID)
+	if errors.Is(err, store.ErrNotModified) {
+		return kept, nil
+	}
+	kept.close()
+	return opened, err
+}
+
+// openAnew begins to read an object from where it is stored. In a bucket, it fails with store.ErrNotModified if the object has the ETag knownID.
+func (c *Caches) openAnew(ctx context.Context, object job.CacheObject, knownID string) (*openedObject, error) {
 	if object.File != "" {
 		return openOnDisk(object.File)
 	}
-	file, err := c.scratch.newFile()
+	file, err := c.newFile()
 	if err != nil {
 		return nil, err
 	}
-	download, found, err := c.bucket.Download(ctx, object, known.ID, file.File)
+	download, found, err := c.bucket.Download(ctx, object, knownID, file.File)
 	if err != nil {
-		c.scratch.discardFile(file)
-		if errors.Is(err, store.ErrNotModified) {
-			return c.openKept(location, known), nil
-		}
+		c.archives.discard(file)
 		return nil, err
 	}
 	opened := &openedObject{version: version{ID: found.ETag, Written: found.Modified}, content: download.File, downloaded: file}
 	opened.close = func() {
 		download.Stop()
-		c.scratch.discardFile(file)
+		c.archives.discard(file)
 	}
 	if opened.Size, err = download.Size(); err != nil {
 		opened.close()
@@ -68,13 +90,13 @@ func (c *Caches) open(ctx context.Context, object job.CacheObject, location stri
 	return opened, nil
 }
 
-func (c *Caches) openKept(location string, known version) *openedObject {
-	file, size, err := c.host.openArchive(location, known.ID)
-	if err != nil {
-		return &openedObject{version: known, close: func() {}}
+// newFile returns a file for an archive, where the host can keep it if there is such a place.
+func (c *Caches) newFile() (tempFile, error) {
+	if file, ok := c.archives.newFile(); ok {
+		return file, nil
 	}
-	known.Size = size
-	return &openedObject{version: known, content: spool.Finished(file, size), close: func() { _ = file.Close() }}
+	file, err := c.scratch.newFile()
+	return tempFile{File: file}, err
 }
 
 func openOnDisk(name string) (*openedObject, error) {
@@ -102,12 +124,12 @@ func (o *openedObject) read(use func(archive io.ReaderAt, size int64) error) err
 }
 
 // keepDownload lets the host keep an archive that has been downloaded and found whole.
-func (c *Caches) keepDownload(location string, object *openedObject) {
+func (c *Caches) keepDownload(key job.CacheObject, of part, object *openedObject) {
 	if object.downloaded.File == nil {
 		return
 	}
 	if _, err := object.content.AwaitAll(); err == nil {
-		c.host.keepArchive(location, object.version, object.downloaded)
+		c.archives.keep(key.Location(), of, object.version, object.downloaded)
 	}
 }
 
@@ -124,16 +146,17 @@ func (c *Caches) isStill(ctx context.Context, object job.CacheObject, known vers
 // A packFunc writes an archive.
 type packFunc func(ctx context.Context, w io.Writer) error
 
-// write replaces an object with the archive that pack writes, or else leaves it as it is. The host keeps a copy for location.
-func (c *Caches) write(ctx context.Context, object job.CacheObject, location string, pack packFunc) (version, error) {
+// write replaces a part of a key with the archive that pack writes, or else leaves it as it is.
+func (c *Caches) write(ctx context.Context, key job.CacheObject, of part, pack packFunc) (version, error) {
+	object := objectOf(key, of)
 	if object.File != "" {
 		return writeToDisk(ctx, object.File, pack)
 	}
-	file, err := c.scratch.newFile()
+	file, err := c.newFile()
 	if err != nil {
 		return version{}, err
 	}
-	defer c.scratch.discardFile(file)
+	defer c.archives.discard(file)
 	written := version{Written: time.Now()}
 	written.Size, err = spool.Pipe(ctx, file.File, pack, func(ctx context.Context, content *spool.File) (err error) {
 		if err := c.checkSize(content); err != nil {
@@ -145,7 +168,7 @@ func (c *Caches) write(ctx context.Context, object job.CacheObject, location str
 	if err != nil {
 		return version{}, err
 	}
-	c.host.keepArchive(location, written, file)
+	c.archives.keep(key.Location(), of, written, file)
 	return written, nil
 }
 

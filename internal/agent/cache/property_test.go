@@ -162,7 +162,7 @@ func (h *history) twoWriters(first, second int) {
 	}
 }
 
-// writerThatDies has a job stop after none or one of its uploads, with no word to its host.
+// writerThatDies has a job stop after none or one of its uploads, and leaves no index.
 func (h *history) writerThatDies(on int) {
 	j := h.start(on)
 	h.edit(j)
@@ -177,7 +177,7 @@ func (h *history) writerThatDies(on int) {
 		}
 		return allowed < 0
 	}
-	j.caches.toKeep = map[string]keptCache{}
+	j.caches.toKeep = map[string]keptIndex{}
 	j.plan.KeepsProjectDir = false
 	h.save(j)
 	h.bucket.Intercept = nil
@@ -223,6 +223,7 @@ func runHistory(t *testing.T, seed uint64) int {
 	}
 	h := &history{world: w, random: rand.New(rand.NewPCG(seed, 0)), saved: []tree{{}}, latest: tree{}}
 	h.hosts = []*host{w.newHost(true), w.newHost(true), w.newHost(false)}
+	h.hosts = append(h.hosts, h.hosts[0].otherSlot())
 	defer func() {
 		if t.Failed() {
 			t.Logf("seed %d:\n%s", seed, strings.Join(h.steps, "\n"))

@@ -32,7 +32,7 @@ type restore struct {
 // leftovers are what an earlier job has left of one object.
 type leftovers struct {
 	location string
-	kept     keptCache
+	kept     keptIndex
 	// folder has the files that were set aside. It may be nil.
 	folder *stagingFolder
 }
@@ -49,7 +49,7 @@ type stagedCache struct {
 // setAside moves the files of the first key that the host knows to a staging folder.
 func (r *restore) setAside() {
 	for _, object := range r.untried {
-		kept := r.host.read(object.Location())
+		kept := r.indexes.read(object.Location())
 		if kept.Files == nil {
 			continue
 		}
@@ -129,7 +129,7 @@ func isAbsent(err error, otherStatuses ...int) bool {
 // takeLeftovers returns what the host has of an object. The caller takes over its folder.
 func (r *restore) takeLeftovers(object job.CacheObject) leftovers {
 	if r.aside == nil || r.aside.location != object.Location() {
-		return leftovers{kept: r.host.read(object.Location())}
+		return leftovers{kept: r.indexes.read(object.Location())}
 	}
 	taken := *r.aside
 	r.aside = nil

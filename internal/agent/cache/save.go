@@ -81,7 +81,7 @@ func (c *Caches) saveBase(ctx context.Context, object job.CacheObject, files Fil
 		format = archive.TarZstd
 	}
 	var index archive.Index
-	saved, err := c.write(ctx, object, object.Location(), func(ctx context.Context, w io.Writer) (err error) {
+	saved, err := c.write(ctx, object, basePart, func(ctx context.Context, w io.Writer) (err error) {
 		if c.plan.KeepsProjectDir {
 			index, err = archive.PackIndexed(ctx, w, files.Root, files.Names, format, c.level())
 		} else {
@@ -93,7 +93,7 @@ func (c *Caches) saveBase(ctx context.Context, object job.CacheObject, files Fil
 		return err
 	})
 	if err == nil && index.IsTree() {
-		c.keep(object, keptCache{Base: saved, Files: index})
+		c.keepIndex(object, keptIndex{Base: saved, Files: index})
 	}
 	return saved, err
 }
@@ -117,7 +117,7 @@ func (c *Caches) saveDelta(ctx context.Context, object job.CacheObject, restored
 	if maxSize == 0 || !c.isStill(ctx, restored.object, restored.base) {
 		return version{}, errNeedsNewBase
 	}
-	saved, err := c.write(ctx, *object.Delta, object.Location(), func(ctx context.Context, w io.Writer) error {
+	return c.write(ctx, object, deltaPart, func(ctx context.Context, w io.Writer) error {
 		return writeDelta(&limitedWriter{w, maxSize}, restored.base.ID, changed.dropped, func(w io.Writer) error {
 			index, err := archive.PackIndexed(ctx, w, root, changed.names, archive.TarZstd, c.level())
 			if err != nil {
@@ -130,15 +130,11 @@ func (c *Caches) saveDelta(ctx context.Context, object job.CacheObject, restored
 			return nil
 		})
 	})
-	if err == nil {
-		c.keep(object, keptCache{Base: restored.base, DeltaID: saved.ID, Files: restored.baseFiles})
-	}
-	return saved, err
 }
 
 // emptyDelta replaces the delta of an old base, which every restore would download in vain. If that fails, it is only slower.
 func (c *Caches) emptyDelta(ctx context.Context, object job.CacheObject, base version, root *os.Root) {
-	_, _ = c.write(ctx, *object.Delta, object.Location(), func(ctx context.Context, w io.Writer) error {
+	_, _ = c.write(ctx, object, deltaPart, func(ctx context.Context, w io.Writer) error {
 		return writeDelta(w, base.ID, nil, func(w io.Writer) error { return archive.Pack(ctx, w, root, nil, archive.TarZstd, c.level()) })
 	})
 }

@@ -26,6 +26,13 @@ func newScratch(openWork func() (*os.Root, error)) *scratch {
 	return &scratch{openWork: openWork, dir: scratchPrefix + rand.Text()}
 }
 
+// begin removes what earlier jobs have left, in the background. Only its first call counts.
+func (s *scratch) begin() {
+	if !s.isUsed.Swap(true) {
+		s.removals.Go(s.removeOthers)
+	}
+}
+
 // create calls makeEntry with the work folder and an unused name in it, and returns that name.
 func (s *scratch) create(makeEntry func(work *os.Root, name string) error) (string, error) {
 	work, err := s.openWork()
@@ -33,9 +40,7 @@ func (s *scratch) create(makeEntry func(work *os.Root, name string) error) (stri
 		return "", err
 	}
 	defer work.Close()
-	if !s.isUsed.Swap(true) {
-		s.removals.Go(func() { s.removeFolders(func(name string) bool { return name != s.dir }) }) // those of jobs that were killed
-	}
+	s.begin()
 	if err := work.MkdirAll(s.dir, 0o777); err != nil { // the script may have removed it
 		return "", err
 	}
@@ -43,16 +48,13 @@ func (s *scratch) create(makeEntry func(work *os.Root, name string) error) (stri
 	return name, makeEntry(work, name)
 }
 
-// A tempFile is an open file, with its name in the work folder.
-type tempFile struct {
-	*os.File
-	name string
-}
-
-func (s *scratch) newFile() (file tempFile, err error) {
-	file.name, err = s.create(func(work *os.Root, name string) (err error) {
-		file.File, err = work.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
-		return err
+// newFile returns a file that has no name.
+func (s *scratch) newFile() (file *os.File, err error) {
+	_, err = s.create(func(work *os.Root, name string) (err error) {
+		if file, err = work.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+			return err
+		}
+		return work.Remove(name)
 	})
 	return file, err
 }
@@ -78,12 +80,6 @@ func (s *scratch) newFolder() (_ *stagingFolder, err error) {
 	return &folder, nil
 }
 
-// discardFile closes a file, and removes it unless the host has kept it.
-func (s *scratch) discardFile(file tempFile) {
-	_ = file.Close()
-	s.removals.Go(func() { s.remove(file.name) })
-}
-
 // discardFolder closes a folder, and removes it in the background.
 func (s *scratch) discardFolder(folder *stagingFolder) {
 	_ = folder.Close()
@@ -98,15 +94,15 @@ func (s *scratch) remove(name string) {
 	}
 }
 
-// removeFolders removes the scratch folders that match, of any job.
-func (s *scratch) removeFolders(matches func(name string) bool) {
+// removeOthers removes the scratch folders of earlier jobs, which were killed.
+func (s *scratch) removeOthers() {
 	work, err := s.openWork()
 	if err != nil {
 		return
 	}
 	defer work.Close()
 	for _, entry := range list(work, ".") {
-		if strings.HasPrefix(entry.Name(), scratchPrefix) && matches(entry.Name()) {
+		if strings.HasPrefix(entry.Name(), scratchPrefix) && entry.Name() != s.dir {
 			_ = archive.RemoveTree(work, entry.Name())
 		}
 	}

@@ -23,6 +23,8 @@ type ExecutorInfo struct {
 	KeepsBuilds bool
 	// ReusesClones means that a job whose strategy is fetch gets the BuildsDir of an earlier job of its project.
 	ReusesClones bool
+	// ProjectVolume is a folder that the host's jobs of one project share, with protected ones apart. It is empty if there is none.
+	ProjectVolume string
 	// OwnTempVolume means that each job's temporary folder is a volume of its own.
 	OwnTempVolume bool
 	// CommonFolder puts a project's checkouts in one folder even on a shared host, where its jobs then take turns.
@@ -111,6 +113,7 @@ func (in *Input) plan(dirs folders, vars *scope) (_ *job.Plan, err error) {
 	if plan.Caches, err = in.caches(vars); err != nil {
 		return nil, err
 	}
+	plan.ArchivesDir = in.archivesDir(plan)
 	if err = in.addContainers(plan, vars); err != nil {
 		return nil, err
 	}

@@ -57,3 +57,21 @@ func (in *Input) folders() (folders, error) {
 func (in *Input) keepsFolders(strategy job.Strategy) bool {
 	return in.onHost() || in.ExecutorInfo.KeepsBuilds || (in.ExecutorInfo.ReusesClones && strategy == job.Fetch)
 }
+
+// archivesDir returns the plan's ArchivesDir. No project's path has an @.
+func (in *Input) archivesDir(plan *job.Plan) string {
+	const folder = "@archives"
+	switch {
+	case len(plan.Caches) == 0 || !in.Runner.Cache.HasBucket():
+		return ""
+	case in.ExecutorInfo.ProjectVolume != "":
+		return path.Join(in.ExecutorInfo.ProjectVolume, folder)
+	case !in.onHost() && !in.ExecutorInfo.KeepsBuilds:
+		return ""
+	}
+	name := strconv.FormatInt(in.Payload.JobInfo.ProjectID, 10)
+	if plan.Protected {
+		name += protectedSuffix
+	}
+	return path.Join(in.ExecutorInfo.BuildsDir, gitlab.ShortToken(in.Runner.Token), folder, name)
+}

@@ -61,7 +61,8 @@ func (j Job) Helper(agentImage, manager string, ownNetwork bool) client.Containe
 	host.CapAdd = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER"}
 
 	own := []volume{sharedVolume}
-	if j.executorInfo.CacheDir == projectCacheDir && slices.ContainsFunc(j.Plan.Caches, job.Cache.OnDisk) {
+	hasCachesOnDisk := j.executorInfo.CacheDir == projectCacheDir && slices.ContainsFunc(j.Plan.Caches, job.Cache.OnDisk)
+	if hasCachesOnDisk || isWithin(j.Plan.ArchivesDir, projectCacheDir) {
 		own = append(own, volume{target: projectCacheDir, lifetime: forProject})
 	}
 	j.mount(host, nil, own...)

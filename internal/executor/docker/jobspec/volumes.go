@@ -16,7 +16,7 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// projectCacheDir holds a project's caches where the runner has neither a bucket nor a folder for them.
+// projectCacheDir holds a project's caches where the runner has no folder for them, or copies of those in its bucket.
 // Only the agent writes there, so unlike other reused volumes it can serve all of the project's jobs at once.
 const projectCacheDir = "/berth-cache"
 
@@ -72,7 +72,10 @@ func (t *Template) volumeContaining(dir string) (found volume, ok bool) {
 func (t *Template) resolveDirs(cacheDir string) {
 	builds, _ := t.volumeContaining(t.executorInfo.BuildsDir)
 	t.executorInfo.KeepsBuilds = builds.source != ""
-	t.executorInfo.ReusesClones = !t.settings.DisableCache
+	if !t.settings.DisableCache {
+		t.executorInfo.ReusesClones = true
+		t.executorInfo.ProjectVolume = projectCacheDir
+	}
 	t.executorInfo.OwnTempVolume = true
 	if cache, _ := t.volumeContaining(cacheDir); cache.source != "" {
 		t.executorInfo.CacheDir = cacheDir
