@@ -11,7 +11,7 @@ import (
 // contact is the agent's first call to GitLab, and all the sending that follows it.
 //
 // A helper starts before the job's images are pulled, and fills the project folder meanwhile. Until the build container has started,
-// it runs none of the job's code and leaves the log to the manager, which can therefore still place the job elsewhere.
+// it runs no hook or script and leaves the log to the manager, which can therefore still place the job elsewhere.
 type contact struct {
 	// settled is closed once GitLab has answered, or err says why it never will.
 	settled chan struct{}
@@ -57,8 +57,8 @@ func (e *engine) callFirst(ctx context.Context) error {
 	return e.uplink.AwaitFirstReply(ctx, e.plan.ContactTimeout)
 }
 
-// awaitConfirmation must come before any of the job's code: a script behind a blocked route could be neither seen nor cancelled.
-func (e *engine) awaitConfirmation(ctx context.Context) error {
+// awaitContactUnlessCanceled must come before any hook or script: a script behind a blocked route could be neither seen nor cancelled.
+func (e *engine) awaitContactUnlessCanceled(ctx context.Context) error {
 	err := e.awaitContact(ctx)
 	if err == nil && e.uplink.Canceling.Err() != nil {
 		return errCanceled

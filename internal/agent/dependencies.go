@@ -49,7 +49,7 @@ func (d *dependencyDownloads) close() {
 	}
 }
 
-// startDownload begins a download. With direct, GitLab may redirect it to object storage.
+// startDownload begins a download. The first try is direct: GitLab may redirect it to object storage.
 func (d *dependencyDownloads) startDownload(ctx context.Context, dependency gitlab.Dependency, direct bool) (*artifactDownload, error) {
 	api := d.clients.gitlabJob(dependency.ID, cmp.Or(dependency.Token, d.plan.Record.Token))
 	client, request, err := api.ArtifactsRequest(ctx, direct)
@@ -60,7 +60,9 @@ func (d *dependencyDownloads) startDownload(ctx context.Context, dependency gitl
 	if err != nil {
 		return nil, err
 	}
-	return &artifactDownload{d.clients.downloads.Start(ctx, download.Source{Client: client, Request: request}, file), file}, nil
+	// A second try is one request, so that it passes a rate limit which the first may have met.
+	source := download.Source{Client: client, Request: request, InOnePiece: !direct}
+	return &artifactDownload{d.clients.downloads.Start(ctx, source, file), file}, nil
 }
 
 // unpackAll unpacks the archives over the project folder, in order.

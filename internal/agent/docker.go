@@ -63,7 +63,14 @@ type dockerBackend struct {
 }
 
 func (d *dockerBackend) awaitBuildStart(ctx context.Context, _ *job.Plan) (preamble []byte, err error) {
-	if err := d.awaitBuildMarker(ctx); err != nil {
+	// No sooner: a helper that is stopped during the pulls would leave the address of a socket that has gone.
+	if err := d.awaitFile(ctx, job.LaunchFile); err != nil {
+		return nil, err
+	}
+	if err := d.publishConnectInfo(); err != nil {
+		return nil, err
+	}
+	if err := d.awaitFile(ctx, buildStartedFile); err != nil {
 		return nil, err
 	}
 	// Without its plan, a container that is started again cannot run the job twice.

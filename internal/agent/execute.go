@@ -151,6 +151,9 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 	}
 	e.local.Close()
 	e.backend.discardOutput()
+	if e.plan.SharesProjectDir {
+		e.caches.Close() // its work folder is in the temporary one
+	}
 	if e.hasDirs {
 		if err := e.backend.removeTempDir(e.plan); err != nil {
 			e.log.Warnf("The job's file variables could not be removed: %v", err)

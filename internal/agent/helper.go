@@ -51,7 +51,7 @@ type containerBackend struct {
 	sharedModes bool
 }
 
-// listen opens the helper's socket, and publishes the agent and the connect info for the build container, which waits in `sh`.
+// listen opens the helper's socket, and copies the agent for the build container.
 // It must come before any child is started: a program cannot be run while any process has it open for writing.
 func (c *containerBackend) listen(addresses ...script.Address) (err error) {
 	if c.listener, err = script.Listen(addresses...); err != nil {
@@ -61,6 +61,11 @@ func (c *containerBackend) listen(addresses ...script.Address) (err error) {
 	if err := installAgent(); err != nil {
 		return fmt.Errorf("copying the agent for the build container: %w", err)
 	}
+	return nil
+}
+
+// publishConnectInfo lets the build container, which waits in `sh`, start its agent.
+func (c *containerBackend) publishConnectInfo() error {
 	encoded, _ := json.Marshal(c.listener.ConnectInfo)
 	if err := publishFile(job.ConnectInfoFile, encoded); err != nil {
 		return err
@@ -109,10 +114,10 @@ func (*containerBackend) startsBeforeBuild() bool { return true }
 
 func (c *containerBackend) hasSharedModes() bool { return c.sharedModes }
 
-// awaitBuildMarker waits for the file with which the build container shows that it has started. The script waits for this, so it looks often.
-func (c *containerBackend) awaitBuildMarker(ctx context.Context) error {
+// awaitFile waits for a file that comes as the build container starts. The script waits for this, so it looks often.
+func (c *containerBackend) awaitFile(ctx context.Context, name string) error {
 	began := time.Now()
-	for !exists(buildStartedFile) {
+	for !exists(name) {
 		if exists(c.buildEndedFile) {
 			return script.ErrBuildContainerGone
 		}
@@ -157,8 +162,9 @@ func (c *containerBackend) awaitBuildContainer(ctx context.Context, plan *job.Pl
 // Only root may, so any other agent gives the owner's permissions to all.
 func (c *containerBackend) grantAccess(dir string, user script.User) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if errors.Is(err, fs.ErrPermission) {
-			return nil // an earlier job's, on a volume that is kept
+		// An earlier job's folder on a volume that is kept may be closed, and a cache's staging folder is being removed.
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
+			return nil
 		}
 		if err != nil {
 			return err

@@ -33,9 +33,12 @@ func runInPod(ctx context.Context) error {
 type podBackend struct{ containerBackend }
 
 func (p *podBackend) awaitBuildStart(ctx context.Context, plan *job.Plan) ([]byte, error) {
+	if err := p.publishConnectInfo(); err != nil {
+		return nil, err
+	}
 	ctx, cancel := withStartTimeout(ctx, plan)
 	defer cancel()
-	err := p.awaitBuildMarker(ctx)
+	err := p.awaitFile(ctx, buildStartedFile)
 	if errors.Is(err, errNotStarted) && plan.Build.RunsEntrypoint {
 		return nil, fmt.Errorf("%w. %s", err, job.EntrypointAdvice)
 	}

@@ -31,8 +31,8 @@ func (e *engine) getSources(ctx context.Context, startFetching func()) error {
 		return checkout.Wipe(e.plan.ProjectDir)
 	}
 
-	if len(source.Before) > 0 {
-		if err := e.awaitConfirmation(ctx); err != nil {
+	if len(source.Before) > 0 || (len(source.After) > 0 && source.Timeout > 0) { // the timeout is not for the wait
+		if err := e.awaitContactUnlessCanceled(ctx); err != nil {
 			return err
 		}
 	}
@@ -76,7 +76,7 @@ func (e *engine) checkOut(ctx context.Context, startFetching func()) error {
 	if len(e.plan.Source.After) == 0 {
 		return nil
 	}
-	if err := e.awaitConfirmation(ctx); err != nil {
+	if err := e.awaitContactUnlessCanceled(ctx); err != nil {
 		return err
 	}
 	hooks := e.newScript(e.plan.Source.After)

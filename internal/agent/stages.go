@@ -73,7 +73,7 @@ func (e *engine) runStages(ctx context.Context) error {
 
 // awaitScriptRunner waits until the job's scripts can run, and returns what runs them.
 func (e *engine) awaitScriptRunner(ctx context.Context) (script.Runner, error) {
-	if err := e.awaitConfirmation(ctx); err != nil {
+	if err := e.awaitContactUnlessCanceled(ctx); err != nil {
 		return nil, err
 	}
 	e.setPreparing(waitingForContainers)

@@ -61,7 +61,7 @@ var FlagGroups = []FlagGroup{
 	{Unsupported, false, "USE_JOB_ROUTER", "jobs are always asked of GitLab itself"},
 	{Unsupported, false, "ENABLE_JOB_CLEANUP", "a project's folder is cleaned by its next checkout, not at the end of a job"},
 	{Unnecessary, false, "CLEAN_UP_FAILED_CACHE_EXTRACT", "the new files of a cache that fails halfway are always removed"},
-	{Unsupported, false, "USE_PARALLEL_ARTIFACT_TRANSFER USE_PARALLEL_CACHE_TRANSFER", "only the upload of a large cache goes in parts"},
+	{Unnecessary, false, "USE_PARALLEL_ARTIFACT_TRANSFER USE_PARALLEL_CACHE_TRANSFER", "large archives always come in parallel ranges, where the server allows them"},
 	{Unsupported, false, "GIT_URLS_WITHOUT_TOKENS", "no git URL holds the job's token, but a file beside the checkout does until the job ends"},
 	{Unsupported, false, "USE_GIT_NATIVE_CLONE", "a checkout is always `git init` and `git fetch`"},
 	{Unsupported, false, "USE_GIT_BUNDLE_URIS USE_GIT_PROACTIVE_AUTH USE_GITALY_CORRELATION_ID", "Berth does not pass that option to git"},

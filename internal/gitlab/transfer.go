@@ -89,7 +89,7 @@ func (t Timeouts) Exchange(client *http.Client, request *http.Request, size int6
 	if response.StatusCode/100 != 2 {
 		return TransferReply{}, NewStatusError(response)
 	}
-	reply, err := readStart(&progressReader{source: response.Body, timer: timer, stall: t.Stall, afterEnd: t.Stall}, maxReply)
+	reply, err := readStart(&progressReader{source: response.Body, timer: timer, stall: t.Stall}, maxReply)
 	if err != nil {
 		return TransferReply{}, NewNetworkError(request, err)
 	}
@@ -106,7 +106,7 @@ func (t Timeouts) Open(client *http.Client, request *http.Request) (*http.Respon
 		return nil, NewNetworkError(request, err)
 	}
 	body := &downloadBody{
-		source:  &progressReader{source: response.Body, timer: timer, stall: t.Stall, afterEnd: t.Stall},
+		source:  &progressReader{source: response.Body, timer: timer, stall: t.Stall},
 		request: request,
 		closer:  response.Body,
 		stop:    stop,
@@ -172,19 +172,14 @@ func (t Timeouts) withStallTimer(request *http.Request) (_ *http.Request, timer 
 
 // progressReader resets a stall timer with every read.
 type progressReader struct {
-	source          io.Reader
-	timer           *time.Timer
-	stall, afterEnd time.Duration
+	source io.Reader
+	timer  *time.Timer
+	stall  time.Duration
 }
 
 func (p *progressReader) Read(buffer []byte) (int, error) {
 	n, err := p.source.Read(buffer)
-	switch err {
-	case nil:
-		p.timer.Reset(p.stall)
-	case io.EOF:
-		p.timer.Reset(p.afterEnd)
-	}
+	p.timer.Reset(p.stall)
 	return n, err
 }
 

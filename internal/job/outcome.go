@@ -95,7 +95,7 @@ type Outcome struct {
 	Reported bool `json:"reported"`
 	// Interrupted means that something outside stopped the job, and the manager knows better what.
 	Interrupted bool `json:"interrupted,omitempty"`
-	// Unstarted means that the agent ended before the build container started, so it has run no job code and has not written to the log.
+	// Unstarted means that the agent ended before the build container started, so it has run no hook or script, and has not written to the log.
 	Unstarted bool       `json:"unstarted,omitempty"`
 	Failure   *Failure   `json:"failure,omitempty"`
 	Stages    StageTimes `json:"stages,omitzero"`

@@ -59,7 +59,7 @@ type Plan struct {
 
 	Caches       []Cache
 	CachePacking Packing
-	// ArchivesDir is where the host keeps the archives of the project's caches from the bucket. It is empty if it keeps none.
+	// ArchivesDir is where the host keeps copies of the caches that are in the bucket. It is empty if it keeps none.
 	ArchivesDir string
 	// IncrementalCaches means that the caches' objects may have deltas.
 	IncrementalCaches bool

@@ -145,7 +145,7 @@ func TestACacheThatIsOnlyPartlyRestoredIsNotSaved(t *testing.T) {
 	spec := withCache("main", "touch vendor/1 unrelated")
 	spec.Variables = []gitlab.Variable{{Key: "GIT_CLEAN_FLAGS", Value: "none"}}
 	spec.Cache = append(spec.Cache, gitlab.Cache{Key: "unrelated", Paths: []string{"unrelated"}})
-	inProject(spec, `rm -r "$CI_PROJECT_DIR/vendor/last"; ln -s "$HOME" "$CI_PROJECT_DIR/vendor/last"`).
+	inProject(spec, `mkdir -p vendor; rm -rf vendor/last; ln -s "$HOME" vendor/last`).
 		Expect(rig.Want{Once: []string{"The cache was not saved: it was only partly restored", "Created cache"}})
 	inProject(withCache("main", "cat vendor/last/file"), "true").Expect(rig.Want{Lines: []string{"whole"}})
 }

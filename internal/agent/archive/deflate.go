@@ -41,7 +41,7 @@ type nopCloser struct{ io.Writer }
 
 func (nopCloser) Close() error { return nil }
 
-func newDeflatePacker(w io.Writer, level Level) (packer, error) {
+func newDeflatePacker(w io.Writer, level Level, comment string) (packer, error) {
 	p := &deflatePacker{
 		zip:         zip.NewWriter(w),
 		compressors: make(chan *flate.Writer, workers()),
@@ -58,7 +58,7 @@ func newDeflatePacker(w io.Writer, level Level) (packer, error) {
 		}
 		p.compressors <- c
 	}
-	return p, nil
+	return p, p.zip.SetComment(comment)
 }
 
 func (p *deflatePacker) add(e entry) (io.Writer, error) {

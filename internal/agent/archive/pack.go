@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -27,24 +28,32 @@ type packer interface {
 // was opened. One that shrinks is stored as it was read, except in a tar, which
 // has already stated its size. After an error, what w has received is of no use.
 func Pack(ctx context.Context, w io.Writer, root *os.Root, names []string, format Format, level Level) error {
-	return packInto(ctx, w, root, names, format, level, nil)
+	return Packing{Format: format, Level: level}.Pack(ctx, w, root, names)
 }
 
-// PackIndexed is Pack, and also returns the archive's index.
-func PackIndexed(ctx context.Context, w io.Writer, root *os.Root, names []string, format Format, level Level) (Index, error) {
-	index := make(Index, len(names))
-	defer index.forgetRecentChanges(time.Now())
-	return index, packInto(ctx, w, root, names, format, level, index)
+// Packing has all the settings of a Pack.
+type Packing struct {
+	Format Format
+	Level  Level
+	// Unique adds random bytes that readers skip, so that no other archive has the same ETag. It is for zips and tars.
+	Unique bool
+	// Index, unless it is nil, gains the archive's entries.
+	Index Index
 }
 
-// packInto is Pack. It adds the entries to an index that is not nil.
-func packInto(ctx context.Context, w io.Writer, root *os.Root, names []string, format Format, level Level, index Index) error {
+// Pack is the function of that name, with these settings.
+func (settings Packing) Pack(ctx context.Context, w io.Writer, root *os.Root, names []string) error {
+	defer settings.Index.forgetRecentChanges(time.Now())
+	var comment string
+	if settings.Unique {
+		comment = rand.Text()
+	}
 	buffered := bufio.NewWriterSize(w, bufferSize)
-	p, err := newPacker(buffered, format, level)
+	p, err := newPacker(buffered, settings.Format, settings.Level, comment)
 	if err != nil {
 		return err
 	}
-	source := packSource{folder: newCursor(root), copier: newCopier(), exactSizes: format == TarZstd, index: index}
+	source := packSource{folder: newCursor(root), copier: newCopier(), exactSizes: settings.Format == TarZstd, index: settings.Index}
 	defer source.folder.close()
 	packErr := source.packAll(ctx, p, names)
 	closeErr := p.close() // after an error too, so that nothing is still writing
@@ -54,14 +63,14 @@ func packInto(ctx context.Context, w io.Writer, root *os.Root, names []string, f
 	return buffered.Flush()
 }
 
-func newPacker(w io.Writer, format Format, level Level) (packer, error) {
+func newPacker(w io.Writer, format Format, level Level, comment string) (packer, error) {
 	switch format {
 	case Zip:
-		return newDeflatePacker(w, level)
+		return newDeflatePacker(w, level, comment)
 	case ZipZstd:
-		return newZipZstdPacker(w, level)
+		return newZipZstdPacker(w, level, comment)
 	case TarZstd:
-		return newTarPacker(w, level)
+		return newTarPacker(w, level, comment)
 	case Gzip:
 		return newGzipPacker(w, level)
 	case Raw:

@@ -42,7 +42,7 @@ func makeWritable(parent *os.Root, base string, mode fs.FileMode) {
 	}
 }
 
-// Prune removes from a staging folder all but the files that are exactly as Stage would extract them, and returns the names that are left.
+// Prune removes from a staging folder all but the files that are exactly as UnpackToStaging would extract them, and returns the names that are left.
 // The index has the entries that are wanted.
 func Prune(ctx context.Context, staging *os.Root, index Index) (intact map[string]bool, err error) {
 	defer index.forgetRecentChanges(time.Now())

@@ -11,15 +11,15 @@ import (
 	"path/filepath"
 )
 
-// ErrNotATree is the cause when Stage meets a hard link, two entries of one name, or an entry below a link.
+// ErrNotATree is the cause when UnpackToStaging meets a hard link, two entries of one name, or an entry below a link.
 // What those mean can depend on the project's files, so only Unpack can extract such an archive.
 var ErrNotATree = errors.New("the archive is not a plain tree of files")
 
-// Stage extracts an archive into a staging folder, from which MoveIn takes it to the project. It reads a tar from start to end, once.
+// UnpackToStaging extracts an archive into a staging folder, from which MoveIn takes it to the project. It reads a tar from start to end, once.
 //
 // The index lists every entry, even those for which skip returns true and which are not extracted.
 // After an error, the folder is of no use.
-func Stage(ctx context.Context, staging *os.Root, archive io.ReaderAt, size int64, skip func(name string) bool) (Index, error) {
+func UnpackToStaging(ctx context.Context, staging *os.Root, archive io.ReaderAt, size int64, skip func(name string) bool) (Index, error) {
 	read, _, err := readerFor(archive)
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func Stage(ctx context.Context, staging *os.Root, archive io.ReaderAt, size int6
 	return s.index, nil
 }
 
-// stager is the state of one Stage. Folders stay writable, since MoveIn gives them their modes and times.
+// stager is the state of one UnpackToStaging. Folders stay writable, since MoveIn gives them their modes and times.
 type stager struct {
 	folder  *cursor
 	copier  copier

@@ -103,7 +103,7 @@ func TestATarIsStagedAsItArrives(t *testing.T) {
 		defer file.Close()
 		arriving, staging, done := spool.New(file), project(t), make(chan error)
 		go func() {
-			_, err := Stage(t.Context(), staging, arriving, int64(len(archive)), skipNothing)
+			_, err := UnpackToStaging(t.Context(), staging, arriving, int64(len(archive)), skipNothing)
 			done <- err
 		}()
 		w := io.NewOffsetWriter(arriving, 0)
@@ -118,12 +118,16 @@ func TestATarIsStagedAsItArrives(t *testing.T) {
 	})
 }
 
-func TestAUniqueArchiveHasTheSameFiles(t *testing.T) {
-	archive := archiveOf(t, TarZstd, "file=1")
-	first, second := bytes.NewBuffer(bytes.Clone(archive)), bytes.NewBuffer(bytes.Clone(archive))
-	must(t, errors.Join(MakeUnique(first), MakeUnique(second)))
-	root := project(t)
-	must(t, unpack(t, root, first.Bytes()))
-	same(t, "contents", []string{"file=1"}, contents(t, root.Name()))
-	same(t, "are equal", false, bytes.Equal(first.Bytes(), second.Bytes()))
+func TestUniqueArchivesDifferAndHaveTheSameFiles(t *testing.T) {
+	source := project(t, "file=1")
+	eachFormat(t, func(t *testing.T, format Format) {
+		var first, second bytes.Buffer
+		for _, archive := range []*bytes.Buffer{&first, &second} {
+			must(t, Packing{Format: format, Unique: true}.Pack(t.Context(), archive, source, []string{"file"}))
+		}
+		root := project(t)
+		must(t, unpack(t, root, first.Bytes()))
+		same(t, "contents", []string{"file=1"}, contents(t, root.Name()))
+		same(t, "are equal", false, bytes.Equal(first.Bytes(), second.Bytes()))
+	})
 }

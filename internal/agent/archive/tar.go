@@ -5,8 +5,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -21,15 +19,18 @@ const zstdMagic = "\x28\xb5\x2f\xfd"
 type tarPacker struct {
 	tar     *tar.Writer
 	encoder *zstd.Encoder
+	// comment goes to w last, unless it is empty.
+	w       io.Writer
+	comment string
 }
 
-func newTarPacker(w io.Writer, level Level) (packer, error) {
+func newTarPacker(w io.Writer, level Level, comment string) (packer, error) {
 	encoder, err := newZstdEncoder(level, workers())
 	if err != nil {
 		return nil, err
 	}
 	encoder.Reset(w)
-	return tarPacker{tar.NewWriter(encoder), encoder}, nil
+	return tarPacker{tar: tar.NewWriter(encoder), encoder: encoder, w: w, comment: comment}, nil
 }
 
 func (p tarPacker) add(e entry) (io.Writer, error) {
@@ -57,7 +58,16 @@ func (p tarPacker) add(e entry) (io.Writer, error) {
 	return p.tar, p.tar.WriteHeader(header)
 }
 
-func (p tarPacker) close() error { return errors.Join(p.tar.Close(), p.encoder.Close()) }
+func (p tarPacker) close() error {
+	if err := errors.Join(p.tar.Close(), p.encoder.Close()); err != nil || p.comment == "" {
+		return err
+	}
+	frame, err := (&zstd.Header{Skippable: true, SkippableSize: uint32(len(p.comment))}).AppendTo(nil)
+	if err == nil {
+		_, err = p.w.Write(append(frame, p.comment...))
+	}
+	return err
+}
 
 func openZstd(archive io.ReaderAt, size int64) (*zstd.Decoder, error) {
 	decoder, err := newZstdDecoder()
@@ -133,14 +143,4 @@ func tarEntry(header *tar.Header, content io.Reader) (e entry, err error) {
 	}
 	e.open = func() (io.ReadCloser, error) { return io.NopCloser(content), nil }
 	return e, markDamaged(err)
-}
-
-// MakeUnique appends random bytes to a tar with zstd, so that no other archive has its ETag. They are in a frame that every reader skips.
-func MakeUnique(w io.Writer) error {
-	const skippableMagic = 0x184d2a50
-	random := rand.Text()
-	frame := binary.LittleEndian.AppendUint32(nil, skippableMagic)
-	frame = binary.LittleEndian.AppendUint32(frame, uint32(len(random)))
-	_, err := w.Write(append(frame, random...))
-	return err
 }

@@ -106,7 +106,7 @@ func unpack(t testing.TB, root *os.Root, archive []byte) error {
 func skipNothing(string) bool { return false }
 
 func stage(t testing.TB, staging *os.Root, archive []byte) (Index, error) {
-	return Stage(t.Context(), staging, bytes.NewReader(archive), int64(len(archive)), skipNothing)
+	return UnpackToStaging(t.Context(), staging, bytes.NewReader(archive), int64(len(archive)), skipNothing)
 }
 
 // restore stages an archive, and moves it in.

@@ -32,6 +32,24 @@ const (
 // that took the place of others stay, and the error is then an ErrPartlyUnpacked.
 // A damaged tar, or a zip that is cut off, replaces nothing.
 func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64) error {
+	return unpackAndVisit(ctx, root, archive, size, func(string) {})
+}
+
+// UnpackIndexed is Unpack, and then reads the files again for an index. That is nil if they cannot be read.
+func UnpackIndexed(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64) (Index, error) {
+	var names []string
+	if err := unpackAndVisit(ctx, root, archive, size, func(name string) { names = append(names, name) }); err != nil {
+		return nil, err
+	}
+	index := Index{}
+	if (Packing{Format: TarZstd, Index: index}).Pack(ctx, io.Discard, root, names) != nil {
+		index = nil
+	}
+	return index, nil
+}
+
+// unpackAndVisit is Unpack. It calls visit with the name of each entry.
+func unpackAndVisit(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64, visit func(name string)) error {
 	read, isTar, err := readerFor(archive)
 	if err != nil {
 		return err
@@ -40,7 +58,10 @@ func Unpack(ctx context.Context, root *os.Root, archive io.ReaderAt, size int64)
 		if isTar {
 			u.beforeReplacing = sync.OnceValue(func() error { return checkTar(ctx, archive, size) })
 		}
-		return read(archive, size, func(e entry) error { return u.extract(ctx, e) })
+		return read(archive, size, func(e entry) error {
+			visit(e.name)
+			return u.extract(ctx, e)
+		})
 	})
 }
 

@@ -19,7 +19,7 @@ import (
 func archiveOf(t *testing.T, format Format, items ...string) []byte {
 	t.Helper()
 	var archive bytes.Buffer
-	p, err := newPacker(&archive, format, Fast)
+	p, err := newPacker(&archive, format, Fast, "")
 	must(t, err)
 	for _, item := range items {
 		name, content, _ := strings.Cut(item, "=")

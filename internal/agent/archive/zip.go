@@ -22,14 +22,14 @@ const maxLinkTarget = 4096
 
 type zipZstdPacker struct{ zip *zip.Writer }
 
-func newZipZstdPacker(w io.Writer, level Level) (packer, error) {
+func newZipZstdPacker(w io.Writer, level Level, comment string) (packer, error) {
 	encoder, err := newZstdEncoder(level, 1)
 	p := zipZstdPacker{zip.NewWriter(w)}
 	p.zip.RegisterCompressor(zstd.ZipMethodWinZip, func(w io.Writer) (io.WriteCloser, error) {
 		encoder.Reset(w) // making one costs more than most files do
 		return encoder, nil
 	})
-	return p, err
+	return p, errors.Join(err, p.zip.SetComment(comment))
 }
 
 func (p zipZstdPacker) add(e entry) (io.Writer, error) {

@@ -23,7 +23,7 @@ type Folders struct {
 	Project func() (*os.Root, error)
 	// Work creates its folder if that is missing. It should be on the project folder's mount, and no other job may use it meanwhile.
 	Work func() (*os.Root, error)
-	// Archives is shared by the host's jobs of the project, and is created likewise. It is nil where none are kept.
+	// Archives is shared with the host's other jobs, and is created likewise. It is nil where none are kept.
 	Archives func() (*os.Root, error)
 }
 
@@ -36,8 +36,8 @@ type Caches struct {
 	indexes  indexStore
 	archives archiveStore
 
-	restores  []*restore
-	isFetched bool
+	restores            []*restore
+	isFetched, isClosed bool
 	// stopFetching ends the restores' work, and fetching waits for that.
 	stopFetching context.CancelFunc
 	fetching     sync.WaitGroup
@@ -105,12 +105,16 @@ func (c *Caches) Restore(ctx context.Context) (summary []string) {
 	return summary
 }
 
-// Close writes the indexes for the next job, and removes what is not kept.
+// Close writes the indexes for the next job, and removes what is not kept. It may be called twice.
 func (c *Caches) Close() {
+	if c.isClosed {
+		return
+	}
+	c.isClosed = true
 	c.stopFetching()
 	c.fetching.Wait()
 	for _, r := range c.restores {
-		r.close()
+		r.discardUnused()
 	}
 	for location, kept := range c.toKeep {
 		c.indexes.write(location, kept)
@@ -120,6 +124,8 @@ func (c *Caches) Close() {
 
 // keepIndex notes what the next job in the project folder is to know of an object.
 func (c *Caches) keepIndex(object job.CacheObject, kept keptIndex) {
+	kept.Image = c.plan.Build.Image
+	kept.User = c.plan.Build.User
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.plan.KeepsProjectDir && kept.Base.ID != "" {

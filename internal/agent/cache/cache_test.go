@@ -79,6 +79,11 @@ func TestAHostUsesItsFilesAgainRatherThanUnpackThem(t *testing.T) {
 		after, err := os.Stat(before.Name())
 		must(t, err)
 		expectEqual(t, "is the same file", true, os.SameFile(opened, after))
+
+		h.start(func(plan *job.Plan) { plan.Build.Image = "with-another-user" }).expect(saved, "so it is not downloaded")
+		after, err = os.Stat(before.Name())
+		must(t, err)
+		expectEqual(t, "is the same file in another image", false, os.SameFile(opened, after))
 	})
 }
 
@@ -175,6 +180,28 @@ func TestTheLeastRecentlyUsedCachesAreEvicted(t *testing.T) {
 	}, now))
 }
 
+// answerDelta answers every request for the delta with that status.
+func answerDelta(code int) func(http.ResponseWriter, *http.Request) bool {
+	return func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Path == "/"+deltaName {
+			w.WriteHeader(code)
+		}
+		return r.URL.Path == "/"+deltaName
+	}
+}
+
+func TestACacheWithAFileBehindALinkIsNotSavedUnchanged(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		throughLink := func(plan *job.Plan) { plan.Caches[0].Paths = []string{"deps", "deps/current/file"} }
+		j := w.newHost(false).start(throughLink).write("deps/1.0/file", []byte("content"))
+		must(t, j.project.Symlink("1.0", "deps/current"))
+		j.save()
+		summary, err := w.newHost(false).start(throughLink).trySave()
+		must(t, err)
+		expectEqual(t, "what was saved", "", summary)
+	})
+}
+
 func TestWhenASaveWritesANewBase(t *testing.T) {
 	for name, c := range map[string]struct {
 		script  func(*testJob)
@@ -184,6 +211,7 @@ func TestWhenASaveWritesANewBase(t *testing.T) {
 		"a large file":     {func(j *testJob) { j.write("deps/large", noise(3, ballastSize/3)) }, false},
 		"a large deletion": {func(j *testJob) { must(j.t, j.project.Remove("deps/ballast")) }, false},
 		"an old base":      {func(*testJob) { time.Sleep(maxBaseAge + time.Hour) }, false},
+		"a refused delta":  {func(j *testJob) { j.bucket.Intercept = answerDelta(http.StatusForbidden) }, false},
 		"a removed base":   {func(j *testJob) { j.put(baseName, nil) }, false},
 		"a replaced base":  {func(j *testJob) { j.newHost(false).start(onlyPush).write("deps/other", nil).save() }, false},
 		"a limit on both":  {func(j *testJob) { j.plan.MaxCacheSize = int64(len(j.get(baseName))) + 300 }, false},
@@ -233,29 +261,25 @@ func TestARestoreStaysCheapHoweverManySavesCameBefore(t *testing.T) {
 }
 
 func TestAnOldDeltaDoesNotApplyToANewBaseWithTheSameFiles(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		push := func() tree {
-			j := w.newHost(false).start(onlyPush).write("deps/ballast", noise(1, ballastSize))
-			must(t, errors.Join(j.project.Chtimes("deps/ballast", time.Now(), time.Now()), j.project.Chtimes("deps", time.Now(), time.Now())))
-			return j.save()
-		}
-		push()
-		w.newHost(false).start().write("deps/small", nil).save()
-		saved := push()
-		w.newHost(false).start().expect(saved)
-	})
+	for _, format := range []string{"tarzstd", "zip", "zipzstd"} {
+		inWorld(t, func(t *testing.T, w *world) {
+			push := func() tree {
+				j := w.newHost(false).start(onlyPush).write("deps/ballast", noise(1, ballastSize))
+				j.plan.CachePacking.Format = format
+				must(t, errors.Join(j.project.Chtimes("deps/ballast", time.Now(), time.Now()), j.project.Chtimes("deps", time.Now(), time.Now())))
+				return j.save()
+			}
+			push()
+			w.newHost(false).start().write("deps/small", nil).save()
+			saved := push()
+			w.newHost(false).start().expect(saved)
+		})
+	}
 }
 
 func TestADeltaThatCannotBeReadGivesTheBaseAlone(t *testing.T) {
 	answering := func(code int) func(*storetest.Bucket) {
-		return func(bucket *storetest.Bucket) {
-			bucket.Intercept = func(w http.ResponseWriter, r *http.Request) bool {
-				if r.URL.Path == "/"+deltaName {
-					w.WriteHeader(code)
-				}
-				return r.URL.Path == "/"+deltaName
-			}
-		}
+		return func(bucket *storetest.Bucket) { bucket.Intercept = answerDelta(code) }
 	}
 	for name, c := range map[string]struct {
 		fault func(*storetest.Bucket)
@@ -286,9 +310,12 @@ func TestABaseThatIsReplacedDuringItsDownloadIsFetchedAgain(t *testing.T) {
 		saved := w.newHost(false).start(onlyPush).write("deps/large", noise(2, 9<<20)).save()
 		newer := w.get(baseName)
 		w.put(baseName, older)
+		// Another job saves before every range but a download's first.
+		next := [][]byte{newer, older}
 		w.bucket.Intercept = func(_ http.ResponseWriter, r *http.Request) bool {
-			if !strings.HasPrefix(r.Header.Get("Range"), "bytes=0-") {
-				w.put(baseName, newer)
+			if asked := r.Header.Get("Range"); asked != "" && !strings.HasPrefix(asked, "bytes=0-") {
+				w.put(baseName, next[0])
+				slices.Reverse(next)
 			}
 			return false
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/agent/archive"
 	"github.com/berth-ci/berth/internal/agent/download"
+	"github.com/berth-ci/berth/internal/agent/store"
 	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -18,19 +19,19 @@ import (
 const retryDelay = time.Second
 
 // An opener begins to read a part of a key.
-type opener func(ctx context.Context, key job.CacheObject, of part, known version) (*openedObject, error)
+type opener func(ctx context.Context, base job.CacheObject, of part, known version) (*openedObject, error)
 
-// fetch stages one key's cache. A second try uses nothing that the host has kept.
+// fetch stages one key's cache. A second try uses nothing that the host has kept, and no ranges, between which another job could save again.
 func (r *restore) fetch(ctx context.Context, object job.CacheObject) (*stagedCache, error) {
 	staged, err := r.tryFetch(ctx, object, r.open, r.takeLeftovers(object))
 	if r.awaitSecondTry(ctx, err) {
-		return r.tryFetch(ctx, object, r.openIgnoringHost, leftovers{})
+		return r.tryFetch(ctx, object, r.openForSecondTry, leftovers{})
 	}
 	return staged, err
 }
 
-func (r *restore) openIgnoringHost(ctx context.Context, key job.CacheObject, of part, _ version) (*openedObject, error) {
-	return r.openAnew(ctx, objectOf(key, of), "")
+func (r *restore) openForSecondTry(ctx context.Context, base job.CacheObject, of part, _ version) (*openedObject, error) {
+	return r.openAnew(ctx, objectOf(base, of), store.DownloadOptions{InOnePiece: true})
 }
 
 // awaitSecondTry reports whether another download may go better than the one that ended with err.
@@ -113,7 +114,7 @@ func (r *restore) assemble(ctx context.Context, staged *stagedCache, base *opene
 		}
 	}
 	if applies {
-		staged.deltaFiles, err = archive.Stage(ctx, staged.folder.Root, found.files, found.files.Size(), func(string) bool { return false })
+		staged.deltaFiles, err = archive.UnpackToStaging(ctx, staged.folder.Root, found.files, found.files.Size(), func(string) bool { return false })
 	}
 	return err
 }
@@ -121,7 +122,7 @@ func (r *restore) assemble(ctx context.Context, staged *stagedCache, base *opene
 // stageBase extracts the base's entries that are wanted, and that are not among the intact files in the staging folder.
 func stageBase(ctx context.Context, staged *stagedCache, base *openedObject, intact map[string]bool) error {
 	return base.read(func(content io.ReaderAt, size int64) error {
-		index, err := archive.Stage(ctx, staged.folder.Root, content, size, func(name string) bool { return intact[name] || staged.dropped[name] })
+		index, err := archive.UnpackToStaging(ctx, staged.folder.Root, content, size, func(name string) bool { return intact[name] || staged.dropped[name] })
 		if err != nil {
 			return err
 		}
@@ -172,7 +173,7 @@ func (r *restore) startDelta(ctx context.Context, object job.CacheObject) (await
 		fetching.Go(func() {
 			found = r.tryDelta(ctx, object, r.open)
 			if r.awaitSecondTry(ctx, found.err) {
-				found = r.tryDelta(ctx, object, r.openIgnoringHost)
+				found = r.tryDelta(ctx, object, r.openForSecondTry)
 			}
 		})
 	}

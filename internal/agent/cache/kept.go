@@ -17,15 +17,15 @@ import (
 
 // These bound a keptStore.
 const (
-	maxKeptCaches = 8
-	maxKeptBytes  = 10 << 30
+	maxKeptCaches = 32
+	maxKeptBytes  = 20 << 30
 	maxKeptAge    = 14 * 24 * time.Hour
 )
 
 const keptPrefix = "kept-"
 
 // keptStore is a folder in which a host keeps something of each cache from one job to the next, in a folder for each object.
-// It only saves time, so its errors are ignored. Nothing in it is relied on: the bucket confirms each version, and files are checked before use.
+// It only saves time, so its errors are ignored. The bucket confirms each version, and what is damaged is not used.
 type keptStore struct {
 	// scope keeps apart the caches of different projects, and of protected and other jobs.
 	scope string
@@ -37,17 +37,20 @@ func newKeptStore(plan *job.Plan, open func() (*os.Root, error)) keptStore {
 	return keptStore{scope: fmt.Sprintf("%q %d %t", plan.Record.URL, plan.Record.ConcurrentIDs.ProjectID, plan.Protected), open: open}
 }
 
-// with calls use with the store and the name of an object's folder in it, unless the store cannot be opened.
-func (s keptStore) with(location string, use func(store *os.Root, folder string)) {
+// ifOpen calls use with the store, unless that cannot be opened.
+func (s keptStore) ifOpen(use func(store *os.Root)) {
 	if s.open == nil {
 		return
 	}
-	store, err := s.open()
-	if err != nil {
-		return
+	if store, err := s.open(); err == nil {
+		defer store.Close()
+		use(store)
 	}
-	defer store.Close()
-	use(store, fmt.Sprintf("%s%.16x", keptPrefix, sha256.Sum256([]byte(s.scope+" "+location))))
+}
+
+// folderOf returns the name of an object's folder in the store.
+func (s keptStore) folderOf(location string) string {
+	return fmt.Sprintf("%s%.16x", keptPrefix, sha256.Sum256([]byte(s.scope+" "+location)))
 }
 
 // evict removes the folders that are past the bounds, in any scope.

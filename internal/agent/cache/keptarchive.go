@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// minFreeBytes must be free, and the archive's size twice over, for an archive to be kept.
-	minFreeBytes = 1 << 30
+	// For an archive to be kept, a tenth of the disk must be free, within these bounds, and the archive's size twice over.
+	leastFreeBytes  = 1 << 30
+	enoughFreeBytes = 20 << 30
 
 	unfinishedPrefix = "unfinished-"
 	// maxUnfinishedAge is when a file that nobody writes to is taken for that of a job that was killed.
@@ -29,7 +30,7 @@ const (
 	deltaPart part = "delta-"
 )
 
-// archiveStore has the archives that a host's jobs of one project have last downloaded or uploaded. Those jobs may use it at the same time.
+// archiveStore has the archives that a host's jobs have last downloaded or uploaded. Those jobs may use it at the same time.
 // An archive's name has its part and its ID, and its time is when it was written to the bucket.
 type archiveStore struct{ keptStore }
 
@@ -37,7 +38,8 @@ var errNotKept = errors.New("the host has not kept the archive")
 
 // openArchive returns the kept archive of an object's part, or nil.
 func (s archiveStore) openArchive(location string, of part) (file *os.File, kept version) {
-	s.with(location, func(store *os.Root, folder string) {
+	folder := s.folderOf(location)
+	s.ifOpen(func(store *os.Root) {
 		for _, entry := range list(store, folder) {
 			encoded, isPart := strings.CutPrefix(entry.Name(), string(of))
 			id, err := base64.RawURLEncoding.DecodeString(encoded)
@@ -56,7 +58,7 @@ func (s archiveStore) openArchive(location string, of part) (file *os.File, kept
 
 // newFile returns a file that keep can take. It returns false if the host keeps no archives.
 func (s archiveStore) newFile() (file tempFile, ok bool) {
-	s.with("", func(store *os.Root, _ string) {
+	s.ifOpen(func(store *os.Root) {
 		name := unfinishedPrefix + rand.Text()
 		if opened, err := store.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666); err == nil {
 			file, ok = tempFile{opened, name}, true
@@ -68,12 +70,13 @@ func (s archiveStore) newFile() (file tempFile, ok bool) {
 // discard closes a file, and removes it unless it has been kept.
 func (s archiveStore) discard(file tempFile) {
 	_ = file.Close()
-	s.with("", func(store *os.Root, _ string) { _ = store.Remove(file.name) })
+	s.ifOpen(func(store *os.Root) { _ = store.Remove(file.name) })
 }
 
 // keep makes a file the archive of an object's part, if there is room. It removes the one before in any case.
 func (s archiveStore) keep(location string, of part, kept version, file tempFile) {
-	s.with(location, func(store *os.Root, folder string) {
+	folder := s.folderOf(location)
+	s.ifOpen(func(store *os.Root) {
 		for _, entry := range list(store, folder) {
 			if strings.HasPrefix(entry.Name(), string(of)) {
 				_ = store.RemoveAll(path.Join(folder, entry.Name()))
@@ -98,7 +101,9 @@ func hasRoomFor(size int64, onDisk *os.File) bool {
 	if size > maxKeptBytes || unix.Fstatfs(int(onDisk.Fd()), &disk) != nil {
 		return false
 	}
-	return disk.Bavail*uint64(disk.Bsize) >= uint64(minFreeBytes+2*size)
+	blockSize := uint64(disk.Bsize)
+	reserve := min(max(disk.Blocks*blockSize/10, leastFreeBytes), enoughFreeBytes)
+	return disk.Bavail*blockSize >= reserve+2*uint64(size)
 }
 
 // A tempFile is an open file. Its name in the archiveStore is empty if it is not there.

@@ -17,6 +17,8 @@ const indexName = "index-1"
 type keptIndex struct {
 	Base  version
 	Files archive.Index
+	// Image and User are the build container's. The files may now belong to its user, so only a job with the same can have them.
+	Image, User string
 }
 
 // indexStore has the keptIndexes of one project folder.
@@ -24,7 +26,8 @@ type indexStore struct{ keptStore }
 
 // read returns an object's index, or the zero value.
 func (s indexStore) read(location string) (kept keptIndex) {
-	s.with(location, func(store *os.Root, folder string) {
+	folder := s.folderOf(location)
+	s.ifOpen(func(store *os.Root) {
 		file, _ := openRegular(store, folder, indexName)
 		if file == nil {
 			return
@@ -39,7 +42,8 @@ func (s indexStore) read(location string) (kept keptIndex) {
 
 // write replaces an object's index. One that is cut off cannot be read.
 func (s indexStore) write(location string, kept keptIndex) {
-	s.with(location, func(store *os.Root, folder string) {
+	folder := s.folderOf(location)
+	s.ifOpen(func(store *os.Root) {
 		_ = archive.RemoveTree(store, folder)
 		_ = store.Mkdir(folder, 0o777)
 		if file, err := store.OpenFile(path.Join(folder, indexName), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err == nil {

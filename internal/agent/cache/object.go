@@ -40,23 +40,23 @@ type openedObject struct {
 }
 
 // objectOf returns a key's base or delta.
-func objectOf(key job.CacheObject, of part) job.CacheObject {
+func objectOf(base job.CacheObject, of part) job.CacheObject {
 	if of == deltaPart {
-		return *key.Delta
+		return *base.Delta
 	}
-	return key
+	return base
 }
 
 // open begins to read a part of a key. It downloads nothing if that is still the version that the host has kept, or else the known one.
-func (c *Caches) open(ctx context.Context, key job.CacheObject, of part, known version) (*openedObject, error) {
-	if key.File != "" {
-		return c.openAnew(ctx, objectOf(key, of), "")
+func (c *Caches) open(ctx context.Context, base job.CacheObject, of part, known version) (*openedObject, error) {
+	if base.File != "" {
+		return openOnDisk(objectOf(base, of).File)
 	}
 	kept := &openedObject{version: known, close: func() {}}
-	if file, version := c.archives.openArchive(key.Location(), of); file != nil {
-		kept = &openedObject{version: version, content: spool.Finished(file, version.Size), close: func() { _ = file.Close() }}
+	if file, held := c.archives.openArchive(base.Location(), of); file != nil {
+		kept = &openedObject{version: held, content: spool.Finished(file, held.Size), close: func() { _ = file.Close() }}
 	}
-	opened, err := c.openAnew(ctx, objectOf(key, of), kept.ID)
+	opened, err := c.openAnew(ctx, objectOf(base, of), store.DownloadOptions{KnownTag: kept.ID})
 	if errors.Is(err, store.ErrNotModified) {
 		return kept, nil
 	}
@@ -64,8 +64,8 @@ func (c *Caches) open(ctx context.Context, key job.CacheObject, of part, known v
 	return opened, err
 }
 
-// openAnew begins to read an object from where it is stored. In a bucket, it fails with store.ErrNotModified if the object has the ETag knownID.
-func (c *Caches) openAnew(ctx context.Context, object job.CacheObject, knownID string) (*openedObject, error) {
+// openAnew begins to read an object from where it is stored.
+func (c *Caches) openAnew(ctx context.Context, object job.CacheObject, options store.DownloadOptions) (*openedObject, error) {
 	if object.File != "" {
 		return openOnDisk(object.File)
 	}
@@ -73,17 +73,17 @@ func (c *Caches) openAnew(ctx context.Context, object job.CacheObject, knownID s
 	if err != nil {
 		return nil, err
 	}
-	download, found, err := c.bucket.Download(ctx, object, knownID, file.File)
+	started, found, err := c.bucket.Download(ctx, object, options, file.File)
 	if err != nil {
 		c.archives.discard(file)
 		return nil, err
 	}
-	opened := &openedObject{version: version{ID: found.ETag, Written: found.Modified}, content: download.File, downloaded: file}
+	opened := &openedObject{version: version{ID: found.ETag, Written: found.Modified}, content: started.File, downloaded: file}
 	opened.close = func() {
-		download.Stop()
+		started.Stop()
 		c.archives.discard(file)
 	}
-	if opened.Size, err = download.Size(); err != nil {
+	if opened.Size, err = started.Size(); err != nil {
 		opened.close()
 		return nil, err
 	}
@@ -124,12 +124,12 @@ func (o *openedObject) read(use func(archive io.ReaderAt, size int64) error) err
 }
 
 // keepDownload lets the host keep an archive that has been downloaded and found whole.
-func (c *Caches) keepDownload(key job.CacheObject, of part, object *openedObject) {
+func (c *Caches) keepDownload(base job.CacheObject, of part, object *openedObject) {
 	if object.downloaded.File == nil {
 		return
 	}
 	if _, err := object.content.AwaitAll(); err == nil {
-		c.archives.keep(key.Location(), of, object.version, object.downloaded)
+		c.archives.keep(base.Location(), of, object.version, object.downloaded)
 	}
 }
 
@@ -147,8 +147,8 @@ func (c *Caches) isStill(ctx context.Context, object job.CacheObject, known vers
 type packFunc func(ctx context.Context, w io.Writer) error
 
 // write replaces a part of a key with the archive that pack writes, or else leaves it as it is.
-func (c *Caches) write(ctx context.Context, key job.CacheObject, of part, pack packFunc) (version, error) {
-	object := objectOf(key, of)
+func (c *Caches) write(ctx context.Context, base job.CacheObject, of part, pack packFunc) (version, error) {
+	object := objectOf(base, of)
 	if object.File != "" {
 		return writeToDisk(ctx, object.File, pack)
 	}
@@ -168,7 +168,7 @@ func (c *Caches) write(ctx context.Context, key job.CacheObject, of part, pack p
 	if err != nil {
 		return version{}, err
 	}
-	c.archives.keep(key.Location(), of, written, file)
+	c.archives.keep(base.Location(), of, written, file)
 	return written, nil
 }
 

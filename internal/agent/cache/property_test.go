@@ -91,7 +91,7 @@ func (h *history) edit(j *testJob) {
 func (h *history) randomName() string {
 	name := "deps"
 	for range 1 + h.random.IntN(3) {
-		name += "/" + pick(h.random, "a", "a", "b", "\xff\n")
+		name = path.Join(name, pick(h.random, "a", "a", "b", "\xff\n"))
 	}
 	return name
 }

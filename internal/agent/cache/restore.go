@@ -50,7 +50,7 @@ type stagedCache struct {
 func (r *restore) setAside() {
 	for _, object := range r.untried {
 		kept := r.indexes.read(object.Location())
-		if kept.Files == nil {
+		if kept.Files == nil || kept.Image != r.plan.Build.Image || kept.User != r.plan.Build.User {
 			continue
 		}
 		project, err := r.folders.Project()
@@ -89,7 +89,7 @@ func (r *restore) run(ctx context.Context) {
 	if leftFiles {
 		r.partlyRestored = append(r.partlyRestored, r.cache)
 	}
-	r.close()
+	r.discardUnused()
 }
 
 // fetchNext stages the first of the untried keys that has a whole cache. It returns nil if none has.
@@ -145,9 +145,15 @@ func (r *restore) apply(ctx context.Context, staged *stagedCache) error {
 	}
 	defer project.Close()
 	if staged.unstaged != nil {
-		return staged.unstaged.read(func(content io.ReaderAt, size int64) error { return archive.Unpack(ctx, project, content, size) })
+		staged.snapshot = &snapshot{object: staged.object, hasDelta: staged.hasDelta} // with no version, so that it gets no delta
+		err = staged.unstaged.read(func(content io.ReaderAt, size int64) (err error) {
+			staged.baseFiles, err = archive.UnpackIndexed(ctx, project, content, size)
+			return err
+		})
+	} else {
+		err = archive.MoveIn(ctx, project, staged.folder.Root, staged.files())
 	}
-	if err := archive.MoveIn(ctx, project, staged.folder.Root, staged.files()); err != nil {
+	if err != nil {
 		return err
 	}
 	r.mu.Lock()
@@ -164,8 +170,8 @@ func (r *restore) discard(staged *stagedCache) {
 	}
 }
 
-// close discards what has not been used. It must not be called while Fetch is at work, and may be called twice.
-func (r *restore) close() {
+// discardUnused discards the staging folders that have not been used. It must not be called while Fetch is at work, and may be called twice.
+func (r *restore) discardUnused() {
 	if r.aside != nil {
 		r.scratch.discardFolder(r.aside.folder)
 		r.aside = nil

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"os"
 	"slices"
 	"time"
 
 	"github.com/berth-ci/berth/internal/agent/archive"
 	"github.com/berth-ci/berth/internal/agent/usage"
+	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/joblog"
 )
@@ -51,7 +53,8 @@ func (c *Caches) Save(ctx context.Context, cache job.Cache, files Files, log job
 			log.Printf("Created cache, by saving only its changes")
 			return object.Key + ": saved, " + usage.FormatSize(saved.Size) + " of changes", nil
 		}
-		if !errors.Is(err, errNeedsNewBase) {
+		isRefused := gitlab.StatusCode(err) == http.StatusForbidden // a bucket's policy may allow only the keys' own names
+		if !errors.Is(err, errNeedsNewBase) && !isRefused {
 			return "", err
 		}
 	}
@@ -76,24 +79,22 @@ func shareFiles(a, b job.Cache) bool {
 
 // saveBase stores a whole archive under the key's own name. Any delta of the old base is ignored from then on.
 func (c *Caches) saveBase(ctx context.Context, object job.CacheObject, files Files) (version, error) {
-	format := archive.Format(c.plan.CachePacking.Format)
-	if format != archive.Zip && format != archive.ZipZstd {
-		format = archive.TarZstd
+	packing := archive.Packing{
+		Format: archive.Format(c.plan.CachePacking.Format),
+		Level:  c.level(),
+		Unique: c.plan.IncrementalCaches, // or an earlier base with the same files would pass its delta on to this one
 	}
-	var index archive.Index
-	saved, err := c.write(ctx, object, basePart, func(ctx context.Context, w io.Writer) (err error) {
-		if c.plan.KeepsProjectDir {
-			index, err = archive.PackIndexed(ctx, w, files.Root, files.Names, format, c.level())
-		} else {
-			err = archive.Pack(ctx, w, files.Root, files.Names, format, c.level())
-		}
-		if err == nil && c.plan.IncrementalCaches && format == archive.TarZstd {
-			return archive.MakeUnique(w) // or an earlier base with the same files would pass its delta on to this one
-		}
-		return err
+	if packing.Format != archive.Zip && packing.Format != archive.ZipZstd {
+		packing.Format = archive.TarZstd
+	}
+	if c.plan.KeepsProjectDir {
+		packing.Index = archive.Index{}
+	}
+	saved, err := c.write(ctx, object, basePart, func(ctx context.Context, w io.Writer) error {
+		return packing.Pack(ctx, w, files.Root, files.Names)
 	})
-	if err == nil && index.IsTree() {
-		c.keepIndex(object, keptIndex{Base: saved, Files: index})
+	if err == nil && packing.Index.IsTree() {
+		c.keepIndex(object, keptIndex{Base: saved, Files: packing.Index})
 	}
 	return saved, err
 }
@@ -119,11 +120,11 @@ func (c *Caches) saveDelta(ctx context.Context, object job.CacheObject, restored
 	}
 	return c.write(ctx, object, deltaPart, func(ctx context.Context, w io.Writer) error {
 		return writeDelta(&limitedWriter{w, maxSize}, restored.base.ID, changed.dropped, func(w io.Writer) error {
-			index, err := archive.PackIndexed(ctx, w, root, changed.names, archive.TarZstd, c.level())
-			if err != nil {
+			packing := archive.Packing{Format: archive.TarZstd, Level: c.level(), Index: archive.Index{}}
+			if err := packing.Pack(ctx, w, root, changed.names); err != nil {
 				return err
 			}
-			after := snapshot{baseFiles: restored.baseFiles, dropped: changed.dropped, deltaFiles: index}
+			after := snapshot{baseFiles: restored.baseFiles, dropped: changed.dropped, deltaFiles: packing.Index}
 			if !after.files().IsTree() {
 				return errNeedsNewBase
 			}

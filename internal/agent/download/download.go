@@ -29,6 +29,8 @@ var ErrReplaced = errors.New("the object was replaced during its download")
 type Source struct {
 	Client  *http.Client
 	Request *http.Request
+	// InOnePiece asks for no ranges. It is slower, but is one request, and no other writer can come between its parts.
+	InOnePiece bool
 	// Retry makes a call, and decides whether to repeat it. If it is nil, there is one try.
 	Retry func(ctx context.Context, call func(gitlab.Timeouts) error) error
 }

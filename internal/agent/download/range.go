@@ -136,6 +136,8 @@ func (d *Download) rangeRequest(ctx context.Context, s span) *http.Request {
 		request = d.first.request.Clone(ctx)
 		request.Header.Del("If-None-Match")
 	}
-	request.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", s.next, s.end-1))
+	if !d.source.InOnePiece {
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", s.next, s.end-1))
+	}
 	return request
 }

@@ -64,7 +64,7 @@ func bucketWith(outage server, length time.Duration) (*Bucket, *time.Time) {
 var object = job.CacheObject{URL: "http://bucket.invalid/key"}
 
 func tryDownload(t *testing.T, b *Bucket) error {
-	started, _, err := b.Download(t.Context(), object, "", tempFile(t))
+	started, _, err := b.Download(t.Context(), object, DownloadOptions{}, tempFile(t))
 	if err == nil {
 		_, err = started.AwaitAll()
 	}

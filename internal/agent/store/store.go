@@ -40,9 +40,17 @@ func New(client *http.Client, downloads *download.Pool) *Bucket {
 	return &Bucket{client: client, downloads: downloads}
 }
 
+// DownloadOptions say how to ask for an object.
+type DownloadOptions struct {
+	// KnownTag makes the error ErrNotModified if the object has that ETag.
+	KnownTag string
+	// InOnePiece is that of download.Source.
+	InOnePiece bool
+}
+
 // Download begins to download an object into an empty file, and returns once the bucket has answered.
-// If the object has the ETag knownTag, the error is ErrNotModified.
-func (b *Bucket) Download(ctx context.Context, object job.CacheObject, knownTag string, file *os.File) (*download.Download, download.Version, error) {
+func (b *Bucket) Download(ctx context.Context, object job.CacheObject, options DownloadOptions, file *os.File) (*download.Download, download.Version, error) {
+	knownTag := options.KnownTag
 	request, err := object.Request(ctx, http.MethodGet)
 	if err != nil {
 		return nil, download.Version{}, err
@@ -50,7 +58,7 @@ func (b *Bucket) Download(ctx context.Context, object job.CacheObject, knownTag 
 	if knownTag != "" {
 		request.Header.Set("If-None-Match", knownTag)
 	}
-	started := b.downloads.Start(ctx, download.Source{Client: b.client, Request: request, Retry: b.retry}, file)
+	started := b.downloads.Start(ctx, download.Source{Client: b.client, Request: request, InOnePiece: options.InOnePiece, Retry: b.retry}, file)
 	version, err := started.Version()
 	if knownTag != "" && (version.ETag == knownTag || gitlab.StatusCode(err) == http.StatusNotModified) {
 		err = ErrNotModified

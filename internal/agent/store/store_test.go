@@ -168,7 +168,7 @@ func TestAKnownObjectIsNotDownloadedEvenIfTheBucketIgnoresTheCondition(t *testin
 			return false
 		}}
 		tag := memory.Put("key", []byte("archive"))
-		_, _, err := New(&http.Client{Transport: memory}, download.NewPool(1)).Download(t.Context(), object, tag, tempFile(t))
+		_, _, err := New(&http.Client{Transport: memory}, download.NewPool(1)).Download(t.Context(), object, DownloadOptions{KnownTag: tag}, tempFile(t))
 		if !errors.Is(err, ErrNotModified) {
 			t.Errorf("ignores is %t: got %v", ignores, err)
 		}

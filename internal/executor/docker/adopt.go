@@ -125,36 +125,48 @@ func (e *Executor) adopt(ctx context.Context, helper container.Summary) (*placem
 	return p, nil
 }
 
-// resumeLaunch continues from where the job's last manager stopped. If none of the job's code can have run, it reads the plan back
-// and removes the other containers, so that the launch starts over. That the daemon proves this matters: job code could replace the plan.
+// resumeLaunch continues from where the job's last manager stopped. Unless both the helper and the build container have started,
+// no hook or script has run. It then reads the plan back and removes the other containers, so that the launch starts over.
 func (p *placement) resumeLaunch(ctx context.Context) error {
 	all, err := p.containers(ctx)
 	if err != nil {
 		return err
 	}
-	helper := stateOf(all, jobspec.HelperRole)
-	build := stateOf(all, jobspec.BuildRole)
-	isWaitingForBuild := helper == container.StateRunning && (build == "" || build == container.StateCreated)
-	if helper != container.StateCreated && !isWaitingForBuild {
+	helper, build := withRole(all, jobspec.HelperRole), withRole(all, jobspec.BuildRole)
+	if hasStarted(helper) && hasStarted(build) || helper.ID == "" {
 		return nil
 	}
 	encoded, err := p.daemon.readFile(ctx, p.helperID, job.PlanFile, maxPlanSize)
-	switch {
-	case isWaitingForBuild && errdefs.IsNotFound(err): // an older agent does not wait, and has removed its plan
-		return ignoreNotFound(p.daemon.start(ctx, p.BuildName()))
-	case err != nil:
+	// The agent has removed its plan, so the job has run and is half removed, or the agent is an older one that does not wait.
+	if hasStarted(helper) && errdefs.IsNotFound(err) {
+		if build.State == container.StateCreated {
+			return p.daemon.start(ctx, p.BuildName())
+		}
+		return nil
+	}
+	if err != nil {
 		return err
 	}
-	if p.plan, err = job.DecodePlan(bytes.NewReader(encoded)); err != nil {
+	// A job's variables can make git run a command in the helper, which could edit the plan. A label cannot be changed.
+	if digestOf(encoded) != helper.Labels[jobspec.PlanDigestLabel] {
+		err = errors.New("its plan is another release's, or has been changed")
+	} else {
+		p.plan, err = job.DecodePlan(bytes.NewReader(encoded))
+	}
+	if err != nil {
 		return job.Failf(gitlab.SystemFailure, "the job's manager went before the job started, and the next cannot start it: %v", err)
 	}
 	return p.removeBuildAndServices(ctx)
 }
 
-// stateOf returns the state of the job's container with that role, or "" if there is none.
-func stateOf(all []container.Summary, role string) container.ContainerState {
+// withRole returns the job's container with that role, or the zero value.
+func withRole(all []container.Summary, role string) container.Summary {
 	if i := slices.IndexFunc(all, func(each container.Summary) bool { return each.Labels[jobspec.RoleLabel] == role }); i >= 0 {
-		return all[i].State
+		return all[i]
 	}
-	return ""
+	return container.Summary{}
+}
+
+func hasStarted(found container.Summary) bool {
+	return found.ID != "" && found.State != container.StateCreated
 }

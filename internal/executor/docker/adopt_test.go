@@ -65,18 +65,41 @@ func TestAnAdoptedJobWhoseBuildContainerNeverStartedGetsItStarted(t *testing.T) 
 }
 
 func TestAJobWhoseHelperWaitsForItsImagesIsLaunchedByTheNextManager(t *testing.T) {
+	for _, hostRestarts := range []bool{false, true} {
+		onDocker(t, func(t *testing.T, d *fakeDaemon) {
+			leaveJobDuringPull(t, d)
+			if hostRestarts {
+				d.exit(jobID, jobspec.HelperRole, 0, "")
+			}
+			adopted := d.open().adoptJob()
+			adopted.awaitStart()
+			equal(t, "the service's endpoints", len(d.agentsLaunch().Endpoints[0]), 1)
+			adopted.succeed()
+		})
+	}
+}
+
+func leaveJobDuringPull(t *testing.T, d *fakeDaemon) {
+	t.Helper()
+	slowPulls(d)
+	first := d.open()
+	pulling := first.run(withService)
+	time.Sleep(time.Second)
+	pulling.leave()
+	first.close()
+	equal(t, "whether the helper runs", d.container(jobspec.HelperRole).state.Running, true)
+}
+
+func TestAPlanThatWasEditedInTheHelperIsNotLaunched(t *testing.T) {
 	onDocker(t, func(t *testing.T, d *fakeDaemon) {
-		slowPulls(d)
-		first := d.open()
-		pulling := first.run(withService)
-		time.Sleep(time.Second)
-		pulling.leave()
-		first.close()
-		equal(t, "whether the helper runs", d.container(jobspec.HelperRole).state.Running, true)
-		adopted := d.open().adoptJob()
-		adopted.awaitStart()
-		equal(t, "the services with endpoints", len(d.agentsLaunch().Endpoints[0]), 1)
-		adopted.succeed()
+		leaveJobDuringPull(t, d)
+		plan := d.agentsPlan()
+		plan.Services[0].Image = "not-allowed:1"
+		edited, err := plan.Encode()
+		must(t, err)
+		d.change(jobID, jobspec.HelperRole, func(c *fakeContainer) { c.files[job.PlanFile] = string(edited) })
+		d.open().adoptJob().wantFailure(gitlab.SystemFailure, "has been changed")
+		equal(t, "starts", d.startsOf(jobID), 0)
 	})
 }
 

@@ -164,6 +164,7 @@ func (d *fakeDaemon) startLocked(w http.ResponseWriter, _ *http.Request, c *fake
 	helper, build := d.findRoleLocked(c.jobID(), jobspec.HelperRole), d.findRoleLocked(c.jobID(), jobspec.BuildRole)
 	if (c == helper || c == build) && helper != nil && build != nil && helper.state.Running && build.state.Running {
 		d.starts[c.jobID()]++
+		delete(helper.files, job.PlanFile)
 	}
 }
 

@@ -1,10 +1,12 @@
 package docker
 
 import (
+	"maps"
 	"testing"
 
 	"github.com/moby/moby/api/types/container"
 
+	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -54,7 +56,8 @@ func TestContainersKeepTheFirstFormatsNamesAndLabels(t *testing.T) {
 		got := map[string]map[string]string{}
 		d.edit(func() {
 			for _, c := range d.containers {
-				got[c.name] = c.Labels
+				got[c.name] = maps.Clone(c.Labels)
+				delete(got[c.name], jobspec.PlanDigestLabel) // which the first release ignores
 			}
 		})
 		equal(t, "the labels by container", got, map[string]map[string]string{

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"path"
@@ -27,6 +28,11 @@ func (p *placement) createHelper(ctx context.Context) error {
 		return fmt.Errorf("creating the job's network: %w", err)
 	}
 	helper := spec.Helper(e.agentImage, e.managerID, ownNetwork)
+	plan, err := p.plan.Encode()
+	if err != nil {
+		return err
+	}
+	helper.Config.Labels[jobspec.PlanDigestLabel] = digestOf(plan)
 	if p.daemon.podman {
 		if err := p.daemon.createReusedVolumes(ctx, helper.HostConfig.Mounts); err != nil {
 			return err
@@ -39,8 +45,10 @@ func (p *placement) createHelper(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("creating the job's helper container: %w", err)
 	}
-	return p.writePlanAndRecord(ctx)
+	return p.writePlanAndRecord(ctx, plan)
 }
+
+func digestOf(plan []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(plan)) }
 
 // createNetworkIfWanted reports whether the job now has a network of its own. A daemon has about thirty to give by default,
 // so a job that did not ask for one does without when they run out.
@@ -59,14 +67,10 @@ func (p *placement) createNetworkIfWanted(ctx context.Context, spec jobspec.Job)
 }
 
 // writePlanAndRecord copies the job into its helper, as files. A container's environment would show to anyone who may inspect it.
-func (p *placement) writePlanAndRecord(ctx context.Context) error {
-	plan, err := p.plan.Encode()
-	if err != nil {
-		return err
-	}
+func (p *placement) writePlanAndRecord(ctx context.Context, plan []byte) error {
 	record, _ := json.Marshal(p.record)
 	files := map[string][]byte{job.PlanFile: plan, jobspec.RecordFile: record}
-	err = p.retry(ctx, func() error { return p.daemon.writeFiles(ctx, p.helperID, "/", files) })
+	err := p.retry(ctx, func() error { return p.daemon.writeFiles(ctx, p.helperID, "/", files) })
 	if err != nil {
 		return fmt.Errorf("copying the job into its helper container: %w", err)
 	}
@@ -130,7 +134,7 @@ func (p *placement) launch(ctx context.Context, observer executor.Observer) erro
 }
 
 // startHelperAfter starts the helper after a delay, unless stop comes first. Stop waits for a start that has begun, and may be called twice.
-// The agent runs none of the job's code until the build container has started, so the job can still go elsewhere.
+// The agent runs no hook or script until the build container has started, so the job can still go elsewhere.
 func (p *placement) startHelperAfter(ctx context.Context, delay time.Duration) (stop func()) {
 	waiting, cancel := context.WithCancel(ctx)
 	var starting sync.WaitGroup

@@ -58,7 +58,7 @@ func (in *Input) keepsFolders(strategy job.Strategy) bool {
 	return in.onHost() || in.ExecutorInfo.KeepsBuilds || (in.ExecutorInfo.ReusesClones && strategy == job.Fetch)
 }
 
-// archivesDir returns the plan's ArchivesDir. No project's path has an @.
+// archivesDir returns the plan's ArchivesDir. It is never in a volume that other projects' build containers have. No project's path has an @.
 func (in *Input) archivesDir(plan *job.Plan) string {
 	const folder = "@archives"
 	switch {
@@ -66,12 +66,8 @@ func (in *Input) archivesDir(plan *job.Plan) string {
 		return ""
 	case in.ExecutorInfo.ProjectVolume != "":
 		return path.Join(in.ExecutorInfo.ProjectVolume, folder)
-	case !in.onHost() && !in.ExecutorInfo.KeepsBuilds:
-		return ""
+	case in.onHost():
+		return path.Join(in.ExecutorInfo.BuildsDir, gitlab.ShortToken(in.Runner.Token), folder)
 	}
-	name := strconv.FormatInt(in.Payload.JobInfo.ProjectID, 10)
-	if plan.Protected {
-		name += protectedSuffix
-	}
-	return path.Join(in.ExecutorInfo.BuildsDir, gitlab.ShortToken(in.Runner.Token), folder, name)
+	return ""
 }

@@ -22,6 +22,8 @@ const (
 	ImageLabel   = keyPrefix + "image"
 	// NetworkModeLabel is the network mode that the helper was made with, and that the job's other containers get.
 	NetworkModeLabel = keyPrefix + "network-mode"
+	// PlanDigestLabel is the SHA-256 of the plan that the helper was given.
+	PlanDigestLabel = keyPrefix + "plan-digest"
 	// ReusedLabel marks the volumes that outlive jobs.
 	ReusedLabel = keyPrefix + "reused"
 )

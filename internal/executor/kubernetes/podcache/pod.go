@@ -49,7 +49,7 @@ type Pod struct {
 	Containers                    []Container
 	// EverStarted is true if any state of the pod has shown a container that was created.
 	EverStarted bool
-	// BuildCreated is the same for the build container. The agent may start sooner, but runs none of the job's code without that.
+	// BuildCreated is the same for the build container. The agent may start sooner, but runs no hook or script without that.
 	BuildCreated bool
 
 	// DeletionDeadline is when the grace period of a terminating pod ends, by this manager's clock.
