@@ -24,14 +24,17 @@ func paceFor(memoryLimit int64) pace {
 	return pace{sideBySide: true, connections: 16}
 }
 
-// fitRuntimeTo makes Go's collector keep to a memory limit. Under a tight one it also bounds the threads, each of which has buffers to compress with.
+// gcPercent is lower than Go's default. The heap is mostly buffers, which cost little to collect, and there is a set for each core.
+const gcPercent = 30
+
+// fitRuntimeTo makes Go's collector keep to a memory limit, where 0 is none. Under a tight one it also uses one core, and so one set of buffers.
 func fitRuntimeTo(memoryLimit int64) {
-	if memoryLimit == 0 {
-		return
-	}
-	debug.SetMemoryLimit(memoryLimit / 4 * 3)
-	if !paceFor(memoryLimit).sideBySide {
+	debug.SetGCPercent(gcPercent)
+	switch {
+	case !paceFor(memoryLimit).sideBySide:
 		debug.SetMemoryLimit(memoryLimit / 2)
 		runtime.GOMAXPROCS(1)
+	case memoryLimit > 0:
+		debug.SetMemoryLimit(memoryLimit / 4 * 3)
 	}
 }
