@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/google/go-cmp/cmp"
@@ -54,10 +55,12 @@ type world struct {
 	// cacheDir is empty unless the cache is on disk.
 	cacheDir    string
 	incremental bool
+	// written is the time of the last file that put has written.
+	written time.Time
 }
 
 func newWorld(t *testing.T) *world {
-	return &world{t: t, bucket: &storetest.Bucket{}, incremental: true}
+	return &world{t: t, bucket: &storetest.Bucket{}, incremental: true, written: time.Now()}
 }
 
 func (w *world) object(name string) job.CacheObject {
@@ -87,6 +90,8 @@ func (w *world) put(name string, content []byte) {
 		must(w.t, os.RemoveAll(file))
 		if content != nil {
 			must(w.t, os.WriteFile(file, content, 0o600))
+			w.written = w.written.Add(time.Second) // two of the test's zips can be written within one tick
+			must(w.t, os.Chtimes(file, time.Time{}, w.written))
 		}
 	}
 }

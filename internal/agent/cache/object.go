@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -24,9 +23,16 @@ type version struct {
 	Written time.Time
 }
 
-// versionOnDisk returns the version of an archive in the cache folder. Each save gives it a time of its own.
-func versionOnDisk(info fs.FileInfo) version {
-	return version{ID: fmt.Sprintf("%d-%d", info.Size(), info.ModTime().UnixNano()), Size: info.Size(), Written: info.ModTime()}
+// versionOnDisk returns the version of an archive in the cache folder. Two saves can have the same size and time,
+// so the ID also has the archive's last bytes, where its checksum or its random comment is.
+func versionOnDisk(file *os.File) (version, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return version{}, err
+	}
+	const tailSize = 32
+	tail, err := io.ReadAll(io.NewSectionReader(file, max(info.Size()-tailSize, 0), tailSize))
+	return version{ID: fmt.Sprintf("%d-%d-%x", info.Size(), info.ModTime().UnixNano(), tail), Size: info.Size(), Written: info.ModTime()}, err
 }
 
 // openedObject is a base or a delta that may still be on its way.
@@ -104,11 +110,11 @@ func openOnDisk(name string) (*openedObject, error) {
 	if err != nil {
 		return nil, err
 	}
-	info, err := file.Stat()
+	found, err := versionOnDisk(file)
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &openedObject{version: versionOnDisk(info), content: spool.Finished(file, info.Size()), close: func() { _ = file.Close() }}, nil
+	return &openedObject{version: found, content: spool.Finished(file, found.Size), close: func() { _ = file.Close() }}, nil
 }
 
 // read calls use with the archive. If the download has failed, that is the error, rather than the damage that it has caused.
@@ -136,8 +142,12 @@ func (c *Caches) keepDownload(base job.CacheObject, of part, object *openedObjec
 // isStill reports whether an object is known to have that version now.
 func (c *Caches) isStill(ctx context.Context, object job.CacheObject, known version) bool {
 	if object.File != "" {
-		info, err := os.Stat(object.File)
-		return err == nil && versionOnDisk(info).ID == known.ID
+		opened, err := openOnDisk(object.File)
+		if err != nil {
+			return false
+		}
+		defer opened.close()
+		return opened.ID == known.ID
 	}
 	tag, err := c.bucket.ETag(ctx, object)
 	return err == nil && tag == known.ID
@@ -203,10 +213,10 @@ func writeToDisk(ctx context.Context, name string, pack packFunc) (_ version, er
 	if err := errors.Join(err, file.Close()); err != nil {
 		return version{}, err
 	}
-	_ = os.Chtimes(file.Name(), time.Time{}, time.Now()) // finer than the file system's own clock, if it is allowed
-	info, err := os.Stat(file.Name())
+	written, err := openOnDisk(file.Name()) // a network file system sets the time only once the file is closed
 	if err != nil {
 		return version{}, err
 	}
-	return versionOnDisk(info), os.Rename(file.Name(), name)
+	written.close()
+	return written.version, os.Rename(file.Name(), name)
 }

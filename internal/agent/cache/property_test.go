@@ -55,11 +55,14 @@ func (h *history) start(on int) *testJob {
 
 // edit makes a few changes to the cached folder. Some fail, as when a name's parent is a file, and some keep a file's size and time.
 func (h *history) edit(j *testJob) {
-	if _, err := j.project.Stat("deps/ballast"); err != nil {
-		j.write("deps/ballast", noise(0, 60_000))
-	}
 	for range h.random.IntN(5) {
+		if info, err := j.project.Lstat("deps/ballast"); err != nil || !info.Mode().IsRegular() {
+			h.replaceBallast(j)
+		}
 		name, other := h.randomName(), h.randomName()
+		if existing := j.names()[1:]; h.random.IntN(2) == 0 { // without "deps" itself
+			name = pick(h.random, existing...)
+		}
 		content := noise(byte(h.random.Int()), pick(h.random, 0, 10, 10, 10, 3000, 9000))
 		before, statErr := j.project.Lstat(name)
 		action := h.random.IntN(9)
@@ -86,6 +89,12 @@ func (h *history) edit(j *testJob) {
 			_ = j.project.Chtimes(name, time.Time{}, time.Unix(h.random.Int64N(2e9), h.random.Int64N(1e9)))
 		}
 	}
+}
+
+// replaceBallast changes so much that the next save is a new base.
+func (h *history) replaceBallast(j *testJob) {
+	must(h.t, errors.Join(j.project.MkdirAll("deps", 0o755), j.project.RemoveAll("deps/ballast")))
+	j.write("deps/ballast", noise(byte(h.random.Int()), 60_000))
 }
 
 func (h *history) randomName() string {
@@ -144,6 +153,9 @@ func (h *history) twoWriters(first, second int) {
 	a, b := h.start(first), h.start(second)
 	h.edit(a)
 	h.edit(b)
+	if h.random.IntN(2) == 0 {
+		h.replaceBallast(pick(h.random, a, b))
+	}
 	overlaps := h.random.IntN(2) == 0
 	pending := true
 	h.bucket.Intercept = func(_ http.ResponseWriter, r *http.Request) bool {
@@ -205,7 +217,7 @@ func (h *history) overwriteAsGitLabRunner(on int) {
 	j := h.start(on)
 	defer j.end()
 	h.edit(j)
-	j.write("deps/ballast", noise(byte(len(h.saved)), 60_000))
+	h.replaceBallast(j)
 	var zip bytes.Buffer
 	must(h.t, archive.Pack(h.t.Context(), &zip, j.project, j.names(), archive.Zip, archive.Default))
 	h.logf("overwrites the base with a zip")
@@ -260,7 +272,7 @@ func TestTheSameHoldsOnTheRealClock(t *testing.T) {
 }
 
 func FuzzHistory(f *testing.F) {
-	f.Add(uint64(1000))
+	f.Add(uint64(1223)) // two saves on disk with the same size and time
 	f.Fuzz(func(t *testing.T, seed uint64) {
 		synctest.Test(t, func(t *testing.T) { runHistory(t, seed) })
 	})
