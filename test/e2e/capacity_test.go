@@ -124,8 +124,8 @@ func TestMixedJobsShareAQuotaWithAnotherWorkloadThroughARollout(t *testing.T) {
 	c.expectNo("secrets,leases")
 }
 
+// This test runs alone, since a job whose create is slow is also written to the journal.
 func TestWithPlentyOfRoomAJobStillCostsThreeRequests(t *testing.T) {
-	t.Parallel()
 	c := newCluster(t)
 	c.quota("ci", "requests.memory: 100Gi, secrets: 1000", "")
 	config := rig.Config{Runner: "request_concurrency = 2", Table: smallJobs}
@@ -137,10 +137,10 @@ func TestWithPlentyOfRoomAJobStillCostsThreeRequests(t *testing.T) {
 	c.expectNo("pods,secrets")
 	counts, renewals := c.counts(began), 2*(int(time.Since(began)/(10*time.Second))+1)
 	delete(counts, "watch pods") // those at the start may be recorded late
-	// Admission answers with a conflict when it loses the race for the quota's status too often, and the pod is then sent again.
+	// Admission answers with a conflict when it loses the race for the quota's status too often, and the object is then sent again.
 	for _, request := range c.requests(began) {
-		if request.call() == "create pods" && !request.isDryRun() && request.ResponseStatus.Code == http.StatusConflict {
-			counts["create pods"]--
+		if request.Verb == "create" && !request.isDryRun() && request.ResponseStatus.Code == http.StatusConflict {
+			counts[request.call()]--
 		}
 	}
 	if counts["patch leases"] > renewals || counts["create pods"] != 10 || counts["create secrets"] != 10 || counts["delete pods"] != 10 ||

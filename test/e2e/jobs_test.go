@@ -90,7 +90,7 @@ func TestServices(t *testing.T) {
 		for _, container := range pod.Spec.Containers {
 			shape = append(shape, fmt.Sprint(container.Name, " ", container.Resources.Requests.Cpu(), " ", container.Resources.Requests.Memory()))
 		}
-		if got, want := strings.Join(shape, ", "), "build 0 256Mi, helper 1m 0, web 0 16Mi"; got != want {
+		if got, want := strings.Join(shape, ", "), "helper 1m 0, build 0 256Mi, web 0 16Mi"; got != want {
 			t.Errorf("containers are %q, want %q", got, want)
 		}
 		job.AwaitLine("[MASKED],").Cancel()

@@ -308,8 +308,8 @@ spec: {taints: [{key: no-kubelet, effect: NoSchedule}]}, status: {allocatable: {
 		c.Runner = runner.Runner
 		job, want := d.job(), []string{"node", node}[i]
 		c.eventually("the job to be scheduled", func() bool { return c.podOf(job).Spec.NodeName != "" })
-		if pod := c.podOf(job); pod.Spec.NodeName != want || pod.Spec.Containers[1].Image != agentImage {
-			t.Errorf("the %s job went to %s, with %s", runner.Tags, pod.Spec.NodeName, pod.Spec.Containers[1].Image)
+		if pod := c.podOf(job); pod.Spec.NodeName != want || pod.Spec.Containers[0].Image != agentImage {
+			t.Errorf("the %s job went to %s, with %s", runner.Tags, pod.Spec.NodeName, pod.Spec.Containers[0].Image)
 		}
 		if want == "node" {
 			d.finish(job)

@@ -99,6 +99,7 @@ func TestAJobWhosePullFailsMovesThoughItsAgentHasStarted(t *testing.T) {
 }
 
 func TestAHelperWithLittleMemoryMovesALargeCacheAndArtifacts(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	c, store := newCluster(t), newBucket(t)
 	c.Incremental = true
