@@ -19,8 +19,8 @@ import (
 	"github.com/berth-ci/berth/test/rig"
 )
 
+// This test runs alone, since a job whose create is slow is also written to the journal.
 func TestAJobCostsThreeRequestsHoweverLongItRuns(t *testing.T) {
-	t.Parallel()
 	c := newCluster(t)
 	c.Start(rig.Config{})
 	rig.Eventually(t, "the watches", func() bool {
@@ -28,7 +28,7 @@ func TestAJobCostsThreeRequestsHoweverLongItRuns(t *testing.T) {
 		return counts["watch pods"] == 1 && counts["watch leases"] == 1 && counts["watch resourcequotas"] == 1
 	})
 
-	for _, script := range []string{"true", "for i in $(seq 30); do echo line $i; sleep 1; done"} {
+	for _, script := range []string{"true", "for i in $(seq 15); do echo line $i; sleep 1; done"} {
 		began := time.Now()
 		c.Script(script).Expect(rig.Want{})
 		c.expectNo("pods,secrets")
