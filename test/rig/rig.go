@@ -90,8 +90,9 @@ func (r *Rig) TOML(config Config) string {
 		text += fmt.Sprintf("[runners.%s]\n%s\n%s\n", table, r.Table, config.Table)
 	}
 	const cacheTable, incremental = "[runners.cache]\n", "Incremental = true\n"
+	ownTables, _, _ := strings.Cut(config.Tail, "[[runners]]")
 	switch {
-	case r.Incremental && strings.Contains(config.Tail, cacheTable):
+	case r.Incremental && strings.Contains(ownTables, cacheTable):
 		config.Tail = strings.Replace(config.Tail, cacheTable, cacheTable+incremental, 1)
 	case r.Incremental:
 		text += cacheTable + incremental
