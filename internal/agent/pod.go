@@ -39,23 +39,24 @@ func (p *podBackend) awaitBuildStart(ctx context.Context, plan *job.Plan) ([]byt
 	ctx, cancel := withStartTimeout(ctx, plan)
 	defer cancel()
 	err := p.awaitFile(ctx, buildStartedFile)
-	if errors.Is(err, errNotStarted) && plan.Build.RunsEntrypoint {
-		return nil, fmt.Errorf("%w. %s", err, job.EntrypointAdvice)
-	}
-	return plan.Preamble, err
+	return plan.Preamble, withEntrypointAdvice(err, plan)
 }
 
 func (p *podBackend) scriptRunner(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (script.Runner, error) {
 	ctx, cancel := withStartTimeout(ctx, plan)
 	defer cancel()
-	err := p.awaitBuildContainer(ctx, plan)
-	if errors.Is(err, errNotStarted) && plan.Build.RunsEntrypoint {
-		return nil, fmt.Errorf("%w. %s", err, job.EntrypointAdvice)
-	}
-	if err != nil {
-		return nil, err
+	if err := p.awaitBuildContainer(ctx, plan); err != nil {
+		return nil, withEntrypointAdvice(err, plan)
 	}
 	return p.build, p.awaitServices(ctx, plan.Services, log)
+}
+
+// withEntrypointAdvice adds advice to an error if the image's entrypoint may be what kept the job from starting.
+func withEntrypointAdvice(err error, plan *job.Plan) error {
+	if errors.Is(err, errNotStarted) && plan.Build.RunsEntrypoint {
+		return fmt.Errorf("%w. %s", err, job.EntrypointAdvice)
+	}
+	return err
 }
 
 // awaitServices waits until each service's container has started, and has opened its health port if it named one.

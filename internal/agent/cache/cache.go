@@ -36,8 +36,8 @@ type Caches struct {
 	indexes  indexStore
 	archives archiveStore
 
-	restores            []*restore
-	isFetched, isClosed bool
+	restores []*restore
+	isClosed bool
 	// stopFetching ends the restores' work, and fetching waits for that.
 	stopFetching context.CancelFunc
 	fetching     sync.WaitGroup
@@ -86,7 +86,6 @@ func (c *Caches) SetAside() {
 
 // Fetch begins to download and unpack the caches in the background. It changes neither the project folder nor the log.
 func (c *Caches) Fetch(ctx context.Context) {
-	c.isFetched = true
 	ctx, c.stopFetching = context.WithCancel(ctx)
 	for _, r := range c.restores {
 		r.fetched = make(chan *stagedCache, 1)

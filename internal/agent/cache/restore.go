@@ -70,7 +70,7 @@ func (r *restore) setAside() {
 func (r *restore) run(ctx context.Context) {
 	r.log.Release()
 	var staged *stagedCache
-	if r.isFetched {
+	if r.fetched != nil {
 		staged = <-r.fetched
 	} else {
 		staged = r.fetchNext(ctx)
