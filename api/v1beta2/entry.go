@@ -33,6 +33,17 @@ type Entry struct {
 	// [[runners.cells]], spelt as in config.toml. Each one's kubernetes overrides executor_config.
 	// +kubebuilder:validation:MaxItems=100
 	Cells []runtime.RawExtension `json:"cells,omitempty"`
+	// Stops the managers from asking for this runner's jobs. Running jobs go on.
+	Paused bool `json:"paused,omitempty"`
+	// The names of cells that get no new jobs. Running jobs go on.
+	// +kubebuilder:validation:MaxItems=1000
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=63
+	// +listType=set
+	PausedCells []string `json:"paused_cells,omitempty"`
+	// Why the runner or those cells are paused, for the status and the log.
+	// +kubebuilder:validation:MaxLength=500
+	PauseReason string `json:"pause_reason,omitempty"`
 }
 
 // Authentication is a runner's token, or what it takes for the operator to create the runner.

@@ -28,6 +28,8 @@ type Manager struct {
 	// Default "runner". A change replaces the managers.
 	// +kubebuilder:validation:Enum=runner;text;json
 	LogFormat string `json:"log_format,omitempty"`
+	// Turns on GitLab's web terminal. The operator's release must have sessionServer.enabled.
+	SessionServer *SessionServer `json:"session_server,omitempty"`
 
 	// Berth's image, for the managers and for the agents of their jobs. Default: the operator's.
 	Image string `json:"runner_image,omitempty"`

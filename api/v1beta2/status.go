@@ -12,7 +12,7 @@ type Status struct {
 	Replicas int32 `json:"replicas"`
 	// Why the object is not ready.
 	Error string `json:"error,omitempty"`
-	// Ready, and while there is something to look at, Warning.
+	// Ready; Warning while there is something to look at; and Paused while a runner or a cell is.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
@@ -26,6 +26,7 @@ type Status struct {
 const (
 	ConditionReady   = "Ready"
 	ConditionWarning = "Warning"
+	ConditionPaused  = "Paused"
 )
 
 // Reason is that of a condition, and of the event that announces it.
@@ -35,7 +36,15 @@ type Reason string
 const (
 	ReasonReconciled Reason = "Reconciled"
 	ReasonReloading  Reason = "Reloading"
+	// ReasonPaused says that pauses keep the managers from taking any job. It is a reason of the Paused condition too.
+	ReasonPaused Reason = "Paused"
 )
+
+// ReasonPartlyPaused is that of the Paused condition while some runner or cell is not paused.
+const ReasonPartlyPaused Reason = "PartlyPaused"
+
+// ReasonResumed is that of the event which announces the end of the Paused condition.
+const ReasonResumed Reason = "Resumed"
 
 // The reasons for which it is not. Those about a pod are a Warning while another manager is ready.
 const (

@@ -49,9 +49,12 @@ The exit status is 1 if there is an error, or with --strict a warning.`,
 }
 
 func runCheck(ctx context.Context, g *globals, out io.Writer, paths []string, flags checkFlags) error {
-	write, known := map[string]func(io.Writer, []*check.Report) error{"text": check.WriteText, "json": check.WriteJSON}[flags.format]
-	if !known {
-		return fmt.Errorf("--format must be text or json, not %q", flags.format)
+	if err := checkFormat(flags.format); err != nil {
+		return err
+	}
+	write := check.WriteText
+	if flags.format == "json" {
+		write = check.WriteJSON
 	}
 	log := g.logger(&config.Config{LogLevel: "warn"})
 	clusters := kubernetes.NewClusters(log, prometheus.NewRegistry())
@@ -59,6 +62,7 @@ func runCheck(ctx context.Context, g *globals, out io.Writer, paths []string, fl
 	reports := make([]*check.Report, len(paths))
 	for i, path := range paths {
 		reports[i] = check.ReadFile(path)
+		reports[i].AddPauses(ctx)
 		if flags.live {
 			reports[i].Live(ctx, clusters.Inspect)
 		}

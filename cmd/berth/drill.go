@@ -95,9 +95,10 @@ shows whether they keep within the namespace's quota.`,
 func chooseFleet(cmd *cobra.Command, options *drill.Options, fleet drill.Fleet, format string) error {
 	const mostManagers, mostJobs = 50, 10_000
 	asked := slices.ContainsFunc([]string{"managers", "jobs", "roll", "kill"}, cmd.Flags().Changed)
+	if err := checkFormat(format); err != nil {
+		return err
+	}
 	switch {
-	case format != "text" && format != "json":
-		return fmt.Errorf("--format must be text or json, not %q", format)
 	case format == "json" && !asked:
 		return errors.New("--format json is for a load's report: add --jobs or --managers")
 	case fleet.Managers < 1 || fleet.Managers > mostManagers:

@@ -12,7 +12,7 @@ import (
 
 // entry uses an executor that Berth cannot run, which must not matter to these commands.
 func (w workstation) entry(name, token string) string {
-	return fmt.Sprintf("\n[[runners]]\nname = %q\nurl = %q\ntoken = %q\nexecutor = 'ssh'\n[runners.ssh]\nhost = 'h'\n", name, w.gitLab.URL(), token)
+	return fmt.Sprintf("\n[[runners]]\nname = %q\nurl = %q\ntoken = %q\nexecutor = 'parallels'\n[runners.ssh]\nhost = 'h'\n", name, w.gitLab.URL(), token)
 }
 
 func TestVerify(t *testing.T) {
@@ -71,7 +71,7 @@ func TestListHidesSecrets(t *testing.T) {
 	t.Setenv("UNSET", "")
 	text := w.entry("one", "glrt-123456789SECRETSECRET") + w.entry("", "SECRET") + w.entry("three", "$UNSET")
 	w.write("config.toml", strings.ReplaceAll(text, "://", "://user:SECRET@"))
-	output := w.succeeds("list", "one    Executor=ssh  Token=123456789  URL="+w.gitLab.URL(), "three", "UNSET is not set")
+	output := w.succeeds("list", "one    Executor=parallels  Token=123456789  URL="+w.gitLab.URL(), "three", "UNSET is not set")
 	if strings.Contains(output, "SECRET") {
 		t.Errorf("printed a secret:\n%s", output)
 	}

@@ -8,9 +8,11 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/custom"
 	"github.com/berth-ci/berth/internal/executor/docker"
 	"github.com/berth-ci/berth/internal/executor/kubernetes"
 	"github.com/berth-ci/berth/internal/executor/shell"
+	"github.com/berth-ci/berth/internal/executor/ssh"
 	"github.com/berth-ci/berth/internal/executor/vm"
 )
 
@@ -21,6 +23,10 @@ func newOpener(clusters *kubernetes.Clusters, metrics prometheus.Registerer, hos
 		switch name := settings.Runner.Executor; name {
 		case config.ExecutorShell:
 			return shell.Open(settings, shell.Options{StateDir: host.StateDir, User: host.User, Agent: executor.SiblingAgent(ctx)})
+		case config.ExecutorSSH:
+			return ssh.Open(ctx, settings, executor.FindAgent)
+		case config.ExecutorCustom:
+			return custom.Open(settings, shell.Options{StateDir: host.StateDir, Agent: executor.SiblingAgent(ctx)})
 		case config.ExecutorDocker:
 			return docker.Open(ctx, settings)
 		case config.ExecutorKubernetes:

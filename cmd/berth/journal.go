@@ -23,7 +23,7 @@ type journalOpener struct{ clusters *kubernetes.Clusters }
 
 // open returns a journal in the state directory. A manager in a pod has it in a Secret instead, unless STATE_DIRECTORY names a volume.
 func (o journalOpener) open(ctx context.Context, owner job.Owner, log *slog.Logger) (journal.Journal, error) {
-	inPod := os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+	inPod := config.RunsInPod()
 	inContainer := inPod || os.Getenv("container") != "" // Berth's image sets it, as Podman does
 	ephemeral := inContainer && os.Getenv("STATE_DIRECTORY") == ""
 

@@ -33,6 +33,16 @@ func (g *globals) logger(cfg *config.Config) *slog.Logger {
 	return log
 }
 
+// managerLogger is logger for a manager. With JSON logs, it also takes all that is written to standard error until stop is called.
+func (g *globals) managerLogger(cfg *config.Config) (log *slog.Logger, stop func(), err error) {
+	log = g.logger(cfg)
+	if g.format() != logFormatJSON {
+		return log, func() {}, nil
+	}
+	stop, err = logStderr(log)
+	return log, stop, err
+}
+
 // setLevel moves every logger to the level of the flags, or else of cfg.
 func (g *globals) setLevel(cfg *config.Config) {
 	level, _ := config.ParseLogLevel(cmp.Or(g.logLevel, cfg.LogLevel))

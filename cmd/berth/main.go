@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	_ "time/tzdata" // policies name zones, and a small image has none
@@ -17,7 +18,11 @@ func main() {
 		os.Exit(agent.Main(os.Args[1:]))
 	}
 	g := &globals{stderr: os.Stderr}
-	if err := newRootCommand(g).ExecuteContext(context.Background()); err != nil {
+	err := newRootCommand(g).ExecuteContext(context.Background())
+	if code, isExit := errors.AsType[commandExitError](err); isExit {
+		os.Exit(int(code))
+	}
+	if err != nil {
 		g.reportFailure(err)
 		os.Exit(1)
 	}

@@ -7,12 +7,11 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"k8s.io/klog/v2"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/kubeconfig"
 	"github.com/berth-ci/berth/internal/operator"
-	"github.com/berth-ci/berth/internal/operator/desired"
+	"github.com/berth-ci/berth/internal/registry"
 )
 
 func newOperatorCommand(g *globals) *cobra.Command {
@@ -34,7 +33,7 @@ namespace but its own. It finds its cluster, and that namespace, by $KUBECONFIG 
 	set.StringVar(&options.HealthAddress, "health-probe-bind-address", ":8081", "serve /healthz and /readyz at this `host:port`, or 0 for nowhere")
 	set.BoolVar(&options.LeaderElection, "leader-elect", false, "act only while holding a Lease, so that several can run")
 	fromVariable(set, "image", config.AgentImageVariable)
-	fromVariable(set, "image-pull-secrets", desired.PullSecretsVariable)
+	fromVariable(set, "image-pull-secrets", registry.PullSecretsVariable)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if options.Image == "" {
 			return errors.New("name Berth's image with --image or $" + config.AgentImageVariable)
@@ -50,7 +49,6 @@ namespace but its own. It finds its cluster, and that namespace, by $KUBECONFIG 
 		cluster.QPS = 50
 		cluster.Burst = 100
 		log := g.logger(nil)
-		klog.SetSlogLogger(log)
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
 		return operator.Run(ctx, cluster, options, log)

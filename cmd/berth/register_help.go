@@ -27,9 +27,11 @@ var flagGroups = []flagGroup{
 	{entryGroup, "The entry's other keys: limits, scripts, folders and TLS"},
 	{"cache", "The cache, and its bucket"},
 	{"kubernetes", "The kubernetes executor"},
+	{"custom", "The driver of the custom executor"},
 	{"docker", "The docker, docker-autoscaler and docker+machine executors"},
 	{"autoscaler", "The machines of docker-autoscaler and instance"},
 	{"machine", "The machines of docker+machine"},
+	{"ssh", "The host of the ssh executor"},
 	{legacyGroup, "Legacy registration tokens, which create a runner"},
 }
 
@@ -51,7 +53,9 @@ func groupRegisterHelp(cmd *cobra.Command, settings []*setting) *string {
 		fmt.Fprintf(&text, "Usage:\n  %s\n\nExamples:\n%s\n\nFlags:\n%s", cmd.UseLine(), cmd.Example, flagsIn(cmd, mainGroup).FlagUsages())
 		fmt.Fprintf(&text, "\nMore flags, which `%s --help-flags GROUP` lists:\n", cmd.CommandPath())
 		for _, group := range flagGroups[1:] {
-			fmt.Fprintf(&text, "  %-12s%s\n", group.name, group.title)
+			if flagsIn(cmd, group.name).HasFlags() {
+				fmt.Fprintf(&text, "  %-12s%s\n", group.name, group.title)
+			}
 		}
 		_, err := fmt.Fprintf(cmd.OutOrStderr(), "%s\nGlobal Flags:\n%s", &text, cmd.InheritedFlags().FlagUsages())
 		return err
@@ -92,7 +96,7 @@ func flagsIn(cmd *cobra.Command, group string) *pflag.FlagSet {
 func writeFlagGroup(cmd *cobra.Command, name string) error {
 	var sections []string
 	for _, group := range flagGroups {
-		if name == group.name || name == allGroups {
+		if name == group.name || name == allGroups && flagsIn(cmd, group.name).HasFlags() {
 			sections = append(sections, group.title+":\n"+flagsIn(cmd, group.name).FlagUsages())
 		}
 	}

@@ -256,7 +256,7 @@ func TestRegisterRefusesBadInputAndWritesNothing(t *testing.T) {
 		good + "-t glrt-wrong": w.gitLab.URL() + "/api/v4/runners/verify: 403",
 		w.register() + "--executor shell -r nope": "registration token is not valid",
 		good + "-u gitlab":                        "--url: runners.url: must be an address",
-		good + "--executor custom":                `no "custom" executor`,
+		good + "--executor parallels":             `no "parallels" executor`,
 		good + "--limit many":                     "--limit: must be a whole number",
 		good + "--limit -1":                       "must not be negative",
 		good + "--kubernetes-pod-labels a=b":      "name:value",

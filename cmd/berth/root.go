@@ -76,17 +76,24 @@ It reads gitlab-runner's config.toml, and takes the same flags and variables.`,
 
 	root.AddCommand(
 		newRunCommand(g),
+		newRunSingleCommand(g),
 		newDrillCommand(g),
 		newCheckCommand(g),
 		newExplainCommand(),
 		newStatusCommand(g),
+		newWhyCommand(),
+		newDebugCommand(g),
+		newPauseCommand(g),
+		newResumeCommand(g),
 		newOperatorCommand(g),
 		newAgentCommand(),
 		newRegisterCommand(g),
 		newVerifyCommand(g),
+		newResetTokenCommand(g),
 		newUnregisterCommand(g),
 		newListCommand(g),
 	)
+	root.AddCommand(newServiceCommands(g)...)
 	return root
 }
 
@@ -112,6 +119,14 @@ func configFlag(cmd *cobra.Command) *string {
 func noArguments(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return fmt.Errorf("%s takes only flags, and a switch takes its value as --flag=false; see `%s --help`", cmd.Name(), cmd.CommandPath())
+	}
+	return nil
+}
+
+// checkFormat checks the --format of a command that writes text or JSON.
+func checkFormat(format string) error {
+	if format != "text" && format != "json" {
+		return fmt.Errorf("--format must be text or json, not %q", format)
 	}
 	return nil
 }

@@ -11,21 +11,15 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth-ci/berth/internal/check"
 	"github.com/berth-ci/berth/internal/config"
-	"github.com/berth-ci/berth/internal/executor/kubernetes"
-	"github.com/berth-ci/berth/internal/executor/shell"
 	"github.com/berth-ci/berth/internal/manager"
-	"github.com/berth-ci/berth/internal/status"
+	"github.com/berth-ci/berth/internal/register"
 	"github.com/berth-ci/berth/internal/version"
 )
-
-// configInterval is how often the config file is checked for a change.
-const configInterval = time.Second
 
 type runFlags struct {
 	config                                *string
@@ -65,146 +59,122 @@ by itself, so it goes on when this process ends, and the next manager adopts it.
 	return cmd
 }
 
+// gcPercent is half of Go's default, which would double the memory that running jobs hold.
+const gcPercent = 50
+
 // run starts a manager, and returns when it has stopped.
 func run(ctx context.Context, g *globals, flags runFlags) error {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer signal.Stop(signals)
 
-	path, err := filepath.Abs(*flags.config)
+	file, err := flags.loadConfig(g)
 	if err != nil {
 		return err
 	}
-	var chdirErr error
-	if flags.workingDirectory != "" {
-		if err := os.Chdir(flags.workingDirectory); err != nil {
-			chdirErr = fmt.Errorf("--working-directory: %w", err)
-		}
-	}
-	source := config.NewSource(path, check.Config)
-	cfg, findings, err := source.Load()
-	err = cmp.Or(chdirErr, err) // reported only now, since the config says how to log it
-	if err != nil {
-		g.useLogFormatOf(source.Text())
-		return err
-	}
-	log := g.logger(cfg)
-	if g.format() == logFormatJSON {
-		stop, err := logStderr(log)
-		if err != nil {
-			return err
-		}
-		defer stop()
-	}
-	log.Info("Starting", "version", version.String(), "config", path)
-	logFindings(log, findings)
-	systemID, err := config.SystemID(path)
+	log, stopLogging, err := g.managerLogger(file.config)
 	if err != nil {
 		return err
 	}
+	defer stopLogging()
+	file.logStart(log)
 
-	server := status.NewServer(systemID)
-	server.RecordConfig(source.Checksum(), nil)
-	if address := cmp.Or(flags.listenAddress, cfg.ListenAddress); address != "" {
-		stop, err := server.Listen(config.WithDefaultPort(address), flags.profiling, log)
-		if err != nil {
-			return err
-		}
-		defer stop()
-	}
-
-	starting, started := signal.NotifyContext(ctx, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGINT)
-	clusters := kubernetes.NewClusters(log, server.Metrics)
-	running, err := manager.Start(starting, cfg, manager.Options{
-		SystemID:    systemID,
-		Log:         log,
-		Metrics:     server.Metrics,
-		Open:        newOpener(clusters, server.Metrics, shell.Options{User: cmp.Or(flags.user, cfg.User)}),
-		OpenJournal: journalOpener{clusters}.open,
-	})
-	interrupted := starting.Err() != nil
-	started()
-	if err != nil && interrupted {
-		return nil
-	}
+	systemID, err := config.SystemID(file.path)
 	if err != nil {
 		return err
 	}
-	server.SetSource(running.Status)
+	process := newManagerProcess(ctx, systemID, log)
+	defer process.close()
+	process.server.RecordConfig(file.source.Checksum(), nil)
+	if err := process.listen(cmp.Or(flags.listenAddress, file.config.ListenAddress), flags.profiling); err != nil {
+		return err
+	}
+	process.startSessionServer(file.config.SessionServer)
+
+	running, err := flags.startManager(ctx, process, file)
+	if running == nil {
+		return err
+	}
 	debug.FreeOSMemory() // what starting left behind would stay for minutes in an idle manager
-	reloader := reloader{globals: g, flags: flags, log: log, source: source, running: running, server: server, initial: cfg}
-	handleSignals(running, signals, reloader, log)
+
+	rotator := register.NewRotator(file.path, check.Config, log)
+	stopRotating := rotator.Start(file.config)
+	defer stopRotating()
+	handleSignals(running, signals, reloader{
+		globals: g,
+		flags:   flags,
+		log:     log,
+		source:  file.source,
+		running: running,
+		server:  process.server,
+		rotator: rotator,
+		initial: file.config,
+	}, log)
 	return nil
 }
 
-// handleSignals passes signals and config changes on to the manager until it is done.
-func handleSignals(running *manager.Manager, signals <-chan os.Signal, reloader reloader, log *slog.Logger) {
-	ticker := time.NewTicker(configInterval)
-	defer ticker.Stop()
-	var draining, stopping bool
-	for {
-		select {
-		case <-running.Done():
-			log.Info("Stopped")
-			return
-		case <-ticker.C:
-			if !draining && !stopping && reloader.source.Changed() {
-				reloader.reload()
-			}
-		case received := <-signals:
-			switch {
-			case received == syscall.SIGHUP && (draining || stopping), received == syscall.SIGQUIT && stopping:
-				log.Info("Ignoring a signal, since the manager is on its way out", "signal", received.String())
-			case received == syscall.SIGHUP:
-				reloader.reload()
-			case received == syscall.SIGQUIT:
-				running.Drain()
-				draining = true
-				log.Info("Draining: asking for no more jobs, and waiting for those that run")
-			case stopping:
-				running.Quit()
-				log.Warn("Stopping at once")
-			default:
-				running.Stop()
-				stopping = true
-				log.Info("Stopping once GitLab has answered the open job requests, which can take 50 s. Jobs run on. Signal again to stop at once")
-			}
+// loadedConfig is the config that a manager starts with.
+type loadedConfig struct {
+	path     string
+	source   *config.Source
+	config   *config.Config
+	findings config.Findings
+	// recoveryErr is why a token that an interrupted reset has left is not in the file.
+	recoveryErr error
+}
+
+// loadConfig enters the working directory, and reads the config. Even if it fails, the config decides how that is logged.
+func (f runFlags) loadConfig(g *globals) (file loadedConfig, err error) {
+	if file.path, err = filepath.Abs(*f.config); err != nil {
+		return file, err
+	}
+	var chdirErr error
+	if f.workingDirectory != "" {
+		if err := os.Chdir(f.workingDirectory); err != nil {
+			chdirErr = fmt.Errorf("--working-directory: %w", err)
 		}
 	}
-}
-
-// reloader applies the config file's current contents to a running manager.
-type reloader struct {
-	globals *globals
-	flags   runFlags
-	log     *slog.Logger
-	source  *config.Source
-	running *manager.Manager
-	server  *status.Server
-	// initial is the config that the process started with.
-	initial *config.Config
-}
-
-func (r reloader) reload() {
-	cfg, findings, err := r.source.Load()
-	if err == nil {
-		err = r.running.Reload(cfg)
+	file.recoveryErr = register.RecoverTokens(file.path)
+	file.source = config.NewSource(file.path, check.Config)
+	file.config, file.findings, err = file.source.Load()
+	if err = cmp.Or(chdirErr, err); err != nil {
+		g.useLogFormatOf(file.source.Text())
 	}
-	r.server.RecordConfig(r.source.Checksum(), err)
+	return file, err
+}
+
+func (c loadedConfig) logStart(log *slog.Logger) {
+	log.Info("Starting", "version", version.String(), "config", c.path)
+	logFindings(log, c.findings)
+	if c.recoveryErr != nil {
+		log.Error("A new token is not in the config", "error", c.recoveryErr)
+	}
+}
+
+// startManager returns neither a manager nor an error if a signal has ended the start.
+func (f runFlags) startManager(ctx context.Context, process *managerProcess, file loadedConfig) (*manager.Manager, error) {
+	starting, started := signal.NotifyContext(ctx, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGINT)
+	defer started()
+	pauses, err := watchPauses(starting, file.path, process.clusters, process.log)
 	if err != nil {
-		r.log.Error("Keeping the old config", "error", err)
-		return
+		return nil, err
 	}
-	r.globals.setLevel(cfg)
-	logFindings(r.log, findings)
-	for _, setting := range []struct{ key, flag, was, is string }{
-		{"user", r.flags.user, r.initial.User, cfg.User},
-		{"listen_address", r.flags.listenAddress, r.initial.ListenAddress, cfg.ListenAddress},
-		{"log_format", r.globals.logFormat, r.initial.LogFormat, cfg.LogFormat},
-	} {
-		if setting.flag == "" && setting.is != setting.was {
-			r.log.Warn("A change to " + setting.key + " takes effect only after a restart")
-		}
+	process.onClose(pauses.close)
+
+	options := process.managerOptions(cmp.Or(f.user, file.config.User))
+	options.Pauses = &pauses.active
+	running, err := manager.Start(starting, file.config, options)
+	if err != nil && starting.Err() != nil {
+		return nil, nil
 	}
-	r.log.Info("Config reloaded")
+	if err != nil {
+		return nil, err
+	}
+	process.server.SetHistory(running)
+	process.server.SetSource(running.Status)
+	pauses.confirmFor(running)
+	return running, nil
 }

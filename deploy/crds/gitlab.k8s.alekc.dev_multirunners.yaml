@@ -25,6 +25,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Paused")].message
+      name: Paused
+      priority: 1
+      type: string
     name: v1beta2
     schema:
       openAPIV3Schema:
@@ -440,6 +444,8 @@ spec:
                                     type: string
                                   credentials_file:
                                     type: string
+                                  endpoint:
+                                    type: string
                                   name:
                                     type: string
                                   profile:
@@ -449,6 +455,10 @@ spec:
                                   project:
                                     type: string
                                   region:
+                                    type: string
+                                  resource_group_name:
+                                    type: string
+                                  subscription_id:
                                     type: string
                                   zone:
                                     type: string
@@ -623,6 +633,44 @@ spec:
                               is each one''s number. Default: one cell, with the plain
                               name and the number 1.'
                             type: integer
+                          custom:
+                            description: Overrides [runners.custom].
+                            properties:
+                              cleanup_args:
+                                items:
+                                  type: string
+                                type: array
+                              cleanup_exec:
+                                type: string
+                              cleanup_exec_timeout:
+                                type: integer
+                              config_args:
+                                items:
+                                  type: string
+                                type: array
+                              config_exec:
+                                type: string
+                              config_exec_timeout:
+                                type: integer
+                              force_kill_timeout:
+                                type: integer
+                              graceful_kill_timeout:
+                                type: integer
+                              prepare_args:
+                                items:
+                                  type: string
+                                type: array
+                              prepare_exec:
+                                type: string
+                              prepare_exec_timeout:
+                                type: integer
+                              run_args:
+                                items:
+                                  type: string
+                                type: array
+                              run_exec:
+                                type: string
+                            type: object
                           docker:
                             description: Overrides [runners.docker].
                             properties:
@@ -720,6 +768,13 @@ spec:
                                 type: string
                               isolation:
                                 type: string
+                              keep_failed_jobs:
+                                properties:
+                                  duration:
+                                    x-kubernetes-int-or-string: true
+                                  limit:
+                                    type: integer
+                                type: object
                               links:
                                 items:
                                   type: string
@@ -2155,6 +2210,13 @@ spec:
                                     - message: write selinux_type
                                       rule: "false"
                                 type: object
+                              keep_failed_jobs:
+                                properties:
+                                  duration:
+                                    x-kubernetes-int-or-string: true
+                                  limit:
+                                    type: integer
+                                type: object
                               key_file:
                                 type: string
                               kubeconfig:
@@ -2534,6 +2596,19 @@ spec:
                                       type: string
                                   type: object
                                 type: array
+                              sizing:
+                                properties:
+                                  enabled:
+                                    type: boolean
+                                  max_cpu_request:
+                                    type: string
+                                  max_memory_request:
+                                    type: string
+                                  min_cpu_request:
+                                    type: string
+                                  min_memory_request:
+                                    type: string
+                                type: object
                               suspend_pvc_size:
                                 type: string
                               suspend_pvc_storage_class:
@@ -2674,6 +2749,27 @@ spec:
                                       type: object
                                     type: array
                                 type: object
+                              warm_pods:
+                                type: integer
+                              warm_pods_policy:
+                                items:
+                                  properties:
+                                    idle_count:
+                                      type: integer
+                                    idle_time:
+                                      x-kubernetes-int-or-string: true
+                                    periods:
+                                      items:
+                                        type: string
+                                      type: array
+                                    scale_factor:
+                                      type: number
+                                    scale_factor_limit:
+                                      type: integer
+                                    timezone:
+                                      type: string
+                                  type: object
+                                type: array
                             type: object
                           limit:
                             description: 'Caps each manager''s jobs in the cell, or
@@ -2749,6 +2845,24 @@ spec:
                             description: Lets the cell's jobs finish, gives it no
                               more, and keeps nothing warm there. Default false.
                             type: boolean
+                          ssh:
+                            description: Overrides [runners.ssh].
+                            properties:
+                              disable_strict_host_key_checking:
+                                type: boolean
+                              host:
+                                type: string
+                              identity_file:
+                                type: string
+                              known_hosts_file:
+                                type: string
+                              password:
+                                type: string
+                              port:
+                                type: string
+                              user:
+                                type: string
+                            type: object
                         type: object
                       maxItems: 100
                       type: array
@@ -4523,6 +4637,21 @@ spec:
                               - message: write selinux_type
                                 rule: "false"
                           type: object
+                        keep_failed_jobs:
+                          description: Leaves a failed job's pod running for a while,
+                            for `berth debug`.
+                          properties:
+                            duration:
+                              description: 'How long a failed job''s pod or containers
+                                stay for `berth debug`, such as "15m". Default: they
+                                are removed at once.'
+                              x-kubernetes-int-or-string: true
+                            limit:
+                              description: How many stay at once, among all the entry's
+                                managers. The oldest goes when there are more. Default
+                                5.
+                              type: integer
+                          type: object
                         key_file:
                           description: 'The private key of cert_file. Default: none.'
                           type: string
@@ -4819,9 +4948,8 @@ spec:
                             Default false.
                           type: boolean
                         pull_policy:
-                          description: '"always", "if-not-present" or "never". Of
-                            a list, the first that is allowed applies. Default: the
-                            cluster''s.'
+                          description: '"always", "if-not-present" or "never". A list
+                            is tried in order, each with a new pod. Default: the cluster''s.'
                           x-kubernetes-preserve-unknown-fields: true
                         resource_availability_check_max_attempts:
                           description: 'Unnecessary: Berth watches the cluster and
@@ -5109,6 +5237,34 @@ spec:
                                 type: string
                             type: object
                           type: array
+                        sizing:
+                          description: Sets the build container's requests from what
+                            each job has recently used.
+                          properties:
+                            enabled:
+                              description: Sets the build container's requests from
+                                the recent peaks of the same project's jobs of the
+                                same name. Default false.
+                              type: boolean
+                            max_cpu_request:
+                              description: 'The most CPU that is requested. Default:
+                                cpu_request, or else cpu_limit. With neither, CPU
+                                is not sized.'
+                              type: string
+                            max_memory_request:
+                              description: 'The most memory that is requested. Default:
+                                memory_request, or else memory_limit. With neither,
+                                memory is not sized.'
+                              type: string
+                            min_cpu_request:
+                              description: The least CPU that is requested. Default
+                                "100m".
+                              type: string
+                            min_memory_request:
+                              description: The least memory that is requested. Default
+                                "64Mi".
+                              type: string
+                          type: object
                         suspend_pvc_size:
                           description: 'Unsupported: Berth does not suspend a job''s
                             environment for a later job.'
@@ -5346,6 +5502,45 @@ spec:
                                 type: object
                               type: array
                           type: object
+                        warm_pods:
+                          description: How many running pods wait for a job, among
+                            all the entry's managers. Each serves one job. Default
+                            0.
+                          type: integer
+                        warm_pods_policy:
+                          description: 'Vary that number. The last that covers the
+                            present applies, and warm_pods if none does. Default:
+                            there are none.'
+                          items:
+                            properties:
+                              idle_count:
+                                description: The least number of jobs that there is
+                                  spare room for. Default 0.
+                                type: integer
+                              idle_time:
+                                description: How long spare room stays after it is
+                                  no longer wanted. Default "5m".
+                                x-kubernetes-int-or-string: true
+                              periods:
+                                description: 'Spans in cron''s five fields: "* 8-18
+                                  * * mon-fri" is 08:00 to 18:59. Default: always.'
+                                items:
+                                  type: string
+                                type: array
+                              scale_factor:
+                                description: Raises the number to this many for each
+                                  running job. Default 0.
+                                type: number
+                              scale_factor_limit:
+                                description: 'Caps what scale_factor asks for. Default:
+                                  no cap.'
+                                type: integer
+                              timezone:
+                                description: 'The periods'' zone, such as "Europe/Berlin".
+                                  Default: the manager''s.'
+                                type: string
+                            type: object
+                          type: array
                       type: object
                     limit:
                       description: 'The most jobs of this entry in each manager. Default:
@@ -5360,6 +5555,25 @@ spec:
                       description: The cap on a job's log, in KiB. Default 4096.
                       minimum: 0
                       type: integer
+                    pause_reason:
+                      description: Why the runner or those cells are paused, for the
+                        status and the log.
+                      maxLength: 500
+                      type: string
+                    paused:
+                      description: Stops the managers from asking for this runner's
+                        jobs. Running jobs go on.
+                      type: boolean
+                    paused_cells:
+                      description: The names of cells that get no new jobs. Running
+                        jobs go on.
+                      items:
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                      maxItems: 1000
+                      type: array
+                      x-kubernetes-list-type: set
                     request_concurrency:
                       description: How many job requests may be open at once. Default
                         1.
@@ -7411,6 +7625,21 @@ spec:
               sentry_dsn:
                 description: 'Accepted and ignored: errors go to the manager''s log.'
                 type: string
+              session_server:
+                description: Turns on GitLab's web terminal. The operator's release
+                  must have sessionServer.enabled.
+                properties:
+                  advertise_address:
+                    description: 'Where GitLab reaches each manager, as "host:port".
+                      It can hold ${POD_IP} and ${POD_NAME}. Default: the pod''s address.
+                      A change replaces the managers.'
+                    type: string
+                  session_timeout:
+                    description: The seconds for which an open terminal keeps a job
+                      running after its last stage. Default 1800.
+                    minimum: 1
+                    type: integer
+                type: object
             required:
             - entries
             type: object
@@ -7419,7 +7648,8 @@ spec:
               their entries' names.
             properties:
               conditions:
-                description: Ready, and while there is something to look at, Warning.
+                description: Ready; Warning while there is something to look at; and
+                  Paused while a runner or a cell is.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

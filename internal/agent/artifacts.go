@@ -33,11 +33,16 @@ func isRefusalOtherThan(err error, final ...int) bool {
 	return code != 0 && !isFinal && !gitlab.Transient(err)
 }
 
-// saveResults saves the caches and uploads the artifacts whose `when` applies, side by side. It returns the first error of an upload.
-func (e *engine) saveResults(ctx context.Context, succeeded bool) error {
-	due := slices.DeleteFunc(slices.Clone(e.plan.Artifacts), func(artifact gitlab.Artifact) bool {
+// dueArtifacts returns the artifacts and reports whose `when` applies.
+func (e *engine) dueArtifacts(succeeded bool) []gitlab.Artifact {
+	return slices.DeleteFunc(slices.Clone(e.plan.Artifacts), func(artifact gitlab.Artifact) bool {
 		return !artifact.When.Applies(succeeded) || (len(artifact.Paths) == 0 && !artifact.Untracked)
 	})
+}
+
+// saveResults saves the caches and uploads the artifacts that are due, side by side. It returns the first error of an upload.
+func (e *engine) saveResults(ctx context.Context, succeeded bool) error {
+	due := e.dueArtifacts(succeeded)
 	uploads := newTask(e.log, func(log joblog.Messages) error { return e.uploadArtifacts(ctx, due, succeeded, log) })
 	if e.pace.sideBySide && !e.plan.Provenance { // a cache must not pick up the statement
 		uploads.start()
@@ -47,11 +52,7 @@ func (e *engine) saveResults(ctx context.Context, succeeded bool) error {
 	if len(due) == 0 {
 		return nil
 	}
-	name, title := "upload_artifacts_on_success", "Uploading artifacts for successful job"
-	if !succeeded {
-		name, title = "upload_artifacts_on_failure", "Uploading artifacts for failed job"
-	}
-	return e.runStage(ctx, name, title, func(context.Context) error { return uploads.finish() })
+	return e.runStage(ctx, uploadSection(succeeded), func(context.Context) error { return uploads.finish() })
 }
 
 // uploadArtifacts uploads artifacts and reports in order, and returns the first error.

@@ -2,7 +2,9 @@ package agent
 
 import (
 	"context"
+	"time"
 
+	"github.com/berth-ci/berth/internal/agent/debugshell"
 	"github.com/berth-ci/berth/internal/agent/guard"
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/job"
@@ -23,6 +25,8 @@ type backend interface {
 	awaitBuildStart(ctx context.Context, plan *job.Plan) (preamble []byte, err error)
 	// prepare makes the job's folders.
 	prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error
+	// publishDebugShell puts the spec where a process that runs beside the job's scripts finds it, until the job has gone.
+	publishDebugShell(plan *job.Plan, spec debugshell.Spec) error
 	// watchContainers follows the job's other containers until stop is called, which may be twice.
 	// It logs what holds them up, and calls gone if the build container ends.
 	watchContainers(ctx context.Context, log *joblog.Log, gone func()) (stop func())
@@ -36,6 +40,10 @@ type backend interface {
 	removeTempDir(plan *job.Plan) error
 	// discardOutput keeps what background processes print from now on out of the log.
 	discardOutput()
+	// canKeepBuild reports whether the job has a build container that still answers.
+	canKeepBuild() bool
+	// keepBuild has that container go on running for so long after close.
+	keepBuild(duration time.Duration) error
 	// close releases the project folder, and lets the build container exit.
 	close()
 }

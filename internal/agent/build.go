@@ -27,7 +27,7 @@ func markBuildStarted() error {
 }
 
 // runBuild runs the helper's scripts in the build container, until the helper hangs up.
-// It does not act on SIGTERM: the helper gets one too and stops the script, and so knows why the script stopped.
+// Until then it does not act on SIGTERM: the helper gets one too and stops the script, and so knows why the script stopped.
 func runBuild(ctx context.Context) error {
 	encoded, err := takeFile(job.ConnectInfoFile)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -47,7 +47,8 @@ func runBuild(ctx context.Context) error {
 	if err := os.Setenv(gitSettings, strings.TrimSpace(os.Getenv(gitSettings)+" 'safe.directory=*'")); err != nil {
 		return err
 	}
-	return script.Serve(connectInfo, job.SharedDir)
+	publishBuildEnv()
+	return script.Serve(ctx, connectInfo, job.SharedDir)
 }
 
 // takeFile reads a file and removes it. Of two callers, only one succeeds.

@@ -18,7 +18,7 @@ type contact struct {
 	err     error
 	// failed is done once err is set.
 	failed context.Context
-	// buildStarted is false if the agent has ended before the build container started.
+	// buildStarted is false if the agent has ended while it waited for the job's containers.
 	buildStarted bool
 	stopSending  context.CancelFunc
 	running      sync.WaitGroup

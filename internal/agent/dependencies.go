@@ -70,17 +70,19 @@ func (d *dependencyDownloads) unpackAll(ctx context.Context) error {
 	if len(d.plan.Dependencies) == 0 {
 		return nil
 	}
-	return d.runStage(ctx, "download_artifacts", "Downloading artifacts", func(ctx context.Context) error {
-		for position, dependency := range d.plan.Dependencies {
-			d.log.Successf("Downloading artifacts for %s (%d)...", dependency.Name, dependency.ID)
-			started := d.prefetched[position]
-			delete(d.prefetched, position)
-			if err := d.unpack(ctx, dependency, started); err != nil {
-				return transferFailure("downloading the artifacts of "+dependency.Name, err)
-			}
+	return d.runStage(ctx, downloadSection, d.unpackEach)
+}
+
+func (d *dependencyDownloads) unpackEach(ctx context.Context) error {
+	for position, dependency := range d.plan.Dependencies {
+		d.log.Successf("Downloading artifacts for %s (%d)...", dependency.Name, dependency.ID)
+		started := d.prefetched[position]
+		delete(d.prefetched, position)
+		if err := d.unpack(ctx, dependency, started); err != nil {
+			return transferFailure("downloading the artifacts of "+dependency.Name, err)
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // unpack downloads one archive, with retries, and unpacks it. It takes over the first try, which is nil unless it has begun.

@@ -107,6 +107,9 @@ func (d *dockerBackend) startEntrypoint(plan *job.Plan, log *joblog.Log) (err er
 	if err != nil {
 		return err
 	}
+	if err := d.grantAccessToEntrypoint(plan); err != nil {
+		return err
+	}
 	entrypoint := job.NewProcess(d.launch.Entrypoint, plan.Variables, plan.TempDir)
 	return publishFile(entrypointFile, entrypoint.Encode())
 }

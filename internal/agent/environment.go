@@ -17,7 +17,7 @@ import (
 const maxJobFile = 4 << 20
 
 // envFile returns the path of $GITLAB_ENV, which holds the "KEY=value" lines that one stage leaves for the next.
-func (e *engine) envFile() string { return filepath.Join(e.plan.TempDir, "gitlab_runner_env") }
+func envFile(plan *job.Plan) string { return filepath.Join(plan.TempDir, "gitlab_runner_env") }
 
 // writeFileVariables writes each file variable, and an empty $GITLAB_ENV, to the temporary folder.
 func (e *engine) writeFileVariables() error {
@@ -29,7 +29,7 @@ func (e *engine) writeFileVariables() error {
 			return fmt.Errorf("writing the file variable %s: %w", variable.Key, err)
 		}
 	}
-	return os.WriteFile(e.envFile(), nil, 0o666)
+	return os.WriteFile(envFile(e.plan), nil, 0o666)
 }
 
 // changedFileVariables returns the file variables that a script has moved, removed or edited. Each stage gets them as GitLab sent them.
@@ -51,12 +51,16 @@ func (e *engine) changedFileVariables() []script.File {
 
 // environment returns the job's variables as they stand now. Of two with one name, the later wins.
 func (e *engine) environment() []string {
-	env := make([]string, 0, len(e.plan.Variables)+2)
-	for _, variable := range e.plan.Variables {
-		env = append(env, variable.Key+"="+variable.Exported(e.plan.TempDir))
+	return append(jobVariables(e.plan, e.status), splitEnv(readUnlessLink(envFile(e.plan)), "\n")...)
+}
+
+// jobVariables returns the job's variables, without those in $GITLAB_ENV.
+func jobVariables(plan *job.Plan, status jobStatus) []string {
+	env := make([]string, 0, len(plan.Variables)+2)
+	for _, variable := range plan.Variables {
+		env = append(env, variable.Key+"="+variable.Exported(plan.TempDir))
 	}
-	env = append(env, "CI_JOB_STATUS="+string(e.status), "GITLAB_ENV="+e.envFile())
-	return append(env, splitEnv(readUnlessLink(e.envFile()), "\n")...)
+	return append(env, "CI_JOB_STATUS="+string(status), "GITLAB_ENV="+envFile(plan))
 }
 
 // readJobFile returns the text of a file that the job can tamper with. That is empty if the job has removed the file, or made it a FIFO.

@@ -20,15 +20,16 @@ const firstLine = "Starting the job"
 
 // engine is the state of one job's run.
 type engine struct {
-	plan    *job.Plan
-	backend backend
-	clients clients
-	uplink  *uplink.Uplink
-	log     *joblog.Log
-	local   *script.Local
-	caches  *cache.Caches
-	contact contact
-	pace    pace
+	plan      *job.Plan
+	backend   backend
+	workspace workspace
+	clients   clients
+	uplink    *uplink.Uplink
+	log       *joblog.Log
+	local     *script.Local
+	caches    *cache.Caches
+	contact   contact
+	pace      pace
 
 	stdout, stderr *joblog.Stream
 	// status is CI_JOB_STATUS.
@@ -45,7 +46,11 @@ type engine struct {
 	uploading atomic.Bool
 	// hasDirs is true once the job holds the project folder's lock, and has made its folders.
 	hasDirs bool
+	// isKept is true once the log says that the job is kept for debugging.
+	isKept  bool
 	summary usage.Summary
+	// madeParents are the folders that were made above the project's, if only their owner can change them.
+	madeParents []string
 }
 
 // execute runs the job and reports it to GitLab. Only a failure that the agent cannot explain is left to the manager.
@@ -84,22 +89,18 @@ func executeWith(interrupt context.Context, plan *job.Plan, backend backend, cli
 		return e.outcomeWithoutContact(interrupt.Err() != nil)
 	}
 	outcome := e.report(untilTokenExpiry, err)
+	outcome.Kept = e.isKept && outcome.Reported && backend.keepBuild(plan.Keep.For) == nil
 	outcome.Stages = e.summary.Stages
+	outcome.Peaks = e.summary.Peaks()
+	if outcome.Failure != nil { // only the log knows the masks that scripts have added
+		outcome.Failure.Message = e.log.Mask(outcome.Failure.Message)
+	}
 	return outcome
 }
 
 // newEngine opens the job's log. It makes no call to GitLab.
 func newEngine(plan *job.Plan, backend backend, clients clients, pace pace) (*engine, error) {
-	e := &engine{
-		plan:    plan,
-		backend: backend,
-		clients: clients,
-		status:  statusRunning,
-		baseEnv: os.Environ(),
-		pace:    pace,
-	}
-	var err error
-	e.uplink, err = uplink.Open(clients.gitlabJob(plan.Record.ID, plan.Record.Token), uplink.Options{
+	link, err := uplink.Open(clients.gitlabJob(plan.Record.ID, plan.Record.Token), uplink.Options{
 		ScratchDir: backend.scratchDir(),
 		Preamble:   plan.Preamble,
 		Debug:      plan.Record.DebugTrace,
@@ -108,13 +109,31 @@ func newEngine(plan *job.Plan, backend backend, clients clients, pace pace) (*en
 	if err != nil {
 		return nil, err
 	}
+	return assembleEngine(plan, backend, clients, pace, link, joblog.New(link, plan.LogOptions(int64(len(plan.Preamble))))), nil
+}
+
+// assembleEngine returns an engine that writes to the log. It does no I/O.
+func assembleEngine(plan *job.Plan, backend backend, clients clients, pace pace, link *uplink.Uplink, log *joblog.Log) *engine {
+	e := &engine{
+		plan:    plan,
+		backend: backend,
+		clients: clients,
+		uplink:  link,
+		log:     log,
+		status:  statusRunning,
+		baseEnv: os.Environ(),
+		pace:    pace,
+	}
+	e.workspace = localWorkspace{e}
+	if plan.Driver != nil {
+		e.workspace = &driverWorkspace{engine: e}
+	}
 	e.setPreparing("its agent to start")
-	e.log = joblog.New(e.uplink, plan.LogOptions(int64(len(plan.Preamble))))
 	e.caches = cache.New(plan, clients.bucket, e.cacheFolders(), e.log)
 	e.stdout = e.log.Stream(joblog.Commands, joblog.Stdout)
 	e.stderr = e.log.Stream(joblog.Commands, joblog.Stderr)
 	e.local = script.NewLocal(backend.scriptDir(plan), e.stdout, e.stderr, backend.processGuard())
-	return e, nil
+	return e
 }
 
 // runToEnd runs the stages until they finish, or a signal, GitLab or the timeout ends the job. Then it cleans up and closes the log.
@@ -145,21 +164,23 @@ func (e *engine) runToEnd(interrupt context.Context) error {
 	defer deadline.Stop()
 
 	err := e.runStages(ctx)
+	e.awaitTerminal(ctx)
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 		e.local.StopBackground()
 	}
-	e.local.Close()
-	e.backend.discardOutput()
-	if e.plan.SharesProjectDir {
-		e.caches.Close() // its work folder is in the temporary one
+	if err != nil {
+		e.warnOfFullDisk() // before the clean-up makes room
 	}
-	if e.hasDirs {
-		if err := e.backend.removeTempDir(e.plan); err != nil {
-			e.log.Warnf("The job's file variables could not be removed: %v", err)
-		}
+	var keptFiles map[string]string
+	if e.willKeep(err) {
+		keptFiles = e.tempFiles()
 	}
+	e.workspace.cleanUp(interrupt)
 	e.logSummary(err == nil)
+	if keptFiles != nil {
+		e.prepareToKeep(keptFiles, statusAfter(err))
+	}
 	e.log.Finish()
 	return err
 }

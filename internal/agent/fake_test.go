@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth-ci/berth/internal/agent/debugshell"
 	"github.com/berth-ci/berth/internal/agent/guard"
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/agent/store/storetest"
@@ -212,6 +213,10 @@ type fakeBackend struct {
 	jobDirs
 	dir    string
 	runner *fakeRunner
+	// keptFor is set by keepBuild.
+	keptFor time.Duration
+	// publishErr is what publishDebugShell returns.
+	publishErr error
 	// startErr is why the build container does not start.
 	startErr error
 	// onPrepare is called by prepare, unless it is nil.
@@ -250,6 +255,8 @@ func (p *fakeBackend) prepare(ctx context.Context, plan *job.Plan, log *joblog.L
 	return p.acquire(ctx, plan, log, 0o700)
 }
 
+func (p *fakeBackend) publishDebugShell(*job.Plan, debugshell.Spec) error { return p.publishErr }
+
 func (p *fakeBackend) watchContainers(_ context.Context, _ *joblog.Log, gone func()) func() {
 	if p.buildLifetime == 0 {
 		return func() {}
@@ -267,6 +274,13 @@ func (p *fakeBackend) scriptRunner(ctx context.Context, _ *job.Plan, _ *joblog.L
 }
 
 func (p *fakeBackend) reportServices(context.Context, *job.Plan, *joblog.Log, bool) {}
+
+func (p *fakeBackend) canKeepBuild() bool { return true }
+
+func (p *fakeBackend) keepBuild(duration time.Duration) error {
+	p.keptFor = duration
+	return nil
+}
 
 func (p *fakeBackend) discardOutput() {}
 

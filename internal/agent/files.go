@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/berth-ci/berth/internal/agent/archive"
+	"github.com/berth-ci/berth/internal/diskspace"
 	"github.com/berth-ci/berth/internal/joblog"
 )
 
@@ -51,6 +52,16 @@ func (e *engine) logMatches(files archive.Files, log joblog.Messages) {
 	}
 	if files.Excluded > 0 {
 		log.Printf("Excluded %d of them", files.Excluded)
+	}
+}
+
+// warnOfFullDisk names a likely cause of a failure. Git and many other programs do not say why a write has failed.
+func (e *engine) warnOfFullDisk() {
+	for _, dir := range []string{e.plan.ProjectDir, e.backend.scratchDir()} {
+		if err := diskspace.Check(dir); err != nil {
+			e.log.Warnf("This may be why the job has failed: %v", err)
+			return
+		}
 	}
 }
 

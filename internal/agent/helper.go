@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,16 +26,35 @@ import (
 func runHelper(ctx context.Context, outcomeFile string, newBackend func(*job.Plan) (backend, error)) error {
 	// The job's image may run as any user, or change user on the way.
 	syscall.Umask(0)
-	plan, err := os.Open(job.PlanFile)
+	encoded, err := readPlanParts(job.PlanFile)
 	if err != nil {
 		return err
 	}
-	defer plan.Close()
-	outcome := run(ctx, plan, func(plan *job.Plan) (backend, error) {
+	outcome := run(ctx, bytes.NewReader(encoded), func(plan *job.Plan) (backend, error) {
 		trustMountedCA(plan)
 		return newBackend(plan)
 	})
-	return os.WriteFile(outcomeFile, outcome.Encode(), 0o666)
+	if err := os.WriteFile(outcomeFile, outcome.Encode(), 0o666); err != nil || !outcome.Unstarted {
+		return err
+	}
+	return errUnstarted
+}
+
+// errUnstarted leads to the exit code job.ExitUnstarted.
+var errUnstarted = errors.New("nothing of a job has run")
+
+// readPlanParts returns a plan's file, and the parts that follow it where the plan does not fit one Secret.
+func readPlanParts(planFile string) (encoded []byte, _ error) {
+	for position := 0; ; position++ {
+		part, err := os.ReadFile(job.PlanPart(planFile, position))
+		if position > 0 && errors.Is(err, fs.ErrNotExist) {
+			return encoded, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		encoded = append(encoded, part...)
+	}
 }
 
 // containerBackend is what the pod and Docker backends share: the agent is the helper, and scripts run in the build container.
@@ -143,19 +163,24 @@ func withStartTimeout(ctx context.Context, plan *job.Plan) (context.Context, con
 }
 
 // awaitBuildContainer waits until watchContainers has the build container's connection, and gives its user the job's folders.
-func (c *containerBackend) awaitBuildContainer(ctx context.Context, plan *job.Plan) (err error) {
+func (c *containerBackend) awaitBuildContainer(ctx context.Context, plan *job.Plan) error {
 	select {
 	case <-c.connected:
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	if user := c.build.User; user.UID != 0 && user.UID != os.Getuid() {
-		err = errors.Join(c.grantAccess(plan.ProjectDir, user), c.grantAccess(plan.TempDir, user))
-	}
-	if err != nil {
+	if err := c.grantJobDirs(plan, c.build.User); err != nil {
 		return job.Failf(gitlab.SystemFailure, "giving the project folder to the image's user: %v", err)
 	}
 	return nil
+}
+
+// grantJobDirs lets the image's user change the job's folders, unless that is root or the helper's own.
+func (c *containerBackend) grantJobDirs(plan *job.Plan, user script.User) error {
+	if user.UID == 0 || user.UID == os.Getuid() {
+		return nil
+	}
+	return errors.Join(c.grantAccess(plan.ProjectDir, user), c.grantAccess(plan.TempDir, user))
 }
 
 // grantAccess lets the image's user change all that is in dir. It changes the owner, since git insists on that.

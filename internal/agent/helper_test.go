@@ -54,7 +54,7 @@ func (f *helperFixture) start(backend backend) (script.Runner, error) {
 	must(f.t, backend.prepare(f.t.Context(), f.plan, f.log))
 	var build sync.WaitGroup
 	build.Go(func() {
-		if err := script.Serve(f.containers.listener.ConnectInfo, scratch); err != nil {
+		if err := script.Serve(f.t.Context(), f.containers.listener.ConnectInfo, scratch); err != nil {
 			f.t.Error(err)
 		}
 	})
@@ -97,7 +97,7 @@ func TestScriptsRunInTheBuildContainerAndPrintToTheLogUntilItIsMuted(t *testing.
 	port := openPort(t)
 	launch := job.Launch{Endpoints: map[int][]string{0: onLoopback(port)}}
 	for name, newBackend := range map[string]func(containerBackend) backend{
-		"pod":    func(c containerBackend) backend { return &podBackend{c} },
+		"pod":    func(c containerBackend) backend { return &podBackend{containerBackend: c} },
 		"docker": func(c containerBackend) backend { return &dockerBackend{containerBackend: c, launch: launch} },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -127,7 +127,7 @@ func TestInAPodAServiceThatEndsBeforeItsPortOpensFailsTheJob(t *testing.T) {
 	f := newHelperFixture(t)
 	f.plan.Services = []job.Container{{Image: "redis"}, {Image: "postgres", HealthPort: closedPort(t)}}
 	f.endServices(job.EndedServices{1: "It needs a password."})
-	_, err := f.start(&podBackend{f.containers})
+	_, err := f.start(&podBackend{containerBackend: f.containers})
 	if err == nil {
 		t.Fatal("no error")
 	}
@@ -153,7 +153,7 @@ func TestOnDockerAServiceThatDoesNotOpenItsPortOnlyWarnsAndOnlyOnce(t *testing.T
 func TestTheEndOfTheBuildContainerIsNoticedBeforeAnyScript(t *testing.T) {
 	for name, end := range map[string]func(*helperFixture){
 		"its connection ends": func(f *helperFixture) {
-			go func() { _ = script.Serve(f.containers.listener.ConnectInfo, f.plan.TempDir) }()
+			go func() { _ = script.Serve(t.Context(), f.containers.listener.ConnectInfo, f.plan.TempDir) }()
 			<-f.containers.connected
 			f.containers.build.Close()
 		},
@@ -194,7 +194,7 @@ func TestABuildContainerThatNeverConnectsUnderAnEntrypointGetsAdvice(t *testing.
 	f := newHelperFixture(t)
 	f.plan.StartTimeout = time.Millisecond
 	f.plan.Build.RunsEntrypoint = true
-	_, err := (&podBackend{f.containers}).scriptRunner(t.Context(), f.plan, f.log, nil)
+	_, err := (&podBackend{containerBackend: f.containers}).scriptRunner(t.Context(), f.plan, f.log, nil)
 	if !errors.Is(err, errNotStarted) {
 		t.Fatalf("got %v", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/berth-ci/berth/internal/agent/debugshell"
 	"github.com/berth-ci/berth/internal/agent/guard"
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/job"
@@ -29,6 +30,9 @@ func runHost(ctx context.Context) error {
 type hostBackend struct {
 	jobDirs
 	guard guard.Guard
+	// debugLink is the path of the link that leads a debug shell to the job. It is empty if debugLinkErr says why there is none.
+	debugLink    string
+	debugLinkErr error
 }
 
 func (*hostBackend) scratchDir() string { return os.TempDir() }
@@ -53,7 +57,8 @@ func (h *hostBackend) prepare(ctx context.Context, plan *job.Plan, log *joblog.L
 	if err != nil {
 		return err
 	}
-	return h.guard.Start(plan.TempDir, h.lock)
+	h.linkDebugShell(debugshell.LinkDir, plan) // before the guard's command line shows its name to other accounts
+	return h.guard.Start(h.lock, h.debugLink, plan.TempDir)
 }
 
 func (*hostBackend) watchContainers(context.Context, *joblog.Log, func()) func() { return func() {} }
@@ -67,6 +72,7 @@ func (*hostBackend) reportServices(context.Context, *job.Plan, *joblog.Log, bool
 func (*hostBackend) discardOutput() {}
 
 func (h *hostBackend) close() {
+	_ = os.Remove(h.debugLink) // there may be none
 	h.guard.Close()
 	h.release()
 }

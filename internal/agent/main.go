@@ -1,11 +1,13 @@
 // Package agent runs one job from its Plan, and reports to GitLab by itself.
 // There is one engine, and executors differ only in the backend that they give it: a host, a pod or Docker.
+// On the custom executor the backend is the host, and the workspace is in the driver's environment.
 //
 // A job goes from Main through execute, which connects to GitLab, to runStages, and ends in report.
 package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -22,6 +24,7 @@ const help = `berth-agent runs one GitLab job. A Berth manager starts it as one 
 
   helper    in a pod: run the job, with its scripts in the build container
   docker    the same, on Docker
+  warm      in a warm pod: wait for a job, and then be its helper; warm-build does so for the build container
   build     in the build container: run the helper's scripts
   enter     on Docker: do that under the image's entrypoint, once the job is ready for it
   feed      in a pod: write the command that does that to the input of the image's entrypoint
@@ -29,6 +32,9 @@ const help = `berth-agent runs one GitLab job. A Berth manager starts it as one 
   install   in a pod: copy this program to the shared volume
   beacon    on Docker: live for as long as a manager writes to standard input
   keeper    on a pool's machine: keep track of its jobs, in the folder that follows, for the manager at standard input
+  stage     in a custom executor's environment: run the one stage that standard input asks for
+  debug     in the build container, or with --job on a host: become a shell with the job's folder and variables, or the command after --
+  terminal  run that shell on a TTY until standard input ends, for the web terminal; on a host, the job's name follows
   host      run the job on this host; the plan is standard input, and the outcome goes to descriptor 3`
 
 // Main runs the agent with its command-line arguments, and returns the exit status.
@@ -49,7 +55,11 @@ func Main(args []string) int {
 	}
 	switch role {
 	case "helper":
-		err = runInPod(ctx)
+		err = runInPod(ctx, false)
+	case "warm":
+		err = runWarmHelper(ctx)
+	case "warm-build":
+		err = runWarmBuild(ctx)
 	case "docker":
 		err = runOnDocker(ctx)
 	case "enter":
@@ -74,6 +84,13 @@ func Main(args []string) int {
 		err = installAgent()
 	case "host":
 		err = runHost(ctx)
+	case "terminal":
+		err = runTerminal(ctx, args[1:])
+	case "debug":
+		stop() // the shell gets the signals that come from now on
+		err = execDebugShell(args[1:])
+	case "stage":
+		err = runInGuest(ctx, os.Stdin, os.Stdout)
 	case "--version":
 		fmt.Println("berth-agent", version.String())
 	default:
@@ -83,13 +100,21 @@ func Main(args []string) int {
 	return exitStatus(err)
 }
 
-// exitStatus prints an error, if there is one.
+// exitStatus returns the status for a role's error, which it prints.
 func exitStatus(err error) int {
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "berth-agent:", err)
-		return 1
+	if err == nil {
+		return 0
 	}
-	return 0
+	if !errors.Is(err, errStageFailed) {
+		fmt.Fprintln(os.Stderr, "berth-agent:", err)
+	}
+	if errors.Is(err, errUnstarted) {
+		return job.ExitUnstarted
+	}
+	if errors.Is(err, errCommandNotFound) {
+		return exitCommandNotFound
+	}
+	return 1
 }
 
 // run decodes a plan and runs it on the backend that newBackend returns. When ctx ends, the job is interrupted.

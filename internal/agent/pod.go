@@ -16,9 +16,9 @@ import (
 )
 
 // runInPod runs the job from the helper container of a pod.
-func runInPod(ctx context.Context) error {
+func runInPod(ctx context.Context, wasWarm bool) error {
 	return runHelper(ctx, job.OutcomeFile, func(*job.Plan) (backend, error) {
-		p := &podBackend{containerBackend{delayFile: job.DelayFile}}
+		p := &podBackend{containerBackend: containerBackend{delayFile: job.DelayFile}, wasWarm: wasWarm}
 		p.services = serviceWatcher{
 			noticeFile: job.NoticeFile,
 			endedFile:  job.EndedServicesFile,
@@ -30,7 +30,18 @@ func runInPod(ctx context.Context) error {
 }
 
 // podBackend runs a job in a pod, whose containers share a network and start as the kubelet gets to them.
-type podBackend struct{ containerBackend }
+type podBackend struct {
+	containerBackend
+	// wasWarm means that the pod was running before it had a job. Only the agent is sure of that, since a claim can fail after the Plan is written.
+	wasWarm bool
+}
+
+func (p *podBackend) prepare(ctx context.Context, plan *job.Plan, log *joblog.Log) error {
+	if p.wasWarm {
+		log.Printf("Using a warm pod")
+	}
+	return p.containerBackend.prepare(ctx, plan, log)
+}
 
 func (p *podBackend) awaitBuildStart(ctx context.Context, plan *job.Plan) ([]byte, error) {
 	if err := p.publishConnectInfo(); err != nil {
@@ -38,8 +49,17 @@ func (p *podBackend) awaitBuildStart(ctx context.Context, plan *job.Plan) ([]byt
 	}
 	ctx, cancel := withStartTimeout(ctx, plan)
 	defer cancel()
-	err := p.awaitFile(ctx, buildStartedFile)
-	return plan.Preamble, withEntrypointAdvice(err, plan)
+	if err := p.awaitFile(ctx, buildStartedFile); err != nil {
+		return nil, withEntrypointAdvice(err, plan)
+	}
+	if plan.MayPullServicesAgain() {
+		for position := range plan.Services {
+			if err := awaitServiceStart(ctx, position); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return plan.Preamble, nil
 }
 
 func (p *podBackend) scriptRunner(ctx context.Context, plan *job.Plan, log *joblog.Log, _ script.Runner) (script.Runner, error) {
@@ -61,19 +81,22 @@ func withEntrypointAdvice(err error, plan *job.Plan) error {
 
 // awaitServices waits until each service's container has started, and has opened its health port if it named one.
 func (p *podBackend) awaitServices(ctx context.Context, services []job.Container, log *joblog.Log) error {
-	started := func(mark string) bool { return exists(filepath.Join(job.StartedDir, mark)) }
-	// A sandbox may hide the marker files. The helper's own shows whether this one does.
-	visible := started(job.HelperMarker)
 	for position, service := range services {
 		log.Printf("Waiting for service %s...", service.Image)
-		if !visible {
-			continue
-		}
-		if !pollUntil(ctx, func() bool { return started(job.ServiceMarker(position)) }) {
-			return context.Cause(ctx)
+		if err := awaitServiceStart(ctx, position); err != nil {
+			return err
 		}
 	}
 	return p.awaitHealthPorts(ctx, services, log)
+}
+
+// awaitServiceStart waits until a service's container has started. It cannot where a sandbox hides the marker files, as the helper's own shows.
+func awaitServiceStart(ctx context.Context, position int) error {
+	started := func(mark string) bool { return exists(filepath.Join(job.StartedDir, mark)) }
+	if started(job.HelperMarker) && !pollUntil(ctx, func() bool { return started(job.ServiceMarker(position)) }) {
+		return context.Cause(ctx)
+	}
+	return nil
 }
 
 // awaitHealthPorts waits for the ports that the services named. It fails the job if a service ends before it has opened its own.

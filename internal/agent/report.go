@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/berth-ci/berth/internal/agent/script"
@@ -24,7 +25,7 @@ func (e *engine) report(ctx context.Context, err error) job.Outcome {
 	switch {
 	case errors.Is(err, uplink.ErrEnded):
 		return outcomeOnceEnded(err)
-	case errors.Is(err, job.ErrInterrupted), errors.Is(err, script.ErrBuildContainerGone), errors.Is(err, errNotStarted):
+	case !isReportedByAgent(err):
 		e.flushLog(ctx)
 		return job.Outcome{Interrupted: true, Failure: failure}
 	case failure == nil:
@@ -51,6 +52,12 @@ func (e *engine) report(ctx context.Context, err error) job.Outcome {
 		failure = job.Failf(gitlab.SystemFailure, "the job ended as %s, but part of its log could not be kept: %v", final.State, err)
 	}
 	return job.Outcome{Reported: true, Failure: failure}
+}
+
+// isReportedByAgent reports whether the agent sends GitLab the result of a job that has ended with err.
+func isReportedByAgent(err error) bool {
+	leftToManager := []error{uplink.ErrEnded, job.ErrInterrupted, script.ErrBuildContainerGone, errNotStarted}
+	return !slices.ContainsFunc(leftToManager, func(target error) bool { return errors.Is(err, target) })
 }
 
 // flushLog sends the rest of the log, so that the manager can go on from its end.

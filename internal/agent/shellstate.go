@@ -33,7 +33,7 @@ func (e *engine) runForState(ctx context.Context, runner script.Runner, commands
 	if err := os.WriteFile(file, []byte(unfinished), 0o600); err != nil {
 		return nil, err
 	}
-	commands.Epilogue = "{ umask && env -0; } >|" + script.Quote(file) + " 2>/dev/null || :\n"
+	commands.StateFile = file
 	if err := e.runScript(ctx, runner, commands); err != nil {
 		return nil, err
 	}

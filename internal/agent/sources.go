@@ -81,7 +81,15 @@ func (e *engine) checkOut(ctx context.Context, startFetching func()) error {
 	}
 	hooks := e.newScript(e.plan.Source.After)
 	hooks.Env = e.hookChanges.apply(hooks.Env)
-	return e.runScript(ctx, e.local, hooks)
+	return e.withHelperAdvice(e.runScript(ctx, e.local, hooks))
+}
+
+// withHelperAdvice adds advice to a hook's error if the helper container lacks its shell. The job's image may well have it.
+func (e *engine) withHelperAdvice(err error) error {
+	if errors.Is(err, script.ErrNoPowerShell) && e.plan.Build.Image != "" {
+		return job.Failf(gitlab.ConfigurationError, "%v of the helper container, where hooks run; set helper_image to an image that has pwsh and git", err)
+	}
+	return err
 }
 
 // runHooksBefore runs the pre_get_sources hooks, and records what they export. That is meant for git and for the hooks that follow it.
@@ -94,7 +102,7 @@ func (e *engine) runHooksBefore(ctx context.Context) (*shellState, error) {
 	if state != nil {
 		e.hookChanges = changesBetween(slices.Concat(e.baseEnv, hooks.Env), state.env)
 	}
-	return state, err
+	return state, e.withHelperAdvice(err)
 }
 
 // runGit checks out the job's commit, through an outage of the git server, and turns an error into the job's failure.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -16,9 +15,6 @@ import (
 )
 
 var errCanceled = job.Canceled()
-
-// exitCannotExecute is a shell's exit code for a program that it could not start.
-const exitCannotExecute = 126
 
 // runStages runs the job's stages in order, and returns the first error. When ctx ends, everything stops.
 //
@@ -34,12 +30,12 @@ func (e *engine) runStages(ctx context.Context) error {
 		return errCanceled
 	}
 
-	if err := e.runStage(cancelable, "prepare_script", "Preparing environment", e.prepare); err != nil {
+	if err := e.runStage(cancelable, prepareSection, e.workspace.prepare); err != nil {
 		return err
 	}
 	stopWatching := e.backend.watchContainers(cancelable, e.log, func() { cancel(script.ErrBuildContainerGone) })
 	defer stopWatching()
-	err := e.populateWorkspace(cancelable)
+	err := e.workspace.populate(cancelable)
 	if cancelable.Err() != nil {
 		return context.Cause(cancelable)
 	}
@@ -49,6 +45,8 @@ func (e *engine) runStages(ctx context.Context) error {
 			return startErr
 		}
 		stopWatching()
+		e.grantAccessToParents()
+		e.warnOfSharedModes()
 		e.preparing.Store(nil)
 		err = e.runSteps(cancelable, runner)
 		e.log.AvoidCoverageMatches()
@@ -67,7 +65,7 @@ func (e *engine) runStages(ctx context.Context) error {
 	}
 	e.status = statusAfter(err)
 	e.uploading.Store(true)
-	uploadErr := e.saveResults(ctx, err == nil)
+	uploadErr := e.workspace.saveResults(ctx, err == nil)
 	return cmp.Or(err, uploadErr)
 }
 
@@ -76,22 +74,20 @@ func (e *engine) awaitScriptRunner(ctx context.Context) (script.Runner, error) {
 	if err := e.awaitContactUnlessCanceled(ctx); err != nil {
 		return nil, err
 	}
-	e.setPreparing(waitingForContainers)
-	return e.backend.scriptRunner(ctx, e.plan, e.log, e.local)
+	return e.workspace.scriptRunner(ctx)
 }
 
 // runStage runs work in a section of the log, and records its time. If work fails after ctx has ended, the error is the cause of that end.
-func (e *engine) runStage(ctx context.Context, name, title string, work func(context.Context) error) error {
+func (e *engine) runStage(ctx context.Context, s section, work func(context.Context) error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	began := time.Now()
-	endSection := e.log.Section(name, title)
+	endSection := e.log.Section(s.name, s.title)
 	defer func() {
-		e.stdout.Flush()
-		e.stderr.Flush()
+		e.flushOutput()
 		endSection()
-		e.summary.Stages.Add(name, time.Since(began))
+		e.summary.Stages.Add(s.name, time.Since(began))
 	}()
 	err := work(ctx)
 	if err != nil && ctx.Err() != nil {
@@ -100,36 +96,22 @@ func (e *engine) runStage(ctx context.Context, name, title string, work func(con
 	return err
 }
 
-// prepare makes the job's folders, and writes its file variables.
-func (e *engine) prepare(ctx context.Context) error {
-	e.setPreparing("its folder and environment")
-	if name, err := os.Hostname(); err == nil {
-		if node := os.Getenv(job.NodeVariable); node != "" {
-			name += ", on node " + node
-		}
-		e.log.Printf("Running on %s...", name)
-	}
-	if err := e.loadProfile(ctx); err != nil {
-		return err
-	}
-	if err := e.backend.prepare(ctx, e.plan, e.log); err != nil {
-		return err
-	}
-	e.hasDirs = true
-	if err := e.writeFileVariables(); err != nil {
-		return err
-	}
-	return e.resolveDirs()
+// flushOutput ends the lines that a stage has left unfinished.
+func (e *engine) flushOutput() {
+	e.stdout.Flush()
+	e.stderr.Flush()
 }
 
 // runSteps runs the job's script and any further step, such as a release, until one fails.
 func (e *engine) runSteps(ctx context.Context, runner script.Runner) error {
 	ctx, cancel := withTimeout(ctx, e.plan.ScriptTimeout, "the script", "RUNNER_SCRIPT_TIMEOUT")
 	defer cancel()
-	for _, step := range e.plan.Steps {
-		name := "step_" + step.Name
-		err := e.runStage(ctx, name, fmt.Sprintf("Executing %q stage of the job script", name), func(ctx context.Context) error {
-			return e.runScript(ctx, runner, e.newScript(step.Script))
+	steps, _ := e.workspace.steps()
+	for _, step := range steps {
+		stage := stepSection(step.Name)
+		err := e.runStage(ctx, stage, func(ctx context.Context) error {
+			err := e.runScript(ctx, runner, e.stageScript(stage, step.Script))
+			return e.explainStepFailure(ctx, runner, stage, err)
 		})
 		if err != nil {
 			return err
@@ -140,13 +122,14 @@ func (e *engine) runSteps(ctx context.Context, runner script.Runner) error {
 
 // runAfterScript runs after_script. Its failure is only a warning, unless the plan says that it counts.
 func (e *engine) runAfterScript(ctx context.Context, runner script.Runner) error {
-	if len(e.plan.AfterScript) == 0 {
+	_, entries := e.workspace.steps()
+	if len(entries) == 0 {
 		return nil
 	}
 	limited, cancel := withTimeout(ctx, e.plan.AfterScriptTimeout, "after_script", "RUNNER_AFTER_SCRIPT_TIMEOUT")
 	defer cancel()
-	err := e.runStage(limited, "after_script", "Running after_script", func(ctx context.Context) error {
-		return e.runScript(ctx, runner, e.newScript(e.plan.AfterScript))
+	err := e.runStage(limited, afterScriptSection, func(ctx context.Context) error {
+		return e.runScript(ctx, runner, e.stageScript(afterScriptSection, entries))
 	})
 	if err == nil || e.plan.AfterScriptCounts || ctx.Err() != nil {
 		return err
@@ -155,7 +138,14 @@ func (e *engine) runAfterScript(ctx context.Context, runner script.Runner) error
 	return nil
 }
 
-// newScript returns a script of those entries, with the job's variables as they stand now.
+// stageScript returns a script of the job's own, for its workspace.
+func (e *engine) stageScript(stage section, entries []string) script.Script {
+	commands := e.workspace.newScript(entries)
+	commands.Stage = stage.name
+	return commands
+}
+
+// newScript returns a script of those entries for the agent's own disk, with the job's variables as they stand now.
 func (e *engine) newScript(entries []string) script.Script {
 	return script.Script{
 		Shell:   e.plan.Shell,
@@ -196,7 +186,7 @@ func (e *engine) runScript(ctx context.Context, runner script.Runner, commands s
 		failure.Cause = job.CauseOutOfMemory
 		failure.Message += ": " + outOfMemory
 	}
-	if tooLarge := explainOversizedEnv(commands.Env); tooLarge != "" && result.ExitCode == exitCannotExecute {
+	if tooLarge := explainOversizedEnv(commands.Env); tooLarge != "" && result.ExitCode == commands.CannotExecute() {
 		failure.Message += ": " + tooLarge
 	}
 	return failure

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"net/http"
+	"strconv"
 	"time"
 )
 
@@ -38,6 +40,17 @@ func Requested(err error) time.Duration {
 		return min(throttled.RetryAfter(), longestRequested)
 	}
 	return 0
+}
+
+// ParseRetryAfter reads the value of a Retry-After header, which is seconds or a date.
+func ParseRetryAfter(value string, now time.Time) (wait time.Duration, ok bool) {
+	if seconds, err := strconv.ParseUint(value, 10, 31); err == nil {
+		return time.Duration(seconds) * time.Second, true
+	}
+	if at, err := http.ParseTime(value); err == nil {
+		return max(at.Sub(now), 0), true
+	}
+	return 0, false
 }
 
 // Sleep waits for d. It returns false if ctx ended first.

@@ -87,3 +87,22 @@ func TestRetry(t *testing.T) {
 		})
 	}
 }
+
+func TestRetryAfterIsSecondsOrADate(t *testing.T) {
+	now := time.Date(2030, 1, 1, 9, 0, 0, 0, time.UTC)
+	for value, want := range map[string]time.Duration{
+		"0":                             0,
+		"90":                            90 * time.Second,
+		"Tue, 01 Jan 2030 09:02:00 GMT": 2 * time.Minute,
+		"Tue, 01 Jan 2030 08:00:00 GMT": 0,
+	} {
+		if wait, ok := backoff.ParseRetryAfter(value, now); !ok || wait != want {
+			t.Errorf("%q asks for %s (%t), want %s", value, wait, ok, want)
+		}
+	}
+	for _, value := range []string{"", "-1", "soon", "99999999999"} {
+		if wait, ok := backoff.ParseRetryAfter(value, now); ok || wait != 0 {
+			t.Errorf("%q asks for %s", value, wait)
+		}
+	}
+}

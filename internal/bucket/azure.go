@@ -86,7 +86,7 @@ func (a *azure) fetchKey(ctx context.Context, until time.Time) (key azureKey, ex
 	}
 	// The key starts early to allow for clock skew, and ends late so that later jobs can reuse it.
 	start := time.Now().Add(-5 * time.Minute)
-	expires = earlier(until.Add(12*time.Hour), start.Add(maxSignatureLifetime))
+	expires = earlierExpiry(until.Add(12*time.Hour), start.Add(maxSignatureLifetime))
 	body := fmt.Sprintf(`%s<KeyInfo><Start>%s</Start><Expiry>%s</Expiry></KeyInfo>`, xml.Header, azureTime(start), azureTime(expires))
 	_, reply, err := gitlab.Exchange(a.client, request, int64(len(body)), func() io.Reader { return strings.NewReader(body) })
 	if err != nil {
@@ -107,7 +107,7 @@ func (a *azure) sign(ctx context.Context, method string, object *job.CacheObject
 	if err != nil {
 		return until, errors.New("the signing key is not in base64")
 	}
-	until = earlier(until, expires)
+	until = earlierExpiry(until, expires)
 	query := url.Values{
 		"sp":  {azurePermissions[method]},
 		"se":  {azureTime(until)},

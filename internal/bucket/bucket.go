@@ -58,7 +58,7 @@ func Open(cache config.Cache, trust gitlab.Endpoint) (*Bucket, error) {
 func (b *Bucket) Sign(ctx context.Context, caches []job.Cache, until time.Time) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	expiry := earlier(until, time.Now().Add(maxSignatureLifetime))
+	expiry := earlierExpiry(until, time.Now().Add(maxSignatureLifetime))
 	until = expiry
 	for _, cache := range caches {
 		for i := range cache.Restore {
@@ -71,7 +71,7 @@ func (b *Bucket) Sign(ctx context.Context, caches []job.Cache, until time.Time) 
 			if err != nil {
 				return expiry, fmt.Errorf("signing for bucket %s: %w", b.name, err)
 			}
-			expiry = earlier(expiry, valid)
+			expiry = earlierExpiry(expiry, valid)
 		}
 	}
 	return expiry, nil
@@ -84,11 +84,11 @@ func (b *Bucket) signWithDelta(ctx context.Context, method string, object *job.C
 		return expiry, err
 	}
 	deltaExpiry, err := b.sign(ctx, method, object.Delta, until)
-	return earlier(expiry, deltaExpiry), err
+	return earlierExpiry(expiry, deltaExpiry), err
 }
 
-// earlier returns the earlier of two expiry times, where zero means never.
-func earlier(a, b time.Time) time.Time {
+// earlierExpiry returns the earlier of two expiry times, where zero means never.
+func earlierExpiry(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}

@@ -60,7 +60,7 @@ func (g *gcs) sign(ctx context.Context, method string, object *job.CacheObject, 
 	object.URL, err = g.signedURL(ctx, account, method, object.Name, now, until)
 	object.TakesChunks = method == http.MethodPut
 	if account.key == nil {
-		until = earlier(until, now.Add(iamKeyLifetime))
+		until = earlierExpiry(until, now.Add(iamKeyLifetime))
 	}
 	return until, err
 }

@@ -138,7 +138,7 @@ func (s *s3) sign(ctx context.Context, method string, object *job.CacheObject, u
 		return until, err
 	}
 	object.URL = address.String()
-	return earlier(until, expires), nil
+	return earlierExpiry(until, expires), nil
 }
 
 // policyEscaper escapes the wildcards and variables of an IAM policy, since the job chooses its cache's key.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,16 +11,14 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
-	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
-	"github.com/aws/smithy-go/logging"
 
+	"github.com/berth-ci/berth/internal/awsaccount"
 	"github.com/berth-ci/berth/internal/config"
 )
 
@@ -46,19 +43,10 @@ func newS3Account(settings config.S3, transport *http.Transport) *s3Account {
 }
 
 // load reads the variables and files that Amazon's tools do. It makes no call.
-func (a *s3Account) load(ctx context.Context, options ...func(*awsconfig.LoadOptions) error) (aws.Config, error) {
-	// The SDK needs its own kind of client for AWS_CA_BUNDLE, which it adds to the pool.
-	client := awshttp.NewBuildableClient().WithTimeout(lookupTimeout).WithTransportOptions(func(transport *http.Transport) {
-		transport.Proxy = a.transport.Proxy
-		if roots := a.transport.TLSClientConfig.RootCAs; roots != nil {
-			transport.TLSClientConfig.RootCAs = roots.Clone()
-		}
-	})
-	return awsconfig.LoadDefaultConfig(ctx, append(options,
-		awsconfig.WithHTTPClient(client),
+func (a *s3Account) load(ctx context.Context, options ...awsaccount.Option) (aws.Config, error) {
+	return awsaccount.Load(ctx, a.transport, append(options,
 		awsconfig.WithDefaultRegion(cmp.Or(a.settings.BucketLocation, defaultRegion)),
 		awsconfig.WithRetryMaxAttempts(2),
-		awsconfig.WithLogger(logging.Nop{}),
 	)...)
 }
 
@@ -71,7 +59,7 @@ func (a *s3Account) findKeys(ctx context.Context, until time.Time) (aws.Credenti
 		return a.fromDefaultChain(ctx, length)
 	})
 	if err != nil {
-		return keys, time.Time{}, fmt.Errorf("the config has no keys, and AWS's default credentials failed: %w", withoutProcessOutput(err))
+		return keys, time.Time{}, fmt.Errorf("the config has no keys, and AWS's default credentials failed: %w", awsaccount.WithoutProcessOutput(err))
 	}
 	return keys, expiryOf(keys), nil
 }
@@ -115,14 +103,6 @@ func instanceExpiry(ctx context.Context, metadata *imds.Client, keys aws.Credent
 		return keys.Expires
 	}
 	return stated.Expiration
-}
-
-// withoutProcessOutput replaces the error in which the SDK quotes what a credential_process printed, since a job's log shows it.
-func withoutProcessOutput(err error) error {
-	if failure, ok := errors.AsType[*processcreds.ProviderError](err); ok && strings.HasPrefix(failure.Err.Error(), "parse failed") {
-		return errors.New("the profile's credential_process did not print valid JSON")
-	}
-	return err
 }
 
 // expiryOf returns when the keys expire, or zero if they do not.

@@ -17,7 +17,7 @@ type namespace struct {
 }
 
 func newNamespace(t *testing.T, hard, used int) *namespace {
-	n := &namespace{t: t, hard: hard, View: View{Shares: map[string]Share{}}}
+	n := &namespace{t: t, hard: hard}
 	n.setUsed(used)
 	return n
 }
@@ -32,7 +32,7 @@ func (n *namespace) setUsed(used int) {
 func (n *namespace) publish(a *Allocator, claim *Claim) {
 	if claim != nil {
 		n.writes++
-		n.Shares[a.name] = claim.Share
+		n.Shares = n.Shares.With(ShareChanges{a.name: &claim.Share})
 		a.MarkPublished(claim)
 	}
 }

@@ -2,7 +2,6 @@ package capacity
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -41,7 +40,7 @@ func (c *cursor) advance(w *simulation, times []int) {
 }
 
 type claimsLease struct {
-	shares map[string]Share
+	shares Shares
 	fence  uint64
 }
 
@@ -52,8 +51,13 @@ type simulation struct {
 	hard, jobSize int
 	// ignoreFence breaks the protocol, to show that the simulation can tell.
 	ignoreFence bool
+	// warmPods is how many idle pods the managers want. skipEviction breaks the protocol for them.
+	warmPods     int
+	skipEviction bool
 
-	pods     history[int] // the sum of all, foreign ones too; a position is a version
+	pods history[int] // the sum of all, foreign ones too; a position is a version
+	// idle has the part of each of those sums that is idle warm pods, which all have jobSize.
+	idle     []int
 	status   history[int]
 	claims   history[claimsLease]
 	running  []int
@@ -61,7 +65,7 @@ type simulation struct {
 	// dead are the times at which killed managers' shares expire.
 	dead map[string]int
 
-	started, peak, oversized, unclaimed int
+	started, peak, oversized, unclaimed, warmJobs, evictions int
 }
 
 type manager struct {
@@ -83,6 +87,7 @@ func newSimulation(seed uint64) *simulation {
 	foreign := w.random.IntN(20)
 	w.hard = foreign + w.jobSize*[]int{3, 8, 40, 70}[seed%4]
 	w.pods.add(0, foreign)
+	w.idle = []int{0}
 	w.status.add(0, foreign)
 	w.claims.add(0, claimsLease{})
 	for range 2 + w.random.IntN(4) {
@@ -106,9 +111,14 @@ func (w *simulation) view(m *manager) View {
 	seen := w.claims.states[m.claims.position]
 	v := View{
 		Quotas: quotaOf(w.hard, w.status.states[m.status.position]), Pods: Load{units(w.pods.states[m.pods.position])},
-		Version: uint64(m.pods.position), Shares: maps.Clone(seen.shares), Fence: seen.fence,
+		WarmPods: Load{}.Plus(units(w.idle[m.pods.position])),
+		Version:  uint64(m.pods.position), Shares: seen.shares, Fence: seen.fence,
 	}
-	maps.DeleteFunc(v.Shares, func(name string, _ Share) bool { return w.dead[name] > 0 && w.dead[name] < w.now })
+	for name := range seen.shares.All() {
+		if w.dead[name] > 0 && w.dead[name] < w.now {
+			v.Shares = v.Shares.With(ShareChanges{name: nil})
+		}
+	}
 	if w.ignoreFence {
 		v.Fence = 0
 	}
@@ -123,9 +133,7 @@ func (w *simulation) publish(m *manager, v View, claim *Claim) bool {
 	if m.claims.position != len(w.claims.states)-1 {
 		return false
 	}
-	shares := map[string]Share{}
-	maps.Copy(shares, v.Shares)
-	shares[m.name] = claim.Share
+	shares := v.Shares.With(ShareChanges{m.name: &claim.Share})
 	w.claims.add(w.now, claimsLease{shares, max(w.claims.latest().fence, claim.Fence)})
 	if w.random.IntN(30) == 0 {
 		return false
@@ -135,7 +143,10 @@ func (w *simulation) publish(m *manager, v View, claim *Claim) bool {
 	return true
 }
 
-func (w *simulation) changePods(by int) {
+func (w *simulation) idleNow() int { return w.idle[len(w.idle)-1] }
+
+func (w *simulation) changePods(by, idleBy int) {
+	w.idle = append(w.idle, w.idleNow()+idleBy)
 	before := w.status.latest()
 	w.pods.add(w.now, w.pods.latest()+by)
 	w.status.add(w.now, w.pods.latest())
@@ -159,9 +170,11 @@ func (w *simulation) step() {
 	case roll < 200:
 		// Jobs end in waves, so that a large quota fills and empties.
 		if draining := w.now%4000 > 3200; len(w.running) > 0 && (draining || w.random.IntN(w.hard) == 0) {
-			w.changePods(-w.running[0])
+			w.changePods(-w.running[0], 0)
 			w.running = w.running[1:]
 		}
+	case roll < 300 && w.idleNow() < w.warmPods*w.jobSize:
+		w.createWarmPod(m, v)
 	case roll < 400:
 		w.publish(m, v, m.Reconcile(v))
 	case roll < 600:
@@ -185,6 +198,18 @@ func (w *simulation) ask(m *manager, v View) {
 	}
 }
 
+func (w *simulation) createWarmPod(m *manager, v View) {
+	allocation, claim, short := m.ReserveForWarmPod(v, units(w.jobSize))
+	if short != nil {
+		return
+	}
+	if w.publish(m, v, claim) {
+		w.changePods(w.jobSize, w.jobSize)
+		m.MarkCreated(allocation, uint64(len(w.pods.states)-1))
+	}
+	m.Release(allocation)
+}
+
 func (w *simulation) advanceJob(m *manager, v View, job *simulatedJob) {
 	switch {
 	case job.size == 0 && w.random.IntN(10) == 0: // an empty answer
@@ -204,18 +229,32 @@ func (w *simulation) advanceJob(m *manager, v View, job *simulatedJob) {
 			m.Revoke(job.hold)
 		}
 		return
+	case job.size == w.jobSize && w.idleNow() > 0 && w.random.IntN(2) == 0:
+		w.changePods(0, -w.jobSize)
+		w.warmJobs++
+		w.markStarted(m, job)
+	case !w.skipEviction && m.ShortageForNewPod(v, job.hold) != nil:
+		if w.idleNow() > 0 {
+			w.changePods(-w.jobSize, -w.jobSize)
+			w.evictions++
+		}
+		return
 	default:
-		w.changePods(job.size)
-		w.running = append(w.running, job.size)
-		w.started++
-		m.MarkCreated(job.hold, uint64(len(w.pods.states)-1))
+		w.changePods(job.size, 0)
+		w.markStarted(m, job)
 	}
 	m.jobs = slices.DeleteFunc(m.jobs, func(other *simulatedJob) bool { return other == job })
 }
 
+func (w *simulation) markStarted(m *manager, job *simulatedJob) {
+	w.running = append(w.running, job.size)
+	w.started++
+	m.MarkCreated(job.hold, uint64(len(w.pods.states)-1))
+}
+
 // promised is all that runs, and all that some manager counts on having room for.
 func (w *simulation) promised() int {
-	total := w.pods.latest()
+	total := w.pods.latest() - w.idleNow()
 	for _, m := range w.managers {
 		for _, job := range m.jobs {
 			if job.size == 0 {
@@ -231,7 +270,7 @@ func (w *simulation) promised() int {
 func (w *simulation) run() (overshoot bool) {
 	for range 8000 {
 		w.step()
-		w.peak = max(w.peak, w.promised())
+		w.peak = max(w.peak, w.promised(), w.pods.latest())
 		if w.peak > w.hard {
 			return true
 		}
@@ -270,4 +309,44 @@ func TestTheSimulationCatchesAProtocolWithoutItsFence(t *testing.T) {
 		}
 	}
 	t.Error("no run overshot")
+}
+
+func TestWarmPodsCountAsRoomAndNoPodIsEverRefused(t *testing.T) {
+	var started, warmJobs, evictions int
+	const seeds = 16
+	for seed := range uint64(seeds) {
+		w := newSimulation(seed)
+		w.warmPods = 3
+		if w.run() {
+			t.Fatalf("seed %d, step %d: %d is promised or used of %d", seed, w.now, w.peak, w.hard)
+		}
+		started += w.started
+		warmJobs += w.warmJobs
+		evictions += w.evictions
+	}
+	t.Logf("%d jobs, of which %d took a warm pod; %d warm pods were deleted for others", started, warmJobs, evictions)
+	if started < 50*seeds || warmJobs < seeds || evictions < seeds {
+		t.Error("the managers were safe only by doing too little")
+	}
+}
+
+func TestTheSimulationCatchesAJobThatDoesNotWaitForWarmPodsToGo(t *testing.T) {
+	for seed := range uint64(16) {
+		w := newSimulation(seed)
+		w.warmPods = 3
+		w.skipEviction = true
+		if w.run() {
+			return
+		}
+	}
+	t.Error("no run overshot")
+}
+
+// In this run, a manager sees that another's claim has gone before it sees that manager's pod.
+func TestANewPodWaitsForTheFenceBeforeItTakesTheRoomOfWarmPods(t *testing.T) {
+	w := newSimulation(236)
+	w.warmPods = 8
+	if w.run() {
+		t.Errorf("step %d: %d is used of %d", w.now, w.peak, w.hard)
+	}
 }

@@ -34,12 +34,10 @@ func (v View) Usage(reserved, usual Size) []Usage {
 			Headroom:    v.HeadroomOf(limit, reserved),
 			Reservation: limit.Of(reserved),
 			Usual:       limit.Of(usual),
+			Held:        limit.Of(v.Shares.total.Held...),
+			Waiting:     limit.Of(v.Shares.total.Waiting...),
 		}
 		usage.Fit = v.fitUnder(limit, reserved, usual)
-		for _, share := range v.Shares {
-			usage.Held = sum(usage.Held, limit.Of(share.Held...))
-			usage.Waiting = sum(usage.Waiting, limit.Of(share.Waiting...))
-		}
 		all = append(all, usage)
 	}
 	slices.SortStableFunc(all, func(a, b Usage) int { return cmp.Compare(a.Fit, b.Fit) })

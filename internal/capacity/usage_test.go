@@ -20,7 +20,7 @@ func TestUsagePutsTheLimitThatBindsFirst(t *testing.T) {
 	} {
 		v := View{
 			Quotas: Quotas{quota("pods=10,requests.memory=560Mi", "pods=4,requests.memory="+used)},
-			Shares: map[string]Share{"a": {Held: Load{job("160Mi")}}, "b": {Held: Load{job("160Mi")}, Waiting: Load{job("200Mi")}}},
+			Shares: Shares{}.With(ShareChanges{"a": {Held: Load{job("160Mi")}}, "b": {Held: Load{job("160Mi")}, Waiting: Load{job("200Mi")}}}),
 		}
 		var got []string
 		for _, u := range v.Usage(job("160Mi"), job("96Mi")) {

@@ -7,22 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// Share is the room that one runner entry of one manager has claimed. Managers of other releases read it.
-type Share struct {
-	// Max is what the entry may come to hold at once. Room is plentiful when there is enough for the Max of all entries.
-	Max Load `json:"most,omitempty"`
-	// Held is what no other entry may count on.
-	Held Load `json:"held,omitempty"`
-	// Waiting is for accepted jobs that have no room yet. New reservations leave it free.
-	Waiting Load `json:"waiting,omitempty"`
-	// EmptyPolls counts the job requests that brought no job, so that the runner's other managers need not ask as well.
-	EmptyPolls int `json:"idle,omitempty"`
-}
-
-func (s Share) sameClaims(other Share) bool {
-	return s.Max.equal(other.Max) && s.Held.equal(other.Held) && s.Waiting.equal(other.Waiting)
-}
-
 // View is what a manager knows of a namespace at one moment. Its parts come from watches that have no order between them.
 type View struct {
 	Quotas Quotas
@@ -30,12 +14,14 @@ type View struct {
 	Pods Load
 	// Version is the resource version that the watch of job pods has reached.
 	Version uint64
-	// OtherPods is the part of Pods that is no job's.
+	// WarmPods is the part of Pods that waits for a job. It counts as room, since a job takes such a pod or has it deleted.
+	WarmPods Load
+	// OtherPods is the part of Pods that is neither a job's nor a warm pod.
 	OtherPods Load
 	// Headroom is the pods that a rollout of the managers would add.
 	Headroom Load
-	// Shares are the claims of the managers that are alive, by name.
-	Shares map[string]Share
+	// Shares are the claims of the managers that are alive.
+	Shares Shares
 	// Fence is the resource version of the newest pod that the shares no longer cover. Version must reach it before room is granted.
 	Fence uint64
 }
@@ -47,7 +33,14 @@ func (v View) room(limit Limit, unseen Load) resource.Quantity {
 	if !known { // admission refuses all until it is
 		return resource.Quantity{}
 	}
-	return difference(limit.Hard(), larger(used, sum(limit.Of(v.Pods...), limit.Of(unseen...))))
+	unused := difference(limit.Hard(), larger(used, sum(limit.Of(v.Pods...), limit.Of(unseen...))))
+	return sum(unused, limit.Of(v.WarmPods...))
+}
+
+// keepingWarmPods returns the view in which warm pods stay, so that its room is what admission would grant right now.
+func (v View) keepingWarmPods() View {
+	v.WarmPods = nil
+	return v
 }
 
 // Room returns what is left of a limit, before any reservation.
@@ -119,7 +112,7 @@ const (
 // Shortage is an error that says what there is too little of.
 type Shortage struct {
 	Reason Reason
-	// The rest is zero for Behind.
+	// The rest is zero for ViewBehind.
 	Limit      Limit
 	Need, Room resource.Quantity
 	// Headroom is free, but is no part of Room.

@@ -18,8 +18,10 @@ func (e entry) advise() {
 	switch {
 	case e.runner.UsesDocker():
 		e.adviseOnDocker()
-	case e.runner.Executor == config.ExecutorKubernetes:
+	case e.runner.InCluster():
 		e.adviseOnKubernetes()
+	case e.runner.OverSSH():
+		e.adviseOnSSH()
 	}
 	if e.runner.HasMachines() {
 		e.adviseOnPool()
@@ -50,7 +52,7 @@ func (e entry) adviseOnKubernetes() {
 func (e entry) adviseOnCache() {
 	// A Type or a bucket that does not work has its own finding.
 	cache := &e.runner.Cache
-	shortLived := e.runner.Executor == config.ExecutorKubernetes || e.runner.HasMachines()
+	shortLived := e.runner.InCluster() || e.runner.HasMachines()
 	if shortLived && !cache.HasBucket() && !e.HasFinding(cache) && !e.isUnread(&cache.Type) && !e.hasCacheVolume() {
 		e.warn(cache, CodeNoSharedCache,
 			`there is no shared cache, and workers are short-lived, so what a job caches is lost; set Type = "s3" here, and a bucket in [runners.cache.s3]`)

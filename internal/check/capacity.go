@@ -154,7 +154,7 @@ func (d Deployment) explain(text *strings.Builder, runner *config.Runner, concur
 	fmt.Fprintf(text, "  During a rollout:  up to %d jobs, while old and new managers overlap\n", most(2*d.Replicas).jobs)
 	fmt.Fprintf(text, "  Warm machines:     up to %d\n", sum(cellGroup.totalWarm, d.Replicas))
 	fmt.Fprintf(text, "  Share of requests: %s\n", d.share(requests))
-	if slices.ContainsFunc(groups, func(g cellGroup) bool { return g.first.Executor == config.ExecutorKubernetes }) {
+	if slices.ContainsFunc(groups, func(g cellGroup) bool { return g.first.InCluster() }) {
 		text.WriteString("  A ResourceQuota may bind sooner, and holds during a rollout too. `berth check --live` shows its room.\n")
 	}
 	text.WriteString("\n")

@@ -27,6 +27,8 @@ const (
 	CodeBucket             = "bucket"
 	CodeCluster            = "cluster"
 	CodeDocker             = "docker"
+	CodeSSH                = "ssh"
+	CodeUncheckedHostKey   = "unchecked-host-key"
 	CodeProvider           = "provider"
 	CodeMachineStore       = "machine-store"
 	CodePolicyNeverApplies = "policy-never-applies"
@@ -34,15 +36,25 @@ const (
 	CodeTightLimit         = "tight-limit"
 	CodeMixedCells         = "mixed-cells"
 	CodeLargeIdleCount     = "large-idle-count"
+	CodeTokenRotates       = "token-rotates"
 )
 
 // Config is config.Parse with the further findings of this package. It is how `run` reads its file.
 func Config(path string, data []byte) (*config.Config, config.Findings, error) {
-	return examine(path, data, config.ExamineOptions{Purpose: config.ForRun}).Result()
+	return examineFile(path, data, config.ForRun).Result()
 }
 
-func examine(path string, data []byte, reading config.ExamineOptions) *config.Review {
-	review := config.Examine(path, data, reading)
+// examineFile is examine for a config that is a file of its own.
+func examineFile(path string, data []byte, purpose config.Purpose) *config.Review {
+	review := examine(path, data, config.ExamineOptions{Purpose: purpose})
+	if !review.Template {
+		adviseOnTokens(review, path, data)
+	}
+	return review
+}
+
+func examine(path string, data []byte, options config.ExamineOptions) *config.Review {
+	review := config.Examine(path, data, options)
 	for _, e := range entriesOf(review) {
 		e.advise()
 	}
@@ -86,7 +98,7 @@ func File(path string, data []byte) *Report {
 		return report
 	}
 	report := &Report{Path: path}
-	review := examine(path, data, config.ExamineOptions{Purpose: config.ForCheck})
+	review := examineFile(path, data, config.ForCheck)
 	report.reviews = append(report.reviews, review)
 	if review.Template {
 		report.Form = "a registration template, since it has no token"
@@ -107,6 +119,9 @@ func yamlFile(path string, data []byte) *Report {
 	report := &Report{Path: path, manifests: map[*config.Review]*manifest{}}
 	report.readYAML(data, documents, err)
 	report.applyConcurrent(documents)
+	for _, review := range report.reviews {
+		adviseOnTokens(review, path, nil)
+	}
 	return report
 }
 

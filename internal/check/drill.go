@@ -54,7 +54,7 @@ func (e entry) dropUnknownSettings(from *manifest) error {
 		e.AddAt(e.runner, "runners.cache", config.SeverityWarning, CodeNotChecked, "the drill runs without the bucket, since not all of its settings and keys are in this file")
 		cache.Type = ""
 	}
-	if e.runner.Executor != config.ExecutorKubernetes {
+	if !e.runner.InCluster() {
 		return nil
 	}
 	k := &e.runner.Kubernetes

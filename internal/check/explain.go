@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bmatcuk/doublestar/v4"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
@@ -35,7 +34,7 @@ type SampleJob struct {
 // ErrJobWouldFail is returned by Explain after it has written why.
 var ErrJobWouldFail = errors.New("the job would fail")
 
-// Explain writes the job's pod as YAML, after comments on what the job would meet, or a pool's week. It calls nothing.
+// Explain writes the job's pod as YAML, after comments on what the job would meet, or else a pool's week or a host's login. It calls nothing.
 func (r *Report) Explain(out io.Writer, sample SampleJob) error {
 	if err := r.errorIfInvalid(); err != nil {
 		return err
@@ -46,6 +45,9 @@ func (r *Report) Explain(out io.Writer, sample SampleJob) error {
 	}
 	if e.runner.HasMachines() {
 		return e.explainPool(out, time.Now())
+	}
+	if e.runner.OverSSH() {
+		return e.explainHost(out)
 	}
 	plan, objects, err := e.planSample(sample)
 	var failures []string
@@ -99,15 +101,18 @@ func (r *Report) pick(name, cell string) (entry, error) {
 		return entry{}, fmt.Errorf("%s: no cell is named %q; a numbered one is named as in vms-1", r.Path, cell)
 	}
 	named := slices.DeleteFunc(slices.Clone(all), func(e entry) bool { return name != "" && e.runner.Name != name })
-	withPods := slices.DeleteFunc(slices.Clone(named), func(e entry) bool {
-		return e.runner.Executor != config.ExecutorKubernetes && e.runner.Executor != "" && !e.runner.HasMachines()
+	explainable := slices.DeleteFunc(slices.Clone(named), func(e entry) bool {
+		return !e.runner.InCluster() && e.runner.Executor != "" && !e.runner.HasMachines()
 	})
+	if len(explainable) == 0 {
+		explainable = slices.DeleteFunc(slices.Clone(named), func(e entry) bool { return !e.runner.OverSSH() })
+	}
 	switch {
-	case len(withPods) == 1:
-		return withPods[0], nil
-	case len(withPods) > 1 && name == "":
-		return entry{}, fmt.Errorf("%s: several entries have pods or machines; pick one with --name: %s", r.Path, namesOf(withPods))
-	case len(withPods) > 1:
+	case len(explainable) == 1:
+		return explainable[0], nil
+	case len(explainable) > 1 && name == "":
+		return entry{}, fmt.Errorf("%s: several entries have pods or machines; pick one with --name: %s", r.Path, namesOf(explainable))
+	case len(explainable) > 1:
 		return entry{}, fmt.Errorf("%s: several entries are named %q; give each a name of its own", r.Path, name)
 	case len(named) == 0 && name != "":
 		return entry{}, fmt.Errorf("%s: no entry is named %q; the names are: %s", r.Path, name, namesOf(all))
@@ -132,8 +137,7 @@ func (e entry) planSample(sample SampleJob) (*job.Plan, jobpod.Objects, error) {
 	runner, own := *e.runner, e.runner.Kubernetes
 	runner.Kubernetes.Services = slices.Clone(own.Services)
 	for _, image := range sample.Services {
-		allowed := len(own.AllowedServices) == 0 ||
-			slices.ContainsFunc(own.AllowedServices, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, image) }) ||
+		allowed := config.AllowsImage(own.AllowedServices, image) ||
 			slices.ContainsFunc(own.Services, func(service config.Service) bool { return service.Name == image })
 		if !allowed {
 			return nil, jobpod.Objects{}, job.Failf(gitlab.ConfigurationError,
@@ -164,6 +168,12 @@ func (e entry) comments(plan *job.Plan, objects jobpod.Objects) []string {
 	if objects.DisruptionBudget {
 		comments = append(comments, "The pod also gets a PodDisruptionBudget.")
 	}
+	if objects.Pod != nil && e.runner.Kubernetes.HasWarmPods() {
+		comments = append(comments, e.explainWarmPod(plan, objects.Pod))
+	}
+	if objects.Pod != nil && e.runner.Kubernetes.Sizing.Enabled {
+		comments = append(comments, "These are the requests of a job with no history. Sizing sets the build container's from the job's recent runs.")
+	}
 	if plan != nil {
 		comments = append(comments, plan.Notes...)
 		for _, warning := range plan.Warnings {
@@ -171,6 +181,21 @@ func (e entry) comments(plan *job.Plan, objects jobpod.Objects) []string {
 		}
 	}
 	return comments
+}
+
+// explainWarmPod says whether the job would take a warm pod. It takes the job to have the runner's registry logins.
+func (e entry) explainWarmPod(plan *job.Plan, pod *corev1.Pod) string {
+	template, err := jobpod.NewWarmTemplate(e.runner, e.agentImage())
+	if err != nil {
+		return "No warm pods are kept, since " + err.Error() + "."
+	}
+	if miss := template.Miss(plan, nil); miss != "" {
+		return "The job would not take a warm pod, since " + miss.Describe() + "."
+	}
+	if jobpod.BuildImage(template.Pod(jobpod.Identity{}, jobpod.WarmOptions{})) != jobpod.BuildImage(pod) {
+		return "The job would take a warm pod if one is ready, and the kubelet would start its image there."
+	}
+	return "The job would take a warm pod if one is ready, and its build container would be running already."
 }
 
 func podYAML(pod *corev1.Pod, redactor *strings.Replacer) ([]byte, error) {

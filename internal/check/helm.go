@@ -38,24 +38,6 @@ func isValues(documents []*yaml.Node) bool {
 	})
 }
 
-// member returns a mapping's value, or nil.
-func member(mapping *yaml.Node, name string) *yaml.Node {
-	if mapping == nil || mapping.Kind != yaml.MappingNode {
-		return nil
-	}
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		key, value := pair[0], pair[1]
-		if key.Value != name {
-			continue
-		}
-		if value.Kind == yaml.AliasNode {
-			return value.Alias
-		}
-		return value
-	}
-	return nil
-}
-
 // findValues returns the mappings that are a chart's values, also those of a subchart or in a HelmRelease.
 func findValues(document *yaml.Node) []*yaml.Node {
 	if kind := member(document, "kind"); kind != nil && (kind.Value == "Runner" || kind.Value == "MultiRunner") {
@@ -118,7 +100,7 @@ func (r *Report) readYAML(data []byte, documents []*yaml.Node, err error) {
 		}
 	}
 	if r.Form == "" && len(r.fileFindings) == 0 {
-		r.fail(0, config.CodeMissing, "this file has none of runners, shards, gitlabUrl and runnerToken, so nothing was checked; name the chart's values, or a config.toml")
+		r.fail(0, config.CodeMissing, "this file has none of runners, shards, gitlabUrl and runnerToken, so nothing was checked; name a config.toml, or the chart's values in one file, as `helm get values` prints them")
 	}
 }
 

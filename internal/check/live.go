@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,7 +20,7 @@ import (
 // Inspector asks an entry's cluster whether it would run the entry's pods.
 type Inspector func(ctx context.Context, runner *config.Runner, agentImage string) []kubernetes.Observation
 
-// Live checks each entry that Berth can run against GitLab, and each cell against its bucket and its cluster, daemon or provider.
+// Live checks each entry that Berth can run against GitLab, and each cell against its bucket and its cluster, daemon, host or provider.
 // It takes no job.
 func (r *Report) Live(ctx context.Context, inspect Inspector) {
 	entries := r.entries()
@@ -48,10 +47,14 @@ func (r *Report) Live(ctx context.Context, inspect Inspector) {
 func (e entry) checkCell(ctx context.Context, inspect Inspector) []string {
 	passed := []string{e.checkBucket(ctx)}
 	switch {
-	case e.runner.Executor == config.ExecutorKubernetes:
+	case e.runner.HasDriver():
+		return append(passed, e.checkDriver())
+	case e.runner.InCluster():
 		return append(passed, e.checkCluster(ctx, inspect)...)
 	case e.runner.Executor == config.ExecutorDocker:
 		return append(passed, e.checkDaemon(ctx))
+	case e.runner.OverSSH():
+		return append(passed, e.checkHost(ctx))
 	case e.runner.HasMachines():
 		return append(passed, e.checkProvider(ctx))
 	}
@@ -67,6 +70,9 @@ func (e entry) withTitle(of *config.Runner, lines ...string) (titled []string) {
 	}
 	return titled
 }
+
+// tableNotUsable is the usual reason for skip.
+const tableNotUsable = "not all of the table's settings are known and valid"
 
 // skip notes that a live check was left out, and why.
 func (e entry) skip(key, what, reason string) {
@@ -89,7 +95,7 @@ func (e entry) checkGitLab(ctx context.Context, configPath string) string {
 		e.Add(&r.URL, config.SeverityError, CodeGitLab, "the token cannot be verified, so the runner would not start: %v", err)
 		return ""
 	case !record.TokenExpiresAt.IsZero() && r.TokenExpiresAt.IsZero():
-		e.warn(&r.Token, config.CodeTokenExpires, config.TokenExpiryFormat, record.TokenExpiresAt.UTC().Format(time.DateOnly))
+		warnOfExpiry(e.Review, &r.Token, record.TokenExpiresAt, "the entry has no token_expires_at")
 	}
 	return "GitLab accepts the token"
 }
@@ -111,13 +117,13 @@ func verify(ctx context.Context, runner *config.Runner, configPath string) (gitl
 	return client.Verify(ctx, gitlab.Identity{
 		Token:    runner.Token,
 		SystemID: systemID,
-		Info:     gitlab.NewInfo(runner.ResolvedCells()[0].Executor, runner.ResolvedCells()[0].InContainers()),
+		Info:     runner.Info(),
 	})
 }
 
 func (e entry) checkDaemon(ctx context.Context) string {
 	if !e.IsUsable(&e.runner.Docker) {
-		e.skip(dockerTable, "the Docker daemon", "not all of the table's settings are known and valid")
+		e.skip(dockerTable, "the Docker daemon", tableNotUsable)
 		return ""
 	}
 	line, err := docker.Inspect(ctx, e.runner, e.Config.AgentImage)

@@ -167,16 +167,7 @@ func (m *manifest) inputs() desired.Inputs {
 func cacheKeyPlaceholders(cache []byte) desired.CacheKeys {
 	var table struct{ Type string }
 	_ = json.Unmarshal(cache, &table) // another shape gets its own finding
-	value := []byte(secretPlaceholder)
-	switch table.Type {
-	case config.CacheS3:
-		return desired.CacheKeys{"accesskey": value, "secretkey": value}
-	case config.CacheGCS:
-		return desired.CacheKeys{"gcs-access-id": value, "gcs-private-key": value}
-	case config.CacheAzure:
-		return desired.CacheKeys{"azure-account-name": value, "azure-account-key": value}
-	}
-	return nil
+	return desired.CacheKeysWith(table.Type, []byte(secretPlaceholder))
 }
 
 // lookUpEnv looks a variable up in the managers' environment, as far as the manifest gives it, and then in this process's.

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2/unstable"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/operator/desired"
@@ -25,7 +24,7 @@ func (m *manifest) finding(file, field string, severity config.Severity, code, m
 	path := strings.Split(strings.NewReplacer("[", ".", "]", "").Replace(field), ".")
 	return config.Finding{
 		File:     file,
-		Line:     nearestLine(m.node, path),
+		Line:     nearestLine(m.node, path, itemAt),
 		Key:      listIndex.ReplaceAllString(field, ""),
 		Severity: severity,
 		Code:     code,
@@ -91,7 +90,7 @@ func isIndex(name string) bool {
 func (m *manifest) lineFinder(text []byte) func(int) int {
 	lines := map[int]int{}
 	for line, path := range pathsByLine(text) {
-		lines[line] = nearestLine(m.node, m.specPath(path))
+		lines[line] = nearestLine(m.node, m.specPath(path), itemAt)
 	}
 	return func(line int) int { return cmp.Or(lines[line], m.node.Line) }
 }
@@ -132,27 +131,4 @@ func pathsByLine(text []byte) map[int][]string {
 		}
 	}
 	return paths
-}
-
-// nearestLine returns the line of the key or item at the end of a path, or of the last one on it that is written there.
-func nearestLine(node *yaml.Node, path []string) int {
-	line := node.Line
-	for _, name := range path {
-		if index, err := strconv.Atoi(name); err == nil && node.Kind == yaml.SequenceNode && index >= 0 && index < len(node.Content) {
-			node = node.Content[index]
-			line = node.Line
-			continue
-		}
-		value := member(node, name)
-		if value == nil {
-			break
-		}
-		for pair := range slices.Chunk(node.Content, 2) {
-			if pair[0].Value == name {
-				line = pair[0].Line
-			}
-		}
-		node = value
-	}
-	return line
 }

@@ -42,6 +42,7 @@ func (e entry) samplePod() *corev1.Pod {
 	for _, warning := range template.Warnings() {
 		e.addKeyed(warning, config.SeverityWarning, config.CodeNoEffect, "")
 	}
+	e.tryWarmPod(&runner)
 	_, objects, err := jobpod.Sample(&runner, e.agentImage(), "alpine:3", nil)
 	if err != nil {
 		// Real jobs may bring the variables or the pull policy that the sample lacks, so this must not stop `run`.
@@ -52,6 +53,16 @@ func (e entry) samplePod() *corev1.Pod {
 		e.Add(&e.runner.Kubernetes.PodSpec, config.SeverityError, CodeRequestAboveLimit, "%s; lower the request or raise the limit", problem)
 	}
 	return objects.Pod
+}
+
+// tryWarmPod warns if the entry wants warm pods that no job could take.
+func (e entry) tryWarmPod(runner *config.Runner) {
+	if !runner.Kubernetes.HasWarmPods() {
+		return
+	}
+	if _, err := jobpod.NewWarmTemplate(runner, e.agentImage()); err != nil {
+		e.AddAt(e.runner, kubernetesTable+".warm_pods", config.SeverityWarning, config.CodeNoEffect, "no warm pods are kept, since "+err.Error())
+	}
 }
 
 // addKeyed reports a message at the key that it starts with, or else at the Kubernetes table.

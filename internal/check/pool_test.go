@@ -14,6 +14,8 @@ import (
 const (
 	poolEntry = "[[runners]]\nname = 'vms'\nurl = 'https://gitlab.example.com'\ntoken = 'glrt-SECRET'\ncache = {Type = 'gcs', gcs.BucketName = 'b'}\n"
 	onAWS     = poolEntry + "executor = 'instance'\n[runners.autoscaler]\nplugin = 'aws:latest'\nplugin_config.name = 'ci'\n"
+	onAzure   = poolEntry + "executor = 'instance'\n[runners.autoscaler]\nplugin = 'fleeting-plugin-azure'\nplugin_config.name = 'ci'\n"
+	scaleSet  = "plugin_config.subscription_id = 's'\nplugin_config.resource_group_name = 'g'\nconnector_config.password = 'p'\n"
 	policy    = "[[runners.autoscaler.policy]]\ntimezone = 'Europe/Berlin'\n"
 	office    = policy + "periods = ['* 8-18 * * mon-fri']\n"
 	machines  = "executor = 'docker+machine'\n[runners.machine]\nMachineDriver = 'google'\nMachineName = 'ci-%s'\n"
@@ -37,8 +39,12 @@ func TestFindingsOnPools(t *testing.T) {
 		onAWS + "plugin_config.region = '${NOT_SET_ANYWHERE}'":                              {"warning missing"},
 		onAWS + "vm_isolation.enabled = true":                                               {"error unsupported"},
 		onAWS + "connector_config.protocol = 'winrm'":                                       {"error unsupported-executor"},
-		strings.Replace(onAWS, "aws:latest", "azure", 1) + "plugin_config.subscription = 1": {"error unsupported-executor"},
+		strings.Replace(onAWS, "aws:latest", "other", 1) + "plugin_config.subscription = 1": {"error unsupported-executor"},
 		strings.Replace(onAWS, "aws:latest", "command", 1):                                  {"error missing", "error missing"},
+
+		onAzure + scaleSet: nil,
+		onAzure:            {"error missing", "error missing", "error missing"},
+		onAzure + scaleSet + "plugin_config.endpoint = 'http://127.0.0.1'": {"error invalid-value"},
 
 		"concurrent = 1200\n" + poolEntry + "limit = 1300\n" + machines + "MaxBuilds = 1":                              {store},
 		"concurrent = 1200\n" + poolEntry + "limit = 1200\n" + machines + "MaxBuilds = 1":                              {"warning tight-limit", store},

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode"
 
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/status"
 )
 
 // Counts counts findings by severity.
@@ -30,12 +30,12 @@ func Count(reports ...*Report) (counts Counts) {
 	return counts
 }
 
-func (t Counts) String() string {
+func (c Counts) String() string {
 	var parts []string
 	for _, part := range []struct {
 		count int
 		noun  string
-	}{{t.Errors, "error"}, {t.Warnings, "warning"}, {t.Notes, "note"}} {
+	}{{c.Errors, "error"}, {c.Warnings, "warning"}, {c.Notes, "note"}} {
 		if part.count == 1 {
 			parts = append(parts, "1 "+part.noun)
 		} else if part.count > 1 {
@@ -92,11 +92,4 @@ func WriteText(out io.Writer, reports []*Report) error {
 }
 
 // oneLine replaces control characters with spaces, so that text from a file or a server cannot control the terminal, or end a YAML comment.
-func oneLine(text string) string {
-	return strings.TrimSpace(strings.Map(func(char rune) rune {
-		if !unicode.IsPrint(char) {
-			return ' '
-		}
-		return char
-	}, text))
-}
+func oneLine(text string) string { return strings.TrimSpace(status.Printable(text)) }

@@ -3,6 +3,8 @@ package check
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -34,7 +36,7 @@ func (r *Report) readValues(data []byte, document, node *yaml.Node) {
 	for _, remark := range helmvalues.Review(values) {
 		r.fileFindings = append(r.fileFindings, config.Finding{
 			File:     r.Path,
-			Line:     lineOf(node, remark.Path),
+			Line:     nearestLine(node, remark.Path, named),
 			Key:      strings.Join(remark.Path, "."),
 			Severity: remark.Severity,
 			Code:     remark.Code,
@@ -47,7 +49,7 @@ func (r *Report) readValues(data []byte, document, node *yaml.Node) {
 	shards := values.Shards()
 	shared := configIn(node, "config") != nil
 	if len(shards) == 0 || shared {
-		f.checkConfig(node, values)
+		f.checkConfig(node, withShardsProjects(values))
 	}
 	for _, own := range shards {
 		shard := named(member(node, "shards"), own.Text("name"))
@@ -58,6 +60,21 @@ func (r *Report) readValues(data []byte, document, node *yaml.Node) {
 			f.checkConfig(cmp.Or(shard, node), values.ForShard(own))
 		}
 	}
+}
+
+// withShardsProjects returns the values with the lowest projectCount of any shard, since the release's config must suit them all.
+func withShardsProjects(values helmvalues.Values) helmvalues.Values {
+	var counts []float64
+	for _, own := range values.Shards() {
+		count, _ := values.ForShard(own).Get("projectCount").(float64)
+		counts = append(counts, count)
+	}
+	if len(counts) == 0 {
+		return values
+	}
+	values = maps.Clone(values)
+	values["projectCount"] = slices.Min(counts)
+	return values
 }
 
 // decodeValues reads a node as Helm does, for which "yes" is true and a key may come twice. Its aliases may point anywhere in the document.
@@ -99,18 +116,21 @@ func (f valuesFile) checkConfig(node *yaml.Node, values helmvalues.Values) {
 	for _, gap := range gaps {
 		f.notChecked(line(gap), "what Helm puts here is not checked")
 	}
-	reading := config.ExamineOptions{Line: line, Placeholder: placeholder, Variables: map[string]string{}}
+	options := config.ExamineOptions{Line: line, Placeholder: placeholder, Variables: map[string]string{}}
 	if whole != nil {
 		text = withoutGivenVariables(text, values)
-		reading.Purpose = config.ForCheck
-		reading.LookupEnv = withAgentImage
+		options.Purpose = config.ForCheck
+		options.LookupEnv = withAgentImage
 	} else {
-		reading.Purpose = config.ForTemplate
-		reading.Executor = cmp.Or(values.Text("runners.executor"), config.ExecutorKubernetes)
-		reading.Variables = registerVariables(values)
-		reading.KeepsGlobal = []string{"agent_image"}
+		if count, _ := values.Get("projectCount").(float64); count >= 1 && strings.Contains(text, "[[runners]]") {
+			text += fmt.Sprintf("\n[[runners.cells]]\nname = 'project'\ncount = %d\n", int(count)) // as the chart does
+		}
+		options.Purpose = config.ForTemplate
+		options.Executor = cmp.Or(values.Text("runners.executor"), config.ExecutorKubernetes)
+		options.Variables = registerVariables(values)
+		options.KeepsGlobal = []string{"agent_image"}
 	}
-	f.reviews = append(f.reviews, examine(f.Path, []byte(text), reading))
+	f.reviews = append(f.reviews, examine(f.Path, []byte(text), options))
 }
 
 func (r *Report) notChecked(line int, what string) {
@@ -171,36 +191,4 @@ func withAgentImage(name string) (string, bool) {
 		return cmp.Or(os.Getenv(name), "berth"), true
 	}
 	return os.LookupEnv(name)
-}
-
-// lineOf returns the line of the key at the end of a path, or of the last one on it that is written there.
-func lineOf(node *yaml.Node, path []string) int {
-	line := node.Line
-	for _, name := range path {
-		next := cmp.Or(member(node, name), named(node, name))
-		if next == nil {
-			break
-		}
-		line = next.Line
-		for pair := range slices.Chunk(node.Content, 2) {
-			if node.Kind == yaml.MappingNode && pair[0].Value == name {
-				line = pair[0].Line
-			}
-		}
-		node = next
-	}
-	return line
-}
-
-// named returns the item of a list that has that name, or nil.
-func named(list *yaml.Node, name string) *yaml.Node {
-	if list == nil || list.Kind != yaml.SequenceNode {
-		return nil
-	}
-	for _, item := range list.Content {
-		if own := member(item, "name"); own != nil && own.Value == name {
-			return item
-		}
-	}
-	return nil
 }

@@ -38,3 +38,25 @@ func TestTheValuesAroundTheConfig(t *testing.T) {
 		})
 	}
 }
+
+func TestProjectCountGivesAConfigItsCells(t *testing.T) {
+	config := "runners:\n  config: |\n" + indented(`[[runners]]
+executor = "docker+machine"
+limit = 9
+docker.image = "alpine:3"
+[runners.machine]
+MachineDriver = "google"
+MachineName = "ci-%s"
+MachineOptions = ["google-project=ci-${CELL}"]`) + "\n"
+	for file, lacksCell := range map[string]bool{
+		config:                       true,
+		"projectCount: 3\n" + config: false,
+		"shards:\n- name: a\n  projectCount: 3\n  " + strings.ReplaceAll(config, "\n", "\n  "): false,
+		"shards: [{name: a, projectCount: 3}]\n" + config:                                      false,
+		"shards: [{name: a, projectCount: 3}, {name: b}]\n" + config:                           true,
+	} {
+		if got := describe(File("values.yaml", []byte(file))); strings.Contains(got, "missing") != lacksCell {
+			t.Errorf("got %q for:\n%s", got, file)
+		}
+	}
+}

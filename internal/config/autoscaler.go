@@ -10,7 +10,7 @@ import (
 
 // Autoscaler is [runners.autoscaler], for the docker-autoscaler and instance executors.
 type Autoscaler struct {
-	// Plugin is "aws", "googlecloud" or "command", also as in "aws:latest" or "fleeting-plugin-aws". All are built in. Required.
+	// Plugin is "aws", "azure", "googlecloud" or "command", also as in "aws:latest" or "fleeting-plugin-aws". All are built in. Required.
 	Plugin string `toml:"plugin"`
 	// CapacityPerInstance is how many jobs a machine runs at once. Default 1.
 	CapacityPerInstance int `toml:"capacity_per_instance"`
@@ -48,7 +48,7 @@ type Autoscaler struct {
 
 // PluginConfig is [runners.autoscaler.plugin_config]. In its values, ${NAME} is a variable of the manager's environment.
 type PluginConfig struct {
-	// Name is the Auto Scaling group or the managed instance group. Required for "aws" and "googlecloud".
+	// Name is the Auto Scaling group, the scale set or the managed instance group. Required for "aws", "azure" and "googlecloud".
 	Name string `toml:"name"`
 	// Region is the group's. Default: for "aws", where Amazon's tools find it.
 	Region string `toml:"region"`
@@ -60,8 +60,14 @@ type PluginConfig struct {
 	Profile string `toml:"profile"`
 	// ConfigFile is Amazon's config. Default: where Amazon's tools find it.
 	ConfigFile string `toml:"config_file"`
-	// CredentialsFile has the keys for either cloud. Default: where its own tools find them.
+	// CredentialsFile has the keys for "aws" or "googlecloud". Default: where its own tools find them.
 	CredentialsFile string `toml:"credentials_file"`
+	// SubscriptionID is the scale set's subscription. Required for "azure".
+	SubscriptionID string `toml:"subscription_id"`
+	// ResourceGroupName is the scale set's resource group. Required for "azure".
+	ResourceGroupName string `toml:"resource_group_name"`
+	// Endpoint is the address of Azure Resource Manager, for a national cloud. Default "https://management.azure.com".
+	Endpoint string `toml:"endpoint"`
 	// Program lists, creates and deletes machines. Required for "command".
 	Program string `toml:"program"`
 }
@@ -72,11 +78,11 @@ type Connector struct {
 	Protocol string `toml:"protocol"`
 	// Port is for an address that has none. Default 22.
 	Port int `toml:"protocol_port"`
-	// Username is the account on the machine. Default: "ec2-user" for "aws", "fleeting" for "googlecloud", and else "root".
+	// Username is the account on the machine. Default: "ec2-user" for "aws", "azureuser" for "azure", "fleeting" for "googlecloud", and else "root".
 	Username string `toml:"username"`
 	// Password is that account's. Default: none.
 	Password string `toml:"password"`
-	// KeyPath is a private key without a passphrase. Default: for a cloud, one that the manager makes.
+	// KeyPath is a private key without a passphrase. Default: for "aws" and "googlecloud", one that the manager makes.
 	KeyPath string `toml:"key_path"`
 	// UseStaticCredentials says that the machines know the key or password already, so the cloud is given none. Default false.
 	UseStaticCredentials bool `toml:"use_static_credentials"`
@@ -123,6 +129,7 @@ type Instance struct {
 // The providers.
 const (
 	ProviderAWS     = "aws"
+	ProviderAzure   = "azure"
 	ProviderGoogle  = "googlecloud"
 	ProviderCommand = "command"
 )
@@ -133,7 +140,7 @@ func (a *Autoscaler) Provider() string {
 	name, _, _ = strings.Cut(name, "@")
 	name = strings.TrimPrefix(name, "fleeting-plugin-")
 	switch name {
-	case ProviderAWS, ProviderGoogle, ProviderCommand:
+	case ProviderAWS, ProviderAzure, ProviderGoogle, ProviderCommand:
 		return name
 	case "googlecompute": // its first name
 		return ProviderGoogle

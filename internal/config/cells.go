@@ -36,6 +36,8 @@ type Cell struct {
 	Environment []string `toml:"environment"`
 	// Cache overrides [runners.cache].
 	Cache Overlay `toml:"cache"`
+	// Custom overrides [runners.custom].
+	Custom Overlay `toml:"custom"`
 	// Docker overrides [runners.docker].
 	Docker Overlay `toml:"docker"`
 	// Autoscaler overrides [runners.autoscaler].
@@ -44,6 +46,8 @@ type Cell struct {
 	Instance Overlay `toml:"instance"`
 	// Machine overrides [runners.machine].
 	Machine Overlay `toml:"machine"`
+	// SSH overrides [runners.ssh].
+	SSH Overlay `toml:"ssh"`
 	// Kubernetes overrides [runners.kubernetes].
 	Kubernetes Overlay `toml:"kubernetes"`
 }

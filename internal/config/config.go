@@ -12,7 +12,7 @@ type Config struct {
 	Concurrent int `toml:"concurrent"`
 	// CheckInterval is the seconds between job requests where GitLab does not hold them open. Default 3.
 	CheckInterval int `toml:"check_interval"`
-	// ListenAddress is where metrics are served, as "host:port". A host alone gets port 9252. Default: nowhere.
+	// ListenAddress is where the status, metrics and health are served, as "host:port". A host alone gets port 9252. Default: nowhere.
 	ListenAddress string `toml:"listen_address"`
 	// LogLevel is "debug", "info", "warn" or "error". Default "info".
 	LogLevel string `toml:"log_level"`
@@ -23,6 +23,10 @@ type Config struct {
 	// AgentImage is Berth's image, which runs beside each job and holds /usr/bin/berth-agent, git and sh.
 	// Required for Kubernetes. Default: $BERTH_AGENT_IMAGE.
 	AgentImage string `toml:"agent_image"`
+	// Labels describe every entry to GitLab, unless it has a label of the same name. Default: none.
+	Labels map[string]string `toml:"labels"`
+	// SessionServer gives jobs GitLab's web terminal.
+	SessionServer SessionServer `toml:"session_server"`
 	// Runners are the entries that the manager takes jobs for.
 	Runners []Runner `toml:"runners"`
 }
@@ -37,9 +41,9 @@ type Runner struct {
 	ID int64 `toml:"id"`
 	// Token is the runner's authentication token. Required.
 	Token string `toml:"token"`
-	// TokenObtainedAt is when the token was registered. `berth register` writes it.
+	// TokenObtainedAt is when the token was registered or rotated. Berth writes it.
 	TokenObtainedAt time.Time `toml:"token_obtained_at"`
-	// TokenExpiresAt is when GitLab stops accepting the token. `berth register` writes it.
+	// TokenExpiresAt is when GitLab stops accepting the token. Berth writes it, and the manager rotates the token before then.
 	TokenExpiresAt time.Time `toml:"token_expires_at"`
 	// TLSCAFile holds authorities to trust besides the system's. Default: `certs/<host>.crt` beside the config, if it is there.
 	// Those in `certs/ca.crt` beside the config, or in the file that $CA_CERTIFICATES_PATH names, are trusted as well.
@@ -48,7 +52,9 @@ type Runner struct {
 	TLSCertFile string `toml:"tls-cert-file"`
 	// TLSKeyFile is that certificate's private key. Default: `certs/<host>.auth.key` beside the config, if it is there.
 	TLSKeyFile string `toml:"tls-key-file"`
-	// Executor is "kubernetes", "docker", "docker-autoscaler", "docker+machine", "instance" or "shell". Required.
+	// Labels describe the entry to GitLab, and play no part in matching jobs. Those at the top of the file are added, for 32 at most.
+	Labels map[string]string `toml:"labels"`
+	// Executor is "kubernetes", "custom", "docker", "docker-autoscaler", "docker+machine", "instance", "ssh" or "shell". Required.
 	Executor string `toml:"executor"`
 	// Limit caps this entry's jobs in each manager, in all of its cells together. Default: only `concurrent` does.
 	Limit int `toml:"limit"`
@@ -56,11 +62,11 @@ type Runner struct {
 	RequestConcurrency int `toml:"request_concurrency"`
 	// OutputLimit caps a job's log, in KiB. Default 4096.
 	OutputLimit int `toml:"output_limit"`
-	// Shell is "bash" or "sh". Default: bash where there is one.
+	// Shell is "bash", "sh" or "pwsh". Default: bash where there is one.
 	Shell string `toml:"shell"`
-	// BuildsDir holds the checkouts. Default: /builds in a container, and `./builds` on the shell.
+	// BuildsDir holds the checkouts. Default: /builds in a container, `./builds` on the shell, `~/builds` over SSH, and none for a custom driver.
 	BuildsDir string `toml:"builds_dir"`
-	// CacheDir holds caches when there is no bucket. Default: `./cache` on the shell, and /cache in a container.
+	// CacheDir holds caches when there is no bucket. Default: `./cache` on the shell, `~/cache` over SSH, and /cache in a container.
 	// In a pod, a volume that outlives the job must hold it.
 	CacheDir string `toml:"cache_dir"`
 	// CloneURL replaces GitLab's address for git. Default: the address that GitLab gives.
@@ -75,9 +81,14 @@ type Runner struct {
 	PreBuildScript string `toml:"pre_build_script"`
 	// PostBuildScript runs after the job's script, in the same shell.
 	PostBuildScript string `toml:"post_build_script"`
+	// StepRunnerImage holds GitLab's program for `run:` steps at /step-runner, from where it is copied to a job's container.
+	// Default: the job's own image must have `step-runner` on its PATH.
+	StepRunnerImage string `toml:"step_runner_image"`
 	// DebugTraceDisabled refuses CI_DEBUG_TRACE. Default false.
 	DebugTraceDisabled bool `toml:"debug_trace_disabled"`
-	// CleanGitConfig removes a reused repository's config and hooks. Default true, except on the shell.
+	// ProxyExec lets a script mask a value, by printing `::add-mask::` before it. Default false.
+	ProxyExec bool `toml:"proxy_exec"`
+	// CleanGitConfig removes a reused repository's config and hooks. Default true, except on the shell, `ssh` and `instance`.
 	CleanGitConfig *bool `toml:"clean_git_config"`
 	// PrepareTimeout caps the time until a job's agent runs. Default: only the job's timeout does.
 	PrepareTimeout Duration `toml:"prepare_timeout"`
@@ -89,6 +100,8 @@ type Runner struct {
 	CustomBuildDir CustomBuildDir `toml:"custom_build_dir"`
 	// Cache says where caches are kept.
 	Cache Cache `toml:"cache"`
+	// Custom names the driver of the executor of that name.
+	Custom Custom `toml:"custom"`
 	// Docker sets up the containers of every executor whose name begins with it.
 	Docker Docker `toml:"docker"`
 	// Autoscaler sets up the machines of docker-autoscaler and `instance`.
@@ -97,8 +110,12 @@ type Runner struct {
 	Instance Instance `toml:"instance"`
 	// Machine sets up the machines of docker+machine.
 	Machine Machine `toml:"machine"`
+	// SSH sets up the executor of that name.
+	SSH SSH `toml:"ssh"`
 	// Kubernetes sets up the executor of that name.
 	Kubernetes Kubernetes `toml:"kubernetes"`
+	// Monitoring says how long jobs may wait in the queue.
+	Monitoring Monitoring `toml:"monitoring"`
 	// CellPolicy is "ordered", which fills each cell before the next, or "spread", which takes the cell with the fewest jobs. Default "ordered".
 	CellPolicy string `toml:"cell_policy"`
 	// Cells are the clusters and pools that the entry's jobs run in. Default: the entry itself is the only one.
@@ -113,7 +130,7 @@ type Runner struct {
 
 // CustomBuildDir is [runners.custom_build_dir].
 type CustomBuildDir struct {
-	// Enabled lets a job set GIT_CLONE_PATH. Default true, except on the shell.
+	// Enabled lets a job set GIT_CLONE_PATH. Default true in containers, and false on the shell, `ssh`, `instance` and `custom`.
 	Enabled *bool `toml:"enabled"`
 }
 

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -74,18 +73,12 @@ func (l *loader) checkConnection(r *Runner, folder string, want completeness) {
 		l.warn(half, CodeNoEffect, "has no effect, so no client certificate is sent; set both tls-cert-file and tls-key-file")
 		*half = ""
 	}
-	if !r.TokenExpiresAt.IsZero() {
-		l.warn(&r.TokenExpiresAt, CodeTokenExpires, TokenExpiryFormat, r.TokenExpiresAt.UTC().Format(time.DateOnly))
-	}
 }
-
-// TokenExpiryFormat is the message of CodeTokenExpires. It takes the date.
-const TokenExpiryFormat = "Berth does not rotate tokens, so this runner gets no jobs after %s; reset its token in GitLab before then, and put the new one here"
 
 // reportMissingVariable reports an environment variable that is not set. That is an error for `run`,
 // and otherwise a warning, since the manager's environment may have it.
 func (l *loader) reportMissingVariable(at location, format string, args ...any) {
-	if l.reading.Purpose == ForRun {
+	if l.options.Purpose == ForRun {
 		l.report(at, SeverityError, CodeMissing, format, args...)
 		return
 	}

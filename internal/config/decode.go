@@ -28,22 +28,22 @@ type loader struct {
 	reported   map[Finding]bool
 	// worstSeverity holds the highest severity that each value was reported with, apart from SeverityInfo.
 	worstSeverity map[*node]Severity
-	reading       ExamineOptions
+	options       ExamineOptions
 	// runner is the entry being decoded.
 	runner *Runner
 }
 
-func newLoader(reading ExamineOptions) *loader {
-	if reading.LookupEnv == nil {
-		reading.LookupEnv = os.LookupEnv
+func newLoader(options ExamineOptions) *loader {
+	if options.LookupEnv == nil {
+		options.LookupEnv = os.LookupEnv
 	}
-	return &loader{locations: map[any]location{}, reported: map[Finding]bool{}, worstSeverity: map[*node]Severity{}, reading: reading}
+	return &loader{locations: map[any]location{}, reported: map[Finding]bool{}, worstSeverity: map[*node]Severity{}, options: options}
 }
 
-func decode(root *node, reading ExamineOptions) (*loader, *Config) {
-	l, config := newLoader(reading), &Config{}
-	environment := l.reading.LookupEnv
-	l.reading.LookupEnv = withSecretFiles(environment)
+func decode(root *node, options ExamineOptions) (*loader, *Config) {
+	l, config := newLoader(options), &Config{}
+	environment := l.options.LookupEnv
+	l.options.LookupEnv = withSecretFiles(environment)
 	l.applyVariables(root, environment)
 	l.decodeInto(config, location{"", root, true})
 	return l, config
@@ -78,12 +78,12 @@ func (l *loader) report(at location, severity Severity, code, format string, arg
 }
 
 func (l *loader) getenv(name string) string {
-	value, _ := l.reading.LookupEnv(name)
+	value, _ := l.options.LookupEnv(name)
 	return value
 }
 
 func (l *loader) hasPlaceholder(text string) bool {
-	return l.reading.Placeholder != "" && strings.Contains(text, l.reading.Placeholder)
+	return l.options.Placeholder != "" && strings.Contains(text, l.options.Placeholder)
 }
 
 // isSet reports whether the file gives the field a value, even one that could not be read.

@@ -24,6 +24,8 @@ type Docker struct {
 	AllowedPullPolicies []string `toml:"allowed_pull_policies"`
 	// DisableEntrypointOverwrite ignores the entrypoint that a job gives its image or a service. Default false.
 	DisableEntrypointOverwrite bool `toml:"disable_entrypoint_overwrite"`
+	// KeepFailedJobs leaves a failed job's containers running for a while, for `berth debug`. It has no effect on a pool's machines.
+	KeepFailedJobs KeepFailedJobs `toml:"keep_failed_jobs"`
 
 	// Privileged gives the build container full access to its host, as Docker-in-Docker needs. Default false.
 	Privileged bool `toml:"privileged"`
@@ -68,7 +70,7 @@ type Docker struct {
 	MemorySwap string `toml:"memory_swap"`
 	// MemoryReservation is the soft limit. Default: none.
 	MemoryReservation string `toml:"memory_reservation"`
-	// OOMKillDisable makes a container that runs out of memory wait rather than die. Default false.
+	// OOMKillDisable makes a container that runs out of memory wait rather than die. Default false. Docker ignores it on cgroup v2.
 	OOMKillDisable bool `toml:"oom_kill_disable"`
 	// OOMScoreAdjust makes the kernel likelier to kill the job, from -1000 to 1000. Default 0.
 	OOMScoreAdjust int `toml:"oom_score_adjust"`
@@ -85,7 +87,7 @@ type Docker struct {
 
 	// NetworkMode is a network that all jobs share, or "host". Default: a job with services gets its own, and others use the daemon's bridge.
 	NetworkMode string `toml:"network_mode"`
-	// NetworkMTU is that of a job's own network. Default: the daemon's.
+	// NetworkMTU is that of a job's own network. Default: the daemon's for new networks, or that of its bridge if that is below 1500.
 	NetworkMTU int `toml:"network_mtu"`
 	// EnableIPv6 gives a job's own network IPv6. Default false.
 	EnableIPv6 bool `toml:"enable_ipv6"`
@@ -169,5 +171,6 @@ func (l *loader) checkDocker(d *Docker) {
 	}
 	l.checkPatterns(d.AllowedImages, d.AllowedServices, d.AllowedPrivilegedImages, d.AllowedPrivilegedServices)
 	l.checkServices(d.Services)
+	l.checkKeepFailedJobs(&d.KeepFailedJobs)
 	l.resolveHelperImage(&d.HelperImage)
 }

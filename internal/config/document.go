@@ -23,7 +23,7 @@ type document struct {
 	root *node
 	// sections cover the statements in order. The first is the part before any header.
 	sections []section
-	// statements locate the values of that first part.
+	// statements locate each value that has a line of its own, which those in an inline table or list do not.
 	statements map[*node]statement
 }
 
@@ -130,9 +130,7 @@ func (b *builder) build(lastLine int) {
 			continue
 		}
 		value := b.assign(b.table, expression)
-		if b.table == b.root {
-			b.statements[value] = statement{at, lines}
-		}
+		b.statements[value] = statement{at, lines}
 		b.sections[len(b.sections)-1].end = lines.end
 	}
 }

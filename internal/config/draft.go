@@ -175,6 +175,9 @@ func (d *Draft) Check(path string) (Runner, error) {
 	return runner, err
 }
 
+// Text returns a config file with the draft as its only entry.
+func (d *Draft) Text() []byte { return []byte(d.render("runners")) }
+
 // render writes the entry in gitlab-runner's layout, with the keys that identify it first.
 func (d *Draft) render(header string) string {
 	known := fieldNames(reflect.TypeFor[Runner]())

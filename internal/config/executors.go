@@ -12,6 +12,8 @@ const (
 	ExecutorAutoscaler = "docker-autoscaler"
 	ExecutorMachine    = "docker+machine"
 	ExecutorInstance   = "instance"
+	ExecutorSSH        = "ssh"
+	ExecutorCustom     = "custom"
 )
 
 // executorTraits is what the rest of Berth needs to know of an executor, other than how to open it.
@@ -25,21 +27,25 @@ type executorTraits struct {
 	onHost bool
 	// hasMachines means that jobs run on a pool.
 	hasMachines bool
+	// overSSH means that jobs run on the one host of [runners.ssh].
+	overSSH bool
+	// hasTerminal means that jobs can have a web terminal.
+	hasTerminal bool
 }
 
 // allExecutors are gitlab-runner's. Of two whose tables fit a template, the earlier is taken.
 var allExecutors = []executorTraits{
-	{name: ExecutorKubernetes, tables: []string{"kubernetes"}, supported: true},
+	{name: ExecutorKubernetes, tables: []string{"kubernetes"}, supported: true, hasTerminal: true},
 	{name: ExecutorMachine, tables: []string{"docker", "machine"}, supported: true, hasMachines: true},
 	{name: ExecutorAutoscaler, tables: []string{"docker", "autoscaler"}, supported: true, hasMachines: true},
 	{name: ExecutorInstance, tables: []string{"instance", "autoscaler"}, supported: true, hasMachines: true, onHost: true},
-	{name: ExecutorDocker, tables: []string{"docker"}, supported: true},
+	{name: ExecutorDocker, tables: []string{"docker"}, supported: true, hasTerminal: true},
 	{name: "docker-windows", tables: []string{"docker"}},
-	{name: "custom", tables: []string{"custom"}},
+	{name: ExecutorCustom, tables: []string{"custom"}, supported: true, onHost: true},
 	{name: "parallels", tables: []string{"parallels", "ssh"}},
 	{name: "virtualbox", tables: []string{"virtualbox", "ssh"}},
-	{name: "ssh", tables: []string{"ssh"}},
-	{name: ExecutorShell, supported: true, onHost: true},
+	{name: ExecutorSSH, tables: []string{"ssh"}, supported: true, onHost: true, overSSH: true},
+	{name: ExecutorShell, supported: true, onHost: true, hasTerminal: true},
 }
 
 // Executors are the names of the executors that Berth has, in alphabetical order.
@@ -79,7 +85,7 @@ func (r *Runner) CanRun() bool {
 	if len(r.Cells) > 0 {
 		return slices.ContainsFunc(r.resolvedCells, (*Runner).CanRun)
 	}
-	if !r.traits().supported {
+	if !r.traits().supported || r.OverSSH() && r.SSH.isEmpty() {
 		return false
 	}
 	if !r.mayRead("autoscaler") {
@@ -92,6 +98,9 @@ func (r *Runner) CanRun() bool {
 
 // HasMachines reports whether the entry's jobs run on a pool.
 func (r *Runner) HasMachines() bool { return r.traits().hasMachines }
+
+// OverSSH reports whether the entry's jobs run on the host of [runners.ssh].
+func (r *Runner) OverSSH() bool { return r.traits().overSSH }
 
 // InCluster reports whether the entry's jobs run as pods.
 func (r *Runner) InCluster() bool { return r.Executor == ExecutorKubernetes }

@@ -80,6 +80,12 @@ func (f *File) CheckEditable() error {
 	if _, inline := f.doc.statements[runners]; inline && len(runners.children) > 0 {
 		return fmt.Errorf("%s:%d: runners: cannot edit an inline list; give each entry a [[runners]] header", f.Path, runners.line)
 	}
+	// Such a list is ignored, and would come into use once the last entry is removed.
+	for _, other := range f.doc.root.children {
+		if other != runners && strings.EqualFold(other.name, "runners") {
+			return fmt.Errorf("%s:%d: %s: line %d has the same key in other letter case; spell both alike", f.Path, other.line, other.name, runners.line)
+		}
+	}
 	return nil
 }
 

@@ -39,6 +39,14 @@ type Kubernetes struct {
 	Capacity Capacity `toml:"capacity"`
 	// PausePods keeps nodes warm with pods that jobs preempt.
 	PausePods PausePods `toml:"autoscaler"`
+	// WarmPods is how many running pods wait for a job, among all the entry's managers. Each serves one job. Default 0.
+	WarmPods int `toml:"warm_pods"`
+	// WarmPodPolicies vary that number. The last that covers the present applies, and warm_pods if none does. Default: there are none.
+	WarmPodPolicies []ScalingPolicy `toml:"warm_pods_policy"`
+	// Sizing sets the build container's requests from what each job has recently used.
+	Sizing Sizing `toml:"sizing"`
+	// KeepFailedJobs leaves a failed job's pod running for a while, for `berth debug`.
+	KeepFailedJobs KeepFailedJobs `toml:"keep_failed_jobs"`
 	// PrintPodWarningEvents lets the manager read a stuck pod's events. Default true.
 	PrintPodWarningEvents *bool `toml:"print_pod_warning_events"`
 
@@ -47,7 +55,7 @@ type Kubernetes struct {
 	// HelperImage runs the agent in place of agent_image, at the price of an init container.
 	// A value with variables is ignored, unless its tag is just `${CI_RUNNER_VERSION}`, which is Berth's release. Default: none.
 	HelperImage string `toml:"helper_image"`
-	// PullPolicy is "always", "if-not-present" or "never". Of a list, the first that is allowed applies. Default: the cluster's.
+	// PullPolicy is "always", "if-not-present" or "never". A list is tried in order, each with a new pod. Default: the cluster's.
 	PullPolicy StringList `toml:"pull_policy"`
 	// ImagePullSecrets names Secrets that hold registry logins. Default: none.
 	ImagePullSecrets []string `toml:"image_pull_secrets"`
@@ -252,6 +260,9 @@ type Kubernetes struct {
 	PodTerminationGracePeriodSeconds *int64 `toml:"pod_termination_grace_period_seconds"`
 	// PodSpec holds patches to the finished pod's spec, which apply in order. Default: none.
 	PodSpec []PodPatch `toml:"pod_spec"`
+
+	// WebTerminal is no key. It is true if [session_server] gives the entry's jobs one.
+	WebTerminal bool
 }
 
 // Service is a container that runs beside every job.

@@ -59,8 +59,10 @@ type ScalingPolicy struct {
 }
 
 // ScheduledPolicies returns the policies with their defaults.
-func (p PausePods) ScheduledPolicies() (policies []schedule.Policy) {
-	for _, policy := range p.Policies {
+func (p PausePods) ScheduledPolicies() []schedule.Policy { return scheduledPolicies(p.Policies) }
+
+func scheduledPolicies(configured []ScalingPolicy) (policies []schedule.Policy) {
+	for _, policy := range configured {
 		idleTime := 5 * time.Minute
 		if policy.IdleTime != nil {
 			idleTime = time.Duration(*policy.IdleTime)

@@ -18,6 +18,9 @@ const MaxSize = 4 << 20
 // AgentImageVariable gives agent_image its default.
 const AgentImageVariable = "BERTH_AGENT_IMAGE"
 
+// RunsInPod reports whether this process runs in a Kubernetes pod.
+func RunsInPod() bool { return os.Getenv("KUBERNETES_SERVICE_HOST") != "" }
+
 // DefaultPath returns where gitlab-runner keeps the current user's config.
 func DefaultPath() string {
 	if os.Getuid() == 0 {
@@ -74,6 +77,7 @@ func (c *Config) fillDefaults() {
 	for i := range c.Runners {
 		c.Runners[i].fillDefaults()
 	}
+	c.fillSessionDefaults()
 }
 
 func (r *Runner) fillDefaults() {

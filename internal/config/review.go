@@ -54,39 +54,39 @@ type Review struct {
 }
 
 // Examine reads a file's contents, and collects every problem rather than fail.
-func Examine(path string, data []byte, reading ExamineOptions) *Review {
-	if reading.Line == nil {
-		reading.Line = func(line int) int { return line }
+func Examine(path string, data []byte, options ExamineOptions) *Review {
+	if options.Line == nil {
+		options.Line = func(line int) int { return line }
 	}
 	doc, err := parseDocument(path, data)
 	if invalid, ok := errors.AsType[*InvalidError](err); ok {
 		for i := range invalid.Findings {
-			invalid.Findings[i].Line = reading.Line(invalid.Findings[i].Line)
+			invalid.Findings[i].Line = options.Line(invalid.Findings[i].Line)
 		}
 		return &Review{loader: &loader{findings: invalid.Findings}}
 	}
-	doc.root.moveLines(reading.Line)
-	l, config := decode(doc.root, reading)
+	doc.root.moveLines(options.Line)
+	l, config := decode(doc.root, options)
 	review := &Review{
 		Config:   config,
 		loader:   l,
 		secrets:  doc.root.secrets(),
-		Template: reading.Purpose == ForTemplate || reading.Purpose == ForCheck && looksLikeTemplate(doc.root),
+		Template: options.Purpose == ForTemplate || options.Purpose == ForCheck && looksLikeTemplate(doc.root),
 	}
 	want := complete
 	if review.Template {
 		l.checkTemplate(doc.root)
 	}
-	if review.Template || reading.Purpose == ForDrill {
+	if review.Template || options.Purpose == ForDrill {
 		want = partial
 		for i := range config.Runners {
 			if r := &config.Runners[i]; r.Executor == "" && l.locations[r].set {
-				r.Executor = cmp.Or(reading.Executor, guessExecutor(l.locations[r].node))
+				r.Executor = cmp.Or(options.Executor, guessExecutor(l.locations[r].node))
 			}
 		}
 	}
 	l.checkConfig(config, filepath.Dir(path), want)
-	if reading.Purpose == ForRun && !slices.ContainsFunc(config.Runners, func(r Runner) bool { return r.CanRun() }) {
+	if options.Purpose == ForRun && !slices.ContainsFunc(config.Runners, func(r Runner) bool { return r.CanRun() }) {
 		l.requireOwnExecutor()
 	}
 	config.AgentImage = cmp.Or(config.AgentImage, l.getenv(AgentImageVariable))
@@ -124,7 +124,7 @@ func (l *loader) checkTemplate(root *node) {
 			"a template must have one [[runners]] entry, not %d, or registration fails", len(runners.children))
 	}
 	for _, child := range root.children {
-		if key := Catalog().key(child.name); child != runners && key != nil && !child.isZero() && !slices.Contains(l.reading.KeepsGlobal, key.Name) {
+		if key := Catalog().key(child.name); child != runners && key != nil && !child.isZero() && !slices.Contains(l.options.KeepsGlobal, key.Name) {
 			l.report(location{key: key.Path, node: child}, SeverityWarning, CodeNoEffect,
 				"has no effect: only the [[runners]] entry of a template is used; set it in the config that the entry is added to, or in the chart's own values")
 		}

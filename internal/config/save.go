@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth-ci/berth/internal/textfile"
 )
 
 // newFileText starts a config. gitlab-runner has no default for this key.
@@ -22,17 +24,11 @@ func Edit(path string, change func(*File) error) error {
 	if err != nil {
 		return err
 	}
-	folder, err := os.Open(filepath.Dir(target))
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	// The folder is locked, since saving replaces the file. Some network file systems have no such locks.
-	err = unix.EINTR
-	for errors.Is(err, unix.EINTR) {
-		err = unix.Flock(int(folder.Fd()), unix.LOCK_EX)
-	}
+	return textfile.EditInTurn(target, func() error { return editLocked(path, target, change) })
+}
 
+// editLocked is Edit once it has its turn. Target is the file that path leads to.
+func editLocked(path, target string, change func(*File) error) error {
 	before, err := readForEdit(path)
 	if err != nil {
 		return err
@@ -54,7 +50,6 @@ func Edit(path string, change func(*File) error) error {
 	if err := save(target, file.Bytes()); err != nil {
 		return fmt.Errorf("save %s: %w", path, err)
 	}
-	_ = folder.Sync() // the new name is in place either way
 	return nil
 }
 
@@ -93,7 +88,7 @@ func followLinks(path string) (string, error) {
 func save(path string, data []byte) error {
 	old, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return replaceAtomically(path, data, nil)
+		return textfile.Replace(path, data, nil)
 	}
 	if err != nil {
 		return err
@@ -104,31 +99,28 @@ func save(path string, data []byte) error {
 	if err := unix.Access(path, unix.W_OK); err != nil {
 		return err
 	}
-	err = replaceAtomically(path, data, old)
+	err = textfile.Replace(path, data, func(file *os.File) error {
+		owner := old.Sys().(*syscall.Stat_t)
+		return errors.Join(file.Chown(int(owner.Uid), int(owner.Gid)), file.Chmod(old.Mode()))
+	})
 	// A file that is a mount of its own, or is in a folder or has an owner that is not ours, can only be rewritten.
 	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EROFS) || errors.Is(err, fs.ErrPermission) {
-		return os.WriteFile(path, data, 0o600)
+		return rewrite(path, data, old.Size())
 	}
 	return err
 }
 
-// replaceAtomically writes a new file beside path and renames it into place. With no old file, only its owner can read it.
-func replaceAtomically(path string, data []byte, old fs.FileInfo) error {
-	temporary, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+// rewrite overwrites a file of that size. It grows the file first, so that a full disk leaves the old text whole.
+func rewrite(path string, data []byte, size int64) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	_, err = temporary.Write(data)
-	if old != nil {
-		owner := old.Sys().(*syscall.Stat_t)
-		err = errors.Join(err, temporary.Chown(int(owner.Uid), int(owner.Gid)), temporary.Chmod(old.Mode()))
+	if size < int64(len(data)) {
+		if _, err := file.WriteAt(data[size:], size); err != nil {
+			return errors.Join(err, file.Truncate(size), file.Close())
+		}
 	}
-	err = errors.Join(err, temporary.Sync(), temporary.Close())
-	if err == nil {
-		err = os.Rename(temporary.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(temporary.Name())
-	}
-	return err
+	_, err = file.Write(data)
+	return errors.Join(err, file.Truncate(int64(len(data))), file.Sync(), file.Close())
 }

@@ -44,7 +44,6 @@ var upstreamKeys = []keyGroup{
 	{".", Unnecessary, "connection_max_age:duration=15m", "Berth probes its connections to GitLab and replaces those that are dead"},
 	{".", Unnecessary, "shutdown_timeout:int", "jobs outlive the manager, so a shutdown has none to wait for"},
 	{".", Unsupported, "sentry_dsn", "errors go to the log only, not to Sentry"},
-	{". runners", Unsupported, "labels:map", "Berth sends GitLab no labels for a runner"},
 	{".", Unsupported, "experimental:table", "Berth writes no usage log for billing"},
 	{"experimental", sameAsTable, "usage_logger:table", ""},
 	{"experimental.usage_logger", sameAsTable, "enabled:bool logrotate:table snowplow_billing:table writers:list", ""},
@@ -55,9 +54,6 @@ var upstreamKeys = []keyGroup{
 	{".", Unsupported, "machine:table", "a manager that exits leaves docker+machine's machines to the next"},
 	{"machine", sameAsTable, "shutdown_drain:table", ""},
 	{"machine.shutdown_drain", sameAsTable, "concurrency:int enabled:bool max_retries:int retry_backoff:duration", ""},
-	{".", Unsupported, "session_server:table", ""},
-	{"session_server", Unsupported, "advertise_address listen_address", "Berth has no interactive web terminal"},
-	{"session_server", Unnecessary, "session_timeout:int=1800", "there is no web terminal to keep open"},
 
 	{"runners", Unnecessary, "job_status_final_update_retry_limit:int", "a job's result is sent again for as long as its token is valid"},
 	{"runners", Unnecessary, "unhealthy_interval:duration unhealthy_requests_limit:int",
@@ -66,16 +62,11 @@ var upstreamKeys = []keyGroup{
 	{"runners", Unnecessary, "artifact:table", "a transfer may take any time, and is given up only when it stalls"},
 	{"runners.artifact", sameAsTable, "response_header_timeout:duration upload_timeout:duration", ""},
 	{"runners", Unsupported, "strict_check_interval:bool", "after taking a job, a runner with room asks for the next at once"},
-	{"runners", Unsupported, "proxy_exec:bool", "scripts cannot add masks while they run"},
-	{"runners", Unsupported, "step_runner_image", "Berth does not run `run:` steps"},
 	{"runners", Restricting, "use_slot_cgroups:bool", "Berth does not put jobs in a cgroup for each slot"},
 	{"runners", Unsupported, "slot_cgroup_template", "Berth does not put jobs in a cgroup for each slot"},
 	{"runners", Unsupported, "experimental:table", "Berth runs no trial job when it starts"},
 	{"runners.experimental", sameAsTable, "boot_verify:table", ""},
 	{"runners.experimental.boot_verify", sameAsTable, "acquire_max_backoff:duration acquire_min_backoff:duration enabled:bool timeout:duration", ""},
-	{"runners", Unsupported, "monitoring:table", "Berth does not count the jobs that were queued for longer than a threshold"},
-	{"runners.monitoring", sameAsTable, "job_queuing_durations:tables", ""},
-	{"runners.monitoring.job_queuing_durations", sameAsTable, "jobs_running_for_project periods:list threshold:duration timezone", ""},
 	{"runners", Unsupported, "referees:table", "Berth does not attach Prometheus queries to a job as an artifact"},
 	{"runners.referees", sameAsTable, "metrics:table", ""},
 	{"runners.referees.metrics", sameAsTable, "prometheus_address queries:list query_interval:int", ""},
@@ -117,12 +108,8 @@ var upstreamKeys = []keyGroup{
 	{"runners.machine", Obsolete, "OffPeakIdleCount:int OffPeakIdleTime:int OffPeakPeriods:list OffPeakTimezone",
 		"gitlab-runner dropped off-peak mode; write the periods as [[runners.machine.autoscaling]]"},
 
-	{"runners", OtherExecutor, "custom:table parallels:table ssh:table virtualbox:table", "Berth does not have these executors"},
-	{"runners.custom", sameAsTable, `cleanup_args:list cleanup_exec cleanup_exec_timeout:int config_args:list config_exec
-		config_exec_timeout:int force_kill_timeout:int graceful_kill_timeout:int prepare_args:list prepare_exec prepare_exec_timeout:int
-		run_args:list run_exec`, ""},
+	{"runners", OtherExecutor, "parallels:table virtualbox:table", "Berth does not have these executors"},
 	{"runners.parallels runners.virtualbox", sameAsTable, "allowed_images:list base_name disable_snapshots:bool", ""},
 	{"runners.parallels", sameAsTable, "template_name time_server", ""},
 	{"runners.virtualbox", sameAsTable, "base_folder base_snapshot start_type", ""},
-	{"runners.ssh", sameAsTable, "disable_strict_host_key_checking:bool host identity_file known_hosts_file password port user", ""},
 }

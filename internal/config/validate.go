@@ -91,13 +91,15 @@ func (l *loader) checkConfig(c *Config, folder string, want completeness) {
 	if want == complete && len(c.Runners) == 0 {
 		l.warn(&c.Runners, CodeMissing, "there is no [[runners]] entry, so no job will run; add one with `berth register`")
 	}
+	l.checkLabels(&c.Labels)
 	lines := map[[2]string]int{}
 	for i := range c.Runners {
 		r := &c.Runners[i]
 		l.checkConnection(r, folder, want)
 		l.checkEntry(r, want)
+		l.mergeLabels(r, c.Labels)
 		for _, cell := range r.ResolvedCells() {
-			if want == complete && cell.Executor == ExecutorKubernetes && c.AgentImage == "" && l.getenv(AgentImageVariable) == "" {
+			if want == complete && cell.InCluster() && c.AgentImage == "" && l.getenv(AgentImageVariable) == "" {
 				l.reportMissingVariable(location{key: "agent_image", node: l.locations[&cell.Executor].node},
 					"the kubernetes executor needs Berth's image: set agent_image at the top of the file, or the variable %s", AgentImageVariable)
 			}
@@ -110,6 +112,7 @@ func (l *loader) checkConfig(c *Config, folder string, want completeness) {
 			lines[identity] = l.locations[&r.Token].node.line
 		}
 	}
+	l.checkSessionServer(c)
 	l.classifyUnreadKeys()
 }
 
@@ -132,6 +135,9 @@ func (l *loader) checkEntry(r *Runner, want completeness) {
 	if r.CellPolicy != "" {
 		l.warn(&r.CellPolicy, CodeNoEffect, "has no effect without [[runners.cells]]")
 	}
+	if r.StepRunnerImage != "" && r.CanRun() && !r.InContainers() {
+		l.warn(&r.StepRunnerImage, CodeNoEffect, "has no effect without containers; for `run:` steps, install step-runner on the PATH of the jobs' host")
+	}
 	l.checkRunner(r, want)
 }
 
@@ -144,18 +150,23 @@ func (l *loader) checkRunner(r *Runner, want completeness) {
 	l.checkEnvironment(&r.Environment)
 	l.checkFeatureFlags(r)
 	l.checkCache(&r.Cache, want)
-	poolWant := want
+	l.checkMonitoring(&r.Monitoring)
+	l.checkCustom(r, want)
+	tableWant := want
 	if r.Executor == "" { // that has its own finding
-		poolWant = partial
+		tableWant = partial
 	}
 	if r.mayRead("docker") {
 		l.checkDocker(&r.Docker)
 	}
 	if r.mayRead("autoscaler") {
-		l.checkAutoscaler(&r.Autoscaler, poolWant)
+		l.checkAutoscaler(&r.Autoscaler, tableWant)
 	}
 	if r.mayRead("machine") {
-		l.checkMachine(&r.Machine, poolWant)
+		l.checkMachine(&r.Machine, tableWant)
+	}
+	if r.mayRead("ssh") {
+		l.checkSSH(r, tableWant)
 	}
 	if r.mayRead("kubernetes") {
 		l.checkKubernetes(&r.Kubernetes, want)
@@ -164,17 +175,17 @@ func (l *loader) checkRunner(r *Runner, want completeness) {
 
 // HasWindowsShell reports whether the entry's jobs are written for a shell that Berth does not run.
 func (r *Runner) HasWindowsShell() bool {
-	return r.Shell == "pwsh" || r.Shell == "powershell" || r.Shell == "cmd"
+	return r.Shell == "powershell" || r.Shell == "cmd"
 }
 
 // checkShell validates shell. For `run`, a Windows shell is only a warning, since the file's other entries can run.
 func (l *loader) checkShell(r *Runner) {
-	const problem = `Berth does not run %s, so every job of this entry fails; write "bash" or "sh", or keep gitlab-runner for it`
+	const problem = `Berth does not run %s, so every job of this entry fails; write "bash", "sh" or "pwsh", or keep gitlab-runner for it`
 	switch {
 	case !r.CanRun() && r.Executor != "":
 	case !r.HasWindowsShell():
-		l.oneOf(&r.Shell, "bash", "sh")
-	case l.reading.Purpose == ForRun:
+		l.oneOf(&r.Shell, "bash", "sh", "pwsh")
+	case l.options.Purpose == ForRun:
 		l.warn(&r.Shell, CodeUnsupported, problem, r.Shell)
 	default:
 		l.fail(&r.Shell, CodeUnsupported, problem, r.Shell)

@@ -34,3 +34,11 @@ func (l *loader) checkServices(services []Service) {
 		l.checkEnvironment(&service.Environment)
 	}
 }
+
+// AllowsImage reports whether an image matches one of the patterns of a list such as allowed_images. An empty list allows every image.
+func AllowsImage(patterns []string, image string) bool {
+	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
+		matches, _ := doublestar.Match(pattern, image) // a bad pattern allows nothing
+		return matches
+	})
+}

@@ -28,8 +28,8 @@ func (l *loader) checkAutoscaler(a *Autoscaler, want completeness) {
 	}
 	switch {
 	case a.Plugin != "" && a.Provider() == "":
-		l.refuseEntry(&a.Plugin, `Berth runs no plugins, and has only "aws" and "googlecloud" built in, so it takes no jobs for this entry; `+
-			`for any other cloud, write plugin = "command" and name a program in plugin_config.program`)
+		l.refuseEntry(&a.Plugin, `Berth runs no plugins, and has only "aws", "azure" and "googlecloud" built in, so it takes no jobs for this entry; `+
+			`for any other cloud, write plugin = "command" and name a program in plugin_config.program, such as deploy/providers/hetzner`)
 		return
 	case !c.usesSSH():
 		l.refuseEntry(&c.Protocol, "Berth reaches machines only by SSH, so it takes no jobs for this entry; keep gitlab-runner for it")
@@ -37,6 +37,10 @@ func (l *loader) checkAutoscaler(a *Autoscaler, want completeness) {
 	}
 	p := &a.PluginConfig
 	l.expandBraces(&p.Name, &p.Region, &p.Zone, &p.Project, &p.Profile, &p.ConfigFile, &p.CredentialsFile, &p.Program)
+	l.expandBraces(&p.SubscriptionID, &p.ResourceGroupName, &p.Endpoint)
+	if a.Provider() == ProviderAzure && p.Endpoint != "" && !strings.HasPrefix(p.Endpoint, "https://") && !bracedVariable.MatchString(p.Endpoint) {
+		l.fail(&p.Endpoint, CodeInvalidValue, `must start with https://, as in "https://management.usgovcloudapi.net"`)
+	}
 	if want == partial {
 		return
 	}
@@ -44,6 +48,8 @@ func (l *loader) checkAutoscaler(a *Autoscaler, want completeness) {
 	switch a.Provider() {
 	case ProviderAWS:
 		l.required(&p.Name)
+	case ProviderAzure:
+		l.required(&p.Name, &p.SubscriptionID, &p.ResourceGroupName)
 	case ProviderGoogle:
 		l.required(&p.Name, &p.Project)
 		if p.Region == "" {
@@ -52,7 +58,8 @@ func (l *loader) checkAutoscaler(a *Autoscaler, want completeness) {
 	case ProviderCommand:
 		l.required(&p.Program)
 	}
-	if (c.UseStaticCredentials || a.Provider() == ProviderCommand) && c.KeyPath == "" && c.Password == "" {
+	deliversKey := a.Provider() != ProviderAzure && a.Provider() != ProviderCommand
+	if (c.UseStaticCredentials || !deliversKey) && c.KeyPath == "" && c.Password == "" {
 		l.fail(&c.KeyPath, CodeMissing, "is required, or else a password: no cloud gives the machines a key of the manager's own")
 	}
 }
@@ -61,7 +68,7 @@ func (c Connector) usesSSH() bool { return c.Protocol == "" || c.Protocol == "ss
 
 // refuseEntry reports why an entry takes no jobs. That stops `run` only if no other entry does.
 func (l *loader) refuseEntry(field *string, problem string) {
-	if l.reading.Purpose == ForRun {
+	if l.options.Purpose == ForRun {
 		l.warn(field, CodeUnsupportedExecutor, "%s", problem)
 	} else {
 		l.fail(field, CodeUnsupportedExecutor, "%s", problem)
@@ -117,7 +124,7 @@ func (l *loader) expandBraces(fields ...*string) {
 	for _, field := range fields {
 		*field = bracedVariable.ReplaceAllStringFunc(*field, func(reference string) string {
 			name := reference[2 : len(reference)-1]
-			value, set := l.reading.LookupEnv(name)
+			value, set := l.options.LookupEnv(name)
 			if !set {
 				l.reportMissingVariable(l.locations[field], "the environment variable %s is not set", name)
 				return reference
@@ -126,6 +133,9 @@ func (l *loader) expandBraces(fields ...*string) {
 		})
 	}
 }
+
+// defaultUsernames are by provider.
+var defaultUsernames = map[string]string{ProviderAWS: "ec2-user", ProviderAzure: "azureuser", ProviderGoogle: "fleeting"}
 
 func (r *Runner) fillPoolDefaults() {
 	if !r.HasMachines() {
@@ -142,6 +152,6 @@ func (r *Runner) fillPoolDefaults() {
 	a.ScaleThrottle.Burst = cmp.Or(a.ScaleThrottle.Burst, a.MaxInstances, a.ScaleThrottle.Limit)
 	a.Connector.Port = cmp.Or(a.Connector.Port, 22)
 	a.Connector.Timeout = cmp.Or(a.Connector.Timeout, Duration(10*time.Minute))
-	a.Connector.Username = cmp.Or(a.Connector.Username, map[string]string{ProviderAWS: "ec2-user", ProviderGoogle: "fleeting"}[a.Provider()], "root")
+	a.Connector.Username = cmp.Or(a.Connector.Username, defaultUsernames[a.Provider()], "root")
 	r.Machine.MaxRemovalAttempts = cmp.Or(r.Machine.MaxRemovalAttempts, 30)
 }

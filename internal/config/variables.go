@@ -63,6 +63,9 @@ var irregularVariables = map[string]string{
 	"machine.MachineOptions":       "MACHINE_OPTIONS",
 	"kubernetes.context":           "KUBECTL_CONTEXT",
 	"kubernetes.retry_backoff_max": "KUBERNETES_REQUEST_RETRY_BACKOFF_MAX",
+
+	"ssh.disable_strict_host_key_checking": "DISABLE_STRICT_HOST_KEY_CHECKING",
+	"ssh.known_hosts_file":                 "KNOWN_HOSTS_FILE",
 }
 
 // aliasVariables holds gitlab-runner's name for a variable that `berth register` knows by its regular name.
@@ -73,9 +76,15 @@ var aliasVariables = map[string]string{
 
 var camelCaseBoundary = regexp.MustCompile(`([a-z])([A-Z])`)
 
+// JoinWords respells "cache.s3.BucketName" as "cache-s3-bucket-name", with that separator.
+func JoinWords(path, separator string) string {
+	spaced := strings.ToLower(camelCaseBoundary.ReplaceAllString(path, "$1.$2"))
+	return strings.NewReplacer(".", separator, "_", separator, "-", separator).Replace(spaced)
+}
+
 // VariableOf returns the variable by which `register` sets a key. The path is that of a Key.
 func VariableOf(path string) string {
-	regular := strings.ToUpper(strings.NewReplacer(".", "_", "-", "_").Replace(camelCaseBoundary.ReplaceAllString(path, "$1.$2")))
+	regular := strings.ToUpper(JoinWords(path, "_"))
 	if !strings.Contains(path, ".") {
 		regular = "RUNNER_" + regular
 	}
@@ -130,7 +139,7 @@ func withSecretFiles(lookUp func(string) (string, bool)) func(string) (string, b
 		value, set := read(name)
 		if name == tokenVariable && value == "" {
 			// `register` takes a runner's token in place of a registration token.
-			if other, _ := read(registrationTokenVariable); strings.HasPrefix(other, "glrt-") {
+			if other, _ := read(registrationTokenVariable); IsCreatedInGitLab(other) {
 				return other, true
 			}
 		}
@@ -145,7 +154,7 @@ func (l *loader) applyVariables(root *node, environment func(string) (string, bo
 	if draft.entry == nil {
 		return
 	}
-	if given := l.reading.Variables; given != nil {
+	if given := l.options.Variables; given != nil {
 		for _, variable := range Variables() {
 			l.applyVariable(draft, variable, given[variable.Name], true)
 		}

@@ -30,7 +30,7 @@ func containerAddresses(ctx context.Context, advertised string, entry config.Run
 		return listenFor(advertised, local)
 	}
 	var server string
-	if inPods(entry) {
+	if entry.InCluster() {
 		server, err = apiServer(entry.Kubernetes)
 	} else {
 		server, err = dockerHost(ctx, &entry.Docker)
@@ -47,6 +47,15 @@ func containerAddresses(ctx context.Context, advertised string, entry config.Run
 			server, addressAdvice, addressHint(local))
 	}
 	return net.JoinHostPort(source.String(), "0"), source.String(), nil
+}
+
+// driverAddresses returns where the simulator listens, and the host at which a driver's environment reaches it.
+// Only the driver knows where that runs, so it is loopback unless another is advertised.
+func driverAddresses(advertised string) (listen, host string, err error) {
+	if advertised == "" {
+		return "127.0.0.1:0", "127.0.0.1", nil
+	}
+	return listenFor(advertised, localAddresses())
 }
 
 // listenFor returns the address to listen on for an advertised one. For a host name, or an address that is not this

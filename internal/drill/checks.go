@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
@@ -23,7 +21,7 @@ import (
 // checksFor lists an entry's checks in the order in which they start.
 func checksFor(entry config.Runner) []check {
 	var noCache string
-	if entry.InContainers() && !entry.Cache.HasBucket() {
+	if (entry.InContainers() || entry.HasDriver()) && !entry.Cache.HasBucket() {
 		noCache = "skipped: there is no bucket in [runners.cache]"
 	}
 	checks := []check{
@@ -37,13 +35,19 @@ func checksFor(entry config.Runner) []check {
 	}
 	if entry.InContainers() {
 		unit := "container"
-		if inPods(entry) {
+		if entry.InCluster() {
 			unit = "pod"
 		}
 		checks = slices.Concat(
 			[]check{{name: unit, proves: "a " + unit + " starts and reaches GitLab", fn: checkStart, exclusive: true, essential: true}},
 			checks,
 			[]check{{name: "service", proves: "it runs beside the job", fn: checkService, skip: serviceSkipReason(entry)}})
+	}
+	if entry.OverSSH() {
+		checks = slices.Insert(checks, 0, check{name: "host", proves: "a job starts there and reaches GitLab", fn: checkStart, exclusive: true, essential: true})
+	}
+	if entry.InCluster() && entry.Kubernetes.HasWarmPods() {
+		checks = append(checks, check{name: "warm pod", proves: "a job takes a pod that was running already", fn: checkWarmPod, exclusive: true})
 	}
 	return append(checks, check{
 		name:               "restart",
@@ -57,15 +61,14 @@ func checksFor(entry config.Runner) []check {
 // serviceSkipReason says why the entry's config does not allow the service check, or returns "".
 func serviceSkipReason(entry config.Runner) string {
 	patterns := entry.Kubernetes.AllowedServices
-	if !inPods(entry) {
+	if !entry.InCluster() {
 		patterns = entry.Docker.AllowedServices
 		limit := entry.Docker.ServicesLimit
 		if entry.Docker.DisableEntrypointOverwrite || limit != nil && *limit == 0 {
 			return "skipped: the runner allows no such service"
 		}
 	}
-	matchesImage := func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, imageOf(entry)) }
-	if len(patterns) > 0 && !slices.ContainsFunc(patterns, matchesImage) {
+	if !config.AllowsImage(patterns, imageOf(entry)) {
 		return "skipped: the image is not in allowed_services"
 	}
 	return ""
@@ -137,13 +140,17 @@ func checkVariables(ctx context.Context, t *checkRun) error {
 }
 
 func checkExitCode(ctx context.Context, t *checkRun) error {
+	exitCode := 42
+	if t.sandbox.entry.HasDriver() { // which reports any other as 1, unless it writes BUILD_EXIT_CODE_FILE
+		exitCode = 1
+	}
 	_, err := t.expect(ctx, gitlabsim.Spec{
-		Script:      []string{"(exit 42)", "echo carried on"},
+		Script:      []string{fmt.Sprintf("(exit %d)", exitCode), "echo carried on"},
 		AfterScript: []string{showStatus},
 	}, result{
 		state:    gitlab.Failed,
 		reason:   gitlab.ScriptFailure,
-		exitCode: 42,
+		exitCode: exitCode,
 		lines:    []string{"after_script: failed"},
 		lacks:    []string{"carried on"},
 	})
@@ -212,7 +219,7 @@ func checkService(ctx context.Context, t *checkRun) error {
 	sharedFile := `"$CI_BUILDS_DIR/berth-drill-` + nonce() + `"`
 	proof := nonce()
 	want := result{lines: []string{"found: " + proof}}
-	if inPods(t.sandbox.entry) { // Docker's aliases are in its DNS, which a shell alone cannot ask
+	if t.sandbox.entry.InCluster() { // Docker's aliases are in its DNS, which a shell alone cannot ask
 		want.lines = append(want.lines, "alias: 127.0.0.1")
 	}
 	_, err := t.expect(ctx, gitlabsim.Spec{
@@ -263,7 +270,7 @@ func checkRestart(ctx context.Context, t *checkRun) error {
 	t.setActivity("waiting for the second manager to adopt the job")
 	const adoptionTimeout = 5 * time.Second
 	adopted := func() bool { return s.tracker.wasAdopted(orphan.ID()) }
-	if !eventually(ctx, adoptionTimeout, adopted) && inPods(s.entry) {
+	if !eventually(ctx, adoptionTimeout, adopted) && s.entry.InCluster() {
 		t.advice = "The job was not adopted while it ran. A manager with no right to Leases adopts a job only 30 s after its end."
 	}
 	upload.open()

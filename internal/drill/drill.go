@@ -194,9 +194,11 @@ func validateEntry(entry config.Runner) error {
 		return fmt.Errorf("has no executor: set it to %s", strings.Join(config.Executors, " or "))
 	case entry.HasMachines():
 		return errors.New("has a pool of machines, which a drill would take from the managers that are running; use `berth check --live`, or pick another entry with --name")
+	case entry.OverSSH() && !entry.CanRun():
+		return errors.New("has no host in [runners.ssh]")
 	case entry.InContainers() && imageOf(entry) == "":
 		return fmt.Errorf("has no image in [runners.%s]: name one that has sh with --image", entry.Executor)
-	case inPods(entry) && entry.Kubernetes.Namespace == "":
+	case entry.InCluster() && entry.Kubernetes.Namespace == "":
 		return errors.New("gets its namespace only when it is installed: name one with --namespace")
 	case entry.Cache.HasBucket() && entry.Cache.BucketName() == "":
 		return fmt.Errorf("names no bucket in [runners.cache.%s]", entry.Cache.Type)
@@ -204,10 +206,11 @@ func validateEntry(entry config.Runner) error {
 	return nil
 }
 
-func inPods(entry config.Runner) bool { return entry.Executor == config.ExecutorKubernetes }
+// onThisMachine reports whether the entry's jobs share the drill's loopback and its disk.
+func onThisMachine(entry config.Runner) bool { return !entry.InContainers() && !entry.OverSSH() }
 
 func imageOf(entry config.Runner) string {
-	if inPods(entry) {
+	if entry.InCluster() {
 		return entry.Kubernetes.Image
 	}
 	return entry.Docker.Image
@@ -217,8 +220,10 @@ func (o *Options) title(entry config.Runner) string {
 	switch {
 	case o.ConfigPath == "":
 		return "the shell executor"
-	case inPods(entry):
+	case entry.InCluster():
 		return fmt.Sprintf("runner %q (kubernetes, namespace %s)", entry.Name, entry.Kubernetes.Namespace)
+	case entry.OverSSH():
+		return fmt.Sprintf("runner %q (ssh, %s)", entry.Name, entry.SSH)
 	}
 	return fmt.Sprintf("runner %q (%s)", entry.Name, entry.Executor)
 }

@@ -197,7 +197,7 @@ func (f *fleet) shutDown() {
 	for _, job := range f.jobs {
 		job.Cancel()
 	}
-	if wait := leaseExpiry - time.Since(f.killedAt); wait > 0 && inPods(f.entry) {
+	if wait := leaseExpiry - time.Since(f.killedAt); wait > 0 && f.entry.InCluster() {
 		f.options.Display.printf("Waiting %s for the killed manager's Lease to expire, so that nothing is left...\n", formatSeconds(wait))
 		time.Sleep(wait)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+	"github.com/berth-ci/berth/internal/job"
 )
 
 const (
@@ -39,13 +40,33 @@ func isolate(entry config.Runner, in overrides) config.Runner {
 	entry.TLSCertFile = ""
 	entry.TLSKeyFile = ""
 	entry.Environment = bypassProxies(entry.Environment, in.noProxy, in.host)
-	entry.Cache.Path = path.Join(entry.Cache.Path, "berth-drill-"+nonce())
+	ownFolder := "berth-drill-" + nonce()
+	entry.Cache.Path = path.Join(entry.Cache.Path, ownFolder)
 	// The drill limits its jobs itself, so that a wait for a slot is not timed as a slow pickup.
 	entry.Limit = 0
 	entry.Kubernetes.PollTimeout = min(entry.Kubernetes.PollTimeout, maxPodStartSeconds)
 	entry.Kubernetes.PausePods = config.PausePods{} // a drill is too short for new nodes to be worth their price
-	entry.Docker.DisableCache = true                // no later job would reuse the volumes, so they would only be left behind
-	if !entry.InContainers() {
+	entry.Kubernetes.Sizing = config.Sizing{}       // its history would be left behind
+	entry.Kubernetes.WebTerminal = false            // the drill has no session server
+	if entry.Kubernetes.HasWarmPods() {             // one shows that they work, whatever the time of day
+		entry.Kubernetes.WarmPods = 1
+		entry.Kubernetes.WarmPodPolicies = nil
+	}
+	entry.Docker.DisableCache = true // no later job would reuse the volumes, so they would only be left behind
+	// No manager would be left to remove the jobs that the drill has fail.
+	entry.Kubernetes.KeepFailedJobs = config.KeepFailedJobs{}
+	entry.Docker.KeepFailedJobs = config.KeepFailedJobs{}
+	// The drill's scripts are for a POSIX shell, and the config's are not.
+	if entry.Shell == job.PowerShell {
+		entry.Shell = ""
+		entry.PreBuildScript, entry.PostBuildScript = "", ""
+		entry.PreGetSourcesScript, entry.PostGetSourcesScript = "", ""
+	}
+	switch {
+	case entry.OverSSH(): // inside the entry's own folders, which shows that its user can write there
+		entry.BuildsDir = path.Join(cmp.Or(entry.BuildsDir, "builds"), ownFolder)
+		entry.CacheDir = path.Join(cmp.Or(entry.CacheDir, "cache"), ownFolder)
+	case onThisMachine(entry):
 		entry.BuildsDir = filepath.Join(in.folder, "builds")
 		entry.CacheDir = filepath.Join(in.folder, "cache")
 	}

@@ -47,6 +47,7 @@ func (spec managerSpec) start(ctx context.Context, newOpener NewOpener, server *
 		},
 	})
 	if err == nil && spec.ListenAddress != "" {
+		server.SetHistory(running)
 		server.SetSource(running.Status)
 		go spec.serve(server, running, log)
 	}
@@ -74,8 +75,8 @@ func (spec managerSpec) serve(server *status.Server, running *manager.Manager, l
 type managerEvent struct {
 	Failure  string           `json:",omitempty"`
 	Placed   int64            `json:",omitempty"`
-	Removed  int64            `json:"Cleared,omitempty"`
-	Capacity *capacityMetrics `json:"Tally,omitempty"`
+	Removed  int64            `json:",omitempty"`
+	Capacity *capacityMetrics `json:",omitempty"`
 }
 
 // capacityMetrics are the values of a manager's berth_capacity_ metrics.

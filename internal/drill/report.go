@@ -24,8 +24,8 @@ type checksReport struct {
 	took       time.Duration
 }
 
-func (f checksReport) count(wanted state) (count int) {
-	for _, t := range f.runs {
+func (r checksReport) count(wanted state) (count int) {
+	for _, t := range r.runs {
 		if t.status().state == wanted {
 			count++
 		}
@@ -33,26 +33,26 @@ func (f checksReport) count(wanted state) (count int) {
 	return count
 }
 
-func (f checksReport) passed() bool {
-	return f.startErr == nil && f.count(passed)+f.count(skipped) == len(f.runs)
+func (r checksReport) passed() bool {
+	return r.startErr == nil && r.count(passed)+r.count(skipped) == len(r.runs)
 }
 
-func (f checksReport) summary() string {
-	parts := []string{fmt.Sprintf("%d passed", f.count(passed))}
+func (r checksReport) summary() string {
+	parts := []string{fmt.Sprintf("%d passed", r.count(passed))}
 	for _, part := range []struct {
 		state state
 		word  string
 	}{{failed, "failed"}, {skipped, "skipped"}, {waiting, "not tried"}} {
-		if count := f.count(part.state); count > 0 {
+		if count := r.count(part.state); count > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", count, part.word))
 		}
 	}
-	return strings.Join(parts, ", ") + " in " + formatSeconds(f.took)
+	return strings.Join(parts, ", ") + " in " + formatSeconds(r.took)
 }
 
 // timings returns how long the jobs of the passed checks were queued, and how long they ran, by the simulator's clock.
-func (f checksReport) timings() (pickups, durations []time.Duration) {
-	for _, t := range f.runs {
+func (r checksReport) timings() (pickups, durations []time.Duration) {
+	for _, t := range r.runs {
 		if t.status().state != passed {
 			continue
 		}

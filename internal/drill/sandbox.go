@@ -55,10 +55,16 @@ type sandbox struct {
 func newSandbox(ctx context.Context, o *Options, entry config.Runner) (_ *sandbox, err error) {
 	s := &sandbox{options: o, parallelism: parallelismFor(o.config.Concurrent, entry), tracker: newJobTracker()}
 	listen, host := "127.0.0.1:0", "127.0.0.1"
-	if entry.InContainers() {
-		if listen, host, err = containerAddresses(ctx, o.AdvertiseAddress, entry); err != nil {
-			return nil, err
-		}
+	switch {
+	case entry.InContainers():
+		listen, host, err = containerAddresses(ctx, o.AdvertiseAddress, entry)
+	case entry.OverSSH():
+		listen, host, err = hostAddresses(ctx, o.AdvertiseAddress, entry)
+	case entry.HasDriver():
+		listen, host, err = driverAddresses(o.AdvertiseAddress)
+	}
+	if err != nil {
+		return nil, err
 	}
 	s.gitLab, err = gitlabsim.Start(gitlabsim.Options{Listen: listen, Advertise: host, LongPoll: longPoll, Wrap: s.gates.wrap})
 	if err != nil {
@@ -67,10 +73,11 @@ func newSandbox(ctx context.Context, o *Options, entry config.Runner) (_ *sandbo
 	s.runner = s.gitLab.AddRunner()
 
 	noProxy := gitlab.ProxyFromEnvironment().Except
-	if entry.InContainers() {
+	if !onThisMachine(entry) || entry.HasDriver() {
 		// The manager takes its proxy from the environment, and only loopback is exempt by itself.
 		err = os.Setenv("NO_PROXY", withException(noProxy, strings.TrimPrefix(s.gitLab.LocalURL(), "http://")))
-	} else {
+	}
+	if err == nil && onThisMachine(entry) {
 		s.folder, err = makeFolder()
 	}
 	s.entry = isolate(entry, overrides{
@@ -80,8 +87,12 @@ func newSandbox(ctx context.Context, o *Options, entry config.Runner) (_ *sandbo
 		noProxy: noProxy,
 		folder:  s.folder,
 	})
-	if err == nil && !entry.InContainers() {
+	if err == nil && onThisMachine(entry) {
 		err = s.grantFolders(o.config.User)
+	}
+	if entry.HasDriver() { // the drill's own folders are not in the driver's environment
+		s.entry.BuildsDir = entry.BuildsDir
+		s.entry.CacheDir = entry.CacheDir
 	}
 	if err != nil {
 		s.close()
@@ -194,6 +205,11 @@ func (s *sandbox) close() (left []string) {
 	s.gitLab.Close()
 	if err := os.RemoveAll(s.folder); err != nil {
 		left = append(left, fmt.Sprintf("the folder %s: %v", s.folder, err))
+	}
+	if s.entry.OverSSH() {
+		if err := s.cleanUpHost(); err != nil {
+			left = append(left, fmt.Sprintf("the folders %s and %s on %s: %v", s.entry.BuildsDir, s.entry.CacheDir, s.entry.SSH, err))
+		}
 	}
 	for _, name := range s.tracker.uploads() {
 		if err := removeObject(&s.entry, name); err != nil {

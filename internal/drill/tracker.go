@@ -64,10 +64,10 @@ type trackingExecutor struct {
 	agentURL string
 }
 
-func (e trackingExecutor) Place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
-	plan := order.Plan
+func (e trackingExecutor) Place(ctx context.Context, request executor.PlaceRequest) (executor.Placement, error) {
+	plan := request.Plan
 	plan.GitLab.URL = e.agentURL
-	placement, err := e.Executor.Place(ctx, order)
+	placement, err := e.Executor.Place(ctx, request)
 	if err != nil {
 		return nil, err
 	}
@@ -103,6 +103,14 @@ type trackingPlacement struct {
 }
 
 func (p trackingPlacement) Size() executor.Size { return executor.SizeOf(p.Placement) }
+
+// WorthRetrying implements executor.Retrier, so that a drill's job gets another pod wherever a real one would.
+func (p trackingPlacement) WorthRetrying() bool { return executor.RetrierOf(p.Placement) != nil }
+
+// PlaceAgain implements executor.Retrier.
+func (p trackingPlacement) PlaceAgain(ctx context.Context) error {
+	return p.Placement.(executor.Retrier).PlaceAgain(ctx)
+}
 
 func (p trackingPlacement) Remove(ctx context.Context) error {
 	if err := p.Placement.Remove(ctx); err != nil {

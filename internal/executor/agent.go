@@ -3,8 +3,11 @@ package executor
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"debug/elf"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,11 +29,8 @@ func FindAgent(ctx context.Context, system, architecture string) (string, error)
 		if sibling := SiblingAgent(ctx); sibling != "" && isStatic(sibling) {
 			return sibling, nil
 		}
-		if runtime.GOOS == "linux" {
-			self = "/proc/self/exe" // which keeps to the running release after an upgrade has replaced the file
-		}
-		if isStatic(self) {
-			return self, nil
+		if running, err := version.Program(); err == nil && isStatic(running) {
+			return running, nil
 		}
 	}
 	if _, err := os.Stat(foreign); err != nil {
@@ -62,4 +62,26 @@ func isStatic(program string) bool {
 	}
 	defer file.Close()
 	return !slices.ContainsFunc(file.Progs, func(segment *elf.Prog) bool { return segment.Type == elf.PT_INTERP })
+}
+
+// AgentFile is an agent's program that is open to be copied to a machine or an image.
+type AgentFile struct {
+	*io.SectionReader
+	io.Closer
+	// Checksum is the SHA-256 of the program. Copies are named after it, so that each build is copied once and disturbs no other.
+	Checksum []byte
+}
+
+// OpenAgent opens the program at a path that FindAgent has returned.
+func OpenAgent(path string) (*AgentFile, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	hash := sha256.New()
+	size, err := io.Copy(hash, file)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &AgentFile{SectionReader: io.NewSectionReader(file, 0, size), Closer: file, Checksum: hash.Sum(nil)}, nil
 }

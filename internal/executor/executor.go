@@ -26,7 +26,13 @@ type Settings struct {
 	// CheckInterval is how often an idle runner asks for a job, where GitLab does not long-poll.
 	CheckInterval time.Duration
 	Log           *slog.Logger
+	// Paused is what IsPaused calls. It may be nil.
+	Paused func() bool
 }
+
+// IsPaused reports whether the entry or cell is paused for now. The executor should then keep nothing ready for new jobs,
+// and still place those that it is given. It does no I/O.
+func (s Settings) IsPaused() bool { return s.Paused != nil && s.Paused() }
 
 // Opener returns an executor that has checked that it can work, or an error that says what is missing.
 type Opener func(ctx context.Context, settings Settings) (Executor, error)
@@ -41,8 +47,8 @@ type Executor interface {
 	Reserve(ctx context.Context) (Reservation, error)
 	// Room says how many more jobs fit. It does no I/O.
 	Room() Room
-	// UsedConcurrentIDs lists the concurrent ids that the runner's jobs use here, whichever manager they have.
-	UsedConcurrentIDs() []job.ConcurrentIDs
+	// UsedConcurrentIDs returns the concurrent ids that the runner's jobs use here, whichever manager they have. The caller only reads them.
+	UsedConcurrentIDs() *job.ConcurrentIDSet
 	// Validate validates a new plan, and adds to it what the job should know of this place. Its error fails the job. It does no I/O.
 	Validate(plan *job.Plan) error
 	// Place stores the job's record and starts its agent, or leaves the start to Wait.

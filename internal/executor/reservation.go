@@ -37,6 +37,16 @@ type Room struct {
 	Quotas []Quota
 	// Broken is why no job is asked for although there may be room, or empty.
 	Broken string
+	// WarmPods is nil where none are kept.
+	WarmPods *WarmPods
+}
+
+// WarmPods is how a place's warm pods stand. status.WarmPods explains the figures.
+type WarmPods struct {
+	Ready, Wanted int
+	Hits          int
+	Misses        map[string]int
+	Trouble       string
 }
 
 // Quota is one resource of a ResourceQuota. status.Quota explains the figures.

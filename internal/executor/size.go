@@ -4,6 +4,14 @@ package executor
 type Size struct {
 	MilliCPU    int64
 	MemoryBytes int64
+	// BuildRequests is the part that is set aside for the build container, in which the job's peaks are measured. A mere limit is not.
+	BuildRequests Requests
+}
+
+// Requests are the CPU and memory that are set aside for a container or a pod.
+type Requests struct {
+	MilliCPU    int64
+	MemoryBytes int64
 }
 
 // Sized is a Placement whose job has a size.

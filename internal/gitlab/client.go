@@ -94,6 +94,8 @@ func checkRedirect(request *http.Request, via []*http.Request) error {
 	return nil
 }
 
+const requestIDHeader = "X-Request-Id"
+
 func (c *Client) newRequest(ctx context.Context, method, path string, body io.Reader) (*http.Request, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.base+"/api/v4/"+path, body)
 	if err != nil {
@@ -101,7 +103,7 @@ func (c *Client) newRequest(ctx context.Context, method, path string, body io.Re
 	}
 	id := make([]byte, 16)
 	rand.Read(id)
-	request.Header.Set("X-Request-Id", hex.EncodeToString(id))
+	request.Header.Set(requestIDHeader, hex.EncodeToString(id))
 	// Proxies and GitLab's own logs recognise runners by this prefix.
 	request.Header.Set("User-Agent", "gitlab-runner berth/"+version.String())
 	return request, nil

@@ -12,9 +12,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/berth-ci/berth/internal/backoff"
 )
 
 const maxErrorBody = 16 << 10
@@ -152,13 +153,11 @@ func errorMessage(body []byte) string {
 
 // requestedWait returns how long the server asks the client to wait, or 0. It prefers the header that does not depend on our clock.
 func requestedWait(header http.Header, now time.Time) time.Duration {
-	if seconds, err := strconv.ParseUint(header.Get("Retry-After"), 10, 31); err == nil {
-		return time.Duration(seconds) * time.Second
+	if wait, ok := backoff.ParseRetryAfter(header.Get("Retry-After"), now); ok {
+		return wait
 	}
-	for _, name := range []string{"Retry-After", "RateLimit-ResetTime"} {
-		if at, err := http.ParseTime(header.Get(name)); err == nil {
-			return max(at.Sub(now), 0)
-		}
+	if at, err := http.ParseTime(header.Get("RateLimit-ResetTime")); err == nil {
+		return max(at.Sub(now), 0)
 	}
 	return 0
 }

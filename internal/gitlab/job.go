@@ -47,6 +47,7 @@ const (
 	SystemFailure      FailureReason = "runner_system_failure"
 	ExecutionTimeout   FailureReason = "job_execution_timeout"
 	ConfigurationError FailureReason = "runner_configuration_error"
+	Unsupported        FailureReason = "runner_unsupported" // the job is sound, and another runner may be able to run it
 	DependencyFailure  FailureReason = "runner_external_dependency_failure"
 	ImagePullFailure   FailureReason = "image_pull_failure"
 	UnknownFailure     FailureReason = "unknown_failure"
@@ -55,7 +56,7 @@ const (
 // Known returns r if it is one of those, and else UnknownFailure.
 func (r FailureReason) Known() FailureReason {
 	switch r {
-	case ScriptFailure, SystemFailure, ExecutionTimeout, ConfigurationError, DependencyFailure, ImagePullFailure:
+	case ScriptFailure, SystemFailure, ExecutionTimeout, ConfigurationError, Unsupported, DependencyFailure, ImagePullFailure:
 		return r
 	}
 	return UnknownFailure
@@ -66,6 +67,8 @@ func (r FailureReason) OrFallback(known []FailureReason) FailureReason {
 	switch {
 	case slices.Contains(known, r), r == ScriptFailure, r == ExecutionTimeout, r == UnknownFailure:
 		return r
+	case r == Unsupported:
+		return ConfigurationError.OrFallback(known)
 	case r == ConfigurationError:
 		return ScriptFailure
 	}

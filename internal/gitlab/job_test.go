@@ -18,10 +18,12 @@ func TestReasonFallsBackOnAnOldServer(t *testing.T) {
 	for reason, fallback := range map[gitlab.FailureReason]gitlab.FailureReason{
 		gitlab.ScriptFailure: gitlab.ScriptFailure, gitlab.SystemFailure: gitlab.SystemFailure, gitlab.ExecutionTimeout: gitlab.ExecutionTimeout,
 		gitlab.ConfigurationError: gitlab.ScriptFailure, gitlab.DependencyFailure: gitlab.SystemFailure, gitlab.ImagePullFailure: gitlab.SystemFailure,
+		gitlab.Unsupported: gitlab.ScriptFailure,
 	} {
 		equal(t, reason.OrFallback(nil), fallback)
 		equal(t, reason.OrFallback([]gitlab.FailureReason{reason}), reason)
 	}
+	equal(t, gitlab.Unsupported.OrFallback([]gitlab.FailureReason{gitlab.ConfigurationError}), gitlab.ConfigurationError)
 }
 
 // The simulator shares this package's types, so only a literal can show that the names on the wire are GitLab's.

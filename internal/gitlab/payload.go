@@ -25,10 +25,37 @@ type Payload struct {
 	Features      JobFeatures  `json:"features"`
 	// Secrets is keyed by the variables' names.
 	Secrets map[string]Secret `json:"secrets,omitempty"`
-	// Run and Inputs are decoded only so that a job which needs them can be told so.
-	Run    string            `json:"run,omitempty"`
-	Inputs []json.RawMessage `json:"inputs,omitempty"`
+	// Run is the JSON of the job's `run:` steps, which take the place of its script.
+	Run    string  `json:"run,omitempty"`
+	Inputs []Input `json:"inputs,omitempty"`
+	// RequestID is what GitLab's logs call the request that got the job. It comes from a header.
+	RequestID string `json:"-"`
 }
+
+// Input is one of a job's `inputs:`.
+type Input struct {
+	Key   string     `json:"key"`
+	Value InputValue `json:"value"`
+}
+
+// InputValue is what an input is set to.
+type InputValue struct {
+	Type      InputType       `json:"type"`
+	Content   json.RawMessage `json:"content"`
+	Sensitive bool            `json:"sensitive,omitempty"`
+}
+
+// InputType is the type that an input is declared with.
+type InputType string
+
+// The values of InputType.
+const (
+	StringInput  InputType = "string"
+	NumberInput  InputType = "number"
+	BooleanInput InputType = "boolean"
+	ArrayInput   InputType = "array"
+	StructInput  InputType = "struct"
+)
 
 // JobInfo names the job and its project.
 type JobInfo struct {
@@ -102,17 +129,6 @@ type Image struct {
 	PullPolicy   []string     `json:"pull_policy,omitempty"`
 	Variables    []Variable   `json:"variables,omitempty"`
 	ExecutorOpts ExecutorOpts `json:"executor_opts,omitzero"`
-}
-
-// ExecutorOpts are an image's options for each executor.
-type ExecutorOpts struct {
-	Docker struct {
-		Platform string `json:"platform,omitempty"`
-		User     User   `json:"user,omitempty"`
-	} `json:"docker,omitzero"`
-	Kubernetes struct {
-		User User `json:"user,omitempty"`
-	} `json:"kubernetes,omitzero"`
 }
 
 // User is "name", "uid" or "uid:gid". GitLab sends a string or a number.

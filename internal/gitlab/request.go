@@ -6,6 +6,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -26,6 +27,8 @@ type Answer struct {
 	Unreadable error
 	// RootCA is the authority that vouched for the server, in PEM. The agent's image may not know it.
 	RootCA string
+	// Session is the web terminal that GitLab has stored with Job, or nil.
+	Session *Session
 	// Version is the queue's version, if the answer gave one.
 	Version string
 	// LongPolling is true if the server may hold a request that carries the current Version. By default it says so and holds none.
@@ -69,6 +72,7 @@ func (c *Client) RequestJob(identity Identity, queueVersion string) (Answer, err
 		return answer, nil
 	}
 	answer.RootCA = rootCA(response.TLS)
+	answer.Session = identity.Session
 	answer.Job, answer.RawJob, answer.Unreadable = readPayload(response.Body)
 	if answer.Job.ID == 0 || answer.Job.Token == "" {
 		if isLabelledHTML(response) {
@@ -77,7 +81,20 @@ func (c *Client) RequestJob(identity Identity, queueVersion string) (Answer, err
 		return Answer{}, fmt.Errorf("POST %s: %s, but the answer names no job id and token, so a job may be lost (%v)",
 			redact(response.Request.URL.String()), response.Status, answer.Unreadable) //nolint:errorlint // may be nil
 	}
+	if answer.Unreadable == nil {
+		answer.Job.RequestID = requestID(response)
+	}
 	return answer, nil
+}
+
+var usableRequestID = regexp.MustCompile(`^[\w.:=-]{1,256}$`)
+
+// requestID returns the id that the server gave a request, or else the one that it was sent with.
+func requestID(response *http.Response) string {
+	if id := response.Header.Get(requestIDHeader); usableRequestID.MatchString(id) {
+		return id
+	}
+	return response.Request.Header.Get(requestIDHeader)
 }
 
 func isLabelledHTML(response *http.Response) bool {

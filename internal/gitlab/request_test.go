@@ -27,7 +27,24 @@ func TestPayloadMayHoldNullsAndUnknownKeys(t *testing.T) {
 		ID: 9007199254740993, Token: "t", Cache: []gitlab.Cache{{}}, Artifacts: []gitlab.Artifact{{}}, Services: make([]gitlab.Image, 3),
 	}
 	want.Services[0].ExecutorOpts.Kubernetes.User, want.Services[1].ExecutorOpts.Kubernetes.User = "1000", "1:2"
+	want.RequestID = got.Job.RequestID
 	equal(t, got.Job, want)
+}
+
+func TestAJobHasTheIDOfTheRequestThatGotIt(t *testing.T) {
+	for answered, isKept := range map[string]bool{"01JD8Z-abc": true, "": false, `"; two words`: false, strings.Repeat("x", 257): false} {
+		sent := make(chan string, 1)
+		got, err := stub(t, func(w http.ResponseWriter, r *http.Request) {
+			sent <- r.Header.Get("X-Request-Id")
+			answer(http.StatusCreated, http.Header{"X-Request-Id": {answered}}, `{"id":5,"token":"t"}`)(w, r)
+		}).RequestJob(identity, "")
+		check(t, err)
+		want := <-sent
+		if isKept {
+			want = answered
+		}
+		equal(t, got.Job.RequestID, want)
+	}
 }
 
 func TestUnreadableJobCanStillBeFailed(t *testing.T) {

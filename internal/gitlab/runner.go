@@ -24,6 +24,8 @@ type Identity struct {
 	Token    string `json:"token"`
 	SystemID string `json:"system_id,omitempty"`
 	Info     Info   `json:"info"`
+	// Session is only for a job request. WithSession sets it.
+	Session *Session `json:"session,omitempty"`
 }
 
 // Info describes the program and what it can run.
@@ -36,6 +38,8 @@ type Info struct {
 	Executor     string   `json:"executor,omitempty"`
 	Shell        string   `json:"shell,omitempty"`
 	Features     Features `json:"features"`
+	// Labels are the config's.
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // Features are the abilities that GitLab asks about. It fails a job that needs one which is missing.
@@ -64,6 +68,9 @@ type Features struct {
 	ImageExecutorOpts       bool `json:"image_executor_opts"`
 	ServiceExecutorOpts     bool `json:"service_executor_opts"`
 	VaultSecrets            bool `json:"vault_secrets"`
+	JobInputs               bool `json:"job_inputs"`
+	Session                 bool `json:"session"`
+	Terminal                bool `json:"terminal"`
 }
 
 // NewInfo describes this program with the named executor, which may or may not run jobs in containers.
@@ -75,7 +82,7 @@ func NewInfo(executor string, containers bool) Info {
 			Variables: true, RawVariables: true, Masking: true, Refspecs: true,
 			Artifacts: true, ArtifactsExclude: true, UploadMultipleArtifacts: true, UploadRawArtifacts: true,
 			Cache: true, FallbackCacheKeys: true, MultiBuildSteps: true, ReturnExitCode: true,
-			Cancelable: true, CancelGracefully: true, TraceChecksum: true, TraceSize: true, VaultSecrets: true,
+			Cancelable: true, CancelGracefully: true, TraceChecksum: true, TraceSize: true, VaultSecrets: true, JobInputs: true,
 			Shared: !containers,
 			Image:  containers, Services: containers, ServiceVariables: containers, ServiceMultipleAliases: containers,
 			ImageExecutorOpts: containers, ServiceExecutorOpts: containers,
@@ -116,7 +123,7 @@ func (c *Client) Register(ctx context.Context, registration Registration) (Runne
 
 // ResetToken replaces a runner's token. The old one stops working at once.
 func (c *Client) ResetToken(ctx context.Context, identity Identity) (Runner, error) {
-	return c.runnerCall(ctx, http.MethodPost, "runners/reset_authentication_token", identity.Token, identity, http.StatusCreated)
+	return withToken(c.runnerCall(ctx, http.MethodPost, "runners/reset_authentication_token", identity.Token, identity, http.StatusCreated))
 }
 
 // DeleteRunner removes the runner, and so all of its managers.

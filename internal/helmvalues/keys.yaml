@@ -43,7 +43,7 @@ shared:
     code: chart-difference
     when: [{unset: [serviceAccount.name, rbac.serviceAccountName, rbac.generatedServiceAccountName, fullnameOverride, nameOverride]}]
     message: >-
-      the ServiceAccount is named RELEASE-berth, not RELEASE-gitlab-runner;
+      the ServiceAccount is named RELEASE-berth (with a shard's name added), not RELEASE-gitlab-runner;
       if IRSA or Workload Identity is bound to the old name, set serviceAccount.name to that
   - &claimed
     code: no-effect
@@ -318,6 +318,29 @@ keys:
         type: object
         notes: [{code: no-effect, when: [{unset: [metrics.podMonitor.enabled]}], message: there is no PodMonitor; set metrics.podMonitor.enabled}]
         keys: *monitor
+      prometheusRule:
+        type: object
+        notes:
+          - *release
+          - {code: no-effect, when: [{unset: [metrics.prometheusRule.enabled]}], message: there is no PrometheusRule; set metrics.prometheusRule.enabled}
+        keys:
+          enabled: {type: boolean, default: false, notes: [*release]}
+          namespace: {type: string}
+          labels: {type: object}
+          annotations: {type: object}
+          alertLabels: {type: object}
+          disabled: {type: array, items: string}
+          runbookUrl: {type: string}
+      dashboard:
+        type: object
+        notes:
+          - *release
+          - {code: no-effect, when: [{unset: [metrics.dashboard.enabled]}], message: there is no dashboard; set metrics.dashboard.enabled}
+        keys:
+          enabled: {type: boolean, default: false, notes: [*release]}
+          namespace: {type: string}
+          labels: {type: object}
+          annotations: {type: object}
   service:
     type: object
     notes: [{code: no-effect, when: [{unset: [service.enabled]}], message: there is no such Service; set service.enabled}]
@@ -431,9 +454,22 @@ keys:
   sentryDsn:
     notes: [{code: unsupported, message: "errors go to the log only; collect that, with logFormat json"}]
   sessionServer:
-    notes:
-      - {code: unnecessary, when: [{unset: [sessionServer.enabled]}], message: Berth has no interactive web terminal; remove it}
-      - {code: unsupported, message: Berth has no interactive web terminal; use kubectl exec in the job's pod}
+    type: object
+    notes: [{code: no-effect, when: [{unset: [sessionServer.enabled]}], message: sessionServer.enabled is not set; turn it on}]
+    keys:
+      enabled: {type: boolean, notes: [*override]}
+      timeout: {type: integer, or: string, notes: [*operator, *override]}
+      internalPort: {type: integer, or: string, notes: [*operator, *override]}
+      advertiseAddress: {type: string, notes: [*operator, *override]}
+      publicIP: &noSessionService
+        notes:
+          - code: unsupported
+            message: the chart creates no Service for the web terminal, and each manager advertises its pod's address; set sessionServer.advertiseAddress for another
+      externalPort: *noSessionService
+      serviceType: *noSessionService
+      annotations: *noSessionService
+      loadBalancerSourceRanges: *noSessionService
+      ingress: *noSessionService
   preEntrypointScript:
     notes:
       - code: unsupported

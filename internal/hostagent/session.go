@@ -136,16 +136,25 @@ func (s *Session) Call(ctx context.Context, request Request) (Report, error) {
 	}
 	select {
 	case report := <-reply:
-		if report.Refused {
-			return report, ErrRefused
-		}
-		if report.Error != "" {
-			return report, errors.New(report.Error)
-		}
-		return report, nil
+		return report, report.err()
 	case <-s.Lifetime.Done():
-		return Report{}, context.Cause(s.Lifetime)
+		if len(reply) == 0 {
+			return Report{}, context.Cause(s.Lifetime)
+		}
+		report := <-reply // a host agent that must exit first says why
+		return report, report.err()
 	case <-ctx.Done():
 		return Report{}, context.Cause(ctx)
 	}
+}
+
+// err returns why the request that the report answers has failed, or nil.
+func (r Report) err() error {
+	switch {
+	case r.Refused:
+		return ErrRefused
+	case r.Error != "":
+		return errors.New(r.Error)
+	}
+	return nil
 }

@@ -34,8 +34,11 @@ var errReplaced = errors.New("this manager has connected again")
 
 // openSlotFile registers the manager as connected to the machine.
 func openSlotFile(dir string, hello Hello) (*slotFile, error) {
-	if !filepath.IsLocal(hello.Manager) {
+	if !isFileName(hello.Manager) {
 		return nil, errors.New("the manager has no name")
+	}
+	if !isFileName(string(hello.Owner)) {
+		return nil, errors.New("the runner has no name")
 	}
 	if err := os.MkdirAll(filepath.Join(dir, "managers"), 0o700); err != nil {
 		return nil, err
@@ -55,6 +58,11 @@ func openSlotFile(dir string, hello Hello) (*slotFile, error) {
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
+}
+
+// isFileName reports whether the name is that of one entry in a folder.
+func isFileName(name string) bool {
+	return filepath.IsLocal(name) && name != "." && filepath.Base(name) == name
 }
 
 func (f *slotFile) managerPath() string { return filepath.Join(f.dir, "managers", f.hello.Manager) }
@@ -111,14 +119,17 @@ func (f *slotFile) applyLocked(request Request) (state State, granted bool, err 
 	}
 	if len(before) > 0 {
 		if err := json.Unmarshal(before, &state.SlotTable); err != nil {
-			return state, false, fmt.Errorf("the machine's slot table is damaged: %w", err)
+			return state, false, fmt.Errorf("the machine's slot table is damaged: %s: %w", f.tablePath(), err)
 		}
 	}
 
 	state.Connected = f.connectedManagersLocked()
 	granted = state.Apply(f.hello, request, state.Connected, time.Now().UTC())
 
-	after, _ := json.Marshal(state.SlotTable) // a SlotTable always can be
+	after, err := json.Marshal(state.SlotTable)
+	if err != nil { // some times can be read and not written
+		return state, false, fmt.Errorf("the machine's slot table is damaged: %s: %w", f.tablePath(), err)
+	}
 	if bytes.Equal(bytes.TrimSpace(before), after) {
 		return state, granted, nil
 	}

@@ -72,7 +72,7 @@ func (f *Failure) KnownCause() Cause {
 		return CauseScript
 	case gitlab.ExecutionTimeout:
 		return CauseTimeout
-	case gitlab.ConfigurationError:
+	case gitlab.ConfigurationError, gitlab.Unsupported:
 		return CauseConfiguration
 	case gitlab.ImagePullFailure:
 		return CauseImage

@@ -1,6 +1,8 @@
 package job
 
 import (
+	"slices"
+
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
@@ -31,4 +33,10 @@ type Container struct {
 	Aliases, Hostnames []string
 	// HealthPort is a TCP port to wait for, or 0.
 	HealthPort int
+}
+
+// MayPullServicesAgain reports whether a service has another pull policy to fall back on. In a pod that takes a new pod,
+// so the agent runs nothing of such a job until its services have started.
+func (p *Plan) MayPullServicesAgain() bool {
+	return slices.ContainsFunc(p.Services, func(service Container) bool { return len(service.PullPolicies) > 1 })
 }

@@ -3,6 +3,7 @@ package job
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -51,5 +52,15 @@ func TestALimitIsWrittenAsInAContainersSpec(t *testing.T) {
 		if got := FormatLimit(bytes); got != want {
 			t.Errorf("FormatLimit(%d) = %q, want %q", bytes, got, want)
 		}
+	}
+}
+
+func TestAnOutcomeWithALongReasonAndCauseStillFits(t *testing.T) {
+	long := strings.Repeat("x", MaxOutcome)
+	encoded := Outcome{Failure: &Failure{Reason: gitlab.FailureReason(long), Cause: Cause(long), Message: "failed"}}.Encode()
+
+	outcome, ok := DecodeOutcome(encoded)
+	if !ok || len(encoded) > MaxOutcome || outcome.Failure.Reason != gitlab.UnknownFailure {
+		t.Errorf("got %s", encoded)
 	}
 }

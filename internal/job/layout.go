@@ -69,6 +69,14 @@ const StartInShellScript = `until [ -e ` + InstalledFile + ` ]; do sleep 0.05 ||
 // HeartbeatTimeout is how long a manager's heartbeat container on Docker outlasts its last heartbeat.
 const HeartbeatTimeout = 20 * time.Second
 
+// PlanPart returns the file at that position of a plan that comes in parts. The first is the plan's own file.
+func PlanPart(planFile string, position int) string {
+	if position == 0 {
+		return planFile
+	}
+	return planFile + "-" + strconv.Itoa(position)
+}
+
 // ServiceMarker names the entry in StartedDir of the service at that position.
 func ServiceMarker(position int) string { return "service-" + strconv.Itoa(position) }
 

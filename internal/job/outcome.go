@@ -95,11 +95,25 @@ type Outcome struct {
 	Reported bool `json:"reported"`
 	// Interrupted means that something outside stopped the job, and the manager knows better what.
 	Interrupted bool `json:"interrupted,omitempty"`
-	// Unstarted means that the agent ended before the build container started, so it has run no hook or script, and has not written to the log.
-	Unstarted bool       `json:"unstarted,omitempty"`
-	Failure   *Failure   `json:"failure,omitempty"`
-	Stages    StageTimes `json:"stages,omitzero"`
+	// Unstarted means that the agent ended before the job's containers started, so it has run no hook or script, and has not written to the log.
+	Unstarted bool `json:"unstarted,omitempty"`
+	// Kept means that the job has failed, and that its build container stays for as long as the Plan's Keep says.
+	Kept    bool       `json:"kept,omitempty"`
+	Failure *Failure   `json:"failure,omitempty"`
+	Stages  StageTimes `json:"stages,omitzero"`
+	Peaks   Peaks      `json:"peaks,omitzero"`
 }
+
+// Peaks are the most that a job's build container has used. What was not measured is 0.
+type Peaks struct {
+	MemoryBytes int64 `json:"memory,omitempty"`
+	MilliCPU    int64 `json:"millicpu,omitempty"`
+	// OutOfMemory means that the kernel has killed one of its processes, so the job may have needed more than its peak.
+	OutOfMemory bool `json:"oom,omitempty"`
+}
+
+// ExitUnstarted is the exit code of a helper whose outcome is Unstarted, or that has got no Plan in a warm pod. Unlike an outcome, a job cannot forge it.
+const ExitUnstarted = 75
 
 // MaxOutcome bounds an encoded outcome. The kubelet shares 12 KiB of termination messages among a pod's containers.
 const MaxOutcome = 700
@@ -112,6 +126,10 @@ func (o Outcome) Encode() []byte {
 			return encoded
 		}
 		shorter := *o.Failure
+		if shorter.Message == "" { // a driver's environment can send a reason or a cause of any length
+			shorter.Reason = shorter.Reason.Known()
+			shorter.Cause = shorter.KnownCause()
+		}
 		shorter.Message = strings.ToValidUTF8(shorter.Message[:len(shorter.Message)*3/4], "")
 		o.Failure = &shorter
 	}

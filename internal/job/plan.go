@@ -40,6 +40,10 @@ type Plan struct {
 	SharesProjectDir bool
 	// KeepsProjectDir means that a later job may find the project folder as this one leaves it.
 	KeepsProjectDir bool
+	// CleansUp removes what the job has left in the project folder, at its end.
+	CleansUp bool
+	// OnlyOwnerWrites gives the helper a umask of 022 rather than 0.
+	OnlyOwnerWrites bool
 	// TempDir holds file variables and git's credentials until the job ends.
 	TempDir   string
 	Variables []Variable
@@ -47,12 +51,15 @@ type Plan struct {
 	Source    Source
 
 	Steps       []gitlab.Step
+	StepRunner  StepRunner
 	AfterScript []string
 	// AfterScriptCounts lets a failing after_script fail the job.
 	AfterScriptCounts bool
 	// ScriptTimeout and AfterScriptTimeout are 0 where only the job's deadline applies.
 	ScriptTimeout      time.Duration
 	AfterScriptTimeout time.Duration
+	// SessionTimeout is how long a web terminal keeps the job running after its stages. It is 0 for a job that has none.
+	SessionTimeout time.Duration `json:",omitzero"`
 	// MemoryAdvice says how to give the job more memory.
 	MemoryAdvice string
 	Requests     Requests
@@ -79,6 +86,10 @@ type Plan struct {
 	Logins   Logins
 	// PullSecret is a Docker config with the logins for just those images, where a kubelet pulls them.
 	PullSecret []byte `json:"-"`
+	Keep       Keep   `json:",omitzero"`
+
+	// Driver is nil unless the executor is custom.
+	Driver *Driver `json:",omitempty"`
 
 	// The rest is for Docker.
 
@@ -100,9 +111,12 @@ type Requests struct {
 	MemorySetting, CoresSetting string
 }
 
+// PowerShell is the Name of the one Shell that is not a POSIX shell.
+const PowerShell = "pwsh"
+
 // Shell says how scripts are run.
 type Shell struct {
-	// Name is "bash", "sh", or empty for the best there is.
+	// Name is "bash", "sh", PowerShell, or empty for the best there is.
 	Name  string
 	Login bool
 	Trace bool
@@ -110,6 +124,8 @@ type Shell struct {
 	FoldEntries bool
 	// CheckEntries tests the status after each entry, which errexit alone does not always do.
 	CheckEntries bool
+	// AddsMasks lets a script print "::add-mask::" and a value, to hide that value.
+	AddsMasks bool
 }
 
 // Packing is the format and compression level that a job asked for. Either may be empty.
@@ -119,6 +135,7 @@ type Packing struct{ Format, Level string }
 func (p *Plan) LogOptions(written int64) joblog.Options {
 	options := p.Record.LogOptions()
 	options.Sections = p.Sections
+	options.AddsMasks = p.Shell.AddsMasks
 	options.Limit = p.LogLimit
 	options.Written = written
 	return options

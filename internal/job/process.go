@@ -1,9 +1,6 @@
 package job
 
-import (
-	"encoding/json"
-	"strings"
-)
+import "encoding/json"
 
 // EntrypointAdvice is for a job whose image's entrypoint did not start the agent.
 const EntrypointAdvice = "An entrypoint must run the shell that it is given as arguments, or become one that reads its input; " +
@@ -22,7 +19,7 @@ func NewProcess(args []string, variables []Variable, tempDir string) Process {
 	process := Process{Args: args, Env: map[string]string{}}
 	for _, variable := range variables {
 		value := variable.Exported(tempDir)
-		if FitsEnvironment(variable.Key, value) && !strings.Contains(value, "\x00") {
+		if CanBeInEnvironment(variable.Key, value) {
 			process.Env[variable.Key] = value
 		}
 	}

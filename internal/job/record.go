@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/url"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -122,33 +121,6 @@ func (o Owner) ForCell(cell string) Owner {
 		return o
 	}
 	return NewOwner(string(o)+"\n"+cell, 0)
-}
-
-// ConcurrentIDs holds a job's concurrent ids, which keep its folders apart from those of jobs that run at the same time.
-type ConcurrentIDs struct {
-	ProjectID int64 `json:"project_id"`
-	// Number is CI_CONCURRENT_ID, and InProject is CI_CONCURRENT_PROJECT_ID.
-	Number    int `json:"number"`
-	InProject int `json:"in_project"`
-}
-
-// FreeConcurrentIDs returns the lowest concurrent ids that are not taken.
-func FreeConcurrentIDs(projectID int64, taken []ConcurrentIDs) ConcurrentIDs {
-	// One more than are taken always leaves one free.
-	numbers := make([]bool, len(taken)+1)
-	inProject := make([]bool, len(taken)+1)
-	mark := func(used []bool, number int) {
-		if number >= 0 && number < len(used) {
-			used[number] = true
-		}
-	}
-	for _, ids := range taken {
-		mark(numbers, ids.Number)
-		if ids.ProjectID == projectID {
-			mark(inProject, ids.InProject)
-		}
-	}
-	return ConcurrentIDs{Number: slices.Index(numbers, false), ProjectID: projectID, InProject: slices.Index(inProject, false)}
 }
 
 // projectPath returns the repository's path on the server. It never leaves the folder that it is joined to.

@@ -70,12 +70,3 @@ func TestAJobsPageHasTheRelativeURLRootOnce(t *testing.T) {
 		}
 	}
 }
-
-func TestAJobGetsTheLowestFreeConcurrentIDs(t *testing.T) {
-	taken := []ConcurrentIDs{{ProjectID: 1, Number: 0, InProject: 0}, {ProjectID: 2, Number: 1, InProject: 1}, {ProjectID: 1, Number: 9, InProject: 1}}
-	for _, want := range []ConcurrentIDs{{ProjectID: 1, Number: 2, InProject: 2}, {ProjectID: 2, Number: 2, InProject: 0}} {
-		if got := FreeConcurrentIDs(want.ProjectID, taken); got != want {
-			t.Errorf("got %+v, want %+v", got, want)
-		}
-	}
-}

@@ -35,6 +35,12 @@ type Source struct {
 	CleanConfig bool
 	LFS         bool
 	Submodules  Submodules
+	// ProactiveAuth sends the login with git's first request, and not only once that is refused.
+	ProactiveAuth bool
+	// BundleURIs lets a clone begin with the bundles that its server names.
+	BundleURIs bool
+	// CorrelationID, unless it is empty, marks git's requests in Gitaly's logs.
+	CorrelationID string
 	// Before and After are the hooks' script entries.
 	Before, After []string
 	Attempts      int

@@ -73,3 +73,8 @@ const MaxVariableSize = 128 << 10
 
 // FitsEnvironment reports whether a program can be started with the variable in its environment.
 func FitsEnvironment(key, value string) bool { return len(key)+1+len(value)+1 <= MaxVariableSize }
+
+// CanBeInEnvironment is FitsEnvironment for a value that may hold a zero byte, which no variable can.
+func CanBeInEnvironment(key, value string) bool {
+	return FitsEnvironment(key, value) && !strings.Contains(value, "\x00")
+}

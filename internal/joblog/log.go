@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 type Options struct {
 	Secrets       []string         // exact values to hide; empty ones are ignored
 	TokenPrefixes []string         // hide what follows these, as well as GitLab's own prefixes
+	AddsMasks     bool             // hide each value that the Commands streams print after "::add-mask::"
 	Timestamps    bool             // begin each record with its time and stream
 	Sections      bool             // write the markers of collapsible sections
 	Limit         int64            // bytes of output; 0 means no limit
@@ -26,11 +28,13 @@ type Options struct {
 // A Log merges a job's output and the runner's messages. It and its streams
 // are safe for concurrent use.
 type Log struct {
-	patterns patterns
-	sections bool
+	patterns  patterns
+	addsMasks bool
+	sections  bool
 
 	mu      sync.Mutex
 	out     output
+	added   addedMasks
 	streams []*Stream
 	runner  source // of messages and markers
 
@@ -46,11 +50,21 @@ func New(w io.Writer, o Options) *Log {
 	runner := newSource(Runner, Stdout)
 	runner.isMessage = true
 	return &Log{
-		patterns: newPatterns(o.Secrets, o.TokenPrefixes),
-		sections: o.Sections,
-		out:      newOutput(w, o),
-		runner:   runner,
+		patterns:  newPatterns(o.Secrets, o.TokenPrefixes),
+		addsMasks: o.AddsMasks,
+		sections:  o.Sections,
+		out:       newOutput(w, o),
+		runner:    runner,
 	}
+}
+
+// Mask hides in text what the log would, with the masks that scripts have added so far.
+func (l *Log) Mask(text string) string {
+	secrets := l.patterns.secrets
+	if added := l.added.list(); len(added) > 0 {
+		secrets = slices.Concat(secrets, added)
+	}
+	return Mask(text, secrets, l.patterns.tokenPrefixes)
 }
 
 // A style is how one kind of message looks.
@@ -80,11 +94,6 @@ func (l *Log) Printf(format string, args ...any) {
 	l.writeMessage("", plainStyle, fmt.Sprintf(format, args...))
 }
 
-// Titlef writes a message in bold cyan.
-func (l *Log) Titlef(format string, args ...any) {
-	l.writeMessage("", titleStyle, fmt.Sprintf(format, args...))
-}
-
 // Successf writes a message in bold green.
 func (l *Log) Successf(format string, args ...any) {
 	l.writeMessage("", successStyle, fmt.Sprintf(format, args...))
@@ -102,7 +111,7 @@ func (l *Log) Errorf(format string, args ...any) {
 
 // writeMessage writes a message, which opens the named section unless that is empty.
 func (l *Log) writeMessage(section string, s style, text string) {
-	text = s.label + strings.TrimSuffix(l.patterns.mask(text), "\n")
+	text = s.label + strings.TrimSuffix(l.Mask(text), "\n")
 	if l.avoidsCoverage.Load() {
 		text = withoutCoverage(text)
 	}
@@ -133,7 +142,7 @@ func (l *Log) section(name, options, title string) (end func()) {
 		l.writeMessage("", titleStyle, title)
 		return func() {}
 	}
-	name = sectionName(l.patterns.mask(name))
+	name = sectionName(l.Mask(name))
 	l.writeMessage(name+options, titleStyle, title)
 	return sync.OnceFunc(func() {
 		l.update(func() { l.out.markers(&l.runner, marker(sectionEnd, l.out.time, name)) })

@@ -165,7 +165,7 @@ func TestMessagesAreWholeLines(t *testing.T) {
 		out := l.Stream(Commands, Stdout)
 		end := l.Section("one", "First")
 		write(out, "10%\r")
-		l.Titlef("Between")
+		l.Printf("Between")
 		write(out, "20%\r")
 		end()
 		l.Section("two", "Second")()

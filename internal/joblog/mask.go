@@ -97,8 +97,6 @@ func newPatterns(secrets, tokenPrefixes []string) patterns {
 	return patterns{secrets, tokenPrefixes, sync.OnceValue(func() *matcher { return compile(secrets, tokenPrefixes) })}
 }
 
-func (p patterns) mask(text string) string { return Mask(text, p.secrets, p.tokenPrefixes) }
-
 // A span is a range of a masker's window that must be hidden.
 type span struct{ start, end int }
 
@@ -116,10 +114,18 @@ type masker struct {
 	// The latest token and parameter value. One that reaches the end of the
 	// window may go on in the next write.
 	token, param span
+
+	// added is nil outside a Log, and addsMasks means that this stream may add to it.
+	added      *addedMasks
+	addedState int32
+	addsMasks  bool
+	// maskValue is the latest value after addMask, and maskText all of it while it may go on.
+	maskValue span
+	maskText  []byte
 }
 
 func newMasker(patterns *matcher) masker {
-	return masker{patterns: patterns, token: span{-1, -1}, param: span{-1, -1}}
+	return masker{patterns: patterns, token: span{-1, -1}, param: span{-1, -1}, maskValue: span{-1, -1}}
 }
 
 // mask takes in p and appends to dst all text that can no longer become a secret.
@@ -134,7 +140,8 @@ func (m *masker) mask(dst, p []byte) []byte {
 	}
 	m.state = m.patterns.scan(m.state, m.window, from, m.found)
 	m.findParams(from)
-	dst = m.settle(dst, len(m.window)-int(m.patterns.nodes[m.state].partial))
+	partial := max(m.patterns.nodes[m.state].partial, m.scanAdded(from))
+	dst = m.settle(dst, len(m.window)-int(partial))
 	m.slide()
 	return dst
 }
@@ -142,7 +149,10 @@ func (m *masker) mask(dst, p []byte) []byte {
 // flush appends the text held back to dst, and starts afresh.
 func (m *masker) flush(dst []byte) []byte {
 	dst = m.settle(dst, len(m.window))
-	*m = newMasker(m.patterns)
+	m.addMaskValue()
+	fresh := newMasker(m.patterns)
+	fresh.added, fresh.addsMasks = m.added, m.addsMasks
+	*m = fresh
 	return dst
 }
 
@@ -212,7 +222,7 @@ func (m *masker) slide() {
 	shift := func(s span) span { return span{max(s.start-n, -1), max(s.end-n, -1)} }
 	m.window = m.window[:copy(m.window, m.window[n:])]
 	m.done -= n
-	m.token, m.param = shift(m.token), shift(m.param)
+	m.token, m.param, m.maskValue = shift(m.token), shift(m.param), shift(m.maskValue)
 	for i, s := range m.spans {
 		m.spans[i] = shift(s)
 	}

@@ -47,6 +47,8 @@ func (l *Log) Stream(n StreamID, kind Kind) *Stream {
 		}
 	}
 	s := &Stream{log: l, source: src, masker: newMasker(l.patterns.matcher())}
+	s.masker.added = &l.added
+	s.masker.addsMasks = l.addsMasks && n == Commands
 	l.streams = append(l.streams, s)
 	return s
 }
@@ -55,12 +57,17 @@ func (l *Log) Stream(n StreamID, kind Kind) *Stream {
 // still become a secret, a part of a character and, with timestamps, an
 // unfinished line until that has a carriage return or fills a record.
 func (s *Stream) Write(p []byte) (int, error) {
+	var overflowed bool
 	s.log.update(func() {
 		for chunk := range slices.Chunk(p, chunkSize) {
 			s.pending = s.masker.mask(s.pending, chunk)
 			s.writePendingLocked()
 		}
+		overflowed = s.log.added.overflowed
 	})
+	if overflowed {
+		s.log.reportOverflow()
+	}
 	return len(p), nil
 }
 
@@ -81,6 +88,9 @@ func (s *Stream) flushLocked() {
 
 // writePendingLocked passes on the pending text that is ready.
 func (s *Stream) writePendingLocked() {
+	if s.log.added.overflowed {
+		s.pending = nil
+	}
 	out, text := &s.log.out, s.pending
 	for {
 		i := bytes.IndexByte(text, '\n')

@@ -66,6 +66,14 @@ func (e Entry) Encode(w io.Writer) error {
 	return err
 }
 
+// CheckJob returns an error if the entry is not that of the job under whose id it was stored. Nothing would ever delete it.
+func (e Entry) CheckJob(jobID int64) error {
+	if e.Record.ID != jobID {
+		return fmt.Errorf("it holds the record of job %d", e.Record.ID)
+	}
+	return nil
+}
+
 // Decode reads what Encode wrote. Of a later release's entry it reads only the record, which is enough to fail the job.
 func Decode(data []byte) (Entry, error) {
 	header, payload, _ := bytes.Cut(data, []byte("\n"))

@@ -117,6 +117,9 @@ func (f *Files) Orphans(context.Context) (orphans []Entry) {
 			continue
 		}
 		entry, err := Decode(data)
+		if err == nil {
+			err = entry.CheckJob(jobID)
+		}
 		if err != nil {
 			f.options.Log.Error("Removing a damaged entry from the journal", "job", jobID, "error", err)
 			f.Delete(jobID)

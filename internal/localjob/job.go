@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/backoff"
+	"github.com/berth-ci/berth/internal/driver"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/jobstop"
@@ -138,16 +139,16 @@ func (j *Job) stopAndWait(ctx context.Context) job.Outcome {
 	return j.outcome()
 }
 
-// stop signals the agent, and waits for it to exit. One that outlasts stopGrace is killed.
+// stop signals the agent, and waits for it to exit. One that outlasts stopGrace, and the time that its driver has, is killed.
 func (j *Job) stop(ctx context.Context) {
-	for _, signal := range []string{"TERM", "KILL"} {
+	exitsAfter := func(signal string, limit time.Duration) bool {
 		j.signal(signal)
-		grace, cancel := context.WithTimeout(ctx, stopGrace)
-		exited := j.awaitExit(grace)
-		cancel()
-		if exited {
-			return
-		}
+		grace, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		return j.awaitExit(grace)
+	}
+	if !exitsAfter("TERM", stopGrace+driver.StopTime(j.dir.path)) {
+		exitsAfter("KILL", stopGrace)
 	}
 }
 
@@ -218,4 +219,11 @@ func (j *Job) exitError() error {
 func (j *Job) Leave() { j.dir.unlock() }
 
 // Remove deletes the job's folder, and with it the record. Removing twice is harmless.
-func (j *Job) Remove(context.Context) error { return j.dir.remove() }
+// It first waits for a driver's cleanup. If ctx ends meanwhile, the job is left to whichever manager adopts it.
+func (j *Job) Remove(ctx context.Context) error {
+	if err := j.cleanUpDriver(ctx); err != nil {
+		j.Leave()
+		return err
+	}
+	return j.dir.remove()
+}

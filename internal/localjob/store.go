@@ -11,13 +11,14 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/berth-ci/berth/internal/diskspace"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/version"
 )
 
 // Options say where a Store is, and how its agents run.
@@ -55,6 +56,7 @@ type Store struct {
 	standalone standaloneAgent
 	account    account
 	log        *slog.Logger
+	knownIDs   knownIDs
 	// adoptWarnings keeps Adopt, which is called every second, from flooding the log.
 	adoptWarnings rate.Sometimes
 }
@@ -65,7 +67,7 @@ func Open(options Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	program, err := ownProgram()
+	program, err := version.Program()
 	if err != nil {
 		return nil, err
 	}
@@ -83,14 +85,6 @@ func Open(options Options) (*Store, error) {
 	}, nil
 }
 
-// ownProgram returns the path of this program. On Linux it keeps to the running release after an upgrade has replaced the file.
-func ownProgram() (string, error) {
-	if runtime.GOOS == "linux" {
-		return "/proc/self/exe", nil
-	}
-	return os.Executable()
-}
-
 func makeJobsDir(stateDir string, owner job.Owner) (path string, err error) {
 	if stateDir == "" {
 		stateDir, err = DefaultStateDir()
@@ -98,9 +92,14 @@ func makeJobsDir(stateDir string, owner job.Owner) (path string, err error) {
 			return "", err
 		}
 	}
-	path = filepath.Join(stateDir, "jobs", string(owner))
+	if path, err = filepath.Abs(filepath.Join(stateDir, "jobs", string(owner))); err != nil { // an agent starts in another folder
+		return "", err
+	}
 	return path, os.MkdirAll(path, 0o700)
 }
+
+// CheckDisk returns an error if the disk has no room for a job's record.
+func (s *Store) CheckDisk() error { return diskspace.Check(s.jobsDir) }
 
 // Start saves the job's record, and starts its agent. After an error, nothing of the job has run.
 // If only the agent fails to start, Wait reports that, so that the record stays until GitLab knows.
@@ -108,6 +107,9 @@ func (s *Store) Start(plan *job.Plan) (*Job, error) {
 	dir, err := createJobDir(s.jobDirPath(plan.Record.ID))
 	if err != nil {
 		return nil, fmt.Errorf("saving the job's record: %w", err)
+	}
+	if plan.Driver != nil {
+		plan.Driver.StateDir = dir.path
 	}
 	files, err := createAgentFiles(dir, plan)
 	defer files.close()
@@ -118,20 +120,10 @@ func (s *Store) Start(plan *job.Plan) (*Job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("saving the job's record: %w", errors.Join(err, dir.remove()))
 	}
+	s.knownIDs.forget(dir.path)
 	j := &Job{store: s, dir: dir, record: plan.Record}
 	j.startErr = j.start(files)
 	return j, nil
-}
-
-// UsedConcurrentIDs lists those of all jobs here, whichever manager they have.
-func (s *Store) UsedConcurrentIDs() []job.ConcurrentIDs {
-	var usedIDs []job.ConcurrentIDs
-	for _, path := range s.jobDirs() {
-		if record, err := readRecord(path); err == nil {
-			usedIDs = append(usedIDs, record.ConcurrentIDs)
-		}
-	}
-	return usedIDs
 }
 
 // HasRecord reports whether the job has a record here. A damaged one is an error, until Adopt has removed it.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/berth-ci/berth/internal/driver"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -28,18 +29,25 @@ func open(t *testing.T) *Store {
 	return store
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
+// addJobDir returns a job's folder with its record, and locked.
+func addJobDir(t testing.TB, store *Store, record job.Record) *jobDir {
+	t.Helper()
+	dir, err := createJobDir(store.jobDirPath(record.ID))
+	must(t, err)
+	must(t, dir.writeRecord(record))
+	return dir
+}
+
 func TestAJobHasOneManagerAtATime(t *testing.T) {
 	store := open(t)
-	dir, err := createJobDir(filepath.Join(store.jobsDir, "7"))
-	must(t, err)
-	must(t, dir.writeRecord(sampleRecord))
+	dir := addJobDir(t, store, sampleRecord)
 	if adopted := store.Adopt(); len(adopted) != 0 {
 		t.Error("a job was taken from its manager")
 	}
@@ -123,6 +131,25 @@ func TestTheConfigsSecretsAreLeftOutOfAJobsEnvironment(t *testing.T) {
 				t.Errorf("kept = %t", kept)
 			}
 		})
+	}
+}
+
+func TestACleanupThatTheManagerRunsGetsNoneOfItsSecrets(t *testing.T) {
+	t.Setenv("SECRET", "glrt-token")
+	t.Setenv("PLAIN", "kept")
+	store, err := Open(Options{StateDir: t.TempDir(), Owner: "owner", Secrets: []string{"glrt-token"}, Log: slog.New(slog.DiscardHandler)})
+	must(t, err)
+	dir, err := createJobDir(store.jobDirPath(sampleRecord.ID))
+	must(t, err)
+	seen := filepath.Join(t.TempDir(), "seen")
+	must(t, driver.Cleanup{
+		Program: job.Program{Path: "sh", Args: []string{"-c", `echo "$PLAIN,$SECRET" >"$0"`, seen}, Timeout: time.Minute},
+		Dir:     driver.Dir(t.TempDir()),
+	}.Save(dir.path))
+	abandoned := &Job{store: store, dir: dir, record: sampleRecord}
+	must(t, abandoned.Remove(t.Context()))
+	if text, _ := os.ReadFile(seen); string(text) != "kept,\n" {
+		t.Errorf("cleanup_exec saw %q", text)
 	}
 }
 

@@ -48,16 +48,17 @@ type cell struct {
 	breaker circuitBreaker
 }
 
-func (r *runner) cellLog(settings cellSettings) *slog.Logger {
-	if settings.isImplicit() {
+// cellLog returns the log of the cell with that name, or for "" the runner's.
+func (r *runner) cellLog(name string) *slog.Logger {
+	if name == "" {
 		return r.log
 	}
-	return r.log.With("cell", settings.Runner.Cell.Name)
+	return r.log.With("cell", name)
 }
 
 // openCell opens the executor, adopts the jobs that have no manager, and only then offers the cell for new jobs.
 func (r *runner) openCell(ctx context.Context, settings cellSettings) (reloadable[cellSettings], error) {
-	log := r.cellLog(settings)
+	log := r.cellLog(settings.Runner.Cell.Name)
 	c := &cell{
 		cellSettings: settings,
 		name:         settings.Runner.Cell.Name,
@@ -82,9 +83,11 @@ func (r *runner) openCell(ctx context.Context, settings cellSettings) (reloadabl
 	c.untilTakenOver, c.markTakenOver = context.WithCancelCause(r.shutdown.until(phaseClosed))
 	r.metrics.initCellCounters(c.name)
 	c.adopt(ctx)
-	r.limiter.updateCells(func() {
+	r.updateCells(func() {
 		c.usage = r.limiter.usageLocked(r.key, c.name)
 		r.cells = append(r.cells, c)
+		shared := r.sharedCellsLocked()
+		shared.open = append(shared.open, c)
 	})
 	return c, nil
 }
@@ -105,6 +108,10 @@ func (c *cell) open(ctx context.Context) (err error) {
 		Secrets:       c.Secrets,
 		CheckInterval: r.CheckInterval,
 		Log:           c.log,
+		Paused: func() bool {
+			_, paused := r.pauseOver(c.name)
+			return paused
+		},
 	})
 	if err != nil {
 		return err
@@ -154,8 +161,11 @@ func (c *cell) run(ctx context.Context) {
 // stopIntake makes the cell take no more reservations. It may be called twice.
 func (c *cell) stopIntake() {
 	r := c.runner
-	r.limiter.updateCells(func() {
-		r.cells = slices.DeleteFunc(r.cells, func(other *cell) bool { return other == c })
+	r.updateCells(func() {
+		isThis := func(other *cell) bool { return other == c }
+		r.cells = slices.DeleteFunc(r.cells, isThis)
+		shared := r.sharedCellsLocked()
+		shared.open = slices.DeleteFunc(shared.open, isThis)
 	})
 	c.executor.StopIntake()
 }
@@ -167,7 +177,7 @@ func (c *cell) updateInPlace(settings cellSettings) bool {
 	if !reflect.DeepEqual(settings, c.cellSettings) {
 		return false
 	}
-	c.runner.limiter.updateCells(func() { c.rank = rank })
+	c.runner.updateCells(func() { c.rank = rank })
 	return true
 }
 
@@ -207,6 +217,6 @@ func (c *cell) recordFailure(reason string, weight int) {
 	opened := c.breaker.recordFailure(time.Now(), reason, weight)
 	if opened {
 		c.log.Error("Cell is set aside", "cause", reason, "for", c.breaker.cooldown)
-		time.AfterFunc(c.breaker.cooldown, l.notifyCellsChanged)
+		time.AfterFunc(c.breaker.cooldown, c.runner.notifyCellsChanged)
 	}
 }

@@ -45,11 +45,13 @@ func (j *managedJob) waitingLocked(delay job.Delay) {
 	if delay.IsZero() && j.currentDelay().IsZero() || j.reservation.cell.isTakenOver(0) {
 		return
 	}
-	if delay.Detail != j.unmaskedDetail || delay.For != j.currentDelay().For { // masking is too slow to repeat every second
+	// Masking is too slow to repeat every second. A new try may wait for the same as the last did, which is a new wait in the timeline.
+	if delay.Detail != j.unmaskedDetail || delay.For != j.currentDelay().For || !j.status.Timeline.IsWaiting() {
 		j.unmaskedDetail = delay.Detail
 		masked := delay
 		masked.Detail = j.record.Mask(delay.Detail)
 		j.delay.Store(&masked)
+		j.status.Timeline.SetDelay(masked, j.status.Cell, time.Now())
 		j.showStatus()
 	}
 	delay.Detail = j.currentDelay().Detail

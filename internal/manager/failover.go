@@ -108,7 +108,7 @@ func (j *managedJob) reserveAfterFailure() *cellReservation {
 	from := j.reservation.cell
 	failure := j.outcome.Failure
 	switch {
-	case failure.Reason == gitlab.ConfigurationError:
+	case failure.Reason == gitlab.ConfigurationError, failure.Reason == gitlab.Unsupported:
 		f.unfitGroups = append(f.unfitGroups, from.Runner.Cell.Group)
 	case failure.IsInfrastructure() && len(f.failed)+1 < maxCellFailures:
 		f.failed = append(f.failed, from.name)

@@ -229,7 +229,8 @@ func (e *fakeExecutor) Reserve(context.Context) (executor.Reservation, error) {
 	return &fakeReservation{cluster: c, cell: e.name, scarce: cell.scarce}, nil
 }
 
-func (e *fakeExecutor) UsedConcurrentIDs() (usedIDs []job.ConcurrentIDs) {
+func (e *fakeExecutor) UsedConcurrentIDs() *job.ConcurrentIDSet {
+	var usedIDs []job.ConcurrentIDs
 	e.cluster.mu.Lock()
 	defer e.cluster.mu.Unlock()
 	for _, pod := range e.cluster.pods {
@@ -237,7 +238,7 @@ func (e *fakeExecutor) UsedConcurrentIDs() (usedIDs []job.ConcurrentIDs) {
 			usedIDs = append(usedIDs, pod.record.ConcurrentIDs)
 		}
 	}
-	return usedIDs
+	return job.NewConcurrentIDSet(usedIDs...)
 }
 
 func (e *fakeExecutor) Place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {

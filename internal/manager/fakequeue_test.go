@@ -191,6 +191,8 @@ func (p *fakePermit) scarce() (scarce bool) {
 	return scarce
 }
 
+func (*fakePermit) isPaused() bool { return false }
+
 func (p *fakePermit) releaseEarly() {
 	p.released = true
 	p.queue.edit(func() { p.queue.permits-- })

@@ -23,21 +23,11 @@ const usualReportTime = 500 * time.Millisecond
 func (j *managedJob) report() jobState {
 	j.failover.releaseNext()
 	j.reservation.releaseInExecutor()
+	j.recordEnd(j.detail().WithOutcome(j.outcome, j.status.Timeline.LastEntered(status.StateEnded), j.record.Mask))
 	j.stopSupervising()
 
-	took := time.Since(j.record.Accepted)
-	j.runner.metrics.jobEnded(j.status.Cell, j.outcome, took)
-	log := j.log.With("duration", took.Round(time.Millisecond))
-	if j.status.Node != "" {
-		log = log.With("node", j.status.Node)
-	}
 	failure := j.outcome.Failure
-	if failure == nil {
-		log.Info("Job succeeded")
-		return jobReported
-	}
-	j.recordFailure(failure, log)
-	if j.outcome.Reported {
+	if failure == nil || j.outcome.Reported {
 		return jobReported
 	}
 	err := j.sendFailure(failure)
@@ -45,7 +35,7 @@ func (j *managedJob) report() jobState {
 		return jobOwnershipLost
 	}
 	if err != nil {
-		log.Error("Job's failure could not be reported", "error", err)
+		j.log.Error("Job's failure could not be reported", "error", err)
 	}
 	if err != nil && j.runner.shutdown.reached(phaseClosed) {
 		return jobHandedOver
@@ -53,22 +43,53 @@ func (j *managedJob) report() jobState {
 	return jobReported
 }
 
-// recordFailure puts the failure in the manager's log and status.
-func (j *managedJob) recordFailure(failure *job.Failure, log *slog.Logger) {
+// recordEnd gives the job that has ended to all that keep or show it. None of them may wait, since GitLab may not have the result yet.
+// The log is last, so that whoever reads its line finds the job in the others.
+func (j *managedJob) recordEnd(ended status.JobDetail) {
 	r := j.runner
+	r.metrics.jobEnded(ended, &j.reservation.cell.Runner.Monitoring)
+	r.manager.jobStatus.endJob(j, ended)
+	r.manager.options.Traces.Export(ended)
+	logEnd(j.log, ended)
+}
+
+// logEnd writes the line that ends a job. It leaves out what is not known.
+func logEnd(log *slog.Logger, ended status.JobDetail) {
+	var attrs []slog.Attr
+	addDuration := func(key string, span time.Duration) {
+		attrs = append(attrs, slog.Duration(key, span.Round(time.Millisecond)))
+	}
+	addSize := func(prefix string, size status.Size) {
+		if size.MilliCPU > 0 {
+			attrs = append(attrs, slog.Int64(prefix+"_millicpu", size.MilliCPU))
+		}
+		if size.MemoryBytes > 0 {
+			attrs = append(attrs, slog.Int64(prefix+"_memory_bytes", size.MemoryBytes))
+		}
+	}
+	if wait, isKnown := ended.StartWait(); isKnown {
+		addDuration("queued", ended.Timeline.Queued())
+		addDuration("wait", wait)
+	}
+	addDuration("duration", ended.Duration())
+	if ended.Node != "" {
+		attrs = append(attrs, slog.String("node", ended.Node))
+	}
+	addSize("size", ended.Size)
+	addSize("request", ended.Requests)
+	addSize("peak", ended.Peaks)
+
+	failure := ended.Failure
+	if failure == nil {
+		log.LogAttrs(context.Background(), slog.LevelInfo, "Job succeeded", attrs...)
+		return
+	}
 	level := slog.LevelWarn
 	if failure.Reason == gitlab.ScriptFailure || failure.Reason == gitlab.UnknownFailure {
 		level = slog.LevelInfo
 	}
-	log.Log(context.Background(), level, "Job failed", "reason", failure.Reason, "cause", failure.KnownCause(), "detail", j.record.Mask(failure.Message))
-	if failure.KnownCause() != job.CauseCanceled {
-		r.manager.jobStatus.addFailure(r.Label, status.Failure{
-			Job:    j.status,
-			Cause:  string(failure.KnownCause()),
-			System: failure.IsInfrastructure(),
-			Ended:  time.Now(),
-		})
-	}
+	attrs = append(attrs, slog.Any("reason", failure.Reason), slog.Any("cause", failure.Cause), slog.String("detail", failure.Message))
+	log.LogAttrs(context.Background(), level, "Job failed", attrs...)
 }
 
 // sendFailure ends the job's log with the failure, and sends the final state. It retries through an outage.
@@ -78,6 +99,10 @@ func (j *managedJob) sendFailure(failure *job.Failure) error {
 	}
 	if j.journaled.in != nil {
 		j.putInJournal() // the entry becomes a failure, so that no other manager runs the job
+	}
+	// The job's context may have ended a moment before the cell's, which the calls below go by.
+	if err := j.runner.shutdown.until(phaseClosed).Err(); err != nil {
+		return err
 	}
 	// If GitLab is away, the failure is saved too, since the job's record may be deleted meanwhile.
 	stop := afterFuncAndWait(usualReportTime, j.SaveToJournal)

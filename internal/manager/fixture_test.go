@@ -23,6 +23,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/journal"
+	"github.com/berth-ci/berth/internal/pause"
 	"github.com/berth-ci/berth/internal/status"
 )
 
@@ -43,6 +44,8 @@ type fixture struct {
 	jobs     []testJob
 	// hasJournal gives the managers that start from now on a journal for their cells.
 	hasJournal bool
+	// pauses are those of all managers.
+	pauses pause.Active
 	// suspendedFor is how far the managers' wall clock is ahead, as it would be after pauses.
 	suspendedFor atomic.Int64
 
@@ -207,12 +210,13 @@ func (f *fixture) options() Options {
 	}
 	return Options{
 		OpenJournal: openJournal,
-		wallClock:   func() time.Time { return time.Now().Add(time.Duration(f.suspendedFor.Load())) },
+		Pauses:      &f.pauses,
+		WallClock:   func() time.Time { return time.Now().Add(time.Duration(f.suspendedFor.Load())) },
 		SystemID:    "s_0123456789ab",
 		Open:        f.cluster.open,
 		Log:         slog.New(slog.NewTextHandler(f, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		Metrics:     f.metrics,
-		dial:        f.gitlab.DialContext,
+		Dial:        f.gitlab.DialContext,
 	}
 }
 
@@ -261,6 +265,7 @@ func (f *fixture) kill(m *Manager) {
 		each.Close()
 	}
 	_, active, _ := m.runners.current[0].state()
+	m.Drain() // or it could start the runner again
 	active.(*runner).shutdown.advance(phaseClosed)
 	m.Quit()
 	<-m.Done()

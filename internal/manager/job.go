@@ -9,7 +9,9 @@ import (
 
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/internal/iolock"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/session"
 	"github.com/berth-ci/berth/internal/status"
 )
 
@@ -80,8 +82,8 @@ type managedJob struct {
 	record job.Record
 	gitlab *gitlab.Job
 	log    *slog.Logger
-	// status is the job as the manager's status shows it.
-	status status.Job
+	// status is the job as the manager's status shows it, with its timeline.
+	status status.JobDetail
 
 	slot        *slot
 	reservation *cellReservation
@@ -95,9 +97,11 @@ type managedJob struct {
 	placement executor.Placement
 	// outcome is set in the states from jobNeverRan to jobRemoved.
 	outcome job.Outcome
+	// session is the job's web terminal, or nil.
+	session *session.Session
 
 	// mu keeps the job's own goroutine and the timers of a slow step apart. It is held for the brief writes to the journal and the log.
-	mu        sync.Mutex
+	mu        iolock.Mutex
 	preamble  preamble
 	journaled journalState
 	delayLog  delayLog
@@ -124,9 +128,11 @@ func (r *runner) acceptJob(answer gitlab.Answer, permit *runnerPermit) {
 		slot:        permit.slot,
 		reservation: permit.reservation,
 		launch:      &launchState{answer: answer},
+		session:     r.openSession(answer),
 	}
-	r.metrics.jobAccepted(answer.Job.JobInfo)
+	r.metrics.jobAccepted(answer.Job.JobInfo, &permit.reservation.cell.Runner.Monitoring)
 	r.jobs.start(j.run)
+	r.manager.options.single.countAccepted(r.manager)
 }
 
 // adoptJob looks after, in the background, a job that has lost its manager. It counts against the limits at once, even past them.
@@ -149,6 +155,7 @@ func (c *cell) adoptJob(placement executor.Placement) {
 // run takes the job through its states, to a final one.
 func (j *managedJob) run() {
 	j.begin()
+	defer j.runner.manager.options.single.track(j)()
 	defer j.release()
 	next := j.state
 	for next != jobRemoved && next != jobHandedOver {
@@ -192,36 +199,9 @@ func (j *managedJob) setState(state jobState) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.state = state
+	j.recordState()
+	j.updateSession()
 	j.showStatus()
-}
-
-// showStatus updates the job in the manager's status. The states after jobRunning have no phase there, and an orphan shows only if it waits.
-func (j *managedJob) showStatus() {
-	delay := j.currentDelay()
-	j.status.Waiting = delay.String()
-	switch j.state {
-	case jobOrphaned:
-		if delay.IsZero() {
-			return
-		}
-		j.status.Phase = status.JobPlanning
-	case jobAccepted, jobAssigned:
-		j.status.Phase = status.JobPlanning
-	case jobPlanned, jobNeverRan:
-		j.status.Phase = status.JobPlacing
-	case jobPlaced, jobRunning:
-		// A job whose agent runs is still starting while its other containers are held up.
-		j.status.Running = j.state == jobRunning && delay.IsZero()
-		j.status.Phase = status.JobStarting
-		if j.status.Running {
-			j.status.Phase = status.JobRunning
-		}
-		j.status.Size = status.Size(executor.SizeOf(j.placement))
-		j.status.Node = j.placement.Node()
-	default:
-		return
-	}
-	j.runner.manager.jobStatus.setJob(j, j.status)
 }
 
 // begin gives the job its context and its log. An orphan is supervised only once it is known to be this manager's.
@@ -229,14 +209,7 @@ func (j *managedJob) begin() {
 	r := j.runner
 	j.gitlab = r.gitlab.Job(j.record.ID, j.record.Token)
 	j.ctx, j.stop = context.WithCancelCause(r.shutdown.until(phaseClosed))
-	j.status = status.Job{
-		ID:       j.record.ID,
-		Name:     j.record.Mask(j.record.Name),
-		Stage:    j.record.Mask(j.record.Stage),
-		Project:  j.record.Project,
-		URL:      j.record.WebURL(),
-		Accepted: j.record.Accepted,
-	}
+	j.beginStatus()
 	j.showCell()
 	j.followCell()
 	j.cancelInterrupt = j.interruptAtHandover()
@@ -282,6 +255,7 @@ func (j *managedJob) showCell() {
 	j.status.Cell = name
 	j.status.Node = ""
 	j.status.Size = status.Size{}
+	j.status.Requests = status.Size{}
 }
 
 // moveTo gives up all that the job has in its cell, for a reservation in another.
@@ -294,8 +268,12 @@ func (j *managedJob) moveTo(reservation *cellReservation) {
 	j.outcome = job.Outcome{}
 	j.showCell()
 	if j.journaled.in != nil && j.journaled.in != reservation.cell.journal {
-		j.putInJournalLocked() // while the cell that it leaves is still open
-		j.sendPreambleLocked() // if the old entry outlives this, the longer log shows that it is stale
+		// The entry moves while the cell that the job leaves is still open. If the old one outlives this, the longer log shows that it is stale.
+		if j.preamble.isPending() {
+			j.sendPreambleLocked() // which writes the entry first
+		} else {
+			j.putInJournalLocked()
+		}
 	}
 	j.leaveCell(left)
 	j.followCell()

@@ -57,7 +57,7 @@ func (j *managedJob) waitForRoom() error {
 			j.setState(jobAccepted) // shows the new cell
 		}
 		if !j.reservation.assignWithinLimit(ctx) {
-			r.limiter.updateCells(j.reservation.assignToJobLocked)
+			r.updateCells(j.reservation.assignToJobLocked)
 		}
 	}
 	if failure := jobstop.Cause(j.ctx); failure != nil {
@@ -97,6 +97,7 @@ func (j *managedJob) place() jobState {
 	placement, err := j.confirmAndPlace()
 	stop()
 	j.reservation.releaseInExecutor()
+	j.reservation.inExecutor = nil
 	if err != nil {
 		j.outcome = j.outcomeOf(err)
 		return jobNeverRan
@@ -194,6 +195,7 @@ func (j *managedJob) endLaunch() {
 func (j *managedJob) endInCell() {
 	if j.placement != nil {
 		j.status.Node = cmp.Or(j.placement.Node(), j.status.Node)
+		j.recordSize()
 	}
 	j.reservation.releaseInExecutor()
 	leftForRoom := j.launch != nil && j.failover.next != nil

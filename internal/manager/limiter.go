@@ -24,8 +24,15 @@ type limiter struct {
 	cells map[cellKey]*cellUsage
 	// assigned counts the jobs that cells were given.
 	assigned uint64
-	// cellsChanged is notified when a cell that had no room may have some.
-	cellsChanged broadcast.Signal
+	byRunner map[runnerKey]*sharedCells
+}
+
+// sharedCells is what every revision of a runner shares.
+type sharedCells struct {
+	// open are the cells that take jobs, in any revision.
+	open []*cell
+	// changed is notified when a cell that had no room may have some.
+	changed broadcast.Signal
 }
 
 // runnerKey identifies a runner across reloads.
@@ -67,6 +74,7 @@ func newLimiter() *limiter {
 	return &limiter{
 		slotsByRunner: map[runnerKey]int{},
 		cells:         map[cellKey]*cellUsage{},
+		byRunner:      map[runnerKey]*sharedCells{},
 	}
 }
 
@@ -108,13 +116,21 @@ func (l *limiter) usageLocked(runner runnerKey, cell string) *cellUsage {
 	return l.cells[key]
 }
 
-// updateCells runs change under the lock, and wakes all that wait for room in a cell.
-func (l *limiter) updateCells(change func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	change()
-	l.cellsChanged.Notify()
+func (r *runner) sharedCellsLocked() *sharedCells {
+	byRunner := r.limiter.byRunner
+	if byRunner[r.key] == nil {
+		byRunner[r.key] = &sharedCells{}
+	}
+	return byRunner[r.key]
 }
 
-// notifyCellsChanged wakes all that wait for room in a cell.
-func (l *limiter) notifyCellsChanged() { l.updateCells(func() {}) }
+// updateCells runs change under the limiter's lock, and wakes all that wait for room in one of the runner's cells.
+func (r *runner) updateCells(change func()) {
+	r.limiter.mu.Lock()
+	defer r.limiter.mu.Unlock()
+	change()
+	r.sharedCellsLocked().changed.Notify()
+}
+
+// notifyCellsChanged wakes all that wait for room in one of the runner's cells.
+func (r *runner) notifyCellsChanged() { r.updateCells(func() {}) }

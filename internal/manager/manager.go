@@ -15,6 +15,9 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/journal"
+	"github.com/berth-ci/berth/internal/pause"
+	"github.com/berth-ci/berth/internal/session"
+	"github.com/berth-ci/berth/internal/tracing"
 )
 
 const defaultContactTimeout = 45 * time.Second
@@ -26,17 +29,25 @@ type Options struct {
 	// OpenJournal returns the journal for those of a runner's cells whose executor has none. It may be nil.
 	OpenJournal func(ctx context.Context, owner job.Owner, log *slog.Logger) (journal.Journal, error)
 	Log         *slog.Logger
+	// Pauses may be nil. Those that exist must be in it before Start.
+	Pauses *pause.Active
 	// Metrics may be nil.
 	Metrics prometheus.Registerer
+	// Traces may be nil.
+	Traces *tracing.Exporter
+	// Sessions serves the jobs' web terminals. It may be nil.
+	Sessions *session.Server
 	// ContactTimeout is how long an agent tries to reach GitLab. 0 is the default.
 	ContactTimeout time.Duration
 	// AnswerTimeout is when a job request that GitLab cannot hold is overdue. 0 is the default.
 	AnswerTimeout time.Duration
+	// Dial replaces the network between the manager and GitLab, in tests.
+	Dial gitlab.DialFunc
+	// WallClock replaces the clock by which a suspension is noticed, in tests.
+	WallClock func() time.Time
 
-	// dial replaces the network between the manager and GitLab, in tests.
-	dial gitlab.DialFunc
-	// wallClock replaces the clock by which a suspension is noticed, in tests.
-	wallClock func() time.Time
+	// single is set by StartSingle.
+	single *Single
 }
 
 // Manager takes jobs for the runners of one config.
@@ -59,6 +70,9 @@ type Manager struct {
 // the others are tried again, so that one revoked token does not stop a fleet.
 func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, error) {
 	settings, err := settingsOf(cfg)
+	if err == nil {
+		settings, err = options.single.chooseRunner(settings)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -76,6 +90,9 @@ func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, 
 		<-m.done
 		return nil, err
 	}
+	if options.Metrics != nil {
+		options.Metrics.MustRegister(tokenCollector{m})
+	}
 	// No job is requested until now, since the adopted ones count against `concurrent`.
 	m.limiter.setConcurrent(cfg.Concurrent)
 	return m, nil
@@ -84,8 +101,8 @@ func Start(ctx context.Context, cfg *config.Config, options Options) (*Manager, 
 func newManager(options Options) *Manager {
 	options.ContactTimeout = cmp.Or(options.ContactTimeout, defaultContactTimeout)
 	options.AnswerTimeout = cmp.Or(options.AnswerTimeout, defaultAnswerTimeout)
-	if options.wallClock == nil {
-		options.wallClock = wallClock
+	if options.WallClock == nil {
+		options.WallClock = wallClock
 	}
 	m := &Manager{
 		options:       options,
@@ -95,7 +112,7 @@ func newManager(options Options) *Manager {
 		jobStatus:     newJobStatusStore(),
 		metrics:       newManagerMetrics(options.Metrics),
 		shutdown:      newShutdown(),
-		suspensions:   newSuspendDetector(options.wallClock),
+		suspensions:   newSuspendDetector(options.WallClock),
 		done:          make(chan struct{}),
 	}
 	m.runners = reloadableSet[runnerSettings]{

@@ -9,8 +9,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/status"
 	"github.com/berth-ci/berth/internal/version"
 )
 
@@ -30,6 +32,8 @@ const (
 type managerMetrics struct {
 	jobs, failed, requests, failures, moves      *prometheus.CounterVec
 	durations, queues, latencies, phases, stages *prometheus.HistogramVec
+	queuedTooLong                                *prometheus.CounterVec
+	projects                                     *status.ProjectMetrics
 }
 
 func newManagerMetrics(registry prometheus.Registerer) *managerMetrics {
@@ -44,7 +48,12 @@ func newManagerMetrics(registry prometheus.Registerer) *managerMetrics {
 		"name": "berth", "version": version.Release, "revision": version.Revision(), "branch": "", "built_at": "",
 		"go_version": runtime.Version(), "os": runtime.GOOS, "architecture": runtime.GOARCH,
 	}}).Set(1)
+	projects := &status.ProjectMetrics{}
+	if registry != nil {
+		registry.MustRegister(projects)
+	}
 	return &managerMetrics{
+		projects: projects,
 		jobs:     counter("gitlab_runner_jobs_total", "runner runner_name system_id", "Jobs that this manager has accepted."),
 		failed:   counter("gitlab_runner_failed_jobs_total", "runner runner_name failure_reason mode", "Failed jobs, by GitLab's reason."),
 		requests: counter("gitlab_runner_api_request_statuses_total", "runner system_id endpoint status method", "The manager's requests to GitLab. Status 0 is no answer."),
@@ -58,6 +67,8 @@ func newManagerMetrics(registry prometheus.Registerer) *managerMetrics {
 			0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60),
 		phases: histogram("berth_job_start_seconds", "runner_name cell phase", "The time until a job's agent runs, by phase.", 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600),
 		stages: histogram("berth_job_stage_seconds", "runner_name stage", "How long the stages of jobs took, as their agents say.", 1, 5, 15, 60, 300, 900, 3600),
+		queuedTooLong: counter("gitlab_runner_acceptable_job_queuing_duration_exceeded_total", "runner runner_name system_id",
+			"Jobs that were queued for longer than [runners.monitoring] accepts."),
 	}
 }
 
@@ -71,6 +82,7 @@ type runnerMetrics struct {
 // initCounters creates the counters that alerts use, so that their first increase shows in a rate.
 func (m runnerMetrics) initCounters() {
 	m.jobs.WithLabelValues(m.token, m.name, m.systemID)
+	m.queuedTooLong.WithLabelValues(m.token, m.name, m.systemID)
 	m.failed.WithLabelValues(m.token, m.name, string(gitlab.SystemFailure), jobMode)
 	m.failed.WithLabelValues(m.token, m.name, string(gitlab.ScriptFailure), jobMode)
 }
@@ -81,7 +93,7 @@ func (m runnerMetrics) initCellCounters(cell string) {
 	m.failures.WithLabelValues(m.name, cell, string(job.CauseSystem))
 }
 
-func (m runnerMetrics) jobAccepted(info gitlab.JobInfo) {
+func (m runnerMetrics) jobAccepted(info gitlab.JobInfo, monitoring *config.Monitoring) {
 	m.jobs.WithLabelValues(m.token, m.name, m.systemID).Inc()
 	running := info.ProjectJobsRunning
 	if count, err := strconv.ParseUint(strings.TrimSuffix(running, "+"), 10, 8); err != nil || count > 5 { // GitLab says "0" to "5+"
@@ -89,6 +101,9 @@ func (m runnerMetrics) jobAccepted(info gitlab.JobInfo) {
 	}
 	m.queues.WithLabelValues(m.token, m.name, m.systemID, running).Observe(info.TimeInQueueSeconds)
 	m.jobStatus.addQueueTime(m.name, info.TimeInQueueSeconds)
+	if monitoring.QueuedTooLong(info, time.Now()) {
+		m.queuedTooLong.WithLabelValues(m.token, m.name, m.systemID).Inc()
+	}
 }
 
 func (m runnerMetrics) startPhaseEnded(cell, phase string, took time.Duration) {
@@ -99,14 +114,15 @@ func (m runnerMetrics) jobMoved(cell string, cause job.Cause) {
 	m.moves.WithLabelValues(m.name, cell, string(cause)).Inc()
 }
 
-func (m runnerMetrics) jobEnded(cell string, outcome job.Outcome, took time.Duration) {
-	m.durations.WithLabelValues(m.token, m.name, m.systemID, jobMode).Observe(took.Seconds())
-	for stage, took := range outcome.Stages.All() {
-		m.stages.WithLabelValues(m.name, stage).Observe(took.Seconds())
+func (m runnerMetrics) jobEnded(ended status.JobDetail, monitoring *config.Monitoring) {
+	m.projects.Add(ended, monitoring.ProjectMetrics)
+	m.durations.WithLabelValues(m.token, m.name, m.systemID, jobMode).Observe(ended.Duration().Seconds())
+	for _, stage := range ended.Stages {
+		m.stages.WithLabelValues(m.name, stage.Name).Observe(stage.Seconds)
 	}
-	if failure := outcome.Failure; failure != nil && failure.KnownCause() != job.CauseCanceled {
-		m.failed.WithLabelValues(m.token, m.name, string(failure.Reason.Known()), jobMode).Inc()
-		m.failures.WithLabelValues(m.name, cell, string(failure.KnownCause())).Inc()
+	if ended.HasFailed() {
+		m.failed.WithLabelValues(m.token, m.name, string(ended.Failure.Reason), jobMode).Inc()
+		m.failures.WithLabelValues(m.name, ended.Cell, string(ended.Failure.Cause)).Inc()
 	}
 }
 

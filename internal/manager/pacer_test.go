@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/gitlab"
+	"github.com/berth-ci/berth/test/figure"
 )
 
 const ms = time.Millisecond
@@ -42,7 +43,8 @@ func TestIdleRequestsAndPickup(t *testing.T) {
 					time.Sleep(20 * time.Second)
 					const minutes = 10
 					idle := q.measure(minutes * time.Minute)
-					t.Logf("%d requests and %d searches in %d minutes", idle.requests, idle.searches, minutes)
+					figure.Record(t, "Requests a minute from an idle entry", test.name, fmt.Sprint("request_concurrency = ", pollers),
+						"%.1f, of which %.1f search the queue", float64(idle.requests)/minutes, float64(idle.searches)/minutes)
 					if idle.requests > test.most[i]*minutes {
 						t.Errorf("%d requests in %d minutes, want at most %d in each", idle.requests, minutes, test.most[i])
 					}

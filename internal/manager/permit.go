@@ -13,12 +13,13 @@ type runnerPermit struct {
 	reservation *cellReservation
 }
 
-// acquirePermit waits for a slot and for a cell with room. It returns nil if ctx ends first.
+// acquirePermit waits for a slot and for a cell with room, and for the end of any pause. It returns nil if ctx ends first.
 // It does not hold the slot while it waits for a cell, since other runners could use it.
 func (r *runner) acquirePermit(ctx context.Context) requestPermit {
 	slot := r.newSlot()
+	unlessPaused := func(*cell) bool { return !r.isPaused() }
 	for slot.acquire(ctx, requestPriority) && ctx.Err() == nil {
-		reservation, changed := r.reserve(ctx, anyCell)
+		reservation, changed := r.reserve(ctx, unlessPaused)
 		if reservation != nil {
 			return r.openPermit(slot, reservation)
 		}
@@ -46,6 +47,12 @@ func (p *runnerPermit) scarce() bool {
 	return p.reservation.inExecutor.Scarce()
 }
 
+func (p *runnerPermit) isPaused() bool {
+	p.runner.limiter.mu.Lock()
+	defer p.runner.limiter.mu.Unlock()
+	return p.runner.isPaused() || p.reservation.cell.isPausedLocked()
+}
+
 func (p *runnerPermit) releaseEarly() {
 	p.close()
 	p.reservation.releaseButKeepCellOpen()
@@ -56,6 +63,7 @@ func (p *runnerPermit) releaseEarly() {
 func (p *runnerPermit) startJobOrRelease(got requestResult) {
 	if got.Job != nil {
 		p.closeForJob()
+		p.leavePausedCell()
 		p.runner.acceptJob(got.Answer, p)
 		return
 	}
@@ -97,9 +105,29 @@ func (p *runnerPermit) closeForJob() {
 	jobCount := func(usage *cellUsage) int { return usage.jobs }
 	for _, other := range r.openPermits {
 		candidate := other.reservation.cell
-		if slices.Contains(r.cells, candidate) && r.policy.compareLocked(candidate, p.reservation.cell, jobCount) < 0 {
+		takesJobs := slices.Contains(r.cells, candidate) && !candidate.isPausedLocked()
+		if takesJobs && r.policy.compareLocked(candidate, p.reservation.cell, jobCount) < 0 {
 			p.reservation, other.reservation = other.reservation, p.reservation
 		}
 	}
 	p.reservation.assignToJobLocked()
+}
+
+// leavePausedCell sends the job to another cell, if its own was paused while the request was open. It may have to wait for room there.
+// With no other cell in service it stays, since GitLab cannot take it back.
+func (p *runnerPermit) leavePausedCell() {
+	r := p.runner
+	r.limiter.mu.Lock()
+	isPaused := p.reservation.cell.isPausedLocked()
+	r.limiter.mu.Unlock()
+	if !isPaused {
+		return
+	}
+	other := r.reserveQueued(anyCell)
+	if other == nil {
+		return
+	}
+	other.releaseButKeepCellOpen() // so that the job looks for room, as after releaseEarly
+	p.reservation.release()
+	p.reservation = other
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/job/planner"
-	"github.com/berth-ci/berth/internal/vault"
+	"github.com/berth-ci/berth/internal/secrets"
 )
 
-// loadInput gathers all that the job's plan depends on. That includes its Vault secrets, which only the manager fetches.
+// loadInput gathers all that the job's plan depends on. That includes its secrets, which only the manager fetches.
 func (j *managedJob) loadInput() error {
 	r := j.runner
 	answer := j.launch.answer
@@ -20,6 +20,7 @@ func (j *managedJob) loadInput() error {
 	}
 	in := j.reservation.cell.localize(planner.Input{
 		Payload:        answer.Job,
+		RawJob:         answer.RawJob,
 		Record:         j.record,
 		GitLab:         r.Endpoint,
 		RootCA:         answer.RootCA,
@@ -29,7 +30,7 @@ func (j *managedJob) loadInput() error {
 	if err == nil && len(requests) > 0 {
 		j.SaveToJournal()
 		stop := j.watchSlowStep(0, job.Delay{For: "its secrets", Reason: gitlab.DependencyFailure})
-		in.Secrets, err = vault.Fetch(j.ctx, r.Endpoint, requests)
+		in.Secrets, err = secrets.Fetch(j.ctx, r.Endpoint, requests)
 		stop()
 	}
 	// From here on, a failure's message could quote a secret.
@@ -66,6 +67,9 @@ func (j *managedJob) planWithCaches(in planner.Input) (*job.Plan, error) {
 	plan, err := c.buildPlan(in)
 	if err != nil {
 		return nil, err
+	}
+	if j.session != nil {
+		plan.SessionTimeout = j.runner.SessionTimeout
 	}
 	if c.bucket != nil && len(plan.Caches) > 0 {
 		// Signing takes a call only when the bucket's credentials have to be fetched.

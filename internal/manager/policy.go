@@ -26,7 +26,7 @@ func (p cellPolicy) compareLocked(a, b *cell, load func(*cellUsage) int) int {
 
 // inServiceLocked reports whether the cell is neither paused nor closed to jobs by its circuit breaker.
 func (c *cell) inServiceLocked(now time.Time) bool {
-	return !c.Runner.Cell.Paused && c.breaker.admits(now)
+	return !c.isPausedLocked() && c.breaker.admits(now)
 }
 
 func (c *cell) atLimitLocked() bool { return c.limit() > 0 && c.usage.load() >= c.limit() }
@@ -37,6 +37,9 @@ func (p cellPolicy) chooseLocked(cells []*cell, now time.Time, eligible func(*ce
 	// busyRank is the best rank among the cells that have no room for the moment, but are not full.
 	busyRank := math.MaxInt
 	for _, c := range cells {
+		if c.noRoom == nil && best != nil && p.compareLocked(c, best, (*cellUsage).load) >= 0 {
+			continue // before the look for pauses, which costs more
+		}
 		if !c.inServiceLocked(now) || c.atLimitLocked() || !eligible(c) {
 			continue
 		}
@@ -46,9 +49,7 @@ func (p cellPolicy) chooseLocked(cells []*cell, now time.Time, eligible func(*ce
 			}
 			continue
 		}
-		if best == nil || p.compareLocked(c, best, (*cellUsage).load) < 0 {
-			best = c
-		}
+		best = c
 	}
 	// Jobs do not spill over from a cell that is not full.
 	if best != nil && p != config.CellsSpread && best.rank > busyRank {

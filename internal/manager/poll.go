@@ -12,6 +12,8 @@ import (
 type requestPermit interface {
 	// scarce reports whether others may need the capacity, so that it must not wait in a long poll.
 	scarce() bool
+	// isPaused reports whether the runner or the cell has been paused since, so that the capacity must back no further request.
+	isPaused() bool
 	// releaseEarly gives the capacity to others while the request is open. A job that still arrives waits for more.
 	releaseEarly()
 	// startJobOrRelease starts the result's job, or else gives the capacity back.
@@ -72,9 +74,13 @@ func (p *pollers) poll(ctx context.Context) {
 		if permit == nil {
 			return
 		}
+		if permit.isPaused() { // a reservation can take a while
+			permit.startJobOrRelease(requestResult{})
+			continue
+		}
 		done := p.send(ctx, permit, next, retry)
 		// A long poll is sent at once, while the queue's version is current. Workhorse then holds it, so its permit can be released early.
-		if done.next.kind == longPoll && !done.released && ctx.Err() == nil {
+		if done.next.kind == longPoll && !done.released && ctx.Err() == nil && !permit.isPaused() {
 			done = p.send(ctx, permit, done.next, retry)
 		}
 		permit.startJobOrRelease(done.result)
@@ -147,6 +153,15 @@ func (p *pollers) record(sent pollRequest, done completedRequest, retry *pollBac
 }
 
 // requestJob implements jobSource. It is the call to GitLab's POST /api/v4/jobs/request.
+// It offers a web terminal, and says that it has one, only if the job would get it.
 func (r *runner) requestJob(queueVersion string) (gitlab.Answer, error) {
-	return r.gitlab.RequestJob(r.identity, queueVersion)
+	identity := r.identity
+	if r.hasTerminals() {
+		identity = identity.WithSession(r.manager.options.Sessions.Offer())
+	}
+	answer, err := r.gitlab.RequestJob(identity, queueVersion)
+	if identity.Session != nil {
+		r.sessionRefusals.record(answer, time.Now(), r.log)
+	}
+	return answer, err
 }

@@ -108,7 +108,7 @@ func (j *managedJob) logDelayLocked(line string) {
 	if j.state == jobRunning || j.preamble.hasOtherWriter {
 		return
 	}
-	if j.origin == originAdopted {
+	if j.origin == originAdopted || j.launch == nil { // or a warm pod was taken to have started it, and has not
 		j.appendLineToAdopted(line)
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/berth-ci/berth/internal/backoff"
@@ -44,11 +45,28 @@ func (r *runner) recoverJob(entry journal.Entry, reservation *cellReservation, f
 	}
 	j.slot.forceAcquire()
 	r.jobs.start(func() {
+		defer r.recovering.awaitTurn(entry.Record.ID)()
 		if entry.Failure == nil {
 			j.loadPayload(entry)
 		}
 		j.run()
 	})
+}
+
+// recoveringJobs lets one copy of a job be recovered at a time. A manager that starts over can have two: one from its memory,
+// and one from a write to its last journal that it had given up on. The second then finds that the job needs nothing.
+type recoveringJobs struct{ lastDone sync.Map }
+
+// awaitTurn waits until the job's earlier copies are done.
+func (r *recoveringJobs) awaitTurn(jobID int64) (done func()) {
+	own := make(chan struct{})
+	if earlier, found := r.lastDone.Swap(jobID, own); found {
+		<-earlier.(chan struct{})
+	}
+	return func() {
+		close(own)
+		r.lastDone.CompareAndDelete(jobID, own)
+	}
 }
 
 // loadPayload gives the job the payload of its entry, or a failure if that cannot be read.

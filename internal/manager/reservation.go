@@ -40,7 +40,7 @@ type cellReservation struct {
 	// That is usually the cell above. It differs for a job adopted from another cell that shares its namespace or folder.
 	name  string
 	usage *cellUsage
-	// inExecutor is the executor's own reservation. It is nil for a job that was queued or adopted.
+	// inExecutor is the executor's own reservation. It is nil for a job that was queued or adopted, and once the job is placed.
 	inExecutor executor.Reservation
 
 	// The limiter's lock guards the rest.
@@ -57,7 +57,7 @@ func (r *runner) reserve(ctx context.Context, eligible func(*cell) bool) (*cellR
 	for {
 		r.limiter.mu.Lock()
 		best := r.policy.chooseLocked(r.cells, time.Now(), eligible)
-		changed := r.limiter.cellsChanged.Next()
+		changed := r.sharedCellsLocked().changed.Next()
 		if best == nil || ctx.Err() != nil {
 			r.limiter.mu.Unlock()
 			return nil, changed
@@ -105,7 +105,7 @@ func (c *cell) skipUntilRoom(err error) {
 	c.noRoom = noRoom
 	go func() {
 		noRoom.Wait(r.shutdown.until(phaseClosed))
-		r.limiter.updateCells(func() {
+		r.updateCells(func() {
 			if c.noRoom == noRoom { // a later refusal has its own wait
 				c.noRoom = nil
 			}
@@ -229,7 +229,7 @@ func (r *cellReservation) assignOrQueue() (assigned bool, changed <-chan struct{
 		return true, nil
 	}
 	r.setStateLocked(reservationQueued)
-	return false, l.cellsChanged.Next()
+	return false, r.cell.runner.sharedCellsLocked().changed.Next()
 }
 
 func (r *cellReservation) isReleased() bool {
@@ -248,7 +248,7 @@ func (r *cellReservation) releaseInExecutor() {
 // releaseButKeepCellOpen gives the room to others. The cell stays open, since the request may still bring a job that has no other cell.
 func (r *cellReservation) releaseButKeepCellOpen() {
 	r.releaseInExecutor()
-	r.limiter().updateCells(func() {
+	r.cell.runner.updateCells(func() {
 		r.setStateLocked(reservationReleased)
 		if r.isProbe {
 			r.isProbe = false
@@ -265,7 +265,7 @@ func (r *cellReservation) release() {
 
 // recordStart tells the circuit breaker that the job's agent runs. That closes the breaker if the job was its probe.
 func (r *cellReservation) recordStart() {
-	r.limiter().updateCells(func() {
+	r.cell.runner.updateCells(func() {
 		if r.isProbe {
 			r.isProbe = false
 			r.cell.breaker.recordProbeSuccess()
@@ -279,7 +279,7 @@ func (r *cellReservation) recordStart() {
 func (r *cellReservation) recordOutcome(outcome job.Outcome) {
 	switch {
 	case outcome.Reported:
-		r.limiter().updateCells(r.cell.breaker.recordSuccess)
+		r.cell.runner.updateCells(r.cell.breaker.recordSuccess)
 	case outcome.Failure.IsInfrastructure():
 		r.cell.recordFailure("its jobs keep failing: "+string(outcome.Failure.KnownCause()), 1)
 	}

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"log/slog"
 	"net/http"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,19 +33,24 @@ const (
 // runner is a [[runners]] entry that has started. It requests jobs, and runs them in its cells.
 type runner struct {
 	pollSettings
-	key      runnerKey
-	manager  *Manager
-	limiter  *limiter
-	log      *slog.Logger
-	metrics  runnerMetrics
-	gitlab   *gitlab.Client
-	identity gitlab.Identity
-	pollers  *pollers
-	jobs     taskGroup
-	shutdown *shutdown
-	journal  fallbackJournal
+	key        runnerKey
+	manager    *Manager
+	limiter    *limiter
+	log        *slog.Logger
+	metrics    runnerMetrics
+	gitlab     *gitlab.Client
+	identity   gitlab.Identity
+	pollers    *pollers
+	jobs       taskGroup
+	recovering recoveringJobs
+	shutdown   *shutdown
+	journal    fallbackJournal
 	// reloaded is true once the cells have been given other settings.
 	reloaded atomic.Bool
+	// tokenExpiry is what GitLab said at the start. It is zero for a token that never expires.
+	tokenExpiry time.Time
+
+	sessionRefusals sessionRefusals
 
 	mu      sync.Mutex
 	cellSet reloadableSet[cellSettings]
@@ -54,12 +60,14 @@ type runner struct {
 	// cells are those that take jobs, and cellNames are all that the config has.
 	cells     []*cell
 	cellNames []string
+	// pausedInConfig is true for the name of each cell that has paused = true there.
+	pausedInConfig map[string]bool
 	// openPermits back the job requests that are open.
 	openPermits []*runnerPermit
 }
 
 // openRunner verifies the runner's token, and starts its cells. It fails if GitLab does not accept the token, or no cell can start.
-// The runner drains when ctx ends.
+// Cells that are all paused need not start, since their being down may be why. The runner drains when ctx ends.
 func (m *Manager) openRunner(ctx context.Context, settings runnerSettings) (*runner, error) {
 	r, err := m.newRunner(settings.pollSettings)
 	if err != nil {
@@ -75,8 +83,9 @@ func (m *Manager) openRunner(ctx context.Context, settings runnerSettings) (*run
 	r.shutdown.advanceWhen(m.shutdown.until(phaseStopping), phaseStopping)
 	r.shutdown.advanceWhen(m.shutdown.until(phaseQuitting), phaseQuitting)
 
-	r.setCellNames(settings.Cells)
-	if err := r.cellSet.start(ctx, settings.Cells); err != nil {
+	r.setConfiguredCells(settings.Cells)
+	err = r.cellSet.start(ctx, settings.Cells)
+	if err != nil && (ctx.Err() != nil || !r.areAllPaused(settings.Cells)) {
 		r.handOver() // a cell may have adopted jobs before ctx ended
 		r.close()
 		return nil, err
@@ -90,8 +99,8 @@ func (m *Manager) newRunner(settings pollSettings) (*runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.options.dial != nil {
-		client.DialWith(m.options.dial)
+	if m.options.Dial != nil {
+		client.DialWith(m.options.Dial)
 	}
 	r := &runner{
 		pollSettings: settings,
@@ -112,7 +121,7 @@ func (m *Manager) newRunner(settings pollSettings) (*runner, error) {
 			if cell.isImplicit() {
 				return newStartTroubleLog(r.log, "Runner")
 			}
-			return newStartTroubleLog(r.cellLog(cell), "Cell")
+			return newStartTroubleLog(r.cellLog(cell.Runner.Cell.Name), "Cell")
 		},
 		sameIdentity: sameCell,
 	}
@@ -145,16 +154,20 @@ func (r *runner) verify(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	outage.set(nil)
+	r.tokenExpiry = known.TokenExpiresAt
+	if !known.TokenExpiresAt.IsZero() && !r.TokenExpires {
+		r.log.Warn("The token expires, and is not rotated, since the entry has no token_expires_at", "expires", known.TokenExpiresAt.UTC().Format(time.RFC3339))
+	}
 	// An old GitLab does not send the id, and an old config may lack it too.
 	return cmp.Or(known.ID, r.ID, -int64(crc32.ChecksumIEEE([]byte(r.Token)))), nil
 }
 
 // updateInPlace adds, replaces and removes cells. Any other change needs a new runner.
 func (r *runner) updateInPlace(settings runnerSettings) bool {
-	if settings.pollSettings != r.pollSettings {
+	if !reflect.DeepEqual(settings.pollSettings, r.pollSettings) {
 		return false
 	}
-	r.setCellNames(settings.Cells)
+	r.setConfiguredCells(settings.Cells)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.reloaded.Store(true)
@@ -162,11 +175,13 @@ func (r *runner) updateInPlace(settings runnerSettings) bool {
 	return true
 }
 
-func (r *runner) setCellNames(cells []cellSettings) {
-	r.limiter.updateCells(func() {
+func (r *runner) setConfiguredCells(cells []cellSettings) {
+	r.updateCells(func() {
 		r.cellNames = nil
+		r.pausedInConfig = map[string]bool{}
 		for _, each := range cells {
 			r.cellNames = append(r.cellNames, each.Runner.Cell.Name)
+			r.pausedInConfig[each.Runner.Cell.Name] = each.Runner.Cell.Paused
 		}
 	})
 }
@@ -175,13 +190,13 @@ func (r *runner) setCellNames(cells []cellSettings) {
 func (r *runner) run(ctx context.Context) {
 	defer r.close()
 	r.log.Info("Taking jobs", "url", r.gitlab.URL(), "executor", r.Info.Executor)
+	go r.followPauses(ctx)
 	r.pollers.start(ctx)
-	requestsEnded := r.pollers.running.wait(r.shutdown.until(phaseQuitting))
-	// A cell ends with its last job, and may adopt one until then.
-	drained := requestsEnded && r.cellSet.running.wait(r.shutdown.until(phaseStopping))
-	if !drained {
-		r.handOver()
+	if r.pollers.running.wait(r.shutdown.until(phaseQuitting)) {
+		// A cell ends with its last job, and may adopt one until then.
+		r.cellSet.running.wait(r.shutdown.until(phaseStopping))
 	}
+	r.handOver() // even after the last cell, since a job that starts over has none
 }
 
 // handOver leaves the placed jobs to the next manager, and waits until the others are placed, in the journal or failed.

@@ -22,11 +22,17 @@ type pollSettings struct {
 	Name, Label, Token, ShortToken string
 	ID                             int64
 	Endpoint                       gitlab.Endpoint
+	// TokenExpires is true if the config knows when.
+	TokenExpires bool
+	// TokenObtainedAt is zero if the config does not say.
+	TokenObtainedAt time.Time
 	// Info is what GitLab is told of the manager and its executor.
 	Info                          gitlab.Info
 	Limit, RequestConcurrency     int
 	CheckInterval, PrepareTimeout time.Duration
 	policy                        cellPolicy
+	// SessionTimeout is 0 unless the config gives the runner's jobs web terminals.
+	SessionTimeout time.Duration
 }
 
 // cellSettings is the part of a config that one cell depends on.
@@ -60,22 +66,32 @@ func settingsOf(cfg *config.Config) ([]runnerSettings, error) {
 			ShortToken:         runner.RedactedToken(),
 			ID:                 runner.ID,
 			Endpoint:           endpoint,
-			Info:               gitlab.NewInfo(cells[0].Runner.Executor, cells[0].Runner.InContainers()),
+			TokenExpires:       !runner.TokenExpiresAt.IsZero(),
+			TokenObtainedAt:    runner.TokenObtainedAt,
+			Info:               runner.Info(),
 			Limit:              runner.Limit,
 			RequestConcurrency: runner.RequestConcurrency,
 			CheckInterval:      time.Duration(cfg.CheckInterval) * time.Second,
 			PrepareTimeout:     time.Duration(runner.PrepareTimeout),
 			policy:             cellPolicy(runner.CellPolicy),
+			SessionTimeout:     sessionTimeoutOf(cfg, &runner),
 		}})
 	}
 	return all, nil
+}
+
+func sessionTimeoutOf(cfg *config.Config, runner *config.Runner) time.Duration {
+	if !cfg.SessionServer.IsOn() || !runner.CanHaveTerminal() {
+		return 0
+	}
+	return cfg.SessionServer.Timeout()
 }
 
 // cellsOf returns the settings of each of the runner's cells that can run.
 func cellsOf(cfg *config.Config, runner *config.Runner) (cells []cellSettings) {
 	for _, place := range runner.ResolvedCells() {
 		cell := cellSettings{Runner: *place, AgentImage: cfg.AgentImage}
-		if place.Executor == config.ExecutorShell {
+		if place.Executor == config.ExecutorShell || place.HasDriver() {
 			cell.Secrets = secretsOf(cfg)
 		}
 		if place.CanRun() {
@@ -91,16 +107,17 @@ func secretsOf(cfg *config.Config) (secrets []string) {
 		for _, place := range runner.ResolvedCells() {
 			cache := &place.Cache
 			secrets = append(secrets, place.Token, place.Kubernetes.BearerToken, cache.S3.SecretKey, cache.S3.SessionToken, cache.GCS.PrivateKey,
-				cache.Azure.AccountKey, place.Autoscaler.Connector.Password)
+				cache.Azure.AccountKey, place.Autoscaler.Connector.Password, place.SSH.Password)
 		}
 	}
 	slices.Sort(secrets)
 	return slices.DeleteFunc(slices.Compact(secrets), func(secret string) bool { return secret == "" })
 }
 
-// sameRunner reports whether a and b are versions of one [[runners]] entry: they have the same token or name.
+// sameRunner reports whether a and b are versions of one [[runners]] entry: they have the same token, name or id.
 func sameRunner(a, b runnerSettings) bool {
-	return a.Token == b.Token || (a.Name != "" && a.Name == b.Name)
+	sameID := a.ID != 0 && a.ID == b.ID && a.Endpoint.URL == b.Endpoint.URL
+	return a.Token == b.Token || (a.Name != "" && a.Name == b.Name) || sameID
 }
 
 func sameCell(a, b cellSettings) bool { return a.Runner.Cell.Name == b.Runner.Cell.Name }

@@ -21,7 +21,9 @@ func (m *Manager) Status() status.Report {
 		settings, active, startErr := each.state()
 		described := settings.describe()
 		if r, ok := active.(*runner); ok {
-			described.Trouble = errorText(r.pollers.trouble())
+			if !r.areAllPaused(settings.Cells) { // otherwise no request could show that the trouble is over
+				described.Trouble = requestTrouble(r.pollers.trouble())
+			}
 			described.Stale = errorText(startErr)
 			described.Cells = r.describeCells()
 			described.OverdueRequests = r.pollers.overdue.count()
@@ -45,6 +47,14 @@ func (m *Manager) phase() status.Phase {
 		return status.Draining
 	}
 	return status.Running
+}
+
+// requestTrouble says why job requests fail. GitLab's own 403 does not say that it is about the token.
+func requestTrouble(err error) string {
+	if gitlab.Forbidden(err) {
+		return "GitLab does not accept the token; it may have expired or been reset, or the runner may have been deleted: " + err.Error()
+	}
+	return errorText(err)
 }
 
 func errorText(err error) string {
@@ -72,6 +82,7 @@ func (r *runner) describeCells() (cells []status.Cell) {
 		} else if startErr != nil {
 			described.Why = startErr.Error()
 		}
+		r.describePause(&described, settings.Runner.Cell.Paused)
 		cells = append(cells, described)
 	}
 	return cells
@@ -85,13 +96,14 @@ func (c *cell) describe(described *status.Cell) {
 	defer c.runner.limiter.mu.Unlock()
 	described.Limit = c.limit()
 	described.Room = room.Jobs
+	described.WarmPods = (*status.WarmPods)(room.WarmPods)
 	for _, quota := range room.Quotas {
 		described.Quotas = append(described.Quotas, status.Quota(quota))
 	}
 	switch {
-	case c.Runner.Cell.Paused:
+	case c.Runner.Cell.Paused && trouble == nil: // even if the newest settings, which have yet to start, do not say so
 		described.State = status.Paused
-		described.Why = "the config says so"
+		described.Why = pausedInConfig
 	case trouble != nil:
 		described.State = status.Down
 		described.Why = trouble.Error()

@@ -3,10 +3,8 @@ package manager
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
-	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/journal"
 )
 
@@ -75,34 +73,53 @@ func (j *managedJob) letGo() jobState {
 	return jobHandedOver
 }
 
-// startOver waits for a cell that was not taken over, and recovers the job there. If the manager stops first, it fails the job.
+// startOver waits for a cell that was not taken over, and recovers the job there. After a reload, that is a cell of the runner's next revision.
+// It fails the job if the manager stops first, or the runner leaves the config.
 func (r *runner) startOver(entry journal.Entry) {
-	isUsable := func(c *cell) bool { return c.untilTakenOver.Err() == nil }
 	for {
-		r.limiter.mu.Lock()
-		changed := r.limiter.cellsChanged.Next()
-		var reservation *cellReservation
-		if at := slices.IndexFunc(r.cells, isUsable); at >= 0 {
-			reservation = r.cells[at].keepOpenLocked()
-		}
-		r.limiter.mu.Unlock()
-		if reservation != nil {
-			r.recoverJob(entry, reservation, nil)
+		isLastTry := r.shutdown.reached(phaseDraining) // a next revision opens before this one drains
+		reservation, changed := r.keepUsableCellOpen()
+		switch {
+		case reservation != nil:
+			reservation.cell.runner.recoverJob(entry, reservation, nil)
+			return
+		case isLastTry:
+			r.failWithoutCell(entry)
 			return
 		}
 		select {
 		case <-changed:
 		case <-r.shutdown.until(phaseDraining).Done():
-			r.failWithoutCell(entry.Record)
-			return
 		}
 	}
 }
 
-// failWithoutCell makes one brief try to fail a job.
-func (r *runner) failWithoutCell(record job.Record) {
+// keepUsableCellOpen returns a reservation in a cell that was not taken over, or else nil and a channel that is closed when there may be one.
+func (r *runner) keepUsableCellOpen() (*cellReservation, <-chan struct{}) {
+	r.limiter.mu.Lock()
+	defer r.limiter.mu.Unlock()
+	shared := r.sharedCellsLocked()
+	for _, c := range shared.open {
+		if c.untilTakenOver.Err() == nil {
+			return c.keepOpenLocked(), nil
+		}
+	}
+	return nil, shared.changed.Next()
+}
+
+// failWithoutCell makes one brief try to fail a job, unless its log shows that an agent or another manager has it after all.
+func (r *runner) failWithoutCell(entry journal.Entry) {
 	ctx, cancel := context.WithTimeout(context.Background(), quitTimeout)
 	defer cancel()
-	err := r.gitlab.Job(record.ID, record.Token).Finish(ctx, record.FinalUpdate(managerStopped()))
+	record := entry.Record
+	api := r.gitlab.Job(record.ID, record.Token)
+	written := preamble{text: entry.Log}
+	if reply, err := api.AppendLog(ctx, 0, nil, record.DebugTrace); err == nil {
+		written.setStoredSize(reply.LogSize)
+	}
+	if written.hasOtherWriter {
+		return
+	}
+	err := api.Finish(ctx, record.FinalUpdate(managerStopped()))
 	r.log.Warn("Job failed, since the manager stopped before it had a cell for it", "job", record.ID, "error", err)
 }

@@ -3,6 +3,7 @@ package manager
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/berth-ci/berth/internal/executor"
@@ -63,20 +64,67 @@ func TestAManagerThatStartsOverAdoptsTheJobsThatAreStillFree(t *testing.T) {
 	}
 }
 
+// takeOverAtPlace has the cell taken over just as it is given a job. When it opens again, it is next.
+func (f *fixture) takeOverAtPlace(takeOver func(*fixture), first, next fakeCell) {
+	first.beforePlace = func(context.Context, executor.PlaceRequest) error {
+		f.cluster.set("", next)
+		takeOver(f)
+		return journal.ErrTakenOver
+	}
+	f.cluster.set("", first)
+}
+
 func TestAJobThatNoOtherManagerKnowsStillRunsAfterATakeover(t *testing.T) {
 	for name, takeOver := range takeovers {
 		runWithFixture(t, name, func(_ *testing.T, f *fixture) {
-			f.cluster.set("", fakeCell{hasJournal: true, beforePlace: func(context.Context, executor.PlaceRequest) error {
-				f.cluster.set("", fakeCell{hasJournal: true})
-				takeOver(f)
-				return journal.ErrTakenOver
-			}})
+			f.takeOverAtPlace(takeOver, fakeCell{hasJournal: true}, fakeCell{hasJournal: true})
 			f.start(testConfig{})
 			arrived := f.enqueue()
 			pass(pickupTime)
 			arrived.expectRanOnce()
 		})
 	}
+}
+
+func TestAManagerThatStopsWithoutACellFailsOnlyAJobThatNobodyElseHas(t *testing.T) {
+	for _, want := range []gitlab.State{gitlab.Failed, gitlab.Running} {
+		runWithFixture(t, string(want), func(_ *testing.T, f *fixture) {
+			f.takeOverAtPlace(takeovers["a lost Lease"], fakeCell{}, fakeCell{openErr: errNoAnswer})
+			m := f.start(testConfig{})
+			arrived := f.enqueue()
+			pass(pickupTime)
+			if want == gitlab.Running {
+				arrived.appendAsAgent()
+			}
+			f.stop(m)
+			arrived.expectState(want)
+		})
+	}
+}
+
+func TestAJobThatStartsOverDuringAReloadStillRuns(t *testing.T) {
+	withFixture(t, func(_ *testing.T, f *fixture) {
+		f.takeOverAtPlace(takeovers["a lost Lease"], fakeCell{hasJournal: true}, fakeCell{openErr: errNoAnswer})
+		m := f.start(testConfig{})
+		arrived := f.enqueue()
+		pass(pickupTime)
+		f.cluster.set("", fakeCell{hasJournal: true})
+		f.reload(m, testConfig{runner: "request_concurrency = 3"})
+		pass(pickupTime)
+		arrived.expectRanOnce()
+	})
+}
+
+func TestTwoCopiesOfAJobAreRecoveredInTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var recovering recoveringJobs
+		began := time.Now()
+		time.AfterFunc(time.Minute, recovering.awaitTurn(1))
+		recovering.awaitTurn(2)()
+		equal(t, "the wait of another job", time.Since(began), 0)
+		recovering.awaitTurn(1)()
+		equal(t, "the wait of the second copy", time.Since(began), time.Minute)
+	})
 }
 
 func TestOnlyALongStandstillIsAPause(t *testing.T) {

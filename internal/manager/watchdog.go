@@ -41,9 +41,22 @@ func (w jobWatchdog) start(ctx context.Context, running *sync.WaitGroup) (agentS
 	running.Go(func() { w.enforceStartDeadline(pending) })
 	running.Go(func() {
 		w.heartbeatUntilStarted(pending)
-		w.enforceDeadline(ctx)
+		w.scheduleDeadline(ctx, running)
 	})
 	return agentStarted
+}
+
+// scheduleDeadline calls enforceDeadline once the job is overdue. Until then it needs no goroutine, whose stack would be much of a job's memory.
+func (w jobWatchdog) scheduleDeadline(ctx context.Context, running *sync.WaitGroup) {
+	overdue, cancel := context.WithDeadline(ctx, w.record.Deadline.Add(reportGracePeriod))
+	running.Add(1)
+	context.AfterFunc(overdue, func() {
+		defer running.Done()
+		defer cancel()
+		if ctx.Err() == nil {
+			w.enforceDeadline(ctx)
+		}
+	})
 }
 
 // enforceStartDeadline stops a job that is still pending at its timeout or at prepare_timeout.
@@ -83,9 +96,6 @@ func (w jobWatchdog) heartbeatUntilStarted(pending context.Context) {
 // enforceDeadline stops a job that is past its timeout, if its agent has not.
 // It waits while GitLab is down or a proxy answers for it, since the agent may then be waiting to report.
 func (w jobWatchdog) enforceDeadline(ctx context.Context) {
-	if !backoff.Sleep(ctx, time.Until(w.record.Deadline.Add(reportGracePeriod))) {
-		return
-	}
 	expiry := w.record.TokenExpiry()
 	interval := minHeartbeatInterval
 	for answers := 0; time.Now().Before(expiry); {

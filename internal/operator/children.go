@@ -73,7 +73,7 @@ func merged(under, over map[string]string) map[string]string {
 	return all
 }
 
-// grantRBAC ensures the managers' ServiceAccount, and a Role and a RoleBinding in each namespace that they use.
+// grantRBAC ensures the managers' ServiceAccount, and a Role and a RoleBinding in each namespace that they use, and for pausing.
 func (r *reconciliation) grantRBAC(ctx context.Context, review desired.Review) error {
 	account := r.owner.ServiceAccount()
 	fromSpec := strings.Join(slices.Sorted(maps.Keys(account.Annotations)), " ")
@@ -88,14 +88,20 @@ func (r *reconciliation) grantRBAC(ctx context.Context, review desired.Review) e
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(review.Rules)) {
 		role, binding := r.owner.RoleAndBinding(namespace, review.Rules[namespace])
-		if _, err := ensure(ctx, r, "Role", role, func(found *rbacv1.Role) { found.Rules = role.Rules }); err != nil {
-			return err
-		}
-		if _, err := ensure(ctx, r, "RoleBinding", binding, func(found *rbacv1.RoleBinding) { found.Subjects = binding.Subjects }); err != nil {
+		if err := r.ensureGrant(ctx, role, binding); err != nil {
 			return err
 		}
 	}
-	return nil
+	role, binding := r.owner.PausingRoleAndBinding()
+	return r.ensureGrant(ctx, role, binding)
+}
+
+func (r *reconciliation) ensureGrant(ctx context.Context, role *rbacv1.Role, binding *rbacv1.RoleBinding) error {
+	if _, err := ensure(ctx, r, "Role", role, func(found *rbacv1.Role) { found.Rules = role.Rules }); err != nil {
+		return err
+	}
+	_, err := ensure(ctx, r, "RoleBinding", binding, func(found *rbacv1.RoleBinding) { found.Subjects = binding.Subjects })
+	return err
 }
 
 // listRBAC returns the owner's RoleBindings and Roles that match, in all namespaces, including the community operator's.

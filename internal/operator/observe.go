@@ -58,7 +58,8 @@ func fetchStatus(ctx context.Context, pod *corev1.Pod) (*status.Report, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	report, err := status.Fetch(ctx, []string{net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(desired.Port))})
+	ask := status.PodEndpoint(net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(desired.Port)))
+	report, err := ask(ctx, status.ReportPath)
 	errno, isErrno := errors.AsType[syscall.Errno](err)
 	switch {
 	case err == nil:

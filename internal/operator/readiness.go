@@ -163,6 +163,9 @@ func (all managerPods) readiness(deployment *appsv1.Deployment, checksum string,
 	case oneIsHealthy && all.haveOldConfig(checksum):
 		v.ready = metav1.ConditionTrue
 		v.Problem = desired.Problemf(v1beta2.ReasonReloading, "the managers are about to load a new config")
+	case oneIsHealthy && all.arePaused():
+		v.ready = metav1.ConditionTrue
+		v.Problem = desired.Problemf(v1beta2.ReasonPaused, "a manager runs, and is paused")
 	case oneIsHealthy:
 		v.ready = metav1.ConditionTrue
 		v.Problem = desired.Problemf(v1beta2.ReasonReconciled, "a manager runs, and GitLab accepts its token")

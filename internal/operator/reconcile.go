@@ -98,6 +98,7 @@ func (r *reconciliation) apply(ctx context.Context) (review desired.Review, err 
 	if in.Tokens, err = r.obtainTokens(ctx, in.CA); err != nil {
 		return review, err
 	}
+	in.TokensObtained = r.store.registrations.TokensObtained()
 	if len(in.Tokens) == 0 { // errs says why
 		return review, asProblem(v1beta2.ReasonSecret, r.store.save(ctx))
 	}
@@ -110,8 +111,11 @@ func (r *reconciliation) apply(ctx context.Context) (review desired.Review, err 
 	return review, asProblem(v1beta2.ReasonDeployment, r.deploy(ctx, environment))
 }
 
-// configure renders config.toml, and saves it in the Secret.
-func (r *reconciliation) configure(ctx context.Context, in desired.Inputs) error {
+// configure renders config.toml and the pauses, and saves them in the Secret.
+func (r *reconciliation) configure(ctx context.Context, in desired.Inputs) (err error) {
+	if in.Pauses, err = r.owner.PausesFile(r.store.secret.Data[desired.KeyPauses], time.Now()); err != nil {
+		return err
+	}
 	text, err := r.owner.Config(in)
 	if err != nil {
 		return err
@@ -132,7 +136,11 @@ func asProblem(reason v1beta2.Reason, err error) error {
 func (r *reconciliation) cleanUp(ctx context.Context, review desired.Review, managers managerPods) error {
 	reg := r.registrar(ctx)
 	left := reg.ResolvePendingCreates(ctx)
+	pausing, _ := r.owner.PausingRoleAndBinding()
 	unwanted := func(grant client.Object) bool {
+		if client.ObjectKeyFromObject(grant) == client.ObjectKeyFromObject(pausing) {
+			return false
+		}
 		role, _ := r.owner.RoleAndBinding(grant.GetNamespace(), nil)
 		return review.Rules[grant.GetNamespace()] == nil || grant.GetName() != role.Name
 	}

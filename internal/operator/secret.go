@@ -85,13 +85,17 @@ func (r *reconciliation) importFromStatus(s *secretStore) {
 // token returns the token that the entry last had.
 func (s *secretStore) token(entry string) string { return string(s.secret.Data[tokenPrefix+entry]) }
 
-// setConfig replaces the config, the CA and the tokens. It does not save.
+// setConfig replaces the config, the CA, the pauses and the tokens. It does not save.
 func (s *secretStore) setConfig(text []byte, in desired.Inputs) {
 	data := s.secret.Data
 	maps.DeleteFunc(data, func(key string, _ []byte) bool { return key == desired.KeyCA || strings.HasPrefix(key, tokenPrefix) })
 	data[desired.KeyConfig] = text
 	if in.CA != "" {
 		data[desired.KeyCA] = []byte(in.CA + "\n")
+	}
+	delete(data, desired.KeyPauses)
+	if in.Pauses != nil {
+		data[desired.KeyPauses] = in.Pauses
 	}
 	for entry, token := range in.Tokens {
 		if validation.IsConfigMapKey(tokenPrefix+entry) == nil {

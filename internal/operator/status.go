@@ -16,6 +16,7 @@ import (
 
 	"github.com/berth-ci/berth/api/v1beta2"
 	"github.com/berth-ci/berth/internal/operator/desired"
+	"github.com/berth-ci/berth/internal/status"
 )
 
 // longestMessage is the most bytes of a message that are kept, so that it fits an Event.
@@ -56,6 +57,12 @@ func (r *reconciliation) updateStatus(ctx context.Context, managers managerPods)
 	} else {
 		meta.RemoveStatusCondition(&s.Conditions, v1beta2.ConditionWarning)
 	}
+	isResumed := false
+	if paused := managers.pauses(); paused != nil {
+		conditions = append(conditions, condition(v1beta2.ConditionPaused, metav1.ConditionTrue, paused))
+	} else if managers.anyReports() { // otherwise the last that was known stays
+		isResumed = meta.RemoveStatusCondition(&s.Conditions, v1beta2.ConditionPaused)
+	}
 	var changed []metav1.Condition
 	for _, c := range conditions {
 		if old := cmp.Or(meta.FindStatusCondition(s.Conditions, c.Type), &metav1.Condition{}); old.Reason != c.Reason || old.Message != c.Message {
@@ -73,6 +80,9 @@ func (r *reconciliation) updateStatus(ctx context.Context, managers managerPods)
 	for _, c := range changed {
 		r.recordEvent(ctx, v1beta2.Reason(c.Reason), c.Message)
 	}
+	if isResumed {
+		r.recordEvent(ctx, v1beta2.ReasonResumed, "nothing is paused any more")
+	}
 	return nil
 }
 
@@ -85,23 +95,17 @@ func joined(problems []*desired.Problem) *desired.Problem {
 	return &desired.Problem{Reason: problems[0].Reason, Message: strings.Join(messages, "; ")}
 }
 
-func condition(kind string, status metav1.ConditionStatus, cause *desired.Problem) metav1.Condition {
-	return metav1.Condition{Type: kind, Status: status, Reason: string(cause.Reason), Message: shortened(cause.Message)}
-}
-
-func shortened(message string) string {
-	if len(message) <= longestMessage {
-		return message
-	}
-	return strings.ToValidUTF8(message[:longestMessage], "") + "..."
+func condition(kind string, holds metav1.ConditionStatus, cause *desired.Problem) metav1.Condition {
+	return metav1.Condition{Type: kind, Status: holds, Reason: string(cause.Reason), Message: status.Shorten(cause.Message, longestMessage)}
 }
 
 func (r *reconciliation) recordEvent(ctx context.Context, reason v1beta2.Reason, message string) {
 	kind := corev1.EventTypeWarning
 	switch reason {
-	case v1beta2.ReasonReconciled, v1beta2.ReasonReloading, v1beta2.ReasonStarting, v1beta2.ReasonScaledToZero, v1beta2.ReasonDeleting:
+	case v1beta2.ReasonReconciled, v1beta2.ReasonReloading, v1beta2.ReasonStarting, v1beta2.ReasonScaledToZero, v1beta2.ReasonDeleting,
+		v1beta2.ReasonPaused, v1beta2.ReasonPartlyPaused, v1beta2.ReasonResumed:
 		kind = corev1.EventTypeNormal
 	}
 	log.FromContext(ctx).Info(message, "reason", reason)
-	r.events.Eventf(r.resource.object(), nil, kind, string(reason), "Reconcile", "%s", shortened(message))
+	r.events.Eventf(r.resource.object(), nil, kind, string(reason), "Reconcile", "%s", status.Shorten(message, longestMessage))
 }

@@ -85,6 +85,13 @@ func (f *Fleet) DecideDraining(now time.Time, waiting int) Decision {
 	return f.decide(now, f.totals(now), waiting, math.MaxInt64)
 }
 
+// DecidePaused is Decide for a manager that takes no jobs for now. It creates machines only for the jobs that wait, and keeps none spare.
+// An idle machine still has the policy's idle time: the pause may be short, and a manager that is not paused may want that machine.
+func (f *Fleet) DecidePaused(now time.Time, waiting int) Decision {
+	policy, _ := f.policies.At(now)
+	return f.decide(now, f.totals(now), waiting, policy.IdleTime)
+}
+
 // decide aims at the wanted number of free slots, and removes a machine beyond those once it has been idle for idleTime.
 func (f *Fleet) decide(now time.Time, c totals, wanted int, idleTime time.Duration) Decision {
 	if !f.listed {
@@ -153,10 +160,13 @@ func (f *Fleet) countToCreate(now time.Time, c totals, wanted int) int {
 	)
 }
 
+// SlotsToReserve returns how many of a machine's slots have neither a job nor a reservation, by its last report.
+func (f *Fleet) SlotsToReserve(m *Machine) int { return f.limits.freeSlots(m.Usage) - m.Reserved }
+
 // Available returns the machines that have a slot to reserve. The busiest come first, so that the others can become idle.
 func (f *Fleet) Available() (available []*Machine) {
 	for _, m := range f.machines {
-		if m.Phase == Ready && !m.missedListing && f.limits.freeSlots(m.Usage) > m.Reserved {
+		if m.Phase == Ready && !m.missedListing && f.SlotsToReserve(m) > 0 {
 			available = append(available, m)
 		}
 	}
@@ -175,7 +185,7 @@ func (f *Fleet) Room(now time.Time) (room int, preemptive bool) {
 	policy, _ := f.policies.At(now)
 	if !f.listed || policy.Preemptive || f.pending.failing() || now.Before(f.backoffUntil) {
 		for _, m := range f.Available() {
-			room += f.limits.freeSlots(m.Usage) - m.Reserved
+			room += f.SlotsToReserve(m)
 		}
 		return room, true
 	}

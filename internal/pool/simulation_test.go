@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/schedule"
+	"github.com/berth-ci/berth/test/figure"
 )
 
 var seeds = flag.Uint64("seeds", 2, "weeks to simulate")
@@ -200,7 +201,7 @@ func TestAWeekKeepsEveryCapAndLeaksNoMachine(t *testing.T) {
 			w.scale()
 			w.now = w.now.Add(time.Minute)
 		}
-		t.Logf("seed %d: %d jobs on %d machines, at most %d at once", seed, w.served, w.made, w.largest)
+		figure.Record(t, "A simulated week of a pool", fmt.Sprint("Seed ", seed), "Result", "%d jobs on %d machines, at most %d at once", w.served, w.made, w.largest)
 		if len(w.cloud) > 0 || w.served != asked || w.largest != w.limits.MaxMachines {
 			t.Errorf("seed %d: %d machines are left, %d of %d jobs ran, and the pool peaked at %d", seed, len(w.cloud), w.served, asked, w.largest)
 		}

@@ -26,7 +26,7 @@ func connect(configPath string, runner *config.Runner) (*runnerClient, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &runnerClient{client, gitlab.Identity{Token: runner.Token, SystemID: systemID, Info: gitlab.NewInfo(runner.Executor, runner.InContainers())}}, nil
+	return &runnerClient{client, gitlab.Identity{Token: runner.Token, SystemID: systemID, Info: runner.Info()}}, nil
 }
 
 func sameRunner(a, b *config.Runner) bool { return a.Token == b.Token && sameGitLab(a.URL, b.URL) }

@@ -20,10 +20,14 @@ import (
 // Filter picks the entries that match all of its fields that are set.
 type Filter struct {
 	Name, URL, Token string
+	ID               int64
 }
 
 func (f Filter) matches(entry config.Entry) bool {
-	return (f.Name == "" || f.Name == entry.Name) && (f.Token == "" || f.Token == entry.Token) && (f.URL == "" || sameGitLab(f.URL, entry.URL))
+	return (f.Name == "" || f.Name == entry.Name) &&
+		(f.Token == "" || f.Token == entry.Token) &&
+		(f.ID == 0 || f.ID == entry.ID) &&
+		(f.URL == "" || sameGitLab(f.URL, entry.URL))
 }
 
 // pick returns the entries that match. It fails if a filter is set and matches nothing.
@@ -39,10 +43,23 @@ func (f Filter) pick(file *config.File) ([]config.Entry, error) {
 	if f.URL != "" {
 		criteria = append(criteria, "the URL "+printableURL(f.URL))
 	}
+	if f.ID != 0 {
+		criteria = append(criteria, fmt.Sprint("the id ", f.ID))
+	}
 	if f.Token != "" {
 		criteria = append(criteria, "that token")
 	}
 	return nil, fmt.Errorf("%s: no runner matches %s; see `berth list`", file.Path, strings.Join(criteria, " and "))
+}
+
+// pickOneOrAll is pick, but a filter that is set must match only one runner. Otherwise the error suggests those flags.
+func (f Filter) pickOneOrAll(file *config.File, flags string) ([]config.Entry, error) {
+	entries, err := f.pick(file)
+	isAnotherRunner := func(other config.Entry) bool { return !sameRunner(&other.Runner, &entries[0].Runner) }
+	if f != (Filter{}) && slices.ContainsFunc(entries, isAnotherRunner) {
+		return nil, fmt.Errorf("%s: %d runners match; choose one with %s", file.Path, len(entries), flags)
+	}
+	return entries, err
 }
 
 func printableURL(address string) string {
@@ -93,7 +110,7 @@ func Verify(ctx context.Context, log *slog.Logger, path string, filter Filter, p
 	return forEach(log, path, entries, func(entry config.Entry, client *runnerClient) (remove bool, err error) {
 		// Health probes search for these phrases.
 		good, bad := "is alive", "is removed"
-		if isCreatedInGitLab(entry.Token) {
+		if config.IsCreatedInGitLab(entry.Token) {
 			good = "is valid"
 			bad = "is not valid"
 		}
@@ -123,17 +140,13 @@ func Unregister(ctx context.Context, log *slog.Logger, path string, filter Filte
 		return err
 	}
 	warnIfEmpty(log, file)
-	entries, err := filter.pick(file)
+	entries, err := filter.pickOneOrAll(file, "--token or --url")
 	if err != nil {
 		return err
 	}
-	isAnotherRunner := func(other config.Entry) bool { return !sameRunner(&other.Runner, &entries[0].Runner) }
-	if filter != (Filter{}) && slices.ContainsFunc(entries[1:], isAnotherRunner) {
-		return fmt.Errorf("%s: %d runners match; choose one with --token or --url", path, len(entries))
-	}
 	return forEach(log, path, entries, func(entry config.Entry, client *runnerClient) (remove bool, err error) {
 		what := "runner"
-		if isCreatedInGitLab(entry.Token) {
+		if config.IsCreatedInGitLab(entry.Token) {
 			what = "runner manager"
 			err = client.deleteThisManager(ctx)
 		} else {
@@ -151,16 +164,16 @@ func Unregister(ctx context.Context, log *slog.Logger, path string, filter Filte
 }
 
 // deleteThisManager deletes this manager's record in GitLab, and leaves the runner.
-func (s *runnerClient) deleteThisManager(ctx context.Context) error {
-	err := s.DeleteManager(ctx, s.identity)
+func (c *runnerClient) deleteThisManager(ctx context.Context) error {
+	err := c.DeleteManager(ctx, c.identity)
 	if gitlab.StatusCode(err) != http.StatusNotFound {
 		return err
 	}
 	// Either there is no record, or the URL is wrong and the token must not be thrown away. Verifying tells which, and makes a record.
-	if _, err := s.Verify(ctx, s.identity); err != nil {
+	if _, err := c.Verify(ctx, c.identity); err != nil {
 		return err
 	}
-	return s.DeleteManager(ctx, s.identity)
+	return c.DeleteManager(ctx, c.identity)
 }
 
 // forEach calls GitLab for every entry, even after a failure. It then removes from the file those for which call returned true.

@@ -2,8 +2,6 @@ package register
 
 import (
 	"cmp"
-	"regexp"
-	"strings"
 
 	"github.com/berth-ci/berth/internal/config"
 )
@@ -32,16 +30,8 @@ func Options() []Option {
 		if key.Path == "id" || needsTemplate {
 			continue
 		}
-		flag := cmp.Or(irregularFlags[key.Path], joinWords(key.Path, "-"))
+		flag := cmp.Or(irregularFlags[key.Path], config.JoinWords(key.Path, "-"))
 		options = append(options, Option{key, flag, config.VariableOf(key.Path)})
 	}
 	return options
-}
-
-var camelCaseBoundary = regexp.MustCompile(`([a-z])([A-Z])`)
-
-// joinWords respells "cache.s3.BucketName" as "cache-s3-bucket-name".
-func joinWords(path, separator string) string {
-	spaced := strings.ToLower(camelCaseBoundary.ReplaceAllString(path, "$1.$2"))
-	return strings.NewReplacer(".", separator, "_", separator, "-", separator).Replace(spaced)
 }

@@ -61,7 +61,7 @@ func (r *Request) askMissing(p *prompter) {
 	}
 	host, _ := os.Hostname()
 	fill("name", question{text: "Enter a name for the runner", fallback: host})
-	if r.Entry.Get("token") == "" && !isCreatedInGitLab(r.RegistrationToken) && r.Server.Tags == "" {
+	if r.Entry.Get("token") == "" && !config.IsCreatedInGitLab(r.RegistrationToken) && r.Server.Tags == "" {
 		r.Server.Tags = p.ask(question{text: "Enter tags for the runner (comma-separated, optional)"})
 	}
 	fill("executor", question{text: "Enter an executor: " + strings.Join(config.Executors, ", "), accept: func(answer string) bool {
@@ -69,9 +69,25 @@ func (r *Request) askMissing(p *prompter) {
 	}})
 	chosen := config.Runner{Executor: r.Entry.Get("executor")}
 	switch {
+	case chosen.HasDriver():
+		fill("custom.run_exec", question{text: "Enter the path of the driver's run_exec", accept: func(answer string) bool { return answer != "" }})
+		if r.Entry.Get("custom.config_exec") == "" {
+			fill("builds_dir", question{text: "Enter the builds folder in the driver's environment", fallback: "/builds"})
+			fill("cache_dir", question{text: "Enter the cache folder there", fallback: "/cache"})
+		}
 	case chosen.UsesDocker():
 		fill("docker.image", question{text: "Enter an image for jobs that name none (optional)"})
-	case chosen.Executor == config.ExecutorKubernetes:
+	case chosen.OverSSH():
+		fill("ssh.host", question{text: "Enter the SSH host's name or address", accept: func(answer string) bool { return answer != "" }})
+		fill("ssh.port", question{text: "Enter its SSH port", fallback: "22"})
+		fill("ssh.user", question{text: "Enter the user that jobs run as", fallback: "root"})
+		if r.Entry.Get("ssh.password") == "" {
+			fill("ssh.identity_file", question{text: "Enter the path of the private key (leave it empty to use a password)"})
+		}
+		if r.Entry.Get("ssh.identity_file") == "" {
+			fill("ssh.password", question{text: "Enter the user's password (it will not be shown)", secret: true})
+		}
+	case chosen.InCluster():
 		fill("kubernetes.image", question{text: "Enter an image for jobs that name none (optional)"})
 		if r.AgentImage == "" && !hasAgentImage(r.ConfigPath) {
 			r.AgentImage = p.ask(question{text: "Enter Berth's own image, which runs beside each job (agent_image)"})

@@ -52,7 +52,7 @@ func TestAskFillsWhatIsMissingAndHidesTheToken(t *testing.T) {
 	}
 	screen, err := converse(t, request,
 		"URL", "gitlab\r", "URL", "https://gitlab.example.com\r", "token", " glrt-SECRET \n",
-		"executor", "custom\r", "executor", "kubernetes\r", "name none", "alpine\r", "agent_image", "berth:1\r")
+		"executor", "parallels\r", "executor", "kubernetes\r", "name none", "alpine\r", "agent_image", "berth:1\r")
 	if err != nil || strings.Contains(screen, "SECRET") || !strings.Contains(screen, "alpine") {
 		t.Errorf("error %v, screen:\n%s", err, screen)
 	}
@@ -69,6 +69,36 @@ func TestAskTakesTagsForARegistrationToken(t *testing.T) {
 	if err != nil || request.Server.Tags != "a,b" || request.Entry.Get("name") == "" {
 		t.Errorf("got %+v, %v", request, err)
 	}
+}
+
+func TestAskFillsTheSSHTableAndHidesThePassword(t *testing.T) {
+	request := &Request{Entry: config.NewDraft()}
+	screen, err := converse(t, request, "URL", "http://localhost\r", "token", "glrt-a\r", "name", "\r", "executor", "ssh\r",
+		"SSH host", "lab\r", "port", "\r", "user", "ci\r", "private key", "\r", "not be shown", "SECRET\r")
+	entry := request.Entry
+	got := strings.Join([]string{entry.Get("ssh.host"), entry.Get("ssh.port"), entry.Get("ssh.user"), entry.Get("ssh.password")}, " ")
+	if err != nil || got != "lab 22 ci SECRET" || strings.Contains(screen, "SECRET") {
+		t.Errorf("got %q, %v, and the screen:\n%s", got, err, screen)
+	}
+}
+
+func TestAskFillsADriverAndAsksForFoldersUnlessItNamesThem(t *testing.T) {
+	start := []string{"URL", "http://localhost\r", "token", "glrt-a\r", "name", "\r", "executor", "custom\r", "run_exec", "/opt/run\r"}
+	expect := func(entry *config.Draft, want string, script ...string) {
+		t.Helper()
+		screen, err := converse(t, &Request{Entry: entry}, script...)
+		got := strings.Join([]string{entry.Get("custom.run_exec"), entry.Get("builds_dir"), entry.Get("cache_dir")}, ",")
+		if err != nil || got != want {
+			t.Errorf("got %q, %v, and the screen:\n%s", got, err, screen)
+		}
+	}
+	expect(config.NewDraft(), "/opt/run,/builds,/scratch", append(start, "builds folder", "\r", "cache folder", "/scratch\r")...)
+
+	withConfigExec := config.NewDraft()
+	if err := withConfigExec.Set("--custom-config-exec", "custom.config_exec", "/opt/config"); err != nil {
+		t.Fatal(err)
+	}
+	expect(withConfigExec, "/opt/run,,", start...)
 }
 
 func TestAskStopsAtCtrlC(t *testing.T) {

@@ -47,9 +47,6 @@ var AccessLevels = []string{"not_protected", "ref_protected"}
 
 const serverFlags = "--tag-list, --run-untagged, --locked, --paused, --access-level, --maximum-timeout and --maintenance-note"
 
-// isCreatedInGitLab reports whether a token is that of a runner made in GitLab, which outlives its managers.
-func isCreatedInGitLab(token string) bool { return strings.HasPrefix(token, "glrt-") }
-
 // Register checks the request, confirms or creates the runner in GitLab, and appends its entry to the file.
 // An entry that already has the token stays as it is.
 func Register(ctx context.Context, log *slog.Logger, request Request) error {
@@ -133,10 +130,10 @@ func (r *Request) prepare(log *slog.Logger) (runner config.Runner, legacy bool, 
 	if runner, err = r.Entry.Check(r.ConfigPath); err != nil {
 		return runner, false, err
 	}
-	legacy = !hasOwnToken && !isCreatedInGitLab(runner.Token)
+	legacy = !hasOwnToken && !config.IsCreatedInGitLab(runner.Token)
 	switch {
 	case legacy || r.Server == ServerSettings{}:
-	case hasOwnToken && isCreatedInGitLab(runner.Token):
+	case hasOwnToken && config.IsCreatedInGitLab(runner.Token):
 		return runner, false, fmt.Errorf("with a runner token, %s are set on the runner's page in GitLab; leave them out", serverFlags)
 	default:
 		log.Warn("With a runner token, " + serverFlags + " are ignored; set them on the runner's page in GitLab.")
@@ -209,11 +206,11 @@ func reportFindings(log *slog.Logger, file *config.File) {
 }
 
 // verifyToken checks a runner token with GitLab, and returns the runner.
-func (s *runnerClient) verifyToken(ctx context.Context) (gitlab.Runner, error) {
-	record, err := s.Verify(ctx, s.identity)
+func (c *runnerClient) verifyToken(ctx context.Context) (gitlab.Runner, error) {
+	record, err := c.Verify(ctx, c.identity)
 	if gitlab.Forbidden(err) {
 		advice := "check it on the runner's page in GitLab"
-		if !isCreatedInGitLab(s.identity.Token) {
+		if !config.IsCreatedInGitLab(c.identity.Token) {
 			advice = "a legacy registration token goes in --registration-token"
 		}
 		return record, fmt.Errorf("the token is not valid (%s): %w", advice, err)
@@ -225,10 +222,10 @@ func (s *runnerClient) verifyToken(ctx context.Context) (gitlab.Runner, error) {
 }
 
 // create creates a runner with a legacy registration token.
-func (s *runnerClient) create(ctx context.Context, name string, settings ServerSettings) (gitlab.Runner, error) {
-	record, err := s.Register(ctx, gitlab.Registration{
-		Token:           s.identity.Token,
-		Info:            s.identity.Info,
+func (c *runnerClient) create(ctx context.Context, name string, settings ServerSettings) (gitlab.Runner, error) {
+	record, err := c.Register(ctx, gitlab.Registration{
+		Token:           c.identity.Token,
+		Info:            c.identity.Info,
 		Description:     name,
 		TagList:         settings.Tags,
 		RunUntagged:     settings.RunUntagged || settings.Tags == "", // or it could take no job
@@ -246,14 +243,14 @@ func (s *runnerClient) create(ctx context.Context, name string, settings ServerS
 	case err != nil:
 		return record, fmt.Errorf("register: %w", err)
 	case record.Token == "":
-		return record, fmt.Errorf("%s answered with no runner token; check the URL", s.URL())
+		return record, fmt.Errorf("%s answered with no runner token; check the URL", c.URL())
 	}
 	return record, nil
 }
 
 // deleteCreated deletes a new runner whose token could not be saved, since nobody could ever use it.
-func (s *runnerClient) deleteCreated(ctx context.Context, record gitlab.Runner) error {
-	if err := s.DeleteRunner(context.WithoutCancel(ctx), gitlab.Identity{Token: record.Token}); err != nil {
+func (c *runnerClient) deleteCreated(ctx context.Context, record gitlab.Runner) error {
+	if err := c.DeleteRunner(context.WithoutCancel(ctx), gitlab.Identity{Token: record.Token}); err != nil {
 		return fmt.Errorf("runner %d is left in GitLab: %w", record.ID, err)
 	}
 	return nil

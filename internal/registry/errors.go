@@ -11,7 +11,7 @@ import (
 // PullErrorClass says whether a failed pull is worth another try.
 type PullErrorClass int
 
-// The outlooks.
+// The classes.
 const (
 	Unknown PullErrorClass = iota
 	// Transient means that the registry is throttling or unavailable.
@@ -47,9 +47,9 @@ func ClassifyPullError(message, image string) PullErrorClass {
 }
 
 // Advice returns what the author of a job whose image could not be pulled can do.
-func (o PullErrorClass) Advice() string {
-	if o == Transient {
-		return "The registry is throttling or unavailable: use a mirror"
+func (c PullErrorClass) Advice() string {
+	if c == Transient {
+		return "The registry is throttling, down or out of reach: check its name, or use a mirror"
 	}
 	return "Check the image's name, and that the job has credentials for its registry"
 }

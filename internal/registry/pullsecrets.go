@@ -12,17 +12,17 @@ import (
 
 // The chart and the operator name the manager's pull Secrets, and mount each in a folder of its name.
 const (
-	pullSecretsVariable    = "BERTH_AGENT_PULL_SECRETS"
-	pullSecretsDirVariable = "BERTH_AGENT_PULL_SECRETS_DIR"
+	PullSecretsVariable    = "BERTH_AGENT_PULL_SECRETS"
+	PullSecretsDirVariable = "BERTH_AGENT_PULL_SECRETS_DIR"
 )
 
 // AddAgentPullSecrets adds the manager's pull Secrets as the weakest sources. They are for the agent's image, and never for a job's.
 func (k *Keychain) AddAgentPullSecrets() {
-	dir := os.Getenv(pullSecretsDirVariable)
+	dir := os.Getenv(PullSecretsDirVariable)
 	if dir == "" {
 		return
 	}
-	for name := range strings.SplitSeq(os.Getenv(pullSecretsVariable), ",") {
+	for name := range strings.SplitSeq(os.Getenv(PullSecretsVariable), ",") {
 		name = strings.TrimSpace(name)
 		if name == "" {
 			continue

@@ -20,8 +20,8 @@ func TestPullSecretsAreReadInTheirOrderAfterTheOtherSources(t *testing.T) {
 		must(t, os.MkdirAll(filepath.Dir(path), 0o700))
 		must(t, os.WriteFile(path, []byte(text), 0o600))
 	}
-	t.Setenv(pullSecretsDirVariable, dir)
-	t.Setenv(pullSecretsVariable, "absent,broken, first,second,legacy,")
+	t.Setenv(PullSecretsDirVariable, dir)
+	t.Setenv(PullSecretsVariable, "absent,broken, first,second,legacy,")
 	k := keychain(t, `{"auths": {"own.example.org": {"username": "own"}}}`)
 	if found, _ := k.Find(t.Context(), "both.example.org/berth"); found != nil {
 		t.Errorf("a job's image gets %+v", found)

@@ -42,6 +42,9 @@ func (l *Link) Run(ctx context.Context, text string, input io.Reader) (string, e
 	return lastLine(string(stdout)), err
 }
 
+// OneLine joins commands into a script without a line break, which csh would refuse as the user's login shell.
+func OneLine(commands ...string) string { return strings.Join(commands, "; ") }
+
 // shellCommand returns a command that runs a script in sh, whatever the user's login shell is.
 func shellCommand(text string) string { return "sh -c " + script.Quote(text) }
 

@@ -24,12 +24,16 @@ func (p *hostKeyPin) check(_ string, _ net.Addr, offered ssh.PublicKey) error {
 
 // algorithms returns those that fit the key, or nil for any. Without them, the server may offer another of its keys.
 func (p *hostKeyPin) algorithms() []string {
-	switch {
-	case p.key == nil:
+	if p.key == nil {
 		return nil
-	case p.key.Type() == ssh.KeyAlgoRSA:
-		return []string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256}
-	default:
-		return []string{p.key.Type()}
 	}
+	return algorithmsOf(p.key)
+}
+
+// algorithmsOf returns the host key algorithms by which a server can show that key.
+func algorithmsOf(key ssh.PublicKey) []string {
+	if key.Type() == ssh.KeyAlgoRSA {
+		return []string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256}
+	}
+	return []string{key.Type()}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,6 +24,8 @@ type Login struct {
 	Auth []ssh.AuthMethod
 	// HostKey is the key that the machine must show. If it is nil, that of the first login is kept.
 	HostKey ssh.PublicKey
+	// CheckHostKey decides in place of HostKey, unless it is nil.
+	CheckHostKey ssh.HostKeyCallback
 	// Resolve returns the machine's "host:port" before each connection. A key that it returns is expected in place of HostKey.
 	Resolve func(context.Context) (string, ssh.PublicKey, error)
 }
@@ -88,9 +91,30 @@ func (l *Link) dialLocked(ctx context.Context) (*ssh.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	if l.login.CheckHostKey != nil {
+		client, err := l.logInLocked(ctx, address, l.login.CheckHostKey, nil)
+		if unknown, ok := errors.AsType[*unknownKeyError](err); ok && unknown.otherAlgorithms() != nil {
+			// A host has a key of each type and shows only one, while known_hosts often lists only another.
+			return l.logInLocked(ctx, address, l.login.CheckHostKey, unknown.otherAlgorithms())
+		}
+		return client, err
+	}
+
 	if hostKey == nil {
 		hostKey = l.login.HostKey
 	}
+	pin := &hostKeyPin{key: hostKey}
+	client, err := l.logInLocked(ctx, address, pin.check, pin.algorithms())
+	if err != nil {
+		return nil, err
+	}
+	// The key is kept only after a login, since a machine that is still booting may yet make new keys.
+	l.login.HostKey = pin.key
+	return client, nil
+}
+
+// logInLocked makes one connection, on which the host must show a key of those algorithms, or with nil of any. It needs dialMu.
+func (l *Link) logInLocked(ctx context.Context, address string, checkHostKey ssh.HostKeyCallback, algorithms []string) (*ssh.Client, error) {
 	dialer := net.Dialer{Timeout: dialTimeout}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
@@ -101,20 +125,26 @@ func (l *Link) dialLocked(ctx context.Context) (*ssh.Client, error) {
 	stopWatching := context.AfterFunc(handshakeCtx, func() { _ = conn.Close() })
 	defer stopWatching()
 
-	pin := &hostKeyPin{key: hostKey}
 	connection, channels, requests, err := ssh.NewClientConn(conn, address, &ssh.ClientConfig{
 		User:              l.login.User,
 		Auth:              l.login.Auth,
-		HostKeyCallback:   pin.check,
-		HostKeyAlgorithms: pin.algorithms(),
+		HostKeyCallback:   checkHostKey,
+		HostKeyAlgorithms: algorithms,
 	})
+	if err != nil && strings.Contains(err.Error(), "unable to authenticate") { // the library gives this error no type
+		err = refusedLoginError{err}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s@%s: %w", l.login.User, address, err)
 	}
-	// The key is kept only after a login, since a machine that is still booting may yet make new keys.
-	l.login.HostKey = pin.key
 	return ssh.NewClient(connection, channels, requests), nil
 }
+
+// refusedLoginError is a key or password that the host does not accept.
+type refusedLoginError struct{ error }
+
+// RetryAfter implements backoff.Throttled. The wait is long, since hosts lock out those who fail often.
+func (refusedLoginError) RetryAfter() time.Duration { return 30 * time.Second }
 
 // session opens an SSH session on the first connection that allows another.
 func (l *Link) session(ctx context.Context) (*ssh.Session, error) {

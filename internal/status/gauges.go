@@ -28,7 +28,7 @@ var (
 type reportCollector func() Report
 
 func (reportCollector) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{concurrentGauge, staleGauge, limitGauge, jobsGauge, upGauge, cellJobsGauge, cellFreeGauge, stateGauge} {
+	for _, description := range []*prometheus.Desc{concurrentGauge, staleGauge, limitGauge, jobsGauge, upGauge, cellJobsGauge, cellFreeGauge, stateGauge, pausedSinceGauge} {
 		descriptions <- description
 	}
 }
@@ -44,6 +44,7 @@ func (g reportCollector) Collect(metrics chan<- prometheus.Metric) {
 		values[series{gauge, strings.Join(append(labels, ""), "\x00")}] += value
 	}
 	report := g()
+	collectPauses(report, metrics)
 	add(concurrentGauge, report.Concurrent)
 	add(staleGauge, boolToInt(hasStaleConfig(report)))
 	for _, r := range report.Runners {

@@ -24,6 +24,7 @@ func Merge(reports ...Report) (all Report) {
 			all.Runners[at].add(runner.withManager(manager.Name))
 		}
 	}
+	all.Usage = mergeUsage(reports, all.Managers)
 	return all
 }
 
@@ -81,6 +82,7 @@ func (c *Cell) add(other Cell) {
 	c.Limit += other.Limit
 	c.Jobs += other.Jobs
 	c.Free += other.Free
+	c.WarmPods = c.WarmPods.plus(other.WarmPods)
 	c.Stale = cmp.Or(c.Stale, other.Stale)
 	if c.Room != nil {
 		c.Free = min(c.Free, *c.Room)

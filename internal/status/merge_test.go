@@ -15,7 +15,7 @@ func TestOverdueRequestsOfAllManagersAreShown(t *testing.T) {
 	merged := Merge(withOverdue("a", 1), withOverdue("b", 2))
 
 	var table strings.Builder
-	if err := WriteTable(&table, merged, false); err != nil {
+	if err := WriteTable(&table, merged, TableOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	page := httptest.NewRecorder()

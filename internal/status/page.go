@@ -23,6 +23,9 @@ var (
 // maxListedJobs caps each runner's jobs on the page, so that it stays readable. The JSON has all of them.
 const maxListedJobs = 100
 
+// maxListedProjects does the same for the use by project. The CSV has all of them.
+const maxListedProjects = 20
+
 func servePage(w http.ResponseWriter, report Report) {
 	nonce := rand.Text()
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
@@ -56,6 +59,7 @@ func page(r Report, nonce g.Node) g.Node {
 				),
 				g.Map(r.Managers, func(m Manager) g.Node { return staleNotice(m.Config.Error) }),
 				g.Map(r.Runners, func(runner Runner) g.Node { return runnerSection(runner, r.Time, r.failuresPeriod()) }),
+				g.Iff(r.Usage != nil, func() g.Node { return usageSection(r.Usage) }),
 			),
 			h.Script(nonce, g.Raw(pageScript)),
 		),
@@ -83,6 +87,28 @@ func runnerSection(r Runner, now time.Time, failuresPeriod string) g.Node {
 	)
 }
 
+func usageSection(u *Usage) g.Node {
+	unlisted := len(u.Projects) - maxListedProjects
+	group := func(title, columns string) g.Node { return h.Th(h.ColSpan(columns), g.Text(title)) }
+	return h.Section(h.ID("usage"),
+		h.Header(h.H2(g.Text("Use by project")), h.Span(h.Class("faint"), g.Text(u.period())), h.A(h.Href("usage.csv"), g.Text("Download CSV"))),
+		g.If(len(u.Projects) == 0, h.P(h.Class("faint"), g.Text("No job has ended yet."))),
+		g.If(len(u.Projects) > 0, h.Table(h.Class("numbers"),
+			h.Tr(h.Class("groups"), group("", "4"), group("CPU, in core-minutes", "3"), group("Memory, in GiB-minutes", "3")),
+			headings("Project", "Jobs", "Measured", "Job-minutes", "Requested", "Used", "Unused", "Requested", "Used", "Unused"),
+			g.Map(u.rows(maxListedProjects), func(row []string) g.Node {
+				return h.Tr(isolatedCell(row[0]), g.Map(row[1:], func(number string) g.Node { return h.Td(g.Text(number)) }))
+			}),
+		)),
+		g.If(unlisted > 0, h.P(h.Class("faint"), g.Textf("%d more are in the CSV.", unlisted))),
+		h.P(h.Class("faint"), g.Text("The largest waste is first. CPU and memory count only jobs that were measured, each at its peak. "+
+			"These are this manager's jobs of the last 24 hours, and a restart clears them.")),
+	)
+}
+
+// isolatedCell keeps a name in another script's direction from turning its row around.
+func isolatedCell(text string) g.Node { return h.Td(h.Class("text"), g.El("bdi", g.Text(text))) }
+
 func staleNotice(why string) g.Node {
 	return g.If(why != "", h.P(h.Class("degraded"), g.Text("Earlier settings are still in use: "+why)))
 }
@@ -102,7 +128,8 @@ func cellRow(c Cell) g.Node {
 		h.Td(orDash(c.Name)), h.Td(g.Text(c.Executor)),
 		h.Td(progressBar(string(c.State), c.Jobs, c.Size()), g.Textf("%d of %d", c.Jobs, c.Size())),
 		h.Td(h.Class("text wide"), h.B(h.Class(string(c.State)), g.Text(c.State.Label())), g.Text(" "+c.Why),
-			g.If(c.quotaNotice() != "", h.Div(h.Class("faint"), g.Text(c.quotaNotice()))), staleNotice(c.Stale)),
+			g.If(c.quotaNotice() != "", h.Div(h.Class("faint"), g.Text(c.quotaNotice()))),
+			g.If(c.WarmPods != nil, h.Div(h.Class("faint"), g.Text(c.WarmPods.String()))), staleNotice(c.Stale)),
 	)
 }
 
@@ -121,10 +148,8 @@ func jobRow(job Job, now time.Time) g.Node {
 	if job.URL != "" {
 		number = h.A(h.Href(job.URL), number)
 	}
-	// bdi keeps a name in another script's direction from turning its row around.
-	isolated := func(text string) g.Node { return h.Td(h.Class("text"), g.El("bdi", g.Text(text))) }
 	row := h.Tr(
-		h.Td(number), isolated(job.Name), isolated(job.Project), isolated(job.Stage), h.Td(orDash(job.Size.String())),
+		h.Td(number), isolatedCell(job.Name), isolatedCell(job.Project), isolatedCell(job.Stage), h.Td(orDash(job.Size.String())),
 		h.Td(orDash(job.Cell)), h.Td(h.Class("text"), orDash(job.Node)),
 		h.Td(h.Class(job.State()), g.Text(job.phaseLabel())), h.Td(g.Text(formatDuration(now.Sub(job.Accepted)))),
 	)

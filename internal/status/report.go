@@ -1,4 +1,5 @@
 // Package status shows what managers are doing: as a page, as JSON, as a table and as gauges.
+// It also explains one job, and adds up the use by project.
 package status
 
 import (
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-ci/berth/internal/pause"
 	"github.com/berth-ci/berth/internal/version"
 )
 
@@ -22,6 +24,10 @@ type Report struct {
 	Managers   []Manager `json:"managers"`
 	Concurrent int       `json:"concurrent"`
 	Runners    []Runner  `json:"runners"`
+	// Usage is nil for a manager that is starting, or of an earlier release.
+	Usage *Usage `json:"usage,omitempty"`
+	// Lookup is nil unless one job was asked for, of a manager that has Usage.
+	Lookup *Lookup `json:"lookup,omitempty"`
 }
 
 // Manager is one `berth run`.
@@ -117,6 +123,8 @@ type Cell struct {
 	State    State  `json:"state"`
 	// Why explains any state but Taking.
 	Why string `json:"why,omitempty"`
+	// Pause is the cell's own, or else its entry's. It is nil for a cell that is Paused for another reason, such as its config.
+	Pause *pause.Pause `json:"pause,omitempty"`
 	// Stale is why the cell still has its earlier settings.
 	Stale string `json:"stale,omitempty"`
 	Limit int    `json:"limit,omitempty"`
@@ -126,6 +134,8 @@ type Cell struct {
 	Room *int `json:"room,omitempty"`
 	// Quotas are those that a job counts against, with the one that sets Room first.
 	Quotas []Quota `json:"quotas,omitempty"`
+	// WarmPods is nil where none are kept.
+	WarmPods *WarmPods `json:"warm_pods,omitempty"`
 }
 
 // Job is a job that a manager has accepted or adopted, and that has not ended.
@@ -239,16 +249,25 @@ func (r *Runner) cloneLists() {
 	r.QueueSeconds = append([]float64{}, r.QueueSeconds...)
 }
 
+// The Why of a cell that is full because of a limit in the config.
+const (
+	concurrentReached  = "concurrent is reached"
+	runnerLimitReached = "the runner's limit is reached"
+	cellLimitReached   = "the cell's limit is reached"
+)
+
+var limitsReached = []string{concurrentReached, runnerLimitReached, cellLimitReached}
+
 // applyLimits sets the cell's state and free slots from the tightest of concurrent, the two limits and the quota.
 func (c *Cell) applyLimits(runner *Runner, freeOverall int, phase Phase) {
-	free, bound := freeOverall, "concurrent is reached"
+	free, bound := freeOverall, concurrentReached
 	if left := runner.Limit - len(runner.Jobs); runner.Limit > 0 && left <= free {
 		free = left
-		bound = "the runner's limit is reached"
+		bound = runnerLimitReached
 	}
 	if left := c.Limit - c.Jobs; c.Limit > 0 && left <= free {
 		free = left
-		bound = "the cell's limit is reached"
+		bound = cellLimitReached
 	}
 	if c.Room != nil {
 		free = min(free, *c.Room)

@@ -63,7 +63,7 @@ func TestWaitingJobsAndTheStartOfTheFailuresAreShown(t *testing.T) {
 		Jobs:     []Job{{ID: 1, Waiting: "a node: <none> match"}, {ID: 2}, {ID: 3, Waiting: "a node: 0 of 3 match"}, {ID: 4, Waiting: "quota"}},
 	}}
 	var table, html strings.Builder
-	if err := errors.Join(WriteTable(&table, Merge(report), false), page(report, nil).Render(&html)); err != nil {
+	if err := errors.Join(WriteTable(&table, Merge(report), TableOptions{}), page(report, nil).Render(&html)); err != nil {
 		t.Fatal(err)
 	}
 	for text, parts := range map[string][]string{

@@ -17,7 +17,7 @@ func (r Runner) QueueTime() string {
 		return ""
 	}
 	sorted := slices.Sorted(slices.Values(r.QueueSeconds))
-	of := func(seconds float64) string { return formatDuration(time.Duration(seconds * float64(time.Second))) }
+	of := func(seconds float64) string { return formatDuration(fromSeconds(seconds)) }
 	return fmt.Sprintf("median %s, longest %s", of(sorted[len(sorted)/2]), of(sorted[len(sorted)-1]))
 }
 

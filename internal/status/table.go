@@ -4,13 +4,20 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"unicode"
 )
 
+// usualProjects is how many projects the table lists, unless it is to list all.
+const usualProjects = 5
+
+// TableOptions say what a table lists in full.
+type TableOptions struct{ Jobs, Projects bool }
+
 // WriteTable writes a merged report for a terminal.
-func WriteTable(out io.Writer, r Report, withJobs bool) error {
+func WriteTable(out io.Writer, r Report, options TableOptions) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	row := func(cells ...string) {
 		for i := range cells {
@@ -18,7 +25,7 @@ func WriteTable(out io.Writer, r Report, withJobs bool) error {
 		}
 		fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 	}
-	row(fmt.Sprintf("%s: %d of %d jobs (concurrent), managers: %d", strings.ToUpper(string(r.Verdict())), r.JobCount(), r.Concurrent, len(r.Managers)))
+	row(r.headline())
 	row()
 	row("MANAGER", "ADDRESS", "VERSION", "PHASE", "JOBS", "STATE")
 	for _, m := range r.Managers {
@@ -42,7 +49,10 @@ func WriteTable(out io.Writer, r Report, withJobs bool) error {
 			}
 		}
 	}
-	if withJobs {
+	for _, cells := range r.Usage.tableRows(options.Projects) {
+		row(cells...)
+	}
+	if options.Jobs {
 		row()
 		row("ID", "PROJECT", "STAGE", "JOB", "SIZE", "STATE", "AGE", "MANAGER", "RUNNER", "CELL", "NODE", "LINK")
 		for _, runner := range r.Runners {
@@ -53,6 +63,65 @@ func WriteTable(out io.Writer, r Report, withJobs bool) error {
 		}
 	}
 	return table.Flush()
+}
+
+// headline is the table's first line. It counts jobs against concurrent, so it names any other limit that makes the fleet full.
+func (r Report) headline() string {
+	verdict := r.Verdict()
+	line := fmt.Sprintf("%s: %d of %d jobs (concurrent), managers: %d", strings.ToUpper(string(verdict)), r.JobCount(), r.Concurrent, len(r.Managers))
+	limits := r.limitsReached()
+	switch {
+	case verdict != VerdictFull || len(limits) == 0:
+		return line
+	case len(limits) == 1:
+		return line + "; " + limits[0]
+	}
+	return fmt.Sprintf("%s; %s, and %d more below", line, limits[0], len(limits)-1)
+}
+
+// limitsReached says what makes entries and cells full, other than concurrent. In a merged report, a limit is the sum of the managers'.
+func (r Report) limitsReached() (limits []string) {
+	for _, runner := range r.Runners {
+		for _, cell := range runner.Cells {
+			switch {
+			case cell.State != Full || cell.Why == concurrentReached:
+			case cell.Why == runnerLimitReached:
+				limits = append(limits, fmt.Sprintf("runner %s has reached its limit of %d", runner.Name, runner.Limit))
+			case cell.Why == cellLimitReached:
+				limits = append(limits, fmt.Sprintf("cell %s has reached its limit of %d", runner.title(cell), cell.Limit))
+			default:
+				limits = append(limits, runner.title(cell)+" has no room in its quota or pool")
+			}
+		}
+	}
+	return slices.Compact(limits)
+}
+
+// tableRows returns the part of the table with the use by project. Unless that is asked for in full, it is left out while it is empty.
+func (u *Usage) tableRows(inFull bool) [][]string {
+	switch {
+	case !inFull && (u == nil || len(u.Projects) == 0):
+		return nil
+	case u == nil:
+		return [][]string{nil, {NoUsage}}
+	}
+	listed := len(u.Projects)
+	if !inFull {
+		listed = min(listed, usualProjects)
+	}
+	rows := [][]string{
+		nil,
+		{"Use by project, for " + u.period() + ". CPU is in core-minutes, and memory in GiB-minutes."},
+		{"PROJECT", "JOBS", "MEASURED", "JOB-MINUTES", "CPU REQUESTED", "USED", "UNUSED", "MEMORY REQUESTED", "USED", "UNUSED"},
+	}
+	rows = append(rows, u.rows(listed)...)
+	if listed < len(u.Projects) {
+		rows = append(rows, []string{fmt.Sprintf("--projects lists %d more", len(u.Projects)-listed)})
+	}
+	if omission := u.Omission(); omission != "" {
+		rows = append(rows, []string{omission})
+	}
+	return rows
 }
 
 // State returns "running" or "pending", as the state label of gitlab_runner_jobs does.
@@ -105,11 +174,12 @@ func (r Runner) notes(failuresPeriod string) (notes []string) {
 	note(earlierSettings, r.Stale)
 	for _, c := range r.Cells {
 		note(earlierSettings, c.Stale)
-		if c.Name == "" {
-			note("", c.quotaNotice())
-		} else {
-			note("cell "+c.Name+": ", c.quotaNotice())
+		title := ""
+		if c.Name != "" {
+			title = "cell " + c.Name + ": "
 		}
+		note(title, c.quotaNotice())
+		note(title, c.WarmPods.String())
 	}
 	notes = append(notes, r.waitingJobs()...)
 	note("queue time: ", r.QueueTime())

@@ -19,7 +19,7 @@ func replica(host string, jobs []Job, cells ...Cell) Report {
 func expectRows(t *testing.T, report Report, wanted ...string) {
 	t.Helper()
 	var table strings.Builder
-	if err := WriteTable(&table, report, true); err != nil {
+	if err := WriteTable(&table, report, TableOptions{Jobs: true}); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range wanted {
@@ -40,6 +40,24 @@ func TestAQuotasFiguresAreShownWhetherItIsFullOrNot(t *testing.T) {
 		if count := strings.Count(page.Body.String(), figures); count != 1 {
 			t.Errorf("the page of a cell that is %s has the figures %d times", state, count)
 		}
+	}
+}
+
+func TestTheFirstLineNamesTheLimitThatMakesAFleetFull(t *testing.T) {
+	for want, runner := range map[string]Runner{
+		"FULL: 1 of 10 jobs (concurrent), managers: 1; runner ci has reached its limit of 1": {
+			Limit: 1, Cells: []Cell{{Name: "a", State: Taking}, {Name: "b", State: Taking}},
+		},
+		"FULL: 1 of 10 jobs (concurrent), managers: 1; cell ci/a has reached its limit of 1, and 1 more below": {
+			Cells: []Cell{{Name: "a", State: Taking, Limit: 1}, {Name: "b", State: Full}},
+		},
+		"FULL: 1 of 10 jobs (concurrent), managers: 1; ci/a has no room in its quota or pool": {Cells: []Cell{{Name: "a", State: Full}}},
+		"BUSY: 1 of 10 jobs (concurrent), managers: 1":                                        {Cells: []Cell{{Name: "a", State: Full}, {Name: "b", State: Taking}}},
+	} {
+		report := replica("a", []Job{{Cell: "a"}}, runner.Cells...)
+		report.Runners[0].Limit = runner.Limit
+		report.ApplyLimits()
+		equal(t, "the first line", Merge(report).headline(), want)
 	}
 }
 

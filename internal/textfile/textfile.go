@@ -1,4 +1,5 @@
 // Package textfile reads text as editors and shells save it: UTF-8, or UTF-16 with a byte order mark.
+// It also saves the files that Berth's commands edit.
 package textfile
 
 import (

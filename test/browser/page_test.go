@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	cdpbrowser "github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
@@ -79,6 +80,34 @@ func (b browser) awaitText(text string) {
 	rig.Eventually(b.t, "the page to show "+text, func() bool { return strings.Contains(b.text("document.body.innerText"), text) })
 }
 
+// screenshot takes a picture of the page, and saves it if there is a folder for that.
+func (b browser) screenshot(name string) {
+	b.t.Helper()
+	picture := run(b, chromedp.FullScreenshot(100))
+	if *screenshots != "" {
+		if err := os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o644); err != nil {
+			b.t.Error(err)
+		}
+	}
+}
+
+// download clicks a link, and returns the file that the browser saves under that name.
+func (b browser) download(selector, name string) string {
+	b.t.Helper()
+	folder := b.t.TempDir()
+	behavior := cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: folder}
+	if _, err := chromedp.Call(b.ctx, cdpbrowser.SetDownloadBehavior, behavior); err != nil {
+		b.t.Fatal(err)
+	}
+	b.text(fmt.Sprintf("document.querySelector(%q).click()", selector))
+	var file []byte
+	rig.Eventually(b.t, "the browser to save "+name, func() bool {
+		file, _ = os.ReadFile(filepath.Join(folder, name))
+		return len(file) > 0
+	})
+	return string(file)
+}
+
 func TestTheStatusPageFollowsAManager(t *testing.T) {
 	r := rig.New(t, gitlabsim.Options{})
 	manager := r.Start(rig.Config{Concurrent: 12, Global: "check_interval = 1", Tail: cells}, "--listen-address", "127.0.0.1:0")
@@ -101,6 +130,7 @@ func TestTheStatusPageFollowsAManager(t *testing.T) {
 	for _, text := range []string{"degraded", "the cell's limit is reached", "taking jobs", "paused", "127.0.0.1:1", "Queue time", "script", "system"} {
 		page.awaitText(text)
 	}
+	page.awaitText("drill/app\t3\t0\t") // three jobs have ended, and the shell measures none
 	if got, want := page.text(`document.querySelector("td a").href`), fmt.Sprintf("%s/drill/app/-/jobs/%d", r.GitLab.URL(), jobs[0].ID()); got != want {
 		t.Errorf("the first job links to %s, want %s", got, want)
 	}
@@ -111,13 +141,8 @@ func TestTheStatusPageFollowsAManager(t *testing.T) {
 		if _, err := chromedp.Call(page.ctx, emulation.SetEmulatedMedia, media); err != nil {
 			t.Fatal(err)
 		}
-		picture := run(page, chromedp.FullScreenshot(100))
 		backgrounds[page.text("getComputedStyle(document.body).backgroundColor")] = true
-		if *screenshots != "" {
-			if err := os.WriteFile(filepath.Join(*screenshots, "status-"+scheme+".png"), picture, 0o644); err != nil {
-				t.Error(err)
-			}
-		}
+		page.screenshot("status-" + scheme)
 	}
 	if len(backgrounds) != 2 {
 		t.Errorf("the backgrounds are %v, want one for light and one for dark", backgrounds)
@@ -129,7 +154,7 @@ func TestTheStatusPageFollowsAManager(t *testing.T) {
 	if got := page.text(`[window.neverReloaded, document.images.length, performance.getEntriesByType("resource").filter(r => r.name != location.href).length]`); got != "true,0,0" {
 		t.Errorf("never reloaded, images, other requests = %s", got)
 	}
-	for _, path := range []string{"/status", "/status.json", "/metrics"} {
+	for _, path := range []string{"/status", "/status.json", fmt.Sprint("/status.json?job=", jobs[0].ID()), "/usage.csv", "/metrics"} {
 		if _, text := manager.Get(path); strings.Contains(text, r.Runner.Token) || strings.Contains(text, jobs[0].Token()) {
 			t.Errorf("%s shows a token", path)
 		}
@@ -139,6 +164,10 @@ func TestTheStatusPageFollowsAManager(t *testing.T) {
 		t.Fatal(err)
 	}
 	page.awaitText("0 of 12 jobs")
+	page.awaitText("drill/app\t10\t0\t")
+	if file := page.download("#usage a", "berth-usage.csv"); !strings.Contains(file, "\ndrill/app,"+r.GitLab.URL()+",10,0,") {
+		t.Errorf("the CSV is %q", file)
+	}
 	manager.Kill()
 	page.awaitText("The manager does not answer")
 }

@@ -1,4 +1,5 @@
-// Package clouds runs jobs with caches on the shell executor, against emulators that others wrote: moto for Amazon, and Azurite for Azure.
+// Package clouds runs jobs with caches and secrets on the shell executor, against emulators that others wrote: moto for Amazon, and Azurite for Azure.
+// The secrets of Google and Azure have no such emulator, and come from secretstest.
 package clouds
 
 import (

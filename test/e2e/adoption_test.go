@@ -18,12 +18,20 @@ import (
 // gated queues a job that runs until open is called, and leaves an artifact.
 func (c *cluster) gated() (_ rig.Job, open func()) {
 	c.T.Helper()
-	job := c.Enqueue(gitlabsim.Spec{
-		Script:    []string{"echo started", "until [ -e /tmp/open ]; do sleep 0.5; done", "echo fin''ished | tee out"},
-		Artifacts: []gitlab.Artifact{{Paths: []string{"out"}}},
-	}).AwaitLine("started")
-	pod := c.podOf(job)
-	return job, func() {
+	job := c.Enqueue(gatedJob)
+	return job, c.awaitGate(job)
+}
+
+var gatedJob = gitlabsim.Spec{
+	Script:    []string{"echo started", "until [ -e /tmp/open ]; do sleep 0.5; done", "echo fin''ished | tee out"},
+	Artifacts: []gitlab.Artifact{{Paths: []string{"out"}}},
+}
+
+// awaitGate waits until a gatedJob runs.
+func (c *cluster) awaitGate(job rig.Job) (open func()) {
+	c.T.Helper()
+	pod := c.podOf(job.AwaitLine("started"))
+	return func() {
 		c.kubectl("exec", "--namespace", pod.Namespace, pod.Name, "-c", "build", "--", "touch", "/tmp/open")
 	}
 }

@@ -38,6 +38,10 @@ func (e auditEvent) call() string {
 
 func (e auditEvent) isDryRun() bool { return strings.Contains(e.RequestURI, "dryRun") }
 
+func (e auditEvent) isOverQuota() bool {
+	return strings.Contains(e.ResponseStatus.Message, "exceeded quota") && !e.isDryRun()
+}
+
 func auditSize(t testing.TB) int64 {
 	t.Helper()
 	info, err := os.Stat(auditLog)
@@ -53,6 +57,11 @@ func auditSize(t testing.TB) int64 {
 // requests returns what the managers have asked of the API server since that time.
 func (c *cluster) requests(since time.Time) []auditEvent {
 	c.T.Helper()
+	return c.requestsOf("system:serviceaccount:"+c.namespace+":berth", since)
+}
+
+func (c *cluster) requestsOf(username string, since time.Time) []auditEvent {
+	c.T.Helper()
 	file, err := os.Open(auditLog)
 	if os.IsNotExist(err) {
 		return nil
@@ -64,7 +73,7 @@ func (c *cluster) requests(since time.Time) []auditEvent {
 	var (
 		events []auditEvent
 		seen   = map[string]bool{} // a watch is recorded when it begins and when it ends
-		user   = []byte(`"username":"system:serviceaccount:` + c.namespace + `:berth"`)
+		user   = []byte(`"username":"` + username + `"`)
 	)
 	lines := bufio.NewReader(io.NewSectionReader(file, c.auditOffset, 1<<40))
 	for {

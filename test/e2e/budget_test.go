@@ -50,7 +50,7 @@ const missingSecret = `
 name = "absent-certs"
 mount_path = "/certs"`
 
-// The defaults are a short form. docs/resilience.md has the figures of the whole.
+// The defaults are a short form. docs/testing.md has the flags for the whole.
 var (
 	floodEvents = flag.Int("flood.events", 1000, "events in the flooded namespace")
 	floodPods   = flag.Int("flood.pods", 15, "pods that are stuck there at once")

@@ -89,6 +89,7 @@ func cellIs(cell, state string) string {
 
 // This test starts a second cluster, so it runs alone.
 func TestOneManagerUsesTwoClustersAndAPool(t *testing.T) {
+	leaveToReleaseCheck(t)
 	far, c, g := startNeighbour(t), newCluster(t), newGroup(t, "docker-autoscaler")
 	c.quota("ci", "pods: 2", "")
 	c.Env = append(c.Env, g.Env...)
@@ -197,6 +198,7 @@ name = "on-demand"
 }
 
 func TestRemoteCredentialsMayComeFromAPluginOrARotatingFile(t *testing.T) {
+	leaveToReleaseCheck(t)
 	for name, user := range map[string]string{
 		"file":   "{tokenFile: DIR/token}",
 		"plugin": "{exec: {apiVersion: client.authentication.k8s.io/v1, command: DIR/plugin, interactiveMode: Never}}",

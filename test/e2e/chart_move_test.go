@@ -53,6 +53,7 @@ extraEnvFromRefs: [{secretRef: {name: more}}]
 
 // The ids are such as OpenShift gives a pod: a user that the image does not know, in the group 0.
 func TestTheChartRunsAWholeConfigAsAnyUser(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	c, builds := newCluster(t), newCluster(t)
 	c.kubectl("label", "namespace", c.namespace, "pod-security.kubernetes.io/enforce=restricted")
@@ -84,6 +85,7 @@ runners:
 }
 
 func TestAnInstalledReleaseKeepsItsServiceAccount(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	const values, generated = "replicas: 0\nrunnerToken: glrt-a\n", "rbac: {generatedServiceAccountName: other}\n"
 	c := newCluster(t)
@@ -110,7 +112,8 @@ func TestTheAPIServerTakesEveryValue(t *testing.T) {
 	for _, values := range strings.Split(string(file), "\n---\n")[:2] {
 		// The test bed has no Prometheus operator.
 		rendered, err := tryHelm(values, "template", "--namespace", c.namespace,
-			"--set", "namespace=,runners.jobNamespace=,metrics.serviceMonitor.enabled=false,metrics.podMonitor.enabled=false")
+			"--set", "namespace=,runners.jobNamespace=,metrics.dashboard.namespace=",
+			"--set", "metrics.serviceMonitor.enabled=false,metrics.podMonitor.enabled=false,metrics.prometheusRule.enabled=false")
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -63,11 +63,12 @@ resourceQuota: {hard: {pods: 5}}
 runners:
   config: |
     [[runners]]
-    kubernetes = {image = %q, pull_policy = "never", namespace = %q}
+    kubernetes = {image = %q, pull_policy = "never", namespace = %q, warm_pods = 1}
 shards:
   - {name: pods, runnerToken: %s, priorityClass: {value: 10}, resourceQuota: {hard: {pods: 1}}}
 `, c.GitLab.URL(), toolsImage, builds.namespace, c.Runner.Token)
 	c.helm(values)
+	builds.eventually("a warm pod", func() bool { return len(builds.pods("-l", "berth-ci.github.io/warm-shape")) == 1 })
 	d, first := newDoor(c.Rig), c.managerPods("app.kubernetes.io/name=berth")
 	job := d.job().AwaitLine("started")
 	queued := c.Script(`echo "got $TZ"`)
@@ -82,7 +83,8 @@ shards:
 	})
 	d.finish(job)
 	queued.Expect(rig.Want{Lines: []string{"got new"}})
-	builds.expectNo("pods,secrets")
+	builds.expectNo("secrets")
+	builds.eventually("only a warm pod to be left", func() bool { return len(builds.pods("-l", "berth-ci.github.io/job")) == 0 })
 }
 
 // The provider's program in the pod asks a server of the test's, as it would ask a cloud.

@@ -212,6 +212,22 @@ func (c *cluster) eventually(what string, holds func() bool) {
 	})
 }
 
+// installCRDs applies them, and waits until they are served.
+// Both steps are repeated: another test may be creating them, and `kubectl wait` fails on a CRD that has no conditions yet.
+func (c *cluster) installCRDs() {
+	c.T.Helper()
+	c.eventually("the CRDs", func() bool {
+		_, err := c.tryKubectl("", "apply", "-f", "../../deploy/crds")
+		if err == nil {
+			_, err = c.tryKubectl("", "wait", "--for=condition=Established", "-f", "../../deploy/crds")
+		}
+		if err != nil {
+			c.T.Log(err)
+		}
+		return err == nil
+	})
+}
+
 // expectNo waits until the namespace has no object of those kinds.
 func (c *cluster) expectNo(kinds string) {
 	c.T.Helper()

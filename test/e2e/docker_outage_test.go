@@ -119,6 +119,7 @@ func (p *breakingProxy) arm(armed bool) string {
 
 // It runs alone, since it does every step twice, which a daemon that other tests keep busy cannot do within rig.Patience.
 func TestAJobIsPlacedThoughTheConnectionBreaksAtEveryStep(t *testing.T) {
+	leaveToReleaseCheck(t)
 	for name, delivers := range map[string]bool{"the request is lost": false, "the answer is lost": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

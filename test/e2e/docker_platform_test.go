@@ -12,6 +12,7 @@ import (
 )
 
 func TestOneNameForTwoPlatformsOnDocker(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	const foreign = "s390x"
 	e, image := newEngine(t), servePlatforms(t, runtime.GOARCH, foreign)

@@ -112,7 +112,7 @@ allowed_privileged_images = ["*/tools:*"]`})
 		run(func(i *gitlab.Image) { i.ExecutorOpts.Docker.User = "root" }):            refused("allowed_users"),
 		run(func(i *gitlab.Image) { i.Name = "example.com/a:1" }):                     refused("allowed_images"),
 		run(func(i *gitlab.Image) { i.PullPolicy = []string{"never"} }):               refused("pull policy"),
-		run(func(i *gitlab.Image) { i.ExecutorOpts.Docker.Platform = "windows/x86" }): refused("docker:platform"),
+		run(func(i *gitlab.Image) { i.ExecutorOpts.Docker.Platform = "windows/x86" }): {State: gitlab.Failed, Reason: gitlab.Unsupported, Once: []string{"docker:platform"}},
 		run(plain, gitlab.Image{Name: toolsImage}):                                    refused("allowed_services"),
 		run(plain, gitlab.Image{Name: busybox}, gitlab.Image{Name: busybox}):          refused("services_limit"),
 	} {
@@ -147,8 +147,12 @@ ulimit = {nofile = "1000:2000", nproc = "4096"}
 sysctls = {"net.ipv4.tcp_fin_timeout" = "17"}
 tmpfs = {"/scratch" = "size=1m"}
 container_labels = {team = "of-$CI_PROJECT_NAME"}`, profile, host)})
+	limitFiles := "memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us cpuset/cpuset.cpus"
+	if isCgroupV2() {
+		limitFiles = "memory.max cpu.max cpuset.cpus"
+	}
 	job := e.Enqueue(gitlabsim.Spec{Image: busybox, Variables: []gitlab.Variable{{Key: "PASSWORD", Value: "hunter2hunter2", Masked: true}}, Script: []string{
-		"cd /sys/fs/cgroup; echo limits $(cat memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us cpuset/cpuset.cpus /proc/self/oom_score_adj) $(ulimit -n)",
+		"cd /sys/fs/cgroup; echo limits $(cat " + limitFiles + " /proc/self/oom_score_adj) $(ulimit -n)",
 		"cat /etc/resolv.conf /etc/hosts; hostname; grep CapEff /proc/self/status; echo groups $(id -G)",
 		"echo sizes $(df -k /dev/shm /scratch | awk 'NR>1 {print $2}') $(cat /proc/sys/net/ipv4/tcp_fin_timeout) $(head -c 3 /dev/nothing | wc -c)",
 		"test -s /from/app/profile.json; touch /from/app/file || echo read-only; sync || echo confined",
@@ -161,14 +165,30 @@ container_labels = {team = "of-$CI_PROJECT_NAME"}`, profile, host)})
 	}
 	e.docker("exec", build, "touch", "/builds/drill/app/go")
 	job.Expect(rig.Want{Lines: []string{
-		"limits 100663296 50000 0 500 1000", "nameserver 192.0.2.53", "search ci.example.com", "192.0.2.7\tmirror", "builder",
+		"limits 100663296 50000 100000 0 500 1000", "nameserver 192.0.2.53", "search ci.example.com", "192.0.2.7\tmirror", "builder",
 		"CapEff:\t0000000000000020", "groups 0 4242", "sizes 8192 1024 17 3", "read-only",
 	}})
 	e.Enqueue(gitlabsim.Spec{Script: []string{"head -c 300m /dev/zero | tail"}}).
 		Expect(rig.Want{State: gitlab.Failed, Reason: gitlab.ScriptFailure, Once: []string{"ran out of memory at its limit of 96Mi", "[runners.docker]"}})
 }
 
+func TestRunningOutOfMemoryNamesTheLimitAfterAnEntrypointHasMadeCgroups(t *testing.T) {
+	if !isCgroupV2() {
+		t.Skip("only cgroup v2 makes Docker-in-Docker move the container's processes")
+	}
+	t.Parallel()
+	e := newEngine(t)
+	e.Start(rig.Config{Table: "memory = '96m'\nprivileged = true\nruntime = 'modest-runc'"})
+	const moveToChild = `cd /sys/fs/cgroup; mkdir init; echo $$ >init/cgroup.procs; echo +memory >cgroup.subtree_control; exec "$@"`
+	e.Enqueue(gitlabsim.Spec{
+		Image:  busybox,
+		Edit:   withImage(func(image *gitlab.Image) { image.Entrypoint = []string{"sh", "-ec", moveToChild, "sh"} }),
+		Script: []string{"cat /proc/self/cgroup", "tail /dev/zero"},
+	}).Expect(rig.Want{State: gitlab.Failed, Lines: []string{"0::/init"}, Once: []string{"ran out of memory at its limit of 96Mi"}})
+}
+
 func TestReusedVolumes(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	e := newEngine(t)
 	manager := e.Start(rig.Config{Concurrent: 1, Table: `volumes = ["/cache"]`})

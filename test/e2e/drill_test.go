@@ -13,8 +13,8 @@ import (
 func TestADrillLeavesNothingAndNeverCallsTheRealGitLab(t *testing.T) {
 	t.Parallel()
 	c, store := newCluster(t), newBucket(t)
-	output, passed := c.Berth(rig.Config{Tail: store.table(secretKey)}, "drill")
-	if expectText(t, output, "10 passed"); !passed {
+	output, passed := c.Berth(rig.Config{Table: "warm_pods = 5\nmemory_request = '64Mi'\nsizing = {enabled = true}", Tail: store.table(secretKey)}, "drill")
+	if expectText(t, output, "11 passed"); !passed {
 		t.Error("the drill failed")
 	}
 	c.expectNo("pods,secrets,leases")
@@ -34,6 +34,7 @@ func TestADrillSaysWhenPodsCannotReachIt(t *testing.T) {
 }
 
 func TestADrillRunsInsideTheCluster(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	c := newCluster(t)
 	c.kubectl("create", "configmap", "config", "--from-literal=config.toml="+c.TOML(rig.Config{Global: fmt.Sprintf("agent_image = %q", agentImage)}))

@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,6 +19,11 @@ func systemFailure(once ...string) rig.Want {
 	return rig.Want{State: gitlab.Failed, Reason: gitlab.SystemFailure, Once: append(once, "Job failed")}
 }
 
+func isCgroupV2() bool {
+	_, err := os.Stat("/sys/fs/cgroup/cgroup.controllers")
+	return err == nil
+}
+
 func TestRunningOutOfMemoryNamesTheLimit(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
@@ -27,11 +33,17 @@ func TestRunningOutOfMemoryNamesTheLimit(t *testing.T) {
 		Once: []string{"the build container ran out of memory at its limit of 64Mi", "memory_limit"},
 	}
 	oneProcess := c.Enqueue(gitlabsim.Spec{Script: []string{"tail /dev/zero"}, AfterScript: []string{"echo container lives"}})
-	// On cgroup v1 the kernel picks one victim. Making that the first process ends the container, as v2 always does.
-	wholeContainer := c.Script("echo last words", "echo 1000 >/proc/1/oom_score_adj", "echo 0 >/proc/self/oom_score_adj", "tail /dev/zero")
+	// On cgroup v1 the kernel picks one victim. Making that the first process ends the container.
+	// A runtime that has CAP_SYS_RESOURCE keeps the script from lowering its own score.
+	wholeContainer := c.Script("echo last words", "echo 1000 >/proc/1/oom_score_adj", "echo 0 >/proc/self/oom_score_adj || true", "tail /dev/zero")
 
-	explained.Lines = []string{"container lives"}
-	oneProcess.Expect(explained)
+	ofOneProcess := explained
+	if isCgroupV2() { // where the kubelet sets memory.oom.group, so that the container dies with any of its processes
+		ofOneProcess.Lacks = []string{"container lives"}
+	} else {
+		ofOneProcess.Lines = []string{"container lives"}
+	}
+	oneProcess.Expect(ofOneProcess)
 	explained.Lines = []string{"last words"}
 	if got := wholeContainer.Expect(explained); got.Checksum != gitlabsim.ChecksumNone {
 		t.Error("the agent reported, so the container did not die")
@@ -143,6 +155,7 @@ func TestARefusalByAdmissionIsNamed(t *testing.T) {
 }
 
 func TestAPodWithNoRouteToGitLabRunsNothingAndSaysSo(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	c := newClusterWith(t, clusterOptions{gitlab: gitlabsim.Options{Listen: "127.0.0.1:0"}}) // in a pod, that is the pod
 	c.Start(rig.Config{})
@@ -159,15 +172,6 @@ func TestImages(t *testing.T) {
 	shell := staticShell(t)
 	pullFailure := func(once string) rig.Want {
 		return systemFailure("cannot be pulled", once) // today's GitLab has no reason of its own for this
-	}
-	needsLogin := func(w http.ResponseWriter, r *http.Request) bool {
-		user, password, _ := r.BasicAuth()
-		if user == "ci" && password == "registry-password" {
-			return false
-		}
-		w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
-		w.WriteHeader(http.StatusUnauthorized)
-		return true
 	}
 	var throttled atomic.Int32
 	throttles := func(w http.ResponseWriter, _ *http.Request) bool {

@@ -17,13 +17,16 @@ import (
 	"github.com/berth-ci/berth/test/rig"
 )
 
+// There are fewer warm pods than jobs at once, so some cases get one and some do not.
 func TestJobCases(t *testing.T) {
 	c := newCluster(t)
-	manager := c.Start(jobs.Config())
+	config := jobs.Config()
+	config.Table += "\nwarm_pods = 2"
+	manager := c.Start(config)
 	t.Run("kubernetes", func(t *testing.T) { jobs.Run(t, c.Rig) })
-	c.expectNo("pods,secrets")
+	c.expectNo("secrets")
 	manager.Stop(syscall.SIGQUIT)
-	c.expectNo("leases")
+	c.expectNo("pods,leases")
 	if strings.Contains(manager.Log(), "Missing RBAC") {
 		t.Error("the project's Role lacks something")
 	}

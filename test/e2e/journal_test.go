@@ -189,6 +189,7 @@ func TestAJobSurvivesAKillInEachWaitOnKubernetes(t *testing.T) {
 }
 
 func TestAJobSurvivesAKillWhileItsMachineBoots(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	for _, executor := range []string{"instance", "docker-autoscaler"} {
 		t.Run(executor, func(t *testing.T) {
@@ -254,6 +255,7 @@ func TestAPodThatGoesWhileGitLabIsAwayStillFailsItsJobAfterAKill(t *testing.T) {
 }
 
 func TestAManagerThatResumesSaysNothingOfTheJobsThatItHasLost(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	for name, newRig := range map[string]func(*testing.T) *rig.Rig{
 		"docker":     func(t *testing.T) *rig.Rig { return newEngine(t).Rig },

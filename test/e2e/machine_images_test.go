@@ -86,6 +86,7 @@ func tunnel(w http.ResponseWriter, address string) {
 }
 
 func TestMachinesPullNothingFromDockerHub(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	for _, executor := range []string{"docker-autoscaler", "docker+machine"} {
 		t.Run(executor, func(t *testing.T) {
@@ -126,6 +127,7 @@ func (g *group) withPrivateAgentImage(t *testing.T, host string) *rig.Manager {
 }
 
 func TestPullSecretsReachMachinesButNotJobs(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	g := withoutAgentImage(t, "docker-autoscaler")
 	onLoopback, _ := privateImage(t)
@@ -149,6 +151,7 @@ func TestPullSecretsReachMachinesButNotJobs(t *testing.T) {
 }
 
 func TestAnImageThatOnlyTheManagerReachesIsSent(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	g := withoutAgentImage(t, "docker-autoscaler")
 	host, _ := privateImage(t) // a machine has a loopback of its own

@@ -19,6 +19,7 @@ import (
 const staysWarm = "idle_count = 1\nidle_time = '1h'"
 
 func TestJobCasesOnMachines(t *testing.T) {
+	leaveToReleaseCheck(t)
 	for _, executor := range []string{"instance", "docker-autoscaler"} {
 		t.Run(executor, func(t *testing.T) {
 			g, config := newGroup(t, executor), jobs.Config()
@@ -35,7 +36,6 @@ func TestJobCasesOnMachines(t *testing.T) {
 		})
 	}
 	t.Run("docker+machine", func(t *testing.T) {
-		leaveToReleaseCheck(t)
 		g, config := newGroup(t, "docker+machine"), jobs.Config()
 		g.Env = append(g.Env, "ZONE=north")
 		config.Runner += "\nlimit = 2"
@@ -95,6 +95,7 @@ func TestANewManagerAdoptsMachinesCountsAndJobs(t *testing.T) {
 }
 
 func TestAMachineThatVanishesFailsItsJob(t *testing.T) {
+	leaveToReleaseCheck(t)
 	eachPool(t, 0, func(t *testing.T, g *group, config rig.Config) {
 		g.Start(config)
 		job, _ := g.held()
@@ -105,6 +106,7 @@ func TestAMachineThatVanishesFailsItsJob(t *testing.T) {
 }
 
 func TestADroppedConnectionHurtsNoJob(t *testing.T) {
+	leaveToReleaseCheck(t)
 	for _, executor := range []string{"instance", "docker-autoscaler"} {
 		t.Run(executor, func(t *testing.T) {
 			t.Parallel()
@@ -212,6 +214,7 @@ fi`)
 }
 
 func TestAnotherRunnersMachineIsLeftAlone(t *testing.T) {
+	leaveToReleaseCheck(t)
 	for executor, trace := range map[string]string{
 		"instance":          "mkdir -p /root/builds/$0",
 		"docker-autoscaler": "docker volume create --label com.gitlab.gitlab-runner.managed=true runner-$0-cache",
@@ -243,6 +246,7 @@ func TestAMachineWithAnotherHostKeyGetsNothing(t *testing.T) {
 
 // The machine's programs are the test bed's own, but for uname. Only in its user namespace does the kernel run arm64 programs, through qemu.
 func TestTheAgentSuitsTheMachinesArchitecture(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	g := newGroup(t, "instance")
 	dir := t.TempDir()

@@ -16,7 +16,6 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}
-	defer func() { stopS3() }()
 	rig.Main(m)
 }
 

@@ -67,6 +67,7 @@ func hasData(prometheus, query string, since time.Time) (bool, error) {
 }
 
 func TestPrometheusScrapesADrillAndEveryPanelHasData(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	c, g, began := newCluster(t), newGroup(t, "instance"), time.Now()
 	c.quota("ci", "pods: 3", "")

@@ -44,6 +44,7 @@ func (o operator) testWhatIsNotKnownIsNotClaimed(t *testing.T) {
 }
 
 func (o operator) testPullSecretsReachTheManagers(t *testing.T) {
+	leaveToReleaseCheck(t)
 	c := newCluster(t)
 	c.runner(jobImage + "}\nrunner_image_pull_secrets: [{name: absent}]")
 	c.awaitReady("runner")

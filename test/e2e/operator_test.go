@@ -34,8 +34,7 @@ type operator struct {
 // An operator serves the whole cluster, so all its tests share one.
 func TestOperator(t *testing.T) {
 	o := operator{newCluster(t), newCluster(t).namespace}
-	o.kubectl("apply", "-f", "../../deploy/crds")
-	o.kubectl("wait", "--for=condition=Established", "-f", "../../deploy/crds")
+	o.installCRDs()
 	checkTakeover := leaveACommunityRunner(t)
 	o.kubectl("create", "secret", "docker-registry", "registry", "--docker-server=testbed.local", "--docker-username=ci", "--docker-password=first")
 	o.helm("imagePullSecrets: [{name: registry}]\nextraEnv: {BERTH_AGENT_PULL_SECRETS: registry}\n"+
@@ -48,7 +47,7 @@ func TestOperator(t *testing.T) {
 		for name, test := range map[string]func(*testing.T){
 			"jobs": testChangesDropNoJob, "causes": testNotReadyGivesTheCause, "spelling": testTheWrongSpellingIsRefused, "corpus": testTheCorpusApplies,
 			"secret": testAChangedSecretIsNoticed, "managed": testManagedRunners, "architectures": testEachEntryHasItsArchitecture, "rights": o.testRights,
-			"unknown": o.testWhatIsNotKnownIsNotClaimed, "logins": o.testPullSecretsReachTheManagers,
+			"unknown": o.testWhatIsNotKnownIsNotClaimed, "logins": o.testPullSecretsReachTheManagers, "pausing": o.testPausing,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -132,13 +131,14 @@ runner_tolerations: [{key: %[1]s, operator: Exists}, {key: %[2]s, operator: Exis
 runner_affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [
   {key: %[1]s, operator: DoesNotExist}, {key: %[2]s, operator: DoesNotExist}]}]}}}
 concurrent: 3
-%[3]s, helper_image_autoset_arch_and_os: true, node_tolerations: [{key: dedicated, value: ci, effect: NoSchedule}]}`, first, second, jobImage)
+%[3]s, warm_pods: 1, helper_image_autoset_arch_and_os: true, node_tolerations: [{key: dedicated, value: ci, effect: NoSchedule}]}`, first, second, jobImage)
 	}
 	c.runner(placement("a", "b"))
 	c.awaitReady("runner")
 	if table := strings.Fields(c.kubectl("get", "runners")); strings.Join(table[:9], " ") != "NAME READY REPLICAS REASON AGE ci true 1 Reconciled" {
 		t.Errorf("kubectl shows %q", table)
 	}
+	c.eventually("a warm pod", func() bool { return len(c.idlePods()) == 1 })
 	d, first := newDoor(c.Rig), c.managerPods("deployment=ci")
 	job := d.job().AwaitLine("started")
 	expectText(t, fmt.Sprint(c.podOf(job).Spec.Tolerations), "dedicated Equal ci NoSchedule")
@@ -345,6 +345,7 @@ func (o operator) testRights(t *testing.T) {
 
 // The operator dies after GitLab has created a runner, and before it has heard so.
 func (o operator) testACrashLeavesNoRunnerUnrecorded(t *testing.T) {
+	leaveToReleaseCheck(t)
 	var once sync.Once
 	created := make(chan struct{})
 	c := newClusterWith(t, clusterOptions{gitlab: gitlabsim.Options{Wrap: func(next http.Handler) http.Handler {

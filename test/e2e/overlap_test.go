@@ -67,6 +67,7 @@ func TestDownloadsRunWhileTheImageIsPulled(t *testing.T) {
 }
 
 func TestAJobWhosePullFailsMovesThoughItsAgentHasStarted(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	for name, newRig := range containerRigs {
 		t.Run(name, func(t *testing.T) {

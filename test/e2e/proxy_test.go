@@ -29,7 +29,10 @@ type apiProxy struct {
 	intercept func(w http.ResponseWriter, r *http.Request, forward http.Handler)
 }
 
-func (c *cluster) proxyAPI() *apiProxy {
+func (c *cluster) proxyAPI() *apiProxy { return c.proxyAPIWith(nil) }
+
+// proxyAPIWith serves TLS and HTTP/2 with those settings, or plain HTTP if they are nil.
+func (c *cluster) proxyAPIWith(settings *tls.Config) *apiProxy {
 	c.T.Helper()
 	authority, err := os.ReadFile(filepath.Join(testbedDir, "ca.crt"))
 	if err != nil {
@@ -48,7 +51,7 @@ func (c *cluster) proxyAPI() *apiProxy {
 		ErrorLog:      log.New(io.Discard, "", 0),
 	}
 	p := &apiProxy{}
-	p.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p.mu.Lock()
 		cut, intercept := p.cut, p.intercept
 		p.mu.Unlock()
@@ -65,6 +68,14 @@ func (c *cluster) proxyAPI() *apiProxy {
 			forward.ServeHTTP(w, r)
 		}
 	}))
+	if settings == nil {
+		p.server.Start()
+	} else {
+		p.server.TLS = settings
+		p.server.EnableHTTP2 = true
+		p.server.Config.ErrorLog = forward.ErrorLog
+		p.server.StartTLS()
+	}
 	c.T.Cleanup(func() {
 		p.setCut(true)
 		p.server.Close()

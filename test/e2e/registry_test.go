@@ -100,6 +100,17 @@ func (content repository) serve(t *testing.T, refuse func(http.ResponseWriter, *
 	return server.Listener.Addr().String() + "/" + name + ":1" // containerd speaks plain HTTP to loopback
 }
 
+// needsLogin refuses any request but that of the user ci, whose password is registry-password.
+func needsLogin(w http.ResponseWriter, r *http.Request) bool {
+	user, password, _ := r.BasicAuth()
+	if user == "ci" && password == "registry-password" {
+		return false
+	}
+	w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+	w.WriteHeader(http.StatusUnauthorized)
+	return true
+}
+
 func staticShell(t *testing.T) []byte {
 	t.Helper()
 	program, err := os.ReadFile("/bin/busybox")

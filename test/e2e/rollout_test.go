@@ -16,6 +16,7 @@ import (
 const sharedQuota = "requests.memory: 768Mi"
 
 func TestTheChartsRolloutGetsItsRoom(t *testing.T) {
+	leaveToReleaseCheck(t)
 	c := newCluster(t)
 	c.quota("ci", sharedQuota, "")
 	c.helm(fmt.Sprintf(`
@@ -35,6 +36,7 @@ runners:
 }
 
 func testAnOperatorsRolloutGetsItsRoom(t *testing.T) {
+	leaveToReleaseCheck(t)
 	c := newCluster(t)
 	c.quota("ci", sharedQuota, "")
 	c.runner("replicas: 2\nconcurrent: 10\nrunner_termination_grace_period_seconds: 20\n" + jobImage + ", memory_request: 48Mi, helper_memory_request: 16Mi}")

@@ -31,32 +31,56 @@ const (
 	secretKey = "berth-test-secret-key"
 )
 
-var stopS3 = func() {}
+// s3Server is the one SeaweedFS that all tests share. It checks signatures.
+// It runs only while a test has a bucket, since some minutes after it was used, SeaweedFS 4.18 can keep a whole core busy.
+type s3Server struct {
+	mu      sync.Mutex
+	buckets int
+	process *exec.Cmd
+}
 
-// startS3 starts the one SeaweedFS that all tests share. It checks signatures.
-var startS3 = sync.OnceValue(func() error {
-	dir, err := os.MkdirTemp("", "berth-s3")
+var sharedS3 s3Server
+
+// use keeps the server running until the test ends.
+func (s *s3Server) use(t *testing.T) {
+	t.Helper()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.buckets == 0 {
+		s.process = startSeaweedFS(t)
+	}
+	s.buckets++
+	t.Cleanup(s.release)
+}
+
+func (s *s3Server) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.buckets--
+	if s.buckets == 0 {
+		_ = s.process.Process.Kill()
+		_ = s.process.Wait()
+		_ = os.RemoveAll(s.process.Dir)
+	}
+}
+
+func startSeaweedFS(t *testing.T) *exec.Cmd {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "berth-s3") // it may outlive this test
 	if err != nil {
-		return err
+		t.Fatal(err)
 	}
 	identities := filepath.Join(dir, "s3.json")
-	if err := os.WriteFile(identities, fmt.Appendf(nil,
-		`{"identities": [{"name": "test", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin"]}]}`, accessKey, secretKey), 0o600); err != nil {
-		return err
-	}
+	writeFile(t, identities, fmt.Sprintf(
+		`{"identities": [{"name": "test", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin"]}]}`, accessKey, secretKey))
 	server := exec.Command("weed", "server", "-dir", dir, "-ip", nodeIP, "-s3", "-s3.config", identities,
 		"-master.raftHashicorp", "-master.electionTimeout=100ms", "-master.heartbeatInterval=50ms", "-master.volumeSizeLimitMB=64", "-volume.max=200")
 	server.Dir = dir
 	if err := server.Start(); err != nil {
-		return err
+		t.Fatal(err)
 	}
-	stopS3 = func() {
-		_ = server.Process.Kill()
-		_ = server.Wait()
-		_ = os.RemoveAll(dir)
-	}
-	return nil
-})
+	return server
+}
 
 type bucket struct {
 	*minio.Client
@@ -66,9 +90,7 @@ type bucket struct {
 
 func newBucket(t *testing.T) bucket {
 	t.Helper()
-	if err := startS3(); err != nil {
-		t.Fatal(err)
-	}
+	sharedS3.use(t)
 	client, err := minio.New(s3Address, &minio.Options{Creds: credentials.NewStaticV4(accessKey, secretKey, ""), Region: "us-east-1", MaxRetries: 1})
 	if err != nil {
 		t.Fatal(err)
@@ -171,6 +193,7 @@ func TestIncrementalCachesOnS3(t *testing.T) {
 }
 
 func TestARoleHandsTheJobKeysForOneObject(t *testing.T) {
+	leaveToReleaseCheck(t)
 	t.Parallel()
 	e, store := newEngine(t), newBucket(t)
 	// Amazon's STS is simulated. The keys that it gives are the server's, which checks each part's signature.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -24,11 +25,16 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/test/figure"
 	"github.com/berth-ci/berth/test/rig"
 )
 
 // These print figures, and judge none. They are small unless `make bench` asks for more.
-var fullScale = flag.Bool("scale", false, "run the TestScale benchmarks at their full size")
+var (
+	fullScale   = flag.Bool("scale", false, "run the TestScale benchmarks at their full size")
+	runningJobs = flag.Int("scale.jobs", 10_000, "how many jobs run at once in the larger part of TestScaleOfRunningJobs")
+	profiles    = flag.String("scale.profiles", "", "a folder for the manager's profiles in TestScaleOfRunningJobs")
+)
 
 func scaled(full int) int {
 	if *fullScale {
@@ -152,32 +158,6 @@ func gauge(manager *rig.Manager, name string) (sum float64) {
 	return sum
 }
 
-func residentMiB(manager *rig.Manager) float64 {
-	return gauge(manager, "process_resident_memory_bytes") / (1 << 20)
-}
-
-// Each cell has credentials of its own, and so its own connection and watches.
-func TestScaleOfCells(t *testing.T) {
-	c, count := newCluster(t), scaled(50)
-	kubeconfig, err := os.ReadFile(c.Dir + "/kubeconfig")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for number := 1; number <= count+1; number++ { // client-go shares connections among equal TLS settings
-		writeFile(t, fmt.Sprint(c.Dir, "/ca", number), command(t, "cat", testbedDir+"/ca.crt")+strings.Repeat("\n", number))
-		writeFile(t, fmt.Sprint(c.Dir, "/cell", number), strings.Replace(string(kubeconfig), testbedDir+"/ca.crt", fmt.Sprint(c.Dir, "/ca", number), 1))
-	}
-	idle := func(cells int) float64 {
-		manager := c.Start(rig.Config{Tail: fmt.Sprintf("[[runners.cells]]\nname = 'c'\ncount = %d\nkubernetes.kubeconfig = '%s/cell${CELL}'", cells, c.Dir)}, withMetrics...)
-		defer manager.Kill()
-		c.eventually("all cells to take jobs", func() bool { return int(gauge(manager, `berth_cell_state\{[^}]*state="taking"\}`)) == cells })
-		time.Sleep(time.Duration(scaled(15)) * time.Second)
-		return residentMiB(manager)
-	}
-	one := idle(1)
-	t.Logf("an idle manager has %.0f MiB, and each of %d more cells adds %.2f MiB", one, count, (idle(1+count)-one)/float64(count))
-}
-
 func TestScaleOfOneJob(t *testing.T) {
 	r := rig.New(t, gitlabsim.Options{})
 	r.Start(rig.Config{})
@@ -195,33 +175,67 @@ func TestScaleOfOneJob(t *testing.T) {
 		})
 		queued.Expect(want)
 		kib, _ := strconv.Atoi(most)
-		t.Logf("%s: %.0f s, and the agent peaked at %d MiB", what, time.Since(began).Seconds(), kib>>10)
+		figure.Record(t, "At scale", what, "Result", "%.0f s, and the agent peaks at %d MiB", time.Since(began).Seconds(), kib>>10)
 	}
 	size, folders := scaled(1024), scaled(1000)
-	peak(fmt.Sprintf("a log line of %d MiB", size),
+	peak(fmt.Sprintf("A log line of %d MiB", size),
 		gitlabsim.Spec{Script: []string{fmt.Sprintf("head -c %dM /dev/zero | tr '\\0' x", size)}}, rig.Want{Once: []string{"exceeded limit"}})
-	peak(fmt.Sprintf("an artifact of %d files", folders*1000), gitlabsim.Spec{
+	peak(fmt.Sprintf("An artifact of %d files", folders*1000), gitlabsim.Spec{
 		Script:    []string{fmt.Sprintf("for folder in $(seq %d); do mkdir -p out/$folder; (cd out/$folder; touch $(seq 1000)); done", folders)},
 		Artifacts: []gitlab.Artifact{{Paths: []string{"out"}}},
 	}, rig.Want{Once: []string{fmt.Sprintf("found %d matching", folders*1001+1)}})
 }
 
 func TestScaleOfRunningJobs(t *testing.T) {
-	for _, count := range []int{scaled(200), scaled(2000)} {
+	for _, count := range []int{scaled(200), scaled(*runningJobs)} {
 		t.Run(fmt.Sprint(count), func(t *testing.T) {
 			s := newSim(t, count)
-			idle, cpu, began := residentMiB(s.manager), gauge(s.manager, "process_cpu_seconds_total"), time.Now()
+			s.enqueue(scaled(50)) // what only the first jobs cost would flatter the larger run
+			s.finish(scaled(50))
+			s.created.Store(0)
+			defer s.profileCPU()()
+			idle, began := s.manager.Usage(), time.Now()
 			s.enqueue(count)
 			rig.Within(t, rig.Patience+time.Duration(count)*100*time.Millisecond, "all pods to be created", func() bool { return int(s.created.Load()) == count })
 			rate := float64(count) / time.Since(began).Seconds()
 			s.eventually("all jobs to run", func() bool {
 				return len(s.running) == count && int(gauge(s.manager, `gitlab_runner_jobs\{[^}]*state="running"[^}]*\}`)) == count
 			})
-			busy := residentMiB(s.manager)
+			s.saveProfile("heap", "heap")
 			s.finish(count)
-			t.Logf("%d jobs: %.0f launches a second; %.0f MiB, or %.0f KiB and %.1f ms of CPU for each",
-				count, rate, busy, (busy-idle)*1024/float64(count), (gauge(s.manager, "process_cpu_seconds_total")-cpu)*1000/float64(count))
+			used := s.manager.Usage()
+			const table = "Running jobs in one manager"
+			row := fmt.Sprint(count)
+			figure.Record(t, table, row, "Peak memory", "%.0f MiB", used.PeakMiB)
+			figure.Record(t, table, row, "CPU for each job", "%.2f ms", (used.CPU-idle.CPU).Seconds()*1000/float64(count))
+			figure.Record(t, table, row, "Jobs started a second", "%.0f", rate)
 		})
+	}
+}
+
+// saveProfile writes one of the manager's profiles to the folder of -scale.profiles, if there is one.
+func (s *sim) saveProfile(name, path string) {
+	if *profiles == "" {
+		return
+	}
+	_, profile := s.manager.Get("/debug/pprof/" + path)
+	if err := os.WriteFile(filepath.Join(*profiles, filepath.Base(s.T.Name())+"-"+name+".pprof"), []byte(profile), 0o600); err != nil {
+		s.T.Error(err)
+	}
+}
+
+// profileCPU saves one profile after another until stop is called. `go tool pprof` adds them up.
+func (s *sim) profileCPU() (stop func()) {
+	var stopped atomic.Bool
+	var saving sync.WaitGroup
+	saving.Go(func() {
+		for part := 0; *profiles != "" && !stopped.Load(); part++ {
+			s.saveProfile(fmt.Sprint("cpu", part), "profile?seconds=10")
+		}
+	})
+	return func() {
+		stopped.Store(true)
+		saving.Wait()
 	}
 }
 
@@ -235,10 +249,11 @@ func TestScaleOfShortJobs(t *testing.T) {
 			s.manager.Get("/debug/pprof/heap?gc=1")
 		}
 		return fmt.Sprintf("%.1f MiB of heap, %.0f MiB resident and %.0f goroutines",
-			gauge(s.manager, "go_memstats_heap_alloc_bytes")/(1<<20), residentMiB(s.manager), gauge(s.manager, "go_goroutines"))
+			gauge(s.manager, "go_memstats_heap_alloc_bytes")/(1<<20), s.manager.Usage().ResidentMiB, gauge(s.manager, "go_goroutines"))
 	}
-	t.Logf("after %d jobs: %s", scaled(100), run(scaled(100)))
-	t.Logf("after %d more: %s", scaled(10_000), run(scaled(10_000)))
+	for _, count := range []int{scaled(100), scaled(3000)} {
+		figure.Record(t, "At scale", fmt.Sprintf("After %d more short jobs", count), "Result", "%s", run(count))
+	}
 	if failed := gauge(s.manager, "gitlab_runner_failed_jobs_total"); failed > 0 {
 		t.Errorf("%.0f jobs failed", failed)
 	}

@@ -68,6 +68,28 @@ func TestReleasesAdoptEachOthersJobsOnKubernetes(t *testing.T) {
 	})
 }
 
+func TestReleasesBeforeWarmPodsAdoptClaimedOnesAndLeaveIdleOnes(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	config := rig.Config{Table: "warm_pods = 2"}
+	first := c.Start(config, withMetrics...)
+	job := c.startWarm(first, 2, gatedJob)
+	finish := c.awaitGate(job)
+	awaitWarm(t, first, 2)
+	first.Kill()
+
+	older := release{program: *previousProgram, agentImage: previousAgentImage}.start(c.Rig, rig.Config{})
+	c.eventually("the adoption", func() bool { return adopted(older) == 1 })
+	finish()
+	expectText(t, expectWhole(t, job).Text(), warmLine)
+	c.expectNo("secrets")
+	if idle := c.idlePods(); len(idle) != 2 {
+		t.Errorf("%d idle pods are left, want both", len(idle))
+	}
+	c.Start(rig.Config{})
+	c.expectNo("pods")
+}
+
 func TestReleasesAdoptEachOthersJobsOnDocker(t *testing.T) {
 	inBothDirections(t, func(t *testing.T, from, to release) {
 		e := newEngine(t)

@@ -85,7 +85,7 @@ func TestSecretsFromARealVault(t *testing.T) {
 	one := func(path, field string) string {
 		return `{"PASSWORD": {` + fromVault("kv-v2", "secret", path, field) + `}}`
 	}
-	show := []string{`echo "found=$PASSWORD"`}
+	show := []string{`echo "found=$(cat "$PASSWORD")"`}
 	for job, want := range map[rig.Job]rig.Want{
 		run(2, one("ci/db", "password"), show):                                                      refused("the secret PASSWORD", "logging in", "project_id"),
 		run(1, one("other", "password"), show):                                                      refused("permission denied"),

@@ -1,4 +1,4 @@
-// Package emulator runs the emulators of clouds that the script beside it installs.
+// Package emulator runs what the script beside it installs: the emulators of clouds, and PowerShell.
 package emulator
 
 import (

@@ -89,7 +89,7 @@ func TestContainersKeepTheirNamesAndLabels(t *testing.T) {
 		helper.Name:        helper.Config.Labels,
 		build.Name:         build.Config.Labels,
 		service.Name:       service.Config.Labels,
-		spec.NetworkName(): spec.Network("first").Labels,
+		spec.NetworkName(): spec.Network("first", nil).Labels,
 	}
 
 	for name, stored := range decode[map[string]map[string]string](t, read(t, "docker.json")) {

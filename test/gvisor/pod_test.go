@@ -41,7 +41,7 @@ func startJob(t *testing.T, wanted gitlabsim.Spec) *pod {
 	}
 
 	for _, volume := range objects.Pod.Spec.Volumes {
-		p.makeVolume(volume, objects.SecretData)
+		p.makeVolume(volume, objects.SecretData[0])
 	}
 	started := map[string]*container{}
 	for _, c := range objects.Pod.Spec.Containers {

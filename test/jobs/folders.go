@@ -20,6 +20,11 @@ var folderCases = []jobCase{
 	{"no edit in a submodule reaches the next job", withDisk, editedSubmodules},
 	{"a link in place of the folder costs its target nothing", hostOnly, linkedFolder},
 	{"jobs that check nothing out share a folder side by side", hostOnly, sharedFolder},
+	{"FF_ENABLE_JOB_CLEANUP leaves nothing of a job", hostOnly, jobCleanup},
+	{"FF_ENABLE_JOB_CLEANUP follows a cancel, and no link", hostOnly, jobCleanupAfterTrouble},
+	{"FF_ENABLE_JOB_CLEANUP costs the next job no cache", hostOnly, jobCleanupWithCache},
+	{"FF_ENABLE_JOB_CLEANUP comes after the uploads", everywhere, jobCleanupAfterUploads},
+	{"the executor's FF_DISABLE_UMASK flag lets only the owner write", inContainers, disabledUmask},
 }
 
 // inOneFolder pins a project's jobs to a folder. Otherwise a job that follows another closely may get a second one.

@@ -22,6 +22,7 @@ func Config() rig.Config {
 		Concurrent: 6,
 		Runner: `output_limit = ` + strconv.Itoa(outputLimit) + `
 request_concurrency = 2
+proxy_exec = true
 environment = ["FROM_CONFIG=config", "OVERRIDDEN=config"]
 pre_build_script = "export PRE_BUILD=ran"
 post_build_script = "echo post-build"
@@ -36,12 +37,26 @@ type reach []string
 var (
 	onDocker     = reach{"docker", "docker-autoscaler", "docker+machine"}
 	inContainers = slices.Concat(onDocker, reach{"kubernetes"})
-	everywhere   = slices.Concat(inContainers, reach{"shell", "instance"})
+	// withBackground cases need the output of a process that outlives its stage.
+	withBackground = slices.Concat(inContainers, reach{"shell", "ssh", "instance", "custom"})
+	everywhere     = slices.Concat(withBackground, reach{isolatedDriver})
 	// withDisk cases need one disk that outlives a job.
-	withDisk = reach{"shell", "instance", "docker", "docker-autoscaler"}
+	withDisk = reach{"shell", "ssh", "instance", "docker", "docker-autoscaler", "custom"}
 	// hostOnly cases look at the job's files and processes.
-	hostOnly = reach{"shell"}
+	hostOnly = reach{"shell", "ssh", "custom"}
+	// withoutDriver cases are hostOnly ones about what a driver decides for itself: the profile, and which processes end.
+	withoutDriver = reach{"shell", "ssh"}
 )
+
+// isolatedDriver stands in a reach for the custom executor with a driver that has neither the test's disk nor one that outlives a job.
+const isolatedDriver = "custom, isolated"
+
+func (where reach) includes(r *rig.Rig) bool {
+	if r.Driver.Isolated {
+		return slices.Contains(where, isolatedDriver)
+	}
+	return slices.Contains(where, r.Executor)
+}
 
 type jobCase struct {
 	name  string
@@ -50,15 +65,17 @@ type jobCase struct {
 }
 
 // cases begin with the slowest.
-var cases = slices.Concat(stoppingCases, checkoutCases, folderCases, scriptCases, fileCases, serviceCases, refusalCases)
+var cases = slices.Concat(stoppingCases, checkoutCases, folderCases, scriptCases, fileCases, serviceCases, inputCases, runStepCases, flagCases, refusalCases)
 
 // Run runs the cases as subtests, and returns when all have ended. The rig's manager must be running with Config.
-func Run(t *testing.T, r *rig.Rig) {
+func Run(t *testing.T, r *rig.Rig) { runCases(t, r, cases) }
+
+func runCases(t *testing.T, r *rig.Rig, cases []jobCase) {
 	// The cases only wait, so the manager's `concurrent` paces them rather than -parallel.
 	var running sync.WaitGroup
 	room := make(chan struct{}, Config().Concurrent)
 	for _, c := range cases {
-		if !slices.Contains(c.reach, r.Executor) {
+		if !c.reach.includes(r) {
 			continue
 		}
 		room <- struct{}{}
@@ -70,7 +87,7 @@ func Run(t *testing.T, r *rig.Rig) {
 	running.Wait()
 }
 
-func onHost(r *rig.Rig) bool { return r.Executor == "shell" }
+func onHost(r *rig.Rig) bool { return withoutDriver.includes(r) }
 
 // vars makes variables of keys and values in turn.
 func vars(pairs ...string) []gitlab.Variable {

@@ -25,3 +25,12 @@ func TestShellWithIncrementalCaches(t *testing.T) {
 	r.Start(jobs.Config())
 	jobs.Run(t, r)
 }
+
+func TestCustom(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, gitlabsim.Options{LongPoll: 5 * time.Second})
+	r.Incremental = true // so that a delta is made from what another process has restored
+	r.UseDriver(r.LocalDriver())
+	r.Start(jobs.Config())
+	jobs.Run(t, r)
+}

@@ -2,7 +2,6 @@ package jobs
 
 import (
 	"bytes"
-	"encoding/json"
 	"testing"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -12,6 +11,7 @@ import (
 
 var refusalCases = []jobCase{
 	{"a job that cannot be run fails with the reason", everywhere, refusals},
+	{"an image's option that is not known fails the job as unsupported", inContainers, unknownImageOption},
 }
 
 // withSteps returns a job whose steps are that JSON.
@@ -33,13 +33,13 @@ func refusals(_ *testing.T, r *rig.Rig) {
 		{withSteps(`[{"name":"script","script":[null]}]`), gitlab.SystemFailure, "entry 1 of a script is null"},
 		{
 			gitlabsim.Spec{Edit: func(payload *gitlab.Payload) { payload.Run = `[{"name":"step"}]` }},
-			gitlab.ConfigurationError, "does not run `run:` steps",
+			gitlab.ConfigurationError, "cannot have both `run:` and `script:`",
 		},
 		{
 			gitlabsim.Spec{Edit: func(payload *gitlab.Payload) {
-				payload.Secrets = map[string]gitlab.Secret{"PASSWORD": {Azure: json.RawMessage(`{"name":"password"}`)}}
+				payload.Secrets = map[string]gitlab.Secret{"PASSWORD": {}}
 			}},
-			gitlab.ConfigurationError, "does not fetch secrets from Azure Key Vault (PASSWORD)",
+			gitlab.Unsupported, "the secret PASSWORD cannot be fetched: its provider is none of",
 		},
 		{
 			gitlabsim.Spec{Cache: []gitlab.Cache{{Paths: []string{"vendor"}, Policy: "sometimes"}}},
@@ -55,4 +55,10 @@ func refusals(_ *testing.T, r *rig.Rig) {
 			State: gitlab.Failed, Reason: c.reason, Once: []string{"Running with berth", c.cause}, Lacks: []string{"unreachable"},
 		})
 	}
+}
+
+func unknownImageOption(_ *testing.T, r *rig.Rig) {
+	r.Enqueue(gitlabsim.Spec{Script: []string{"echo unreachable"}, Corrupt: func(encoded []byte) []byte {
+		return bytes.Replace(encoded, []byte(`"image":{`), []byte(`"image":{"executor_opts":{"docker":{"gpus":"all"}},`), 1)
+	}}).Expect(rig.Want{State: gitlab.Failed, Reason: gitlab.Unsupported, Once: []string{`the option "docker:gpus"`}, Lacks: []string{"unreachable"}})
 }

@@ -22,13 +22,15 @@ var scriptCases = []jobCase{
 	{"variables arrive as written", everywhere, variables},
 	{"each stage gets the file variables as they were sent", everywhere, changedFileVariables},
 	{"secrets are masked across writes, in a stamped log with sections", everywhere, maskedLog},
+	{"a script adds masks while it runs", everywhere, addedMasks},
+	{"a script that adds too many masks prints no more", everywhere, tooManyMasks},
 	{"CI_DEBUG_TRACE shows each command, and no secret", everywhere, debugTrace},
 	{"output_limit cuts the log and keeps its end", everywhere, limitedLog},
 	{"what a filter prints after the script's end is in the log", everywhere, filteredOutput},
 	{"BASH_ENV is read before each stage", everywhere, bashEnv},
 	{"a variable too large for a program is named", everywhere, largeVariable},
 	{"nothing after the script looks like coverage", everywhere, coverage},
-	{"a login shell reads the profile but not the logout file", hostOnly, loginShell},
+	{"a login shell reads the profile but not the logout file", withoutDriver, loginShell},
 }
 
 func entries(t *testing.T, r *rig.Rig) {

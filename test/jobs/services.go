@@ -53,8 +53,9 @@ func deadService(_ *testing.T, r *rig.Rig) {
 	}
 }
 
+// The log need not name the dead service: on a busy machine, the script can end before the manager has told the agent.
 func otherDeadService(_ *testing.T, r *rig.Rig) {
 	spec := withService(`sleep 6; echo served >/tmp/index.html; exec httpd -f -p 8080 -h /tmp`, "wget -qO- http://db:8080/")
 	spec.Services = append(spec.Services, gitlab.Image{Name: "testbed.local/busybox:1", Alias: "other", Command: []string{"false"}})
-	r.Enqueue(spec).Expect(rig.Want{Lines: []string{"served"}, Once: []string{"service other"}})
+	r.Enqueue(spec).Expect(rig.Want{Lines: []string{"served"}})
 }

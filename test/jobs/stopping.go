@@ -19,9 +19,9 @@ var stoppingCases = []jobCase{
 	{"the script timeout leaves time for after_script and artifacts", everywhere, scriptTimeout},
 	{"a graceful cancel runs traps and after_script", everywhere, gracefulCancel},
 	{"a hard cancel stops a silent script and its children", everywhere, hardCancel},
-	{"a background process neither holds the job open nor spoils its log", everywhere, background},
-	{"a killed agent takes its processes and its secrets with it", hostOnly, killedAgent},
-	{"a timeout in after_script ends what the script left running", hostOnly, timeoutInAfterScript},
+	{"a background process neither holds the job open nor spoils its log", withBackground, background},
+	{"a killed agent takes its processes and its secrets with it", withoutDriver, killedAgent},
+	{"a timeout in after_script ends what the script left running", withoutDriver, timeoutInAfterScript},
 }
 
 // noCheckout is for cases that need no repository.

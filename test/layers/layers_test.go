@@ -13,24 +13,25 @@ const module = "github.com/berth-ci/berth/"
 // layers are from the top. A package imports only those of lower layers, and those under its own folder's name.
 var layers = [][]string{
 	{"cmd"},
-	{"drill", "operator", "check", "register"},
-	{"manager", "executor/vm", "operator/desired"},
+	{"debug", "drill", "operator", "check", "register", "service"},
+	{"manager", "executor/custom", "executor/vm", "executor/ssh", "operator/desired"},
+	{"executor/remote", "tracing"},
 	{"executor/kubernetes", "executor/docker", "executor/shell", "pool", "sshlink", "status"},
-	{"executor/kubernetes/pausepods", "executor/kubernetes/secretjournal"},
-	{"executor/kubernetes/adoption", "executor/kubernetes/quota"},
+	{"executor/kubernetes/pausepods", "executor/kubernetes/secretjournal", "executor/kubernetes/sizehistory", "executor/kubernetes/warmpods"},
+	{"executor/kubernetes/adoption", "executor/kubernetes/pauselease", "executor/kubernetes/quota"},
 	{"executor/kubernetes/podcache"},
 	{"executor/kubernetes/kubeapi"},
 	{"executor/kubernetes/jobpod"},
 	{"agent"},
 	{"hostagent"},
 	{"localjob"},
-	{"executor", "bucket", "vault", "registry"},
-	{"journal", "jobstop"},
-	{"job/planner", "helmvalues"},
+	{"executor", "bucket", "secrets", "registry", "session"},
+	{"driver", "journal", "jobstop"},
+	{"job/planner", "helmvalues", "sizing"},
 	{"config"},
 	{"job"},
-	{"gitlab"},
-	{"api", "backoff", "broadcast", "capacity", "joblog", "kubeconfig", "logonce", "schedule", "textfile", "version"},
+	{"gitlab", "pause"},
+	{"api", "awsaccount", "backoff", "broadcast", "capacity", "diskspace", "iolock", "jobexec", "joblog", "kubeconfig", "logonce", "schedule", "textfile", "version"},
 }
 
 // place returns a package's layer, and the longest name there that it is under.
@@ -90,5 +91,12 @@ func TestTheAgentLinksNothingOfTheManagersSide(t *testing.T) {
 		}) {
 			t.Errorf("the agent links %s", path)
 		}
+	}
+}
+
+// gRPC brings templates with it, whose cost TestImportsPointDown explains.
+func TestTheManagerLinksNoGRPC(t *testing.T) {
+	if slices.Contains(list(t, "-deps", "./cmd/berth"), "google.golang.org/grpc") {
+		t.Error("the manager links gRPC")
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+	"github.com/berth-ci/berth/test/figure"
 	"github.com/berth-ci/berth/test/rig"
 )
 
@@ -81,4 +82,5 @@ func TestNoPayloadTakesTheManagerPastItsMemory(t *testing.T) {
 		}
 		t.Logf("%d MiB after %s", peak, c.name)
 	}
+	figure.Record(t, "At scale", "Two jobs at once whose payloads reach every size limit", "Result", "The manager peaks at %d MiB", peakMemory(t, m))
 }

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
@@ -111,7 +110,7 @@ func awaitStatus(r *rig.Rig, wantExit int, pattern string, args ...string) {
 			r.T.Log(last)
 		}
 	}()
-	rig.Within(r.T, 20*time.Second, fmt.Sprintf("status to exit %d and match %q", wantExit, pattern), func() bool {
+	rig.Eventually(r.T, fmt.Sprintf("status to exit %d and match %q", wantExit, pattern), func() bool {
 		var exit int
 		last, exit = statusOf(r, args...)
 		return exit == wantExit && regexp.MustCompile(pattern).MatchString(last)

@@ -32,6 +32,12 @@ func (r *Rig) Start(config Config, args ...string) *Manager {
 // Launch starts a manager with that config file, and does not wait.
 func (r *Rig) Launch(toml string, args ...string) *Manager {
 	r.T.Helper()
+	return r.LaunchCommand("run", toml, args...)
+}
+
+// LaunchCommand is Launch for "run" or "run-single".
+func (r *Rig) LaunchCommand(command, toml string, args ...string) *Manager {
+	r.T.Helper()
 	dir := r.T.TempDir()
 	m := &Manager{rig: r, ConfigFile: filepath.Join(dir, "config.toml"), logFile: filepath.Join(dir, "log"), exited: make(chan struct{})}
 	m.Rewrite(toml)
@@ -40,7 +46,7 @@ func (r *Rig) Launch(toml string, args ...string) *Manager {
 		r.T.Fatal(err)
 	}
 	defer log.Close()
-	m.cmd = r.Command(append([]string{"run", "--config", m.ConfigFile}, args...)...)
+	m.cmd = r.Command(append([]string{command, "--config", m.ConfigFile}, args...)...)
 	m.cmd.Stdout, m.cmd.Stderr = log, log
 	if err := m.cmd.Start(); err != nil {
 		r.T.Fatal(err)

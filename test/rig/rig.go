@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +18,13 @@ import (
 )
 
 // Patience bounds every wait. It is long because a test that waits for an event is as quick as the event.
-const Patience = 2 * time.Minute
+// TESTBED_PATIENCE replaces it with that many seconds, for an emulated machine.
+var Patience = func() time.Duration {
+	if seconds, err := strconv.Atoi(os.Getenv("TESTBED_PATIENCE")); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	return 2 * time.Minute
+}()
 
 // Program is the path of berth.
 var Program = os.Getenv("BERTH_BIN")
@@ -34,7 +41,9 @@ func Main(m *testing.M) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	Program = filepath.Join(dir, "berth")
-	if output, err := exec.Command("go", "build", "-o", Program, "github.com/berth-ci/berth/cmd/berth").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-o", Program, "github.com/berth-ci/berth/cmd/berth")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0") // so that it can be the agent on an SSH host
+	if output, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("building berth: %v\n%s", err, output))
 	}
 	m.Run()
@@ -49,6 +58,8 @@ type Rig struct {
 	Dir string
 	// Executor is "shell" unless it is set before the first manager starts, and Table is TOML for its table.
 	Executor, Table string
+	// Driver is set by UseDriver.
+	Driver Driver
 	// Env is added to the managers' environment.
 	Env []string
 	// Program is another berth than the usual one, if it is set.

@@ -1,4 +1,4 @@
-// Reference writes the key tables of the docs, and the JSON Schema, from package config's types and their comments.
+// Configdoc writes the key tables of the docs, and the JSON Schema, from package config's types and their comments.
 // `go generate` runs it in that package's folder, with the docs' folder as its argument.
 package main
 
@@ -22,7 +22,7 @@ func main() {
 		os.Exit(2)
 	}
 	if err := write(".", os.Args[1]); err != nil {
-		fmt.Fprintln(os.Stderr, "reference:", err)
+		fmt.Fprintln(os.Stderr, "configdoc:", err)
 		os.Exit(1)
 	}
 }

@@ -84,14 +84,23 @@ func nameOf(t reflect.Type) string {
 	case reflect.Pointer:
 		return nameOf(t.Elem())
 	case reflect.Slice:
-		return "list of " + nameOf(t.Elem()) + "s"
+		return "list of " + pluralOf(t.Elem())
 	case reflect.Map:
-		return "table of " + nameOf(t.Elem()) + "s"
+		return "table of " + pluralOf(t.Elem())
 	case reflect.Struct:
 		return "table"
 	default:
 		return meaning.ScalarName(t)
 	}
+}
+
+// pluralOf names several values of a type, as in "strings" or "lists of strings".
+func pluralOf(t reflect.Type) string {
+	name := nameOf(t)
+	if container, element, isContainer := strings.Cut(name, " of "); isContainer {
+		return container + "s of " + element
+	}
+	return name + "s"
 }
 
 func renderCompatibility() string {

@@ -38,8 +38,8 @@ func role() string {
 
 // chartRules has the rules that the chart adds for each setting.
 func chartRules() string {
-	parts := []string{"# " + notice + "\n", rules("always", kubeapi.Rules("")), rules("journal", kubeapi.JournalRules())}
-	for _, key := range []string{"pod_disruption_budget", "autoscaler", "namespace_per_job"} {
+	parts := []string{"# " + notice + "\n", rules("always", kubeapi.Rules("")), rules("journal", kubeapi.JournalRules()), rules("pausing", kubeapi.PausingRules())}
+	for _, key := range []string{"pod_disruption_budget", "autoscaler", "namespace_per_job", "session_server"} {
 		parts = append(parts, rules(key, kubeapi.Rules(key)))
 	}
 	return strings.Join(parts, "")
@@ -58,7 +58,7 @@ func page() string {
 	var calls, features strings.Builder
 	var listed []*kubeapi.Feature
 	for _, call := range kubeapi.Calls {
-		feature := cmp.Or(call.Feature, &kubeapi.Feature{Name: "Finding missing rights; allowed to every user"})
+		feature := cmp.Or(call.Feature, &kubeapi.Feature{Name: "Asking about its own rights or name; allowed to every user"})
 		fmt.Fprintf(&calls, "| `%s` | `%s` | %s | %s |\n", call.Verb, strings.TrimSuffix(call.Resource+"."+call.Group, "."), feature.Name, call.When)
 		if call.Feature == nil || slices.Contains(listed, feature) {
 			continue
@@ -73,7 +73,8 @@ func page() string {
 	return "<!-- " + notice + " -->\n" + `
 # API calls and RBAC
 
-These are all the requests that Berth makes to Kubernetes. The end-to-end tests run under exactly
+These are all the requests that a manager makes to Kubernetes, and those that pause one. [The operator](operator.md#who-may-do-what),
+[asking for the status](monitoring.md#which-managers-are-asked) and [debugging](debugging.md#who-may-debug-a-job) use rights of their own. The end-to-end tests run under exactly
 [this Role](../deploy/rbac/role.yaml), and fail on any request that is not in the table.
 
 | Verb | Resource | For | When |

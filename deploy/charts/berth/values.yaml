@@ -1,6 +1,6 @@
 # See docs/chart.md. A key that gitlab-runner's chart has too means the same here.
 
-# Berth's image, for the managers and for the agents of their jobs. None is published yet, so `image` is required.
+# Berth's image, for the managers and for the agents of their jobs. Copy a release's to your registry: `image` is required.
 image:
   registry: ""
   image: ""
@@ -77,6 +77,13 @@ priorityClass: {}
 resourceQuota: {}
 #  hard: {requests.cpu: 480, requests.memory: 1920Gi}
 
+# GitLab's web terminal, for which managers get the right to pods/exec. In the operator's release, it lets Runners turn theirs on.
+sessionServer: {}
+#  enabled: true
+#  timeout: 1800
+#  internalPort: 8093
+#  advertiseAddress: "[${POD_IP}]:8093"
+
 # The store of docker+machine. No other executor needs one.
 persistence:
   existingClaim: ""
@@ -93,7 +100,19 @@ metrics:
   serviceMonitor:
     enabled: false
     labels: {}
+  # In the operator's release, this one also scrapes the managers of every Runner.
   podMonitor:
+    enabled: false
+    labels: {}
+  # The next two cover every manager that Prometheus scrapes, so one release is enough. Both also take namespace and annotations.
+  prometheusRule:
+    enabled: false
+    labels: {}
+    alertLabels: {} # for every alert, as Alertmanager's routes need them
+    disabled: []    # names of alerts
+    runbookUrl: ""  # your copy of docs/runbook.md
+  # A ConfigMap with the label grafana_dashboard, for Grafana's sidecar.
+  dashboard:
     enabled: false
     labels: {}
 # A Service for the metrics, besides the headless one. It takes labels, annotations, additionalPorts, and a Service's type and addresses.

@@ -65,3 +65,9 @@ func createLink(dir *os.Root, base string, e entry) error {
 	_ = setTimeNoFollow(dir, base, e.modified) // some file systems keep no time for a link
 	return nil
 }
+
+// makeWritable lets the owner change a folder with that mode if it can, and reports whether it has changed the mode.
+// What fails for lack of that right says so.
+func makeWritable(parent *os.Root, base string, mode fs.FileMode) (changed bool) {
+	return mode&ownerAccess != ownerAccess && parent.Chmod(base, mode&folderBits|ownerAccess) == nil
+}

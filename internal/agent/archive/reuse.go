@@ -14,9 +14,8 @@ import (
 func SetAside(project, staging *os.Root, index Index) {
 	source := newCursor(project)
 	defer source.close()
-	target := &stager{folder: newCursor(staging)}
-	target.folder.beforeEntering = func(base string) error { return target.ensureFolder(base, fs.ModePerm) }
-	defer target.folder.close()
+	target := newStagingCursor(staging)
+	defer target.close()
 	for _, name := range index.names() {
 		_, movesWithParent := closestParent(index, name)
 		if movesWithParent || strings.Contains("/"+name+"/", "/.git/") { // the checkout needs its repository
@@ -29,16 +28,9 @@ func SetAside(project, staging *os.Root, index Index) {
 		if info.IsDir() { // moving a folder changes its ".."
 			makeWritable(from, path.Base(name), info.Mode())
 		}
-		if to, err := target.folder.open(path.Dir(name)); err == nil {
+		if to, err := target.open(path.Dir(name)); err == nil {
 			_ = renameNew(from, to, path.Base(name))
 		}
-	}
-}
-
-// makeWritable lets the owner change a folder with that mode, if it can. What fails for lack of that says so.
-func makeWritable(parent *os.Root, base string, mode fs.FileMode) {
-	if mode&ownerAccess != ownerAccess {
-		_ = parent.Chmod(base, mode&folderBits|ownerAccess)
 	}
 }
 

@@ -26,8 +26,7 @@ func UnpackToStaging(ctx context.Context, staging *os.Root, archive io.ReaderAt,
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	s := &stager{folder: newCursor(staging), copier: newCopier(), writers: startWriters(ctx, staging, fail), index: Index{}, skip: skip}
-	s.folder.beforeEntering = func(base string) error { return s.ensureFolder(base, fs.ModePerm) }
+	s := &stager{folder: newStagingCursor(staging), copier: newCopier(), writers: startWriters(ctx, staging, fail), index: Index{}, skip: skip}
 	err = read(archive, size, func(e entry) error { return s.extract(ctx, e) })
 	s.writers.wait()
 	s.folder.close()
@@ -78,7 +77,7 @@ func (s *stager) create(ctx context.Context, e entry, state *FileState) error {
 	base := path.Base(e.name)
 	switch {
 	case e.mode.IsDir():
-		return s.ensureFolder(base, ownerAccess)
+		return ensureStagedFolder(dir, base, ownerAccess)
 	case e.mode&fs.ModeSymlink != 0:
 		return createLink(dir, base, e)
 	}
@@ -89,9 +88,15 @@ func (s *stager) create(ctx context.Context, e entry, state *FileState) error {
 	return s.writers.add(ctx, s.copier, emptyFile{entry: e, file: file, state: state})
 }
 
-// ensureFolder makes sure that a name in the cursor's folder is a folder.
-func (s *stager) ensureFolder(base string, mode fs.FileMode) error {
-	dir := s.folder.top().dir
+// newStagingCursor returns a cursor that makes the folders on its way, and follows no link.
+func newStagingCursor(staging *os.Root) *cursor {
+	folder := newCursor(staging)
+	folder.beforeEntering = func(base string) error { return ensureStagedFolder(folder.top().dir, base, fs.ModePerm) }
+	return folder
+}
+
+// ensureStagedFolder makes sure that a name in dir is a folder.
+func ensureStagedFolder(dir *os.Root, base string, mode fs.FileMode) error {
 	info, err := dir.Lstat(base)
 	switch {
 	case err != nil:

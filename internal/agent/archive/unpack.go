@@ -128,7 +128,7 @@ func newUnpacker(root *os.Root, writers *writerPool) *unpacker {
 	}
 	u.folder.beforeEntering = u.ensureFolder
 	if info, err := root.Stat("."); err == nil {
-		u.makeWritable(".", info.Mode())
+		u.makeWritableForNow(".", info.Mode())
 	}
 	return u
 }
@@ -264,7 +264,7 @@ func (u *unpacker) ensureFolder(base string) error {
 	switch {
 	case err != nil:
 	case info.IsDir():
-		u.makeWritable(base, info.Mode())
+		u.makeWritableForNow(base, info.Mode())
 	case info.Mode()&fs.ModeSymlink != 0:
 		_, err = resolveLink(u.root, u.folder.realName(base))
 	default:
@@ -284,14 +284,13 @@ func (u *unpacker) makeFolder(base string, mode fs.FileMode) error {
 	return err
 }
 
-// makeWritable makes a folder writable until finishFolders. If it is another user's, it may be writable as it is.
-func (u *unpacker) makeWritable(base string, mode fs.FileMode) {
-	if mode&ownerAccess == ownerAccess {
+// makeWritableForNow makes a folder writable until finishFolders. If it is another user's, it may be writable as it is.
+func (u *unpacker) makeWritableForNow(base string, mode fs.FileMode) {
+	if !makeWritable(u.folder.top().dir, base, mode) {
 		return
 	}
-	err := u.folder.top().dir.Chmod(base, mode&folderBits|ownerAccess)
 	name := u.folder.realName(base)
-	if _, known := u.folders[name]; err == nil && !known {
+	if _, known := u.folders[name]; !known {
 		u.folders[name] = folderState{mode: mode}
 	}
 }

@@ -23,7 +23,7 @@ const (
 	filesMember = "files.tar.zst"
 )
 
-// maxListSize bounds the members that are read into memory.
+// maxListSize bounds what is read into memory: a member of a delta, or a keptIndex.
 const maxListSize = 512 << 20
 
 // delta is a delta whose checksums have been verified.

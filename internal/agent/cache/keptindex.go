@@ -1,8 +1,10 @@
 package cache
 
 import (
-	"bufio"
+	"bytes"
+	"crypto/sha256"
 	"encoding/gob"
+	"io"
 	"os"
 	"path"
 	"time"
@@ -11,7 +13,7 @@ import (
 )
 
 // indexName changes with the format of keptIndex. A release that finds no index of its own unpacks the cache.
-const indexName = "index-1"
+const indexName = "index-2"
 
 // keptIndex tells the next job in a project folder which of the files there are those of a base.
 type keptIndex struct {
@@ -21,6 +23,24 @@ type keptIndex struct {
 	Image, User string
 }
 
+// encode returns the index as a gob, followed by its checksum. Without that, damage could give a restored folder another mode or time.
+func (k keptIndex) encode() []byte {
+	var encoded bytes.Buffer
+	_ = gob.NewEncoder(&encoded).Encode(k) // what it leaves after an error cannot be decoded
+	sum := sha256.Sum256(encoded.Bytes())
+	return append(encoded.Bytes(), sum[:]...)
+}
+
+// decodeIndex returns the zero value for an index that is damaged.
+func decodeIndex(data []byte) (kept keptIndex) {
+	encoded := data[:max(len(data)-sha256.Size, 0)]
+	sum := sha256.Sum256(encoded)
+	if !bytes.HasSuffix(data, sum[:]) || gob.NewDecoder(bytes.NewReader(encoded)).Decode(&kept) != nil || kept.Files == nil {
+		return keptIndex{}
+	}
+	return kept
+}
+
 // indexStore has the keptIndexes of one project folder.
 type indexStore struct{ keptStore }
 
@@ -28,26 +48,30 @@ type indexStore struct{ keptStore }
 func (s indexStore) read(location string) (kept keptIndex) {
 	folder := s.folderOf(location)
 	s.ifOpen(func(store *os.Root) {
-		file, _ := openRegular(store, folder, indexName)
+		file, info := openRegular(store, folder, indexName)
 		if file == nil {
 			return
 		}
 		defer file.Close()
-		if gob.NewDecoder(bufio.NewReader(file)).Decode(&kept) != nil || kept.Files == nil {
-			kept = keptIndex{}
+		if info.Size() > maxListSize {
+			return
+		}
+		data := make([]byte, info.Size())
+		if _, err := io.ReadFull(file, data); err == nil {
+			kept = decodeIndex(data)
 		}
 	})
 	return kept
 }
 
-// write replaces an object's index. One that is cut off cannot be read.
+// write replaces an object's index.
 func (s indexStore) write(location string, kept keptIndex) {
 	folder := s.folderOf(location)
 	s.ifOpen(func(store *os.Root) {
 		_ = archive.RemoveTree(store, folder)
 		_ = store.Mkdir(folder, 0o777)
 		if file, err := store.OpenFile(path.Join(folder, indexName), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err == nil {
-			_ = gob.NewEncoder(file).Encode(kept)
+			_, _ = file.Write(kept.encode())
 			_ = file.Close()
 		}
 		evict(store, time.Now())

@@ -41,6 +41,9 @@ func (c *Checkout) Run(ctx context.Context) error {
 	if err := MakeDir(c.Git.Dir); err != nil {
 		return err
 	}
+	if id := c.Plan.Source.CorrelationID; id != "" {
+		c.Log.Printf("Gitaly correlation ID: %s", id)
+	}
 	// Even with no repository there, GIT_CLEAN_FLAGS decides what stays: a hook or a volume may have put it there.
 	found, _ := os.ReadDir(c.Git.Dir)
 	if len(found) > 0 && c.Plan.Source.Strategy == job.Fetch {
@@ -72,7 +75,7 @@ func (c *Checkout) update(ctx context.Context, reused bool) error {
 	}
 	c.Log.Successf("Checking out %s as detached HEAD (ref is %s)...", source.SHA[:min(len(source.SHA), 8)], source.Ref)
 	// A partial clone fetches its files now.
-	withoutSubmodules := c.Git.withConfig("submodule.recurse=false")
+	withoutSubmodules := c.withProactiveAuth().withConfig("submodule.recurse=false")
 	if err := c.download(ctx, withoutSubmodules, "checkout", "--quiet", "--force", "--detach", source.SHA); err != nil {
 		return err
 	}
@@ -141,5 +144,5 @@ func (c *Checkout) fetch(ctx context.Context) error {
 	ctx, stop := c.withFirstPacketTimeout(ctx)
 	defer stop()
 	args := slices.Concat([]string{"fetch", "origin", "--no-recurse-submodules"}, source.Refspecs, depth, source.FetchFlags)
-	return c.download(ctx, c.Git, args...)
+	return c.download(ctx, c.withProactiveAuth(), args...)
 }

@@ -81,6 +81,9 @@ func (c *Checkout) defaultCABundle(ctx context.Context) []byte {
 func renderConfig(plan *job.Plan) string {
 	var text strings.Builder
 	text.WriteString("[fetch]\n\trecurseSubmodules = false\n[gc]\n\tautoDetach = false\n")
+	if plan.Source.BundleURIs {
+		text.WriteString("[transfer]\n\tbundleURI = true\n")
+	}
 	set := func(section, subsection, key, value string) {
 		fmt.Fprintf(&text, "[%s %s]\n\t%s = %s\n", section, quote(subsection), key, quote(value))
 	}

@@ -1,6 +1,7 @@
 package checkout
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os/exec"
@@ -10,7 +11,7 @@ import (
 var (
 	// ErrUnavailable marks a git command that failed because its server did not serve it.
 	ErrUnavailable = errors.New("the git server is unavailable")
-	// ErrNoServer is the ErrUnavailable of an address at which there is no git server, which may as well be a wrong address.
+	// ErrNoServer is the ErrUnavailable of an address at which there is no git server that TLS vouches for, which may as well be a wrong address.
 	ErrNoServer = fmt.Errorf("%w at that address", ErrUnavailable)
 	errStalled  = fmt.Errorf("%w: the transfer stalled", ErrUnavailable)
 
@@ -24,6 +25,7 @@ var (
 var (
 	stalled  = regexp.MustCompile(`(?i)operation too slow`)
 	noServer = regexp.MustCompile(`(?i)could not resolve (host|proxy)|no such host|connection refused|(couldn't|could not) connect to server|` +
+		`certificate (problem|verif|subject name)|server verification failed|gnutls_handshake|(SSL|TLS) (routines|connect error)|x509: |tls: |` +
 		`info/refs not valid`) // a web page has answered
 	unavailable = regexp.MustCompile(`(?i)(returned error:|HTTP|received HTTP code|tunnel failed, response) (408|429|5\d\d)|failed to connect|` +
 		`connection (reset|timed out|timeout)|operation timed out|empty reply from server|early EOF|unexpected (disconnect|EOF)|RPC failed; curl|` +
@@ -51,4 +53,9 @@ func classify(err error, stderr []byte) error {
 		return ErrUnavailable
 	}
 	return err
+}
+
+// mayBeLocal reports whether git has failed for a reason that may lie in the folder: it was not stopped, and its server has answered.
+func mayBeLocal(ctx context.Context, err error) bool {
+	return err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable)
 }

@@ -12,9 +12,8 @@ import (
 // reuse updates a folder that an earlier job has left. It empties the folder only if the same checkout works in a new one:
 // most checkouts fail for another reason, such as a branch that was deleted.
 func (c *Checkout) reuse(ctx context.Context) error {
-	mayBeDamage := func(err error) bool { return err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable) }
 	err := c.updateInPlace(ctx)
-	if !mayBeDamage(err) {
+	if !mayBeLocal(ctx, err) {
 		return err
 	}
 
@@ -22,7 +21,7 @@ func (c *Checkout) reuse(ctx context.Context) error {
 		c.Log.Warnf("%v. Trying again, now that the folder is writable...", err)
 		err = c.updateInPlace(ctx)
 	}
-	if !mayBeDamage(err) {
+	if !mayBeLocal(ctx, err) {
 		return err
 	}
 
@@ -34,7 +33,7 @@ func (c *Checkout) reuse(ctx context.Context) error {
 		return err
 	}
 	err = c.updateInPlace(ctx) // the server may have failed only once
-	if !mayBeDamage(err) {
+	if !mayBeLocal(ctx, err) {
 		return err
 	}
 	c.Log.Warnf("Starting again from an empty folder: %v", err)

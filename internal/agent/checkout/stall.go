@@ -31,7 +31,7 @@ func (c *Checkout) download(ctx context.Context, git Git, args ...string) error 
 	git.Env = append([]string{packetTraceVariable + "=" + trace}, git.Env...)
 	seconds := strconv.Itoa(int(c.StallTimeout.Seconds()))
 
-	err := git.withConfig("http.lowSpeedLimit=1", "http.lowSpeedTime="+seconds).run(ctx, args...)
+	err := c.withCorrelationID(git).withConfig("http.lowSpeedLimit=1", "http.lowSpeedTime="+seconds).run(ctx, args...)
 	if err != nil && errors.Is(context.Cause(ctx), errStalled) {
 		err = fmt.Errorf("git %s: %w", args[0], errStalled)
 	}

@@ -2,7 +2,6 @@ package checkout
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,16 +20,15 @@ func (c *Checkout) updateSubmodules(ctx context.Context, reused bool) error {
 			return err
 		}
 	}
-	retryable := func(err error) bool { return err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable) }
 	err := c.checkOutSubmodules(ctx)
-	for retryable(err) && slices.Contains(source.Submodules.UpdateFlags, "--remote") {
+	for mayBeLocal(ctx, err) && slices.Contains(source.Submodules.UpdateFlags, "--remote") {
 		if changed := c.trackAllBranches(ctx); !changed {
 			break
 		}
 		c.Log.Printf("Trying again, with all branches of the submodules...")
 		err = c.checkOutSubmodules(ctx)
 	}
-	if retryable(err) {
+	if mayBeLocal(ctx, err) {
 		// A nested submodule's new address is known only once its parent has been updated.
 		c.Log.Warnf("%v. Trying again...", err)
 		err = c.checkOutSubmodules(ctx)

@@ -25,7 +25,9 @@ done
 for group in $background; do
 	kill -s 0 "$group" || kill -s KILL -- "-$group"
 done
-rm -rf -- "$1" || { chmod -R u+rwx "$1"; rm -rf -- "$1"; }`
+for path; do
+	[ -z "$path" ] || rm -rf -- "$path" || [ -L "$path" ] || { chmod -R u+rwx "$path"; rm -rf -- "$path"; }
+done`
 
 // Guard is a process that outlives the agent, to clean up if that is killed. The zero value does nothing until Start.
 type Guard struct {
@@ -33,10 +35,10 @@ type Guard struct {
 	events io.WriteCloser
 }
 
-// Start starts the guard process. If the agent dies, that process kills the job's processes and removes tempDir.
-// It keeps lock open, so that the next job in the folder waits until it has finished.
-func (g *Guard) Start(tempDir string, lock *os.File) error {
-	cmd := exec.Command("sh", "-c", script, "berth-guard", tempDir)
+// Start starts the guard process. If the agent dies, that process kills the job's processes and removes those paths.
+// It keeps lock open, so that the next job in the folder waits until it has finished. A job with no folder on this host gives neither.
+func (g *Guard) Start(lock *os.File, paths ...string) error {
+	cmd := exec.Command("sh", append([]string{"-c", script, "berth-guard"}, paths...)...)
 	cmd.ExtraFiles = []*os.File{lock}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	events, err := cmd.StdinPipe()

@@ -19,7 +19,7 @@ func started(t *testing.T) (*Guard, string) {
 	must(t, err)
 	defer lock.Close()
 	var g Guard
-	must(t, g.Start(dir, lock))
+	must(t, g.Start(lock, dir))
 	return &g, dir
 }
 

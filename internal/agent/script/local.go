@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"slices"
 	"syscall"
 
@@ -23,6 +22,7 @@ type Runner interface {
 
 // Command is a rendered script.
 type Command struct {
+	Stage string
 	Shell job.Shell
 	// Env is what the shell starts with, besides the environment of the process that runs it.
 	Env []string
@@ -69,12 +69,12 @@ func (l *Local) Close() {
 
 // Run implements Runner.
 func (l *Local) Run(ctx context.Context, command Command) (Result, error) {
-	file, err := writeScriptFile(l.dir, command)
+	file, err := dialectOf(command.Shell).write(l.dir, command)
 	if err != nil {
 		return Result{}, fmt.Errorf("writing the script: %w", err)
 	}
 	defer file.remove()
-	output, err := newOutput(l.stdout, l.stderr)
+	output, err := newOutput(l.stdout, l.stderr, command.Shell.AddsMasks)
 	if err != nil {
 		return Result{}, err
 	}
@@ -90,15 +90,20 @@ func (l *Local) Run(ctx context.Context, command Command) (Result, error) {
 	if ctx.Err() != nil { // it may have ended only after the shell
 		l.StopBackground()
 	}
-	for _, each := range l.outputs {
-		each.flush()
-	}
+	l.flush()
 
-	exitCode, err := exitCodeOf(file.progress(), shellStatus, command.Shell)
+	exitCode, err := file.exitCode(shellStatus)
 	if ctx.Err() != nil { // the caller knows why the script ended
 		err = nil
 	}
 	return Result{ExitCode: exitCode}, err
+}
+
+// flush passes on all that has been printed so far, by background processes too.
+func (l *Local) flush() {
+	for _, output := range l.outputs {
+		output.flush()
+	}
 }
 
 // await waits for the shell and returns its exit status. If ctx ends first, it stops the script.
@@ -131,24 +136,17 @@ func (l *Local) takeBackground() []int {
 }
 
 // startShell starts the shell on a script file, in a process group of its own.
-func startShell(command Command, file *scriptFile, output *output) (*os.Process, error) {
-	shell, err := findShell(command.Shell.Name)
-	if err != nil {
-		return nil, err
-	}
-	args := []string{file.script.Name()}
-	if command.Shell.Login {
-		args = slices.Insert(args, 0, "-l")
-	}
+func startShell(command Command, file scriptFile, output *output) (*os.Process, error) {
 	start := func(env []string) (*os.Process, error) {
-		cmd := exec.Command(shell, args...)
+		cmd, err := file.shell()
+		if err != nil {
+			return nil, err
+		}
 		cmd.Env = append(os.Environ(), env...)
-		// A profile that ends in `exec bash` drops the arguments, and the new shell reads the script from its input.
-		cmd.Stdin = file.script
 		cmd.Stdout = output.stdout.writer
 		cmd.Stderr = output.stderr.writer
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-		err := cmd.Start()
+		err = cmd.Start()
 		return cmd.Process, err
 	}
 	process, err := start(command.Env)
@@ -156,21 +154,6 @@ func startShell(command Command, file *scriptFile, output *output) (*os.Process,
 		return start(nil)
 	}
 	return process, err
-}
-
-// findShell returns the path of the named shell. With no name it prefers bash to sh.
-func findShell(name string) (string, error) {
-	candidates := []string{name}
-	if name == "" {
-		// These are the places that gitlab-runner tries, in its order, so that an image gets the same shell from both.
-		candidates = []string{"/usr/local/bin/bash", "/usr/bin/bash", "/bin/bash", "/usr/local/bin/sh", "/usr/bin/sh", "/bin/sh", "/busybox/sh", "sh"}
-	}
-	for _, candidate := range candidates {
-		if path, err := exec.LookPath(candidate); err == nil {
-			return path, nil
-		}
-	}
-	return "", fmt.Errorf("shell not found: tried %q", candidates)
 }
 
 // reap waits for a child, and returns its exit status as a shell would. As a container's first process it reaps orphans meanwhile.

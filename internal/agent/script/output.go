@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -16,7 +17,7 @@ const (
 	maxPipeSize = 1 << 20
 
 	// A process that outlives its script may be a filter with lines still to print, as after `exec > >(tee log)`,
-	// or a server that never ends. It is waited for until it has been quiet for quietTime, but no longer than longestOutputWait.
+	// or a server that never ends. It is waited for until it has been quiet for quietTime, but no longer than maxOutputWait.
 	quietTime     = time.Second
 	maxOutputWait = 8 * time.Second
 )
@@ -24,10 +25,15 @@ const (
 // output is a script's standard output and error. It stays open for the processes that the script leaves in the background.
 type output struct{ stdout, stderr *pipe }
 
-func newOutput(stdoutTo, stderrTo io.Writer) (*output, error) {
+// newOutput opens the pipes. With stdoutFirst, nothing on standard error overtakes what was printed on standard output before it,
+// such as the line that adds its mask.
+func newOutput(stdoutTo, stderrTo io.Writer, stdoutFirst bool) (*output, error) {
 	stdout, err := newPipe(stdoutTo)
 	if err != nil {
 		return nil, err
+	}
+	if stdoutFirst {
+		stderrTo = flushingWriter{first: stdout, to: stderrTo}
 	}
 	stderr, err := newPipe(stderrTo)
 	if err != nil {
@@ -36,6 +42,17 @@ func newOutput(stdoutTo, stderrTo io.Writer) (*output, error) {
 		return nil, err
 	}
 	return &output{stdout, stderr}, nil
+}
+
+// flushingWriter flushes another pipe before each write.
+type flushingWriter struct {
+	first *pipe
+	to    io.Writer
+}
+
+func (w flushingWriter) Write(p []byte) (int, error) {
+	w.first.flush()
+	return w.to.Write(p)
 }
 
 // closeWriters closes this process's ends of the pipes, so that they end with the last child that has them.
@@ -84,6 +101,8 @@ type pipe struct {
 	reader, writer *os.File
 	reads          atomic.Int64
 	flushed, ended chan struct{}
+	// flushMu gives each flush its own answer.
+	flushMu sync.Mutex
 }
 
 func newPipe(to io.Writer) (*pipe, error) {
@@ -137,6 +156,8 @@ func (p *pipe) drain(to io.Writer, buffer []byte) {
 
 // flush makes copy drain the pipe, and waits for that. A deadline in the past interrupts its read.
 func (p *pipe) flush() {
+	p.flushMu.Lock()
+	defer p.flushMu.Unlock()
 	if p.reader.SetReadDeadline(time.Unix(1, 0)) != nil {
 		return
 	}

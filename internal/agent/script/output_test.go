@@ -1,10 +1,16 @@
 package script
 
 import (
+	"bytes"
 	"context"
+	"io"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/joblog"
 )
 
 func TestHowLongOutputIsWaitedForAfterTheScriptHasEnded(t *testing.T) {
@@ -47,5 +53,25 @@ func TestHowLongOutputIsWaitedForAfterTheScriptHasEnded(t *testing.T) {
 				<-closed
 			})
 		})
+	}
+}
+
+// slowWriter takes its time over each write, which lets another pipe's copy overtake.
+type slowWriter struct{ to io.Writer }
+
+func (w slowWriter) Write(p []byte) (int, error) {
+	time.Sleep(20 * time.Millisecond)
+	return w.to.Write(p)
+}
+
+func TestStandardErrorWaitsForEarlierOutputWhereScriptsAddMasks(t *testing.T) {
+	var logged bytes.Buffer
+	log := joblog.New(&logged, joblog.Options{AddsMasks: true})
+	local := NewLocal(t.TempDir(), slowWriter{log.Stream(joblog.Commands, joblog.Stdout)}, log.Stream(joblog.Commands, joblog.Stderr), nil)
+	script := Script{Shell: job.Shell{AddsMasks: true}, Dir: "/", Entries: []string{"echo ::add-mask::$((6*7))", "echo is $((6*7)) >&2"}}
+	_, err := local.Run(t.Context(), script.Command())
+	local.Close()
+	if err != nil || !strings.Contains(logged.String(), "is [MASKED]") {
+		t.Errorf("got %v and %q", err, &logged)
 	}
 }

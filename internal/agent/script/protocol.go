@@ -23,6 +23,8 @@ const (
 	frameStdout
 	frameStderr
 	frameResult
+	// The helper sends this last, with a time.Duration for which the build container is to stay.
+	frameKeep
 )
 
 // ConnectInfo tells the build container how to reach the helper.
@@ -81,7 +83,7 @@ func (c *frameConn) send(kind frameKind, body []byte) error {
 	return err
 }
 
-func sendJSON[T helloMessage | Command | resultMessage](c *frameConn, kind frameKind, message T) error {
+func sendJSON[T helloMessage | Command | resultMessage | time.Duration](c *frameConn, kind frameKind, message T) error {
 	body, err := json.Marshal(message)
 	if err != nil {
 		return err

@@ -198,5 +198,18 @@ func (r *Remote) Run(ctx context.Context, command Command) (Result, error) {
 // Gone is closed when the connection has ended.
 func (r *Remote) Gone() <-chan struct{} { return r.gone }
 
+// IsConnected reports whether the connection is still open.
+func (r *Remote) IsConnected() bool {
+	select {
+	case <-r.gone:
+		return false
+	default:
+		return true
+	}
+}
+
+// Keep has the build container go on running for that long, with all that its scripts have left in the background. It runs no more scripts.
+func (r *Remote) Keep(duration time.Duration) error { return sendJSON(r.conn, frameKeep, duration) }
+
 // Close lets the build container exit.
 func (r *Remote) Close() { _ = r.conn.conn.Close() }

@@ -31,7 +31,7 @@ func connect(t *testing.T, listener *Listener, stdout, stderr io.Writer) *Remote
 	t.Helper()
 	dir := t.TempDir()
 	served := make(chan error, 1)
-	go func() { served <- Serve(listener.ConnectInfo, dir) }()
+	go func() { served <- Serve(t.Context(), listener.ConnectInfo, dir) }()
 	remote, err := listener.Accept(t.Context(), stdout, stderr)
 	must(t, err)
 	t.Cleanup(func() {
@@ -132,7 +132,7 @@ func TestOneAddressThatWorksIsEnough(t *testing.T) {
 	if _, err := Listen(broken); err == nil {
 		t.Error("Listen has no address, and no error")
 	}
-	if err := Serve(ConnectInfo{Addresses: []Address{broken}}, t.TempDir()); err == nil {
+	if err := Serve(t.Context(), ConnectInfo{Addresses: []Address{broken}}, t.TempDir()); err == nil {
 		t.Error("Serve has no address, and no error")
 	}
 

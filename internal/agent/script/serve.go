@@ -6,12 +6,15 @@ import (
 	"math"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/berth-ci/berth/internal/agent/usage"
+	"github.com/berth-ci/berth/internal/backoff"
 )
 
 // Serve connects to the helper from the build container, and runs its scripts until it hangs up.
-func Serve(info ConnectInfo, scratchDir string) error {
+// If the helper asks it to stay, it returns only after that time, or when staying ends.
+func Serve(staying context.Context, info ConnectInfo, scratchDir string) error {
 	conn, err := info.dial()
 	if err != nil {
 		return err
@@ -39,6 +42,9 @@ func Serve(info ConnectInfo, scratchDir string) error {
 			return nil // hanging up is how the helper ends the job
 		}
 		stop()
+		if kind == frameKeep {
+			return stay(staying, body)
+		}
 		if kind != frameRun {
 			continue
 		}
@@ -53,6 +59,16 @@ func Serve(info ConnectInfo, scratchDir string) error {
 			_ = sendJSON(helper, frameResult, result)
 		})
 	}
+}
+
+// stay waits for the time in a frameKeep, or until ctx ends.
+func stay(ctx context.Context, body []byte) error {
+	var duration time.Duration
+	if err := json.Unmarshal(body, &duration); err != nil {
+		return err
+	}
+	backoff.Sleep(ctx, duration)
+	return nil
 }
 
 // runMeasured runs a script, and adds the container's resource usage to its result.

@@ -3,6 +3,7 @@ package uplink
 import (
 	"fmt"
 	"hash/crc32"
+	"math"
 	"os"
 	"slices"
 	"sync"
@@ -10,13 +11,18 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 )
 
-// spool holds the whole log in an unlinked file.
+// maxSpoolMemory bounds the part of a log that waits in memory for room on the disk. It is the default of output_limit.
+const maxSpoolMemory = 4 << 20
+
+// spool holds the whole log in an unlinked file. While the disk is full, the log's end is in memory, since that is where a job says why it fails.
 type spool struct {
 	file *os.File
 
 	mu       sync.Mutex
 	size     int64
 	checksum uint32
+	// unwritten is the end of the log, which the file lacks.
+	unwritten []byte
 }
 
 func newSpool(dir string) (*spool, error) {
@@ -31,27 +37,47 @@ func newSpool(dir string) (*spool, error) {
 func (s *spool) append(p []byte) (int64, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, err := s.file.WriteAt(p, s.size); err != nil {
-		return s.size, err
+	err := s.appendLocked(p, maxSpoolMemory)
+	return s.size, err
+}
+
+// appendPastLimit adds a short notice, however much is in memory.
+func (s *spool) appendPastLimit(notice []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_ = s.appendLocked(notice, math.MaxInt) // only the limit makes it fail
+}
+
+func (s *spool) appendLocked(p []byte, memoryLimit int) error {
+	var err error
+	if len(s.unwritten) > 0 {
+		_, err = s.file.WriteAt(s.unwritten, s.size-int64(len(s.unwritten)))
+	}
+	if err == nil {
+		s.unwritten = nil
+		_, err = s.file.WriteAt(p, s.size)
+	}
+	if err != nil {
+		if len(s.unwritten)+len(p) > memoryLimit {
+			return err
+		}
+		s.unwritten = append(s.unwritten, p...)
 	}
 	s.size += int64(len(p))
 	s.checksum = crc32.Update(s.checksum, crc32.IEEETable, p)
-	return s.size, nil
+	return nil
 }
 
 // replaceStart replaces the first bytes, that many, with others.
 func (s *spool) replaceStart(count int64, start []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	rest, err := s.read(count, s.size)
+	rest, err := s.readLocked(count, s.size)
 	if err != nil {
 		return err
 	}
-	whole := slices.Concat(start, rest)
-	s.size = int64(len(whole))
-	s.checksum = crc32.ChecksumIEEE(whole)
-	_, err = s.file.WriteAt(whole, 0)
-	return err
+	s.size, s.checksum, s.unwritten = 0, 0, nil
+	return s.appendLocked(slices.Concat(start, rest), math.MaxInt)
 }
 
 func (s *spool) length() int64 {
@@ -61,8 +87,17 @@ func (s *spool) length() int64 {
 }
 
 func (s *spool) read(from, to int64) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.readLocked(from, to)
+}
+
+func (s *spool) readLocked(from, to int64) ([]byte, error) {
 	chunk := make([]byte, to-from)
-	_, err := s.file.ReadAt(chunk, from)
+	written := s.size - int64(len(s.unwritten))
+	inFile := max(min(to, written)-from, 0)
+	_, err := s.file.ReadAt(chunk[:inFile], from)
+	copy(chunk[inFile:], s.unwritten[max(from-written, 0):])
 	return chunk, err
 }
 

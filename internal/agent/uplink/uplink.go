@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -65,6 +66,8 @@ type Uplink struct {
 	interval atomic.Int64
 	// logErr is why Finish left the end of the log unsent.
 	logErr error
+	// warnOfLoss runs when the spool first refuses a write.
+	warnOfLoss sync.Once
 }
 
 // Open starts a log. It makes no call.
@@ -106,6 +109,13 @@ func (u *Uplink) Close() { u.spool.close() }
 func (u *Uplink) Write(p []byte) (int, error) {
 	size, err := u.spool.append(p)
 	if err != nil {
+		u.warnOfLoss.Do(func() {
+			notice := u.warning(fmt.Sprintf("Parts of the log are missing from here on: %v", err))
+			if !u.spool.beginsLine(size) {
+				notice = append([]byte("\n"), notice...)
+			}
+			u.spool.appendPastLimit(notice)
+		})
 		return 0, err
 	}
 	sizeBefore := size - int64(len(p))

@@ -22,22 +22,34 @@ type cgroupStats struct {
 // statsReader reads this container's cgroup.
 type statsReader func() cgroupStats
 
+// cgroupMount is where the cgroups are, below the root file system.
+const cgroupMount = "sys/fs/cgroup"
+
 // findCgroup returns a reader for this container's cgroup, v2 or else v1, under the root file system.
 func findCgroup(root fs.FS) statsReader {
-	// A privileged container sees the node's whole tree, with itself somewhere below. Others see only themselves.
-	const top = "sys/fs/cgroup"
-	var candidates []string
-	for line := range strings.Lines(read(root, "proc/self/cgroup")) {
-		if own, ok := strings.CutPrefix(strings.TrimSpace(line), "0::"); ok {
-			candidates = append(candidates, path.Join(top, own))
-		}
-	}
-	for _, dir := range append(candidates, top) {
+	for _, dir := range candidatesV2(read(root, "proc/self/cgroup")) {
 		if read(root, dir+"/memory.current") != "" {
 			return func() cgroupStats { return readV2(cgroupDir{root, dir}) }
 		}
 	}
-	return func() cgroupStats { return readV1(cgroupDir{root, top}) }
+	return func() cgroupStats { return readV1(cgroupDir{root, cgroupMount}) }
+}
+
+// candidatesV2 returns the folders that may be this container's cgroup, the likeliest first, given the text of /proc/self/cgroup.
+// A privileged pod sees the node's whole tree, with itself several levels down. Other containers see their own cgroup as the root.
+// Docker-in-Docker moves their processes to a child of that, which has neither the limits nor the inner containers.
+func candidatesV2(memberships string) []string {
+	for line := range strings.Lines(memberships) {
+		own, isV2 := strings.CutPrefix(strings.TrimSpace(line), "0::")
+		if !isV2 {
+			continue
+		}
+		if path.Dir(own) == "/" {
+			return []string{cgroupMount, path.Join(cgroupMount, own)} // a node's root has no memory.current
+		}
+		return []string{path.Join(cgroupMount, own), cgroupMount}
+	}
+	return []string{cgroupMount}
 }
 
 func readV2(d cgroupDir) cgroupStats {

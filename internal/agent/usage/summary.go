@@ -47,6 +47,15 @@ func (s Summary) Lines() (lines []string) {
 	return lines
 }
 
+// Peaks returns what the manager is told. The mean stands for the peak of CPU where the scripts were too short to have one.
+func (s Summary) Peaks() job.Peaks {
+	peaks := job.Peaks{MemoryBytes: s.Usage.PeakMemory, OutOfMemory: s.Usage.Kills > 0}
+	if s.Usage.CPU > 0 {
+		peaks.MilliCPU = int64(math.Ceil(1000 * max(s.Usage.PeakCores, s.meanCores())))
+	}
+	return peaks
+}
+
 func (s Summary) meanCores() float64 { return s.Usage.CPU.Seconds() / s.Usage.Time.Seconds() }
 
 // formatRequestAndLimit returns a suffix such as " (request 1, limit 2)", or "" if there is neither.

@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"path"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -45,6 +46,27 @@ func TestBothVersionsOfCgroupsReadAlike(t *testing.T) {
 	} {
 		if got := findCgroup(c.root)(); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+}
+
+func TestTheContainersCgroupIsFoundOnV2(t *testing.T) {
+	for name, c := range map[string]struct {
+		// own is the process's cgroup, container the one with the limit, and other one more that has the memory controller.
+		own, container, other string
+	}{
+		"in a namespace of its own":          {own: "/", container: "/", other: "/docker"},
+		"moved to a child by its entrypoint": {own: "/init", container: "/", other: "/init"},
+		"privileged, just below the root":    {own: "/job", container: "/job", other: "/system.slice"},
+		"privileged, on a node in Docker":    {own: "/kubepods/pod/job", container: "/kubepods/pod/job", other: "/"},
+	} {
+		root := fstest.MapFS{"proc/self/cgroup": {Data: []byte("0::" + c.own + "\n")}}
+		for cgroup, limit := range map[string]string{c.container: "1000", c.other: "max"} {
+			root[path.Join(cgroupMount, cgroup, "memory.current")] = &fstest.MapFile{Data: []byte("7")}
+			root[path.Join(cgroupMount, cgroup, "memory.max")] = &fstest.MapFile{Data: []byte(limit)}
+		}
+		if got := MemoryLimit(root); got != 1000 {
+			t.Errorf("%s: the limit is %d, want 1000", name, got)
 		}
 	}
 }

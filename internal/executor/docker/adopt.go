@@ -25,7 +25,7 @@ const (
 	maxPlanSize = 256 << 20
 )
 
-// Adopt implements executor.Executor. It also removes the containers, networks and volumes that belong to no job.
+// Adopt implements executor.Executor. It also removes the containers, networks and volumes that belong to no job, and the kept jobs that are due.
 func (e *Executor) Adopt(ctx context.Context) (adopted []executor.Placement) {
 	found, err := e.takeInventory(ctx)
 	if err != nil {
@@ -47,6 +47,7 @@ func (e *Executor) Adopt(ctx context.Context) (adopted []executor.Placement) {
 			adopted = append(adopted, p)
 		}
 	}
+	err = errors.Join(err, e.removeKeptJobs(ctx, found.kept))
 	if err != nil && ctx.Err() == nil {
 		e.adoptWarnings.Do(func() { e.log.Warn("What another manager left could not be adopted or removed yet", "error", err) })
 	}
@@ -85,6 +86,9 @@ func (e *Executor) takeInventory(ctx context.Context) (_ inventoryReport, err er
 		e.sweptAt = time.Now()
 		seen.volumes, _ = e.daemon.volumes(ctx, label)
 	}
+	e.mu.Lock()
+	keptBeforeList := len(e.newlyKept)
+	e.mu.Unlock()
 	seen.containers, err = e.daemon.list(ctx, label)
 
 	e.mu.Lock()
@@ -93,6 +97,10 @@ func (e *Executor) takeInventory(ctx context.Context) (_ inventoryReport, err er
 	if err != nil {
 		return inventoryReport{}, err
 	}
+	for _, p := range e.newlyKept[:keptBeforeList] {
+		e.untrackLocked(p)
+	}
+	e.newlyKept = slices.Delete(e.newlyKept, 0, keptBeforeList)
 	found := seen.classify(e.managerID, e.tracked, time.Now())
 	e.othersIDs = found.othersIDs
 	return found, nil

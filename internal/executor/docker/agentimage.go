@@ -1,11 +1,9 @@
 package docker
 
 import (
-	"archive/tar"
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -86,18 +84,13 @@ func findAgentProgram(ctx context.Context, architecture string) (string, error) 
 
 // addAgent returns the id of an image that is the base with the program on top. It is named after both, so it is made once for each release.
 func (d *daemon) addAgent(ctx context.Context, base, program string, owner job.Owner) (string, error) {
-	file, err := os.Open(program)
+	file, err := executor.OpenAgent(program)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	hash := sha256.New()
-	size, err := io.Copy(hash, file)
-	if err != nil {
-		return "", err
-	}
-	hash.Write([]byte(base))
-	name := fmt.Sprintf("berth-agent:%s-%x", strings.ReplaceAll(version.Release, "+", "-"), hash.Sum(nil)[:8])
+	sum := sha256.Sum256(slices.Concat(file.Checksum, []byte(base)))
+	name := fmt.Sprintf("berth-agent:%s-%x", strings.ReplaceAll(version.Release, "+", "-"), sum[:8])
 	if found, err := d.ImageInspect(ctx, name); err == nil {
 		return found.ID, nil
 	}
@@ -114,25 +107,13 @@ func (d *daemon) addAgent(ctx context.Context, base, program string, owner job.O
 		return "", err
 	}
 	defer func() { _ = d.remove(ctx, id) }()
-	tarball, pipeWriter := io.Pipe()
-	defer tarball.Close()
-	go func() {
-		err := packAgent(pipeWriter, io.NewSectionReader(file, 0, size))
-		pipeWriter.CloseWithError(err)
-	}()
-	if _, err := d.CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: "/", Content: tarball}); err != nil {
+	pack := func(w io.Writer) error {
+		return packProgram(w, job.AgentProgram[1:], file, file.Size())
+	}
+	if err := d.streamTo(ctx, id, "/", pack); err != nil {
 		return "", err
 	}
 	clearLabel := "LABEL " + jobspec.OwnerLabel + `=""` // or every container of the image would inherit it
 	made, err := d.ContainerCommit(ctx, id, client.ContainerCommitOptions{Reference: name, Changes: []string{clearLabel}})
 	return made.ID, err
-}
-
-func packAgent(w io.Writer, program *io.SectionReader) error {
-	archive := tar.NewWriter(w)
-	if err := archive.WriteHeader(&tar.Header{Name: job.AgentProgram[1:], Mode: 0o755, Size: program.Size()}); err != nil {
-		return err
-	}
-	_, err := io.Copy(archive, program)
-	return errors.Join(err, archive.Close())
 }

@@ -109,7 +109,16 @@ func (d *daemon) attachAndStart(ctx context.Context, id string) (client.Containe
 }
 
 func (d *daemon) inspect(ctx context.Context, name string) (container.InspectResponse, error) {
-	ctx, cancel := d.callContext(ctx, readTimeout)
+	return d.inspectWithin(ctx, name, readTimeout)
+}
+
+// inspectDuringLaunch waits as long as a write may take, since the daemon answers only when a start of that container, or a copy into it, has ended.
+func (d *daemon) inspectDuringLaunch(ctx context.Context, name string) (container.InspectResponse, error) {
+	return d.inspectWithin(ctx, name, writeTimeout)
+}
+
+func (d *daemon) inspectWithin(ctx context.Context, name string, limit time.Duration) (container.InspectResponse, error) {
+	ctx, cancel := d.callContext(ctx, limit)
 	defer cancel()
 	found, err := d.ContainerInspect(ctx, name, client.ContainerInspectOptions{})
 	return found.Container, err

@@ -73,7 +73,7 @@ func connect(ctx context.Context, settings *config.Docker, dial func(context.Con
 	if err := d.checkVersion(ctx, settings); err != nil {
 		_ = d.Close()
 		if isSocketForbidden(err) {
-			err = fmt.Errorf("%w; add the manager's user to the group that owns the socket", err)
+			err = fmt.Errorf("%w; add the user that runs Berth to the group that owns the socket", err)
 		}
 		return nil, fmt.Errorf("the Docker daemon at %s: %w", host, err)
 	}

@@ -66,7 +66,7 @@ func TestASocketThatTheManagerMayNotUseComesWithAdvice(t *testing.T) {
 		return nil, &net.OpError{Op: "dial", Net: "unix", Err: os.NewSyscallError("connect", syscall.EACCES)}
 	}
 	_, err := OpenOn(t.Context(), settingsOf(runnerWith(t)), Machine{Dial: denied})
-	contains(t, "the error", fmt.Sprint(err), "permission denied", "add the manager's user to the group that owns the socket")
+	contains(t, "the error", fmt.Sprint(err), "permission denied", "add the user that runs Berth to the group that owns the socket")
 }
 
 func TestAnAgentImageWithoutTheAgentIsRefusedAndLeavesNoContainer(t *testing.T) {

@@ -2,7 +2,7 @@
 //
 // A job has a helper container, which runs the agent and holds the job's record, a build container, and its services.
 // Place creates the helper (launch.go). Wait pulls the images, starts the containers (launch.go), watches them (watch.go),
-// and explains an end that the agent did not report (diagnose.go). Remove deletes them (remove.go).
+// and explains an end that the agent did not report (diagnose.go). Remove deletes them (remove.go), unless they are kept (keep.go).
 //
 // Each manager keeps a heartbeat container running (heartbeat.go), and a helper's name ends in the id of its manager.
 // When a heartbeat stops, another manager adopts each of the jobs by renaming its helper (adopt.go).
@@ -14,7 +14,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -41,6 +40,8 @@ type Executor struct {
 	// agentImage is the id of the helpers' image. The heartbeat container runs it too, which keeps it from being pruned.
 	agentImage string
 	heartbeat  *heartbeatContainer
+	// keepFailed is zero on a pool's machine, which may be deleted as soon as its jobs have ended.
+	keepFailed config.KeepFailedJobs
 	log        *slog.Logger
 
 	// sweptAt is when Adopt last looked for networks and volumes that were left behind.
@@ -52,7 +53,9 @@ type Executor struct {
 	mu sync.Mutex
 	// tracked has the jobs that this manager looks after.
 	tracked map[int64]job.ConcurrentIDs
-	// othersIDs are those of the other managers' jobs, as of the last Adopt.
+	// newlyKept are the kept jobs that are still tracked, since a list that is under way may show them as running.
+	newlyKept []*placement
+	// othersIDs are those of the other managers' jobs and of the kept ones, as of the last Adopt.
 	othersIDs []job.ConcurrentIDs
 	// unreachable is why the last Adopt could not list the containers, or nil.
 	unreachable error
@@ -60,7 +63,12 @@ type Executor struct {
 
 // Open connects to the daemon, makes sure that it has the agent's image, and starts this manager's heartbeat.
 func Open(ctx context.Context, settings executor.Settings) (*Executor, error) {
-	return OpenOn(ctx, settings, Machine{})
+	e, err := OpenOn(ctx, settings, Machine{})
+	if err != nil {
+		return nil, err
+	}
+	e.keepFailed = settings.Runner.Docker.KeepFailedJobs
+	return e, nil
 }
 
 // OpenOn is Open for the daemon of a pool's machine.
@@ -149,14 +157,19 @@ func (*Executor) StopIntake() {}
 // Validate implements executor.Executor.
 func (e *Executor) Validate(plan *job.Plan) error {
 	plan.Notes = append(plan.Notes, "Using the Docker daemon on "+e.daemon.hostName())
+	plan.Keep = job.Keep{For: time.Duration(e.keepFailed.Duration)}
 	return e.template.For(e.owner, plan).Validate()
 }
 
 // UsedConcurrentIDs implements executor.Executor.
-func (e *Executor) UsedConcurrentIDs() []job.ConcurrentIDs {
+func (e *Executor) UsedConcurrentIDs() *job.ConcurrentIDSet {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return slices.AppendSeq(slices.Clone(e.othersIDs), maps.Values(e.tracked))
+	used := job.NewConcurrentIDSet(e.othersIDs...)
+	for _, ids := range e.tracked {
+		used.Add(ids)
+	}
+	return used
 }
 
 // Place implements executor.Executor. It only creates the helper, from which any manager can go on: Wait pulls and starts.
@@ -199,6 +212,10 @@ func (e *Executor) track(record job.Record) *placement {
 func (e *Executor) untrack(p *placement) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.untrackLocked(p)
+}
+
+func (e *Executor) untrackLocked(p *placement) {
 	if !p.untracked { // Adopt may have found the job again since
 		p.untracked = true
 		delete(e.tracked, p.JobID)

@@ -102,6 +102,9 @@ func (d *fakeDaemon) createContainerLocked(w http.ResponseWriter, r *http.Reques
 	if c.Image == "sha256:agent" {
 		c.files[job.AgentProgram] = fakeAgentProgram
 	}
+	if c.Image == "sha256:step-runner" {
+		c.files[job.StepRunnerInImage] = fakeStepRunner
+	}
 	if c.HostConfig == nil {
 		c.HostConfig = &container.HostConfig{}
 	}

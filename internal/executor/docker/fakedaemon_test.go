@@ -163,7 +163,7 @@ func (l *link) restore() {
 	l.down = false
 }
 
-var roleInName = regexp.MustCompile(`helper|build|service|beacon|keeper`)
+var roleInName = regexp.MustCompile(`helper|build|service|step-runner|beacon|keeper`)
 
 func (d *fakeDaemon) routes() http.Handler {
 	mux := http.NewServeMux()
@@ -192,6 +192,7 @@ func (d *fakeDaemon) routes() http.Handler {
 		{"POST /images/load", "load", d.locked(d.loadLocked)},
 		{"POST /networks/create", "create network", d.locked(d.createNetworkLocked)},
 		{"GET /networks", "list networks", d.locked(d.listNetworksLocked)},
+		{"GET /networks/bridge", "inspect bridge", serveBridge},
 		{"POST /networks/{network}/disconnect", "disconnect", d.locked(d.disconnectLocked)},
 		{"DELETE /networks/{network}", "remove network", d.locked(d.removeNetworkLocked)},
 		{"POST /volumes/create", "create volume", d.locked(d.createVolumeLocked)},

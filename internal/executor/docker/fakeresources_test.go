@@ -78,9 +78,14 @@ func (d *fakeDaemon) createNetworkLocked(w http.ResponseWriter, r *http.Request)
 		return
 	}
 	d.lastID++
-	made := network.Network{ID: fmt.Sprintf("%012d-network", d.lastID), Name: wanted.Name, Labels: wanted.Labels}
+	made := network.Network{ID: fmt.Sprintf("%012d-network", d.lastID), Name: wanted.Name, Labels: wanted.Labels, Options: wanted.Options}
 	d.networks = append(d.networks, network.Summary{Network: made})
 	reply(w, network.CreateResponse{ID: made.ID})
+}
+
+// serveBridge describes the default network of a daemon that has the setting "mtu": 1460.
+func serveBridge(w http.ResponseWriter, _ *http.Request) {
+	reply(w, network.Inspect{Network: network.Network{Name: "bridge", Options: map[string]string{"com.docker.network.driver.mtu": "1460"}}})
 }
 
 func (d *fakeDaemon) countNetworksLocked(name string) (count int) {

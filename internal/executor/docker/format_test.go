@@ -32,7 +32,7 @@ func TestAJobInTheFirstFormatIsAdopted(t *testing.T) {
 
 		m := d.open()
 		m.wantNoAdoption()
-		equal(t, "the concurrent ids", m.UsedConcurrentIDs(), []job.ConcurrentIDs{{ProjectID: 3, Number: 2, InProject: 1}})
+		equal(t, "whether its concurrent ids are used", m.UsedConcurrentIDs().Has(job.ConcurrentIDs{ProjectID: 3, Number: 2, InProject: 1}), true)
 
 		d.edit(func() { d.removeLocked(heartbeat, true) })
 		adopted := m.adoptJob()

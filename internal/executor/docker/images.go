@@ -21,6 +21,8 @@ const concurrentPulls = 4
 type jobImages struct {
 	build    image.InspectResponse
 	services []image.InspectResponse
+	// stepRunner is zero unless the job copies that program.
+	stepRunner image.InspectResponse
 }
 
 // pullImages gets the job's images onto the daemon, side by side, and logs which each name stands for.
@@ -30,6 +32,9 @@ func (p *placement) pullImages(ctx context.Context, waiting func(job.Delay)) (jo
 		p.logLine("WARNING: " + warning)
 	}
 	wanted := append([]job.Container{p.plan.Build}, p.plan.Services...)
+	if p.plan.StepRunner.IsCopied() {
+		wanted = append(wanted, p.plan.StepRunner.From)
+	}
 	found := make([]image.InspectResponse, len(wanted))
 	delays := pullDelays{report: waiting, delays: make([]job.Delay, len(wanted))}
 	pulls, ctx := errgroup.WithContext(ctx)
@@ -58,7 +63,11 @@ func (p *placement) pullImages(ctx context.Context, waiting func(job.Delay)) (jo
 		lines = append(lines, fmt.Sprintf("The image %s is %s", wanted[i].Image, digest))
 	}
 	p.logLine(strings.Join(lines, "\n"))
-	return jobImages{build: found[0], services: found[1:]}, nil
+	images := jobImages{build: found[0], services: found[1:][:len(p.plan.Services)]}
+	if p.plan.StepRunner.IsCopied() {
+		images.stepRunner = found[len(found)-1]
+	}
+	return images, nil
 }
 
 // positionsByName groups the containers that name one image. Their pulls must take turns, since each may point the name at another platform.

@@ -10,6 +10,7 @@ import (
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/api/types/volume"
 
+	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -45,11 +46,13 @@ func nameOf(each container.Summary) string {
 type inventoryReport struct {
 	// orphans are the helpers of jobs that have no manager.
 	orphans []container.Summary
+	// kept are the failed jobs that stay for debugging, each with its helper's id.
+	kept []executor.KeptJob[string]
 	// The leftovers belong to no job.
 	leftoverContainers []string
 	leftoverNetworks   []string
 	leftoverVolumes    []string
-	// othersIDs are those of the jobs that other managers have.
+	// othersIDs are those of the jobs that other managers have, or that are kept and so still use their volumes.
 	othersIDs []job.ConcurrentIDs
 }
 
@@ -59,6 +62,7 @@ func (inv inventory) classify(self string, tracked map[int64]job.ConcurrentIDs, 
 	delete(living, self) // a job that this manager does not track is free, even if it has this manager's name
 	hasHelper := inv.jobsWithHelper()
 	hasManager := inv.jobsOf(living)
+	hasRunningBuild := inv.jobsWithRunningBuild()
 	isTracked := func(id int64) bool {
 		_, ok := tracked[id]
 		return ok
@@ -69,8 +73,12 @@ func (inv inventory) classify(self string, tracked map[int64]job.ConcurrentIDs, 
 	for _, each := range inv.containers {
 		id := jobOf(each.Labels)
 		isHelper := each.Labels[jobspec.RoleLabel] == jobspec.HelperRole
+		keptUntil := jobspec.KeptUntil(nameOf(each))
 		switch {
 		case isTracked(id):
+		case isHelper && !keptUntil.IsZero():
+			found.kept = append(found.kept, executor.KeptJob[string]{ID: id, Handle: each.ID, Until: keptUntil, HasExited: !hasRunningBuild[id]})
+			found.othersIDs = append(found.othersIDs, concurrentIDsOf(each.Labels))
 		case isHelper && living[jobspec.ManagerOf(nameOf(each))]:
 			found.othersIDs = append(found.othersIDs, concurrentIDsOf(each.Labels))
 		case isHelper && hasManager[id]: // its manager was killed while the daemon made it, and the next has made another
@@ -111,6 +119,16 @@ func (inv inventory) jobsWithHelper() map[int64]bool {
 	jobs := map[int64]bool{}
 	for _, each := range inv.containers {
 		if each.Labels[jobspec.RoleLabel] == jobspec.HelperRole {
+			jobs[jobOf(each.Labels)] = true
+		}
+	}
+	return jobs
+}
+
+func (inv inventory) jobsWithRunningBuild() map[int64]bool {
+	jobs := map[int64]bool{}
+	for _, each := range inv.containers {
+		if each.Labels[jobspec.RoleLabel] == jobspec.BuildRole && each.State == container.StateRunning {
 			jobs[jobOf(each.Labels)] = true
 		}
 	}

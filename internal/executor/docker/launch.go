@@ -57,7 +57,11 @@ func (p *placement) createNetworkIfWanted(ctx context.Context, spec jobspec.Job)
 		return false, nil
 	}
 	e := p.executor
-	err := p.daemon.createNetwork(ctx, p.NetworkName(), spec.Network(e.managerID))
+	bridgeOptions, err := p.daemon.bridgeOptions(ctx)
+	if err != nil {
+		return false, err
+	}
+	err = p.daemon.createNetwork(ctx, p.NetworkName(), spec.Network(e.managerID, bridgeOptions))
 	if isOutOfNetworks(err) && !p.plan.OwnNetwork {
 		e.log.Warn("The Docker daemon has run out of networks; widen its default-address-pools, or Podman's default_subnet_pools", "job", p.JobID)
 		p.logLine("WARNING: The daemon has no network to spare, so the job's services cannot reach each other by name")
@@ -112,7 +116,7 @@ func (p *placement) launch(ctx context.Context, observer executor.Observer) erro
 	}
 	var helper container.InspectResponse
 	err = retryThroughOutage(ctx, func(bool) (err error) {
-		helper, err = p.daemon.inspect(ctx, p.ownHelperName()) // another manager may have adopted the job during the pulls
+		helper, err = p.daemon.inspectDuringLaunch(ctx, p.ownHelperName()) // another manager may have adopted the job during the pulls
 		return err
 	})
 	if err != nil {
@@ -126,6 +130,7 @@ func (p *placement) launch(ctx context.Context, observer executor.Observer) erro
 
 	var steps errgroup.Group
 	steps.Go(func() error { return p.writeLaunch(ctx, newLaunch(p.plan, images, services)) })
+	steps.Go(func() error { return p.installStepRunner(ctx, spec, images.stepRunner) })
 	steps.Go(func() error { return p.createBuild(ctx, spec.Build(images.build, helper, services)) })
 	if err := steps.Wait(); err != nil {
 		return err

@@ -84,7 +84,7 @@ func TestAPlaceThatTheDaemonRefusesLeavesNothingAndMayBeTriedElsewhere(t *testin
 				}
 				contains(t, "the error", err.Error(), want, "no space left on device")
 				equal(t, "what is left", d.objectsOf(jobID), nil)
-				equal(t, "the concurrent ids", len(m.UsedConcurrentIDs()), 0)
+				equal(t, "the concurrent ids", m.UsedConcurrentIDs().Len(), 0)
 			})
 		})
 	}

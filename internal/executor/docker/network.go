@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 )
 
@@ -24,6 +26,24 @@ func (d *daemon) createNetwork(ctx context.Context, name string, options client.
 		}
 		return err
 	})
+}
+
+// bridgeOptions returns the options of Docker's default network. It returns none if the daemon has no such network or will not show it.
+func (d *daemon) bridgeOptions(ctx context.Context) (options map[string]string, err error) {
+	if d.podman {
+		return nil, nil
+	}
+	err = retryThroughOutage(ctx, func(bool) error {
+		ctx, cancel := d.callContext(ctx, readTimeout)
+		defer cancel()
+		bridge, err := d.NetworkInspect(ctx, network.NetworkBridge, client.NetworkInspectOptions{})
+		options = bridge.Network.Options
+		return err
+	})
+	if errdefs.IsNotFound(err) || errdefs.IsPermissionDenied(err) {
+		return nil, nil
+	}
+	return options, err
 }
 
 // networkIDs lists the networks of exactly that name.

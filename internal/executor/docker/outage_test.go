@@ -60,6 +60,29 @@ func TestAJobRunsOnceWhicheverRequestOrReplyIsLost(t *testing.T) {
 	})
 }
 
+func TestAJobStartsOnADaemonThatIsSlowToInspectItsContainers(t *testing.T) {
+	for _, step := range []string{"inspect helper", "inspect service"} {
+		t.Run(step, func(t *testing.T) {
+			onDocker(t, func(t *testing.T, d *fakeDaemon) {
+				const slowStart = time.Minute
+				m := d.open()
+				d.intercept(step, always, func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+					select {
+					case <-time.After(slowStart):
+						serve(w, r)
+					case <-r.Context().Done():
+					}
+				})
+				began := time.Now()
+				m.run(everyStep).succeed()
+				if time.Since(began) < slowStart {
+					t.Error("the job did not need that step")
+				}
+			})
+		})
+	}
+}
+
 func TestAJobRunsAndIsRemovedWheneverACopyOfItsNetworkAppears(t *testing.T) {
 	_, steps := stepsOfAJob(t, dockerVersion())
 	for _, step := range steps {

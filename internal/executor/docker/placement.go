@@ -39,6 +39,8 @@ type placement struct {
 	startRequested bool
 	// adopted means that another manager placed the job.
 	adopted bool
+	// asksToBeKept means that the agent has reported a failure, and left the build container running. isKept means that Remove has left it too.
+	asksToBeKept, isKept bool
 	// untracked means that the job has been left or removed.
 	untracked bool
 }
@@ -79,6 +81,7 @@ func (p *placement) Wait(ctx context.Context, observer executor.Observer) (job.O
 // then the failure that the job was stopped for, and without either, what its containers show.
 func (p *placement) finalOutcome(ctx context.Context, outcome job.Outcome, failure *job.Failure) (job.Outcome, bool) {
 	if outcome.Reported {
+		p.asksToBeKept = outcome.Kept
 		return outcome, true
 	}
 	helper := p.daemon.inspectWithRetry(ctx, p.helperID) // if it has gone, that is the cause

@@ -12,11 +12,14 @@ import (
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
 )
 
-// Remove implements executor.Placement. If it fails, Adopt finds the job again.
+// Remove implements executor.Placement. If it fails, Adopt finds the job again. Adopt also removes a failed job that is kept.
 func (p *placement) Remove(ctx context.Context) error {
-	defer p.executor.untrack(p)
 	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
+	if p.isKept = p.isKept || p.keep(ctx); p.isKept {
+		return nil
+	}
+	defer p.executor.untrack(p)
 	return backoff.Retry(ctx, anyError, func() error { return p.tryRemove(ctx) })
 }
 

@@ -48,7 +48,7 @@ func anyError(error) bool { return true }
 func (p *placement) retry(ctx context.Context, step func() error) error {
 	return retryThroughOutage(ctx, func(repeated bool) error {
 		if repeated {
-			if _, err := p.daemon.inspect(ctx, p.ownHelperName()); err != nil {
+			if _, err := p.daemon.inspectDuringLaunch(ctx, p.ownHelperName()); err != nil {
 				return fmt.Errorf("the job's helper container: %w", err)
 			}
 		}
@@ -72,7 +72,7 @@ func (d *daemon) ensureContainer(ctx context.Context, spec client.ContainerCreat
 	if !isNameConflict(err) {
 		return id, err
 	}
-	found, err := d.inspect(ctx, spec.Name)
+	found, err := d.inspectDuringLaunch(ctx, spec.Name)
 	if errdefs.IsNotFound(err) {
 		return "", errStillCreating
 	}
@@ -81,12 +81,12 @@ func (d *daemon) ensureContainer(ctx context.Context, spec client.ContainerCreat
 
 // ensureStarted starts a container, unless it has run before. It returns its state after that.
 func (d *daemon) ensureStarted(ctx context.Context, id string) (container.InspectResponse, error) {
-	found, err := d.inspect(ctx, id)
+	found, err := d.inspectDuringLaunch(ctx, id)
 	if err != nil || found.State.Status != container.StateCreated {
 		return found, err
 	}
 	if err := d.start(ctx, id); err != nil {
 		return found, err
 	}
-	return d.inspect(ctx, id)
+	return d.inspectDuringLaunch(ctx, id)
 }

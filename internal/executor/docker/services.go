@@ -79,23 +79,12 @@ func addressOf(service container.InspectResponse) netip.Addr {
 func (d *daemon) installProcess(ctx context.Context, helper, service string, process *job.Process) error {
 	ctx, cancel := d.callContext(ctx, writeTimeout)
 	defer cancel()
-	agent, err := d.CopyFromContainer(ctx, helper, client.CopyFromContainerOptions{SourcePath: job.AgentProgram})
-	if err == nil && agent.Stat.LinkTarget != "" {
-		_ = agent.Content.Close()
-		agent, err = d.CopyFromContainer(ctx, helper, client.CopyFromContainerOptions{SourcePath: agent.Stat.LinkTarget})
-	}
+	agent, err := d.copyFrom(ctx, helper, job.AgentProgram)
 	if err != nil {
 		return err
 	}
-	defer agent.Content.Close()
-	tarball, pipeWriter := io.Pipe()
-	defer tarball.Close()
-	go func() {
-		err := packProcess(pipeWriter, tar.NewReader(agent.Content), process.Encode())
-		pipeWriter.CloseWithError(err)
-	}()
-	_, err = d.CopyToContainer(ctx, service, client.CopyToContainerOptions{DestinationPath: "/", Content: tarball})
-	return err
+	defer agent.Close()
+	return d.streamTo(ctx, service, "/", func(w io.Writer) error { return packProcess(w, tar.NewReader(agent), process.Encode()) })
 }
 
 // packProcess writes the agent and the process as a tar archive. Anyone can read them, since the service may have any user.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -52,7 +51,7 @@ func (m *manager) close() {
 }
 
 func (m *manager) listsFirstJobsIDs() bool {
-	return slices.Contains(m.executor.UsedConcurrentIDs(), concurrentIDsOf(firstJob))
+	return m.executor.UsedConcurrentIDs().Has(concurrentIDsOf(firstJob))
 }
 
 // findJob calls Adopt and FindJob as a manager does, until the executor can tell. No job may be free to adopt.

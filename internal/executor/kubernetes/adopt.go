@@ -1,7 +1,6 @@
 package kubernetes
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,25 +17,26 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
-	"github.com/berth-ci/berth/internal/job"
 )
 
 // maxParallelAdoptions is how many jobs' Secrets are read at once.
 const maxParallelAdoptions = 8
 
-// Adopt implements executor.Executor. Only one goroutine calls it.
+// Adopt implements executor.Executor. It also deletes the kept pods that are due. Only one goroutine calls it.
 func (e *Executor) Adopt(ctx context.Context) []executor.Placement {
 	if e.cache.StaleError() != nil || e.lease.Check() != nil {
 		return nil
 	}
 	now := time.Now()
-	all, untracked := e.cache.PodsOf(e.owner)
-	ownJobs := len(all) - len(untracked)
-	leases := e.takeover.TakeLeases(ctx, all, ownJobs, now)
+	untracked, ownJobs := e.cache.UntrackedPodsOf(e.owner)
+	untracked = e.removeKeptPods(ctx, untracked, now)
+	leases := e.takeover.TakeLeases(ctx, ownJobs, now)
 	if e.journal != nil {
 		e.journal.ReadTakenOver(ctx, leases)
+		e.journalUnwritten()
 	}
-	adopted := e.adoptPrefetched(all, leases, now)
+	e.removeOrphanedWarmPods(ctx, leases)
+	adopted := e.adoptPrefetched(leases, now)
 
 	var (
 		mu      sync.Mutex
@@ -116,7 +116,9 @@ func (e *Executor) placementOf(pod *podcache.Pod) *placement {
 	podNumber, _ := strconv.Atoi(pod.Name[strings.LastIndexByte(pod.Name, '-')+1:])
 	return &placement{
 		executor:        e,
-		secretMayExist:  true,
+		template:        e.template,
+		logToJob:        func(string) {},
+		mayHavePlan:     true,
 		waitingSince:    pod.Created,
 		podNumber:       podNumber,
 		Key:             pod.Key,
@@ -128,24 +130,23 @@ func (e *Executor) placementOf(pod *podcache.Pod) *placement {
 	}
 }
 
-// loadPlacement reads a pod's job from its Secret.
+// loadPlacement reads a pod's job from its Secrets.
 func (e *Executor) loadPlacement(ctx context.Context, pod *podcache.Pod) (*placement, error) {
 	p := e.placementOf(pod)
-	var secret corev1.Secret
-	if err := p.client.Do(ctx, kubeapi.Request{Call: kubeapi.GetSecret, Name: pod.Name, Into: &secret}); err != nil {
-		return nil, err
+	var data jobpod.SecretData
+	for len(data) == 0 || len(data) < jobpod.SecretCount(data[0]) {
+		var secret corev1.Secret
+		if err := p.client.Do(ctx, kubeapi.Request{Call: kubeapi.GetSecret, Name: jobpod.SecretName(pod.Name, len(data)), Into: &secret}); err != nil {
+			return nil, err
+		}
+		data = append(data, secret.Data)
 	}
-	record, err := job.DecodeRecord(secret.Data[jobpod.RecordKey])
-	if err != nil {
+	var err error
+	if p.record, err = data.Record(); err != nil {
 		return nil, fmt.Errorf("%w: %w", errBadRecord, err)
 	}
-	p.record = record
-	if !pod.BuildCreated && pod.Phase == corev1.PodPending {
-		// Another release's plan cannot be read, so its job is not placed again.
-		if plan, err := job.DecodePlan(bytes.NewReader(secret.Data[jobpod.PlanKey])); err == nil {
-			p.plan = plan
-			plan.PullSecret = secret.Data[corev1.DockerConfigJsonKey]
-		}
+	if pod.Phase == corev1.PodPending || pod.Warm != nil && !pod.BuildCreated || pod.GaveUpWhileWarm() || pod.MayLackPlan(time.Now()) {
+		p.plan, _ = data.Plan() // another release's cannot be read, so its job is not placed again
 	}
 	return p, nil
 }

@@ -18,6 +18,12 @@ type prefetchedJobs struct {
 	jobs map[*placement]prefetchedPod
 }
 
+func (p *prefetchedJobs) isEmpty() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.jobs) == 0
+}
+
 // prefetchedPod is a pod as it was when it began to terminate, and when that was.
 type prefetchedPod struct {
 	pod *podcache.Pod
@@ -55,15 +61,22 @@ func probablyDeletedByManager(p *podcache.Pod, startTimeout time.Duration, now t
 }
 
 // adoptPrefetched returns the prefetched jobs whose manager turned out to be dead, and forgets those whose manager did not.
-func (e *Executor) adoptPrefetched(pods []*podcache.Pod, leases podcache.Leases, now time.Time) []executor.Placement {
+func (e *Executor) adoptPrefetched(leases podcache.Leases, now time.Time) []executor.Placement {
+	if e.prefetched.isEmpty() {
+		return nil
+	}
+	podsByJob := map[string][]*podcache.Pod{}
+	for _, pod := range e.cache.PodsOf(e.owner) {
+		podsByJob[pod.JobID] = append(podsByJob[pod.JobID], pod)
+	}
 	e.prefetched.mu.Lock()
 	defer e.prefetched.mu.Unlock()
 	var adopted []executor.Placement
 	for p, prefetched := range e.prefetched.jobs {
 		last := prefetched.pod
 		age := now.Sub(prefetched.at)
-		hasPod := slices.ContainsFunc(pods, func(pod *podcache.Pod) bool { return pod.JobID == last.JobID })
-		placedAgain := slices.ContainsFunc(pods, func(pod *podcache.Pod) bool { return pod.JobID == last.JobID && pod.Name != last.Name })
+		hasPod := len(podsByJob[last.JobID]) > 0
+		placedAgain := slices.ContainsFunc(podsByJob[last.JobID], func(pod *podcache.Pod) bool { return pod.Name != last.Name })
 		lease, hasLease := leases[last.Manager]
 		managerGone := !hasLease || lease.Holder != last.Manager
 		// The Lease's holder may find a job that never ran in the journal, and run it.

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -209,5 +210,23 @@ func TestARemovedPodThatALateWatchStillShowsIsNotAdopted(t *testing.T) {
 		m.requests()
 		wantJobs(t, adoptFor(5*time.Second, m))
 		wantEqual(t, "the requests", m.requests(), nil)
+	})
+}
+
+func TestAJobWhoseSecretIsUnconfirmedRunsOnWhenItsManagerLetsGo(t *testing.T) {
+	inCluster(t, func(t *testing.T, c *fakeCluster) {
+		suspended := c.startManager()
+		suspended.api.Inject(kubefake.Fault{Request: "create secrets", LoseReply: true})
+		suspended.api.Inject(kubefake.Fault{Request: "get secrets", LoseReply: true})
+		ctx, letGo := context.WithCancel(t.Context())
+		time.AfterFunc(3*time.Second, letGo)
+		placement, err := suspended.Place(ctx, suspended.order(1))
+		must(t, err)
+		wantEqual(t, "whether the job is sure to be recorded", placement.IsRecorded(), false)
+		suspended.exit()
+
+		adopted := adoptFor(10*time.Second, c.startManager())
+		wantJobs(t, adopted, 1)
+		c.complete(adopted[0])
 	})
 }

@@ -15,41 +15,61 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
-	"github.com/berth-ci/berth/internal/registry"
 )
+
+// start gives the job its first pod in this cell, which is a warm one if it can.
+// After an error, the placement must still be removed.
+func (p *placement) start(ctx context.Context) error {
+	var err error
+	if p.chosenSize, err = p.chooseSize(); err != nil {
+		return err
+	}
+	if pool := p.executor.warmPods; pool != nil {
+		miss, err := p.takeWarmPod(ctx)
+		if miss == "" || err != nil {
+			return err
+		}
+		pool.CountMiss(miss)
+		p.logToJob("Not using a warm pod, since " + miss.Describe())
+	}
+	return p.create(ctx)
+}
 
 // create makes the job's next pod and its Secret, once the quotas have room for them.
 // After an error, the placement must still be removed.
 func (p *placement) create(ctx context.Context) error {
 	e := p.executor
+	p.applySize()
 	p.podNumber++
-	p.secretMayExist = false
+	p.mayHavePlan = false
 	identity := jobpod.Identity{Name: jobpod.Name(e.owner, p.record.ID, p.podNumber), Owner: e.owner, Manager: e.managerName}
-	objects, err := e.template.Build(p.plan, identity, time.Now())
+	objects, err := p.template.Build(p.plan, identity, time.Now())
 	if err != nil {
 		return err
 	}
 
 	p.waitedForQuota = false
 	p.progress = startProgress{}
-	preambleSize := len(p.plan.Preamble)
-	reserved := p.takeReservation(objects.Pod.Namespace)
+	p.replacement = nil
+	p.imageUnchanged = false
+	reserved := p.reservationIn(objects.Pod.Namespace)
 	pod := quota.WithSizeKey(objects.Pod)
 	if reserved != nil {
-		defer reserved.Release()
+		defer p.releaseReservation()
 		if err := p.awaitQuota(ctx, reserved, pod); err != nil {
 			return err
 		}
+		reserved.EvictWarmPods(ctx, pod, p.observer.SaveToJournal)
 	}
 
 	ctx, cancel := context.WithDeadline(ctx, p.startDeadline())
 	defer cancel()
-	created, err := p.createObjects(ctx, objects, preambleSize)
+	created, err := p.createObjects(ctx, objects)
 	if err != nil {
 		return refusalFailure(err, e.executorInfo.StartTimeout)
 	}
 	p.observer.Waiting(job.Delay{})
-	p.size = capacity.SizeOf(created)
+	p.requests = requestsOf(capacity.SizeOf(created))
 	if reserved != nil {
 		reserved.MarkPodCreated(pod, created)
 	}
@@ -57,8 +77,8 @@ func (p *placement) create(ctx context.Context) error {
 }
 
 // createObjects creates the pod and then what it owns, which needs the pod's UID. It returns the pod as it was stored.
-// Nothing can run until the Secret exists too. The objects were built with a preamble of that size.
-func (p *placement) createObjects(ctx context.Context, objects jobpod.Objects, preambleSize int) (*corev1.Pod, error) {
+// Nothing can run until the Secret exists too.
+func (p *placement) createObjects(ctx context.Context, objects jobpod.Objects) (*corev1.Pod, error) {
 	delete(objects.Pod.Labels, podcache.PerJobNamespaceLabel)
 	if objects.PerJobNamespace {
 		objects.Pod.Labels[podcache.PerJobNamespaceLabel] = "true"
@@ -71,22 +91,28 @@ func (p *placement) createObjects(ctx context.Context, objects jobpod.Objects, p
 	if err != nil {
 		return nil, err
 	}
-	if len(p.plan.Preamble) > preambleSize { // the plan holds the first lines of the job's log, which have grown
-		if objects.SecretData, err = jobpod.SecretData(p.plan); err != nil {
-			return nil, err
-		}
-	}
-	if err := p.createSecret(ctx, writer, jobpod.Secret(created, objects.SecretData)); err != nil {
+	if err := objects.UpdatePlan(p.plan); err != nil {
 		return nil, err
 	}
-	if objects.DisruptionBudget {
-		budget := kubeapi.Request{Call: kubeapi.CreateBudget, Body: jobpod.DisruptionBudget(created)}
-		err := p.createWithRetry(ctx, func() error { return writer.Do(ctx, budget) })
-		if err != nil && !apierrors.IsAlreadyExists(err) {
+	for _, secret := range slices.Backward(jobpod.Secrets(created, objects.SecretData)) {
+		if err := p.createSecret(ctx, writer, secret); err != nil {
 			return nil, err
 		}
 	}
-	return created, nil
+	return created, p.createBudget(ctx, writer, objects, created)
+}
+
+// createBudget creates the pod's PodDisruptionBudget, if it is to have one.
+func (p *placement) createBudget(ctx context.Context, writer *kubeapi.Client, objects jobpod.Objects, pod *corev1.Pod) error {
+	if !objects.DisruptionBudget {
+		return nil
+	}
+	budget := kubeapi.Request{Call: kubeapi.CreateBudget, Body: jobpod.DisruptionBudget(pod)}
+	err := p.createWithRetry(ctx, func() error { return writer.Do(ctx, budget) })
+	if apierrors.IsAlreadyExists(err) { // an earlier try, whose reply was lost
+		return nil
+	}
+	return err
 }
 
 // createPod tracks a pod and then creates it, so that Adopt never finds it untracked.
@@ -124,46 +150,20 @@ func (p *placement) createPod(ctx context.Context, writer *kubeapi.Client, pod *
 	return &created, nil
 }
 
-// createSecret creates the pod's Secret. From its first try on, the job may have run, whatever the reply.
+// createSecret creates one of the pod's Secrets. From the first try at the one with the pod's name, the job may have run, whatever the reply.
 func (p *placement) createSecret(ctx context.Context, writer *kubeapi.Client, secret *corev1.Secret) error {
 	creator := &objectCreator{
 		writer: writer,
 		create: kubeapi.Request{Call: kubeapi.CreateSecret, Body: secret},
 		reader: p.client,
-		get:    kubeapi.Request{Call: kubeapi.GetSecret, Name: p.Name},
+		get:    kubeapi.Request{Call: kubeapi.GetSecret, Name: secret.Name},
 	}
 	err := p.createWithRetry(ctx, func() error {
-		p.secretMayExist = true
+		p.mayHavePlan = secret.Name == p.Name
 		return creator.try(ctx)
 	})
 	if apierrors.IsAlreadyExists(err) { // an earlier try, whose reply was lost
 		return nil
 	}
 	return err
-}
-
-// resolvePullSecret puts the logins for the job's images in its plan. Credential helpers run here, since the kubelet takes only their results.
-func (p *placement) resolvePullSecret(ctx context.Context, logToJob func(string)) {
-	e := p.executor
-	var jobLogins, agentLogins registry.Keychain
-	secret := registry.PullSecret{}
-	if !e.settings.UseServiceAccountImagePullSecrets {
-		jobLogins = *registry.NewKeychain(p.plan.Logins)
-	}
-	jobLogins.BeforeHelper = p.observer.SaveToJournal
-	agentLogins.BeforeHelper = p.observer.SaveToJournal
-	secret.Add(ctx, &jobLogins, p.plan.Build.Image)
-	for _, service := range p.plan.Services {
-		secret.Add(ctx, &jobLogins, service.Image)
-	}
-	// A copy of the login works in any namespace and cluster, which the name of the manager's own Secret would not.
-	agentLogins.AddAgentPullSecrets()
-	secret.Add(ctx, &agentLogins, e.agentImage)
-	if e.settings.HelperImage != "" {
-		secret.Add(ctx, &agentLogins, e.settings.HelperImage)
-	}
-	p.plan.PullSecret = secret.Encode()
-	for _, warning := range slices.Concat(jobLogins.Warnings, agentLogins.Warnings) {
-		logToJob("WARNING: " + warning)
-	}
 }

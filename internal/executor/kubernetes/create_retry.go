@@ -31,7 +31,9 @@ func (p *placement) createWithRetry(ctx context.Context, write func() error) err
 		answered := e.blockIfReplyIsSlow(p)
 		err := e.lease.Check() // a manager that takes the Lease over runs the job from the journal
 		if err == nil {
+			done := e.backlog.add()
 			err = write()
+			done()
 		}
 		answered()
 		if err == nil {
@@ -42,6 +44,9 @@ func (p *placement) createWithRetry(ctx context.Context, write func() error) err
 		}
 		if kubeapi.IsQuotaExceeded(err) {
 			e.clusters.capacityMetrics.CountRejection(e.runner)
+			if p.client.Namespace == e.settings.Namespace && e.deleteWarmPodFor(ctx, err) {
+				retries = backoff.Backoff{} // before its manager replaces it
+			}
 		}
 		if final := finalError(err, tries, e.settings); final != nil {
 			return final

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubefake"
 )
 
@@ -225,5 +226,31 @@ func TestAJobThatBringsATokenIsCreatedWithIt(t *testing.T) {
 			tokens[r.String()] = r.Token
 		}
 		wantEqual(t, "the tokens", tokens, map[string]string{"create pods": "of-the-job", "create secrets": "of-the-job", "delete pods": "of-runner"})
+	})
+}
+
+func TestNoRoomIsReservedWhileManyCreatesAreUnanswered(t *testing.T) {
+	inCluster(t, func(t *testing.T, c *fakeCluster) {
+		m := c.startManager()
+		m.reserve().Release()
+		m.api.Inject(kubefake.Fault{Request: "create pods", Times: maxBacklog, Hang: true})
+		var placing []func() (executor.Placement, error)
+		for jobID := range int64(maxBacklog) {
+			m.reserve().Release()
+			placing = append(placing, m.placeInBackground(m.order(jobID+1)))
+			advance(time.Millisecond)
+		}
+		_, err := m.Reserve(t.Context())
+		noRoom, _ := errors.AsType[*executor.NoRoomError](err)
+		if noRoom == nil || !noRoom.Brief {
+			t.Fatalf("got %#v, want no room for a moment", err)
+		}
+
+		<-noRoom.Changed
+		for _, placed := range placing {
+			_, err := placed()
+			must(t, err)
+		}
+		m.reserve().Release()
 	})
 }

@@ -28,21 +28,21 @@ type cachedDefaults struct {
 	expires time.Time
 }
 
-func (c *defaultsCache) get(allocator serviceAccount, now time.Time) (_ jobpod.Defaults, found bool) {
+func (c *defaultsCache) get(account serviceAccount, now time.Time) (_ jobpod.Defaults, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	entry := c.entries[allocator]
+	entry := c.entries[account]
 	return entry.Defaults, now.Before(entry.expires)
 }
 
-func (c *defaultsCache) put(allocator serviceAccount, defaults jobpod.Defaults, now time.Time) {
+func (c *defaultsCache) put(account serviceAccount, defaults jobpod.Defaults, now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.entries == nil {
 		c.entries = map[serviceAccount]cachedDefaults{}
 	}
 	maps.DeleteFunc(c.entries, func(_ serviceAccount, entry cachedDefaults) bool { return now.After(entry.expires) })
-	c.entries[allocator] = cachedDefaults{defaults, now.Add(defaultsLifetime)}
+	c.entries[account] = cachedDefaults{defaults, now.Add(defaultsLifetime)}
 }
 
 // applyDefaults adds what admission gives to the pods of this pod's service account. It finds that out by a dry run, which needs no further right.
@@ -51,15 +51,15 @@ func (e *Executor) applyDefaults(ctx context.Context, writer *kubeapi.Client, po
 	if !e.template.NeedsDefaults(pod) {
 		return nil
 	}
-	allocator := serviceAccount{pod.Namespace, pod.Spec.ServiceAccountName}
-	defaults, found := e.defaults.get(allocator, time.Now())
+	account := serviceAccount{pod.Namespace, pod.Spec.ServiceAccountName}
+	defaults, found := e.defaults.get(account, time.Now())
 	if !found {
 		var admitted corev1.Pod
 		err := writer.Do(ctx, kubeapi.Request{Call: kubeapi.CreatePod, Body: jobpod.DefaultsDryRunPod(pod), DryRun: true, Into: &admitted})
 		switch {
 		case err == nil:
 			defaults = jobpod.DefaultsOf(&admitted)
-			e.defaults.put(allocator, defaults, time.Now())
+			e.defaults.put(account, defaults, time.Now())
 		case kubeapi.MayBeAcceptedLater(err):
 			return err
 		default:

@@ -29,7 +29,7 @@ type startProgress struct {
 func (p *placement) reportDelay(ctx context.Context, pod *podcache.Pod, now time.Time) {
 	delay := p.delayOf(ctx, pod, now)
 	p.observer.Waiting(delay)
-	if !delay.IsZero() && pod.AgentHasLog() {
+	if !delay.IsZero() && p.agentHasLog(pod) {
 		p.tellAgent(ctx, p.record.Mask(delay.LogLine()))
 	}
 }

@@ -19,8 +19,11 @@ import (
 	"github.com/berth-ci/berth/internal/executor/kubernetes/podcache"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/quota"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/secretjournal"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/sizehistory"
+	"github.com/berth-ci/berth/internal/executor/kubernetes/warmpods"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/job/planner"
+	"github.com/berth-ci/berth/internal/jobstop"
 )
 
 // Executor runs the jobs of one runner entry in one cluster. It implements executor.Executor.
@@ -46,12 +49,20 @@ type Executor struct {
 	takeover   *adoption.Takeover
 	prefetched prefetchedJobs
 	adopted    adoptedJobs
+	// keptNamespaces has the kept pods whose namespace must go with them.
+	keptNamespaces keptNamespaces
 	// journal is nil without a Lease, or without the right to update Secrets.
 	journal *secretjournal.Journal
 	// gate is nil if quotas are not checked.
 	gate *quota.Gate
 	// pausePods is nil without an autoscaler policy.
 	pausePods *pausepods.Controller
+	// warmPods is nil if none are kept, and sizes if requests are not sized.
+	warmPods *warmpods.Pool
+	sizes    *sizehistory.Store
+	// denied holds the rights that are missing for what the settings add.
+	denied  kubeapi.DeniedCalls
+	backlog createBacklog
 	// jobsLeftRunning is true once a job was left to another manager. Its pod may be too new to be in the cache.
 	jobsLeftRunning atomic.Bool
 
@@ -60,7 +71,7 @@ type Executor struct {
 	blocked map[*placement]error
 }
 
-// Open checks that the runner can create pods, and starts its watches, its Lease, its quota gate and its pause pods.
+// Open checks that the runner can create pods, and starts its watches, its Lease, its quota gate and all that the settings add.
 func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Executor, err error) {
 	if settings.AgentImage == "" {
 		return nil, errors.New("the kubernetes executor needs agent_image in the config, or BERTH_AGENT_IMAGE")
@@ -93,31 +104,42 @@ func (c *Clusters) Open(ctx context.Context, settings executor.Settings) (_ *Exe
 		return nil, e.cache.Client.WithLocation(err)
 	}
 	e.openJournal(shared.quotas)
-	e.gate, err = quota.OpenGate(ctx, shared.quotas, c.capacityMetrics, e.managerName, settings)
-	if err == nil {
-		e.pausePods, err = pausepods.Start(ctx, settings, pausepods.Options{
-			Pods:        e.cache,
-			Quotas:      shared.quotas,
-			Lease:       e.lease,
-			ManagerName: e.managerName,
-		})
-	}
-	if err != nil {
+	if err := e.startFeatures(ctx, settings, shared.quotas); err != nil {
 		e.Close()
 		return nil, e.cache.Client.WithLocation(err)
 	}
 	return e, nil
 }
 
-// checkAccessAndStartLease checks the rights that the settings add, and creates this manager's Lease if it may have one.
-func (e *Executor) checkAccessAndStartLease(ctx context.Context) error {
-	denied, err := e.cache.Client.CheckAccess(ctx, kubeapi.ConfiguredFeatures(e.settings)...)
+// startFeatures starts the quota gate, the pause pods, sizing and the warm pods, as far as the settings have them.
+func (e *Executor) startFeatures(ctx context.Context, settings executor.Settings, quotas *quota.Cache) (err error) {
+	if e.gate, err = quota.OpenGate(ctx, quotas, e.clusters.capacityMetrics, e.managerName, settings); err != nil {
+		return err
+	}
+	e.pausePods, err = pausepods.Start(ctx, settings, pausepods.Options{
+		Pods:        e.cache,
+		Quotas:      quotas,
+		Lease:       e.lease,
+		ManagerName: e.managerName,
+	})
 	if err != nil {
 		return err
 	}
-	if err := denied.FatalError(); err != nil {
+	if err := e.startSizing(ctx); err != nil {
 		return err
 	}
+	return e.startWarmPods(ctx, settings)
+}
+
+// checkAccessAndStartLease checks the rights that the settings add, and creates this manager's Lease if it may have one.
+func (e *Executor) checkAccessAndStartLease(ctx context.Context) (err error) {
+	if e.denied, err = e.cache.Client.CheckAccess(ctx, kubeapi.ConfiguredFeatures(e.settings)...); err != nil {
+		return err
+	}
+	if err := e.denied.FatalError(); err != nil {
+		return err
+	}
+	e.warnIfExecIsDenied()
 	if !e.cache.Allows(kubeapi.FeatureLeases) {
 		return nil
 	}
@@ -157,6 +179,9 @@ func (e *Executor) Ready() error {
 
 // Reserve implements executor.Executor.
 func (e *Executor) Reserve(ctx context.Context) (executor.Reservation, error) {
+	if err := e.backlog.checkRoom(); err != nil {
+		return nil, err
+	}
 	if e.gate == nil {
 		return executor.Unlimited{}, nil
 	}
@@ -164,15 +189,21 @@ func (e *Executor) Reserve(ctx context.Context) (executor.Reservation, error) {
 }
 
 // Room implements executor.Executor.
-func (e *Executor) Room() executor.Room {
-	if e.gate == nil {
-		return executor.Room{}
+func (e *Executor) Room() (room executor.Room) {
+	if e.gate != nil {
+		room = e.gate.Room()
 	}
-	return e.gate.Room()
+	if e.warmPods != nil {
+		room.WarmPods = e.warmPods.Status()
+	}
+	return room
 }
 
 // StopIntake implements executor.Executor.
 func (e *Executor) StopIntake() {
+	if e.warmPods != nil {
+		e.warmPods.StopIntake()
+	}
 	if e.pausePods != nil {
 		e.pausePods.StopIntake()
 	}
@@ -206,16 +237,7 @@ func (e *Executor) setBlocked(p *placement, err error) {
 }
 
 // UsedConcurrentIDs implements executor.Executor.
-func (e *Executor) UsedConcurrentIDs() []job.ConcurrentIDs {
-	pods, _ := e.cache.PodsOf(e.owner)
-	var usedIDs []job.ConcurrentIDs
-	for _, pod := range pods {
-		if !pod.Ended() {
-			usedIDs = append(usedIDs, pod.ConcurrentIDs)
-		}
-	}
-	return usedIDs
-}
+func (e *Executor) UsedConcurrentIDs() *job.ConcurrentIDSet { return e.cache.ConcurrentIDsOf(e.owner) }
 
 // Validate implements executor.Executor.
 func (e *Executor) Validate(plan *job.Plan) error {
@@ -223,29 +245,38 @@ func (e *Executor) Validate(plan *job.Plan) error {
 		plan.Record.DebugServices = false
 		plan.Warnings = append(plan.Warnings, "Ignoring CI_DEBUG_SERVICES: the runner may not read pods' logs")
 	}
-	return e.template.Validate(plan)
+	err := e.template.Validate(plan)
+	e.validateKeep(plan)
+	return err
 }
 
 // Place implements executor.Executor.
 func (e *Executor) Place(ctx context.Context, request executor.PlaceRequest) (executor.Placement, error) {
 	p := &placement{
 		executor:        e,
+		template:        e.template,
 		record:          request.Plan.Record,
 		plan:            request.Plan,
 		observer:        request.Observer,
+		logToJob:        request.Log,
 		moveToOtherCell: request.Move,
 		waitingSince:    time.Now(),
 		podNumber:       request.Failovers * podNumbersPerCell,
 	}
-	p.resolvePullSecret(ctx, request.Log)
+	p.resolvePullSecret(ctx)
 	p.reservation, _ = request.Reservation.(*quota.Reservation)
-	err := p.create(ctx)
+	err := p.start(ctx)
+	p.releaseReservation()
 	p.moveToOtherCell = nil
 	if err == nil {
 		return p, nil
 	}
-	p.removeAfterFailedCreate(ctx)
-	if p.secretMayExist {
+	if isLetGo := ctx.Err() != nil && jobstop.Cause(ctx) == nil; isLetGo && p.mayHavePlan {
+		p.leavePod() // the job may be running, and this manager reports nothing more about it
+	} else {
+		p.removeAfterFailedCreate(ctx)
+	}
+	if p.mayHavePlan {
 		return executor.UnconfirmedStart{Job: p.record, Err: err}, nil
 	}
 	return nil, err
@@ -254,6 +285,12 @@ func (e *Executor) Place(ctx context.Context, request executor.PlaceRequest) (ex
 // Close implements executor.Executor.
 func (e *Executor) Close() {
 	defer e.releaseCache()
+	if e.warmPods != nil {
+		e.warmPods.Close()
+	}
+	if e.sizes != nil {
+		e.sizes.Close()
+	}
 	if e.gate != nil {
 		e.gate.Close()
 	}
@@ -270,6 +307,7 @@ func (e *Executor) Close() {
 	e.prefetched.reads.Wait()
 	if e.journal != nil {
 		e.journal.Close()
+		e.clusters.unwritten.add(e.journalPlace(), e.journal.Unwritten())
 	}
 	e.takeover.ReleaseLeases(e.lease, e.jobsLeftRunning.Load())
 }

@@ -83,7 +83,7 @@ func TestJobsRunWithOnlyTheRightsToPodsAndSecrets(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *fakeCluster) {
 		m := c.newManager().deny("leases", "resourcequotas", "events", "pods/log").open()
 		must(t, m.Ready())
-		order := m.order(1, withService("postgres:17", "db"), withVariable("CI_DEBUG_SERVICES", "true"))
+		order := m.order(1, withDatabase, withVariable("CI_DEBUG_SERVICES", "true"))
 		wantEqual(t, "the job's warnings", order.Plan.Warnings, []string{"Ignoring CI_DEBUG_SERVICES: the runner may not read pods' logs"})
 		order.Reservation = m.reserve()
 		running := m.placeOrder(order)

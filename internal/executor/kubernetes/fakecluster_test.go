@@ -39,6 +39,8 @@ type fakeCluster struct {
 	kubeletPaused bool
 	// starts counts the agents that have started, by job.
 	starts map[int64]int
+	// servedJobs has the job that each warm pod has run.
+	servedJobs map[string]int64
 }
 
 // inCluster runs a test on a fake clock. It fails if a goroutine outlives the test.
@@ -47,7 +49,7 @@ func inCluster(t *testing.T, test func(t *testing.T, c *fakeCluster)) {
 	t.Setenv("HOME", t.TempDir()) // so that no Docker config is found
 	t.Setenv("DOCKER_CONFIG", "")
 	synctest.Test(t, func(t *testing.T) {
-		c := &fakeCluster{Server: kubefake.NewServer(), t: t, starts: map[int64]int{}}
+		c := &fakeCluster{Server: kubefake.NewServer(), t: t, starts: map[int64]int{}, servedJobs: map[string]int64{}}
 		go c.runKubelet(t.Context())
 		test(t, c)
 	})
@@ -81,9 +83,15 @@ func (c *fakeCluster) syncPods() {
 	for _, pod := range kubefake.List[*corev1.Pod](c.Server) {
 		hasSecret := slices.ContainsFunc(secrets, func(secret *corev1.Secret) bool { return secret.Name == pod.Name })
 		switch {
+		case pod.DeletionTimestamp == nil && pod.Labels[jobpod.WarmShapeLabel] != "":
+			c.syncWarmPodLocked(pod, hasSecret)
 		case pod.DeletionTimestamp != nil:
 			interrupted := job.Outcome{Interrupted: true, Failure: job.Failf(gitlab.SystemFailure, "%v", job.ErrInterrupted)}
-			_ = c.UpdatePod(pod.Namespace, pod.Name, exit(jobpod.HelperName, 1, string(interrupted.Encode())))
+			code := int32(1)
+			if pod.Labels[jobpod.WarmShapeLabel] != "" && c.servedJobs[pod.Name] == 0 {
+				code = job.ExitUnstarted
+			}
+			_ = c.UpdatePod(pod.Namespace, pod.Name, exit(jobpod.HelperName, code, string(interrupted.Encode())))
 			_ = c.Delete("pods", pod.Namespace, pod.Name, 0)
 		case pod.Status.Phase == corev1.PodPending && hasSecret:
 			if c.UpdatePod(pod.Namespace, pod.Name, startContainers) == nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -126,6 +127,7 @@ type fakeManager struct {
 	managerLog, jobLog textBuffer
 	// observer is that of all its jobs.
 	observer executortest.Observer
+	paused   atomic.Bool
 	// exit closes the executor, once.
 	exit func()
 }
@@ -135,7 +137,7 @@ func (c *fakeCluster) newManager(settings ...string) *fakeManager {
 	c.t.Helper()
 	m := &fakeManager{t: c.t, runner: loadRunner(c.t, settings...), api: c.Connect(), metrics: prometheus.NewRegistry()}
 	m.shared = NewClusters(slog.New(slog.NewTextHandler(&m.managerLog, nil)), m.metrics)
-	m.shared.dialer.Transport = m.api
+	m.shared.UseTransport(m.api)
 	return m
 }
 
@@ -146,6 +148,7 @@ func (m *fakeManager) openExecutor(owner job.Owner) (*Executor, error) {
 		Owner:         owner,
 		CheckInterval: 3 * time.Second,
 		Log:           m.shared.log,
+		Paused:        m.paused.Load,
 	})
 }
 
@@ -217,10 +220,8 @@ func withVariable(key, value string) jobOption {
 	}
 }
 
-func withService(image, alias string) jobOption {
-	return func(payload *gitlab.Payload) {
-		payload.Services = append(payload.Services, gitlab.Image{Name: image, Alias: alias})
-	}
+func withDatabase(payload *gitlab.Payload) {
+	payload.Services = append(payload.Services, gitlab.Image{Name: "postgres:17", Alias: "db"})
 }
 
 func tokenOf(jobID int64) string { return fmt.Sprintf("token-of-job-%d", jobID) }
@@ -238,6 +239,7 @@ func (m *fakeManager) order(jobID int64, options ...jobOption) executor.PlaceReq
 		option(payload)
 	}
 	record := job.NewRecord(payload, testGitLab, time.Now())
+	record.ConcurrentIDs.ProjectID = payload.JobInfo.ProjectID
 	plan, err := planner.Build(planner.Input{Payload: payload, Record: record, Runner: m.runner, ExecutorInfo: m.ExecutorInfo()})
 	must(m.t, err)
 	must(m.t, m.Validate(plan))

@@ -42,7 +42,7 @@ func TestAJobOfTheFirstReleaseIsAdopted(t *testing.T) {
 		must(t, c.Create(&corev1.Secret{ObjectMeta: meta, Data: map[string][]byte{"record": []byte(`{"version":1,"id":7,"token":"job-token"}`)}}))
 
 		m := c.startManager("namespace_per_job = true")
-		wantEqual(t, "the concurrent ids", m.UsedConcurrentIDs(), []job.ConcurrentIDs{{ProjectID: 3, Number: 2, InProject: 1}})
+		wantEqual(t, "whether its concurrent ids are used", m.UsedConcurrentIDs().Has(job.ConcurrentIDs{ProjectID: 3, Number: 2, InProject: 1}), true)
 		adopted := adoptFor(time.Second, m)
 		wantJobs(t, adopted, 7)
 		c.complete(adopted[0])

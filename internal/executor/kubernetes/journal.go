@@ -43,12 +43,15 @@ func (e *Executor) FindJob(ctx context.Context, jobID int64, since time.Time) (b
 	if err := e.cache.StaleError(); err != nil {
 		return false, err
 	}
-	pods, _ := e.cache.PodsOf(e.owner)
+	pods := e.cache.PodsOf(e.owner)
 	leases := e.cache.LeasesOf(e.owner)
 	var unknown error
 	for _, pod := range pods {
 		if pod.JobID != strconv.FormatInt(jobID, 10) {
 			continue
+		}
+		if pod.IsKept() { // the job has run, and no manager will adopt it
+			return true, nil
 		}
 		unknown = fmt.Errorf("the job's pod %s has yet to be adopted or removed", pod.Name)
 		if pod.Terminating() || leases[pod.Manager].Holder == e.managerName {
@@ -62,6 +65,9 @@ func (e *Executor) FindJob(ctx context.Context, jobID int64, since time.Time) (b
 	if unknown == nil && (time.Since(since) < podcache.WatchLag || !e.cache.FreshFor(podcache.WatchLag)) {
 		unknown = errors.New("the watch of pods may be behind")
 	}
+	if unknown == nil {
+		unknown = e.undoHalfClaim(ctx, jobID)
+	}
 	return false, unknown
 }
 
@@ -73,7 +79,10 @@ func (p *placement) journalRunningJob() {
 		return
 	}
 	failure := job.Failf(gitlab.SystemFailure, "the job's pod %s was deleted while the runner had no manager, as when nodes are drained. %s", p.Name, job.RetryAdvice)
-	if err := e.journal.Add(journal.NewEntry(p.record).WithFailure(failure.WithCause(job.CauseDeleted))); err != nil {
+	entry := journal.NewEntry(p.record).WithFailure(failure.WithCause(job.CauseDeleted))
+	if err := e.journal.Add(entry); errors.Is(err, secretjournal.ErrClosed) { // a cell that was taken over does not wait long for its jobs
+		e.clusters.unwritten.add(e.journalPlace(), []journal.Entry{entry})
+	} else if err != nil {
 		e.log.Debug("Job is not in the journal", "job", p.record.ID, "error", err)
 	}
 }
@@ -136,7 +145,7 @@ func (j *standaloneJournal) Orphans(ctx context.Context) []journal.Entry {
 	j.takeoverMu.Lock()
 	defer j.takeoverMu.Unlock()
 	if j.cache.StaleError() == nil && j.lease.Check() == nil {
-		j.ReadTakenOver(ctx, j.takeover.TakeLeases(ctx, nil, 0, time.Now()))
+		j.ReadTakenOver(ctx, j.takeover.TakeLeases(ctx, 0, time.Now()))
 	}
 	return j.Journal.Orphans(ctx)
 }

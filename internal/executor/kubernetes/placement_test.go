@@ -40,7 +40,8 @@ func TestAJobReportsItsNodeAndItsSizeAsAdmitted(t *testing.T) {
 		running := c.startManager(`memory_request = "1Gi"`).run(1)
 		c.complete(running)
 		wantEqual(t, "the node", running.Node(), testNode)
-		wantEqual(t, "the size", executor.SizeOf(running.Placement), executor.Size{MilliCPU: 2000, MemoryBytes: 1 << 30})
+		want := executor.Size{MilliCPU: 2000, MemoryBytes: 1 << 30, BuildRequests: executor.Requests{MilliCPU: 1000, MemoryBytes: 1 << 30}}
+		wantEqual(t, "the size", executor.SizeOf(running.Placement), want)
 	})
 }
 
@@ -225,7 +226,7 @@ func TestABuildContainerThatEndsEarlyFailsItsJobWithItsLastLines(t *testing.T) {
 func TestAServicesDeathIsPassedToTheAgentOnce(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *fakeCluster) {
 		m := c.startManager()
-		running := m.run(1, withService("postgres:17", "db"))
+		running := m.run(1, withDatabase)
 		m.requests()
 		m.api.Inject(kubefake.Fault{Request: "patch pods", Times: 1, Err: errUnavailable})
 		c.editPod(1, exit("db", 1, "no password for "+tokenOf(1)))
@@ -244,7 +245,7 @@ func TestAServicesDeathIsPassedToTheAgentOnce(t *testing.T) {
 func TestServicesLogsArePassedOnOnlyWhenTheyGrow(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *fakeCluster) {
 		m := c.startManager()
-		m.run(1, withService("postgres:17", "db"), withVariable("CI_DEBUG_SERVICES", "true"))
+		m.run(1, withDatabase, withVariable("CI_DEBUG_SERVICES", "true"))
 		c.SetLog(testNamespace, c.pod(1).Name, "db", "ready\n")
 		advance(time.Minute)
 		wantEqual(t, "the relayed log", c.pod(1).Annotations[jobpod.ServiceLogsAnnotation], "db ready\n")

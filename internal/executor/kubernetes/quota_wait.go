@@ -10,19 +10,24 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// takeReservation returns the reservation for the job's next pod, which holds no room yet for any but the first.
+// reservationIn returns the reservation for the job's next pod, which holds no room yet for any but the first.
 // It returns nil if the gate does not cover the pod's namespace.
-func (p *placement) takeReservation(namespace string) *quota.Reservation {
+func (p *placement) reservationIn(namespace string) *quota.Reservation {
 	gate := p.executor.gate
-	reserved := p.reservation
-	p.reservation = nil
-	if gate != nil && namespace == p.executor.settings.Namespace {
-		return cmp.Or(reserved, gate.EmptyReservation())
+	if gate == nil || namespace != p.executor.settings.Namespace {
+		p.releaseReservation()
+		return nil
 	}
-	if reserved != nil {
-		reserved.Release()
+	p.reservation = cmp.Or(p.reservation, gate.EmptyReservation())
+	return p.reservation
+}
+
+// releaseReservation gives back the room that no pod has taken.
+func (p *placement) releaseReservation() {
+	if p.reservation != nil {
+		p.reservation.Release()
+		p.reservation = nil
 	}
-	return nil
 }
 
 // awaitQuota waits until the reservation is as large as the pod, for at most poll_timeout.
@@ -41,7 +46,7 @@ func (p *placement) awaitQuota(ctx context.Context, reserved *quota.Reservation,
 			return nil
 		},
 	})
-	firstPod := p.podNumber%podNumbersPerCell == 1
+	firstPod := p.podNumber%podNumbersPerCell <= 1
 	if p.waitedForQuota && firstPod {
 		p.waitingSince = time.Now()
 	}

@@ -10,22 +10,29 @@ import (
 	"github.com/berth-ci/berth/internal/journal"
 )
 
-// Remove implements executor.Placement.
+// Remove implements executor.Placement. It leaves the pod of a failed job that is kept, for Adopt to delete later.
 func (p *placement) Remove(ctx context.Context) error {
-	if p.cache == nil {
+	if p.cache == nil || p.isKept {
 		return nil
 	}
 	p.isDone = true
 	defer p.executor.adopted.remove(p.record.ID)
 	defer p.releaseCache()
+	if p.isKept = p.keep(ctx); p.isKept {
+		return nil
+	}
 	err := backoff.Retry(ctx, kubeapi.IsServerError, func() error { return p.deleteObjects(ctx) })
 	if p.tracker != nil {
 		// Adopt must skip a pod that is deleted, or that the API server refuses to delete. It would fail that job again every second.
-		mayBeDeletedLater := err != nil && (kubeapi.IsServerError(err) || errors.Is(err, journal.ErrTakenOver))
-		skipAdoption := !mayBeDeletedLater
+		skipAdoption := !mayBeDeletedLater(err)
 		p.cache.Untrack(p.Key, skipAdoption)
 	}
 	return err
+}
+
+// mayBeDeletedLater reports whether a pod is still there after deleteObjects has returned err, and another try could do better.
+func mayBeDeletedLater(err error) bool {
+	return err != nil && (kubeapi.IsServerError(err) || errors.Is(err, journal.ErrTakenOver))
 }
 
 // removeAfterFailedCreate deletes what a failed create may have left. If that fails too, Adopt finds the pod later.

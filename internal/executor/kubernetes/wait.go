@@ -21,10 +21,17 @@ import (
 func (p *placement) Wait(ctx context.Context, observer executor.Observer) (job.Outcome, bool) {
 	p.observer = observer
 	pod, stopCause := p.awaitEnd(ctx)
+	if sizes := p.executor.sizes; sizes != nil && pod != nil && p.cache != p.executor.cache { // the history follows only that cache
+		sizes.AddRun(pod)
+	}
 	switch {
 	case stopCause != nil:
 		p.executor.log.Debug("Stopping a job's pod", "job", p.record.ID, "cause", p.record.Mask(stopCause.Message))
-		return jobstop.Stop(ctx, stopCause, p.stopAndWait), true
+		outcome := jobstop.Stop(ctx, stopCause, p.stopAndWait)
+		if p.replacement != nil && !outcome.Reported && jobstop.Cause(ctx) == nil {
+			p.replaceIfNothingRan(p.replacement)
+		}
+		return outcome, true
 	case pod == nil:
 		p.Leave()
 		return job.Outcome{}, false
@@ -41,10 +48,15 @@ func (p *placement) Leave() {
 	if p.isDone {
 		return
 	}
+	p.journalRunningJob()
+	p.leavePod()
+}
+
+// leavePod gives the job's pod up to Adopt.
+func (p *placement) leavePod() {
 	p.isDone = true
 	p.executor.jobsLeftRunning.Store(true)
 	p.executor.adopted.remove(p.record.ID)
-	p.journalRunningJob()
 	p.cache.Untrack(p.Key, false)
 	p.releaseCache()
 }
@@ -57,15 +69,12 @@ func (p *placement) awaitEnd(ctx context.Context) (*podcache.Pod, *job.Failure) 
 		now := time.Now()
 		servicesReported := true
 		if pod != nil {
-			if pod.BuildCreated {
-				p.plan = nil
-			}
 			// A lost node never confirms a deletion.
 			if pod.Ended() || (pod.Terminating() && p.isOverdue(pod.DeletionDeadline.Add(statusLag), now)) {
 				return pod, nil
 			}
-			if pod.AgentHasLog() {
-				p.observer.Started()
+			if p.agentHasLog(pod) {
+				p.markStarted(pod, now)
 			}
 			if failure := p.reasonToStop(ctx, pod, now); failure != nil {
 				return nil, failure
@@ -82,6 +91,8 @@ func (p *placement) awaitEnd(ctx context.Context) (*podcache.Pod, *job.Failure) 
 		var tick <-chan time.Time
 		if starting || !servicesReported || p.needsTimer(pod) {
 			tick = time.After(time.Second)
+		} else if p.plan != nil {
+			tick = time.After(podcache.NoPlanLag)
 		}
 		select {
 		case <-p.tracker.Changed():
@@ -92,6 +103,20 @@ func (p *placement) awaitEnd(ctx context.Context) (*podcache.Pod, *job.Failure) 
 	}
 }
 
+// agentHasLog reports whether the agent writes the job's log, and may run its code.
+func (p *placement) agentHasLog(pod *podcache.Pod) bool {
+	return pod.AgentHasLog() && !p.awaitsServices(pod)
+}
+
+// markStarted tells the manager so. It forgets the plan, unless this is a warm pod that may yet prove never to have got it.
+func (p *placement) markStarted(pod *podcache.Pod, now time.Time) {
+	if !pod.MayLackPlan(now) {
+		p.plan = nil
+	}
+	p.logToJob = func(string) {}
+	p.observer.Started()
+}
+
 // isOverdue reports whether a deadline has passed while the cache is fresh. Only a fresh cache proves that something has not happened.
 func (p *placement) isOverdue(deadline, now time.Time) bool {
 	return now.After(deadline) && p.cache.FreshFor(statusLag)
@@ -99,6 +124,10 @@ func (p *placement) isOverdue(deadline, now time.Time) bool {
 
 // reasonToStop returns why a pod that has not ended will never finish its job, or nil.
 func (p *placement) reasonToStop(ctx context.Context, pod *podcache.Pod, now time.Time) *job.Failure {
+	if p.replacement = p.replacementFor(pod); p.replacement != nil {
+		p.observer.SaveToJournal() // the Secret goes with the pod
+		return p.replacement.failure
+	}
 	if failure := pod.FatalFailure(now); failure != nil && p.cache.FreshFor(0) {
 		return failure
 	}

@@ -1,4 +1,4 @@
-package shell
+package shell_test
 
 import (
 	"context"
@@ -17,7 +17,9 @@ import (
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/custom"
 	"github.com/berth-ci/berth/internal/executor/executortest"
+	"github.com/berth-ci/berth/internal/executor/shell"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -85,6 +87,9 @@ func runFakeAgent() error {
 }
 
 func buildsDirOf(plan *job.Plan) string {
+	if plan.Driver != nil {
+		return plan.Driver.Folders.Builds
+	}
 	for _, variable := range plan.Variables {
 		if variable.Key == "CI_BUILDS_DIR" {
 			return variable.Value
@@ -93,9 +98,12 @@ func buildsDirOf(plan *job.Plan) string {
 	return ""
 }
 
-func newPlatform(t *testing.T) executortest.Platform {
+// opener is the Open of an executor that runs its agents on this host.
+type opener[E executor.Executor] func(executor.Settings, shell.Options) (E, error)
+
+func newPlatform[E executor.Executor](t *testing.T, open opener[E]) executortest.Platform {
 	stateDir, dir := t.TempDir(), t.TempDir()
-	runner := &config.Runner{BuildsDir: dir}
+	runner := &config.Runner{BuildsDir: dir, Custom: config.Custom{RunExec: "true"}}
 	exit := func(id int64, outcome []byte) {
 		file := agentFile(dir, id, exitFile)
 		must(t, os.WriteFile(file+".new", outcome, 0o600))
@@ -105,7 +113,7 @@ func newPlatform(t *testing.T) executortest.Platform {
 		Runner:   runner,
 		RealTime: true,
 		Open: func(owner job.Owner) (executor.Executor, error) {
-			return Open(executor.Settings{Runner: runner, Owner: owner, Log: slog.New(slog.DiscardHandler)}, Options{StateDir: stateDir})
+			return open(executor.Settings{Runner: runner, Owner: owner, Log: slog.New(slog.DiscardHandler)}, shell.Options{StateDir: stateDir})
 		},
 		Starts: func(id int64) int {
 			starts, _ := os.ReadFile(agentFile(dir, id, startsFile))
@@ -131,8 +139,16 @@ func newPlatform(t *testing.T) executortest.Platform {
 }
 
 func TestTheExecutorContractHolds(t *testing.T) {
+	t.Parallel()
 	for _, c := range executortest.Cases() {
-		t.Run(c.Name, func(t *testing.T) { c.Run(t, newPlatform(t)) })
+		t.Run(c.Name, func(t *testing.T) { c.Run(t, newPlatform(t, shell.Open)) })
+	}
+}
+
+func TestTheExecutorContractHoldsOnCustom(t *testing.T) {
+	t.Parallel()
+	for _, c := range executortest.Cases() {
+		t.Run(c.Name, func(t *testing.T) { c.Run(t, newPlatform(t, custom.Open)) })
 	}
 }
 

@@ -4,8 +4,10 @@ package shell
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-ci/berth/internal/executor"
@@ -29,6 +31,9 @@ type Executor struct {
 	executor.NoopLease
 	executorInfo planner.ExecutorInfo
 	jobs         *localjob.Store
+	log          *slog.Logger
+	// isDiskFull is what Reserve last found.
+	isDiskFull atomic.Bool
 }
 
 // Open prepares to run a runner's jobs.
@@ -52,7 +57,7 @@ func Open(settings executor.Settings, options Options) (*Executor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Executor{executorInfo: planner.ExecutorInfo{BuildsDir: buildsDir, CacheDir: cacheDir}, jobs: jobs}, nil
+	return &Executor{executorInfo: planner.ExecutorInfo{BuildsDir: buildsDir, CacheDir: cacheDir}, jobs: jobs, log: settings.Log}, nil
 }
 
 // ExecutorInfo implements executor.Executor.
@@ -61,13 +66,26 @@ func (e *Executor) ExecutorInfo() planner.ExecutorInfo { return e.executorInfo }
 // Ready implements executor.Executor.
 func (*Executor) Ready() error { return nil }
 
-// Reserve implements executor.Executor.
-func (*Executor) Reserve(context.Context) (executor.Reservation, error) {
-	return executor.Unlimited{}, nil
+// Reserve implements executor.Executor. There is no room while the state's disk is full: each job would fail at once, until GitLab had none left.
+func (e *Executor) Reserve(context.Context) (executor.Reservation, error) {
+	err := e.jobs.CheckDisk()
+	wasFull := e.isDiskFull.Swap(err != nil)
+	if err == nil {
+		return executor.Unlimited{}, nil
+	}
+	if !wasFull {
+		e.log.Warn("Taking no jobs until the state directory has room", "error", err)
+	}
+	return nil, &executor.NoRoomError{Retry: time.Second}
 }
 
 // Room implements executor.Executor.
-func (*Executor) Room() executor.Room { return executor.Room{} }
+func (e *Executor) Room() executor.Room {
+	if e.isDiskFull.Load() {
+		return executor.Room{Broken: "the disk of the state directory is full"}
+	}
+	return executor.Room{}
+}
 
 // StopIntake implements executor.Executor.
 func (*Executor) StopIntake() {}
@@ -88,7 +106,9 @@ func (e *Executor) Place(_ context.Context, request executor.PlaceRequest) (exec
 }
 
 // UsedConcurrentIDs implements executor.Executor.
-func (e *Executor) UsedConcurrentIDs() []job.ConcurrentIDs { return e.jobs.UsedConcurrentIDs() }
+func (e *Executor) UsedConcurrentIDs() *job.ConcurrentIDSet {
+	return job.NewConcurrentIDSet(e.jobs.UsedConcurrentIDs()...)
+}
 
 // Adopt implements executor.Executor.
 func (e *Executor) Adopt(context.Context) []executor.Placement {

@@ -2,74 +2,46 @@ package vm
 
 import (
 	"context"
-	"slices"
-	"sync"
+	"errors"
+	"time"
 
 	"github.com/berth-ci/berth/internal/executor"
-	"github.com/berth-ci/berth/internal/hostagent"
+	"github.com/berth-ci/berth/internal/executor/remote"
+	"github.com/berth-ci/berth/internal/pool"
 )
 
-// Adopt implements executor.Executor. It calls only machines whose slot table has a job without a manager.
-func (e *Executor) Adopt(ctx context.Context) (adopted []executor.Placement) {
-	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
-	defer cancel()
-	var adopters sync.WaitGroup
+// Adopt implements executor.Executor.
+func (e *Executor) Adopt(ctx context.Context) []executor.Placement {
 	e.mu.Lock()
+	hosts := make([]*remote.Host, 0, len(e.machines))
 	for _, m := range e.machines {
-		if len(m.orphansLocked()) > 0 {
-			adopters.Go(func() {
-				found := m.adopt(ctx)
-				e.update(func() { adopted = append(adopted, found...) })
-			})
-		}
+		hosts = append(hosts, m.host)
 	}
 	e.mu.Unlock()
-	adopters.Wait()
-	return adopted
+	return remote.Adopt(ctx, hosts...)
 }
 
-// orphansLocked returns the ids of the jobs that have a slot on the machine, and no manager.
-func (m *machine) orphansLocked() (ids []int64) {
-	if m.session == nil {
-		return nil
+// FindJob implements executor.Executor. Every machine that the job could be on must have answered.
+func (e *Executor) FindJob(_ context.Context, jobID int64, since time.Time) (bool, error) {
+	if e.manager.Tracks(jobID) {
+		return true, nil
 	}
-	for _, slot := range m.state.Slots {
-		ours := m.e.tracked[slot.Job]
-		anothers := slot.Manager != m.e.hello.Manager && slices.Contains(m.state.Connected, slot.Manager)
-		if slot.Job != 0 && !ours && !anothers {
-			ids = append(ids, slot.Job)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.listingBegan.Before(since) {
+		wake(e.listNow)
+		return false, errors.New("the machines are being listed")
+	}
+	var unknown error
+	for _, m := range e.machines {
+		found, err := m.host.FindJob(jobID, since)
+		if found {
+			return true, nil
+		}
+		mayHaveIt := m.lifetime.Err() == nil && m.status.State == pool.StateRunning && m.absentAt.Before(since)
+		if err != nil && (mayHaveIt || !errors.Is(err, remote.ErrNotConnected)) {
+			unknown = err
 		}
 	}
-	return ids
-}
-
-// adopt takes over the machine's jobs that have no manager, and their slots.
-func (m *machine) adopt(ctx context.Context) (adopted []executor.Placement) {
-	for _, inner := range m.host.adopt(ctx) {
-		p := &placement{e: m.e, record: inner.Record(), machine: m, inner: inner}
-		p.session, _ = m.snapshot()
-		wasTracked := p.track()
-		if wasTracked { // so the job is on another machine now, and this is what a lost reply has left of it
-			_ = inner.Remove(ctx)
-			continue
-		}
-		_, _ = m.call(ctx, hostagent.Request{Op: hostagent.OpTakeOver, Slot: hostagent.SlotFor(p.record)}) // the slot is held either way
-		adopted = append(adopted, p)
-	}
-	m.releaseEmptySlots(ctx)
-	return adopted
-}
-
-// releaseEmptySlots frees the slots of jobs that have no manager, and of which the machine has nothing.
-// Their managers died just after taking the slots, or just before freeing them.
-func (m *machine) releaseEmptySlots(ctx context.Context) {
-	m.e.mu.Lock()
-	orphans := m.orphansLocked()
-	m.e.mu.Unlock()
-	for _, id := range orphans {
-		held, err := m.host.hasJob(ctx, id)
-		if err == nil && !held {
-			_, _ = m.call(ctx, hostagent.Request{Op: hostagent.OpRelease, Slot: hostagent.Slot{Job: id}}) // the next Adopt tries again
-		}
-	}
+	return false, unknown
 }

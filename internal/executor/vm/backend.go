@@ -3,15 +3,16 @@ package vm
 import (
 	"context"
 	"fmt"
-	"io"
 
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
+	"github.com/berth-ci/berth/internal/executor/remote"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/job/planner"
 	"github.com/berth-ci/berth/internal/pool"
 	"github.com/berth-ci/berth/internal/pool/aws"
+	"github.com/berth-ci/berth/internal/pool/azure"
 	"github.com/berth-ci/berth/internal/pool/command"
 	"github.com/berth-ci/berth/internal/pool/dockermachine"
 	"github.com/berth-ci/berth/internal/pool/google"
@@ -22,25 +23,17 @@ type backend interface {
 	// ExecutorInfo and Validate are those of executor.Executor.
 	ExecutorInfo() planner.ExecutorInfo
 	Validate(plan *job.Plan) error
-	// newHost returns the backend's access to one machine. It makes no call.
-	newHost(m *machine) host
+	// newRuntime returns the backend's access to one machine. It makes no call.
+	newRuntime(m *machine) machineRuntime
 }
 
-// host runs jobs on one machine. Only the machine's connectLoop calls connect, disconnect and close.
-type host interface {
-	// connect prepares the machine if that is needed, starts this manager's host agent there, and returns its input and output.
-	connect(ctx context.Context) (io.ReadWriteCloser, error)
-	// disconnect ends the calls that are under way. Another connect may follow.
+// machineRuntime runs jobs on one machine. Only the machine's connectLoop calls Connect, disconnect and close.
+type machineRuntime interface {
+	remote.Runtime
+	// disconnect ends the calls that are under way. Another Connect may follow.
 	disconnect()
-	// close frees all that the host holds. Its jobs run on.
+	// close frees all that the runtime holds. Its jobs run on.
 	close()
-
-	// place starts a job that has a slot on the machine. Its results mean what those of executor.Executor.Place do.
-	place(ctx context.Context, request executor.PlaceRequest) (executor.Placement, error)
-	// adopt takes over the jobs that no manager looks after.
-	adopt(ctx context.Context) []executor.Placement
-	// hasJob reports whether anything of a job is left that the host agent cannot see.
-	hasJob(ctx context.Context, id int64) (bool, error)
 	// usedByGitLabRunner reports whether gitlab-runner has a job on the machine, or with ever, has had one.
 	usedByGitLabRunner(ctx context.Context, ever bool) (bool, error)
 }
@@ -78,6 +71,8 @@ func openProvider(ctx context.Context, settings executor.Settings) (pool.Provide
 	switch a.Provider() {
 	case config.ProviderAWS:
 		return aws.Open(ctx, a.PluginConfig, settings.Log)
+	case config.ProviderAzure:
+		return azure.Open(a.PluginConfig, settings.Log)
 	case config.ProviderGoogle:
 		return google.Open(ctx, a.PluginConfig, settings.Log)
 	case config.ProviderCommand:

@@ -36,7 +36,7 @@ func TestInspectDescribesTheGroupOrNamesTheSettingThatIsWrong(t *testing.T) {
 		"the provider lists 1 machines": func(*config.Autoscaler) {},
 		"listing the machines":          func(a *config.Autoscaler) { a.PluginConfig.Program = providerProgram(t, "denied") },
 		"plugin_config.program":         func(a *config.Autoscaler) { a.PluginConfig.Program += ".absent" },
-		`no plugin named "azure"`:       func(a *config.Autoscaler) { a.Plugin = "azure" },
+		`no plugin named "other"`:       func(a *config.Autoscaler) { a.Plugin = "other" },
 		"key_path: open":                func(a *config.Autoscaler) { a.Connector.KeyPath = notAKey + ".absent" },
 		"key_path: ssh: no key found":   func(a *config.Autoscaler) { a.Connector.KeyPath = notAKey },
 		"connector_config.host_key":     func(a *config.Autoscaler) { a.Connector.HostKey = "not a key" },

@@ -3,7 +3,6 @@ package vm
 import (
 	"context"
 	"errors"
-	"reflect"
 	"time"
 
 	"github.com/berth-ci/berth/internal/backoff"
@@ -16,14 +15,14 @@ const slowBootWarning = time.Minute
 
 // connectLoop keeps a session with the machine's host agent open for the machine's lifetime.
 func (m *machine) connectLoop() {
-	defer m.host.close()
+	defer m.runtime.close()
 	var pace backoff.Backoff
 	for {
 		status := m.waitUntilConnectable()
 		if m.lifetime.Err() != nil {
 			return
 		}
-		session, err := m.connect(status)
+		err := m.connect(status)
 		if errors.Is(err, errForeign) {
 			m.markForeign()
 			return
@@ -31,11 +30,12 @@ func (m *machine) connectLoop() {
 		if err == nil {
 			pace = backoff.Backoff{}
 			m.logConnected(status)
-			err = m.waitForDisconnect(session)
+			err = m.host.WaitForDisconnect()
+			wake(m.e.listNow) // the machine may have gone
 		}
 		if m.lifetime.Err() == nil {
 			m.onConnectionError(err)
-			m.host.disconnect()
+			m.runtime.disconnect()
 		}
 		backoff.Sleep(m.lifetime, pace.Next(nil))
 	}
@@ -43,7 +43,7 @@ func (m *machine) connectLoop() {
 
 // waitUntilConnectable returns the machine's status once it runs, or has gone. One that is being deleted is connected to only for its jobs.
 func (m *machine) waitUntilConnectable() pool.Machine {
-	m.e.waitFor(m.lifetime, func() bool {
+	m.e.waitFor(m.lifetime, &m.e.listed, func() bool {
 		return m.status.State == pool.StateRunning && (m.status.Phase != pool.Deleting || m.status.Jobs > 0)
 	})
 	m.e.mu.Lock()
@@ -52,40 +52,31 @@ func (m *machine) waitUntilConnectable() pool.Machine {
 }
 
 // connect opens a session. It returns errForeign if the machine is another runner's.
-func (m *machine) connect(status pool.Machine) (*hostagent.Session, error) {
+func (m *machine) connect(status pool.Machine) error {
 	ctx, cancel := context.WithTimeout(m.lifetime, m.e.limits.BootTimeout)
 	defer cancel()
-	conn, err := m.host.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	session, state, err := hostagent.Open(ctx, conn, m.e.hello, m.onState)
-	if errors.Is(err, hostagent.ErrRefused) {
-		return nil, errForeign
-	}
-	if err != nil {
-		return nil, err
-	}
-	if state.Uses == 0 && status.Discovered && status.Phase == pool.Booting {
-		if err := m.checkNeverUsedByGitLabRunner(ctx); err != nil {
-			session.Close()
-			return nil, err
+	err := m.host.Connect(ctx, func(state hostagent.State) error {
+		if state.Uses == 0 && status.Discovered && status.Phase == pool.Booting {
+			return m.checkNeverUsedByGitLabRunner(ctx)
 		}
-	}
-
-	// The machine is known to be ours only now, so its reports were ignored so far. The ping brings another.
-	m.e.update(func() {
-		m.session = session
-		m.connectErr = nil
+		return nil
 	})
-	_, _ = session.Call(ctx, hostagent.Request{Op: hostagent.OpPing}) // a failure ends the session
-	m.e.update(func() { m.connectTried = true })
-	return session, nil
+	if errors.Is(err, hostagent.ErrRefused) {
+		return errForeign
+	}
+	if err != nil {
+		return err
+	}
+	m.e.update(func() {
+		m.connectErr = nil
+		m.connectTried = true
+	})
+	return nil
 }
 
 // checkNeverUsedByGitLabRunner returns errForeign if the machine has any trace of that runner.
 func (m *machine) checkNeverUsedByGitLabRunner(ctx context.Context) error {
-	foreign, err := m.host.usedByGitLabRunner(ctx, true)
+	foreign, err := m.runtime.usedByGitLabRunner(ctx, true)
 	if foreign {
 		return errForeign
 	}
@@ -106,38 +97,22 @@ func (m *machine) logConnected(before pool.Machine) {
 	}
 }
 
-// waitForDisconnect waits until the session or the machine's lifetime ends, and returns why the session has.
-func (m *machine) waitForDisconnect(session *hostagent.Session) error {
-	defer session.Close()
-	select {
-	case <-session.Lifetime.Done():
-	case <-m.lifetime.Done():
-	}
-	return context.Cause(session.Lifetime)
-}
-
 // onState updates the fleet from a state that the host agent has reported.
-func (m *machine) onState(from *hostagent.Session, state hostagent.State) {
+func (m *machine) onState(state hostagent.State, changed bool) {
 	e := m.e
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if m.session != from {
+	if m.host.Session() == nil { // it has ended while this call waited for the lock
 		return
 	}
-	usage := usageOf(state)
-	// The time is worked out anew from each report, so it must not count as a change.
-	state.IdleSince = time.Time{}
-	changed := m.status.Phase != pool.Ready || !reflect.DeepEqual(m.state, state)
-	m.state = state
-
-	e.fleet.ObserveUsage(m.status, usage)
+	wasReady := m.status.Phase == pool.Ready
+	e.fleet.ObserveUsage(m.status, usageOf(state))
 	if state.Retired && m.status.Phase != pool.Deleting && !m.retiring {
 		// Another manager has retired it. This one deletes it if that manager does not.
 		e.fleet.BeginDeleting(m.status, time.Now())
 	}
-	if changed {
-		e.changed.Notify()
-		wake(e.decideNow)
+	if changed || !wasReady {
+		e.notifyLocked()
 	}
 }
 
@@ -181,10 +156,6 @@ func (m *machine) onConnectionError(err error) {
 		default:
 			m.log.Debug("Machine does not answer", "error", err)
 		}
-		if m.session != nil {
-			wake(e.listNow)
-		}
-		m.session = nil
 		m.connectTried = true
 		m.connectErr = err
 		m.endIfGoneLocked()

@@ -24,32 +24,37 @@ func opener(t *testing.T, runner *config.Runner, provider pool.Provider, backend
 	}
 }
 
+// platformOf returns a pool of the cloud's machines, which come from that provider. lose takes a job's machine away.
+func platformOf(t *testing.T, cloud *fakeCloud, provider pool.Provider, lose func(id int64)) executortest.Platform {
+	runner := parseRunner(t, "capacity_per_instance = 2", keepIdle)
+	return executortest.Platform{
+		Runner:  runner,
+		Open:    opener(t, runner, provider, cloud),
+		Starts:  cloud.startsOf,
+		Running: cloud.isRunning,
+		Finish:  cloud.finish,
+		Kill: func(id int64) {
+			cloud.finish(id, job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "the agent was killed")})
+		},
+		Objects: func(id int64) []string {
+			if cloud.jobOf(id) == nil {
+				return nil
+			}
+			return []string{"its container"}
+		},
+		HoldStarts: func() { cloud.with(func() { cloud.newMachines.holdsJobs = true }) },
+		Lose: func(id int64) {
+			cloud.with(func() { cloud.newMachines.holdsJobs = false })
+			lose(id)
+		},
+	}
+}
+
 func TestAPoolKeepsTheExecutorContract(t *testing.T) {
 	for _, c := range executortest.Cases() {
 		t.Run(c.Name, func(t *testing.T) {
 			inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
-				runner := parseRunner(t, "capacity_per_instance = 2", keepIdle)
-				c.Run(t, executortest.Platform{
-					Runner:  runner,
-					Open:    opener(t, runner, cloud, cloud),
-					Starts:  cloud.startsOf,
-					Running: cloud.isRunning,
-					Finish:  cloud.finish,
-					Kill: func(id int64) {
-						cloud.finish(id, job.Outcome{Failure: job.Failf(gitlab.SystemFailure, "the agent was killed")})
-					},
-					Objects: func(id int64) []string {
-						if cloud.jobOf(id) == nil {
-							return nil
-						}
-						return []string{"its container"}
-					},
-					HoldStarts: func() { cloud.with(func() { cloud.newMachines.holdsJobs = true }) },
-					Lose: func(id int64) {
-						cloud.with(func() { cloud.newMachines.holdsJobs = false })
-						cloud.terminate(cloud.jobOf(id).machine.id)
-					},
-				})
+				c.Run(t, platformOf(t, cloud, cloud, func(id int64) { cloud.terminate(cloud.jobOf(id).machine.id) }))
 			})
 		})
 	}
@@ -66,10 +71,10 @@ func TestTheInstanceExecutorKeepsTheExecutorContract(t *testing.T) {
 				Runner:   machine.runner,
 				RealTime: true,
 				Open:     opener(t, machine.runner, machine, machine.instanceBackend()),
-				Starts:   machine.agents.starts,
-				Running:  machine.agents.isRunning,
-				Finish:   func(id int64, outcome job.Outcome) { machine.agents.end(t, id, outcome.Encode()) },
-				Kill:     func(id int64) { machine.agents.end(t, id, nil) },
+				Starts:   machine.agents.Starts,
+				Running:  machine.agents.IsRunning,
+				Finish:   func(id int64, outcome job.Outcome) { machine.agents.End(t, id, outcome.Encode()) },
+				Kill:     func(id int64) { machine.agents.End(t, id, nil) },
 				Objects: func(id int64) []string {
 					folders, _ := filepath.Glob(fmt.Sprintf("%s/.berth/jobs/*/%d", machine.Home, id))
 					return folders

@@ -72,13 +72,13 @@ func (e *Executor) deleteMachines(ctx context.Context, toDelete []string, toReti
 func (m *machine) retire(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, exitTimeout)
 	defer cancel()
-	foreign, err := m.host.usedByGitLabRunner(ctx, false)
+	foreign, err := m.runtime.usedByGitLabRunner(ctx, false)
 	if foreign {
 		m.markForeign()
 		return false
 	}
 	if err == nil {
-		_, err = m.call(ctx, hostagent.Request{Op: hostagent.OpRetire})
+		_, err = m.host.Call(ctx, hostagent.Request{Op: hostagent.OpRetire})
 	}
 	if err != nil && !errors.Is(err, hostagent.ErrRefused) {
 		backoff.Sleep(ctx, maxDecisionInterval)

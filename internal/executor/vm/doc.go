@@ -1,11 +1,11 @@
 // Package vm runs jobs on a pool of machines. It is the docker-autoscaler, docker+machine and instance executors.
 //
 // Package pool decides which machines to create and delete, and the host agent on each machine decides who has its slots.
-// This package does the I/O between them. A job passes through these files:
+// This package does the I/O between them. Each machine is a remote.Host, which starts its jobs, waits for them and cleans up.
+// A job passes through these files:
 //
 //	reserve.go    holds room for the job request: a slot, or the right to create a machine
-//	assign.go     gives the accepted job a slot, and waits for one if it has to
-//	placement.go  starts it, waits for it, places it again if its machine is lost first, and cleans up
+//	assign.go     gives the accepted job a slot, and waits for one if it has to (queue.go)
 //	docker.go     runs it in the machine's Docker daemon, or
 //	instance.go   on the machine itself
 //	adopt.go      takes it over if its manager has gone

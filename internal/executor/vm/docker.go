@@ -11,6 +11,7 @@ import (
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/docker"
 	"github.com/berth-ci/berth/internal/executor/docker/jobspec"
+	"github.com/berth-ci/berth/internal/executor/remote"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/job/planner"
 	"github.com/berth-ci/berth/internal/pool/dockermachine"
@@ -32,16 +33,16 @@ func (b dockerBackend) Validate(plan *job.Plan) error {
 	return b.template.For(b.settings.Owner, plan).Validate()
 }
 
-func (b dockerBackend) newHost(m *machine) host {
-	h := &dockerHost{dockerBackend: b, machine: m}
+func (b dockerBackend) newRuntime(m *machine) machineRuntime {
+	r := &dockerRuntime{dockerBackend: b, machine: m}
 	if b.ssh != nil {
-		h.link = b.ssh.newLink(m)
+		r.link = b.ssh.newLink(m)
 	}
-	return h
+	return r
 }
 
-// dockerHost implements host for one machine's Docker daemon.
-type dockerHost struct {
+// dockerRuntime implements machineRuntime for one machine's Docker daemon.
+type dockerRuntime struct {
 	dockerBackend
 	machine *machine
 	link    *sshlink.Link
@@ -49,31 +50,31 @@ type dockerHost struct {
 	daemon atomic.Pointer[docker.Executor]
 }
 
-func (h *dockerHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
-	if h.daemon.Load() == nil {
-		daemon, err := h.open(ctx)
+func (r *dockerRuntime) Connect(ctx context.Context) (io.ReadWriteCloser, error) {
+	if r.daemon.Load() == nil {
+		daemon, err := r.open(ctx)
 		if err != nil {
 			return nil, err
 		}
-		h.daemon.Store(daemon)
+		r.daemon.Store(daemon)
 	}
-	conn, err := h.daemon.Load().StartHostAgent(ctx)
-	if err != nil && h.store != nil {
-		h.store.Probe(ctx, h.machine.id)
+	conn, err := r.daemon.Load().StartHostAgent(ctx)
+	if err != nil && r.store != nil {
+		r.store.Probe(ctx, r.machine.id)
 	}
 	return conn, err
 }
 
 // open returns a Docker executor for the machine's daemon.
-func (h *dockerHost) open(ctx context.Context) (*docker.Executor, error) {
-	runner := *h.settings.Runner // a copy, since each machine has its own daemon
-	settings := h.settings
+func (r *dockerRuntime) open(ctx context.Context) (*docker.Executor, error) {
+	runner := *r.settings.Runner // a copy, since each machine has its own daemon
+	settings := r.settings
 	settings.Runner = &runner
-	settings.Log = h.machine.log
-	machine := docker.Machine{Images: h.machine.e.images}
+	settings.Log = r.machine.log
+	machine := docker.Machine{Images: r.machine.e.images}
 
-	if h.store != nil {
-		address, certificates, err := h.store.Daemon(ctx, h.machine.id)
+	if r.store != nil {
+		address, certificates, err := r.store.Daemon(ctx, r.machine.id)
 		if err != nil {
 			return nil, err
 		}
@@ -82,16 +83,16 @@ func (h *dockerHost) open(ctx context.Context) (*docker.Executor, error) {
 		return docker.OpenOn(ctx, settings, machine)
 	}
 
-	if err := h.ssh.runReadyCommand(ctx, h.link); err != nil {
+	if err := r.ssh.runReadyCommand(ctx, r.link); err != nil {
 		return nil, err
 	}
 	socket := socketPath(runner.Docker.Host)
 	runner.Docker.Host = "unix://" + socket
 	machine.Dial = func(ctx context.Context) (net.Conn, error) {
-		if h.machine.lifetime.Err() != nil {
-			return nil, context.Cause(h.machine.lifetime)
+		if r.machine.lifetime.Err() != nil {
+			return nil, context.Cause(r.machine.lifetime)
 		}
-		return h.link.DialDocker(ctx, socket)
+		return r.link.DialDocker(ctx, socket)
 	}
 	return docker.OpenOn(ctx, settings, machine)
 }
@@ -105,39 +106,39 @@ func socketPath(host string) string {
 }
 
 // disconnect ends the calls that wait on a connection which has broken without being closed.
-func (h *dockerHost) disconnect() {
-	if h.link != nil {
-		h.link.Disconnect()
+func (r *dockerRuntime) disconnect() {
+	if r.link != nil {
+		r.link.Disconnect()
 	}
-	if daemon := h.daemon.Load(); daemon != nil {
+	if daemon := r.daemon.Load(); daemon != nil {
 		daemon.AbortCalls()
 	}
 }
 
 // close closes the Docker executor. If the machine has gone it disconnects first, so that this waits for no reply.
-func (h *dockerHost) close() {
-	daemon := h.daemon.Load()
-	if errors.Is(context.Cause(h.machine.lifetime), errGone) {
-		h.disconnect()
+func (r *dockerRuntime) close() {
+	daemon := r.daemon.Load()
+	if errors.Is(context.Cause(r.machine.lifetime), remote.ErrGone) {
+		r.disconnect()
 	}
 	if daemon != nil {
 		daemon.Close()
 	}
-	h.disconnect()
+	r.disconnect()
 }
 
-func (h *dockerHost) place(ctx context.Context, request executor.PlaceRequest) (executor.Placement, error) {
-	return h.daemon.Load().Place(ctx, request)
+func (r *dockerRuntime) Place(ctx context.Context, _ *remote.Host, request executor.PlaceRequest) (executor.Placement, error) {
+	return r.daemon.Load().Place(ctx, request)
 }
 
-func (h *dockerHost) adopt(ctx context.Context) []executor.Placement {
-	return h.daemon.Load().Adopt(ctx)
+func (r *dockerRuntime) Adopt(ctx context.Context, _ *remote.Host) []executor.Placement {
+	return r.daemon.Load().Adopt(ctx)
 }
 
-func (h *dockerHost) hasJob(ctx context.Context, id int64) (bool, error) {
-	return h.daemon.Load().HasJob(ctx, id)
+func (r *dockerRuntime) HasJob(ctx context.Context, id int64) (bool, error) {
+	return r.daemon.Load().HasJob(ctx, id)
 }
 
-func (h *dockerHost) usedByGitLabRunner(ctx context.Context, ever bool) (bool, error) {
-	return h.daemon.Load().UsedByGitLabRunner(ctx, ever)
+func (r *dockerRuntime) usedByGitLabRunner(ctx context.Context, ever bool) (bool, error) {
+	return r.daemon.Load().UsedByGitLabRunner(ctx, ever)
 }

@@ -2,11 +2,9 @@ package vm
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +12,7 @@ import (
 	"github.com/berth-ci/berth/internal/broadcast"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
-	"github.com/berth-ci/berth/internal/hostagent"
+	"github.com/berth-ci/berth/internal/executor/remote"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/logonce"
 	"github.com/berth-ci/berth/internal/pool"
@@ -33,10 +31,10 @@ type Executor struct {
 	limits   pool.Limits
 	provider pool.Provider
 	images   *registry.Cache
-	// hello names this manager to each host agent.
-	hello   hostagent.Hello
-	log     *slog.Logger
-	metrics entryMetrics
+	manager  *remote.Manager
+	log      *slog.Logger
+	metrics  entryMetrics
+	isPaused func() bool
 
 	// untilClose ends with Close, which then waits for the workers.
 	untilClose context.Context
@@ -56,12 +54,14 @@ type Executor struct {
 	listingBegan time.Time
 	// changed is notified whenever the state changes.
 	changed broadcast.Signal
+	// listed is notified after each listing.
+	listed broadcast.Signal
 	// onDemand counts the reservations that have no slot, and that a machine would be created for.
 	onDemand int
 	// waiting counts the accepted jobs that have no slot yet.
 	waiting int
-	// tracked has the ids of the jobs that this manager looks after.
-	tracked       map[int64]bool
+	// queue has those of them that are not asking a machine right now, in order of arrival.
+	queue         []slotWaiter
 	intakeStopped bool
 	// fullSince is zero while there is room for a job.
 	fullSince time.Time
@@ -91,25 +91,20 @@ func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provid
 	}
 	limits := LimitsOf(runner)
 	e := &Executor{
-		backend:  backend,
-		settings: &runner.Autoscaler,
-		limits:   limits,
-		provider: provider,
-		images:   &p.images,
-		hello: hostagent.Hello{
-			Owner:    settings.Owner,
-			Manager:  strings.ToLower(rand.Text()[:10]),
-			Capacity: limits.Capacity,
-			MaxUses:  limits.MaxUses,
-		},
+		backend:   backend,
+		settings:  &runner.Autoscaler,
+		limits:    limits,
+		provider:  provider,
+		images:    &p.images,
+		manager:   remote.NewManager(settings.Owner, remote.Limits{Capacity: limits.Capacity, MaxUses: limits.MaxUses}),
 		log:       settings.Log,
 		metrics:   p.forEntry(entryName{runner: runner.Label(), cell: runner.Cell.Name}),
+		isPaused:  settings.IsPaused,
 		listNow:   make(chan struct{}, 1),
 		decideNow: make(chan struct{}, 1),
 		fleet:     pool.NewFleet(limits, policies),
 		machines:  map[string]*machine{},
 		errLog:    logonce.Problem{Reminder: time.Minute},
-		tracked:   map[int64]bool{},
 	}
 	e.untilClose, e.cancel = context.WithCancel(context.Background())
 	if err := e.list(ctx); err != nil {
@@ -131,7 +126,7 @@ func (p *Pools) openWith(ctx context.Context, settings executor.Settings, provid
 func (e *Executor) waitForFirstConnections(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, firstConnectTimeout)
 	defer cancel()
-	e.waitFor(ctx, func() bool {
+	e.waitFor(ctx, &e.changed, func() bool {
 		for _, m := range e.machines {
 			if m.status.State == pool.StateRunning && !m.connectTried {
 				return false
@@ -141,12 +136,12 @@ func (e *Executor) waitForFirstConnections(ctx context.Context) {
 	})
 }
 
-// waitFor waits until the condition is true, or ctx ends. It calls the condition with the lock held.
-func (e *Executor) waitFor(ctx context.Context, condition func() bool) {
+// waitFor waits until the condition is true, or ctx ends. It calls the condition after each signal, with the lock held.
+func (e *Executor) waitFor(ctx context.Context, signal *broadcast.Signal, condition func() bool) {
 	for {
 		e.mu.Lock()
 		done := condition()
-		changed := e.changed.Next()
+		changed := signal.Next()
 		e.mu.Unlock()
 		if done {
 			return
@@ -164,7 +159,12 @@ func (e *Executor) update(change func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	change()
+	e.notifyLocked()
+}
+
+func (e *Executor) notifyLocked() {
 	e.changed.Notify()
+	e.wakeFirstWaiterLocked()
 	wake(e.decideNow)
 }
 
@@ -188,17 +188,14 @@ func (e *Executor) Validate(plan *job.Plan) error {
 }
 
 // UsedConcurrentIDs implements executor.Executor.
-func (e *Executor) UsedConcurrentIDs() (usedIDs []job.ConcurrentIDs) {
+func (e *Executor) UsedConcurrentIDs() *job.ConcurrentIDSet {
+	var usedIDs []job.ConcurrentIDs
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, m := range e.machines {
-		for _, slot := range m.state.Slots {
-			if slot.Job != 0 {
-				usedIDs = append(usedIDs, slot.ConcurrentIDs)
-			}
-		}
+		usedIDs = append(usedIDs, m.host.UsedConcurrentIDs()...)
 	}
-	return usedIDs
+	return job.NewConcurrentIDSet(usedIDs...)
 }
 
 // StopIntake implements executor.Executor.
@@ -208,7 +205,7 @@ func (e *Executor) StopIntake() { e.update(func() { e.intakeStopped = true }) }
 func (e *Executor) ReleaseIdle(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, e.limits.BootTimeout)
 	defer cancel()
-	e.waitFor(ctx, func() bool { return !e.fleet.Growing(time.Now()) })
+	e.waitFor(ctx, &e.changed, func() bool { return !e.fleet.Growing(time.Now()) })
 	if err := e.deleteBeforeExit("the config no longer has its pool"); err != nil {
 		e.log.Warn("Machines could not be deleted, and no manager may come for them", "error", err)
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/remote"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/hostagent"
 	"github.com/berth-ci/berth/internal/job"
@@ -173,12 +174,12 @@ func (*fakeCloud) ExecutorInfo() planner.ExecutorInfo {
 
 func (*fakeCloud) Validate(*job.Plan) error { return nil }
 
-func (c *fakeCloud) newHost(m *machine) host {
+func (c *fakeCloud) newRuntime(m *machine) machineRuntime {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, fake := range c.machines {
 		if fake.id == m.id {
-			return &fakeHost{cloud: c, machine: fake, owner: m.e.hello.Owner}
+			return &fakeHost{cloud: c, machine: fake, owner: m.e.manager.Owner()}
 		}
 	}
 	return &fakeHost{cloud: c, machine: &fakeMachine{faults: faults{connectErr: errNoRoute}}}
@@ -222,7 +223,7 @@ type fakeHost struct {
 	closed  bool
 }
 
-func (h *fakeHost) connect(context.Context) (io.ReadWriteCloser, error) {
+func (h *fakeHost) Connect(context.Context) (io.ReadWriteCloser, error) {
 	h.cloud.mu.Lock()
 	defer h.cloud.mu.Unlock()
 	if h.machine.connectErr != nil {
@@ -241,7 +242,7 @@ func (*fakeHost) disconnect() {}
 
 func (h *fakeHost) close() { h.cloud.with(func() { h.closed = true }) }
 
-func (h *fakeHost) place(_ context.Context, order executor.PlaceRequest) (executor.Placement, error) {
+func (h *fakeHost) Place(_ context.Context, _ *remote.Host, order executor.PlaceRequest) (executor.Placement, error) {
 	h.cloud.mu.Lock()
 	defer h.cloud.mu.Unlock()
 	if h.machine.placeErr != nil && h.machine.placeLeavesJob {
@@ -255,7 +256,7 @@ func (h *fakeHost) place(_ context.Context, order executor.PlaceRequest) (execut
 	return placed, nil
 }
 
-func (h *fakeHost) adopt(context.Context) (adopted []executor.Placement) {
+func (h *fakeHost) Adopt(context.Context, *remote.Host) (adopted []executor.Placement) {
 	h.cloud.mu.Lock()
 	defer h.cloud.mu.Unlock()
 	for _, found := range h.machine.jobs {
@@ -267,7 +268,7 @@ func (h *fakeHost) adopt(context.Context) (adopted []executor.Placement) {
 	return adopted
 }
 
-func (h *fakeHost) hasJob(_ context.Context, id int64) (bool, error) {
+func (h *fakeHost) HasJob(_ context.Context, id int64) (bool, error) {
 	h.cloud.mu.Lock()
 	defer h.cloud.mu.Unlock()
 	return h.machine.jobs[id] != nil, nil

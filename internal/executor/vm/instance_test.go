@@ -3,7 +3,6 @@ package vm
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -12,15 +11,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/executor"
+	"github.com/berth-ci/berth/internal/executor/remote"
+	"github.com/berth-ci/berth/internal/executor/remote/remotetest"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/job/planner"
 	"github.com/berth-ci/berth/internal/pool"
 	"github.com/berth-ci/berth/internal/sshlink/sshtest"
 )
+
+func TestMain(m *testing.M) { remotetest.Main(m) }
 
 // eventually polls in real time, for tests that run processes.
 func eventually(t *testing.T, what string, condition func() bool) {
@@ -39,12 +41,12 @@ type sshMachine struct {
 	*sshtest.Server
 	t      *testing.T
 	runner *config.Runner
-	agents fakeAgents
+	agents remotetest.Agents
 }
 
 func newSSHMachine(t *testing.T, options sshtest.Options, autoscalerLines ...string) *sshMachine {
 	t.Helper()
-	m := &sshMachine{t: t, agents: fakeAgents(t.TempDir())}
+	m := &sshMachine{t: t, agents: remotetest.Agents(t.TempDir())}
 	m.Server = sshtest.Start(t, options)
 	m.runner = parseRunner(t, append(autoscalerLines, "capacity_per_instance = 2", "max_instances = 1", keepOneSlot)...)
 	m.runner.Autoscaler.Connector.KeyPath = m.ClientKeyPath
@@ -65,18 +67,12 @@ func (m *sshMachine) Delete(context.Context, []string) error {
 	return nil
 }
 
-// instanceBackend returns the instance executor's backend. The agent that it installs is a script that runs this program.
+// instanceBackend returns the instance executor's backend.
 func (m *sshMachine) instanceBackend() backend {
 	m.t.Helper()
-	self, err := os.Executable()
-	must(m.t, err)
-	program := filepath.Join(m.t.TempDir(), "berth-agent")
-	text := fmt.Sprintf("#!/bin/sh\n%s=%s exec %s \"$@\"\n", agentsVariable, script.Quote(string(m.agents)), script.Quote(self))
-	must(m.t, os.WriteFile(program, []byte(text), 0o600))
 	connector, err := newConnector(&m.runner.Autoscaler, m)
 	must(m.t, err)
-	findAgent := func(context.Context, string, string) (string, error) { return program, nil }
-	return instanceBackend{runner: m.runner, ssh: connector, findAgent: findAgent}
+	return instanceBackend{runner: m.runner, ssh: connector, findAgent: m.agents.Finder(m.t)}
 }
 
 // startManager returns once the manager has logged that text.
@@ -139,11 +135,11 @@ func TestAJobIsPlannedForItsMachinesHomeAndOutlivesALostConnection(t *testing.T)
 		t.Errorf("it was planned for %+v", executorInfo)
 	}
 
-	eventually(t, "the job runs", func() bool { return machine.agents.isRunning(1) })
+	eventually(t, "the job runs", func() bool { return machine.agents.IsRunning(1) })
 	machine.Disconnect()
-	machine.agents.end(t, 1, job.Outcome{Reported: true}.Encode())
-	if outcome := j.await(); !outcome.Reported || machine.agents.starts(1) != 1 {
-		t.Errorf("it started %d times, and ended with %+v", machine.agents.starts(1), outcome)
+	machine.agents.End(t, 1, job.Outcome{Reported: true}.Encode())
+	if outcome := j.await(); !outcome.Reported || machine.agents.Starts(1) != 1 {
+		t.Errorf("it started %d times, and ended with %+v", machine.agents.Starts(1), outcome)
 	}
 	must(t, j.placement.Remove(t.Context()))
 }
@@ -157,25 +153,23 @@ type lossyBackend struct {
 	lost     atomic.Bool
 }
 
-func (b *lossyBackend) newHost(m *machine) host {
-	instance := &instanceHost{instanceBackend: instanceBackend{runner: b.runner}, machine: m}
-	instance.home.Store(new("/home/ci"))
-	return lossyHost{host: b.fakeCloud.newHost(m), instance: instance, backend: b}
+func (b *lossyBackend) newRuntime(m *machine) machineRuntime {
+	return lossyRuntime{machineRuntime: b.fakeCloud.newRuntime(m), bare: &remote.Bare{Runner: b.runner}, backend: b}
 }
 
-type lossyHost struct {
-	host
-	instance *instanceHost
-	backend  *lossyBackend
+type lossyRuntime struct {
+	machineRuntime
+	bare    *remote.Bare
+	backend *lossyBackend
 }
 
-func (h lossyHost) place(ctx context.Context, order executor.PlaceRequest) (executor.Placement, error) {
-	return h.instance.place(ctx, order)
+func (r lossyRuntime) Place(ctx context.Context, host *remote.Host, order executor.PlaceRequest) (executor.Placement, error) {
+	return r.bare.Place(ctx, host, order)
 }
 
-func (h lossyHost) connect(ctx context.Context) (io.ReadWriteCloser, error) {
-	conn, err := h.host.connect(ctx)
-	return &lossyConn{ReadWriteCloser: conn, backend: h.backend}, err
+func (r lossyRuntime) Connect(ctx context.Context) (io.ReadWriteCloser, error) {
+	conn, err := r.machineRuntime.Connect(ctx)
+	return &lossyConn{ReadWriteCloser: conn, backend: r.backend}, err
 }
 
 type lossyConn struct {
@@ -205,17 +199,17 @@ func (c *lossyConn) Read(p []byte) (int, error) {
 
 func TestAJobRunsOnceWhetherItsStartOrTheReplyIsLost(t *testing.T) {
 	for delivers, placedAgain := range map[bool]int{false: 1, true: 0} {
-		agents := fakeAgents(t.TempDir())
-		t.Setenv(agentsVariable, string(agents))
-		agents.end(t, 1, job.Outcome{Reported: true}.Encode()) // the fake clock stands still while the agent's process runs
+		agents := remotetest.Agents(t.TempDir())
+		t.Setenv(remotetest.AgentsVariable, string(agents))
+		agents.End(t, 1, job.Outcome{Reported: true}.Encode()) // the fake clock stands still while the agent's process runs
 		inFakeCloud(t, func(t *testing.T, cloud *fakeCloud) {
 			cloud.add(faults{})
 			runner := parseRunner(t, keepIdle)
 			backend := &lossyBackend{fakeCloud: cloud, runner: runner, delivers: delivers}
 			m := startManagerOf(t, executor.Settings{Runner: runner, Owner: "runner"}, cloud, backend)
 			j := m.run(1)
-			if outcome := j.await(); !outcome.Reported || agents.starts(1) != 1 {
-				t.Errorf("it started %d times, and ended with %+v", agents.starts(1), outcome)
+			if outcome := j.await(); !outcome.Reported || agents.Starts(1) != 1 {
+				t.Errorf("it started %d times, and ended with %+v", agents.Starts(1), outcome)
 			}
 			m.expectLogged("Job is placed again", placedAgain)
 			must(t, j.placement.Remove(t.Context()))

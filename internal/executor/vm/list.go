@@ -73,6 +73,7 @@ func (e *Executor) list(ctx context.Context) error {
 			e.machines[status.ID].endIfGoneLocked()
 		}
 		e.listingBegan = began
+		e.listed.Notify()
 	})
 	return nil
 }

@@ -105,7 +105,7 @@ func TestAJobThatItsMachineRefusesHasNeverRunOnlyIfNothingOfItIsLeft(t *testing.
 				t.Errorf("NeverRan is %t, want %t", !neverRan, neverRan)
 			}
 			must(t, j.placement.Remove(t.Context()))
-			if usedIDs := m.UsedConcurrentIDs(); len(usedIDs) != 0 {
+			if usedIDs := m.UsedConcurrentIDs(); usedIDs.Len() != 0 {
 				t.Errorf("it still holds %v", usedIDs)
 			}
 		})
@@ -139,10 +139,10 @@ func TestTheSlotOfAJobThatLeftNothingIsFreedByTheNextManager(t *testing.T) {
 
 		second := startManager(t, cloud, keepIdle)
 		time.Sleep(time.Second)
-		if usedIDs := second.UsedConcurrentIDs(); len(usedIDs) != 1 {
+		if usedIDs := second.UsedConcurrentIDs(); usedIDs.Len() != 1 {
 			t.Fatalf("the machine's jobs hold %v", usedIDs)
 		}
-		if adopted := second.Adopt(t.Context()); len(adopted) != 0 || len(second.UsedConcurrentIDs()) != 0 {
+		if adopted := second.Adopt(t.Context()); len(adopted) != 0 || second.UsedConcurrentIDs().Len() != 0 {
 			t.Errorf("%d jobs were adopted, and the machine's jobs hold %v", len(adopted), second.UsedConcurrentIDs())
 		}
 	})

@@ -2,6 +2,8 @@ package vm
 
 import (
 	"context"
+	"iter"
+	"slices"
 	"sync"
 	"time"
 
@@ -42,13 +44,14 @@ func (r *reservation) Release() {
 }
 
 // availableMachinesLocked returns the machines that can be asked for a slot now, the best first.
-func (e *Executor) availableMachinesLocked() (available []*machine) {
-	for _, status := range e.fleet.Available() {
-		if m := e.machines[status.ID]; m.session != nil && !m.retiring {
-			available = append(available, m)
+func (e *Executor) availableMachinesLocked() iter.Seq[*machine] {
+	return func(yield func(*machine) bool) {
+		for _, status := range e.fleet.Available() {
+			if m := e.machines[status.ID]; m.host.Session() != nil && !m.retiring && !yield(m) {
+				return
+			}
 		}
 	}
-	return available
 }
 
 // Reserve implements executor.Executor. It takes a free slot if there is one, and else room on demand if the policy allows that.
@@ -58,7 +61,7 @@ func (e *Executor) Reserve(ctx context.Context) (executor.Reservation, error) {
 	room, preemptive := e.fleet.Room(time.Now())
 	var available []*machine
 	if e.waiting == 0 { // jobs that wait get the free slots first
-		available = e.availableMachinesLocked()
+		available = slices.Collect(e.availableMachinesLocked())
 	}
 	full := room <= e.onDemand+e.waiting || (preemptive && len(available) == 0)
 	e.logRoomLocked(full)
@@ -124,7 +127,7 @@ func (e *Executor) logRoomLocked(full bool) {
 
 // reserve asks the host agent for a slot, and returns nil if it gets none.
 func (m *machine) reserve(ctx context.Context) *reservation {
-	session, _ := m.snapshot()
+	session := m.host.Session()
 	if session == nil {
 		return nil
 	}

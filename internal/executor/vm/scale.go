@@ -56,8 +56,11 @@ func (e *Executor) scaleLoop() {
 
 // decideLocked asks the fleet what to do now.
 func (e *Executor) decideLocked(now time.Time) pool.Decision {
-	if e.intakeStopped {
+	switch {
+	case e.intakeStopped:
 		return e.fleet.DecideDraining(now, e.waiting)
+	case e.isPaused():
+		return e.fleet.DecidePaused(now, e.waiting)
 	}
 	return e.fleet.Decide(now, e.waiting)
 }

@@ -15,12 +15,10 @@ import (
 
 	"github.com/berth-ci/berth/internal/agent/script"
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/executor/remote"
 	"github.com/berth-ci/berth/internal/pool"
 	"github.com/berth-ci/berth/internal/sshlink"
 )
-
-// stateDir is Berth's folder on a machine that is reached by SSH, as a word for the shell.
-const stateDir = `"$HOME"/.berth`
 
 // errNotReady marks a machine whose instance_ready_command has failed.
 var errNotReady = errors.New("instance_ready_command failed")
@@ -123,11 +121,11 @@ func (c *connector) runReadyCommand(ctx context.Context, link *sshlink.Link) err
 	if command == "" {
 		return nil
 	}
-	const mark = stateDir + "/ready"
-	_, err := link.Run(ctx, oneLine(
+	const mark = remote.BerthDir + "/ready"
+	_, err := link.Run(ctx, sshlink.OneLine(
 		`[ -e `+mark+` ] && exit`,
 		`"${SHELL:-sh}" -c `+script.Quote(command)+` || exit`,
-		`mkdir -p `+stateDir+` && touch `+mark,
+		`mkdir -p `+remote.BerthDir+` && touch `+mark,
 		`exit 0`,
 	), nil)
 	if _, failed := errors.AsType[*sshlink.ExitError](err); failed {
@@ -135,6 +133,3 @@ func (c *connector) runReadyCommand(ctx context.Context, link *sshlink.Link) err
 	}
 	return err
 }
-
-// oneLine joins commands into a script without a line break, which csh would refuse as the user's login shell.
-func oneLine(commands ...string) string { return strings.Join(commands, "; ") }

@@ -24,8 +24,11 @@ type Spec struct {
 	// Project is nil for "drill/app".
 	Project             *Project
 	Script, AfterScript []string
+	// Run is the JSON of `run:` steps. A job that has them is sent no script.
+	Run string
 	// Variables follow the predefined ones.
 	Variables []gitlab.Variable
+	Inputs    []gitlab.Input
 	// Timeout defaults to 5 minutes.
 	Timeout  time.Duration
 	Image    string
@@ -58,6 +61,7 @@ func (j *Job) payloadLocked() *gitlab.Payload {
 		},
 		RunnerInfo: gitlab.RunnerInfo{Timeout: wholeSeconds(spec.Timeout)},
 		Variables:  append(j.predefinedVariables(), spec.Variables...),
+		Inputs:     slices.Clone(spec.Inputs),
 		Steps:      []gitlab.Step{{Name: "script", Script: slices.Clone(spec.Script)}},
 		Image:      gitlab.Image{Name: spec.Image},
 		Services:   slices.Clone(spec.Services),
@@ -65,6 +69,9 @@ func (j *Job) payloadLocked() *gitlab.Payload {
 	}
 	if len(spec.AfterScript) > 0 {
 		payload.Steps = append(payload.Steps, gitlab.Step{Name: "after_script", Script: slices.Clone(spec.AfterScript)})
+	}
+	if spec.Run != "" {
+		payload.Run, payload.Steps = spec.Run, nil
 	}
 	for _, artifact := range spec.Artifacts {
 		artifact.Type = cmp.Or(artifact.Type, archiveType)

@@ -118,6 +118,9 @@ func (s *Server) assign(w http.ResponseWriter, request jobRequest) (*Job, *gitla
 		return nil, nil
 	}
 	s.noteManagerLocked(caller, request.Identity)
+	if request.LastUpdate != caller.version {
+		dropUnsupportedLocked(caller, request.Info.Features)
+	}
 	next := slices.IndexFunc(caller.queue, (*Job).readyLocked)
 	if next < 0 || request.LastUpdate == caller.version {
 		w.Header().Set("X-GitLab-Last-Update", caller.version)
@@ -129,7 +132,23 @@ func (s *Server) assign(w http.ResponseWriter, request jobRequest) (*Job, *gitla
 	job.record.State = gitlab.Running
 	job.record.Accepted = time.Now()
 	job.record.SystemID = request.SystemID
+	job.record.Session = request.Session
+	job.record.SessionFeature = request.Info.Features.Session
+	job.record.TerminalFeature = request.Info.Features.Terminal
 	return job, job.payloadLocked()
+}
+
+// dropUnsupportedLocked fails the next jobs for as long as they need a feature that the runner lacks. Rails leaves them to no other runner.
+func dropUnsupportedLocked(caller *runner, features gitlab.Features) {
+	for _, job := range caller.queue {
+		if !job.readyLocked() {
+			continue
+		}
+		if len(job.spec.Inputs) == 0 || features.JobInputs {
+			return
+		}
+		job.endLocked(gitlab.Failed, gitlab.Unsupported)
+	}
 }
 
 // deliver writes the payload. It runs without s.mu, so that the spec's functions may call the server.

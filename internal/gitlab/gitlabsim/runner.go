@@ -38,6 +38,8 @@ type runner struct {
 	queue        []*Job
 	version      string
 	queueChanged broadcast
+	// tokenExpiresAt is nil for a token that does not expire.
+	tokenExpiresAt *time.Time
 	// owned is nil unless the runner was created with an access token.
 	owned *UserRunner
 }
@@ -162,7 +164,7 @@ func (s *Server) asRunner(w http.ResponseWriter, r *http.Request, handle func(*r
 func (s *Server) verify(w http.ResponseWriter, r *http.Request) {
 	s.asRunner(w, r, func(caller *runner, identity gitlab.Identity) {
 		s.noteManagerLocked(caller, identity)
-		writeJSON(w, http.StatusOK, runnerRecord{Runner: caller.Runner})
+		writeJSON(w, http.StatusOK, runnerRecord{caller.Runner, caller.tokenExpiresAt})
 	})
 }
 

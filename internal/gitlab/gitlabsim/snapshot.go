@@ -25,6 +25,10 @@ type Snapshot struct {
 	FinalUpdates, Updates int
 	// SystemID is that of the manager which took the job.
 	SystemID string
+	// Session is the web terminal that it offered, or nil.
+	Session *gitlab.Session
+	// SessionFeature and TerminalFeature are what that request said of those features.
+	SessionFeature, TerminalFeature bool
 }
 
 // ChecksumResult says how the stored log compares with the checksum and size in the final update.

@@ -34,6 +34,16 @@ func (s *Server) AddAccessToken(rights AccessToken) string {
 	return token
 }
 
+// AddExpiringRunner creates a runner as a user would, whose tokens each have that lifetime. They do not really expire.
+func (s *Server) AddExpiringRunner(lifetime time.Duration) Runner {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	added := s.runners[s.addRunnerLocked("glrt-").Token]
+	added.owned = &UserRunner{Runner: added.Runner, lifetime: lifetime}
+	added.tokenExpiresAt = new(time.Now().Add(lifetime))
+	return added.Runner
+}
+
 // UserRunners returns those that have not been deleted, by id.
 func (s *Server) UserRunners() []UserRunner {
 	s.mu.Lock()
@@ -110,11 +120,10 @@ func (s *Server) createRunner(w http.ResponseWriter, r *http.Request, rights Acc
 }
 
 func writeToken(w http.ResponseWriter, r *runner) {
-	record := runnerRecord{Runner: r.Runner}
 	if r.owned != nil && r.owned.lifetime > 0 {
-		record.TokenExpiresAt = new(time.Now().Add(r.owned.lifetime))
+		r.tokenExpiresAt = new(time.Now().Add(r.owned.lifetime))
 	}
-	writeJSON(w, http.StatusCreated, record)
+	writeJSON(w, http.StatusCreated, runnerRecord{r.Runner, r.tokenExpiresAt})
 }
 
 // listRunners lists the runners that have never been in contact, on one page. It knows no other status.

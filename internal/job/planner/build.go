@@ -29,6 +29,8 @@ type ExecutorInfo struct {
 	OwnTempVolume bool
 	// CommonFolder puts a project's checkouts in one folder even on a shared host, where its jobs then take turns.
 	CommonFolder bool
+	// HasDriver means that jobs run through the runner's [runners.custom], which names their folders later.
+	HasDriver bool
 	// Images is nil where jobs share a host rather than run in containers.
 	Images       *ImagePolicy
 	StartTimeout time.Duration
@@ -38,6 +40,8 @@ type ExecutorInfo struct {
 // Input is all that a Plan depends on.
 type Input struct {
 	Payload *gitlab.Payload
+	// RawJob is the JSON that Payload was read from. It may be nil.
+	RawJob []byte
 	// Record is the job's NewRecord, with its concurrent ids.
 	Record job.Record
 	// Secrets holds the values for the job's SecretRequests.
@@ -54,12 +58,19 @@ type Input struct {
 func (in *Input) onHost() bool { return in.ExecutorInfo.Images == nil }
 
 // Build plans a job. Its error is a *Failure that tells the job's author what is wrong.
-func Build(in Input) (*job.Plan, error) {
+func Build(in Input) (_ *job.Plan, err error) {
+	if in.Payload, err = in.withRunSteps(); err != nil {
+		return nil, err
+	}
 	if failure := in.unsupported(); failure != nil {
 		return nil, failure
 	}
 	if failure := checkCounts(in.Payload); failure != nil {
 		return nil, failure
+	}
+	protected := isProtected(in.Payload) // before an input can add the suffix to a cache's key
+	if in.Payload, err = in.withInputs(); err != nil {
+		return nil, err
 	}
 	dirs, err := in.folders()
 	if err != nil {
@@ -70,6 +81,7 @@ func Build(in Input) (*job.Plan, error) {
 	if err := vars.failure(err); err != nil {
 		return nil, err
 	}
+	plan.Protected = protected
 	return plan, nil
 }
 
@@ -84,6 +96,8 @@ func (in *Input) plan(dirs folders, vars *scope) (_ *job.Plan, err error) {
 		Sections:           in.Payload.Features.TraceSections,
 		ProjectDir:         dirs.project,
 		SharesProjectDir:   dirs.shared,
+		CleansUp:           in.featureFlag(vars, "FF_ENABLE_JOB_CLEANUP", false),
+		OnlyOwnerWrites:    in.onlyOwnerWrites(vars),
 		TempDir:            dirs.temp,
 		Shell:              in.shell(vars),
 		AfterScriptCounts:  !vars.boolean("AFTER_SCRIPT_IGNORE_ERRORS", true),
@@ -97,14 +111,16 @@ func (in *Input) plan(dirs folders, vars *scope) (_ *job.Plan, err error) {
 		Artifacts:          in.Payload.Artifacts,
 		ArtifactPacking:    job.Packing{Level: vars.get("ARTIFACT_COMPRESSION_LEVEL")},
 		Provenance:         vars.boolean("RUNNER_GENERATE_ARTIFACTS_METADATA", false),
-		Protected:          isProtected(in.Payload),
 	}
 	variables, masks := vars.resolve()
 	plan.Variables = variables
-	plan.Record.Masks = slices.Concat(plan.Record.Masks, masks)
+	plan.Record.Masks = slices.Concat(plan.Record.Masks, masks, in.trimmedSecrets())
 	plan.Record.Timestamps = in.featureFlag(vars, "FF_TIMESTAMPS", true)
 	plan.Record.DebugTrace = plan.Shell.Trace
 	plan.Steps, plan.AfterScript = in.steps(vars)
+	if len(in.Payload.Inputs) > 0 && !in.interpolatesInputs() {
+		vars.warnf("The job's inputs are not filled in: %s is off", config.InputsFlag)
+	}
 
 	if plan.Source, err = in.source(vars); err != nil {
 		return nil, err
@@ -115,6 +131,12 @@ func (in *Input) plan(dirs folders, vars *scope) (_ *job.Plan, err error) {
 	}
 	plan.ArchivesDir = in.archivesDir(plan)
 	if err = in.addContainers(plan, vars); err != nil {
+		return nil, err
+	}
+	if plan.StepRunner, err = in.stepRunner(); err != nil {
+		return nil, err
+	}
+	if plan.Driver, err = in.driver(vars); err != nil {
 		return nil, err
 	}
 	slices.Sort(plan.Record.Masks)
@@ -138,11 +160,7 @@ func (in *Input) unsupported() *job.Failure {
 	payload := in.Payload
 	switch {
 	case in.Runner.HasWindowsShell():
-		return job.Failf(gitlab.ConfigurationError, "this runner is set to the shell %s, and Berth runs only bash and sh", in.Runner.Shell)
-	case payload.Run != "":
-		return job.Failf(gitlab.ConfigurationError, "this runner does not run `run:` steps; use `script:`")
-	case len(payload.Inputs) > 0:
-		return job.Failf(gitlab.ConfigurationError, "this runner does not fill in a job's `inputs:`; use variables")
+		return job.Failf(gitlab.Unsupported, "this runner is set to the shell %s, and Berth runs only bash, sh and pwsh", in.Runner.Shell)
 	case !slices.ContainsFunc(payload.Steps, func(step gitlab.Step) bool { return step.Name != afterScript }):
 		return job.Failf(gitlab.ConfigurationError, "the job has no script")
 	}
@@ -182,7 +200,7 @@ func (in *Input) scope(dirs folders) *scope {
 		environment = "CI_SHARED_ENVIRONMENT"
 	}
 	timeout := in.Record.Deadline.Sub(in.Record.Accepted)
-	return newScope(dirs.temp,
+	vars := newScope(dirs.temp,
 		[]gitlab.Variable{{Key: "CI_JOB_IMAGE", Value: in.imageName(), Public: true}},
 		[]gitlab.Variable{runnerVariable("CI_RUNNER_SHORT_TOKEN", gitlab.ShortToken(in.Runner.Token))},
 		parseAssignments(in.Runner.Environment),
@@ -206,6 +224,8 @@ func (in *Input) scope(dirs folders) *scope {
 		in.Secrets,
 		[]gitlab.Variable{runnerVariable("RUNNER_TEMP_PROJECT_DIR", dirs.temp)},
 	)
+	in.addFlagVariables(vars)
+	return vars
 }
 
 // tlsVariables returns a file variable for each TLS setting that the runner has.
@@ -238,14 +258,6 @@ func (in *Input) endpoint() gitlab.Endpoint {
 	return endpoint
 }
 
-// featureFlag resolves one of gitlab-runner's feature flags. The config's table wins over variables.
-func (in *Input) featureFlag(vars *scope, name string, fallback bool) bool {
-	if value, ok := in.Runner.FeatureFlags[name]; ok {
-		return value
-	}
-	return vars.boolean(name, fallback)
-}
-
 // shell returns how the job's scripts are run.
 func (in *Input) shell(vars *scope) job.Shell {
 	shell := job.Shell{
@@ -253,8 +265,13 @@ func (in *Input) shell(vars *scope) job.Shell {
 		Trace:        vars.boolean("CI_DEBUG_TRACE", false),
 		FoldEntries:  in.featureFlag(vars, "FF_SCRIPT_SECTIONS", false) && in.Payload.Features.TraceSections,
 		CheckEntries: in.featureFlag(vars, "FF_ENABLE_BASH_EXIT_CODE_CHECK", false),
+		AddsMasks:    in.Runner.ProxyExec,
 	}
-	if in.onHost() { // in a container the image decides
+	switch {
+	case in.Runner.Shell == job.PowerShell: // gitlab-runner reads no profile for it
+		shell.Name = job.PowerShell
+		shell.Login = false
+	case in.onHost(): // in a container the image decides between bash and sh
 		shell.Name = in.Runner.Shell
 	}
 	if shell.Trace && in.Runner.DebugTraceDisabled {
@@ -264,7 +281,11 @@ func (in *Input) shell(vars *scope) job.Shell {
 	return shell
 }
 
-const afterScript = "after_script"
+// The names of steps.
+const (
+	mainScript  = "script"
+	afterScript = "after_script"
+)
 
 // steps returns the job's steps, each between the config's pre_build_script and post_build_script, and its after_script.
 func (in *Input) steps(vars *scope) (steps []gitlab.Step, after []string) {

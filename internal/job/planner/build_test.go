@@ -67,3 +67,17 @@ func TestAJobThatWouldRunNothingIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatOnlyAnotherRunnerCanRunIsUnsupported(t *testing.T) {
+	withOptions := func(options string) option {
+		service := gitlab.Image{Name: "db"}
+		if err := json.Unmarshal([]byte(options), &service.ExecutorOpts); err != nil {
+			t.Fatal(err)
+		}
+		return withService(service)
+	}
+	expectRefusal(t, gitlab.Unsupported, "the shell cmd", func(in *Input) { in.Runner.Shell = "cmd" })
+	expectRefusal(t, gitlab.Unsupported, `the option "kubernetes:platform"`, inAlpine, withOptions(`{"kubernetes":{"user":1,"platform":"arm64"}}`))
+	expectRefusal(t, gitlab.Unsupported, `the option "vm:size"`, inAlpine, withOptions(`{"vm":{"size":2}}`))
+	mustBuild(t, inAlpine, withOptions(`{"docker":{"user":1,"platform":"arm64"},"kubernetes":null}`))
+}

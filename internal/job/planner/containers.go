@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
@@ -37,7 +35,7 @@ func (in *Input) imageName() string {
 // addContainers adds the build container, the services and the registry logins to the plan.
 func (in *Input) addContainers(plan *job.Plan, vars *scope) error {
 	if in.onHost() {
-		if len(in.Payload.Services) > 0 {
+		if len(in.Payload.Services) > 0 && !in.ExecutorInfo.HasDriver {
 			vars.warnf("The job's services are not started: this runner runs jobs on its host, not in containers")
 		}
 		return nil
@@ -78,7 +76,7 @@ func (in *Input) addBuildContainer(plan *job.Plan, vars *scope) (err error) {
 	case len(image.Name) > maxName:
 		return tooLarge("the image's name", maxName)
 	// The default is exempt only as written: a job could steer the variables in it.
-	case in.Payload.Image.Name != "" && image.Name != policy.Default && !isAllowed(policy.AllowedImages, image.Name):
+	case in.Payload.Image.Name != "" && image.Name != policy.Default && !config.AllowsImage(policy.AllowedImages, image.Name):
 		return notAllowed("image", image.Name, "allowed_images", policy.AllowedImages)
 	}
 	if plan.Build, err = policy.container(image, vars); err != nil {
@@ -124,7 +122,7 @@ func (in *Input) addServices(plan *job.Plan, vars *scope, budget *containerBudge
 		}
 		configured := position < len(policy.Services) ||
 			slices.ContainsFunc(policy.Services, func(other config.Service) bool { return other.Name == service.Name })
-		if !configured && !isAllowed(policy.AllowedServices, service.Name) {
+		if !configured && !config.AllowsImage(policy.AllowedServices, service.Name) {
 			return notAllowed("service", service.Name, "allowed_services", policy.AllowedServices)
 		}
 		if err := policy.addService(plan, service, vars); err != nil {
@@ -137,14 +135,6 @@ func (in *Input) addServices(plan *job.Plan, vars *scope, budget *containerBudge
 	return nil
 }
 
-// isAllowed reports whether an image matches one of the patterns. With no pattern, any image does.
-func isAllowed(patterns []string, image string) bool {
-	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
-		matches, _ := doublestar.Match(pattern, image) // a bad pattern allows nothing
-		return matches
-	})
-}
-
 // notAllowed returns the failure for something that the config's list under that key lacks.
 func notAllowed(kind, name, key string, list []string) *job.Failure {
 	return job.Failf(gitlab.ConfigurationError, "the %s %q is not in this runner's %s (%s)", kind, name, key, strings.Join(list, ", "))
@@ -152,6 +142,9 @@ func notAllowed(kind, name, key string, list []string) *job.Failure {
 
 // container returns the settings that the build container and the services have in common.
 func (p *ImagePolicy) container(image gitlab.Image, vars *scope) (job.Container, error) {
+	if option := image.ExecutorOpts.Unknown; option != "" {
+		return job.Container{}, job.Failf(gitlab.Unsupported, "the image %q has the option %q, which this runner does not know", image.Name, option)
+	}
 	container := job.Container{Image: image.Name, User: vars.expand(string(image.ExecutorOpts.Kubernetes.User))}
 	if p.Docker {
 		options := image.ExecutorOpts.Docker
@@ -204,7 +197,7 @@ func (p *ImagePolicy) addService(plan *job.Plan, image gitlab.Image, vars *scope
 	if len(aliases) > maxName {
 		return tooLarge("a service's aliases", maxName)
 	}
-	service.Aliases = strings.Fields(strings.ReplaceAll(aliases, ",", " "))
+	service.Aliases = splitAliases(aliases)
 	service.Hostnames = hostnames(image.Name)
 
 	// A service gets the job's public variables, and its own.
@@ -230,6 +223,9 @@ func (p *ImagePolicy) addService(plan *job.Plan, image gitlab.Image, vars *scope
 	plan.Services = append(plan.Services, service)
 	return nil
 }
+
+// splitAliases splits a service's alias at commas and spaces.
+func splitAliases(alias string) []string { return strings.Fields(strings.ReplaceAll(alias, ",", " ")) }
 
 // publicValues returns the public variables, apart from file variables.
 func publicValues(variables []job.Variable) map[string]string {

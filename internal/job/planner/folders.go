@@ -21,12 +21,7 @@ func foldersAt(project string) folders { return folders{project: project, temp: 
 
 // folders chooses the job's folders, from the builds folder, GIT_CLONE_PATH and GIT_STRATEGY.
 func (in *Input) folders() (folders, error) {
-	dir := path.Join(in.ExecutorInfo.BuildsDir, in.Record.Project)
-	needsOwnFolder := in.ExecutorInfo.KeepsBuilds || (in.onHost() && !in.ExecutorInfo.CommonFolder)
-	if needsOwnFolder {
-		concurrentID := strconv.Itoa(in.Record.ConcurrentIDs.InProject)
-		dir = path.Join(in.ExecutorInfo.BuildsDir, gitlab.ShortToken(in.Runner.Token), concurrentID, in.Record.Project)
-	}
+	dir := path.Join(in.projectsDir(), in.Record.Project)
 	vars := in.scope(foldersAt(dir))
 	custom := vars.get("GIT_CLONE_PATH")
 	strategy := job.Strategy(vars.get("GIT_STRATEGY"))
@@ -41,8 +36,9 @@ func (in *Input) folders() (folders, error) {
 		return foldersAt(dir), nil
 	case !boolOr(in.Runner.CustomBuildDir.Enabled, !in.onHost()):
 		return folders{}, job.Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH needs enabled = true in the runner's [runners.custom_build_dir]")
+	case in.ExecutorInfo.HasDriver: // the agent checks it, once the builds folder is known
 	case !strings.HasPrefix(path.Clean(custom), strings.TrimSuffix(in.ExecutorInfo.BuildsDir, "/")+"/"):
-		return folders{}, job.Failf(gitlab.ConfigurationError, "GIT_CLONE_PATH=%q is not inside the builds folder %s", custom, in.ExecutorInfo.BuildsDir)
+		return folders{}, job.OutsideBuildsDir(custom, in.ExecutorInfo.BuildsDir)
 	}
 
 	dirs := foldersAt(path.Clean(custom))
@@ -51,6 +47,23 @@ func (in *Input) folders() (folders, error) {
 		dirs.temp = path.Join(dirs.temp, strconv.FormatInt(in.Record.ID, 10))
 	}
 	return dirs, nil
+}
+
+// projectsDir returns the folder that a project's path is joined to.
+func (in *Input) projectsDir() string {
+	info := &in.ExecutorInfo
+	switch {
+	case info.HasDriver:
+		return job.PendingProjectsDir
+	case info.KeepsBuilds || (in.onHost() && !info.CommonFolder):
+		return path.Join(info.BuildsDir, in.ownSubfolder())
+	}
+	return info.BuildsDir
+}
+
+// ownSubfolder returns what keeps the job apart from others in a builds folder that they share.
+func (in *Input) ownSubfolder() string {
+	return path.Join(gitlab.ShortToken(in.Runner.Token), strconv.Itoa(in.Record.ConcurrentIDs.InProject))
 }
 
 // keepsFolders reports whether a job's folders outlive it.

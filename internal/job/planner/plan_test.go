@@ -287,7 +287,6 @@ func TestWhatBuildMakesOfAJob(t *testing.T) {
 
 func TestBuildRefusesAJobWithTheCause(t *testing.T) {
 	for want, options := range map[string][]option{
-		"does not run `run:` steps":           {func(in *Input) { in.Payload.Run = "[]" }},
 		"GIT_CLONE_PATH needs enabled = true": {withVariables("GIT_CLONE_PATH=/builds/app")},
 		"is not inside the builds folder":     {inAlpine, withVariables("GIT_CLONE_PATH=/builds/../etc")},
 		`GIT_SUBMODULE_STRATEGY="all"`:        {withVariables("GIT_SUBMODULE_STRATEGY=all")},

@@ -32,6 +32,13 @@ func newScope(tempDir string, groups ...[]gitlab.Variable) *scope {
 	return s
 }
 
+// override adds a variable that wins over all so far.
+func (s *scope) override(variable gitlab.Variable) {
+	s.index[variable.Key] = len(s.list)
+	s.list = append(s.list, variable)
+	delete(s.values, variable.Key)
+}
+
 // find returns the variable of that name that wins, or the zero value.
 func (s *scope) find(key string) gitlab.Variable {
 	if position, ok := s.index[key]; ok {
@@ -178,6 +185,9 @@ func (s *scope) boolean(key string, fallback bool) bool {
 func (s *scope) number(key string, fallback int) int {
 	return parseSetting(s, key, fallback, "a whole number", strconv.Atoi)
 }
+
+// attempts returns how often a stage is tried, which is from 1 to 10 times.
+func (s *scope) attempts(key string) int { return min(max(s.number(key, 1), 1), 10) }
 
 func (s *scope) duration(key string, fallback time.Duration) time.Duration {
 	return parseSetting(s, key, fallback, "a duration such as 90s or 1h30m", func(text string) (time.Duration, error) {

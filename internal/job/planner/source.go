@@ -27,11 +27,11 @@ func (in *Input) source(vars *scope) (job.Source, error) {
 		FetchFlags:   vars.flags("GIT_FETCH_EXTRA_FLAGS", "--prune", "--quiet"),
 		Checkout:     vars.boolean("GIT_CHECKOUT", true),
 		CleanFlags:   vars.flags("GIT_CLEAN_FLAGS", "-ffdx"),
-		CleanConfig:  boolOr(in.Runner.CleanGitConfig, !in.onHost()),
+		CleanConfig:  boolOr(in.Runner.CleanGitConfig, !in.onHost() || in.ExecutorInfo.HasDriver),
 		LFS:          !vars.boolean("GIT_LFS_SKIP_SMUDGE", false),
 		Before:       slices.Concat(scriptEntries(in.Runner.PreGetSourcesScript), in.hook("pre_get_sources_script")),
 		After:        slices.Concat(in.hook("post_get_sources_script"), scriptEntries(in.Runner.PostGetSourcesScript)),
-		Attempts:     min(max(vars.number("GET_SOURCES_ATTEMPTS", 1), 1), 10),
+		Attempts:     vars.attempts("GET_SOURCES_ATTEMPTS"),
 		Timeout:      time.Duration(in.Runner.GetSourcesTimeout),
 	}
 	if source.Strategy == job.None || source.Strategy == job.Empty {
@@ -51,6 +51,11 @@ func (in *Input) source(vars *scope) (job.Source, error) {
 		source.URL = server + "/" + repository
 	}
 	source.Servers = httpServers(source.URL, remote.String(), in.Runner.URL)
+	source.ProactiveAuth = in.featureFlag(vars, "FF_USE_GIT_PROACTIVE_AUTH", false)
+	source.BundleURIs = in.featureFlag(vars, "FF_USE_GIT_BUNDLE_URIS", true)
+	if in.featureFlag(vars, "FF_USE_GITALY_CORRELATION_ID", true) {
+		source.CorrelationID = in.Payload.RequestID
+	}
 	source.Submodules, err = submodules(vars, info.Depth)
 	// GitLab may be served below a path, which its SSH addresses lack.
 	server, found := strings.CutSuffix(source.URL, "/"+repository)

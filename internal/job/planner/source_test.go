@@ -44,3 +44,21 @@ func TestAnExclusionMustNameASubmodule(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFlagsForGitsRequests(t *testing.T) {
+	type settings struct {
+		proactiveAuth, bundleURIs bool
+		correlationID             string
+	}
+	for variable, want := range map[string]settings{
+		"OTHER=1":                            {false, true, "id-1"},
+		"FF_USE_GIT_PROACTIVE_AUTH=true":     {true, true, "id-1"},
+		"FF_USE_GIT_BUNDLE_URIS=false":       {false, false, "id-1"},
+		"FF_USE_GITALY_CORRELATION_ID=false": {false, true, ""},
+	} {
+		source := mustBuild(t, withVariables(variable), func(in *Input) { in.Payload.RequestID = "id-1" }).Source
+		if got := (settings{source.ProactiveAuth, source.BundleURIs, source.CorrelationID}); got != want {
+			t.Errorf("%s: got %+v, want %+v", variable, got, want)
+		}
+	}
+}

@@ -85,7 +85,7 @@ func FuzzExpansion(f *testing.F) {
 }
 
 func TestAWindowsShellFailsTheJob(t *testing.T) {
-	if _, err := Build(inputFor(config.Runner{Shell: "pwsh"}, func(*gitlab.Payload) {})); !strings.Contains(fmt.Sprint(err), "the shell pwsh") {
+	if _, err := Build(inputFor(config.Runner{Shell: "powershell"}, func(*gitlab.Payload) {})); !strings.Contains(fmt.Sprint(err), "the shell powershell") {
 		t.Errorf("got %v", err)
 	}
 }

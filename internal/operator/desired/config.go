@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/berth-ci/berth/api/v1beta2"
 	"github.com/berth-ci/berth/internal/config"
+	"github.com/berth-ci/berth/internal/pause"
 	"github.com/berth-ci/berth/internal/textfile"
 )
 
@@ -19,6 +21,7 @@ const (
 	KeyConfig    = "config.toml"
 	KeyCA        = "ca.crt"
 	KeySystemID  = ".runner_system_id"
+	KeyPauses    = pause.FileName
 )
 
 // Port is where managers serve their status.
@@ -27,9 +30,13 @@ const Port = 9090
 // Inputs are what a config takes from other objects, and from GitLab.
 type Inputs struct {
 	CA string
+	// TokensObtained says when the operator got each token that it renews.
+	TokensObtained map[string]time.Time
 	// Tokens and CacheKeys are by entry. An entry without a token is left out.
 	Tokens    map[string]string
 	CacheKeys map[string]CacheKeys
+	// Pauses is what PausesFile has returned.
+	Pauses []byte
 }
 
 // CacheKeys is the data of the Secret that cache_secret_name names.
@@ -45,6 +52,20 @@ var cacheKeyPaths = map[string][2]string{
 	"azure-account-key":  {"azure", "AccountKey"},
 }
 
+// CacheKeysWith returns each key that a cache of that type takes from its Secret, all with one value. It returns nil for an unknown type.
+func CacheKeysWith(cacheType string, value []byte) CacheKeys {
+	keys := CacheKeys{}
+	for key, path := range cacheKeyPaths {
+		if path[0] == cacheType {
+			keys[key] = value
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	return keys
+}
+
 // file is the config.toml that the operator writes. It has no agent_image: that is a variable of the pod,
 // so that it matches each manager's own release.
 type file struct {
@@ -55,6 +76,8 @@ type file struct {
 	LogFormat     string      `toml:"log_format,omitempty"`
 	SentryDSN     string      `toml:"sentry_dsn,omitempty"`
 	Runners       []fileEntry `toml:"runners,omitempty"`
+
+	SessionServer config.SessionServer `toml:"session_server,omitempty"`
 }
 
 type fileEntry struct {
@@ -71,6 +94,8 @@ type fileEntry struct {
 	Cache              table    `toml:"cache,omitempty"`
 	Kubernetes         table    `toml:"kubernetes"`
 	Cells              []table  `toml:"cells,omitempty"`
+	// TokenObtainedAt reaches a metric, by which an alert tells a late renewal from one that is not due yet.
+	TokenObtainedAt time.Time `toml:"token_obtained_at,omitempty"`
 }
 
 // GitLab returns the address of the owner's GitLab.
@@ -85,6 +110,7 @@ func (o Owner) Config(in Inputs) ([]byte, error) {
 		LogLevel:      o.LogLevel,
 		LogFormat:     o.LogFormat,
 		SentryDSN:     o.SentryDSN,
+		SessionServer: o.sessionServer(),
 	}
 	for _, entry := range o.Entries {
 		if in.Tokens[entry.Name] == "" {
@@ -99,6 +125,9 @@ func (o Owner) Config(in Inputs) ([]byte, error) {
 	text, err := toml.Marshal(f)
 	if in.CA != "" { // a manager reloads only when this file changes
 		text = fmt.Appendf(text, "\n# %s is %s\n", KeyCA, config.Checksum([]byte(in.CA)))
+	}
+	if in.Pauses != nil { // and a new checksum has the kubelet deliver the Secret at once
+		text = fmt.Appendf(text, "\n# %s is %s\n", KeyPauses, config.Checksum(in.Pauses))
 	}
 	return text, err
 }
@@ -122,6 +151,7 @@ func (o Owner) entry(entry v1beta2.NamedEntry, in Inputs) (e fileEntry, err erro
 		OutputLimit:        entry.OutputLimit,
 		Environment:        entry.Environment,
 		CellPolicy:         entry.CellPolicy,
+		TokenObtainedAt:    in.TokensObtained[entry.Name],
 	}
 	if in.CA != "" {
 		e.CAFile = ConfigFolder + "/" + KeyCA

@@ -53,7 +53,7 @@ func (o Owner) Deployment(installation Installation, environment []byte) (*appsv
 		return nil, err
 	}
 	// The UID keeps a short secret from being guessed by its checksum.
-	start := fmt.Sprintf("%.10x", sha256.Sum256(slices.Concat([]byte(o.UID), []byte(o.LogFormat), environment)))
+	start := fmt.Sprintf("%.10x", sha256.Sum256(slices.Concat([]byte(o.UID), []byte(o.LogFormat+o.sessionServer().AdvertiseAddress), environment)))
 	deployment := &appsv1.Deployment{ObjectMeta: o.Meta(), Spec: appsv1.DeploymentSpec{
 		Replicas: cmp.Or(o.Replicas, new(int32(1))),
 		Selector: &metav1.LabelSelector{MatchLabels: o.Selector()},
@@ -101,7 +101,7 @@ func (o Owner) container(installation Installation) corev1.Container {
 			{Name: config.AgentImageVariable, Value: image},
 			{Name: "HOME", Value: "/tmp"},
 			{Name: "CONFIG_FILE", Value: ConfigFolder + "/" + KeyConfig}, // for `berth check`, `explain` and `status` in the pod
-		}, o.Env...),
+		}, slices.Concat(o.sessionEnv(), o.Env)...),
 		Ports: []corev1.ContainerPort{{Name: "metrics", ContainerPort: Port}},
 		VolumeMounts: append([]corev1.VolumeMount{{Name: "berth-config", MountPath: ConfigFolder, ReadOnly: true}, {Name: "berth-scratch", MountPath: "/tmp"}},
 			sorted(slices.Clone(o.VolumeMounts))...),

@@ -10,15 +10,12 @@ import (
 
 	"github.com/distribution/reference"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-ci/berth/internal/registry"
 )
 
-const (
-	// PullSecretsVariable names the Secrets, in a pod's own namespace, with which Berth's image is pulled.
-	PullSecretsVariable = "BERTH_AGENT_PULL_SECRETS"
-	// pullSecretsDirVariable is where a manager finds each of them, in a folder of its name.
-	pullSecretsDirVariable = "BERTH_AGENT_PULL_SECRETS_DIR"
-	pullSecretsDir         = "/etc/berth/pull-secrets"
-)
+// pullSecretsDir is where a manager finds each of its pull Secrets, in a folder of its name.
+const pullSecretsDir = "/etc/berth/pull-secrets"
 
 // SharesPullSecrets reports whether the owner gets a copy of the operator's logins. They are for the operator's image alone.
 func (o Owner) SharesPullSecrets(installation Installation) bool {
@@ -98,8 +95,8 @@ func addPullSecrets(pod *corev1.PodSpec, names []string) {
 	}
 	manager := &pod.Containers[0]
 	manager.Env = slices.Insert(manager.Env, 0, // first, so that runner_env wins
-		corev1.EnvVar{Name: PullSecretsVariable, Value: strings.Join(names, ",")},
-		corev1.EnvVar{Name: pullSecretsDirVariable, Value: pullSecretsDir})
+		corev1.EnvVar{Name: registry.PullSecretsVariable, Value: strings.Join(names, ",")},
+		corev1.EnvVar{Name: registry.PullSecretsDirVariable, Value: pullSecretsDir})
 	for i, name := range names {
 		volume := fmt.Sprint("berth-pull-secret-", i)
 		source := &corev1.SecretVolumeSource{SecretName: name, Optional: new(true)} // as a pull Secret is to the kubelet

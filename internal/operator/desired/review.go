@@ -55,7 +55,7 @@ func (o Owner) Review(policy Policy, cacheKeys map[string]CacheKeys) (review Rev
 	review.warnOfPriority("runner_priority_class_name", o.PriorityClassName)
 	uses := map[string][]*config.Kubernetes{}
 	for _, entry := range o.Entries {
-		clusters, err := review.loadEntry(o, entry.Name, cacheKeys)
+		clusters, err := review.loadEntry(o, entry, cacheKeys)
 		if err != nil {
 			return review, err
 		}
@@ -91,15 +91,15 @@ func (o Owner) checkNamespace(policy Policy, k *config.Kubernetes) error {
 }
 
 // loadEntry loads one entry as a manager would, without the operator's own environment. It returns the Kubernetes table of each cell.
-func (r *Review) loadEntry(o Owner, entry string, cacheKeys map[string]CacheKeys) (clusters []*config.Kubernetes, err error) {
-	text, err := o.Config(Inputs{Tokens: map[string]string{entry: "glrt-not-known-yet"}, CacheKeys: cacheKeys})
+func (r *Review) loadEntry(o Owner, entry v1beta2.NamedEntry, cacheKeys map[string]CacheKeys) (clusters []*config.Kubernetes, err error) {
+	text, err := o.Config(Inputs{Tokens: map[string]string{entry.Name: "glrt-not-known-yet"}, CacheKeys: cacheKeys})
 	if err != nil {
 		return nil, err
 	}
 	read := config.Examine(ConfigFolder+"/"+KeyConfig, text, config.ExamineOptions{LookupEnv: placeholders(text)})
 	var failures []string
 	for _, finding := range read.Findings() {
-		message := o.MessagePrefix(entry) + fieldOf(finding.Key) + ": " + finding.Message
+		message := o.MessagePrefix(entry.Name) + fieldOf(finding.Key) + ": " + finding.Message
 		switch finding.Severity {
 		case config.SeverityError:
 			failures = append(failures, message)
@@ -110,8 +110,10 @@ func (r *Review) loadEntry(o Owner, entry string, cacheKeys map[string]CacheKeys
 	if failures != nil {
 		return nil, &Problem{v1beta2.ReasonInvalidSpec, strings.Join(failures, "; ")}
 	}
-	for _, cell := range read.Config.Runners[0].ResolvedCells() {
-		if cell.Executor == config.ExecutorKubernetes {
+	cells := read.Config.Runners[0].ResolvedCells()
+	r.warnOfUnknownPausedCells(o, entry, cells)
+	for _, cell := range cells {
+		if cell.InCluster() {
 			clusters = append(clusters, &cell.Kubernetes)
 		}
 	}

@@ -128,7 +128,9 @@ func (r *Registrar) update(ctx context.Context, current *Registration, options v
 func (r *Registrar) create(ctx context.Context, entry string, options v1beta2.CreateOptions) error {
 	attempt := Registration{Entry: entry, URL: r.URL, Scope: scopeOf(options), Marker: rand.Text(), Since: r.Now()}
 	// Retries share one pending record and its marker. After a lost answer, only ResolvePendingCreates can remove it.
-	earlier := slices.IndexFunc(r.Registrations.PendingCreates, func(d Registration) bool { return d.Entry == entry && d.URL == r.URL && d.Scope == attempt.Scope })
+	earlier := slices.IndexFunc(r.Registrations.PendingCreates, func(pending Registration) bool {
+		return pending.Entry == entry && pending.URL == r.URL && pending.Scope == attempt.Scope
+	})
 	pendingBefore := slices.Clone(r.Registrations.PendingCreates)
 	err := r.asUser(attempt, func(user gitlab.Account) error {
 		if earlier >= 0 {

@@ -44,32 +44,43 @@ type Registration struct {
 }
 
 // IsEmpty reports whether no runner in GitLab is recorded.
-func (b *Registrations) IsEmpty() bool {
-	return len(b.Current)+len(b.Retired)+len(b.PendingCreates) == 0
+func (r *Registrations) IsEmpty() bool {
+	return len(r.Current)+len(r.Retired)+len(r.PendingCreates) == 0
+}
+
+// TokensObtained returns when each entry got its token, if that token expires.
+func (r *Registrations) TokensObtained() map[string]time.Time {
+	times := map[string]time.Time{}
+	for entry, current := range r.Current {
+		if !current.Expires.IsZero() {
+			times[entry] = current.Since.UTC().Truncate(time.Second)
+		}
+	}
+	return times
 }
 
 // Import records a runner that the community operator created. The token may be empty.
 // If the options have changed since, its scope is unknown, and so it will be replaced.
-func (b *Registrations) Import(known Registration, options v1beta2.CreateOptions) {
+func (r *Registrations) Import(known Registration, options v1beta2.CreateOptions) {
 	known.TokenUnconfirmed = known.Token == ""
 	if known.Hash == Hash(options) {
 		known.Scope = scopeOf(options)
 	}
-	b.setCurrent(known)
+	r.setCurrent(known)
 }
 
-func (b *Registrations) setCurrent(r Registration) {
-	if b.Current == nil {
-		b.Current = map[string]Registration{}
+func (r *Registrations) setCurrent(current Registration) {
+	if r.Current == nil {
+		r.Current = map[string]Registration{}
 	}
-	b.Current[r.Entry] = r
+	r.Current[current.Entry] = current
 }
 
-func (b *Registrations) retire(entry string, now time.Time) {
-	if old, current := b.Current[entry]; current {
+func (r *Registrations) retire(entry string, now time.Time) {
+	if old, current := r.Current[entry]; current {
 		old.Since = now
-		b.Retired = append(b.Retired, old)
-		delete(b.Current, entry)
+		r.Retired = append(r.Retired, old)
+		delete(r.Current, entry)
 	}
 }
 

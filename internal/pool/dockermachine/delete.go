@@ -44,13 +44,15 @@ func (p *Provider) remove(ctx context.Context, name string) error {
 	return err
 }
 
-// beginRemoval counts an attempt to remove the machine, and has it listed as deleting from now on.
+// beginRemoval counts an attempt to remove the machine, unless one is under way, and has it listed as deleting from now on.
 func (p *Provider) beginRemoval(name string) (underWay, lastAttempt bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	underWay = p.busy[name] == pool.StateDeleting
+	if p.busy[name] == pool.StateDeleting {
+		return true, false
+	}
 	p.busy[name] = pool.StateDeleting
 	p.removalAttempts[name]++
 	p.endReasons[name] = cmp.Or(p.endReasons[name], "it is being removed")
-	return underWay, p.removalAttempts[name] > p.settings.MaxRemovalAttempts
+	return false, p.removalAttempts[name] > p.settings.MaxRemovalAttempts
 }

@@ -34,6 +34,8 @@ type Options struct {
 type Server struct {
 	// Address is "host:port".
 	Address string
+	// User is one who may log in.
+	User string
 	// Home is the commands' $HOME and working folder. Its bin folder comes first in their $PATH.
 	Home string
 	// HostKey is the first of the server's keys.
@@ -49,6 +51,7 @@ type Server struct {
 
 	mu          sync.Mutex
 	connections []net.Conn
+	refusing    bool
 }
 
 // NewKey returns a new key, and its private half as a key file holds it.
@@ -66,12 +69,20 @@ func NewKey(t testing.TB) (ssh.Signer, []byte) {
 // Start starts a server.
 func Start(t testing.TB, options Options) *Server {
 	t.Helper()
+	s := newServer(t, options)
+	s.listen(t, s.serve)
+	return s
+}
+
+func newServer(t testing.TB, options Options) *Server {
+	t.Helper()
 	if len(options.HostKeys) == 0 {
 		key, _ := NewKey(t)
 		options.HostKeys = []ssh.Signer{key}
 	}
 	clientKey, keyFile := NewKey(t)
 	s := &Server{
+		User:          "ci",
 		Home:          t.TempDir(),
 		HostKey:       options.HostKeys[0].PublicKey(),
 		ClientKey:     clientKey,
@@ -84,19 +95,23 @@ func Start(t testing.TB, options Options) *Server {
 	for _, key := range options.HostKeys {
 		s.config.AddHostKey(key)
 	}
+	return s
+}
 
+// listen calls serve for each connection, until the test ends.
+func (s *Server) listen(t testing.TB, serve func(net.Conn)) {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	s.Address = listener.Addr().String()
 	var accepting sync.WaitGroup
-	accepting.Go(func() { s.accept(listener) })
+	accepting.Go(func() { s.accept(listener, serve) })
 	t.Cleanup(func() {
 		listener.Close()
 		accepting.Wait()
 		s.Disconnect()
 		s.workers.Wait()
 	})
-	return s
 }
 
 // Install writes a shell script that commands find under that name.
@@ -122,6 +137,13 @@ func (s *Server) Disconnect() {
 	}
 }
 
+// SetRefusing says whether new connections are closed at once.
+func (s *Server) SetRefusing(refusing bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refusing = refusing
+}
+
 func (s *Server) checkKey(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
 	if !bytes.Equal(key.Marshal(), s.ClientKey.PublicKey().Marshal()) {
 		return nil, errors.New("unknown key")
@@ -136,7 +158,7 @@ func (s *Server) checkPassword(_ ssh.ConnMetadata, password []byte) (*ssh.Permis
 	return nil, nil
 }
 
-func (s *Server) accept(listener net.Listener) {
+func (s *Server) accept(listener net.Listener, serve func(net.Conn)) {
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
@@ -144,8 +166,11 @@ func (s *Server) accept(listener net.Listener) {
 		}
 		s.mu.Lock()
 		s.connections = append(s.connections, conn)
+		if s.refusing {
+			conn.Close()
+		}
 		s.mu.Unlock()
-		s.workers.Go(func() { s.serve(conn) })
+		s.workers.Go(func() { serve(conn) })
 	}
 }
 

@@ -82,7 +82,7 @@ func TestTheNotesNameTheServiceAccountToKeep(t *testing.T) {
 			name = "ci-gitlab-runner"
 		}
 		account := object[appsv1.Deployment](t, r.Manifest, "Deployment", name).Spec.Template.Spec.ServiceAccountName
-		expect(t, text, fmt.Sprint(account, " ", strings.Contains(r.Info.Notes, "gitlab-runner's chart creates is ci-gitlab-runner")), want)
+		expect(t, text, fmt.Sprint(account, " ", strings.Contains(r.Info.Notes, "has one named RELEASE-gitlab-runner")), want)
 	}
 }
 

@@ -25,6 +25,10 @@ journal:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create, delete, get, update]
+pausing:
+  - apiGroups: ["coordination.k8s.io"]
+    resources: [leases]
+    verbs: [create, delete, list, patch, watch]
 pod_disruption_budget:
   - apiGroups: ["policy"]
     resources: [poddisruptionbudgets]
@@ -40,3 +44,7 @@ namespace_per_job:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [create, delete, get]
+session_server:
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [create, get]

@@ -31,7 +31,17 @@ name, create, pullSecrets, and a `remark` for the notes if what is in the cluste
 {{- range concat ($v.serviceAccount.imagePullSecrets | default list) ($v.rbac.imagePullSecrets | default list) -}}
   {{- $pullSecrets = append $pullSecrets (kindIs "string" . | ternary (dict "name" .) .) -}}
 {{- end -}}
-{{- dict "create" $create "name" ($name | default (ternary $v.fullname "default" $create)) "pullSecrets" (ternary $pullSecrets list $create) "remark" $remark | toJson -}}
+{{- $pullSecrets = ternary $pullSecrets list $create -}}
+
+{{- /* Beside the release of gitlab-runner's chart that has the account, Helm would refuse to create it. */ -}}
+{{- if and $name $create -}}
+  {{- $release := dig "metadata" "annotations" "meta.helm.sh/release-name" "" (lookup "v1" "ServiceAccount" $namespace $name) -}}
+  {{- if and $release (ne $release .root.Release.Name) -}}
+    {{- $create = false -}}
+    {{- $remark = printf "It belongs to the release %s. Once that is uninstalled, upgrade this one to create the account again, and restart the managers." $release -}}
+  {{- end -}}
+{{- end -}}
+{{- dict "create" $create "name" ($name | default (ternary $v.fullname "default" $create)) "pullSecrets" $pullSecrets "remark" $remark | toJson -}}
 {{- end }}
 
 {{/* berth.serviceAccount takes the root, and `values` with an `account`. */}}

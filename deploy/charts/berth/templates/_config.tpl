@@ -5,6 +5,7 @@ berth.config takes the root, a shard, and the values that are the shard's `own`.
   namespaces   those of this cluster that its jobs use, each with the settings that need further rights
   needsJournal true if it has another executor than kubernetes
   needsStore   true if it uses docker+machine
+  hasTerminal  true if its config turns the session server on
 */}}
 {{- define "berth.config" -}}
 {{- $shard := .shard -}}
@@ -26,6 +27,7 @@ berth.config takes the root, a shard, and the values that are the shard's `own`.
 {{- if or (not $file.runners) (kindIs "map" $file.runners) -}}
   {{- fail (printf "runners.configOverride of %s is the whole config.toml, so it needs a [[runners]] entry" .shard.fullname) -}}
 {{- end -}}
+{{- $_ := set .shard "hasTerminal" (not (empty ($file.session_server).listen_address)) -}}
 {{- range $file.runners }}{{ include "berth.findPlaces" (dict "shard" $.shard "entry" . "namespace" "default") }}{{ end -}}
 {{- $_ := set .shard "toml" $text -}}
 {{- end }}
@@ -40,7 +42,7 @@ berth.config takes the root, a shard, and the values that are the shard's `own`.
   {{- $under := omit $read.entry "name" "token" -}}
   {{- $usual := coalesce $under.executor $top.executor "kubernetes" -}}
   {{- if ne $usual (coalesce $entry.executor $shard.runners.executor $usual) -}}
-    {{- $under = omit $under "executor" "kubernetes" "docker" "machine" "autoscaler" "instance" "cells" "cell_policy" -}}
+    {{- $under = omit $under "executor" "kubernetes" "custom" "docker" "machine" "autoscaler" "instance" "ssh" "cells" "cell_policy" -}}
   {{- end -}}
   {{- $file = mergeOverwrite $read.file $file }}{{ $entry = mergeOverwrite $under $entry -}}
 {{- end -}}
@@ -48,6 +50,7 @@ berth.config takes the root, a shard, and the values that are the shard's `own`.
   "name" (coalesce $shard.name $shard.runners.name $shard.fullname) "url" $shard.gitlabUrl "executor" ($shard.runners.executor | default "kubernetes")) -}}
 
 {{- include "berth.addToken" (dict "shard" $shard "own" .own "entry" $entry) -}}
+{{- include "berth.addSessionServer" (dict "shard" $shard "file" $file) -}}
 {{- include "berth.addProjects" (dict "shard" $shard "entry" $entry) -}}
 {{- include "berth.addPlacingVariables" (dict "shard" $shard "entry" $entry) -}}
 {{- include "berth.findPlaces" (dict "shard" $shard "entry" $entry "namespace" ($shard.runners.jobNamespace | default $root.Release.Namespace)) -}}
@@ -80,6 +83,20 @@ berth.config takes the root, a shard, and the values that are the shard's `own`.
   {{- $_ := set .entry "token" "${CI_SERVER_TOKEN}" -}}
 {{- else if not .entry.token -}}
   {{- fail (printf "%s needs a token of its own in runnerToken or runners.secret; create the runner in GitLab, as a registration token will not do" .shard.fullname) -}}
+{{- end -}}
+{{- end }}
+
+{{/* GitLab must reach the manager that has the job, so each advertises an address of its own. As in gitlab-runner's chart, runners.config has no say. */}}
+{{- define "berth.addSessionServer" -}}
+{{- $given := .shard.sessionServer | default dict -}}
+{{- $_ := unset .file "session_server" }}{{ $_ = set .shard "hasTerminal" $given.enabled -}}
+{{- if $given.enabled -}}
+  {{- $port := int ($given.internalPort | default 8093) -}}
+  {{- $address := $given.advertiseAddress | default (printf "[${POD_IP}]:%d" $port) -}}
+  {{- if and (not (contains "$" $address)) (gt (int (.shard.hpa.maxReplicas | default .shard.replicas)) 1) -}}
+    {{- fail (printf "the managers of %s cannot share one sessionServer.advertiseAddress; put ${POD_IP} or ${POD_NAME} in it, or run one manager" .shard.fullname) -}}
+  {{- end -}}
+  {{- $_ := set .file "session_server" (dict "listen_address" (printf ":%d" $port) "advertise_address" $address "session_timeout" (int ($given.timeout | default 1800))) -}}
 {{- end -}}
 {{- end }}
 

@@ -31,6 +31,7 @@ spec:
 {{- include "berth.monitor" (dict "root" .root "values" $v "kind" "PodMonitor" "endpoints" "podMetricsEndpoints" "monitor" $v.metrics.podMonitor) }}
 {{- end }}
 
+{{/* berth.monitor takes the root, `values`, a `kind`, its key for `endpoints`, and the `monitor`'s values. With `forRunners`, it is for the operator's managers. */}}
 {{- define "berth.monitor" -}}
 {{- if .monitor.enabled }}
 {{- $v := .values }}{{ $monitor := .monitor }}{{ $home := include "berth.namespace" .root }}
@@ -38,18 +39,25 @@ spec:
 {{- range list "interval" "scrapeTimeout" "scheme" "path" "tlsConfig" "relabelings" }}
   {{- if get $monitor . }}{{ $_ := set $endpoint . (get $monitor .) }}{{ end }}
 {{- end }}
+{{- if .forRunners }}{{ $_ := set $endpoint "port" "metrics" }}{{ end }}
 {{- with $monitor.metricRelabelings }}
   {{- $_ := set $endpoint "metricRelabelings" (include "berth.render" (dict "root" $.root "values" $v "text" (toYaml .)) | fromYamlArray) }}
 {{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: {{ .kind }}
-{{ include "berth.metadata" (dict "root" .root "name" $v.fullname "namespace" ($monitor.namespace | default $home)
+{{ include "berth.metadata" (dict "root" .root "name" (print $v.fullname (empty .forRunners | ternary "" "-runners")) "namespace" ($monitor.namespace | default $home)
   "labels" $monitor.labels "annotations" $monitor.annotations) }}
 spec:
+  {{- if .forRunners }}
+  namespaceSelector: {any: true}
+  selector:
+    matchExpressions: [{key: berth-ci.github.io/manager-for, operator: Exists}]
+  {{- else }}
   namespaceSelector: {matchNames: [{{ quote $home }}]}
   selector:
     matchLabels: {{ include "berth.selector" (dict "root" .root "name" $v.fullname) | nindent 6 }}
+  {{- end }}
   {{- with $monitor.jobLabel }}
   jobLabel: {{ quote . }}
   {{- end }}

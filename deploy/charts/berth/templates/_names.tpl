@@ -31,7 +31,7 @@ metadata:
 {{- define "berth.image" -}}
 {{- $image := .values.image -}}
 {{- if kindIs "map" $image -}}
-  {{- $name := required "image.image is required: no image of Berth is published yet, so push your own with `make image`" $image.image -}}
+  {{- $name := required "image.image is required: copy a release's image to your registry, and name it here (see docs/install.md)" $image.image -}}
   {{- $image = printf "%s:%s" (list $image.registry $name | compact | join "/") (include "berth.text" (list ($image.tag | default .root.Chart.AppVersion))) -}}
 {{- end -}}
 {{- $image = include "berth.render" (dict "root" .root "values" .values "text" $image) -}}

@@ -34,6 +34,7 @@
       {{- end -}}
       {{- $needs := list "always" -}}
       {{- range list "pod_disruption_budget" "autoscaler" "namespace_per_job" }}{{ if get $k . }}{{ $needs = append $needs . }}{{ end }}{{ end -}}
+      {{- if $shard.hasTerminal }}{{ $needs = append $needs "session_server" }}{{ end -}}
       {{- range $index := until (int ($cell.count | default 1)) -}}
         {{- $namespace := replace "${CELL}" (add1 $index | toString) $k.namespace -}}
         {{- $_ := set $shard.namespaces $namespace (concat (get $shard.namespaces $namespace | default list) $needs | uniq) -}}

@@ -20,6 +20,7 @@
     {{- $_ := set $rules $where (concat (get $rules $where | default list) $wanted | uniq) }}
   {{- end }}
   {{- if .needsJournal }}{{ $_ := set $rules $home (concat (get $rules $home | default list) $known.journal | uniq) }}{{ end }}
+  {{- if not (get $rules "") }}{{ $_ := set $rules $home (concat (get $rules $home | default list) $known.pausing | uniq) }}{{ end }}
 {{- end }}
 {{- range $namespace, $granted := $rules }}{{ if $granted }}
 ---

@@ -1,4 +1,8 @@
-{{- range $shard := include "berth.shards" . | fromJsonArray }}
+{{- $shards := include "berth.shards" . | fromJsonArray }}
+{{- /* `berth status` and `berth why` in a pod ask these Services. They are in a file, so that a new shard restarts no other. */}}
+{{- $services := "" }}
+{{- range $shards }}{{ $services = printf "%s%s.%s.svc:%d\n" $services .fullname (include "berth.namespace" $) (int .metrics.port) }}{{ end }}
+{{- range $shard := $shards }}
 {{- $named := dict "root" $ "name" .fullname }}
 {{- $isWhole := not (empty .runners.configOverride) }}
 
@@ -11,6 +15,9 @@
     {{- $env = append $env (dict "name" "TEMPLATE_CONFIG_FILE" "value" .runners.configPath) }}
   {{- end }}
 {{- end }}
+{{- if .hasTerminal }}{{ range $name, $path := dict "POD_IP" "status.podIP" "POD_NAME" "metadata.name" }}
+  {{- $env = append $env (dict "name" $name "valueFrom" (dict "fieldRef" (dict "fieldPath" $path))) }}
+{{- end }}{{ end }}
 {{- with .tokenSecret }}
   {{- $env = concat $env (list
     (dict "name" "CI_SERVER_TOKEN" "valueFrom" (dict "secretKeyRef" (dict "name" . "key" "runner-token")))
@@ -102,11 +109,11 @@ apiVersion: v1
 {{- if $isWhole }}
 kind: Secret
 {{ include "berth.metadata" (dict "root" $ "name" $configSecret) }}
-data: {{ dict "config.toml" (b64enc .toml) ".runner_system_id" (b64enc $systemID) | toYaml | nindent 2 }}
+data: {{ dict "config.toml" (b64enc .toml) ".runner_system_id" (b64enc $systemID) ".manager_services" (b64enc $services) | toYaml | nindent 2 }}
 {{- else }}
 kind: ConfigMap
 {{ include "berth.metadata" (dict "root" $ "name" .fullname "labels" $labels) }}
-data: {{ dict "config.toml" .toml ".runner_system_id" $systemID | toYaml | nindent 2 }}
+data: {{ dict "config.toml" .toml ".runner_system_id" $systemID ".manager_services" $services | toYaml | nindent 2 }}
 {{- end }}
 {{- with .configMaps }}
 ---

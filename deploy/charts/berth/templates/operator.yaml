@@ -9,6 +9,7 @@
 {{- /* The operator has neither `escalate` nor `bind`, so it must hold each right that it gives to managers. */}}
 {{- $known := .Files.Get "files/rules.yaml" | fromYaml }}
 {{- $rules := concat (.Files.Get "files/operator-rules.yaml" | fromYamlArray) $known.always $known.pod_disruption_budget }}
+{{- if ($v.sessionServer).enabled }}{{ $rules = concat $rules $known.session_server }}{{ end }}
 {{- range $known.autoscaler }}{{ if has "deployments" .resources }}{{ $rules = append $rules . }}{{ end }}{{ end }}
 ---
 {{ include "berth.grant" (dict "root" . "name" (printf "%s-%s" $home $v.fullname) "namespace" "" "rules" $rules "account" $v.account) }}
@@ -25,6 +26,7 @@
   "ready" (dict "path" "/readyz" "port" "health") "live" (dict "path" "/healthz" "port" "health")) }}
 ---
 {{ include "berth.metrics" (dict "root" . "values" $v) }}
+{{- include "berth.monitor" (dict "root" . "values" $v "kind" "PodMonitor" "endpoints" "podMetricsEndpoints" "monitor" $v.metrics.podMonitor "forRunners" true) }}
 
 {{- if $v.operator.installCRDs }}
 {{- /* They are templates so that an upgrade updates them. They are kept, since their deletion would delete every Runner. */}}

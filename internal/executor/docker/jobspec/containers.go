@@ -17,6 +17,7 @@ import (
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 
+	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -24,16 +25,16 @@ var sharedVolume = volume{target: job.SharedDir, lifetime: forJob}
 
 // WantsNetwork reports whether the job gets a network of its own. Links reach only containers on the daemon's bridge.
 func (j Job) WantsNetwork() bool {
-	forServices := len(j.Plan.Services) > 0 && len(j.settings.Links) == 0
+	forServices := len(j.Plan.Services) > 0 && len(j.settings.Links) == 0 && !j.prefersBridge()
 	return j.settings.NetworkMode == "" && (j.Plan.OwnNetwork || forServices)
 }
 
-// Network describes the job's own network.
-func (j Job) Network(manager string) client.NetworkCreateOptions {
+// Network describes the job's own network. bridgeOptions are those of the daemon's bridge.
+func (j Job) Network(manager string, bridgeOptions map[string]string) client.NetworkCreateOptions {
 	options := client.NetworkCreateOptions{Labels: j.labels(""), EnableIPv6: &j.settings.EnableIPv6}
 	options.Labels[ManagerLabel] = manager
-	if j.settings.NetworkMTU > 0 {
-		options.Options = map[string]string{"com.docker.network.driver.mtu": strconv.Itoa(j.settings.NetworkMTU)}
+	if mtu := cmp.Or(j.settings.NetworkMTU, loweredMTU(bridgeOptions)); mtu > 0 {
+		options.Options = map[string]string{mtuOption: strconv.Itoa(mtu)}
 	}
 	return options
 }
@@ -95,9 +96,9 @@ func (j Job) Service(position int, found image.InspectResponse, helper container
 	if settings.ServicesPrivileged != nil {
 		privileged = *settings.ServicesPrivileged
 	}
-	host.Privileged = privileged && matchesAny(settings.AllowedPrivilegedServices, wanted.Image)
+	host.Privileged = privileged && config.AllowsImage(settings.AllowedPrivilegedServices, wanted.Image)
 	for _, pattern := range slices.Sorted(maps.Keys(j.serviceDevices)) {
-		if matchesAny([]string{pattern}, wanted.Image) {
+		if config.AllowsImage([]string{pattern}, wanted.Image) {
 			host.Devices = slices.Concat(host.Devices, j.serviceDevices[pattern])
 		}
 	}
@@ -128,7 +129,7 @@ func (j Job) Build(found image.InspectResponse, helper container.InspectResponse
 	host.Resources = j.buildResources
 	host.SecurityOpt = settings.SecurityOpt
 	host.Tmpfs = settings.Tmpfs
-	host.Privileged = settings.Privileged && matchesAny(settings.AllowedPrivilegedImages, wanted.Image)
+	host.Privileged = settings.Privileged && config.AllowsImage(settings.AllowedPrivilegedImages, wanted.Image)
 	host.GroupAdd = settings.GroupAdd
 	host.Sysctls = settings.Sysctls
 	host.Links = settings.Links
@@ -149,6 +150,15 @@ func (j Job) Build(found image.InspectResponse, helper container.InspectResponse
 		spec.NetworkingConfig = endpoint(host.NetworkMode, own)
 	}
 	return spec
+}
+
+// StepRunner describes the container from which that program is copied. It never runs, but the daemon wants a command.
+func (j Job) StepRunner(found image.InspectResponse) client.ContainerCreateOptions {
+	return client.ContainerCreateOptions{
+		Name:       j.NetworkName() + "-" + StepRunnerRole,
+		Config:     &container.Config{Image: found.ID, Entrypoint: []string{job.StepRunnerInImage}, Labels: j.labels(StepRunnerRole)},
+		HostConfig: &container.HostConfig{NetworkMode: network.NetworkNone},
+	}
 }
 
 // buildAliases returns the names by which services reach the build container, without those that a service has itself.
@@ -279,14 +289,14 @@ func (j Job) variable(name string) string {
 // maxPorts bounds the wait on an image that exposes a whole range.
 const maxPorts = 20
 
-// Endpoints returns where a service may come to listen: at the port that the job named, or else at any that its image exposes.
+// Endpoints returns where a service may come to listen: at its healthPort, or else at any that its image exposes.
 func Endpoints(wanted job.Container, found image.InspectResponse, address netip.Addr) (endpoints []string) {
 	if !address.IsValid() {
 		return nil
 	}
 	var ports []int
-	if wanted.HealthPort != 0 {
-		ports = []int{wanted.HealthPort}
+	if named := healthPort(wanted, found); named != 0 {
+		ports = []int{named}
 	} else if found.Config != nil {
 		for exposed := range found.Config.ExposedPorts {
 			if port, err := network.ParsePort(exposed); err == nil && port.Proto() == network.TCP {

@@ -2,7 +2,9 @@ package jobspec
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -33,6 +35,8 @@ const (
 	BuildRole   = "build"
 	HelperRole  = "helper"
 	ServiceRole = "service"
+	// StepRunnerRole is for a container that exists only while that program is copied out of it.
+	StepRunnerRole = "step-runner"
 	// HeartbeatRole is also the agent's command in that container.
 	HeartbeatRole = "beacon"
 )
@@ -55,6 +59,25 @@ func (n Names) BuildName() string { return n.NetworkName() + "-build" }
 // HelperName returns the name of the helper while that manager has the job.
 // The manager is in the name because labels cannot change, and of two renames only one succeeds.
 func (n Names) HelperName(manager string) string { return n.NetworkName() + "-helper-" + manager }
+
+// keptPrefix and a Unix time stand in place of the manager, in the helper's name of a failed job that stays for debugging.
+// To a release that keeps no jobs, that is a manager which has gone.
+const keptPrefix = "kept-until-"
+
+// KeptHelperName returns the name of the helper of a job that is kept until that time.
+func (n Names) KeptHelperName(until time.Time) string {
+	return n.HelperName(keptPrefix + strconv.FormatInt(until.Unix(), 10))
+}
+
+// KeptUntil returns the time in a KeptHelperName, or the zero time for any other name.
+func KeptUntil(helperName string) time.Time {
+	number, isKept := strings.CutPrefix(ManagerOf(helperName), keptPrefix)
+	seconds, err := strconv.ParseInt(number, 10, 64)
+	if !isKept || err != nil {
+		return time.Time{}
+	}
+	return time.Unix(seconds, 0)
+}
 
 // ManagerOf returns the manager in a helper's name.
 func ManagerOf(helperName string) string {

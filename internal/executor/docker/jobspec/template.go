@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"github.com/moby/moby/api/types/container"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -216,7 +215,10 @@ func ParsePlatform(text string) (*ocispec.Platform, error) {
 		return nil, nil
 	}
 	parts := strings.Split(strings.TrimPrefix(strings.ToLower(text), "linux/"), "/")
-	if len(parts) > 2 || slices.Contains(parts, "") || parts[0] == "windows" {
+	if parts[0] == "windows" {
+		return nil, job.Failf(gitlab.Unsupported, "docker:platform is %q, and Berth runs only Linux containers", text)
+	}
+	if len(parts) > 2 || slices.Contains(parts, "") {
 		return nil, job.Failf(gitlab.ConfigurationError, "docker:platform is %q: expected a Linux platform, such as linux/arm64", text)
 	}
 	platform := &ocispec.Platform{OS: "linux", Architecture: cmp.Or(architectureAliases[parts[0]], parts[0])}
@@ -224,12 +226,4 @@ func ParsePlatform(text string) (*ocispec.Platform, error) {
 		platform.Variant = parts[1]
 	}
 	return platform, nil
-}
-
-// matchesAny reports whether the image matches one of the patterns. An empty list allows every image.
-func matchesAny(patterns []string, image string) bool {
-	if len(patterns) == 0 {
-		return true
-	}
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, image) })
 }

@@ -8,7 +8,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubefake"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubetest"
@@ -18,7 +17,7 @@ import (
 // noObserver stands in for the quota cache, which adoption does not need.
 type noObserver struct{}
 
-func (noObserver) ResizeJobPod(_, _ capacity.Size)         {}
+func (noObserver) ResizeJobPod(_, _ podcache.QuotaUse)     {}
 func (noObserver) SetPodsVersion(string)                   {}
 func (noObserver) ReplaceLeases([]*coordinationv1.Lease)   {}
 func (noObserver) UpdateLease(*coordinationv1.Lease, bool) {}
@@ -50,8 +49,8 @@ func startManager(t *testing.T, server *kubefake.Server, name string) *testManag
 
 // pick makes one round of adoption, and names the pods that it would adopt.
 func (m *testManager) pick() []string {
-	all, untracked := m.cache.PodsOf(kubetest.Owner)
-	leases := m.TakeLeases(m.t.Context(), all, 0, time.Now())
+	untracked, _ := m.cache.UntrackedPodsOf(kubetest.Owner)
+	leases := m.TakeLeases(m.t.Context(), 0, time.Now())
 	var names []string
 	for _, pod := range m.PodsToAdopt(untracked, leases, time.Now()) {
 		names = append(names, pod.Name)

@@ -51,7 +51,11 @@ func NewTakeover(cache *podcache.Cache, owner job.Owner, managerName string, sta
 
 // TakeLeases takes the Leases of managers that have gone, and deletes those that it holds and that nothing needs.
 // It returns all of the runner's Leases as they now stand.
-func (t *Takeover) TakeLeases(ctx context.Context, pods []*podcache.Pod, ownJobs int, now time.Time) podcache.Leases {
+func (t *Takeover) TakeLeases(ctx context.Context, ownJobs int, now time.Time) podcache.Leases {
+	if all, alive := t.cache.LeasesIfAllAlive(t.owner, now); alive {
+		t.unheldSince = nil
+		return all
+	}
 	all := t.cache.LeasesOf(t.owner)
 	mayExpire := t.cache.LeasesMayExpire()
 	// An idle manager goes first, and one that is only starting is idle.
@@ -63,7 +67,7 @@ func (t *Takeover) TakeLeases(ctx context.Context, pods []*podcache.Pod, ownJobs
 		switch {
 		case name == t.managerName:
 		case lease.Holder == t.managerName:
-			inUse := t.JournalNeeds(name) || slices.ContainsFunc(pods, func(pod *podcache.Pod) bool { return pod.Manager == name })
+			inUse := t.JournalNeeds(name) || slices.ContainsFunc(t.cache.PodsOf(t.owner), func(pod *podcache.Pod) bool { return pod.Manager == name })
 			if !inUse && now.Sub(lease.RenewedAt) > podcache.WatchLag {
 				err = t.cache.Client.DeleteObject(ctx, kubeapi.DeleteLease, name, lease.UID, 0)
 			}
@@ -139,7 +143,7 @@ func (t *Takeover) ReleaseLeases(own *ManagerLease, jobsLeftRunning bool) {
 
 func (t *Takeover) releaseHeldLeases(ctx context.Context, jobsLeftRunning bool) (err error) {
 	podsUnknown := jobsLeftRunning || t.cache.StaleError() != nil
-	pods, _ := t.cache.PodsOf(t.owner)
+	pods := t.cache.PodsOf(t.owner)
 	leases := t.cache.LeasesOf(t.owner)
 	leases[t.managerName] = podcache.Lease{Holder: t.managerName}
 	for name, lease := range leases {

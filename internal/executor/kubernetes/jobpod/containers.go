@@ -18,21 +18,16 @@ import (
 )
 
 var (
-	pullPolicies = map[string]corev1.PullPolicy{
-		"always":         corev1.PullAlways,
-		"if-not-present": corev1.PullIfNotPresent,
-		"never":          corev1.PullNever,
-	}
-	sharedMount = corev1.VolumeMount{Name: SharedVolume, MountPath: job.SharedDir}
+	buildCommand = []string{"sh", "-c", job.AwaitAgent + " build"}
+	sharedMount  = corev1.VolumeMount{Name: SharedVolume, MountPath: job.SharedDir}
 )
 
 // containers returns build, helper and the services, each with those mounts and its own.
 func (b *builder) containers(mounts []corev1.VolumeMount) ([]corev1.Container, error) {
 	wanted := jobContainers(b.plan)
-	keys := valueKeys(wanted)
-	containers := []corev1.Container{b.build(wanted[0], keys), b.helper()}
+	containers := []corev1.Container{b.build(wanted[0]), b.helper()}
 	for position, name := range serviceNames(b.plan.Services, b.sidecars) {
-		service, err := b.service(position, name, wanted[1+position], keys)
+		service, err := b.service(position, name, wanted[1+position])
 		if err != nil {
 			return nil, err
 		}
@@ -48,18 +43,16 @@ func (b *builder) containers(mounts []corev1.VolumeMount) ([]corev1.Container, e
 	return containers, nil
 }
 
-func (b *builder) build(wanted job.Container, keys map[string]string) corev1.Container {
-	container := b.jobContainer(wanted, b.settings.BuildContainerSecurityContext, keys)
-	container.Name = BuildName
+func (b *builder) build(wanted job.Container) corev1.Container {
+	container := b.jobContainer(BuildName, wanted, b.settings.BuildContainerSecurityContext)
 	container.Resources = b.overrides.amounts.requirements(buildKeyPrefix)
 	container.VolumeMounts = []corev1.VolumeMount{sharedMount}
-	shell := []string{"sh", "-c", job.AwaitAgent + " build"}
 	if wanted.RunsEntrypoint {
 		container.Command = wanted.Entrypoint
-		container.Args = shell
+		container.Args = buildCommand
 		container.Stdin = true
 	} else {
-		container.Command = shell
+		container.Command = buildCommand
 	}
 	return container
 }
@@ -93,7 +86,7 @@ func (b *builder) helper() corev1.Container {
 	container := corev1.Container{
 		Name:            HelperName,
 		Image:           cmp.Or(b.settings.HelperImage, b.agentImage),
-		ImagePullPolicy: pullPolicies[cmp.Or(b.settings.PullPolicy...)],
+		ImagePullPolicy: b.pullPolicy(HelperName, b.settings.PullPolicy),
 		Command:         []string{job.AgentProgram, "helper"},
 		Resources:       b.overrides.amounts.requirements(helperKeyPrefix),
 		SecurityContext: containerSecurity(b.settings, b.settings.HelperContainerSecurityContext),
@@ -145,9 +138,8 @@ func startMarkerMount(name string) corev1.VolumeMount {
 	return corev1.VolumeMount{Name: StartedVolume, MountPath: startMarkerPath, SubPath: name, ReadOnly: true}
 }
 
-func (b *builder) service(position int, name string, wanted job.Container, keys map[string]string) (corev1.Container, error) {
-	container := b.jobContainer(wanted, b.settings.ServiceContainerSecurityContext, keys)
-	container.Name = name
+func (b *builder) service(position int, name string, wanted job.Container) (corev1.Container, error) {
+	container := b.jobContainer(name, wanted, b.settings.ServiceContainerSecurityContext)
 	for _, alias := range wanted.Aliases {
 		if problems := validation.IsDNS1123Subdomain(alias); len(problems) > 0 {
 			return container, job.Failf(gitlab.ConfigurationError, "the service alias %q is not a valid host name: %s", alias, problems[0])
@@ -167,7 +159,7 @@ func (b *builder) service(position int, name string, wanted job.Container, keys 
 // serviceNames names each service's container after its first alias that is free and fits.
 // The others are svc-0, svc-1 and so on, as under gitlab-runner, since patches refer to them by these names.
 func serviceNames(services []job.Container, sidecars []string) []string {
-	taken := []string{BuildName, HelperName, InitName, upstreamInitName}
+	taken := []string{BuildName, HelperName, InitName, StepRunnerInitName, upstreamInitName}
 	names := make([]string, len(services))
 	unnamed := 0
 	for position, service := range services {
@@ -205,14 +197,15 @@ func serviceHostnames(services []job.Container) []string {
 	return hostnames
 }
 
-// jobContainer returns a container whose image the job chose. Its variables come from those keys of the Secret.
-func (b *builder) jobContainer(wanted job.Container, settings config.ContainerSecurityContext, keys map[string]string) corev1.Container {
+// jobContainer returns a container whose image the job chose. Its variables come from the job's Secrets.
+func (b *builder) jobContainer(name string, wanted job.Container, settings config.ContainerSecurityContext) corev1.Container {
 	security, _ := b.jobSecurity(settings, wanted)
 	return corev1.Container{
+		Name:            name,
 		Image:           wanted.Image,
-		ImagePullPolicy: pullPolicies[cmp.Or(wanted.PullPolicies...)],
+		ImagePullPolicy: b.pullPolicy(name, wanted.PullPolicies),
 		SecurityContext: security,
-		Env:             mapSlice(wanted.Variables, func(variable job.Variable) corev1.EnvVar { return b.fromSecret(variable.Key, keys[variable.Value]) }),
+		Env:             mapSlice(wanted.Variables, b.fromSecret),
 	}
 }
 

@@ -57,10 +57,12 @@ func (t *Template) ApplyDefaults(pod *corev1.Pod, defaults Defaults) {
 	}
 }
 
-// agentsWithoutUser returns the containers that the kubelet would refuse, since the agent's image runs as root.
+// agentsWithoutUser returns the containers that the kubelet would refuse, since the agent's image and step_runner_image run as root.
 func (t *Template) agentsWithoutUser(spec *corev1.PodSpec) []*corev1.Container {
-	return slices.DeleteFunc([]*corev1.Container{findContainer(spec.InitContainers, InitName), findContainer(spec.Containers, HelperName)}, func(container *corev1.Container) bool {
-		if container == nil || container.Image != t.agentImage {
+	stepRunner := findContainer(spec.InitContainers, StepRunnerInitName)
+	own := []*corev1.Container{stepRunner, findContainer(spec.InitContainers, InitName), findContainer(spec.Containers, HelperName)}
+	return slices.DeleteFunc(own, func(container *corev1.Container) bool {
+		if container == nil || container.Image != t.agentImage && container != stepRunner {
 			return true
 		}
 		user, nonRoot := runsAs(spec, container)

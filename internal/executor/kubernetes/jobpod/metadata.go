@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/sizing"
 )
 
 const (
@@ -43,16 +44,13 @@ func (b *builder) metadata() metav1.ObjectMeta {
 	root, _, _ := strings.Cut(group, "/")
 
 	labels := map[string]string{
-		managedByLabel:                                 "berth",
-		podLabel:                                       b.id.Name,
-		"job." + upstreamDomain + "pod":                b.id.Name,
-		"manager." + upstreamDomain + "name":           b.runnerName,
 		"project." + upstreamDomain + "id":             projectID,
 		"project." + upstreamDomain + "name":           project,
 		"project." + upstreamDomain + "namespace":      group,
 		"project." + upstreamDomain + "namespace-id":   b.expand("$CI_PROJECT_NAMESPACE_ID"),
 		"project." + upstreamDomain + "root-namespace": root,
 	}
+	maps.Copy(labels, b.labelsOfAnyPod(b.id.Name))
 	b.addConfigured(labels, b.settings.PodLabels)
 	maps.Copy(labels, b.overrides.labels)
 	for key, value := range labels {
@@ -74,14 +72,31 @@ func (b *builder) metadata() metav1.ObjectMeta {
 		"job." + upstreamDomain + "timeout":    record.Deadline.Sub(record.Accepted).String(),
 		"project." + upstreamDomain + "id":     projectID,
 	}
+	if b.sizingBounds != nil {
+		annotations[SizingKeyAnnotation] = sizing.KeyOf(b.plan).String()
+	}
 	b.addConfigured(annotations, b.settings.PodAnnotations)
 	maps.Copy(annotations, b.overrides.annotations)
 
-	namespace := b.overrides.namespace
-	if b.settings.NamespacePerJob {
-		namespace = "ci-job-" + jobID
+	return metav1.ObjectMeta{Name: b.id.Name, Namespace: b.namespaceOf(record.ID, b.overrides), Labels: labels, Annotations: annotations}
+}
+
+// namespaceOf returns the namespace of a job's pod.
+func (t *Template) namespaceOf(jobID int64, overrides *jobSettings) string {
+	if t.settings.NamespacePerJob {
+		return "ci-job-" + strconv.FormatInt(jobID, 10)
 	}
-	return metav1.ObjectMeta{Name: b.id.Name, Namespace: namespace, Labels: labels, Annotations: annotations}
+	return overrides.namespace
+}
+
+// labelsOfAnyPod returns the labels that do not depend on a pod's job.
+func (t *Template) labelsOfAnyPod(name string) map[string]string {
+	return map[string]string{
+		managedByLabel:                       "berth",
+		podLabel:                             name,
+		"job." + upstreamDomain + "pod":      name,
+		"manager." + upstreamDomain + "name": t.runnerName,
+	}
 }
 
 // addConfigured adds the config's labels or annotations, with the job's variables expanded. It leaves out Berth's own keys.

@@ -115,6 +115,7 @@ func (t *Template) applyOverrides(plan *job.Plan) (*jobSettings, error) {
 		}
 		s.serviceAmounts = append(s.serviceAmounts, own)
 	}
+	s.applySizedRequests()
 	for _, amounts := range append([]amounts{s.amounts}, s.serviceAmounts...) {
 		for request, limit := range amounts.conflicts {
 			return nil, job.Failf(gitlab.ConfigurationError, "%s is above %s, and a request cannot be above its limit", request, limit)
@@ -283,18 +284,18 @@ func (s *jobSettings) memoryAdvice() string {
 	return fmt.Sprintf("Use less, or set KUBERNETES_MEMORY_LIMIT in the job's variables, up to %s", &ceiling.quantity)
 }
 
-// requests returns the build container's requests. A limit stands in for a request that is not set, as in Kubernetes.
+// requests returns the build container's requests, and where to change them.
 func (s *jobSettings) requests() job.Requests {
 	of := func(name corev1.ResourceName) (*resource.Quantity, string) {
-		request, limit := buildKeyPrefix.keys(name)
-		asked, set := s.amounts[request]
-		if !set {
-			asked = s.amounts[limit]
+		request, _ := buildKeyPrefix.keys(name)
+		asked := s.amounts.buildRequest(name)
+		if s.isSized(name) {
+			return &asked, "" // there is no advice to give
 		}
 		if _, allowed := s.template.ceilings[request]; allowed {
-			return &asked.quantity, "KUBERNETES_" + strings.ToUpper(request) + " in the job's variables"
+			return &asked, "KUBERNETES_" + strings.ToUpper(request) + " in the job's variables"
 		}
-		return &asked.quantity, request + " in the runner's [runners.kubernetes]"
+		return &asked, request + " in the runner's [runners.kubernetes]"
 	}
 	memory, memorySetting := of(corev1.ResourceMemory)
 	cores, coresSetting := of(corev1.ResourceCPU)

@@ -7,27 +7,38 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// Secret returns the job's Secret, which the cluster deletes with the pod.
-func Secret(created *corev1.Pod, data map[string][]byte) *corev1.Secret {
+// Secrets returns the job's Secrets, which the cluster deletes with the pod.
+func Secrets(created *corev1.Pod, all SecretData) (secrets []*corev1.Secret) {
+	for position, data := range all {
+		secrets = append(secrets, ownedSecret(created, SecretName(created.Name, position), data))
+	}
+	return secrets
+}
+
+func ownedSecret(created *corev1.Pod, name string, data map[string][]byte) *corev1.Secret {
 	secret := &corev1.Secret{
 		ObjectMeta: ownedBy(created),
 		Immutable:  new(true), // so the kubelet keeps no watch on it
 		Data:       data,
 	}
+	secret.Name = name
 	if data[corev1.DockerConfigJsonKey] != nil {
 		secret.Type = corev1.SecretTypeDockerConfigJson
 	}
 	return secret
 }
 
-// DisruptionBudget returns a budget that forbids evicting the pod, and that the cluster deletes with it.
+// DisruptionBudget returns a budget that forbids evicting the pod unless it is only kept, and that the cluster deletes with it.
 func DisruptionBudget(created *corev1.Pod) *policyv1.PodDisruptionBudget {
 	return &policyv1.PodDisruptionBudget{
 		ObjectMeta: ownedBy(created),
 		Spec: policyv1.PodDisruptionBudgetSpec{
 			// A pod with no controller can only be given a minimum, as a number.
 			MinAvailable: new(intstr.FromInt32(1)),
-			Selector:     &metav1.LabelSelector{MatchLabels: jobLabels(created)},
+			Selector: &metav1.LabelSelector{
+				MatchLabels:      jobLabels(created),
+				MatchExpressions: []metav1.LabelSelectorRequirement{{Key: KeptUntilLabel, Operator: metav1.LabelSelectorOpDoesNotExist}},
+			},
 		},
 	}
 }

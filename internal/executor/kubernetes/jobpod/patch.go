@@ -13,7 +13,6 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"sigs.k8s.io/yaml"
 
@@ -155,7 +154,7 @@ func withUpstreamFields(original *corev1.PodSpec) ([]byte, *corev1.PodSpec, erro
 // droppedParts describes each part of a patched document that will not reach the pod.
 func droppedParts(document []byte, before, after *corev1.PodSpec) []string {
 	var causes []string
-	if placeholder := findContainer(after.InitContainers, upstreamInitName); placeholder != nil && !semanticEqual(placeholder, findContainer(before.InitContainers, upstreamInitName)) {
+	if placeholder := findContainer(after.InitContainers, upstreamInitName); placeholder != nil && !sameSpec(placeholder, findContainer(before.InitContainers, upstreamInitName)) {
 		causes = append(causes, "changes gitlab-runner's "+upstreamInitName+" container, which Berth's pods do not have; that part is dropped")
 	}
 	for _, container := range slices.Concat(after.InitContainers, after.Containers) {
@@ -171,8 +170,6 @@ func droppedParts(document []byte, before, after *corev1.PodSpec) []string {
 	return causes
 }
 
-func semanticEqual[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
-
 // checkAgentRequirements fails if a patched spec would keep the agent from running the job, or from running it only once.
 func (t *Template) checkAgentRequirements(original, patched *corev1.PodSpec) error {
 	if patched.RestartPolicy != corev1.RestartPolicyNever {
@@ -181,7 +178,7 @@ func (t *Template) checkAgentRequirements(original, patched *corev1.PodSpec) err
 	for _, volume := range original.Volumes {
 		if slices.Contains(agentVolumes, volume.Name) && !slices.ContainsFunc(patched.Volumes, func(other corev1.Volume) bool {
 			// A size limit or a medium does no harm.
-			return semanticEqual(other, volume) || other.Name == volume.Name && other.EmptyDir != nil && volume.EmptyDir != nil
+			return sameSpec(other, volume) || other.Name == volume.Name && other.EmptyDir != nil && volume.EmptyDir != nil
 		}) {
 			return fmt.Errorf("changes or removes the volume %q, which the agent needs", volume.Name)
 		}
@@ -206,7 +203,7 @@ func checkContainer(original, patched *corev1.Container) error {
 		return fmt.Errorf(`removes the container %q or its image; a patch of the type "merge" replaces a whole list, and "strategic" does not`, name)
 	}
 	for _, mount := range original.VolumeMounts {
-		if slices.Contains(agentVolumes, mount.Name) && !semanticEqual(mount, mountAt(patched, mount.MountPath)) {
+		if slices.Contains(agentVolumes, mount.Name) && !sameSpec(mount, mountAt(patched, mount.MountPath)) {
 			return fmt.Errorf("changes or removes the mount at %s in the container %q, which the agent needs", mount.MountPath, name)
 		}
 	}

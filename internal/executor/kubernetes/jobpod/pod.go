@@ -16,6 +16,7 @@ type builder struct {
 	plan      *job.Plan
 	id        Identity
 	overrides *jobSettings
+	secrets   *secretLayout
 	// variable looks up what the config may name in labels, annotations and volumes.
 	variable func(name string) string
 }
@@ -27,7 +28,7 @@ var dnsPolicies = map[string]corev1.DNSPolicy{
 	"cluster-first-with-host-net": corev1.DNSClusterFirstWithHostNet,
 }
 
-// spec returns the pod's spec as patches find it. It holds no secret: those are in the Secret that has the pod's name.
+// spec returns the pod's spec as patches find it. It holds no secret: those are in the job's Secrets.
 func (b *builder) spec(now time.Time) (*corev1.PodSpec, error) {
 	settings := b.settings
 	volumes, mounts, err := b.volumes()
@@ -42,8 +43,8 @@ func (b *builder) spec(now time.Time) (*corev1.PodSpec, error) {
 		Containers:    containers,
 		Volumes:       volumes,
 		RestartPolicy: corev1.RestartPolicyNever,
-		// Until the token expires, the agent may be waiting to report.
-		ActiveDeadlineSeconds:         new(max(int64(b.plan.Record.TokenExpiry().Sub(now).Seconds()), 1)),
+		// Until the token expires, the agent may be waiting to report. The pod may be kept after that.
+		ActiveDeadlineSeconds:         new(max(int64(b.plan.Record.TokenExpiry().Add(b.plan.Keep.For).Sub(now).Seconds()), 1)),
 		TerminationGracePeriodSeconds: settings.PodTerminationGracePeriodSeconds,
 		Resources:                     unlessZero(b.overrides.amounts.requirements(podKeyPrefix)),
 

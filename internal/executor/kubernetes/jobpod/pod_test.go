@@ -191,7 +191,7 @@ func TestSecretsStayOutOfThePod(t *testing.T) {
 func environment(objects Objects, container string) map[string]string {
 	values := map[string]string{}
 	for _, variable := range findContainer(objects.Pod.Spec.Containers, container).Env {
-		values[variable.Name] = string(objects.SecretData[variable.ValueFrom.SecretKeyRef.Key])
+		values[variable.Name] = string(objects.SecretData[0][variable.ValueFrom.SecretKeyRef.Key])
 	}
 	return values
 }
@@ -294,7 +294,7 @@ func TestPullSecrets(t *testing.T) {
 	}
 	objects := build("")
 	equal(t, objects.Pod.Spec.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "registry"}, {Name: "pod"}})
-	equal(t, Secret(objects.Pod, objects.SecretData).Type, corev1.SecretTypeDockerConfigJson)
+	equal(t, Secrets(objects.Pod, objects.SecretData)[0].Type, corev1.SecretTypeDockerConfigJson)
 	// The job's Secret then holds only the agent's login.
 	equal(t, build("use_service_account_image_pull_secrets = true").Pod.Spec.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "pod"}})
 }

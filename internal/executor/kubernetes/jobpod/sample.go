@@ -28,26 +28,30 @@ func Sample(runner *config.Runner, agentImage, image string, variables []gitlab.
 	return t.sample(runner, samplePayload(image, variables))
 }
 
-// UsualAndLargest returns the pods of a job that overrides nothing, and of one that asks for all that the ceilings allow.
+// UsualAndLargest returns the pods of a job that overrides nothing, and of one that has all that the ceilings and sizing allow.
 func UsualAndLargest(runner *config.Runner, agentImage string) (usual, largest *corev1.Pod, err error) {
-	// The image does not change a pod's size, and the runner may have no default.
+	t, permissive, image, err := templateForAnyImage(runner, agentImage)
+	if err != nil {
+		return nil, nil, err
+	}
+	_, first, err := t.sample(permissive, samplePayload(image, nil))
+	if err != nil {
+		return nil, nil, err
+	}
+	t.amounts = t.amounts.raisedTo(t.ceilings).raisedForSizing(t.sizingBounds)
+	_, second, err := t.sample(permissive, samplePayload(image, nil))
+	return first.Pod, second.Pod, err
+}
+
+// templateForAnyImage returns a template, a runner and an image with which a job can be built even if the runner has no default image.
+func templateForAnyImage(runner *config.Runner, agentImage string) (_ *Template, _ *config.Runner, image string, _ error) {
 	permissive := *runner
-	image := ""
 	if permissive.Kubernetes.Image == "" {
 		permissive.Kubernetes.AllowedImages = nil
 		image = "busybox"
 	}
 	t, err := NewTemplate(&permissive, agentImage)
-	if err != nil {
-		return nil, nil, err
-	}
-	_, first, err := t.sample(&permissive, samplePayload(image, nil))
-	if err != nil {
-		return nil, nil, err
-	}
-	t.amounts = t.amounts.raisedTo(t.ceilings)
-	_, second, err := t.sample(&permissive, samplePayload(image, nil))
-	return first.Pod, second.Pod, err
+	return t, &permissive, image, err
 }
 
 func (t *Template) sample(runner *config.Runner, payload *gitlab.Payload) (*job.Plan, Objects, error) {
@@ -71,7 +75,7 @@ func (t *Template) sample(runner *config.Runner, payload *gitlab.Payload) (*job.
 
 func sampleRecord(payload *gitlab.Payload) job.Record {
 	record := job.NewRecord(payload, sampleURL, sampleTime)
-	record.ConcurrentIDs = job.FreeConcurrentIDs(payload.JobInfo.ProjectID, nil)
+	record.ConcurrentIDs = job.ConcurrentIDs{ProjectID: payload.JobInfo.ProjectID}
 	return record
 }
 

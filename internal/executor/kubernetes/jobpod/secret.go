@@ -1,37 +1,22 @@
 package jobpod
 
 import (
-	"encoding/json"
 	"regexp"
 	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// valueKeys gives each distinct value of the containers' variables its key in the Secret.
-// Even a public variable can hold a secret that GitLab has filled in.
-func valueKeys(containers []job.Container) map[string]string {
-	keys := map[string]string{}
-	for _, container := range containers {
-		for _, variable := range container.Variables {
-			if keys[variable.Value] == "" {
-				keys[variable.Value] = "v" + strconv.Itoa(len(keys))
-			}
-		}
-	}
-	return keys
-}
-
-// fromSecret returns a variable whose value is under that key of the job's Secret.
-func (b *builder) fromSecret(variable, key string) corev1.EnvVar {
+// fromSecret returns a variable whose value is in one of the job's Secrets. Even a public variable can hold a secret that GitLab has filled in.
+func (b *builder) fromSecret(variable job.Variable) corev1.EnvVar {
+	place := b.secrets.values[variable.Value]
 	return corev1.EnvVar{
-		Name: variable,
+		Name: variable.Key,
 		ValueFrom: &corev1.EnvVarSource{
-			SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: b.id.Name}, Key: key},
+			SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: SecretName(b.id.Name, place.secret)}, Key: place.key},
 		},
 	}
 }
@@ -81,32 +66,4 @@ func jobContainers(plan *job.Plan) []job.Container {
 		containers = append(containers, moveMaskedWordsToSecret(plan.Record, service, resolve, asWritten))
 	}
 	return containers
-}
-
-// SecretData returns all that is secret about a job. One Secret serves as the plan, the record and the pull secret.
-func SecretData(plan *job.Plan) (map[string][]byte, error) {
-	encoded, err := plan.Encode()
-	if err != nil {
-		return nil, err
-	}
-	record, err := json.Marshal(plan.Record)
-	if err != nil {
-		return nil, err
-	}
-	data := map[string][]byte{PlanKey: encoded, RecordKey: record}
-	if len(plan.PullSecret) > 0 {
-		data[corev1.DockerConfigJsonKey] = plan.PullSecret
-	}
-	for value, key := range valueKeys(jobContainers(plan)) {
-		data[key] = []byte(value)
-	}
-	size := 0
-	for _, value := range data {
-		size += len(value)
-	}
-	if size > corev1.MaxSecretSize {
-		return nil, job.Failf(gitlab.ConfigurationError, "the job's scripts and variables come to %d KiB, and a Kubernetes Secret holds %d KiB",
-			size>>10, corev1.MaxSecretSize>>10)
-	}
-	return data, nil
 }

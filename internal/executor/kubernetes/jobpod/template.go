@@ -14,6 +14,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/job"
 	"github.com/berth-ci/berth/internal/job/planner"
+	"github.com/berth-ci/berth/internal/sizing"
 )
 
 // MemoryAdvice is the advice for a build container that ran out of memory, where the job cannot raise the limit itself.
@@ -30,8 +31,14 @@ type Template struct {
 	executorInfo planner.ExecutorInfo
 
 	amounts, ceilings amounts
-	configVolumes     []volume
-	patches           []patch
+	// sizingBounds is nil unless sizing is enabled.
+	sizingBounds sizing.Bounds
+	// sizedRequests replace the config's requests for one job. See WithRequests.
+	sizedRequests corev1.ResourceList
+	// pullFailures is one job's too. See AfterPullFailure.
+	pullFailures  map[string]int
+	configVolumes []volume
+	patches       []patch
 	// sidecars names the containers that patches add. A service of the same name would merge with one, and gain its rights.
 	sidecars []string
 	warnings []string
@@ -64,6 +71,10 @@ func NewTemplate(runner *config.Runner, agentImage string) (*Template, error) {
 	if err := errors.Join(amountsErr, volumesErr, t.parsePatches(runner)); err != nil {
 		return nil, err
 	}
+	var err error
+	if t.sizingBounds, err = parseSizingBounds(settings.Sizing, t.amounts); err != nil {
+		return nil, err
+	}
 	t.assignDirVolumes(path.Join("/", cmp.Or(runner.CacheDir, "cache")))
 	t.warnOfReservedKeys("pod_labels", settings.PodLabels)
 	t.warnOfReservedKeys("pod_annotations", settings.PodAnnotations)
@@ -94,8 +105,11 @@ type Identity struct {
 type Objects struct {
 	// Pod has its namespace set. It holds no secret.
 	Pod *corev1.Pod
-	// SecretData goes to Secret, once the pod exists.
-	SecretData map[string][]byte
+	// SecretData goes to Secrets, once the pod exists.
+	SecretData SecretData
+	secrets    *secretLayout
+	// preambleSize is that of the plan which Build has encoded.
+	preambleSize int
 	// PerJobNamespace means that the pod's namespace is to be created before it, and deleted after it.
 	PerJobNamespace bool
 	// DisruptionBudget means that the pod is to have one.
@@ -118,6 +132,9 @@ func (t *Template) Validate(plan *job.Plan) error {
 	plan.Warnings = append(plan.Warnings, overrides.warnings...)
 	plan.MemoryAdvice = overrides.memoryAdvice()
 	plan.Requests = overrides.requests()
+	if keep := t.settings.KeepFailedJobs; keep.IsOn() {
+		plan.Keep = job.Keep{For: time.Duration(keep.Duration), Namespace: t.namespaceOf(plan.Record.ID, overrides)}
+	}
 	if overrides.bearerToken != "" {
 		plan.Record.Masks = append(plan.Record.Masks, overrides.bearerToken)
 	}
@@ -132,11 +149,44 @@ func (t *Template) Validate(plan *job.Plan) error {
 
 // Build returns a job's objects, which share no memory with the template. Its error is a *job.Failure.
 func (t *Template) Build(plan *job.Plan, id Identity, now time.Time) (Objects, error) {
+	encoded, err := plan.Encode()
+	if err != nil {
+		return Objects{}, job.AsFailure(err)
+	}
+	objects, err := t.buildWithoutPlan(plan, len(encoded), id, now)
+	if err != nil {
+		return Objects{}, err
+	}
+	if objects.SecretData, err = objects.secrets.withPlan(encoded); err != nil {
+		return Objects{}, job.AsFailure(err)
+	}
+	objects.preambleSize = len(plan.Preamble)
+	return objects, nil
+}
+
+// UpdatePlan writes the job's plan to SecretData again, if the job's log has been told more since Build. The plan holds its first lines.
+func (o *Objects) UpdatePlan(plan *job.Plan) error {
+	if len(plan.Preamble) <= o.preambleSize {
+		return nil
+	}
+	encoded, err := plan.Encode()
+	if err == nil {
+		o.SecretData, err = o.secrets.withPlan(encoded)
+	}
+	return err
+}
+
+// buildWithoutPlan returns all but SecretData, for a plan whose encoding has that size.
+func (t *Template) buildWithoutPlan(plan *job.Plan, planSize int, id Identity, now time.Time) (Objects, error) {
+	secrets, err := layOutSecrets(plan, planSize)
+	if err != nil {
+		return Objects{}, job.AsFailure(err)
+	}
 	overrides, err := t.applyOverrides(plan)
 	if err != nil {
 		return Objects{}, err
 	}
-	b := &builder{Template: t, plan: plan, id: id, overrides: overrides, variable: t.podVariables(plan)}
+	b := &builder{Template: t, plan: plan, id: id, overrides: overrides, secrets: secrets, variable: t.podVariables(plan)}
 	spec, err := b.spec(now)
 	if err != nil {
 		return Objects{}, err
@@ -144,16 +194,13 @@ func (t *Template) Build(plan *job.Plan, id Identity, now time.Time) (Objects, e
 	if spec, _, err = t.patched(spec); err != nil {
 		return Objects{}, job.Failf(gitlab.ConfigurationError, "%v", err)
 	}
+	t.installStepRunner(spec, plan)
 	t.installAgent(spec)
 	addShellStdinProbe(spec, plan)
 	startHelperFirst(spec)
-	data, err := SecretData(plan)
-	if err != nil {
-		return Objects{}, job.AsFailure(err)
-	}
 	return Objects{
 		Pod:              &corev1.Pod{ObjectMeta: b.metadata(), Spec: *spec.DeepCopy()},
-		SecretData:       data,
+		secrets:          secrets,
 		PerJobNamespace:  t.settings.NamespacePerJob,
 		DisruptionBudget: t.settings.PodDisruptionBudget,
 		BearerToken:      overrides.bearerToken,

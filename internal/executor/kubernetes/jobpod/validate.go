@@ -43,8 +43,13 @@ func (t *Template) buildTrialPod(services []job.Container) (dropped []string, er
 	if err != nil {
 		return nil, err
 	}
+	secrets, err := layOutSecrets(plan, 0)
+	if err != nil {
+		return nil, err
+	}
 	b := &builder{
 		Template:  t,
+		secrets:   secrets,
 		plan:      plan,
 		id:        Identity{Name: "trial"},
 		overrides: overrides,

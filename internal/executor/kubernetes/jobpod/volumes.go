@@ -191,16 +191,7 @@ func (v volume) checkConflicts(volumes []corev1.Volume, mounts []corev1.VolumeMo
 }
 
 func (b *builder) agentVolumes() []corev1.Volume {
-	list := []corev1.Volume{
-		{Name: SharedVolume, VolumeSource: emptyDir},
-		{
-			Name: PlanVolume,
-			VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
-				SecretName: b.id.Name,
-				Items:      []corev1.KeyToPath{{Key: PlanKey, Path: path.Base(job.PlanFile)}},
-			}},
-		},
-	}
+	list := []corev1.Volume{{Name: SharedVolume, VolumeSource: emptyDir}, {Name: PlanVolume, VolumeSource: b.planVolume()}}
 	annotation := func(file, key string) corev1.DownwardAPIVolumeFile {
 		return corev1.DownwardAPIVolumeFile{Path: path.Base(file), FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + key + "']"}}
 	}
@@ -218,4 +209,23 @@ func (b *builder) agentVolumes() []corev1.Volume {
 		list = append(list, corev1.Volume{Name: StartedVolume, VolumeSource: emptyDir})
 	}
 	return append(list, corev1.Volume{Name: NoticeVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: notices}})
+}
+
+// planVolume returns the source of the helper's plan, with a file for each Secret.
+func (b *builder) planVolume() corev1.VolumeSource {
+	itemsOf := func(position int) []corev1.KeyToPath {
+		return []corev1.KeyToPath{{Key: PlanKey, Path: path.Base(job.PlanPart(job.PlanFile, position))}}
+	}
+	count := len(b.secrets.withoutPlan)
+	if count == 1 {
+		return corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: b.id.Name, Items: itemsOf(0)}}
+	}
+	projected := &corev1.ProjectedVolumeSource{}
+	for position := range count {
+		projected.Sources = append(projected.Sources, corev1.VolumeProjection{Secret: &corev1.SecretProjection{
+			LocalObjectReference: corev1.LocalObjectReference{Name: SecretName(b.id.Name, position)},
+			Items:                itemsOf(position),
+		}})
+	}
+	return corev1.VolumeSource{Projected: projected}
 }

@@ -82,6 +82,15 @@ func ConfiguredFeatures(settings *config.Kubernetes) (features []*Feature) {
 	if len(settings.PausePods.Policies) > 0 {
 		features = append(features, featurePausePods)
 	}
+	if settings.HasWarmPods() {
+		features = append(features, FeatureWarmPods)
+	}
+	if settings.Sizing.Enabled {
+		features = append(features, FeatureSizing)
+	}
+	if settings.WebTerminal {
+		features = append(features, FeatureWebTerminal)
+	}
 	if settings.NamespacePerJob {
 		features = append(features, featureNamespacePerJob)
 	}

@@ -3,6 +3,7 @@ package kubeapi
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -17,7 +18,9 @@ type Address struct {
 	host, caFile, certFile, keyFile, bearerToken string
 	kubeconfig, context                          string
 	namespace                                    string
-	Scope                                        WatchScope
+	// inCluster is true for the pod's own cluster and service account, whatever KUBECONFIG says.
+	inCluster bool
+	Scope     WatchScope
 }
 
 // WatchScope says what the cache of an address watches.
@@ -53,6 +56,18 @@ func AddressOf(settings *config.Kubernetes) Address {
 	return target
 }
 
+// podNamespaceFile is mounted with a pod's service account token.
+const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
+
+// AddressOfOwnPod returns the address of the namespace that this process runs in.
+func AddressOfOwnPod() (Address, error) {
+	namespace, err := os.ReadFile(podNamespaceFile)
+	if err != nil {
+		return Address{}, fmt.Errorf("the pod has no service account token: %w", err)
+	}
+	return Address{namespace: string(namespace), inCluster: true}, nil
+}
+
 // ForJobNamespace returns the address of a job's namespace, with the job's own token in place of all other credentials if it has one.
 func (a Address) ForJobNamespace(namespace, token string) Address {
 	a.namespace = namespace
@@ -74,7 +89,11 @@ func (a Address) restConfig() (*rest.Config, error) {
 			TLSClientConfig: rest.TLSClientConfig{CAFile: a.caFile, CertFile: a.certFile, KeyFile: a.keyFile},
 		}, nil
 	}
-	found, err := kubeconfig.New(a.kubeconfig, a.context).ClientConfig()
+	load := kubeconfig.New(a.kubeconfig, a.context).ClientConfig
+	if a.inCluster {
+		load = rest.InClusterConfig
+	}
+	found, err := load()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured: run the manager in a pod, set KUBECONFIG, or set kubeconfig or host in [runners.kubernetes]")
 	}

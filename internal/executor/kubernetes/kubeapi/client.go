@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -39,13 +40,15 @@ const CallTimeout = 30 * time.Second
 var scheme = sync.OnceValue(func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(errors.Join(corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme),
-		policyv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme), appsv1.AddToScheme(scheme), schedulingv1.AddToScheme(scheme)))
+		policyv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme), appsv1.AddToScheme(scheme), schedulingv1.AddToScheme(scheme),
+		authenticationv1.AddToScheme(scheme)))
 	return scheme
 })
 
 // Client makes Calls in one namespace. It repeats no request that may have taken effect.
 type Client struct {
 	Host, Namespace string
+	config          *rest.Config
 	groups          map[string]*rest.RESTClient
 	throttle        *throttle
 	requests        *prometheus.CounterVec
@@ -64,13 +67,14 @@ func newClient(config *rest.Config, namespace string, throttle *throttle, reques
 	c := &Client{
 		Host:      config.Host,
 		Namespace: namespace,
+		config:    config,
 		groups:    map[string]*rest.RESTClient{},
 		throttle:  throttle,
 		requests:  requests,
 	}
 	for _, group := range []*schema.GroupVersion{
 		&corev1.SchemeGroupVersion, &coordinationv1.SchemeGroupVersion, &policyv1.SchemeGroupVersion, &authorizationv1.SchemeGroupVersion,
-		&appsv1.SchemeGroupVersion, &schedulingv1.SchemeGroupVersion,
+		&appsv1.SchemeGroupVersion, &schedulingv1.SchemeGroupVersion, &authenticationv1.SchemeGroupVersion,
 	} {
 		config.GroupVersion = group
 		config.APIPath = "/apis"
@@ -99,11 +103,11 @@ type Request struct {
 	Call Call
 	Name string
 	Body runtime.Object
-	// Patch is a JSON merge patch, and JSONPatch a list of operations.
-	Patch, JSONPatch []byte
-	Options          *metav1.ListOptions
-	DryRun           bool
-	Into             runtime.Object
+	// Patch is a JSON merge patch, JSONPatch a list of operations, and StrategicPatch a strategic merge patch.
+	Patch, JSONPatch, StrategicPatch []byte
+	Options                          *metav1.ListOptions
+	DryRun                           bool
+	Into                             runtime.Object
 }
 
 var methods = map[string]string{
@@ -118,8 +122,8 @@ var methods = map[string]string{
 
 // buildRequest waits for the throttle, and returns the request in client-go's form.
 func (c *Client) buildRequest(ctx context.Context, r Request) (*rest.Request, error) {
-	// Leases, the journal and watches must not queue behind a burst of jobs.
-	urgent := r.Call.Feature == FeatureLeases || r.Call.Feature == FeatureJournal || r.Call.Verb == "watch"
+	// Leases, the journal, pauses and watches must not queue behind a burst of jobs.
+	urgent := r.Call.Feature == FeatureLeases || r.Call.Feature == FeatureJournal || r.Call.Feature == FeaturePausing || r.Call.Verb == "watch"
 	if err := c.throttle.wait(ctx, urgent); err != nil {
 		return nil, err
 	}
@@ -139,6 +143,8 @@ func (c *Client) buildRequest(ctx context.Context, r Request) (*rest.Request, er
 		prepared.SetHeader("Content-Type", string(types.MergePatchType)).Body(r.Patch)
 	case r.JSONPatch != nil:
 		prepared.SetHeader("Content-Type", string(types.JSONPatchType)).Body(r.JSONPatch)
+	case r.StrategicPatch != nil:
+		prepared.SetHeader("Content-Type", string(types.StrategicMergePatchType)).Body(r.StrategicPatch)
 	case r.Options != nil:
 		prepared.SpecificallyVersionedParams(r.Options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 	}

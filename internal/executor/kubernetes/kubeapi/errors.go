@@ -52,6 +52,12 @@ func IsQuotaExceeded(err error) bool {
 	return apierrors.IsForbidden(err) && (strings.Contains(err.Error(), "exceeded quota") || strings.Contains(err.Error(), "status unknown for quota"))
 }
 
+// IsAbout reports whether the API server's answer concerns an object of that resource.
+func IsAbout(err error, resource string) bool {
+	status := statusOf(err)
+	return status != nil && status.Details != nil && status.Details.Kind == resource
+}
+
 // RetryWhileThrottled repeats a call for as long as the server answers 429.
 func RetryWhileThrottled(ctx context.Context, call func() error) error {
 	return backoff.Retry(ctx, apierrors.IsTooManyRequests, call)

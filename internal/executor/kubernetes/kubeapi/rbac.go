@@ -18,6 +18,11 @@ func JournalRules() []rbacv1.PolicyRule {
 	return rulesFor(func(call Call) bool { return call.Feature == FeatureLeases || call.Feature == FeatureJournal })
 }
 
+// PausingRules returns the rights that a manager needs in its own namespace for `berth pause`.
+func PausingRules() []rbacv1.PolicyRule {
+	return rulesFor(func(call Call) bool { return call.Feature == FeaturePausing })
+}
+
 // NamespaceRules returns the rights that a manager needs in a namespace, for all the entries that use it.
 func NamespaceRules(entries ...*config.Kubernetes) []rbacv1.PolicyRule {
 	var asked []*Feature

@@ -55,6 +55,8 @@ type Controller struct {
 	sizes   *quota.ReservationSizer
 	target  *schedule.Target
 	log     *slog.Logger
+	// isEntryPaused is true while the entry or cell takes no jobs, so that no node need be kept for them.
+	isEntryPaused func() bool
 
 	stop context.CancelFunc
 	loop sync.WaitGroup
@@ -83,6 +85,8 @@ func Start(ctx context.Context, settings executor.Settings, options Options) (_ 
 		owner:   settings.Owner,
 		table:   table,
 		log:     settings.Log,
+
+		isEntryPaused: settings.IsPaused,
 	}
 	if p.sizes, err = quota.NewReservationSizer(p.client, settings.Runner, settings.AgentImage); err != nil {
 		return nil, err
@@ -121,14 +125,14 @@ func (p *Controller) reconcile(ctx context.Context) error {
 			return err
 		}
 	}
-	pods, _ := p.options.Pods.PodsOf(p.owner)
+	pods := p.options.Pods.PodsOf(p.owner)
 	running := slices.DeleteFunc(pods, func(pod *podcache.Pod) bool { return pod.Manager != p.options.ManagerName || pod.Ended() })
 	wanted := p.target.At(time.Now(), len(running))
 	quotas := p.options.Quotas.Snapshot().Quotas
 	usual := p.sizes.UsualSize()
 	wanted = min(wanted, quotas.RoomForPausePods(p.size, usual, p.replicas))
 	conflict := CheckQuotas(p.table, quotas, p.size, usual)
-	if conflict != nil || p.intakeStopped.Load() {
+	if conflict != nil || p.intakeStopped.Load() || p.isEntryPaused() {
 		wanted = 0
 	}
 	return cmp.Or(p.scale(ctx, wanted), conflict)

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 
+	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/adoption"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
@@ -25,6 +26,11 @@ const twoIdle = "[[runners.kubernetes.autoscaler.policy]]\nidle_count = 2"
 // start starts a manager's caches, its Lease and its pause pods, until the test ends.
 func start(t *testing.T, server *kubefake.Server, settings ...string) (*Controller, error) {
 	t.Helper()
+	return startWith(t, server, kubetest.Settings(t, settings...))
+}
+
+func startWith(t *testing.T, server *kubefake.Server, settings executor.Settings) (*Controller, error) {
+	t.Helper()
 	pods := podcache.New(kubetest.Dial(t, server.Connect()), kubetest.Log)
 	quotas := quota.NewCache(pods, kubetest.Log)
 	kubetest.Must(t, pods.Start(t.Context(), kubeapi.OwnNamespace, quotas))
@@ -32,7 +38,7 @@ func start(t *testing.T, server *kubefake.Server, settings ...string) (*Controll
 	lease, err := adoption.StartLease(t.Context(), pods, kubetest.Owner, "manager")
 	kubetest.Must(t, err)
 	t.Cleanup(lease.Stop)
-	controller, err := Start(t.Context(), kubetest.Settings(t, settings...), Options{
+	controller, err := Start(t.Context(), settings, Options{
 		Pods:        pods,
 		Quotas:      quotas,
 		Lease:       lease,
@@ -64,6 +70,25 @@ func TestTheDeploymentIsScaledToZeroByStopIntakeAndDeletedByClose(t *testing.T) 
 		wantReplicas(t, server, 0)
 		controller.Close()
 		wantReplicas(t, server)
+	})
+}
+
+func TestAPausedEntryKeepsNoPausePods(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var paused atomic.Bool
+		paused.Store(true)
+		settings := kubetest.Settings(t, twoIdle)
+		settings.Paused = paused.Load
+		server := kubefake.NewServer()
+		_, err := startWith(t, server, settings)
+		kubetest.Must(t, err)
+		wantReplicas(t, server)
+		paused.Store(false)
+		kubetest.Advance(ReconcileInterval)
+		wantReplicas(t, server, 2)
+		paused.Store(true)
+		kubetest.Advance(ReconcileInterval)
+		wantReplicas(t, server, 0)
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/berth-ci/berth/internal/broadcast"
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
@@ -37,13 +38,22 @@ type Cache struct {
 	stop       context.CancelFunc
 	watches    sync.WaitGroup
 
-	mu     sync.Mutex
-	pods   map[Key]*Pod // never changed in place
-	leases Leases
+	mu   sync.Mutex
+	pods map[Key]*Pod // never changed in place
+	// byRunner has an entry for each runner that has a pod.
+	byRunner map[job.Owner]*runnerPods
+	// idle has the warm pods among them that wait for a job.
+	idle        map[Key]*Pod
+	idleChanged broadcast.Signal
+	leases      Leases
+	// held has the answers of LeasesIfAllAlive that still stand.
+	held map[job.Owner]heldLeases
 	// trackers has the pods that this manager is responsible for. A tracker may exist before its pod, and after it.
 	trackers map[Key]*Tracker
 	// terminationHandlers are called for each untracked pod that begins to terminate. The key is a manager's name.
 	terminationHandlers map[string]func(*Pod)
+	// endHandlers are called for each state of a pod that has ended. The key is a manager's name.
+	endHandlers map[string]func(*Pod)
 	// watchErrors holds the error of each watch that is behind.
 	watchErrors map[kubeapi.Call]error
 	// recoveredAt is when a watch last caught up after an error.
@@ -53,8 +63,8 @@ type Cache struct {
 // Observer is told what the watches show, so that the quota cache needs no watch of its own for job pods and Leases.
 // All but SetPodsVersion are called with the cache's lock held.
 type Observer interface {
-	// ResizeJobPod gets each change of a pod in the cache's own namespace. A pod that does not exist has the zero size.
-	ResizeJobPod(before, after capacity.Size)
+	// ResizeJobPod gets each change of a pod in the cache's own namespace.
+	ResizeJobPod(before, after QuotaUse)
 	// SetPodsVersion gets each resource version that the watch of pods has reached.
 	SetPodsVersion(version string)
 	// ReplaceLeases gets each list of Leases.
@@ -63,13 +73,22 @@ type Observer interface {
 	UpdateLease(lease *coordinationv1.Lease, deleted bool)
 }
 
+// QuotaUse is what a pod counts for against quotas. It is zero for one that does not exist.
+type QuotaUse struct {
+	Size capacity.Size
+	// Idle is the same size for a warm pod that waits for a job, and otherwise zero.
+	Idle capacity.Size
+}
+
 // Tracker holds the latest state of one pod, and signals each change of it.
 type Tracker struct {
 	changed chan struct{}
-	// pod is nil until the pod is seen, and then its last state, even after its deletion.
+	// pod is nil until the pod is seen as a job's, and then its last state, even after its deletion.
 	pod *Pod
 	// removed means that this manager has deleted the pod, and the watch has yet to show that.
 	removed bool
+	// kept is the same for a pod that this manager has marked as kept.
+	kept bool
 }
 
 // DeletedTracker returns a tracker for a pod that is taken to be deleted, and whose last state will not be seen. It never changes.
@@ -84,6 +103,9 @@ func New(c *kubeapi.Client, log *slog.Logger) *Cache {
 		Client:              c,
 		log:                 log,
 		pods:                map[Key]*Pod{},
+		byRunner:            map[job.Owner]*runnerPods{},
+		idle:                map[Key]*Pod{},
+		endHandlers:         map[string]func(*Pod){},
 		trackers:            map[Key]*Tracker{},
 		terminationHandlers: map[string]func(*Pod){},
 		watchErrors:         map[kubeapi.Call]error{},
@@ -260,8 +282,15 @@ func (n *Cache) setPodLocked(pod *Pod) {
 	} else {
 		n.pods[pod.Key] = pod
 	}
+	n.indexByRunnerLocked(before, pod)
 	if pod.Namespace == n.Client.Namespace {
-		n.observer.ResizeJobPod(quotaSizeOf(before), quotaSizeOf(pod))
+		n.observer.ResizeJobPod(quotaUseOf(before), quotaUseOf(pod))
+		n.indexIdleLocked(before, pod)
+	}
+	if pod.Ended() {
+		for _, handler := range n.endHandlers {
+			handler(pod)
+		}
 	}
 	t := n.trackers[pod.Key]
 	switch {
@@ -271,8 +300,9 @@ func (n *Cache) setPodLocked(pod *Pod) {
 				handler(pod)
 			}
 		}
-	case t.removed && pod.Deleted:
-		delete(n.trackers, pod.Key)
+	case t.removed && pod.Deleted, t.kept && !pod.awaitsKeptLabel():
+		n.setTrackerLocked(pod.Key, nil)
+	case pod.IsIdle() && !pod.Deleted: // the claim is not in view yet
 	default:
 		t.pod = pod
 		select {
@@ -282,12 +312,14 @@ func (n *Cache) setPodLocked(pod *Pod) {
 	}
 }
 
-// quotaSizeOf returns what a pod counts for against quotas, which is nothing for a nil or deleted one.
-func quotaSizeOf(pod *Pod) capacity.Size {
-	if pod == nil || pod.Deleted {
-		return capacity.Size{}
+func quotaUseOf(pod *Pod) QuotaUse {
+	switch {
+	case pod == nil || pod.Deleted:
+		return QuotaUse{}
+	case pod.IsIdle() && !pod.Terminating():
+		return QuotaUse{Size: pod.Size, Idle: pod.Size}
 	}
-	return pod.Size
+	return QuotaUse{Size: pod.Size}
 }
 
 // Track makes this manager responsible for a pod, which need not exist yet. It returns nil if the pod is tracked already.
@@ -297,8 +329,12 @@ func (n *Cache) Track(key Key) *Tracker {
 	if n.trackers[key] != nil {
 		return nil
 	}
-	n.trackers[key] = &Tracker{changed: make(chan struct{}, 1), pod: n.pods[key]}
-	return n.trackers[key]
+	t := &Tracker{changed: make(chan struct{}, 1)}
+	if pod := n.pods[key]; !pod.IsIdle() {
+		t.pod = pod
+	}
+	n.setTrackerLocked(key, t)
+	return t
 }
 
 // Latest returns a tracked pod's last state, or nil if it was never seen.
@@ -315,7 +351,7 @@ func (n *Cache) Untrack(key Key, deleted bool) {
 	if t := n.trackers[key]; t != nil && deleted && n.pods[key] != nil {
 		t.removed = true
 	} else {
-		delete(n.trackers, key)
+		n.setTrackerLocked(key, nil)
 	}
 }
 
@@ -327,30 +363,23 @@ func (n *Cache) IsRemoved(key Key) bool {
 	return n.pods[key] == nil || (t != nil && t.removed)
 }
 
-// PodsOf returns a runner's pods, and those among them that this manager does not track.
-func (n *Cache) PodsOf(owner job.Owner) (all, untracked []*Pod) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for key, pod := range n.pods {
-		if pod.Owner != owner {
-			continue
-		}
-		all = append(all, pod)
-		if n.trackers[key] == nil {
-			untracked = append(untracked, pod)
-		}
-	}
-	return all, untracked
-}
-
 // OnPodTerminating sets a manager's handler for untracked pods that begin to terminate, or with nil removes it.
 // The handler is called with n.mu held.
 func (n *Cache) OnPodTerminating(manager string, handler func(*Pod)) {
+	n.setHandler(n.terminationHandlers, manager, handler)
+}
+
+// OnPodEnded is the same for each state of any pod that has ended.
+func (n *Cache) OnPodEnded(manager string, handler func(*Pod)) {
+	n.setHandler(n.endHandlers, manager, handler)
+}
+
+func (n *Cache) setHandler(handlers map[string]func(*Pod), manager string, handler func(*Pod)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if handler == nil {
-		delete(n.terminationHandlers, manager)
+		delete(handlers, manager)
 	} else {
-		n.terminationHandlers[manager] = handler
+		handlers[manager] = handler
 	}
 }

@@ -11,7 +11,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubefake"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi/kubetest"
@@ -20,9 +19,9 @@ import (
 // cpuObserver adds up the CPU requests that it is told of.
 type cpuObserver struct{ cores atomic.Int64 }
 
-func (o *cpuObserver) ResizeJobPod(before, after capacity.Size) {
-	was := before.Amounts[corev1.ResourceRequestsCPU]
-	is := after.Amounts[corev1.ResourceRequestsCPU]
+func (o *cpuObserver) ResizeJobPod(before, after QuotaUse) {
+	was := before.Size.Amounts[corev1.ResourceRequestsCPU]
+	is := after.Size.Amounts[corev1.ResourceRequestsCPU]
 	o.cores.Add(is.Value() - was.Value())
 }
 func (*cpuObserver) SetPodsVersion(string)                   {}
@@ -90,8 +89,8 @@ func TestAPodThatThisManagerHasDeletedIsNotUntrackedWhileTheWatchStillShowsIt(t 
 			cache, _ := startCache(t, server.Connect(), kubeapi.OwnNamespace)
 			cache.Track(jobKey)
 			cache.Untrack(jobKey, deleted)
-			all, untracked := cache.PodsOf(kubetest.Owner)
-			kubetest.WantEqual(t, "all pods", len(all), 1)
+			untracked, tracked := cache.UntrackedPodsOf(kubetest.Owner)
+			kubetest.WantEqual(t, "the tracked pods", tracked, 1-want)
 			kubetest.WantEqual(t, "the untracked pods", len(untracked), want)
 			kubetest.WantEqual(t, "IsRemoved", cache.IsRemoved(jobKey), deleted)
 		})

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/job"
 )
 
@@ -40,8 +41,8 @@ func (p *Pod) PresumedDelay() job.Delay {
 		if container.Kind == InitContainer && container.Running {
 			return job.Delay{For: "a container", Detail: fmt.Sprintf("the init container %s is running on node %s", container.Name, p.Node)}
 		}
-		if !container.Running && !container.Terminated && !slices.Contains(images, container.image) {
-			images = append(images, container.image)
+		if !container.Running && !container.Terminated && !slices.Contains(images, container.Image) {
+			images = append(images, container.Image)
 		}
 	}
 	return job.Delay{For: "its pod", Detail: fmt.Sprintf("node %s is setting it up, or pulling %s", p.Node, strings.Join(images, ", "))}
@@ -50,9 +51,8 @@ func (p *Pod) PresumedDelay() job.Delay {
 // MayWaitForVolume reports whether the pod is on a node, has started no container, and has a volume that can be missing or slow.
 func (p *Pod) MayWaitForVolume() bool { return p.Node != "" && !p.EverStarted && p.hasOutsideVolume }
 
-// isOutsideVolume reports whether a volume depends on more than the pod, its own Secret and its service account's token.
-func isOutsideVolume(volume corev1.Volume, pod string) bool {
-	isOwnSecret := volume.Secret != nil && volume.Secret.SecretName == pod
+// isOutsideVolume reports whether a volume depends on more than the pod, its own Secrets and its service account's token.
+func isOutsideVolume(volume corev1.Volume) bool {
 	isToken := strings.HasPrefix(volume.Name, "kube-api-access-")
-	return volume.EmptyDir == nil && volume.DownwardAPI == nil && !isOwnSecret && !isToken
+	return volume.EmptyDir == nil && volume.DownwardAPI == nil && volume.Name != jobpod.PlanVolume && !isToken
 }

@@ -3,6 +3,7 @@ package podcache
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,11 +22,11 @@ const shortWaitTimeout = 20 * time.Second
 // HelperExitLag is how long the helper's exit may take to show after the build container's, when a job ends normally.
 const HelperExitLag = 3 * time.Second
 
-const schedulingAdvice = "Check the runner's requests, node_selector and node_tolerations against the nodes"
+const schedulingAdvice = "Check the requests, node_selector and node_tolerations against the nodes: the runner's, and any that the job's KUBERNETES_* variables set"
 
 // waitTimeout returns how long a container may wait with its current error. It is false if only poll_timeout limits that.
 func (c Container) waitTimeout() (time.Duration, bool) {
-	class := registry.ClassifyPullError(c.Message, c.image)
+	class := registry.ClassifyPullError(c.Message, c.Image)
 	switch c.reason {
 	case "InvalidImageName", "ErrImageNeverPull":
 		return 0, true
@@ -40,13 +41,18 @@ func (c Container) waitTimeout() (time.Duration, bool) {
 	return 0, false
 }
 
+// FailedToPull reports whether the container's image could not be had under its pull policy.
+func (c Container) FailedToPull() bool {
+	return !c.Terminated && slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "RegistryUnavailable"}, c.reason)
+}
+
 // lacksShell reports whether this is a build container with no sh. CRI-O says so while it creates one, and containerd when it starts it.
 func (c Container) lacksShell() bool {
 	return c.Kind == BuildContainer && job.MissingProgram(c.Message) == "sh"
 }
 
 func (c Container) noShellFailure() *job.Failure {
-	return job.Failf(gitlab.ConfigurationError, "the image %q has no `sh` on its PATH, so it cannot run a script", c.image)
+	return job.Failf(gitlab.ConfigurationError, "the image %q has no `sh` on its PATH, so it cannot run a script", c.Image)
 }
 
 // waitFailure explains a container that is waiting with an error.
@@ -59,7 +65,9 @@ func (c Container) waitFailure() *job.Failure {
 	}
 	advice := registry.Permanent.Advice()
 	cause := job.CauseImage
-	if c.Kind == HelperContainer || c.Kind == InitContainer {
+	if c.Name == jobpod.StepRunnerInitName { // the cell's other jobs can do without it
+		advice = "Check the runner's step_runner_image"
+	} else if c.Kind == HelperContainer || c.Kind == InitContainer {
 		advice = "Check the runner's agent_image and helper_image"
 		cause = job.CauseRegistry
 	}
@@ -67,7 +75,7 @@ func (c Container) waitFailure() *job.Failure {
 		advice = registry.Transient.Advice() + ", or raise poll_timeout"
 		cause = job.CauseRegistry
 	}
-	return job.Failf(gitlab.ImagePullFailure, "the image %q for the %s container cannot be pulled: %s. %s", c.image, c.Name, c.Message, advice).WithCause(cause)
+	return job.Failf(gitlab.ImagePullFailure, "the image %q for the %s container cannot be pulled: %s. %s", c.Image, c.Name, c.Message, advice).WithCause(cause)
 }
 
 // podRuntime is how a container's end is explained in a pod.
@@ -93,7 +101,7 @@ func (c Container) killedWithoutReason() bool {
 
 // forDiagnosis returns a container that has exited. The lines are the end of its log.
 func (c Container) forDiagnosis(lines string) diagnose.Container {
-	ended := diagnose.Container{Name: c.Name, Image: c.image, ExitCode: c.ExitCode, MemoryLimit: c.memoryLimit, LastLines: lines}
+	ended := diagnose.Container{Name: c.Name, Image: c.Image, ExitCode: c.ExitCode, MemoryLimit: c.memoryLimit, LastLines: lines}
 	switch {
 	case c.killedWithoutReason():
 		ended.MemoryKill = diagnose.ProbableMemoryKill
@@ -115,8 +123,11 @@ func (c Container) exitFailure() *job.Failure {
 		return podRuntime.WrongArchitecture(ended)
 	case c.lacksShell():
 		return c.noShellFailure()
+	case c.Name == jobpod.StepRunnerInitName:
+		return job.Failf(gitlab.Unsupported, "the job's `run:` steps need GitLab's %s program, and the runner's step_runner_image %q cannot copy %s: %s",
+			job.StepRunnerProgram, c.Image, job.StepRunnerInImage, cmp.Or(ended.LastLines, c.reason))
 	case c.Kind == HelperContainer && strings.Contains(c.Message, job.AgentProgram):
-		return job.Failf(gitlab.SystemFailure, "the runner's agent_image %q cannot run %s: %s", c.image, job.AgentProgram, c.Message)
+		return job.Failf(gitlab.SystemFailure, "the runner's agent_image %q cannot run %s: %s", c.Image, job.AgentProgram, c.Message)
 	}
 	return job.Failf(gitlab.SystemFailure, "the %s container ended with exit code %d before the job did: %s",
 		c.Name, c.ExitCode, cmp.Or(ended.LastLines, c.reason))

@@ -36,6 +36,8 @@ type Lease struct {
 	RenewedAt time.Time
 	// ReadsJournals is false for a manager of an early release, or one without the rights.
 	ReadsJournals bool
+	// WarmShape is that of the warm pods of which the manager keeps a share, or empty.
+	WarmShape string
 }
 
 func newLease(lease *coordinationv1.Lease, now time.Time) Lease {
@@ -46,6 +48,7 @@ func newLease(lease *coordinationv1.Lease, now time.Time) Lease {
 		RenewedAt: now,
 
 		ReadsJournals: lease.Annotations[JournalAnnotation] == "true",
+		WarmShape:     lease.Annotations[jobpod.WarmShapeLabel],
 	}
 	if lease.Spec.HolderIdentity != nil {
 		state.Holder = *lease.Spec.HolderIdentity
@@ -83,6 +86,7 @@ func (n *Cache) replaceLeases(objects []runtime.Object) {
 		listed = append(listed, lease)
 	}
 	n.leases = found
+	n.held = nil
 	n.observer.ReplaceLeases(listed)
 }
 
@@ -94,10 +98,16 @@ func (n *Cache) updateLease(object runtime.Object, deleted bool) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	before, state := n.leases[lease.Name], newLease(lease, time.Now())
 	if deleted {
 		delete(n.leases, lease.Name)
 	} else {
-		n.leases[lease.Name] = newLease(lease, time.Now())
+		n.leases[lease.Name] = state
+	}
+	before.Version, before.RenewedAt = state.Version, state.RenewedAt
+	if isRenewal := !deleted && before == state; !isRenewal {
+		delete(n.held, before.owner)
+		delete(n.held, state.owner)
 	}
 	n.observer.UpdateLease(lease, deleted)
 }
@@ -106,9 +116,43 @@ func (n *Cache) updateLease(object runtime.Object, deleted bool) {
 func (n *Cache) LeasesOf(owner job.Owner) Leases {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	return n.leasesOfLocked(owner)
+}
+
+func (n *Cache) leasesOfLocked(owner job.Owner) Leases {
 	found := maps.Clone(n.leases)
 	maps.DeleteFunc(found, func(_ string, lease Lease) bool { return lease.owner != owner })
 	return found
+}
+
+// heldLeases are a runner's Leases at a time when each was held by its own manager. Only an event or the first expiry can end that.
+type heldLeases struct {
+	leases Leases
+	until  time.Time
+}
+
+// LeasesIfAllAlive returns a runner's Leases, or false if any of its managers may have gone. They must not be changed, and may lack renewals.
+// Each cell asks every second, and so the answer is kept.
+func (n *Cache) LeasesIfAllAlive(owner job.Owner, now time.Time) (Leases, bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if held := n.held[owner]; now.Before(held.until) {
+		return held.leases, true
+	}
+	held := heldLeases{leases: n.leasesOfLocked(owner), until: now.Add(LeaseDuration)}
+	for name, lease := range held.leases {
+		if !held.leases.IsAlive(name, now, true) {
+			return nil, false
+		}
+		if expiry := lease.RenewedAt.Add(LeaseDuration); expiry.Before(held.until) {
+			held.until = expiry
+		}
+	}
+	if n.held == nil {
+		n.held = map[job.Owner]heldLeases{}
+	}
+	n.held[owner] = held
+	return held.leases, true
 }
 
 // LeasesMayExpire reports whether a Lease that was not renewed counts as expired.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-ci/berth/internal/capacity"
+	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/jobpod"
 	"github.com/berth-ci/berth/internal/job"
 )
@@ -32,11 +33,23 @@ type Pod struct {
 	Manager       string
 	JobID         string
 	ConcurrentIDs job.ConcurrentIDs
-	Created       time.Time
-	Node          string
-	Size          capacity.Size
+	// Created is when the pod was created or, if it was warm, claimed.
+	Created time.Time
+	Node    string
+	Size    capacity.Size
+	// BuildRequests are those of the build container alone.
+	BuildRequests executor.Requests
 	// PerJobNamespace means that the pod's namespace was made for its job.
 	PerJobNamespace bool
+	// Warm is nil unless the pod was started before its job was known.
+	Warm *WarmState
+	// SizingKey is empty unless the job's requests are sized.
+	SizingKey string
+	// KeptUntil is zero unless the pod has been marked as kept.
+	KeptUntil time.Time
+	// deadlineSeconds is activeDeadlineSeconds, which counts from startTime. Either may be zero.
+	deadlineSeconds int64
+	startTime       time.Time
 	// hasOutsideVolume means that a volume may keep it from starting.
 	hasOutsideVolume bool
 
@@ -49,8 +62,11 @@ type Pod struct {
 	Containers                    []Container
 	// EverStarted is true if any state of the pod has shown a container that was created.
 	EverStarted bool
-	// BuildCreated is the same for the build container. The agent may start sooner, but runs no hook or script without that.
+	// BuildCreated is the same for the job's build container. The agent may start sooner, but runs no hook or script without that.
 	BuildCreated bool
+
+	// helperCreated is the same for the helper.
+	helperCreated bool
 
 	// DeletionDeadline is when the grace period of a terminating pod ends, by this manager's clock.
 	DeletionDeadline time.Time
@@ -75,7 +91,7 @@ const (
 
 // Container is the part of a container's spec and status that the manager keeps.
 type Container struct {
-	Name, image string
+	Name, Image string
 	Kind        ContainerKind
 	memoryLimit string
 	// Position is a service's place in the plan.
@@ -111,11 +127,24 @@ func newPod(pod *corev1.Pod, before *Pod, now time.Time) *Pod {
 		reason:           pod.Status.Reason,
 		message:          pod.Status.Message,
 		Size:             capacity.SizeOf(pod, capacity.SecretCount),
+		SizingKey:        pod.Annotations[jobpod.SizingKeyAnnotation],
+		KeptUntil:        jobpod.KeptUntil(pod.Labels),
+		Warm:             newWarmState(pod, before.Warm, now),
 		EverStarted:      before.EverStarted,
 		BuildCreated:     before.BuildCreated,
+		helperCreated:    before.helperCreated,
 		DeletionDeadline: before.DeletionDeadline,
 	}
-	state.hasOutsideVolume = slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return isOutsideVolume(volume, pod.Name) })
+	if state.IsIdle() {
+		state.Size = capacity.SizeOf(pod)
+	} else if state.Warm != nil {
+		state.Created = state.Warm.claimedAt
+	}
+	if pod.Spec.ActiveDeadlineSeconds != nil && pod.Status.StartTime != nil {
+		state.deadlineSeconds = *pod.Spec.ActiveDeadlineSeconds
+		state.startTime = pod.Status.StartTime.Time
+	}
+	state.hasOutsideVolume = slices.ContainsFunc(pod.Spec.Volumes, isOutsideVolume)
 	_ = json.Unmarshal([]byte(pod.Annotations[jobpod.ConcurrentIDsAnnotation]), &state.ConcurrentIDs) // at worst, two jobs share a number
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && (state.DeletionDeadline.IsZero() || *grace == 0) {
 		state.DeletionDeadline = now.Add(time.Duration(*grace) * time.Second)
@@ -132,20 +161,30 @@ func newPod(pod *corev1.Pod, before *Pod, now time.Time) *Pod {
 
 	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	for position, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		container := Container{Name: spec.Name, image: spec.Image, Kind: kindOf(&spec, position < len(pod.Spec.InitContainers))}
+		container := Container{Name: spec.Name, Image: spec.Image, Kind: kindOf(&spec, position < len(pod.Spec.InitContainers))}
 		container.Position, _ = jobpod.ServicePosition(&spec)
 		container.HealthChecked = slices.ContainsFunc(spec.Env, func(variable corev1.EnvVar) bool { return variable.Name == job.HealthPortVariable })
+		if requests := spec.Resources.Requests; container.Kind == BuildContainer {
+			state.BuildRequests = executor.Requests{MilliCPU: requests.Cpu().MilliValue(), MemoryBytes: requests.Memory().Value()}
+		}
 		if limit, ok := spec.Resources.Limits[corev1.ResourceMemory]; ok {
 			container.memoryLimit = limit.String()
 		}
 		if i := slices.IndexFunc(statuses, func(status corev1.ContainerStatus) bool { return status.Name == spec.Name }); i >= 0 {
 			status := statuses[i]
+			if container.Kind == BuildContainer && state.Warm.isToBeReplaced(status) {
+				state.Warm.replacementFailed = status.State.Terminated != nil && pod.DeletionTimestamp == nil
+				status = corev1.ContainerStatus{State: corev1.ContainerState{Waiting: status.State.Waiting}}
+			}
 			container.setState(status.State, before.Container(spec.Name), now)
 			wasCreated := status.ContainerID != "" || container.Running || status.LastTerminationState.Terminated != nil
 			if wasCreated && container.Kind != InitContainer {
 				state.EverStarted = true
 			}
-			if wasCreated && container.Kind == BuildContainer {
+			if wasCreated && container.Kind == HelperContainer {
+				state.helperCreated = true
+			}
+			if wasCreated && container.Kind == BuildContainer && !state.IsIdle() {
 				state.BuildCreated = true
 			}
 		}
@@ -236,12 +275,29 @@ func (p *Pod) AgentHasLog() bool {
 
 // NeverRan reports whether it is proved that none of the job's code has run. The build container was never created, and the pod was deleted
 // without ever having a node, or its kubelet has failed it, or its agent has given up. What the garbage collector says of a lost node's pod is no proof.
+// In a warm pod, whose containers ran before it had a job, the proof is the helper's exit code.
 func (p *Pod) NeverRan() bool {
+	if p.GaveUpWhileWarm() {
+		return true
+	}
 	if p.BuildCreated || p.deletionMissed {
 		return false
 	}
 	neverScheduled := p.Deleted && p.Node == ""
-	failedByKubelet := p.Phase == corev1.PodFailed && p.disruption != "DeletionByPodGC" && p.reason != "NodeLost"
 	outcome, _ := p.AgentOutcome()
-	return neverScheduled || failedByKubelet || outcome.Unstarted
+	return neverScheduled || p.failedByKubelet() || outcome.Unstarted
+}
+
+// AgentRanNothing reports whether it is proved that no hook or script has run, although the job's containers may have started.
+func (p *Pod) AgentRanNothing() bool {
+	return p.helperExitedUnstarted() || !p.helperCreated && !p.deletionMissed && p.failedByKubelet()
+}
+
+func (p *Pod) helperExitedUnstarted() bool {
+	helper := p.Container(jobpod.HelperName)
+	return helper.Terminated && helper.ExitCode == job.ExitUnstarted
+}
+
+func (p *Pod) failedByKubelet() bool {
+	return p.Phase == corev1.PodFailed && p.disruption != "DeletionByPodGC" && p.reason != "NodeLost"
 }

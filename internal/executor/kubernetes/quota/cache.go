@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,8 +38,12 @@ type Cache struct {
 	quotasAdded int
 	// pods is the sum of all pods, both jobs' and others.
 	pods capacity.Load
+	// warmPods is the part of it that waits for a job.
+	warmPods capacity.Load
 	// podsVersion is the resource version that the watch of job pods has reached.
 	podsVersion uint64
+	// podsResized means that the sums have changed since that version.
+	podsResized bool
 	// otherPods are those that are no job's, by name. They are watched only once there is a quota, and are nil until they are listed.
 	otherPods map[string]capacity.Size
 	// otherLoad is the sum of otherPods.
@@ -47,9 +53,19 @@ type Cache struct {
 	// managerPods are those of otherPods that run a Berth manager.
 	managerPods capacity.ManagerPods
 	claims      claimsLease
+	// managers names those that have a Lease, with or without a share.
+	managers    map[string]bool
 	watchErrors map[*kubeapi.ListWatcher]error
 	// changed is notified at each change.
 	changed broadcast.Signal
+	// scarce is notified only at those after which a standing claim may have to go.
+	scarce broadcast.Signal
+	lag    statusLagTimer
+	// sharesRevision counts the changes of the claims, and the Leases that were given up.
+	sharesRevision uint64
+
+	// live is the last answer of liveSharesOf.
+	live atomic.Pointer[liveShares]
 
 	// startMu guards started and denied, and lets only one runner entry start the watch.
 	startMu         sync.Mutex
@@ -131,6 +147,23 @@ func (q *Cache) newOtherPodsWatcher() *kubeapi.ListWatcher {
 	return q.newListWatcher(kubeapi.ListPods, kubeapi.WatchPods, "!"+jobpod.OwnerLabel, &corev1.PodList{}, q.replaceOtherPods, q.updateOtherPod)
 }
 
+// notifyLocked follows each change of the quotas, the sums or the claims. It does once what is the same for all of the namespace's gates.
+func (q *Cache) notifyLocked() {
+	q.changed.Notify()
+	view := q.viewLocked()
+	if view.MayBeScarce() {
+		q.scarce.Notify()
+	}
+	q.lag.observe(view.Lags(view.Shares.Total().Max...))
+}
+
+// timeLagIn records in that histogram how long the quotas' status lags.
+func (q *Cache) timeLagIn(histogram prometheus.Observer) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.lag.histogram = histogram
+}
+
 // staleError returns why the cache cannot be trusted, or nil.
 func (q *Cache) staleError() error {
 	q.mu.Lock()
@@ -153,14 +186,14 @@ func quotasOf(objects []runtime.Object) (quotas capacity.Quotas) {
 func (q *Cache) replaceQuotas(objects []runtime.Object) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.changed.Notify()
+	defer q.notifyLocked()
 	q.setQuotasLocked(quotasOf(objects))
 }
 
 func (q *Cache) updateQuota(object runtime.Object, deleted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.changed.Notify()
+	defer q.notifyLocked()
 	for _, quota := range quotasOf([]runtime.Object{object}) {
 		quotas := slices.DeleteFunc(slices.Clone(q.quotas), func(other capacity.Quota) bool { return other.Name == quota.Name })
 		if !deleted {
@@ -183,7 +216,7 @@ func (q *Cache) setQuotasLocked(quotas capacity.Quotas) {
 func (q *Cache) replaceOtherPods(objects []runtime.Object) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.changed.Notify()
+	defer q.notifyLocked()
 	q.pods = q.pods.Minus(q.otherLoad...)
 	q.otherPods = map[string]capacity.Size{}
 	q.managerPods = capacity.ManagerPods{}
@@ -197,7 +230,7 @@ func (q *Cache) replaceOtherPods(objects []runtime.Object) {
 func (q *Cache) updateOtherPod(object runtime.Object, deleted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.changed.Notify()
+	defer q.notifyLocked()
 	q.setOtherPodLocked(object, deleted)
 }
 
@@ -232,11 +265,13 @@ func isManagerPod(pod *corev1.Pod) bool {
 }
 
 // ResizeJobPod changes a job pod's part of the sum. It wakes nobody, since SetPodsVersion follows and does.
-func (q *Cache) ResizeJobPod(before, after capacity.Size) {
-	if !before.Equal(after) {
+func (q *Cache) ResizeJobPod(before, after podcache.QuotaUse) {
+	if !before.Size.Equal(after.Size) || !before.Idle.Equal(after.Idle) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.pods = q.pods.Minus(before).Plus(after)
+		q.pods = q.pods.Minus(before.Size).Plus(after.Size)
+		q.warmPods = q.warmPods.Minus(before.Idle).Plus(after.Idle)
+		q.podsResized = true
 	}
 }
 
@@ -244,8 +279,13 @@ func (q *Cache) ResizeJobPod(before, after capacity.Size) {
 func (q *Cache) SetPodsVersion(version string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.changed.Notify()
 	q.podsVersion = parseVersion(version)
+	if q.podsResized {
+		q.podsResized = false
+		q.notifyLocked()
+	} else {
+		q.changed.Notify()
+	}
 }
 
 // ReadQuotas lists the namespace's quotas, past any cache.

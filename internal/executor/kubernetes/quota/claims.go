@@ -36,7 +36,9 @@ const (
 type claimsLease struct {
 	exists  bool
 	version uint64
-	shares  map[string]capacity.Share
+	shares  capacity.Shares
+	// annotations are what the shares were decoded from.
+	annotations map[string]string
 	// emptyPollAt is when each manager was last seen to have asked for a job and got none, by this manager's clock.
 	emptyPollAt map[string]time.Time
 	fence       uint64
@@ -53,13 +55,7 @@ func (l claimsLease) currentFence() uint64 {
 
 // updatedFrom returns the claims that a newer Lease holds. A nil Lease holds none.
 func (l claimsLease) updatedFrom(lease *coordinationv1.Lease, now time.Time) claimsLease {
-	next := claimsLease{
-		version:     l.version,
-		shares:      map[string]capacity.Share{},
-		emptyPollAt: map[string]time.Time{},
-		fence:       l.fence,
-		fenceAt:     l.fenceAt,
-	}
+	next := claimsLease{version: l.version, fence: l.fence, fenceAt: l.fenceAt}
 	if lease == nil {
 		return next
 	}
@@ -69,51 +65,99 @@ func (l claimsLease) updatedFrom(lease *coordinationv1.Lease, now time.Time) cla
 		next.fence = fence
 		next.fenceAt = now
 	}
-	for key, value := range lease.Annotations {
-		var share capacity.Share
-		if manager, ok := strings.CutPrefix(key, shareAnnotation); ok && json.Unmarshal([]byte(value), &share) == nil {
-			next.shares[manager] = share
-			next.emptyPollAt[manager] = l.emptyPollAt[manager]
-			if before, known := l.shares[manager]; known && before.EmptyPolls != share.EmptyPolls {
-				next.emptyPollAt[manager] = now
-			}
+	changes := decodeChanges(l.annotations, lease.Annotations)
+	next.shares = l.shares.With(changes)
+	next.annotations = lease.Annotations
+	next.emptyPollAt = map[string]time.Time{}
+	maps.Copy(next.emptyPollAt, l.emptyPollAt)
+	for manager, share := range changes {
+		before, known := l.shares.Of(manager)
+		switch {
+		case share == nil:
+			delete(next.emptyPollAt, manager)
+		case known && before.EmptyPolls != share.EmptyPolls:
+			next.emptyPollAt[manager] = now
 		}
 	}
 	return next
 }
 
+// decodeChanges decodes only the shares whose annotations differ, since every manager sees every claim. One that cannot be read is removed.
+func decodeChanges(before, after map[string]string) capacity.ShareChanges {
+	changes := capacity.ShareChanges{}
+	for key := range before {
+		if manager, isShare := strings.CutPrefix(key, shareAnnotation); isShare && after[key] == "" {
+			changes[manager] = nil
+		}
+	}
+	for key, value := range after {
+		manager, isShare := strings.CutPrefix(key, shareAnnotation)
+		if !isShare || value == before[key] {
+			continue
+		}
+		share := &capacity.Share{}
+		if json.Unmarshal([]byte(value), share) != nil {
+			share = nil
+		}
+		changes[manager] = share
+	}
+	return changes
+}
+
+// setClaimsLocked stores newer claims.
+func (q *Cache) setClaimsLocked(claims claimsLease) {
+	q.claims = claims
+	q.sharesRevision++
+	q.notifyLocked()
+}
+
 // ReplaceLeases takes the claims from a list of Leases. There are none if it lacks the claims Lease.
 func (q *Cache) ReplaceLeases(leases []*coordinationv1.Lease) {
 	var claims *coordinationv1.Lease
+	managers := map[string]bool{}
 	for _, lease := range leases {
 		if lease.Name == claimsLeaseName {
 			claims = lease
+		} else if isHeldByItsManager(lease) {
+			managers[lease.Name] = true
 		}
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.changed.Notify()
-	q.claims = q.claims.updatedFrom(claims, time.Now())
+	q.managers = managers
+	q.setClaimsLocked(q.claims.updatedFrom(claims, time.Now()))
 }
 
-// UpdateLease applies a watch event, if it is about the claims Lease.
+// UpdateLease applies a watch event.
 func (q *Cache) UpdateLease(lease *coordinationv1.Lease, deleted bool) {
 	if lease.Name == claimsLeaseName {
 		q.updateClaims(lease, deleted)
+		return
 	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !deleted && isHeldByItsManager(lease) {
+		q.managers[lease.Name] = true
+		return
+	}
+	delete(q.managers, lease.Name)
+	q.sharesRevision++ // its share is void now
+}
+
+func isHeldByItsManager(lease *coordinationv1.Lease) bool {
+	return lease.Spec.HolderIdentity != nil && *lease.Spec.HolderIdentity == lease.Name
 }
 
 // updateClaims applies the Lease from a watch event or from the reply to a write, unless a newer one is known.
 func (q *Cache) updateClaims(lease *coordinationv1.Lease, deleted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.changed.Notify()
 	if version := parseVersion(lease.ResourceVersion); version >= q.claims.version {
 		if deleted {
 			lease = nil
 			q.claims.version = version
 		}
-		q.claims = q.claims.updatedFrom(lease, time.Now())
+		q.setClaimsLocked(q.claims.updatedFrom(lease, time.Now()))
 	}
 }
 
@@ -122,19 +166,14 @@ var errClaimsConflict = errors.New("another manager has changed the claims")
 // publishShare sets a manager's share, or with nil removes it. It fails with errClaimsConflict if the claims have changed since the snapshot.
 // It drops the shares of dead managers too, and deletes the Lease when no share is left.
 func (q *Cache) publishShare(ctx context.Context, s Snapshot, manager string, share *capacity.Share, fence uint64) error {
-	shares := map[string]capacity.Share{}
-	maps.Copy(shares, s.Shares)
-	delete(shares, manager)
-	if share != nil {
-		shares[manager] = *share
-	}
+	shares := s.Shares.With(capacity.ShareChanges{manager: share})
 	if !q.namespace.Allows(kubeapi.FeatureLeases) {
 		return q.publishLocally(s, shares)
 	}
 	// Only this manager's share is encoded, since another release's may have fields that this one does not know.
 	changes := map[string]*string{fenceAnnotation: new(strconv.FormatUint(max(fence, s.Fence), 10))}
-	for name := range s.claims.shares {
-		if _, stays := shares[name]; !stays {
+	for name := range s.claims.shares.All() {
+		if _, stays := shares.Of(name); !stays {
 			changes[shareAnnotation+name] = nil
 		}
 	}
@@ -147,15 +186,15 @@ func (q *Cache) publishShare(ctx context.Context, s Snapshot, manager string, sh
 	}
 
 	var written coordinationv1.Lease
-	write := claimsRequest(s.claims, changes, len(shares) == 0)
-	if len(shares) > 0 {
+	write := claimsRequest(s.claims, changes, shares.Len() == 0)
+	if shares.Len() > 0 {
 		write.Into = &written
 	}
 	err := q.client.Do(ctx, write)
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err):
 		return errClaimsConflict
-	case err == nil && len(shares) > 0:
+	case err == nil && shares.Len() > 0:
 		q.updateClaims(&written, false)
 	}
 	return err
@@ -182,13 +221,12 @@ func claimsRequest(before claimsLease, changes map[string]*string, empty bool) k
 }
 
 // publishLocally is publishShare for a manager that has no right to Leases.
-func (q *Cache) publishLocally(s Snapshot, shares map[string]capacity.Share) error {
+func (q *Cache) publishLocally(s Snapshot, shares capacity.Shares) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer q.changed.Notify()
 	if q.claims.version != s.claims.version {
 		return errClaimsConflict
 	}
-	q.claims = claimsLease{version: q.claims.version + 1, shares: shares}
+	q.setClaimsLocked(claimsLease{version: q.claims.version + 1, shares: shares})
 	return nil
 }

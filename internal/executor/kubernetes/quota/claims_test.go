@@ -2,6 +2,7 @@ package quota
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"testing"
 	"testing/synctest"
@@ -55,7 +56,7 @@ func TestTheFirstReleasesClaimsAreReadWhole(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := kubetest.NewServer(t, kubetest.Lease("berth-first"), firstReleaseClaims(t))
 		s := startCache(t, server.Connect()).Snapshot()
-		kubetest.WantEqual(t, "the shares", s.Shares, map[string]capacity.Share{"berth-first": firstReleaseShare()})
+		kubetest.WantEqual(t, "the shares", maps.Collect(s.Shares.All()), map[string]capacity.Share{"berth-first": firstReleaseShare()})
 		kubetest.WantEqual(t, "the fence", s.Fence, 1234)
 	})
 }
@@ -85,4 +86,12 @@ func TestAClaimFromAnOldSnapshotIsAConflict(t *testing.T) {
 			kubetest.WantError(t, cache.publishShare(t.Context(), s, "berth-second", &capacity.Share{}, 0), errClaimsConflict.Error())
 		})
 	}
+}
+
+func TestOnlyTheSharesThatDifferAreDecoded(t *testing.T) {
+	const a = shareAnnotation
+	before := map[string]string{a + "same": `{"idle":1}`, a + "changed": `{"idle":1}`, a + "removed": `{}`, a + "damaged": `{}`, fenceAnnotation: "1"}
+	after := map[string]string{a + "same": `{"idle":1}`, a + "changed": `{"idle":2}`, a + "new": `{}`, a + "damaged": `{`, fenceAnnotation: "2"}
+	kubetest.WantEqual(t, "the changes", decodeChanges(before, after),
+		capacity.ShareChanges{"changed": {EmptyPolls: 2}, "new": {}, "removed": nil, "damaged": nil})
 }

@@ -95,7 +95,7 @@ func (d *declineReporter) record(reason capacity.Reason, cause error) {
 func (d *declineReporter) recordRoom() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.briefSince = (time.Time{})
+	d.briefSince = time.Time{}
 	if d.reason != "" {
 		d.reason = ""
 		d.since = time.Now()

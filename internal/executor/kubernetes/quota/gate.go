@@ -6,13 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/capacity"
 	"github.com/berth-ci/berth/internal/executor"
 	"github.com/berth-ci/berth/internal/executor/kubernetes/kubeapi"
@@ -49,6 +46,7 @@ type Gate struct {
 
 	mu            sync.Mutex
 	allocator     *capacity.Allocator
+	conflicts     conflictBackoff
 	lastReserveAt time.Time
 	// quotasAdded is the cache's count when the pods were last measured.
 	quotasAdded int
@@ -151,6 +149,7 @@ func (g *Gate) Reserve(ctx context.Context) (executor.Reservation, error) {
 	if !size.final {
 		// A full quota refuses a dry run, so the moment for one is when room is held.
 		defer r.Release()
+		r.EvictWarmPods(ctx, g.sizes.usual, func() {})
 		return nil, g.measurePods(ctx)
 	}
 	g.declines.recordRoom()
@@ -167,35 +166,6 @@ func (g *Gate) measurePods(ctx context.Context) error {
 		g.declines.record(reasonRefused, fmt.Errorf("a dry run of a job's pod fails: %w", err))
 	}
 	return &executor.NoRoomError{Retry: dryRunInterval}
-}
-
-// contentionDelay returns how long to wait before reserving, so that scarce room does not cost every manager a write.
-// It first sleeps for a random moment, in which another manager's claim can arrive. If a manager of the same runner
-// has just asked for a job and got none, the delay is the rest of check_interval.
-func (g *Gate) contentionDelay(ctx context.Context) time.Duration {
-	s := g.cache.Snapshot()
-	g.mu.Lock()
-	scarce := g.allocator.Scarce(s.View)
-	g.mu.Unlock()
-	if !scarce || len(s.Shares) < 2 {
-		return 0
-	}
-	if room := g.Room(); room.Jobs != nil && *room.Jobs == 0 { // there is nothing to race for, and other cells may be waiting
-		return 0
-	}
-	maxJitter := min(time.Duration(len(s.Shares))*20*time.Millisecond, 300*time.Millisecond)
-	if !g.jitterMu.TryLock() { // an entry's requests wake together, and would all be sent before the first is answered
-		return 2 * maxJitter
-	}
-	defer g.jitterMu.Unlock()
-	backoff.Sleep(ctx, rand.N(maxJitter))
-	sameRunner := g.managerName[:strings.LastIndexByte(g.managerName, '-')+1]
-	for manager, at := range g.cache.Snapshot().claims.emptyPollAt {
-		if left := g.checkInterval - time.Since(at); left > 0 && strings.HasPrefix(manager, sameRunner) {
-			return left + rand.N(g.checkInterval/3+1)
-		}
-	}
-	return 0
 }
 
 // chooseSizeLocked returns the size to reserve. A new quota makes it measure the pods again.
@@ -233,6 +203,7 @@ func (g *Gate) claimRoom(ctx context.Context, r *Reservation, decide claimDecisi
 	if shortage != nil {
 		return s.changed, shortage
 	}
+	defer g.wakeReleaseLoop()
 	if claim == nil {
 		return nil, nil
 	}
@@ -246,6 +217,9 @@ func (g *Gate) claimRoom(ctx context.Context, r *Reservation, decide claimDecisi
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.allocator.Revoke(r.allocation)
+	if errors.Is(err, errClaimsConflict) {
+		g.conflicts.record(time.Now(), s.managers)
+	}
 	if _, isShortage := errors.AsType[*capacity.Shortage](err); !isShortage && !errors.Is(err, errClaimsConflict) {
 		return nil, err // a cluster that refuses is not asked again at every change
 	}

@@ -191,3 +191,25 @@ func TestTheGateIsReadyOnlyOnceTheNamedQuotaExists(t *testing.T) {
 		kubetest.WantError(t, g.Ready(errors.New("unhealthy")), "unhealthy")
 	})
 }
+
+func TestALateStatusIsTimedOnceEvenWhileTheEntryIsIdle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := kubetest.NewServer(t, cpuQuota("100"))
+		g := openGate(t, server, "berth-a-first")
+		g.reserve().Release()
+		g.api.DelayWatches("resourcequotas", 250*time.Millisecond)
+		kubetest.Must(t, server.Create(kubetest.JobPod("job", "berth-a-second")))
+		kubetest.Advance(2 * time.Second)
+
+		families, err := g.registry.Gather()
+		kubetest.Must(t, err)
+		var countAndSum []float64
+		for _, family := range families {
+			if family.GetName() == "berth_capacity_quota_lag_seconds" {
+				lag := family.GetMetric()[0].GetHistogram()
+				countAndSum = []float64{float64(lag.GetSampleCount()), lag.GetSampleSum()}
+			}
+		}
+		kubetest.WantEqual(t, "the count and the sum of the lags", countAndSum, []float64{1, 0.25})
+	})
+}

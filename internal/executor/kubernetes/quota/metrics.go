@@ -77,6 +77,7 @@ func (m *Metrics) add(g *Gate) {
 	}
 	m.oversized.WithLabelValues(g.runner, g.cell)
 	m.rejections.WithLabelValues(g.runner, g.cell)
+	g.cache.timeLagIn(m.lag)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.gates[g] = true
@@ -165,14 +166,19 @@ func (values gaugeValues) setEntryGauges(g *Gate, s Snapshot, reserved capacity.
 }
 
 // statusLagTimer times each period in which the quotas' status and the pods disagree.
-type statusLagTimer struct{ since time.Time }
+type statusLagTimer struct {
+	// histogram is nil until a gate has opened.
+	histogram prometheus.Observer
+	since     time.Time
+}
 
-func (l *statusLagTimer) observe(histogram prometheus.Observer, lags bool) {
+func (l *statusLagTimer) observe(lags bool) {
 	switch {
+	case l.histogram == nil:
 	case lags && l.since.IsZero():
 		l.since = time.Now()
 	case !lags && !l.since.IsZero():
-		histogram.Observe(time.Since(l.since).Seconds())
+		l.histogram.Observe(time.Since(l.since).Seconds())
 		l.since = time.Time{}
 	}
 }

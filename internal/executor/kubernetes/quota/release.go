@@ -16,6 +16,10 @@ func (g *Gate) updateAllocator(change func(*capacity.Allocator)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	change(g.allocator)
+	g.wakeReleaseLoop()
+}
+
+func (g *Gate) wakeReleaseLoop() {
 	select {
 	case g.allocatorChanged <- struct{}{}:
 	default:
@@ -25,20 +29,14 @@ func (g *Gate) updateAllocator(change func(*capacity.Allocator)) {
 // StopIntake gives up the room that is held for job requests to come.
 func (g *Gate) StopIntake() { g.updateAllocator((*capacity.Allocator).StopReserving) }
 
-// releaseLoop calls releaseUnused after each change, until ctx ends.
+// releaseLoop calls releaseUnused after each change that concerns the entry, until ctx ends.
 func (g *Gate) releaseLoop(ctx context.Context) {
-	var (
-		retries backoff.Backoff
-		lag     statusLagTimer
-	)
+	var retries backoff.Backoff
 	recheck := time.NewTicker(recheckInterval)
 	defer recheck.Stop()
 	for {
-		s, err := g.releaseUnused(ctx)
+		changed, err := g.releaseUnused(ctx)
 		g.declines.logRecovery()
-		if len(s.Quotas) > 0 {
-			lag.observe(g.metrics.lag, s.Lags(g.sizes.UsualSize()))
-		}
 		if err == nil {
 			retries = backoff.Backoff{}
 		} else if !errors.Is(err, errClaimsConflict) {
@@ -48,7 +46,6 @@ func (g *Gate) releaseLoop(ctx context.Context) {
 			g.log.Debug("Room could not be given back yet", "error", err)
 			continue
 		}
-		changed := s.changed
 		if g.cache.shareIsVoid(g.managerName) {
 			// No snapshot shows its share, so each write would wake the loop for another.
 			changed = nil
@@ -64,17 +61,24 @@ func (g *Gate) releaseLoop(ctx context.Context) {
 }
 
 // releaseUnused publishes the entry's share, if it holds room that is no longer needed or its waiting jobs have changed.
-func (g *Gate) releaseUnused(ctx context.Context) (Snapshot, error) {
+// The channel, unless nil, is closed when a change of the cache calls for another look.
+func (g *Gate) releaseUnused(ctx context.Context) (<-chan struct{}, error) {
 	g.claimMu.Lock()
 	defer g.claimMu.Unlock()
 	s := g.cache.Snapshot()
 	g.mu.Lock()
 	claim := g.allocator.Reconcile(s.View)
+	dependence := g.allocator.Dependence()
 	g.mu.Unlock()
-	if claim == nil {
-		return s, nil
+	switch {
+	case claim != nil:
+		return s.changed, g.publish(ctx, s, claim)
+	case dependence == capacity.OnScarcity:
+		return s.scarce, nil
+	case dependence == capacity.OnNothing:
+		return nil, nil
 	}
-	return s, g.publish(ctx, s, claim)
+	return s.changed, nil
 }
 
 // Close stops the gate and removes the entry's share, so that the other managers need not wait for it to expire.
@@ -86,7 +90,7 @@ func (g *Gate) Close() {
 	defer cancel()
 	err := backoff.Retry(ctx, kubeapi.IsTransient, func() error {
 		s := g.cache.Snapshot()
-		if _, listed := s.claims.shares[g.managerName]; !listed {
+		if _, listed := s.claims.shares.Of(g.managerName); !listed {
 			return nil
 		}
 		g.mu.Lock()

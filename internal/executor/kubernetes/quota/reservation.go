@@ -121,8 +121,13 @@ func (r *Reservation) awaitRoom(ctx context.Context, wait Wait) error {
 // MarkPodCreated turns the reservation into a pod, which it counts until the watch shows that.
 func (r *Reservation) MarkPodCreated(submitted PodWithSizeKey, created *corev1.Pod) {
 	r.gate.sizes.recordAdmitted(submitted, created)
+	r.MarkPodWritten(created)
+}
+
+// MarkPodWritten is the same for a warm pod that was just created or claimed, and whose size is known.
+func (r *Reservation) MarkPodWritten(written *corev1.Pod) {
 	r.gate.updateAllocator(func(allocator *capacity.Allocator) {
-		allocator.MarkCreated(r.allocation, parseVersion(created.ResourceVersion))
+		allocator.MarkCreated(r.allocation, parseVersion(written.ResourceVersion))
 	})
 }
 

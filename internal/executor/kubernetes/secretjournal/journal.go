@@ -89,10 +89,10 @@ func (j *Journal) Add(entry journal.Entry) error {
 	return err
 }
 
-var (
-	errClosed = errors.New("the journal is closed")
-	errFull   = errors.New("the journal's Secret is full")
-)
+// ErrClosed refuses an entry that comes after Close.
+var ErrClosed = errors.New("the journal is closed")
+
+var errFull = errors.New("the journal's Secret is full")
 
 // set puts the entry in a Secret's next revision. It leaves out a payload for which there is no room.
 func (j *Journal) set(entry journal.Entry) (secret *secretState, revision int, err error) {
@@ -102,7 +102,7 @@ func (j *Journal) set(entry journal.Entry) (secret *secretState, revision int, e
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.closed {
-		return nil, 0, errClosed
+		return nil, 0, ErrClosed
 	}
 	secret = j.secretOfLocked(jobID)
 	others := secret.sizeWithout(jobID)
@@ -112,8 +112,12 @@ func (j *Journal) set(entry journal.Entry) (secret *secretState, revision int, e
 	if others+len(data) > maxSize {
 		return nil, 0, errFull
 	}
-	secret.entries[jobID] = &storedEntry{data: data}
 	secret.revision++
+	stored := &storedEntry{data: data, firstRevision: secret.revision}
+	if earlier := secret.entries[jobID]; earlier != nil {
+		stored.firstRevision = earlier.firstRevision
+	}
+	secret.entries[jobID] = stored
 	j.changed.Notify()
 	return secret, secret.revision, nil
 }

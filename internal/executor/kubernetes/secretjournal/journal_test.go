@@ -121,3 +121,19 @@ func TestAnEntryStaysInTheSecretThatItWasTakenOverWith(t *testing.T) {
 		kubetest.WantEqual(t, "the Lease is needed at the end", next.NeedsLease("first"), false)
 	})
 }
+
+func TestAClosedJournalGivesBackWhatNoOtherManagerCanRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j := open(t, kubefake.NewServer(), "manager")
+		kubetest.Must(t, j.Put(t.Context(), entryOf(1, 10)))
+		j.api.Disconnect()
+		kubetest.Must(t, j.Add(entryOf(1, 20)))
+		unwritten := entryOf(2, 10)
+		kubetest.Must(t, j.Add(unwritten))
+		if j.Put(t.Context(), entryOf(3, 10)) == nil {
+			t.Error("an entry was written without a connection")
+		}
+		j.Close()
+		kubetest.WantEqual(t, "the unwritten entries", j.Unwritten(), []journal.Entry{unwritten})
+	})
+}

@@ -71,6 +71,9 @@ func (j *Journal) Orphans(context.Context) (orphans []journal.Entry) {
 			stored.isOrphan = false
 			entry, err := DecodeEntry(stored.data)
 			if err == nil {
+				err = entry.CheckJob(jobID)
+			}
+			if err == nil {
 				orphans = append(orphans, entry)
 				continue
 			}
@@ -81,4 +84,23 @@ func (j *Journal) Orphans(context.Context) (orphans []journal.Entry) {
 		}
 	}
 	return orphans
+}
+
+// Unwritten returns the entries that no write is known to have stored, as after the Lease was taken over. It is for a journal that is closed.
+// Such an entry may have the only copy of its job's token. It leaves out a job that could run and was not released: its manager still has that.
+func (j *Journal) Unwritten() (entries []journal.Entry) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, secret := range j.secrets {
+		for _, stored := range secret.entries {
+			if stored.firstRevision <= secret.written {
+				continue
+			}
+			entry, err := DecodeEntry(stored.data)
+			if err == nil && (stored.isOrphan || entry.Failure != nil) {
+				entries = append(entries, entry)
+			}
+		}
+	}
+	return entries
 }

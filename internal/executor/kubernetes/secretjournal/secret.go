@@ -3,6 +3,7 @@ package secretjournal
 import (
 	"bytes"
 	"compress/gzip"
+	"fmt"
 	"io"
 	"strconv"
 	"sync"
@@ -45,6 +46,8 @@ type storedEntry struct {
 	// data is the entry, compressed.
 	data     []byte
 	isOrphan bool
+	// firstRevision is the first that had an entry for the job. It is 0 for one that was read from the cluster.
+	firstRevision int
 }
 
 func newSecretState(name string) *secretState {
@@ -96,9 +99,12 @@ func DecodeEntry(data []byte) (journal.Entry, error) {
 	if err != nil {
 		return journal.Entry{}, err
 	}
-	encoded, err := io.ReadAll(io.LimitReader(decompressor, maxEntrySize))
+	encoded, err := io.ReadAll(io.LimitReader(decompressor, maxEntrySize+1))
 	if err != nil {
 		return journal.Entry{}, err
+	}
+	if len(encoded) > maxEntrySize {
+		return journal.Entry{}, fmt.Errorf("the entry is over the limit of %d MiB", maxEntrySize>>20)
 	}
 	return journal.Decode(encoded)
 }

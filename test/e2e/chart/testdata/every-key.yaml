@@ -106,6 +106,15 @@ metrics:
     relabelings: [{action: labeldrop, regex: pod}]
     metricRelabelings: [{targetLabel: release, replacement: "{{ .Release.Name }}"}]
   podMonitor: *monitor
+  prometheusRule:
+    enabled: true
+    namespace: monitoring
+    labels: {release: prometheus}
+    annotations: {a: b}
+    alertLabels: {tier: 1}
+    disabled: [BerthAPIThrottled]
+    runbookUrl: https://wiki.example.com/berth
+  dashboard: {enabled: true, namespace: monitoring, labels: {team: ci}, annotations: {grafana_folder: CI}}
 service:
   enabled: true
   type: LoadBalancer
@@ -160,7 +169,9 @@ unregisterRunners: true
 shutdown_timeout: 0
 connectionMaxAge: 15m
 sentryDsn: https://sentry.example.com/1
-sessionServer: {enabled: true, timeout: 1800}
+sessionServer:
+  {enabled: true, timeout: 600, internalPort: 8094, advertiseAddress: "${POD_NAME}.example.com:443", publicIP: 192.0.2.1, externalPort: 9000,
+   serviceType: LoadBalancer, annotations: {a: b}, loadBalancerSourceRanges: [192.0.2.0/24], ingress: {enabled: true}}
 preEntrypointScript: echo hello
 ---
 # A whole config, and all that it makes moot.
@@ -182,7 +193,7 @@ extraEnv: {RUNNER_ENV: A=b, CI_SERVER_URL: "https://gitlab.example.com"}
 priorityClass: {preemptionPolicy: Never}
 rbac: {create: false, clusterWideAccess: true, rules: [{verbs: [get]}], serviceAccountName: own, generatedServiceAccountName: other}
 serviceAccount: {annotations: {a: b}, imagePullSecrets: [registry]}
-metrics: {enabled: false, serviceMonitor: {labels: {a: b}}, podMonitor: {enabled: false, interval: 1s}}
+metrics: {enabled: false, serviceMonitor: {labels: {a: b}}, podMonitor: {enabled: false, interval: 1s}, dashboard: {namespace: a}}
 service: {type: NodePort, metrics: {nodePort: ""}}
 persistence: {size: 2Gi}
 operator: {installCRDs: false}

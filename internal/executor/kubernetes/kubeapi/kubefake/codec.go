@@ -21,7 +21,7 @@ import (
 var (
 	codecs      = serializer.NewCodecFactory(newScheme())
 	protobuf, _ = runtime.SerializerInfoForMediaType(codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
-	// encoder writes to the object that it encodes, so a stored object must be copied first.
+	// encoder sets the kind of the object that it encodes, so a stored object needs a shallowCopy first.
 	encoder = codecs.WithoutConversion().EncoderForVersion(protobuf.Serializer, nil)
 )
 
@@ -45,6 +45,12 @@ func newScheme() *runtime.Scheme {
 		schedulingv1.AddToScheme(scheme),
 	))
 	return scheme
+}
+
+func shallowCopy(object runtime.Object) runtime.Object {
+	copied := reflect.New(reflect.TypeOf(object).Elem())
+	copied.Elem().Set(reflect.ValueOf(object).Elem())
+	return copied.Interface().(runtime.Object)
 }
 
 // resourceOf returns the plural that an object's URL has.

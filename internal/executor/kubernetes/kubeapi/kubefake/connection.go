@@ -179,7 +179,7 @@ func newResponse(code int, contentType string, body io.ReadCloser) *http.Respons
 }
 
 func objectResponse(code int, object runtime.Object) (*http.Response, error) {
-	encoded, err := runtime.Encode(encoder, object.DeepCopyObject())
+	encoded, err := runtime.Encode(encoder, shallowCopy(object))
 	if err != nil {
 		return nil, err
 	}

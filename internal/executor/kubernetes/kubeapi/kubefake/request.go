@@ -20,10 +20,9 @@ type Request struct {
 	// Token is the bearer token, or empty.
 	Token string
 
-	query url.Values
-	body  []byte
-	// isJSONPatch means that the body is a list of operations, and no merge patch.
-	isJSONPatch bool
+	query     url.Values
+	body      []byte
+	patchType types.PatchType
 }
 
 // String returns the verb and the resource, as in "create pods", followed by " (dry run)" for a dry run.
@@ -44,7 +43,7 @@ func parseRequest(request *http.Request) (Request, error) {
 		Token:  strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer "),
 		query:  query,
 
-		isJSONPatch: request.Header.Get("Content-Type") == string(types.JSONPatchType),
+		patchType: types.PatchType(request.Header.Get("Content-Type")),
 	}
 	_, path, _ := strings.Cut(request.URL.Path, "/v1/")
 	parts := strings.Split(path, "/")

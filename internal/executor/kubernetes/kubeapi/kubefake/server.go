@@ -128,6 +128,17 @@ func (s *Server) UpdatePod(namespace, name string, edit func(*corev1.Pod)) error
 	return nil
 }
 
+// Get returns a copy of one object, if it exists and is of that type.
+func Get[T Object](s *Server, resource, namespace, name string) (_ T, found bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	object, found := s.objects[key{resource, namespace, name}].(T)
+	if found {
+		object = clone(object).(T)
+	}
+	return object, found
+}
+
 // List returns copies of all objects of one type, such as *corev1.Pod, in order of namespace and name.
 func List[T Object](s *Server) []T {
 	s.mu.Lock()

@@ -18,6 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
 )
 
 // handleLocked carries out a request whose answer is one object.
@@ -80,9 +82,12 @@ func (s *Server) updateLocked(r Request) (Object, error) {
 }
 
 // applyPatch returns the patched document. As on a real server, an operation that fails makes the request invalid.
-func applyPatch(document []byte, r Request) ([]byte, error) {
-	if !r.isJSONPatch {
+func applyPatch(stored Object, document []byte, r Request) ([]byte, error) {
+	if r.patchType == types.MergePatchType {
 		return jsonpatch.MergePatch(document, r.body)
+	}
+	if r.patchType == types.StrategicMergePatchType {
+		return strategicpatch.StrategicMergePatch(document, r.body, stored)
 	}
 	operations, err := jsonpatch.DecodePatch(r.body)
 	if err != nil {
@@ -106,7 +111,7 @@ func (s *Server) patchLocked(r Request) (Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	document, err = applyPatch(document, r)
+	document, err = applyPatch(stored, document, r)
 	if err != nil {
 		return nil, err
 	}

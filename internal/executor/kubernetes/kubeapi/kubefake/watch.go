@@ -103,7 +103,7 @@ func (w *watchStream) encodeDueEvents() (changed <-chan struct{}, wait time.Dura
 			if time.Now().Before(due) {
 				return s.changed, min(wait, time.Until(due)), nil
 			}
-			if err := w.events.Encode(&watch.Event{Type: eventType, Object: c.after.DeepCopyObject()}); err != nil {
+			if err := w.events.Encode(&watch.Event{Type: eventType, Object: shallowCopy(c.after)}); err != nil {
 				return nil, 0, err
 			}
 		}
