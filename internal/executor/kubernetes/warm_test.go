@@ -41,13 +41,15 @@ func (c *fakeCluster) syncWarmPodLocked(pod *corev1.Pod, hasSecret bool) {
 		_ = c.UpdatePod(pod.Namespace, pod.Name, exit(jobpod.BuildName, 0, ""))
 		return
 	case claim == job.ReplaceBuild:
-		_ = c.UpdatePod(pod.Namespace, pod.Name, func(pod *corev1.Pod) {
-			at := slices.IndexFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool { return status.Name == jobpod.BuildName })
-			pod.Status.ContainerStatuses[at].RestartCount = 1
-		})
+		_ = c.UpdatePod(pod.Namespace, pod.Name, restartBuild)
 	}
 	c.servedJobs[pod.Name] = jobOf(pod)
 	c.starts[jobOf(pod)]++
+}
+
+func restartBuild(pod *corev1.Pod) {
+	at := slices.IndexFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool { return status.Name == jobpod.BuildName })
+	pod.Status.ContainerStatuses[at].RestartCount = 1
 }
 
 func (c *fakeCluster) idlePods() []*corev1.Pod {
@@ -234,6 +236,38 @@ func TestOnlyTheHelpersExitCodeProvesThatAWarmPodNeverRan(t *testing.T) {
 		wantEqual(t, "its starts", c.startsOf(2), 1)
 		forger.remove()
 	})
+}
+
+func TestAJobGetsANewPodHoweverLateItsWarmPodGivesUp(t *testing.T) {
+	for name, test := range map[string]struct {
+		options []jobOption
+		delay   time.Duration
+	}{
+		"at the kubelet's next periodic sync": {delay: 95 * time.Second},
+		"when the kubelet never passes it on": {delay: job.MaxWarmIdle},
+		"after its image was changed":         {delay: job.WarmPlanTimeout, options: []jobOption{withImage("other:1")}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(t *testing.T, c *fakeCluster) {
+				m := c.startWarmManager("warm_pods = 1", "poll_timeout = 600")
+				c.pauseKubelet()
+				j := m.place(1, test.options...)
+				if test.options != nil {
+					c.editPod(1, restartBuild)
+				}
+				for range test.delay / time.Second { // any change to the pod makes the manager look at it again
+					advance(time.Second)
+					c.editPod(1, func(pod *corev1.Pod) { pod.Annotations["seen"] = time.Now().String() })
+				}
+				c.editPod(1, exit(jobpod.HelperName, job.ExitUnstarted, "berth-agent: its Secret has not arrived"))
+				advance(time.Second)
+				c.resumeKubelet()
+				advance(time.Second)
+				c.wantWarm(1, false)
+				c.complete(j)
+			})
+		})
+	}
 }
 
 func TestAnHeirAdoptsClaimedPodsAndDeletesIdleOnes(t *testing.T) {

@@ -17,8 +17,9 @@ import (
 	"github.com/berth-ci/berth/internal/job"
 )
 
-// NoPlanLag is how long after a claim a pod's status may take to show that its helper has got no Plan, on a node that is overloaded.
-const NoPlanLag = time.Minute
+// NoPlanLag is how long after a claim a pod's status may take to show that its helper has got no Plan.
+// A kubelet that misses the claim passes it on only at its next periodic sync, so the one sure limit is the helper's own wait.
+const NoPlanLag = job.MaxWarmIdle + time.Minute
 
 // WarmState is what only a warm pod has.
 type WarmState struct {
@@ -90,9 +91,9 @@ func (p *Pod) ClaimFor(image string) (_ job.WarmClaim, ok bool) {
 	return job.KeepBuild, !p.Warm.PullsAlways
 }
 
-// MayLackPlan reports whether a pod whose build container was kept has been claimed so lately that it may yet prove never to have run.
+// MayLackPlan reports whether a warm pod has been claimed so lately that it may yet prove never to have run.
 func (p *Pod) MayLackPlan(now time.Time) bool {
-	return p.Warm != nil && p.Warm.claim == job.KeepBuild && now.Sub(p.Warm.claimedAt).Abs() < NoPlanLag
+	return p.Warm != nil && now.Sub(p.Warm.claimedAt).Abs() < NoPlanLag
 }
 
 // WasDeletedIdle reports whether a warm pod is known to have been deleted with no claim. It is false for nil.
