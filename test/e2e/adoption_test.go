@@ -39,15 +39,10 @@ func (c *cluster) awaitGate(job rig.Job) (open func()) {
 func expectWhole(t *testing.T, job rig.Job) gitlabsim.Snapshot {
 	t.Helper()
 	got := job.Expect(rig.Want{Once: []string{"finished", "Job succeeded"}})
-	if !hasItsChecksum(got) || got.Artifacts["archive"] == nil {
+	if !rig.HasItsChecksum(got) || got.Artifacts["archive"] == nil {
 		t.Errorf("the checksum is %v, and there are %d artifacts", got.Checksum, len(got.Artifacts))
 	}
 	return got
-}
-
-// hasItsChecksum reports whether the agent has vouched for the log. It cannot if the manager had to say there why the pod was slow to start.
-func hasItsChecksum(got gitlabsim.Snapshot) bool {
-	return got.Checksum == gitlabsim.ChecksumMatched || got.Checksum == gitlabsim.ChecksumNone && strings.Contains(got.Text(), "Waiting for ")
 }
 
 func adopted(manager *rig.Manager) int { return strings.Count(manager.Log(), "Job adopted") }

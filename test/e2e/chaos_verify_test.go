@@ -15,6 +15,7 @@ import (
 
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
+	"github.com/berth-ci/berth/test/rig"
 )
 
 // failureCause is a fault that may fail a job. No other fault may.
@@ -140,7 +141,7 @@ func (j *chaosJob) checkRanToItsEnd(got gitlabsim.Snapshot) error {
 	if !slices.Equal(lines, whole) || strings.Count(text, "Running with berth") != 1 || strings.Count(text, lastLine) != 1 {
 		return errors.New("has a damaged log")
 	}
-	if !hasItsChecksum(got) {
+	if !rig.HasItsChecksum(got) {
 		return errors.New("has a log without a checksum")
 	}
 

@@ -31,7 +31,7 @@ func killAndRecover(r *rig.Rig, doomed *rig.Manager, config rig.Config, job rig.
 	endWait()
 	next := r.Start(config)
 	got := job.Expect(rig.Want{Once: []string{"Running with berth", "ran once", "Job succeeded"}})
-	if got.FinalUpdates != 1 || !hasItsChecksum(got) {
+	if got.FinalUpdates != 1 || !rig.HasItsChecksum(got) {
 		r.T.Errorf("the job got %d final states, and its checksum is %v", got.FinalUpdates, got.Checksum)
 	}
 	expectText(r.T, next.Log(), "Job recovered from the journal")

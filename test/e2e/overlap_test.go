@@ -59,7 +59,7 @@ func TestDownloadsRunWhileTheImageIsPulled(t *testing.T) {
 			build := r.Enqueue(gitlabsim.Spec{Script: []string{"echo built >out"}, Artifacts: []gitlab.Artifact{{Paths: []string{"out"}}}})
 			got := r.Enqueue(gitlabsim.Spec{Image: image, Needs: []*gitlabsim.Job{build.Job}, Script: []string{`read a <README.md; read b <out; echo "$a $b"`}}).
 				Expect(rig.Want{Lines: []string{"hello built"}, Once: []string{"Running with berth", "Starting the job"}})
-			if name == "docker" && got.Checksum != gitlabsim.ChecksumMatched {
+			if name == "docker" && !rig.HasItsChecksum(got) {
 				t.Errorf("the checksum is %s:\n%s", got.Checksum, got.Text())
 			}
 		})

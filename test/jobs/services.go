@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/berth-ci/berth/internal/gitlab"
@@ -26,11 +27,16 @@ func withService(serviceScript string, script ...string) gitlabsim.Spec {
 	}
 }
 
-func service(_ *testing.T, r *rig.Rig) {
+// The script runs on until the service's lines have come, since the agent waits only a few seconds for the last ones.
+func service(t *testing.T, r *rig.Rig) {
 	spec := withService(`echo "starting with $PASSWORD"; sleep 4; echo "served[$DB_PASSWORD]" >/tmp/index.html; exec httpd -f -v -p 8080 -h /tmp`,
-		"wget -qO- http://db:8080/", "wget -qO /dev/null http://testbed.local-busybox:8080/absent || true")
+		"wget -qO- http://db:8080/", "wget -qO /dev/null http://testbed.local-busybox:8080/absent || true", "sleep 900")
 	spec.Variables = append(spec.Variables, vars("CI_DEBUG_SERVICES", "true")...)
-	r.Enqueue(spec).Expect(rig.Want{
+	job := r.Enqueue(spec)
+	rig.Eventually(t, "the service's last line", func() bool { return strings.Contains(job.Snapshot().Text(), "response:404") })
+	job.Abort()
+	job.Expect(rig.Want{
+		State: gitlab.Canceled,
 		Lines: []string{"served[]"}, Once: []string{"[service:db] starting with [MASKED]", "response:200", "response:404"}, Lacks: []string{"hunter2", "WARNING"},
 	})
 }

@@ -123,7 +123,7 @@ func background(t *testing.T, r *rig.Rig) {
 		},
 		AfterScript: []string{"touch go; until [ -e seen ]; do sleep 0.05; done"},
 	}).Expect(rig.Want{Lines: []string{"still-here"}})
-	if !strings.HasSuffix(got.Text(), "Job succeeded\n") || got.Checksum != gitlabsim.ChecksumMatched {
+	if !strings.HasSuffix(got.Text(), "Job succeeded\n") || !rig.HasItsChecksum(got) {
 		t.Errorf("the log (checksum: %s) does not end with the verdict:\n%s", got.Checksum, got.Text())
 	}
 }

@@ -218,7 +218,7 @@ func (g gated) finish(lines ...string) gitlabsim.Snapshot {
 		want.Once = append(want.Once, fmt.Sprintf("before-%d\n", n), fmt.Sprintf("after-%d\n", n))
 	}
 	got := g.Expect(want)
-	if got.Checksum != gitlabsim.ChecksumMatched {
+	if !rig.HasItsChecksum(got) {
 		g.t.Errorf("the log's checksum: %s", got.Checksum)
 	}
 	return got

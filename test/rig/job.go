@@ -104,6 +104,11 @@ func (j Job) Expect(want Want) gitlabsim.Snapshot {
 	return got
 }
 
+// HasItsChecksum reports whether the agent has sent the log's checksum, or could not, since the manager had to say there why the start was slow.
+func HasItsChecksum(got gitlabsim.Snapshot) bool {
+	return got.Checksum == gitlabsim.ChecksumMatched || got.Checksum == gitlabsim.ChecksumNone && strings.Contains(got.Text(), "Waiting for ")
+}
+
 func tail(snapshot gitlabsim.Snapshot) string {
 	text := snapshot.Text()
 	return "end of the job's log:\n" + text[max(len(text)-3000, 0):]
