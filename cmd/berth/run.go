@@ -43,7 +43,10 @@ by itself, so it goes on when this process ends, and the next manager adopts it.
   BERTH_AGENT_IMAGE=registry.example.com/berth:` + version.Release + ` berth run --config config.toml
   sudo berth run --user gitlab-runner --working-directory /home/gitlab-runner`,
 		Args: noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), g, flags) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cmd.Root().ResetCommands() // two of them have a flag for each config key, which would stay in memory
+			return run(cmd.Context(), g, flags)
+		},
 	}
 	flags.config = configFlag(cmd)
 	set := cmd.Flags()

@@ -6,11 +6,14 @@ import (
 )
 
 // These are GitLab's rules for a runner's labels.
-const maxLabels = 32
+const (
+	maxLabels           = 32
+	maxLabelValueLength = 256
+)
 
 var (
 	runnerLabelKey   = regexp.MustCompile(`^\w[\w.-]{2,64}$`)
-	runnerLabelValue = regexp.MustCompile(`^[\w.-]{1,256}$`)
+	runnerLabelValue = regexp.MustCompile(`^[\w.-]+$`)
 )
 
 // checkLabels reports the labels that GitLab would not take, and drops them.
@@ -24,7 +27,7 @@ func (l *loader) checkLabels(labels *map[string]string) {
 			continue
 		case !runnerLabelKey.MatchString(key):
 			problem = "a label's name must be 3 to 65 letters, digits, dots, dashes and underscores, and begin with no dot or dash"
-		case !runnerLabelValue.MatchString(value):
+		case len(value) > maxLabelValueLength || !runnerLabelValue.MatchString(value):
 			problem = "a label's value must be 1 to 256 letters, digits, dots, dashes and underscores"
 		default:
 			continue

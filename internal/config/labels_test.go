@@ -32,6 +32,7 @@ func TestALabelThatGitLabWouldRefuseIsReportedAndNotSent(t *testing.T) {
 		shellEntry + "labels = {'-zone' = 'a', fleet = 'main'}":                                {"name must be 3 to 65", kept},
 		shellEntry + "labels = {zone = 'a b', fleet = 'main'}":                                 {"value must be 1 to 256", kept},
 		shellEntry + "labels = {zone = '', fleet = 'main'}":                                    {"value must be 1 to 256", kept},
+		shellEntry + "labels = {zone = '" + strings.Repeat("a", 257) + "', fleet = 'main'}":    {"value must be 1 to 256", kept},
 		"labels.fleet = 'main'\n" + shellEntry + "labels = {" + strings.Join(many, ", ") + "}": {"there are 33, and the limit is 32", nil},
 	} {
 		config, warnings, err := Parse("config.toml", []byte(text))

@@ -71,7 +71,12 @@ func (l *loader) checkSessionServer(c *Config) {
 	}
 }
 
-var hostName = regexp.MustCompile(`^[\w.-]{1,253}$`)
+var hostNameCharacters = regexp.MustCompile(`^[\w.-]+$`)
+
+func isHostName(text string) bool {
+	const maxLength = 253
+	return len(text) <= maxLength && hostNameCharacters.MatchString(text)
+}
 
 // checkSessionAddresses fills in the variables of advertise_address, and reports whether the addresses can work.
 func (l *loader) checkSessionAddresses(s *SessionServer) bool {
@@ -94,7 +99,7 @@ func (l *loader) checkSessionAddresses(s *SessionServer) bool {
 	}
 	host, port, _ := net.SplitHostPort(cmp.Or(s.AdvertiseAddress, s.ListenAddress))
 	ip, err := netip.ParseAddr(host)
-	isOneHost := err == nil && !ip.IsUnspecified() || err != nil && hostName.MatchString(host)
+	isOneHost := err == nil && !ip.IsUnspecified() || err != nil && isHostName(host)
 	switch {
 	case s.AdvertiseAddress == "" && !isOneHost:
 		l.warn(&s.ListenAddress, CodeMissing, "names no host that GitLab could reach, %s; add advertise_address", consequence)

@@ -33,6 +33,7 @@ func TestSessionServerAddresses(t *testing.T) {
 		{":8093", "https://runner.example.com:8093", off, "warning session_server.advertise_address invalid-value"},
 		{":8093", "runner.example.com", off, "warning session_server.advertise_address invalid-value"},
 		{":8093", "bücher.example:1", off, "warning session_server.advertise_address invalid-value"},
+		{":8093", strings.Repeat("a", 254) + ":1", off, "warning session_server.advertise_address invalid-value"},
 		{"", "a:1", off, "warning session_server.advertise_address no-effect"},
 	} {
 		config, findings := examineSessionServer(fmt.Sprintf("%s[session_server]\nlisten_address = %q\nadvertise_address = %q", shellEntry, test.listen, test.advertise))

@@ -87,11 +87,13 @@ func (c *Client) RequestJob(identity Identity, queueVersion string) (Answer, err
 	return answer, nil
 }
 
-var usableRequestID = regexp.MustCompile(`^[\w.:=-]{1,256}$`)
+const maxRequestIDLength = 256
+
+var usableRequestID = regexp.MustCompile(`^[\w.:=-]+$`)
 
 // requestID returns the id that the server gave a request, or else the one that it was sent with.
 func requestID(response *http.Response) string {
-	if id := response.Header.Get(requestIDHeader); usableRequestID.MatchString(id) {
+	if id := response.Header.Get(requestIDHeader); len(id) <= maxRequestIDLength && usableRequestID.MatchString(id) {
 		return id
 	}
 	return response.Request.Header.Get(requestIDHeader)
