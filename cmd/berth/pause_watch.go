@@ -72,10 +72,10 @@ func (w *pauseWatch) loadLeases(ctx context.Context, clusters *kubernetes.Cluste
 	return nil
 }
 
-// followFile reads the file as often as the config is checked, until close.
+// followFile reads the file every second, until close.
 func (w *pauseWatch) followFile(file *pause.FileSource) {
 	var problem logonce.Problem
-	for backoff.Sleep(w.untilClose, configInterval) {
+	for backoff.Sleep(w.untilClose, backoff.UntilNextSecond()) {
 		if err := file.Reload(); err == nil {
 			problem.Ended()
 		} else if problem.Occurred(err.Error()) {

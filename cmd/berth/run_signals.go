@@ -6,26 +6,22 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/berth-ci/berth/internal/backoff"
 	"github.com/berth-ci/berth/internal/config"
 	"github.com/berth-ci/berth/internal/manager"
 	"github.com/berth-ci/berth/internal/register"
 	"github.com/berth-ci/berth/internal/status"
 )
 
-// configInterval is how often the config file is checked for a change.
-const configInterval = time.Second
-
-// handleSignals passes signals and config changes on to the manager until it is done.
+// handleSignals passes signals and config changes on to the manager until it is done. It checks the config file every second.
 func handleSignals(running *manager.Manager, signals <-chan os.Signal, reloader reloader, log *slog.Logger) {
-	ticker := time.NewTicker(configInterval)
-	defer ticker.Stop()
 	var draining, stopping bool
 	for {
 		select {
 		case <-running.Done():
 			log.Info("Stopped")
 			return
-		case <-ticker.C:
+		case <-time.After(backoff.UntilNextSecond()):
 			if !draining && !stopping && reloader.source.Changed() {
 				reloader.reload()
 			}

@@ -65,6 +65,10 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// UntilNextSecond returns the time until the clock's next full second.
+// Checks that wait for it share one wake-up of the process, which costs more than they do.
+func UntilNextSecond() time.Duration { return time.Second - time.Duration(time.Now().Nanosecond()) }
+
 // Retry calls attempt until it succeeds, fails with an error that is not transient, or ctx ends.
 // It returns the last error that says more than "ctx ended".
 func Retry(ctx context.Context, transient func(error) bool, attempt func() error) error {

@@ -55,6 +55,18 @@ func TestSleepEndsWithItsContext(t *testing.T) {
 	})
 }
 
+func TestWaitsForTheNextSecondEndTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		next := time.Now().Add(time.Second) // a bubble begins at a full second
+		for range 4 {
+			if got := time.Now().Add(backoff.UntilNextSecond()); !got.Equal(next) {
+				t.Errorf("a wait from %s ends at %s, want %s", time.Now(), got, next)
+			}
+			time.Sleep(333 * time.Millisecond)
+		}
+	})
+}
+
 func TestRetry(t *testing.T) {
 	outlast := context.DeadlineExceeded // an attempt that lasts until the context ends
 	for name, c := range map[string]struct {

@@ -42,7 +42,7 @@ func (d *suspendDetector) count() int {
 
 // run shows that the process is not suspended, until ctx ends.
 func (d *suspendDetector) run(ctx context.Context) {
-	for backoff.Sleep(ctx, time.Second) {
+	for backoff.Sleep(ctx, backoff.UntilNextSecond()) {
 		d.count()
 	}
 }

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// recheckInterval is how often the gate looks for what no watch announces, such as the expiry of a dead manager's claims. That makes no call.
+	// recheckInterval is how soon a request that found no room looks for what no watch announces. That makes no call.
 	recheckInterval = time.Second
 	// dryRunInterval paces dry runs that keep failing.
 	dryRunInterval = 4 * time.Second

@@ -32,8 +32,6 @@ func (g *Gate) StopIntake() { g.updateAllocator((*capacity.Allocator).StopReserv
 // releaseLoop calls releaseUnused after each change that concerns the entry, until ctx ends.
 func (g *Gate) releaseLoop(ctx context.Context) {
 	var retries backoff.Backoff
-	recheck := time.NewTicker(recheckInterval)
-	defer recheck.Stop()
 	for {
 		changed, err := g.releaseUnused(ctx)
 		g.declines.logRecovery()
@@ -53,7 +51,7 @@ func (g *Gate) releaseLoop(ctx context.Context) {
 		select {
 		case <-changed:
 		case <-g.allocatorChanged:
-		case <-recheck.C:
+		case <-time.After(backoff.UntilNextSecond()): // no watch announces the expiry of a dead manager's claims
 		case <-ctx.Done():
 			return
 		}
