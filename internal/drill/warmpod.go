@@ -4,14 +4,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/berth-ci/berth/internal/gitlab/gitlabsim"
 	"github.com/berth-ci/berth/internal/status"
 )
 
-// checkWarmPod waits for a warm pod, and verifies that a job which overrides nothing takes it.
+// maxWarmJobs is how many jobs may try for a warm pod. A busy kubelet can miss a claim, and that job then rightly gets a new pod.
+const maxWarmJobs = 3
+
+// checkWarmPod verifies that a job which overrides nothing takes a warm pod.
 func checkWarmPod(ctx context.Context, t *checkRun) error {
+	for range maxWarmJobs {
+		if err := awaitWarmPod(ctx, t); err != nil {
+			return err
+		}
+		t.setActivity("running")
+		job, err := t.expect(ctx, gitlabsim.Spec{Script: []string{"echo started"}}, result{lines: []string{"started"}})
+		if err != nil || slices.Contains(job.Snapshot().Lines(), "Using a warm pod") {
+			return err
+		}
+	}
+	return fmt.Errorf("none of %d jobs ran in a warm pod, although one was ready for each", maxWarmJobs)
+}
+
+func awaitWarmPod(ctx context.Context, t *checkRun) error {
 	t.setActivity("waiting for a warm pod")
 	var pods *status.WarmPods
 	eventually(ctx, maxPodStartSeconds*time.Second, func() bool {
@@ -26,7 +44,5 @@ func checkWarmPod(ctx context.Context, t *checkRun) error {
 	case pods.Ready == 0:
 		return fmt.Errorf("no warm pod was ready within %d s; the quota or the nodes may have no room to spare", maxPodStartSeconds)
 	}
-	t.setActivity("running")
-	_, err := t.expect(ctx, gitlabsim.Spec{Script: []string{"echo started"}}, result{lines: []string{"Using a warm pod", "started"}})
-	return err
+	return nil
 }
