@@ -128,8 +128,12 @@ func maskedLog(t *testing.T, r *rig.Rig) {
 			t.Errorf("the record %q has no stamp", record)
 		}
 	}
-	if !bytes.Contains(got.Trace, []byte(" 01E stderr=")) {
-		t.Error("standard error is not marked as such")
+	stream := "01E"
+	if r.Executor == "custom" { // with proxy_exec, a driver's script has one stream
+		stream = "01O"
+	}
+	if !bytes.Contains(got.Trace, []byte(" "+stream+" stderr=")) {
+		t.Errorf("standard error is not marked as %s", stream)
 	}
 	var sections, want []string
 	for _, match := range marker.FindAllStringSubmatch(string(got.Trace), -1) {

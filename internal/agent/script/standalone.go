@@ -28,7 +28,11 @@ const standaloneWrapper = `trap 'exit 1' TERM
 `
 
 func (p posix) standalone(command Command) Standalone {
-	return p.viaPOSIX(command.Shell, string(command.Startup)+fmt.Sprintf(standaloneWrapper, Quote(string(command.Text))))
+	text := string(command.Startup) + fmt.Sprintf(standaloneWrapper, Quote(string(command.Text)))
+	if command.Shell.AddsMasks { // a driver may relay the two streams out of order, and a value would then overtake its mask
+		text = "exec 2>&1\n" + text
+	}
+	return p.viaPOSIX(command.Shell, text)
 }
 
 func (posix) viaPOSIX(shell job.Shell, commands string) Standalone {
