@@ -76,8 +76,12 @@ func failToKeep(r *rig.Rig, spec gitlabsim.Spec, flags string) rig.Job {
 	r.T.Helper()
 	spec.Script = append(spec.Script, "exit 3")
 	j := r.Enqueue(spec)
-	j.Expect(rig.Want{State: gitlab.Failed, ExitCode: 3, Once: []string{fmt.Sprintf("berth debug %d %s", j.ID(), flags)}})
+	j.Expect(keptAfterExit3(j, flags))
 	return j
+}
+
+func keptAfterExit3(j rig.Job, flags string) rig.Want {
+	return rig.Want{State: gitlab.Failed, ExitCode: 3, Once: []string{fmt.Sprintf("berth debug %d %s", j.ID(), flags)}}
 }
 
 // withIdleService adds a service that never ends by itself.
@@ -140,8 +144,7 @@ func TestDebugInAWarmPod(t *testing.T) {
 	c := newCluster(t)
 	manager := c.Start(rig.Config{Table: "warm_pods = 1\n" + keepOne}, withMetrics...)
 	person, viewer, stranger := c.debugger(mayExec), c.debugger(mayList), c.debugger("")
-	awaitWarm(t, manager, 1)
-	job := jobs.StartToDebug(c.Rig).AwaitLine(warmLine)
+	job := c.startWarm(manager, 1, jobs.WaitingToDebug()).AwaitLine(warmLine).AwaitLine("started")
 	if pod := c.kubectl("get", "pod", c.podOf(job).Name, "-o", "yaml"); strings.Contains(pod, "hunter2") {
 		t.Errorf("the pod shows a secret:\n%s", pod)
 	}
@@ -161,8 +164,9 @@ func TestDebugInAWarmPod(t *testing.T) {
 	person.DebugRunningJob(job)
 	c.expectNo("secrets") // a job that succeeds is not kept
 
-	awaitWarm(t, manager, 1)
-	failed := failToKeep(c.Rig, jobs.ToDebug(""), "--namespace "+c.namespace).AwaitLine(warmLine)
+	failed := c.startWarm(manager, 1, jobs.WaitingToDebug("exit 3")).AwaitLine(warmLine).AwaitLine("started")
+	person.Release(failed)
+	failed.Expect(keptAfterExit3(failed, "--namespace "+c.namespace))
 	manager.WaitLog("pod is kept")
 	person.ExpectJobsState(failed, "failed")
 }

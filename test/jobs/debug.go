@@ -39,14 +39,19 @@ printf '%s|' "$AWKWARD" "$SECRET" "$HANDED_ON" "$CI_JOB_ID" "$CI_JOB_STATUS" "${
 	d.Expect(j.ID(), script, fmt.Sprintf("hello\nmade\nfirst 'line'\n%[1]s\n%[2]s|%[1]s|by the script|%[3]d|%[4]s|unset|", debugSecret, awkwardValue, j.ID(), status))
 }
 
-// StartToDebug starts a job from ToDebug, which goes on to those entries once its folder has a file named "open".
-func StartToDebug(r *rig.Rig, entries ...string) rig.Job {
-	r.T.Helper()
-	entries = append([]string{"echo started", "until [ -e open ]; do sleep 0.2; done"}, entries...)
-	return r.Enqueue(ToDebug("", entries...)).AwaitLine("started")
+// WaitingToDebug returns a job from ToDebug that prints "started", and goes on to those entries once its folder has a file named "open".
+func WaitingToDebug(entries ...string) gitlabsim.Spec {
+	wait := []string{"echo started", "until [ -e open ]; do sleep 0.2; done"}
+	return ToDebug("", append(wait, entries...)...)
 }
 
-// Release lets a job from StartToDebug go on. The job may end the shell that does so, so its result says nothing.
+// StartToDebug starts a job from WaitingToDebug, and returns once it waits.
+func StartToDebug(r *rig.Rig, entries ...string) rig.Job {
+	r.T.Helper()
+	return r.Enqueue(WaitingToDebug(entries...)).AwaitLine("started")
+}
+
+// Release lets a job from WaitingToDebug go on. The job may end the shell that does so, so its result says nothing.
 func (d Debugger) Release(j rig.Job) {
 	d.T.Helper()
 	d.AwaitShell(j.ID())
