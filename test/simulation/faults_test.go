@@ -123,14 +123,13 @@ func (s *simulation) inject(f fault) bool {
 func (s *simulation) disturbManager(m *simulatedManager, f fault) {
 	switch f.kind {
 	case kill:
-		lastTrouble := s.cutOffAtWrite(m, f)
-		time.Sleep(time.Nanosecond) // GitLab may just be answering it
+		lastTrouble := s.interrupt(m, f)
 		s.abandonJobsOf(m, m.jobs(), lastTrouble)
 		m.Quit()
 		time.Sleep(f.lasts)
 		s.startManager(f.replica, f.settings)
 	case suspension:
-		s.cutOffAtWrite(m, f)
+		s.interrupt(m, f)
 		time.Sleep(f.lasts)
 		s.markMayStartOver(m, f.lasts)
 		m.clockJump.Add(int64(f.lasts))
@@ -155,8 +154,9 @@ func (s *simulation) disturbManager(m *simulatedManager, f fault) {
 	}
 }
 
-// cutOffAtWrite cuts a manager off at one of its next writes, or after a while without any. It returns its lastTrouble before that.
-func (s *simulation) cutOffAtWrite(m *simulatedManager, f fault) (lastTrouble time.Time) {
+// interrupt cuts a manager off at one of its next writes, or after a while without any. One time in ten, a job that
+// GitLab sends before that does it too. It returns the manager's lastTrouble before the cut.
+func (s *simulation) interrupt(m *simulatedManager, f fault) (lastTrouble time.Time) {
 	done := make(chan struct{})
 	cutOff := sync.OnceFunc(func() {
 		lastTrouble = m.api.lastTrouble()
@@ -165,12 +165,20 @@ func (s *simulation) cutOffAtWrite(m *simulatedManager, f fault) (lastTrouble ti
 		close(done)
 	})
 	m.api.afterWrites(1+f.choice%4, cutOff)
+	if f.choice%10 == 0 {
+		m.gitlab.atJobAnswer(cutOff)
+	}
 	select {
 	case <-done:
 	case <-time.After(10 * time.Second):
-		m.api.afterWrites(0, nil)
 		cutOff()
 	}
+	m.api.afterWrites(0, nil)
+	m.gitlab.atJobAnswer(nil)
+
+	cutAt := time.Now()
+	time.Sleep(time.Nanosecond) // GitLab may just be answering it
+	s.markBrokenAnswers(m, cutAt)
 	return lastTrouble
 }
 

@@ -38,6 +38,8 @@ type facts struct {
 	starts      int
 	hasFinished bool
 	wasCanceled bool
+	// answerBroke means that its manager was cut off while GitLab sent it.
+	answerBroke bool
 	// lostPod means that a fault has deleted one of its pods.
 	lostPod bool
 	// wasAbandoned means that a manager has gone while it had the job, and could not say so.

@@ -106,6 +106,37 @@ type gitlabLink struct {
 	mu    sync.Mutex
 	isCut bool
 	conns []net.Conn
+	// onJobAnswer is called when GitLab has sent a job, in place of the manager's reading it.
+	onJobAnswer func()
+}
+
+// gitlabConn is a connection of a gitlabLink.
+type gitlabConn struct {
+	net.Conn
+	link *gitlabLink
+}
+
+// Read implements net.Conn. Of a manager's requests, only one that gets a job is answered with 201.
+func (c gitlabConn) Read(into []byte) (int, error) {
+	count, err := c.Conn.Read(into)
+	if !bytes.HasPrefix(into[:count], []byte("HTTP/1.1 201")) {
+		return count, err
+	}
+	c.link.mu.Lock()
+	due := c.link.onJobAnswer
+	c.link.mu.Unlock()
+	if due == nil {
+		return count, err
+	}
+	due()
+	return 0, syscall.ECONNRESET
+}
+
+// atJobAnswer has f called for each job that GitLab sends from now on, which then does not arrive. Nil ends that.
+func (l *gitlabLink) atJobAnswer(f func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.onJobAnswer = f
 }
 
 func (l *gitlabLink) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -120,7 +151,7 @@ func (l *gitlabLink) dial(ctx context.Context, network, address string) (net.Con
 		return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
 	}
 	l.conns = append(l.conns, conn)
-	return conn, nil
+	return gitlabConn{Conn: conn, link: l}, nil
 }
 
 func (l *gitlabLink) cut() {

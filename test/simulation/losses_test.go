@@ -12,6 +12,7 @@ import (
 
 // The rows of "What cannot be saved" in docs/resilience.md. No job may be lost in another way.
 const (
+	lostInTheAnswer      ending = "lost as GitLab sent it"
 	lostBeforeFirstWrite ending = "lost before the first write"
 	lostWithoutJournal   ending = "lost while the journal could not be written"
 	lostWithItsPod       ending = "lost with its pod, while it had no manager"
@@ -22,10 +23,26 @@ const firstWriteTime = 500 * time.Millisecond
 
 // lossWindow returns the way in which the job may have been lost, or "".
 func (f facts) lossWindow() ending {
-	if f.unsaved == "" && f.wasAbandoned && f.lostPod {
+	switch {
+	case f.answerBroke:
+		return lostInTheAnswer
+	case f.unsaved == "" && f.wasAbandoned && f.lostPod:
 		return lostWithItsPod
 	}
 	return f.unsaved
+}
+
+// markBrokenAnswers notes the jobs that GitLab has assigned to a manager in the instant of a cut, and that have not reached it.
+func (s *simulation) markBrokenAnswers(m *simulatedManager, cutAt time.Time) {
+	held := m.jobs()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, j := range s.jobs {
+		got := j.Snapshot()
+		if _, isHeld := held[id]; !isHeld && got.SystemID == m.systemID && got.Accepted.Equal(cutAt) {
+			j.answerBroke = true
+		}
+	}
 }
 
 // abandonJobsOf notes the jobs of a manager that ends without a word to the cluster.
