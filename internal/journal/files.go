@@ -83,7 +83,8 @@ func (f *Files) setLocked(jobID int64, file *os.File) {
 	}
 }
 
-func (f *Files) isLocked(jobID int64) bool {
+// IsStored implements Journal.
+func (f *Files) IsStored(jobID int64) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.locked[jobID] != nil
@@ -91,7 +92,7 @@ func (f *Files) isLocked(jobID int64) bool {
 
 // Delete implements Journal.
 func (f *Files) Delete(jobID int64) {
-	if !f.isLocked(jobID) {
+	if !f.IsStored(jobID) {
 		return
 	}
 	if err := os.Remove(f.path(jobID)); err != nil {

@@ -15,6 +15,8 @@ import (
 type Journal interface {
 	// Put stores an entry, in place of any for the same job. After an error it may still be stored later.
 	Put(ctx context.Context, entry Entry) error
+	// IsStored reports whether an entry for the job is known to be stored, although it may not be the latest. It makes no call.
+	IsStored(jobID int64) bool
 	// Delete removes a job's entry, if there is one. It does not wait for a server, and retries by itself.
 	Delete(jobID int64)
 	// Release makes a job's entry an orphan, for this manager or another.

@@ -21,6 +21,8 @@ type fakeJournals struct {
 	// putErr fails every Put, and cannotHandOver is what CanHandOver denies.
 	putErr         error
 	cannotHandOver bool
+	// storesLate has a Put fail although its entry is stored, as by the journal's own retry.
+	storesLate bool
 }
 
 // fakeEntryKey is a job in the journals of one cell, or in the runner's shared ones.
@@ -43,7 +45,7 @@ func (all *fakeJournals) open(place string) *fakeJournal {
 	if all.entries == nil {
 		all.entries = map[fakeEntryKey]*fakeEntry{}
 	}
-	opened := &fakeJournal{all: all, place: place}
+	opened := &fakeJournal{all: all, place: place, stored: map[int64]bool{}}
 	all.opened = append(all.opened, opened)
 	return opened
 }
@@ -73,6 +75,8 @@ type fakeJournal struct {
 	place    string
 	closed   bool
 	leaseErr error
+	// stored has the jobs whose entries this journal has written or taken over.
+	stored map[int64]bool
 }
 
 func (j *fakeJournal) Put(_ context.Context, entry journal.Entry) error {
@@ -88,7 +92,17 @@ func (j *fakeJournal) Put(_ context.Context, entry journal.Entry) error {
 	j.all.puts++
 	err := entry.Encode(&data)
 	j.all.entries[fakeEntryKey{j.place, entry.Record.ID}] = &fakeEntry{data: data.Bytes(), holder: j}
+	j.stored[entry.Record.ID] = true
+	if j.all.storesLate {
+		return context.DeadlineExceeded
+	}
 	return err
+}
+
+func (j *fakeJournal) IsStored(jobID int64) bool {
+	j.all.mu.Lock()
+	defer j.all.mu.Unlock()
+	return j.stored[jobID]
 }
 
 // ifHeld calls change if this journal has the job's entry.
@@ -102,7 +116,10 @@ func (j *fakeJournal) ifHeld(jobID int64, change func(fakeEntryKey)) {
 }
 
 func (j *fakeJournal) Delete(jobID int64) {
-	j.ifHeld(jobID, func(key fakeEntryKey) { delete(j.all.entries, key) })
+	j.ifHeld(jobID, func(key fakeEntryKey) {
+		delete(j.all.entries, key)
+		delete(j.stored, jobID)
+	})
 }
 
 func (j *fakeJournal) Release(jobID int64) {
@@ -121,6 +138,7 @@ func (j *fakeJournal) Orphans(context.Context) (orphans []journal.Entry) {
 			panic(err)
 		}
 		stored.holder = j
+		j.stored[key.jobID] = true
 		orphans = append(orphans, entry)
 	}
 	return orphans

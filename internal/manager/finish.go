@@ -97,7 +97,7 @@ func (j *managedJob) sendFailure(failure *job.Failure) error {
 	if j.launch != nil && j.launch.plan == nil {
 		j.addExecutorSection(&job.Plan{Record: j.record})
 	}
-	if j.journaled.in != nil {
+	if j.journal != nil {
 		j.putInJournal() // the entry becomes a failure, so that no other manager runs the job
 	}
 	// The job's context may have ended a moment before the cell's, which the calls below go by.

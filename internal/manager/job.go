@@ -11,6 +11,7 @@ import (
 	"github.com/berth-ci/berth/internal/gitlab"
 	"github.com/berth-ci/berth/internal/iolock"
 	"github.com/berth-ci/berth/internal/job"
+	"github.com/berth-ci/berth/internal/journal"
 	"github.com/berth-ci/berth/internal/session"
 	"github.com/berth-ci/berth/internal/status"
 )
@@ -101,10 +102,11 @@ type managedJob struct {
 	session *session.Session
 
 	// mu keeps the job's own goroutine and the timers of a slow step apart. It is held for the brief writes to the journal and the log.
-	mu        iolock.Mutex
-	preamble  preamble
-	journaled journalState
-	delayLog  delayLog
+	mu       iolock.Mutex
+	preamble preamble
+	delayLog delayLog
+	// journal has the job's entry, or may have it. It is nil if there is none.
+	journal journal.Journal
 	// delay is what the job waits for, and unmaskedDetail its Detail as it was reported.
 	delay          atomic.Pointer[job.Delay]
 	unmaskedDetail string
@@ -267,7 +269,7 @@ func (j *managedJob) moveTo(reservation *cellReservation) {
 	j.placement = nil
 	j.outcome = job.Outcome{}
 	j.showCell()
-	if j.journaled.in != nil && j.journaled.in != reservation.cell.journal {
+	if j.journal != nil && j.journal != reservation.cell.journal {
 		// The entry moves while the cell that the job leaves is still open. If the old one outlives this, the longer log shows that it is stale.
 		if j.preamble.isPending() {
 			j.sendPreambleLocked() // which writes the entry first

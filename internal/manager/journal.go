@@ -14,12 +14,9 @@ import (
 // putTimeout is how long a job waits for its entry to be written. It then goes on, and the journal keeps trying.
 const putTimeout = time.Second
 
-// journalState is where a job's entry is.
-type journalState struct {
-	// in is the journal that has the entry or may have it. It is nil if there is none.
-	in journal.Journal
-	// isStored is true once a write to it has succeeded.
-	isStored bool
+// isInJournal reports whether the job's entry is known to be stored. It asks the journal, which may store an entry after Put has failed.
+func (j *managedJob) isInJournal() bool {
+	return j.journal != nil && j.journal.IsStored(j.record.ID)
 }
 
 // journalEntry returns what another manager needs to go on with the job from here.
@@ -53,7 +50,7 @@ func lostWithManager() *job.Failure {
 func (j *managedJob) SaveToJournal() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.journaled.in == nil {
+	if j.journal == nil {
 		j.putInJournalLocked()
 	}
 }
@@ -75,42 +72,41 @@ func (j *managedJob) putInJournalLocked() bool {
 	defer cancel()
 	err := c.journal.Put(ctx, j.journalEntry())
 	c.journalTrouble.set(err)
-	if j.journaled.in != c.journal {
+	if j.journal != c.journal {
 		j.deleteFromJournal()
 	}
-	j.journaled.in = c.journal
-	j.journaled.isStored = j.journaled.isStored || err == nil
+	j.journal = c.journal
 	return err == nil
 }
 
 func (j *managedJob) deleteFromJournal() {
-	if j.journaled.in != nil {
-		j.journaled.in.Delete(j.record.ID)
+	if j.journal != nil {
+		j.journal.Delete(j.record.ID)
 	}
-	j.journaled = journalState{}
+	j.journal = nil
 }
 
 // releaseInJournal leaves the job's entry, if it has one, to the next manager.
 func (j *managedJob) releaseInJournal() {
-	if j.journaled.in != nil {
-		j.journaled.in.Release(j.record.ID)
+	if j.journal != nil {
+		j.journal.Release(j.record.ID)
 	}
-	j.journaled = journalState{}
+	j.journal = nil
 }
 
 // confirmOwnership returns nil once it is sure that no other manager has the job's entry.
 // While this manager cannot renew its Lease, one that can reach the cluster may be running the job already.
 func (j *managedJob) confirmOwnership(ctx context.Context) error {
 	j.mu.Lock()
-	journaled := j.journaled
+	storedIn, isStored := j.journal, j.isInJournal()
 	j.mu.Unlock()
 	if j.reservation.cell.isTakenOver(0) {
 		return journal.ErrTakenOver
 	}
-	if !journaled.isStored {
+	if !isStored {
 		return nil
 	}
-	return journaled.in.ConfirmLease(ctx)
+	return storedIn.ConfirmLease(ctx)
 }
 
 // mayLeaveCell is confirmOwnership with a short wait, since the cell's cluster may be what has failed.

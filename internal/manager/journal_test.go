@@ -243,20 +243,45 @@ func TestAStaleEntryDoesNotFailAJobThatWaitsInAnotherCell(t *testing.T) {
 	})
 }
 
+// firstWrites are the ways in which an entry comes to be stored. The value is that of storesLate.
+var firstWrites = map[string]bool{"the entry was stored at once": false, "the entry was stored late": true}
+
 func TestALineWaitsForTheJournalSoThatTheJobCanStillBeRun(t *testing.T) {
-	withFixture(t, func(_ *testing.T, f *fixture) {
-		f.cluster.set("", fakeCell{hasJournal: true, beforePlace: func(ctx context.Context, order executor.PlaceRequest) error {
-			order.Observer.SaveToJournal()
-			f.cluster.journals.locked(func() { f.cluster.journals.putErr = errors.New("the API server is away") })
-			return waitingForQuota.beforePlace(ctx, order)
-		}})
-		m := f.start(testConfig{})
-		waiting := f.enqueue()
-		f.kill(m)
-		f.cluster.set("", fakeCell{hasJournal: true})
-		f.start(testConfig{})
-		waiting.expectRanOnce()
-	})
+	for name, storesLate := range firstWrites {
+		runWithFixture(t, name, func(_ *testing.T, f *fixture) {
+			f.cluster.journals.storesLate = storesLate
+			f.cluster.set("", fakeCell{hasJournal: true, beforePlace: func(ctx context.Context, order executor.PlaceRequest) error {
+				order.Observer.SaveToJournal()
+				f.cluster.journals.locked(func() { f.cluster.journals.putErr = errors.New("the API server is away") })
+				return waitingForQuota.beforePlace(ctx, order)
+			}})
+			m := f.start(testConfig{})
+			waiting := f.enqueue()
+			f.kill(m)
+			f.cluster.set("", fakeCell{hasJournal: true})
+			f.start(testConfig{})
+			waiting.expectRanOnce()
+		})
+	}
+}
+
+func TestAJobStaysInACellWhoseLeaseIsInDoubt(t *testing.T) {
+	for name, storesLate := range firstWrites {
+		runWithFixture(t, name, func(_ *testing.T, f *fixture) {
+			f.cluster.journals.storesLate = storesLate
+			f.cluster.set("a", fakeCell{hasJournal: true, beforePlace: func(_ context.Context, order executor.PlaceRequest) error {
+				order.Observer.SaveToJournal()
+				f.cluster.journals.locked(func() {
+					for _, each := range f.cluster.journals.opened {
+						each.leaseErr = errors.New("not renewed")
+					}
+				})
+				return errors.New("the API server does not answer")
+			}})
+			f.start(withCells("a", "b"))
+			f.enqueue().expectFailed(gitlab.SystemFailure, "does not answer")
+		})
+	}
 }
 
 func TestAStartThatAStopHasCutShortIsLeftToTheNextManager(t *testing.T) {
@@ -290,22 +315,6 @@ func TestAnEntryMovesWithItsJob(t *testing.T) {
 		f.start(withCells("a", "b"))
 		moved.expectLogged("Leaving cell a")
 		moved.expectRanOnce()
-	})
-}
-
-func TestAJobStaysInACellWhoseLeaseIsInDoubt(t *testing.T) {
-	withFixture(t, func(_ *testing.T, f *fixture) {
-		f.cluster.set("a", fakeCell{hasJournal: true, beforePlace: func(_ context.Context, order executor.PlaceRequest) error {
-			order.Observer.SaveToJournal()
-			f.cluster.journals.locked(func() {
-				for _, each := range f.cluster.journals.opened {
-					each.leaseErr = errors.New("not renewed")
-				}
-			})
-			return errors.New("the API server does not answer")
-		}})
-		f.start(withCells("a", "b"))
-		f.enqueue().expectFailed(gitlab.SystemFailure, "does not answer")
 	})
 }
 

@@ -152,9 +152,9 @@ func (j *managedJob) sendPreambleLocked() {
 		return
 	}
 	p.triedAt = time.Now()
-	if j.state != jobPlaced || j.journaled.in != nil {
+	if j.state != jobPlaced || j.journal != nil {
 		isUpdated := j.putInJournalLocked()
-		if !isUpdated && j.journaled.isStored { // the next manager would take the new lines for an agent's, and fail the job
+		if !isUpdated && j.isInJournal() { // the next manager would take the new lines for an agent's, and fail the job
 			return
 		}
 	}

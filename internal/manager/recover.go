@@ -37,7 +37,7 @@ func (r *runner) recoverJob(entry journal.Entry, reservation *cellReservation, f
 		reservation: reservation,
 		preamble:    preamble{text: entry.Log},
 		failover:    failoverState{moves: entry.Failovers}, // so that a pod whose create lands late has the name of the next
-		journaled:   journalState{in: from, isStored: from != nil},
+		journal:     from,
 		outcome:     job.Outcome{Failure: entry.Failure},
 	}
 	if from == nil {
@@ -96,7 +96,7 @@ func (j *managedJob) recover() jobState {
 		return jobRemoved
 	case errors.Is(err, context.DeadlineExceeded):
 		j.outcome.Failure = cmp.Or(j.outcome.Failure, j.record.TimedOutDuring(j.currentDelay()))
-	case err != nil && (j.journaled.isStored || j.reservation.cell.isTakenOver(0)):
+	case err != nil && (j.isInJournal() || j.reservation.cell.isTakenOver(0)):
 		return jobHandedOver
 	case err != nil:
 		j.outcome.Failure = cmp.Or(j.outcome.Failure, managerStopped())

@@ -65,7 +65,7 @@ func (j *managedJob) letGo() jobState {
 		j.placement.Leave()
 	}
 	isRecorded := j.placement != nil && j.placement.IsRecorded()
-	if !isRecorded && !j.journaled.isStored {
+	if !isRecorded && !j.isInJournal() {
 		entry := j.journalEntry()
 		j.deleteFromJournal()
 		j.runner.jobs.start(func() { j.runner.startOver(entry) })

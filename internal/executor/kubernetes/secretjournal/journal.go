@@ -167,6 +167,13 @@ func (j *Journal) Has(jobID int64) bool {
 	return j.secretOfLocked(jobID).entries[jobID] != nil
 }
 
+// IsStored implements journal.Journal.
+func (j *Journal) IsStored(jobID int64) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.secretOfLocked(jobID).isStored(jobID)
+}
+
 // HasRead reports whether the Secret of that Lease has been read, if there was one.
 func (j *Journal) HasRead(lease string) bool {
 	j.mu.Lock()

@@ -89,6 +89,23 @@ func TestJobsThatWaitForTheJournalShareAWrite(t *testing.T) {
 	})
 }
 
+func TestAnEntryIsStoredOnceARetryHasWrittenIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j := open(t, kubefake.NewServer(), "manager")
+		j.api.Inject(kubefake.Fault{Request: "create secrets", Times: 1, LoseReply: true})
+		kubetest.WantEqual(t, "the Put has failed", j.Put(t.Context(), entryOf(1, 10)) != nil, true)
+		kubetest.WantEqual(t, "it is stored without a reply", j.IsStored(1), false)
+		kubetest.Advance(5 * time.Second)
+		kubetest.WantEqual(t, "it is stored after the retry", j.IsStored(1), true)
+
+		j.api.Inject(kubefake.Fault{Request: "update secrets", Times: 1, LoseReply: true})
+		kubetest.WantEqual(t, "the next Put has failed", j.Put(t.Context(), entryOf(1, 20)) != nil, true)
+		kubetest.WantEqual(t, "the earlier entry is stored", j.IsStored(1), true)
+		j.Delete(1)
+		kubetest.WantEqual(t, "it is stored after its deletion", j.IsStored(1), false)
+	})
+}
+
 func TestAFullJournalKeepsEnoughToFailAJob(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := kubefake.NewServer()

@@ -92,8 +92,8 @@ func (j *Journal) Unwritten() (entries []journal.Entry) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, secret := range j.secrets {
-		for _, stored := range secret.entries {
-			if stored.firstRevision <= secret.written {
+		for jobID, stored := range secret.entries {
+			if secret.isStored(jobID) {
 				continue
 			}
 			entry, err := DecodeEntry(stored.data)

@@ -54,6 +54,12 @@ func newSecretState(name string) *secretState {
 	return &secretState{name: name, entries: map[int64]*storedEntry{}}
 }
 
+// isStored reports whether a revision that had an entry for the job has been written.
+func (s *secretState) isStored(jobID int64) bool {
+	stored := s.entries[jobID]
+	return stored != nil && stored.firstRevision <= s.written
+}
+
 // sizeWithout adds up the entries of all other jobs.
 func (s *secretState) sizeWithout(jobID int64) (size int) {
 	for other, stored := range s.entries {
