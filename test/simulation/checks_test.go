@@ -23,13 +23,15 @@ import (
 type ending string
 
 const (
-	ranToItsEnd       ending = "ran to its end"
-	canceled          ending = "canceled"
-	failedWithItsPod  ending = "failed with its pod"
-	failedWhileAway   ending = "failed with its pod, which went while its manager was cut off"
-	failedAtStop      ending = "failed before its script, as its manager stopped without the API server"
-	failedAtStartOver ending = "failed before its script, as its manager stopped while it started over"
-	wentWrong         ending = "went wrong"
+	ranToItsEnd        ending = "ran to its end"
+	canceled           ending = "canceled"
+	failedWithItsPod   ending = "failed with its pod"
+	failedWhileAway    ending = "failed with its pod, which went while its manager was cut off"
+	failedAtStop       ending = "failed before its script, as its manager stopped without the API server"
+	failedAtStartOver  ending = "failed before its script, as its manager stopped while it started over"
+	failedWithOldEntry ending = "failed before its script, as the reply to its first write to the journal was lost"
+	failedInTheAnswer  ending = "failed, as only the start of GitLab's answer arrived"
+	wentWrong          ending = "went wrong"
 )
 
 // refusal is a reason why the quota may refuse a manager's pod. docs/capacity.md has both.
@@ -103,10 +105,14 @@ func (j *simulatedJob) judge(got gitlabsim.Snapshot) (ending, error) {
 		return j.lossWindow(), nil
 	case j.wasCanceled:
 		return canceled, nil
+	case j.sentAtCut && j.starts == 0 && strings.Contains(got.Text(), "cannot read the job that GitLab sent"):
+		return failedInTheAnswer, nil
 	case !hasScriptsResult && j.starts == 0 && j.endedAtTroubledStop:
 		return failedAtStop, nil
 	case !hasScriptsResult && !j.lostPod && j.starts == 0 && j.wasAbandoned && j.managerStopped:
 		return failedAtStartOver, nil
+	case !hasScriptsResult && !j.lostPod && j.starts == 0 && j.wasAbandoned && j.hasEntryInDoubt():
+		return failedWithOldEntry, nil
 	case !hasScriptsResult && !j.lostPod:
 		return "", errors.New("has failed, although its pod was left alone")
 	case !hasScriptsResult && j.tokenKeptBy != "":

@@ -38,8 +38,8 @@ type facts struct {
 	starts      int
 	hasFinished bool
 	wasCanceled bool
-	// answerBroke means that its manager was cut off while GitLab sent it.
-	answerBroke bool
+	// sentAtCut means that its manager was cut off in the instant in which GitLab sent it, and answerBroke that it did not arrive.
+	sentAtCut, answerBroke bool
 	// lostPod means that a fault has deleted one of its pods.
 	lostPod bool
 	// wasAbandoned means that a manager has gone while it had the job, and could not say so.
@@ -50,6 +50,8 @@ type facts struct {
 	endedAtTroubledStop bool
 	// managerStopped means that the manager which accepted it was told to stop before the job's end.
 	managerStopped bool
+	// journals has each journal that was to hold its entry, and whether such a write has succeeded.
+	journals map[journalKey]bool
 	// unsaved is set if the job had no pod and Secret at that moment, and could not be expected in the journal.
 	unsaved ending
 }
@@ -62,7 +64,7 @@ func (s *simulation) enqueue(script script) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	queued := s.gitlab.Enqueue(s.runner, spec)
-	s.jobs[queued.ID()] = &simulatedJob{Job: queued, script: script}
+	s.jobs[queued.ID()] = &simulatedJob{Job: queued, script: script, facts: facts{journals: map[journalKey]bool{}}}
 }
 
 // updateJob changes a job's facts, and returns its script.

@@ -20,6 +20,8 @@ type apiLink struct {
 	*kubefake.Connection
 	// onRejection is called when a quota has refused a pod, with admission's message.
 	onRejection func(message string)
+	// onWriteEnded is called after each write to pods and Secrets, with what the manager learns of it.
+	onWriteEnded func(request *http.Request, hasSucceeded bool)
 
 	mu sync.Mutex
 	// cuts counts the faults that keep the link down.
@@ -66,16 +68,20 @@ func (l *apiLink) afterWrites(count int, f func()) {
 }
 
 // RoundTrip implements http.RoundTripper.
-func (l *apiLink) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := l.Connection.RoundTrip(request)
+func (l *apiLink) RoundTrip(request *http.Request) (response *http.Response, err error) {
+	response, err = l.Connection.RoundTrip(request)
 	l.TakeRequests() // only to free them
 	isWrite := request.Method != http.MethodGet && !request.URL.Query().Has("dryRun") && strings.HasPrefix(request.URL.Path, "/api/v1/")
-	if isWrite && (err != nil || response.StatusCode >= http.StatusInternalServerError) {
+	if !isWrite {
+		return response, err
+	}
+	defer func() { l.onWriteEnded(request, err == nil && response.StatusCode < http.StatusBadRequest) }()
+	if err != nil || response.StatusCode >= http.StatusInternalServerError {
 		l.mu.Lock()
 		l.lastFailedWrite = time.Now()
 		l.mu.Unlock()
 	}
-	if err != nil || !isWrite {
+	if err != nil {
 		return response, err
 	}
 	if response.StatusCode == http.StatusForbidden {

@@ -32,15 +32,17 @@ func (f facts) lossWindow() ending {
 	return f.unsaved
 }
 
-// markBrokenAnswers notes the jobs that GitLab has assigned to a manager in the instant of a cut, and that have not reached it.
+// markBrokenAnswers notes the jobs that GitLab has assigned to a manager in the instant of a cut, and which of them have not reached it.
 func (s *simulation) markBrokenAnswers(m *simulatedManager, cutAt time.Time) {
 	held := m.jobs()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for id, j := range s.jobs {
 		got := j.Snapshot()
-		if _, isHeld := held[id]; !isHeld && got.SystemID == m.systemID && got.Accepted.Equal(cutAt) {
-			j.answerBroke = true
+		if got.SystemID == m.systemID && got.Accepted.Equal(cutAt) {
+			_, isHeld := held[id]
+			j.sentAtCut = true
+			j.answerBroke = !isHeld
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -71,6 +72,7 @@ func (s *simulation) startManager(replica int, with settings) {
 		m := &simulatedManager{systemID: fmt.Sprintf("s_%012d", len(s.managers)), gitlab: &gitlabLink{server: s.gitlab}}
 		m.log = s.log.of(fmt.Sprint("manager-", len(s.managers)))
 		m.api = &apiLink{Connection: s.cluster.Connect(), onRejection: s.checkRejection}
+		m.api.onWriteEnded = func(request *http.Request, hasSucceeded bool) { s.noteJournalWrite(m, request, hasSucceeded) }
 		s.managers = append(s.managers, m)
 		s.mu.Unlock()
 
