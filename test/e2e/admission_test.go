@@ -156,7 +156,7 @@ func TestTheArithmeticAgreesWithAdmission(t *testing.T) {
 			view.Quotas = c.settledQuotas(view.Pods)
 			size := capacity.SizeOf(&model)
 			_, _, short := capacity.NewAllocator("a", 1).Reserve(view, size)
-			if _, refusal = call[corev1.Pod](c, "POST", "pods", pod); strings.Contains(refusal, "must specify") {
+			if refusal = c.admit(pod, short == nil); strings.Contains(refusal, "must specify") {
 				continue // a pod that lacks a request is invalid rather than too large
 			}
 			if verdicts[refusal == ""]++; (short == nil) != (refusal == "") {
@@ -171,6 +171,31 @@ func TestTheArithmeticAgreesWithAdmission(t *testing.T) {
 	}
 	if t.Logf("admitted: %v", verdicts); verdicts[true] < 50 || verdicts[false] < 50 {
 		t.Error("one of the verdicts is too rare to prove anything")
+	}
+}
+
+// admissionLag is how long admission may take to see a change of a quota, which it reads from a cache of its own.
+const admissionLag = 10 * time.Second
+
+// admit returns admission's refusal of the pod, if any. It asks again for admissionLag while the answer is not the expected one.
+// A pod that should not fit is a dry run, so that a wrong answer leaves nothing behind.
+func (c *cluster) admit(pod *corev1.Pod, shouldFit bool) (refusal string) {
+	c.T.Helper()
+	path := "pods?dryRun=All"
+	if shouldFit {
+		path = "pods"
+	}
+	deadline := time.Now().Add(admissionLag)
+	for {
+		_, refusal = call[corev1.Pod](c, "POST", path, pod)
+		isExpected := refusal == ""
+		if !shouldFit {
+			isExpected = strings.Contains(refusal, "exceeded quota")
+		}
+		if isExpected || strings.Contains(refusal, "must specify") || time.Now().After(deadline) {
+			return refusal
+		}
+		time.Sleep(100 * time.Millisecond)
 	}
 }
 
